@@ -1,1 +1,7 @@
+//! Carries out one launch: actions, agents, model calls, plans and git.
 
+mod context;
+mod request;
+
+pub use context::{Context, Host, Stop};
+pub use request::{AgentCall, Request, Worktree};

@@ -1,1 +1,16 @@
+//! Definitions: parsing, validation, expressions, tool policy and freezing. No I/O.
 
+pub mod activity;
+pub mod config;
+pub mod expr;
+pub mod frozen;
+pub mod job;
+pub mod loops;
+pub mod policy;
+pub mod quiz;
+pub mod schema;
+pub mod task;
+pub mod vocabulary;
+
+/// A JSON object.
+pub type Object = serde_json::Map<String, serde_json::Value>;

@@ -1,0 +1,63 @@
+//! Everything needed to carry out a launch, as written to its attempt's folder.
+
+use std::path::PathBuf;
+
+use rondo_machine::Launch;
+use rondo_spec::config::{Crew, Execution, Workflow};
+use rondo_spec::policy::Effective;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Request {
+    pub format: u32,
+    pub run_id: String,
+    pub launch: Launch,
+    /// The user's checkout, or a plain folder.
+    pub workspace: PathBuf,
+    /// Where the step works: its `workspace_path` input, else the run's worktree, else the checkout.
+    pub folder: PathBuf,
+    /// Set under `isolation: worktree`.
+    pub worktree: Option<Worktree>,
+    /// The commit that the checkout was on when the run was created.
+    pub start_commit: Option<String>,
+    /// Where new worktrees go.
+    pub worktrees_root: PathBuf,
+    /// Rondo's store, tokens and configuration, which agents must not read.
+    pub hidden: Vec<PathBuf>,
+    /// False under `commit_mode: forbid`.
+    pub may_commit: bool,
+    pub workflow: Workflow,
+    pub execution: Execution,
+    /// Set for an agent, and for a loop's turn on a CLI harness.
+    pub agent: Option<AgentCall>,
+}
+
+/// A run's own worktree.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Worktree {
+    pub path: PathBuf,
+    pub branch: String,
+    /// The branch that it started from; unset if `HEAD` was detached.
+    pub base: Option<String>,
+    pub base_sha: String,
+}
+
+/// What dispatch resolved for an agent.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct AgentCall {
+    pub crew_name: String,
+    pub crew: Crew,
+    pub policy: Effective,
+    /// As the envelope shows them.
+    pub tasks: Vec<Value>,
+}
+
+impl Request {
+    pub const FORMAT: u32 = 1;
+
+    /// `RONDO_STEP_KEY`: the same for every launch of a step, so that it can make its effects happen once.
+    pub fn step_key(&self) -> String {
+        format!("{}/{}", self.run_id, self.launch.path)
+    }
+}

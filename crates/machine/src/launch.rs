@@ -1,0 +1,91 @@
+//! One piece of work that the machine asks an executor for.
+
+use std::sync::Arc;
+
+use rondo_spec::activity::Activity;
+use rondo_spec::frozen::Cast;
+use rondo_spec::job::Budget;
+use serde::{Deserialize, Serialize};
+
+use crate::{BlobRef, Continuation, Payload, StepPath};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Launch {
+    /// Unique in the run. A restarted engine asks for the same launch again.
+    pub id: u64,
+    pub path: StepPath,
+    /// From one. Continuations of an attempt share its number.
+    pub attempt: u32,
+    /// The step's input. For a part of a loop activity, that activity's input.
+    pub input: Payload,
+    /// The time left to the step and to those around it.
+    pub timeout_ms: Option<u64>,
+    /// What is left of the run's budget, for child runs to stay within.
+    pub allowance: Budget,
+    pub continuation: Option<Continuation>,
+    pub work: Work,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Work {
+    /// An agent or an action.
+    Activity(Arc<Activity>),
+    Loop(LoopWork),
+    /// Record the files that a person is about to be asked about. Gives a [`Survey`].
+    Survey,
+    /// Make the run's own worktree.
+    Worktree,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct LoopWork {
+    /// The step that runs the loop activity.
+    pub step: StepPath,
+    pub activity: Arc<Activity>,
+    pub cast: Arc<Cast>,
+    pub part: Part,
+    /// The output of [`Part::Begin`].
+    pub begun: Option<Payload>,
+    /// What every round so far produced. The last is the current one.
+    pub rounds: Vec<Round>,
+    /// What is left of `max_tokens`.
+    pub tokens_left: Option<u64>,
+}
+
+/// A turn or checkpoint of a loop activity. Turns name their agent.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Part {
+    /// Note the state of the folder, and refuse one that is not fit to work in.
+    Begin,
+    Propose(String),
+    /// The generator's or aggregator's plan.
+    Write(String),
+    Apply,
+    /// Ends as [`crate::Ending::Reviewed`].
+    Review(String),
+    /// Commit. Its output is the step's. Without approval the step fails afterwards.
+    Finish {
+        approved: bool,
+    },
+}
+
+/// The outputs of one round's parts. Proposals and reviews are in the cast's order.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Round {
+    pub proposals: Vec<Payload>,
+    pub plan: Option<Payload>,
+    pub applied: Option<Payload>,
+    pub reviews: Vec<Payload>,
+}
+
+/// The files as a person is asked about them.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Survey {
+    pub folder: String,
+    /// Changes exactly when a file in the folder does, ignored files aside.
+    pub tree: String,
+    /// A unified diff from where the run began. Unset outside a git repository.
+    pub diff: Option<BlobRef>,
+}

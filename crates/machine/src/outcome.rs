@@ -1,0 +1,159 @@
+//! How a launch ended.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Millis, Payload, Usage};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Outcome {
+    pub ending: Ending,
+    /// Of this launch alone, also when it continued a conversation.
+    #[serde(default, skip_serializing_if = "Usage::is_zero")]
+    pub usage: Usage,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub facts: Option<Box<Facts>>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    Done(Payload),
+    /// A reviewer's turn is done.
+    Reviewed {
+        approved: bool,
+        output: Payload,
+    },
+    Failed {
+        error: Failure,
+        output: Option<Payload>,
+    },
+    /// Not over: the machine launches it again and spends no retry.
+    Again(Continuation),
+}
+
+/// Why, and from where, a conversation goes on.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Continuation {
+    pub reason: Reason,
+    /// The executor's own record of the conversation. Unset: start afresh.
+    pub conversation: Option<Payload>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    /// The reply was unusable for this reason. The machine allows two of these.
+    Repair(String),
+    /// The model asked for more files. The executor bounds how often.
+    MoreContext,
+    /// The provider's account is out of quota until then.
+    Quota { until: Millis },
+    /// The step process died without a result, as in a reboot.
+    CutOff,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    pub code: Code,
+    pub message: String,
+    /// What to do about it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hint: Option<String>,
+    /// The end of the program's stderr.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stderr: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Code {
+    /// The work ran and did not succeed.
+    Failed,
+    Timeout,
+    IdleTimeout,
+    InvalidOutput,
+    /// A loop used all its passes, rounds or tokens.
+    Exhausted,
+    /// The machine itself failed it: a full disk, say.
+    Io,
+    Conflict,
+    Expression,
+    InvalidInput,
+    /// A program, crew, model or setting is missing or wrong.
+    Setup,
+    Authentication,
+    Policy,
+    /// A person said no.
+    Rejected,
+    Cancelled,
+}
+
+/// Facts about an agent or model call, which stay out of the step's output.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Facts {
+    pub crew: Option<String>,
+    /// The provider, or a loop's harness.
+    pub provider: Option<String>,
+    pub model: Option<String>,
+    pub effort: Option<String>,
+    /// The effective tool list.
+    pub tools: Vec<String>,
+    pub notes: Vec<String>,
+    /// What held the agent to its folder: `bubblewrap`, `provider` or `none`.
+    pub confinement: Option<String>,
+    pub session_id: Option<String>,
+}
+
+impl Code {
+    /// Whether trying again could end differently.
+    pub fn is_transient(self) -> bool {
+        matches!(
+            self,
+            Self::Failed
+                | Self::Timeout
+                | Self::IdleTimeout
+                | Self::InvalidOutput
+                | Self::Exhausted
+                | Self::Io
+                | Self::Conflict
+        )
+    }
+}
+
+impl Failure {
+    pub fn new(code: Code, message: impl Into<String>) -> Self {
+        Self { code, message: message.into(), hint: None, stderr: None }
+    }
+
+    pub fn with_hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
+    }
+
+    pub fn with_stderr(self, stderr: impl Into<String>) -> Self {
+        Self { stderr: Some(stderr.into()).filter(|text| !text.trim().is_empty()), ..self }
+    }
+
+    pub fn cancelled() -> Self {
+        Self::new(Code::Cancelled, "cancelled")
+    }
+}
+
+impl From<std::io::Error> for Failure {
+    fn from(error: std::io::Error) -> Self {
+        Self::new(Code::Io, error.to_string())
+    }
+}
+
+impl From<Failure> for Ending {
+    fn from(error: Failure) -> Self {
+        Self::Failed { error, output: None }
+    }
+}
+
+impl<T: Into<Ending>> From<T> for Outcome {
+    fn from(ending: T) -> Self {
+        Self { ending: ending.into(), usage: Usage::default(), facts: None }
+    }
+}

@@ -1,0 +1,48 @@
+//! What model calls consumed.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Usage {
+    /// Cached tokens included.
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+    /// The cost of those calls whose cost is known.
+    pub known_cost_usd: f64,
+    pub unpriced_calls: u32,
+}
+
+impl Usage {
+    /// The usage of one call.
+    pub fn call(input_tokens: u64, output_tokens: u64, cost_usd: Option<f64>) -> Self {
+        Self {
+            input_tokens,
+            output_tokens,
+            known_cost_usd: cost_usd.unwrap_or(0.0),
+            unpriced_calls: cost_usd.is_none().into(),
+        }
+    }
+
+    pub fn tokens(&self) -> u64 {
+        self.input_tokens.saturating_add(self.output_tokens)
+    }
+
+    /// `None` when any call's cost is unknown, so that it never reads as zero.
+    pub fn cost_usd(&self) -> Option<f64> {
+        (self.unpriced_calls == 0).then_some(self.known_cost_usd)
+    }
+
+    pub fn is_zero(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+impl std::ops::AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        self.input_tokens = self.input_tokens.saturating_add(other.input_tokens);
+        self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);
+        self.known_cost_usd += other.known_cost_usd;
+        self.unpriced_calls += other.unpriced_calls;
+    }
+}

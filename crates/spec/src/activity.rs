@@ -1,0 +1,93 @@
+//! An activity: one reusable unit of work.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::config::Effort;
+use crate::loops::LoopActivity;
+use crate::policy::ToolPolicy;
+use crate::quiz::Quiz;
+use crate::schema::Schema;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Activity {
+    /// Derived from origin and name, or from job and step when inline.
+    pub id: String,
+    /// The step's id when inline.
+    pub name: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub description: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub input_schema: Option<Schema>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output_schema: Option<Schema>,
+    pub kind: Kind,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Agent(Agent),
+    Action(Action),
+    Loop(LoopActivity),
+    Approval,
+    Quiz(Quiz),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Action {
+    pub action: String,
+    pub config: Value,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Agent {
+    pub instruction: String,
+    pub policy: ToolPolicy,
+    pub on_denial: OnDenial,
+    pub programs: Programs,
+    pub access: Access,
+    /// These three apply only when no crew is named or configured.
+    pub provider: Option<String>,
+    pub model: Option<String>,
+    pub effort: Option<Effort>,
+    pub wall_clock_timeout_seconds: u64,
+    /// Unset: `[execution] idle_timeout_seconds`.
+    pub idle_timeout_seconds: Option<u64>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OnDenial {
+    Terminate,
+    Continue,
+}
+
+/// What `proc.spawn` may start.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Programs {
+    Only(Vec<String>),
+    AllBut(Vec<String>),
+}
+
+/// What an agent's own tools may do in its working folder (`fsProfile`).
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Access {
+    Write,
+    ReadOnly,
+}
+
+impl Kind {
+    /// The `type` as a definition spells it.
+    pub fn type_name(&self) -> &'static str {
+        match self {
+            Self::Agent(_) => "agent_loop",
+            Self::Action(_) => "deterministic",
+            Self::Loop(activity) => activity.roles.type_name(),
+            Self::Approval => "approval",
+            Self::Quiz(_) => "quiz",
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! `config.toml`: crews, models and how steps are executed.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::loops::Scope;
+
+/// The user's file with the workspace's `[workflow]` and `[crews.*]` laid over it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub workflow: Workflow,
+    pub crews: BTreeMap<String, Crew>,
+    pub user: Scope,
+    pub models: BTreeMap<String, ModelConfig>,
+    pub execution: Execution,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Workflow {
+    pub default_crew: Option<String>,
+    /// Unset: the repository's default branch.
+    pub base_branch: Option<String>,
+    /// Shell text, run once in each new worktree.
+    pub setup: Option<String>,
+    /// Ignored files to bring into each new worktree.
+    pub copy: Vec<String>,
+    /// Shell text that a shipped change must pass.
+    pub check: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Crew {
+    pub provider: Provider,
+    /// Unset: the provider's own default.
+    pub model: Option<String>,
+    pub effort: Option<Effort>,
+    /// The program and its arguments for `command` and `acp`; replaces the CLI's name otherwise.
+    #[serde(default)]
+    pub command: Vec<String>,
+    /// Variables set for this crew's agents.
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
+    pub max_concurrent: Option<u32>,
+    /// For providers that report tokens but no cost.
+    pub price: Option<Price>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Provider {
+    Claude,
+    Codex,
+    Gemini,
+    Opencode,
+    Acp,
+    Command,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Effort {
+    Low,
+    Medium,
+    High,
+    Xhigh,
+    Max,
+}
+
+/// US dollars for a million tokens.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Price {
+    pub input: f64,
+    pub output: f64,
+}
+
+/// Where the `louie` harness finds a model.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ModelConfig {
+    pub api: Api,
+    pub base_url: Option<String>,
+    /// What the API calls the model.
+    pub name: String,
+    pub api_key_env: Option<String>,
+    pub price: Option<Price>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Api {
+    Openai,
+    Anthropic,
+    /// Replies come from the file that `name` gives, for the demo.
+    Replay,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Execution {
+    pub sandbox: Sandbox,
+    /// Paths that a confined agent may write beyond the defaults.
+    pub writable: Vec<String>,
+    pub env: Env,
+    /// How long an agent may stay silent. Unset: 30 minutes.
+    pub idle_timeout_seconds: Option<u64>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Sandbox {
+    #[default]
+    Auto,
+    Required,
+    Off,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Env {
+    /// Variables that children receive beyond the base environment. Those named like a key,
+    /// token, secret or password are masked as secrets.
+    pub pass: Vec<String>,
+    /// Variables that are passed and masked whatever their name.
+    pub secrets: Vec<String>,
+}
+
+impl Crew {
+    /// The provider with all its own defaults.
+    pub fn of(provider: Provider) -> Self {
+        Self {
+            provider,
+            model: None,
+            effort: None,
+            command: Vec::new(),
+            env: BTreeMap::new(),
+            max_concurrent: None,
+            price: None,
+        }
+    }
+}
+
+impl Provider {
+    pub const ALL: [Self; 6] = [Self::Claude, Self::Codex, Self::Gemini, Self::Opencode, Self::Acp, Self::Command];
+    /// Those with a CLI of the same name, in the order they are looked for on `PATH`.
+    pub const VENDORS: [Self; 4] = [Self::Claude, Self::Codex, Self::Gemini, Self::Opencode];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Claude => "claude",
+            Self::Codex => "codex",
+            Self::Gemini => "gemini",
+            Self::Opencode => "opencode",
+            Self::Acp => "acp",
+            Self::Command => "command",
+        }
+    }
+}
+
+impl Effort {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Low => "low",
+            Self::Medium => "medium",
+            Self::High => "high",
+            Self::Xhigh => "xhigh",
+            Self::Max => "max",
+        }
+    }
+}
+
+impl Price {
+    pub fn cost_usd(self, input_tokens: u64, output_tokens: u64) -> f64 {
+        (input_tokens as f64 * self.input + output_tokens as f64 * self.output) / 1e6
+    }
+}

@@ -1,0 +1,52 @@
+//! A job with everything it refers to resolved, as stored with a run.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::activity::Activity;
+use crate::config::ModelConfig;
+use crate::job::{Isolation, Job, Target};
+use crate::loops::{Harness, Roles};
+
+/// The format of a stored [`FrozenJob`].
+pub const FORMAT: u32 = 1;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct FrozenJob {
+    pub format: u32,
+    pub job: Job,
+    pub isolation: Isolation,
+    /// Each catalog activity that the job names anywhere, by the name it uses.
+    pub activities: BTreeMap<String, Arc<Activity>>,
+    /// The cast of each loop activity, by activity id.
+    pub casts: BTreeMap<String, Arc<Cast>>,
+}
+
+/// The harness, instructions and models that a loop activity runs with.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Cast {
+    pub harness: Harness,
+    pub roles: Roles<Player>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Player {
+    pub id: String,
+    pub persona: String,
+    pub instructions: String,
+    pub requested_model: String,
+    /// Where that model is served. Set exactly when the harness is `louie`.
+    pub endpoint: Option<ModelConfig>,
+}
+
+impl FrozenJob {
+    /// Freezing resolves every name, so `None` means a damaged record.
+    pub fn activity<'a>(&'a self, target: &'a Target) -> Option<&'a Arc<Activity>> {
+        match target {
+            Target::Catalog(name) => self.activities.get(name),
+            Target::Inline(activity) => Some(activity),
+        }
+    }
+}

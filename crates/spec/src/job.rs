@@ -1,0 +1,227 @@
+//! A job: steps and how they compose.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Object;
+use crate::activity::Activity;
+use crate::expr::{Condition, Template};
+use crate::loops::Scope;
+use crate::schema::Schema;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Job {
+    pub name: String,
+    pub description: String,
+    pub disabled: bool,
+    /// Only another job can start it.
+    pub subroutine: bool,
+    pub default_input: Object,
+    pub input_schema: Option<Schema>,
+    /// Zero means no limit.
+    pub max_active_runs: u32,
+    /// Catalog name of the fallback for every activity step that names none.
+    pub recovery_activity: Option<String>,
+    pub failure_activity: Option<String>,
+    /// Unset: the output of the last step that completed.
+    pub output: Option<Template>,
+    /// Unset: `worktree` when the job holds a loop activity, else `none`.
+    pub isolation: Option<Isolation>,
+    pub budget: Budget,
+    /// The Pipeline scope of its loop activities.
+    pub scope: Scope,
+    pub steps: Vec<Arc<Step>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Isolation {
+    None,
+    Worktree,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Budget {
+    pub max_cost_usd: Option<f64>,
+    pub max_tokens: Option<u64>,
+    pub max_duration_seconds: Option<u64>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    /// Unique in the whole job; never holds `/`, `[`, `]` or `@`.
+    pub id: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub when: Option<Condition>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retry: Option<Retry>,
+    /// Bounds each attempt.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timeout_ms: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recovery_activity: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub continue_on_error: bool,
+    /// Only on top-level steps.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub depends_on: Vec<Dependency>,
+    pub body: Body,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Body {
+    Call(Call),
+    Parallel(Parallel),
+    FanOut(FanOut),
+    Loop(Loop),
+}
+
+/// A `target` or `spec` body.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Call {
+    pub target: Target,
+    /// `default_input`. Unset: the step gets the run's input.
+    pub input: Option<Template>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Target {
+    Catalog(String),
+    Inline(Arc<Activity>),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Parallel {
+    pub join: Join,
+    pub branches: Vec<Arc<Step>>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct FanOut {
+    pub items: Template,
+    pub worker: Arc<Step>,
+    /// At least one.
+    pub max_workers: u32,
+    pub join: Join,
+    /// A second name for the step's result.
+    pub collect: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Loop {
+    /// At least one.
+    pub max_iterations: u32,
+    pub items: Option<Template>,
+    pub break_when: Option<Condition>,
+    /// `on_exhausted: fail`.
+    pub fail_when_exhausted: bool,
+    pub steps: Vec<Arc<Step>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Join {
+    pub mode: JoinMode,
+    /// Stop the other branches as soon as the outcome is certain.
+    pub cancel_rest: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum JoinMode {
+    All,
+    Any,
+    Quorum(u32),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Retry {
+    /// Counts the first.
+    pub max_attempts: u32,
+    pub initial_backoff_ms: u64,
+    pub backoff_cap_ms: u64,
+    pub backoff: Backoff,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Backoff {
+    Exponential,
+    Linear,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Dependency {
+    pub step: String,
+    pub condition: Edge,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Edge {
+    Success,
+    Failure,
+}
+
+/// The most items that one fan-out takes.
+pub const MAX_FAN_OUT_ITEMS: usize = 100_000;
+
+impl Job {
+    /// Every step at any depth, parents first.
+    pub fn all_steps(&self) -> impl Iterator<Item = &Arc<Step>> {
+        descend(&self.steps)
+    }
+
+    /// Whether `depends_on`, rather than position, orders the steps.
+    pub fn is_graph(&self) -> bool {
+        self.steps.iter().any(|step| !step.depends_on.is_empty())
+    }
+}
+
+impl Step {
+    pub fn children(&self) -> &[Arc<Step>] {
+        match &self.body {
+            Body::Call(_) => &[],
+            Body::Parallel(parallel) => &parallel.branches,
+            Body::FanOut(fan_out) => std::slice::from_ref(&fan_out.worker),
+            Body::Loop(repeat) => &repeat.steps,
+        }
+    }
+}
+
+/// `steps` and everything inside them, parents first.
+pub fn descend(steps: &[Arc<Step>]) -> impl Iterator<Item = &Arc<Step>> {
+    let mut stack: Vec<_> = steps.iter().rev().collect();
+    std::iter::from_fn(move || {
+        let step = stack.pop()?;
+        stack.extend(step.children().iter().rev());
+        Some(step)
+    })
+}
+
+impl JoinMode {
+    /// How many of `total` branches must succeed. An empty block needs none.
+    pub fn needed(self, total: u32) -> u32 {
+        match self {
+            _ if total == 0 => 0,
+            Self::All => total,
+            Self::Any => 1,
+            Self::Quorum(n) => n,
+        }
+    }
+}
+
+impl Retry {
+    /// The longest wait after `failures` failed attempts.
+    pub fn bound_ms(&self, failures: u32) -> u64 {
+        let factor = match self.backoff {
+            Backoff::Exponential => 2u64.saturating_pow(failures.saturating_sub(1)),
+            Backoff::Linear => u64::from(failures),
+        };
+        self.initial_backoff_ms.saturating_mul(factor).min(self.backoff_cap_ms)
+    }
+}

@@ -1,0 +1,119 @@
+//! Loop activities: personas in roles, stop conditions and an output contract.
+
+use serde::{Deserialize, Serialize};
+
+use crate::schema::Schema;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct LoopActivity {
+    pub roles: Roles<Member>,
+    pub stop: StopConditions,
+    pub contract: OutputContract,
+    /// The Activity scope.
+    pub scope: Scope,
+}
+
+/// Who takes part. A wrong number of any role cannot be expressed.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Roles<A> {
+    Direct { generator: A },
+    Refinement { generator: A, reviewers: Vec<A> },
+    Roundtable { generators: Vec<A>, aggregator: A },
+}
+
+/// An agent as a definition declares it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Member {
+    /// Unique in the activity, and usable in a step path. Derived from the persona when not given.
+    pub id: String,
+    pub persona_id: String,
+    pub model_id: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StopConditions {
+    /// Unset: one round.
+    pub max_iterations: Option<u32>,
+    pub max_tokens: Option<u64>,
+    pub timeout_seconds: Option<u64>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct OutputContract {
+    pub description: String,
+    pub shape: Shape,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Shape {
+    Text,
+    Json(Schema),
+    Files(Vec<String>),
+}
+
+/// One level of the precedence for harness and model: Activity, Pipeline or User.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Scope {
+    pub harness: Option<Harness>,
+    pub model_id: Option<String>,
+}
+
+/// What carries out a loop's turns.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Harness {
+    /// Calls the model's API, and Rondo applies the plan.
+    Louie,
+    ClaudeCli,
+    CodexCli,
+    Gemini,
+    Opencode,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Persona {
+    pub id: String,
+    pub name: String,
+    pub description: String,
+    pub instructions: String,
+}
+
+impl<A> Roles<A> {
+    pub fn type_name(&self) -> &'static str {
+        match self {
+            Self::Direct { .. } => "direct_loop",
+            Self::Refinement { .. } => "refinement_loop",
+            Self::Roundtable { .. } => "roundtable_loop",
+        }
+    }
+
+    /// The agent whose plan is applied.
+    pub fn writer(&self) -> &A {
+        match self {
+            Self::Direct { generator } | Self::Refinement { generator, .. } => generator,
+            Self::Roundtable { aggregator, .. } => aggregator,
+        }
+    }
+
+    pub fn proposers(&self) -> &[A] {
+        match self {
+            Self::Roundtable { generators, .. } => generators,
+            _ => &[],
+        }
+    }
+
+    pub fn reviewers(&self) -> &[A] {
+        match self {
+            Self::Refinement { reviewers, .. } => reviewers,
+            _ => &[],
+        }
+    }
+
+    /// Everyone, in the order of their turns.
+    pub fn iter(&self) -> impl Iterator<Item = &A> {
+        self.proposers().iter().chain([self.writer()]).chain(self.reviewers())
+    }
+}
