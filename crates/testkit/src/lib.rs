@@ -1,1 +1,5 @@
+//! Fixtures that the tests of every crate share.
 
+mod model;
+
+pub use model::{Dialect, ModelRequest, ModelServer, Reply};

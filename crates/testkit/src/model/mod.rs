@@ -1,0 +1,151 @@
+//! A scripted model server on loopback, which real clients and agent CLIs can talk to.
+
+mod request;
+mod wire;
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
+
+use axum::Router;
+use axum::body::Bytes;
+use axum::extract::{DefaultBodyLimit, State};
+use axum::http::{HeaderMap, StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
+use serde_json::{Value, json};
+use tokio::runtime::{Builder, Runtime};
+
+pub use request::{Dialect, ModelRequest};
+
+/// Answers Anthropic Messages, OpenAI Responses, OpenAI chat completions and Gemini. Stops when dropped.
+pub struct ModelServer {
+    url: String,
+    shared: Arc<Shared>,
+    runtime: Option<Runtime>,
+}
+
+struct Shared {
+    script: Box<dyn Fn(&ModelRequest) -> Reply + Send + Sync>,
+    requests: Mutex<Vec<ModelRequest>>,
+}
+
+/// What the model does with one request.
+#[derive(Debug, Clone)]
+pub struct Reply {
+    content: Content,
+    headers: Vec<(String, String)>,
+    input_tokens: u64,
+    output_tokens: u64,
+}
+
+#[derive(Debug, Clone)]
+enum Content {
+    Text { text: String, truncated: bool },
+    Tool { name: String, arguments: Value },
+    Http { status: u16, body: Value },
+}
+
+impl ModelServer {
+    /// `script` runs on a thread of its own for each request, so it may block.
+    pub fn start(script: impl Fn(&ModelRequest) -> Reply + Send + Sync + 'static) -> Self {
+        let shared = Arc::new(Shared { script: Box::new(script), requests: Mutex::default() });
+        let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().expect("a runtime");
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").expect("a loopback port");
+        listener.set_nonblocking(true).expect("a non-blocking listener");
+        let url = format!("http://{}", listener.local_addr().expect("a bound address"));
+        let app = Router::new().fallback(answer).layer(DefaultBodyLimit::disable()).with_state(shared.clone());
+        runtime.spawn(async move { axum::serve(tokio::net::TcpListener::from_std(listener)?, app).await });
+        Self { url, shared, runtime: Some(runtime) }
+    }
+
+    /// Gives `replies` in order, and an HTTP 400 to any request after the last.
+    pub fn replying(replies: impl IntoIterator<Item = Reply>) -> Self {
+        let replies = Mutex::new(replies.into_iter().collect::<VecDeque<_>>());
+        Self::start(move |_| {
+            let next = replies.lock().expect("the script").pop_front();
+            next.unwrap_or_else(|| Reply::error(400, "invalid_request_error", "the script has no more replies"))
+        })
+    }
+
+    /// `http://127.0.0.1:PORT`. Any path prefix, such as `/v1`, may follow it.
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// The requests for a completion so far, oldest first.
+    pub fn requests(&self) -> Vec<ModelRequest> {
+        self.shared.requests.lock().expect("the record").clone()
+    }
+}
+
+impl Drop for ModelServer {
+    fn drop(&mut self) {
+        // A script that blocks must not hold up the end of its test.
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
+    }
+}
+
+async fn answer(State(shared): State<Arc<Shared>>, uri: Uri, headers: HeaderMap, body: Bytes) -> Response {
+    let Some(request) = ModelRequest::parse(uri.path(), &headers, &body) else {
+        return StatusCode::NOT_FOUND.into_response();
+    };
+    let answered = tokio::task::spawn_blocking(move || {
+        let serial = {
+            let mut requests = shared.requests.lock().expect("the record");
+            requests.push(request.clone());
+            requests.len()
+        };
+        wire::respond(&request, &(shared.script)(&request), serial)
+    });
+    answered.await.unwrap_or_else(|_| (StatusCode::BAD_REQUEST, "the script panicked").into_response())
+}
+
+impl Reply {
+    fn new(content: Content) -> Self {
+        Self { content, headers: Vec::new(), input_tokens: 100, output_tokens: 10 }
+    }
+
+    /// A final answer. Like every reply, it reports 100 input and 10 output tokens unless told otherwise.
+    pub fn text(text: impl Into<String>) -> Self {
+        Self::new(Content::Text { text: text.into(), truncated: false })
+    }
+
+    /// A final answer that is `value` as text.
+    pub fn json(value: Value) -> Self {
+        Self::text(value.to_string())
+    }
+
+    /// An answer that stops at the output limit.
+    pub fn truncated(text: impl Into<String>) -> Self {
+        Self::new(Content::Text { text: text.into(), truncated: true })
+    }
+
+    pub fn empty() -> Self {
+        Self::text("")
+    }
+
+    /// A call of the tool `name`. In the Responses dialect, a string calls a free-form tool.
+    pub fn tool(name: impl Into<String>, arguments: Value) -> Self {
+        Self::new(Content::Tool { name: name.into(), arguments })
+    }
+
+    /// An HTTP error with a body that all four dialects can read.
+    pub fn error(status: u16, kind: &str, message: &str) -> Self {
+        Self::http(status, json!({"type": "error", "error": {"type": kind, "code": kind, "message": message}}))
+    }
+
+    /// Any status and body.
+    pub fn http(status: u16, body: Value) -> Self {
+        Self::new(Content::Http { status, body })
+    }
+
+    pub fn header(mut self, name: &str, value: impl ToString) -> Self {
+        self.headers.push((name.to_owned(), value.to_string()));
+        self
+    }
+
+    pub fn usage(self, input_tokens: u64, output_tokens: u64) -> Self {
+        Self { input_tokens, output_tokens, ..self }
+    }
+}
