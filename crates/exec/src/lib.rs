@@ -1,6 +1,7 @@
 //! Carries out one launch: actions, agents, model calls, plans and git.
 
 mod context;
+pub mod git;
 mod request;
 
 pub use context::{Context, Host, Stop};

@@ -3,3 +3,7 @@
 mod model;
 
 pub use model::{Dialect, ModelRequest, ModelServer, Reply};
+
+mod repo;
+
+pub use repo::{TestRepo, git};

@@ -1,0 +1,142 @@
+//! A small layer over the `git` program. Paths are relative to the root of the working tree.
+
+mod command;
+mod commit;
+mod lock;
+#[cfg(test)]
+mod tests;
+mod tree;
+
+use std::path::{Path, PathBuf};
+
+use rondo_machine::{Code, Failure};
+
+use self::command::Runner;
+pub use self::commit::{Commit, Include};
+pub use self::lock::RepoLock;
+pub use self::tree::{fingerprint, list_files};
+use crate::Context;
+
+/// One working tree of a repository: the user's checkout or a linked worktree.
+#[derive(Debug, Clone)]
+pub struct Repo {
+    root: PathBuf,
+    runner: Runner,
+}
+
+impl Repo {
+    /// The working tree that holds `folder`, if any does.
+    pub fn find(folder: &Path) -> Result<Option<Self>, Failure> {
+        let root = folder
+            .canonicalize()
+            .map_err(|error| Failure::new(Code::Io, format!("cannot open {}: {error}", folder.display())))?;
+        // A plain folder works without git installed.
+        if !root.ancestors().any(|folder| folder.join(".git").exists()) {
+            return Ok(None);
+        }
+        let here = Self { root, runner: Runner::default() };
+        let output = here.git(["rev-parse", "--show-toplevel"]).env("LC_ALL", "C").output()?;
+        if output.stderr.contains("not a git repository") {
+            return Ok(None);
+        }
+        Ok(Some(Self { root: output.checked()?.path(), ..here }))
+    }
+
+    /// Like [`Self::find`], where a plain folder will not do.
+    pub fn open(folder: &Path) -> Result<Self, Failure> {
+        Self::find(folder)?.ok_or_else(|| {
+            Failure::new(Code::Setup, format!("{} is not in a git repository", folder.display()))
+                .with_hint("run `git init` there and make a first commit")
+        })
+    }
+
+    /// Ties commands to a step: hooks get its declared variables, and waiting ends when it does.
+    pub fn within(self, context: &Context) -> Self {
+        Self { runner: Runner::of(context), ..self }
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// The root of the checkout that this working tree was added to, or its own.
+    pub fn main_root(&self) -> Result<PathBuf, Failure> {
+        let common = self.common_dir()?;
+        Ok(match common.parent() {
+            Some(parent) if common.ends_with(".git") => parent.to_owned(),
+            _ => self.root.clone(),
+        })
+    }
+
+    /// The `.git` folder that all worktrees of the repository share.
+    pub fn common_dir(&self) -> Result<PathBuf, Failure> {
+        Ok(self.git(["rev-parse", "--path-format=absolute", "--git-common-dir"]).run()?.path())
+    }
+
+    /// Unset while `HEAD` is detached.
+    pub fn branch(&self) -> Result<Option<String>, Failure> {
+        let name = self.git(["symbolic-ref", "--quiet", "HEAD"]).answer()?;
+        Ok(name.and_then(|name| name.strip_prefix("refs/heads/").map(str::to_owned)))
+    }
+
+    /// Unset before the first commit.
+    pub fn head(&self) -> Result<Option<String>, Failure> {
+        self.resolve("HEAD")
+    }
+
+    /// The commit that `revision` names.
+    pub fn resolve(&self, revision: &str) -> Result<Option<String>, Failure> {
+        self.git(["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{revision}^{{commit}}")]).answer()
+    }
+
+    /// The commit that a local branch is on.
+    pub fn tip(&self, branch: &str) -> Result<Option<String>, Failure> {
+        self.resolve(&format!("refs/heads/{branch}"))
+    }
+
+    /// The remote's default branch, else the first of `main` and `master` that exists, else the current branch.
+    pub fn default_branch(&self) -> Result<Option<String>, Failure> {
+        if let Some(remote) = self.remote()? {
+            let prefix = format!("refs/remotes/{remote}/");
+            let target = self.git(["symbolic-ref", "--quiet", &format!("{prefix}HEAD")]).answer()?;
+            if let Some(name) = target.as_deref().and_then(|target| target.strip_prefix(&prefix)) {
+                return Ok(Some(name.to_owned()));
+            }
+        }
+        for name in ["main", "master"] {
+            if self.tip(name)?.is_some() {
+                return Ok(Some(name.to_owned()));
+            }
+        }
+        self.branch()
+    }
+
+    pub fn remotes(&self) -> Result<Vec<String>, Failure> {
+        Ok(self.git(["remote"]).run()?.text().lines().map(str::to_owned).collect())
+    }
+
+    /// The remote to fetch from and push to: `origin`, else the first.
+    pub fn remote(&self) -> Result<Option<String>, Failure> {
+        Ok(self.remotes()?.into_iter().min_by_key(|name| name != "origin"))
+    }
+
+    /// Files that are staged, changed or untracked. Ignored files are not.
+    pub fn dirty_files(&self) -> Result<Vec<String>, Failure> {
+        let status = self.git(["status", "--porcelain", "-z", "--no-renames", "--untracked-files=all"]).run()?;
+        Ok(status.names().iter().filter_map(|entry| entry.get(3..)).map(str::to_owned).collect())
+    }
+
+    /// Where git keeps `name` for this working tree: `index`, `hooks`, `MERGE_HEAD`.
+    fn git_path(&self, name: &str) -> Result<PathBuf, Failure> {
+        Ok(self.git(["rev-parse", "--path-format=absolute", "--git-path", name]).run()?.path())
+    }
+}
+
+/// The first few of `names`, for a message.
+pub fn some_of(names: &[String]) -> String {
+    const SHOWN: usize = 10;
+    match names.split_at_checked(SHOWN) {
+        Some((shown, rest)) if !rest.is_empty() => format!("{} and {} more", shown.join(", "), rest.len()),
+        _ => names.join(", "),
+    }
+}
