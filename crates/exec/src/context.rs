@@ -1,7 +1,7 @@
 //! What a launch can reach while it runs.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rondo_machine::{Blobs, Ending, Failure, Payload};
@@ -9,7 +9,10 @@ use rondo_spec::activity::Action;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::Request;
+use crate::logs::{self, Log};
+use crate::secrets::Secrets;
+use crate::step_process::Attempt;
+use crate::{Request, Stop};
 
 /// The store, as far as a launch may reach it. One host serves one launch.
 pub trait Host: Blobs + Send + Sync {
@@ -23,15 +26,21 @@ pub trait Host: Blobs + Send + Sync {
     fn audit(&self, event: &str, detail: Value) -> Result<(), Failure>;
 }
 
+/// How many characters of one activity line the transcript keeps.
+const ACTIVITY_LIMIT: usize = 4000;
+
+#[derive(Clone)]
 pub struct Context {
     pub request: Request,
     /// The step's input, with `run_id` added if it had none.
     pub input: Value,
     /// The attempt's folder. It exists only for a launch under a step process.
     pub dir: PathBuf,
+    /// Masks secrets in all that passes through it.
     pub host: Arc<dyn Host>,
     pub stop: Stop,
     pub deadline: Option<Instant>,
+    pub(crate) secrets: Secrets,
 }
 
 impl Context {
@@ -41,34 +50,32 @@ impl Context {
             fields.entry("run_id").or_insert_with(|| request.run_id.as_str().into());
         }
         let deadline = request.launch.timeout_ms.and_then(|ms| Instant::now().checked_add(Duration::from_millis(ms)));
-        Ok(Self { request, input, dir, host, stop, deadline })
+        let secrets = Secrets::declared(&request)?;
+        Ok(Self { request, input, dir, host: secrets.guard(host), stop, deadline, secrets })
     }
 
     /// Ends the launch with `output`.
     pub fn done(&self, output: &impl Serialize) -> Result<Ending, Failure> {
         Ok(Ending::Done(Payload::store(output, &*self.host)?))
     }
-}
 
-/// A request to stop, shared between threads.
-#[derive(Debug, Clone, Default)]
-pub struct Stop(Arc<(Mutex<bool>, Condvar)>);
-
-impl Stop {
-    pub fn request(&self) {
-        *self.0.0.lock().unwrap_or_else(PoisonError::into_inner) = true;
-        self.0.1.notify_all();
+    /// Tells people what the step is doing now.
+    pub fn activity(&self, line: &str) {
+        let masked = self.secrets.mask_text(line.trim());
+        let mut shown: String = masked.chars().filter(|c| !c.is_control() || matches!(c, '\n' | '\t')).collect();
+        if let Some((end, _)) = shown.char_indices().nth(ACTIVITY_LIMIT) {
+            shown.replace_range(end.., "…");
+        }
+        if !shown.is_empty() {
+            shown.push('\n');
+            // Paid work is not failed over a progress note.
+            let _ = Log::new(self.dir.join(logs::TRANSCRIPT)).append(shown.as_bytes());
+        }
     }
 
-    pub fn is_requested(&self) -> bool {
-        *self.0.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Sleeps for `duration`, unless a stop is requested first.
-    pub fn sleep(&self, duration: Duration) -> Result<(), Failure> {
-        let guard = self.0.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let (stopped, _) =
-            self.0.1.wait_timeout_while(guard, duration, |stopped| !*stopped).unwrap_or_else(PoisonError::into_inner);
-        if *stopped { Err(Failure::cancelled()) } else { Ok(()) }
+    /// Records where the conversation stands, so that a launch that is cut off can go on from there.
+    pub fn save_conversation(&self, conversation: &Value) -> Result<(), Failure> {
+        let payload = self.secrets.mask_payload(Payload::store(conversation, &*self.host)?);
+        Attempt::at(&self.dir).save_conversation(&payload)
     }
 }

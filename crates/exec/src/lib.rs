@@ -1,8 +1,20 @@
 //! Carries out one launch: actions, agents, model calls, plans and git.
 
+pub mod actions;
 mod context;
+mod execute;
 pub mod git;
+pub mod logs;
+pub mod process;
 mod request;
+mod secrets;
+pub mod step_process;
+mod stop;
+#[cfg(test)]
+mod testing;
 
-pub use context::{Context, Host, Stop};
+pub use context::{Context, Host};
+pub use execute::{execute, runs_in_process};
+pub use process::inside_step;
 pub use request::{AgentCall, Request, Worktree};
+pub use stop::Stop;

@@ -1,0 +1,227 @@
+//! `local_shell`: runs a program or a script. Step input reaches it as variables and a file, never as source.
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::path::{Component, Path, PathBuf};
+use std::time::Duration;
+
+use rondo_machine::{Code, Ending, Failure, Payload};
+use rondo_spec::vocabulary::{ActionInfo, ConfigFault};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::ActionDef;
+use crate::Context;
+use crate::process::{self, Captured, Options};
+
+pub const ACTION: ActionDef = ActionDef {
+    info: ActionInfo { name: "local_shell", config_keys: KEYS, check_config, writes: true },
+    in_process: false,
+    takes_folder_alone: false,
+    run,
+};
+
+const KEYS: &[&str] =
+    &["command", "args", "shell", "script", "cwd", "env", "timeout_ms", "allow_nonzero_exit", "parse", "executor"];
+const DEFAULT_TIMEOUT_MS: u64 = 600_000;
+const LONGEST_TIMEOUT_MS: u64 = 3_600_000;
+/// The system limits each variable, and all of them together. What does not fit is only in the file.
+const VARIABLE_LIMIT: usize = 32 * 1024;
+const ALL_VARIABLES_LIMIT: usize = 128 * 1024;
+/// How much stdout is kept under `parse: json`, where a part is of no use.
+const JSON_LIMIT: usize = 16 << 20;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Config {
+    command: Option<Word>,
+    args: Vec<Word>,
+    shell: Option<String>,
+    script: Option<Word>,
+    cwd: Option<PathBuf>,
+    env: BTreeMap<String, Word>,
+    timeout_ms: Option<u64>,
+    allow_nonzero_exit: bool,
+    parse: Option<Parse>,
+    executor: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Parse {
+    Json,
+}
+
+/// Text that YAML may have read as a number or a boolean, as in `command: true` or `args: [-n, 5]`.
+#[derive(Deserialize)]
+#[serde(try_from = "Value")]
+struct Word(String);
+
+impl TryFrom<Value> for Word {
+    type Error = &'static str;
+
+    fn try_from(value: Value) -> Result<Self, Self::Error> {
+        match value {
+            Value::Null | Value::Array(_) | Value::Object(_) => Err("expected text; put it in quotes"),
+            scalar => Ok(Self(as_text(&scalar))),
+        }
+    }
+}
+
+fn as_text(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+impl Config {
+    fn argv(&self) -> Result<Vec<&str>, ConfigFault> {
+        match (&self.command, &self.script) {
+            (Some(_), Some(_)) => Err(fault(Some("script"), "give `command` or `script`, not both")),
+            (None, None) => Err(fault(None, "`local_shell` needs a `command` or a `script` in its `config`")),
+            (Some(_), None) if self.shell.is_some() => Err(fault(Some("shell"), "`shell` goes with `script`")),
+            (None, Some(_)) if !self.args.is_empty() => Err(fault(Some("args"), "`args` go with `command`")),
+            (Some(command), None) => Ok([command].into_iter().chain(&self.args).map(|word| word.0.as_str()).collect()),
+            (None, Some(script)) => Ok(vec![self.shell.as_deref().unwrap_or("sh"), "-c", &script.0]),
+        }
+    }
+
+    fn faults(&self) -> Vec<ConfigFault> {
+        let mut faults: Vec<_> = self.argv().err().into_iter().collect();
+        if self.timeout_ms.is_some_and(|ms| !(1..=LONGEST_TIMEOUT_MS).contains(&ms)) {
+            faults.push(fault(Some("timeout_ms"), &format!("`timeout_ms` must be from 1 to {LONGEST_TIMEOUT_MS}")));
+        }
+        if self.executor.as_ref().is_some_and(|executor| executor != "local-shell") {
+            faults.push(fault(Some("executor"), "the only `executor` is `local-shell`"));
+        }
+        if self.cwd.as_ref().is_some_and(|cwd| cwd.components().next() == Some(Component::ParentDir)) {
+            faults.push(fault(Some("cwd"), "`cwd` must stay inside the working folder"));
+        }
+        if let Some(name) = self.env.keys().find(|name| name.is_empty() || name.contains(['=', '\0'])) {
+            faults.push(fault(Some("env"), &format!("`{name}` cannot be the name of a variable")));
+        }
+        faults
+    }
+}
+
+fn fault(key: Option<&'static str>, message: &str) -> ConfigFault {
+    ConfigFault { key, message: message.into(), hint: None }
+}
+
+fn check_config(config: &Value) -> Vec<ConfigFault> {
+    let mut faults = Vec::new();
+    // Key by key, so that every mistake is reported, and each at its own line.
+    for (key, value) in KEYS.iter().filter_map(|&key| Some((key, config.get(key)?))) {
+        if holds_template(value) {
+            let hint =
+                r#"pass the value in the step's `default_input`, say as `name`, and read "$INPUT_NAME" in a script"#;
+            let message = format!("`{key}` holds a template, but `config` is never rendered");
+            faults.push(ConfigFault { key: Some(key), message, hint: Some(hint.into()) });
+        } else if let Err(failure) = super::read::<Config>(&json!({key: value}), "`config`") {
+            faults.push(fault(Some(key), &failure.message));
+        }
+    }
+    if let Ok(config) = Option::<Config>::deserialize(config) {
+        faults.extend(config.unwrap_or_default().faults());
+    }
+    faults
+}
+
+/// Other braces are left alone, as in `docker ps --format '{{.Names}}'`.
+fn holds_template(value: &Value) -> bool {
+    let reads_data = |after_braces: &str| {
+        let mut words = after_braces.trim_start().split(|c: char| !c.is_alphanumeric() && c != '_');
+        matches!(words.next(), Some("input" | "steps" | "item"))
+    };
+    match value {
+        Value::String(text) => text.split("{{").skip(1).any(reads_data),
+        Value::Array(items) => items.iter().any(holds_template),
+        Value::Object(fields) => fields.values().any(holds_template),
+        _ => false,
+    }
+}
+
+fn run(context: &Context, config: &Value) -> Result<Ending, Failure> {
+    let config: Config = super::read(config, "`config`")?;
+    let argv = config.argv().map_err(|fault| Failure::new(Code::InvalidInput, fault.message))?;
+    let cwd = working_folder(&context.request.folder, config.cwd.as_deref())?;
+    let input_file = context.dir.join("input.json");
+    std::fs::write(&input_file, context.input.to_string())?;
+
+    let mut command = process::command(context, argv[0]);
+    command.args(&argv[1..]).current_dir(&cwd).envs(variables(&context.input)).env("RONDO_INPUT", input_file);
+    command.envs(config.env.iter().map(|(name, value)| (name, &value.0)));
+    let timeout_ms = config.timeout_ms.unwrap_or(DEFAULT_TIMEOUT_MS);
+    let mut options = Options { timeout: Some(Duration::from_millis(timeout_ms)), ..Options::default() };
+    if config.parse.is_some() {
+        options.keep = JSON_LIMIT;
+    }
+    let finished = process::run(context, command, options)?;
+
+    let failure = finished.failure(if config.script.is_some() { "script" } else { argv[0] });
+    let timed_out = finished.end == process::End::TimedOut;
+    let own_timeout = timed_out && finished.duration >= Duration::from_millis(timeout_ms);
+    let parsed = config.parse.as_ref().map(|Parse::Json| parse_json(&finished.stdout));
+    let mut output = json!({
+        "success": failure.is_none(),
+        "exit_code": finished.exit_code(),
+        "stdout": finished.stdout.text,
+        "stderr": finished.stderr.text,
+        "truncated": finished.stdout.cut || finished.stderr.cut,
+        "duration_ms": finished.duration.as_millis(),
+        "timed_out": timed_out,
+        "timeout_ms": timeout_ms,
+        "argv": argv,
+        "cwd": cwd.to_string_lossy(),
+        "sandbox": "none",
+    });
+    let unparsed = parsed.and_then(|parsed| parsed.map(|json| output["json"] = json).err());
+    let error = match failure {
+        // The step's own timeout, and a stop, are not the command's to tolerate.
+        Some(failure) if config.allow_nonzero_exit && (own_timeout || failure.code == Code::Failed) => None,
+        Some(failure) if own_timeout => Some(failure.with_hint("raise `timeout_ms` in the activity's `config`")),
+        Some(failure) => Some(failure),
+        None => unparsed.map(|failure| failure.with_stderr(finished.stderr.tail())),
+    };
+    let output = Payload::store(&output, &*context.host)?;
+    Ok(match error {
+        Some(error) => Ending::Failed { error, output: Some(output) },
+        None => Ending::Done(output),
+    })
+}
+
+fn working_folder(folder: &Path, cwd: Option<&Path>) -> Result<PathBuf, Failure> {
+    let Some(cwd) = cwd else { return Ok(folder.to_owned()) };
+    let refuse = |why: String| Failure::new(Code::InvalidInput, format!("cannot use `cwd: {}`: {why}", cwd.display()));
+    let resolved = folder.join(cwd).canonicalize().map_err(|error| refuse(error.to_string()))?;
+    if !resolved.starts_with(folder.canonicalize()?) {
+        return Err(refuse(format!("it is outside the working folder {}", folder.display())));
+    }
+    Ok(resolved)
+}
+
+/// `INPUT_<KEY>` for each value that a variable can hold.
+fn variables(input: &Value) -> Vec<(String, String)> {
+    let name = |key: &str| key.replace(|c: char| !c.is_ascii_alphanumeric(), "_").to_ascii_uppercase();
+    let mut variables: Vec<_> = (input.as_object().into_iter().flatten())
+        .map(|(key, value)| (format!("INPUT_{}", name(key)), as_text(value)))
+        .filter(|(_, text)| text.len() <= VARIABLE_LIMIT && !text.contains('\0'))
+        .collect();
+    variables.sort_by_key(|(_, text)| text.len());
+    let mut total = 0;
+    variables.retain(|(name, text)| {
+        total += name.len() + text.len();
+        total <= ALL_VARIABLES_LIMIT
+    });
+    variables
+}
+
+fn parse_json(stdout: &Captured) -> Result<Value, Failure> {
+    let refuse = |why: String| Failure::new(Code::InvalidOutput, format!("`parse: json` is set, but stdout {why}"));
+    if stdout.cut {
+        return Err(refuse(format!("is over the limit of {} MiB", JSON_LIMIT >> 20)));
+    }
+    serde_json::from_str(stdout.text.trim_start_matches('\u{feff}')).map_err(|error| {
+        refuse(format!("is not JSON: {error}")).with_hint("print one JSON value, and send everything else to stderr")
+    })
+}

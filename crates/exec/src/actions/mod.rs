@@ -1,0 +1,45 @@
+//! The actions that work on files and processes. A new one is a file and a line in [`all`].
+
+mod local_shell;
+mod sleep;
+
+use rondo_machine::{Code, Ending, Failure};
+use rondo_spec::vocabulary::ActionInfo;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::Context;
+
+pub struct ActionDef {
+    pub info: ActionInfo,
+    /// Whether it is quick and safe to repeat, and so needs no step process.
+    pub in_process: bool,
+    /// Whether no other step may use its working folder meanwhile.
+    pub takes_folder_alone: bool,
+    /// The value is the activity's `config`.
+    pub run: fn(&Context, &Value) -> Result<Ending, Failure>,
+}
+
+pub fn all() -> &'static [ActionDef] {
+    &[local_shell::ACTION, sleep::ACTION]
+}
+
+pub fn find(name: &str) -> Option<&'static ActionDef> {
+    all().iter().find(|action| action.info.name == name)
+}
+
+/// The step's input as a `T`.
+pub fn input<T: DeserializeOwned>(context: &Context) -> Result<T, Failure> {
+    read(&context.input, "the step's input")
+}
+
+/// `value` as a `T`. The failure calls it `what`, and names the key at fault.
+pub fn read<T: DeserializeOwned>(value: &Value, what: &str) -> Result<T, Failure> {
+    serde_path_to_error::deserialize(value).map_err(|error| {
+        let place = match error.path().iter().next() {
+            Some(_) => format!("`{}` in {what}", error.path()),
+            None => what.to_owned(),
+        };
+        Failure::new(Code::InvalidInput, format!("{place} is not usable: {}", error.inner()))
+    })
+}

@@ -1,0 +1,76 @@
+//! `sleep`: lets time pass.
+
+use std::time::{Duration, Instant};
+
+use rondo_machine::{Code, Ending, Failure};
+use rondo_spec::vocabulary::ActionInfo;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::ActionDef;
+use crate::Context;
+
+pub const ACTION: ActionDef = ActionDef {
+    info: ActionInfo { name: "sleep", config_keys: &[], check_config: |_| Vec::new(), writes: false },
+    in_process: true,
+    takes_folder_alone: false,
+    run,
+};
+
+const LONGEST_SECONDS: f64 = 3600.0;
+
+#[derive(Deserialize)]
+struct Input {
+    seconds: f64,
+}
+
+fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
+    let Input { seconds } = super::input(context)?;
+    if !(0.0..=LONGEST_SECONDS).contains(&seconds) {
+        let message = format!("`seconds` must be from 0 to {LONGEST_SECONDS}, not {seconds}");
+        return Err(Failure::new(Code::InvalidInput, message));
+    }
+    if seconds > 0.0 {
+        let wanted = Duration::from_secs_f64(seconds);
+        let allowed = context.deadline.map_or(wanted, |deadline| deadline.saturating_duration_since(Instant::now()));
+        context.stop.sleep(wanted.min(allowed))?;
+        if allowed < wanted {
+            return Err(Failure::new(Code::Timeout, format!("timed out during a sleep of {seconds} s")));
+        }
+    }
+    context.done(&json!({"slept_seconds": seconds}))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::Bench;
+
+    fn sleep(seconds: Value) -> Bench {
+        Bench::action("sleep", json!({}), json!({"seconds": seconds}))
+    }
+
+    #[test]
+    fn it_sleeps_at_least_as_long_as_asked() {
+        let began = Instant::now();
+        assert_eq!(sleep(json!(0.05)).output(), json!({"slept_seconds": 0.05}));
+        assert!(began.elapsed() >= Duration::from_millis(50));
+    }
+
+    #[test]
+    fn a_timeout_or_a_stop_cuts_it_short() {
+        let mut bench = sleep(json!(3600));
+        bench.request.launch.timeout_ms = Some(10);
+        assert_eq!(bench.failure().0.code, Code::Timeout);
+        bench.stop.request();
+        assert_eq!(bench.failure().0.code, Code::Cancelled);
+    }
+
+    #[test]
+    fn bad_seconds_are_refused_by_name() {
+        for seconds in [json!(-1), json!(3601), json!("soon"), Value::Null] {
+            let (error, _) = sleep(seconds).failure();
+            assert!(error.code == Code::InvalidInput && error.message.contains("`seconds`"), "{error:?}");
+        }
+    }
+}

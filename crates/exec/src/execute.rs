@@ -1,0 +1,79 @@
+//! Hands a launch to the code that carries it out.
+
+use rondo_machine::{Code, Ending, Failure, Launch, Outcome, Work};
+use rondo_spec::activity::{Action, Activity, Kind};
+
+use crate::{Context, actions};
+
+pub fn execute(context: &Context) -> Outcome {
+    let outcome = match &context.request.launch.work {
+        Work::Activity(activity) => match &activity.kind {
+            Kind::Action(action) => run_action(context, activity, action).unwrap_or_else(Ending::from).into(),
+            other => unsupported(other.type_name()),
+        },
+        Work::Loop(_) => unsupported("loop"),
+
+        Work::Survey => unsupported("survey"),
+        Work::Worktree => unsupported("worktree"),
+    };
+    context.secrets.mask_outcome(outcome)
+}
+
+/// Whether a launch runs on a thread of the engine, rather than under a step process.
+pub fn runs_in_process(launch: &Launch) -> bool {
+    match &launch.work {
+        Work::Activity(activity) => match &activity.kind {
+            Kind::Action(action) => actions::find(&action.action).is_none_or(|found| found.in_process),
+            _ => false,
+        },
+        Work::Survey => true,
+        Work::Loop(_) | Work::Worktree => false,
+    }
+}
+
+fn run_action(context: &Context, activity: &Activity, action: &Action) -> Result<Ending, Failure> {
+    let ending = match actions::find(&action.action) {
+        Some(found) => (found.run)(context, &action.config)?,
+        None => context.host.run_action(action, context)?,
+    };
+    if let (Ending::Done(output), Some(schema)) = (&ending, &activity.output_schema)
+        && let Err(fault) = schema.validate(&output.load(&*context.host)?)
+    {
+        let message = format!("the output of `{}` breaks its output_schema_json: {fault}", activity.name);
+        return Ok(Ending::Failed { error: Failure::new(Code::InvalidOutput, message), output: Some(output.clone()) });
+    }
+    Ok(ending)
+}
+
+fn unsupported(what: &str) -> Outcome {
+    Failure::new(Code::Setup, format!("`{what}` cannot be launched")).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use rondo_spec::schema::Schema;
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::Bench;
+
+    #[test]
+    fn an_output_that_breaks_its_schema_fails_the_action_and_is_kept() {
+        let mut bench = Bench::action("sleep", json!({}), json!({"seconds": 0}));
+        let Work::Activity(activity) = &mut bench.request.launch.work else { unreachable!() };
+        Arc::make_mut(activity).output_schema = Some(Schema::new(json!({"required": ["dreams"]})));
+        let (error, output) = bench.failure();
+        assert_eq!(error.code, Code::InvalidOutput);
+        assert!(error.message.contains("dreams"), "{error}");
+        assert_eq!(output, json!({"slept_seconds": 0.0}));
+    }
+
+    #[test]
+    fn an_action_outside_the_registry_goes_to_the_host_in_process() {
+        let bench = Bench::action("update_task", json!({}), json!({}));
+        assert!(runs_in_process(&bench.request.launch));
+        assert_eq!(bench.output(), json!({"host_ran": "update_task"}));
+    }
+}

@@ -1,0 +1,45 @@
+//! The system's table of live processes.
+
+/// The variable that marks a process as part of a step, wherever it ends up in the process tree.
+pub(crate) const TAG: &str = "RONDO_TREE";
+
+pub(super) struct Entry {
+    pub pid: i32,
+    pub parent: i32,
+    pub group: i32,
+    /// The value of [`TAG`] that it started with.
+    pub tag: Option<String>,
+}
+
+#[cfg(target_os = "linux")]
+pub(super) fn read() -> Vec<Entry> {
+    let entry = |pid: i32| {
+        let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
+        // The program's name comes first, in parentheses, and may hold anything.
+        let mut fields = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?.split_whitespace();
+        fields.next().filter(|state| !matches!(*state, "Z" | "X"))?;
+        let (parent, group) = (fields.next()?.parse().ok()?, fields.next()?.parse().ok()?);
+        let environment = std::fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+        Some(Entry { pid, parent, group, tag: tag_among(String::from_utf8_lossy(&environment).split('\0')) })
+    };
+    let names = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    names.filter_map(|name| entry(name.file_name().to_str()?.parse().ok()?)).collect()
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(super) fn read() -> Vec<Entry> {
+    let listing =
+        std::process::Command::new("/bin/ps").args(["-AEww", "-o", "pid=,ppid=,pgid=,stat=,command="]).output();
+    let entry = |line: &str| {
+        let mut words = line.split_whitespace();
+        let (pid, parent, group) =
+            (words.next()?.parse().ok()?, words.next()?.parse().ok()?, words.next()?.parse().ok()?);
+        words.next().filter(|state| !state.starts_with('Z'))?;
+        Some(Entry { pid, parent, group, tag: tag_among(words) })
+    };
+    listing.map_or_else(|_| Vec::new(), |ps| String::from_utf8_lossy(&ps.stdout).lines().filter_map(entry).collect())
+}
+
+fn tag_among<'a>(mut variables: impl Iterator<Item = &'a str>) -> Option<String> {
+    variables.find_map(|variable| variable.strip_prefix(TAG)?.strip_prefix('=')).map(str::to_owned)
+}

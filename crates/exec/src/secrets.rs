@@ -1,0 +1,253 @@
+//! Keeps the values of secret variables out of logs, outcomes, blobs and the audit trail.
+
+use std::borrow::Cow;
+use std::io;
+use std::sync::Arc;
+
+use aho_corasick::{AhoCorasick, MatchKind};
+use rondo_machine::{BlobRef, Blobs, Code, Continuation, Ending, Failure, Outcome, Payload, Reason, Work};
+use rondo_spec::activity::Action;
+use serde_json::Value;
+
+use crate::{Context, Host, Request};
+
+const MASK: &str = "[masked]";
+/// Masking a shorter value, such as `1` or `true`, would garble ordinary output.
+const SHORTEST: usize = 6;
+
+#[derive(Clone, Default)]
+pub(crate) struct Secrets(Option<Arc<Patterns>>);
+
+struct Patterns {
+    spellings: Vec<String>,
+    finder: AhoCorasick,
+}
+
+impl Secrets {
+    pub fn declared(request: &Request) -> Result<Self, Failure> {
+        let env = &request.execution.env;
+        let mut names: Vec<&String> = env.pass.iter().filter(|name| sounds_secret(name)).chain(&env.secrets).collect();
+        if let Work::Loop(work) = &request.launch.work {
+            names.extend(work.cast.roles.iter().filter_map(|player| player.endpoint.as_ref()?.api_key_env.as_ref()));
+        }
+        let of_crew = (request.agent.iter().flat_map(|call| &call.crew.env))
+            .filter(|(name, _)| sounds_secret(name) || env.secrets.contains(name))
+            .map(|(_, value)| value.clone());
+        Self::new(names.into_iter().filter_map(|name| std::env::var(name).ok()).chain(of_crew))
+    }
+
+    fn new(values: impl IntoIterator<Item = String>) -> Result<Self, Failure> {
+        let mut spellings = Vec::new();
+        for value in values.into_iter().filter(|value| value.trim().len() >= SHORTEST) {
+            // An agent's event stream holds JSON text inside JSON text.
+            let escaped = escape(value.trim());
+            spellings.extend([value.trim().to_owned(), escape(&escaped), escaped]);
+        }
+        if spellings.is_empty() {
+            return Ok(Self(None));
+        }
+        spellings.sort();
+        spellings.dedup();
+        let finder = (AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&spellings))
+            .map_err(|error| Failure::new(Code::Setup, format!("cannot mask the declared secrets: {error}")))?;
+        Ok(Self(Some(Arc::new(Patterns { spellings, finder }))))
+    }
+
+    /// `host`, with what is written through it masked.
+    pub fn guard(&self, host: Arc<dyn Host>) -> Arc<dyn Host> {
+        if self.0.is_some() { Arc::new(MaskingHost { host, secrets: self.clone() }) } else { host }
+    }
+
+    pub fn stream(&self) -> MaskedStream {
+        MaskedStream { secrets: self.clone(), held: Vec::new() }
+    }
+
+    pub fn mask_text<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        match self.found_in(text.as_bytes()) {
+            Some(patterns) => patterns.finder.replace_all(text, &vec![MASK; patterns.spellings.len()]).into(),
+            None => text.into(),
+        }
+    }
+
+    pub fn mask_payload(&self, payload: Payload) -> Payload {
+        match &payload {
+            Payload::Json(text) => self.mask_json(text.get().as_bytes()).as_ref().map_or(payload, Payload::inline),
+            // It was masked on its way through the host.
+            Payload::Blob(_) => payload,
+        }
+    }
+
+    pub fn mask_outcome(&self, outcome: Outcome) -> Outcome {
+        let payload = |payload| self.mask_payload(payload);
+        let text = |text: String| self.mask_text(&text).into_owned();
+        let ending = match outcome.ending {
+            Ending::Done(output) => Ending::Done(payload(output)),
+            Ending::Reviewed { approved, output } => Ending::Reviewed { approved, output: payload(output) },
+            Ending::Failed { error: Failure { code, message, hint, stderr }, output } => Ending::Failed {
+                error: Failure { code, message: text(message), hint: hint.map(text), stderr: stderr.map(text) },
+                output: output.map(payload),
+            },
+            Ending::Again(Continuation { reason, conversation }) => Ending::Again(Continuation {
+                reason: if let Reason::Repair(why) = reason { Reason::Repair(text(why)) } else { reason },
+                conversation: conversation.map(payload),
+            }),
+        };
+        Outcome { ending, ..outcome }
+    }
+
+    fn found_in(&self, bytes: &[u8]) -> Option<&Patterns> {
+        self.0.as_deref().filter(|patterns| patterns.finder.is_match(bytes))
+    }
+
+    /// `None` unless `bytes` are JSON that holds a secret. Masking the text itself could break its syntax.
+    fn mask_json(&self, bytes: &[u8]) -> Option<Value> {
+        self.found_in(bytes)?;
+        serde_json::from_slice(bytes).ok().map(|value| self.mask_value(value))
+    }
+
+    fn mask_value(&self, value: Value) -> Value {
+        match value {
+            Value::String(text) => self.mask_text(&text).into(),
+            Value::Number(number) if self.found_in(number.to_string().as_bytes()).is_some() => MASK.into(),
+            Value::Array(items) => items.into_iter().map(|item| self.mask_value(item)).collect(),
+            Value::Object(fields) => fields
+                .into_iter()
+                .map(|(key, item)| (self.mask_text(&key).into_owned(), self.mask_value(item)))
+                .collect(),
+            other => other,
+        }
+    }
+
+    fn mask_bytes<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        match self.found_in(bytes) {
+            Some(patterns) => patterns.finder.replace_all_bytes(bytes, &vec![MASK; patterns.spellings.len()]).into(),
+            None => bytes.into(),
+        }
+    }
+}
+
+fn sounds_secret(name: &str) -> bool {
+    let name = name.to_ascii_uppercase();
+    ["KEY", "TOKEN", "SECRET", "PASSWORD"].iter().any(|word| name.contains(word))
+}
+
+/// `text` as it stands between the quotes of a JSON string.
+fn escape(text: &str) -> String {
+    let quoted = Value::from(text).to_string();
+    quoted[1..quoted.len() - 1].to_owned()
+}
+
+/// Masks output that arrives in pieces. It holds back only what may be the start of a secret, so logs stay live.
+pub(crate) struct MaskedStream {
+    secrets: Secrets,
+    held: Vec<u8>,
+}
+
+impl MaskedStream {
+    pub fn push<'a>(&mut self, chunk: &'a [u8]) -> Cow<'a, [u8]> {
+        let Some(patterns) = &self.secrets.0 else { return chunk.into() };
+        self.held.extend_from_slice(chunk);
+        let text = &self.held;
+        let unsettled = (text.len().saturating_sub(patterns.finder.max_pattern_len())..text.len())
+            .find(|&at| patterns.spellings.iter().any(|secret| secret.as_bytes().starts_with(&text[at..])))
+            .unwrap_or(text.len());
+        let straddling = patterns.finder.find_iter(text).find(|found| found.end() > unsettled);
+        let settled = straddling.map_or(unsettled, |found| found.start().min(unsettled));
+        let masked = self.secrets.mask_bytes(&text[..settled]).into_owned();
+        self.held.drain(..settled);
+        masked.into()
+    }
+
+    pub fn finish(&mut self) -> Vec<u8> {
+        self.secrets.mask_bytes(&std::mem::take(&mut self.held)).into_owned()
+    }
+}
+
+struct MaskingHost {
+    host: Arc<dyn Host>,
+    secrets: Secrets,
+}
+
+impl Blobs for MaskingHost {
+    fn put(&self, bytes: &[u8]) -> io::Result<BlobRef> {
+        match self.secrets.mask_json(bytes) {
+            Some(value) => self.host.put(&serde_json::to_vec(&value)?),
+            None => self.host.put(&self.secrets.mask_bytes(bytes)),
+        }
+    }
+
+    fn get(&self, blob: &BlobRef) -> io::Result<Vec<u8>> {
+        self.host.get(blob)
+    }
+}
+
+impl Host for MaskingHost {
+    fn describe_tool(&self, name: &str) -> Option<(String, Value)> {
+        self.host.describe_tool(name)
+    }
+
+    fn call_tool(&self, name: &str, arguments: Value) -> Result<Value, Failure> {
+        self.host.call_tool(name, self.secrets.mask_value(arguments))
+    }
+
+    fn run_action(&self, action: &Action, context: &Context) -> Result<Ending, Failure> {
+        self.host.run_action(action, context)
+    }
+
+    fn audit(&self, event: &str, detail: Value) -> Result<(), Failure> {
+        self.host.audit(event, self.secrets.mask_value(detail))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::MemoryHost;
+
+    fn secrets(values: &[&str]) -> Secrets {
+        Secrets::new(values.iter().map(|value| value.to_string())).unwrap()
+    }
+
+    #[test]
+    fn a_secret_is_masked_however_the_stream_is_split() {
+        let secrets = secrets(&["abcabd", "abcabd-long", "long-tail"]);
+        let text = b"abcabcabd abcabd-long-tail abcabd-lo long-tail abcabd";
+        for size in 1..=text.len() {
+            let mut stream = secrets.stream();
+            let mut shown: Vec<u8> = text.chunks(size).flat_map(|chunk| stream.push(chunk).into_owned()).collect();
+            shown.extend(stream.finish());
+            assert_eq!(String::from_utf8(shown).unwrap(), "abc[masked] [masked]-tail [masked]-lo [masked] [masked]");
+        }
+    }
+
+    #[test]
+    fn output_that_cannot_start_a_secret_is_not_held_back() {
+        assert_eq!(&*secrets(&["hunter22"]).stream().push(b"building\n"), b"building\n");
+    }
+
+    #[test]
+    fn json_escaped_spellings_are_masked() {
+        let secret = "pa\"ss\\word\nline two";
+        let event = json!({"text": json!({"key": secret}).to_string()}).to_string();
+        assert_eq!(secrets(&[secret]).mask_text(&event), r#"{"text":"{\"key\":\"[masked]\"}"}"#);
+    }
+
+    #[test]
+    fn small_and_large_outputs_stay_valid_json_when_masked() {
+        let secrets = secrets(&["12345678"]);
+        let host = secrets.guard(Arc::new(MemoryHost::default()));
+        for padding in [String::new(), "x".repeat(100_000)] {
+            let output = json!({"pin": 12_345_678, "said": "it is 12345678", "padding": padding});
+            let stored = secrets.mask_payload(Payload::store(&output, &*host).unwrap());
+            let expected = json!({"pin": "[masked]", "said": "it is [masked]", "padding": padding});
+            assert_eq!(stored.load::<Value>(&*host).unwrap(), expected);
+        }
+    }
+
+    #[test]
+    fn a_very_short_value_is_left_alone() {
+        assert_eq!(secrets(&["true"]).mask_text(r#"{"ok":true}"#), r#"{"ok":true}"#);
+    }
+}

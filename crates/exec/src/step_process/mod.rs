@@ -1,0 +1,87 @@
+//! Runs a launch in a detached copy of this program, so that its work and its result outlive the engine.
+//!
+//! The two sides meet only in the attempt's folder. The engine takes the folder's lock and hands it, still held, to
+//! the step process. So whoever holds the lock knows that no step process is alive or about to be.
+
+mod attempt;
+mod serve;
+#[cfg(test)]
+mod tests;
+
+use std::fs::File;
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus, Stdio};
+
+use rondo_machine::{Code, Continuation, Ending, Failure, Outcome, Reason};
+
+pub(crate) use attempt::Attempt;
+pub use serve::serve;
+
+use crate::process::TAG;
+use crate::process::tree::{Tree, attempt_tag};
+use crate::{Request, Stop, logs};
+
+/// The hidden command that calls [`serve`] with the folder that follows it.
+pub const COMMAND: &str = "__step";
+
+/// The outcome of the launch whose folder is `dir`. It is started only if it never was.
+pub fn run(dir: &Path, request: impl FnOnce() -> Result<Request, Failure>, stop: &Stop) -> Outcome {
+    attend(dir, request, stop).unwrap_or_else(Outcome::from)
+}
+
+fn attend(dir: &Path, request: impl FnOnce() -> Result<Request, Failure>, stop: &Stop) -> Result<Outcome, Failure> {
+    if stop.is_requested() && !dir.exists() {
+        return Err(Failure::cancelled());
+    }
+    let attempt = Attempt::create(dir)?;
+    let to_stop = attempt.clone();
+    let _watch = stop.watch(move || to_stop.ask_to_stop());
+    let mut lock = attempt.lock()?;
+    if !attempt.has_started(&lock)? {
+        attempt.forget_stop();
+        if stop.is_requested() {
+            return Err(Failure::cancelled());
+        }
+        attempt.write_request(&request()?)?;
+        let status = spawn_and_wait(attempt.dir(), lock)
+            .map_err(|error| Failure::new(Code::Io, format!("cannot start a step process: {error}")))?;
+        lock = attempt.lock()?;
+        if status.code().is_some() && !attempt.has_result() {
+            Tree::of_attempt(attempt.dir()).end(std::thread::sleep);
+            let failure = Failure::new(Code::Io, format!("the step process left no result ({status})"));
+            return Err(failure.with_stderr(attempt.last_error()));
+        }
+    }
+    let outcome = attempt.result()?.unwrap_or_else(|| {
+        Tree::of_attempt(attempt.dir()).end(std::thread::sleep);
+        Failure::cancelled().into()
+    });
+    drop(lock);
+    // This engine did not ask for the stop: the machine shut down, or an earlier engine died before recording it.
+    if matches!(&outcome.ending, Ending::Failed { error, .. } if error.code == Code::Cancelled) && !stop.is_requested()
+    {
+        let cut_off = Continuation { reason: Reason::CutOff, conversation: attempt.conversation() };
+        return Ok(Outcome { ending: Ending::Again(cut_off), ..outcome });
+    }
+    Ok(outcome)
+}
+
+fn spawn_and_wait(dir: &Path, lock: File) -> io::Result<ExitStatus> {
+    let installed = installed_program()?;
+    // The running image, which reads this engine's files even if an upgrade has replaced it on disk.
+    let program = if cfg!(target_os = "linux") { Path::new("/proc/self/exe") } else { &installed };
+    let stderr = File::options().append(true).create(true).open(dir.join(logs::STDERR))?;
+    let mut command = Command::new(program);
+    command.arg0(&installed).arg(COMMAND).arg(dir).env(TAG, attempt_tag(dir));
+    let mut child = command.stdin(lock).stdout(Stdio::null()).stderr(stderr).spawn()?;
+    drop(command);
+    child.wait()
+}
+
+/// Where this program is on disk. After an upgrade, the new release is there.
+pub fn installed_program() -> io::Result<PathBuf> {
+    let path = std::env::current_exe()?;
+    Ok(path.to_str().and_then(|path| path.strip_suffix(" (deleted)")).map(PathBuf::from).unwrap_or(path))
+}

@@ -1,0 +1,75 @@
+//! The step process itself.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use rondo_machine::{Code, Ending, Failure, Outcome};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+
+use super::Attempt;
+use crate::process::tree::{self, Tree};
+use crate::{Context, Host, Request, Stop, execute};
+
+/// How often it looks for a request to stop. The end of the work is noticed at once.
+const TICK: Duration = Duration::from_millis(50);
+/// How long work may go on after a request to stop, before it is abandoned.
+const PATIENCE: Duration = Duration::from_secs(15);
+
+/// Carries out the request in `dir` and leaves its result there. Call it on the main thread, and then exit.
+///
+/// An error means that no result could be written. Print it to stderr, where the engine looks for the cause.
+pub fn serve(dir: &Path, make_host: impl FnOnce(&Request) -> Result<Arc<dyn Host>, Failure>) -> Result<(), Failure> {
+    // Out of reach of the terminal, and of signals to the engine's process group.
+    rustix::process::setsid().map_err(std::io::Error::from)?;
+    // Stdin is the lock. No child may keep it held once this process is gone.
+    rustix::io::fcntl_setfd(std::io::stdin(), rustix::io::FdFlags::CLOEXEC).map_err(std::io::Error::from)?;
+    tree::adopt_orphans();
+    let attempt = Attempt::at(dir);
+    let outcome = attempt.request().and_then(|request| {
+        let host = make_host(&request)?;
+        supervise(&attempt, Context::new(request, dir.to_owned(), host, Stop::default())?)
+    });
+    attempt.write_result(&outcome.unwrap_or_else(Outcome::from))
+}
+
+fn supervise(attempt: &Attempt, context: Context) -> Result<Outcome, Failure> {
+    let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP])?;
+    if attempt.is_asked_to_stop() {
+        return Err(Failure::cancelled());
+    }
+    attempt.mark_started()?;
+    let stop = context.stop.clone();
+    let (sender, finished) = mpsc::channel();
+    thread::Builder::new().stack_size(8 << 20).spawn(move || drop(sender.send(execute(&context))))?;
+
+    let mut stopped_at: Option<Instant> = None;
+    let failure = loop {
+        match finished.recv_timeout(TICK) {
+            // After a signal, a failure is no verdict on the work: a shutdown has signalled its programs too.
+            Ok(outcome) if matches!(outcome.ending, Ending::Failed { .. }) && signalled(&mut signals) => {
+                return Ok(Outcome { ending: Failure::cancelled().into(), ..outcome });
+            }
+            Ok(outcome) => return Ok(outcome),
+            Err(RecvTimeoutError::Disconnected) => {
+                break Failure::new(Code::Io, "the step process crashed").with_stderr(attempt.last_error());
+            }
+            Err(RecvTimeoutError::Timeout) => tree::reap_adopted(),
+        }
+        if stop.is_requested() || signalled(&mut signals) || attempt.is_asked_to_stop() {
+            stop.request();
+            if stopped_at.get_or_insert_with(Instant::now).elapsed() > PATIENCE {
+                break Failure::cancelled();
+            }
+        }
+    };
+    Tree::of_attempt(attempt.dir()).end(thread::sleep);
+    Err(failure)
+}
+
+fn signalled(signals: &mut Signals) -> bool {
+    signals.pending().next().is_some()
+}

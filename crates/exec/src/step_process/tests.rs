@@ -1,0 +1,89 @@
+//! What an engine makes of an attempt's folder. The command line's tests start real step processes.
+
+use std::fs;
+
+use rondo_machine::{Payload, Usage};
+use serde_json::json;
+
+use super::*;
+use crate::testing::{Bench, wait_for_file};
+
+fn begun() -> (Bench, Attempt) {
+    let bench = Bench::action("sleep", json!({}), json!({}));
+    let attempt = Attempt::at(&bench.dir);
+    attempt.write_request(&bench.request).unwrap();
+    attempt.mark_started().unwrap();
+    (bench, attempt)
+}
+
+fn revisit(dir: &Path, stop: &Stop) -> Outcome {
+    run(dir, || panic!("the launch was started"), stop)
+}
+
+fn done() -> Outcome {
+    Ending::Done(Payload::inline(&json!({"paid": "once"}))).into()
+}
+
+fn cut_off(conversation: Option<Payload>) -> Ending {
+    Ending::Again(Continuation { reason: Reason::CutOff, conversation })
+}
+
+#[test]
+fn a_live_step_process_is_asked_to_stop_and_waited_for_and_its_result_wins() {
+    let (bench, attempt) = begun();
+    let lock = attempt.lock().unwrap();
+    std::thread::scope(|scope| {
+        let engine = scope.spawn(|| revisit(&bench.dir, &bench.stop));
+        bench.stop.request();
+        wait_for_file(&bench.dir.join("stop"));
+        attempt.write_result(&done()).unwrap();
+        drop(lock);
+        assert_eq!(engine.join().unwrap(), done());
+    });
+}
+
+#[test]
+fn a_launch_that_was_cut_off_goes_on_from_its_saved_conversation() {
+    let (bench, _) = begun();
+    assert_eq!(revisit(&bench.dir, &bench.stop).ending, cut_off(None));
+    let conversation = json!({"session": "s1"});
+    bench.context().save_conversation(&conversation).unwrap();
+    assert_eq!(revisit(&bench.dir, &bench.stop).ending, cut_off(Some(Payload::inline(&conversation))));
+}
+
+#[test]
+fn a_continuation_that_was_cut_off_early_keeps_its_conversation() {
+    let (mut bench, attempt) = begun();
+    let conversation = Some(Payload::inline(&json!("earlier")));
+    bench.request.launch.continuation =
+        Some(Continuation { reason: Reason::MoreContext, conversation: conversation.clone() });
+    attempt.write_request(&bench.request).unwrap();
+    assert_eq!(revisit(&bench.dir, &bench.stop).ending, cut_off(conversation));
+}
+
+#[test]
+fn a_stop_that_this_engine_did_not_ask_for_is_a_cut_off_that_keeps_its_usage() {
+    let (bench, attempt) = begun();
+    let usage = Usage::call(10, 1, Some(0.5));
+    attempt.write_result(&Outcome { usage, ..Failure::cancelled().into() }).unwrap();
+    assert_eq!(revisit(&bench.dir, &bench.stop), Outcome { usage, ..cut_off(None).into() });
+}
+
+#[test]
+fn nothing_starts_once_a_stop_is_requested() {
+    let bench = Bench::action("sleep", json!({}), json!({}));
+    bench.stop.request();
+    for dir in [bench.dir.clone(), bench.dir.join("new")] {
+        assert_eq!(revisit(&dir, &bench.stop), Failure::cancelled().into());
+    }
+}
+
+#[test]
+fn a_damaged_or_newer_result_is_reported_and_not_run_again() {
+    let (bench, _) = begun();
+    for (text, expected) in [("{\"form", "cannot read"), (r#"{"format":99,"other":1}"#, "newer release")] {
+        fs::write(bench.dir.join("result.json"), text).unwrap();
+        let ending = revisit(&bench.dir, &bench.stop).ending;
+        assert!(matches!(&ending, Ending::Failed { error, .. } if error.message.contains(expected)), "{ending:?}");
+    }
+}
