@@ -9,6 +9,7 @@ pub mod loops;
 pub mod policy;
 pub mod quiz;
 pub mod schema;
+pub mod suggest;
 pub mod task;
 pub mod vocabulary;
 

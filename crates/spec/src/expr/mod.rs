@@ -1,9 +1,21 @@
-//! Templates and conditions.
+//! Templates and conditions: parsed once at load, then rendered against [`Bindings`].
 
+mod condition;
+mod data;
+mod expression;
+mod path;
+mod template;
+#[cfg(test)]
+mod tests;
+mod text;
+
+use std::ops::Range;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+pub use self::condition::Condition;
+pub use self::template::Template;
 
 /// What an expression can read. Values are fetched only when it names them.
 pub trait Bindings {
@@ -26,35 +38,78 @@ pub enum StepField {
 #[error("{0}")]
 pub struct ExprError(pub String);
 
-/// A JSON value whose strings may hold `{{ … }}`. Stored as its source.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Template(Value);
+/// A mistake in one string of a definition.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ParseError {
+    /// In bytes of that string.
+    pub range: Range<usize>,
+    pub message: String,
+    pub hint: Option<String>,
+}
 
-/// A `when` or `break_when`. Stored as its source.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Condition(String);
+/// A reference that is valid only in some places of a job.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Read {
+    pub subject: Subject,
+    /// In bytes of the string that holds it: `steps.<id>`, `item` or `iteration`.
+    pub range: Range<usize>,
+    /// Whether `| default(…)` or `is defined` handles its absence.
+    pub optional: bool,
+}
 
-impl Template {
-    pub fn parse(source: &Value) -> Result<Self, ExprError> {
-        Ok(Self(source.clone()))
-    }
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Subject {
+    Step { id: String, field: StepField },
+    Item,
+    Iteration,
+}
 
-    pub fn render(&self, _bindings: &dyn Bindings) -> Result<Value, ExprError> {
-        Err(ExprError("templates cannot be rendered yet".into()))
-    }
+/// All that the checker needs to know about one string.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Analysis {
+    pub errors: Vec<ParseError>,
+    pub reads: Vec<Read>,
+}
 
-    /// Renders the `items` of a fan-out or loop.
-    pub fn render_items(&self, _bindings: &dyn Bindings) -> Result<Vec<Value>, ExprError> {
-        Err(ExprError("templates cannot be rendered yet".into()))
+/// Examines one string of a [`Template`].
+pub fn analyze_text(source: &str) -> Analysis {
+    let mut analysis = Analysis::default();
+    text::Text::parse(source, 0..source.len(), &mut analysis);
+    analysis
+}
+
+/// Examines the source of a [`Condition`].
+pub fn analyze_condition(source: &str) -> Analysis {
+    let mut analysis = Analysis::default();
+    condition::parse(source, &mut analysis);
+    analysis
+}
+
+impl StepField {
+    const ALL: [Self; 3] = [Self::Output, Self::Status, Self::Error];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Output => "output",
+            Self::Status => "status",
+            Self::Error => "error",
+        }
     }
 }
 
-impl Condition {
-    pub fn parse(source: &str) -> Result<Self, ExprError> {
-        Ok(Self(source.into()))
+impl ParseError {
+    fn new(range: Range<usize>, message: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self { range, message: message.into(), hint: Some(hint.into()) }
     }
+}
 
-    pub fn holds(&self, _bindings: &dyn Bindings) -> Result<bool, ExprError> {
-        Err(ExprError("conditions cannot be evaluated yet".into()))
+impl Analysis {
+    /// The reads, or the first mistake.
+    fn finish(self) -> Result<Vec<Read>, ExprError> {
+        match self.errors.into_iter().next() {
+            None => Ok(self.reads),
+            Some(ParseError { message, hint: Some(hint), .. }) => Err(ExprError(format!("{message}; {hint}"))),
+            Some(ParseError { message, .. }) => Err(ExprError(message)),
+        }
     }
 }

@@ -1,0 +1,114 @@
+//! JSON as minijinja sees it: views into shared values, so that reading a part never copies the whole.
+
+use std::sync::Arc;
+
+use minijinja::value::{Enumerator, Object, ObjectRepr, Value as Jinja, ValueKind};
+use serde_json::Value;
+
+/// The most values that one expression may build, beyond the data that it passes on.
+const MAX_BUILT_VALUES: usize = 2_000_000;
+
+/// A place inside a shared value.
+#[derive(Debug, Clone)]
+pub struct View {
+    root: Arc<Value>,
+    keys: Vec<String>,
+}
+
+/// A field of an object, or an element of a list; a negative index counts from the end.
+fn child<'a>(value: &'a Value, key: &str) -> Option<&'a Value> {
+    match value {
+        Value::Object(fields) => fields.get(key),
+        Value::Array(items) => {
+            let index: isize = key.parse().ok()?;
+            items.get(if index < 0 { items.len().checked_add_signed(index)? } else { index.unsigned_abs() })
+        }
+        _ => None,
+    }
+}
+
+impl View {
+    pub fn new(root: Arc<Value>) -> Self {
+        Self { root, keys: Vec::new() }
+    }
+
+    pub fn value(&self) -> &Value {
+        self.keys.iter().try_fold(&*self.root, |value, key| child(value, key)).unwrap_or(&Value::Null)
+    }
+
+    pub fn get(&self, key: &str) -> Option<Self> {
+        child(self.value(), key)?;
+        let mut view = self.clone();
+        view.keys.push(key.to_owned());
+        Some(view)
+    }
+
+    pub fn into_jinja(self) -> Jinja {
+        match self.value() {
+            Value::Array(_) | Value::Object(_) => Jinja::from_object(self),
+            scalar => minijinja::value::Serde(scalar).into(),
+        }
+    }
+}
+
+impl Object for View {
+    fn repr(self: &Arc<Self>) -> ObjectRepr {
+        if self.value().is_array() { ObjectRepr::Seq } else { ObjectRepr::Map }
+    }
+
+    fn get_value(self: &Arc<Self>, key: &Jinja) -> Option<Jinja> {
+        self.get(&key.to_string()).map(View::into_jinja)
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        match self.value() {
+            Value::Array(items) => Enumerator::Seq(items.len()),
+            Value::Object(fields) => Enumerator::Values(fields.keys().map(|key| Jinja::from(key.as_str())).collect()),
+            _ => Enumerator::Empty,
+        }
+    }
+
+    fn enumerator_len(self: &Arc<Self>) -> Option<usize> {
+        let value = self.value();
+        value.as_array().map(Vec::len).or(value.as_object().map(serde_json::Map::len))
+    }
+}
+
+/// The result of an expression as JSON, or why it has no such form.
+pub fn to_json(value: &Jinja) -> Result<Value, String> {
+    convert(value, &mut { MAX_BUILT_VALUES })
+}
+
+fn convert(value: &Jinja, budget: &mut usize) -> Result<Value, String> {
+    *budget = budget.checked_sub(1).ok_or_else(|| format!("it builds more than {MAX_BUILT_VALUES} values"))?;
+    if let Some(view) = value.downcast_object_ref::<View>() {
+        return Ok(view.value().clone());
+    }
+    let elements = || value.try_iter().map_err(|error| error.to_string());
+    match value.kind() {
+        ValueKind::Undefined => Err("it gives no value; add `| default(…)`, or an `else`".into()),
+        ValueKind::Seq | ValueKind::Iterable => elements()?.map(|item| convert(&item, budget)).collect(),
+        ValueKind::Map => elements()?
+            .map(|key| Ok((key.to_string(), convert(&value.get_item(&key).unwrap_or_default(), budget)?)))
+            .collect(),
+        ValueKind::Invalid => Err(value.to_string()),
+        kind => match serde_json::to_value(value).map_err(|error| error.to_string())? {
+            Value::Null if kind == ValueKind::Number => Err(format!("it gives {value}, which JSON cannot hold")),
+            json => Ok(json),
+        },
+    }
+}
+
+/// A value in a few words, for an error.
+pub fn describe(value: &Value) -> String {
+    match value {
+        Value::Object(fields) if fields.is_empty() => "an empty object".into(),
+        Value::Object(fields) => format!("an object with {}", crate::suggest::listed(fields.keys())),
+        Value::Array(items) => format!("a list of length {}", items.len()),
+        Value::String(text) => match text.char_indices().nth(60) {
+            Some((cut, _)) => format!("the text {:?}…", &text[..cut]),
+            None => format!("the text {text:?}"),
+        },
+        other => format!("`{other}`"),
+    }
+}

@@ -1,0 +1,313 @@
+//! Templates and conditions, from source to value.
+
+use std::cell::RefCell;
+
+use serde_json::json;
+
+use super::*;
+
+/// A run in which `build` and `my-step` completed and `lint` was skipped.
+struct World {
+    input: Arc<Value>,
+    item: Option<Value>,
+    fetched: RefCell<Vec<String>>,
+}
+
+impl Bindings for World {
+    fn input(&self) -> Result<Arc<Value>, ExprError> {
+        self.fetched.borrow_mut().push("input".into());
+        Ok(self.input.clone())
+    }
+
+    fn step(&self, id: &str, field: StepField) -> Result<Option<Arc<Value>>, ExprError> {
+        self.fetched.borrow_mut().push(id.into());
+        let value = match (id, field) {
+            ("broken", _) => return Err(ExprError("the blob is gone".into())),
+            ("build" | "my-step", StepField::Output) => json!({"sha": "007", "files": ["a", "b"], "out": "ok\n"}),
+            ("build", StepField::Status) => json!("completed"),
+            ("lint", StepField::Status) => json!("skipped"),
+            _ => return Ok(None),
+        };
+        Ok(Some(Arc::new(value)))
+    }
+
+    fn item(&self) -> Result<Option<Arc<Value>>, ExprError> {
+        Ok(self.item.clone().map(Arc::new))
+    }
+
+    fn iteration(&self) -> Option<u32> {
+        self.item.as_ref().map(|_| 1)
+    }
+
+    fn run_id(&self) -> &str {
+        "r1"
+    }
+}
+
+fn world() -> World {
+    let input = json!({
+        "n": 3, "seven": "7", "yes": true, "nothing": null, "empty": "", "имя": "Ада",
+        "trap": "{{ input.n }}", "operators": "a == a || true",
+        "map": {"k": {"deep": 1}}, "rows": [{"id": 2}, {"id": 1}], "grid": [[1, 2]],
+    });
+    World { input: Arc::new(input), item: Some(json!("k")), fetched: RefCell::default() }
+}
+
+fn render_in(world: &World, source: &str) -> Result<Value, String> {
+    Template::parse(&json!(source)).unwrap().render(world).map_err(|error| error.0)
+}
+
+fn renders(cases: &[(&str, Value)]) {
+    for (source, expected) in cases {
+        assert_eq!(render_in(&world(), source).as_ref(), Ok(expected), "{source}");
+    }
+}
+
+fn holds(source: &str) -> Result<bool, ExprError> {
+    Condition::parse(source).unwrap().holds(&world())
+}
+
+#[test]
+fn one_template_keeps_its_type_and_text_is_never_parsed_again() {
+    renders(&[
+        ("{{ input.n }}", json!(3)),
+        ("{{input.seven}}", json!("7")),
+        ("{{ input.nothing }}", json!(null)),
+        ("{{ steps.my-step.output.files }}", json!(["a", "b"])),
+        ("{{ input.n }}{{ input.seven }}", json!("37")),
+        ("[{{ input.n }}]", json!("[3]")),
+        ("é {{ input.map }} {{ input.имя }} {% x %}", json!(r#"é {"k":{"deep":1}} Ада {% x %}"#)),
+        ("{{ input.trap }}", json!("{{ input.n }}")),
+        ("{{ input.trap ~ '}}' }}!", json!("{{ input.n }}}}!")),
+        ("{{ '{{' }} x }}", json!("{{ x }}")),
+    ]);
+}
+
+#[test]
+fn values_render_at_any_depth_but_keys_do_not() {
+    let template = Template::parse(&json!({"{{ item }}": [{"n": "{{ input.n }}"}, 1.5]})).unwrap();
+    assert_eq!(template.render(&world()), Ok(json!({"{{ item }}": [{"n": 3}, 1.5]})));
+}
+
+#[test]
+fn expressions_compute() {
+    renders(&[
+        ("{{ input.rows.1.id }}", json!(1)),
+        ("{{ input.grid.0.1 + iteration-1 }}", json!(2)),
+        ("{{ input.rows[-1].id * 1.5 }}", json!(1.5)),
+        ("{{ input.rows[1:] }}", json!([{"id": 1}])),
+        ("{{ input.map[item].deep }}", json!(1)),
+        ("{{ input.rows | sort(attribute='id') | map(attribute='id') }}", json!([1, 2])),
+        ("{{ steps['my-step'].output.files | join('+') }}", json!("a+b")),
+        ("{{ {'a': {'b': input.n}} }}", json!({"a": {"b": 3}})),
+        ("{{ 'k' in input.map and input.grid == [[1, 2]] and input.nothing is none }}", json!(true)),
+        ("{{ input.имя | upper if input.n >= 3 else input.absent }}", json!("АДА")),
+        ("{{ input.map | tojson | replace(' ', '') }}", json!(r#"{"k":{"deep":1}}"#)),
+        ("{{ range(input.n) }}", json!([0, 1, 2])),
+    ]);
+}
+
+#[test]
+fn item_iteration_and_run_id_are_also_under_input() {
+    let all = "{{ item }} {{ input.item }} {{ iteration }} {{ input.iteration }} {{ run_id }} {{ input.run_id }}";
+    renders(&[(all, json!("k k 1 1 r1 r1"))]);
+    let own = World { input: Arc::new(json!({"item": "mine", "run_id": "parent"})), item: None, ..world() };
+    assert_eq!(render_in(&own, "{{ input.item }} {{ input.run_id }} {{ run_id }}"), Ok(json!("mine parent r1")));
+    assert!(render_in(&own, "{{ item }}").unwrap_err().contains("only in a `fan_out`"));
+}
+
+#[test]
+fn a_missing_value_names_its_path_and_what_is_there() {
+    for (source, expected) in [
+        ("{{ steps.build.output.shaa }}", "is an object with `sha`, `files`, `out`; did you mean `sha`?"),
+        ("{{ input.rows.5 }}", "`input.rows.5` is missing: `input.rows` is a list of length 2"),
+        ("{{ input.seven.x }}", "`input.seven` is the text \"7\""),
+        ("{{ steps.lint.output.a }}", "step `lint` has no output (its status is `skipped`)"),
+        ("{{ input.map[item].zzz + 1 }}", "`input.map.k.zzz` is missing"),
+        ("{{ [] | first }}", "gives no value"),
+        ("{{ input.rows | map(attribute='no') }}", "default"),
+        ("{{ steps.broken.output | default(1) }}", "the blob is gone"),
+    ] {
+        let error = render_in(&world(), source).unwrap_err();
+        assert!(error.contains(expected), "{source}: {error}");
+    }
+}
+
+#[test]
+fn a_missing_value_never_compares_or_concatenates() {
+    for expression in
+        ["@ == 1", "@ != 1", "@ ~ 'x'", "not @", "[@]", "@ | length", "@ is none", "1 in @", "1 | default(@)", "@ or 1"]
+    {
+        let source = format!("{{{{ {} }}}}", expression.replace('@', "input.absent"));
+        assert!(render_in(&world(), &source).unwrap_err().contains("`input.absent` is missing"), "{source}");
+    }
+    assert!(holds("{{ input.absent }} != x").is_err());
+}
+
+#[test]
+fn default_and_is_defined_handle_absence_at_any_depth() {
+    renders(&[
+        ("{{ steps.lint.output.a.b[item].c | default('x') }}", json!("x")),
+        ("{{ (input.a.b) | default(input.c) | default(input.n) }}", json!(3)),
+        ("{{ input.nothing | default(1) }}", json!(null)),
+        ("{{ input.empty | default('e', true) }}", json!("e")),
+        ("{{ steps.lint.output.n is defined and steps.lint.output.n > 0 }}", json!(false)),
+        ("{{ steps.lint.output is not defined }}", json!(true)),
+        ("{{ input.map | default({}) }}", json!({"k": {"deep": 1}})),
+    ]);
+}
+
+#[test]
+fn only_what_is_named_is_fetched() {
+    let world = world();
+    render_in(&world, "{{ steps.build.output.sha | upper }} {{ item }} {{ input.item }}").unwrap();
+    assert_eq!(*world.fetched.borrow(), ["build"]);
+}
+
+#[test]
+fn reading_one_element_of_a_large_input_does_not_walk_it() {
+    // Were the list copied or converted for each render, this would take hours.
+    let world = World { input: Arc::new(json!({"x": 1, "all": vec!["item"; 100_000]})), ..world() };
+    let template =
+        Template::parse(&json!("{{ input.x }} {{ input.all | length }} {{ input.all[iteration] }}")).unwrap();
+    for _ in 0..10_000 {
+        assert_eq!(template.render(&world), Ok(json!("1 100000 item")));
+    }
+}
+
+#[test]
+fn runaway_expressions_are_stopped() {
+    for source in ["{{ 'x' * input.n * 999999999 }}", "{{ [1] * 999999999999 }}", "{{ input.n / 0 }}"] {
+        assert!(render_in(&world(), source).is_err(), "{source}");
+    }
+    let long = format!("{{{{ 1{} }}}}", "+1".repeat(100_000));
+    assert!(analyze_text(&long).errors[0].message.contains("limited to 500"));
+    let deep = format!("{{{{ {}1{} }}}}", "input[".repeat(160), "]".repeat(160));
+    assert!(analyze_text(&deep).errors[0].message.contains("16 deep"));
+    for chain in ["-".repeat(499), "not ".repeat(499), "1+".repeat(249), "1 if item else ".repeat(124)] {
+        let parsed = Template::parse(&json!(format!("{{{{ {chain}1 }}}}")));
+        assert!(parsed.is_err() || parsed.is_ok_and(|template| template.render(&world()).is_ok()), "{chain}");
+    }
+}
+
+#[test]
+fn items_are_a_list_json_text_or_words() {
+    let items = |source: Value| Template::parse(&source).unwrap().render_items(&world()).map(Value::from);
+    assert_eq!(items(json!(["a b", "{{ input.n }}"])), Ok(json!(["a b", 3])));
+    assert_eq!(items(json!("{{ input.grid }}")), Ok(json!([[1, 2]])));
+    assert_eq!(items(json!(" [1, \"{{ item }}\"]\n")), Ok(json!([1, "k"])));
+    assert_eq!(items(json!("[id].tsx, b\r\n7,")), Ok(json!(["[id].tsx", "b", "7"])));
+    assert_eq!(items(json!("{{ input.empty }}")), Ok(json!([])));
+    for bad in ["{{ input.map }}", "{{ input.n }}", "{{ input.nothing }}", "[\"cut\", \"of", "{\"a\": 1}"] {
+        assert!(items(json!(bad)).unwrap_err().0.contains("list"), "{bad}");
+    }
+    assert!(items(json!("x ".repeat(100_001))).unwrap_err().0.contains("limit of 100000"));
+}
+
+#[test]
+fn conditions_hold_as_written() {
+    for (source, expected) in [
+        ("true", true),
+        ("false", false),
+        ("{{ input.yes }}\n", true),
+        ("{{ 'false' }}", false),
+        ("{{ input.n > 0 and not input.yes }}", false),
+        ("{{ input.n == 3 }} && {{ input.yes }} == true", true),
+        ("{{ input.seven }}==7", true),
+        ("{{ steps.build.output.out }} == ok", true),
+        ("{{ input.empty }} == ", true),
+        ("{{ input.empty }} != ''", false),
+        ("'{{ input.map['k'].deep }}' == \"1\"", true),
+        ("it's == it's", true),
+        ("true || false && false", true),
+        ("false && {{ input.absent }} || {{ steps.lint.status }} == skipped", true),
+        ("{{ input.operators }} == b", false),
+        ("{{ input.operators }} == 'a == a || true'", true),
+    ] {
+        assert_eq!(holds(source), Ok(expected), "{source}");
+    }
+    assert!(holds("{{ input.n }}").unwrap_err().0.contains("must be true or false, but is `3`"));
+}
+
+fn assert_mistake(analysis: Analysis, source: &str, place: &str, advice: &str) {
+    let [error] = analysis.errors.as_slice() else { panic!("{source}: {:?}", analysis.errors) };
+    assert_eq!(&source[error.range.clone()], place, "{source}");
+    assert!(error.hint.as_ref().unwrap().contains(advice), "{source}: {error:?}");
+}
+
+#[test]
+fn mistakes_in_templates_have_a_place_and_a_hint() {
+    for (source, place, advice) in [
+        ("é {{ steps.my-step.output | length }}", "my-step", "`steps['my-step']`"),
+        ("{{ input.dry-run | default(1) }}", "dry-run", "`input['dry-run']`"),
+        ("{{ inptu.x }}", "inptu", "`input`"),
+        ("{{ env.HOME }}", "env", "env.pass"),
+        ("{{ input.x | lenght }}", "lenght", "`length`"),
+        ("{{ input.x is not defnied }}", "defnied", "`defined`"),
+        ("{{ input.x.upper() }}", "upper", "| upper"),
+        ("{{ steps.a.outputs.x }}", "steps.a.outputs", "`output`"),
+        ("{{ steps.a.sha }}", "steps.a.sha", "`steps.a.output.sha`"),
+        ("{{ steps.a }}", "steps.a", "`steps.a.output`"),
+        ("{{ steps[item].output }}", "steps", "spelt out"),
+        ("{{ input.a || input.b }}", "input.a || input.b", "`or`"),
+        ("{{ input.a } b", "{{", "close it"),
+        ("{{ }}", "{{ }}", "name a value"),
+    ] {
+        assert_mistake(analyze_text(source), source, place, advice);
+        assert!(Template::parse(&json!([source])).is_err());
+    }
+    assert_eq!(analyze_text("{{ a }} and {{ b }}").errors.len(), 2);
+}
+
+#[test]
+fn mistakes_in_conditions_have_a_place_and_a_hint() {
+    for (source, place, advice) in [
+        ("true && {{ input.n }} > 3", "{{ input.n }} > 3", "one template"),
+        ("steps.a.status == failed", "steps.a.status", "`{{ steps.a.status }}`"),
+        ("{{ item }} == 1 and {{ item }} == 2", "{{ item }} == 1 and {{ item }} == 2", "`&&`"),
+        ("{{ item }} == 1 or {{ item }}", "1 or {{ item }}", "`||`"),
+        ("{{ item }} === 1", "= 1", "`==`"),
+        ("({{ item }} == 1)", "({{ item }}", "one template"),
+        ("{{ item }} == 'a", "'a", "quote"),
+        ("true &&", "true &&", "`A == B`"),
+        ("x == {{ itme }}", "itme", "`item`"),
+    ] {
+        assert_mistake(analyze_condition(source), source, place, advice);
+    }
+}
+
+#[test]
+fn reads_list_steps_items_and_iterations_with_their_places() {
+    let source = "{{ steps.a-b.output.x }} == '{{ steps['c'].error[item] | default(iteration) }} {{ input.item }}'";
+    let condition = Condition::parse(source).unwrap();
+    let reads: Vec<_> = condition.reads().iter().map(|read| (&source[read.range.clone()], read.optional)).collect();
+    assert_eq!(reads, [("steps.a-b", false), ("item", false), ("steps['c']", true), ("iteration", false)]);
+    assert_eq!(condition.reads()[2].subject, Subject::Step { id: "c".into(), field: StepField::Error });
+}
+
+#[test]
+fn both_are_stored_as_their_source_and_parsed_again() {
+    let stored = json!([{"a": "{{ input.n + 1 }}"}, "{{ item }} == k"]);
+    let pair: (Template, Condition) = serde_json::from_value(stored.clone()).unwrap();
+    assert_eq!((pair.0.render(&world()), pair.1.holds(&world())), (Ok(json!({"a": 4})), Ok(true)));
+    assert_eq!(serde_json::to_value(&pair).unwrap(), stored);
+    assert!(serde_json::from_value::<Template>(json!("{{ nope }}")).is_err());
+}
+
+#[test]
+fn any_text_is_accepted_or_refused_with_a_range_inside_it() {
+    let pieces: Vec<_> = "{{ ,}} ,{{ , }},input,steps,item,.,.a,[,],(,),',\",\\,|,default,is,not,-,==,&&,é,0,:, ,{,}"
+        .split(',')
+        .collect();
+    let mut random = fastrand::Rng::with_seed(7);
+    for _ in 0..20_000 {
+        let inner: String = (0..random.usize(..9)).map(|_| *random.choice(&pieces).unwrap()).collect();
+        let source = if random.bool() { format!("{{{{ {inner} }}}}") } else { inner };
+        for error in analyze_text(&source).errors.into_iter().chain(analyze_condition(&source).errors) {
+            assert!(source.get(error.range).is_some(), "{source}");
+        }
+        if let Ok(template) = Template::parse(&json!(source)) {
+            assert_eq!(template.render(&world()), template.render(&world()), "{source}");
+        }
+    }
+}
