@@ -1,0 +1,105 @@
+//! `loop`: the same steps in order, pass after pass.
+
+use std::sync::Arc;
+
+use rondo_spec::job::Loop;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{Items, Poll, Progress};
+use crate::state::{Phase, Query, Role};
+use crate::{Code, Failure, Fault, Machine, Payload, StepPath, StepResult, Tally};
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct PassProgress {
+    pub items: Option<Items>,
+    pub pass: u32,
+    /// What `break_when` said about this pass.
+    pub verdict: Option<bool>,
+    cursor: usize,
+    /// The pass from which `max_iterations` counts.
+    first: u32,
+    limit: u32,
+}
+
+/// A loop that ran out and is tried again gets as many passes again, and repeats none.
+pub(super) fn open(earlier: Progress, repeat: &Loop) -> Progress {
+    let mut progress = match earlier {
+        Progress::Passes(progress) => progress,
+        _ => PassProgress::default(),
+    };
+    if progress.pass >= progress.first.saturating_add(repeat.max_iterations) {
+        progress.first = progress.pass;
+    }
+    progress.limit = progress.first.saturating_add(repeat.max_iterations);
+    Progress::Passes(progress)
+}
+
+impl PassProgress {
+    pub fn tally(&self) -> Tally {
+        Tally { done: self.pass, failed: 0, total: self.total() }
+    }
+
+    fn total(&self) -> u32 {
+        self.items.as_ref().map_or(self.limit, |items| items.count)
+    }
+}
+
+impl Machine {
+    pub(super) fn advance_passes(&mut self, path: &StepPath, repeat: &Loop) -> Poll<StepResult> {
+        match self.pass_progress(path).items.as_ref().map(|items| items.count) {
+            None if repeat.items.is_some() => {
+                self.enter(path, Phase::Evaluating(Query::Items));
+                return Ok(None);
+            }
+            Some(count) if count > repeat.max_iterations => {
+                let message = format!("{count} items are more than `max_iterations: {}`", repeat.max_iterations);
+                let failure = Failure::new(Code::InvalidInput, message).with_hint("raise `max_iterations`");
+                return Ok(Some(StepResult::failed(path, failure)));
+            }
+            _ => {}
+        }
+        let mut broke = false;
+        while !broke && self.pass_progress(path).pass < self.pass_progress(path).total() {
+            if self.run_pass(path, repeat)?.is_none() {
+                return Ok(None);
+            }
+            if repeat.break_when.is_some() && self.pass_progress(path).verdict.is_none() {
+                self.enter(path, Phase::Evaluating(Query::BreakWhen));
+                return Ok(None);
+            }
+            self.retire(self.state.inside(path));
+            let progress = self.pass_progress(path);
+            broke = progress.verdict.take() == Some(true);
+            (progress.pass, progress.cursor) = (progress.pass + 1, 0);
+        }
+        let passes = self.pass_progress(path).pass;
+        let output = Payload::inline(&json!({ "iterations": passes, "broke": broke }));
+        // Going through all its items is no exhaustion, unless the loop was looking for a reason to stop.
+        let exhausted = !broke && (repeat.break_when.is_some() || repeat.items.is_none());
+        if !(exhausted && repeat.fail_when_exhausted) {
+            return Ok(Some(StepResult::Completed(output)));
+        }
+        let failure = Failure::new(Code::Exhausted, format!("`break_when` did not hold after {passes} passes"));
+        Ok(Some(StepResult::Failed { fault: Arc::new(Fault { path: path.clone(), failure }), output: Some(output) }))
+    }
+
+    fn run_pass(&mut self, path: &StepPath, repeat: &Loop) -> Poll<()> {
+        let pass = self.pass_progress(path).pass;
+        while let Some(step) = repeat.steps.get(self.pass_progress(path).cursor) {
+            let Some(result) = self.child(path, Some(pass), &step.id, Role::Step)? else { return Ok(None) };
+            if let Some(fault) = self.blocking_fault(path, step, &result) {
+                return Err(fault);
+            }
+            self.pass_progress(path).cursor += 1;
+        }
+        Ok(Some(()))
+    }
+
+    fn pass_progress(&mut self, path: &StepPath) -> &mut PassProgress {
+        match &mut self.node_mut(path).progress {
+            Progress::Passes(progress) => progress,
+            _ => unreachable!("a loop is opened before it advances"),
+        }
+    }
+}

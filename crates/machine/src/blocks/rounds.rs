@@ -1,0 +1,202 @@
+//! Loop activities: the order of their turns and checkpoints, and their stop conditions.
+
+use std::sync::Arc;
+
+use rondo_spec::activity::{Activity, Kind};
+use rondo_spec::frozen::Cast;
+use rondo_spec::loops::StopConditions;
+use serde::{Deserialize, Serialize};
+
+use super::{Poll, Progress};
+use crate::state::Role;
+use crate::{Code, Failure, Fault, LoopWork, Machine, Part, Payload, Round, StepPath, StepResult, Tally};
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct RoundProgress {
+    begun: Option<Payload>,
+    rounds: Vec<Round>,
+    /// A reviewer rejected the current round.
+    rejected: bool,
+    /// The number of rounds at which `max_iterations` is reached.
+    limit: u32,
+    /// Tokens used before this attempt, which `max_tokens` does not count.
+    tokens_before: u64,
+    /// Why the activity is giving up. Its last attempt is still kept.
+    giving_up: Option<Arc<Fault>>,
+}
+
+impl RoundProgress {
+    pub fn tally(&self) -> Tally {
+        Tally { done: self.rounds.len() as u32, failed: 0, total: self.limit }
+    }
+
+    fn current(&mut self) -> &mut Round {
+        self.rounds.last_mut().expect("a loop activity opens with a round")
+    }
+}
+
+impl Part {
+    /// The last segment of its path.
+    pub fn name(&self) -> String {
+        match self {
+            Self::Begin => "begin".into(),
+            Self::Propose(agent) => format!("propose-{agent}"),
+            Self::Write(_) => "plan".into(),
+            Self::Apply => "apply".into(),
+            Self::Review(agent) => format!("review-{agent}"),
+            Self::Finish { approved: true } => "commit".into(),
+            Self::Finish { approved: false } => "keep".into(),
+        }
+    }
+
+    /// The agent whose turn it is; `None` for a checkpoint.
+    pub fn agent(&self) -> Option<&str> {
+        match self {
+            Self::Propose(agent) | Self::Write(agent) | Self::Review(agent) => Some(agent),
+            Self::Begin | Self::Apply | Self::Finish { .. } => None,
+        }
+    }
+}
+
+impl Machine {
+    /// An activity that gave up and is tried again gets its rounds and tokens anew, and goes on from where it was.
+    pub(super) fn open_rounds(&mut self, path: &StepPath, earlier: Progress) -> Progress {
+        let rounds = self.loop_of(path).2.max_iterations.unwrap_or(1);
+        let mut progress = match earlier {
+            Progress::Rounds(progress) => progress,
+            _ => Box::new(RoundProgress { rounds: vec![Round::default()], limit: rounds, ..RoundProgress::default() }),
+        };
+        if progress.giving_up.take().is_some() {
+            progress.tokens_before = self.node(path).usage.tokens();
+            if progress.rejected && progress.rounds.len() as u32 >= progress.limit {
+                progress.limit = progress.limit.saturating_add(rounds);
+            }
+        }
+        Progress::Rounds(progress)
+    }
+
+    pub(super) fn advance_rounds(&mut self, path: &StepPath) -> Poll<StepResult> {
+        let Some(begun) = self.part(path, Part::Begin)? else { return Ok(None) };
+        self.round_progress(path).begun = Some(begun);
+        if self.round_progress(path).giving_up.is_none() {
+            match self.run_rounds(path) {
+                Ok(None) => return Ok(None),
+                Ok(Some(())) => {
+                    return Ok(self.part(path, Part::Finish { approved: true })?.map(StepResult::Completed));
+                }
+                Err(fault) if fault.failure.code == Code::Exhausted => {
+                    self.round_progress(path).giving_up = Some(fault)
+                }
+                Err(fault) => return Err(fault),
+            }
+        }
+        let progress = self.round_progress(path);
+        let Some(fault) = progress.giving_up.clone() else { return Ok(None) };
+        if progress.rounds.iter().all(|round| round.applied.is_none()) {
+            return Err(fault);
+        }
+        let kept = self.part(path, Part::Finish { approved: false })?;
+        Ok(kept.map(|output| StepResult::Failed { fault, output: Some(output) }))
+    }
+
+    /// Runs rounds until one is not rejected.
+    fn run_rounds(&mut self, path: &StepPath) -> Poll<()> {
+        let roles = &self.loop_of(path).1.roles;
+        loop {
+            let proposers = roles.proposers().iter().map(|player| Part::Propose(player.id.clone()));
+            let Some(proposals) = self.parts_at_once(path, proposers)? else { return Ok(None) };
+            self.round_progress(path).current().proposals = proposals;
+
+            let Some(plan) = self.part(path, Part::Write(roles.writer().id.clone()))? else { return Ok(None) };
+            self.round_progress(path).current().plan = Some(plan);
+
+            let Some(applied) = self.part(path, Part::Apply)? else { return Ok(None) };
+            self.round_progress(path).current().applied = Some(applied);
+
+            let reviewers = roles.reviewers().iter().map(|player| Part::Review(player.id.clone()));
+            let Some(reviews) = self.parts_at_once(path, reviewers)? else { return Ok(None) };
+            let progress = self.round_progress(path);
+            progress.current().reviews = reviews;
+
+            if !progress.rejected {
+                return Ok(Some(()));
+            }
+            let rounds = progress.rounds.len();
+            if rounds as u32 >= progress.limit {
+                let plural = if rounds == 1 { "" } else { "s" };
+                let failure = Failure::new(Code::Exhausted, format!("not approved after {rounds} round{plural}"))
+                    .with_hint("read the reviews; a resume allows `max_iterations` more rounds");
+                return Err(Arc::new(Fault { path: path.clone(), failure }));
+            }
+            progress.rejected = false;
+            progress.rounds.push(Round::default());
+        }
+    }
+
+    fn part(&mut self, path: &StepPath, part: Part) -> Poll<Payload> {
+        let round = self.round_progress(path).rounds.len() as u32 - 1;
+        let index = (part != Part::Begin).then_some(round);
+        match self.child(path, index, &part.name(), Role::Part(part))? {
+            Some(StepResult::Failed { fault, .. }) => Err(fault),
+            ended => Ok(ended.and_then(|result| result.output().cloned())),
+        }
+    }
+
+    /// Waits for all of them even when one fails, so that no paid turn is thrown away.
+    fn parts_at_once(&mut self, path: &StepPath, parts: impl Iterator<Item = Part>) -> Poll<Vec<Payload>> {
+        let polled: Vec<_> = parts.map(|part| self.part(path, part)).collect();
+        if polled.iter().any(|poll| matches!(poll, Ok(None))) {
+            return Ok(None);
+        }
+        polled.into_iter().collect()
+    }
+
+    pub(crate) fn note_review(&mut self, path: &StepPath, approved: bool) {
+        if let Some((step, Part::Review(_))) = self.part_of(path) {
+            self.round_progress(&step).rejected |= !approved;
+        }
+    }
+
+    /// Why a turn may not call its model, if its activity has used up `max_tokens`.
+    pub(crate) fn out_of_tokens(&self, path: &StepPath) -> Option<Arc<Fault>> {
+        let (step, part) = self.part_of(path)?;
+        part.agent().filter(|_| self.tokens_left(&step) == Some(0))?;
+        let max = self.loop_of(&step).2.max_tokens?;
+        let failure = Failure::new(Code::Exhausted, format!("used all of `max_tokens: {max}` before finishing"))
+            .with_hint("a resume allows as many tokens again");
+        Some(Arc::new(Fault { path: step, failure }))
+    }
+
+    pub(crate) fn loop_work(&self, path: &StepPath, part: Part) -> LoopWork {
+        let step = self.node(path).parent.clone().unwrap_or_default();
+        let (activity, cast, _) = self.loop_of(&step);
+        let Progress::Rounds(progress) = &self.node(&step).progress else { unreachable!("parts belong to rounds") };
+        let (begun, rounds) = (progress.begun.clone(), progress.rounds.clone());
+        LoopWork { tokens_left: self.tokens_left(&step), step, activity, cast, part, begun, rounds }
+    }
+
+    fn tokens_left(&self, step: &StepPath) -> Option<u64> {
+        let node = self.node(step);
+        let Progress::Rounds(progress) = &node.progress else { return None };
+        Some(self.loop_of(step).2.max_tokens?.saturating_sub(node.usage.tokens() - progress.tokens_before))
+    }
+
+    fn part_of(&self, path: &StepPath) -> Option<(StepPath, Part)> {
+        let node = self.node(path);
+        let Role::Part(part) = &node.role else { return None };
+        Some((node.parent.clone()?, part.clone()))
+    }
+
+    fn loop_of(&self, step: &StepPath) -> (Arc<Activity>, Arc<Cast>, StopConditions) {
+        let activity = self.activity_of(step).expect("rounds belong to an activity");
+        let Kind::Loop(looped) = &activity.kind else { unreachable!("rounds belong to a loop activity") };
+        (activity.clone(), self.job().casts[&activity.id].clone(), looped.stop)
+    }
+
+    fn round_progress(&mut self, path: &StepPath) -> &mut RoundProgress {
+        match &mut self.node_mut(path).progress {
+            Progress::Rounds(progress) => progress,
+            _ => unreachable!("a loop activity is opened before it advances"),
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! What the journal holds.
+
+use std::sync::Arc;
+
+use rondo_spec::frozen::FrozenJob;
+use rondo_spec::job::Budget;
+use serde::{Deserialize, Serialize};
+
+use crate::{Ending, Facts, Failure, Millis, Outcome, Payload, StepPath};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Entry {
+    pub at: Millis,
+    pub event: Event,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Event {
+    Started {
+        input: Payload,
+    },
+    /// The answer to [`crate::Command::Evaluate`]. Replay takes it as it stands.
+    Evaluated {
+        path: StepPath,
+        value: Evaluation,
+    },
+    /// A launch was given its crew and tools.
+    Dispatched {
+        path: StepPath,
+        launch: u64,
+        facts: Box<Facts>,
+    },
+    /// A launch was not started, because its provider's account is out of quota.
+    Deferred {
+        path: StepPath,
+        launch: u64,
+        until: Millis,
+    },
+    Finished {
+        path: StepPath,
+        launch: u64,
+        outcome: Outcome,
+    },
+    /// The time of a [`crate::Command::Wake`] has come.
+    Woke {
+        path: StepPath,
+    },
+    Decided {
+        path: StepPath,
+        question: u64,
+        ending: Ending,
+    },
+    /// The files changed after a person was asked about them.
+    Outdated {
+        path: StepPath,
+        question: u64,
+    },
+    CancelRequested,
+    /// An engine took up the run after another died. The gap counts against no timeout.
+    Recovered,
+    /// A failed or cancelled run goes on with what did not finish.
+    Resumed,
+    Reloaded {
+        job: Arc<FrozenJob>,
+    },
+    BudgetSet {
+        budget: Budget,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Evaluation {
+    Holds(bool),
+    Value(Payload),
+    Items { list: Payload, count: u32 },
+    DelayMs(u64),
+    Failed(Failure),
+}
+
+impl Event {
+    /// The format of stored events, and the version of what they mean.
+    pub const FORMAT: u32 = 1;
+}

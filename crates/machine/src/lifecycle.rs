@@ -1,0 +1,233 @@
+//! What every node goes through: `when`, input, attempts, retries, recovery and its end.
+
+use std::sync::Arc;
+
+use rondo_spec::activity::Kind;
+use rondo_spec::job::{Body, descend};
+
+use crate::blocks::Progress;
+use crate::state::{Node, Phase, Query, Role, RunTime, Spent, earliest};
+use crate::{Code, Command, Evaluation, Failure, Fault, Machine, StepPath, StepResult};
+
+const RECOVERY: &str = "@recovery";
+
+impl Query {
+    pub(crate) fn takes(self, value: &Evaluation) -> bool {
+        match value {
+            Evaluation::Holds(_) => matches!(self, Self::When | Self::BreakWhen),
+            Evaluation::Value(_) => matches!(self, Self::Input | Self::Collect | Self::JobOutput),
+            Evaluation::Items { .. } => self == Self::Items,
+            Evaluation::DelayMs(_) => matches!(self, Self::Backoff { .. }),
+            Evaluation::Failed(_) => true,
+        }
+    }
+}
+
+impl Machine {
+    pub(crate) fn spawn(&mut self, path: StepPath, parent: Option<StepPath>, index: Option<u32>, role: Role) {
+        let node = Node::new(self.state.next_serial, parent, index, role, self.state.clock.now);
+        self.state.next_serial += 1;
+        self.state.nodes.insert(path.clone(), node);
+        self.agenda.push_back(path);
+    }
+
+    /// Starts an ended node again. What finished inside it stays finished.
+    pub(crate) fn restart(&mut self, path: &StepPath) {
+        let node = self.node_mut(path);
+        (node.stale, node.stopping, node.finished_at, node.spent) = (false, false, None, Spent::default());
+        self.enter(path, Phase::Starting);
+        self.agenda.push_back(path.clone());
+    }
+
+    /// Handles a node from the agenda, which may have ended or been dropped since it was put there.
+    pub(crate) fn attend(&mut self, path: &StepPath) {
+        match self.state.nodes.get(path).map(|node| &node.phase) {
+            Some(Phase::Starting) => self.prepare(path),
+            Some(Phase::Open) => self.advance(path),
+            Some(Phase::Recovering(failed)) => self.follow_recovery(path, failed.clone()),
+            _ => {}
+        }
+    }
+
+    fn prepare(&mut self, path: &StepPath) {
+        let step = self.step_of(path);
+        if !self.node(path).admitted && step.as_ref().is_some_and(|step| step.when.is_some()) {
+            return self.enter(path, Phase::Evaluating(Query::When));
+        }
+        if let (None, Some(activity)) = (&self.node(path).input, self.activity_of(path)) {
+            let passes_run_input =
+                step.is_some_and(|step| matches!(&step.body, Body::Call(call) if call.input.is_none()));
+            if !passes_run_input || activity.input_schema.is_some() {
+                return self.enter(path, Phase::Evaluating(Query::Input));
+            }
+            self.node_mut(path).input = self.state.input.clone();
+        }
+        self.begin_attempt(path);
+    }
+
+    pub(crate) fn evaluated(&mut self, path: &StepPath, value: &Evaluation) {
+        let Phase::Evaluating(query) = self.node(path).phase else { return };
+        match (query, value) {
+            (_, Evaluation::Failed(failure)) => self.end(path, StepResult::failed(path, failure.clone())),
+            (Query::When, Evaluation::Holds(false)) => self.end(path, StepResult::Skipped),
+            (Query::When, _) => {
+                self.node_mut(path).admitted = true;
+                self.prepare(path);
+            }
+            (Query::Input, Evaluation::Value(input)) => {
+                self.node_mut(path).input = Some(input.clone());
+                self.begin_attempt(path);
+            }
+            (_, Evaluation::DelayMs(delay)) => {
+                let clock = &self.state.clock;
+                let limit = self.node(path).deadline.map_or(i64::MAX, |deadline| clock.wall(deadline));
+                let until = clock.now.saturating_add_unsigned(*delay).min(limit);
+                self.enter(path, Phase::BackingOff { until });
+            }
+            _ => self.block_evaluated(path, value),
+        }
+    }
+
+    pub(crate) fn begin_attempt(&mut self, path: &StepPath) {
+        let activity = self.activity_of(path);
+        let loop_timeout = activity.as_ref().and_then(|activity| match &activity.kind {
+            Kind::Loop(looped) => looped.stop.timeout_seconds.map(|seconds| seconds.saturating_mul(1000)),
+            _ => None,
+        });
+        let own = self.step_of(path).and_then(|step| step.timeout_ms).into_iter().chain(loop_timeout).min();
+        let deadline = earliest(self.outer_deadline(path), own.map(|ms| self.state.clock.after(ms)));
+        let node = self.node_mut(path);
+        node.attempts += 1;
+        node.deadline = deadline;
+        (node.spent.repairs, node.spent.cut_offs) = (0, 0);
+        match (&self.node(path).role, activity.as_ref().map(|activity| &activity.kind)) {
+            (Role::Job, _) | (Role::Step, None) | (_, Some(Kind::Loop(_))) => self.open(path),
+            (_, Some(Kind::Quiz(_))) => self.ask(path, None),
+            _ => self.launch(path, None),
+        }
+    }
+
+    /// Ends an attempt. A failed one is retried or recovered from, where the step allows.
+    pub(crate) fn conclude(&mut self, path: &StepPath, result: StepResult) {
+        let (Some(fault), Some(step)) = (result.fault().cloned(), self.step_of(path)) else {
+            return self.end(path, result);
+        };
+        let outer = self.outer_deadline(path);
+        if self.node(path).stopping || self.state.clock.has_passed(outer) {
+            return self.end(path, result);
+        }
+        let node = self.node_mut(path);
+        node.deadline = outer;
+        node.spent.failures += 1;
+        let Spent { failures, recovered, .. } = node.spent;
+        let code = fault.failure.code;
+        if let Some(retry) =
+            step.retry.filter(|retry| code.is_transient() && !recovered && failures < retry.max_attempts)
+        {
+            return self.enter(path, Phase::Evaluating(Query::Backoff { bound_ms: retry.bound_ms(failures) }));
+        }
+        // The job's fallback is for activities only, or one failure would be recovered from once for each block around it.
+        let fallback = self.job().job.recovery_activity.as_ref().filter(|_| matches!(step.body, Body::Call(_)));
+        let recoverable = !recovered && !matches!(code, Code::Cancelled | Code::Rejected | Code::Authentication);
+        match step.recovery_activity.as_ref().or(fallback).filter(|_| recoverable).cloned() {
+            Some(activity) => {
+                self.node_mut(path).spent.recovered = true;
+                self.enter(path, Phase::Recovering(result));
+                self.start_hook(path, RECOVERY, activity, fault);
+            }
+            None => self.end(path, result),
+        }
+    }
+
+    /// Each failure gets a hook of its own, so one from before a resume is forgotten.
+    pub(crate) fn start_hook(&mut self, parent: &StepPath, name: &str, activity: String, fault: Arc<Fault>) {
+        let path = parent.child(None, name);
+        let earlier = self.state.nodes.get(&path).map(|node| (node.serial, node.attempts));
+        if earlier.is_some() {
+            self.retire(self.state.inside(&path));
+        }
+        self.spawn(path.clone(), Some(parent.clone()), None, Role::Hook { activity, fault });
+        if let Some(earlier) = earlier {
+            let node = self.node_mut(&path);
+            (node.serial, node.attempts) = earlier;
+        }
+    }
+
+    fn follow_recovery(&mut self, path: &StepPath, failed: StepResult) {
+        match self.node(&path.child(None, RECOVERY)).result() {
+            None => {}
+            Some(StepResult::Completed(_)) if !self.node(path).stopping => self.begin_attempt(path),
+            Some(_) => self.end(path, failed),
+        }
+    }
+
+    pub(crate) fn end(&mut self, path: &StepPath, result: StepResult) {
+        self.node_mut(path).finished_at = Some(self.state.clock.now);
+        self.enter(path, Phase::Done(result.clone()));
+        self.publish(path, &result);
+        if result.fault().is_none() && !path.is_root() {
+            let node = self.node(path);
+            if node.spent.recovered || node.attempts > 1 || !matches!(node.progress, Progress::None) {
+                self.retire(self.state.inside(path));
+            }
+        }
+        if let Some(parent) = self.node(path).parent.clone() {
+            self.child_ended(&parent, path);
+            self.agenda.push_back(parent);
+        }
+    }
+
+    /// Makes a step's result readable as `steps.<id>`.
+    fn publish(&mut self, path: &StepPath, result: &StepResult) {
+        let Some(step) = self.step_of(path) else { return };
+        let owner = self.state.lineage(path).find(|(_, node)| self.keeps_results(node)).map(|(owner, _)| owner.clone());
+        let Some(owner) = owner.and_then(|owner| self.state.nodes.get_mut(&owner)) else { return };
+        // In a loop, the steps inside a skipped block must not keep showing the previous pass.
+        let reach = if *result == StepResult::Skipped { usize::MAX } else { 1 };
+        for step in descend(std::slice::from_ref(&step)).take(reach) {
+            owner.results.insert(step.id.clone(), result.clone());
+            if let Body::FanOut(fan_out) = &step.body {
+                owner.results.extend(fan_out.collect.clone().map(|name| (name, result.clone())));
+            }
+        }
+    }
+
+    fn keeps_results(&self, node: &Node) -> bool {
+        node.parent.as_ref().is_none_or(|parent| node.index.is_some() && self.node(parent).progress.is_fan_out())
+    }
+
+    /// Cancels `path` and everything inside it. Launches end when their executor says so.
+    pub(crate) fn stop(&mut self, path: &StepPath) {
+        let mut open = self.state.inside(path);
+        open.push(path.clone());
+        open.retain(|path| self.node(path).result().is_none() && !self.node(path).stopping);
+        for path in &open {
+            self.node_mut(path).stopping = true;
+        }
+        for path in &open {
+            match self.node(path).phase {
+                Phase::Launched { id, .. } => self.commands.push(Command::Stop { launch: id }),
+                Phase::Open | Phase::Recovering(_) => self.agenda.push_back(path.clone()),
+                _ => self.end(path, StepResult::failed(path, Failure::cancelled())),
+            }
+        }
+    }
+
+    pub(crate) fn outer_deadline(&self, path: &StepPath) -> Option<RunTime> {
+        self.node(self.node(path).parent.as_ref()?).deadline
+    }
+
+    /// Why nothing more may start in `path`, if so.
+    pub(crate) fn barred(&self, path: &StepPath) -> Option<Arc<Fault>> {
+        let node = self.node(path);
+        let failure = if node.stopping {
+            Failure::cancelled()
+        } else if self.state.clock.has_passed(node.deadline) {
+            Failure::new(Code::Timeout, "timed out")
+                .with_hint("raise `timeout_seconds` on this step or the one around it")
+        } else {
+            return None;
+        };
+        Some(Arc::new(Fault { path: path.clone(), failure }))
+    }
+}

@@ -1,0 +1,284 @@
+//! The entry point: events in, commands and step records out.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use rondo_spec::activity::Activity;
+use rondo_spec::frozen::FrozenJob;
+use rondo_spec::job::{Budget, Step};
+
+use crate::program::{Program, Unresolved};
+use crate::state::{Load, Node, Phase, Role, State};
+use crate::{Command, Entry, Event, Standing, StepKind, StepPath, StepRecord, StepResult, StepStatus, Usage, Wait};
+
+/// An event that does not fit the run's state. Live, it came too late and is dropped; on replay, the journal is damaged.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("an event for `{0}` does not fit the state of the run")]
+pub struct Unexpected(pub StepPath);
+
+#[derive(Debug)]
+pub struct Machine {
+    pub(crate) program: Program,
+    pub(crate) state: State,
+    pub(crate) commands: Vec<Command>,
+    /// Nodes to look at before `apply` returns. A queue, so that long chains of instant steps use no stack.
+    pub(crate) agenda: VecDeque<StepPath>,
+    changed: BTreeSet<StepPath>,
+    /// Records of changed nodes that have since been dropped.
+    retired: Vec<StepRecord>,
+    replaying: bool,
+}
+
+impl Machine {
+    pub fn new(job: Arc<FrozenJob>) -> Result<Self, Unresolved> {
+        Ok(Self {
+            state: State { budget: job.job.budget, ..State::default() },
+            program: Program::new(job)?,
+            commands: Vec::new(),
+            agenda: VecDeque::new(),
+            changed: BTreeSet::new(),
+            retired: Vec::new(),
+            replaying: false,
+        })
+    }
+
+    /// A refused event changes nothing, and must not be journalled.
+    pub fn apply(&mut self, entry: &Entry) -> Result<Vec<Command>, Unexpected> {
+        self.admit(entry)?;
+        self.state.tick(entry.at, matches!(entry.event, Event::Recovered));
+        self.route(&entry.event);
+        while let Some(path) = self.agenda.pop_front() {
+            self.attend(&path);
+        }
+        Ok(std::mem::take(&mut self.commands))
+    }
+
+    /// Applies an event from the journal. [`Self::outstanding`] then tells what is still to be done.
+    pub fn replay(&mut self, entry: &Entry) -> Result<(), Unexpected> {
+        self.replaying = true;
+        let applied = self.apply(entry);
+        self.replaying = false;
+        applied.map(drop)
+    }
+
+    /// The commands that have been given and not answered. A `Stop` comes after its `Launch`.
+    pub fn outstanding(&self) -> Vec<Command> {
+        let mut commands = Vec::new();
+        for (path, node) in &self.state.nodes {
+            commands.extend(self.command_for(path));
+            if let (Phase::Launched { id, .. }, true) = (&node.phase, node.stopping) {
+                commands.push(Command::Stop { launch: *id });
+            }
+        }
+        commands
+    }
+
+    pub fn standing(&self) -> Standing {
+        match self.state.nodes.get(&StepPath::default()).map(Node::result) {
+            None => Standing::NotStarted,
+            Some(Some(result)) => Standing::Ended(result.clone()),
+            Some(None) if self.state.has(Load::Busy) => Standing::Working,
+            Some(None) => Standing::Waiting,
+        }
+    }
+
+    /// Whether a cancellation is waiting for launches to end.
+    pub fn is_stopping(&self) -> bool {
+        self.state.nodes.get(&StepPath::default()).is_some_and(|root| root.stopping && root.result().is_none())
+    }
+
+    /// What each waiting step waits for.
+    pub fn waits(&self) -> impl Iterator<Item = (&StepPath, Wait)> {
+        self.state.nodes.iter().filter_map(|(path, node)| Some((path, self.wait_of(node)?)))
+    }
+
+    pub fn job(&self) -> &Arc<FrozenJob> {
+        &self.program.frozen
+    }
+
+    pub fn usage(&self) -> Usage {
+        self.state.nodes.get(&StepPath::default()).map(|root| root.usage).unwrap_or_default()
+    }
+
+    pub fn budget(&self) -> Budget {
+        self.state.budget
+    }
+
+    /// The steps that changed since this was last called, oldest first.
+    pub fn take_records(&mut self) -> Vec<StepRecord> {
+        let changed = std::mem::take(&mut self.changed);
+        let mut records = std::mem::take(&mut self.retired);
+        records.extend(changed.iter().filter_map(|path| self.record_of(path)));
+        records.sort_by_key(|record| record.serial);
+        records
+    }
+
+    fn admit(&self, entry: &Entry) -> Result<(), Unexpected> {
+        let root = StepPath::default();
+        let phase = |path| self.state.nodes.get(path).map(|node| &node.phase);
+        let (path, fits) = match &entry.event {
+            Event::Started { .. } => (&root, phase(&root).is_none()),
+            Event::Evaluated { path, value } => {
+                (path, matches!(phase(path), Some(Phase::Evaluating(query)) if query.takes(value)))
+            }
+            Event::Dispatched { path, launch, .. }
+            | Event::Deferred { path, launch, .. }
+            | Event::Finished { path, launch, .. } => {
+                (path, matches!(phase(path), Some(Phase::Launched { id, .. }) if id == launch))
+            }
+            Event::Woke { path } => {
+                let wake = phase(path).and_then(|_| self.command_for(path));
+                (path, matches!(wake, Some(Command::Wake { at, .. }) if at <= entry.at))
+            }
+            Event::Decided { path, question: asked, .. } | Event::Outdated { path, question: asked } => {
+                (path, matches!(phase(path), Some(Phase::Asking { question, .. }) if question == asked))
+            }
+            Event::CancelRequested | Event::Recovered => {
+                (&root, matches!(self.standing(), Standing::Working | Standing::Waiting))
+            }
+            Event::Resumed => (&root, self.state.nodes.get(&root).is_some_and(Node::has_failed)),
+            Event::Reloaded { job } => (&root, self.plan_reload(job).is_ok()),
+            Event::BudgetSet { .. } => (&root, true),
+        };
+        if fits { Ok(()) } else { Err(Unexpected(path.clone())) }
+    }
+
+    fn route(&mut self, event: &Event) {
+        let root = StepPath::default();
+        match event {
+            Event::Started { input } => {
+                self.state.input = Some(input.clone());
+                self.spawn(root, None, None, Role::Job);
+            }
+            Event::Evaluated { path, value } => self.evaluated(path, value),
+            Event::Dispatched { path, facts, .. } => {
+                if let Some(launch) = self.node_mut(path).launches.last_mut() {
+                    launch.facts = Some(facts.clone());
+                }
+            }
+            Event::Deferred { path, until, .. } => self.deferred(path, *until),
+            Event::Finished { path, outcome, .. } => self.finished(path, outcome),
+            Event::Woke { path } => self.woke(path),
+            Event::Decided { path, ending, .. } => self.decided(path, ending),
+            Event::Outdated { path, .. } => self.launch(path, None),
+            Event::CancelRequested => self.stop(&root),
+            Event::Recovered => {}
+            Event::Resumed => self.restart(&root),
+            Event::Reloaded { job } => self.reload(job),
+            Event::BudgetSet { budget } => self.set_budget(*budget),
+        }
+    }
+
+    /// Every path that the machine passes around names a live node.
+    pub(crate) fn node(&self, path: &StepPath) -> &Node {
+        &self.state.nodes[path]
+    }
+
+    pub(crate) fn node_mut(&mut self, path: &StepPath) -> &mut Node {
+        if !self.replaying {
+            self.changed.insert(path.clone());
+        }
+        self.state.nodes.get_mut(path).expect("the path names a live node")
+    }
+
+    /// Moves a node to `phase`, and gives the command that the phase waits on.
+    pub(crate) fn enter(&mut self, path: &StepPath, phase: Phase) {
+        if let Some(load) = phase.load() {
+            self.state.loads[load as usize] += 1;
+        }
+        if let Some(load) = std::mem::replace(&mut self.node_mut(path).phase, phase).load() {
+            self.state.loads[load as usize] -= 1;
+        }
+        if !self.replaying {
+            self.commands.extend(self.command_for(path));
+        }
+    }
+
+    /// Forgets nodes that have ended.
+    pub(crate) fn retire(&mut self, paths: impl IntoIterator<Item = StepPath> + Clone) {
+        for path in paths.clone() {
+            if self.changed.remove(&path) {
+                self.retired.extend(self.record_of(&path));
+            }
+        }
+        for path in paths {
+            self.state.nodes.remove(&path);
+        }
+    }
+
+    pub(crate) fn step_of(&self, path: &StepPath) -> Option<Arc<Step>> {
+        (self.node(path).role == Role::Step).then(|| self.program.step(path.name()).cloned())?
+    }
+
+    pub(crate) fn activity_of(&self, path: &StepPath) -> Option<Arc<Activity>> {
+        match &self.node(path).role {
+            Role::Step => self.program.activity_of(self.program.step(path.name())?),
+            Role::Hook { activity, .. } => self.job().activities.get(activity).cloned(),
+            Role::Job | Role::Worktree | Role::Part(_) => None,
+        }
+    }
+
+    fn command_for(&self, path: &StepPath) -> Option<Command> {
+        let node = self.node(path);
+        match &node.phase {
+            Phase::Evaluating(_) => Some(Command::Evaluate(path.clone())),
+            Phase::Launched { id, continuation } => {
+                Some(Command::Launch(Box::new(self.describe_launch(path, *id, continuation.clone()))))
+            }
+            _ => match self.wait_of(node)? {
+                Wait::Person { until: Some(at), .. } | Wait::Quota { until: at } | Wait::Retry { until: at } => {
+                    Some(Command::Wake { path: path.clone(), at })
+                }
+                Wait::Person { until: None, .. } | Wait::Budget(_) => None,
+            },
+        }
+    }
+
+    fn wait_of(&self, node: &Node) -> Option<Wait> {
+        Some(match &node.phase {
+            Phase::Asking { question, survey } => Wait::Person {
+                question: *question,
+                survey: survey.clone(),
+                until: node.deadline.map(|deadline| self.state.clock.wall(deadline)),
+            },
+            Phase::Parked { until: Some(until), .. } => Wait::Quota { until: *until },
+            Phase::Parked { until: None, .. } => Wait::Budget(self.overspent().unwrap_or_default()),
+            Phase::BackingOff { until } => Wait::Retry { until: *until },
+            _ => return None,
+        })
+    }
+
+    fn record_of(&self, path: &StepPath) -> Option<StepRecord> {
+        let node = self.node(path);
+        let activity = self.activity_of(path);
+        let kind = match &node.role {
+            Role::Job => return None,
+            Role::Step => StepKind::of_step(self.job(), self.program.step(path.name())?),
+            Role::Hook { .. } => StepKind::of_activity(activity.as_ref()?),
+            Role::Worktree => StepKind::Worktree,
+            Role::Part(_) => StepKind::Turn,
+        };
+        let status = match &node.phase {
+            Phase::Done(result) => result.status(),
+            Phase::Asking { .. } | Phase::Parked { .. } => StepStatus::Waiting,
+            _ => StepStatus::InProgress,
+        };
+        Some(StepRecord {
+            serial: node.serial,
+            path: path.clone(),
+            kind,
+            activity_id: activity.map(|activity| activity.id.clone()),
+            status,
+            attempts: node.attempts,
+            input: node.input.clone(),
+            output: node.result().and_then(StepResult::output).cloned(),
+            error: node.result().and_then(StepResult::fault).cloned(),
+            usage: node.usage,
+            started_at: node.started_at,
+            finished_at: node.finished_at,
+            launches: node.launches.clone(),
+            wait: self.wait_of(node),
+            tally: node.progress.tally(),
+        })
+    }
+}

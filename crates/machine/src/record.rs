@@ -1,0 +1,212 @@
+//! What readers are told about a step.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Code, Facts, Failure, Millis, Payload, StepPath, Usage};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct StepRecord {
+    /// Orders the steps of a run by when each first started.
+    pub serial: u64,
+    pub path: StepPath,
+    pub kind: StepKind,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub activity_id: Option<String>,
+    pub status: StepStatus,
+    pub attempts: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub input: Option<Payload>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<Payload>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<Arc<Fault>>,
+    /// Includes the steps inside it.
+    #[serde(default, skip_serializing_if = "Usage::is_zero")]
+    pub usage: Usage,
+    pub started_at: Millis,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub finished_at: Option<Millis>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub launches: Vec<LaunchRecord>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wait: Option<Wait>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tally: Option<Tally>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StepKind {
+    Agent,
+    Action,
+    LoopActivity,
+    Approval,
+    Quiz,
+    Parallel,
+    FanOut,
+    Loop,
+    /// A turn or checkpoint of a loop activity.
+    Turn,
+    /// The making of the run's worktree.
+    Worktree,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StepStatus {
+    Pending,
+    InProgress,
+    Waiting,
+    /// Never stored: how a step in progress reads when its run has no engine.
+    Interrupted,
+    Completed,
+    Failed,
+    Skipped,
+    Cancelled,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct LaunchRecord {
+    pub id: u64,
+    pub attempt: u32,
+    pub started_at: Millis,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub finished_at: Option<Millis>,
+    /// Why it continued an earlier launch, such as a repair.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<crate::Reason>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub facts: Option<Box<Facts>>,
+    #[serde(default, skip_serializing_if = "Usage::is_zero")]
+    pub usage: Usage,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+/// What a step is waiting for.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Wait {
+    /// `survey` holds a [`crate::Survey`] for an approval.
+    Person {
+        question: u64,
+        survey: Option<Payload>,
+        until: Option<Millis>,
+    },
+    /// Names the limit that was reached.
+    Budget(String),
+    Quota {
+        until: Millis,
+    },
+    Retry {
+        until: Millis,
+    },
+}
+
+/// How far a block has come, in branches, items, passes or rounds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tally {
+    pub done: u32,
+    pub failed: u32,
+    pub total: u32,
+}
+
+/// A failure and the step where it began.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fault {
+    pub path: StepPath,
+    pub failure: Failure,
+}
+
+/// How a step or run ended.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StepResult {
+    Completed(Payload),
+    Skipped,
+    /// Cancellation is a failure with [`Code::Cancelled`].
+    Failed {
+        fault: Arc<Fault>,
+        output: Option<Payload>,
+    },
+}
+
+impl StepResult {
+    pub(crate) fn failed(path: &StepPath, failure: Failure) -> Self {
+        Self::Failed { fault: Arc::new(Fault { path: path.clone(), failure }), output: None }
+    }
+
+    pub fn status(&self) -> StepStatus {
+        match self {
+            Self::Completed(_) => StepStatus::Completed,
+            Self::Skipped => StepStatus::Skipped,
+            Self::Failed { fault, .. } if fault.failure.code == Code::Cancelled => StepStatus::Cancelled,
+            Self::Failed { .. } => StepStatus::Failed,
+        }
+    }
+
+    pub fn output(&self) -> Option<&Payload> {
+        match self {
+            Self::Completed(output) => Some(output),
+            Self::Skipped => None,
+            Self::Failed { output, .. } => output.as_ref(),
+        }
+    }
+
+    pub fn fault(&self) -> Option<&Arc<Fault>> {
+        match self {
+            Self::Failed { fault, .. } => Some(fault),
+            _ => None,
+        }
+    }
+}
+
+impl From<Arc<Fault>> for StepResult {
+    fn from(fault: Arc<Fault>) -> Self {
+        Self::Failed { fault, output: None }
+    }
+}
+
+impl StepStatus {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pending => "pending",
+            Self::InProgress => "in_progress",
+            Self::Waiting => "waiting",
+            Self::Interrupted => "interrupted",
+            Self::Completed => "completed",
+            Self::Failed => "failed",
+            Self::Skipped => "skipped",
+            Self::Cancelled => "cancelled",
+        }
+    }
+
+    pub fn has_ended(self) -> bool {
+        matches!(self, Self::Completed | Self::Failed | Self::Skipped | Self::Cancelled)
+    }
+}
+
+impl StepKind {
+    pub fn of_step(job: &rondo_spec::frozen::FrozenJob, step: &rondo_spec::job::Step) -> Self {
+        use rondo_spec::job::Body;
+        match &step.body {
+            Body::Call(call) => job.activity(&call.target).map_or(Self::Action, |found| Self::of_activity(found)),
+            Body::Parallel(_) => Self::Parallel,
+            Body::FanOut(_) => Self::FanOut,
+            Body::Loop(_) => Self::Loop,
+        }
+    }
+
+    pub fn of_activity(activity: &rondo_spec::activity::Activity) -> Self {
+        use rondo_spec::activity::Kind;
+        match activity.kind {
+            Kind::Agent(_) => Self::Agent,
+            Kind::Action(_) => Self::Action,
+            Kind::Loop(_) => Self::LoopActivity,
+            Kind::Approval => Self::Approval,
+            Kind::Quiz(_) => Self::Quiz,
+        }
+    }
+}

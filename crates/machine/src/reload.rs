@@ -1,0 +1,221 @@
+//! Takes new definitions for the steps that have not finished.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use rondo_spec::frozen::FrozenJob;
+use rondo_spec::job::{Body, Step, descend};
+use serde::Serialize;
+
+use crate::blocks::Progress;
+use crate::program::Program;
+use crate::state::{Node, Phase, Role};
+use crate::{Machine, StepKind, StepPath, StepResult};
+
+/// What a reload would do, by step id.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+pub struct ReloadPlan {
+    pub kept: Vec<String>,
+    pub will_run: Vec<String>,
+    /// Those of `will_run` that are new or differ.
+    pub changed: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
+pub enum ReloadConflict {
+    #[error("finished step `{0}` was changed")]
+    Changed(String),
+    #[error("step `{0}`, which holds work already done, was removed, moved or made another kind of step")]
+    Displaced(String),
+    #[error("step `{inserted}` was inserted before step `{before}`, which has already run")]
+    Inserted { inserted: String, before: String },
+    #[error("the items or branches of `{0}` were changed after it began on them")]
+    Regrouped(String),
+    #[error("the job's {0} cannot change during a run")]
+    Job(&'static str),
+}
+
+impl Machine {
+    pub fn plan_reload(&self, job: &Arc<FrozenJob>) -> Result<ReloadPlan, Vec<ReloadConflict>> {
+        let new = Program::new(job.clone()).map_err(|_| vec![ReloadConflict::Job("references")])?;
+        let old = &self.program;
+        let mut conflicts = BTreeSet::new();
+        if new.frozen.isolation != old.frozen.isolation {
+            conflicts.insert(ReloadConflict::Job("isolation"));
+        }
+        if new.is_graph != old.is_graph {
+            conflicts.insert(ReloadConflict::Job("use of `depends_on`"));
+        }
+        let finished = self.finished_steps();
+        let mut seen = BTreeSet::new();
+        for (path, node) in self.state.nodes.iter().filter(|(path, node)| self.is_anchored(path, node)) {
+            let Some(before) = old.step(path.name()).filter(|step| seen.insert(&step.id)) else { continue };
+            let id = before.id.clone();
+            let Some(after) = self.counterpart(&new, path) else {
+                conflicts.insert(ReloadConflict::Displaced(id));
+                continue;
+            };
+            conflicts.extend(self.reordering(&new, path));
+            if finished.contains(id.as_str()) && !same_step(old, &new, before, after) {
+                conflicts.insert(ReloadConflict::Changed(id));
+            } else if is_regrouped(node, before, after) {
+                conflicts.insert(ReloadConflict::Regrouped(id));
+            }
+        }
+        if !conflicts.is_empty() {
+            return Err(conflicts.into_iter().collect());
+        }
+        let inside_finished = finished.iter().filter_map(|id| new.step(id));
+        let kept: BTreeSet<_> =
+            inside_finished.flat_map(|step| descend(std::slice::from_ref(step))).map(|step| &step.id).collect();
+        let mut plan = ReloadPlan::default();
+        for step in job.job.all_steps() {
+            if kept.contains(&step.id) {
+                plan.kept.push(step.id.clone());
+                continue;
+            }
+            plan.will_run.push(step.id.clone());
+            if !old.step(&step.id).is_some_and(|before| same_step(old, &new, before, step)) {
+                plan.changed.push(step.id.clone());
+            }
+        }
+        Ok(plan)
+    }
+
+    pub(crate) fn reload(&mut self, job: &Arc<FrozenJob>) {
+        let Ok(new) = Program::new(job.clone()) else { return };
+        let steps = self.state.nodes.iter().filter(|(_, node)| node.role == Role::Step);
+        for path in steps.map(|(path, _)| path.clone()).collect::<Vec<_>>() {
+            let Some(node) = self.state.nodes.get(&path) else { continue };
+            let (before, after) = (self.program.step(path.name()), self.counterpart(&new, &path));
+            let Some((before, after)) = before.zip(after) else {
+                self.retire(self.state.inside(&path));
+                self.retire([path]);
+                continue;
+            };
+            // What was decided from the old definition is decided again.
+            let unlaunched = matches!(node.phase, Phase::Parked { continuation: None, .. } | Phase::BackingOff { .. });
+            if (node.has_failed() || unlaunched) && !same_step(&self.program, &new, before, after) {
+                let (regrouped, when_stands) = (items_of(before) != items_of(after), before.when == after.when);
+                if regrouped {
+                    self.retire(self.state.inside(&path));
+                    self.node_mut(&path).progress = Progress::None;
+                }
+                let node = self.node_mut(&path);
+                node.input = None;
+                node.admitted &= when_stands;
+                if unlaunched {
+                    node.attempts -= u32::from(matches!(node.phase, Phase::Parked { .. }));
+                    self.restart(&path);
+                }
+            }
+        }
+        let budget_changed = new.frozen.job.budget != self.job().job.budget;
+        self.program = new;
+        if self.program.is_graph && !self.state.nodes.is_empty() {
+            self.job_progress().cursor = 0;
+        }
+        if budget_changed {
+            self.state.budget = job.job.budget;
+            self.set_budget(job.job.budget);
+        }
+    }
+
+    /// The ids of steps of which every live instance is finished.
+    fn finished_steps(&self) -> BTreeSet<&str> {
+        let mut all: BTreeMap<&str, bool> = BTreeMap::new();
+        for (path, node) in self.state.nodes.iter().filter(|(_, node)| node.role == Role::Step) {
+            *all.entry(path.name()).or_insert(true) &= self.is_finished(node);
+        }
+        all.into_iter().filter_map(|(id, finished)| finished.then_some(id)).collect()
+    }
+
+    /// A graph decides its skips anew on a resume, so they are not finished.
+    fn is_finished(&self, node: &Node) -> bool {
+        let in_graph = self.program.is_graph && node.parent.as_ref().is_some_and(StepPath::is_root);
+        match node.result() {
+            Some(StepResult::Completed(_)) => true,
+            Some(StepResult::Skipped) => !in_graph,
+            _ => false,
+        }
+    }
+
+    /// Whether the step must stay where it is: it is finished, is under way, or holds finished work.
+    fn is_anchored(&self, path: &StepPath, node: &Node) -> bool {
+        let has_progress = node.progress.tally().is_some_and(|tally| tally.done > 0);
+        let holds_work = || {
+            self.state
+                .inside(path)
+                .iter()
+                .any(|inner| self.node(inner).role == Role::Step && self.is_finished(self.node(inner)))
+        };
+        let hooks_run = || self.state.inside(path).iter().any(|inner| self.node(inner).result().is_none());
+        node.role == Role::Step
+            && (self.is_finished(node) || node.result().is_none() || has_progress || holds_work() || hooks_run())
+    }
+
+    /// The step in `new` that has the same id, parent and kind.
+    fn counterpart<'a>(&self, new: &'a Program, path: &StepPath) -> Option<&'a Arc<Step>> {
+        let (before, after) = (self.program.step(path.name())?, new.step(path.name())?);
+        let same_kind = StepKind::of_step(self.job(), before) == StepKind::of_step(&new.frozen, after);
+        let same_parent = siblings(new, self.node(path))?.iter().any(|step| step.id == after.id);
+        (same_kind && same_parent).then_some(after)
+    }
+
+    /// Where position decides the order, a step must have the same steps before it.
+    fn reordering(&self, new: &Program, path: &StepPath) -> Vec<ReloadConflict> {
+        let (node, id) = (self.node(path), path.name());
+        let parent = &self.node(&node.parent.clone().unwrap_or_default()).progress;
+        if matches!(parent, Progress::Join(_)) || (matches!(parent, Progress::Job(_)) && new.is_graph) {
+            return Vec::new();
+        }
+        let earlier = |program| -> Vec<String> {
+            let steps = siblings(program, node).unwrap_or_default().iter();
+            steps.map(|step| step.id.clone()).take_while(|other| other != id).collect()
+        };
+        let (before, after) = (earlier(&self.program), earlier(new));
+        if before == after {
+            return Vec::new();
+        }
+        // Only the step that directly follows an insertion is named, or every later one would be too.
+        let inserted = after.iter().rev().take_while(|other| !before.contains(other));
+        let mut conflicts: Vec<_> =
+            inserted.map(|other| ReloadConflict::Inserted { inserted: other.clone(), before: id.into() }).collect();
+        if after.iter().filter(|other| before.contains(other)).ne(&before) {
+            conflicts.push(ReloadConflict::Displaced(id.into()));
+        }
+        conflicts
+    }
+}
+
+fn siblings<'a>(program: &'a Program, node: &Node) -> Option<&'a [Arc<Step>]> {
+    match node.parent.as_ref()? {
+        parent if parent.is_root() => Some(&program.frozen.job.steps),
+        parent => Some(program.step(parent.name())?.children()),
+    }
+}
+
+/// Compares the steps together with the activities that they call.
+fn same_step(old: &Program, new: &Program, before: &Arc<Step>, after: &Step) -> bool {
+    let same_activity = |step: &Arc<Step>| {
+        let activity = old.activity_of(step);
+        activity == new.activity_of(step)
+            && activity.is_none_or(|found| old.frozen.casts.get(&found.id) == new.frozen.casts.get(&found.id))
+    };
+    **before == *after && descend(std::slice::from_ref(before)).all(same_activity)
+}
+
+fn items_of(step: &Step) -> Option<&rondo_spec::expr::Template> {
+    match &step.body {
+        Body::FanOut(fan_out) => Some(&fan_out.items),
+        Body::Loop(repeat) => repeat.items.as_ref(),
+        Body::Call(_) | Body::Parallel(_) => None,
+    }
+}
+
+/// A join under way counts its children by position, so they cannot change until it ends.
+fn is_regrouped(node: &Node, before: &Step, after: &Step) -> bool {
+    let ids = |step: &Step| step.children().iter().map(|child| child.id.clone()).collect::<Vec<_>>();
+    let counting = matches!(node.progress, Progress::Join(_)) && node.result().is_none();
+    items_of(before) != items_of(after) || (counting && ids(before) != ids(after))
+}

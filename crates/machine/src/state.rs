@@ -1,0 +1,249 @@
+//! Everything that the machine remembers about a run.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use rondo_spec::job::Budget;
+use serde::{Deserialize, Serialize};
+
+use crate::blocks::Progress;
+use crate::{Continuation, Fault, LaunchRecord, Millis, Part, Payload, StepPath, StepResult, Usage};
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct State {
+    /// A block that completes drops the nodes inside it, so this does not grow with finished work.
+    pub nodes: BTreeMap<StepPath, Node>,
+    pub input: Option<Payload>,
+    pub budget: Budget,
+    /// Calls of unknown cost that the user accepted by setting a new budget.
+    pub excused_calls: u32,
+    pub next_serial: u64,
+    pub next_launch: u64,
+    pub clock: Clock,
+    /// How many nodes are in a phase of each [`Load`].
+    pub loads: [u32; 3],
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Clock {
+    /// The time of the latest event.
+    pub now: Millis,
+    /// Time for which the run had no engine, no budget or no quota. Timeouts do not count it.
+    pub paused_ms: i64,
+    /// Time for which something was running. The duration budget counts it.
+    pub worked_ms: i64,
+}
+
+/// A time on the clock that timeouts use.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct RunTime(pub i64);
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Node {
+    pub serial: u64,
+    pub parent: Option<StepPath>,
+    /// Its item, pass or round in its parent.
+    pub index: Option<u32>,
+    pub role: Role,
+    pub phase: Phase,
+    pub progress: Progress,
+    pub input: Option<Payload>,
+    /// Its `when` held.
+    pub admitted: bool,
+    pub attempts: u32,
+    pub spent: Spent,
+    /// The earliest of its own timeout and those around it.
+    pub deadline: Option<RunTime>,
+    pub stopping: bool,
+    /// It has ended, but starts again when its parent next comes to it.
+    pub stale: bool,
+    pub started_at: Millis,
+    pub finished_at: Option<Millis>,
+    pub usage: Usage,
+    pub launches: Vec<LaunchRecord>,
+    /// What `steps.<id>` reads. Kept by the job and, privately, by each fan-out worker.
+    pub results: BTreeMap<String, StepResult>,
+}
+
+/// The second chances that a node has used. A resume gives them back.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Spent {
+    pub failures: u32,
+    pub recovered: bool,
+    pub repairs: u32,
+    pub cut_offs: u32,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Role {
+    Job,
+    /// The step that the path's last segment names.
+    Step,
+    /// A recovery or failure activity, and the fault that called for it.
+    Hook {
+        activity: String,
+        fault: Arc<Fault>,
+    },
+    Worktree,
+    Part(Part),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) enum Phase {
+    /// Its start is on the agenda.
+    Starting,
+    Evaluating(Query),
+    Launched {
+        id: u64,
+        continuation: Option<Continuation>,
+    },
+    /// Not launched: out of quota until then or, with no time, out of budget.
+    Parked {
+        until: Option<Millis>,
+        since: RunTime,
+        continuation: Option<Continuation>,
+    },
+    BackingOff {
+        until: Millis,
+    },
+    Asking {
+        question: u64,
+        survey: Option<Payload>,
+    },
+    /// A block whose children are at work.
+    Open,
+    /// Its recovery activity is at work on this failure.
+    Recovering(StepResult),
+    Done(StepResult),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Query {
+    When,
+    Input,
+    Items,
+    BreakWhen,
+    /// Gather a fan-out's outputs into one list.
+    Collect,
+    Backoff {
+        bound_ms: u64,
+    },
+    JobOutput,
+}
+
+/// What a phase means for the run as a whole.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Load {
+    Busy,
+    Asking,
+    Parked,
+}
+
+impl Phase {
+    pub fn load(&self) -> Option<Load> {
+        match self {
+            Self::Evaluating(_) | Self::Launched { .. } | Self::BackingOff { .. } => Some(Load::Busy),
+            Self::Asking { .. } => Some(Load::Asking),
+            Self::Parked { .. } => Some(Load::Parked),
+            Self::Starting | Self::Open | Self::Recovering(_) | Self::Done(_) => None,
+        }
+    }
+}
+
+impl Node {
+    pub fn new(serial: u64, parent: Option<StepPath>, index: Option<u32>, role: Role, now: Millis) -> Self {
+        Self {
+            serial,
+            parent,
+            index,
+            role,
+            phase: Phase::Starting,
+            progress: Progress::None,
+            input: None,
+            admitted: false,
+            attempts: 0,
+            spent: Spent::default(),
+            deadline: None,
+            stopping: false,
+            stale: false,
+            started_at: now,
+            finished_at: None,
+            usage: Usage::default(),
+            launches: Vec::new(),
+            results: BTreeMap::new(),
+        }
+    }
+
+    pub fn result(&self) -> Option<&StepResult> {
+        match &self.phase {
+            Phase::Done(result) => Some(result),
+            _ => None,
+        }
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.result().is_some_and(|result| result.fault().is_some())
+    }
+}
+
+impl State {
+    pub fn has(&self, load: Load) -> bool {
+        self.loads[load as usize] > 0
+    }
+
+    /// `path` and the nodes around it, innermost first.
+    pub fn lineage<'a>(&'a self, path: &StepPath) -> impl Iterator<Item = (&'a StepPath, &'a Node)> + use<'a> {
+        std::iter::successors(self.nodes.get_key_value(path), |(_, node)| {
+            self.nodes.get_key_value(node.parent.as_ref()?)
+        })
+    }
+
+    /// The nodes inside `path`, at any depth.
+    pub fn inside(&self, path: &StepPath) -> Vec<StepPath> {
+        if path.is_root() {
+            return self.nodes.keys().filter(|key| !key.is_root()).cloned().collect();
+        }
+        // Two ranges, because ids that merely begin with this one sort between them.
+        let mut found = Vec::new();
+        for prefix in [format!("{path}/"), format!("{path}[")] {
+            let keys = self.nodes.range(StepPath::from(prefix.as_str())..).map(|(key, _)| key);
+            found.extend(keys.take_while(|key| key.as_str().starts_with(&prefix)).cloned());
+        }
+        found
+    }
+
+    /// Moves the clocks to `at`. `idle` says that no engine was there in between.
+    pub fn tick(&mut self, at: Millis, idle: bool) {
+        // The system clock may step back; the run's must not.
+        let elapsed = (at - self.clock.now).max(0);
+        if self.has(Load::Busy) && !idle {
+            self.clock.worked_ms += elapsed;
+        } else if idle || !self.has(Load::Asking) {
+            self.clock.paused_ms += elapsed;
+        }
+        self.clock.now += elapsed;
+    }
+}
+
+impl Clock {
+    pub fn run_time(&self) -> RunTime {
+        RunTime(self.now - self.paused_ms)
+    }
+
+    pub fn after(&self, ms: u64) -> RunTime {
+        RunTime(self.run_time().0.saturating_add_unsigned(ms))
+    }
+
+    pub fn wall(&self, time: RunTime) -> Millis {
+        time.0.saturating_add(self.paused_ms)
+    }
+
+    pub fn has_passed(&self, deadline: Option<RunTime>) -> bool {
+        deadline.is_some_and(|deadline| deadline <= self.run_time())
+    }
+}
+
+/// The earlier of two deadlines.
+pub(crate) fn earliest(a: Option<RunTime>, b: Option<RunTime>) -> Option<RunTime> {
+    a.into_iter().chain(b).min()
+}
