@@ -1,10 +1,18 @@
 //! `config.toml`: crews, models and how steps are executed.
 
+mod file;
+mod names;
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::file::{ConfigError, File};
+pub use self::names::check_backend;
 use crate::loops::Scope;
+use crate::suggest::choices;
 
 /// The user's file with the workspace's `[workflow]` and `[crews.*]` laid over it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -15,6 +23,10 @@ pub struct Config {
     pub user: Scope,
     pub models: BTreeMap<String, ModelConfig>,
     pub execution: Execution,
+    /// Crews that are declared but cannot be used, each with the reason.
+    pub unavailable_crews: BTreeMap<String, String>,
+    /// One for each of Orbit's keys that is present and has no effect here.
+    pub warnings: Vec<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -84,7 +96,8 @@ pub struct Price {
 pub struct ModelConfig {
     pub api: Api,
     pub base_url: Option<String>,
-    /// What the API calls the model.
+    /// What the API calls the model. In a file it defaults to the entry's key.
+    #[serde(default)]
     pub name: String,
     pub api_key_env: Option<String>,
     pub price: Option<Price>,
@@ -127,6 +140,47 @@ pub struct Env {
     pub pass: Vec<String>,
     /// Variables that are passed and masked whatever their name.
     pub secrets: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum CrewError {
+    #[error("unknown crew `{name}`; {hint} Crews are declared under `[crews.<name>]` in config.toml.")]
+    Unknown { name: String, hint: String },
+    #[error("crew `{name}` cannot be used: {reason}")]
+    Unavailable { name: String, reason: String },
+}
+
+impl Config {
+    /// A declared crew, or a vendor's CLI with its own defaults.
+    pub fn crew(&self, name: &str) -> Result<Crew, CrewError> {
+        if let Some(reason) = self.unavailable_crews.get(name) {
+            return Err(CrewError::Unavailable { name: name.into(), reason: reason.clone() });
+        }
+        self.crews.get(name).cloned().or_else(|| Provider::vendor(name).map(Crew::of)).ok_or_else(|| {
+            let undeclared = Provider::VENDORS.map(Provider::name).into_iter().filter(|v| !self.crews.contains_key(*v));
+            let mut names: Vec<&str> = self.crews.keys().map(String::as_str).collect();
+            undeclared.for_each(|vendor| names.push(vendor));
+            let hint = choices(name, names);
+            CrewError::Unknown { name: name.into(), hint: if hint.ends_with('?') { hint } else { hint + "." } }
+        })
+    }
+
+    /// Where the `louie` harness finds a model: its `[models.*]` entry, or else its maker's API.
+    pub fn endpoint(&self, model_id: &str) -> Option<ModelConfig> {
+        if let Some(entry) = self.models.get(model_id) {
+            return Some(entry.clone());
+        }
+        let (api, base_url, key) = match model_id.as_bytes() {
+            _ if model_id.starts_with("claude-") => (Api::Anthropic, None, "ANTHROPIC_API_KEY"),
+            _ if model_id.starts_with("gemini-") => {
+                (Api::Openai, Some("https://generativelanguage.googleapis.com/v1beta/openai"), "GEMINI_API_KEY")
+            }
+            [b'g', b'p', b't', b'-', ..] | [b'o', b'1'..=b'9', ..] => (Api::Openai, None, "OPENAI_API_KEY"),
+            _ => return None,
+        };
+        let base_url = base_url.map(String::from);
+        Some(ModelConfig { api, base_url, name: model_id.into(), api_key_env: Some(key.into()), price: None })
+    }
 }
 
 impl Crew {

@@ -1,7 +1,15 @@
 //! A quiz: its questions, and the checking and scoring of answers.
 
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+use crate::Object;
+use crate::suggest::{choices, listed};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Quiz {
@@ -18,6 +26,163 @@ pub struct Question {
     pub required: bool,
     pub options: Vec<String>,
     pub multiple: bool,
-    /// Never shown to the person answering.
+    /// Never shown to the person answering. A list is the whole set to choose under `multiple`; otherwise any one of
+    /// it is right.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub answer: Option<Value>,
+}
+
+/// A mistake in a quiz's definition.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct QuizFault {
+    /// The index of the question; unset for the quiz itself.
+    pub question: Option<usize>,
+    pub key: &'static str,
+    pub message: String,
+}
+
+/// The outcome of valid answers. It does not say which were wrong.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Grade {
+    /// By question id: text, or a list of it under `multiple`.
+    pub answers: Object,
+    /// From 0 to 1; unset when no question has an `answer`.
+    pub score: Option<f64>,
+    pub passed: bool,
+}
+
+/// Answers that cannot be graded, with every reason. The quiz stays open.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{}", .0.join("; "))]
+pub struct InvalidAnswers(pub Vec<String>);
+
+impl Quiz {
+    pub fn faults(&self) -> Vec<QuizFault> {
+        let mut faults = Vec::new();
+        let mut ids = BTreeSet::new();
+        for (index, question) in self.questions.iter().enumerate() {
+            let repeated = (!ids.insert(&question.id)).then(|| ("id", format!("two questions are `{}`", question.id)));
+            let found = repeated.into_iter().chain(question.faults());
+            faults.extend(found.map(|(key, message)| QuizFault { question: Some(index), key, message }));
+        }
+        let message = match self.pass_score {
+            Some(score) if !(0.0..=1.0).contains(&score) => "`pass_score` is a share from 0 to 1, such as 0.8",
+            Some(_) if self.scored().next().is_none() => "`pass_score` needs a question with an `answer`",
+            _ => return faults,
+        };
+        faults.push(QuizFault { question: None, key: "pass_score", message: message.into() });
+        faults
+    }
+
+    /// The quiz as the person answering may see it.
+    pub fn public(&self) -> Self {
+        let questions = self.questions.iter().map(|question| Question { answer: None, ..question.clone() }).collect();
+        Self { questions, title: self.title.clone(), pass_score: self.pass_score }
+    }
+
+    /// Checks and scores `answers`, an object keyed by question id.
+    pub fn grade(&self, answers: &Value) -> Result<Grade, InvalidAnswers> {
+        let ids = || self.questions.iter().map(|question| question.id.as_str());
+        let Some(given) = answers.as_object() else {
+            return Err(InvalidAnswers(vec![format!("answers are a JSON object with the keys {}", listed(ids()))]));
+        };
+        let unknown = given.keys().filter(|key| ids().all(|id| id != *key));
+        let mut errors: Vec<_> =
+            unknown.map(|key| format!("there is no question `{key}`: {}", choices(key, ids()))).collect();
+        let (mut answers, mut right) = (Object::new(), 0);
+        for question in &self.questions {
+            match question.accept(given.get(&question.id).unwrap_or(&Value::Null)) {
+                Ok(Value::Null) => {}
+                Ok(answer) => {
+                    right += usize::from(question.is_right(&answer));
+                    answers.insert(question.id.clone(), answer);
+                }
+                Err(error) => errors.push(error),
+            }
+        }
+        if !errors.is_empty() {
+            return Err(InvalidAnswers(errors));
+        }
+        let scored = self.scored().count();
+        let score = (scored > 0).then(|| right as f64 / scored as f64);
+        Ok(Grade { answers, score, passed: score.zip(self.pass_score).is_none_or(|(score, needed)| score >= needed) })
+    }
+
+    fn scored(&self) -> impl Iterator<Item = &Question> {
+        self.questions.iter().filter(|question| question.answer.is_some())
+    }
+}
+
+impl Question {
+    /// One answer as it is recorded (null for none), or why it is not valid. It reveals nothing about `answer`.
+    pub fn accept(&self, given: &Value) -> Result<Value, String> {
+        let id = &self.id;
+        let texts = texts(given).ok_or_else(|| format!("the answer to `{id}` must be text"))?;
+        let mut chosen = Vec::new();
+        for text in texts {
+            let choice = if self.options.is_empty() { Some(&text) } else { self.option(&text) };
+            let choice =
+                choice.ok_or_else(|| format!("`{text}` is not an option of `{id}`: {}", listed(&self.options)))?;
+            chosen.extend((!chosen.contains(choice)).then(|| choice.clone()));
+        }
+        match chosen.as_slice() {
+            [] if self.required => Err(format!("`{id}` needs an answer")),
+            [] => Ok(Value::Null),
+            _ if self.multiple => Ok(chosen.into()),
+            [only] => Ok(only.as_str().into()),
+            _ => Err(format!("`{id}` takes one answer")),
+        }
+    }
+
+    /// Letter case matters only where it tells two options apart.
+    fn option(&self, text: &str) -> Option<&String> {
+        let exact = self.options.iter().find(|option| option.trim() == text);
+        exact.or_else(|| self.options.iter().find(|option| option.trim().to_lowercase() == text.to_lowercase()))
+    }
+
+    fn is_right(&self, given: &Value) -> bool {
+        let set = |value: &Value| -> BTreeSet<String> {
+            let texts = texts(value).into_iter().flatten();
+            texts.map(|text| self.option(&text).cloned().unwrap_or_else(|| text.to_lowercase())).collect()
+        };
+        self.answer.as_ref().is_some_and(|answer| match self.multiple {
+            true => set(given) == set(answer),
+            false => set(given).is_subset(&set(answer)),
+        })
+    }
+
+    fn faults(&self) -> Vec<(&'static str, String)> {
+        let mut faults = Vec::new();
+        for (key, text) in [("id", &self.id), ("prompt", &self.prompt)] {
+            faults.extend(text.trim().is_empty().then(|| (key, format!("a question's `{key}` cannot be empty"))));
+        }
+        let distinct: BTreeSet<_> = self.options.iter().map(|option| option.trim()).filter(|o| !o.is_empty()).collect();
+        if distinct.len() < self.options.len() {
+            faults.push(("options", "`options` must differ from each other, and none can be empty".into()));
+        }
+        if self.multiple && self.options.is_empty() {
+            faults.push(("multiple", "`multiple` needs `options` to choose from".into()));
+        }
+        match self.answer.as_ref().map(|answer| texts(answer).filter(|texts| !texts.is_empty())) {
+            Some(None) => faults.push(("answer", "`answer` is text, or a list of it, and is not empty".into())),
+            Some(Some(texts)) if !self.options.is_empty() => {
+                let strays = texts.iter().filter(|text| self.option(text).is_none());
+                faults.extend(strays.map(|text| ("answer", format!("the answer `{text}` is not one of `options`"))));
+            }
+            _ => {}
+        }
+        faults
+    }
+}
+
+/// A scalar or a list of them as trimmed texts, without the blank ones.
+fn texts(value: &Value) -> Option<Vec<String>> {
+    let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+    let texts = values.iter().map(|value| match value {
+        Value::Null => Some(String::new()),
+        Value::String(text) => Some(text.trim().to_owned()),
+        Value::Bool(_) | Value::Number(_) => Some(value.to_string()),
+        Value::Array(_) | Value::Object(_) => None,
+    });
+    texts.filter(|text| text.as_deref() != Some("")).collect()
 }

@@ -1,0 +1,295 @@
+//! Reads the two `config.toml` files, and lays the workspace's over the user's.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::num::NonZeroU32;
+
+use serde::Deserialize;
+use toml::Spanned;
+use toml::de::DeTable;
+
+use super::names::{FOREIGN_PROVIDERS, check_backend};
+use super::{Api, Config, Crew, CrewError, Effort, Execution, ModelConfig, Price, Provider};
+use crate::loops::Scope;
+use crate::suggest::did_you_mean;
+
+#[derive(Debug, Clone, Copy)]
+pub struct File<'a> {
+    /// Its path, for messages.
+    pub name: &'a str,
+    pub text: &'a str,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub struct ConfigError {
+    pub file: String,
+    pub line: usize,
+    /// The cause and the fix.
+    pub message: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Layer {
+    workflow: WorkflowLayer,
+    crews: BTreeMap<String, CrewLayer>,
+    user: Scope,
+    models: BTreeMap<String, ModelConfig>,
+    execution: Execution,
+    runtime: RuntimeLayer,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct WorkflowLayer {
+    default_crew: Option<String>,
+    base_branch: Option<String>,
+    setup: Option<String>,
+    copy: Option<Vec<String>>,
+    check: Option<String>,
+    system_crew: Option<String>,
+    auto_ship: Option<bool>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct CrewLayer {
+    provider: Option<String>,
+    model: Option<String>,
+    effort: Option<Effort>,
+    command: Option<Vec<String>>,
+    env: Option<BTreeMap<String, String>>,
+    max_concurrent: Option<NonZeroU32>,
+    price: Option<Price>,
+    enabled: Option<bool>,
+    backend: Option<String>,
+    description: Option<String>,
+    tags: Option<Vec<String>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct RuntimeLayer {
+    backend: Option<String>,
+}
+
+/// A parsed file, kept to find the line of a key.
+struct Source<'a> {
+    file: File<'a>,
+    table: Spanned<DeTable<'a>>,
+}
+
+/// The files in order of precedence.
+struct Sources<'a>(Vec<Source<'a>>);
+
+impl Config {
+    /// Reads the user's file and the workspace's; either may be absent.
+    pub fn parse(user: Option<File>, workspace: Option<File>) -> Result<Self, ConfigError> {
+        let mut sources = Sources(Vec::new());
+        let user = user.map(|file| sources.add(file, |_| Ok(()))).transpose()?.unwrap_or_default();
+        let over = workspace.map(|file| sources.add(file, Source::check_workspace)).transpose()?.unwrap_or_default();
+        let mut config = Self { user: user.user, models: user.models, execution: user.execution, ..Self::default() };
+        sources.check(&["runtime", "backend"], user.runtime.backend.as_deref().map_or(Ok(()), check_backend))?;
+        config.set_workflow(user.workflow, &sources);
+        config.set_workflow(over.workflow, &sources);
+        let mut crews = user.crews;
+        for (name, crew) in over.crews {
+            let under = crews.remove(&name).unwrap_or_default();
+            crews.insert(name, crew.over(under));
+        }
+        for (name, crew) in crews {
+            config.add_crew(name, crew, &sources)?;
+        }
+        if let Some(Err(unknown @ CrewError::Unknown { .. })) =
+            config.workflow.default_crew.as_ref().map(|name| config.crew(name))
+        {
+            return Err(sources.error(&["workflow", "default_crew"], unknown));
+        }
+        for (id, model) in &mut config.models {
+            if model.name.is_empty() {
+                model.name.clone_from(id);
+            }
+            check_model(id, model, &sources)?;
+        }
+        for (key, names) in [("pass", &config.execution.env.pass), ("secrets", &config.execution.env.secrets)] {
+            sources.check(&["execution", "env", key], names.iter().try_for_each(|name| check_variable(name)))?;
+        }
+        if config.execution.idle_timeout_seconds == Some(0) {
+            return Err(sources.error(&["execution", "idle_timeout_seconds"], "the idle timeout must be at least 1"));
+        }
+        config.warnings.dedup();
+        Ok(config)
+    }
+
+    fn set_workflow(&mut self, layer: WorkflowLayer, sources: &Sources) {
+        self.warn_if(layer.system_crew.is_some(), &["workflow", "system_crew"], sources);
+        self.warn_if(layer.auto_ship == Some(true), &["workflow", "auto_ship"], sources);
+        let workflow = &mut self.workflow;
+        workflow.default_crew = layer.default_crew.or(workflow.default_crew.take());
+        workflow.base_branch = layer.base_branch.or(workflow.base_branch.take());
+        workflow.setup = layer.setup.or(workflow.setup.take());
+        workflow.check = layer.check.or(workflow.check.take());
+        workflow.copy = layer.copy.unwrap_or(std::mem::take(&mut workflow.copy));
+    }
+
+    fn add_crew(&mut self, name: String, layer: CrewLayer, sources: &Sources) -> Result<(), ConfigError> {
+        let at = |key| ["crews", name.as_str(), key];
+        sources.check(&at("backend"), layer.backend.as_deref().map_or(Ok(()), check_backend))?;
+        self.warn_if(layer.description.is_some(), &at("description"), sources);
+        self.warn_if(layer.tags.is_some(), &at("tags"), sources);
+        let unavailable = match layer.provider.as_deref() {
+            _ if layer.enabled == Some(false) => {
+                Some(sources.error(&at("enabled"), "it is disabled; set `enabled = true`"))
+            }
+            Some(provider) if FOREIGN_PROVIDERS.contains(&provider) => {
+                let advice = "run its CLI through provider `acp` or `command`";
+                Some(sources.error(&at("provider"), format!("Rondo has no provider `{provider}`; {advice}")))
+            }
+            _ => None,
+        };
+        if let Some(ConfigError { file, line, message }) = unavailable {
+            self.unavailable_crews.insert(name, format!("{message} ({file}:{line})"));
+            return Ok(());
+        }
+        let provider = match layer.provider {
+            Some(provider) => provider.parse(),
+            None => {
+                Provider::vendor(&name).ok_or_else(|| format!("crew `{name}` needs a `provider`, such as \"claude\""))
+            }
+        };
+        let crew = Crew {
+            provider: sources.check(&at("provider"), provider)?,
+            model: layer.model,
+            effort: layer.effort,
+            command: layer.command.unwrap_or_default(),
+            env: layer.env.unwrap_or_default(),
+            max_concurrent: layer.max_concurrent.map(NonZeroU32::get),
+            price: layer.price,
+        };
+        if crew.command.first().map_or(!Provider::VENDORS.contains(&crew.provider), String::is_empty) {
+            let message = format!("crew `{name}` needs a program; add `command = [\"program\", \"argument\"]`");
+            return Err(sources.error(&at("command"), message));
+        }
+        sources.check(&at("effort"), crew.effort.map_or(Ok(()), |effort| crew.provider.check_effort(effort)))?;
+        sources.check(&at("env"), crew.env.keys().try_for_each(|name| check_variable(name)))?;
+        sources.check(&at("price"), check_price(crew.price))?;
+        self.crews.insert(name, crew);
+        Ok(())
+    }
+
+    fn warn_if(&mut self, present: bool, keys: &[&str], sources: &Sources) {
+        if present {
+            self.warnings.push(sources.error(keys, format!("Rondo does not act on `{}`", keys.join("."))).to_string());
+        }
+    }
+}
+
+fn check_model(id: &str, model: &ModelConfig, sources: &Sources) -> Result<(), ConfigError> {
+    let is_url = |url: &String| url.starts_with("http://") || url.starts_with("https://");
+    if model.api != Api::Replay && !model.base_url.as_ref().is_none_or(is_url) {
+        return Err(sources.error(&["models", id, "base_url"], "`base_url` must start with `http://` or `https://`"));
+    }
+    sources.check(&["models", id, "api_key_env"], model.api_key_env.as_deref().map_or(Ok(()), check_variable))?;
+    sources.check(&["models", id, "price"], check_price(model.price))
+}
+
+/// The message leaves the text out, since it may be a key that was pasted in by mistake.
+fn check_variable(name: &str) -> Result<(), &'static str> {
+    let valid = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    valid.then_some(()).ok_or("this takes the name of an environment variable: letters, digits and `_`")
+}
+
+fn check_price(price: Option<Price>) -> Result<(), &'static str> {
+    let valid = price.is_none_or(|price| [price.input, price.output].iter().all(|usd| usd.is_finite() && *usd >= 0.0));
+    valid.then_some(()).ok_or("a price is US dollars for a million tokens, and cannot be negative")
+}
+
+impl CrewLayer {
+    fn over(self, under: Self) -> Self {
+        Self {
+            provider: self.provider.or(under.provider),
+            model: self.model.or(under.model),
+            effort: self.effort.or(under.effort),
+            command: self.command.or(under.command),
+            env: under.env,
+            max_concurrent: self.max_concurrent.or(under.max_concurrent),
+            price: self.price.or(under.price),
+            enabled: self.enabled.or(under.enabled),
+            backend: self.backend.or(under.backend),
+            description: self.description.or(under.description),
+            tags: self.tags.or(under.tags),
+        }
+    }
+}
+
+impl<'a> Sources<'a> {
+    /// Reads a file that takes precedence over those before it.
+    fn add(&mut self, file: File<'a>, check: fn(&Source<'a>) -> Result<(), ConfigError>) -> Result<Layer, ConfigError> {
+        let source = Source { file, table: DeTable::parse(file.text).map_err(|error| file.explain(&error))? };
+        check(&source)?;
+        self.0.insert(0, source);
+        toml::from_str(file.text).map_err(|error| file.explain(&error))
+    }
+
+    /// An error at the key that is in force, or else at the nearest table around it.
+    fn error(&self, keys: &[&str], message: impl ToString) -> ConfigError {
+        let mut places = (1..=keys.len()).rev().flat_map(|depth| {
+            self.0.iter().filter_map(move |source| Some((source.file, source.find(&keys[..depth])?)))
+        });
+        let (file, offset) = places.next().unwrap_or((File { name: "config.toml", text: "" }, 0));
+        file.error(offset, message)
+    }
+
+    fn check<T>(&self, keys: &[&str], result: Result<T, impl ToString>) -> Result<T, ConfigError> {
+        result.map_err(|message| self.error(keys, message))
+    }
+}
+
+impl Source<'_> {
+    fn find(&self, keys: &[&str]) -> Option<usize> {
+        let (last, parents) = keys.split_last()?;
+        let table =
+            parents.iter().try_fold(self.table.get_ref(), |table, key| table.get(*key)?.get_ref().as_table())?;
+        table.get_key_value(*last).map(|(key, _)| key.span().start)
+    }
+
+    /// A repository must not choose where keys are sent, which variables children see, or how they are confined.
+    fn check_workspace(&self) -> Result<(), ConfigError> {
+        let crews = self.table.get_ref().get("crews").and_then(|crews| crews.get_ref().as_table());
+        let envs = crews.into_iter().flat_map(|crews| crews.keys()).map(|name| vec!["crews", name.get_ref(), "env"]);
+        for keys in ["user", "models", "execution", "runtime"].map(|key| vec![key]).into_iter().chain(envs) {
+            if let Some(offset) = self.find(&keys) {
+                let rule = "a workspace's file holds only `[workflow]` and `[crews.*]` without `env`";
+                return Err(self
+                    .file
+                    .error(offset, format!("{rule}; move `{}` to your own config.toml", keys.join("."))));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl File<'_> {
+    fn error(self, offset: usize, message: impl ToString) -> ConfigError {
+        let line = 1 + self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count();
+        ConfigError { file: self.name.into(), line, message: message.to_string() }
+    }
+
+    fn explain(self, error: &toml::de::Error) -> ConfigError {
+        // Serde quotes the unknown name first, and then those that it expected.
+        let message = error.message().trim();
+        let mut names = message.split('`').skip(1).step_by(2);
+        let hint = names.next().filter(|_| message.starts_with("unknown ")).and_then(|name| did_you_mean(name, names));
+        let message = match (hint, message.split_once(", expected")) {
+            (Some(hint), Some((cause, _))) => format!("{cause}; {hint}"),
+            _ => message.replace("expected a sequence", "expected a list, as in [\"a\", \"b\"]"),
+        };
+        self.error(error.span().map_or(0, |span| span.start), message)
+    }
+}
+
+impl fmt::Display for ConfigError {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}:{}: {}", self.file, self.line, self.message)
+    }
+}
