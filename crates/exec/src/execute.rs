@@ -11,7 +11,7 @@ pub fn execute(context: &Context) -> Outcome {
             Kind::Action(action) => run_action(context, activity, action).unwrap_or_else(Ending::from).into(),
             other => unsupported(other.type_name()),
         },
-        Work::Loop(_) => unsupported("loop"),
+        Work::Loop(work) => crate::loops::run(context, work),
 
         Work::Survey => unsupported("survey"),
         Work::Worktree => unsupported("worktree"),

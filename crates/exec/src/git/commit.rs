@@ -70,6 +70,15 @@ impl Repo {
         Ok(Some(Commit { sha, files: files.names(), fresh }))
     }
 
+    /// Takes back the latest commit if it carries `key`. Its changes stay in the files.
+    pub fn retract(&self, key: &str) -> Result<(), Failure> {
+        let found = self.commit_with(&format!("{TRAILER}: {key}"))?;
+        if found.is_some() && found == self.head()? {
+            self.git(["reset", "--quiet", "HEAD^", "--"]).run()?;
+        }
+        Ok(())
+    }
+
     /// Those of `paths` that git ignores and does not track.
     pub fn ignored(&self, paths: &[String]) -> Result<Vec<String>, Failure> {
         // The leading `./` keeps a name that starts with a colon from reading as a pathspec's magic.

@@ -72,23 +72,32 @@ impl Repo {
 
     /// Files that differ between two trees or commits. A renamed file is listed under both names.
     pub fn changed_files(&self, from: &str, to: &str) -> Result<Vec<String>, Failure> {
-        Ok(self.compare(&["--name-only", "-z"], from, to)?.names())
+        Ok(self.compare(&["--name-only", "-z"], from, to, &[])?.names())
     }
 
     /// A unified diff between two trees or commits.
     pub fn diff(&self, from: &str, to: &str) -> Result<String, Failure> {
-        Ok(self.compare(&["--patch", "--find-renames"], from, to)?.text())
+        Ok(self.compare(&["--patch", "--find-renames"], from, to, &[])?.text())
+    }
+
+    /// Like [`Self::diff`], for `paths` alone.
+    pub fn diff_paths(&self, from: &str, to: &str, paths: &[String]) -> Result<String, Failure> {
+        if paths.is_empty() {
+            return Ok(String::new());
+        }
+        Ok(self.compare(&["--patch", "--find-renames"], from, to, paths)?.text())
     }
 
     /// A line for each changed file and a total. Empty when nothing changed.
     pub fn diffstat(&self, from: &str, to: &str) -> Result<String, Failure> {
-        Ok(self.compare(&["--stat=100", "--find-renames"], from, to)?.line())
+        Ok(self.compare(&["--stat=100", "--find-renames"], from, to, &[])?.line())
     }
 
-    fn compare(&self, format: &[&str], from: &str, to: &str) -> Result<Output, Failure> {
+    fn compare(&self, format: &[&str], from: &str, to: &str, paths: &[String]) -> Result<Output, Failure> {
         // Plumbing, which the user's colours, prefixes and diff programs do not reach.
-        let start = ["-c", "core.quotePath=false", "diff-tree", "-r"];
-        self.git([&start, format, &["--end-of-options", from, to, "--"]].concat()).run()
+        let start = ["--literal-pathspecs", "-c", "core.quotePath=false", "diff-tree", "-r"];
+        let paths: Vec<_> = paths.iter().map(String::as_str).collect();
+        self.git([&start, format, &["--end-of-options", from, to, "--"], &paths].concat()).run()
     }
 }
 

@@ -1,0 +1,172 @@
+//! A turn on the `louie` harness: one call to the model's API, whose answer is a plan for Rondo to apply.
+
+use std::collections::BTreeMap;
+
+use rondo_machine::{BlobRef, Code, Ending, Facts, Failure, Outcome, Payload, Reason};
+use rondo_spec::Object;
+use rondo_spec::config::ModelConfig;
+use rondo_spec::loops::Shape;
+use serde::{Deserialize, Serialize};
+
+use super::record::Written;
+use super::snapshot::{Ask, Snapshot};
+use super::turn::{Role, Setback, Turn, again};
+use super::{contract, prompt};
+use crate::Context;
+use crate::git::some_of;
+use crate::model::{self, Call, Halt, Message, Reply};
+use crate::plan::{self, Change, Fault, Plan, reply};
+
+/// How often one turn may ask for more files.
+pub(super) const MAX_ASKS: u32 = 5;
+
+/// What followed the first message. That one is built afresh by each launch.
+#[derive(Debug, Default, Serialize, Deserialize)]
+struct Conversation {
+    messages: Vec<Message>,
+    asks: u32,
+}
+
+pub(super) fn take(turn: &Turn, endpoint: &ModelConfig) -> Result<Outcome, Failure> {
+    let (scene, context) = (&turn.scene, turn.scene.context);
+    let earlier = context.request.launch.continuation.as_ref().and_then(|earlier| earlier.conversation.clone());
+    let conversation: Conversation =
+        earlier.as_ref().map(|saved| saved.load(&*context.host)).transpose()?.unwrap_or_default();
+
+    let snapshot = Snapshot::of(&scene.folder)?;
+    let first = format!("{}\n\n{}", snapshot.render(&subject(turn)), prompt::task(turn));
+    let call = Call {
+        endpoint,
+        system: &prompt::system(turn),
+        messages: &[&[Message::User(first)], conversation.messages.as_slice()].concat(),
+        max_output_tokens: scene.work.tokens_left,
+        round: scene.iteration(),
+        agent: &turn.player.id,
+    };
+    let mut facts = Facts { provider: Some("louie".into()), model: Some(endpoint.name.clone()), ..Facts::default() };
+    let mut outcome = match model::call(context, &call) {
+        Ok(reply) => {
+            facts.notes.extend(reply.note.clone());
+            let usage = reply.usage;
+            Outcome { usage, ..hear(turn, &snapshot, conversation, reply).unwrap_or_else(Ending::from).into() }
+        }
+        Err(Halt::Quota { until }) => again(Reason::Quota { until }, earlier).into(),
+        Err(Halt::Failure(failure)) => failure.into(),
+    };
+    outcome.facts = Some(facts.into());
+    Ok(outcome)
+}
+
+/// The text that the snapshot's files are ranked against.
+fn subject(turn: &Turn) -> String {
+    let scene = &turn.scene;
+    let mut parts = scene.changed_files().to_vec();
+    if let Shape::Files(files) = &scene.contract.shape {
+        parts.extend_from_slice(files);
+    }
+    parts.push(scene.request());
+    parts.extend(scene.reviews.iter().map(|review| review.feedback.clone()));
+    parts.extend(scene.proposals.iter().flat_map(|it| it.proposal.values()).map(ToString::to_string));
+    parts.join("\n")
+}
+
+fn hear(turn: &Turn, snapshot: &Snapshot, mut conversation: Conversation, reply: Reply) -> Result<Ending, Failure> {
+    let spent = turn.scene.work.tokens_left.is_some_and(|left| reply.usage.tokens() >= left);
+    let heard = match &reply.cut_off {
+        // No repair follows: the machine sees that the tokens are spent, and keeps the last attempt.
+        Some(_) if spent => Err(Fault("the reply was truncated at what was left of `max_tokens`".into()).into()),
+        Some(why) => {
+            return Err(Failure::new(Code::InvalidOutput, format!("the model's reply was truncated ({why})"))
+                .with_hint("split the request into smaller changes, or use a model that allows longer replies"));
+        }
+        None if reply.text.trim().is_empty() => {
+            return Err(Failure::new(Code::InvalidOutput, "the model's reply was empty")
+                .with_hint("resume the run to ask again"));
+        }
+        None => understand(turn, &reply.text, conversation.asks),
+    };
+    let (reason, answer) = match heard {
+        Ok(Heard::Answer(ending)) => return Ok(ending),
+        Ok(Heard::Ask(ask)) => {
+            conversation.asks += 1;
+            (Reason::MoreContext, prompt::more(&snapshot.answer(&ask), MAX_ASKS - conversation.asks))
+        }
+        Err(Setback::Fault(Fault(why))) => (Reason::Repair(why.clone()), prompt::repair(&why)),
+        Err(Setback::Failure(failure)) => return Err(failure),
+    };
+    conversation.messages.extend([Message::Assistant(prompt::echo(&reply.text)), Message::User(answer)]);
+    Ok(again(reason, Some(Payload::store(&conversation, &*turn.scene.context.host)?)))
+}
+
+enum Heard {
+    Answer(Ending),
+    Ask(Ask),
+}
+
+fn understand(turn: &Turn, text: &str, asks: u32) -> Result<Heard, Setback> {
+    let keys = if turn.role == Role::Proposer { Vec::new() } else { [turn.role.keys(), Ask::KEYS].concat() };
+    let object = reply::object(text, &keys)?;
+    // A proposal may use any key, so there only an object with nothing else asks.
+    let may_ask = turn.role != Role::Proposer || object.keys().all(|key| Ask::KEYS.contains(&key.as_str()));
+    if may_ask && let Some(ask) = Ask::from_object(&object)? {
+        if asks >= MAX_ASKS {
+            return Err(Fault(format!("a turn may ask for more files {MAX_ASKS} times at most; answer now")).into());
+        }
+        return Ok(Heard::Ask(ask));
+    }
+    Ok(Heard::Answer(match turn.role {
+        Role::Proposer => turn.propose(object)?,
+        Role::Reviewer => turn.review(&object)?,
+        Role::Writer => write(turn, object)?,
+    }))
+}
+
+fn write(turn: &Turn, object: Object) -> Result<Ending, Setback> {
+    let scene = &turn.scene;
+    let plan = Plan::from_object(object)?;
+    let changes = plan::simulate(&scene.folder, &plan.operations)?;
+    let changed_files: Vec<_> = changes.iter().map(|change| scene.in_repo(&change.path)).collect();
+    let ignored = scene.repo.ignored(&changed_files)?;
+    if !ignored.is_empty() {
+        let why = format!("git ignores {}, so the change could be neither reviewed nor committed", some_of(&ignored));
+        return Err(Fault(why).into());
+    }
+    refuse_secrets(scene.context, &changes)?;
+    let changes = changes.iter().map(|change| change.try_map(|content| scene.context.host.put(content)));
+    let changes: Vec<_> = changes.collect::<Result<_, _>>()?;
+
+    let exists = |file: &str| {
+        let place = scene.folder.join(file);
+        let change = changes.iter().find(|change| scene.folder.join(&change.path) == place);
+        change.map_or_else(|| place.is_file(), |change| change.after.is_some())
+    };
+    let earlier = scene.written.iter().flat_map(|written| &written.changes);
+    contract::check(&scene.contract.shape, plan.result.as_ref(), leave_a_change(earlier.chain(&changes)), exists)?;
+    Ok(scene.context.done(&Written { agent: turn.player.id.clone(), plan, changed_files, diff: None, changes })?)
+}
+
+/// False also when later rounds undo all that the earlier ones did.
+fn leave_a_change<'a>(changes: impl Iterator<Item = &'a Change<BlobRef>>) -> bool {
+    let mut files = BTreeMap::new();
+    for change in changes {
+        files.entry(&change.path).or_insert((&change.before, &change.after)).1 = &change.after;
+    }
+    files.values().any(|(first, last)| first != last)
+}
+
+/// The journal masks secrets, and a file written from a masked record would be damaged.
+fn refuse_secrets(context: &Context, changes: &[Change]) -> Result<(), Failure> {
+    let holds_secret = |bytes: &[u8]| {
+        let text = String::from_utf8_lossy(bytes);
+        context.secrets.mask_text(&text) != text
+    };
+    let tainted = changes.iter().find(|change| {
+        holds_secret(change.path.as_bytes()) || change.before.iter().chain(&change.after).any(|it| holds_secret(it))
+    });
+    tainted.map_or(Ok(()), |change| {
+        let message = format!("the plan changes {}, which holds the value of a secret variable", change.path);
+        Err(Failure::new(Code::Policy, message).with_hint(
+            "take the secret out of the file; if it is no secret, drop its variable from `api_key_env` or `[execution] env`",
+        ))
+    })
+}

@@ -1,0 +1,39 @@
+//! The turns and checkpoints of loop activities. The machine orders them; each is one launch.
+
+mod checkpoint;
+mod contract;
+mod louie;
+mod prompt;
+mod record;
+mod scene;
+mod snapshot;
+#[cfg(test)]
+mod tests;
+mod turn;
+
+use rondo_machine::{Failure, LoopWork, Outcome, Part};
+
+use self::scene::Scene;
+use self::turn::{Role, Turn};
+use crate::Context;
+
+pub(crate) fn run(context: &Context, work: &LoopWork) -> Outcome {
+    carry_out(context, work).unwrap_or_else(Outcome::from)
+}
+
+fn carry_out(context: &Context, work: &LoopWork) -> Result<Outcome, Failure> {
+    let scene = || Scene::load(context, work);
+    let (role, agent) = match &work.part {
+        Part::Begin => return checkpoint::begin(context).map(Outcome::from),
+        Part::Apply => return checkpoint::apply(&scene()?).map(Outcome::from),
+        Part::Finish { approved } => return checkpoint::finish(&scene()?, *approved).map(Outcome::from),
+        Part::Propose(agent) => (Role::Proposer, agent),
+        Part::Write(agent) => (Role::Writer, agent),
+        Part::Review(agent) => (Role::Reviewer, agent),
+    };
+    let turn = Turn::new(scene()?, role, agent)?;
+    match &turn.player.endpoint {
+        Some(endpoint) => louie::take(&turn, endpoint),
+        None => Err(scene::damaged("a model endpoint")),
+    }
+}

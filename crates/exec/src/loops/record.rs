@@ -1,0 +1,70 @@
+//! What each part of a loop leaves in the journal for later parts, and for people, to read.
+
+use std::io;
+
+use rondo_machine::{BlobRef, Blobs, Payload};
+use rondo_spec::Object;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::plan::{Change, Plan};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Begun {
+    /// The files as the activity found them.
+    pub tree: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Proposal {
+    pub agent: String,
+    pub proposal: Object,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Written {
+    pub agent: String,
+    pub plan: Plan,
+    /// By this turn alone.
+    pub changed_files: Vec<String>,
+    /// What a CLI agent did, in place of operations.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub diff: Option<String>,
+    /// What is still to be written.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changes: Vec<Change<BlobRef>>,
+}
+
+/// The activity's whole change so far.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Applied {
+    pub changed_files: Vec<String>,
+    pub diff: String,
+    pub tree: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Review {
+    pub iteration: usize,
+    pub agent: String,
+    pub approved: bool,
+    pub feedback: String,
+}
+
+/// The step's output.
+#[derive(Debug, Serialize)]
+pub(super) struct Finished<'a> {
+    pub result: Option<&'a Value>,
+    pub commit_sha: Option<String>,
+    pub changed_files: &'a [String],
+    pub iterations: usize,
+    pub reviews: &'a [Review],
+}
+
+pub(super) fn load_all<'a, T: DeserializeOwned>(
+    payloads: impl IntoIterator<Item = &'a Payload>,
+    blobs: &dyn Blobs,
+) -> io::Result<Vec<T>> {
+    payloads.into_iter().map(|payload| payload.load(blobs)).collect()
+}
