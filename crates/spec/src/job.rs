@@ -68,6 +68,8 @@ pub struct Step {
     /// Only on top-level steps.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub depends_on: Vec<Dependency>,
+    /// Flattened so that the deepest job stays within a JSON parser's 128 levels.
+    #[serde(flatten)]
     pub body: Body,
 }
 
@@ -169,6 +171,8 @@ pub enum Edge {
 
 /// The most items that one fan-out takes.
 pub const MAX_FAN_OUT_ITEMS: usize = 100_000;
+/// The most blocks that a step can be inside.
+pub const MAX_NESTING: usize = 32;
 
 impl Job {
     /// Every step at any depth, parents first.

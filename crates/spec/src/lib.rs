@@ -1,17 +1,21 @@
 //! Definitions: parsing, validation, expressions, tool policy and freezing. No I/O.
 
 pub mod activity;
+pub mod catalog;
 pub mod config;
+pub mod diagnostic;
 pub mod expr;
 pub mod frozen;
 pub mod job;
 pub mod loops;
 pub mod policy;
 pub mod quiz;
+mod read;
 pub mod schema;
 pub mod suggest;
 pub mod task;
 pub mod vocabulary;
+pub mod yaml;
 
 /// A JSON object.
 pub type Object = serde_json::Map<String, serde_json::Value>;

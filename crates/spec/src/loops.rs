@@ -81,6 +81,16 @@ pub struct Persona {
     pub instructions: String,
 }
 
+impl Scope {
+    /// This scope, with what it leaves unset taken from `outer`.
+    pub fn or(&self, outer: &Self) -> Self {
+        Self {
+            harness: self.harness.or(outer.harness),
+            model_id: self.model_id.clone().or_else(|| outer.model_id.clone()),
+        }
+    }
+}
+
 impl<A> Roles<A> {
     pub fn type_name(&self) -> &'static str {
         match self {
@@ -110,6 +120,20 @@ impl<A> Roles<A> {
             Self::Refinement { reviewers, .. } => reviewers,
             _ => &[],
         }
+    }
+
+    /// The same roles, with each agent replaced.
+    pub fn try_map<B, E>(&self, f: impl Fn(&A) -> Result<B, E>) -> Result<Roles<B>, E> {
+        let each = |agents: &[A]| agents.iter().map(&f).collect::<Result<_, _>>();
+        Ok(match self {
+            Self::Direct { generator } => Roles::Direct { generator: f(generator)? },
+            Self::Refinement { generator, reviewers } => {
+                Roles::Refinement { generator: f(generator)?, reviewers: each(reviewers)? }
+            }
+            Self::Roundtable { generators, aggregator } => {
+                Roles::Roundtable { generators: each(generators)?, aggregator: f(aggregator)? }
+            }
+        })
     }
 
     /// Everyone, in the order of their turns.

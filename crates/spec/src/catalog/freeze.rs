@@ -1,0 +1,190 @@
+//! Freezing: a job with its activities, personas, harnesses and models settled for one run.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::{Catalog, DefinitionKind, Error, Refusal, Resolved};
+use crate::activity::{Activity, Kind};
+use crate::config::Config;
+use crate::diagnostic::{Diagnostic, Severity, one_of};
+use crate::frozen::{Cast, FORMAT, FrozenJob, Player};
+use crate::job::{Body, Call, Isolation, Job, Step, Target};
+use crate::loops::{Harness, LoopActivity, Member, Scope};
+use crate::read::{ACTIVITY_PREFIX, Model, step_id_from};
+use crate::suggest::did_you_mean;
+
+/// What a run is made from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Runnable<'a> {
+    /// A name or id.
+    Job(&'a str),
+    /// A name or id. It runs as the one step of a job named `activity:NAME`, which has no limit on runs.
+    Activity(&'a str),
+    /// The path of an origin: its one job or, when it has none, its one activity.
+    File(&'a str),
+}
+
+impl<'a> Runnable<'a> {
+    /// `activity:NAME`, or else a job. The name of a frozen job leads back to its definition this way.
+    pub fn named(name: &'a str) -> Self {
+        name.strip_prefix(ACTIVITY_PREFIX).map_or(Self::Job(name), Self::Activity)
+    }
+}
+
+impl Catalog {
+    /// `pipeline` wins over the job's own `harness` and `model_id`. The warnings are those of the job and
+    /// of all that it uses. Whether the job may start (`disabled`, `subroutine`) is left to the caller.
+    pub fn freeze(
+        &self,
+        what: Runnable<'_>,
+        pipeline: &Scope,
+        config: &Config,
+    ) -> Result<(FrozenJob, Vec<Diagnostic>), Error> {
+        let root = Resolved::Definition(match what {
+            Runnable::Job(key) => self.locate(DefinitionKind::Job, key)?,
+            Runnable::Activity(key) => self.locate(DefinitionKind::Activity, key)?,
+            Runnable::File(path) => self.runnable_in(path)?,
+        });
+        let used = self.reach([root]);
+        let mut diagnostics = self.diagnostics(&used);
+        let (mut job, mut activities) = match self.model(root).filter(|_| !diagnostics.iter().any(Diagnostic::is_error))
+        {
+            Some(Model::Job(job)) => (Job::clone(job), BTreeMap::new()),
+            Some(Model::Activity(activity)) => {
+                (alone(activity), BTreeMap::from([(activity.name.clone(), activity.clone())]))
+            }
+            _ => return Err(Error::Invalid(diagnostics)),
+        };
+        diagnostics.extend(self.doubts(&used));
+        diagnostics.dedup();
+        job.scope = pipeline.or(&job.scope);
+
+        let mut inline = Vec::new();
+        let mut names = Vec::from_iter(job.recovery_activity.iter().chain(&job.failure_activity));
+        for step in job.all_steps() {
+            names.extend(&step.recovery_activity);
+            match &step.body {
+                Body::Call(Call { target: Target::Catalog(name), .. }) => names.push(name),
+                Body::Call(Call { target: Target::Inline(activity), .. }) => inline.push(activity),
+                _ => {}
+            }
+        }
+        for name in names {
+            if !activities.contains_key(name) {
+                activities.insert(name.clone(), self.activity(name)?.clone());
+            }
+        }
+
+        let outer = job.scope.or(&config.user);
+        let mut casts = BTreeMap::new();
+        for activity in activities.values().chain(inline) {
+            if let Kind::Loop(spec) = &activity.kind {
+                casts.insert(activity.id.clone(), Arc::new(self.cast(&activity.name, spec, &outer, config)?));
+            }
+        }
+        let isolation = job.isolation.unwrap_or(if casts.is_empty() { Isolation::None } else { Isolation::Worktree });
+        Ok((FrozenJob { format: FORMAT, job, isolation, activities, casts }, diagnostics))
+    }
+
+    fn runnable_in(&self, path: &str) -> Result<usize, Error> {
+        let in_file = |index: &usize| self.definitions[*index].origin.path == path;
+        let all: Vec<_> = (0..self.definitions.len()).filter(in_file).collect();
+        let of_kind = |kind| -> Vec<usize> {
+            let layer = all.first().map(|index| self.definitions[*index].origin.layer);
+            let fits = |index: &usize| {
+                self.definitions[*index].kind == kind && Some(self.definitions[*index].origin.layer) == layer
+            };
+            all.iter().copied().filter(fits).collect()
+        };
+        // The document that did not parse may be the one that was meant.
+        if self.strays.iter().any(|stray| stray.origin.path == path) {
+            return Err(Error::Invalid(self.check_where(|origin| origin.path == path)));
+        }
+        let jobs = of_kind(DefinitionKind::Job);
+        let candidates = if jobs.is_empty() { of_kind(DefinitionKind::Activity) } else { jobs };
+        let (message, hint) = match candidates[..] {
+            [only] => return Ok(only),
+            [] => (format!("{path} defines no job or activity"), "name a file with `kind: Job` in it"),
+            _ => {
+                let names = one_of(candidates.iter().take(10).map(|index| self.definitions[*index].name.as_str()));
+                (format!("{path} could run {names}"), "put the file under .orbit/resources/ and run one by name")
+            }
+        };
+        Err(Error::Refused { reason: Refusal::Ambiguous, message, hint: hint.into() })
+    }
+
+    /// Warns of each file, with no name legible in it, that might hide a definition in use.
+    fn doubts<'a>(&'a self, used: &'a BTreeSet<Resolved>) -> impl Iterator<Item = Diagnostic> + 'a {
+        self.strays.iter().filter(|stray| stray.nameless).filter_map(move |stray| {
+            let hidden = used.iter().find_map(|resolved| match resolved {
+                Resolved::Definition(index) => Some(&self.definitions[*index])
+                    .filter(|found| found.origin.layer > stray.origin.layer && stray.kinds.contains(&found.kind)),
+                _ => None,
+            })?;
+            let (noun, name, path) = (hidden.kind.noun(), &hidden.name, &hidden.origin.path);
+            let message = format!("this file could not be loaded, so {noun} `{name}` comes from {path}");
+            Some(Diagnostic::about(Severity::Warning, &stray.origin.path, &message).with_hint("`rondo check` says why"))
+        })
+    }
+
+    fn cast(&self, activity: &str, spec: &LoopActivity, outer: &Scope, config: &Config) -> Result<Cast, Error> {
+        let scope = spec.scope.or(outer);
+        let harness = scope.harness.unwrap_or(Harness::Louie);
+        let roles = spec.roles.try_map(|member: &Member| {
+            let Some(model) = member.model_id.as_ref().or(scope.model_id.as_ref()) else {
+                return Err(Error::Refused {
+                    reason: Refusal::MissingEffectiveModel,
+                    message: format!("no model is set for agent `{}` of `{activity}`", member.id),
+                    hint: "pass --model, or set `model_id` on the agent, the activity or the job, \
+                           or under [user] in config.toml"
+                        .into(),
+                });
+            };
+            let endpoint = match harness {
+                Harness::Louie => Some(config.endpoint(model).ok_or_else(|| unknown_model(model, activity, config))?),
+                _ => None,
+            };
+            let persona = self.persona(&member.persona_id)?;
+            Ok(Player {
+                id: member.id.clone(),
+                persona: persona.name.clone(),
+                instructions: persona.instructions.clone(),
+                requested_model: model.clone(),
+                endpoint,
+            })
+        })?;
+        Ok(Cast { harness, roles })
+    }
+}
+
+fn unknown_model(model: &str, activity: &str, config: &Config) -> Error {
+    Error::Refused {
+        reason: Refusal::ModelNotFound,
+        message: format!("the `louie` harness does not know where model `{model}` of `{activity}` is served"),
+        hint: did_you_mean(model, config.models.keys().map(String::as_str)).unwrap_or_else(|| {
+            format!("add [models.{model:?}] to config.toml, or use a CLI, as with `--harness claude_cli`")
+        }),
+    }
+}
+
+/// The job that runs one activity on the run's input.
+fn alone(activity: &Activity) -> Job {
+    let step = Step {
+        id: step_id_from(&activity.name),
+        when: None,
+        retry: None,
+        timeout_ms: None,
+        recovery_activity: None,
+        continue_on_error: false,
+        depends_on: Vec::new(),
+        body: Body::Call(Call { target: Target::Catalog(activity.name.clone()), input: None }),
+    };
+    Job {
+        name: format!("{ACTIVITY_PREFIX}{}", activity.name),
+        description: activity.description.clone(),
+        input_schema: activity.input_schema.clone(),
+        max_active_runs: 0,
+        steps: vec![Arc::new(step)],
+        ..Job::default()
+    }
+}

@@ -1,0 +1,147 @@
+//! The files that a catalog is made from, and what can be told about those that do not parse.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::DefinitionKind;
+use crate::diagnostic::{Diagnostic, Severity, SourceFile, Span};
+use crate::yaml::MAX_FILE_BYTES;
+
+/// Where definitions come from, in lookup order.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Layer {
+    /// A file named on the command line.
+    Given,
+    Workspace,
+    User,
+    /// Created through the API.
+    Stored,
+    Builtin,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Origin {
+    pub layer: Layer,
+    /// As shown to the user.
+    pub path: String,
+}
+
+/// YAML or JSON text that holds any number of definitions.
+#[derive(Debug, Clone)]
+pub struct Source {
+    pub origin: Origin,
+    pub text: String,
+}
+
+/// A file whose text could not be had.
+#[derive(Debug, Clone)]
+pub struct Unreadable {
+    origin: Origin,
+    fault: Box<Diagnostic>,
+    /// As much of the text as could be made out.
+    legible: String,
+}
+
+/// A file or document too broken to say for certain what it defines.
+#[derive(Debug)]
+pub(super) struct Stray {
+    pub origin: Origin,
+    pub diagnostics: Vec<Diagnostic>,
+    /// What it seems to define.
+    pub kinds: Vec<DefinitionKind>,
+    pub names: BTreeSet<String>,
+    /// Its names could not all be made out, so `names` holds that of the file.
+    pub nameless: bool,
+}
+
+impl Layer {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Given => "given",
+            Self::Workspace => "workspace",
+            Self::User => "user",
+            Self::Stored => "stored",
+            Self::Builtin => "builtin",
+        }
+    }
+}
+
+impl Source {
+    /// Read at most [`MAX_FILE_BYTES`] + 1 bytes of the file: that is enough to refuse it.
+    pub fn decode(origin: Origin, bytes: Vec<u8>) -> Result<Self, Unreadable> {
+        if bytes.len() > MAX_FILE_BYTES {
+            let fault = Box::new(crate::yaml::too_large(&origin.path));
+            return Err(Unreadable { origin, fault, legible: String::from_utf8_lossy(&bytes).into_owned() });
+        }
+        match String::from_utf8(bytes) {
+            Ok(text) => Ok(Self { origin, text }),
+            Err(error) => {
+                let legible = String::from_utf8_lossy(error.as_bytes()).into_owned();
+                let file = SourceFile::new(&origin.path, legible.clone());
+                let start = error.utf8_error().valid_up_to() - (legible.len() - file.text().len());
+                let fault =
+                    Diagnostic::new(Severity::Error, &file, Span { start, end: start }, "this is not UTF-8 text");
+                Err(Unreadable { origin, fault: Box::new(fault.with_hint("save the file as UTF-8")), legible })
+            }
+        }
+    }
+}
+
+/// JSON lets a few control characters stand bare in a string, where YAML wants them escaped.
+pub(super) fn json_as_yaml(json: &str) -> String {
+    let mut yaml = String::with_capacity(json.len());
+    for c in json.chars() {
+        match c {
+            '\u{7f}'..='\u{9f}' | '\u{fffe}' | '\u{ffff}' => yaml.push_str(&format!("\\u{:04x}", u32::from(c))),
+            _ => yaml.push(c),
+        }
+    }
+    yaml
+}
+
+impl Unreadable {
+    /// `cause` is what the operating system said.
+    pub fn new(origin: Origin, cause: impl std::fmt::Display) -> Self {
+        let fault = Diagnostic::about(Severity::Error, &origin.path, &format!("cannot read the file: {cause}"));
+        Self { origin, fault: Box::new(fault), legible: String::new() }
+    }
+
+    pub fn diagnostic(&self) -> &Diagnostic {
+        &self.fault
+    }
+}
+
+impl From<Unreadable> for Stray {
+    fn from(file: Unreadable) -> Self {
+        Self::new(file.origin, &file.legible, vec![*file.fault])
+    }
+}
+
+impl Stray {
+    pub fn new(origin: Origin, text: &str, diagnostics: Vec<Diagnostic>) -> Self {
+        let written: BTreeSet<_> = values_of("kind", text).collect();
+        let mut kinds: Vec<_> = DefinitionKind::ALL.into_iter().filter(|kind| written.contains(kind.name())).collect();
+        if kinds.is_empty() {
+            kinds = DefinitionKind::ALL.into();
+        }
+        let mut names: BTreeSet<_> = values_of("name", text).map(str::to_owned).collect();
+        let nameless = names.is_empty() || text.len() > MAX_FILE_BYTES;
+        if nameless {
+            let file = origin.path.rsplit('/').next().unwrap_or_default();
+            names.insert(file.rsplit_once('.').map_or(file, |(stem, _)| stem).to_owned());
+        }
+        Self { origin, diagnostics, kinds, names, nameless }
+    }
+}
+
+/// What follows each `key:` in text that may be broken in any way.
+fn values_of<'t>(key: &'t str, text: &'t str) -> impl Iterator<Item = &'t str> {
+    const QUOTES: [char; 2] = ['"', '\''];
+    text.split(['\n', ',', '{', '}']).filter_map(move |piece| {
+        let (before, after) = piece.split_once(':').filter(|_| piece.contains(key))?;
+        let value = after.split(" #").next()?.trim().trim_matches(QUOTES);
+        (before.trim().trim_matches(QUOTES) == key && !value.is_empty()).then_some(value)
+    })
+}

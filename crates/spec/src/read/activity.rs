@@ -1,0 +1,181 @@
+//! An activity's `spec`: what all types share, actions, approvals and quizzes.
+
+use serde_json::Value;
+
+use super::{Context, USE_A_CREW, agent, description, loops};
+use crate::activity::{Access, Action, Activity, Kind};
+use crate::config::check_backend;
+use crate::diagnostic::one_of;
+use crate::quiz::{Question, Quiz};
+use crate::yaml::{Field, Fields};
+
+#[derive(Clone, Copy)]
+enum Type {
+    Agent,
+    Action,
+    Loop(loops::Pattern),
+    Approval,
+    Quiz,
+}
+
+const TYPES: [(&str, Type); 7] = [
+    ("agent_loop", Type::Agent),
+    ("deterministic", Type::Action),
+    ("direct_loop", Type::Loop(loops::Pattern::Direct)),
+    ("refinement_loop", Type::Loop(loops::Pattern::Refinement)),
+    ("roundtable_loop", Type::Loop(loops::Pattern::Roundtable)),
+    ("approval", Type::Approval),
+    ("quiz", Type::Quiz),
+];
+const SHARED_KEYS: [&str; 6] =
+    ["type", "description", "input_schema_json", "output_schema_json", "fsProfile", "backend"];
+const PROFILES: [(&str, Access); 3] =
+    [("implementer", Access::Write), ("reviewer", Access::ReadOnly), ("unrestricted", Access::Write)];
+const FOR_LOOPS: &str = "it is for loop activities; a crew picks the provider and model of an `agent_loop`";
+/// For every `config`, whose shape the `type` beside it selects.
+pub(super) const NO_INNER_TYPE: [(&str, &str); 1] = [("type", "the `type` beside `config` selects its shape")];
+
+impl Type {
+    fn keys(self) -> Vec<&'static str> {
+        match self {
+            Self::Agent => agent::keys().collect(),
+            Self::Action => vec!["action", "config"],
+            Self::Loop(_) | Self::Approval | Self::Quiz => vec!["config", "harness", "model_id"],
+        }
+    }
+}
+
+impl Context<'_> {
+    pub(super) fn activity(&self, spec: Field<'_>, id: String, name: &str, inline: bool) -> Option<Activity> {
+        let fields = spec.map()?;
+        let chosen = fields.written("type").and_then(|field| field.choice(&TYPES));
+        // Until the type is known, a key of any type may be right.
+        let mut known = Vec::from(SHARED_KEYS);
+        for key in chosen.map_or_else(|| TYPES.iter().flat_map(|(_, any)| any.keys()).collect(), Type::keys) {
+            known.extend(Some(key).filter(|key| !known.contains(key)));
+        }
+        let fields = fields.only(&known, &[USE_A_CREW, ("harness", FOR_LOOPS), ("model_id", FOR_LOOPS)]);
+        if fields.written("type").is_none() && !fields.misspelt("type") {
+            spec.error(format!("{spec} needs `type`")).hint(format!("use {}", one_of(TYPES.map(|(name, _)| name))));
+        }
+        if !inline {
+            fields.require("description");
+        }
+        if let Some(field) = fields.get("backend")
+            && let Some(Err(message)) = field.text().map(check_backend)
+        {
+            field.error(message);
+        }
+        let description = description(&fields);
+        let input_schema = fields.get("input_schema_json").and_then(|field| self.schema(field));
+        let output_schema = fields.get("output_schema_json").and_then(|field| self.schema(field));
+        let mut kind = match chosen? {
+            Type::Agent => Kind::Agent(self.agent(&fields)),
+            Type::Action => Kind::Action(self.action(&fields)?),
+            Type::Loop(pattern) => Kind::Loop(self.loop_activity(&fields, pattern)?),
+            Type::Approval => {
+                ignore_scope(&fields);
+                fields.get("config").and_then(Field::map).map(|config| config.only(&[], &NO_INNER_TYPE));
+                Kind::Approval
+            }
+            Type::Quiz => {
+                ignore_scope(&fields);
+                Kind::Quiz(quiz(fields.require("config")?.map()?.only(&["quiz"], &NO_INNER_TYPE).require("quiz")?)?)
+            }
+        };
+        if let Some(profile) = fields.get("fsProfile") {
+            narrow(&mut kind, profile);
+        }
+        Some(Activity { id, name: name.to_owned(), description, input_schema, output_schema, kind })
+    }
+
+    fn action(&self, fields: &Fields<'_>) -> Option<Action> {
+        let field = fields.require("action")?;
+        let (name, actions) = (field.filled()?, &self.catalog.vocabulary.actions);
+        let Some(info) = actions.iter().find(|action| action.name == name) else {
+            let names = || actions.iter().map(|action| action.name);
+            field
+                .error(format!("unknown action `{name}`"))
+                .suggest(name, names())
+                .hint(format!("use {}", one_of(names())));
+            return None;
+        };
+        let written = fields.get("config");
+        let keys = match written {
+            Some(config) => Some(config.map()?.only(info.config_keys, &NO_INNER_TYPE)),
+            None if fields.misspelt("config") => return None,
+            None => None,
+        };
+        let mut config = written.map_or(Value::Null, Field::json);
+        // Unknown keys have been reported, and would only confuse the action's own check.
+        if let Value::Object(object) = &mut config {
+            object.retain(|key, _| info.config_keys.contains(&key.as_str()));
+        }
+        let misspelt = keys.iter().any(|keys| info.config_keys.iter().any(|key| keys.misspelt(key)));
+        for fault in (info.check_config)(&config) {
+            match fault.key.and_then(|key| keys.as_ref()?.written(key)) {
+                Some(place) => _ = place.error(fault.message).maybe_hint(fault.hint),
+                // What is missing is most likely the misspelt key.
+                None if misspelt => {}
+                None => _ = written.unwrap_or(field).error(fault.message).maybe_hint(fault.hint),
+            }
+        }
+        Some(Action { action: name.to_owned(), config })
+    }
+}
+
+/// Applies an `fsProfile`, which can take access away and never give it.
+pub(super) fn narrow(kind: &mut Kind, profile: Field<'_>) {
+    let Some(access) = profile.choice(&PROFILES) else { return };
+    match (kind, access) {
+        (Kind::Agent(agent), Access::ReadOnly) => agent.access = access,
+        (Kind::Agent(agent), Access::Write) if agent.access == Access::ReadOnly => {
+            let hint = "remove `fsProfile` here, or change it in the activity";
+            profile.error("a step cannot widen the `fsProfile` of a read-only activity").hint(hint);
+        }
+        (Kind::Agent(_), Access::Write) => {}
+        (Kind::Loop(_), Access::ReadOnly) => {
+            let hint = "use an `agent_loop` for work that must not change files";
+            profile.error("a loop activity cannot be made read-only").hint(hint);
+        }
+        _ => profile.ignore("it governs only an `agent_loop`; remove the key"),
+    }
+}
+
+fn ignore_scope(fields: &Fields<'_>) {
+    for field in ["harness", "model_id"].into_iter().filter_map(|key| fields.get(key)) {
+        field.ignore("a person carries out this activity; remove the key");
+    }
+}
+
+fn quiz(field: Field<'_>) -> Option<Quiz> {
+    let fields = field.fields(&["questions", "title", "pass_score"])?;
+    let (title, pass_score) = (
+        fields.string("title"),
+        fields.get("pass_score").and_then(|score| score.json().as_f64().or_else(|| score.expected("a number"))),
+    );
+    let list = fields.require("questions")?;
+    let quiz = Quiz { title, pass_score, questions: list.each(question)? };
+    let questions = list.children();
+    for fault in quiz.faults() {
+        let owner = fault.question.and_then(|index| questions.get(index).copied()).unwrap_or(field);
+        owner.map().and_then(|keys| keys.written(fault.key)).unwrap_or(owner).error(fault.message);
+    }
+    Some(quiz)
+}
+
+fn question(field: Field<'_>) -> Option<Question> {
+    let fields = field.fields(&["id", "prompt", "required", "options", "multiple", "answer"])?;
+    let [id, prompt] = ["id", "prompt"].map(|key| fields.require(key)?.text().map(str::to_owned));
+    let options = fields.get("options").map(|list| list.each(|option| option.text().map(str::to_owned)));
+    let (required, multiple) = (fields.get("required").and_then(Field::flag).unwrap_or(true), fields.flag("multiple"));
+    let answer = fields.get("answer").map(Field::json);
+    Some(Question {
+        id: id?,
+        prompt: prompt?,
+        required,
+        options: options.unwrap_or(Some(Vec::new()))?,
+        multiple,
+        answer,
+    })
+}

@@ -1,0 +1,162 @@
+//! An `agent_loop`: its instruction, tool policy and limits.
+
+use super::{Context, MAX_SECONDS, ignore, keys_of};
+use crate::activity::{Access, Agent, OnDenial, Programs};
+use crate::config::{Effort, Provider};
+use crate::policy::{Conflict, PatternFault, ToolPolicy, check_pattern, covers};
+use crate::yaml::{Field, Fields};
+
+const DEFAULT_TIMEOUT_SECONDS: u64 = 3 * 60 * 60;
+const KEYS: [&str; 12] = [
+    "instruction",
+    "tools",
+    "tool_disallow_list",
+    "on_denial",
+    "on_required_tool_conflict",
+    "provider",
+    "model",
+    "reasoning_effort",
+    "wall_clock_timeout_seconds",
+    "idle_timeout_seconds",
+    "proc_allowed_programs",
+    "proc_disallowed_programs",
+];
+const MOVE_TEXT: &str = "move the text into `instruction`, or remove the key";
+const USE_A_SCHEMA: &str = "`output_schema_json` says what an agent must return; remove the key";
+/// Orbit's keys that Rondo does not act on. Ignoring them gives an agent nothing more.
+const INERT: [(&str, &str); 8] = [
+    ("max_iterations", "`wall_clock_timeout_seconds` is what bounds an agent; remove the key"),
+    ("require_completion_envelope", USE_A_SCHEMA),
+    ("require_response_envelope", USE_A_SCHEMA),
+    ("trustedHostExecution", "every agent is confined alike, as `[execution] sandbox` says; remove the key"),
+    ("steering_instruction", MOVE_TEXT),
+    ("regression_risk_instruction", MOVE_TEXT),
+    ("explore_instruction", MOVE_TEXT),
+    ("explore_brief_instruction", MOVE_TEXT),
+];
+/// Orbit's families of tools that Rondo has none of. Allowing one allows nothing.
+const FOREIGN_FAMILIES: [&str; 6] =
+    ["orbit.friction.*", "orbit.semantic.*", "orbit.audit.*", "orbit.state.*", "orbit.session_log.*", "fs.*"];
+/// Orbit's providers that Rondo reaches only through a crew.
+const FOREIGN_PROVIDERS: [&str; 9] =
+    ["grok", "xai", "copilot", "antigravity", "muse", "cursor", "pi", "ollama", "openai_compat"];
+
+pub(super) fn keys() -> impl Iterator<Item = &'static str> {
+    KEYS.into_iter().chain(keys_of(&INERT))
+}
+
+impl Context<'_> {
+    pub(super) fn agent(&self, fields: &Fields<'_>) -> Agent {
+        ignore(fields, &INERT);
+        let mut agent = Agent {
+            instruction: fields.get("instruction").and_then(instruction).unwrap_or_default(),
+            policy: self.policy(fields),
+            on_denial: fields
+                .choice("on_denial", &[("terminate", OnDenial::Terminate), ("continue", OnDenial::Continue)])
+                .unwrap_or(OnDenial::Terminate),
+            programs: programs(fields),
+            access: Access::Write,
+            provider: None,
+            model: fields.get("model").and_then(Field::filled).map(str::to_owned),
+            effort: fields.get("reasoning_effort").and_then(Field::parse::<Effort>),
+            wall_clock_timeout_seconds: fields
+                .whole("wall_clock_timeout_seconds", 1..=MAX_SECONDS)
+                .unwrap_or(DEFAULT_TIMEOUT_SECONDS),
+            idle_timeout_seconds: fields.whole("idle_timeout_seconds", 1..=MAX_SECONDS),
+        };
+        if let Some(field) = fields.get("provider") {
+            provider(field, &mut agent);
+        }
+        if let (ToolPolicy::Allow(list), Some(tools)) = (&agent.policy, fields.get("tools"))
+            && list.iter().any(|entry| entry.starts_with("proc.") && covers(entry, "proc.spawn"))
+            && ["proc_allowed_programs", "proc_disallowed_programs"].iter().all(|key| fields.get(key).is_none())
+        {
+            let hint = "add `proc_allowed_programs` or `proc_disallowed_programs`";
+            tools.warn("`proc.spawn` is allowed, but no program that it may start").hint(hint);
+        }
+        agent
+    }
+
+    fn policy(&self, fields: &Fields<'_>) -> ToolPolicy {
+        let patterns =
+            |key, allows| Some(fields.get(key)?.each(|entry| self.pattern(entry, allows)).unwrap_or_default());
+        let (allowed, denied) = (patterns("tools", true).unwrap_or_default(), patterns("tool_disallow_list", false));
+        let on_conflict = fields.written("on_required_tool_conflict").and_then(|field| {
+            if !self.is_builtin() {
+                let hint = "remove it: a task that requires a disallowed tool is refused before launch";
+                field.refuse(format!("only a built-in activity can set {field}")).hint(hint);
+                return None;
+            }
+            if denied.is_none() {
+                field.refuse(format!("{field} needs a `tool_disallow_list`"));
+            }
+            field.choice(&[("refuse", Conflict::Refuse), ("drop", Conflict::Drop)])
+        });
+        let Some(list) = denied else { return ToolPolicy::Allow(allowed) };
+        if let Some(tools) = fields.get("tools").filter(|tools| !tools.children().is_empty()) {
+            tools.refuse("an activity has `tools` or `tool_disallow_list`, not both").hint("remove one of them");
+        }
+        ToolPolicy::Deny { list, on_conflict: on_conflict.unwrap_or(Conflict::Refuse) }
+    }
+
+    fn pattern(&self, field: Field<'_>, allows: bool) -> Option<String> {
+        let entry = field.filled()?;
+        if let Err(fault) = check_pattern(entry, &self.catalog.vocabulary.tools) {
+            let message = format!("`{entry}` {fault}");
+            match fault {
+                PatternFault::NotAgentFacing if !allows => return Some(entry.to_owned()),
+                PatternFault::Unknown { .. } if !allows || FOREIGN_FAMILIES.contains(&entry) => field.warn(message),
+                _ => field.error(message),
+            }
+            .hint(fault.hint());
+        }
+        Some(entry.to_owned())
+    }
+}
+
+fn instruction(field: Field<'_>) -> Option<String> {
+    let text = field.text()?;
+    let reads_data =
+        |(at, _): &(usize, &str)| ["input.", "steps."].iter().any(|root| text[at + 2..].trim_start().starts_with(root));
+    if let Some((at, _)) = text.match_indices("{{").find(reads_data) {
+        let hint = "the agent gets this text as written; pass data through the step's `default_input`";
+        field.report().warn(field.span_of(at..at + 2), "`instruction` is never templated").hint(hint);
+    }
+    Some(text.to_owned())
+}
+
+fn provider(field: Field<'_>, agent: &mut Agent) {
+    let hint = "define a crew for it in config.toml, with `provider = \"acp\"` or `\"command\"`";
+    if let Some(name) = field.as_text().filter(|name| FOREIGN_PROVIDERS.contains(name)) {
+        field
+            .warn(format!("`provider: {name}` has no effect, nor have `model` and `reasoning_effort` beside it"))
+            .hint(hint);
+        (agent.model, agent.effort) = (None, None);
+        return;
+    }
+    match field.parse::<Provider>() {
+        Some(provider) if Provider::VENDORS.contains(&provider) => {
+            if let Some(Err(message)) = agent.effort.map(|effort| provider.check_effort(effort)) {
+                field.error(message);
+            }
+            agent.provider = Some(provider.name().to_owned());
+        }
+        Some(provider) => _ = field.error(format!("provider `{provider}` needs a program to run")).hint(hint),
+        None => {}
+    }
+}
+
+/// With neither list, `proc.spawn` starts nothing.
+fn programs(fields: &Fields<'_>) -> Programs {
+    let names = |list: Field<'_>| list.each(|name| name.filled().map(str::to_owned)).unwrap_or_default();
+    match (fields.get("proc_allowed_programs"), fields.get("proc_disallowed_programs")) {
+        (None, Some(denied)) => Programs::AllBut(names(denied)),
+        (allowed, denied) => {
+            if let Some(denied) = denied {
+                let message = "an activity has `proc_allowed_programs` or `proc_disallowed_programs`, not both";
+                denied.refuse(message).hint("remove one of them");
+            }
+            Programs::Only(allowed.map(names).unwrap_or_default())
+        }
+    }
+}

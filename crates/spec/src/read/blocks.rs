@@ -1,0 +1,111 @@
+//! The three bodies that hold other steps: `parallel`, `fan_out` and `loop`.
+
+use super::flow::{Block, Site};
+use super::path_part;
+use super::steps::Steps;
+use crate::expr::Template;
+use crate::job::{FanOut, Join, JoinMode, Loop, MAX_FAN_OUT_ITEMS, Parallel};
+use crate::yaml::{Field, Fields};
+
+const DEFAULT_WORKERS: u32 = 4;
+
+impl<'a> Steps<'a, '_> {
+    pub(super) fn parallel(&mut self, field: Field<'a>, at: usize) -> Option<Parallel> {
+        let fields = field.fields(&["branches", "join"])?;
+        self.flow.holds(at, Block::Parallel);
+        let list = fields.require("branches");
+        let branches = list.and_then(|list| self.list(list, Some(at)));
+        let join = join(&fields, list.and_then(length).map(|count| (count, "branches")));
+        Some(Parallel { join: join?, branches: branches? })
+    }
+
+    pub(super) fn fan_out(&mut self, field: Field<'a>, step: &Fields<'a>, at: usize) -> Option<FanOut> {
+        let fields = field.fields(&["items", "worker", "max_workers"])?;
+        let max_workers = fields.whole("max_workers", 0..=u32::MAX).unwrap_or(DEFAULT_WORKERS).max(1);
+        self.flow.holds(at, Block::FanOut { overlapping: max_workers > 1 });
+        let list = fields.require("items");
+        let count = list.and_then(length);
+        if let Some(list) = list.filter(|_| count > Some(MAX_FAN_OUT_ITEMS)) {
+            list.error(format!("`items` is over the limit of {MAX_FAN_OUT_ITEMS} for a fan-out"))
+                .hint("split the list");
+        }
+        let items = list.and_then(|list| self.items(list, at));
+        let worker = fields.require("worker").and_then(|worker| self.step(worker, Some(at)));
+        if step.written("fan_in").is_none() && !step.misspelt("fan_in") {
+            field.error("`fan_out` needs `fan_in` beside it").hint("add `fan_in: {join: {mode: all}}` to the step");
+        }
+        let fan_in = step.written("fan_in")?.fields(&["join", "collect"])?;
+        let collect = fan_in.get("collect").and_then(|field| {
+            let name = path_part(field)?;
+            self.flow.name(at, name, field);
+            Some(name.to_owned())
+        });
+        let join = join(&fan_in, count.map(|count| (count, "items")));
+        Some(FanOut { items: items?, worker: worker?, max_workers, join: join?, collect })
+    }
+
+    pub(super) fn repeat(&mut self, field: Field<'a>, at: usize) -> Option<Loop> {
+        let fields = field.fields(&["steps", "max_iterations", "items", "break_when", "on_exhausted"])?;
+        let (list, condition) = (fields.get("items"), fields.written("break_when"));
+        self.flow.holds(at, Block::Loop { has_items: list.is_some() });
+        let max_iterations = fields.require("max_iterations").and_then(|field| field.whole(1..=u32::MAX));
+        if let (Some(list), Some(most)) = (list, max_iterations)
+            && let Some(count) = length(list).filter(|count| *count > most as usize)
+        {
+            list.error(format!("there are {count} items, but `max_iterations` is {most}"))
+                .hint("raise `max_iterations`");
+        }
+        let fails = fields.choice("on_exhausted", &[("continue", false), ("fail", true)]) == Some(true);
+        match (condition, fields.get("on_exhausted")) {
+            (Some(condition), None) if !fields.misspelt("on_exhausted") => {
+                let message = format!("{} succeeds even if `break_when` never holds", self.flow.label(at));
+                let hint = "add `on_exhausted: fail` to the loop, or `on_exhausted: continue` to keep this";
+                condition.report().warn(condition.key_span(), message).hint(hint);
+            }
+            (None, Some(choice)) if !fields.misspelt("break_when") => {
+                choice.ignore("a loop without `break_when` is meant to run every pass; remove the key");
+            }
+            _ => {}
+        }
+        let items = list.and_then(|list| self.items(list, at));
+        let steps = fields.require("steps").and_then(|list| self.list(list.non_empty()?, Some(at)));
+        let break_when = condition.and_then(|field| self.flow.condition(field, Site::AfterPass(at)));
+        let fail_when_exhausted = fails && break_when.is_some();
+        Some(Loop { max_iterations: max_iterations?, items, break_when, fail_when_exhausted, steps: steps? })
+    }
+
+    fn items(&mut self, field: Field<'a>, at: usize) -> Option<Template> {
+        if !field.is_list() && field.as_text().is_none() {
+            return field.expected("a list, or a template that gives one");
+        }
+        self.flow.template(field, Site::Before(at))
+    }
+}
+
+fn length(field: Field<'_>) -> Option<usize> {
+    field.is_list().then(|| field.children().len())
+}
+
+/// `among` is how many branches or items there are, when the definition shows that.
+fn join(owner: &Fields<'_>, among: Option<(usize, &str)>) -> Option<Join> {
+    if owner.written("join").is_none() && !owner.misspelt("join") {
+        owner.field.error(format!("{} needs `join`", owner.field)).hint("add `join: {mode: all}`");
+    }
+    let fields = owner.written("join")?.fields(&["mode", "n", "cancel_rest"])?;
+    let cancel_rest = fields.flag("cancel_rest");
+    let modes = [("all", Some(JoinMode::All)), ("any", Some(JoinMode::Any)), ("quorum", None)];
+    if let Some(mode) = fields.require("mode")?.choice(&modes)? {
+        if let Some(n) = fields.get("n") {
+            n.refuse("`n` goes with `mode: quorum` only");
+        }
+        return Some(Join { mode, cancel_rest });
+    }
+    let field = fields.require("n")?;
+    let n = field.whole(1..=u32::MAX)?;
+    // An empty block succeeds under any mode.
+    if let Some((count, noun)) = among.filter(|(count, _)| (1..n as usize).contains(count)) {
+        let message = format!("a quorum of {n} can never be reached: the number of {noun} is {count}");
+        field.error(message).hint(format!("set `n` to at most {count}"));
+    }
+    Some(Join { mode: JoinMode::Quorum(n), cancel_rest })
+}

@@ -1,0 +1,229 @@
+//! A step: its id, its modifiers, and the two bodies that call an activity.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::activity::narrow;
+use super::flow::{Flow, Site};
+use super::{ACTIVITY_PREFIX, Context, MAX_SECONDS, Model, USE_A_CREW, path_part};
+use crate::activity::{Access, Activity, Kind};
+use crate::catalog::DefinitionKind;
+use crate::diagnostic::one_of;
+use crate::job::{Backoff, Body, Call, Dependency, Edge, MAX_NESTING, Retry, Step, Target};
+use crate::yaml::{Field, Fields};
+
+const BODIES: [&str; 5] = ["target", "spec", "parallel", "fan_out", "loop"];
+const MODIFIERS: [&str; 10] = [
+    "id",
+    "when",
+    "retry",
+    "timeout_seconds",
+    "recovery_activity",
+    "continue_on_error",
+    "depends_on",
+    "default_input",
+    "fsProfile",
+    "fan_in",
+];
+const STEP_INPUT: &str = "a step's input is its `default_input`";
+const MISPLACED: [(&str, &str); 7] = [
+    USE_A_CREW,
+    ("session", "`session` is retired: pass what the agent needs through `default_input`"),
+    ("crew", "put `crew` in the step's `default_input`"),
+    ("failure_activity", "it belongs to the job, beside `steps`"),
+    ("name", "a step is named by its `id`"),
+    ("input", STEP_INPUT),
+    ("with", STEP_INPUT),
+];
+
+/// Reads the steps of one job.
+pub(super) struct Steps<'a, 'c> {
+    context: &'a Context<'c>,
+    pub flow: Flow<'a>,
+}
+
+impl<'a, 'c> Steps<'a, 'c> {
+    pub fn new(context: &'a Context<'c>) -> Self {
+        Self { context, flow: Flow::default() }
+    }
+
+    pub fn list(&mut self, field: Field<'a>, parent: Option<usize>) -> Option<Vec<Arc<Step>>> {
+        field.each(|step| self.step(step, parent))
+    }
+
+    pub fn step(&mut self, field: Field<'a>, parent: Option<usize>) -> Option<Arc<Step>> {
+        if self.flow.depth_inside(parent) > MAX_NESTING {
+            let hint = "move the inner steps to a job of their own, and start it with `activity:invoke_and_wait`";
+            field.error(format!("steps are nested past the limit of {MAX_NESTING} deep")).hint(hint);
+            return None;
+        }
+        let fields = field.map()?.only(&[&MODIFIERS[..], &BODIES].concat(), &MISPLACED);
+        let id = fields.require("id").and_then(|field| Some((path_part(field)?, field)));
+        let at = self.flow.open(parent, id);
+        let when = fields.written("when").and_then(|field| self.flow.condition(field, Site::Before(at)));
+        let depends_on = fields.get("depends_on").and_then(|field| self.dependencies(field, at, parent));
+        let body = self.body(&fields, at);
+        self.flow.close(at);
+        Some(Arc::new(Step {
+            when,
+            retry: fields.get("retry").and_then(retry),
+            timeout_ms: fields.get("timeout_seconds").and_then(timeout_ms),
+            recovery_activity: self.context.helper_activity(fields.get("recovery_activity")),
+            continue_on_error: fields.flag("continue_on_error"),
+            depends_on: depends_on.unwrap_or_default(),
+            id: id?.0.to_owned(),
+            body: body?,
+        }))
+    }
+
+    fn body(&mut self, fields: &Fields<'a>, at: usize) -> Option<Body> {
+        let mut written: Vec<_> = BODIES.iter().filter_map(|key| fields.written(key)).collect();
+        written.sort_by_key(|body| body.key_span().start);
+        let (step, choices) = (self.flow.label(at), || format!("a step has exactly one of {}", one_of(BODIES)));
+        match written[..] {
+            [] if BODIES.iter().any(|key| fields.misspelt(key)) => return None,
+            [] => _ = fields.field.error(format!("{step} has no body")).hint(choices()),
+            [first, second, ..] => {
+                second.refuse(format!("{step} has two bodies, {first} and {second}")).hint(choices());
+            }
+            [_] => {}
+        }
+        for (key, owners) in [("default_input", &BODIES[..2]), ("fsProfile", &BODIES[..2]), ("fan_in", &["fan_out"])] {
+            if let Some(field) = fields.get(key)
+                && !written.is_empty()
+                && !written.iter().any(|body| owners.contains(&body.key()))
+            {
+                field.refuse(format!("{field} goes with {} only", one_of(owners.iter().copied())));
+            }
+        }
+        // Every body is read, so that the steps inside a surplus one are known.
+        let bodies = written.into_iter().map(|body| match body.key() {
+            "parallel" => self.parallel(body, at).map(Body::Parallel),
+            "fan_out" => self.fan_out(body, fields, at).map(Body::FanOut),
+            "loop" => self.repeat(body, at).map(Body::Loop),
+            _ => self.call(body, fields, at).map(Body::Call),
+        });
+        bodies.fold(None, Option::or)
+    }
+
+    fn call(&mut self, body: Field<'a>, fields: &Fields<'a>, at: usize) -> Option<Call> {
+        let written = fields.get("default_input").and_then(|field| {
+            let is_template = field.as_text().is_some_and(|text| text.contains("{{"));
+            if field.is_map() || is_template {
+                Some(field)
+            } else {
+                field.expected("a map, or a template that gives one")
+            }
+        });
+        let input = written.and_then(|field| self.flow.template(field, Site::Before(at)));
+        let (name, mut activity) = if body.key() == "spec" {
+            let step = self.flow.id(at);
+            let id = DefinitionKind::Activity.derive_id(&[&self.context.definition.id, step]);
+            (None, Arc::new(self.context.activity(body, id, step, true)?))
+        } else {
+            let name = target(body)?;
+            match self.context.refer(DefinitionKind::Activity, name, body).and_then(Model::activity) {
+                Some(activity) => (Some(name), activity.clone()),
+                None => return Some(Call { target: Target::Catalog(name.to_owned()), input }),
+            }
+        };
+        let profile = fields.get("fsProfile");
+        if let Some(profile) = profile {
+            narrow(&mut Arc::make_mut(&mut activity).kind, profile);
+        }
+        if let Some(written) = written.filter(|field| field.is_map()) {
+            check_required(written, &activity);
+        }
+        self.flow.calls(at, matches!(activity.kind, Kind::Approval), self.writes(&activity));
+        // A narrowed activity is this step's own copy, under the id of the original.
+        let target =
+            name.filter(|_| profile.is_none()).map_or(Target::Inline(activity), |name| Target::Catalog(name.into()));
+        Some(Call { target, input })
+    }
+
+    fn writes(&self, activity: &Activity) -> bool {
+        match &activity.kind {
+            Kind::Agent(agent) => agent.access == Access::Write,
+            Kind::Action(call) => {
+                self.context.catalog.vocabulary.actions.iter().any(|it| it.name == call.action && it.writes)
+            }
+            Kind::Loop(_) => true,
+            Kind::Approval | Kind::Quiz(_) => false,
+        }
+    }
+
+    fn dependencies(&mut self, field: Field<'a>, at: usize, parent: Option<usize>) -> Option<Vec<Dependency>> {
+        if parent.is_some() {
+            field
+                .refuse("only a top-level step can have `depends_on`")
+                .hint("put it on the block that holds this step");
+            return None;
+        }
+        field.each(|entry| {
+            let fields = entry.fields(&["step", "condition"])?;
+            let condition = fields.choice("condition", &[("success", Edge::Success), ("failure", Edge::Failure)]);
+            let step = fields.require("step")?;
+            let id = step.filled()?;
+            self.flow.depends(at, id, step);
+            Some(Dependency { step: id.to_owned(), condition: condition.unwrap_or(Edge::Success) })
+        })
+    }
+}
+
+fn target(field: Field<'_>) -> Option<&str> {
+    let text = field.filled()?;
+    let name = text.strip_prefix(ACTIVITY_PREFIX);
+    if name.is_none() {
+        field.error(format!("`target` must be `activity:<name>`, but is `{text}`")).hint(match text.split_once(':') {
+            Some(("job", _)) => "a step starts a job with `activity:invoke_and_wait`".to_owned(),
+            Some(("script", _)) => "a script runs as a `spec` with `action: local_shell`".to_owned(),
+            other => format!("did you mean `activity:{}`?", other.map_or(text, |(_, name)| name)),
+        });
+    }
+    name
+}
+
+/// A step's input replaces the run's, so a required key that is not written can never arrive.
+fn check_required(input: Field<'_>, activity: &Activity) {
+    let required = activity.input_schema.as_ref().and_then(|schema| schema.as_json().get("required")?.as_array());
+    let Some(required) = required else { return };
+    let given: std::collections::HashSet<_> = input.children().into_iter().map(Field::key).chain(["run_id"]).collect();
+    for key in required.iter().filter_map(Value::as_str).filter(|key| !given.contains(key)) {
+        if input.report().is_full() {
+            return;
+        }
+        input.error(format!("`default_input` lacks `{key}`, which activity `{}` requires", activity.name)).hint(
+            match crate::suggest::closest(key, given.iter().copied()) {
+                Some(written) => format!("is `{written}` meant to be `{key}`?"),
+                None => format!("it replaces the run's input, so add `{key}: \"{{{{ input.{key} }}}}\"` or a value"),
+            },
+        );
+    }
+}
+
+/// Zero means none.
+fn timeout_ms(field: Field<'_>) -> Option<u64> {
+    let seconds = field.number(0.0..=MAX_SECONDS as f64).filter(|seconds| *seconds > 0.0)?;
+    Some(((seconds * 1000.0).round() as u64).max(1))
+}
+
+fn retry(field: Field<'_>) -> Option<Retry> {
+    let fields = field.fields(&["max_attempts", "initial_backoff_ms", "backoff_cap_ms", "backoff_strategy"])?;
+    let initial_backoff_ms = fields.whole("initial_backoff_ms", 1..=MAX_SECONDS * 1000);
+    let backoff_cap_ms = fields.whole("backoff_cap_ms", 1..=MAX_SECONDS * 1000);
+    let (initial_backoff_ms, backoff_cap_ms) = (initial_backoff_ms.unwrap_or(1000), backoff_cap_ms.unwrap_or(60_000));
+    if backoff_cap_ms < initial_backoff_ms {
+        let message =
+            format!("`backoff_cap_ms` ({backoff_cap_ms}) is below `initial_backoff_ms` ({initial_backoff_ms})");
+        fields.get("backoff_cap_ms").unwrap_or(field).error(message).hint("raise the cap or lower the first wait");
+    }
+    let backoff =
+        fields.choice("backoff_strategy", &[("exponential", Backoff::Exponential), ("linear", Backoff::Linear)]);
+    Some(Retry {
+        max_attempts: fields.require("max_attempts")?.whole(1..=u32::MAX)?,
+        initial_backoff_ms,
+        backoff_cap_ms,
+        backoff: backoff.unwrap_or(Backoff::Exponential),
+    })
+}
