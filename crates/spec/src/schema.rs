@@ -11,7 +11,13 @@ use serde_json::Value;
 pub struct Schema {
     source: Value,
     #[serde(skip)]
-    compiled: Arc<OnceLock<Result<jsonschema::Validator, String>>>,
+    compiled: Arc<OnceLock<Result<jsonschema::Validator, Fault>>>,
+}
+
+#[derive(Debug)]
+struct Fault {
+    pointer: String,
+    message: String,
 }
 
 impl Schema {
@@ -25,13 +31,19 @@ impl Schema {
 
     /// Why this is not a usable schema, if it is not.
     pub fn fault(&self) -> Option<&str> {
-        self.validator().err()
+        self.validator().err().map(|fault| fault.message.as_str())
+    }
+
+    /// The JSON Pointer of the part that [`Self::fault`] is about.
+    pub fn fault_pointer(&self) -> &str {
+        self.validator().err().map_or("", |fault| &fault.pointer)
     }
 
     /// The first few ways in which `value` breaks the schema.
     pub fn validate(&self, value: &Value) -> Result<(), String> {
         let faults: Vec<String> = self
-            .validator()?
+            .validator()
+            .map_err(|fault| fault.message.clone())?
             .iter_errors(value)
             .take(5)
             .map(|error| match error.instance_path().as_str() {
@@ -42,11 +54,12 @@ impl Schema {
         if faults.is_empty() { Ok(()) } else { Err(faults.join("; ")) }
     }
 
-    fn validator(&self) -> Result<&jsonschema::Validator, &str> {
-        self.compiled
-            .get_or_init(|| jsonschema::validator_for(&self.source).map_err(|error| error.to_string()))
-            .as_ref()
-            .map_err(String::as_str)
+    fn validator(&self) -> Result<&jsonschema::Validator, &Fault> {
+        let compile = || {
+            jsonschema::validator_for(&self.source)
+                .map_err(|error| Fault { pointer: error.instance_path().to_string(), message: error.to_string() })
+        };
+        self.compiled.get_or_init(compile).as_ref()
     }
 }
 

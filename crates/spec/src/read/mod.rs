@@ -122,7 +122,11 @@ impl<'c> Context<'c> {
         if !self.is_builtin()
             && let Some(fault) = schema.fault()
         {
-            field.error(format!("{field} is not a valid JSON Schema: {fault}"));
+            let place = field.at(schema.fault_pointer());
+            let types = "the types are `object`, `array`, `string`, `number`, `integer`, `boolean` and `null`";
+            place
+                .error(format!("{field} is not a valid JSON Schema: {fault}"))
+                .maybe_hint((place.key() == "type").then_some(types));
         }
         Some(schema)
     }

@@ -219,6 +219,19 @@ impl<'a> Field<'a> {
         }
     }
 
+    /// The value that a JSON Pointer leads to, or the last one on the way there.
+    pub fn at(self, pointer: &str) -> Self {
+        pointer.split('/').skip(1).fold(self, |field, part| {
+            let key = part.replace("~1", "/").replace("~0", "~");
+            let mut children = field.children().into_iter();
+            let child = match key.parse() {
+                Ok(index) if field.is_list() => children.nth(index),
+                _ => children.find(|child| child.key() == key),
+            };
+            child.unwrap_or(field)
+        })
+    }
+
     /// A map with any keys.
     pub fn map(self) -> Option<Fields<'a>> {
         match &self.node.data {

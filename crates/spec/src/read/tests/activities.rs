@@ -87,7 +87,11 @@ fn mistakes_in_an_agent_are_errors() {
             ("provider: clade", "error: …claude"),
             ("provider: command", "error: …define a crew"),
             ("wall_clock_timeout_seconds: 0", "error: …at least 1"),
-            ("output_schema_json: {type: strng}", "error: …not a valid JSON Schema"),
+            (
+                "output_schema_json: {anyOf: [{properties: {a/b: {type:\n strng}}}]}",
+                "w.yaml:6:2: error: …JSON Schema…`string`",
+            ),
+            ("output_schema_json: {$ref: '#/nowhere'}", "error: …not a valid JSON Schema"),
             ("input_schema_json: text", "error: …must be a JSON Schema"),
         ],
     );
