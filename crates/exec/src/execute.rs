@@ -3,7 +3,7 @@
 use rondo_machine::{Code, Ending, Failure, Launch, Outcome, Work};
 use rondo_spec::activity::{Action, Activity, Kind};
 
-use crate::{Context, actions};
+use crate::{Context, actions, git};
 
 pub fn execute(context: &Context) -> Outcome {
     let outcome = match &context.request.launch.work {
@@ -13,8 +13,8 @@ pub fn execute(context: &Context) -> Outcome {
         },
         Work::Loop(work) => crate::loops::run(context, work),
 
-        Work::Survey => unsupported("survey"),
-        Work::Worktree => unsupported("worktree"),
+        Work::Survey => git::survey(context).unwrap_or_else(Ending::from).into(),
+        Work::Worktree => git::run_worktree(context).unwrap_or_else(Ending::from).into(),
     };
     context.secrets.mask_outcome(outcome)
 }

@@ -21,6 +21,9 @@ pub struct Request {
     pub worktree: Option<Worktree>,
     /// The commit that the checkout was on when the run was created.
     pub start_commit: Option<String>,
+    /// The files that were uncommitted in the checkout then, which `git_commit` leaves out.
+    #[serde(default)]
+    pub dirty_at_start: Vec<String>,
     /// Where new worktrees go.
     pub worktrees_root: PathBuf,
     /// Rondo's store, tokens and configuration, which agents must not read.
@@ -51,6 +54,11 @@ pub struct AgentCall {
     pub policy: Effective,
     /// As the envelope shows them.
     pub tasks: Vec<Value>,
+}
+
+impl Worktree {
+    /// The audit event with which `worktree_setup` reports one. Its detail is a `Worktree`.
+    pub const CREATED: &str = "worktree.created";
 }
 
 impl Request {

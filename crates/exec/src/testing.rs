@@ -86,6 +86,7 @@ impl Bench {
             folder,
             worktree: None,
             start_commit: None,
+            dirty_at_start: Vec::new(),
             worktrees_root,
             hidden: Vec::new(),
             may_commit: true,

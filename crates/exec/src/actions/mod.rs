@@ -1,5 +1,6 @@
 //! The actions that work on files and processes. A new one is a file and a line in [`all`].
 
+mod git;
 mod local_shell;
 mod sleep;
 
@@ -21,7 +22,19 @@ pub struct ActionDef {
 }
 
 pub fn all() -> &'static [ActionDef] {
-    &[local_shell::ACTION, sleep::ACTION]
+    &[
+        local_shell::ACTION,
+        sleep::ACTION,
+        git::WORKTREE_SETUP,
+        git::WORKTREE_REMOVE,
+        git::COMMIT,
+        git::MERGE,
+        git::REBASE,
+        git::PUSH,
+        git::PR_PREPARE,
+        git::PR_OPEN,
+        git::PR_PROMOTE,
+    ]
 }
 
 pub fn find(name: &str) -> Option<&'static ActionDef> {

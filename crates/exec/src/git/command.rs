@@ -1,4 +1,4 @@
-//! Runs `git` with a known environment and no way to prompt.
+//! Runs `git` and `gh` with a known environment and no way to prompt.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -6,56 +6,41 @@ use std::io::{self, Read, Seek, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
-use std::time::Instant;
+use std::sync::Arc;
 
 use rondo_machine::{Code, Failure};
 
 use super::Repo;
-use crate::{Context, Stop};
+use crate::Context;
+use crate::process::{self, BASE_ENVIRONMENT, End, Options, Stdin};
 
-/// What git needs to find its configuration, name an author and sign. Hooks see these too.
-const SETTINGS: &[&str] = &[
-    "PATH",
-    "HOME",
-    "USER",
-    "LOGNAME",
-    "LANG",
-    "LC_ALL",
-    "TZ",
-    "TMPDIR",
-    "XDG_CONFIG_HOME",
-    "EMAIL",
-    "GIT_AUTHOR_NAME",
-    "GIT_AUTHOR_EMAIL",
-    "GIT_COMMITTER_NAME",
-    "GIT_COMMITTER_EMAIL",
-    "GIT_CONFIG_GLOBAL",
-    "GIT_CONFIG_SYSTEM",
-    "GIT_CONFIG_NOSYSTEM",
-    "GIT_EXEC_PATH",
-    "GNUPGHOME",
-    "SSH_AUTH_SOCK",
+/// What git needs, beyond the base environment, to find its configuration, name an author and sign.
+const SETTINGS: &[&str] =
+    &["EMAIL", "GIT_AUTHOR_*", "GIT_COMMITTER_*", "GIT_CONFIG_*", "GIT_EXEC_PATH", "GNUPGHOME", "SSH_AUTH_SOCK"];
+
+/// Only for commands that talk to a remote, so that commit hooks do not see them.
+const CREDENTIALS: &[&str] = &[
+    "GH_*",
+    "GITHUB_TOKEN",
+    "GITHUB_ENTERPRISE_TOKEN",
+    "GIT_ASKPASS",
+    "GIT_SSH*",
+    "GIT_SSL_*",
+    "SSH_ASKPASS*",
+    "VSCODE_GIT_*",
+    "GCM_*",
+    // The desktop's keyring.
+    "DBUS_SESSION_BUS_ADDRESS",
+    "XDG_RUNTIME_DIR",
 ];
-
-/// The step that commands run for, if any.
-#[derive(Debug, Clone, Default)]
-pub(super) struct Runner {
-    declared: Vec<String>,
-    pub stop: Stop,
-    pub deadline: Option<Instant>,
-}
-
-impl Runner {
-    pub fn of(context: &Context) -> Self {
-        let env = &context.request.execution.env;
-        let declared = env.pass.iter().chain(&env.secrets).cloned().collect();
-        Self { declared, stop: context.stop.clone(), deadline: context.deadline }
-    }
-}
 
 pub(super) struct Call {
     command: Command,
-    stdin: Option<Vec<u8>>,
+    /// `git commit`, for messages.
+    what: String,
+    stdin: Vec<u8>,
+    step: Option<Arc<Context>>,
+    watched: bool,
 }
 
 pub(super) struct Output {
@@ -66,14 +51,41 @@ pub(super) struct Output {
 }
 
 impl Repo {
-    pub(super) fn git<S: AsRef<OsStr>>(&self, arguments: impl IntoIterator<Item = S>) -> Call {
-        let names = SETTINGS.iter().copied().chain(self.runner.declared.iter().map(String::as_str));
-        let mut command = Command::new("git");
-        command.args(arguments).current_dir(&self.root).env_clear();
-        command.envs(names.filter_map(|name| Some((name, std::env::var_os(name)?))));
-        command.envs([("GIT_TERMINAL_PROMPT", "0"), ("GIT_OPTIONAL_LOCKS", "0"), ("GIT_EDITOR", "true")]);
-        Call { command, stdin: None }
+    pub(super) fn git<'a>(&self, arguments: impl IntoIterator<Item = &'a str>) -> Call {
+        // Background upkeep would only be ended with the step.
+        let settings = ["-c", "maintenance.auto=false", "-c", "gc.auto=0"];
+        self.call("git", &settings, arguments)
     }
+
+    pub(super) fn gh<'a>(&self, arguments: impl IntoIterator<Item = &'a str>) -> Call {
+        self.call("gh", &[], arguments).remote().env("GH_PROMPT_DISABLED", "1").env("GH_NO_UPDATE_NOTIFIER", "1")
+    }
+
+    fn call<'a>(&self, program: &str, settings: &[&str], arguments: impl IntoIterator<Item = &'a str>) -> Call {
+        let arguments: Vec<&str> = arguments.into_iter().collect();
+        let verb = arguments.iter().find(|word| !word.contains('=') && **word != "-c").unwrap_or(&"");
+        let mut command = match &self.step {
+            Some(context) => process::command(context, program),
+            None => {
+                let mut command = Command::new(program);
+                inherit(command.env_clear(), BASE_ENVIRONMENT);
+                command
+            }
+        };
+        inherit(&mut command, SETTINGS);
+        command.args(settings).args(&arguments).current_dir(&self.root);
+        command.envs([("GIT_TERMINAL_PROMPT", "0"), ("GIT_OPTIONAL_LOCKS", "0"), ("GIT_EDITOR", "true")]);
+        Call { command, what: format!("{program} {verb}"), stdin: Vec::new(), step: self.step.clone(), watched: false }
+    }
+}
+
+fn inherit(command: &mut Command, patterns: &[&str]) {
+    let wanted = |name: &str| {
+        patterns
+            .iter()
+            .any(|pattern| pattern.strip_suffix('*').map_or(*pattern == name, |start| name.starts_with(start)))
+    };
+    command.envs(std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(wanted)));
 }
 
 impl Call {
@@ -82,30 +94,53 @@ impl Call {
         self
     }
 
+    pub fn arg(mut self, argument: impl AsRef<OsStr>) -> Self {
+        self.command.arg(argument);
+        self
+    }
+
     pub fn stdin(self, bytes: impl Into<Vec<u8>>) -> Self {
-        Self { stdin: Some(bytes.into()), ..self }
+        Self { stdin: bytes.into(), ..self }
+    }
+
+    /// For a command that runs hooks: its output goes to the step's logs, and it ends when the step does.
+    pub fn watched(self) -> Self {
+        Self { watched: true, ..self }
+    }
+
+    /// For a command that talks to a remote.
+    pub fn remote(mut self) -> Self {
+        inherit(&mut self.command, CREDENTIALS);
+        self.watched()
     }
 
     /// Whatever its exit code.
-    pub fn output(mut self) -> Result<Output, Failure> {
-        let program = self.command.get_program().display().to_string();
-        let verb = self.command.get_args().find(|word| !word.as_bytes().contains(&b'=') && *word != "-c");
-        let what = format!("{program} {}", verb.unwrap_or_default().display());
-        let stdin = match &self.stdin {
-            Some(bytes) => {
-                let mut file = tempfile::tempfile()?;
-                file.write_all(bytes)?;
-                file.rewind()?;
-                file.into()
-            }
-            None => Stdio::null(),
-        };
-        // Files, not pipes: a daemon that a hook leaves behind would hold a pipe open for ever.
+    pub fn output(self) -> Result<Output, Failure> {
+        let Self { mut command, what, stdin, step, watched } = self;
+        if let Some(context) = step.filter(|_| watched) {
+            let finished =
+                process::run(&context, command, Options { stdin: Stdin::Bytes(stdin), ..Options::default() })?;
+            return match (finished.end, finished.failure(&what)) {
+                (End::Exited(_), _) | (_, None) => {
+                    let code = finished.exit_code();
+                    Ok(Output { what, code, stdout: finished.stdout.text.into(), stderr: finished.stderr.text })
+                }
+                (_, Some(failure)) => Err(failure),
+            };
+        }
+        if stdin.is_empty() {
+            command.stdin(Stdio::null());
+        } else {
+            let mut file = tempfile::tempfile()?;
+            file.write_all(&stdin)?;
+            file.rewind()?;
+            command.stdin(file);
+        }
+        // Files, not pipes: a daemon that git leaves behind would hold a pipe open for ever.
         let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
-        let status = self.command.stdin(stdin).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?).status();
-        let status = status.map_err(|error| {
+        let status = command.stdout(stdout.try_clone()?).stderr(stderr.try_clone()?).status().map_err(|error| {
             Failure::new(Code::Setup, format!("cannot run `{what}`: {error}"))
-                .with_hint(format!("install {program} and put it on PATH"))
+                .with_hint("install it and put it on PATH")
         })?;
         let stderr = String::from_utf8_lossy(&written(stderr)?).into_owned();
         Ok(Output { what, code: status.code(), stdout: written(stdout)?, stderr })

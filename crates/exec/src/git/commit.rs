@@ -34,7 +34,6 @@ impl Repo {
     /// With nothing to commit it gives the commit that already carries `key`, if there is one.
     pub fn commit(&self, include: Include, message: &str, key: &str) -> Result<Option<Commit>, Failure> {
         self.refuse_mid_merge()?;
-        let trailer = format!("{TRAILER}: {key}");
         let index = ScratchIndex::of(self)?;
         let before = self.head_tree()?;
         match include {
@@ -50,15 +49,18 @@ impl Repo {
         }
         let fresh = index.write_tree()? != before;
         let sha = if fresh {
-            let message = format!("{}\n\n{trailer}\n", message.replace('\0', "").trim());
-            let output =
-                index.git(["commit", "--quiet", "--cleanup=whitespace", "--file=-"]).stdin(message).output()?;
+            let message = format!("{}\n\n{TRAILER}: {key}\n", message.replace('\0', "").trim());
+            let output = index
+                .git(["commit", "--quiet", "--cleanup=whitespace", "--file=-"])
+                .stdin(message)
+                .watched()
+                .output()?;
             if !output.succeeded() {
                 return Err(self.refused_commit(&output)?);
             }
             self.head()?
         } else {
-            self.commit_with(&trailer)?
+            self.commit_with(key)?
         };
         let Some(sha) = sha else { return Ok(None) };
         let files = self.git(["diff-tree", "-r", "--root", "--no-commit-id", "--name-only", "-z", &sha]).run()?;
@@ -91,7 +93,9 @@ impl Repo {
             .collect())
     }
 
-    fn commit_with(&self, trailer: &str) -> Result<Option<String>, Failure> {
+    /// The recent commit that carries `key`.
+    pub fn commit_with(&self, key: &str) -> Result<Option<String>, Failure> {
+        let trailer = format!("{TRAILER}: {key}");
         let Some(head) = self.head()? else { return Ok(None) };
         let log = self.git(["log", RECENT, "-z", "--no-show-signature", "--format=%H%n%B", &head, "--"]).run()?.names();
         let found = log.iter().find(|entry| entry.lines().any(|line| line == trailer));
@@ -99,7 +103,7 @@ impl Repo {
     }
 
     /// A commit now would conclude somebody's merge, conflict markers and all.
-    fn refuse_mid_merge(&self) -> Result<(), Failure> {
+    pub(super) fn refuse_mid_merge(&self) -> Result<(), Failure> {
         let git_dir = self.git_path(".")?;
         for (file, verb) in [("MERGE_HEAD", "merge"), ("CHERRY_PICK_HEAD", "cherry-pick"), ("REVERT_HEAD", "revert")] {
             if git_dir.join(file).exists() {

@@ -1,27 +1,38 @@
 //! A small layer over the `git` program. Paths are relative to the root of the working tree.
 
+mod changes;
 mod command;
 mod commit;
+mod github;
+mod land;
 mod lock;
+mod prepare;
+mod remote;
+mod removal;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod worktree;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rondo_machine::{Code, Failure};
 
-use self::command::Runner;
+pub use self::changes::{Changes, changes, survey};
 pub use self::commit::{Commit, Include};
 pub use self::lock::RepoLock;
+pub use self::prepare::{prepare_worktree, run_worktree};
+pub use self::removal::{Removal, remove_worktree};
 pub use self::tree::{fingerprint, list_files};
+pub use self::worktree::plan_worktree;
 use crate::Context;
 
 /// One working tree of a repository: the user's checkout or a linked worktree.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Repo {
     root: PathBuf,
-    runner: Runner,
+    step: Option<Arc<Context>>,
 }
 
 impl Repo {
@@ -34,7 +45,7 @@ impl Repo {
         if !root.ancestors().any(|folder| folder.join(".git").exists()) {
             return Ok(None);
         }
-        let here = Self { root, runner: Runner::default() };
+        let here = Self { root, step: None };
         let output = here.git(["rev-parse", "--show-toplevel"]).env("LC_ALL", "C").output()?;
         if output.stderr.contains("not a git repository") {
             return Ok(None);
@@ -52,7 +63,7 @@ impl Repo {
 
     /// Ties commands to a step: hooks get its declared variables, and waiting ends when it does.
     pub fn within(self, context: &Context) -> Self {
-        Self { runner: Runner::of(context), ..self }
+        Self { step: Some(Arc::new(context.clone())), ..self }
     }
 
     pub fn root(&self) -> &Path {
@@ -126,8 +137,36 @@ impl Repo {
         Ok(status.names().iter().filter_map(|entry| entry.get(3..)).map(str::to_owned).collect())
     }
 
+    /// Whether `descendant` holds the commit `ancestor`.
+    pub fn holds(&self, descendant: &str, ancestor: &str) -> Result<bool, Failure> {
+        Ok(self.git(["merge-base", "--is-ancestor", "--end-of-options", ancestor, descendant]).answer()?.is_some())
+    }
+
+    /// How many commits `to` has that `from` lacks.
+    pub fn count(&self, from: &str, to: &str) -> Result<usize, Failure> {
+        let commits = self.git(["rev-list", "--end-of-options", &format!("{from}..{to}"), "--"]).run()?;
+        Ok(commits.text().lines().count())
+    }
+
+    /// The first line of the last commit on `branch`.
+    pub(crate) fn subject(&self, branch: &str) -> Result<String, Failure> {
+        Ok(self
+            .git(["log", "-1", "--no-show-signature", "--format=%s", &format!("refs/heads/{branch}"), "--"])
+            .run()?
+            .line())
+    }
+
+    /// Refuses what git would not take as the name of a branch, or would take as an option.
+    pub fn check_branch_name(&self, name: &str) -> Result<(), Failure> {
+        let refused = name.starts_with('-') || name.contains('\0') || name == "HEAD";
+        if refused || !self.git(["check-ref-format", &format!("refs/heads/{name}")]).output()?.succeeded() {
+            return Err(Failure::new(Code::InvalidInput, format!("`{name}` is not a valid branch name")));
+        }
+        Ok(())
+    }
+
     /// Where git keeps `name` for this working tree: `index`, `hooks`, `MERGE_HEAD`.
-    fn git_path(&self, name: &str) -> Result<PathBuf, Failure> {
+    pub(crate) fn git_path(&self, name: &str) -> Result<PathBuf, Failure> {
         Ok(self.git(["rev-parse", "--path-format=absolute", "--git-path", name]).run()?.path())
     }
 }

@@ -2,10 +2,12 @@
 
 use std::fs;
 
-use rondo_machine::Code;
+use rondo_machine::{Code, Work};
 use rondo_testkit::TestRepo;
+use serde_json::json;
 
 use super::*;
+use crate::testing::Bench;
 
 fn names(names: &[&str]) -> Vec<String> {
     names.iter().map(|name| (*name).to_owned()).collect()
@@ -127,13 +129,14 @@ fn the_lock_excludes_other_worktrees_until_dropped() {
     let (test, repo) = repo();
     let linked = test.beside("linked");
     test.git(&["worktree", "add", "--quiet", linked.to_str().unwrap()]);
-    let mut other = Repo::open(&linked).unwrap();
+    let other = Repo::open(&linked).unwrap();
     assert_eq!(other.main_root().unwrap(), test.path());
 
+    let mut hurried = Bench::new(Work::Survey, json!({}));
+    hurried.request.launch.timeout_ms = Some(1);
+
     let held = repo.lock().unwrap();
-    other.runner.deadline = Some(std::time::Instant::now());
-    assert_eq!(other.lock().unwrap_err().code, Code::Timeout);
+    assert_eq!(other.clone().within(&hurried.context()).lock().unwrap_err().code, Code::Timeout);
     drop(held);
-    other.runner.deadline = None;
     other.lock().unwrap();
 }

@@ -40,7 +40,7 @@ impl<'a> ScratchIndex<'a> {
         self.folder.path().join("index")
     }
 
-    pub fn git<S: AsRef<OsStr>>(&self, arguments: impl IntoIterator<Item = S>) -> Call {
+    pub fn git<'b>(&self, arguments: impl IntoIterator<Item = &'b str>) -> Call {
         self.repo.git(arguments).env("GIT_INDEX_FILE", self.path())
     }
 

@@ -1,0 +1,141 @@
+//! `git_commit`.
+
+use std::path::Path;
+
+use rondo_machine::{Code, Ending, Failure};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::tasks::{self, Task};
+use super::{given, working_tree};
+use crate::git::{Commit, Include, Repo, some_of};
+use crate::{Context, actions};
+
+/// A task with this tag may end without a change.
+const NO_DIFF_TAG: &str = "no-diff-expected";
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Input {
+    #[serde(deserialize_with = "given")]
+    job_run_id: Option<String>,
+    #[serde(deserialize_with = "given")]
+    message: Option<String>,
+    #[serde(deserialize_with = "given")]
+    base_sha: Option<String>,
+    #[serde(deserialize_with = "given")]
+    no_change_reason: Option<String>,
+    scope: Scope,
+    allow_empty: bool,
+    allow_moved_head: Option<bool>,
+}
+
+#[derive(Default, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Scope {
+    #[default]
+    All,
+    /// A commit for each task, of the changes to its context files.
+    PerTask,
+    /// What those left over.
+    PerTaskFinalize,
+}
+
+pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
+    let (input, request): (Input, _) = (actions::input(context)?, &context.request);
+    let repo = working_tree(context)?;
+    let tasks = tasks::of(context, &repo)?;
+    let key = request.step_key();
+    let fork = repo.branch()?.map(|branch| repo.fork(&branch)).transpose()?.flatten();
+    let base = input.base_sha.clone().or(fork);
+    if input.allow_moved_head == Some(false) {
+        refuse_moved_head(&repo, base.as_deref(), &key, &tasks)?;
+    }
+    // In the checkout, what was uncommitted before the run is the user's own.
+    let in_checkout = repo.root() == request.workspace.canonicalize()?;
+    let users = if in_checkout { request.dirty_at_start.as_slice() } else { &[] };
+    let changed = |wanted: &dyn Fn(&str) -> bool| -> Result<Vec<String>, Failure> {
+        Ok(repo.dirty_files()?.into_iter().filter(|file| wanted(file) && !users.contains(file)).collect())
+    };
+
+    let (mut commits, mut covered): (Vec<Commit>, Vec<&Task>) = Default::default();
+    if request.may_commit && input.scope == Scope::PerTask {
+        for task in &tasks {
+            let files = changed(&|file| task.context_files.iter().any(|own| Path::new(file).starts_with(own.path())))?;
+            let commit = repo.commit(Include::Paths(&files), &task.subject(), &task_key(&key, task))?;
+            covered.extend(commit.is_some().then_some(task));
+            commits.extend(commit);
+        }
+    } else if request.may_commit {
+        let files = (!users.is_empty()).then(|| changed(&|_| true)).transpose()?;
+        let include = files.as_deref().map_or(Include::All, Include::Paths);
+        commits.extend(repo.commit(include, &message(context, &input, &tasks), &key)?);
+        covered.extend(tasks.iter().filter(|_| !commits.is_empty()));
+    }
+
+    let may_be_empty = input.allow_empty
+        || input.no_change_reason.is_some()
+        || input.scope == Scope::PerTaskFinalize
+        || !tasks.is_empty() && tasks.iter().all(|task| task.tags.iter().any(|tag| tag == NO_DIFF_TAG));
+    let mut files: Vec<String> = commits.iter().flat_map(|commit| commit.files.clone()).collect();
+    if let (Some(base), []) = (&base, commits.as_slice()) {
+        files = repo.changed_files(base, "HEAD")?;
+    }
+    let decision = if !request.may_commit {
+        "skipped_commit_forbidden"
+    } else if !commits.is_empty() {
+        "performed"
+    } else if !files.is_empty() {
+        covered.extend(&tasks);
+        "already_committed"
+    } else if may_be_empty {
+        "skipped_no_diff_expected"
+    } else {
+        let hint = match users {
+            [] => "set `allow_empty` or give a `no_change_reason` if that is expected".to_owned(),
+            _ => format!("files that you had changed before the run are left alone: {}", some_of(users)),
+        };
+        let message = format!("there is nothing to commit: the run changed no file in {}", repo.root().display());
+        return Err(Failure::new(Code::Failed, message).with_hint(hint));
+    };
+    let covered = tasks::ids(covered);
+    context.done(&json!({
+        "phase": "commit",
+        "decision": decision,
+        "committed": !commits.is_empty(),
+        "commit_sha": repo.head()?.unwrap_or_default(),
+        "base_sha": base.unwrap_or_default(),
+        "job_run_id": input.job_run_id.as_ref().unwrap_or(&request.run_id),
+        "skipped_no_diff_expected": decision == "skipped_no_diff_expected",
+        "skipped_task_ids": tasks::ids(tasks.iter().filter(|task| !covered.contains(&task.id.as_str()))),
+        "committed_task_ids": covered,
+        "committed_files": files,
+    }))
+}
+
+fn task_key(key: &str, task: &Task) -> String {
+    format!("{key}#{}", task.id)
+}
+
+fn message(context: &Context, input: &Input, tasks: &[Task]) -> String {
+    match (&input.message, tasks::subject(tasks)) {
+        (Some(message), _) => message.clone(),
+        (None, Some(subject)) if tasks.len() > 1 => {
+            tasks.iter().fold(subject + "\n", |text, task| format!("{text}\n- {}", task.subject()))
+        }
+        (None, Some(subject)) => subject,
+        (None, None) => format!("Apply the changes of run {}", context.request.run_id),
+    }
+}
+
+/// Only this step's own commits may stand between `base` and `HEAD`.
+fn refuse_moved_head(repo: &Repo, base: Option<&str>, key: &str, tasks: &[Task]) -> Result<(), Failure> {
+    let Some(base) = base else { return Ok(()) };
+    let keys = tasks.iter().map(|task| task_key(key, task)).chain([key.to_owned()]);
+    let own = keys.map(|key| repo.commit_with(&key)).collect::<Result<Vec<_>, _>>()?.into_iter().flatten().count();
+    if repo.count(base, "HEAD")? > own {
+        return Err(Failure::new(Code::Policy, format!("another step has made commits on top of {base}"))
+            .with_hint("set `allow_moved_head: true` if earlier steps may commit"));
+    }
+    Ok(())
+}

@@ -1,0 +1,115 @@
+//! The git and pull-request actions, and the inputs that they share. Each looks at what has happened before acting.
+
+mod commit;
+mod merge;
+mod pull_request;
+mod push;
+mod rebase;
+mod tasks;
+#[cfg(test)]
+mod tests;
+mod worktree;
+
+use rondo_machine::{Code, Ending, Failure};
+use rondo_spec::vocabulary::ActionInfo;
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+use super::ActionDef;
+use crate::Context;
+use crate::git::Repo;
+
+// It only reads the checkout, so many may run at once.
+pub const WORKTREE_SETUP: ActionDef =
+    ActionDef { takes_folder_alone: false, ..action("worktree_setup", false, worktree::setup) };
+pub const WORKTREE_REMOVE: ActionDef = action("worktree_remove", true, worktree::remove);
+pub const COMMIT: ActionDef = action("git_commit", false, commit::run);
+pub const MERGE: ActionDef = action("git_merge", true, merge::run);
+pub const REBASE: ActionDef = action("git_rebase", true, rebase::run);
+pub const PUSH: ActionDef = action("git_push", false, push::run);
+pub const PR_PREPARE: ActionDef = action("pr_prepare", false, rebase::prepare);
+pub const PR_OPEN: ActionDef = action("pr_open", false, pull_request::open);
+pub const PR_PROMOTE: ActionDef = action("pr_promote", false, pull_request::promote);
+
+const fn action(name: &'static str, writes: bool, run: fn(&Context, &Value) -> Result<Ending, Failure>) -> ActionDef {
+    let info = ActionInfo { name, config_keys: &[], check_config: |_| Vec::new(), writes };
+    ActionDef { info, in_process: false, takes_folder_alone: true, run }
+}
+
+/// The working tree that the step works in.
+fn working_tree(context: &Context) -> Result<Repo, Failure> {
+    Ok(Repo::open(&context.request.folder)?.within(context))
+}
+
+/// Text, where a blank is the same as leaving the key out: jobs pass `""` for an input that was not given.
+fn given<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    Ok(Option::<String>::deserialize(deserializer)?.filter(|text| !text.trim().is_empty()))
+}
+
+/// The inputs that name the branch on which work starts and lands.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct BaseInput {
+    #[serde(deserialize_with = "given")]
+    base: Option<String>,
+    #[serde(deserialize_with = "given")]
+    base_branch: Option<String>,
+    base_sync: Sync,
+}
+
+#[derive(Default, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Sync {
+    #[default]
+    #[serde(alias = "")]
+    Remote,
+    Local,
+}
+
+struct Base {
+    name: String,
+    /// `origin/main` or `main`.
+    reference: String,
+    sha: String,
+}
+
+impl Base {
+    /// The input's, else the one that the run's own worktree started from, else the workspace's.
+    fn name(context: &Context, repo: &Repo) -> Result<String, Failure> {
+        let (input, request): (BaseInput, _) = (super::input(context)?, &context.request);
+        let own = request.worktree.as_ref().map(|own| own.base.clone());
+        let name = match (input.base.or(input.base_branch), own, &request.workflow.base_branch) {
+            (Some(name), ..) => Some(name),
+            (None, Some(started_from), _) => started_from,
+            (None, None, Some(name)) => Some(name.clone()),
+            (None, None, None) => Repo::open(&request.workspace)?.default_branch()?,
+        };
+        let name = name.ok_or_else(|| {
+            Failure::new(Code::InvalidInput, "there is no base branch, since the checkout was not on a branch")
+                .with_hint("give the step a `base` input")
+        })?;
+        repo.check_branch_name(&name)?;
+        Ok(name)
+    }
+
+    fn local(repo: &Repo, name: String) -> Result<Self, Failure> {
+        repo.first_commit_made()?;
+        let sha = repo.tip(&name)?.ok_or_else(|| {
+            Failure::new(Code::Setup, format!("the base branch `{name}` does not exist here"))
+                .with_hint("create it, or name another in the `base` input or in [workflow] base_branch")
+        })?;
+        Ok(Self { reference: name.clone(), name, sha })
+    }
+
+    /// Fetched first, unless `base_sync` is `local` or no remote has it.
+    fn synced(context: &Context, repo: &Repo) -> Result<Self, Failure> {
+        let name = Self::name(context, repo)?;
+        if super::input::<BaseInput>(context)?.base_sync == Sync::Remote
+            && let Some(remote) = repo.remote()?
+            && let Some(sha) = repo.fetch(&remote, &name)?
+        {
+            return Ok(Self { reference: format!("{remote}/{name}"), name, sha });
+        }
+        Self::local(repo, name)
+    }
+}

@@ -1,0 +1,77 @@
+//! `worktree_setup` and `worktree_remove`.
+
+use rondo_machine::{Code, Ending, Failure};
+use rondo_spec::task::Status;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use super::tasks::{self, Task};
+use super::{Base, given};
+use crate::git::{self, Removal, Repo};
+use crate::{Context, Worktree, actions};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Input {
+    #[serde(deserialize_with = "given")]
+    run_id: Option<String>,
+    #[serde(deserialize_with = "given")]
+    branch_prefix: Option<String>,
+}
+
+pub fn setup(context: &Context, _: &Value) -> Result<Ending, Failure> {
+    let (input, request): (Input, _) = (actions::input(context)?, &context.request);
+    let tasks = tasks::named(context)?;
+    let checkout = Repo::open(&request.workspace)?.within(context);
+    let base = Base::synced(context, &checkout)?;
+    let run_id = input.run_id.unwrap_or_else(|| request.run_id.clone());
+    // Workers and branches each get a worktree of their own.
+    let name = if request.launch.path.depth() == 0 && run_id == request.run_id {
+        run_id.clone()
+    } else {
+        let digest = Sha256::digest(format!("{}\n{run_id}", request.launch.path));
+        format!("{}-{}", request.run_id, hex::encode(&digest[..5]))
+    };
+    let planned = Worktree {
+        path: request.worktrees_root.join(&name),
+        branch: format!("{}/{name}", input.branch_prefix.as_deref().unwrap_or("orbit")),
+        base: Some(base.name),
+        base_sha: base.sha,
+    };
+    let repo = git::prepare_worktree(context, &planned)?;
+    // An earlier attempt may have made it, from where the base was then.
+    let branch = repo.branch()?.unwrap_or(planned.branch);
+    let worktree = Worktree { base_sha: repo.fork(&branch)?.unwrap_or(planned.base_sha), branch, ..planned };
+    context.host.audit(Worktree::CREATED, json!(worktree))?;
+    tasks::assign(&repo, &tasks)?;
+    let taken = |task: &Task| task.status == Status::InProgress && task.job_run_id.as_ref() == Some(&request.run_id);
+    for task in tasks.iter().filter(|task| !taken(task)) {
+        tasks::update(context, json!({"id": task.id, "status": "in-progress"}))?;
+    }
+    context.done(&json!({
+        "job_run_id": run_id,
+        "batch_id": run_id,
+        "workspace_path": worktree.path,
+        "head_ref": worktree.branch,
+        "base": worktree.base,
+        "base_ref": base.reference,
+        "base_sha": worktree.base_sha,
+    }))
+}
+
+pub fn remove(context: &Context, _: &Value) -> Result<Ending, Failure> {
+    let (folder, root) = (&context.request.folder, &context.request.worktrees_root);
+    let home = folder.parent().and_then(|parent| parent.canonicalize().ok());
+    if home.is_none() || home != root.canonicalize().ok() {
+        return Err(Failure::new(
+            Code::InvalidInput,
+            format!("{} is not a worktree that Rondo made", folder.display()),
+        )
+        .with_hint("give the step the `workspace_path` that `worktree_setup` gave"));
+    }
+    context.done(&match git::remove_worktree(folder, false)? {
+        Removal::Removed => json!({"removed": true}),
+        Removal::Kept(reason) => json!({"removed": false, "reason": reason}),
+    })
+}

@@ -1,0 +1,70 @@
+//! Fetches and pushes.
+
+use rondo_machine::{Code, Failure};
+
+use super::command::Output;
+use super::{Repo, RepoLock};
+
+impl Repo {
+    pub(crate) fn require_remote(&self) -> Result<String, Failure> {
+        self.remote()?.ok_or_else(|| {
+            Failure::new(Code::Setup, "the repository has no remote")
+                .with_hint("add one with `git remote add origin URL`, or ship with `--mode local`")
+        })
+    }
+
+    /// The commit that `branch` is on at the remote, if it is there.
+    pub(crate) fn remote_tip(&self, remote: &str, branch: &str) -> Result<Option<String>, Failure> {
+        let name = format!("refs/heads/{branch}");
+        let listed = reached(remote, self.git(["ls-remote", "--", remote, &name]).remote().output()?)?.text();
+        let found = listed.lines().filter_map(|line| line.split_once('\t')).find(|(_, found)| *found == name);
+        Ok(found.map(|(sha, _)| sha.to_owned()))
+    }
+
+    /// Brings `remote/branch` up to date and gives its commit, if the remote has that branch.
+    pub(crate) fn fetch(&self, remote: &str, branch: &str) -> Result<Option<String>, Failure> {
+        let tracking = format!("refs/remotes/{remote}/{branch}");
+        let Some(tip) = self.remote_tip(remote, branch)? else { return Ok(None) };
+        if self.resolve(&tracking)?.as_ref() == Some(&tip) {
+            return Ok(Some(tip));
+        }
+        // Two fetches at once would fight over the tracking branch.
+        let _lock: RepoLock = self.lock()?;
+        let refspec = format!("+refs/heads/{branch}:{tracking}");
+        let fetch = ["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--", remote, &refspec];
+        reached(remote, self.git(fetch).remote().output()?)?;
+        self.resolve(&tracking)
+    }
+
+    /// With a `lease`, it may replace exactly that commit.
+    pub(crate) fn push(&self, remote: &str, branch: &str, lease: Option<&str>) -> Result<(), Failure> {
+        let name = format!("refs/heads/{branch}");
+        let force = lease.map(|sha| format!("--force-with-lease={name}:{sha}"));
+        let refspec = format!("{name}:{name}");
+        let push = ["push", "--porcelain"].into_iter().chain(force.as_deref()).chain(["--", remote, &refspec]);
+        let output = self.git(push).remote().output()?;
+        if output.succeeded() {
+            return Ok(());
+        }
+        let refusal =
+            output.text().lines().find_map(|line| Some(line.strip_prefix('!')?.rsplit('\t').next()?.to_owned()));
+        let failure = output.failure(&format!("cannot push `{branch}` to `{remote}`"));
+        Err(match refusal {
+            Some(why) if why.starts_with("[rejected]") => {
+                let message = format!("`{remote}` has commits on `{branch}` that this push would discard");
+                Failure::new(Code::Conflict, message)
+                    .with_hint(format!("run `git pull --rebase {remote} {branch}` on that branch, then resume the run"))
+            }
+            Some(why) => Failure { message: format!("`{remote}` refused `{branch}`: {why}"), ..failure },
+            None => failure.with_hint("check your access to the remote and any pre-push hook, then resume the run"),
+        })
+    }
+}
+
+fn reached(remote: &str, output: Output) -> Result<Output, Failure> {
+    if output.succeeded() {
+        return Ok(output);
+    }
+    let hint = format!("check that `git fetch {remote}` works without a prompt, then resume the run");
+    Err(output.failure(&format!("cannot read the remote `{remote}`")).with_hint(hint))
+}

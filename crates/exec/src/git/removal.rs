@@ -1,0 +1,65 @@
+//! Removes a worktree, unless that would lose work.
+
+use std::fs;
+use std::path::Path;
+
+use rondo_machine::Failure;
+
+use super::{Repo, some_of};
+
+/// The extension of a worktree that has been found safe to delete.
+const DOOMED: &str = "removing";
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Removal {
+    /// It is gone, or in a dry run would be. Its branch stays.
+    Removed,
+    /// It stays, for this reason.
+    Kept(String),
+}
+
+/// Ignored files are not work, and go with it.
+pub fn remove_worktree(path: &Path, dry_run: bool) -> Result<Removal, Failure> {
+    let path = if path.extension().is_some_and(|it| it == DOOMED) { path.with_extension("") } else { path.to_owned() };
+    let doomed = path.with_added_extension(DOOMED);
+    if path.exists() {
+        let repo = match Repo::find(&path)? {
+            Some(repo) if repo.root == path.canonicalize()? && path.join(".git").is_file() => repo,
+            _ => return Ok(Removal::Kept("it is not a linked worktree of any repository".into())),
+        };
+        if let Some(reason) = repo.unsaved_work()? {
+            return Ok(Removal::Kept(reason));
+        }
+        if !dry_run {
+            // In one move, since a half-deleted worktree would read as uncommitted work.
+            fs::rename(&path, &doomed)?;
+        }
+    }
+    if doomed.exists() && !dry_run {
+        if let Some(moved) = Repo::find(&doomed)?.filter(|_| doomed.join(".git").exists()) {
+            let _lock = moved.lock()?;
+            // What `git worktree prune` does, for this worktree alone.
+            fs::remove_dir_all(moved.git_path(".")?)?;
+        }
+        fs::remove_dir_all(&doomed)?;
+    }
+    Ok(Removal::Removed)
+}
+
+impl Repo {
+    fn unsaved_work(&self) -> Result<Option<String>, Failure> {
+        let dirty = self.dirty_files()?;
+        let holders = ["for-each-ref", "--count=1", "--contains=HEAD", "refs/heads", "refs/tags", "refs/remotes"];
+        Ok(if !dirty.is_empty() {
+            Some(format!("it has uncommitted changes to {}", some_of(&dirty)))
+        } else if self.branch()?.is_none() && self.git(holders).run()?.stdout.is_empty() {
+            Some("it has commits that no branch holds".into())
+        } else if self.git_path("modules")?.exists() {
+            Some("its submodules may have commits of their own".into())
+        } else if self.git_path("locked")?.exists() {
+            Some("it is locked with `git worktree lock`".into())
+        } else {
+            None
+        })
+    }
+}
