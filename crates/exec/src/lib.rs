@@ -1,6 +1,7 @@
 //! Carries out one launch: actions, agents, model calls, plans and git.
 
 pub mod actions;
+pub mod agent;
 mod context;
 mod execute;
 pub mod git;
