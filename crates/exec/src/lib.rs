@@ -3,7 +3,9 @@
 pub mod actions;
 pub mod agent;
 mod context;
+mod enclosure;
 mod execute;
+pub mod gate;
 pub mod git;
 pub mod logs;
 mod loops;
@@ -11,6 +13,7 @@ mod model;
 mod plan;
 pub mod process;
 mod request;
+pub mod sandbox;
 mod secrets;
 pub mod step_process;
 mod stop;
@@ -18,6 +21,7 @@ mod stop;
 mod testing;
 
 pub use context::{Context, Host};
+pub use enclosure::Enclosure;
 pub use execute::{execute, runs_in_process};
 pub use process::inside_step;
 pub use request::{AgentCall, Request, Worktree};

@@ -17,9 +17,10 @@ use rondo_machine::{Code, Failure};
 
 pub use environment::{BASE_ENVIRONMENT, command};
 pub use output::{Captured, LINE_LIMIT};
+pub(crate) use supervise::cannot_start;
 pub use supervise::run;
-pub(crate) use table::TAG;
-pub use tree::inside_step;
+pub use table::inside_step;
+pub(crate) use table::{TAG, inherited};
 
 pub struct Options<'a> {
     pub stdin: Stdin,

@@ -196,7 +196,7 @@ fn forward(mut pipe: impl Read, event: fn(Vec<u8>) -> Event, events: &SyncSender
     _ = events.send(Event::PipeClosed);
 }
 
-fn cannot_start(command: &Command, error: &io::Error) -> Failure {
+pub(crate) fn cannot_start(command: &Command, error: &io::Error) -> Failure {
     let program = command.get_program().display();
     if let Some(folder) = command.get_current_dir().filter(|folder| !folder.is_dir()) {
         return Failure::new(Code::Setup, format!("cannot start `{program}`: there is no folder {}", folder.display()));

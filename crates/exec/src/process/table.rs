@@ -7,12 +7,26 @@ pub(super) struct Entry {
     pub pid: i32,
     pub parent: i32,
     pub group: i32,
-    /// The value of [`TAG`] that it started with.
-    pub tag: Option<String>,
+    /// What the variable that was asked about held when the process started.
+    pub value: Option<String>,
+}
+
+/// Whether this process, or one above it, belongs to a step. Clearing the environment does not change the answer.
+pub fn inside_step() -> bool {
+    inherited(TAG).is_some()
+}
+
+/// The value of `variable` in this process, or in the nearest one above it that has it.
+pub(crate) fn inherited(variable: &str) -> Option<String> {
+    let table = read(variable);
+    let find = |pid| table.iter().find(|entry| entry.pid == pid);
+    std::iter::successors(find(rustix::process::getpid().as_raw_pid()), |entry| find(entry.parent))
+        .take(table.len())
+        .find_map(|entry| entry.value.clone())
 }
 
 #[cfg(target_os = "linux")]
-pub(super) fn read() -> Vec<Entry> {
+pub(super) fn read(variable: &str) -> Vec<Entry> {
     let entry = |pid: i32| {
         let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
         // The program's name comes first, in parentheses, and may hold anything.
@@ -20,14 +34,14 @@ pub(super) fn read() -> Vec<Entry> {
         fields.next().filter(|state| !matches!(*state, "Z" | "X"))?;
         let (parent, group) = (fields.next()?.parse().ok()?, fields.next()?.parse().ok()?);
         let environment = std::fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
-        Some(Entry { pid, parent, group, tag: tag_among(String::from_utf8_lossy(&environment).split('\0')) })
+        Some(Entry { pid, parent, group, value: value_of(variable, String::from_utf8_lossy(&environment).split('\0')) })
     };
     let names = std::fs::read_dir("/proc").into_iter().flatten().flatten();
     names.filter_map(|name| entry(name.file_name().to_str()?.parse().ok()?)).collect()
 }
 
 #[cfg(not(target_os = "linux"))]
-pub(super) fn read() -> Vec<Entry> {
+pub(super) fn read(variable: &str) -> Vec<Entry> {
     let listing =
         std::process::Command::new("/bin/ps").args(["-AEww", "-o", "pid=,ppid=,pgid=,stat=,command="]).output();
     let entry = |line: &str| {
@@ -35,11 +49,11 @@ pub(super) fn read() -> Vec<Entry> {
         let (pid, parent, group) =
             (words.next()?.parse().ok()?, words.next()?.parse().ok()?, words.next()?.parse().ok()?);
         words.next().filter(|state| !state.starts_with('Z'))?;
-        Some(Entry { pid, parent, group, tag: tag_among(words) })
+        Some(Entry { pid, parent, group, value: value_of(variable, words) })
     };
     listing.map_or_else(|_| Vec::new(), |ps| String::from_utf8_lossy(&ps.stdout).lines().filter_map(entry).collect())
 }
 
-fn tag_among<'a>(mut variables: impl Iterator<Item = &'a str>) -> Option<String> {
-    variables.find_map(|variable| variable.strip_prefix(TAG)?.strip_prefix('=')).map(str::to_owned)
+fn value_of<'a>(name: &str, mut variables: impl Iterator<Item = &'a str>) -> Option<String> {
+    variables.find_map(|variable| variable.strip_prefix(name)?.strip_prefix('=')).map(str::to_owned)
 }

@@ -21,7 +21,7 @@ fn sh(bench: &Bench, script: &str, options: Options) -> Finished {
 
 fn is_alive(pid: &str) -> bool {
     let pid: i32 = pid.trim().parse().unwrap();
-    table::read().iter().any(|entry| entry.pid == pid)
+    table::read(TAG).iter().any(|entry| entry.pid == pid)
 }
 
 #[test]

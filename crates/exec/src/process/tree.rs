@@ -9,7 +9,7 @@ use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, getpid, kill_process, waitid};
 use sha2::{Digest, Sha256};
 
-use super::table::{self, Entry};
+use super::table::{self, Entry, TAG};
 
 /// Between TERM and KILL.
 const GRACE: Duration = Duration::from_secs(3);
@@ -18,15 +18,6 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Whether orphaned descendants become children of this process.
 static ADOPTING: AtomicBool = AtomicBool::new(false);
-
-/// Whether this process, or one above it, belongs to a step. Clearing the environment does not change the answer.
-pub fn inside_step() -> bool {
-    let table = table::read();
-    let find = |pid| table.iter().find(|entry| entry.pid == pid);
-    std::iter::successors(find(getpid().as_raw_pid()), |entry| find(entry.parent))
-        .take(table.len())
-        .any(|entry| entry.tag.is_some())
-}
 
 /// The tag of an attempt's step process. The tags of its children extend it.
 pub(crate) fn attempt_tag(dir: &Path) -> String {
@@ -105,13 +96,13 @@ impl Tree {
         let is_root = |entry: &Entry| {
             self.members.contains(&entry.pid)
                 || self.group == Some(entry.group)
-                || match &entry.tag {
+                || match &entry.value {
                     Some(tag) => tag.starts_with(&self.tag),
                     None => adopting && self.takes_orphans && entry.parent == me,
                 }
         };
         let (mut found, mut others): (Vec<_>, Vec<_>) =
-            table::read().into_iter().filter(|entry| entry.pid != me).partition(is_root);
+            table::read(TAG).into_iter().filter(|entry| entry.pid != me).partition(is_root);
         self.members.clear();
         while !found.is_empty() {
             self.members.extend(found.iter().map(|entry| entry.pid));

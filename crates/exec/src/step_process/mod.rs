@@ -21,7 +21,7 @@ pub use serve::serve;
 
 use crate::process::TAG;
 use crate::process::tree::{Tree, attempt_tag};
-use crate::{Request, Stop, logs};
+use crate::{Request, Stop, enclosure, logs};
 
 /// The hidden command that calls [`serve`] with the folder that follows it.
 pub const COMMAND: &str = "__step";
@@ -49,13 +49,13 @@ fn attend(dir: &Path, request: impl FnOnce() -> Result<Request, Failure>, stop: 
             .map_err(|error| Failure::new(Code::Io, format!("cannot start a step process: {error}")))?;
         lock = attempt.lock()?;
         if status.code().is_some() && !attempt.has_result() {
-            Tree::of_attempt(attempt.dir()).end(std::thread::sleep);
+            clear_away(attempt.dir());
             let failure = Failure::new(Code::Io, format!("the step process left no result ({status})"));
             return Err(failure.with_stderr(attempt.last_error()));
         }
     }
     let outcome = attempt.result()?.unwrap_or_else(|| {
-        Tree::of_attempt(attempt.dir()).end(std::thread::sleep);
+        clear_away(attempt.dir());
         Failure::cancelled().into()
     });
     drop(lock);
@@ -66,6 +66,12 @@ fn attend(dir: &Path, request: impl FnOnce() -> Result<Request, Failure>, stop: 
         return Ok(Outcome { ending: Ending::Again(cut_off), ..outcome });
     }
     Ok(outcome)
+}
+
+/// Removes what a step process leaves when its work does not end in order.
+fn clear_away(dir: &Path) {
+    Tree::of_attempt(dir).end(std::thread::sleep);
+    enclosure::remove_abandoned(dir);
 }
 
 fn spawn_and_wait(dir: &Path, lock: File) -> io::Result<ExitStatus> {

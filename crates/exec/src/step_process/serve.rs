@@ -11,7 +11,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use super::Attempt;
-use crate::process::tree::{self, Tree};
+use crate::process::tree;
 use crate::{Context, Host, Request, Stop, execute};
 
 /// How often it looks for a request to stop. The end of the work is noticed at once.
@@ -66,7 +66,7 @@ fn supervise(attempt: &Attempt, context: Context) -> Result<Outcome, Failure> {
             }
         }
     };
-    Tree::of_attempt(attempt.dir()).end(thread::sleep);
+    super::clear_away(attempt.dir());
     Err(failure)
 }
 

@@ -1,0 +1,73 @@
+//! `proc.spawn`: runs a program for an agent, inside that agent's confinement.
+
+use std::path::Path;
+use std::time::Duration;
+
+use rondo_machine::Failure;
+use rondo_spec::activity::Programs;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::Tool;
+use crate::Context;
+use crate::enclosure::Walls;
+use crate::process::{self, End, Options};
+
+pub const NAME: &str = "proc.spawn";
+const DEFAULT_TIMEOUT_MS: u64 = 600_000;
+/// Of each stream. The result goes into a model's context.
+const OUTPUT_LIMIT: usize = 64 * 1024;
+
+/// `proc.spawn`, which the gate serves itself.
+pub fn tool() -> Tool {
+    Tool {
+        name: NAME.into(),
+        description: "Run a program in the working folder, without a shell, and return its exit code and output."
+            .into(),
+        input_schema: json!({
+            "type": "object",
+            "required": ["program"],
+            "properties": {
+                "program": {"type": "string", "description": "A program that the activity allows"},
+                "args": {"type": "array", "items": {"type": "string"}},
+                "timeout_ms": {"type": "integer", "description": "Ten minutes by default"},
+            },
+        }),
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Arguments {
+    pub program: String,
+    #[serde(default)]
+    args: Vec<String>,
+    timeout_ms: Option<u64>,
+}
+
+impl Arguments {
+    /// Allowing `git` does not allow `./git`, and disallowing it also disallows `/usr/bin/git`.
+    pub fn is_allowed_by(&self, programs: &Programs) -> bool {
+        match programs {
+            Programs::Only(list) => list.contains(&self.program),
+            Programs::AllBut(list) => {
+                list.iter().all(|barred| Path::new(barred).file_name() != Path::new(&self.program).file_name())
+            }
+        }
+    }
+
+    pub fn run(self, context: &Context, walls: &Walls) -> Result<Value, Failure> {
+        let mut command = process::command(context, &self.program);
+        command.args(&self.args);
+        let timeout = Some(Duration::from_millis(self.timeout_ms.unwrap_or(DEFAULT_TIMEOUT_MS)));
+        let finished =
+            walls.run(context, command, Options { timeout, keep: OUTPUT_LIMIT, aside: true, ..Options::default() })?;
+        Ok(json!({
+            "success": finished.exit_code() == Some(0),
+            "exit_code": finished.exit_code(),
+            "stdout": finished.stdout.text,
+            "stderr": finished.stderr.text,
+            "timed_out": finished.end == End::TimedOut,
+        }))
+    }
+}
