@@ -1,1 +1,73 @@
+//! SQLite and blobs: the journal, the tables that readers use, and everything else that Rondo keeps.
+//!
+//! Each module adds methods to [`Store`], through its `read` and `write`.
 
+mod audit;
+mod blobs;
+mod error;
+mod journal;
+mod migrations;
+mod quota;
+mod runs;
+mod signals;
+mod spend;
+mod sql;
+mod steps;
+#[cfg(test)]
+mod tests;
+mod workspaces;
+
+use std::path::Path;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use rusqlite::{Connection, Transaction, TransactionBehavior};
+
+pub use audit::AuditEntry;
+pub use blobs::BlobDir;
+pub use error::{Error, Result};
+pub use journal::{Batch, Summary};
+pub use runs::{NewRun, Run, RunFilter, RunKey, RunSetup, RunStatus, RunWorktree};
+pub use signals::Signal;
+pub use spend::{SpendGroup, SpendRow};
+pub use steps::StepFilter;
+pub use workspaces::Workspace;
+
+/// How long a writer waits for others before giving up.
+const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
+/// A small log is soon written over rather than grown, and overwriting syncs several times faster.
+const WAL_PAGES: u32 = 256;
+
+#[derive(Debug)]
+pub struct Store {
+    connection: Mutex<Connection>,
+    pub blobs: BlobDir,
+}
+
+impl Store {
+    /// Opens the store in `dir`, creating or upgrading it as needed.
+    pub fn open(dir: &Path) -> Result<Self> {
+        let mut connection = Connection::open(dir.join("rondo.db"))?;
+        connection.busy_timeout(BUSY_TIMEOUT)?;
+        connection.set_prepared_statement_cache_capacity(64);
+        migrations::bring_up_to_date(&mut connection, dir)?;
+        connection.execute_batch(&format!(
+            "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON;
+             PRAGMA wal_autocheckpoint = {WAL_PAGES};"
+        ))?;
+        Ok(Self { connection: Mutex::new(connection), blobs: BlobDir::new(dir.join("blobs")) })
+    }
+
+    fn read(&self) -> MutexGuard<'_, Connection> {
+        self.connection.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Takes the write lock at the start, where SQLite can wait for it, and is durable when it returns.
+    fn write<T, E: From<Error>>(&self, change: impl FnOnce(&Transaction) -> Result<T, E>) -> Result<T, E> {
+        let mut connection = self.read();
+        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate).map_err(Error::from)?;
+        let value = change(&transaction)?;
+        transaction.commit().map_err(Error::from)?;
+        Ok(value)
+    }
+}

@@ -1,0 +1,41 @@
+//! The audit trail: launches with their tools, tool calls, denials and decisions.
+
+use rondo_machine::Millis;
+use serde_json::Value;
+
+use crate::sql::{Json, Sql};
+use crate::{Result, Store};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct AuditEntry {
+    pub at: Millis,
+    pub workspace: String,
+    pub run: Option<String>,
+    pub step: Option<String>,
+    pub event: String,
+    pub detail: Value,
+}
+
+impl Store {
+    pub fn audit(&self, entry: &AuditEntry) -> Result<()> {
+        let row = (entry.at, &entry.workspace, &entry.run, &entry.step, &entry.event, Json(&entry.detail));
+        let sql = "INSERT INTO audit (at, workspace, run, step, event, detail) VALUES (?, ?, ?, ?, ?, ?)";
+        self.write(|tx| tx.run(sql, row)).map(drop)
+    }
+
+    /// Of one run, or else of the whole workspace. Newest first.
+    pub fn audit_trail(&self, workspace: &str, run: Option<&str>, limit: Option<u32>) -> Result<Vec<AuditEntry>> {
+        let column = if run.is_some() { "run" } else { "workspace" };
+        let sql = format!("SELECT * FROM audit WHERE {column} = ? ORDER BY key DESC LIMIT ?");
+        self.read().all(&sql, (run.unwrap_or(workspace), limit.map_or(-1, i64::from)), |row| {
+            Ok(AuditEntry {
+                at: row.get("at")?,
+                workspace: row.get("workspace")?,
+                run: row.get("run")?,
+                step: row.get("step")?,
+                event: row.get("event")?,
+                detail: row.get::<_, Json<_>>("detail")?.0,
+            })
+        })
+    }
+}

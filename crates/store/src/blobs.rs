@@ -1,0 +1,53 @@
+//! Large values, each in a file named for its content.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use rondo_machine::{BlobRef, Blobs};
+use sha2::{Digest, Sha256};
+
+#[derive(Debug, Clone)]
+pub struct BlobDir(PathBuf);
+
+pub(crate) fn digest(bytes: &[u8]) -> String {
+    hex::encode(Sha256::digest(bytes))
+}
+
+impl BlobDir {
+    pub(crate) fn new(dir: PathBuf) -> Self {
+        Self(dir)
+    }
+
+    pub fn dir(&self) -> &Path {
+        &self.0
+    }
+}
+
+impl Blobs for BlobDir {
+    fn put(&self, bytes: &[u8]) -> io::Result<BlobRef> {
+        let name = digest(bytes);
+        let path = self.0.join(&name);
+        if let Ok(existing) = File::open(&path) {
+            // Marks it as in use, for the time until the journal refers to it.
+            existing.set_modified(SystemTime::now())?;
+        } else {
+            fs::create_dir_all(&self.0)?;
+            let mut file = tempfile::NamedTempFile::new_in(&self.0)?;
+            file.write_all(bytes)?;
+            file.as_file().sync_all()?;
+            file.persist(&path)?;
+            File::open(&self.0)?.sync_all()?;
+        }
+        Ok(BlobRef(name))
+    }
+
+    fn get(&self, blob: &BlobRef) -> io::Result<Vec<u8>> {
+        if !blob.0.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            return Err(io::Error::other(format!("`{}` is not the name of a blob", blob.0)));
+        }
+        fs::read(self.0.join(&blob.0))
+            .map_err(|error| io::Error::new(error.kind(), format!("blob {}: {error}", blob.0)))
+    }
+}

@@ -1,0 +1,113 @@
+//! The journal: events appended, with the tables that readers use updated in the same transaction.
+
+use rondo_machine::{Entry, Event, Millis, StepRecord, StepResult, Usage};
+use rusqlite::Connection;
+
+use crate::runs::put_frozen;
+use crate::sql::{Json, Sql, int};
+use crate::{Error, Result, RunKey, RunStatus, Signal, Store, signals, spend, steps};
+
+/// What one commit writes.
+#[derive(Debug)]
+pub struct Batch<'a> {
+    pub run: RunKey,
+    /// How many events the run has so far.
+    pub length: u64,
+    pub entries: &'a [Entry],
+    pub records: &'a [StepRecord],
+    /// Signals that have been dealt with.
+    pub taken: &'a [Signal],
+    /// Set when it differs from the last one written.
+    pub summary: Option<&'a Summary>,
+    pub now: Millis,
+}
+
+/// What a list of runs shows about one.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Summary {
+    pub status: RunStatus,
+    pub wake_at: Option<Millis>,
+    pub usage: Usage,
+    pub result: Option<StepResult>,
+}
+
+impl Store {
+    /// Gives whether signals are waiting. If so, a run that was about to rest is left queued, so that none is stranded.
+    pub fn append(&self, batch: &Batch) -> Result<bool> {
+        self.write(|tx| {
+            let mut seq = batch.length;
+            for entry in batch.entries {
+                seq += 1;
+                let row = (batch.run.0, int(seq), entry.at, Event::FORMAT, Json(&entry.event));
+                tx.run("INSERT INTO events VALUES (?, ?, ?, ?, ?)", row)?;
+                match &entry.event {
+                    Event::Finished { launch, outcome, .. } => {
+                        spend::record(tx, batch.run, *launch, entry.at, outcome)?
+                    }
+                    Event::Reloaded { job } => {
+                        tx.run("UPDATE runs SET frozen = ? WHERE key = ?", (put_frozen(tx, job)?, batch.run.0))?;
+                    }
+                    _ => {}
+                }
+            }
+            steps::write(tx, batch.run, seq, batch.records)?;
+            signals::mark_taken(tx, batch.taken)?;
+            let signalled = signals::any_waiting(tx, batch.run)?;
+            if let Some(summary) = batch.summary {
+                let status =
+                    if signalled && !summary.status.needs_engine() { RunStatus::Queued } else { summary.status };
+                write_summary(tx, batch, &Summary { status, ..summary.clone() })?;
+            }
+            Ok(signalled)
+        })
+    }
+
+    /// Hands over the events after the first `skip`, one at a time, with their numbers.
+    pub fn read_journal<E: From<Error>>(
+        &self,
+        run: RunKey,
+        skip: u64,
+        limit: Option<u32>,
+        mut each: impl FnMut(u64, Entry) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let connection = self.read();
+        let sql = "SELECT seq, at, format, body FROM events WHERE run = ? AND seq > ? ORDER BY seq LIMIT ?";
+        let mut statement = connection.prepare_cached(sql).map_err(Error::from)?;
+        let mut rows = statement.query((run.0, int(skip), limit.map_or(-1, i64::from))).map_err(Error::from)?;
+        let mut next = |expected: u64| -> Result<Option<Entry>> {
+            let Some(row) = rows.next()? else { return Ok(None) };
+            if row.get::<_, i64>(0)? != int(expected) {
+                return Err(Error::Damaged(format!("event {expected} is missing from the journal")));
+            }
+            match row.get(2)? {
+                found if found > Event::FORMAT => Err(Error::TooNew { found, known: Event::FORMAT }),
+                _ => Ok(Some(Entry { at: row.get(1)?, event: row.get::<_, Json<_>>(3)?.0 })),
+            }
+        };
+        let mut seq = skip + 1;
+        while let Some(entry) = next(seq)? {
+            each(seq, entry)?;
+            seq += 1;
+        }
+        Ok(())
+    }
+
+    /// How many events the run has.
+    pub fn journal_length(&self, run: RunKey) -> Result<u64> {
+        let sql = "SELECT seq FROM events WHERE run = ? ORDER BY seq DESC LIMIT 1";
+        Ok(self.read().first(sql, [run.0], |row| row.get::<_, i64>(0))?.unwrap_or_default().unsigned_abs())
+    }
+}
+
+fn write_summary(connection: &Connection, batch: &Batch, summary: &Summary) -> Result<usize> {
+    let result = summary.result.as_ref().filter(|_| summary.status.has_ended());
+    connection.run(
+        "UPDATE runs SET
+           queued_at = iif(?1 = 'queued' AND status != 'queued', ?2, queued_at),
+           started_at = coalesce(started_at, iif(?1 = 'queued', NULL, ?2)),
+           finished_at = iif(?5 IS NULL, NULL, coalesce(finished_at, ?2)),
+           status = ?1, wake_at = ?3, usage = ?4, result = ?5
+         WHERE key = ?6",
+        (summary.status, batch.now, summary.wake_at, Json(summary.usage), result.map(Json), batch.run.0),
+    )
+}

@@ -1,0 +1,34 @@
+//! The store's format, as the steps that build it.
+
+use std::fs::File;
+use std::path::Path;
+
+use rusqlite::{Connection, TransactionBehavior};
+
+use crate::{Error, Result};
+
+/// One entry for each format version, with one script for each group of tables. A released entry never changes.
+const MIGRATIONS: &[&[&str]] = &[&[
+    include_str!("migrations/1/runs.sql"), // runs, journal, audit
+]];
+
+pub(crate) fn bring_up_to_date(connection: &mut Connection, dir: &Path) -> Result<()> {
+    if pending(connection)?.is_empty() {
+        return Ok(());
+    }
+    // SQLite does not wait for others when it changes the journal mode, so first uses take turns.
+    let turn = File::create(dir.join("migrate.lock"))?;
+    turn.lock()?;
+    connection.pragma_update(None, "journal_mode", "WAL")?;
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    for script in pending(&transaction)?.iter().copied().flatten() {
+        transaction.execute_batch(script)?;
+    }
+    transaction.pragma_update(None, "user_version", MIGRATIONS.len() as u32)?;
+    Ok(transaction.commit()?)
+}
+
+fn pending(connection: &Connection) -> Result<&'static [&'static [&'static str]]> {
+    let found: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    MIGRATIONS.get(found as usize..).ok_or(Error::TooNew { found, known: MIGRATIONS.len() as u32 })
+}

@@ -1,0 +1,316 @@
+//! Runs: creating them, finding them, and their turns under `max_active_runs`.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use rondo_machine::{Code, Failure, Millis, Payload, StepResult, Usage};
+use rondo_spec::frozen::{self, FrozenJob};
+use rondo_spec::loops::Scope;
+use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSqlOutput, ValueRef};
+use rusqlite::{Connection, Row, ToSql, named_params};
+use serde::{Deserialize, Serialize};
+
+use crate::blobs::digest;
+use crate::sql::{Json, Sql};
+use crate::{Error, Result, Store};
+
+/// A run's row. It means nothing outside one store.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RunKey(pub(crate) i64);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RunStatus {
+    Prepared,
+    Queued,
+    InProgress,
+    Waiting,
+    /// Never stored: how a queued or running run reads when no process holds its lock.
+    Interrupted,
+    Completed,
+    Failed,
+    Cancelled,
+}
+
+#[derive(Debug, Clone)]
+pub struct Run {
+    pub key: RunKey,
+    pub id: String,
+    pub workspace: String,
+    pub job: String,
+    pub parent: Option<String>,
+    pub status: RunStatus,
+    pub created_at: Millis,
+    pub started_at: Option<Millis>,
+    pub finished_at: Option<Millis>,
+    pub wake_at: Option<Millis>,
+    pub setup: RunSetup,
+    pub usage: Usage,
+    pub result: Option<StepResult>,
+}
+
+/// What was settled when a run was created, beside its job.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RunSetup {
+    /// Unset only in a record that is damaged.
+    pub input: Option<Payload>,
+    /// What `rondo run` would be given to load the same definition again.
+    pub source: String,
+    pub created_by: String,
+    pub crew: Option<String>,
+    pub tasks: Vec<String>,
+    /// From `--harness` and `--model`.
+    pub scope: Scope,
+    pub forbid_commits: bool,
+    pub start_commit: Option<String>,
+    pub worktree: Option<RunWorktree>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RunWorktree {
+    pub path: PathBuf,
+    pub branch: String,
+    pub base: Option<String>,
+    pub base_sha: String,
+}
+
+#[derive(Debug)]
+pub struct NewRun<'a> {
+    pub id: &'a str,
+    pub workspace: &'a str,
+    pub parent: Option<&'a str>,
+    pub once: Option<&'a str>,
+    pub job: &'a FrozenJob,
+    pub setup: &'a RunSetup,
+    /// `Prepared` or `Queued`.
+    pub status: RunStatus,
+    pub now: Millis,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct RunFilter {
+    pub workspace: Option<String>,
+    pub job: Option<String>,
+    pub parent: Option<String>,
+    /// Any of these stored statuses; all when empty.
+    pub statuses: Vec<RunStatus>,
+    pub created_from: Option<Millis>,
+    pub offset: u32,
+    /// Unset: no limit.
+    pub limit: Option<u32>,
+}
+
+impl RunStatus {
+    pub const ALL: [Self; 8] = [
+        Self::Prepared,
+        Self::Queued,
+        Self::InProgress,
+        Self::Waiting,
+        Self::Interrupted,
+        Self::Completed,
+        Self::Failed,
+        Self::Cancelled,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Prepared => "prepared",
+            Self::Queued => "queued",
+            Self::InProgress => "in_progress",
+            Self::Waiting => "waiting",
+            Self::Interrupted => "interrupted",
+            Self::Completed => "completed",
+            Self::Failed => "failed",
+            Self::Cancelled => "cancelled",
+        }
+    }
+
+    pub fn has_ended(self) -> bool {
+        matches!(self, Self::Completed | Self::Failed | Self::Cancelled)
+    }
+
+    /// Whether a process should be holding the run's lock.
+    pub fn needs_engine(self) -> bool {
+        matches!(self, Self::Queued | Self::InProgress)
+    }
+}
+
+impl std::str::FromStr for RunStatus {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let known = Self::ALL.into_iter().find(|status| status.name() == name);
+        known.ok_or_else(|| format!("`{name}` is not one of {}", Self::ALL.map(Self::name).join(", ")))
+    }
+}
+
+impl ToSql for RunStatus {
+    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+        Ok(self.name().into())
+    }
+}
+
+impl FromSql for RunStatus {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        value.as_str()?.parse().map_err(|why: String| FromSqlError::Other(why.into()))
+    }
+}
+
+impl Run {
+    /// A damaged row reads as a failed run, so that it cannot break a listing.
+    fn from_row(row: &Row) -> rusqlite::Result<Self> {
+        let mut run = Self {
+            key: RunKey(row.get("key")?),
+            id: row.get("id")?,
+            workspace: row.get("workspace")?,
+            job: row.get("job")?,
+            parent: row.get("parent")?,
+            status: RunStatus::Failed,
+            created_at: row.get("created_at")?,
+            started_at: row.get("started_at")?,
+            finished_at: row.get("finished_at")?,
+            wake_at: row.get("wake_at")?,
+            setup: RunSetup::default(),
+            usage: Usage::default(),
+            result: None,
+        };
+        let parse = || -> Result<_> {
+            let usage = row.get::<_, Option<Json<_>>>("usage")?.map(|usage| usage.0).unwrap_or_default();
+            let result = row.get::<_, Option<Json<_>>>("result")?.map(|result| result.0);
+            Ok((row.get("status")?, row.get::<_, Json<_>>("setup")?.0, usage, result))
+        };
+        match parse() {
+            Ok(parsed) => (run.status, run.setup, run.usage, run.result) = parsed,
+            Err(error) => {
+                let failure = Failure::new(Code::Io, error.to_string()).with_hint(error.hint());
+                run.result = Some(Arc::new(rondo_machine::Fault { path: Default::default(), failure }).into());
+            }
+        }
+        Ok(run)
+    }
+}
+
+impl RunFilter {
+    /// Only the conditions in use appear, so that SQLite can pick an index.
+    fn query<T>(
+        &self,
+        connection: &Connection,
+        head: &str,
+        tail: &str,
+        map: fn(&Row) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>> {
+        let mut sql = format!("{head} FROM runs WHERE 1");
+        let mut params: Vec<&dyn ToSql> = Vec::new();
+        for (column, value) in [("workspace", &self.workspace), ("job", &self.job), ("parent", &self.parent)] {
+            if let Some(value) = value {
+                sql += &format!(" AND {column} = ?");
+                params.push(value);
+            }
+        }
+        if let Some(from) = &self.created_from {
+            sql += " AND created_at >= ?";
+            params.push(from);
+        }
+        if !self.statuses.is_empty() {
+            sql += &format!(" AND status IN ({})", vec!["?"; self.statuses.len()].join(", "));
+            params.extend(self.statuses.iter().map(|status| status as &dyn ToSql));
+            if !self.statuses.iter().any(|status| status.has_ended()) {
+                sql += " AND key IN (SELECT key FROM runs INDEXED BY runs_open WHERE finished_at IS NULL)";
+            }
+        }
+        connection.all(&(sql + tail), params.as_slice(), map)
+    }
+}
+
+impl Store {
+    /// `None` if a run with the same `once` exists.
+    pub fn create_run(&self, new: &NewRun) -> Result<Option<Run>> {
+        self.write(|tx| {
+            let params = named_params! {
+                ":id": new.id, ":workspace": new.workspace, ":job": new.job.job.name, ":parent": new.parent,
+                ":once": new.once, ":frozen": put_frozen(tx, new.job)?, ":status": new.status, ":now": new.now,
+                ":setup": Json(new.setup),
+            };
+            tx.first(
+                "INSERT INTO runs (id, workspace, job, parent, once, first_frozen, frozen, status, created_at, queued_at, setup)
+                 VALUES (:id, :workspace, :job, :parent, :once, :frozen, :frozen, :status, :now, :now, :setup)
+                 ON CONFLICT (once) WHERE once IS NOT NULL DO NOTHING RETURNING *",
+                params,
+                Run::from_row,
+            )
+        })
+    }
+
+    pub fn run(&self, id: &str) -> Result<Option<Run>> {
+        self.read().first("SELECT * FROM runs WHERE id = ?", [id], Run::from_row)
+    }
+
+    pub fn run_created_once(&self, once: &str) -> Result<Option<Run>> {
+        self.read().first("SELECT * FROM runs WHERE once = ?", [once], Run::from_row)
+    }
+
+    /// The first few runs whose id begins with `prefix`.
+    pub fn runs_with_prefix(&self, prefix: &str) -> Result<Vec<Run>> {
+        self.read().all("SELECT * FROM runs WHERE id >= ?1 AND id < ?1 || '~' LIMIT 5", [prefix], Run::from_row)
+    }
+
+    /// Newest first.
+    pub fn runs(&self, filter: &RunFilter) -> Result<Vec<Run>> {
+        let page = format!(" ORDER BY key DESC LIMIT {} OFFSET {}", filter.limit.map_or(-1, i64::from), filter.offset);
+        filter.query(&self.read(), "SELECT *", &page, Run::from_row)
+    }
+
+    pub fn count_runs(&self, filter: &RunFilter) -> Result<u32> {
+        Ok(filter.query(&self.read(), "SELECT count(*)", "", |row| row.get(0))?.pop().unwrap_or_default())
+    }
+
+    /// The job that the run was created with.
+    pub fn first_frozen_job(&self, run: RunKey) -> Result<Arc<FrozenJob>> {
+        self.load_frozen("SELECT body FROM frozen_jobs WHERE key = (SELECT first_frozen FROM runs WHERE key = ?)", run)
+    }
+
+    /// The job as of the run's latest reload.
+    pub fn frozen_job(&self, run: RunKey) -> Result<Arc<FrozenJob>> {
+        self.load_frozen("SELECT body FROM frozen_jobs WHERE key = (SELECT frozen FROM runs WHERE key = ?)", run)
+    }
+
+    fn load_frozen(&self, sql: &str, run: RunKey) -> Result<Arc<FrozenJob>> {
+        match self.read().first(sql, [run.0], |row| row.get::<_, Json<FrozenJob>>(0))? {
+            Some(Json(job)) if job.format > frozen::FORMAT => {
+                Err(Error::TooNew { found: job.format, known: frozen::FORMAT })
+            }
+            Some(Json(job)) => Ok(Arc::new(job)),
+            None => Err(Error::Damaged("the run's frozen job is missing".into())),
+        }
+    }
+
+    /// Marks a queued run as in progress if fewer than `limit` live runs of its job are running or ahead of it.
+    pub fn admit(&self, run: &Run, limit: u32, is_live: impl Fn(&str) -> bool) -> Result<bool> {
+        self.write(|tx| {
+            let rivals: Vec<String> = tx.all(
+                "SELECT id FROM runs INDEXED BY runs_open
+                 WHERE workspace = ?1 AND job = ?2 AND finished_at IS NULL AND key != ?3
+                   AND (status = 'in_progress'
+                     OR status = 'queued' AND (queued_at, key) < (SELECT queued_at, key FROM runs WHERE key = ?3))",
+                (&run.workspace, &run.job, run.key.0),
+                |row| row.get(0),
+            )?;
+            let admitted = rivals.iter().filter(|id| is_live(id)).take(limit as usize).count() < limit as usize;
+            if admitted {
+                tx.run("UPDATE runs SET status = 'in_progress' WHERE key = ?", [run.key.0])?;
+            }
+            Ok(admitted)
+        })
+    }
+}
+
+pub(crate) fn put_frozen(connection: &Connection, job: &FrozenJob) -> Result<i64> {
+    let body = serde_json::to_string(job).map_err(std::io::Error::from)?;
+    let hash = digest(body.as_bytes());
+    if let Some(key) = connection.first("SELECT key FROM frozen_jobs WHERE hash = ?", [&hash], |row| row.get(0))? {
+        return Ok(key);
+    }
+    connection.run("INSERT INTO frozen_jobs (hash, body) VALUES (?, ?)", (hash, body))?;
+    Ok(connection.last_insert_rowid())
+}
