@@ -24,5 +24,6 @@ pub use context::{Context, Host};
 pub use enclosure::Enclosure;
 pub use execute::{execute, runs_in_process};
 pub use process::inside_step;
-pub use request::{AgentCall, Request, Worktree};
+pub use request::{AgentCall, Request};
+pub use rondo_machine::Worktree;
 pub use stop::Stop;

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use rondo_machine::Launch;
+use rondo_machine::{Launch, Worktree};
 use rondo_spec::config::{Crew, Execution, Workflow};
 use rondo_spec::policy::Effective;
 use serde::{Deserialize, Serialize};
@@ -36,16 +36,6 @@ pub struct Request {
     pub agent: Option<AgentCall>,
 }
 
-/// A run's own worktree.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Worktree {
-    pub path: PathBuf,
-    pub branch: String,
-    /// The branch that it started from; unset if `HEAD` was detached.
-    pub base: Option<String>,
-    pub base_sha: String,
-}
-
 /// What dispatch resolved for an agent.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct AgentCall {
@@ -54,11 +44,6 @@ pub struct AgentCall {
     pub policy: Effective,
     /// As the envelope shows them.
     pub tasks: Vec<Value>,
-}
-
-impl Worktree {
-    /// The audit event with which `worktree_setup` reports one. Its detail is a `Worktree`.
-    pub const CREATED: &str = "worktree.created";
 }
 
 impl Request {

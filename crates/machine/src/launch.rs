@@ -1,5 +1,6 @@
 //! One piece of work that the machine asks an executor for.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use rondo_spec::activity::Activity;
@@ -88,4 +89,19 @@ pub struct Survey {
     pub tree: String,
     /// A unified diff from where the run began. Unset outside a git repository.
     pub diff: Option<BlobRef>,
+}
+
+/// A run's own worktree.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Worktree {
+    pub path: PathBuf,
+    pub branch: String,
+    /// The branch that it started from; unset if `HEAD` was detached.
+    pub base: Option<String>,
+    pub base_sha: String,
+}
+
+impl Worktree {
+    /// The audit event with which `worktree_setup` reports one. Its detail is a `Worktree`.
+    pub const CREATED: &str = "worktree.created";
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::activity::Activity;
 use crate::config::ModelConfig;
-use crate::job::{Isolation, Job, Target};
+use crate::job::{Body, Call, Isolation, Job, Target};
 use crate::loops::{Harness, Roles};
 
 /// The format of a stored [`FrozenJob`].
@@ -42,6 +42,15 @@ pub struct Player {
 }
 
 impl FrozenJob {
+    /// Every activity that the job can run, inline or not.
+    pub fn all_activities(&self) -> impl Iterator<Item = &Arc<Activity>> {
+        let inline = self.job.all_steps().filter_map(|step| match &step.body {
+            Body::Call(Call { target: Target::Inline(activity), .. }) => Some(activity),
+            _ => None,
+        });
+        self.activities.values().chain(inline)
+    }
+
     /// Freezing resolves every name, so `None` means a damaged record.
     pub fn activity<'a>(&'a self, target: &'a Target) -> Option<&'a Arc<Activity>> {
         match target {

@@ -11,7 +11,8 @@ use sha2::{Digest, Sha256};
 #[derive(Debug, Clone)]
 pub struct BlobDir(PathBuf);
 
-pub(crate) fn digest(bytes: &[u8]) -> String {
+/// SHA-256, in hex.
+pub fn digest(bytes: &[u8]) -> String {
     hex::encode(Sha256::digest(bytes))
 }
 

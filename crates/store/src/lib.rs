@@ -24,10 +24,10 @@ use std::time::Duration;
 use rusqlite::{Connection, Transaction, TransactionBehavior};
 
 pub use audit::AuditEntry;
-pub use blobs::BlobDir;
+pub use blobs::{BlobDir, digest};
 pub use error::{Error, Result};
 pub use journal::{Batch, Summary};
-pub use runs::{NewRun, Run, RunFilter, RunKey, RunSetup, RunStatus, RunWorktree};
+pub use runs::{NewRun, Run, RunFilter, RunKey, RunSetup, RunStatus};
 pub use signals::Signal;
 pub use spend::{SpendGroup, SpendRow};
 pub use steps::StepFilter;

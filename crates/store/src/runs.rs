@@ -1,12 +1,11 @@
 //! Runs: creating them, finding them, and their turns under `max_active_runs`.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
-use rondo_machine::{Code, Failure, Millis, Payload, StepResult, Usage};
+use rondo_machine::{Code, Failure, Millis, Payload, StepResult, Usage, Worktree};
 use rondo_spec::frozen::{self, FrozenJob};
 use rondo_spec::loops::Scope;
-use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSqlOutput, ValueRef};
+use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Connection, Row, ToSql, named_params};
 use serde::{Deserialize, Serialize};
 
@@ -64,15 +63,9 @@ pub struct RunSetup {
     pub scope: Scope,
     pub forbid_commits: bool,
     pub start_commit: Option<String>,
-    pub worktree: Option<RunWorktree>,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct RunWorktree {
-    pub path: PathBuf,
-    pub branch: String,
-    pub base: Option<String>,
-    pub base_sha: String,
+    /// The user's uncommitted files, noted only when the run could commit in the checkout.
+    pub dirty_at_start: Vec<String>,
+    pub worktree: Option<Worktree>,
 }
 
 #[derive(Debug)]
@@ -146,8 +139,8 @@ impl std::str::FromStr for RunStatus {
 }
 
 impl ToSql for RunStatus {
-    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
-        Ok(self.name().into())
+    fn to_sql(&self, slot: Assign<'_>) -> rusqlite::Result<()> {
+        self.name().to_sql(slot)
     }
 }
 
@@ -250,6 +243,12 @@ impl Store {
         self.read().first("SELECT * FROM runs WHERE once = ?", [once], Run::from_row)
     }
 
+    /// The workspace's newest run that no other run started.
+    pub fn last_run(&self, workspace: &str) -> Result<Option<Run>> {
+        let sql = "SELECT * FROM runs WHERE workspace = ? AND parent IS NULL ORDER BY key DESC LIMIT 1";
+        self.read().first(sql, [workspace], Run::from_row)
+    }
+
     /// The first few runs whose id begins with `prefix`.
     pub fn runs_with_prefix(&self, prefix: &str) -> Result<Vec<Run>> {
         self.read().all("SELECT * FROM runs WHERE id >= ?1 AND id < ?1 || '~' LIMIT 5", [prefix], Run::from_row)
@@ -259,6 +258,11 @@ impl Store {
     pub fn runs(&self, filter: &RunFilter) -> Result<Vec<Run>> {
         let page = format!(" ORDER BY key DESC LIMIT {} OFFSET {}", filter.limit.map_or(-1, i64::from), filter.offset);
         filter.query(&self.read(), "SELECT *", &page, Run::from_row)
+    }
+
+    /// Waiting runs whose time has come.
+    pub fn runs_due(&self, now: Millis) -> Result<Vec<Run>> {
+        self.read().all("SELECT * FROM runs WHERE wake_at <= ? AND status = 'waiting'", [now], Run::from_row)
     }
 
     pub fn count_runs(&self, filter: &RunFilter) -> Result<u32> {

@@ -36,6 +36,7 @@ CREATE TABLE runs (
 CREATE INDEX runs_by_workspace ON runs (workspace, key);
 CREATE INDEX runs_by_job ON runs (workspace, job, key);
 CREATE INDEX runs_open ON runs (workspace, job) WHERE finished_at IS NULL;
+CREATE INDEX runs_by_wake ON runs (wake_at) WHERE wake_at IS NOT NULL;
 CREATE INDEX runs_by_parent ON runs (parent) WHERE parent IS NOT NULL;
 CREATE UNIQUE INDEX runs_once ON runs (once) WHERE once IS NOT NULL;
 

@@ -1,0 +1,41 @@
+//! The actions that work on the store rather than on files. A new one is a file and a line in [`ALL`].
+//!
+//! They run on a thread of the engine, and again if it is killed, so each must be safe to repeat.
+
+use rondo_exec::Context;
+use rondo_machine::{Code, Ending, Failure, Launch, Work};
+use rondo_spec::activity::{Action, Kind};
+use rondo_spec::vocabulary::ActionInfo;
+use serde_json::Value;
+
+use crate::host::StepHost;
+
+pub(crate) struct StoreAction {
+    pub info: ActionInfo,
+    /// The value is the activity's `config`.
+    pub run: fn(&StepHost, &Context, &Value) -> Result<Ending, Failure>,
+}
+
+const ALL: &[StoreAction] = &[];
+
+/// Describes an action that takes no `config`.
+pub(crate) const fn plain(name: &'static str) -> ActionInfo {
+    ActionInfo { name, config_keys: &[], check_config: |_| Vec::new(), writes: false }
+}
+
+pub(crate) fn infos() -> impl Iterator<Item = ActionInfo> {
+    ALL.iter().map(|action| action.info)
+}
+
+/// Whether the launch may have a child run, which must hear of a stop even if this engine never started it.
+pub(crate) fn handles(launch: &Launch) -> bool {
+    let Work::Activity(activity) = &launch.work else { return false };
+    matches!(&activity.kind, Kind::Action(action) if action.action == "invoke_and_wait")
+}
+
+pub(crate) fn run(host: &StepHost, action: &Action, context: &Context) -> Result<Ending, Failure> {
+    let found = ALL.iter().find(|known| known.info.name == action.action);
+    let found =
+        found.ok_or_else(|| Failure::new(Code::Setup, format!("this release has no action `{}`", action.action)))?;
+    (found.run)(host, context, &action.config)
+}

@@ -1,0 +1,104 @@
+//! Reads definitions and configuration from where they live.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use include_dir::{Dir, include_dir};
+use rondo_spec::catalog::{Catalog, Layer, MAX_FILE_BYTES, Origin, Source, Unreadable};
+use rondo_spec::config::{self, Config};
+use rondo_spec::vocabulary::Vocabulary;
+use walkdir::WalkDir;
+
+use crate::{Error, Result, Runtime, Workspace, actions, tools};
+
+static BUILTIN: Dir = include_dir!("$CARGO_MANIFEST_DIR/builtin");
+const BUILTIN_KINDS: [&str; 3] = ["activities", "jobs", "personas"];
+
+impl Runtime {
+    /// Everything that `workspace` can see. Files and folders in `given` come first, under [`Layer::Given`].
+    pub fn catalog(&self, workspace: &Workspace, given: &[PathBuf]) -> Result<Catalog> {
+        let mut sources = Vec::new();
+        let mut seen = std::collections::HashSet::new();
+        let (local, user) = (workspace.root.join(".orbit/resources"), self.home.resources());
+        let roots =
+            given.iter().map(|path| (Layer::Given, path)).chain([(Layer::Workspace, &local), (Layer::User, &user)]);
+        for (layer, root) in roots {
+            match root.try_exists() {
+                Ok(false) if layer == Layer::Given => {
+                    return Err(Error::file(root, &"there is no such file or folder"));
+                }
+                Ok(false) => continue,
+                _ => {}
+            }
+            for found in yaml_files(root) {
+                let (Ok(path) | Err((path, _))) = &found;
+                if seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())) {
+                    let origin = Origin { layer, path: shown_path(workspace, path) };
+                    sources.push(read_source(origin, found.map_err(|(_, error)| error)));
+                }
+            }
+        }
+        let builtin = BUILTIN_KINDS.into_iter().filter_map(|kind| BUILTIN.get_dir(kind)).flat_map(Dir::files);
+        sources.extend(builtin.map(|file| {
+            let origin = Origin { layer: Layer::Builtin, path: format!("builtin/{}", file.path().display()) };
+            Source::decode(origin, file.contents().to_vec())
+        }));
+        Ok(Catalog::load(sources, &self.vocabulary()?))
+    }
+
+    pub fn vocabulary(&self) -> Result<Vocabulary> {
+        let on_files = rondo_exec::actions::all().iter().map(|action| action.info);
+        Ok(Vocabulary { actions: on_files.chain(actions::infos()).collect(), tools: tools::registry(self)? })
+    }
+
+    pub fn config(&self, workspace: &Workspace) -> Result<Config> {
+        let [user, local] = [self.home.config_file(), workspace.root.join(".orbit/config.toml")].map(|path| {
+            match std::fs::read_to_string(&path) {
+                Ok(text) => Ok(Some((shown_path(workspace, &path), text))),
+                Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+                Err(error) => Err(Error::file(&path, &error).with_hint("it must be a readable file, saved as UTF-8")),
+            }
+        });
+        fn file(read: &Option<(String, String)>) -> Option<config::File<'_>> {
+            read.as_ref().map(|(name, text)| config::File { name, text })
+        }
+        Config::parse(file(&user?), file(&local?)).map_err(Error::invalid)
+    }
+}
+
+/// How messages and ids name a file: from the workspace's root where it lies inside.
+pub(crate) fn shown_path(workspace: &Workspace, path: &Path) -> String {
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
+    path.strip_prefix(&workspace.root).unwrap_or(&path).display().to_string()
+}
+
+/// `root` itself if it is a file. Hidden files, such as editors' lock files, are passed over.
+pub(crate) fn yaml_files(root: &Path) -> impl Iterator<Item = Result<PathBuf, (PathBuf, io::Error)>> {
+    let is_hidden = |path: &Path| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+    let walk = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
+    walk.filter_entry(move |entry| entry.depth() == 0 || !is_hidden(entry.path())).filter_map(
+        move |entry| match entry {
+            Ok(entry) if entry.file_type().is_file() && (entry.depth() == 0 || is_yaml(entry.path())) => {
+                Some(Ok(entry.into_path()))
+            }
+            Ok(_) => None,
+            Err(error) => {
+                let path = error.path().unwrap_or(root).to_owned();
+                (!is_hidden(&path)).then(|| Err((path, error.into())))
+            }
+        },
+    )
+}
+
+pub(crate) fn is_yaml(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("yaml") || ending.eq_ignore_ascii_case("yml"))
+}
+
+pub(crate) fn read_source(origin: Origin, path: io::Result<PathBuf>) -> Result<Source, Unreadable> {
+    let mut bytes = Vec::new();
+    match path.and_then(File::open).and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)) {
+        Ok(_) => Source::decode(origin, bytes),
+        Err(error) => Err(Unreadable::new(origin, error)),
+    }
+}

@@ -1,0 +1,65 @@
+//! The store as one launch reaches it.
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use rondo_exec::{Context, Host, step_process};
+use rondo_machine::{BlobRef, Blobs, Ending, Failure, Launch, StepPath};
+use rondo_spec::activity::Action;
+use rondo_store::AuditEntry;
+use serde_json::Value;
+
+use crate::{Home, Runtime, Workspace, actions, now, tools};
+
+pub(crate) struct StepHost {
+    pub runtime: Runtime,
+    pub workspace: Workspace,
+    pub run_id: String,
+    pub step: StepPath,
+}
+
+/// The step process's side of a launch. Call it on the main thread, before installing any signal handler.
+pub fn serve_step(dir: &Path) -> Result<(), Failure> {
+    step_process::serve(dir, |request| {
+        let runtime = Runtime::open(Home::locate()?)?;
+        let workspace = runtime.store.register_workspace(&request.workspace, now())?;
+        Ok(Arc::new(StepHost::new(runtime, workspace, &request.run_id, &request.launch)))
+    })
+}
+
+impl StepHost {
+    pub fn new(runtime: Runtime, workspace: Workspace, run_id: &str, launch: &Launch) -> Self {
+        Self { runtime, workspace, run_id: run_id.into(), step: launch.path.clone() }
+    }
+}
+
+impl Blobs for StepHost {
+    fn put(&self, bytes: &[u8]) -> io::Result<BlobRef> {
+        self.runtime.store.blobs.put(bytes)
+    }
+
+    fn get(&self, blob: &BlobRef) -> io::Result<Vec<u8>> {
+        self.runtime.store.blobs.get(blob)
+    }
+}
+
+impl Host for StepHost {
+    fn describe_tool(&self, name: &str) -> Option<(String, Value)> {
+        tools::describe(name)
+    }
+
+    fn call_tool(&self, name: &str, arguments: Value) -> Result<Value, Failure> {
+        tools::call_from_step(self, name, arguments)
+    }
+
+    fn run_action(&self, action: &Action, context: &Context) -> Result<Ending, Failure> {
+        actions::run(self, action, context)
+    }
+
+    fn audit(&self, event: &str, detail: Value) -> Result<(), Failure> {
+        let (workspace, run, step) =
+            (self.workspace.id.clone(), Some(self.run_id.clone()), Some(self.step.to_string()));
+        Ok(self.runtime.store.audit(&AuditEntry { at: now(), workspace, run, step, event: event.into(), detail })?)
+    }
+}

@@ -1,0 +1,317 @@
+//! Runs as every surface shows them. The JSON of these types is a public contract.
+
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use rondo_machine::{
+    Code, Facts, Fault, LaunchRecord, Millis, Payload, Reason, StepKind, StepPath, StepRecord, StepResult, StepStatus,
+    Tally, Usage, Wait,
+};
+use rondo_store::{AuditEntry, StepFilter};
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::{Result, Run, RunFilter, RunStatus, Runtime};
+
+/// A run in a list.
+#[derive(Debug, Clone, Serialize)]
+pub struct RunSummary {
+    pub id: String,
+    pub job: String,
+    pub status: RunStatus,
+    pub workspace_id: String,
+    pub parent: Option<String>,
+    pub error: Option<ErrorView>,
+    pub usage: UsageView,
+    pub branch: Option<String>,
+    pub created_by: String,
+    pub created_at: Timestamp,
+    pub started_at: Option<Timestamp>,
+    pub finished_at: Option<Timestamp>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct RunView {
+    #[serde(flatten)]
+    pub summary: RunSummary,
+    pub input: Value,
+    pub output: Value,
+    pub tasks: Vec<String>,
+    pub worktree: Option<PathBuf>,
+    /// The branch that its own started from.
+    pub base_branch: Option<String>,
+    /// Each step comes before those inside it. Top-level steps that have not started come last.
+    pub steps: Vec<StepView>,
+    /// Runs that it started, oldest first.
+    pub children: Vec<RunSummary>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct StepView {
+    pub id: String,
+    pub path: StepPath,
+    pub kind: StepKind,
+    pub activity_id: Option<String>,
+    pub status: StepStatus,
+    pub attempts: u32,
+    pub input: Value,
+    pub output: Value,
+    pub error: Option<ErrorView>,
+    pub usage: UsageView,
+    pub started_at: Option<Timestamp>,
+    pub finished_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waiting: Option<WaitView>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub progress: Option<Tally>,
+    pub launches: Vec<LaunchView>,
+    /// The turns and checkpoints of a loop activity.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub turns: Vec<StepView>,
+}
+
+/// One process or call of a step. An attempt has several when it was repaired or continued.
+#[derive(Debug, Clone, Serialize)]
+pub struct LaunchView {
+    pub id: u64,
+    pub attempt: u32,
+    /// Why it continued an earlier one: `repair`, `more_context`, `quota` or `cut_off`.
+    pub continued: Option<&'static str>,
+    /// What a repair was asked to mend.
+    pub repair: Option<String>,
+    pub started_at: Timestamp,
+    pub finished_at: Option<Timestamp>,
+    pub usage: UsageView,
+    pub error: Option<String>,
+    #[serde(flatten)]
+    pub facts: Option<Facts>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct ErrorView {
+    pub code: Code,
+    pub message: String,
+    /// Where it began; empty for the job itself.
+    pub step: StepPath,
+    pub hint: Option<String>,
+    pub stderr: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize)]
+pub struct UsageView {
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+    /// Null when the cost of any call is unknown.
+    pub cost_usd: Option<f64>,
+    /// The part of the cost that is known, when not all of it is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub known_cost_usd: Option<f64>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+#[serde(tag = "for", rename_all = "snake_case")]
+pub enum WaitView {
+    Person { until: Option<Timestamp> },
+    Budget { reason: String },
+    Quota { until: Timestamp },
+    Retry { until: Timestamp },
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct AuditView {
+    pub at: Timestamp,
+    pub event: String,
+    pub run_id: Option<String>,
+    pub step: Option<String>,
+    pub detail: Value,
+}
+
+pub fn timestamp(at: Millis) -> Timestamp {
+    Timestamp::from_millisecond(at).unwrap_or(Timestamp::MAX)
+}
+
+impl Runtime {
+    pub fn view(&self, run: &Run) -> Result<RunView> {
+        let mut view = self.view_without_steps(run)?;
+        let records = in_tree_order(self.store.steps(run.key, &StepFilter::default())?);
+        let started: HashSet<_> = records.iter().map(|record| record.path.clone()).collect();
+        for record in records {
+            let step = self.step_view(run, record)?;
+            let owner = || {
+                view.steps
+                    .iter()
+                    .rposition(|owner| step.path.is_within(&owner.path) && owner.kind == StepKind::LoopActivity)
+            };
+            match step.kind {
+                StepKind::Worktree if step.status == StepStatus::Completed => {}
+                StepKind::Turn => owner().into_iter().for_each(|at| view.steps[at].turns.push(step.clone())),
+                _ => view.steps.push(step),
+            }
+        }
+        if run.status != RunStatus::Completed {
+            let job = self.store.frozen_job(run.key)?;
+            for step in job.job.steps.iter().filter(|step| !started.contains(&step.id.as_str().into())) {
+                view.steps.push(StepView::pending(&step.id, StepKind::of_step(&job, step)));
+            }
+        }
+        Ok(view)
+    }
+
+    /// Costs the same however many steps the run has.
+    pub fn view_without_steps(&self, run: &Run) -> Result<RunView> {
+        let children = self.runs(&RunFilter { parent: Some(run.id.clone()), ..RunFilter::default() })?;
+        Ok(RunView {
+            summary: run.into(),
+            input: self.load(run.setup.input.as_ref())?,
+            output: self.load(run.result.as_ref().and_then(StepResult::output))?,
+            tasks: run.setup.tasks.clone(),
+            worktree: run.setup.worktree.as_ref().map(|worktree| worktree.path.clone()),
+            base_branch: run.setup.worktree.as_ref().and_then(|worktree| worktree.base.clone()),
+            steps: Vec::new(),
+            children: children.iter().rev().map(RunSummary::from).collect(),
+        })
+    }
+
+    pub fn step_view(&self, run: &Run, record: StepRecord) -> Result<StepView> {
+        let interrupted = record.status == StepStatus::InProgress && run.status == RunStatus::Interrupted;
+        Ok(StepView {
+            id: record.path.name().into(),
+            kind: record.kind,
+            activity_id: record.activity_id,
+            status: if interrupted { StepStatus::Interrupted } else { record.status },
+            attempts: record.attempts,
+            input: self.load(record.input.as_ref())?,
+            output: self.load(record.output.as_ref())?,
+            error: record.error.as_deref().map(ErrorView::from),
+            usage: record.usage.into(),
+            started_at: Some(timestamp(record.started_at)),
+            finished_at: record.finished_at.map(timestamp),
+            waiting: record.wait.map(WaitView::from),
+            progress: record.tally,
+            launches: record.launches.into_iter().map(LaunchView::from).collect(),
+            turns: Vec::new(),
+            path: record.path,
+        })
+    }
+
+    fn load(&self, payload: Option<&Payload>) -> Result<Value> {
+        Ok(payload.map(|payload| payload.load(&self.store.blobs)).transpose()?.unwrap_or_default())
+    }
+}
+
+/// Siblings keep the order in which they started.
+fn in_tree_order(mut records: Vec<StepRecord>) -> Vec<StepRecord> {
+    let mut places: HashMap<StepPath, Vec<u64>> = HashMap::new();
+    for record in &records {
+        let parent = record.path.as_str().rsplit_once('/').map(|(parent, _)| match parent.strip_suffix(']') {
+            Some(indexed) => indexed.rsplit_once('[').map_or(parent, |(parent, _)| parent),
+            None => parent,
+        });
+        let mut place = parent.and_then(|parent| places.get(&parent.into())).cloned().unwrap_or_default();
+        place.push(record.serial);
+        places.insert(record.path.clone(), place);
+    }
+    records.sort_by_cached_key(|record| &places[&record.path]);
+    records
+}
+
+impl StepView {
+    fn pending(id: &str, kind: StepKind) -> Self {
+        Self {
+            id: id.into(),
+            path: id.into(),
+            kind,
+            activity_id: None,
+            status: StepStatus::Pending,
+            attempts: 0,
+            input: Value::Null,
+            output: Value::Null,
+            error: None,
+            usage: Usage::default().into(),
+            started_at: None,
+            finished_at: None,
+            waiting: None,
+            progress: None,
+            launches: Vec::new(),
+            turns: Vec::new(),
+        }
+    }
+}
+
+impl From<&Run> for RunSummary {
+    fn from(run: &Run) -> Self {
+        Self {
+            id: run.id.clone(),
+            job: run.job.clone(),
+            status: run.status,
+            workspace_id: run.workspace.clone(),
+            parent: run.parent.clone(),
+            error: run.result.as_ref().and_then(StepResult::fault).map(|fault| fault.as_ref().into()),
+            usage: run.usage.into(),
+            branch: run.setup.worktree.as_ref().map(|worktree| worktree.branch.clone()),
+            created_by: run.setup.created_by.clone(),
+            created_at: timestamp(run.created_at),
+            started_at: run.started_at.map(timestamp),
+            finished_at: run.finished_at.map(timestamp),
+        }
+    }
+}
+
+impl From<LaunchRecord> for LaunchView {
+    fn from(launch: LaunchRecord) -> Self {
+        let (continued, repair) = match launch.reason {
+            None => (None, None),
+            Some(Reason::Repair(why)) => (Some("repair"), Some(why)),
+            Some(Reason::MoreContext) => (Some("more_context"), None),
+            Some(Reason::Quota { .. }) => (Some("quota"), None),
+            Some(Reason::CutOff) => (Some("cut_off"), None),
+        };
+        Self {
+            id: launch.id,
+            attempt: launch.attempt,
+            continued,
+            repair,
+            started_at: timestamp(launch.started_at),
+            finished_at: launch.finished_at.map(timestamp),
+            usage: launch.usage.into(),
+            error: launch.error,
+            facts: launch.facts.map(|facts| *facts),
+        }
+    }
+}
+
+impl From<&Fault> for ErrorView {
+    fn from(Fault { path, failure }: &Fault) -> Self {
+        let (message, hint, stderr) = (failure.message.clone(), failure.hint.clone(), failure.stderr.clone());
+        Self { code: failure.code, message, step: path.clone(), hint, stderr }
+    }
+}
+
+impl From<Usage> for UsageView {
+    fn from(usage: Usage) -> Self {
+        Self {
+            input_tokens: usage.input_tokens,
+            output_tokens: usage.output_tokens,
+            cost_usd: usage.cost_usd(),
+            known_cost_usd: Some(usage.known_cost_usd).filter(|known| usage.unpriced_calls > 0 && *known > 0.0),
+        }
+    }
+}
+
+impl From<Wait> for WaitView {
+    fn from(wait: Wait) -> Self {
+        match wait {
+            Wait::Person { until, .. } => Self::Person { until: until.map(timestamp) },
+            Wait::Budget(reason) => Self::Budget { reason },
+            Wait::Quota { until } => Self::Quota { until: timestamp(until) },
+            Wait::Retry { until } => Self::Retry { until: timestamp(until) },
+        }
+    }
+}
+
+impl From<AuditEntry> for AuditView {
+    fn from(entry: AuditEntry) -> Self {
+        Self { at: timestamp(entry.at), event: entry.event, run_id: entry.run, step: entry.step, detail: entry.detail }
+    }
+}
