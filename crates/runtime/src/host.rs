@@ -5,8 +5,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use rondo_exec::{Context, Host, step_process};
-use rondo_machine::{BlobRef, Blobs, Ending, Failure, Launch, StepPath};
-use rondo_spec::activity::Action;
+use rondo_machine::{BlobRef, Blobs, Ending, Failure, Launch, StepPath, Work};
+use rondo_spec::activity::{Action, Kind};
 use rondo_store::AuditEntry;
 use serde_json::Value;
 
@@ -17,6 +17,8 @@ pub(crate) struct StepHost {
     pub workspace: Workspace,
     pub run_id: String,
     pub step: StepPath,
+    /// False for an action, whose calls are the engine's own.
+    pub serves_agent: bool,
 }
 
 /// The step process's side of a launch. Call it on the main thread, before installing any signal handler.
@@ -30,7 +32,8 @@ pub fn serve_step(dir: &Path) -> Result<(), Failure> {
 
 impl StepHost {
     pub fn new(runtime: Runtime, workspace: Workspace, run_id: &str, launch: &Launch) -> Self {
-        Self { runtime, workspace, run_id: run_id.into(), step: launch.path.clone() }
+        let is_action = matches!(&launch.work, Work::Activity(activity) if matches!(activity.kind, Kind::Action(_)));
+        Self { runtime, workspace, run_id: run_id.into(), step: launch.path.clone(), serves_agent: !is_action }
     }
 }
 

@@ -13,8 +13,10 @@ mod signals;
 mod spend;
 mod sql;
 mod steps;
+mod tasks;
 #[cfg(test)]
 mod tests;
+mod tool_state;
 mod workspaces;
 
 use std::path::Path;
@@ -31,6 +33,7 @@ pub use runs::{NewRun, Run, RunFilter, RunKey, RunSetup, RunStatus};
 pub use signals::Signal;
 pub use spend::{SpendGroup, SpendRow};
 pub use steps::StepFilter;
+pub use tasks::{TaskFault, TaskTable};
 pub use workspaces::Workspace;
 
 /// How long a writer waits for others before giving up.

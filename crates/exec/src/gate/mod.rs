@@ -15,7 +15,8 @@ use serde_json::Value;
 
 pub use client::Client;
 pub(crate) use server::Gate;
-pub use spawn::tool as spawn_tool;
+pub use server::abridged;
+pub use spawn::{NAME as SPAWN_TOOL, tool as spawn_tool};
 
 /// The hidden command that calls [`relay`] with the socket that follows it.
 pub const RELAY_COMMAND: &str = "__relay";

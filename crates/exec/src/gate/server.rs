@@ -171,7 +171,8 @@ fn describe(context: &Context, name: &str) -> Option<Tool> {
     })
 }
 
-fn abridged(arguments: &Value) -> Value {
+/// A value, or its size if it is long.
+pub fn abridged(arguments: &Value) -> Value {
     match arguments.to_string().len() {
         size if size > AUDIT_LIMIT => format!("{size} bytes").into(),
         _ => arguments.clone(),

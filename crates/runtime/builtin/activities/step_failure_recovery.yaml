@@ -29,8 +29,8 @@ spec:
     3. If it lies in the working folder, make the smallest repair: install a declared dependency, regenerate a derived
        file, or mend what a formatter or a commit hook objects to. Check that the repair works.
 
-    Never discard uncommitted work, weaken a test, a hook or a permission, or look for credentials. Do not work around a
-    refusal of policy or a person's rejection.
+    Never discard uncommitted work, weaken a test, a hook or a permission, or look for credentials. Do not work around
+    a refusal of policy or a person's rejection.
 
     If you made a repair, or have evidence that the fault has passed, say what it was and what you did. If the cause is
     out of your reach, such as a login, a quota or a mistake in the job's definition, fail, and say what a person must do.

@@ -2,6 +2,8 @@
 //!
 //! They run on a thread of the engine, and again if it is killed, so each must be safe to repeat.
 
+mod orbit_tool_call;
+
 use rondo_exec::Context;
 use rondo_machine::{Code, Ending, Failure, Launch, Work};
 use rondo_spec::activity::{Action, Kind};
@@ -16,7 +18,7 @@ pub(crate) struct StoreAction {
     pub run: fn(&StepHost, &Context, &Value) -> Result<Ending, Failure>,
 }
 
-const ALL: &[StoreAction] = &[];
+const ALL: &[StoreAction] = &[orbit_tool_call::ACTION];
 
 /// Describes an action that takes no `config`.
 pub(crate) const fn plain(name: &'static str) -> ActionInfo {

@@ -58,7 +58,9 @@ impl<'de> Deserialize<'de> for TaskPatch {
         if fields.contains_key("required_tools") {
             return Err(D::Error::custom(TaskError::RequiredToolsFixed));
         }
-        Self::deserialize(Value::Object(fields)).map_err(D::Error::custom)
+        let mut track = serde_path_to_error::Track::new();
+        Self::deserialize(serde_path_to_error::Deserializer::new(Value::Object(fields), &mut track))
+            .map_err(|error| D::Error::custom(format!("`{}`: {error}", track.path())))
     }
 }
 
