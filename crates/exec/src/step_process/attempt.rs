@@ -1,7 +1,7 @@
 //! The files through which an engine and a step process talk.
 
 use std::fs::{self, DirBuilder, File};
-use std::io::{self, Write};
+use std::io::{self, Read, Seek, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
@@ -84,12 +84,14 @@ impl Attempt {
         self.read(REQUEST)
     }
 
-    pub fn write_result(&self, outcome: &Outcome) -> Result<(), Failure> {
-        self.replace(RESULT, outcome)
+    pub fn write_result(&self, outcome: &Outcome, sync: bool) -> Result<(), Failure> {
+        self.replace(RESULT, outcome, sync)
     }
 
+    /// A power cut can leave a file that was not synced empty, or full of zeros.
     pub fn has_result(&self) -> bool {
-        self.0.join(RESULT).exists()
+        let mut first = [0];
+        File::open(self.0.join(RESULT)).and_then(|mut file| file.read_exact(&mut first)).is_ok() && first != [0]
     }
 
     pub fn result(&self) -> Result<Option<Outcome>, Failure> {
@@ -97,7 +99,7 @@ impl Attempt {
     }
 
     pub fn save_conversation(&self, conversation: &Payload) -> Result<(), Failure> {
-        self.replace(CONVERSATION, conversation)
+        self.replace(CONVERSATION, conversation, true)
     }
 
     /// The one last saved, else the one that this launch was to continue.
@@ -108,7 +110,6 @@ impl Attempt {
 
     /// What a step process said as it gave up.
     pub fn last_error(&self) -> String {
-        use io::{Read, Seek};
         let mut tail = Vec::new();
         let _ = File::open(self.0.join(logs::STDERR)).and_then(|mut file| {
             file.seek(io::SeekFrom::Start(file.metadata()?.len().saturating_sub(1024)))?;
@@ -131,13 +132,15 @@ impl Attempt {
         serde_json::from_slice(&bytes).map_err(|error| cannot("read", &path, &error.into()))
     }
 
-    /// A reader finds the whole file or none, even after a power cut.
-    fn replace(&self, name: &str, value: &impl Serialize) -> Result<(), Failure> {
+    /// A reader finds the whole file or none.
+    fn replace(&self, name: &str, value: &impl Serialize, sync: bool) -> Result<(), Failure> {
         let (path, draft) = (self.0.join(name), self.0.join(name).with_extension("draft"));
         let write = || {
             let mut file = File::create(&draft)?;
             file.write_all(&serde_json::to_vec(&Versioned { format: Request::FORMAT, value })?)?;
-            file.sync_data()?;
+            if sync {
+ file.sync_data()?;
+}
             fs::rename(&draft, &path)
         };
         write().map_err(|error| cannot("write", &path, &error))

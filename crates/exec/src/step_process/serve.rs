@@ -18,6 +18,9 @@ use crate::{Context, Host, Request, Stop, execute};
 const TICK: Duration = Duration::from_millis(50);
 /// How long work may go on after a request to stop, before it is abandoned.
 const PATIENCE: Duration = Duration::from_secs(15);
+/// The result of longer work is synced. For shorter work a sync would cost more than the work, and add little: the
+/// engine syncs its journal next, and a power cut before that repeats the step as it would have a moment earlier.
+const WORTH_A_SYNC: Duration = Duration::from_millis(250);
 
 /// Carries out the request in `dir` and leaves its result there. Call it on the main thread, and then exit.
 ///
@@ -28,12 +31,13 @@ pub fn serve(dir: &Path, make_host: impl FnOnce(&Request) -> Result<Arc<dyn Host
     // Stdin is the lock. No child may keep it held once this process is gone.
     rustix::io::fcntl_setfd(std::io::stdin(), rustix::io::FdFlags::CLOEXEC).map_err(std::io::Error::from)?;
     tree::adopt_orphans();
+    let began = Instant::now();
     let attempt = Attempt::at(dir);
     let outcome = attempt.request().and_then(|request| {
         let host = make_host(&request)?;
         supervise(&attempt, Context::new(request, dir.to_owned(), host, Stop::default())?)
     });
-    attempt.write_result(&outcome.unwrap_or_else(Outcome::from))
+    attempt.write_result(&outcome.unwrap_or_else(Outcome::from), began.elapsed() >= WORTH_A_SYNC)
 }
 
 fn supervise(attempt: &Attempt, context: Context) -> Result<Outcome, Failure> {

@@ -36,7 +36,7 @@ fn a_live_step_process_is_asked_to_stop_and_waited_for_and_its_result_wins() {
         let engine = scope.spawn(|| revisit(&bench.dir, &bench.stop));
         bench.stop.request();
         wait_for_file(&bench.dir.join("stop"));
-        attempt.write_result(&done()).unwrap();
+        attempt.write_result(&done(), true).unwrap();
         drop(lock);
         assert_eq!(engine.join().unwrap(), done());
     });
@@ -49,6 +49,15 @@ fn a_launch_that_was_cut_off_goes_on_from_its_saved_conversation() {
     let conversation = json!({"session": "s1"});
     bench.context().save_conversation(&conversation).unwrap();
     assert_eq!(revisit(&bench.dir, &bench.stop).ending, cut_off(Some(Payload::inline(&conversation))));
+}
+
+#[test]
+fn a_result_that_a_power_cut_emptied_counts_as_cut_off() {
+    let (bench, _) = begun();
+    for remains in ["", "\0\0\0"] {
+        fs::write(bench.dir.join("result.json"), remains).unwrap();
+        assert_eq!(revisit(&bench.dir, &bench.stop).ending, cut_off(None));
+    }
 }
 
 #[test]
@@ -65,7 +74,7 @@ fn a_continuation_that_was_cut_off_early_keeps_its_conversation() {
 fn a_stop_that_this_engine_did_not_ask_for_is_a_cut_off_that_keeps_its_usage() {
     let (bench, attempt) = begun();
     let usage = Usage::call(10, 1, Some(0.5));
-    attempt.write_result(&Outcome { usage, ..Failure::cancelled().into() }).unwrap();
+    attempt.write_result(&Outcome { usage, ..Failure::cancelled().into() }, true).unwrap();
     assert_eq!(revisit(&bench.dir, &bench.stop), Outcome { usage, ..cut_off(None).into() });
 }
 
