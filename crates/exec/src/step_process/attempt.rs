@@ -139,8 +139,8 @@ impl Attempt {
             let mut file = File::create(&draft)?;
             file.write_all(&serde_json::to_vec(&Versioned { format: Request::FORMAT, value })?)?;
             if sync {
- file.sync_data()?;
-}
+                file.sync_data()?;
+            }
             fs::rename(&draft, &path)
         };
         write().map_err(|error| cannot("write", &path, &error))
