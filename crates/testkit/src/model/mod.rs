@@ -12,15 +12,15 @@ use axum::extract::{DefaultBodyLimit, State};
 use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
-use tokio::runtime::{Builder, Runtime};
+
+use crate::loopback::Loopback;
 
 pub use request::{Dialect, ModelRequest};
 
 /// Answers Anthropic Messages, OpenAI Responses, OpenAI chat completions and Gemini. Stops when dropped.
 pub struct ModelServer {
-    url: String,
+    server: Loopback,
     shared: Arc<Shared>,
-    runtime: Option<Runtime>,
 }
 
 struct Shared {
@@ -48,13 +48,8 @@ impl ModelServer {
     /// `script` runs on a thread of its own for each request, so it may block.
     pub fn start(script: impl Fn(&ModelRequest) -> Reply + Send + Sync + 'static) -> Self {
         let shared = Arc::new(Shared { script: Box::new(script), requests: Mutex::default() });
-        let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().expect("a runtime");
-        let listener = std::net::TcpListener::bind("127.0.0.1:0").expect("a loopback port");
-        listener.set_nonblocking(true).expect("a non-blocking listener");
-        let url = format!("http://{}", listener.local_addr().expect("a bound address"));
         let app = Router::new().fallback(answer).layer(DefaultBodyLimit::disable()).with_state(shared.clone());
-        runtime.spawn(async move { axum::serve(tokio::net::TcpListener::from_std(listener)?, app).await });
-        Self { url, shared, runtime: Some(runtime) }
+        Self { server: Loopback::serve(app), shared }
     }
 
     /// Gives `replies` in order, and an HTTP 400 to any request after the last.
@@ -68,21 +63,12 @@ impl ModelServer {
 
     /// `http://127.0.0.1:PORT`. Any path prefix, such as `/v1`, may follow it.
     pub fn url(&self) -> &str {
-        &self.url
+        &self.server.url
     }
 
     /// The requests for a completion so far, oldest first.
     pub fn requests(&self) -> Vec<ModelRequest> {
         self.shared.requests.lock().expect("the record").clone()
-    }
-}
-
-impl Drop for ModelServer {
-    fn drop(&mut self) {
-        // A script that blocks must not hold up the end of its test.
-        if let Some(runtime) = self.runtime.take() {
-            runtime.shutdown_background();
-        }
     }
 }
 
