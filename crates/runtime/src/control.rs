@@ -118,6 +118,7 @@ impl Runtime {
         if options.budget != Budget::default() {
             events.push(Event::BudgetSet { budget: options.budget });
         }
+        let _turn = run.status.has_ended().then(|| self.retake_tasks(&run)).transpose()?;
         if run.status.has_ended() {
             events.push(Event::Resumed);
         }

@@ -127,6 +127,7 @@ impl Runtime {
             start_commit: repo.map(|repo| repo.head()).transpose()?.flatten(),
             dirty_at_start: dirty,
             worktree,
+            made_worktree: None,
         };
         // The lock comes first, so that the run never reads as interrupted.
         let lock = self.home.lock_run(&id)?;

@@ -207,6 +207,9 @@ impl<'a> Driver<'a> {
         if self.entries.is_empty() && !outdated {
             return Ok(false);
         }
+        if let Some(fault) = summary.result.as_ref().and_then(|result| result.fault()) {
+            self.runtime.block_tasks(self.run, fault)?;
+        }
         let records = self.machine.take_records();
         let signalled = self.runtime.store.append(&Batch {
             run: self.run.key,

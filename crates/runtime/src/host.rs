@@ -61,6 +61,9 @@ impl Host for StepHost {
     }
 
     fn audit(&self, event: &str, detail: Value) -> Result<(), Failure> {
+        if event == rondo_machine::Worktree::CREATED {
+            self.runtime.store.note_worktree(&self.run_id, &detail)?;
+        }
         let (workspace, run, step) =
             (self.workspace.id.clone(), Some(self.run_id.clone()), Some(self.step.to_string()));
         Ok(self.runtime.store.audit(&AuditEntry { at: now(), workspace, run, step, event: event.into(), detail })?)

@@ -8,11 +8,13 @@ mod decide;
 mod dispatch;
 mod driver;
 mod error;
+mod gc;
 mod home;
 mod host;
 mod lock;
 mod preview;
 mod runs;
+mod ship;
 pub mod tasks;
 pub mod tools;
 mod view;
@@ -28,11 +30,13 @@ pub use create::{Created, Draft, Input, NewRun};
 pub use decide::{Decided, Decision, Question, Verdict};
 pub use driver::Update;
 pub use error::{Error, ErrorKind, Result};
+pub use gc::{Kept, Sweep, Swept};
 pub use home::Home;
 pub use host::serve_step;
 pub use preview::{AgentPreview, StepPreview};
 pub use rondo_store::{Run, RunFilter, RunStatus, Workspace};
 pub use runs::LogSource;
+pub use ship::{Delivery, Selection, ShipOptions, Shipped, Shipper};
 pub use view::{AuditView, ErrorView, LaunchView, RunSummary, RunView, StepView, UsageView, WaitView, timestamp};
 
 /// Cheap to clone, and usable from any thread.

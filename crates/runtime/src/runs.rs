@@ -98,7 +98,7 @@ impl Runtime {
     /// What the run changed; `None` outside a git repository.
     pub fn changes(&self, run: &Run) -> Result<Option<Changes>> {
         let root = self.workspace_of(run)?.root;
-        Ok(git::changes(&root, run.setup.worktree.as_ref(), run.setup.start_commit.as_deref())?)
+        Ok(git::changes(&root, run.setup.shown_worktree(), run.setup.start_commit.as_deref())?)
     }
 
     /// Of one run, or else of the whole workspace. Newest first.

@@ -11,6 +11,7 @@ use crate::{Error, Result};
 const MIGRATIONS: &[&[&str]] = &[&[
     include_str!("migrations/1/runs.sql"),  // runs, journal, audit
     include_str!("migrations/1/tasks.sql"), // tasks, disabled tools
+    include_str!("migrations/1/reservations.sql"),
 ]];
 
 pub(crate) fn bring_up_to_date(connection: &mut Connection, dir: &Path) -> Result<()> {

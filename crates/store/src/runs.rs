@@ -66,6 +66,15 @@ pub struct RunSetup {
     /// The user's uncommitted files, noted only when the run could commit in the checkout.
     pub dirty_at_start: Vec<String>,
     pub worktree: Option<Worktree>,
+    /// The first that a `worktree_setup` step made. Steps work there only when their input says so.
+    pub made_worktree: Option<Worktree>,
+}
+
+impl RunSetup {
+    /// Where people find the run's work.
+    pub fn shown_worktree(&self) -> Option<&Worktree> {
+        self.worktree.as_ref().or(self.made_worktree.as_ref())
+    }
 }
 
 #[derive(Debug)]
@@ -237,6 +246,13 @@ impl Store {
 
     pub fn run(&self, id: &str) -> Result<Option<Run>> {
         self.read().first("SELECT * FROM runs WHERE id = ?", [id], Run::from_row)
+    }
+
+    /// Sets [`RunSetup::made_worktree`], unless it is set.
+    pub fn note_worktree(&self, run_id: &str, worktree: &serde_json::Value) -> Result<()> {
+        let sql = "UPDATE runs SET setup = json_set(setup, '$.made_worktree', json(?))
+                   WHERE id = ? AND setup ->> 'made_worktree' IS NULL";
+        self.write(|tx| tx.run(sql, (Json(worktree), run_id))).map(drop)
     }
 
     pub fn run_created_once(&self, once: &str) -> Result<Option<Run>> {

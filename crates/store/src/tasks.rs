@@ -11,8 +11,8 @@ use crate::{Error, Result, RunStatus, Store};
 
 /// The tasks of one workspace, inside a transaction.
 pub struct TaskTable<'a> {
-    connection: &'a Connection,
-    workspace: &'a str,
+    pub(crate) connection: &'a Connection,
+    pub(crate) workspace: &'a str,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -83,6 +83,9 @@ impl<'a> TaskTable<'a> {
         let run =
             self.connection.first("SELECT status FROM runs WHERE id = ?", [&task.job_run_id], |row| row.get(0))?;
         let patched = task.patched(patch, by, now, run == Some(RunStatus::Completed))?;
+        if task.status == Status::InProgress && patched.job_run_id != task.job_run_id {
+            self.check_takeover(task, patched.job_run_id.as_deref())?;
+        }
         if patched.dependencies != task.dependencies {
             self.check_dependencies(&patched)?;
         }
@@ -102,6 +105,15 @@ impl<'a> TaskTable<'a> {
             }
         };
         Err(TaskError::Invalid(format!("{} cannot be deleted, since {obstacle}; archive it instead", task.id)).into())
+    }
+
+    /// No run takes a task from another that has not ended, unless that one started it.
+    fn check_takeover(&self, task: &Task, taker: Option<&str>) -> Result<(), TaskFault> {
+        let sql = "WITH RECURSIVE above (id) AS (SELECT ?2 UNION SELECT parent FROM runs JOIN above USING (id))
+                   SELECT id FROM runs WHERE id = ?1 AND finished_at IS NULL
+                     AND NOT EXISTS (SELECT 1 FROM above WHERE id = ?1)";
+        let holder: Option<String> = self.connection.first(sql, (&task.job_run_id, taker), |row| row.get(0))?;
+        holder.map_or(Ok(()), |run| Err(TaskError::Invalid(format!("{} is in progress in run {run}", task.id)).into()))
     }
 
     /// Each dependency must exist, and none may lead back to the task.

@@ -61,12 +61,19 @@ impl GitHub {
     }
 }
 
-async fn graphql(State(hub): State<Arc<Mutex<Hub>>>, headers: HeaderMap, Json(body): Json<Value>) -> (StatusCode, Json<Value>) {
+async fn graphql(
+    State(hub): State<Arc<Mutex<Hub>>>,
+    headers: HeaderMap,
+    Json(body): Json<Value>,
+) -> (StatusCode, Json<Value>) {
     if !headers.get("authorization").is_some_and(|given| given.as_bytes().ends_with(TOKEN.as_bytes())) {
         return (StatusCode::UNAUTHORIZED, Json(json!({"message": "Bad credentials"})));
     }
     let answer = hub.lock().expect("the hub").answer(body["query"].as_str().unwrap_or_default(), &body["variables"]);
-    (StatusCode::OK, Json(answer.map_or_else(|why| json!({"errors": [{"message": why}]}), |data| json!({"data": data}))))
+    (
+        StatusCode::OK,
+        Json(answer.map_or_else(|why| json!({"errors": [{"message": why}]}), |data| json!({"data": data}))),
+    )
 }
 
 impl Hub {

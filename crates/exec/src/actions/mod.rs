@@ -3,6 +3,7 @@
 mod git;
 mod local_shell;
 mod sleep;
+mod workflow_check;
 
 use rondo_machine::{Code, Ending, Failure};
 use rondo_spec::vocabulary::ActionInfo;
@@ -25,6 +26,7 @@ pub fn all() -> &'static [ActionDef] {
     &[
         local_shell::ACTION,
         sleep::ACTION,
+        workflow_check::ACTION,
         git::WORKTREE_SETUP,
         git::WORKTREE_REMOVE,
         git::COMMIT,

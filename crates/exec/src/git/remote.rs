@@ -6,7 +6,7 @@ use super::command::Output;
 use super::{Repo, RepoLock};
 
 impl Repo {
-    pub(crate) fn require_remote(&self) -> Result<String, Failure> {
+    pub fn require_remote(&self) -> Result<String, Failure> {
         self.remote()?.ok_or_else(|| {
             Failure::new(Code::Setup, "the repository has no remote")
                 .with_hint("add one with `git remote add origin URL`, or ship with `--mode local`")

@@ -28,7 +28,7 @@ fn fork_ref(branch: &str) -> String {
 
 impl Repo {
     /// `HEAD`, where there must be one.
-    pub(crate) fn first_commit_made(&self) -> Result<String, Failure> {
+    pub fn first_commit_made(&self) -> Result<String, Failure> {
         self.head()?.ok_or_else(|| {
             Failure::new(Code::Setup, format!("{} has no commits yet", self.root.display()))
                 .with_hint("make a first commit: `git add -A && git commit -m 'First commit'`")

@@ -26,3 +26,4 @@ spec:
       base: {type: string}
       base_ref: {type: string}
       base_sha: {type: string}
+      check: {type: [string, "null"], description: "`[workflow] check`, to tell an agent."}

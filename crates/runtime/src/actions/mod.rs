@@ -2,7 +2,10 @@
 //!
 //! They run on a thread of the engine, and again if it is killed, so each must be safe to repeat.
 
+mod backlog;
+mod locks;
 mod orbit_tool_call;
+mod update_task;
 
 use rondo_exec::Context;
 use rondo_machine::{Code, Ending, Failure, Launch, Work};
@@ -18,7 +21,8 @@ pub(crate) struct StoreAction {
     pub run: fn(&StepHost, &Context, &Value) -> Result<Ending, Failure>,
 }
 
-const ALL: &[StoreAction] = &[orbit_tool_call::ACTION];
+const ALL: &[StoreAction] =
+    &[orbit_tool_call::ACTION, update_task::ACTION, backlog::ACTION, locks::RESERVE, locks::RELEASE];
 
 /// Describes an action that takes no `config`.
 pub(crate) const fn plain(name: &'static str) -> ActionInfo {

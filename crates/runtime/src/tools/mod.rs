@@ -7,6 +7,7 @@ mod run_show;
 mod run_start;
 mod search;
 mod session;
+mod ship;
 mod task_add;
 mod task_delete;
 mod task_list;
@@ -38,6 +39,7 @@ const ALL: &[ToolDef] = &[
     run_list::TOOL,
     run_show::TOOL,
     run_start::TOOL,
+    ship::TOOL,
 ];
 
 struct ToolDef {

@@ -39,16 +39,17 @@ pub fn setup(context: &Context, _: &Value) -> Result<Ending, Failure> {
         base: Some(base.name),
         base_sha: base.sha,
     };
+    // First, so that nothing is made for a task that another run has.
+    let taken = |task: &Task| task.status == Status::InProgress && task.job_run_id.as_ref() == Some(&request.run_id);
+    for task in tasks.iter().filter(|task| !taken(task)) {
+        tasks::update(context, json!({"id": task.id, "status": "in-progress"}))?;
+    }
     let repo = git::prepare_worktree(context, &planned)?;
     // An earlier attempt may have made it, from where the base was then.
     let branch = repo.branch()?.unwrap_or(planned.branch);
     let worktree = Worktree { base_sha: repo.fork(&branch)?.unwrap_or(planned.base_sha), branch, ..planned };
     context.host.audit(Worktree::CREATED, json!(worktree))?;
     tasks::assign(&repo, &tasks)?;
-    let taken = |task: &Task| task.status == Status::InProgress && task.job_run_id.as_ref() == Some(&request.run_id);
-    for task in tasks.iter().filter(|task| !taken(task)) {
-        tasks::update(context, json!({"id": task.id, "status": "in-progress"}))?;
-    }
     context.done(&json!({
         "job_run_id": run_id,
         "batch_id": run_id,
@@ -57,6 +58,7 @@ pub fn setup(context: &Context, _: &Value) -> Result<Ending, Failure> {
         "base": worktree.base,
         "base_ref": base.reference,
         "base_sha": worktree.base_sha,
+        "check": request.workflow.check,
     }))
 }
 

@@ -1,0 +1,72 @@
+//! `workflow_check`: runs `[workflow] check`. A failing check is data, for a later step to feed back.
+
+use rondo_machine::{Ending, Failure};
+use rondo_spec::vocabulary::ActionInfo;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::ActionDef;
+use crate::process::{self, End, Options};
+use crate::{Context, git};
+
+pub const ACTION: ActionDef = ActionDef {
+    info: ActionInfo { name: "workflow_check", config_keys: &[], check_config: |_| Vec::new(), writes: true },
+    in_process: false,
+    takes_folder_alone: false,
+    run,
+};
+
+/// How much of each stream goes into an agent's prompt. The logs have all of it.
+const KEPT_BYTES: usize = 16 * 1024;
+
+#[derive(Deserialize)]
+struct Input {
+    passed_tree: Option<String>,
+}
+
+fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
+    let Input { passed_tree } = super::input(context)?;
+    let Some(check) = &context.request.workflow.check else {
+        return context.done(&json!({"passed": true, "ran": false, "report": "", "tree": null}));
+    };
+    let folder = &context.request.folder;
+    if passed_tree.is_some() && passed_tree == Some(git::fingerprint(folder)?) {
+        return context.done(&json!({"passed": true, "ran": false, "report": "", "tree": passed_tree}));
+    }
+    context.activity(check);
+    let mut command = process::command(context, "sh");
+    command.arg("-c").arg(check);
+    let finished = process::run(context, command, Options { keep: KEPT_BYTES, ..Options::default() })?;
+    match (finished.failure(check), finished.end) {
+        (None, _) => {
+            context.done(&json!({"passed": true, "ran": true, "report": "", "tree": git::fingerprint(folder)?}))
+        }
+        (Some(failure), End::Exited(_)) => {
+            let report = format!("The check {failure}.\n\n{}{}", finished.stdout.text, finished.stderr.text);
+            context.done(&json!({"passed": false, "ran": true, "report": report.trim_end(), "tree": null}))
+        }
+        (Some(failure), _) => Err(failure),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::Bench;
+
+    #[test]
+    fn a_failure_is_reported_and_a_pass_holds_until_a_file_changes() {
+        let mut bench = Bench::action("workflow_check", json!({}), json!({}));
+        assert_eq!(bench.output()["ran"], false);
+        bench.request.workflow.check = Some("grep -q good file || { echo not good; exit 2; }".into());
+        let file = bench.request.folder.join("file");
+        std::fs::write(&file, "good").unwrap();
+        bench.request.launch.input = rondo_machine::Payload::inline(&json!({"passed_tree": bench.output()["tree"]}));
+        assert_eq!((&bench.output()["passed"], &bench.output()["ran"]), (&json!(true), &json!(false)));
+
+        std::fs::write(&file, "bad").unwrap();
+        let output = bench.output();
+        assert_eq!(output["passed"], false);
+        assert!(output["report"].as_str().unwrap().ends_with("exited with code 2.\n\nnot good"), "{output}");
+    }
+}

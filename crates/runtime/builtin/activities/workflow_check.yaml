@@ -1,0 +1,20 @@
+schemaVersion: 2
+kind: Activity
+metadata:
+  name: workflow_check
+spec:
+  type: deterministic
+  description: Run `[workflow] check` in the working folder. A failing check does not fail the step.
+  action: workflow_check
+  input_schema_json:
+    type: object
+    properties:
+      workspace_path: {type: string}
+      passed_tree: {type: [string, "null"], description: "The `tree` of an earlier pass. If no file has changed, it stands."}
+  output_schema_json:
+    type: object
+    properties:
+      passed: {type: boolean, description: "Also true when no check is configured."}
+      ran: {type: boolean}
+      report: {type: string, description: "The command, its exit code and its output, if it failed."}
+      tree: {type: [string, "null"]}

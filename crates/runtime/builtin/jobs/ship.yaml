@@ -1,0 +1,150 @@
+# What `rondo ship` runs. A job named `ship` in .orbit/resources/jobs/ replaces it.
+schemaVersion: 2
+kind: Job
+metadata:
+  name: ship
+spec:
+  description: Implement a task in a worktree, check and review it, then merge it or open a pull request.
+  state: enabled
+  max_active_runs: 0
+  default_input:
+    mode: local
+    base_branch: ""
+  input_schema_json:
+    type: object
+    required: [task_id]
+    properties:
+      task_id: {type: string}
+      mode: {type: string, enum: [local, pr]}
+      base_branch: {type: string, description: "Empty: `[workflow] base_branch`, else the default branch."}
+  steps:
+    - id: worktree
+      target: activity:worktree_setup
+      default_input:
+        task_id: "{{ input.task_id }}"
+        base: "{{ input.base_branch }}"
+        base_sync: "{{ 'remote' if input.mode == 'pr' else 'local' }}"
+        branch_prefix: rondo
+
+    - id: rounds
+      loop:
+        max_iterations: 4
+        on_exhausted: fail
+        break_when: "{{ steps.recheck.output.passed | default(false) }}"
+        steps:
+          - id: implement
+            target: activity:agent_implement
+            default_input:
+              task_id: "{{ input.task_id }}"
+              workspace_path: "{{ steps.worktree.output.workspace_path }}"
+              check: "{{ steps.worktree.output.check }}"
+              # Read before this round's check and review, these are the previous round's.
+              feedback: >-
+                {{ steps.check.output.report | default('')
+                   or steps.recheck.output.report | default('')
+                   or steps.review.output.findings | default('') }}
+
+          - id: check
+            target: activity:workflow_check
+            timeout_seconds: 3600
+            default_input:
+              workspace_path: "{{ steps.worktree.output.workspace_path }}"
+
+          - id: review
+            when: "{{ steps.check.output.passed }}"
+            target: activity:agent_review_repair
+            default_input:
+              task_id: "{{ input.task_id }}"
+              workspace_path: "{{ steps.worktree.output.workspace_path }}"
+              base_sha: "{{ steps.worktree.output.base_sha }}"
+              check: "{{ steps.worktree.output.check }}"
+              findings: "{{ steps.review.output.findings | default([]) }}"
+
+          # The reviewer may have made repairs. If it has not, nothing runs.
+          - id: recheck
+            when: "{{ steps.review.output.approved | default(false) }}"
+            target: activity:workflow_check
+            timeout_seconds: 3600
+            default_input:
+              workspace_path: "{{ steps.worktree.output.workspace_path }}"
+              passed_tree: "{{ steps.check.output.tree }}"
+
+          - id: note_faults
+            when: "{{ not steps.recheck.output.passed | default(false) }}"
+            target: activity:update_task
+            default_input:
+              task_id: "{{ input.task_id }}"
+              note: >-
+                Round {{ iteration + 1 }}:
+                {{ steps.check.output.report
+                   or steps.recheck.output.report | default('')
+                   or 'The review found: ' ~ steps.review.output.findings | default([]) | join('; ') }}
+
+    - id: summarize
+      target: activity:update_task
+      default_input:
+        task_id: "{{ input.task_id }}"
+        execution_summary: "{{ steps.implement.output.summary }}"
+
+    - id: commit
+      target: activity:git_commit
+      default_input:
+        task_id: "{{ input.task_id }}"
+        workspace_path: "{{ steps.worktree.output.workspace_path }}"
+        no_change_reason: "{{ steps.implement.output.no_change_reason | default('') }}"
+
+    - id: merge
+      when: "{{ input.mode == 'local' and not steps.commit.output.skipped_no_diff_expected }}"
+      target: activity:git_merge
+      # An editor may be holding the checkout's index for a moment.
+      retry: {max_attempts: 3, initial_backoff_ms: 200}
+      default_input:
+        workspace_path: "{{ steps.worktree.output.workspace_path }}"
+        base: "{{ steps.worktree.output.base }}"
+
+    - id: rebase
+      when: "{{ input.mode == 'pr' and not steps.commit.output.skipped_no_diff_expected }}"
+      target: activity:git_rebase
+      default_input:
+        workspace_path: "{{ steps.worktree.output.workspace_path }}"
+        base: "{{ steps.worktree.output.base }}"
+
+    - id: push
+      when: "{{ steps.rebase.status }} == completed"
+      target: activity:git_push
+      retry: {max_attempts: 3}
+      default_input:
+        workspace_path: "{{ steps.worktree.output.workspace_path }}"
+
+    - id: pull_request
+      when: "{{ steps.push.status }} == completed"
+      target: activity:pr_open
+      retry: {max_attempts: 3}
+      default_input:
+        task_id: "{{ input.task_id }}"
+        workspace_path: "{{ steps.worktree.output.workspace_path }}"
+        base: "{{ steps.worktree.output.base }}"
+
+    - id: hand_over
+      target: activity:update_task
+      default_input:
+        task_id: "{{ input.task_id }}"
+        status: review
+        note: >-
+          {{ 'Pull request: ' ~ steps.pull_request.output.pr_url if steps.pull_request.output is defined
+             else 'Merged into ' ~ steps.worktree.output.base ~ ' as ' ~ steps.merge.output.head_sha
+             if steps.merge.output is defined
+             else 'No change was needed. ' ~ steps.implement.output.no_change_reason | default('') }}
+
+    - id: clean_up
+      target: activity:worktree_remove
+      continue_on_error: true
+      default_input:
+        workspace_path: "{{ steps.worktree.output.workspace_path }}"
+  output:
+    task_id: "{{ input.task_id }}"
+    summary: "{{ steps.implement.output.summary }}"
+    base: "{{ steps.worktree.output.base }}"
+    commit_sha: "{{ steps.merge.output.head_sha | default(steps.rebase.output.head_sha | default(none)) }}"
+    merged: "{{ steps.merge.output.merged | default(false) }}"
+    pr_url: "{{ steps.pull_request.output.pr_url | default(none) }}"

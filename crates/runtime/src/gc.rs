@@ -1,0 +1,140 @@
+//! Reclaims the disk that finished runs use. Their records and branches stay.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, UNIX_EPOCH};
+
+use rondo_exec::git::{self, Removal};
+use rondo_machine::Millis;
+use serde::Serialize;
+
+use crate::{Result, Run, RunFilter, RunStatus, Runtime, now};
+
+const HOUR: Millis = 3_600_000;
+const LOG_DAYS: u32 = 30;
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Sweep {
+    pub dry_run: bool,
+    /// Unset: worktrees of any age, and logs after 30 days.
+    pub older_than_days: Option<u32>,
+    /// Also those of failed and cancelled runs, which could still be resumed.
+    pub include_failed: bool,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Swept {
+    pub dry_run: bool,
+    pub worktrees: Vec<PathBuf>,
+    /// Worktrees that stay.
+    pub kept: Vec<Kept>,
+    /// The runs whose logs go.
+    pub logs: Vec<String>,
+    pub blobs: usize,
+    pub bytes: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Kept {
+    pub path: PathBuf,
+    pub reason: String,
+}
+
+impl Runtime {
+    /// Covers every workspace.
+    pub fn gc(&self, sweep: Sweep) -> Result<Swept> {
+        let mut swept = Swept { dry_run: sweep.dry_run, ..Swept::default() };
+        for path in entries(&self.home.worktrees()) {
+            // One damaged worktree does not stop the others from going.
+            match self.sweep_worktree(&path, sweep).unwrap_or_else(|error| Err(error.message)) {
+                Ok(bytes) => {
+                    swept.bytes += bytes;
+                    swept.worktrees.push(path);
+                }
+                Err(reason) => swept.kept.push(Kept { path, reason }),
+            }
+        }
+        let runs = self.store.runs(&RunFilter::default())?;
+        for run in &runs {
+            self.sweep_logs(run, sweep, &mut swept)?;
+        }
+        // A step's result may wait in its folder, for as long as its run is interrupted, before the journal names it.
+        let open = runs.iter().filter(|run| !run.status.has_ended()).map(|run| run.created_at);
+        let cutoff = UNIX_EPOCH + Duration::from_millis((open.fold(now(), Millis::min) - HOUR).unsigned_abs());
+        for blob in self.store.unused_blobs(cutoff)? {
+            let file = fs::metadata(&blob)?;
+            // Storing the same bytes again renews it.
+            if file.modified()? < cutoff {
+                swept.blobs += 1;
+                swept.bytes += file.len();
+                if !sweep.dry_run {
+                    fs::remove_file(blob)?;
+                }
+            }
+        }
+        Ok(swept)
+    }
+
+    /// Its size, or why it stays.
+    fn sweep_worktree(&self, path: &Path, sweep: Sweep) -> Result<Result<u64, String>> {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let id = name.split(['-', '.']).next().unwrap_or_default();
+        if self.store.run(id)?.is_none() {
+            return Ok(Err("it belongs to no run".into()));
+        }
+        if let Some(reason) = self.still_needed(id, sweep, 0)? {
+            return Ok(Err(reason));
+        }
+        // Holding the lock keeps the run from being resumed meanwhile.
+        let Some(_held) = self.home.lock_run(id)? else { return Ok(Err(format!("run {id} is in use"))) };
+        let bytes = size(path);
+        Ok(match git::remove_worktree(path, sweep.dry_run)? {
+            Removal::Removed => Ok(bytes),
+            Removal::Kept(reason) => Err(reason),
+        })
+    }
+
+    fn sweep_logs(&self, run: &Run, sweep: Sweep, swept: &mut Swept) -> Result<()> {
+        let mut folders = entries(&self.home.run_dir(&run.id));
+        folders.retain(|path| path.is_dir());
+        if folders.is_empty() || self.still_needed(&run.id, sweep, LOG_DAYS)?.is_some() {
+            return Ok(());
+        }
+        let Some(_held) = self.home.lock_run(&run.id)? else { return Ok(()) };
+        swept.logs.push(run.id.clone());
+        for folder in folders {
+            swept.bytes += size(&folder);
+            if !sweep.dry_run {
+                fs::remove_dir_all(folder)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A parent may still use what its child made.
+    fn still_needed(&self, id: &str, sweep: Sweep, default_days: u32) -> Result<Option<String>> {
+        let run = self.run(id)?;
+        let days = sweep.older_than_days.unwrap_or(default_days);
+        let status = run.status.name();
+        Ok(if !run.status.has_ended() {
+            Some(format!("run {id} is {status}"))
+        } else if run.status != RunStatus::Completed && !sweep.include_failed {
+            Some(format!("run {id} {status} and can be resumed"))
+        } else if run.finished_at.is_some_and(|at| at > now() - Millis::from(days) * 24 * HOUR) {
+            Some(format!("run {id} ended less than {days} days ago"))
+        } else {
+            run.parent.map(|parent| self.still_needed(&parent, sweep, default_days)).transpose()?.flatten()
+        })
+    }
+}
+
+fn entries(folder: &Path) -> Vec<PathBuf> {
+    let mut paths: Vec<_> = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
+}
+
+fn size(folder: &Path) -> u64 {
+    let files = walkdir::WalkDir::new(folder).into_iter().flatten().filter_map(|entry| entry.metadata().ok());
+    files.filter(|file| file.is_file()).map(|file| file.len()).sum()
+}
