@@ -73,7 +73,7 @@ impl Shipper {
                         }
                         Ok(Ok(created)) => {
                             let (task, sender) = (task.clone(), sender.clone());
-                            scope.spawn(move || sender.send(drive(&task, created)));
+                            scope.spawn(move || drop(sender.send(drive(&task, created))));
                             active += 1;
                         }
                         // Another process that drains the same backlog has taken it.
