@@ -74,7 +74,6 @@ impl Bench {
             attempt: 1,
             input: Payload::inline(&input),
             timeout_ms: None,
-            allowance: Default::default(),
             continuation: None,
             work,
         };

@@ -53,7 +53,6 @@ impl Machine {
             attempt: node.attempts,
             input: input.cloned().unwrap_or_else(|| Payload::inline(&Value::Null)),
             timeout_ms: node.deadline.map(|deadline| (deadline.0 - now.0).max(1).unsigned_abs()),
-            allowance: self.allowance(),
             continuation,
             work,
         }

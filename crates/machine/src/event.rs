@@ -6,7 +6,7 @@ use rondo_spec::frozen::FrozenJob;
 use rondo_spec::job::Budget;
 use serde::{Deserialize, Serialize};
 
-use crate::{Ending, Facts, Failure, Millis, Outcome, Payload, StepPath};
+use crate::{Ending, Facts, Failure, Family, Millis, Outcome, Payload, StepPath};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Entry {
@@ -67,6 +67,8 @@ pub enum Event {
     BudgetSet {
         budget: Budget,
     },
+    /// Runs above or below this one have spent, or been given more.
+    Shared(Family),
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

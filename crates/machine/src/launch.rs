@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use rondo_spec::activity::Activity;
 use rondo_spec::frozen::Cast;
-use rondo_spec::job::Budget;
 use serde::{Deserialize, Serialize};
 
 use crate::{BlobRef, Continuation, Payload, StepPath};
@@ -21,8 +20,6 @@ pub struct Launch {
     pub input: Payload,
     /// The time left to the step and to those around it.
     pub timeout_ms: Option<u64>,
-    /// What is left of the run's budget, for child runs to stay within.
-    pub allowance: Budget,
     pub continuation: Option<Continuation>,
     pub work: Work,
 }

@@ -23,6 +23,7 @@ mod state;
 mod tests;
 mod usage;
 
+pub use budget::Family;
 pub use command::{Command, Standing};
 pub use evaluate::Evaluator;
 pub use event::{Entry, Evaluation, Event};

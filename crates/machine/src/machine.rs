@@ -96,8 +96,11 @@ impl Machine {
         &self.program.frozen
     }
 
+    /// Includes child runs.
     pub fn usage(&self) -> Usage {
-        self.state.nodes.get(&StepPath::default()).map(|root| root.usage).unwrap_or_default()
+        let mut usage = self.state.family.below;
+        usage += self.state.nodes.get(&StepPath::default()).map(|root| root.usage).unwrap_or_default();
+        usage
     }
 
     pub fn budget(&self) -> Budget {
@@ -139,6 +142,7 @@ impl Machine {
             Event::Resumed => (&root, self.state.nodes.get(&root).is_some_and(Node::has_failed)),
             Event::Reloaded { job } => (&root, self.plan_reload(job).is_ok()),
             Event::BudgetSet { .. } => (&root, true),
+            Event::Shared(family) => (&root, *family != self.state.family),
         };
         if fits { Ok(()) } else { Err(Unexpected(path.clone())) }
     }
@@ -166,6 +170,7 @@ impl Machine {
             Event::Resumed => self.restart(&root),
             Event::Reloaded { job } => self.reload(job),
             Event::BudgetSet { budget } => self.set_budget(*budget),
+            Event::Shared(family) => self.share(*family),
         }
     }
 

@@ -7,7 +7,7 @@ use rondo_spec::job::Budget;
 use serde::{Deserialize, Serialize};
 
 use crate::blocks::Progress;
-use crate::{Continuation, Fault, LaunchRecord, Millis, Part, Payload, StepPath, StepResult, Usage};
+use crate::{Continuation, Family, Fault, LaunchRecord, Millis, Part, Payload, StepPath, StepResult, Usage};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct State {
@@ -15,6 +15,7 @@ pub(crate) struct State {
     pub nodes: BTreeMap<StepPath, Node>,
     pub input: Option<Payload>,
     pub budget: Budget,
+    pub family: Family,
     /// Calls of unknown cost that the user accepted by setting a new budget.
     pub excused_calls: u32,
     pub next_serial: u64,

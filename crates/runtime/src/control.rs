@@ -6,14 +6,14 @@ use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 use rondo_exec::Stop;
-use rondo_machine::{Event, ReloadPlan};
+use rondo_machine::{Code, Event, Failure, Fault, ReloadPlan, StepPath};
 use rondo_spec::frozen::FrozenJob;
 use rondo_spec::job::Budget;
-use rondo_store::StepFilter;
+use rondo_store::{Batch, StepFilter, Summary};
 
 use crate::driver::{self, Driver, Update};
 use crate::lock::POLL;
-use crate::{Error, Result, Run, RunFilter, RunStatus, Runtime, now};
+use crate::{Error, ErrorKind, Result, Run, RunFilter, RunStatus, Runtime, now};
 
 /// The hidden command that calls [`Runtime::drive_detached`]: `__drive RUN [locked]`.
 pub const DRIVE_COMMAND: &str = "__drive";
@@ -62,7 +62,7 @@ impl Handle {
                 return Ok(run);
             }
             if let Some(_held) = lock {
-                Driver::load(runtime, &run, observe)?.run(cancel)?;
+                Driver::load(runtime, &run, observe).inspect_err(|error| runtime.give_up(&run, error))?.run(cancel)?;
                 return runtime.stored_run(id);
             }
             if status.replace(run.status) != Some(run.status) {
@@ -73,6 +73,11 @@ impl Handle {
             }
             std::thread::sleep(POLL);
         }
+    }
+
+    /// [`Self::drive`] with nobody watching.
+    pub fn wait(self) -> Result<Run> {
+        self.drive(&Stop::default(), &mut |_| {})
     }
 
     /// Hands the run to a background process, with its lock still held, so that it never reads as interrupted.
@@ -97,7 +102,7 @@ impl Runtime {
         // Leaves the terminal's session, so that neither its closing nor its Ctrl-C reaches the run.
         let _ = rustix::process::setsid();
         let lock = locked.then(|| std::io::stdin().as_fd().try_clone_to_owned().map(File::from)).transpose()?;
-        Handle::new(self, self.stored_run(run_id)?, lock).drive(&Stop::default(), &mut |_| {})
+        Handle::new(self, self.stored_run(run_id)?, lock).wait()
     }
 
     /// Starts a prepared run, takes up an interrupted or waiting one, or retries what a failed or cancelled one left.
@@ -138,7 +143,7 @@ impl Runtime {
         let workspace = self.workspace_of(run)?;
         let config = self.config(&workspace)?;
         let job = Arc::new(self.freeze(&workspace, &run.setup.source, &run.setup.scope, &config)?.0);
-        self.preview(&job, &config, run.setup.crew.as_deref(), &[], &mut Vec::new())?;
+        self.preview(&job, &config, run.setup.crew.as_deref(), &[], false, &mut Vec::new())?;
         let plan = driver::replay(self, run)?.0.plan_reload(&job).map_err(|conflicts| {
             let list: Vec<_> = conflicts.iter().map(ToString::to_string).collect();
             Error::refused(format!("run {} cannot be reloaded: {}", run.id, list.join("; ")))
@@ -177,6 +182,38 @@ impl Runtime {
         let lock = self.home.lock_run(&run.id)?;
         let run = self.stored_run(&run.id)?;
         if lock.is_none() || run.status.has_ended() { Ok(None) } else { self.signal(&run, lock, &[]) }
+    }
+
+    /// A run whose record is damaged is marked as failed, or every tick would take it up again.
+    fn give_up(&self, run: &Run, error: &Error) {
+        if error.kind == ErrorKind::Damaged {
+            let failure = Failure { hint: error.hint.clone(), ..Failure::new(Code::Io, &error.message) };
+            let result = Some(Arc::new(Fault { path: StepPath::default(), failure }).into());
+            let summary = Summary { usage: run.usage, result, ..Summary::of(RunStatus::Failed) };
+            let taken = &self.store.signals(run.key).unwrap_or_default();
+            let batch = Batch {
+                run: run.key,
+                length: 0,
+                entries: &[],
+                records: &[],
+                taken,
+                summary: Some(&summary),
+                now: now(),
+            };
+            // The caller reports the damage either way.
+            let _ = self.store.append(&batch);
+        }
+    }
+
+    /// Cancels the runs that this one started, and waits until they have ended.
+    pub(crate) fn cancel_children(&self, run: &Run) -> Result<()> {
+        let children = self.store.runs(&RunFilter { parent: Some(run.id.clone()), ..RunFilter::default() })?;
+        // All are told before any is waited for. One that has just ended by itself refuses.
+        let open = children.iter().filter(|child| !child.status.has_ended());
+        for handle in open.filter_map(|child| self.cancel(child).ok()).collect::<Vec<_>>() {
+            handle.wait()?;
+        }
+        Ok(())
     }
 
     /// `None` if one of the events answers a question that already has its answer.

@@ -34,7 +34,7 @@ pub struct NewRun {
     pub scope: Scope,
     /// Models that this run can name beside the configured ones.
     pub models: BTreeMap<String, ModelConfig>,
-    /// Each limit set here applies unless the job's own is lower.
+    /// Each limit set here replaces the job's own.
     pub budget: Budget,
     pub created_by: String,
     pub parent: Option<String>,
@@ -85,12 +85,13 @@ impl Runtime {
             return Err(Error::refused(format!("job `{name}` is a subroutine, which only another job can start"))
                 .with_hint("set `kind: workflow` to run it by name"));
         }
-        job.job.budget = tighter(job.job.budget, new.budget);
+        job.job.budget = new.budget.or(job.job.budget);
         let input = merge_input(&job, new)?;
         let mut warnings = config.warnings.clone();
         let tasks = tasks::of_step(self, workspace, &Value::Null, &new.tasks)?;
         let run_crew = new.crew.as_deref().or_else(|| input.get("crew")?.as_str());
-        let steps = self.preview(&job, &config, run_crew, &tasks, &mut warnings)?;
+        let capped = new.parent.as_ref().map(|parent| self.has_cost_budget(parent)).transpose()?.unwrap_or_default();
+        let steps = self.preview(&job, &config, run_crew, &tasks, capped, &mut warnings)?;
         Ok(Draft { job, input, steps, diagnostics, warnings })
     }
 
@@ -151,6 +152,11 @@ impl Runtime {
         }
     }
 
+    fn has_cost_budget(&self, run_id: &str) -> Result<bool> {
+        let run = self.stored_run(run_id)?;
+        Ok(self.store.frozen_job(run.key)?.job.budget.or(self.store.family(&run, now())?.above).max_cost_usd.is_some())
+    }
+
     fn created_once(&self, new: &NewRun) -> Result<Option<Created>> {
         let earlier: Option<Run> =
             new.once.as_ref().map(|once| self.store.run_created_once(once)).transpose()?.flatten();
@@ -187,14 +193,6 @@ fn uses_git(job: &FrozenJob) -> bool {
         Kind::Action(action) => rondo_exec::actions::find(&action.action).is_some_and(|found| found.takes_folder_alone),
         _ => false,
     })
-}
-
-fn tighter(own: Budget, outer: Budget) -> Budget {
-    Budget {
-        max_cost_usd: own.max_cost_usd.into_iter().chain(outer.max_cost_usd).reduce(f64::min),
-        max_tokens: own.max_tokens.into_iter().chain(outer.max_tokens).min(),
-        max_duration_seconds: own.max_duration_seconds.into_iter().chain(outer.max_duration_seconds).min(),
-    }
 }
 
 fn forbids_commits(input: &Object) -> Result<bool> {

@@ -87,6 +87,7 @@ impl<'a> Driver<'a> {
             self.apply(Event::Recovered);
         }
         self.carry_out(self.machine.outstanding());
+        self.share_budget()?;
         let mut signalled = true;
         loop {
             if signalled {
@@ -109,6 +110,9 @@ impl<'a> Driver<'a> {
                 self.timers.peek().map(|Reverse((at, _))| Duration::from_millis((at - now()).max(0).unsigned_abs()));
             let events = self.dispatcher.receive(next_timer.map_or(POLL, |wait| wait.min(POLL)));
             signalled = events.is_empty();
+            if !events.is_empty() {
+                self.share_budget()?;
+            }
             for event in events {
                 self.apply(event);
             }
@@ -143,6 +147,12 @@ impl<'a> Driver<'a> {
                 effect => self.due.extend((self.slot == Slot::Held).then_some(effect)),
             }
         }
+    }
+
+    /// The machine refuses the event when nothing has changed.
+    fn share_budget(&mut self) -> Result<()> {
+        self.apply(Event::Shared(self.runtime.store.family(self.run, now())?));
+        Ok(())
     }
 
     fn take_signals(&mut self) -> Result<()> {
@@ -199,6 +209,9 @@ impl<'a> Driver<'a> {
     /// Gives whether signals are waiting.
     fn commit(&mut self) -> Result<bool> {
         let summary = self.summary();
+        if summary.status == RunStatus::Cancelled {
+            self.runtime.cancel_children(self.run)?;
+        }
         if !summary.status.needs_engine() {
             self.slot = Slot::Unasked;
         }
@@ -235,8 +248,9 @@ impl<'a> Driver<'a> {
     }
 
     fn summary(&self) -> Summary {
-        let mut summary =
-            Summary { status: RunStatus::Queued, wake_at: None, usage: self.machine.usage(), result: None };
+        let (usage, budget, out_of_time_at) =
+            (self.machine.usage(), self.machine.budget(), self.machine.out_of_time_at());
+        let mut summary = Summary { usage, budget, out_of_time_at, ..Summary::of(RunStatus::Queued) };
         match self.machine.standing() {
             Standing::Working if self.slot == Slot::Held => summary.status = RunStatus::InProgress,
             Standing::NotStarted | Standing::Working => {}

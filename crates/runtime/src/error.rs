@@ -28,6 +28,8 @@ pub enum ErrorKind {
     NotFound(&'static str),
     /// The request is sound, and cannot be granted as things stand.
     Refused,
+    /// A stored record cannot be read, and never will be.
+    Damaged,
     /// The store, the disk or a program failed.
     Internal,
 }
@@ -61,7 +63,9 @@ impl Error {
 
 impl From<rondo_store::Error> for Error {
     fn from(error: rondo_store::Error) -> Self {
-        Self::new(ErrorKind::Internal, &error).with_hint(error.hint())
+        let kind =
+            if matches!(error, rondo_store::Error::Damaged(_)) { ErrorKind::Damaged } else { ErrorKind::Internal };
+        Self::new(kind, &error).with_hint(error.hint())
     }
 }
 
@@ -100,7 +104,7 @@ impl From<Error> for Failure {
         let code = match error.kind {
             ErrorKind::Invalid | ErrorKind::NotFound(_) => Code::InvalidInput,
             ErrorKind::Definition(_) | ErrorKind::Refused => Code::Setup,
-            ErrorKind::Internal => Code::Io,
+            ErrorKind::Damaged | ErrorKind::Internal => Code::Io,
         };
         Self { hint: error.hint, ..Self::new(code, error.message) }
     }

@@ -13,9 +13,12 @@ mod home;
 mod host;
 mod lock;
 mod preview;
+pub mod routines;
 mod runs;
 mod ship;
 pub mod tasks;
+pub mod tick;
+pub mod timer;
 pub mod tools;
 mod view;
 

@@ -46,6 +46,7 @@ struct Previewer<'a> {
     run_crew: Option<&'a str>,
     tasks: &'a [Task],
     registry: Vec<ToolInfo>,
+    needs_prices: bool,
     warnings: &'a mut Vec<String>,
     steps: Vec<StepPreview>,
 }
@@ -57,10 +58,13 @@ impl Runtime {
         config: &Config,
         run_crew: Option<&str>,
         tasks: &[Task],
+        cost_is_capped: bool,
         warnings: &mut Vec<String>,
     ) -> Result<Vec<StepPreview>> {
         let registry = tools::registry(self)?;
-        let mut previewer = Previewer { job, config, run_crew, tasks, registry, warnings, steps: Vec::new() };
+        let needs_prices = cost_is_capped || job.job.budget.max_cost_usd.is_some();
+        let mut previewer =
+            Previewer { job, config, run_crew, tasks, registry, needs_prices, warnings, steps: Vec::new() };
         previewer.walk(&job.job.steps, 0)?;
         let hooks = job.job.all_steps().map(|step| &step.recovery_activity);
         for name in hooks.chain([&job.job.recovery_activity, &job.job.failure_activity]).flatten() {
@@ -147,7 +151,7 @@ impl Previewer<'_> {
     }
 
     fn refuse_unpriced(&self, table: &str, name: &str) -> Result<()> {
-        if self.job.job.budget.max_cost_usd.is_none() {
+        if !self.needs_prices {
             return Ok(());
         }
         Err(Error::refused(format!("`max_cost_usd` cannot be kept, because `{name}` has no known price")).with_hint(format!(

@@ -207,6 +207,17 @@ pub fn descend(steps: &[Arc<Step>]) -> impl Iterator<Item = &Arc<Step>> {
     })
 }
 
+impl Budget {
+    /// Each limit of this, or else that of `other`.
+    pub fn or(self, other: Self) -> Self {
+        Self {
+            max_cost_usd: self.max_cost_usd.or(other.max_cost_usd),
+            max_tokens: self.max_tokens.or(other.max_tokens),
+            max_duration_seconds: self.max_duration_seconds.or(other.max_duration_seconds),
+        }
+    }
+}
+
 impl JoinMode {
     /// How many of `total` branches must succeed. An empty block needs none.
     pub fn needed(self, total: u32) -> u32 {

@@ -11,6 +11,7 @@ pub mod loops;
 pub mod policy;
 pub mod quiz;
 mod read;
+pub mod routine;
 pub mod schema;
 pub mod suggest;
 pub mod task;

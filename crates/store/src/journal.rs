@@ -1,6 +1,7 @@
 //! The journal: events appended, with the tables that readers use updated in the same transaction.
 
 use rondo_machine::{Entry, Event, Millis, StepRecord, StepResult, Usage};
+use rondo_spec::job::Budget;
 use rusqlite::Connection;
 
 use crate::runs::put_frozen;
@@ -28,6 +29,8 @@ pub struct Summary {
     pub status: RunStatus,
     pub wake_at: Option<Millis>,
     pub usage: Usage,
+    pub budget: Budget,
+    pub out_of_time_at: Option<Millis>,
     pub result: Option<StepResult>,
 }
 
@@ -99,6 +102,19 @@ impl Store {
     }
 }
 
+impl Summary {
+    pub fn of(status: RunStatus) -> Self {
+        Self {
+            status,
+            wake_at: None,
+            usage: Usage::default(),
+            budget: Budget::default(),
+            out_of_time_at: None,
+            result: None,
+        }
+    }
+}
+
 fn write_summary(connection: &Connection, batch: &Batch, summary: &Summary) -> Result<usize> {
     let result = summary.result.as_ref().filter(|_| summary.status.has_ended());
     connection.run(
@@ -106,8 +122,17 @@ fn write_summary(connection: &Connection, batch: &Batch, summary: &Summary) -> R
            queued_at = iif(?1 = 'queued' AND status != 'queued', ?2, queued_at),
            started_at = coalesce(started_at, iif(?1 = 'queued', NULL, ?2)),
            finished_at = iif(?5 IS NULL, NULL, coalesce(finished_at, ?2)),
-           status = ?1, wake_at = ?3, usage = ?4, result = ?5
+           status = ?1, wake_at = ?3, usage = ?4, result = ?5, budget = ?7, out_of_time_at = ?8
          WHERE key = ?6",
-        (summary.status, batch.now, summary.wake_at, Json(summary.usage), result.map(Json), batch.run.0),
+        (
+            summary.status,
+            batch.now,
+            summary.wake_at,
+            Json(summary.usage),
+            result.map(Json),
+            batch.run.0,
+            Json(summary.budget),
+            summary.out_of_time_at,
+        ),
     )
 }

@@ -9,7 +9,8 @@ use crate::{Error, Result};
 
 /// One entry for each format version, with one script for each group of tables. A released entry never changes.
 const MIGRATIONS: &[&[&str]] = &[&[
-    include_str!("migrations/1/runs.sql"),  // runs, journal, audit
+    include_str!("migrations/1/runs.sql"), // runs, journal, audit
+    include_str!("migrations/1/routines.sql"),
     include_str!("migrations/1/tasks.sql"), // tasks, disabled tools
     include_str!("migrations/1/reservations.sql"),
 ]];

@@ -1,10 +1,11 @@
 //! What was spent, launch by launch, and its sums.
 
-use rondo_machine::{Millis, Outcome, Usage};
-use rusqlite::Connection;
+use rondo_machine::{Family, Millis, Outcome, Usage};
+use rondo_spec::job::Budget;
+use rusqlite::{Connection, Row};
 
-use crate::sql::{Sql, int};
-use crate::{Result, RunKey, Store};
+use crate::sql::{Json, Sql, int};
+use crate::{Result, Run, RunKey, Store};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum SpendGroup {
@@ -25,32 +26,78 @@ impl Store {
     /// Of one workspace, or of all.
     pub fn spend(&self, workspace: Option<&str>, since: Millis, group: SpendGroup) -> Result<Vec<SpendRow>> {
         let (name, order) = match group {
-            SpendGroup::Job => ("job", "5 DESC, 1"),
-            SpendGroup::Crew => ("coalesce(crew, 'unknown')", "5 DESC, 1"),
-            SpendGroup::Day => ("date(at / 1000, 'unixepoch', 'localtime')", "1 DESC"),
+            SpendGroup::Job => ("job", "3 DESC, 5"),
+            SpendGroup::Crew => ("coalesce(crew, 'unknown')", "3 DESC, 5"),
+            SpendGroup::Day => ("date(at / 1000, 'unixepoch', 'localtime')", "5 DESC"),
         };
         let sql = format!(
-            "SELECT {name}, count(*), total(input_tokens), total(output_tokens), total(known_cost_usd), sum(unpriced_calls)
+            "SELECT {SUMS}, {name}, count(*)
              FROM spend JOIN runs ON runs.key = spend.run WHERE at >= ?1 AND (?2 IS NULL OR workspace = ?2)
-             GROUP BY 1 ORDER BY {order}"
+             GROUP BY 5 ORDER BY {order}"
         );
         self.read().all(&sql, (since, workspace), |row| {
-            let usage = Usage {
-                input_tokens: row.get::<_, f64>(2)? as u64,
-                output_tokens: row.get::<_, f64>(3)? as u64,
-                known_cost_usd: row.get(4)?,
-                unpriced_calls: row.get(5)?,
-            };
-            Ok(SpendRow { name: row.get(0)?, calls: row.get(1)?, usage })
+            Ok(SpendRow { name: row.get(4)?, calls: row.get(5)?, usage: sums(row)? })
         })
+    }
+
+    /// What the run shares with those above and below it.
+    pub fn family(&self, run: &Run, now: Millis) -> Result<Family> {
+        let connection = self.read();
+        let has_children = connection.first("SELECT 1 FROM runs WHERE parent = ?", [&run.id], |_| Ok(()))?.is_some();
+        let mut family = Family::default();
+        if has_children {
+            family.below = spent_within(&connection, "parent = ?1", (&run.id, &run.id))?;
+        }
+        let mut next = run.parent.clone();
+        while let Some(ancestor) = next {
+            let sql = "SELECT parent, coalesce(budget, '{}'), out_of_time_at FROM runs WHERE id = ?";
+            let read =
+                |row: &Row| Ok((row.get(0)?, row.get::<_, Json<Budget>>(1)?.0, row.get::<_, Option<Millis>>(2)?));
+            let Some((parent, budget, out_of_time_at)) = connection.first(sql, [&ancestor], read)? else { break };
+            if budget != Budget::default() {
+                let others = spent_within(&connection, "id = ?1", (&ancestor, &run.id))?;
+                let above = &mut family.above;
+                let cost = budget.max_cost_usd.map(|max| max - others.known_cost_usd);
+                above.max_cost_usd = above.max_cost_usd.into_iter().chain(cost).reduce(f64::min);
+                let tokens = budget.max_tokens.map(|max| max.saturating_sub(others.tokens()));
+                above.max_tokens = above.max_tokens.into_iter().chain(tokens).min();
+                above.max_duration_seconds =
+                    above.max_duration_seconds.or(out_of_time_at.filter(|at| *at <= now).map(|_| 0));
+            }
+            next = parent;
+        }
+        Ok(family)
     }
 }
 
-/// Only calls are recorded. A step that waited for a child run reports the child's usage, which has its own rows.
+const SUMS: &str = "total(input_tokens), total(output_tokens), total(known_cost_usd), total(unpriced_calls)";
+
+fn sums(row: &Row) -> rusqlite::Result<Usage> {
+    Ok(Usage {
+        input_tokens: row.get::<_, f64>(0)? as u64,
+        output_tokens: row.get::<_, f64>(1)? as u64,
+        known_cost_usd: row.get(2)?,
+        unpriced_calls: row.get::<_, f64>(3)? as u32,
+    })
+}
+
+/// What was spent by the runs that `roots` selects and all below them, leaving out the run `?2` and all below it.
+fn spent_within(connection: &Connection, roots: &str, params: (&str, &str)) -> Result<Usage> {
+    let sql = format!(
+        "WITH RECURSIVE tree (key, id) AS (
+           SELECT key, id FROM runs WHERE {roots}
+           UNION SELECT runs.key, runs.id FROM tree JOIN runs ON runs.parent = tree.id AND runs.id != ?2)
+         SELECT {SUMS} FROM tree JOIN spend ON spend.run = tree.key"
+    );
+    Ok(connection.first(&sql, params, sums)?.unwrap_or_default())
+}
+
 pub(crate) fn record(connection: &Connection, run: RunKey, launch: u64, at: Millis, outcome: &Outcome) -> Result<()> {
-    let Some(facts) = outcome.facts.as_ref().filter(|_| !outcome.usage.is_zero()) else { return Ok(()) };
+    if outcome.usage.is_zero() {
+        return Ok(());
+    }
     let Usage { input_tokens, output_tokens, known_cost_usd, unpriced_calls } = outcome.usage;
-    let crew = facts.crew.as_ref().or(facts.model.as_ref());
+    let crew = outcome.facts.as_ref().and_then(|facts| facts.crew.as_ref().or(facts.model.as_ref()));
     let row = (run.0, int(launch), at, crew, int(input_tokens), int(output_tokens), known_cost_usd, unpriced_calls);
     connection.run("INSERT INTO spend VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row).map(drop)
 }

@@ -67,7 +67,7 @@ fn a_run_that_would_rest_with_a_signal_waiting_stays_queued() {
     let (_dir, store) = scratch();
     let key = run(&store, "a", None).unwrap().key;
     store.post(key, &[Event::CancelRequested], true, 0).unwrap();
-    let summary = Summary { status: RunStatus::Waiting, wake_at: None, usage: Default::default(), result: None };
+    let summary = Summary::of(RunStatus::Waiting);
     let batch = Batch { run: key, length: 0, entries: &[], records: &[], taken: &[], summary: Some(&summary), now: 1 };
     assert!(store.append(&batch).unwrap());
     assert_eq!(store.run("a").unwrap().unwrap().status, RunStatus::Queued);

@@ -7,9 +7,12 @@ mod locks;
 mod orbit_tool_call;
 mod update_task;
 
+mod invoke;
+mod success_guard;
+
 use rondo_exec::Context;
-use rondo_machine::{Code, Ending, Failure, Launch, Work};
-use rondo_spec::activity::{Action, Kind};
+use rondo_machine::{Code, Ending, Failure};
+use rondo_spec::activity::Action;
 use rondo_spec::vocabulary::ActionInfo;
 use serde_json::Value;
 
@@ -21,8 +24,16 @@ pub(crate) struct StoreAction {
     pub run: fn(&StepHost, &Context, &Value) -> Result<Ending, Failure>,
 }
 
-const ALL: &[StoreAction] =
-    &[orbit_tool_call::ACTION, update_task::ACTION, backlog::ACTION, locks::RESERVE, locks::RELEASE];
+const ALL: &[StoreAction] = &[
+    invoke::AND_WAIT,
+    invoke::DETACHED,
+    success_guard::ACTION,
+    orbit_tool_call::ACTION,
+    update_task::ACTION,
+    backlog::ACTION,
+    locks::RESERVE,
+    locks::RELEASE,
+];
 
 /// Describes an action that takes no `config`.
 pub(crate) const fn plain(name: &'static str) -> ActionInfo {
@@ -31,12 +42,6 @@ pub(crate) const fn plain(name: &'static str) -> ActionInfo {
 
 pub(crate) fn infos() -> impl Iterator<Item = ActionInfo> {
     ALL.iter().map(|action| action.info)
-}
-
-/// Whether the launch may have a child run, which must hear of a stop even if this engine never started it.
-pub(crate) fn handles(launch: &Launch) -> bool {
-    let Work::Activity(activity) = &launch.work else { return false };
-    matches!(&activity.kind, Kind::Action(action) if action.action == "invoke_and_wait")
 }
 
 pub(crate) fn run(host: &StepHost, action: &Action, context: &Context) -> Result<Ending, Failure> {

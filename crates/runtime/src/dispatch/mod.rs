@@ -117,8 +117,7 @@ impl Shared {
         if !rondo_exec::runs_in_process(launch) {
             return step_process::run(&dir, || preparation.request(), stop);
         }
-        // An action that reaches the store may have a child run to cancel, so it is told to stop rather than left out.
-        if stop.is_requested() && !crate::actions::handles(launch) {
+        if stop.is_requested() {
             return Failure::cancelled().into();
         }
         let host = Arc::new(self.host(launch));

@@ -31,6 +31,9 @@ CREATE TABLE runs (
     wake_at INTEGER,
     setup TEXT NOT NULL,
     usage TEXT,
+    -- For child runs to stay within.
+    budget TEXT,
+    out_of_time_at INTEGER,
     result TEXT
 );
 CREATE INDEX runs_by_workspace ON runs (workspace, key);

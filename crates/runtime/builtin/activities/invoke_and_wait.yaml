@@ -1,0 +1,15 @@
+schemaVersion: 2
+kind: Activity
+metadata:
+  name: invoke_and_wait
+spec:
+  type: deterministic
+  description: Run another job and wait for it. How it ends is this step's output, not its failure.
+  action: invoke_and_wait
+  input_schema_json:
+    type: object
+    required: [job_name]
+    properties:
+      job_name: {type: string}
+      run_input: {type: object}
+      timeout_seconds: {type: integer, minimum: 1, description: "After this the child is cancelled. Default: 3600."}

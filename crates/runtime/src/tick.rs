@@ -1,0 +1,173 @@
+//! One beat of the clock: starts the routines that are due, and takes up runs that have no process.
+
+use std::fs::File;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use rondo_spec::routine::{Routine, Slot};
+use rondo_store::RoutineState;
+use serde::Serialize;
+
+use crate::routines::RoutineStatus;
+use crate::{Handle, Input, NewRun, Result, Resume, Run, RunStatus, Runtime, Workspace, now, timestamp};
+
+const MINUTE_MS: i64 = 60_000;
+
+/// One thing that a tick did, or with `dry_run` would do.
+#[derive(Debug, Clone, Serialize)]
+pub struct Ticked {
+    pub action: TickAction,
+    pub workspace_id: String,
+    pub routine: Option<String>,
+    pub run_id: Option<String>,
+    pub detail: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TickAction {
+    Started,
+    Retried,
+    TookUp,
+    Skipped,
+    /// Something is wrong with one routine or run. The others are not affected.
+    Problem,
+}
+
+struct Beat<'a> {
+    runtime: &'a Runtime,
+    workspace: Workspace,
+    at: Timestamp,
+    dry_run: bool,
+    done: &'a mut Vec<Ticked>,
+}
+
+impl Runtime {
+    /// `at` is the time for routines. Started runs go on in the background.
+    pub fn tick(&self, at: Timestamp, dry_run: bool) -> Result<Vec<Ticked>> {
+        // Racing ticks take turns, so that each sees what the other started.
+        let turn = File::create(self.home.lock_file("tick"))?;
+        turn.lock()?;
+        let mut done = Vec::new();
+        for run in self.abandoned_runs(now())? {
+            let taken = if dry_run {
+                Ok(Some(run.clone()))
+            } else {
+                self.take_up(&run).and_then(|found| found.map(Handle::detach).transpose())
+            };
+            let (action, detail) = match taken {
+                Ok(None) => continue,
+                Ok(Some(_)) => (TickAction::TookUp, run.job),
+                Err(error) => (TickAction::Problem, error.message),
+            };
+            done.push(Ticked { action, workspace_id: run.workspace, routine: None, run_id: Some(run.id), detail });
+        }
+        for id in self.store.workspaces_with_routines()? {
+            let Some(workspace) = self.store.workspace(&id)? else { continue };
+            let mut beat = Beat { runtime: self, workspace, at, dry_run, done: &mut done };
+            if let Err(error) = beat.all_routines() {
+                beat.report(TickAction::Problem, None, None, error.message);
+            }
+        }
+        Ok(done)
+    }
+}
+
+impl Beat<'_> {
+    fn all_routines(&mut self) -> Result<()> {
+        let routines = self.runtime.routines(&self.workspace)?;
+        for mistake in routines.diagnostics.iter().filter(|found| found.is_error()) {
+            self.report(TickAction::Problem, None, None, mistake.to_string());
+        }
+        for (_, routine) in &routines.sound {
+            if self.runtime.routine_status(&self.workspace, routine)? != RoutineStatus::Active {
+                continue;
+            }
+            let before = self.runtime.store.routine_state(&self.workspace.id, &routine.name)?;
+            let mut state = before.clone();
+            if let Err(error) = self.routine(routine, &mut state) {
+                self.report(TickAction::Problem, Some(routine), None, error.message.clone());
+                state.note = Some(error.message);
+            }
+            if state != before && !self.dry_run {
+                self.runtime.store.set_routine_state(&self.workspace.id, &routine.name, &state)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn routine(&mut self, routine: &Routine, state: &mut RoutineState) -> Result<()> {
+        let at = self.at.as_millisecond();
+        // A routine is new to the clock when it is first seen, or when the clock was set back.
+        let seen = state.seen.filter(|seen| *seen <= at).unwrap_or(at - at.rem_euclid(MINUTE_MS) - 1);
+        state.seen = Some(seen);
+        let last = state.last_run.as_ref().map(|id| self.runtime.run(id)).transpose()?;
+        let Some(slot) = routine.slot(timestamp(seen), self.at, &TimeZone::system()) else {
+            return last.map_or(Ok(()), |last| self.retry(routine, state, &last));
+        };
+        state.seen = Some(at);
+        let is_recent =
+            state.last_fired_at.is_some_and(|fired| self.at.duration_since(timestamp(fired)) < routine.timeout);
+        let note = match (slot, last.filter(|last| !last.status.has_ended() && is_recent && !routine.may_overlap)) {
+            (Slot::Missed(slot), _) => format!("missed the slot at {slot}"),
+            (Slot::Due(slot), Some(last)) => format!("skipped the slot at {slot}: run {} had not ended", last.id),
+            (Slot::Due(slot), None) => return self.fire(routine, state, slot),
+        };
+        self.report(TickAction::Skipped, Some(routine), None, note.clone());
+        state.note = Some(note);
+        Ok(())
+    }
+
+    /// The run is the claim on its slot: a tick that dies after creating it leaves a run for the next to take up.
+    fn fire(&mut self, routine: &Routine, state: &mut RoutineState, slot: Timestamp) -> Result<()> {
+        let new = NewRun {
+            source: routine.job.clone(),
+            input: Input { values: routine.input.clone(), text: Vec::new() },
+            created_by: format!("routine:{}", routine.name),
+            once: Some(format!("routine {} {} {slot}", self.workspace.id, routine.name)),
+            ..NewRun::default()
+        };
+        let detail = format!("{} for the slot at {slot}", routine.job);
+        if self.dry_run {
+            self.runtime.draft(&self.workspace, &new)?;
+            self.report(TickAction::Started, Some(routine), None, detail);
+            return Ok(());
+        }
+        let created = self.runtime.create_run(&self.workspace, &new)?;
+        let id = created.handle.run.id.clone();
+        *state = RoutineState {
+            seen: state.seen,
+            last_run: Some(id.clone()),
+            last_fired_at: state.seen,
+            ..RoutineState::default()
+        };
+        if created.is_new {
+            created.handle.detach()?;
+            self.report(TickAction::Started, Some(routine), Some(id), detail);
+        }
+        Ok(())
+    }
+
+    /// A retry resumes the failed run, so that its finished steps are not paid for again.
+    fn retry(&mut self, routine: &Routine, state: &mut RoutineState, last: &Run) -> Result<()> {
+        let has_rested =
+            last.finished_at.is_some_and(|ended| self.at.duration_since(timestamp(ended)) >= routine.backoff);
+        let fault = last.result.as_ref().and_then(|result| result.fault());
+        let is_final = fault.is_some_and(|fault| fault.failure.code == rondo_machine::Code::Rejected);
+        if last.status != RunStatus::Failed || is_final || state.retries >= routine.max_retries || !has_rested {
+            return Ok(());
+        }
+        state.retries += 1;
+        if !self.dry_run {
+            self.runtime.resume(last, Resume::default())?.detach()?;
+        }
+        let detail = format!("{}, retry {} of {}", routine.job, state.retries, routine.max_retries);
+        self.report(TickAction::Retried, Some(routine), Some(last.id.clone()), detail);
+        Ok(())
+    }
+
+    fn report(&mut self, action: TickAction, routine: Option<&Routine>, run_id: Option<String>, detail: String) {
+        let routine = routine.map(|routine| routine.name.clone());
+        self.done.push(Ticked { action, workspace_id: self.workspace.id.clone(), routine, run_id, detail });
+    }
+}

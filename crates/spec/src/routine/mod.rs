@@ -1,0 +1,182 @@
+//! Routines: a job, and when the clock starts it.
+
+use croner::Cron;
+use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
+use serde_json::Value;
+
+use crate::Object;
+use crate::catalog::{self, Catalog};
+use crate::diagnostic::{Diagnostic, Severity, SourceFile};
+use crate::yaml::{self, Field, Fields};
+
+/// How long after its time a slot still counts as on time.
+const GRACE: SignedDuration = SignedDuration::from_secs(120);
+
+#[derive(Debug, Clone)]
+pub struct Routine {
+    pub name: String,
+    pub description: String,
+    pub enabled: bool,
+    pub cron: Cron,
+    /// Unset: the host's.
+    pub timezone: Option<TimeZone>,
+    /// `missed_run: catch_up_once`.
+    pub catches_up: bool,
+    pub job: String,
+    pub input: Object,
+    pub may_overlap: bool,
+    /// How long an unfinished run keeps the next from starting.
+    pub timeout: SignedDuration,
+    pub max_retries: u32,
+    pub backoff: SignedDuration,
+}
+
+/// The latest slot that has come.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Slot {
+    Due(Timestamp),
+    Missed(Timestamp),
+}
+
+impl Routine {
+    /// The routines of one file that have no mistakes. `taken` says where another routine already has a name.
+    pub fn parse(
+        file: &SourceFile,
+        catalog: &Catalog,
+        taken: &dyn Fn(&str) -> Option<String>,
+    ) -> (Vec<Self>, Vec<Diagnostic>) {
+        let (mut routines, mut diagnostics) = (Vec::<Self>::new(), Vec::new());
+        for document in yaml::parse(file) {
+            let here = |name: &str| routines.iter().any(|other| other.name == name).then(|| file.path().to_owned());
+            let (routine, found) =
+                document.read(file, |root| read(root, catalog, &|name| taken(name).or_else(|| here(name))));
+            routines.extend(routine);
+            diagnostics.extend(found);
+        }
+        if routines.is_empty() && diagnostics.is_empty() {
+            diagnostics.push(Diagnostic::about(Severity::Warning, file.path(), "the file holds no routine"));
+        }
+        (routines, diagnostics)
+    }
+
+    /// The latest slot after `seen` and up to `now`. However many were missed, there is at most one.
+    pub fn slot(&self, seen: Timestamp, now: Timestamp, host: &TimeZone) -> Option<Slot> {
+        let slot = self.cron.find_previous_occurrence(&self.zoned(now, host), true).ok()?.timestamp();
+        let is_due = self.catches_up || now.duration_since(slot) <= GRACE;
+        (slot > seen).then_some(if is_due { Slot::Due(slot) } else { Slot::Missed(slot) })
+    }
+
+    pub fn next_after(&self, now: Timestamp, host: &TimeZone) -> Option<jiff::ZonedDateTime> {
+        self.cron.find_next_occurrence(&self.zoned(now, host), false).ok()
+    }
+
+    /// Whole seconds, since the search would carry a fraction into the slot.
+    fn zoned(&self, time: Timestamp, host: &TimeZone) -> jiff::ZonedDateTime {
+        Timestamp::from_second(time.as_second())
+            .unwrap_or(time)
+            .to_zoned_datetime(self.timezone.as_ref().unwrap_or(host).clone())
+    }
+}
+
+fn read(root: Field<'_>, catalog: &Catalog, taken: &dyn Fn(&str) -> Option<String>) -> Option<Routine> {
+    let keys = ["schemaVersion", "name", "description", "enabled", "trigger", "target", "input", "policy", "hosts"];
+    let fields = root.fields(&keys)?;
+    if let Some(version) = fields.require("schemaVersion").filter(|version| version.json() != 1) {
+        version.error("a routine has `schemaVersion: 1`");
+    }
+    if let Some(hosts) = fields.written("hosts") {
+        hosts.ignore("a routine fires on the hosts where `rondo routine enable` was run");
+    }
+    let name = fields.require("name").and_then(|field| name(field, taken));
+    let job = fields.require("target").and_then(|field| target(field, catalog));
+    let trigger = fields.require("trigger").and_then(Field::map).map(|trigger| {
+        let only_cron = "Rondo starts routines by the clock only; use `cron`";
+        trigger.only(&["cron", "timezone", "missed_run"], &[("state", only_cron), ("deliveries_landed", only_cron)])
+    });
+    let policy = fields.get("policy").and_then(|policy| policy.fields(&["overlap", "timeout_minutes", "retries"]));
+    let retries = policy.as_ref().and_then(|policy| policy.get("retries")?.fields(&["max", "backoff_minutes"]));
+    let minutes = |within: &Option<Fields>, key, least: u32, default| {
+        SignedDuration::from_mins(
+            within.as_ref().and_then(|map| map.whole(key, least..=10_080)).unwrap_or(default).into(),
+        )
+    };
+    let trigger = trigger?;
+    let cron = trigger.require("cron").and_then(cron);
+    Some(Routine {
+        description: fields.string("description").unwrap_or_default(),
+        enabled: fields.get("enabled").and_then(Field::flag).unwrap_or(true),
+        timezone: trigger.get("timezone").and_then(timezone),
+        catches_up: trigger.choice("missed_run", &[("skip", false), ("catch_up_once", true)]) == Some(true),
+        input: match fields.get("input").and_then(Field::map).map(|input| input.field.json()) {
+            Some(Value::Object(input)) => input,
+            _ => Object::new(),
+        },
+        may_overlap: policy.as_ref().and_then(|map| map.choice("overlap", &[("forbid", false), ("allow", true)]))
+            == Some(true),
+        timeout: minutes(&policy, "timeout_minutes", 1, 60),
+        max_retries: retries.as_ref().and_then(|retries| retries.whole("max", 0..=100)).unwrap_or(0),
+        backoff: minutes(&retries, "backoff_minutes", 0, 2),
+        name: name?,
+        cron: cron?,
+        job: job?,
+    })
+}
+
+fn name(field: Field<'_>, taken: &dyn Fn(&str) -> Option<String>) -> Option<String> {
+    let name = field.text()?;
+    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    if !name.starts_with(is_plain) || !name.chars().all(|c| is_plain(c) || c == '-' || c == '_') {
+        field.error("a routine's name has lowercase letters, digits, `-` and `_`, and begins with a letter or digit");
+    } else if let Some(file) = taken(name) {
+        field.error(format!("there is already a routine `{name}` in {file}")).hint("rename one of them");
+    }
+    Some(name.into())
+}
+
+fn target(field: Field<'_>, catalog: &Catalog) -> Option<String> {
+    let written = field.text()?;
+    let Some(job) = written.strip_prefix("job:") else {
+        field
+            .error("a routine's `target` is `job:<name>`")
+            .hint(format!("for a job of that name, write `job:{written}`"));
+        return None;
+    };
+    match catalog.job(job).err() {
+        None => return Some(job.into()),
+        Some(catalog::Error::Invalid(_)) => {
+            field.error(format!("job `{job}` has mistakes")).hint("`rondo check` lists them")
+        }
+        Some(error) => field.error(error.to_string()).maybe_hint(error.hint()),
+    };
+    None
+}
+
+fn cron(field: Field<'_>) -> Option<Cron> {
+    // As in Vixie cron, `0 1,13 * * *` is a fixed time: it fires once when the clocks change.
+    let parser = CronParser::builder()
+        .seconds(Seconds::Disallowed)
+        .year(Year::Disallowed)
+        .fixed_time_rule(FixedTimeRule::NoWildcard);
+    let hint = "give five fields: minute, hour, day of month, month, day of week, as in \"30 2 * * 1-5\"";
+    let cron = parser
+        .build()
+        .parse(field.text()?)
+        .map_err(|why| field.error(format!("this is not a schedule: {why}")).hint(hint))
+        .ok()?;
+    if cron.find_next_occurrence(&Timestamp::UNIX_EPOCH.to_zoned_datetime(TimeZone::UTC), true).is_err() {
+        field.error("no date fits this schedule").hint(hint);
+    }
+    Some(cron)
+}
+
+fn timezone(field: Field<'_>) -> Option<TimeZone> {
+    let name = field.text()?;
+    let unknown =
+        |_| field.error(format!("unknown time zone `{name}`")).hint("use an IANA name, such as `Europe/Berlin`");
+    TimeZone::get(name).map_err(unknown).ok()
+}
+
+#[cfg(test)]
+mod tests;
