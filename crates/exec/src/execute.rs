@@ -9,6 +9,7 @@ pub fn execute(context: &Context) -> Outcome {
     let outcome = match &context.request.launch.work {
         Work::Activity(activity) => match &activity.kind {
             Kind::Action(action) => run_action(context, activity, action).unwrap_or_else(Ending::from).into(),
+            Kind::Agent(agent) => crate::agent::run(context, agent),
             other => unsupported(other.type_name()),
         },
         Work::Loop(work) => crate::loops::run(context, work),
