@@ -10,3 +10,10 @@ pub use model::{Dialect, ModelRequest, ModelServer, Reply};
 mod repo;
 
 pub use repo::{TestRepo, git};
+
+mod project;
+mod running;
+
+pub use project::{Project, step};
+pub use running::{Ran, Running, wait_until};
+pub use rustix::process::Signal;

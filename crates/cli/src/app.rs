@@ -1,0 +1,78 @@
+//! What most commands start from: the runtime, the workspace and the form of output.
+
+use std::path::Path;
+
+use rondo_runtime::{Error, Home, Result, Run, Runtime, Workspace};
+use serde::Serialize;
+
+use crate::terminal::{self, Text};
+
+// The options of every command.
+#[derive(Debug, Clone, Copy, clap::Args)]
+pub struct Global {
+    /// Print exactly one JSON value on stdout
+    #[arg(long, global = true, display_order = 1000)]
+    pub json: bool,
+}
+
+pub struct App {
+    pub runtime: Runtime,
+    pub workspace: Workspace,
+    pub global: Global,
+}
+
+impl Global {
+    /// Opens the store, and the workspace that holds the current folder.
+    pub fn open(self) -> Result<App> {
+        self.open_at(Path::new("."))
+    }
+
+    pub fn open_at(self, folder: &Path) -> Result<App> {
+        let runtime = Runtime::open(Home::locate()?)?;
+        Ok(App { workspace: runtime.workspace(folder)?, runtime, global: self })
+    }
+
+    /// Prints a command's result: `value` under `--json`, and otherwise the text, unless that is empty.
+    pub fn print<T: Into<Text>>(self, value: &impl Serialize, text: impl FnOnce() -> T) {
+        if self.json {
+            return terminal::say_json(value);
+        }
+        Some(text().into()).filter(|text| !text.is_empty()).into_iter().for_each(terminal::say);
+    }
+}
+
+impl App {
+    /// By id, unique prefix or `last`.
+    pub fn find_run(&self, name: &str) -> Result<Run> {
+        self.runtime.find_run(&self.workspace, name)
+    }
+
+    /// Narrows a listing to this workspace, unless `all` are wanted.
+    pub fn workspace_unless(&self, all: bool) -> Option<String> {
+        (!all).then(|| self.workspace.id.clone())
+    }
+}
+
+/// Who is at the keyboard, as runs and decisions record it.
+pub fn person() -> String {
+    let named = |variable| std::env::var(variable).ok().filter(|name| !name.is_empty());
+    named("USER").or_else(|| named("LOGNAME")).unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()))
+}
+
+/// The value of an option that takes `JSON` or `@FILE`.
+pub fn json_argument(option: &str, given: &str) -> Result<serde_json::Value> {
+    let text = match given.strip_prefix('@').map(Path::new) {
+        Some(file) => std::fs::read_to_string(file).map_err(|error| Error::file(file, &error))?,
+        None => given.to_owned(),
+    };
+    serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
+        Error::invalid(format!("{option} is not valid JSON: {error}"))
+            .with_hint(r#"put it in single quotes, as in '{"key": "value"}', or name a file with @FILE"#)
+    })
+}
+
+/// Parses `KEY=VALUE` for clap.
+pub fn key_value(given: &str) -> Result<(String, String), &'static str> {
+    let pair = given.split_once('=').filter(|(key, _)| !key.is_empty());
+    pair.map(|(key, value)| (key.into(), value.into())).ok_or("write it as KEY=VALUE")
+}

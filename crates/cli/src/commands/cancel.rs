@@ -1,0 +1,27 @@
+//! `rondo cancel`.
+
+use rondo_exec::Stop;
+use rondo_runtime::{Error, Result, RunStatus};
+
+use super::RunName;
+use crate::app::Global;
+use crate::exit::Exit;
+use crate::standing;
+
+/// End a run, and return once all its processes are gone
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    run: RunName,
+}
+
+pub fn run(args: Args, global: Global) -> Result<Exit> {
+    let app = global.open()?;
+    let run = app.runtime.cancel(&app.find_run(&args.run.name)?)?.drive(&Stop::default(), &mut |_| {})?;
+    if run.status != RunStatus::Cancelled {
+        return Err(Error::refused(format!("run {} was not cancelled: it is now {}", run.id, run.status.name())));
+    }
+    let view = app.runtime.view(&run)?;
+    global.print(&view, || standing::headline(&view.summary));
+    Ok(Exit::Done)
+}

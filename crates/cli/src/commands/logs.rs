@@ -1,0 +1,136 @@
+//! `rondo logs`.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use rondo_exec::logs::{STDERR, STDOUT, TRANSCRIPT};
+use rondo_machine::StepPath;
+use rondo_runtime::{Error, LogSource, Result};
+use serde::Serialize;
+
+use super::RunName;
+use crate::app::Global;
+use crate::exit::Exit;
+use crate::progress::tail;
+use crate::terminal::{self, Text, Tone, note, say};
+
+const POLL: Duration = Duration::from_millis(200);
+/// A longer line is shown in pieces, and JSON holds this much of a log's end.
+const PIECE: u64 = 1 << 20;
+
+/// Print what a run's steps wrote: an agent's transcript, or a command's stdout and stderr
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    run: RunName,
+    /// Only this step and those inside it, by path or id
+    step: Option<String>,
+    /// Keep printing until the run ends or waits
+    #[arg(short, long)]
+    follow: bool,
+    /// Print an agent CLI's own stdout in place of the transcript
+    #[arg(long)]
+    raw: bool,
+}
+
+#[derive(Serialize)]
+struct Log {
+    step: StepPath,
+    attempt: u32,
+    stream: &'static str,
+    path: PathBuf,
+}
+
+#[derive(Serialize)]
+struct Excerpt {
+    #[serde(flatten)]
+    log: Log,
+    text: String,
+    truncated: bool,
+}
+
+pub fn run(args: Args, global: Global) -> Result<Exit> {
+    if global.json && args.follow {
+        return Err(Error::invalid("`--follow` cannot give the single value that `--json` prints"));
+    }
+    let app = global.open()?;
+    let mut run = app.find_run(&args.run.name)?;
+    let mut printer = Printer::default();
+    loop {
+        let sources = app.runtime.log_sources(&run, args.step.as_deref())?;
+        let logs: Vec<_> = sources.iter().flat_map(|source| logs_of(source, args.raw)).collect();
+        if global.json {
+            terminal::say_json(&logs.into_iter().rev().map(excerpt).collect::<io::Result<Vec<_>>>()?);
+            return Ok(Exit::Done);
+        }
+        let goes_on = args.follow && app.runtime.home.is_driven(&run.id);
+        printer.headed = args.follow || logs.len() > 1 || args.step.is_none();
+        for log in &logs {
+            printer.catch_up(log, goes_on).map_err(|error| Error::file(&log.path, &error))?;
+        }
+        // One more reading follows the run's end, so that its last steps are not missed.
+        let was_at_rest = !run.status.needs_engine() && !goes_on;
+        if !args.follow || was_at_rest || !terminal::stdout_is_open() {
+            break;
+        }
+        std::thread::sleep(POLL);
+        run = app.runtime.run(&run.id)?;
+    }
+    if printer.last.is_none() {
+        note("Nothing was logged.");
+    }
+    Ok(Exit::Done)
+}
+
+fn logs_of(source: &LogSource, raw: bool) -> impl Iterator<Item = Log> {
+    let has_text = |name: &&str| source.dir.join(name).metadata().is_ok_and(|file| file.len() > 0);
+    let first = if !raw && has_text(&TRANSCRIPT) { TRANSCRIPT } else { STDOUT };
+    [first, STDERR].into_iter().filter(has_text).map(|name| Log {
+        step: source.step.clone(),
+        attempt: source.attempt,
+        stream: name.trim_end_matches(".log"),
+        path: source.dir.join(name),
+    })
+}
+
+fn excerpt(log: Log) -> io::Result<Excerpt> {
+    Ok(Excerpt { text: tail(&log.path, PIECE)?, truncated: log.path.metadata()?.len() > PIECE, log })
+}
+
+#[derive(Default)]
+struct Printer {
+    headed: bool,
+    printed: HashMap<PathBuf, u64>,
+    last: Option<PathBuf>,
+}
+
+impl Printer {
+    /// While the log `may_grow`, an unfinished line is left for the next time.
+    fn catch_up(&mut self, log: &Log, may_grow: bool) -> io::Result<()> {
+        let printed = self.printed.entry(log.path.clone()).or_default();
+        let mut file = BufReader::with_capacity(1 << 16, File::open(&log.path)?);
+        file.seek(SeekFrom::Start(*printed))?;
+        while terminal::stdout_is_open() {
+            let mut bytes = Vec::new();
+            let length = file.by_ref().take(PIECE).read_until(b'\n', &mut bytes)? as u64;
+            if length == 0 || (may_grow && length < PIECE && !bytes.ends_with(b"\n")) {
+                break;
+            }
+            // The whole lines that are already in memory share one write.
+            let ready = file.buffer().iter().rposition(|byte| *byte == b'\n').map_or(0, |at| at + 1);
+            bytes.extend(&file.buffer()[..ready]);
+            file.consume(ready);
+            *printed += bytes.len() as u64;
+            if self.last.replace(log.path.clone()).as_ref() != Some(&log.path) && self.headed {
+                let attempt = if log.attempt > 1 { format!(", attempt {}", log.attempt) } else { String::new() };
+                say(Tone::Active.on(format!("── {} ({}{attempt})", log.step, log.stream)));
+            }
+            let text = String::from_utf8_lossy(&bytes);
+            say(Text::of_program(text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(&text)));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,56 @@
+//! One file for each command, with its `Args` and its `run`. The comment on `Args` is its help.
+
+mod audit;
+mod cancel;
+mod decide;
+mod diff;
+mod hidden;
+mod logs;
+mod options;
+mod resume;
+mod run;
+mod runs;
+mod show;
+
+use decide::{answer, approve, reject};
+use hidden::{drive, relay, step};
+use options::{BudgetOption, Limit, RunName};
+use rondo_runtime::Result;
+
+use crate::app::Global;
+use crate::exit::Exit;
+
+macro_rules! commands {
+    ($($(#[$attribute:meta])* $name:ident => $module:ident,)*) => {
+        #[derive(clap::Subcommand)]
+        pub enum Command {
+            $($(#[$attribute])* $name($module::Args),)*
+        }
+
+        impl Command {
+            pub fn run(self, global: Global) -> Result<Exit> {
+                match self {
+                    $(Self::$name(args) => $module::run(args, global),)*
+                }
+            }
+        }
+    };
+}
+
+// In the order of `--help`.
+commands! {
+    Run => run,
+    Runs => runs,
+    Show => show,
+    Logs => logs,
+    Diff => diff,
+    Resume => resume,
+    Cancel => cancel,
+    Approve => approve,
+    Reject => reject,
+    Answer => answer,
+    Audit => audit,
+    #[command(name = rondo_exec::step_process::COMMAND, hide = true)] Step => step,
+    #[command(name = rondo_runtime::DRIVE_COMMAND, hide = true)] Drive => drive,
+    #[command(name = rondo_exec::gate::RELAY_COMMAND, hide = true)] Relay => relay,
+}

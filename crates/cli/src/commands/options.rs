@@ -1,0 +1,69 @@
+//! Arguments that several commands share.
+
+use rondo_runtime::{Error, Result};
+use rondo_spec::job::Budget;
+use rondo_spec::suggest::choices;
+
+use crate::app::key_value;
+use crate::terminal::note;
+
+// The argument of the commands that concern one run.
+#[derive(clap::Args)]
+pub struct RunName {
+    /// A run's id, a unique prefix of it, or `last`
+    #[arg(value_name = "RUN")]
+    pub name: String,
+}
+
+// The option of the commands that list the newest of something.
+#[derive(Clone, Copy, clap::Args)]
+pub struct Limit {
+    /// List at most this many; 0 lists all
+    #[arg(long, value_name = "N", default_value_t = 50)]
+    limit: u32,
+}
+
+impl Limit {
+    /// One more than is shown, to learn whether there are more.
+    pub fn to_fetch(self) -> Option<u32> {
+        (self.limit > 0).then(|| self.limit.saturating_add(1))
+    }
+
+    pub fn show<T>(self, fetched: &[T], print: impl FnOnce(&[T])) {
+        match fetched.get(..self.limit as usize).filter(|shown| !shown.is_empty() && shown.len() < fetched.len()) {
+            None => print(fetched),
+            Some(shown) => {
+                print(shown);
+                note(format!("These are the newest {}; `--limit 0` lists all.", self.limit));
+            }
+        }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct BudgetOption {
+    /// A limit for the whole run, in place of the job's: max_cost_usd, max_tokens or max_duration_seconds
+    #[arg(long, value_name = "KEY=VALUE", value_parser = key_value)]
+    budget: Vec<(String, String)>,
+}
+
+impl BudgetOption {
+    pub fn read(&self) -> Result<Budget> {
+        let mut budget = Budget::default();
+        for (key, value) in &self.budget {
+            let wrong = |wanted| Error::invalid(format!("`{key}` takes {wanted} above zero, not `{value}`"));
+            let whole = || value.parse().ok().filter(|n| *n > 0).ok_or_else(|| wrong("a whole number"));
+            let dollars = || value.parse().ok().filter(|usd: &f64| usd.is_finite() && *usd > 0.0);
+            match key.as_str() {
+                "max_cost_usd" => budget.max_cost_usd = Some(dollars().ok_or_else(|| wrong("a number"))?),
+                "max_tokens" => budget.max_tokens = Some(whole()?),
+                "max_duration_seconds" => budget.max_duration_seconds = Some(whole()?),
+                _ => {
+                    let hint = choices(key, ["max_cost_usd", "max_tokens", "max_duration_seconds"]);
+                    return Err(Error::invalid(format!("a budget has no limit `{key}`")).with_hint(hint));
+                }
+            }
+        }
+        Ok(budget)
+    }
+}

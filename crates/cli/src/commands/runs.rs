@@ -1,0 +1,57 @@
+//! `rondo runs`.
+
+use std::collections::HashMap;
+
+use rondo_runtime::{Result, RunFilter, RunStatus, RunSummary};
+
+use crate::app::Global;
+use crate::exit::Exit;
+use crate::terminal::{Table, Text, format, note};
+
+/// List this workspace's runs, newest first
+#[derive(clap::Args)]
+pub struct Args {
+    /// List the runs of every workspace
+    #[arg(long)]
+    all: bool,
+    /// Only runs of this job
+    #[arg(long)]
+    job: Option<String>,
+    /// Only runs with one of these statuses, such as `waiting,interrupted`
+    #[arg(long, value_delimiter = ',')]
+    status: Vec<RunStatus>,
+    #[command(flatten)]
+    limit: super::Limit,
+}
+
+pub fn run(args: Args, global: Global) -> Result<Exit> {
+    let app = global.open()?;
+    let filter = RunFilter {
+        workspace: app.workspace_unless(args.all),
+        job: args.job,
+        statuses: args.status,
+        limit: args.limit.to_fetch(),
+        ..RunFilter::default()
+    };
+    let runs: Vec<_> = app.runtime.runs(&filter)?.iter().map(RunSummary::from).collect();
+    let workspaces = if args.all { app.runtime.store.workspaces()? } else { Vec::new() };
+    let roots: HashMap<_, _> = workspaces.iter().map(|it| (&it.id, it.root.display().to_string())).collect();
+    let row = |run: &RunSummary| {
+        let has_time = run.status != RunStatus::Interrupted;
+        [
+            Text::from(&run.id),
+            Text::from(&run.job),
+            format::status(run.status),
+            format::time(run.created_at).into(),
+            format::elapsed(run.started_at.filter(|_| has_time), run.finished_at).into(),
+            format::cost(run.usage).into(),
+            roots.get(&run.workspace_id).map(Text::from).unwrap_or_default(),
+        ]
+    };
+    let header = ["RUN", "JOB", "STATUS", "CREATED", "TIME", "COST", if args.all { "WORKSPACE" } else { "" }];
+    args.limit.show(&runs, |runs| global.print(&runs, || Table::new(header, runs.iter().map(row))));
+    if runs.is_empty() && !global.json {
+        note("No runs to list. `rondo run JOB` starts one, and `rondo job list` shows the jobs.");
+    }
+    Ok(Exit::Done)
+}

@@ -1,0 +1,65 @@
+//! Exit codes, and how an error is told.
+
+use std::process::ExitCode;
+
+use rondo_runtime::{Error, ErrorKind, RunStatus};
+use rondo_spec::diagnostic::Diagnostic;
+use serde_json::json;
+
+use crate::app::Global;
+use crate::terminal::{self, Text, format, note};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Exit {
+    Done = 0,
+    /// The run failed, or the request was refused.
+    Failed = 1,
+    /// Bad usage or a bad definition.
+    Invalid = 2,
+    Waiting = 3,
+    Cancelled = 130,
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(exit as u8)
+    }
+}
+
+impl From<RunStatus> for Exit {
+    fn from(status: RunStatus) -> Self {
+        match status {
+            RunStatus::Completed => Self::Done,
+            RunStatus::Failed | RunStatus::Interrupted => Self::Failed,
+            RunStatus::Cancelled => Self::Cancelled,
+            RunStatus::Prepared | RunStatus::Queued | RunStatus::InProgress | RunStatus::Waiting => Self::Waiting,
+        }
+    }
+}
+
+/// Tells the error on stderr, and under `--json` also on stdout if nothing is there yet.
+pub fn explain(error: &Error, global: Global) -> Exit {
+    let (exit, code, diagnostics): (_, _, &[Diagnostic]) = match &error.kind {
+        ErrorKind::Definition(diagnostics) => (Exit::Invalid, "definition", diagnostics),
+        ErrorKind::Invalid => (Exit::Invalid, "invalid", &[]),
+        ErrorKind::NotFound(_) => (Exit::Invalid, "not_found", &[]),
+        ErrorKind::Refused => (Exit::Failed, "refused", &[]),
+        ErrorKind::Damaged => (Exit::Failed, "damaged", &[]),
+        ErrorKind::Internal => (Exit::Failed, "internal", &[]),
+    };
+    if diagnostics.is_empty() {
+        note(terminal::error(&error.message));
+    } else {
+        diagnostics.iter().for_each(note);
+        let errors = diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).count();
+        note(terminal::error(format!("the definitions have {}", format::count(errors, "mistake"))));
+    }
+    error.hint.iter().for_each(|hint| note(Text::from("  ") + terminal::hint(hint)));
+    if global.json && !terminal::has_said() {
+        let Error { message, hint, .. } = error;
+        terminal::say_json(
+            &json!({"error": {"code": code, "message": message, "hint": hint, "diagnostics": diagnostics}}),
+        );
+    }
+    exit
+}

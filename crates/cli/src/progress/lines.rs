@@ -1,0 +1,88 @@
+//! Progress as plain lines, for pipes and for several runs at once.
+
+use std::collections::HashMap;
+
+use rondo_machine::{StepKind, StepPath, StepRecord, StepStatus};
+use rondo_runtime::{RunStatus, Update};
+
+use super::{MOST_ITEMS_LISTED, QUEUED, Row};
+use crate::terminal::{Text, Tone, note};
+
+pub struct Lines {
+    prefix: Text,
+    /// What was last told of each step that has not ended.
+    told: HashMap<u64, Told>,
+    /// Fan-outs that are told in tenths, not item by item.
+    large: Vec<StepPath>,
+}
+
+#[derive(PartialEq)]
+struct Told {
+    status: StepStatus,
+    attempts: u32,
+    tenths: u64,
+}
+
+impl Lines {
+    pub fn new(label: Option<&str>) -> Self {
+        let prefix = label.map(|label| Tone::Faint.on(format!("[{label}] "))).unwrap_or_default();
+        Self { prefix, told: HashMap::new(), large: Vec::new() }
+    }
+
+    pub fn observe(&mut self, update: Update) {
+        let text = match update {
+            Update::Status(RunStatus::Queued) => self.prefix.clone() + QUEUED,
+            Update::Status(_) => return,
+            Update::Steps(records) => self.lines(records),
+        };
+        if !text.is_empty() {
+            note(text);
+        }
+    }
+
+    fn lines(&mut self, records: &[StepRecord]) -> Text {
+        for record in records.iter().filter(|record| is_large(record)) {
+            if !self.large.contains(&record.path) {
+                self.large.push(record.path.clone());
+            }
+        }
+        // One commit holds many changes. Endings came before beginnings, and those of inner steps first.
+        let (mut ended, open): (Vec<_>, Vec<_>) = records.iter().partition(|record| record.status.has_ended());
+        ended.sort_by_key(|record| (record.finished_at, std::cmp::Reverse(record.path.depth())));
+        let lines: Vec<_> = ended.into_iter().chain(open).filter_map(|record| self.line(record)).collect();
+        self.large.retain(|path| !records.iter().any(|record| record.path == *path && record.status.has_ended()));
+        Text::lines(lines)
+    }
+
+    fn line(&mut self, record: &StepRecord) -> Option<Text> {
+        let is_item = self.large.iter().any(|block| record.path != *block && record.path.is_within(block));
+        let tally = record.tally.filter(|_| is_large(record));
+        let tenths = tally.map_or(0, |tally| u64::from(tally.done) * 10 / u64::from(tally.total));
+        let now = Told { status: record.status, attempts: record.attempts, tenths };
+        if record.status.has_ended() {
+            self.told.remove(&record.serial);
+        } else if self.told.get(&record.serial) == Some(&now) {
+            return None;
+        } else {
+            self.told.insert(record.serial, now);
+        }
+        if is_item && record.status != StepStatus::Failed && record.wait.is_none() {
+            return None;
+        }
+        let row = Row::from(record);
+        let state = match record.status {
+            StepStatus::Waiting if record.wait.is_some() => String::new(),
+            StepStatus::InProgress if tenths > 0 => row.progress(),
+            StepStatus::InProgress => "started".into(),
+            StepStatus::Completed | StepStatus::Failed => format!("{} in {}", record.status.name(), row.elapsed()),
+            status => status.name().into(),
+        };
+        let totals = if record.status.has_ended() { [row.progress(), row.usage()] } else { Default::default() };
+        let details = Text::join([row.tone().on(state), Text::join(totals, ", "), row.remarks()], ", ");
+        Some(self.prefix.clone() + record.path.as_str() + ": " + details)
+    }
+}
+
+fn is_large(record: &StepRecord) -> bool {
+    record.kind == StepKind::FanOut && record.tally.is_some_and(|tally| tally.total > MOST_ITEMS_LISTED)
+}

@@ -1,0 +1,117 @@
+//! One step as a line of text, in progress output and in `show`.
+
+use jiff::Timestamp;
+use rondo_machine::{StepKind, StepPath, StepRecord, StepStatus, Tally};
+use rondo_runtime::{StepView, UsageView, WaitView, timestamp};
+
+use crate::terminal::{Text, Tone, format};
+
+#[derive(Debug, Clone)]
+pub struct Row {
+    pub path: StepPath,
+    pub kind: StepKind,
+    pub status: StepStatus,
+    pub attempts: u32,
+    pub tally: Option<Tally>,
+    started_at: Option<Timestamp>,
+    finished_at: Option<Timestamp>,
+    usage: UsageView,
+    waiting: Option<WaitView>,
+    /// Only of a failure that began in this step.
+    error: Option<String>,
+}
+
+impl Row {
+    pub fn tone(&self) -> Tone {
+        match self.status {
+            StepStatus::Completed => Tone::Good,
+            StepStatus::Failed => Tone::Bad,
+            StepStatus::InProgress => Tone::Active,
+            StepStatus::Waiting | StepStatus::Interrupted => Tone::Caution,
+            StepStatus::Pending | StepStatus::Skipped | StepStatus::Cancelled => Tone::Faint,
+        }
+    }
+
+    pub fn elapsed(&self) -> String {
+        let has_time = !matches!(self.status, StepStatus::Skipped | StepStatus::Interrupted);
+        format::elapsed(self.started_at.filter(|_| has_time), self.finished_at)
+    }
+
+    pub fn usage(&self) -> String {
+        format::usage(self.usage)
+    }
+
+    /// Its name, indented by depth, after the number of its item, pass or round.
+    pub fn label(&self, mark: &str) -> Text {
+        let enclosing = self.path.as_str().rsplit('/').nth(1).unwrap_or_default();
+        let index = enclosing.find('[').map(|at| format!("{} ", &enclosing[at..])).unwrap_or_default();
+        Text::from("  ".repeat(self.path.depth())) + self.tone().on(mark) + Tone::Faint.on(index) + self.path.name()
+    }
+
+    /// How far a block has come.
+    pub fn progress(&self) -> String {
+        let Some(Tally { done, failed, total }) = self.tally else { return String::new() };
+        let [done_text, total_text] = [done, total].map(|n| format::number(n.into()));
+        let failed = if failed > 0 { format!(", {} failed", format::number(failed.into())) } else { String::new() };
+        match self.kind {
+            StepKind::FanOut => format!("{done_text}/{total_text} items{failed}"),
+            StepKind::Parallel => format!("{done_text}/{total_text} branches{failed}"),
+            StepKind::Loop => format!("{done_text}/{total_text} passes"),
+            _ => String::new(),
+        }
+    }
+
+    /// Its attempt, what it waits for, and why it failed.
+    pub fn remarks(&self) -> Text {
+        let attempt = (self.attempts > 1).then(|| Tone::Faint.on(format!("attempt {}", self.attempts)));
+        let waiting = self.waiting.as_ref().map(|wait| Tone::Caution.on(waiting(wait)));
+        let error = self.error.as_ref().filter(|_| self.status != StepStatus::Cancelled);
+        let error = error.map(|message| Tone::Bad.on(message.lines().next().unwrap_or_default()).fitted(200));
+        Text::join([attempt, waiting, error].into_iter().flatten(), ", ")
+    }
+}
+
+pub fn waiting(wait: &WaitView) -> String {
+    match wait {
+        WaitView::Person { until: None } => "waiting for a person".into(),
+        WaitView::Person { until: Some(until) } => format!("waiting for a person until {}", format::time(*until)),
+        WaitView::Budget { reason } => format!("waiting for more budget: {reason}"),
+        WaitView::Quota { until } => format!("waiting for quota until {}", format::time(*until)),
+        WaitView::Retry { until } => format!("waiting to retry at {}", format::time(*until)),
+    }
+}
+
+impl From<&StepRecord> for Row {
+    fn from(record: &StepRecord) -> Self {
+        let own_fault = record.error.as_ref().filter(|fault| fault.path == record.path);
+        Self {
+            path: record.path.clone(),
+            kind: record.kind,
+            status: record.status,
+            attempts: record.attempts,
+            tally: record.tally,
+            started_at: Some(timestamp(record.started_at)),
+            finished_at: record.finished_at.map(timestamp),
+            usage: record.usage.into(),
+            waiting: record.wait.clone().map(WaitView::from),
+            error: own_fault.map(|fault| fault.failure.message.clone()),
+        }
+    }
+}
+
+impl From<&StepView> for Row {
+    fn from(step: &StepView) -> Self {
+        Self {
+            path: step.path.clone(),
+            kind: step.kind,
+            status: step.status,
+            attempts: step.attempts,
+            tally: step.progress,
+            started_at: step.started_at,
+            finished_at: step.finished_at,
+            usage: step.usage,
+            waiting: step.waiting.clone(),
+            error: step.error.as_ref().filter(|error| error.step == step.path).map(|error| error.message.clone()),
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! End-to-end tests of the real binary. They need only git and a shell.
+
+mod run;
+
+use rondo_testkit::Project;
+
+const RONDO: &str = env!("CARGO_BIN_EXE_rondo");
+
+/// A scratch git repository with its own store.
+fn project() -> Project {
+    Project::new(RONDO)
+}
