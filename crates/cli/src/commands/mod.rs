@@ -8,9 +8,11 @@ mod hidden;
 mod logs;
 mod options;
 mod resume;
+mod routine;
 mod run;
 mod runs;
 mod show;
+mod tick;
 
 use decide::{answer, approve, reject};
 use hidden::{drive, relay, step};
@@ -49,6 +51,8 @@ commands! {
     Approve => approve,
     Reject => reject,
     Answer => answer,
+    Routine => routine,
+    Tick => tick,
     Audit => audit,
     #[command(name = rondo_exec::step_process::COMMAND, hide = true)] Step => step,
     #[command(name = rondo_runtime::DRIVE_COMMAND, hide = true)] Drive => drive,

@@ -1,5 +1,10 @@
 //! End-to-end tests of the real binary. They need only git and a shell.
 
+mod budgets;
+mod children;
+mod crashes;
+mod reload;
+mod routines;
 mod run;
 
 use rondo_testkit::Project;
