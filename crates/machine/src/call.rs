@@ -3,7 +3,7 @@
 use rondo_spec::activity::Kind;
 use serde_json::Value;
 
-use crate::state::{Phase, Role, RunTime, earliest};
+use crate::state::{Phase, Role};
 use crate::{
     Code, Continuation, Ending, Failure, Launch, LaunchRecord, Machine, Millis, Outcome, Payload, Reason, StepPath,
     StepResult, Usage, Work,
@@ -126,15 +126,13 @@ impl Machine {
         if self.node(path).stopping {
             return self.end(path, StepResult::failed(path, Failure::cancelled()));
         }
-        self.enter(path, Phase::Parked { until, since: self.state.clock.run_time(), continuation });
+        self.enter(path, Phase::Parked { until, continuation });
     }
 
-    /// Launches a parked node, and gives it back the time that it lost while other branches worked.
     pub(crate) fn unpark(&mut self, path: &StepPath) {
-        let Phase::Parked { since, continuation, .. } = self.node(path).phase.clone() else { return };
-        let lost = self.state.clock.run_time().0 - since.0;
-        let own = self.node(path).deadline.map(|deadline| RunTime(deadline.0.saturating_add(lost)));
-        self.node_mut(path).deadline = earliest(own, self.outer_deadline(path));
+        let Phase::Parked { continuation, .. } = self.node(path).phase.clone() else { return };
+        // It gets its time back as it leaves the phase, which must be before its deadline is looked at.
+        self.enter(path, Phase::Starting);
         self.launch(path, continuation);
     }
 

@@ -66,7 +66,11 @@ impl<'a> Evaluator<'a> {
             }
         };
         let value = entry.1.clone();
-        cache.truncate(CACHED_VALUES - 1);
+        if cache.len() == CACHED_VALUES {
+            // Small values go first: parsing a long item list again for each item would take quadratic time.
+            let small = cache.iter().rposition(|(key, _)| matches!(key, Payload::Json(_)));
+            cache.remove(small.unwrap_or(CACHED_VALUES - 1));
+        }
         cache.push_front(entry);
         Ok(value)
     }

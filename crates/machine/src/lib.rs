@@ -18,6 +18,7 @@ mod payload;
 mod program;
 mod record;
 mod reload;
+pub mod simulation;
 mod state;
 #[cfg(test)]
 mod tests;

@@ -7,7 +7,7 @@ use rondo_spec::job::{Body, descend};
 
 use crate::blocks::Progress;
 use crate::state::{Node, Phase, Query, Role, RunTime, Spent, earliest};
-use crate::{Code, Command, Evaluation, Failure, Fault, Machine, StepPath, StepResult};
+use crate::{Code, Command, Evaluation, Failure, Fault, Machine, StepPath, StepResult, StepStatus};
 
 const RECOVERY: &str = "@recovery";
 
@@ -68,6 +68,7 @@ impl Machine {
     pub(crate) fn evaluated(&mut self, path: &StepPath, value: &Evaluation) {
         let Phase::Evaluating(query) = self.node(path).phase else { return };
         match (query, value) {
+            (Query::JobOutput, Evaluation::Failed(failure)) => self.output_failed(failure),
             (_, Evaluation::Failed(failure)) => self.end(path, StepResult::failed(path, failure.clone())),
             (Query::When, Evaluation::Holds(false)) => self.end(path, StepResult::Skipped),
             (Query::When, _) => {
@@ -139,18 +140,16 @@ impl Machine {
         }
     }
 
-    /// Each failure gets a hook of its own, so one from before a resume is forgotten.
+    /// Each failure gets a hook of its own, so one from before a resume starts over. What it spent stays on record.
     pub(crate) fn start_hook(&mut self, parent: &StepPath, name: &str, activity: String, fault: Arc<Fault>) {
-        let path = parent.child(None, name);
-        let earlier = self.state.nodes.get(&path).map(|node| (node.serial, node.attempts));
-        if earlier.is_some() {
-            self.retire(self.state.inside(&path));
+        let (path, role) = (parent.child(None, name), Role::Hook { activity, fault });
+        if !self.state.nodes.contains_key(&path) {
+            return self.spawn(path, Some(parent.clone()), None, role);
         }
-        self.spawn(path.clone(), Some(parent.clone()), None, Role::Hook { activity, fault });
-        if let Some(earlier) = earlier {
-            let node = self.node_mut(&path);
-            (node.serial, node.attempts) = earlier;
-        }
+        self.retire(self.state.inside(&path));
+        let node = self.node_mut(&path);
+        (node.role, node.input, node.progress) = (role, None, Progress::None);
+        self.restart(&path);
     }
 
     fn follow_recovery(&mut self, path: &StepPath, failed: StepResult) {
@@ -161,7 +160,15 @@ impl Machine {
         }
     }
 
-    pub(crate) fn end(&mut self, path: &StepPath, result: StepResult) {
+    pub(crate) fn end(&mut self, path: &StepPath, mut result: StepResult) {
+        if let (StepStatus::Failed, Some(parent)) = (result.status(), self.node(path).parent.clone()) {
+            if self.node(path).stopping {
+                // It has not had its retries, so nothing may treat the failure as its last word.
+                result = StepResult::failed(path, Failure::cancelled());
+            } else if self.step_of(path).is_some_and(|step| step.continue_on_error) {
+                self.node_mut(path).tolerated = self.barred(&parent).is_none();
+            }
+        }
         self.node_mut(path).finished_at = Some(self.state.clock.now);
         self.enter(path, Phase::Done(result.clone()));
         self.publish(path, &result);

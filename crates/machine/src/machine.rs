@@ -139,7 +139,7 @@ impl Machine {
             Event::CancelRequested | Event::Recovered => {
                 (&root, matches!(self.standing(), Standing::Working | Standing::Waiting))
             }
-            Event::Resumed => (&root, self.state.nodes.get(&root).is_some_and(Node::has_failed)),
+            Event::Resumed => (&root, self.state.nodes.get(&root).and_then(Node::fault).is_some()),
             Event::Reloaded { job } => (&root, self.plan_reload(job).is_ok()),
             Event::BudgetSet { .. } => (&root, true),
             Event::Shared(family) => (&root, *family != self.state.family),
@@ -188,11 +188,17 @@ impl Machine {
 
     /// Moves a node to `phase`, and gives the command that the phase waits on.
     pub(crate) fn enter(&mut self, path: &StepPath, phase: Phase) {
-        if let Some(load) = phase.load() {
+        let entered = phase.load();
+        let left = std::mem::replace(&mut self.node_mut(path).phase, phase).load();
+        if let Some(load) = entered {
             self.state.loads[load as usize] += 1;
         }
-        if let Some(load) = std::mem::replace(&mut self.node_mut(path).phase, phase).load() {
+        if let Some(load) = left {
             self.state.loads[load as usize] -= 1;
+        }
+        let [was_parked, is_parked] = [left, entered].map(|load| matches!(load, Some(Load::Parked)));
+        if was_parked != is_parked {
+            self.state.note_parked(path, is_parked);
         }
         if !self.replaying {
             self.commands.extend(self.command_for(path));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rondo_spec::activity::{Activity, Kind};
 use rondo_spec::frozen::FrozenJob;
-use rondo_spec::job::{Body, Step};
+use rondo_spec::job::{Body, Edge, Step};
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("the frozen job lacks `{0}`, which it refers to")]
@@ -16,6 +16,8 @@ pub(crate) struct Program {
     pub frozen: Arc<FrozenJob>,
     pub is_graph: bool,
     steps: HashMap<String, Arc<Step>>,
+    /// The `depends_on` entries that name a step: the position of the step that has each, and its condition.
+    dependents: HashMap<String, Vec<(usize, Edge)>>,
 }
 
 impl Program {
@@ -39,7 +41,17 @@ impl Program {
             return Err(Unresolved(activity.name.clone()));
         }
         let steps = job.all_steps().map(|step| (step.id.clone(), step.clone())).collect();
-        Ok(Self { is_graph: job.is_graph(), steps, frozen })
+        let mut dependents = HashMap::<_, Vec<_>>::new();
+        for (at, step) in job.steps.iter().enumerate() {
+            for dependency in &step.depends_on {
+                dependents.entry(dependency.step.clone()).or_default().push((at, dependency.condition));
+            }
+        }
+        Ok(Self { is_graph: job.is_graph(), steps, dependents, frozen })
+    }
+
+    pub fn dependents(&self, id: &str) -> &[(usize, Edge)] {
+        self.dependents.get(id).map_or(&[], Vec::as_slice)
     }
 
     pub fn step(&self, id: &str) -> Option<&Arc<Step>> {

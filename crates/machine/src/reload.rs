@@ -29,7 +29,7 @@ pub enum ReloadConflict {
     Displaced(String),
     #[error("step `{inserted}` was inserted before step `{before}`, which has already run")]
     Inserted { inserted: String, before: String },
-    #[error("the items or branches of `{0}` were changed after it began on them")]
+    #[error("the items, branches or agents of `{0}` were changed after it began on them")]
     Regrouped(String),
     #[error("the job's {0} cannot change during a run")]
     Job(&'static str),
@@ -46,6 +46,13 @@ impl Machine {
         if new.is_graph != old.is_graph {
             conflicts.insert(ReloadConflict::Job("use of `depends_on`"));
         }
+        let is_replaced = |node: &Node| match &node.role {
+            Role::Hook { activity, .. } => old.frozen.activities.get(activity) != new.frozen.activities.get(activity),
+            _ => false,
+        };
+        if self.state.nodes.values().any(|node| node.result().is_none() && is_replaced(node)) {
+            conflicts.insert(ReloadConflict::Job("recovery or failure activity that is under way"));
+        }
         let finished = self.finished_steps();
         let mut seen = BTreeSet::new();
         for (path, node) in self.state.nodes.iter().filter(|(path, node)| self.is_anchored(path, node)) {
@@ -58,7 +65,7 @@ impl Machine {
             conflicts.extend(self.reordering(&new, path));
             if finished.contains(id.as_str()) && !same_step(old, &new, before, after) {
                 conflicts.insert(ReloadConflict::Changed(id));
-            } else if is_regrouped(node, before, after) {
+            } else if is_regrouped(old, &new, node, before, after) {
                 conflicts.insert(ReloadConflict::Regrouped(id));
             }
         }
@@ -94,8 +101,9 @@ impl Machine {
                 continue;
             };
             // What was decided from the old definition is decided again.
-            let unlaunched = matches!(node.phase, Phase::Parked { continuation: None, .. } | Phase::BackingOff { .. });
-            if (node.has_failed() || unlaunched) && !same_step(&self.program, &new, before, after) {
+            let held = matches!(node.phase, Phase::Parked { continuation: None, .. } | Phase::Asking { .. });
+            let unlaunched = held || matches!(node.phase, Phase::BackingOff { .. });
+            if (node.fault().is_some() || unlaunched) && !same_step(&self.program, &new, before, after) {
                 let (regrouped, when_stands) = (items_of(before) != items_of(after), before.when == after.when);
                 if regrouped {
                     self.retire(self.state.inside(&path));
@@ -105,16 +113,20 @@ impl Machine {
                 node.input = None;
                 node.admitted &= when_stands;
                 if unlaunched {
-                    node.attempts -= u32::from(matches!(node.phase, Phase::Parked { .. }));
+                    node.attempts -= u32::from(held);
                     self.restart(&path);
                 }
+            } else if let (Body::Loop(repeat), Phase::Open) = (&after.body, &node.phase)
+                && let Progress::Passes(passes) = &mut self.node_mut(&path).progress
+            {
+                passes.reload(repeat);
             }
         }
         let budget_changed = new.frozen.job.budget != self.job().job.budget;
-        self.program = new;
-        if self.program.is_graph && !self.state.nodes.is_empty() {
-            self.job_progress().cursor = 0;
+        if !self.state.nodes.is_empty() {
+            self.reschedule();
         }
+        self.program = new;
         if budget_changed {
             self.state.budget = job.job.budget;
             self.set_budget(job.job.budget);
@@ -124,19 +136,18 @@ impl Machine {
     /// The ids of steps of which every live instance is finished.
     fn finished_steps(&self) -> BTreeSet<&str> {
         let mut all: BTreeMap<&str, bool> = BTreeMap::new();
-        for (path, node) in self.state.nodes.iter().filter(|(_, node)| node.role == Role::Step) {
-            *all.entry(path.name()).or_insert(true) &= self.is_finished(node);
+        for (path, _) in self.state.nodes.iter().filter(|(_, node)| node.role == Role::Step) {
+            *all.entry(path.name()).or_insert(true) &= self.is_finished(path);
         }
         all.into_iter().filter_map(|(id, finished)| finished.then_some(id)).collect()
     }
 
-    /// A graph decides its skips anew on a resume, so they are not finished.
-    fn is_finished(&self, node: &Node) -> bool {
-        let in_graph = self.program.is_graph && node.parent.as_ref().is_some_and(StepPath::is_root);
-        match node.result() {
-            Some(StepResult::Completed(_)) => true,
-            Some(StepResult::Skipped) => !in_graph,
-            _ => false,
+    /// Whether a resume would leave the step as it is.
+    fn is_finished(&self, path: &StepPath) -> bool {
+        match self.node(path).result() {
+            None => false,
+            Some(StepResult::Skipped) => self.step_of(path).is_some_and(|step| self.skip_stands(&step)),
+            Some(_) => self.unhandled_fault(path).is_none(),
         }
     }
 
@@ -144,14 +155,9 @@ impl Machine {
     fn is_anchored(&self, path: &StepPath, node: &Node) -> bool {
         let has_progress = node.progress.tally().is_some_and(|tally| tally.done > 0);
         let holds_work = || {
-            self.state
-                .inside(path)
-                .iter()
-                .any(|inner| self.node(inner).role == Role::Step && self.is_finished(self.node(inner)))
+            self.state.inside(path).iter().any(|inner| self.node(inner).role == Role::Step && self.is_finished(inner))
         };
-        let hooks_run = || self.state.inside(path).iter().any(|inner| self.node(inner).result().is_none());
-        node.role == Role::Step
-            && (self.is_finished(node) || node.result().is_none() || has_progress || holds_work() || hooks_run())
+        node.role == Role::Step && (self.is_finished(path) || node.result().is_none() || has_progress || holds_work())
     }
 
     /// The step in `new` that has the same id, parent and kind.
@@ -213,9 +219,14 @@ fn items_of(step: &Step) -> Option<&rondo_spec::expr::Template> {
     }
 }
 
-/// A join under way counts its children by position, so they cannot change until it ends.
-fn is_regrouped(node: &Node, before: &Step, after: &Step) -> bool {
-    let ids = |step: &Step| step.children().iter().map(|child| child.id.clone()).collect::<Vec<_>>();
-    let counting = matches!(node.progress, Progress::Join(_)) && node.result().is_none();
-    items_of(before) != items_of(after) || (counting && ids(before) != ids(after))
+/// A block under way waits for the children that it began with, so they cannot change until it ends.
+fn is_regrouped(old: &Program, new: &Program, node: &Node, before: &Step, after: &Step) -> bool {
+    let members = |program: &Program, step: &Step| -> Vec<String> {
+        match program.activity_of(step).and_then(|activity| program.frozen.casts.get(&activity.id)) {
+            Some(cast) => cast.roles.iter().map(|player| player.id.clone()).collect(),
+            None => step.children().iter().map(|child| child.id.clone()).collect(),
+        }
+    };
+    let waiting = matches!(node.progress, Progress::Join(_) | Progress::Rounds(_)) && node.result().is_none();
+    items_of(before) != items_of(after) || (waiting && members(old, before) != members(new, after))
 }

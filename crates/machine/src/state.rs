@@ -55,7 +55,11 @@ pub(crate) struct Node {
     pub spent: Spent,
     /// The earliest of its own timeout and those around it.
     pub deadline: Option<RunTime>,
+    /// How many nodes are parked in it, itself included, and since when that time has not been given back.
+    pub parked: (u32, RunTime),
     pub stopping: bool,
+    /// It failed, and `continue_on_error` let its block go on. That is as final as a success.
+    pub tolerated: bool,
     /// It has ended, but starts again when its parent next comes to it.
     pub stale: bool,
     pub started_at: Millis,
@@ -101,7 +105,6 @@ pub(crate) enum Phase {
     /// Not launched: out of quota until then or, with no time, out of budget.
     Parked {
         until: Option<Millis>,
-        since: RunTime,
         continuation: Option<Continuation>,
     },
     BackingOff {
@@ -165,7 +168,9 @@ impl Node {
             attempts: 0,
             spent: Spent::default(),
             deadline: None,
+            parked: (0, RunTime(0)),
             stopping: false,
+            tolerated: false,
             stale: false,
             started_at: now,
             finished_at: None,
@@ -182,8 +187,9 @@ impl Node {
         }
     }
 
-    pub fn has_failed(&self) -> bool {
-        self.result().is_some_and(|result| result.fault().is_some())
+    /// Its failure, unless that is tolerated.
+    pub fn fault(&self) -> Option<&Arc<Fault>> {
+        self.result()?.fault().filter(|_| !self.tolerated)
     }
 }
 
@@ -211,6 +217,21 @@ impl State {
             found.extend(keys.take_while(|key| key.as_str().starts_with(&prefix)).cloned());
         }
         found
+    }
+
+    /// Notes that `path` is parked, or no longer is. It and the steps around it get that time back, which matters
+    /// when other branches keep the run's clock going.
+    pub fn note_parked(&mut self, path: &StepPath, parked: bool) {
+        let now = self.clock.run_time();
+        let mut outer = None;
+        for path in self.lineage(path).map(|(path, _)| path.clone()).collect::<Vec<_>>().iter().rev() {
+            let Some(node) = self.nodes.get_mut(path) else { continue };
+            let (count, since) = node.parked;
+            let lost = if count > 0 { now.0 - since.0 } else { 0 };
+            node.deadline = earliest(node.deadline.map(|deadline| RunTime(deadline.0.saturating_add(lost))), outer);
+            node.parked = (if parked { count + 1 } else { count - 1 }, now);
+            outer = node.deadline;
+        }
     }
 
     /// Moves the clocks to `at`. `idle` says that no engine was there in between.

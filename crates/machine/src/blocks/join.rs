@@ -68,8 +68,8 @@ impl Machine {
         let settled = self.run_joined(path, parallel.join, total, total, |machine, at| {
             let branch = &parallel.branches[at as usize];
             let ended = machine.child(path, None, &branch.id, Role::Step)?;
-            if let Some(result) = &ended {
-                let fault = machine.blocking_fault(path, branch, result);
+            if ended.is_some() {
+                let fault = machine.node(&path.child(None, &branch.id)).fault().cloned();
                 machine.join_progress(path).count(fault);
             }
             Ok(ended.map(drop))
@@ -165,10 +165,8 @@ impl Machine {
             return;
         }
         let node = self.node(child);
-        let (Some(step), Some(result), index) = (self.step_of(child), node.result().cloned(), node.index) else {
-            return;
-        };
-        let fault = self.blocking_fault(parent, &step, &result);
+        let (Role::Step, Some(result)) = (&node.role, node.result().cloned()) else { return };
+        let (index, fault) = (node.index, node.fault().cloned());
         let progress = self.join_progress(parent);
         progress.active -= 1;
         progress.count(fault.clone());

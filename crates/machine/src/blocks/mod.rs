@@ -3,6 +3,7 @@
 //! A block's `advance` may be called at any time and any number of times: it looks at its progress and its children,
 //! starts what is due, and concludes when nothing is left. That is also how it carries on after a retry or resume.
 
+mod graph;
 mod job;
 mod join;
 mod passes;
@@ -10,11 +11,11 @@ mod rounds;
 
 use std::sync::Arc;
 
-use rondo_spec::job::{Body, Step};
+use rondo_spec::job::Body;
 use serde::{Deserialize, Serialize};
 
 use crate::state::{Phase, Role};
-use crate::{Evaluation, Fault, Machine, Payload, StepPath, StepResult, StepStatus, Tally};
+use crate::{Evaluation, Fault, Machine, Payload, StepPath, StepResult, Tally};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Progress {
@@ -75,11 +76,11 @@ impl Progress {
 }
 
 impl Machine {
-    /// Begins an attempt of a block. On a later attempt, only children that did not succeed run again.
+    /// Begins an attempt of a block. On a later attempt, only children that did not finish run again.
     pub(crate) fn open(&mut self, path: &StepPath) {
         if self.node(path).attempts > 1 {
             for inner in self.state.inside(path) {
-                if self.node(&inner).parent.as_ref() == Some(path) && self.node(&inner).has_failed() {
+                if self.node(&inner).parent.as_ref() == Some(path) && self.unhandled_fault(&inner).is_some() {
                     self.node_mut(&inner).stale = true;
                 }
             }
@@ -146,10 +147,9 @@ impl Machine {
         Ok(None)
     }
 
-    /// The fault of a child step, unless `continue_on_error` lets its block go on.
-    fn blocking_fault(&self, parent: &StepPath, step: &Step, result: &StepResult) -> Option<Arc<Fault>> {
-        let tolerated =
-            step.continue_on_error && result.status() == StepStatus::Failed && self.barred(parent).is_none();
-        result.fault().filter(|_| !tolerated).cloned()
+    /// The result of a step in a sequence, or the fault that ends the sequence.
+    fn next_in_line(&mut self, parent: &StepPath, index: Option<u32>, id: &str) -> Poll<StepResult> {
+        let Some(result) = self.child(parent, index, id, Role::Step)? else { return Ok(None) };
+        self.node(&parent.child(index, id)).fault().cloned().map_or(Ok(Some(result)), Err)
     }
 }

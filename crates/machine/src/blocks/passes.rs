@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Items, Poll, Progress};
-use crate::state::{Phase, Query, Role};
+use crate::state::{Phase, Query};
 use crate::{Code, Failure, Fault, Machine, Payload, StepPath, StepResult, Tally};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -38,6 +38,11 @@ pub(super) fn open(earlier: Progress, repeat: &Loop) -> Progress {
 impl PassProgress {
     pub fn tally(&self) -> Tally {
         Tally { done: self.pass, failed: 0, total: self.total() }
+    }
+
+    /// Takes a reloaded `max_iterations`. The pass under way is finished in any case.
+    pub fn reload(&mut self, repeat: &Loop) {
+        self.limit = self.first.saturating_add(repeat.max_iterations).max(self.pass.saturating_add(1));
     }
 
     fn total(&self) -> u32 {
@@ -87,9 +92,8 @@ impl Machine {
     fn run_pass(&mut self, path: &StepPath, repeat: &Loop) -> Poll<()> {
         let pass = self.pass_progress(path).pass;
         while let Some(step) = repeat.steps.get(self.pass_progress(path).cursor) {
-            let Some(result) = self.child(path, Some(pass), &step.id, Role::Step)? else { return Ok(None) };
-            if let Some(fault) = self.blocking_fault(path, step, &result) {
-                return Err(fault);
+            if self.next_in_line(path, Some(pass), &step.id)?.is_none() {
+                return Ok(None);
             }
             self.pass_progress(path).cursor += 1;
         }

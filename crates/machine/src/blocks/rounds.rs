@@ -64,10 +64,20 @@ impl Machine {
         let rounds = self.loop_of(path).2.max_iterations.unwrap_or(1);
         let mut progress = match earlier {
             Progress::Rounds(progress) => progress,
-            _ => Box::new(RoundProgress { rounds: vec![Round::default()], limit: rounds, ..RoundProgress::default() }),
+            _ => Box::new(RoundProgress {
+                rounds: vec![Round::default()],
+                limit: rounds,
+                tokens_before: self.node(path).usage.tokens(),
+                ..RoundProgress::default()
+            }),
         };
         if progress.giving_up.take().is_some() {
             progress.tokens_before = self.node(path).usage.tokens();
+            // It may give up again in this same round, with more to keep.
+            let keep = path.child(Some(progress.rounds.len() as u32 - 1), &Part::Finish { approved: false }.name());
+            if let Some(node) = self.state.nodes.get_mut(&keep) {
+                node.stale = true;
+            }
             if progress.rejected && progress.rounds.len() as u32 >= progress.limit {
                 progress.limit = progress.limit.saturating_add(rounds);
             }

@@ -1,0 +1,220 @@
+//! A driver with a virtual clock, for which a [`World`] plays every launch and every person.
+//!
+//! What happens at the same moment happens in the order in which the steps started, so a run is the same each time.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::io;
+use std::sync::Arc;
+
+use rondo_spec::frozen::FrozenJob;
+
+use crate::{
+    BlobRef, Blobs, Code, Command, Entry, Evaluator, Event, Failure, Launch, Machine, Millis, Outcome, Standing,
+    StepPath, StepRecord, Unexpected, Unresolved, Wait,
+};
+
+/// Everything outside the machine. `None` is an answer that never comes.
+pub trait World {
+    /// Called once for each launch, however often the engine restarts.
+    fn launch(&mut self, launch: &Launch) -> Option<Answer>;
+    /// Called once for each question to a person.
+    fn ask(&mut self, step: &StepRecord) -> Option<Answer>;
+}
+
+#[derive(Debug, Clone)]
+pub struct Answer {
+    /// A launch that takes longer than it is allowed times out instead.
+    pub after_ms: u64,
+    pub outcome: Outcome,
+}
+
+#[derive(Debug, Default)]
+pub struct MemoryBlobs(RefCell<Vec<Vec<u8>>>);
+
+/// Why a journal did not bring the run back.
+#[derive(Debug, thiserror::Error)]
+pub enum ReplayError {
+    #[error("a stored event is unreadable: {0}")]
+    Unreadable(#[from] serde_json::Error),
+    #[error(transparent)]
+    Unresolved(#[from] Unresolved),
+    #[error(transparent)]
+    Unexpected(#[from] Unexpected),
+}
+
+/// When something is due: the time, the serial of its step, and its launch or question (zero for a timer).
+type Due = (Millis, u64, u64);
+
+pub struct Simulation<'a> {
+    pub machine: Machine,
+    pub now: Millis,
+    pub journal: Vec<Entry>,
+    first_job: Arc<FrozenJob>,
+    evaluator: Evaluator<'a>,
+    records: HashMap<StepPath, StepRecord>,
+    /// What the engine holds in memory, and loses when it stops.
+    evaluations: BTreeMap<u64, StepPath>,
+    launches: BTreeMap<u64, Launch>,
+    /// What outlives the engine, as step processes and people do. Timers are here too, and are set again.
+    due: BTreeMap<Due, Event>,
+    running: HashMap<u64, (Due, StepPath)>,
+    unasked: BTreeMap<u64, StepRecord>,
+    asked: HashSet<u64>,
+}
+
+impl Blobs for MemoryBlobs {
+    fn put(&self, bytes: &[u8]) -> io::Result<BlobRef> {
+        let mut blobs = self.0.borrow_mut();
+        blobs.push(bytes.to_vec());
+        Ok(BlobRef((blobs.len() - 1).to_string()))
+    }
+
+    fn get(&self, blob: &BlobRef) -> io::Result<Vec<u8>> {
+        let found = blob.0.parse().ok().and_then(|at: usize| self.0.borrow().get(at).cloned());
+        found.ok_or_else(|| io::ErrorKind::NotFound.into())
+    }
+}
+
+impl<'a> Simulation<'a> {
+    pub fn new(job: Arc<FrozenJob>, run_id: &str, blobs: &'a dyn Blobs) -> Result<Self, Unresolved> {
+        Ok(Self {
+            machine: Machine::new(job.clone())?,
+            now: 0,
+            journal: Vec::new(),
+            first_job: job,
+            evaluator: Evaluator::new(run_id, blobs),
+            records: HashMap::new(),
+            evaluations: BTreeMap::new(),
+            launches: BTreeMap::new(),
+            due: BTreeMap::new(),
+            running: HashMap::new(),
+            unasked: BTreeMap::new(),
+            asked: HashSet::new(),
+        })
+    }
+
+    /// The latest record of every step, in the order in which they started.
+    pub fn records(&self) -> Vec<&StepRecord> {
+        let mut records: Vec<_> = self.records.values().collect();
+        records.sort_by_key(|record| record.serial);
+        records
+    }
+
+    /// An event from outside the run, such as its start or a cancellation.
+    pub fn apply(&mut self, event: Event) -> Result<(), Unexpected> {
+        self.apply_at(self.now, event)
+    }
+
+    /// Applies the next event. False when nothing more will happen by itself.
+    pub fn advance(&mut self, world: &mut dyn World) -> bool {
+        while let Some((_, path)) = self.evaluations.pop_first() {
+            // The longest delay that a retry allows, since the worst case is what a test should meet.
+            let event = self.evaluator.evaluate(&self.machine, &path, |bound| bound);
+            if event.is_some_and(|event| self.apply(event).is_ok()) {
+                return true;
+            }
+        }
+        self.consult(world);
+        while let Some(((at, _, id), event)) = self.due.pop_first() {
+            self.running.remove(&id);
+            if self.apply_at(at.max(self.now), event).is_ok() {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// Loses the engine for `gap_ms`, and brings the run back from its job and journal as they would be stored.
+    pub fn restart(&mut self, gap_ms: i64) -> Result<(), ReplayError> {
+        fn stored<T: serde::Serialize + serde::de::DeserializeOwned>(value: &T) -> serde_json::Result<T> {
+            serde_json::from_str(&serde_json::to_string(value)?)
+        }
+        self.machine = Machine::new(stored(&self.first_job)?)?;
+        for Entry { at, event } in &self.journal {
+            self.machine.replay(&Entry { at: *at, event: stored(event)? })?;
+        }
+        self.evaluations.clear();
+        self.launches.clear();
+        self.due.retain(|_, event| !matches!(event, Event::Woke { .. }));
+        self.now += gap_ms;
+        if gap_ms > 0 && self.machine.standing() == Standing::Working {
+            self.apply(Event::Recovered)?;
+        }
+        self.take(self.machine.outstanding());
+        Ok(())
+    }
+
+    fn apply_at(&mut self, at: Millis, event: Event) -> Result<(), Unexpected> {
+        let entry = Entry { at, event };
+        let commands = self.machine.apply(&entry)?;
+        self.now = at;
+        self.journal.push(entry);
+        for record in self.machine.take_records() {
+            if let Some(Wait::Person { question, .. }) = record.wait
+                && self.asked.insert(question)
+            {
+                self.unasked.insert(question, record.clone());
+            }
+            self.records.insert(record.path.clone(), record);
+        }
+        self.take(commands);
+        Ok(())
+    }
+
+    fn take(&mut self, commands: Vec<Command>) {
+        for command in commands {
+            match command {
+                Command::Evaluate(path) => drop(self.evaluations.insert(self.serial(&path), path)),
+                Command::Wake { path, at } => drop(self.due.insert((at, self.serial(&path), 0), Event::Woke { path })),
+                Command::Launch(launch) if self.running.contains_key(&launch.id) => {}
+                Command::Launch(launch) => drop(self.launches.insert(launch.id, *launch)),
+                Command::Stop { launch } => self.stop(launch),
+            }
+        }
+    }
+
+    /// A launch that is over already keeps its result, and one that has not begun never does.
+    fn stop(&mut self, id: u64) {
+        let path = match (self.launches.remove(&id), self.running.get(&id).cloned()) {
+            (Some(launch), _) => launch.path,
+            (None, Some((due, path))) if due.0 > self.now => {
+                self.due.remove(&due);
+                path
+            }
+            _ => return,
+        };
+        self.finish(path, id, Some(Answer { after_ms: 0, outcome: Failure::cancelled().into() }));
+    }
+
+    fn consult(&mut self, world: &mut dyn World) {
+        while let Some((id, launch)) = self.launches.pop_first() {
+            let answer = match (world.launch(&launch), launch.timeout_ms) {
+                (answer, Some(limit)) if answer.as_ref().is_none_or(|answer| answer.after_ms > limit) => {
+                    Some(Answer { after_ms: limit, outcome: Failure::new(Code::Timeout, "timed out").into() })
+                }
+                (answer, _) => answer,
+            };
+            self.finish(launch.path, id, answer);
+        }
+        while let Some((question, record)) = self.unasked.pop_first() {
+            let is_open = self.records.get(&record.path).is_some_and(|latest| latest.wait.is_some());
+            if let Some(Answer { after_ms, outcome }) = is_open.then(|| world.ask(&record)).flatten() {
+                let due = (self.now.saturating_add_unsigned(after_ms), record.serial, question);
+                self.due.insert(due, Event::Decided { path: record.path, question, ending: outcome.ending });
+            }
+        }
+    }
+
+    fn finish(&mut self, path: StepPath, launch: u64, answer: Option<Answer>) {
+        let at = self.now.saturating_add_unsigned(answer.as_ref().map_or(u64::MAX, |answer| answer.after_ms));
+        let due = (at, self.serial(&path), launch);
+        self.running.insert(launch, (due, path.clone()));
+        self.due.extend(answer.map(|answer| (due, Event::Finished { path, launch, outcome: answer.outcome })));
+    }
+
+    /// The job itself has no record, and comes first.
+    fn serial(&self, path: &StepPath) -> u64 {
+        self.records.get(path).map_or(0, |record| record.serial)
+    }
+}

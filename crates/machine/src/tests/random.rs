@@ -1,0 +1,234 @@
+//! Seeded random jobs, stopped or cancelled after every event.
+
+use std::collections::{BTreeSet, HashSet};
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use fastrand::Rng;
+
+use super::*;
+
+/// `RONDO_SEEDS=2000 cargo test -p rondo-machine random` searches further.
+fn seeds() -> std::ops::Range<u64> {
+    0..std::env::var("RONDO_SEEDS").map_or(24, |count| count.parse().unwrap())
+}
+
+struct Author {
+    rng: Rng,
+    steps: u32,
+}
+
+impl Author {
+    fn pick(&mut self, choices: &[&str]) -> String {
+        choices[self.rng.usize(..choices.len())].into()
+    }
+
+    fn sometimes(&mut self, one_in: u32, text: &str) -> String {
+        if self.rng.u32(..one_in) == 0 { format!("{text},") } else { String::new() }
+    }
+
+    fn job(&mut self) -> String {
+        let is_graph = self.rng.u32(..3) == 0;
+        let (mut steps, mut ids) = (Vec::new(), Vec::<String>::new());
+        for _ in 0..self.rng.u32(2..5) {
+            let mut edges = Vec::new();
+            for id in ids.iter().filter(|_| is_graph) {
+                let edge = format!("{{step: {id}, condition: {}}}", self.pick(&["success", "success", "failure"]));
+                edges.extend(self.rng.bool().then_some(edge));
+            }
+            let reads = ids.last().filter(|_| !is_graph).cloned();
+            ids.push(format!("s{}", self.steps));
+            let more = if edges.is_empty() { String::new() } else { format!("depends_on: [{}],", edges.join(",")) };
+            steps.push(self.step(3, reads.as_deref(), &more));
+        }
+        if is_graph {
+            self.rng.shuffle(&mut steps);
+        }
+        let extras = [
+            "recovery_activity: mend",
+            "failure_activity: alarm",
+            "isolation: worktree",
+            "budget: {max_tokens: 150}",
+            "output: '{{ steps.s0.output | default(0) }}'",
+        ];
+        format!("{} steps: [{}]", extras.map(|extra| self.sometimes(4, extra)).concat(), steps.join(",\n"))
+    }
+
+    /// `reads` is a step whose result this one can see.
+    fn step(&mut self, depth: u32, reads: Option<&str>, more: &str) -> String {
+        let id = format!("s{}", self.steps);
+        self.steps += 1;
+        let when = reads.map_or("when: false".into(), |id| format!("when: '{{{{ steps.{id}.status }}}} == completed'"));
+        let modifiers = [
+            (7, when.as_str()),
+            (4, "retry: {max_attempts: 2}"),
+            (6, "timeout_seconds: 7"),
+            (8, "recovery_activity: mend"),
+            (5, "continue_on_error: true"),
+        ];
+        let modifiers = modifiers.map(|(one_in, text)| self.sometimes(one_in, text)).concat();
+        let mode = self.pick(&["all", "all", "any", "quorum, n: 2"]);
+        let join = format!("join: {{{} mode: {mode}}}", self.sometimes(3, "cancel_rest: true"));
+        let body = match self.rng.u32(..if depth == 0 || self.steps > 4 { 3 } else { 6 }) {
+            0 => format!("do: {}", self.pick(&["gate", "quiz", "refine", "table"])),
+            1 | 2 => {
+                let read =
+                    reads.map(|id| format!(", default_input: {{v: '{{{{ steps.{id}.output | default(0) }}}}'}}"));
+                format!("do: work{}", read.unwrap_or_default())
+            }
+            3 => {
+                let branches = [(); 2].map(|()| self.step(depth - 1, reads, ""));
+                format!("parallel: {{{join}, branches: [{}]}}", branches.join(","))
+            }
+            4 => {
+                let (workers, worker) = (self.rng.u32(1..3), self.step(depth - 1, reads, ""));
+                format!("fan_in: {{{join}}}, fan_out: {{items: [x, y], max_workers: {workers}, worker: {worker}}}")
+            }
+            _ => {
+                let first = format!("s{}", self.steps);
+                let steps = [self.step(depth - 1, reads, ""), self.step(0, Some(&first), "")].join(",");
+                let until =
+                    format!("break_when: '{{{{ steps.{first}.output | default(0) | string | length is odd }}}}'");
+                let extras = self.sometimes(2, &until) + &self.sometimes(3, "items: [x, y]");
+                let policy = self.pick(&["continue", "fail"]);
+                format!("loop: {{max_iterations: 2, on_exhausted: {policy}, {extras} steps: [{steps}]}}")
+            }
+        };
+        format!("{{id: {id}, {more} {modifiers} {body}}}")
+    }
+}
+
+/// Answers by chance, and alike for the same call of the same step.
+struct Dice {
+    seed: u64,
+    calls: HashMap<StepPath, u32>,
+    launches: HashSet<u64>,
+}
+
+impl Dice {
+    fn roll(&mut self, path: &StepPath, success: impl FnOnce(&mut Rng) -> Answer) -> Option<Answer> {
+        let calls = self.calls.entry(path.clone()).or_default();
+        *calls += 1;
+        let mut hasher = DefaultHasher::new();
+        (self.seed, path, calls).hash(&mut hasher);
+        let rng = &mut Rng::with_seed(hasher.finish());
+        let answer = match rng.u32(..24) {
+            0..3 => fail(),
+            3 => fail_as(Code::Rejected),
+            _ => success(rng),
+        };
+        Some(answer.after(rng.u64(..4)))
+    }
+}
+
+impl World for Dice {
+    fn launch(&mut self, launch: &Launch) -> Option<Answer> {
+        assert!(self.launches.insert(launch.id), "launch {} was started twice", launch.id);
+        self.roll(&launch.path, |rng| {
+            let answer = match (rng.u32(..16), &launch.work) {
+                (0, _) => again(Reason::Repair("unusable".into())),
+                (1, _) => again(Reason::Quota { until: rng.i64(0..60 * SECOND) }),
+                (_, Work::Loop(LoopWork { part: Part::Review(_), .. })) => review(rng.u32(..3) > 0),
+                _ => done(json!(rng.u32(..30))),
+            };
+            answer.using(rng.u64(..30), None)
+        })
+    }
+
+    fn ask(&mut self, step: &StepRecord) -> Option<Answer> {
+        self.roll(&step.path, |_| ok())
+    }
+}
+
+impl Run<Dice> {
+    fn seeded(job: &Arc<FrozenJob>, seed: u64) -> Self {
+        Self::new(job.clone(), &json!({}), Dice { seed, calls: HashMap::new(), launches: HashSet::new() })
+    }
+
+    /// One event, with a user who raises a spent budget and resumes a failed run twice.
+    fn turn(&mut self) -> bool {
+        if self.sim.advance(&mut self.world) {
+            return true;
+        }
+        let resumes = self.sim.journal.iter().filter(|entry| entry.event == Event::Resumed).count();
+        if self.sim.machine.waits().any(|(_, wait)| matches!(wait, Wait::Budget(_))) {
+            let max_tokens = Some(self.sim.machine.usage().tokens() + 150);
+            let budget = rondo_spec::job::Budget { max_tokens, ..Default::default() };
+            return self.sim.apply(Event::BudgetSet { budget }).is_ok();
+        }
+        resumes < 2 && self.sim.apply(Event::Resumed).is_ok()
+    }
+
+    /// Runs to the end, and checks what must hold of any run.
+    fn finish(mut self) -> Self {
+        while self.turn() {}
+        self.result();
+        assert_eq!((self.sim.machine.outstanding(), self.sim.machine.state.loads), (vec![], [0; 3]));
+        assert_eq!(self.sim.records().into_iter().find(|record| !record.status.has_ended()), None);
+        let mut finished = HashSet::new();
+        for entry in &self.sim.journal {
+            let (path, ending) = match &entry.event {
+                Event::Finished { path, outcome, .. } => (path, &outcome.ending),
+                Event::Decided { path, ending, .. } => (path, ending),
+                _ => continue,
+            };
+            assert!(!finished.contains(path), "`{path}` ran again after it had finished");
+            // Hooks and `keep` run anew for each failure, and a survey comes before its approval.
+            let recurs = ["@recovery", "@failure", "keep"].contains(&path.name())
+                || (self.step(path.as_str()).kind == StepKind::Approval
+                    && matches!(entry.event, Event::Finished { .. }));
+            if matches!(ending, Ending::Done(_) | Ending::Reviewed { .. }) && !recurs {
+                finished.insert(path);
+            }
+        }
+        self
+    }
+}
+
+/// Names the seed and its job when a check fails.
+fn for_each_job(mut check: impl FnMut(&Arc<FrozenJob>, u64)) {
+    for seed in seeds() {
+        let spec = Author { rng: Rng::with_seed(seed), steps: 0 }.job();
+        let checked = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| check(&job(&spec), seed)));
+        assert!(checked.is_ok(), "seed {seed}: {spec}");
+    }
+}
+
+#[test]
+fn stopping_after_every_event_changes_nothing() {
+    let (mut kinds, mut endings) = (BTreeSet::new(), BTreeSet::new());
+    for_each_job(|job, seed| {
+        let calm = Run::seeded(job, seed).finish();
+        let mut run = Run::seeded(job, seed);
+        while {
+            run.sim.restart(0).unwrap();
+            run.turn()
+        } {}
+        assert_eq!(run.sim.journal, calm.sim.journal);
+        assert_eq!((run.result(), run.sim.records()), (calm.result(), calm.sim.records()));
+        kinds.extend(calm.sim.records().iter().map(|record| format!("{:?}", record.kind)));
+        endings.insert(calm.result().status().name());
+    });
+    assert_eq!((kinds.len(), endings), (9, ["completed", "failed"].into()), "the jobs are varied: {kinds:?}");
+}
+
+#[test]
+fn an_outage_cancellation_or_reload_after_any_event_repeats_no_finished_step() {
+    for_each_job(|job, seed| {
+        for events in 0..Run::seeded(job, seed).finish().sim.journal.len() {
+            let mut run = Run::seeded(job, seed);
+            for _ in 0..events {
+                run.turn();
+            }
+            if run.sim.apply(Event::CancelRequested).is_ok() && events % 2 == 0 {
+                run.sim.restart(HOUR).unwrap();
+            }
+            let launches = run.world.launches.len();
+            run = run.go();
+            assert_eq!(run.world.launches.len(), launches, "a launch followed the cancellation");
+            if events % 3 == 0 {
+                run.sim.apply(Event::Reloaded { job: job.clone() }).unwrap();
+            }
+            run.finish();
+        }
+    });
+}
