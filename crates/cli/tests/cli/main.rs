@@ -5,7 +5,10 @@ mod children;
 mod crashes;
 mod reload;
 mod routines;
+mod processes;
 mod run;
+mod secrets;
+mod shell;
 
 use rondo_testkit::Project;
 

@@ -1,0 +1,76 @@
+//! What children get of the environment, and what is recorded of it.
+
+use std::fs;
+
+use rondo_testkit::{Project, Ran, Running};
+
+use crate::project;
+
+const SECRET: &str = "s3cr3t\"with\\escapes";
+/// The part of it that no escaping changes.
+const CORE: &str = "s3cr3t";
+
+fn run_with(project: &Project, target: &str, variables: &[(&str, &str)]) -> Ran {
+    Running::start(project.command(&["run", target]).envs(variables.iter().copied())).wait()
+}
+
+#[track_caller]
+fn assert_not_recorded(project: &Project, ran: &Ran) {
+    assert!(!ran.to_string().contains(CORE), "{ran}");
+    let entries = walkdir::WalkDir::new(project.home()).into_iter().map(Result::unwrap);
+    for file in entries.filter(|entry| entry.file_type().is_file()) {
+        let text = String::from_utf8_lossy(&fs::read(file.path()).unwrap()).into_owned();
+        assert!(!text.contains(CORE), "{} holds the secret", file.path().display());
+    }
+}
+
+#[test]
+fn commands_and_agents_get_only_the_base_environment_and_what_is_declared() {
+    let project = project();
+    project.config("execution.env.pass = ['DECLARED']");
+    project.shell("command", "env > command.env");
+    project.crew("crew", "env > agent.env; reply '{}'");
+    project.activity("agent", "type: agent_loop\ninstruction: Look around.");
+    project.job("job", "steps: [{id: a, target: 'activity:command'}, {id: b, target: 'activity:agent'}]");
+    run_with(&project, "job", &[("DECLARED", "yes"), ("LC_TIME", "C"), ("ANTHROPIC_API_KEY", "stray")]).exits(0);
+    for seen in ["command.env", "agent.env"].map(|name| project.read(name)) {
+        for expected in ["DECLARED=yes", "LC_TIME=C", "USER=tester", "RONDO_STEP_KEY=", "ORBIT_RUN_ID="] {
+            assert!(seen.lines().any(|line| line.starts_with(expected)), "{expected} is missing from\n{seen}");
+        }
+        assert!(!seen.contains("stray"), "{seen}");
+    }
+}
+
+#[test]
+fn the_manual_lists_the_whole_base_environment() {
+    let manual = include_str!("../../../../docs/security.md");
+    for name in rondo_exec::process::BASE_ENVIRONMENT {
+        assert!(manual.contains(&format!("`{name}`")), "{name} is not documented");
+    }
+}
+
+#[test]
+fn a_command_gets_a_secret_but_no_log_output_or_error_holds_it() {
+    let project = project();
+    project.config("execution.env.secrets = ['DATABASE_URL']");
+    project.shell(
+        "leak",
+        r#"printf %s "$DATABASE_URL" > got
+        printf %s "$DATABASE_URL" | cut -c1-3 | tr -d '\n'; sleep 0.1; printf '%s\n' "$DATABASE_URL" | cut -c4-
+        seq 20000; printf 'cannot reach %s\n' "$DATABASE_URL" >&2; exit 1"#,
+    );
+    let ran = run_with(&project, "activity:leak", &[("DATABASE_URL", SECRET)]).exits(1).tells("cannot reach [masked]");
+    assert_eq!(project.read("got"), SECRET);
+    project.rondo(&["logs", "last"]).exits(0).prints("[masked]");
+    assert_not_recorded(&project, &ran);
+}
+
+#[test]
+fn a_passed_variable_named_like_a_key_is_masked_in_an_agents_answer() {
+    let project = project();
+    project.config("execution.env.pass = ['SERVICE_TOKEN']");
+    project.crew("crew", r#"reply "{\"said\": \"$(printf %s "$SERVICE_TOKEN" | sed 's/["\\]/\\&/g')\"}""#);
+    project.activity("agent", "type: agent_loop\ninstruction: Tell all.");
+    let ran = run_with(&project, "activity:agent", &[("SERVICE_TOKEN", SECRET)]).exits(0).prints("[masked]");
+    assert_not_recorded(&project, &ran);
+}
