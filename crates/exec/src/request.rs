@@ -21,7 +21,7 @@ pub struct Request {
     pub worktree: Option<Worktree>,
     /// The commit that the checkout was on when the run was created.
     pub start_commit: Option<String>,
-    /// The files that were uncommitted in the checkout then, which `git_commit` leaves out.
+    /// The files that were uncommitted in the checkout then, which `git_commit` leaves out and a loop refuses.
     #[serde(default)]
     pub dirty_at_start: Vec<String>,
     /// Where new worktrees go.

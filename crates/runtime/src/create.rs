@@ -191,6 +191,7 @@ fn given_file(source: &str) -> Option<PathBuf> {
 fn uses_git(job: &FrozenJob) -> bool {
     job.all_activities().any(|activity| match &activity.kind {
         Kind::Action(action) => rondo_exec::actions::find(&action.action).is_some_and(|found| found.takes_folder_alone),
+        Kind::Loop(_) => true,
         _ => false,
     })
 }

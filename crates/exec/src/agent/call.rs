@@ -19,7 +19,7 @@ use crate::process::{self, Finished, Flow, Options, Stdin};
 /// The name under which agents know Rondo's MCP server.
 pub const SERVER: &str = "rondo";
 
-const DEFAULT_IDLE_SECONDS: u64 = 30 * 60;
+pub(crate) const DEFAULT_IDLE_SECONDS: u64 = 30 * 60;
 /// How long a program has to exit after its last word.
 const GRACE: Duration = Duration::from_secs(10);
 

@@ -19,6 +19,7 @@ pub use answer::Answer;
 pub use provider::{check, knows_cost, locate};
 
 use self::call::Call;
+pub(crate) use self::call::DEFAULT_IDLE_SECONDS;
 use self::conversation::Conversation;
 use self::envelope::Envelope;
 use self::report::{Fault, Report};

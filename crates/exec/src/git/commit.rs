@@ -74,7 +74,7 @@ impl Repo {
 
     /// Takes back the latest commit if it carries `key`. Its changes stay in the files.
     pub fn retract(&self, key: &str) -> Result<(), Failure> {
-        let found = self.commit_with(&format!("{TRAILER}: {key}"))?;
+        let found = self.commit_with(key)?;
         if found.is_some() && found == self.head()? {
             self.git(["reset", "--quiet", "HEAD^", "--"]).run()?;
         }

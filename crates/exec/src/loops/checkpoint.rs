@@ -1,7 +1,6 @@
 //! The parts of a loop that call no model: begin, apply and finish.
 
-use std::path::PathBuf;
-use std::{fs, io};
+use std::io;
 
 use rondo_machine::{Code, Ending, Failure};
 
@@ -14,9 +13,12 @@ const SUBJECT_LENGTH: usize = 72;
 
 pub(super) fn begin(context: &Context) -> Result<Ending, Failure> {
     let repo = Repo::open(&context.request.folder)?.within(context);
-    let tree = repo.write_tree()?;
-    if context.request.worktree.is_none() && !own_trees(context).join(&tree).exists() {
-        let dirty = repo.dirty_files()?;
+    if !is_runs_own(context, &repo) {
+        let mut dirty = repo.dirty_files()?;
+        // What has changed in the checkout since the run was created counts as the work of its earlier steps.
+        if repo.root() == context.request.workspace.canonicalize()? {
+            dirty.retain(|file| context.request.dirty_at_start.contains(file));
+        }
         if !dirty.is_empty() {
             let place = repo.root().display();
             let message = format!("a loop needs a clean tree, and {place} has uncommitted work: {}", some_of(&dirty));
@@ -24,7 +26,12 @@ pub(super) fn begin(context: &Context) -> Result<Ending, Failure> {
                 .with_hint("commit or stash it and resume the run, or give the job `isolation: worktree`"));
         }
     }
-    context.done(&Begun { tree })
+    context.done(&Begun { tree: repo.write_tree()? })
+}
+
+/// Whether Rondo made this working tree, so that nothing in it is the user's.
+fn is_runs_own(context: &Context, repo: &Repo) -> bool {
+    context.request.worktrees_root.canonicalize().is_ok_and(|worktrees| repo.root().starts_with(worktrees))
 }
 
 pub(super) fn apply(scene: &Scene) -> Result<Ending, Failure> {
@@ -39,17 +46,11 @@ pub(super) fn apply(scene: &Scene) -> Result<Ending, Failure> {
 }
 
 pub(super) fn finish(scene: &Scene, approved: bool) -> Result<Ending, Failure> {
-    let request = &scene.context.request;
     let tree = scene.repo.write_tree()?;
     let changed_files = scene.own_changes(&tree, &[])?;
     // Unapproved work never lands on a branch of the user's.
-    let commit_sha = if request.may_commit && (approved || request.worktree.is_some()) {
-        commit(scene, &changed_files, approved)?
-    } else {
-        let folder = own_trees(scene.context);
-        fs::create_dir_all(&folder).and_then(|()| fs::write(folder.join(&tree), ""))?;
-        None
-    };
+    let commits = scene.context.request.may_commit && (approved || is_runs_own(scene.context, &scene.repo));
+    let commit_sha = if commits { commit(scene, &changed_files, approved)? } else { None };
     scene.context.done(&Finished {
         result: scene.result(),
         commit_sha,
@@ -57,11 +58,6 @@ pub(super) fn finish(scene: &Scene, approved: bool) -> Result<Ending, Failure> {
         iterations: scene.written.len(),
         reviews: &scene.reviews,
     })
-}
-
-/// Names the uncommitted trees that this run's loops left, on which its later loops may begin.
-fn own_trees(context: &Context) -> PathBuf {
-    context.dir.with_file_name("loops").join(&context.request.run_id)
 }
 
 fn commit(scene: &Scene, files: &[String], approved: bool) -> Result<Option<String>, Failure> {

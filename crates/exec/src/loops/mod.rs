@@ -1,6 +1,7 @@
 //! The turns and checkpoints of loop activities. The machine orders them; each is one launch.
 
 mod checkpoint;
+mod cli;
 mod contract;
 mod louie;
 mod prompt;
@@ -34,6 +35,6 @@ fn carry_out(context: &Context, work: &LoopWork) -> Result<Outcome, Failure> {
     let turn = Turn::new(scene()?, role, agent)?;
     match &turn.player.endpoint {
         Some(endpoint) => louie::take(&turn, endpoint),
-        None => Err(scene::damaged("a model endpoint")),
+        None => cli::take(&turn),
     }
 }

@@ -55,6 +55,11 @@ impl<'a> Scene<'a> {
         self.work.rounds.len().max(1)
     }
 
+    /// The files as the last checkpoint left them.
+    pub fn tree(&self) -> &str {
+        self.applied.as_ref().map_or(&self.begun.tree, |applied| &applied.tree)
+    }
+
     /// The activity's change as of the last checkpoint.
     pub fn changed_files(&self) -> &[String] {
         self.applied.as_ref().map_or(&[], |applied| &applied.changed_files)

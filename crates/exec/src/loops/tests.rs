@@ -12,8 +12,8 @@ use rondo_testkit::{ModelServer, Reply, TestRepo};
 use serde_json::{Value, json};
 
 use super::*;
+use crate::execute;
 use crate::testing::Bench;
-use crate::{Worktree, execute};
 
 /// Launches parts by hand, as the machine would.
 struct Stage {
@@ -49,6 +49,7 @@ impl Stage {
         };
         let mut bench = Bench::activity(Kind::Loop(activity), json!({"prompt": "Add a file\nwith care"}));
         bench.request.folder = repo.path().to_owned();
+        bench.request.workspace = repo.path().to_owned();
         let Work::Activity(activity) = bench.request.launch.work.clone() else { unreachable!() };
         let cast = Arc::new(Cast { harness: Harness::Louie, roles: Roles::Refinement { generator, reviewers } });
         let (step, part) = ("step".into(), Part::Begin);
@@ -141,7 +142,8 @@ fn a_dirty_checkout_is_refused_unless_this_run_left_it_so() {
     stage.begin();
 
     stage.repo.write("mine.txt", "unsaved\n");
-    assert!(stage.failure(Part::Begin).message.contains("mine.txt"));
+    stage.bench.request.dirty_at_start = vec!["mine.txt".into()];
+    assert!(stage.failure(Part::Begin).message.ends_with("uncommitted work: mine.txt"));
 }
 
 #[test]
@@ -156,8 +158,7 @@ fn unapproved_work_is_never_committed_in_the_users_checkout() {
 #[test]
 fn the_kept_attempt_gives_way_to_the_approved_commit() {
     let mut stage = Stage::new(Shape::Text, [creates("first.txt"), creates("second.txt")]);
-    let path = stage.repo.path().to_owned();
-    stage.bench.request.worktree = Some(Worktree { path, branch: "main".into(), base: None, base_sha: String::new() });
+    stage.bench.request.worktrees_root = stage.repo.beside("");
     stage.begin();
     stage.change();
     stage.finish(false);

@@ -15,6 +15,7 @@ use serde_json::Value;
 
 use super::{Call, Halt, Message, Reply};
 use crate::Context;
+use crate::agent::DEFAULT_IDLE_SECONDS;
 
 const RETRIES: u32 = 4;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
@@ -101,7 +102,7 @@ fn target(endpoint: &ModelConfig, key: &str) -> ServiceTarget {
 /// Drops `work` on a stop, at the deadline, or when it has been silent too long.
 async fn watched<T>(context: &Context, work: impl Future<Output = T>) -> Result<T, Failure> {
     let (started, mut work) = (Instant::now(), Box::pin(work));
-    let idle = Duration::from_secs(context.request.execution.idle_timeout_seconds.unwrap_or(30 * 60));
+    let idle = Duration::from_secs(context.request.execution.idle_timeout_seconds.unwrap_or(DEFAULT_IDLE_SECONDS));
     loop {
         if context.stop.is_requested() {
             return Err(Failure::cancelled());
