@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use rondo_runtime::tools::Session;
 use rondo_runtime::{Error, Home, Result, Run, Runtime, Workspace};
 use serde::Serialize;
 
@@ -32,6 +33,21 @@ impl Global {
         Ok(App { workspace: runtime.workspace(folder)?, runtime, global: self })
     }
 
+    /// Opens as whoever is calling: a person, or a shell step, which has an agent's authority in its run's workspace.
+    pub fn open_session(self) -> Result<(App, Session)> {
+        if !rondo_exec::inside_step() {
+            let app = self.open()?;
+            let session = Session::of_person(&app.runtime, &app.workspace, &person());
+            return Ok((app, session));
+        }
+        refuse_in_agent("reach tasks directly")?;
+        let variable = |name| std::env::var(name).ok();
+        let app = self.open_at(Path::new(variable("RONDO_WORKSPACE").as_deref().unwrap_or(".")))?;
+        let [run, step] = ["RONDO_RUN_ID", "RONDO_STEP"].map(|name| variable(name).unwrap_or_default());
+        let session = Session::of_step(&app.runtime, &app.workspace, &run, &step);
+        Ok((app, session))
+    }
+
     /// Prints a command's result: `value` under `--json`, and otherwise the text, unless that is empty.
     pub fn print<T: Into<Text>>(self, value: &impl Serialize, text: impl FnOnce() -> T) {
         if self.json {
@@ -57,6 +73,20 @@ impl App {
 pub fn person() -> String {
     let named = |variable| std::env::var(variable).ok().filter(|name| !name.is_empty());
     named("USER").or_else(|| named("LOGNAME")).unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()))
+}
+
+/// Refuses what only a person may do.
+pub fn refuse_in_step(what: &str) -> Result<()> {
+    let refusal =
+        || Error::refused(format!("a step cannot {what}")).with_hint("run this command yourself, outside any run");
+    (!rondo_exec::inside_step()).then_some(()).ok_or_else(refusal)
+}
+
+/// Refuses what would take an agent past its tool policy.
+pub fn refuse_in_agent(what: &str) -> Result<()> {
+    let hint = "`rondo tool list` shows its tools, and `rondo tool call NAME JSON` calls one";
+    let refusal = || Error::refused(format!("an agent in a step cannot {what}")).with_hint(hint);
+    rondo_exec::gate::Client::from_env().is_none().then_some(()).ok_or_else(refusal)
 }
 
 /// The value of an option that takes `JSON` or `@FILE`.

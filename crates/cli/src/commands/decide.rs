@@ -25,10 +25,7 @@ struct Common {
 }
 
 fn decide(args: Common, verdict: Verdict, global: Global) -> Result<Exit> {
-    if rondo_exec::inside_step() {
-        return Err(Error::refused("a step cannot decide in a person's place")
-            .with_hint("run this command yourself, outside any run"));
-    }
+    crate::app::refuse_in_step("decide in a person's place")?;
     let app = global.open()?;
     let decision = Decision { step: args.step, question: None, verdict, comment: args.comment, by: person() };
     match app.runtime.decide(&app.find_run(&args.run.name)?, &decision)? {

@@ -6,13 +6,16 @@ mod decide;
 mod diff;
 mod hidden;
 mod logs;
+mod mcp;
 mod options;
 mod resume;
 mod routine;
 mod run;
 mod runs;
 mod show;
+mod task;
 mod tick;
+mod tool;
 
 use decide::{answer, approve, reject};
 use hidden::{drive, relay, step};
@@ -53,6 +56,9 @@ commands! {
     Answer => answer,
     Routine => routine,
     Tick => tick,
+    Task => task,
+    Tool => tool,
+    Mcp => mcp,
     Audit => audit,
     #[command(name = rondo_exec::step_process::COMMAND, hide = true)] Step => step,
     #[command(name = rondo_runtime::DRIVE_COMMAND, hide = true)] Drive => drive,

@@ -9,6 +9,8 @@ mod processes;
 mod run;
 mod secrets;
 mod shell;
+mod tasks;
+mod tools;
 
 use rondo_testkit::Project;
 
