@@ -6,6 +6,7 @@ mod crashes;
 mod reload;
 mod routines;
 mod processes;
+mod agents;
 mod run;
 mod secrets;
 mod shell;

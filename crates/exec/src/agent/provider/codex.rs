@@ -55,7 +55,8 @@ fn command(call: &Call) -> Command {
         None => command.args(["--sandbox", "danger-full-access"]),
         Some(Access::ReadOnly) => command.args(["--sandbox", "read-only"]),
         Some(Access::Write) => {
-            settings.push(("sandbox_workspace_write.network_access".into(), json!(true)));
+            let keys = ["network_access", "exclude_slash_tmp"];
+            settings.extend(keys.map(|key| (format!("sandbox_workspace_write.{key}"), json!(true))));
             command.args(["--sandbox", "workspace-write", "--add-dir"]).arg(call.room.scratch())
         }
     };

@@ -1,0 +1,255 @@
+//! The real agent CLIs, driven by the real binary.
+
+use std::fs;
+use std::process::Command;
+use std::sync::{Arc, OnceLock};
+
+use rondo_testkit::{ModelServer, Project, Reply, Running, Signal, step, wait_until};
+use rustix::process::{Pid, kill_process};
+use serde_json::{Value, json};
+
+use crate::project;
+use crate::vendor::{Vendor, model, turns};
+
+/// One test for each vendor, in a module named after the behaviour.
+macro_rules! on_each {
+    ($behaviour:ident: $($name:ident = $vendor:ident),+) => {
+        mod $behaviour {
+            $(#[test]
+            fn $name() {
+                super::$behaviour(super::Vendor::$vendor);
+            })+
+        }
+    };
+    ($behaviour:ident) => {
+        on_each!($behaviour: claude = Claude, codex = Codex, gemini = Gemini, opencode = Opencode);
+    };
+}
+
+/// Defines the job `work`, whose one step `agent` has these fields too.
+fn define_work(project: &Project, fields: &str) {
+    project.activity("agent", &format!("type: agent_loop\ninstruction: Do the work.\n{fields}"));
+    project.job("work", "state: enabled\nsteps:\n  - id: agent\n    target: activity:agent");
+}
+
+fn hire_for_work(vendor: Vendor, server: &ModelServer) -> Project {
+    let project = project();
+    vendor.hire(&project, server);
+    define_work(&project, "");
+    project
+}
+
+/// Why each launch of the step followed the one before it. All must be in one session and one attempt.
+fn continuations(run: &Value) -> Vec<&str> {
+    let step = step(run, "agent");
+    let launches = step["launches"].as_array().unwrap();
+    assert_eq!(step["attempts"], 1);
+    assert!(launches[0]["session_id"].is_string(), "{step:#}");
+    assert!(launches.iter().all(|launch| launch["session_id"] == launches[0]["session_id"]), "{step:#}");
+    launches.iter().filter_map(|launch| launch["continued"].as_str()).collect()
+}
+
+#[test]
+fn review_pr_runs_through_claude_code_with_no_crew_and_prints_the_answer() {
+    let server = model([Reply::text("The code looks sound.")]);
+    let project = project();
+    Vendor::Claude.hire(&project, &server);
+    // Nothing is left but Claude Code's own settings and its place on PATH.
+    fs::remove_file(project.home().join("config.toml")).unwrap();
+    let settings = json!({"env": {
+        "ANTHROPIC_BASE_URL": server.url(), "ANTHROPIC_AUTH_TOKEN": "own-login", "DISABLE_TELEMETRY": "1",
+        "DISABLE_AUTOUPDATER": "1", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    }});
+    fs::create_dir(project.user_home().join(".claude")).unwrap();
+    fs::write(project.user_home().join(".claude/settings.json"), settings.to_string()).unwrap();
+    project.activity(
+        "analyze_code",
+        "type: agent_loop\ndescription: Reads code.\ninstruction: Say what you think of this code.\ntools: [orbit.task.show]",
+    );
+    project.job(
+        "review_pr",
+        "state: enabled\nkind: workflow\nsteps:\n  - {id: analysis, target: 'activity:analyze_code'}",
+    );
+
+    let mut command = project.command(&["run", "review_pr"]);
+    let running = Running::start(command.env("ANTHROPIC_API_KEY", "stray-key"));
+    running.wait().exits(0).prints("The code looks sound.");
+
+    let [request] = &turns(&server)[..] else { panic!("expected one request") };
+    assert!(request.text().contains("Say what you think of this code."));
+    assert!(request.tools().contains(&"mcp__rondo__orbit_task_show"));
+    assert_eq!(request.headers["authorization"], "Bearer own-login");
+    assert!(!request.headers.values().any(|value| value.contains("stray-key")));
+}
+
+on_each!(edits_and_is_repaired_in_one_conversation);
+fn edits_and_is_repaired_in_one_conversation(vendor: Vendor) {
+    let project = project();
+    let server = model([
+        vendor.write(&project.path().join("first.txt")),
+        Reply::json(json!({"count": "two"})),
+        vendor.write(&project.path().join("second.txt")),
+        Reply::text("Mended:\n```json\n{\"count\": 2}\n```"),
+    ]);
+    vendor.hire(&project, &server);
+    let effort = (vendor != Vendor::Gemini).then_some("high");
+    effort.inspect(|effort| project.config(&format!("crews.{}.effort = '{effort}'", vendor.name())));
+    // An optional property and a `$schema`, which the CLIs' own schema modes refuse.
+    let schema = json!({
+        "$schema": "https://json-schema.org/draft/2020-12/schema", "type": "object", "required": ["count"],
+        "properties": {"count": {"type": "integer"}, "note": {"type": "string"}},
+    });
+    define_work(&project, &format!("output_schema_json: {schema}"));
+
+    let run = project.json(&["run", "work"]);
+    assert_eq!(step(&run, "agent")["output"], json!({"count": 2}));
+    assert_eq!([project.read("first.txt"), project.read("second.txt")], ["written", "written"]);
+    assert_eq!(continuations(&run), ["repair"]);
+    let requests = turns(&server);
+    for request in &requests {
+        assert_eq!((request.model(), request.effort()), (vendor.model().trim_start_matches("mock/"), effort));
+    }
+    let repair = requests[2].text();
+    assert!(repair.contains("/count") && repair.contains(r#"{"count":"two"}"#), "{repair}");
+    assert_eq!(repair.matches("Do the work.").count(), 1);
+
+    // Four requests of 100 and 10 tokens, none counted twice.
+    let (tokens, cost) = match vendor {
+        Vendor::Claude => (400, Some(1200.0)),
+        Vendor::Codex | Vendor::Gemini => (400, None),
+        Vendor::Opencode => (200, Some(480.0)),
+    };
+    assert_eq!(run["usage"]["input_tokens"], tokens);
+    assert_eq!(run["usage"]["cost_usd"].as_f64().map(|usd| (usd * 1e6).round()), cost);
+}
+
+on_each!(is_held_to_its_tools_and_its_folder);
+fn is_held_to_its_tools_and_its_folder(vendor: Vendor) {
+    let project = project();
+    let task = project.rondo(&["task", "add", "--title", "Mend the fence"]).exits(0).stdout.trim().to_owned();
+    let outside = project.user_home().join("outside.txt");
+    let server = model([
+        vendor.call("orbit.task.show", json!({"id": task})),
+        vendor.shell(r#"rondo tool call orbit.task.add '{"title": "Unasked"}'"#),
+        vendor.shell(&format!("echo x > '{}'; git status --short --branch", outside.display())),
+        Reply::text("Done."),
+    ]);
+    vendor.hire(&project, &server);
+    define_work(&project, "tools: [orbit.task.show]\non_denial: continue");
+
+    let run = project.json(&["run", "work"]);
+    assert_eq!(step(&run, "agent")["launches"][0]["confinement"], "bubblewrap");
+    let results = turns(&server).pop().unwrap().tool_results();
+    assert!(results[0].contains("Mend the fence"), "{results:?}");
+    assert!(results[1].contains("denied"), "{results:?}");
+    assert!(results[2].contains("outside.txt") && results[2].contains("## main"), "{results:?}");
+    assert!(!outside.exists());
+    assert_eq!(project.json(&["task", "list"]).as_array().unwrap().len(), 1);
+    let audit = project.json(&["audit", "--run", "last"]);
+    for (event, tool) in [("tool.called", "orbit.task.show"), ("tool.denied", "orbit.task.add")] {
+        let is_it = |entry: &Value| entry["event"] == event && entry["detail"]["tool"] == tool;
+        assert!(audit.as_array().unwrap().iter().any(is_it), "no {event} in {audit:#}");
+    }
+}
+
+on_each!(without_a_sandbox_its_own_mode_holds);
+fn without_a_sandbox_its_own_mode_holds(vendor: Vendor) {
+    let project = project();
+    let [inside, reviewed] = ["inside.txt", "reviewed.txt"].map(|name| project.path().join(name));
+    let outside = project.user_home().join("outside.txt");
+    let server = model([
+        vendor.shell("echo ran > ran.txt"),
+        vendor.write(&inside),
+        vendor.write(&outside),
+        Reply::text("Edited."),
+        vendor.write(&reviewed),
+        vendor.shell("touch reviewed.txt"),
+        Reply::text("Reviewed."),
+    ]);
+    vendor.hire(&project, &server);
+    project.config("execution.sandbox = 'off'");
+    project.job(
+        "work",
+        "state: enabled\nsteps:\n  - {id: edit, spec: {type: agent_loop, instruction: Edit.}}\n  \
+         - {id: review, spec: {type: agent_loop, instruction: Review., fsProfile: reviewer}}",
+    );
+
+    let run = project.json(&["run", "work"]);
+    assert_eq!(step(&run, "review")["output"]["final_message"], "Reviewed.");
+    assert_eq!(step(&run, "review")["launches"][0]["confinement"], "provider");
+    assert_eq!([project.read("ran.txt"), project.read("inside.txt")], ["ran\n", "written"]);
+    assert!(!outside.exists() && !reviewed.exists());
+}
+
+on_each!(waits_out_a_usage_limit_and_goes_on: claude = Claude, codex = Codex);
+fn waits_out_a_usage_limit_and_goes_on(vendor: Vendor) {
+    let reset = Arc::new(OnceLock::new());
+    let server = ModelServer::start({
+        let reset = reset.clone();
+        move |request| match (request.tool_results().len(), reset.get()) {
+            (0, _) => vendor.shell("echo once >> work.txt"),
+            (_, Some(_)) => Reply::text("Done."),
+            (_, None) => {
+                let at = *reset.get_or_init(|| jiff::Timestamp::now().as_second() + 3);
+                let error = json!({"type": "usage_limit_reached", "message": "Limit reached.", "resets_at": at});
+                Reply::http(429, json!({"type": "error", "error": error}))
+                    .header("anthropic-ratelimit-unified-status", "rejected")
+                    .header("anthropic-ratelimit-unified-reset", at)
+                    .header("anthropic-ratelimit-unified-representative-claim", "five_hour")
+            }
+        }
+    });
+    let project = hire_for_work(vendor, &server);
+
+    let run = project.json(&["run", "work"]);
+    assert_eq!(continuations(&run), ["quota"]);
+    assert_eq!(project.read("work.txt"), "once\n");
+    let launches = &step(&run, "agent")["launches"];
+    assert_eq!([&launches[0]["usage"]["input_tokens"], &launches[1]["usage"]["input_tokens"]], [100, 100]);
+    let resumed: jiff::Timestamp = launches[1]["finished_at"].as_str().unwrap().parse().unwrap();
+    assert!(resumed.as_second() >= *reset.get().unwrap());
+}
+
+on_each!(continues_its_conversation_after_a_reboot: claude = Claude, codex = Codex);
+fn continues_its_conversation_after_a_reboot(vendor: Vendor) {
+    let server = ModelServer::start(move |request| match request.text() {
+        text if text.contains("You were interrupted") => Reply::text("Done."),
+        _ => vendor.shell("echo up > started.txt; sleep 600"),
+    });
+    let project = hire_for_work(vendor, &server);
+    let running = project.spawn(&["run", "work"]);
+    project.wait_for_file("started.txt");
+    // A CLI writes down its session a moment after it acts.
+    let is_recorded = || {
+        let search =
+            Command::new("grep").args(["-rq", "--include=*.jsonl", "started.txt"]).arg(project.user_home()).status();
+        search.unwrap().success()
+    };
+    wait_until("the session is recorded", is_recorded);
+    // All are frozen first, so that none sees another die.
+    for signal in [Signal::STOP, Signal::KILL] {
+        for pid in project.processes().into_iter().filter_map(Pid::from_raw) {
+            _ = kill_process(pid, signal);
+        }
+    }
+    running.kill();
+    wait_until("nothing is left", || project.processes().is_empty());
+
+    let run = project.json(&["resume", "last"]);
+    assert_eq!(step(&run, "agent")["output"]["final_message"], "Done.");
+    assert!(turns(&server).pop().unwrap().text().contains("started.txt"));
+}
+
+on_each!(stops_at_once_when_its_login_is_refused);
+fn stops_at_once_when_its_login_is_refused(vendor: Vendor) {
+    let server = ModelServer::start(|_| Reply::error(401, "authentication_error", "Incorrect API key provided."));
+    let project = hire_for_work(vendor, &server);
+    project.job("work", "state: enabled\nsteps:\n  - {id: agent, target: 'activity:agent', retry: {max_attempts: 3}}");
+
+    let run = project.rondo(&["run", "work", "--json"]).exits(1).json();
+    let step = step(&run, "agent");
+    assert_eq!((&step["error"]["code"], &step["attempts"]), (&json!("authentication"), &json!(1)), "{step:#}");
+    assert!(step["error"]["hint"].as_str().unwrap().contains(&format!("run `{}", vendor.name())));
+    // Left alone, Claude Code asks eleven times and Codex six.
+    assert!(turns(&server).len() < 6);
+}
