@@ -10,8 +10,9 @@ use signal_hook::consts::SIGINT;
 use signal_hook::iterator::Signals;
 
 use crate::app::App;
+use crate::ask::Asker;
 use crate::exit::Exit;
-use crate::progress::Lines;
+use crate::progress::{Lines, live};
 use crate::standing;
 use crate::terminal::{self, Text, Tone, note, say};
 
@@ -52,12 +53,20 @@ pub fn finish(app: &App, handle: Handle) -> Result<Exit> {
 /// Names the run and drives it. On a terminal its questions are asked in place.
 pub fn attend(app: &App, handle: Handle) -> Result<Run> {
     note(Tone::Strong.on(&handle.run.job) + Tone::Faint.on(format!("  run {}", handle.run.id)));
-    drive(app, handle, None)
+    let mut run = drive(app, handle, None)?;
+    let Some(mut asker) = Asker::at_terminal(app)? else { return Ok(run) };
+    while let Some(handle) = asker.ask(&run)? {
+        run = drive(app, handle, None)?;
+    }
+    app.runtime.run(&run.id)
 }
 
 /// Drives the run until it ends or waits, showing progress. Ctrl-C cancels it.
 /// With a `label`, progress is in lines that begin with it, so that several runs can share the terminal.
-pub fn drive(_app: &App, handle: Handle, label: Option<&str>) -> Result<Run> {
+pub fn drive(app: &App, handle: Handle, label: Option<&str>) -> Result<Run> {
+    if label.is_none() && terminal::can_redraw() {
+        return live::drive(&app.runtime, handle, &ctrl_c()?);
+    }
     let mut lines = Lines::new(label);
     handle.drive(&ctrl_c()?, &mut |update| lines.observe(update))
 }

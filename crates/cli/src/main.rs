@@ -1,10 +1,13 @@
 //! The `rondo` command: arguments and terminal output around the runtime's use cases.
 
 mod app;
+mod ask;
 mod commands;
 mod drive;
 mod exit;
 mod progress;
+#[cfg(test)]
+mod reference;
 mod standing;
 mod terminal;
 

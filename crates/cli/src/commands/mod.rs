@@ -2,9 +2,14 @@
 
 mod audit;
 mod cancel;
+mod catalog;
+mod check;
+mod completions;
 mod decide;
 mod diff;
+mod doctor;
 mod hidden;
+mod init;
 mod logs;
 mod mcp;
 mod options;
@@ -16,7 +21,9 @@ mod show;
 mod task;
 mod tick;
 mod tool;
+mod usage;
 
+use catalog::{activity, job, persona};
 use decide::{answer, approve, reject};
 use hidden::{drive, relay, step};
 use options::{BudgetOption, Limit, RunName};
@@ -44,6 +51,9 @@ macro_rules! commands {
 
 // In the order of `--help`.
 commands! {
+    Init => init,
+    Doctor => doctor,
+    Check => check,
     Run => run,
     Runs => runs,
     Show => show,
@@ -59,7 +69,12 @@ commands! {
     Task => task,
     Tool => tool,
     Mcp => mcp,
+    Activity => activity,
+    Job => job,
+    Persona => persona,
     Audit => audit,
+    Usage => usage,
+    Completions => completions,
     #[command(name = rondo_exec::step_process::COMMAND, hide = true)] Step => step,
     #[command(name = rondo_runtime::DRIVE_COMMAND, hide = true)] Drive => drive,
     #[command(name = rondo_exec::gate::RELAY_COMMAND, hide = true)] Relay => relay,

@@ -1,7 +1,9 @@
 //! A run's steps as they happen, on stderr.
 
 mod lines;
+pub mod live;
 mod row;
+mod tree;
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};

@@ -78,6 +78,11 @@ pub fn write_stderr(rendered: &str) {
     let _ = io::stderr().write_all(rendered.as_bytes());
 }
 
+/// Whether stderr is a terminal that can move its cursor.
+pub fn can_redraw() -> bool {
+    io::stderr().is_terminal() && std::env::var_os("TERM").is_some_and(|kind| kind != "dumb")
+}
+
 pub fn has_said() -> bool {
     HAS_SAID.load(Ordering::Relaxed)
 }

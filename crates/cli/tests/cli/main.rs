@@ -1,8 +1,11 @@
 //! End-to-end tests of the real binary. They need only git and a shell.
 
 mod budgets;
+mod catalog;
+mod check;
 mod children;
 mod crashes;
+mod human;
 mod reload;
 mod routines;
 mod processes;

@@ -1,0 +1,210 @@
+//! Asks the person at the terminal a waiting run's approvals and quizzes.
+
+use std::io::{self, IsTerminal};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::time::Duration;
+
+use rondo_exec::Stop;
+use rondo_runtime::{Decided, Decision, Error, ErrorKind, Handle, Question, Result, Run, RunStatus, Runtime, Verdict};
+use rondo_spec::quiz::{self, Quiz};
+use rustix::termios::{QueueSelector, tcflush, tcgetpgrp};
+use serde_json::Value;
+
+use crate::app::{App, person};
+use crate::terminal::{self, Text, Tone, format, note};
+use crate::{drive, standing};
+
+const POLL: Duration = Duration::from_millis(200);
+/// A longer diff is shown whole only on request.
+const DIFF_LINES: usize = 300;
+
+pub struct Asker<'a> {
+    runtime: &'a Runtime,
+    cancel: Stop,
+    /// A read that was given up is still under way, and gets the next line.
+    reading: Option<Receiver<Option<String>>>,
+}
+
+/// Why a question got no decision here.
+enum Unanswered {
+    Later,
+    CtrlC,
+    /// It was decided elsewhere, or its time ran out.
+    Overtaken,
+    Failed(Error),
+}
+
+impl From<Error> for Unanswered {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+/// A question of a run.
+#[derive(Clone, Copy)]
+struct Asked<'a>(&'a Run, &'a Question);
+
+impl<'a> Asker<'a> {
+    /// `None` unless a person can read and type: not in a pipe, the background, a step or under `--json`.
+    pub fn at_terminal(app: &'a App) -> Result<Option<Self>> {
+        let in_foreground = || tcgetpgrp(io::stdin()).is_ok_and(|group| group == rustix::process::getpgrp());
+        if app.global.json || !io::stderr().is_terminal() || !in_foreground() || rondo_exec::inside_step() {
+            return Ok(None);
+        }
+        Ok(Some(Self { runtime: &app.runtime, cancel: drive::ctrl_c()?, reading: None }))
+    }
+
+    /// Asks one question. Gives the run to drive on, or `None` when it is to be left as it stands.
+    pub fn ask(&mut self, run: &Run) -> Result<Option<Handle>> {
+        if run.status != RunStatus::Waiting {
+            return Ok(None);
+        }
+        while let Some(question) = self.runtime.questions(run)?.first() {
+            let decision = match self.decision(Asked(run, question)) {
+                Ok(decision) => decision,
+                Err(Unanswered::Later) => break,
+                Err(Unanswered::CtrlC) => return self.runtime.cancel(run).map(Some),
+                Err(Unanswered::Overtaken) => return self.runtime.take_up(run),
+                Err(Unanswered::Failed(error)) => return Err(error),
+            };
+            note("");
+            match self.runtime.decide(run, &decision) {
+                Ok(Decided::Accepted(handle)) => return Ok(Some(handle)),
+                Ok(Decided::Outdated(handle)) => {
+                    terminal::warn(drive::OUTDATED);
+                    return Ok(Some(handle));
+                }
+                Err(error) if matches!(error.kind, ErrorKind::Invalid | ErrorKind::Refused) => terminal::warn(error),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(None)
+    }
+
+    fn decision(&mut self, asked: Asked) -> Result<Decision, Unanswered> {
+        let Asked(_, question) = asked;
+        note(Text::from("\n") + standing::request(question) + "\n");
+        let diff = self.runtime.question_diff(question)?;
+        // Keys that were pressed before the question was shown must not decide it.
+        let _ = tcflush(io::stdin(), QueueSelector::IFlush);
+        self.reading.take_if(|reading| reading.try_recv().is_ok());
+        let (verdict, comment) = match &question.quiz {
+            Some(quiz) => (Verdict::Answer(self.answers(asked, quiz)?), None),
+            None => self.approval(asked, diff.as_deref())?,
+        };
+        let step = Some(question.step.to_string());
+        Ok(Decision { step, question: Some(question.number), verdict, comment, by: person() })
+    }
+
+    fn approval(&mut self, asked: Asked, diff: Option<&str>) -> Result<(Verdict, Option<String>), Unanswered> {
+        let lines: Vec<_> = diff.unwrap_or_default().lines().collect();
+        let (shown, rest) = lines.split_at(lines.len().min(DIFF_LINES));
+        match diff {
+            Some("") => note(Tone::Faint.on("No file has changed.\n")),
+            Some(_) => note(format::diff(&shown.join("\n")) + "\n"),
+            None => {}
+        }
+        let mut choices = "[y]es, [n]o or [l]ater";
+        if !rest.is_empty() {
+            note(Tone::Caution.on(format!("{} of the diff not shown.", format::count(rest.len(), "more line"))));
+            choices = "[y]es, [n]o, [l]ater, or see the whole [d]iff";
+        }
+        loop {
+            match self.line(asked, Tone::Strong.on("Approve? ") + choices + ": ")?.to_lowercase().as_str() {
+                "y" | "yes" => return Ok((Verdict::Approve, None)),
+                "n" | "no" => {
+                    let comment = self.line(asked, Tone::Strong.on("Why? ") + "(optional): ")?;
+                    return Ok((Verdict::Reject, Some(comment).filter(|comment| !comment.is_empty())));
+                }
+                "l" | "later" => return Err(Unanswered::Later),
+                "d" | "diff" => note(format::diff(diff.unwrap_or_default())),
+                _ => {}
+            }
+        }
+    }
+
+    fn answers(&mut self, asked: Asked, quiz: &Quiz) -> Result<Value, Unanswered> {
+        note(Tone::Faint.on("Ctrl-D leaves the quiz for later."));
+        let mut answers = serde_json::Map::new();
+        for question in &quiz.questions {
+            let several = if question.multiple { " (any number, with commas between)" } else { "" };
+            let optional = if question.required { "" } else { " (optional)" };
+            note(Text::from("\n") + Tone::Strong.on(question.prompt.trim()) + Tone::Faint.on(several) + optional);
+            for (at, option) in question.options.iter().enumerate() {
+                note(if is_numbered(question) { format!("  {}. {option}", at + 1) } else { format!("  - {option}") });
+            }
+            let answer = loop {
+                match question.accept(&typed_answer(question, &self.line(asked, "> ".into())?)) {
+                    Ok(answer) => break answer,
+                    Err(why) => note(Tone::Caution.on(why)),
+                }
+            };
+            answers.insert(question.id.clone(), answer);
+        }
+        Ok(answers.into())
+    }
+
+    /// Reads on a thread, so that Ctrl-C and decisions from elsewhere are noticed meanwhile.
+    fn line(&mut self, asked: Asked, prompt: Text) -> Result<String, Unanswered> {
+        terminal::write_stderr(&prompt.render(console::colors_enabled_stderr()));
+        let reading = self.reading.take().unwrap_or_else(|| {
+            let (sender, receiver) = mpsc::channel();
+            std::thread::spawn(move || sender.send(io::stdin().lines().next().and_then(io::Result::ok)));
+            receiver
+        });
+        let (why, words) = loop {
+            match reading.recv_timeout(POLL) {
+                Ok(Some(line)) => return Ok(line.trim().to_owned()),
+                Ok(None) | Err(RecvTimeoutError::Disconnected) => break (Unanswered::Later, ""),
+                Err(_) if self.cancel.is_requested() => break (Unanswered::CtrlC, ""),
+                Err(_) if self.is_overtaken(asked)? => break (Unanswered::Overtaken, "(no longer open)"),
+                Err(_) => {}
+            }
+        };
+        self.reading = Some(reading);
+        note(Tone::Faint.on(words));
+        Err(why)
+    }
+
+    fn is_overtaken(&self, Asked(run, question): Asked) -> Result<bool> {
+        let run = self.runtime.run(&run.id)?;
+        let is_open = self.runtime.questions(&run)?.iter().any(|open| open.number == question.number);
+        let is_due = run.wake_at.is_some_and(|at| at <= rondo_runtime::now());
+        Ok((!is_open || is_due) && !self.runtime.home.is_driven(&run.id))
+    }
+}
+
+/// Numbers cannot stand for options that are numbers themselves.
+fn is_numbered(question: &quiz::Question) -> bool {
+    question.options.iter().all(|option| option.trim().parse::<usize>().is_err())
+}
+
+fn typed_answer(question: &quiz::Question, typed: &str) -> Value {
+    let is_list = question.multiple && !question.options.iter().any(|option| option == typed);
+    let option = |word: &str| {
+        let at = word.trim().parse::<usize>().ok().filter(|_| is_numbered(question)).and_then(|n| n.checked_sub(1));
+        at.and_then(|at| question.options.get(at)).map_or(word, String::as_str).to_owned()
+    };
+    if is_list { typed.split(',').map(option).collect() } else { option(typed).into() }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn question(options: &[&str], multiple: bool) -> quiz::Question {
+        let options = options.iter().map(ToString::to_string).collect();
+        quiz::Question { id: "q".into(), prompt: "?".into(), required: true, options, multiple, answer: None }
+    }
+
+    #[test]
+    fn a_number_picks_an_option_unless_options_are_numbers() {
+        assert_eq!(typed_answer(&question(&["red", "blue"], false), "2"), "blue");
+        assert_eq!(typed_answer(&question(&["2", "4"], false), "2"), "2");
+        assert_eq!(typed_answer(&question(&[], false), "2, or 3"), "2, or 3");
+        assert_eq!(typed_answer(&question(&["a", "b, c", "d"], true), "1, 3"), json!(["a", "d"]));
+        assert_eq!(typed_answer(&question(&["a", "b, c", "d"], true), "b, c"), "b, c");
+    }
+}

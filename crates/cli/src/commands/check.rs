@@ -1,0 +1,70 @@
+//! `rondo check`.
+
+use std::path::{Path, PathBuf};
+
+use rondo_runtime::{Error, Result};
+use rondo_spec::catalog::{Layer, Origin};
+use rondo_spec::diagnostic::{Diagnostic, Severity};
+use serde_json::json;
+
+use crate::app::{App, Global};
+use crate::exit::Exit;
+use crate::terminal::{Text, Tone, format, note};
+
+/// Folders of YAML files that are not definitions.
+const OTHER_YAML: [&str; 2] = [".orbit/routines", ".orbit/tests"];
+
+/// Report every mistake in definitions, routines and the configuration
+#[derive(clap::Args)]
+pub struct Args {
+    /// Check only these files and folders, and what they use
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+}
+
+pub fn run(Args { paths }: Args, global: Global) -> Result<Exit> {
+    let app = global.open()?;
+    let catalog = app.runtime.catalog(&app.workspace, &paths)?;
+    let is_chosen = |origin: &Origin| match origin.layer {
+        Layer::Given => !OTHER_YAML.iter().any(|folder| Path::new(&origin.path).starts_with(folder)),
+        Layer::Builtin => false,
+        _ => paths.is_empty(),
+    };
+    let mut checked = catalog.all().filter(|definition| is_chosen(&definition.origin)).count();
+    let mut diagnostics = catalog.check_where(is_chosen);
+
+    let given: Vec<_> = paths.iter().filter_map(|path| path.canonicalize().ok()).collect();
+    let is_given =
+        |file: &str| paths.is_empty() || given.iter().any(|it| app.workspace.root.join(file).starts_with(it));
+    let routines = app.runtime.routines(&app.workspace)?;
+    checked += routines.sound.iter().filter(|(file, _)| is_given(file)).count();
+    diagnostics.extend(routines.diagnostics.into_iter().filter(|diagnostic| is_given(&diagnostic.file)));
+    if paths.is_empty() {
+        diagnostics.extend(of_configuration(&app));
+    } else if checked == 0 && diagnostics.is_empty() {
+        return Err(Error::invalid("there is no definition to check there").with_hint("name .yaml or .yml files"));
+    }
+
+    let errors = diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).count();
+    let warnings = diagnostics.len() - errors;
+    if !global.json {
+        diagnostics.iter().for_each(note);
+    }
+    let value = json!({"ok": errors == 0, "checked": checked, "errors": errors, "warnings": warnings, "diagnostics": diagnostics});
+    global.print(&value, || {
+        let errors =
+            if errors == 0 { Tone::Good.on("no errors") } else { Tone::Bad.on(format::count(errors, "error")) };
+        let warnings = (warnings > 0).then(|| Tone::Caution.on(format::count(warnings, "warning")));
+        Text::from(format!("Checked {}: ", format::count(checked, "definition")))
+            + Text::join([errors, warnings.unwrap_or_default()], ", ")
+    });
+    Ok(if errors == 0 { Exit::Done } else { Exit::Invalid })
+}
+
+fn of_configuration(app: &App) -> Vec<Diagnostic> {
+    let about = |severity, message: &str| Diagnostic::about(severity, "config.toml", message);
+    match app.runtime.config(&app.workspace) {
+        Ok(config) => config.warnings.iter().map(|warning| about(Severity::Warning, warning)).collect(),
+        Err(error) => vec![about(Severity::Error, &error.message)],
+    }
+}

@@ -1,0 +1,180 @@
+//! `rondo doctor`.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::process::Command;
+
+use rondo_exec::git::Repo;
+use rondo_exec::{agent, sandbox};
+use rondo_runtime::{Error, Home, Result};
+use rondo_spec::config::{Config, Provider, Sandbox};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::app::{App, Global};
+use crate::exit::Exit;
+use crate::terminal::{Table, Text, Tone, format};
+
+/// Check git, the store, the configuration, crews and the sandbox. It starts no agent
+#[derive(clap::Args)]
+pub struct Args {}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Status {
+    Ok,
+    /// Something that nothing here asks for is missing.
+    Absent,
+    Warning,
+    Error,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    name: String,
+    status: Status,
+    detail: String,
+    hint: Option<String>,
+}
+
+impl Status {
+    fn of(self, name: impl Into<String>, detail: impl ToString) -> Finding {
+        Finding { name: name.into(), status: self, detail: detail.to_string(), hint: None }
+    }
+
+    fn of_error(self, name: impl Into<String>, error: impl Into<Error>) -> Finding {
+        let Error { message, hint, .. } = error.into();
+        Finding { hint, ..self.of(name, message) }
+    }
+}
+
+impl Finding {
+    fn with_hint(self, hint: &str) -> Self {
+        Self { hint: Some(hint.into()), ..self }
+    }
+}
+
+pub fn run(_: Args, global: Global) -> Result<Exit> {
+    let home = Home::locate()?;
+    let mut findings = vec![Status::Ok.of("rondo", env!("CARGO_PKG_VERSION")), git()];
+    match global.open() {
+        Ok(app) => {
+            findings.extend([Status::Ok.of("store", home.store().display()), workspace(&app.workspace.root)]);
+            findings.push(definitions(&app).unwrap_or_else(|error| Status::Error.of_error("definitions", error)));
+            findings.extend(configuration(&app));
+        }
+        Err(error) => {
+            let message = format!("{}: {error}", home.store().display());
+            findings.push(Status::Error.of_error("store", Error { message, ..error }));
+        }
+    }
+    let ok = findings.iter().all(|finding| finding.status != Status::Error);
+    global.print(&json!({"ok": ok, "checks": findings}), || Table::bare(findings.iter().flat_map(rows)));
+    Ok(if ok { Exit::Done } else { Exit::Failed })
+}
+
+fn rows(finding: &Finding) -> Vec<[Text; 2]> {
+    let mark = match finding.status {
+        Status::Ok => Tone::Good.on("✓ "),
+        Status::Absent => Tone::Faint.on("– "),
+        Status::Warning => Tone::Caution.on("! "),
+        Status::Error => Tone::Bad.on("✗ "),
+    };
+    let mut name = Some(mark + &finding.name);
+    let lines = finding.detail.lines().map(Text::from).chain(finding.hint.iter().map(crate::terminal::hint));
+    lines.map(|line| [name.take().unwrap_or_default(), line]).collect()
+}
+
+fn git() -> Finding {
+    match Command::new("git").arg("--version").output() {
+        Ok(output) if output.status.success() => Status::Ok.of("git", String::from_utf8_lossy(&output.stdout).trim()),
+        _ => Status::Error.of("git", "`git` cannot be run").with_hint("install git, and put it on PATH"),
+    }
+}
+
+fn workspace(root: &Path) -> Finding {
+    match Repo::find(root).and_then(|repo| repo.map(|repo| repo.head()).transpose()) {
+        Ok(Some(Some(_))) => Status::Ok.of("workspace", root.display()),
+        Ok(_) => Status::Warning
+            .of("workspace", format!("{} is not a git repository with a commit", root.display()))
+            .with_hint("plain jobs run; worktrees, loop activities, `diff` and `ship` need one"),
+        Err(failure) => Status::Warning.of_error("workspace", failure),
+    }
+}
+
+fn definitions(app: &App) -> Result<Finding> {
+    let catalog = app.runtime.catalog(&app.workspace, &[])?;
+    Ok(match catalog.check().iter().filter(|diagnostic| diagnostic.is_error()).count() {
+        0 => Status::Ok.of("definitions", format!("{}, built-ins included", catalog.all().count())),
+        n => Status::Error.of("definitions", format::count(n, "mistake")).with_hint("`rondo check` shows each"),
+    })
+}
+
+fn configuration(app: &App) -> Vec<Finding> {
+    let files =
+        [("user config", app.runtime.home.config_file()), ("config", app.workspace.root.join(".orbit/config.toml"))];
+    let file = |(name, path): (&str, std::path::PathBuf)| match path.exists() {
+        true => Status::Ok.of(name, path.display()),
+        false => Status::Absent.of(name, format!("{} (none)", path.display())),
+    };
+    let mut findings = Vec::from(files.map(file));
+    match app.runtime.config(&app.workspace) {
+        Ok(config) => {
+            findings.extend(config.warnings.iter().map(|warning| Status::Warning.of("settings", warning)));
+            findings.extend(crews(&config));
+            findings.extend(models(&config));
+            findings.push(confinement(config.execution.sandbox));
+        }
+        Err(error) => findings.push(Status::Error.of_error("settings", error)),
+    }
+    findings
+}
+
+fn crews(config: &Config) -> Vec<Finding> {
+    let default = config.workflow.default_crew.as_deref();
+    let declared: BTreeSet<_> =
+        config.crews.keys().chain(config.unavailable_crews.keys()).map(String::as_str).chain(default).collect();
+    let vendors = Provider::VENDORS.map(Provider::name).into_iter().filter(|name| !declared.contains(name));
+    let finding = |name: &str| {
+        let label = format!("crew {name}{}", if default == Some(name) { " (default)" } else { "" });
+        let missing = if default == Some(name) { Status::Error } else { Status::Warning };
+        match config.crew(name).map(|crew| (agent::locate(&crew), crew)) {
+            Ok((Ok(program), crew)) => {
+                let facts = [Some(program.display().to_string()), crew.model, crew.effort.map(|it| it.name().into())];
+                Status::Ok.of(label, facts.into_iter().flatten().collect::<Vec<_>>().join(", "))
+            }
+            Ok((Err(_), _)) if !declared.contains(name) => Status::Absent.of(label, "not on PATH"),
+            Ok((Err(failure), _)) => missing.of_error(label, failure),
+            Err(error) => missing.of(label, error),
+        }
+    };
+    let mut findings: Vec<_> = declared.iter().copied().map(finding).chain(vendors.map(finding)).collect();
+    if findings.iter().all(|finding| finding.status == Status::Absent) {
+        let hint = "install one (`npm install -g @anthropic-ai/claude-code`), or declare a crew in config.toml";
+        findings
+            .push(Status::Warning.of("agents", "no agent CLI was found, so agent steps cannot run").with_hint(hint));
+    }
+    findings
+}
+
+fn models(config: &Config) -> impl Iterator<Item = Finding> {
+    config.models.iter().map(|(id, model)| {
+        match model.api_key_env.as_ref().filter(|variable| std::env::var_os(variable).is_none()) {
+            Some(variable) => Status::Warning.of(format!("model {id}"), format!("{variable} is not set")),
+            None => Status::Ok.of(format!("model {id}"), &model.name),
+        }
+    })
+}
+
+fn confinement(setting: Sandbox) -> Finding {
+    if setting == Sandbox::Off {
+        return Status::Absent.of("sandbox", "off in config.toml");
+    }
+    match sandbox::probe() {
+        Ok(program) => Status::Ok.of("sandbox", program.display()),
+        Err(why) if setting == Sandbox::Required => {
+            Status::Error.of("sandbox", why).with_hint("`sandbox = \"required\"` launches no agent without it")
+        }
+        Err(why) => Status::Warning.of("sandbox", why).with_hint("agents are held only by their provider's own limits"),
+    }
+}

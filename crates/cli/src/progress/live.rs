@@ -1,0 +1,168 @@
+//! Progress on a terminal: finished steps scroll away, and those under way are redrawn in place.
+
+use std::collections::VecDeque;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use rondo_exec::{Stop, logs};
+use rondo_machine::{StepKind, StepRecord, StepStatus};
+use rondo_runtime::{Handle, Result, Run, RunStatus, Runtime, Update};
+use rondo_store::StepFilter;
+
+use super::tree::{Line, Tree};
+use super::{QUEUED, Row, tail};
+use crate::terminal::{Text, Tone, write_stderr};
+
+const FRAME: Duration = Duration::from_millis(100);
+const SPINNER: [&str; 10] = ["⠋ ", "⠙ ", "⠹ ", "⠸ ", "⠼ ", "⠴ ", "⠦ ", "⠧ ", "⠇ ", "⠏ "];
+const BAR_WIDTH: u64 = 20;
+const LABEL_WIDTH: usize = 30;
+const MOST_UPCOMING: usize = 5;
+
+/// What the driver's thread tells the drawing one.
+#[derive(Default)]
+struct Scene {
+    tree: Tree,
+    /// Top-level steps that have ended and are not yet printed.
+    finished: Vec<Tree>,
+    upcoming: VecDeque<String>,
+    is_queued: bool,
+}
+
+struct Screen<'a> {
+    runtime: &'a Runtime,
+    run_id: String,
+    cancel: &'a Stop,
+    frame: usize,
+    /// The widths of the lines that the next frame draws over.
+    drawn: Vec<usize>,
+}
+
+/// Drawing has its own thread and pace, so that it costs a fast run nothing.
+pub fn drive(runtime: &Runtime, handle: Handle, cancel: &Stop) -> Result<Run> {
+    let upcoming = runtime.store.frozen_job(handle.run.key)?.job.steps.iter().map(|step| step.id.clone()).collect();
+    let mut scene = Scene { upcoming, ..Scene::default() };
+    scene.take_in(&runtime.store.steps(handle.run.key, &StepFilter::default())?);
+    scene.finished.clear();
+    let (scene, ended) = (Mutex::new(scene), Stop::default());
+    let mut screen = Screen { runtime, run_id: handle.run.id.clone(), cancel, frame: 0, drawn: Vec::new() };
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            while ended.sleep(FRAME).is_ok() {
+                screen.draw(&scene, false);
+            }
+            screen.draw(&scene, true);
+        });
+        // Also after a panic, which would otherwise wait for the drawing thread for ever.
+        let _end = RequestOnDrop(&ended);
+        handle.drive(cancel, &mut |update| match update {
+            Update::Status(status) => lock(&scene).is_queued = status == RunStatus::Queued,
+            Update::Steps(records) => lock(&scene).take_in(records),
+        })
+    })
+}
+
+struct RequestOnDrop<'a>(&'a Stop);
+
+impl Drop for RequestOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.request();
+    }
+}
+
+fn lock(scene: &Mutex<Scene>) -> MutexGuard<'_, Scene> {
+    scene.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Scene {
+    fn take_in(&mut self, records: &[StepRecord]) {
+        for record in records {
+            if record.path.depth() == 0
+                && let Some(at) = self.upcoming.iter().position(|id| id == record.path.as_str())
+            {
+                self.upcoming.remove(at);
+            }
+            self.tree.update(record.into());
+        }
+        self.finished.push(self.tree.take_finished());
+    }
+}
+
+impl Screen<'_> {
+    fn draw(&mut self, scene: &Mutex<Scene>, is_last: bool) {
+        let (height, width) = console::Term::stderr().size();
+        let (height, width) = (usize::from(height).max(4), usize::from(width).max(2));
+        let mut scene = lock(scene);
+        let (finished, mut live) = (std::mem::take(&mut scene.finished), self.lines(&scene.tree, height));
+        if !is_last {
+            let upcoming = scene.upcoming.iter().take(MOST_UPCOMING);
+            live.extend(upcoming.map(|id| Tone::Faint.on(format!("○ {id}"))));
+            let more = scene.upcoming.len().saturating_sub(MOST_UPCOMING);
+            live.extend((more > 0).then(|| Tone::Faint.on(format!("  {more} more"))));
+            let status = match self.cancel.is_requested() {
+                true => Some("Cancelling. A second Ctrl-C leaves without waiting."),
+                false => scene.is_queued.then_some(QUEUED),
+            };
+            // The cursor cannot go back to a line that has scrolled off.
+            live.truncate(height - 2);
+            live.extend(status.map(|status| Tone::Caution.on(status)));
+        }
+        drop(scene);
+        let finished: Vec<_> = finished.iter().flat_map(|tree| self.lines(tree, usize::MAX)).collect();
+        let above: usize = self.drawn.iter().map(|drawn| drawn.div_ceil(width).max(1)).sum();
+        let mut output = if above > 0 { format!("\r\x1b[{above}A") } else { "\r".to_owned() };
+        for line in finished.iter().chain(&live) {
+            output += &line.fitted(width - 1).render(console::colors_enabled_stderr());
+            output += "\x1b[K\n";
+        }
+        write_stderr(&(output + "\x1b[J"));
+        self.drawn = live.iter().map(|line| line.width().min(width - 1)).collect();
+        self.frame += 1;
+    }
+
+    fn lines(&self, tree: &Tree, most: usize) -> Vec<Text> {
+        let text = |line| match line {
+            Line::Step(row) => self.step(row),
+            Line::More { depth, count } => Tone::Faint.on(format!("{}  {count} more running", "  ".repeat(depth))),
+        };
+        let mut lines = tree.lines();
+        if lines.len() > most.saturating_sub(2) {
+            lines.retain(|line| !matches!(line, Line::Step(row) if row.status.has_ended()));
+        }
+        lines.into_iter().take(most).map(text).collect()
+    }
+
+    fn step(&self, row: &Row) -> Text {
+        let (mark, word) = match row.status {
+            StepStatus::InProgress => (SPINNER[self.frame % SPINNER.len()], ""),
+            StepStatus::Completed => ("✓ ", ""),
+            StepStatus::Failed => ("✗ ", ""),
+            StepStatus::Waiting => ("◆ ", ""),
+            other => ("– ", other.name()),
+        };
+        let label = row.label(mark);
+        let gap = " ".repeat(LABEL_WIDTH.saturating_sub(label.width()));
+        let details =
+            [bar(row), row.progress().into(), Tone::Faint.on(word), Tone::Faint.on(row.usage()), row.remarks()];
+        let details = Text::join(details.into_iter().chain(self.activity(row)), "  ");
+        label + gap + Tone::Faint.on(format!(" {:>6}  ", row.elapsed())) + details
+    }
+
+    /// The last thing that the step's agent did or its command printed.
+    fn activity(&self, row: &Row) -> Option<Text> {
+        let dir = self.runtime.home.launch_dir(&self.run_id, row.launch?);
+        let is_command = matches!(row.kind, StepKind::Action | StepKind::Worktree);
+        let names = if is_command { [logs::STDOUT, logs::STDERR] } else { [logs::TRANSCRIPT, logs::STDERR] };
+        let end = names.into_iter().find_map(|name| tail(&dir.join(name), 2048).ok().filter(|end| !end.is_empty()))?;
+        let end = Text::of_program(&end).render(false);
+        end.lines().map(str::trim).rfind(|line| !line.is_empty()).map(|line| Tone::Faint.on(line))
+    }
+}
+
+fn bar(row: &Row) -> Text {
+    let Some(tally) = row.tally.filter(|_| row.kind == StepKind::FanOut && !row.status.has_ended()) else {
+        return Text::default();
+    };
+    let full = (u64::from(tally.done) * BAR_WIDTH).checked_div(tally.total.into()).unwrap_or(0).min(BAR_WIDTH);
+    Tone::Active.on("━".repeat(full as usize)) + Tone::Faint.on("─".repeat((BAR_WIDTH - full) as usize))
+}
