@@ -15,6 +15,14 @@ pub struct Error {
     pub message: String,
     /// What to do about it.
     pub hint: Option<String>,
+    pub particulars: Option<Box<Particulars>>,
+}
+
+/// What a program needs to tell an error from others of its kind.
+#[derive(Debug, Default)]
+pub struct Particulars {
+    pub code: Option<&'static str>,
+    pub details: rondo_spec::Object,
 }
 
 /// What a surface needs to pick an exit code or an HTTP status.
@@ -36,7 +44,7 @@ pub enum ErrorKind {
 
 impl Error {
     pub fn new(kind: ErrorKind, message: impl ToString) -> Self {
-        Self { kind, message: message.to_string(), hint: None }
+        Self { kind, message: message.to_string(), hint: None, particulars: None }
     }
 
     pub fn invalid(message: impl ToString) -> Self {
@@ -59,6 +67,23 @@ impl Error {
     pub fn with_hint(self, hint: impl Into<String>) -> Self {
         Self { hint: Some(hint.into()), ..self }
     }
+
+    /// Gives it a code, unless it has one.
+    pub fn coded(mut self, code: &'static str) -> Self {
+        self.particulars.get_or_insert_default().code.get_or_insert(code);
+        self
+    }
+
+    pub fn detail(mut self, key: &str, value: impl Into<serde_json::Value>) -> Self {
+        self.particulars.get_or_insert_default().details.insert(key.into(), value.into());
+        self
+    }
+
+    /// A mistake in one field of a request.
+    pub fn field(field: &str, reason: impl ToString) -> Self {
+        let reason = reason.to_string();
+        Self::invalid(format!("`{field}`: {reason}")).detail("field", field).detail("reason", reason)
+    }
 }
 
 impl From<rondo_store::Error> for Error {
@@ -78,12 +103,14 @@ impl From<std::io::Error> for Error {
 impl From<catalog::Error> for Error {
     fn from(error: catalog::Error) -> Self {
         let (message, hint) = (error.to_string(), error.hint().map(str::to_owned));
-        let kind = match error {
-            catalog::Error::Invalid(diagnostics) => ErrorKind::Definition(diagnostics),
-            catalog::Error::NotFound { kind, .. } => ErrorKind::NotFound(kind.noun()),
-            catalog::Error::Refused { .. } => ErrorKind::Refused,
+        let error = match error {
+            catalog::Error::Invalid(diagnostics) => Self::new(ErrorKind::Definition(diagnostics), message),
+            catalog::Error::NotFound { kind, .. } => Self::new(ErrorKind::NotFound(kind.noun()), message),
+            catalog::Error::Refused { reason, .. } => {
+                Self::refused(message).detail("reason", serde_json::json!(reason))
+            }
         };
-        Self { kind, message, hint }
+        Self { hint, ..error }
     }
 }
 
@@ -94,7 +121,7 @@ impl From<Failure> for Error {
             Code::Io => ErrorKind::Internal,
             _ => ErrorKind::Refused,
         };
-        Self { kind, message: failure.message, hint: failure.hint }
+        Self { hint: failure.hint, ..Self::new(kind, failure.message) }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Rondo's use cases, and the embedded driver that turns the machine. Every surface is a thin caller of these.
 
+pub mod access;
 mod actions;
 mod catalog;
 mod control;
@@ -13,6 +14,7 @@ mod home;
 mod host;
 mod lock;
 mod preview;
+pub mod request;
 pub mod routines;
 mod runs;
 mod ship;
@@ -32,7 +34,7 @@ pub use control::{DRIVE_COMMAND, Handle, Resume};
 pub use create::{Created, Draft, Input, NewRun};
 pub use decide::{Decided, Decision, Question, Verdict};
 pub use driver::Update;
-pub use error::{Error, ErrorKind, Result};
+pub use error::{Error, ErrorKind, Particulars, Result};
 pub use gc::{Kept, Sweep, Swept};
 pub use home::Home;
 pub use host::serve_step;

@@ -9,6 +9,9 @@ use rondo_store::StepFilter;
 
 use crate::{AuditView, Error, Result, Run, RunFilter, RunStatus, Runtime, Workspace};
 
+/// The statuses that only a run's lock tells apart.
+const LIVE: [RunStatus; 3] = [RunStatus::Queued, RunStatus::InProgress, RunStatus::Interrupted];
+
 /// The folder of one launch, which holds the files that `rondo_exec::logs` names once they are written.
 #[derive(Debug, Clone)]
 pub struct LogSource {
@@ -41,11 +44,10 @@ impl Runtime {
 
     /// Newest first. Unlike the store, this tells interrupted runs from live ones, in the filter too.
     pub fn runs(&self, filter: &RunFilter) -> Result<Vec<Run>> {
-        let live = [RunStatus::Queued, RunStatus::InProgress, RunStatus::Interrupted];
-        if !filter.statuses.iter().any(|status| live.contains(status)) {
+        if !asks_about_engines(filter) {
             return self.store.runs(filter)?.into_iter().map(|run| self.as_it_reads(run)).collect();
         }
-        let statuses = [&filter.statuses[..], &live].concat();
+        let statuses = [&filter.statuses[..], &LIVE].concat();
         let candidates = self.store.runs(&RunFilter { statuses, offset: 0, limit: None, ..filter.clone() })?;
         let mut runs = candidates.into_iter().map(|run| self.as_it_reads(run)).collect::<Result<Vec<_>>>()?;
         runs.retain(|run| filter.statuses.contains(&run.status));
@@ -54,6 +56,14 @@ impl Runtime {
             .skip(filter.offset as usize)
             .take(filter.limit.map_or(usize::MAX, |limit| limit as usize))
             .collect())
+    }
+
+    /// How many [`Self::runs`] gives without an offset or a limit.
+    pub fn count_runs(&self, filter: &RunFilter) -> Result<u32> {
+        if asks_about_engines(filter) {
+            return Ok(self.runs(&RunFilter { offset: 0, limit: None, ..filter.clone() })?.len() as u32);
+        }
+        Ok(self.store.count_runs(filter)?)
     }
 
     pub(crate) fn stored_run(&self, id: &str) -> Result<Run> {
@@ -106,4 +116,8 @@ impl Runtime {
         let entries = self.store.audit_trail(&workspace.id, run.map(|run| run.id.as_str()), limit)?;
         Ok(entries.into_iter().map(AuditView::from).collect())
     }
+}
+
+fn asks_about_engines(filter: &RunFilter) -> bool {
+    filter.statuses.iter().any(|status| LIVE.contains(status))
 }

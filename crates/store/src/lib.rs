@@ -2,6 +2,7 @@
 //!
 //! Each module adds methods to [`Store`], through its `read` and `write`.
 
+mod access;
 mod audit;
 mod blobs;
 mod error;
@@ -28,6 +29,7 @@ use std::time::Duration;
 
 use rusqlite::{Connection, Transaction, TransactionBehavior};
 
+pub use access::{Role, Token};
 pub use audit::AuditEntry;
 pub use blobs::{BlobDir, digest};
 pub use error::{Error, Result};

@@ -13,6 +13,7 @@ const MIGRATIONS: &[&[&str]] = &[&[
     include_str!("migrations/1/routines.sql"),
     include_str!("migrations/1/tasks.sql"), // tasks, disabled tools
     include_str!("migrations/1/reservations.sql"),
+    include_str!("migrations/1/access.sql"), // tokens, users
 ]];
 
 pub(crate) fn bring_up_to_date(connection: &mut Connection, dir: &Path) -> Result<()> {

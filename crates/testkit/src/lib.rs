@@ -17,3 +17,7 @@ mod running;
 pub use project::{Project, step};
 pub use running::{Ran, Running, wait_until};
 pub use rustix::process::Signal;
+
+mod served;
+
+pub use served::{Answer, Client, Served};

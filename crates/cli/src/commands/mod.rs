@@ -17,11 +17,13 @@ mod resume;
 mod routine;
 mod run;
 mod runs;
+mod serve;
 mod show;
 mod task;
 mod tick;
 mod tool;
 mod usage;
+mod token;
 
 use catalog::{activity, job, persona};
 use decide::{answer, approve, reject};
@@ -75,6 +77,8 @@ commands! {
     Audit => audit,
     Usage => usage,
     Completions => completions,
+    Serve => serve,
+    Token => token,
     #[command(name = rondo_exec::step_process::COMMAND, hide = true)] Step => step,
     #[command(name = rondo_runtime::DRIVE_COMMAND, hide = true)] Drive => drive,
     #[command(name = rondo_exec::gate::RELAY_COMMAND, hide = true)] Relay => relay,

@@ -10,6 +10,7 @@ mod reload;
 mod routines;
 mod processes;
 mod agents;
+mod api;
 mod run;
 mod secrets;
 mod shell;

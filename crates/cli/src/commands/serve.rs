@@ -1,0 +1,38 @@
+//! `rondo serve`.
+
+use rondo_runtime::Result;
+use serde_json::json;
+
+use crate::app::Global;
+use crate::exit::Exit;
+use crate::terminal::warn;
+
+/// Serve the HTTP API, and do the work of `rondo tick`
+#[derive(clap::Args)]
+pub struct Args {
+    /// The address to listen on; port 0 takes a free one
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:7663")]
+    listen: String,
+    /// A name by which clients reach the server, beside its address and `localhost`
+    #[arg(long, value_name = "NAME")]
+    allow_host: Vec<String>,
+}
+
+pub fn run(args: Args, global: Global) -> Result<Exit> {
+    let app = global.open()?;
+    let (id, has_tokens) = (app.workspace.id.clone(), !app.runtime.store.tokens()?.is_empty());
+    let options = rondo_server::Options { listen: args.listen, hosts: args.allow_host, workspace: app.workspace };
+    rondo_server::serve(app.runtime, options, |address| {
+        if !address.ip().is_loopback() {
+            warn(
+                "tokens cross the network in the clear unless a proxy adds TLS, and an operator can run commands here",
+            );
+        }
+        let url = format!("http://{address}");
+        let first = if has_tokens { "" } else { "\n`rondo token create --user NAME` makes a token for the API." };
+        global.print(&json!({ "url": url, "workspace_id": id }), || {
+            format!("Listening on {url}. This folder is workspace {id}.{first}")
+        });
+    })?;
+    Ok(Exit::Done)
+}

@@ -1,0 +1,3 @@
+//! The HTTP API, through `rondo serve`.
+
+mod access;

@@ -1,0 +1,122 @@
+//! The caller, and the workspaces that the caller reaches.
+
+use rondo_runtime::access::{Role, Token};
+use rondo_runtime::request::{HarnessChoice, Page, Paging, given};
+use rondo_runtime::{Error, Workspace};
+use rondo_spec::loops::Scope;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use super::Routes;
+use super::document::ACCOUNT;
+use crate::auth::{Operator, Viewer};
+use crate::error::{Created, Reply};
+use crate::extract::{Body, Path, Query};
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(get_user, update_user))
+        .routes(routes!(list_workspaces, add_workspace))
+        .routes(routes!(get_workspace))
+}
+
+#[derive(Serialize, ToSchema)]
+struct User {
+    id: String,
+    role: Role,
+    /// The only workspaces that the token reaches; null for all.
+    workspaces: Option<Vec<String>>,
+    settings: Settings,
+}
+
+/// These win over `[user]` in the config file, for the runs that this user creates.
+#[derive(Serialize, ToSchema)]
+struct Settings {
+    default_harness: Option<HarnessChoice>,
+    default_model_id: Option<String>,
+}
+
+/// Null clears a default.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct UserPatch {
+    #[serde(default, deserialize_with = "given")]
+    #[schema(value_type = Option<HarnessChoice>)]
+    default_harness: Option<Option<HarnessChoice>>,
+    #[serde(default, deserialize_with = "given")]
+    #[schema(value_type = Option<String>)]
+    default_model_id: Option<Option<String>>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Workspace)]
+struct WorkspaceView {
+    id: String,
+    name: String,
+    root: String,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct NewWorkspace {
+    /// The absolute path of a folder on the server.
+    root: String,
+}
+
+impl User {
+    fn new(token: &Token, defaults: Scope) -> Self {
+        let settings =
+            Settings { default_harness: defaults.harness.map(HarnessChoice), default_model_id: defaults.model_id };
+        Self { id: token.user.clone(), role: token.role, workspaces: token.workspaces.clone(), settings }
+    }
+}
+
+impl From<Workspace> for WorkspaceView {
+    fn from(workspace: Workspace) -> Self {
+        Self { name: workspace.name(), root: workspace.root.display().to_string(), id: workspace.id }
+    }
+}
+
+/// The user that the token stands for
+#[utoipa::path(get, path = "/users/me", tag = ACCOUNT, responses((status = OK, body = User)))]
+async fn get_user(caller: Viewer) -> Reply<User> {
+    caller.reply_anywhere(|runtime, token| Ok(User::new(token, runtime.store.user_defaults(&token.user)?))).await
+}
+
+/// Set the user's default harness and model
+#[utoipa::path(patch, path = "/users/me", tag = ACCOUNT, request_body = UserPatch, responses((status = OK, body = User)))]
+async fn update_user(caller: Operator, Body(patch): Body<UserPatch>) -> Reply<User> {
+    let UserPatch { default_harness, default_model_id } = patch;
+    let model_id = default_model_id.map(|id| id.map(|id| id.trim().to_owned()));
+    if model_id.iter().flatten().any(String::is_empty) {
+        return Err(Error::field("default_model_id", "it cannot be empty; null clears it").into());
+    }
+    let change = move |defaults: &mut Scope| {
+        defaults.harness = default_harness.map_or(defaults.harness, |choice| choice.map(|choice| choice.0));
+        defaults.model_id = model_id.unwrap_or(defaults.model_id.take());
+    };
+    caller
+        .reply_anywhere(|runtime, token| Ok(User::new(token, runtime.store.change_user_defaults(&token.user, change)?)))
+        .await
+}
+
+/// List the workspaces that the token reaches
+#[utoipa::path(get, path = "/workspaces", tag = ACCOUNT, params(Paging), responses((status = OK, body = Page<WorkspaceView>)))]
+async fn list_workspaces(caller: Viewer, Query(paging): Query<Paging>) -> Reply<Page<WorkspaceView>> {
+    caller.reply_anywhere(move |runtime, token| paging.of(runtime.workspaces_of(token)?).map(|it| Ok(it.into()))).await
+}
+
+/// Register the workspace that holds a folder
+#[utoipa::path(post, path = "/workspaces", tag = ACCOUNT, request_body = NewWorkspace, responses((status = CREATED, body = WorkspaceView)))]
+async fn add_workspace(caller: Operator, Body(new): Body<NewWorkspace>) -> Created<WorkspaceView> {
+    let added =
+        caller.reply_anywhere(move |runtime, token| Ok(runtime.add_workspace(token, new.root.as_ref())?.into()));
+    Ok((axum::http::StatusCode::CREATED, added.await?))
+}
+
+/// Get a workspace
+#[utoipa::path(get, path = "/workspaces/{id}", tag = ACCOUNT, responses((status = OK, body = WorkspaceView)))]
+async fn get_workspace(caller: Viewer, Path(id): Path<String>) -> Reply<WorkspaceView> {
+    caller.reply_anywhere(move |runtime, token| Ok(runtime.choose_workspace(token, Some(&id))?.into())).await
+}

@@ -1,0 +1,76 @@
+//! The error body, and the status that goes with each kind of error.
+
+use axum::Json;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use rondo_runtime::access::ACCESS_DENIED;
+use rondo_runtime::{Error, ErrorKind, Particulars};
+use rondo_spec::Object;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+pub type Reply<T> = Result<Json<T>, ApiError>;
+pub type Created<T> = Result<(StatusCode, Json<T>), ApiError>;
+
+#[derive(Debug)]
+pub struct ApiError {
+    pub status: StatusCode,
+    pub problem: Problem,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct ErrorBody {
+    error: Problem,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Problem {
+    pub code: String,
+    pub message: String,
+    /// `field` and `reason` for a mistake in the request, and `hint` where there is a next step.
+    #[schema(value_type = Object)]
+    pub details: Object,
+}
+
+impl ApiError {
+    pub fn new(status: StatusCode, code: &str, message: impl Into<String>) -> Self {
+        Self { status, problem: Problem { code: code.into(), message: message.into(), details: Object::new() } }
+    }
+
+    pub fn no_route() -> Self {
+        Self::new(StatusCode::NOT_FOUND, "route_not_found", "there is no such route; /api/v1/openapi.json lists them")
+    }
+
+    pub fn wrong_method() -> Self {
+        Self::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", "this route does not take that method")
+    }
+}
+
+impl From<Error> for ApiError {
+    fn from(Error { kind, message, hint, particulars }: Error) -> Self {
+        let Particulars { code, mut details } = *particulars.unwrap_or_default();
+        let (status, usual) = match kind {
+            ErrorKind::Refused if code == Some(ACCESS_DENIED) => (StatusCode::FORBIDDEN, ACCESS_DENIED.into()),
+            ErrorKind::Refused => (StatusCode::CONFLICT, "refused".into()),
+            ErrorKind::Definition(diagnostics) => {
+                details.insert("diagnostics".into(), serde_json::json!(diagnostics));
+                (StatusCode::CONFLICT, "invalid_definition".into())
+            }
+            ErrorKind::Invalid => (StatusCode::UNPROCESSABLE_ENTITY, "request_validation_error".into()),
+            ErrorKind::NotFound(what) => (StatusCode::NOT_FOUND, format!("{}_not_found", what.replace(' ', "_"))),
+            ErrorKind::Damaged | ErrorKind::Internal => {
+                tracing::error!(error = message, "a request failed");
+                (StatusCode::INTERNAL_SERVER_ERROR, "internal_error".into())
+            }
+        };
+        details.extend(hint.map(|hint| ("hint".into(), hint.into())));
+        Self { status, problem: Problem { code: code.map_or(usual, String::from), message, details } }
+    }
+}
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        let challenge = (self.status == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
+        (self.status, challenge, Json(ErrorBody { error: self.problem })).into_response()
+    }
+}

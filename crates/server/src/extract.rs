@@ -1,0 +1,103 @@
+//! Bodies, queries and paths, refused with the API's error body and the name of the field at fault.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::http::request::Parts;
+use axum::http::{StatusCode, header};
+use futures_util::StreamExt;
+use rondo_runtime::Error;
+use rondo_spec::catalog::MAX_FILE_BYTES;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::error::ApiError;
+
+/// Leaves room for the levels that storing and showing a value add, within a JSON parser's 128.
+const MAX_DEPTH: usize = 64;
+/// How long a body may pause.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// A JSON object, whatever the `Content-Type` says. No body at all is an empty one.
+pub struct Body<T>(pub T);
+
+/// Keys that `T` does not know are left for other extractors.
+pub struct Query<T>(pub T);
+
+pub struct Path<T>(pub T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self, ApiError> {
+        let bytes = read(request).await?;
+        let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii();
+        let text = if text.is_empty() { b"{}".as_slice() } else { text };
+        let value: Value =
+            serde_json::from_slice(text).map_err(|error| Error::field("body", format!("not valid JSON: {error}")))?;
+        let fields = value.as_object().ok_or_else(|| Error::field("body", "it must be a JSON object"))?;
+        if let Some((key, _)) = fields.iter().find(|(_, value)| depth(value) >= MAX_DEPTH) {
+            return Err(Error::field(key, format!("it is nested past the limit of {MAX_DEPTH} levels")).into());
+        }
+        Ok(Self(serde_path_to_error::deserialize(value).map_err(at_field)?))
+    }
+}
+
+async fn read(request: Request) -> Result<Vec<u8>, ApiError> {
+    let too_large = || {
+        let error = ApiError::from(Error::field("body", "it is past the limit of 8 MiB").coded("request_too_large"));
+        ApiError { status: StatusCode::PAYLOAD_TOO_LARGE, ..error }
+    };
+    let length = request.headers().get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
+    if length.is_some_and(|length: usize| length > MAX_FILE_BYTES) {
+        return Err(too_large());
+    }
+    let (mut chunks, mut bytes) = (request.into_body().into_data_stream(), Vec::new());
+    let cut_off = |why: &dyn Display| Error::field("body", format!("it did not arrive whole: {why}"));
+    while let Some(chunk) = tokio::time::timeout(PATIENCE, chunks.next()).await.map_err(|why| cut_off(&why))? {
+        bytes.extend_from_slice(&chunk.map_err(|why| cut_off(&why))?);
+        if bytes.len() > MAX_FILE_BYTES {
+            return Err(too_large());
+        }
+    }
+    Ok(bytes)
+}
+
+fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
+        _ => 0,
+    }
+}
+
+/// The path of a missing field ends at the object that lacks it, and only the message has its name.
+fn at_field(error: serde_path_to_error::Error<impl Display>) -> Error {
+    let (path, reason) = (error.path().to_string(), error.inner().to_string());
+    let field = match (path.as_str(), reason.strip_prefix("missing field `").and_then(|rest| rest.split('`').next())) {
+        (".", Some(key)) => key.to_owned(),
+        (".", None) => "body".to_owned(),
+        (path, Some(key)) => format!("{path}.{key}"),
+        (path, None) => path.to_owned(),
+    };
+    Error::field(&field, reason)
+}
+
+impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, ApiError> {
+        let pairs = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
+        Ok(Self(serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(pairs)).map_err(at_field)?))
+    }
+}
+
+impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Path<T> {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, ApiError> {
+        let found = axum::extract::Path::from_request_parts(parts, state).await;
+        Ok(Self(found.map_err(|why| Error::field("path", why.body_text()))?.0))
+    }
+}

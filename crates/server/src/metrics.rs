@@ -1,0 +1,65 @@
+//! The log line and the counts of each request, and `/metrics`.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+use std::time::Instant;
+
+use axum::extract::{MatchedPath, Request, State};
+use axum::http::{StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use rondo_runtime::{RunFilter, RunStatus};
+
+use crate::error::ApiError;
+use crate::state::{Server, lock};
+
+#[derive(Default)]
+pub struct Metrics {
+    /// How many, and their seconds, by labels.
+    requests: Mutex<BTreeMap<String, (u64, f64)>>,
+}
+
+pub async fn observe(State(server): State<Server>, request: Request, next: Next) -> Response {
+    let (began, method) = (Instant::now(), request.method().clone());
+    // Without the query, which can hold a secret.
+    let path = request.uri().path().to_owned();
+    let route = request.extensions().get::<MatchedPath>().cloned();
+    let response = next.run(request).await;
+    let (status, time) = (response.status(), began.elapsed());
+    tracing::info!(%method, path, status = status.as_u16(), micros = time.as_micros() as u64, "request");
+
+    // Labels come only from the routes, so that no client can make more of them.
+    let is_standard = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"].contains(&method.as_str());
+    let (method, route) = match &route {
+        Some(route) if is_standard && status != StatusCode::METHOD_NOT_ALLOWED => (method.as_str(), route.as_str()),
+        _ => ("", ""),
+    };
+    let labels = format!(r#"method="{method}",route="{route}",status="{}""#, status.as_u16());
+    let mut requests = lock(&server.metrics.requests);
+    let (count, seconds) = requests.entry(labels).or_default();
+    (*count, *seconds) = (*count + 1, *seconds + time.as_secs_f64());
+    response
+}
+
+pub async fn report(State(server): State<Server>) -> Result<impl IntoResponse, ApiError> {
+    let mut text = server
+        .work(|runtime| {
+            let mut text = heading("rondo_runs", "gauge", "Stored runs.");
+            for status in RunStatus::ALL {
+                let count = runtime.count_runs(&RunFilter { statuses: vec![status], ..RunFilter::default() })?;
+                text += &format!("rondo_runs{{status=\"{}\"}} {count}\n", status.name());
+            }
+            Ok(text)
+        })
+        .await?;
+    let name = "rondo_http_request_duration_seconds";
+    text += &heading(name, "summary", "Time until the head of the reply.");
+    for (labels, (count, seconds)) in lock(&server.metrics.requests).iter() {
+        text += &format!("{name}_count{{{labels}}} {count}\n{name}_sum{{{labels}}} {seconds}\n");
+    }
+    Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4")], text))
+}
+
+fn heading(name: &str, kind: &str, help: &str) -> String {
+    format!("# HELP {name} {help}\n# TYPE {name} {kind}\n")
+}
