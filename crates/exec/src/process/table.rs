@@ -18,32 +18,42 @@ pub fn inside_step() -> bool {
 
 /// The value of `variable` in this process, or in the nearest one above it that has it.
 pub(crate) fn inherited(variable: &str) -> Option<String> {
-    let table = read(variable);
-    let find = |pid| table.iter().find(|entry| entry.pid == pid);
-    std::iter::successors(find(rustix::process::getpid().as_raw_pid()), |entry| find(entry.parent))
-        .take(table.len())
-        .find_map(|entry| entry.value.clone())
+    let me = entry(rustix::process::getpid().as_raw_pid(), variable);
+    let above = |child: &Entry| (child.parent > 0).then(|| entry(child.parent, variable))?;
+    std::iter::successors(me, above).find_map(|entry| entry.value)
 }
 
 #[cfg(target_os = "linux")]
 pub(super) fn read(variable: &str) -> Vec<Entry> {
-    let entry = |pid: i32| {
-        let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
-        // The program's name comes first, in parentheses, and may hold anything.
-        let mut fields = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?.split_whitespace();
-        fields.next().filter(|state| !matches!(*state, "Z" | "X"))?;
-        let (parent, group) = (fields.next()?.parse().ok()?, fields.next()?.parse().ok()?);
-        let environment = std::fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
-        Some(Entry { pid, parent, group, value: value_of(variable, String::from_utf8_lossy(&environment).split('\0')) })
-    };
     let names = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-    names.filter_map(|name| entry(name.file_name().to_str()?.parse().ok()?)).collect()
+    names.filter_map(|name| entry(name.file_name().to_str()?.parse().ok()?, variable)).collect()
+}
+
+#[cfg(target_os = "linux")]
+fn entry(pid: i32, variable: &str) -> Option<Entry> {
+    let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
+    // The program's name comes first, in parentheses, and may hold anything.
+    let mut fields = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?.split_whitespace();
+    fields.next().filter(|state| !matches!(*state, "Z" | "X"))?;
+    let (parent, group) = (fields.next()?.parse().ok()?, fields.next()?.parse().ok()?);
+    let environment = std::fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+    Some(Entry { pid, parent, group, value: value_of(variable, String::from_utf8_lossy(&environment).split('\0')) })
 }
 
 #[cfg(not(target_os = "linux"))]
 pub(super) fn read(variable: &str) -> Vec<Entry> {
-    let listing =
-        std::process::Command::new("/bin/ps").args(["-AEww", "-o", "pid=,ppid=,pgid=,stat=,command="]).output();
+    ps("-A", variable)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn entry(pid: i32, variable: &str) -> Option<Entry> {
+    ps(&format!("-p{pid}"), variable).pop()
+}
+
+#[cfg(not(target_os = "linux"))]
+fn ps(selection: &str, variable: &str) -> Vec<Entry> {
+    let arguments = [selection, "-Eww", "-o", "pid=,ppid=,pgid=,stat=,command="];
+    let listing = std::process::Command::new("/bin/ps").args(arguments).output();
     let entry = |line: &str| {
         let mut words = line.split_whitespace();
         let (pid, parent, group) =
