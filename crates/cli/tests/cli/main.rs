@@ -1,5 +1,6 @@
 //! End-to-end tests of the real binary. They need only git and a shell.
 
+mod agents;
 mod budgets;
 mod catalog;
 mod check;
@@ -11,6 +12,10 @@ mod routines;
 mod processes;
 mod agents;
 mod api;
+mod processes;
+mod processes;
+mod reload;
+mod routines;
 mod run;
 mod secrets;
 mod shell;
