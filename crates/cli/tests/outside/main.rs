@@ -2,6 +2,7 @@
 
 mod agents;
 mod sandbox;
+mod mcp_client;
 mod vendor;
 
 use std::path::PathBuf;
