@@ -1,16 +1,13 @@
 //! End-to-end tests of the real binary. They need only git and a shell.
 
 mod agents;
+mod api;
 mod budgets;
 mod catalog;
 mod check;
 mod children;
 mod crashes;
 mod human;
-mod reload;
-mod routines;
-mod processes;
-mod api;
 mod processes;
 mod reload;
 mod routines;

@@ -1,5 +1,6 @@
 //! One run of an agent's program: what every provider needs to start it and follow it.
 
+use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
@@ -19,6 +20,8 @@ use crate::process::{self, Finished, Flow, Options, Stdin};
 /// The name under which agents know Rondo's MCP server.
 pub const SERVER: &str = "rondo";
 
+/// Codex refuses a longer prompt, and few models could read one.
+const MESSAGE_LIMIT: usize = 1 << 20;
 pub(crate) const DEFAULT_IDLE_SECONDS: u64 = 30 * 60;
 /// How long a program has to exit after its last word.
 const GRACE: Duration = Duration::from_secs(10);
@@ -44,8 +47,20 @@ impl Call<'_> {
         (!self.room.is_confined()).then_some(self.envelope.agent.access)
     }
 
-    pub fn prompt(&self) -> String {
-        self.envelope.to_prompt(&self.conversation)
+    /// What to send to a model. One that is too long for a message goes into a file, which the message names.
+    pub fn prompt(&self) -> Result<String, Failure> {
+        let prompt = self.envelope.to_prompt(&self.conversation);
+        if prompt.len() <= MESSAGE_LIMIT {
+            return Ok(prompt);
+        }
+        let file = self.room.scratch().join("request.txt");
+        fs::write(&file, &prompt)?;
+        Ok(format!(
+            "Your request is too long for a message. It is in this file of {} bytes, which may have very long lines:\n\
+             {}\nRead its beginning and its end first, search the rest as you need, and do what it asks.",
+            prompt.len(),
+            file.display()
+        ))
     }
 
     /// The crew's program with the crew's arguments and environment.

@@ -16,7 +16,7 @@ use rondo_spec::schema::Schema;
 use serde_json::json;
 
 pub use answer::Answer;
-pub use provider::{check, knows_cost, locate};
+pub use provider::{knows_cost, locate};
 
 use self::call::Call;
 pub(crate) use self::call::DEFAULT_IDLE_SECONDS;
@@ -115,7 +115,7 @@ fn launch(envelope: &Envelope, record: &mut Record) -> Result<Result<Answer, End
     let reason = context.request.launch.continuation.as_ref().map(|continuation| &continuation.reason);
     record.facts = facts(dispatch, reason);
 
-    check(crew)?;
+    provider::check(crew)?;
     let program = provider::locate_from(crew, folder)?;
     let room = Enclosure::open(context, agent, &driver.state_paths(crew))?;
     let unconfined = if driver.has_permission_modes { "provider" } else { "none" };
@@ -124,11 +124,11 @@ fn launch(envelope: &Envelope, record: &mut Record) -> Result<Result<Answer, End
     let tree_before = is_watched.then(|| git::fingerprint(folder)).transpose()?;
 
     let mut call = Call { envelope, program, room: &room, conversation: Conversation::of(context, crew.provider)? };
-    let mut report = (driver.run)(&call);
+    let mut report = (driver.run)(&call)?;
     if call.conversation.session.is_some() && report.never_began() {
         record.facts.notes.push("the earlier conversation was gone, so a new one began".into());
         call.conversation.forget_session();
-        report = (driver.run)(&call);
+        report = (driver.run)(&call)?;
     }
 
     let mut conversation = call.conversation;

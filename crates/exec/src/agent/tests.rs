@@ -117,6 +117,16 @@ fn a_repair_whose_session_is_gone_starts_afresh_with_the_whole_request() {
 }
 
 #[test]
+fn a_prompt_too_long_for_a_message_arrives_intact_in_a_file() {
+    let script = format!("cp \"$(grep request.txt)\" $OUT/prompt; {CLAUDE_OPENS}; {CLAUDE_ANSWERS}");
+    let bench = bench(Provider::Claude, Access::Write, &script);
+    let prompt = "Größe 文字\n".repeat(700_000);
+    let turned = turn(&bench.context(), &Turn { prompt: &prompt, access: Access::Write, schema: None });
+    assert_eq!(turned.answer.unwrap().text, "Done.");
+    assert!(bench.log("prompt").starts_with(&prompt));
+}
+
+#[test]
 fn a_reset_time_is_always_in_the_future() {
     let now = jiff::Timestamp::from_millisecond(1000).unwrap();
     assert_eq!(quota_end(Some(1001), now), 1001);

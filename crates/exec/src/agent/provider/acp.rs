@@ -35,8 +35,8 @@ pub const DRIVER: Driver = Driver {
 };
 
 /// Runs one turn. `model` is set as a session option; it is `None` if `command` already names it.
-pub(super) fn converse(call: &Call, command: Command, model: Option<&str>) -> Report {
-    let session = Session { call, model, progress: Mutex::default() };
+pub(super) fn converse(call: &Call, command: Command, model: Option<&str>) -> Result<Report, Failure> {
+    let session = Session { call, model, prompt: call.prompt()?, progress: Mutex::default() };
     let (ours, transport) = Channel::duplex();
     let (mut outgoing, incoming) = ours.into_parts();
     let (to_agent, stdin) = mpsc::channel();
@@ -66,12 +66,13 @@ pub(super) fn converse(call: &Call, command: Command, model: Option<&str>) -> Re
         report.fail(Fault::no_tools("it never started the MCP server"));
     }
     report.settle(call.name(), &finished);
-    report
+    Ok(report)
 }
 
 struct Session<'a> {
     call: &'a Call<'a>,
     model: Option<&'a str>,
+    prompt: String,
     progress: Mutex<Progress>,
 }
 
@@ -100,7 +101,7 @@ impl Session<'_> {
                 async |request: RequestPermissionRequest, responder, _| responder.respond(self.decide(&request)),
                 on_receive_request!(),
             )
-            .connect_with(transport, async |agent| self.prompt(&agent).await)
+            .connect_with(transport, async |agent| self.take_turn(&agent).await)
             .await;
         match ended {
             // How the child ended says more.
@@ -110,7 +111,7 @@ impl Session<'_> {
         }
     }
 
-    async fn prompt(&self, agent: &ConnectionTo<Agent>) -> Result<(), Error> {
+    async fn take_turn(&self, agent: &ConnectionTo<Agent>) -> Result<(), Error> {
         let (id, mut options) = self.open(agent).await?;
         // The model comes first, since it decides which efforts there are.
         for (category, setting, wanted) in [
@@ -140,7 +141,7 @@ impl Session<'_> {
             progress.report.session = Some(id.to_string());
             self.call.save_session(&mut progress.report);
         });
-        let prompt = vec![ContentBlock::Text(TextContent::new(self.call.prompt()))];
+        let prompt = vec![ContentBlock::Text(TextContent::new(self.prompt.as_str()))];
         let response = agent.send_request(PromptRequest::new(id, prompt)).block_task().await?;
         self.note(|progress| progress.finish(&response));
         Ok(())

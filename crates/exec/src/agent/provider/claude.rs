@@ -2,6 +2,7 @@
 
 use std::process::Command;
 
+use rondo_machine::Failure;
 use rondo_spec::activity::Access;
 use serde_json::{Value, json};
 
@@ -22,11 +23,11 @@ pub const DRIVER: Driver = Driver {
     reports_cost: true,
 };
 
-fn run(call: &Call) -> Report {
+fn run(call: &Call) -> Result<Report, Failure> {
     let mut stream = Stream::default();
-    let (mut report, finished) = call.follow(command(call), call.prompt(), |event, report| stream.read(event, report));
+    let (mut report, finished) = call.follow(command(call), call.prompt()?, |event, report| stream.read(event, report));
     report.settle(call.name(), &finished);
-    report
+    Ok(report)
 }
 
 /// A resumed session remembers none of these flags, so all are given every time.

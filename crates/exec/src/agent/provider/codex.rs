@@ -7,6 +7,7 @@ use std::process::Command;
 
 use jiff::ZonedDateTime;
 use jiff::civil::{DateTime, Time};
+use rondo_machine::Failure;
 use rondo_spec::activity::Access;
 use serde_json::{Value, json};
 
@@ -26,20 +27,14 @@ pub const DRIVER: Driver = Driver {
     reports_cost: false,
 };
 
-fn run(call: &Call) -> Report {
+fn run(call: &Call) -> Result<Report, Failure> {
     let mut stream = Stream::default();
-    let (mut report, finished) = call.follow(command(call), call.prompt(), |event, report| stream.read(event, report));
-    if let Ok(finished) = &finished
-        && report.end.is_none()
-        && finished.stderr.tail().contains("input_too_large")
-    {
-        report.fail(Fault::too_long("Codex refused its length"));
-    }
+    let (mut report, finished) = call.follow(command(call), call.prompt()?, |event, report| stream.read(event, report));
     if let (None, Some(session), Some(home)) = (report.session_total.tokens, &report.session, HOME.find(call.crew())) {
         report.session_total.tokens = recorded_tokens(&home, session);
     }
     report.settle(call.name(), &finished);
-    report
+    Ok(report)
 }
 
 /// A resumed session remembers none of these flags, so all are given every time.

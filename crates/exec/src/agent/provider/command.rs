@@ -18,7 +18,7 @@ pub const DRIVER: Driver = Driver {
     reports_cost: true,
 };
 
-fn run(call: &Call) -> Report {
+fn run(call: &Call) -> Result<Report, Failure> {
     let envelope = format!("{}\n", call.envelope.to_json(&call.conversation));
     let (mut report, finished) = call.follow(call.command(), envelope, read);
     if let (None, Ok(finished)) = (&report.end, &finished) {
@@ -31,7 +31,7 @@ fn run(call: &Call) -> Report {
         }
     }
     report.settle(call.name(), &finished);
-    report
+    Ok(report)
 }
 
 pub(super) fn read(event: &Value, report: &mut Report) {

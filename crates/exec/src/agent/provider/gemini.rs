@@ -1,5 +1,7 @@
 //! Gemini CLI, through the Agent Client Protocol.
 
+use rondo_machine::Failure;
+
 use super::{Driver, State, acp};
 use crate::agent::call::Call;
 use crate::agent::report::Report;
@@ -13,7 +15,7 @@ pub const DRIVER: Driver = Driver {
     reports_cost: false,
 };
 
-fn run(call: &Call) -> Report {
+fn run(call: &Call) -> Result<Report, Failure> {
     let mut command = call.command();
     // In the default mode it asks before each change, whatever the user's settings say, and Rondo answers.
     command.args(["--acp", "--skip-trust", "--approval-mode", "default", "--include-directories"]);

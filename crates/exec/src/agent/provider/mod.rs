@@ -32,7 +32,7 @@ pub(super) fn driver(provider: Provider) -> &'static Driver {
 
 pub(super) struct Driver {
     /// Gives a settled report.
-    pub run: fn(&Call) -> Report,
+    pub run: fn(&Call) -> Result<Report, Failure>,
     /// The npm package. Without one, the crew names the program.
     package: Option<&'static str>,
     /// What to do about a failed login.
@@ -74,7 +74,7 @@ fn variable(crew: &Crew, name: &str) -> Option<OsString> {
 }
 
 /// Refuses a crew that asks for something its provider cannot honour.
-pub fn check(crew: &Crew) -> Result<(), Failure> {
+pub(super) fn check(crew: &Crew) -> Result<(), Failure> {
     if let Some(effort) = crew.effort {
         crew.provider.check_effort(effort).map_err(|why| {
             Failure::new(Code::Setup, why).with_hint("change or remove `effort`, or choose another crew")

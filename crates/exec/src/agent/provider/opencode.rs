@@ -1,5 +1,6 @@
 //! OpenCode, through the Agent Client Protocol.
 
+use rondo_machine::Failure;
 use rondo_spec::activity::Access;
 
 use super::{Driver, State, acp};
@@ -20,15 +21,15 @@ pub const DRIVER: Driver = Driver {
     reports_cost: true,
 };
 
-fn run(call: &Call) -> Report {
+fn run(call: &Call) -> Result<Report, Failure> {
     let mut command = call.command();
     command.arg("acp");
     if call.restraint() == Some(Access::ReadOnly) {
         command.env("OPENCODE_PERMISSION", r#"{"edit":"deny","bash":"deny"}"#);
     }
-    let mut report = acp::converse(call, command, call.crew().model.as_deref());
+    let mut report = acp::converse(call, command, call.crew().model.as_deref())?;
     // It prices a model that it does not know at nothing.
     report.session_total.cost_usd.take_if(|cost| *cost == 0.0);
     report.notes.push("opencode reports the tokens of its last request only".into());
-    report
+    Ok(report)
 }
