@@ -23,6 +23,7 @@ pub mod tick;
 pub mod timer;
 pub mod tools;
 mod view;
+pub mod words;
 
 use std::path::Path;
 use std::sync::Arc;

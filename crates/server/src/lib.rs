@@ -15,7 +15,8 @@ use std::time::Duration;
 
 use axum::routing::get;
 use axum::{Json, Router, middleware};
-use rondo_runtime::{Error, Result, Runtime, Workspace};
+use rondo_dashboard::Dashboard;
+use rondo_runtime::{Error, Home, Result, Runtime, Workspace};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::error::ApiError;
@@ -33,10 +34,13 @@ pub struct Options {
     pub hosts: Vec<String>,
     /// Where it was started.
     pub workspace: Workspace,
+    /// Whom the one-time link signs in.
+    pub user: String,
 }
 
 /// Serves until SIGTERM or SIGINT. Runs have processes of their own, so stopping it stops none of them.
-pub fn serve(runtime: Runtime, options: Options, listening: impl FnOnce(SocketAddr)) -> Result<()> {
+/// `listening` is given the address, and the path of the one-time link.
+pub fn serve(runtime: Runtime, options: Options, listening: impl FnOnce(SocketAddr, &str)) -> Result<()> {
     runtime.config(&options.workspace)?;
     let listener = TcpListener::bind(&options.listen).map_err(|error| {
         let message = format!("cannot listen on {}: {error}", options.listen);
@@ -52,6 +56,8 @@ pub fn serve(runtime: Runtime, options: Options, listening: impl FnOnce(SocketAd
     // It fails only if the process has a subscriber already, which then gets the logs.
     let _ = logs.log_internal_errors(false).try_init();
 
+    let dashboard = Dashboard::new(Runtime::open(Home::clone(&runtime.home))?, options.workspace)?;
+    let sign_in = dashboard.sign_in_path(&options.user)?;
     let server = Server::new(runtime, guard::Hosts::new(address.ip(), options.hosts));
     let tasks =
         tokio::runtime::Builder::new_multi_thread().max_blocking_threads(MAX_BLOCKING_THREADS).enable_all().build()?;
@@ -60,11 +66,11 @@ pub fn serve(runtime: Runtime, options: Options, listening: impl FnOnce(SocketAd
         let listener = axum::serve::ListenerExt::tap_io(tokio::net::TcpListener::from_std(listener)?, |stream| {
             let _ = stream.set_nodelay(true);
         });
-        let serving = axum::serve(listener, router(&server)).with_graceful_shutdown(server.stopping());
+        let serving = axum::serve(listener, router(&server, dashboard)).with_graceful_shutdown(server.stopping());
         let serving = tokio::spawn(serving.into_future());
         tokio::spawn(clock::run(server.clone()));
         tracing::info!(%address, "listening");
-        listening(address);
+        listening(address, &sign_in);
         tokio::select! {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
@@ -78,9 +84,10 @@ pub fn serve(runtime: Runtime, options: Options, listening: impl FnOnce(SocketAd
     Ok(served?)
 }
 
-fn router(server: &Server) -> Router {
+fn router(server: &Server, dashboard: Dashboard) -> Router {
     Router::new()
         .merge(api::router())
+        .merge(dashboard.router())
         .route("/healthz", get(health))
         .route("/metrics", get(metrics::report))
         .fallback(async || ApiError::no_route())

@@ -38,7 +38,7 @@ pub use reservations::Reservation;
 pub use routines::RoutineState;
 pub use runs::{NewRun, Run, RunFilter, RunKey, RunSetup, RunStatus};
 pub use signals::Signal;
-pub use spend::{SpendGroup, SpendRow};
+pub use spend::{Endings, SpendGroup, SpendRow};
 pub use steps::StepFilter;
 pub use tasks::{TaskFault, TaskTable};
 pub use workspaces::Workspace;

@@ -22,7 +22,34 @@ pub struct SpendRow {
     pub usage: Usage,
 }
 
+/// How the runs of one group ended.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Endings {
+    pub name: String,
+    pub ended: u32,
+    pub completed: u32,
+    pub mean_ms: f64,
+}
+
 impl Store {
+    /// A run counts for each crew that it used.
+    pub fn endings(&self, workspace: Option<&str>, since: Millis, group: SpendGroup) -> Result<Vec<Endings>> {
+        let (name, join, order) = match group {
+            SpendGroup::Job => ("job", "", "2 DESC, 1"),
+            SpendGroup::Crew => {
+                ("coalesce(crew, 'unknown')", "JOIN (SELECT DISTINCT run, crew FROM spend) ON run = key", "2 DESC, 1")
+            }
+            SpendGroup::Day => ("date(finished_at / 1000, 'unixepoch', 'localtime')", "", "1 DESC"),
+        };
+        let sql = format!(
+            "SELECT {name}, count(*), sum(status = 'completed'), avg(finished_at - coalesce(started_at, finished_at))
+             FROM runs {join} WHERE finished_at >= ?1 AND (?2 IS NULL OR workspace = ?2) GROUP BY 1 ORDER BY {order}"
+        );
+        self.read().all(&sql, (since, workspace), |row| {
+            Ok(Endings { name: row.get(0)?, ended: row.get(1)?, completed: row.get(2)?, mean_ms: row.get(3)? })
+        })
+    }
+
     /// Of one workspace, or of all.
     pub fn spend(&self, workspace: Option<&str>, since: Millis, group: SpendGroup) -> Result<Vec<SpendRow>> {
         let (name, order) = match group {

@@ -24,6 +24,7 @@ mod tick;
 mod tool;
 mod usage;
 mod token;
+mod tool;
 
 use catalog::{activity, job, persona};
 use decide::{answer, approve, reject};

@@ -3,11 +3,11 @@
 use rondo_runtime::Result;
 use serde_json::json;
 
-use crate::app::Global;
+use crate::app::{Global, person};
 use crate::exit::Exit;
 use crate::terminal::warn;
 
-/// Serve the HTTP API, and do the work of `rondo tick`
+/// Serve the dashboard and the HTTP API, and do the work of `rondo tick`
 #[derive(clap::Args)]
 pub struct Args {
     /// The address to listen on; port 0 takes a free one
@@ -21,8 +21,9 @@ pub struct Args {
 pub fn run(args: Args, global: Global) -> Result<Exit> {
     let app = global.open()?;
     let (id, has_tokens) = (app.workspace.id.clone(), !app.runtime.store.tokens()?.is_empty());
-    let options = rondo_server::Options { listen: args.listen, hosts: args.allow_host, workspace: app.workspace };
-    rondo_server::serve(app.runtime, options, |address| {
+    let options =
+        rondo_server::Options { listen: args.listen, hosts: args.allow_host, workspace: app.workspace, user: person() };
+    rondo_server::serve(app.runtime, options, |address, sign_in| {
         if !address.ip().is_loopback() {
             warn(
                 "tokens cross the network in the clear unless a proxy adds TLS, and an operator can run commands here",
@@ -30,8 +31,8 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
         }
         let url = format!("http://{address}");
         let first = if has_tokens { "" } else { "\n`rondo token create --user NAME` makes a token for the API." };
-        global.print(&json!({ "url": url, "workspace_id": id }), || {
-            format!("Listening on {url}. This folder is workspace {id}.{first}")
+        global.print(&json!({ "url": url, "sign_in_url": format!("{url}{sign_in}"), "workspace_id": id }), || {
+            format!("Listening on {url}. This folder is workspace {id}.\nThis link signs one browser in: {url}{sign_in}{first}")
         });
     })?;
     Ok(Exit::Done)

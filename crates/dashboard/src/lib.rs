@@ -1,0 +1,88 @@
+//! The web interface: pages rendered on the server from the same use cases as the API.
+
+mod layout;
+mod pages;
+mod session;
+mod text;
+mod visit;
+mod widgets;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::http::{HeaderValue, header};
+use axum::response::Response;
+use axum::routing::get;
+use rondo_runtime::access::{Role, Token};
+use rondo_runtime::{Result, Runtime, Workspace};
+
+use self::pages::{catalog, inbox, routines, run, runs, start, tasks, usage};
+use self::session::Sessions;
+use self::visit::{action, page};
+
+/// Nothing loads from elsewhere, and nothing inline runs.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+                      form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+
+#[derive(Clone)]
+pub struct Dashboard {
+    runtime: Runtime,
+    /// The workspace that pages show when none is chosen.
+    home: Workspace,
+    sessions: Arc<Sessions>,
+}
+
+impl Dashboard {
+    pub fn new(runtime: Runtime, home: Workspace) -> Result<Self> {
+        Ok(Self { runtime, home, sessions: Arc::new(Sessions::new()?) })
+    }
+
+    /// A path that signs one browser in as `user`, an operator, once.
+    pub fn sign_in_path(&self, user: &str) -> Result<String> {
+        let created_at = jiff::Timestamp::now();
+        let who = Token { id: "link".into(), user: user.into(), role: Role::Operator, workspaces: None, created_at };
+        Ok(format!("/sign-in?code={}", self.sessions.invite(who)?))
+    }
+
+    pub fn router<S>(self) -> Router<S> {
+        let asset = |kind: &'static str, body: &'static str| get(async move || ([(header::CONTENT_TYPE, kind)], body));
+        Router::new()
+            .route("/", page(inbox::show))
+            .route("/runs", page(runs::list))
+            .route("/runs/{run}", page(run::show))
+            .route("/runs/{run}/steps/{serial}", page(run::step))
+            .route("/runs/{run}/decide", action(Role::Approver, inbox::decide))
+            .route("/runs/{run}/cancel", action(Role::Operator, run::cancel))
+            .route("/runs/{run}/resume", action(Role::Operator, run::resume))
+            .route("/catalog", page(catalog::list))
+            .route("/catalog/{kind}/{id}", page(catalog::show))
+            .route("/catalog/{kind}/{id}/start", action(Role::Operator, start::submit))
+            .route("/tasks", page(tasks::list).merge(action(Role::Operator, tasks::add)))
+            .route("/tasks/{id}", page(tasks::show))
+            .route("/tasks/{id}/approve", action(Role::Operator, tasks::approve))
+            .route("/tasks/{id}/ship", action(Role::Operator, tasks::ship))
+            .route("/routines", page(routines::list))
+            .route("/usage", page(usage::show))
+            .route("/sign-in", get(session::arrive).post(session::sign_in))
+            .route("/sign-out", action(Role::Viewer, session::sign_out))
+            .route("/assets/style.css", asset("text/css; charset=utf-8", include_str!("../assets/style.css")))
+            .route("/assets/live.js", asset("text/javascript; charset=utf-8", include_str!("../assets/live.js")))
+            .route("/assets/icon.svg", asset("image/svg+xml", include_str!("../assets/icon.svg")))
+            .layer(axum::middleware::map_response(harden))
+            .with_state(self)
+    }
+}
+
+async fn harden(mut response: Response) -> Response {
+    response.headers_mut().extend(
+        [
+            (header::CONTENT_SECURITY_POLICY, POLICY),
+            (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+            // `no-referrer` would also blank the `Origin` of forms, which the server checks.
+            (header::REFERRER_POLICY, "same-origin"),
+            (header::CACHE_CONTROL, "no-store"),
+        ]
+        .map(|(name, value)| (name, HeaderValue::from_static(value))),
+    );
+    response
+}

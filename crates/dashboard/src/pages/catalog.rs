@@ -1,0 +1,83 @@
+//! Jobs, activities and personas: each with its definition, graph and history.
+
+use maud::{Markup, html};
+use rondo_runtime::access::Role;
+use rondo_runtime::{Error, Result, RunFilter, RunSummary, Workspace};
+use rondo_spec::catalog::{Catalog, Definition, DefinitionKind};
+
+use super::run::Graph;
+use super::{runs, start};
+use crate::layout::Page;
+use crate::visit::Visit;
+use crate::widgets::within;
+use crate::{text, widgets};
+
+const SECTIONS: [(DefinitionKind, &str); 3] =
+    [(DefinitionKind::Job, "Jobs"), (DefinitionKind::Activity, "Activities"), (DefinitionKind::Persona, "Personas")];
+
+pub fn list(visit: &Visit) -> Result<Page> {
+    let workspace = visit.workspace()?;
+    let catalog = visit.runtime().catalog(&workspace, &[])?;
+    let body = html! {
+        (widgets::workspace_switch(visit, &workspace)?)
+        @for file in catalog.broken_files() { p.notice.problem { code { (file) } " could not be read. " code { "rondo check" } " says why." } }
+        p.quiet { "Your own definitions go in " code { ".orbit/resources/" } ", and come first here." }
+        @for (kind, title) in SECTIONS {
+            h2 { (title) }
+            ul.rows { @for definition in own_first(&catalog, kind) { li {
+                a.name href=(url(&workspace, definition, "")) { (definition.name) }
+                span.grow { (definition.description) }
+                span.quiet { @if let Some(name) = definition.type_name() { (name) " · " } (definition.origin.layer.name()) }
+            } } }
+        }
+    };
+    Ok(Page::new("Catalog", body))
+}
+
+fn own_first(catalog: &Catalog, kind: DefinitionKind) -> Vec<&Definition> {
+    let mut definitions: Vec<_> = catalog.list(kind).collect();
+    definitions.sort_by_key(|definition| definition.origin.layer);
+    definitions
+}
+
+pub fn show(visit: &Visit) -> Result<Page> {
+    let workspace = visit.workspace()?;
+    let catalog = visit.runtime().catalog(&workspace, &[])?;
+    let kind = DefinitionKind::ALL.into_iter().find(|kind| kind.noun() == visit.segment("kind"));
+    let definition =
+        catalog.find(kind.ok_or_else(|| Error::not_found("kind", visit.segment("kind")))?, visit.segment("id"))?;
+    let mistakes = catalog.check_where(|origin| *origin == definition.origin);
+    let job = catalog.job(&definition.id).ok();
+    let body = html! {
+        (text::markdown(&definition.description))
+        (widgets::facts([
+            ("Kind", Some(html! { (definition.type_name().unwrap_or(definition.kind.noun())) })),
+            ("From", Some(html! { code { (definition.origin.path) } })),
+        ]))
+        @for mistake in &mistakes { div.notice.problem[mistake.is_error()] { (text::plain(&mistake.render(false))) } }
+        @if job.is_some_and(|job| !job.disabled && !job.subroutine) && visit.may(Role::Operator) {
+            @if let Some(job) = job { section.card { h2 { "Start a run" } (start::form(visit, &workspace, &definition.id, job)) } }
+        }
+        div.columns {
+            @if let Some(job) = job { section { h2 { "Steps" } (Graph::of_definition(&job.steps).job()) } }
+            section { h2 { "Definition" } (text::plain(definition.text())) }
+        }
+        @if job.is_some() { (latest_runs(visit, &workspace, &definition.name)?) }
+    };
+    Ok(Page::new(&definition.name, body).under(within(&workspace, "/catalog"), "Catalog"))
+}
+
+fn latest_runs(visit: &Visit, workspace: &Workspace, job: &str) -> Result<Markup> {
+    let filter = RunFilter {
+        workspace: Some(workspace.id.clone()),
+        job: Some(job.into()),
+        limit: Some(10),
+        ..RunFilter::default()
+    };
+    let latest: Vec<_> = visit.runtime().runs(&filter)?.iter().map(RunSummary::from).collect();
+    Ok(html! { @if !latest.is_empty() { h2 { "Latest runs" } (runs::table(visit, "Latest runs", &latest)?) } })
+}
+
+fn url(workspace: &Workspace, definition: &Definition, action: &str) -> String {
+    within(workspace, &format!("/catalog/{}/{}{action}", definition.kind.noun(), definition.id))
+}

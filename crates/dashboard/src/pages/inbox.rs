@@ -1,0 +1,208 @@
+//! Everything that waits for a person, across workspaces.
+
+use maud::{Markup, html};
+use rondo_machine::{StepKind, StepStatus, Wait};
+use rondo_runtime::access::Role;
+use rondo_runtime::tasks::TaskFilter;
+use rondo_runtime::{Decided, Decision, ErrorKind, Question, Result, Run, RunFilter, RunStatus, RunSummary, Verdict};
+use rondo_spec::Object;
+use rondo_spec::quiz::Quiz;
+use rondo_spec::task::Status;
+use rondo_store::StepFilter;
+use serde_json::Value;
+
+use super::{run, tasks};
+use crate::layout::Page;
+use crate::visit::{Done, Visit};
+use crate::{text, widgets};
+
+/// The rest come up as these are dealt with.
+const SHOWN: usize = 20;
+
+pub fn show(visit: &Visit) -> Result<Page> {
+    let mut items = Vec::new();
+    for workspace in visit.scopes()? {
+        // A run whose other branches are still at work can have a question too.
+        let statuses = vec![RunStatus::Waiting, RunStatus::InProgress, RunStatus::Queued];
+        for run in visit.runtime().store.runs(&RunFilter { workspace, statuses, ..RunFilter::default() })? {
+            if items.len() <= SHOWN {
+                items.extend(asked_by(visit, &run)?);
+            }
+        }
+    }
+    for workspace in visit.workspaces()? {
+        let proposed = visit
+            .runtime()
+            .tasks(&workspace, &TaskFilter { status: vec![Status::Proposed], ..TaskFilter::default() })?;
+        items.extend(proposed.iter().take(SHOWN).map(|task| tasks::proposal(visit, &workspace, task)));
+    }
+    let body = html! {
+        div #items .items data-live="items" { @for item in items.iter().take(SHOWN) { (item) } }
+        div #rest data-live {
+            @if items.is_empty() {
+                (widgets::empty("Nothing is waiting for you.", html! {
+                    "Approvals, quizzes, spent budgets and tasks that agents propose appear here. Start a job from the "
+                    a href="/catalog" { "catalog" } ", or try " code { "rondo demo --web" } "."
+                }))
+            } @else if items.len() > SHOWN {
+                p.quiet { "More are waiting, and appear as these are decided." }
+            }
+        }
+    };
+    Ok(Page::new("Inbox", body))
+}
+
+/// Each item's id changes when its question is asked again, so the script never changes one that is being read.
+pub fn asked_by(visit: &Visit, run: &Run) -> Result<Vec<Markup>> {
+    let runtime = visit.runtime();
+    let mut items = Vec::new();
+    for question in runtime.questions(run)?.iter().take(SHOWN) {
+        let content = match &question.quiz {
+            Some(quiz) => decision_form(visit, run, question, Some(quiz)),
+            None => html! {
+                (verdicts(visit, run)?)
+                @if let Some(diff) = runtime.question_diff(question)? {
+                    h3 { "The change that you are deciding on" }
+                    (text::diff(&diff))
+                }
+                (decision_form(visit, run, question, None))
+            },
+        };
+        let kind = if question.quiz.is_some() { "Quiz" } else { "Approval" };
+        let content = html! { (request(question)) (content) };
+        items.push(item(visit, run, &question.number.to_string(), &format!("{kind}: {}", question.step), content)?);
+    }
+    let waiting =
+        runtime.store.steps(run.key, &StepFilter { status: Some(StepStatus::Waiting), ..StepFilter::default() })?;
+    if let Some(Wait::Budget(reason)) =
+        waiting.into_iter().find_map(|step| step.wait.filter(|wait| matches!(wait, Wait::Budget(_))))
+    {
+        let content = html! { p { (reason) "." } (run::budget_form(visit, run)) };
+        items.push(item(
+            visit,
+            run,
+            &format!("budget-{}", &rondo_store::digest(reason.as_bytes())[..8]),
+            "Budget used up",
+            content,
+        )?);
+    }
+    Ok(items)
+}
+
+fn item(visit: &Visit, run: &Run, key: &str, title: &str, content: Markup) -> Result<Markup> {
+    let summary = RunSummary::from(run);
+    Ok(html! {
+        article.card id={ "ask-" (run.id) "-" (key) } {
+            header {
+                h2 { (title) }
+                p.quiet {
+                    (run.job) " · " (widgets::run_link(&summary)) " · " (visit.runtime().workspace_of(run)?.name())
+                    @if !run.usage.is_zero() { " · so far " (rondo_runtime::words::usage(summary.usage)) }
+                }
+            }
+            (content)
+        }
+    })
+}
+
+fn request(question: &Question) -> Markup {
+    let mut rest = question.request.clone();
+    let prompt = rest.as_object_mut().and_then(|fields| fields.shift_remove("prompt"));
+    html! {
+        @if !question.description.is_empty() { (text::markdown(&question.description)) }
+        @if let Some(prompt) = prompt { (text::markdown(&prompt.as_str().map_or_else(|| prompt.to_string(), str::to_owned))) }
+        @if rest.as_object().is_some_and(|fields| !fields.is_empty()) { (text::value(&rest)) }
+    }
+}
+
+/// The reviews of the run's loop activities, and the outputs of agents that say `approved`.
+fn verdicts(visit: &Visit, run: &Run) -> Result<Markup> {
+    let mut reviews = Vec::new();
+    for record in visit.runtime().store.steps(run.key, &StepFilter::default())? {
+        if matches!(record.kind, StepKind::LoopActivity | StepKind::Agent) {
+            let mut step = visit.runtime().step_view(run, record)?;
+            if step.kind == StepKind::LoopActivity {
+                reviews.extend(step.output["reviews"].as_array().cloned().unwrap_or_default());
+            } else if step.output["approved"].is_boolean() {
+                step.output["agent"] = step.id.into();
+                reviews.push(step.output);
+            }
+        }
+    }
+    let latest = &reviews[reviews.len().saturating_sub(SHOWN)..];
+    Ok(
+        html! { @if !latest.is_empty() { h3 { "What the reviewers said" } @for review in latest { (run::review(review)) } } },
+    )
+}
+
+fn decision_form(visit: &Visit, run: &Run, question: &Question, quiz: Option<&Quiz>) -> Markup {
+    if !visit.may(Role::Approver) {
+        return html! { p.quiet { "Deciding needs the role " code { "approver" } "." } };
+    }
+    let content = html! {
+        input type="hidden" name="question" value=(question.number);
+        @if let Some(title) = quiz.and_then(|quiz| quiz.title.as_ref()) { h3 { (title) } }
+        @for asked in quiz.iter().flat_map(|quiz| &quiz.questions) {
+            @let name = format!("answer.{}", asked.id);
+            @let prompt = html! { (asked.prompt) @if !asked.required { span.quiet { " (optional)" } } };
+            @if asked.options.is_empty() {
+                label { span { (prompt) } input name=(name) required[asked.required]; }
+            } @else {
+                fieldset { legend { (prompt) } @for option in &asked.options {
+                    label.choice {
+                        input type=(if asked.multiple { "checkbox" } else { "radio" }) name=(name) value=(option)
+                            required[asked.required && !asked.multiple];
+                        (option)
+                    }
+                } }
+            }
+        }
+        label { "Comment" textarea name="comment" rows="2" maxlength="4000" {} }
+        div.buttons {
+            @if quiz.is_some() { button.primary name="verdict" value="answer" { "Submit answers" } }
+            @else { button.primary name="verdict" value="approve" { "Approve" } }
+            button.danger name="verdict" value="reject" formnovalidate { "Reject" }
+        }
+    };
+    visit.form(&format!("/runs/{}/decide", run.id), "fields", content)
+}
+
+pub fn decide(visit: &Visit) -> Result<Done> {
+    let (run, fields) = (visit.run()?, &visit.fields);
+    let number = fields.parsed("question")?;
+    let (verdict, said) = match fields.get("verdict") {
+        Some("approve") => (Verdict::Approve, "Approved."),
+        Some("answer") => (Verdict::Answer(answers(visit, &run, number)?), "Your answers are in."),
+        Some("reject") => (Verdict::Reject, "Rejected."),
+        _ => return Err(rondo_runtime::Error::invalid("the form did not say what you decided")),
+    };
+    let (comment, by) = (fields.get("comment").map(str::to_owned), visit.who.user.clone());
+    let page = format!("/runs/{}", run.id);
+    match visit.runtime().decide(&run, &Decision { step: None, question: number, verdict, comment, by }) {
+        Ok(Decided::Accepted(handle)) => handle.detach().map(|_| Done::new(page, said)),
+        Ok(Decided::Outdated(handle)) => handle.detach().map(|_| {
+            Done::refused(
+                page,
+                "The files changed after you were asked, so your decision was not taken. Here is the question again.",
+            )
+        }),
+        Err(error) if error.kind == ErrorKind::Refused => {
+            Ok(Done::refused(page, "That question was already decided or withdrawn, so your decision was not taken."))
+        }
+        Err(error) => Err(error),
+    }
+}
+
+fn answers(visit: &Visit, run: &Run, number: Option<u64>) -> Result<Value> {
+    let quiz =
+        visit.runtime().questions(run)?.into_iter().find(|open| Some(open.number) == number).and_then(|open| open.quiz);
+    let mut answers = Object::new();
+    for asked in quiz.iter().flat_map(|quiz| &quiz.questions) {
+        let given: Vec<_> =
+            visit.fields.with_prefix("answer.").filter(|(id, _)| *id == asked.id).map(|(_, value)| value).collect();
+        if let Some(first) = given.first() {
+            answers.insert(asked.id.clone(), if asked.multiple { given.clone().into() } else { (*first).into() });
+        }
+    }
+    Ok(answers.into())
+}

@@ -1,0 +1,203 @@
+//! A job drawn as nested boxes. Its size follows the definition, however many items or passes a run has.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use maud::{Markup, html};
+use rondo_machine::{StepKind, StepPath, StepRecord, StepStatus, Wait};
+use rondo_runtime::{Run, RunStatus, timestamp, words};
+use rondo_spec::frozen::FrozenJob;
+use rondo_spec::job::{Body, Edge, JoinMode, Step, Target};
+
+use super::step_url;
+use crate::widgets;
+
+/// Of a fan-out's items or a loop's passes. Those that need attention come first.
+const MARKS: usize = 120;
+
+pub struct Graph<'a> {
+    job: Option<&'a FrozenJob>,
+    steps: &'a [Arc<Step>],
+    run: Option<&'a Run>,
+    by_path: HashMap<&'a StepPath, &'a StepRecord>,
+}
+
+impl<'a> Graph<'a> {
+    pub fn of_run(job: &'a FrozenJob, run: &'a Run, records: &'a [StepRecord]) -> Self {
+        let by_path = records.iter().map(|record| (&record.path, record)).collect();
+        Self { job: Some(job), steps: &job.job.steps, run: Some(run), by_path }
+    }
+
+    pub fn of_definition(steps: &'a [Arc<Step>]) -> Self {
+        Self { job: None, steps, run: None, by_path: HashMap::new() }
+    }
+
+    pub fn job(&self) -> Markup {
+        let root = StepPath::default();
+        html! { div.graph role="region" aria-label="The job's steps" tabindex="0" { ol.flow {
+            (self.engine_step(&root.child(None, "@worktree"), "prepare the worktree"))
+            @for layer in layers(self.steps) { li { div.lanes { @for step in layer { (self.node(step, &root.child(None, &step.id))) } } } }
+            (self.engine_step(&root.child(None, "@failure"), "failure activity"))
+        } } }
+    }
+
+    /// One step, with all that is inside it.
+    pub fn part(&self, step: &Step, path: &StepPath) -> Markup {
+        html! { div.graph role="region" aria-label="The steps inside" tabindex="0" { (self.node(step, path)) } }
+    }
+
+    fn node(&self, step: &Step, path: &StepPath) -> Markup {
+        let record = self.by_path.get(path).copied();
+        let inside = match &step.body {
+            Body::Call(_) => html! {},
+            Body::Parallel(parallel) => html! {
+                div.lanes { @for branch in &parallel.branches { (self.node(branch, &path.child(None, &branch.id))) } }
+            },
+            Body::FanOut(_) => self.repeated(step, path, record, "item"),
+            Body::Loop(_) => self.repeated(step, path, record, "pass"),
+        };
+        let shape = match step.body {
+            Body::Call(_) => "call",
+            Body::Parallel(_) => "parallel",
+            Body::FanOut(_) => "fan-out",
+            Body::Loop(_) => "loop",
+        };
+        html! {
+            div.node data-shape=(shape) data-status=[self.run.map(|_| self.status(record).name())] {
+                (self.heading(&step.id, record))
+                p.quiet { (self.describe(step)) }
+                @if let Some(wait) = record.and_then(|record| record.wait.as_ref()) { p { (waiting(wait)) } }
+                (inside)
+                @if let Some(hook) = self.by_path.get(&path.child(None, "@recovery")) { (self.heading("recovery", Some(hook))) }
+            }
+        }
+    }
+
+    fn engine_step(&self, path: &StepPath, name: &str) -> Markup {
+        let shown =
+            self.by_path.get(path).filter(|it| it.kind != StepKind::Worktree || it.status != StepStatus::Completed);
+        html! { @if let Some(record) = shown { li { div.node data-status=(record.status.name()) { (self.heading(name, Some(record))) } } } }
+    }
+
+    fn heading(&self, name: &str, record: Option<&StepRecord>) -> Markup {
+        html! {
+            div.heading {
+                @match self.run.zip(record) {
+                    Some((run, record)) => a href=(step_url(run, record.serial)) { (name) },
+                    None => strong { (name) },
+                }
+                @if let Some(record) = record.filter(|record| record.attempts > 0) { span.quiet {
+                    @if record.attempts > 1 { "attempt " (record.attempts) " · " }
+                    @if !record.usage.is_zero() { (words::cost(record.usage.into())) " · " }
+                    @if self.status(Some(record)) != StepStatus::Interrupted {
+                        (words::elapsed(Some(timestamp(record.started_at)), record.finished_at.map(timestamp)))
+                    }
+                } }
+                @if self.run.is_some() { (widgets::status(self.status(record).name())) }
+            }
+        }
+    }
+
+    /// A mark for each item or pass, and the steps of the one that matters most.
+    fn repeated(&self, step: &Step, path: &StepPath, record: Option<&StepRecord>, noun: &str) -> Markup {
+        let total = record.and_then(|record| record.tally).map_or(0, |tally| tally.total);
+        let telling = |index: u32| {
+            let records =
+                step.children().iter().filter_map(|child| self.by_path.get(&path.child(Some(index), &child.id)));
+            records.copied().max_by_key(|record| (urgency(record.status), record.serial)).map(|record| (index, record))
+        };
+        let mut marks: Vec<_> = (0..total).map_while(telling).collect();
+        let latest = marks.last().map_or(0, |(index, _)| *index);
+        let started = marks.len();
+        marks.sort_by_key(|(index, record)| (std::cmp::Reverse(urgency(record.status)), *index));
+        let urgent =
+            marks.first().filter(|(_, record)| urgency(record.status) > 0 && matches!(step.body, Body::FanOut(_)));
+        let shown = urgent.map_or(latest, |(index, _)| *index);
+        marks.truncate(MARKS);
+        marks.sort_by_key(|(index, _)| *index);
+        html! {
+            @if let Some((run, tally)) = self.run.zip(record.and_then(|record| record.tally)) {
+                p.tally {
+                    progress max=(tally.total.max(1)) value=(tally.done + tally.failed) aria-label={ "Progress of " (step.id) } {}
+                    (words::number(tally.done.into())) " of " (words::number(tally.total.into()))
+                    @if tally.failed > 0 { ", " (tally.failed) " failed" }
+                }
+                div.marks {
+                    @for (index, record) in &marks {
+                        @let label = format!("{noun} {index}: {}", record.status.name().replace('_', " "));
+                        a href=(step_url(run, record.serial)) data-status=(record.status.name()) aria-label=(label) title=(label) {}
+                    }
+                    @if started > marks.len() { span.quiet { "+" (words::number((started - marks.len()) as u64)) } }
+                }
+                @if started > 0 { p.quiet { "Showing " (noun) " " (shown) } }
+            }
+            ol.flow { @for child in step.children() { li { (self.node(child, &path.child(Some(shown), &child.id))) } } }
+        }
+    }
+
+    fn status(&self, record: Option<&StepRecord>) -> StepStatus {
+        match record.map_or(StepStatus::Pending, |record| record.status) {
+            StepStatus::InProgress if self.run.is_some_and(|run| run.status == RunStatus::Interrupted) => {
+                StepStatus::Interrupted
+            }
+            status => status,
+        }
+    }
+
+    fn describe(&self, step: &Step) -> String {
+        let join = |mode| match mode {
+            JoinMode::All => "all must succeed".to_owned(),
+            JoinMode::Any => "one must succeed".to_owned(),
+            JoinMode::Quorum(n) => format!("{n} must succeed"),
+        };
+        let mut parts = vec![match &step.body {
+            Body::Call(call) => match (&call.target, self.job.and_then(|job| job.activity(&call.target))) {
+                (Target::Catalog(name), Some(activity)) => format!("{name} · {}", activity.kind.type_name()),
+                (Target::Catalog(name), None) => name.clone(),
+                (Target::Inline(activity), _) => activity.kind.type_name().into(),
+            },
+            Body::Parallel(parallel) => format!("parallel · {}", join(parallel.join.mode)),
+            Body::FanOut(fan_out) => format!("fan-out · {} at once · {}", fan_out.max_workers, join(fan_out.join.mode)),
+            Body::Loop(repeat) => format!("loop · at most {} passes", repeat.max_iterations),
+        }];
+        parts.extend(step.depends_on.iter().map(|edge| match edge.condition {
+            Edge::Success => format!("after {}", edge.step),
+            Edge::Failure => format!("if {} fails", edge.step),
+        }));
+        parts.extend(step.when.as_ref().map(|when| format!("when {}", when.source())));
+        parts.join(" · ")
+    }
+}
+
+fn urgency(status: StepStatus) -> u8 {
+    match status {
+        StepStatus::Failed => 3,
+        StepStatus::Waiting => 2,
+        StepStatus::InProgress | StepStatus::Cancelled => 1,
+        _ => 0,
+    }
+}
+
+fn waiting(wait: &Wait) -> String {
+    match wait {
+        Wait::Person { .. } => "Waiting for a person".into(),
+        Wait::Budget(reason) => format!("Waiting for budget: {reason}"),
+        Wait::Quota { until } => format!("Waiting for quota until {}", words::time(timestamp(*until))),
+        Wait::Retry { until } => format!("Tries again at {}", words::time(timestamp(*until))),
+    }
+}
+
+/// One step to a row; or with `depends_on`, each step in the row after the last one that it depends on.
+fn layers(steps: &[Arc<Step>]) -> Vec<Vec<&Step>> {
+    if steps.iter().all(|step| step.depends_on.is_empty()) {
+        return steps.iter().map(|step| vec![&**step]).collect();
+    }
+    let (mut placed, mut rest) = (std::collections::HashSet::new(), Vec::from_iter(steps.iter().map(|step| &**step)));
+    std::iter::from_fn(|| {
+        let ready: Vec<_> =
+            rest.extract_if(.., |step| step.depends_on.iter().all(|edge| placed.contains(&edge.step))).collect();
+        placed.extend(ready.iter().map(|step| &step.id));
+        Some(ready).filter(|ready| !ready.is_empty())
+    })
+    .collect()
+}

@@ -1,0 +1,89 @@
+//! One run: its graph, its timeline, and what can be done with it.
+
+mod graph;
+mod rounds;
+mod step;
+mod timeline;
+
+use maud::{Markup, html};
+use rondo_runtime::access::Role;
+use rondo_runtime::{Result, Resume, Run, RunStatus, words};
+use rondo_spec::job::Budget;
+use rondo_store::StepFilter;
+
+pub use self::graph::Graph;
+pub use self::rounds::review;
+pub use self::step::step;
+use super::{inbox, runs};
+use crate::layout::Page;
+use crate::visit::{Done, Visit};
+use crate::{text, widgets};
+
+pub fn show(visit: &Visit) -> Result<Page> {
+    let (runtime, run) = (visit.runtime(), visit.run()?);
+    let view = runtime.view_without_steps(&run)?;
+    let (job, records) = (runtime.store.frozen_job(run.key)?, runtime.store.steps(run.key, &StepFilter::default())?);
+    let summary = &view.summary;
+    let started = summary.started_at.filter(|_| run.status != RunStatus::Interrupted);
+    let facts = widgets::facts([
+        ("Status", Some(widgets::status(run.status.name()))),
+        ("Run", Some(html! { span.id { (run.id) } })),
+        ("Workspace", Some(html! { (runtime.workspace_of(&run)?.name()) })),
+        ("Started by", Some(html! { (summary.created_by) ", " (widgets::time(summary.created_at)) })),
+        ("Time", started.map(|_| html! { (words::elapsed(started, summary.finished_at)) })),
+        ("Usage", (!run.usage.is_zero()).then(|| html! { (words::usage(summary.usage)) })),
+        ("Branch", summary.branch.as_ref().map(|branch| html! { code { (branch) } })),
+        ("Parent", run.parent.as_ref().map(|id| html! { a.id href={ "/runs/" (id) } { (id) } })),
+    ]);
+    let can_resume =
+        matches!(run.status, RunStatus::Prepared | RunStatus::Interrupted | RunStatus::Failed | RunStatus::Cancelled);
+    let body = html! {
+        div #facts data-live { (facts) @if let Some(error) = &summary.error { (widgets::failure(error)) } }
+        div #controls .buttons data-live {
+            @if can_resume { (visit.button(Role::Operator, &format!("/runs/{}/resume", run.id), "Resume")) }
+            @if !run.status.has_ended() { (visit.button(Role::Operator, &format!("/runs/{}/cancel", run.id), "Cancel run")) }
+        }
+        div #items .items data-live="items" { @for item in inbox::asked_by(visit, &run)? { (item) } }
+        div.columns {
+            section { h2 { "Steps" } div #graph data-live { (Graph::of_run(&job, &run, &records).job()) } }
+            div {
+                section #timeline data-live { (timeline::draw(&run, &records)) }
+                section #input { h2 { "Input" } (text::value(&view.input)) }
+                section #output data-live { @if !view.output.is_null() { h2 { "Output" } (text::value(&view.output)) } }
+            }
+        }
+        section #children data-live {
+            @if !view.children.is_empty() { h2 { "Child runs" } (runs::table(visit, "Child runs", &view.children)?) }
+        }
+    };
+    Ok(Page::new(&run.job, body).under("/runs", "Runs"))
+}
+
+pub fn budget_form(visit: &Visit, run: &Run) -> Markup {
+    let content = html! {
+        label { "Cost, US$" input type="number" name="max_cost_usd" min="0" step="any"; }
+        label { "Tokens" input type="number" name="max_tokens" min="1"; }
+        label { "Seconds" input type="number" name="max_duration_seconds" min="1"; }
+        button.primary { "Set the new total and resume" }
+    };
+    html! { @if visit.may(Role::Operator) { (visit.form(&format!("/runs/{}/resume", run.id), "filters", content)) } }
+}
+
+pub fn cancel(visit: &Visit) -> Result<Done> {
+    let run = visit.runtime().cancel(&visit.run()?)?.detach()?;
+    Ok(Done::new(format!("/runs/{}", run.id), "The run is cancelled once its processes have ended."))
+}
+
+pub fn resume(visit: &Visit) -> Result<Done> {
+    let budget = Budget {
+        max_cost_usd: visit.fields.parsed("max_cost_usd")?,
+        max_tokens: visit.fields.parsed("max_tokens")?,
+        max_duration_seconds: visit.fields.parsed("max_duration_seconds")?,
+    };
+    let run = visit.runtime().resume(&visit.run()?, Resume { budget, reload: false })?.detach()?;
+    Ok(Done::new(format!("/runs/{}", run.id), "Resumed. Finished steps are kept."))
+}
+
+fn step_url(run: &Run, serial: u64) -> String {
+    format!("/runs/{}/steps/{serial}", run.id)
+}

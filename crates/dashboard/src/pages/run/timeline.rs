@@ -1,0 +1,34 @@
+//! What ran when, and so what overlapped.
+
+use maud::{Markup, html};
+use rondo_machine::{StepKind, StepRecord};
+use rondo_runtime::{Run, now, timestamp, words};
+
+use super::step_url;
+
+const ROWS: usize = 40;
+
+pub fn draw(run: &Run, records: &[StepRecord]) -> Markup {
+    let is_work = |record: &&StepRecord| {
+        record.attempts > 0
+            && !matches!(record.kind, StepKind::Parallel | StepKind::FanOut | StepKind::Loop | StepKind::LoopActivity)
+    };
+    let work: Vec<_> = records.iter().filter(is_work).collect();
+    let shown = &work[work.len().saturating_sub(ROWS)..];
+    let end_of = |record: &StepRecord| record.finished_at.unwrap_or_else(now);
+    let Some(start) = shown.iter().map(|record| record.started_at).min() else { return html! {} };
+    let end = shown.iter().map(|record| end_of(record)).max().unwrap_or(start).max(start + 1);
+    let percent = |ms: i64| ms as f64 * 99.0 / (end - start) as f64;
+    html! {
+        h2 { "Timeline" }
+        ul.bars { @for record in shown { li data-status=(record.status.name()) {
+            a href=(step_url(run, record.serial)) title=(record.path) { (record.path) }
+            svg aria-hidden="true" {
+                rect x=(format!("{:.2}%", percent(record.started_at - start))) height="100%" rx="2"
+                    width=(format!("{:.2}%", percent(end_of(record) - record.started_at).max(1.0))) {}
+            }
+            span.quiet { (words::elapsed(Some(timestamp(record.started_at)), record.finished_at.map(timestamp))) }
+        } } }
+        @if work.len() > ROWS { p.quiet { "The latest " (ROWS) " of " (words::number(work.len() as u64)) "." } }
+    }
+}
