@@ -111,7 +111,11 @@ pub async fn arrive(State(dashboard): State<Dashboard>, RawQuery(query): RawQuer
 pub async fn sign_in(State(dashboard): State<Dashboard>, body: Bytes) -> Response {
     let token = Fields::parse(&body).get("token").unwrap_or_default().trim().to_owned();
     let known = tokio::task::block_in_place(|| dashboard.runtime.store.token_of(&token));
-    admit(&dashboard, known.map(|who| who.map(|_| Proof::Token(token))).map_err(Into::into), "That token is unknown or revoked.")
+    admit(
+        &dashboard,
+        known.map(|who| who.map(|_| Proof::Token(token))).map_err(Into::into),
+        "That token is unknown or revoked.",
+    )
 }
 
 pub fn sign_out(visit: &Visit) -> Result<Done> {

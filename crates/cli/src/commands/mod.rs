@@ -21,10 +21,9 @@ mod serve;
 mod show;
 mod task;
 mod tick;
-mod tool;
-mod usage;
 mod token;
 mod tool;
+mod usage;
 
 use catalog::{activity, job, persona};
 use decide::{answer, approve, reject};

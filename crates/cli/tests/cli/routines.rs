@@ -101,6 +101,7 @@ fn an_invalid_routine_is_reported_and_the_others_still_fire() {
         ".orbit/routines/broken.yml",
         "schemaVersion: 1\nname: broken\ntarget: job:job\ntrigger: {cron: 'often'}\n",
     );
+    project.rondo(&["check"]).exits(2).tells("broken.yml:4");
     project.rondo(&["routine", "enable"]).exits(0);
     project.rondo(&["tick", "--now", "2040-01-01T03:00:00Z"]).exits(1).tells("broken.yml").prints("nightly: started");
 }

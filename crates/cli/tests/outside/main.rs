@@ -1,13 +1,18 @@
 //! End-to-end tests that need outside programs. `scripts/test-outside` installs them and runs these.
 
 mod agents;
-mod sandbox;
+mod dashboard;
 mod mcp_client;
+mod sandbox;
+mod soak;
+mod store_faults;
 mod vendor;
 
+use std::fs;
 use std::path::PathBuf;
+use std::process::Command;
 
-use rondo_testkit::Project;
+use rondo_testkit::{Project, Running};
 
 /// A scratch project for the binary under test.
 pub fn project() -> Project {
@@ -20,4 +25,15 @@ pub fn installed(path: &str) -> PathBuf {
     let path = PathBuf::from(tools).join("node_modules").join(path);
     assert!(path.exists(), "{} is missing: run scripts/install-tools", path.display());
     path
+}
+
+/// Type-checks and compiles a script beside the workspace, and gives the path of the result.
+pub fn compile_typescript(project: &Project, source: &str) -> PathBuf {
+    let folder = project.beside("script");
+    fs::create_dir(&folder).unwrap();
+    std::os::unix::fs::symlink(installed(""), folder.join("node_modules")).unwrap();
+    fs::write(folder.join("script.mts"), source).unwrap();
+    let options = "--strict --skipLibCheck --module nodenext --target es2022 --types node script.mts";
+    Running::start(Command::new(installed(".bin/tsc")).args(options.split(' ')).current_dir(&folder)).wait().exits(0);
+    folder.join("script.mjs")
 }

@@ -1,31 +1,18 @@
 //! `rondo mcp`, with the official MCP TypeScript SDK as its client.
 
-use std::fs;
-use std::os::unix::fs::symlink;
 use std::process::Command;
 
 use rondo_testkit::{Project, Running};
 use serde_json::{Value, json};
 
-use crate::{installed, project};
-
-/// Type-checks and compiles the client, beside the workspace.
-fn build_client(project: &Project) {
-    let folder = project.beside("client");
-    fs::create_dir(&folder).unwrap();
-    symlink(installed(""), folder.join("node_modules")).unwrap();
-    fs::write(folder.join("client.mts"), include_str!("mcp_client.mts")).unwrap();
-    let options = "--strict --skipLibCheck --module nodenext --target es2022 --types node client.mts";
-    Running::start(Command::new(installed(".bin/tsc")).args(options.split(' ')).current_dir(folder)).wait().exits(0);
-    project.allow("node");
-}
+use crate::{compile_typescript, project};
 
 /// One connection: the names of the tools, and the result of each call.
 fn converse(project: &Project, calls: Value) -> (Value, Value) {
     let rondo = project.command(&[]);
     let mut node = Command::new(project.bin().join("node"));
     node.env_clear().envs(rondo.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    node.arg(project.beside("client/client.mjs")).arg(calls.to_string()).current_dir(project.path());
+    node.arg(project.beside("script/script.mjs")).arg(calls.to_string()).current_dir(project.path());
     let mut said = Running::start(&mut node).wait().exits(0).json();
     (said["tools"].take(), said["results"].take())
 }
@@ -33,7 +20,8 @@ fn converse(project: &Project, calls: Value) -> (Value, Value) {
 #[test]
 fn a_persons_agent_files_tasks_and_starts_and_watches_runs_but_never_decides() {
     let project = project();
-    build_client(&project);
+    compile_typescript(&project, include_str!("mcp_client.mts"));
+    project.allow("node");
     project.job(
         "release",
         r#"

@@ -1,0 +1,118 @@
+//! Who gets into the dashboard, and what they may do there. The pages themselves are tested in a browser.
+
+use rondo_testkit::{Answer, Client, Project, Served};
+use serde_json::Value;
+
+use crate::project;
+
+/// A signed-in browser.
+struct Browser {
+    client: Client,
+    form_token: String,
+}
+
+impl Browser {
+    fn welcomed(server: &Served, welcome: Answer) -> Self {
+        let cookie = welcome.headers["set-cookie"].to_str().unwrap();
+        assert!(cookie.contains("HttpOnly") && cookie.contains("SameSite"), "{cookie}");
+        let client = anonymous(server).with("cookie", cookie.split(';').next().unwrap());
+        let page = client.get("/").text;
+        let form_token = page.split(r#"name="form_token" value=""#).nth(1).unwrap().split('"').next().unwrap().into();
+        Self { client, form_token }
+    }
+
+    fn with_token(server: &Served, secret: &str) -> Self {
+        Self::welcomed(server, anonymous(server).send("POST", "/sign-in", Some(&format!("token={secret}"))))
+    }
+
+    fn submit(&self, path: &str, fields: &str) -> Answer {
+        self.client.send("POST", path, Some(&format!("form_token={}&{fields}", self.form_token)))
+    }
+}
+
+fn anonymous(server: &Served) -> Client {
+    server.without("authorization")
+}
+
+/// The path of a run that waits for an approval.
+fn waiting(project: &Project) -> String {
+    project.job("gate", "steps: [{id: ask, spec: {type: approval, config: {}}}]");
+    format!("/runs/{}", project.rondo(&["run", "gate", "--json"]).exits(3).json()["id"].as_str().unwrap())
+}
+
+#[test]
+fn the_printed_link_signs_in_once() {
+    let project = project();
+    let server = project.serve();
+    let told: Value = serde_json::from_str(&server.process.stdout()).unwrap();
+    let link = told["sign_in_url"].as_str().unwrap().strip_prefix(&server.url).unwrap();
+    assert_eq!(anonymous(&server).get("/").status, 401);
+    let inbox = Browser::welcomed(&server, anonymous(&server).get(link)).client.get("/");
+    assert_eq!(inbox.status, 200);
+    assert!(inbox.headers["content-security-policy"].to_str().unwrap().starts_with("default-src 'none'"));
+    assert_eq!(anonymous(&server).get(link).status, 401);
+}
+
+#[test]
+fn a_form_needs_its_token_and_the_role_of_the_api() {
+    let project = project();
+    let (run, server) = (waiting(&project), project.serve());
+    let [viewer, approver] = ["viewer", "approver"]
+        .map(|role| Browser::with_token(&server, &project.token(&["--user", role, "--role", role])));
+    let decide = format!("{run}/decide");
+    assert_eq!(approver.client.send("POST", &decide, Some("verdict=approve")).status, 403);
+    assert_eq!(viewer.submit(&decide, "verdict=approve").status, 403);
+    assert_eq!(approver.submit(&format!("{run}/cancel"), "").status, 403);
+    assert_eq!(project.show("last")["status"], "waiting");
+
+    assert_eq!(approver.submit(&decide, "verdict=approve").status, 303);
+    assert_eq!(project.wait_for_status("last", "completed")["output"]["decided_by"], "approver");
+    approver.submit(&decide, "verdict=reject");
+    assert!(approver.client.get(&run).text.contains("already decided"));
+}
+
+#[test]
+fn an_approval_of_files_that_have_changed_is_refused_and_says_so() {
+    let project = project();
+    let (run, server) = (waiting(&project), project.serve());
+    let browser = Browser::with_token(&server, &project.token(&["--user", "ada"]));
+    project.write("late.txt", "changed after the question\n");
+    browser.submit(&format!("{run}/decide"), "verdict=approve");
+    project.wait_for_status("last", "waiting");
+    let page = browser.client.get(&run).text;
+    assert!(
+        page.contains("The files changed after you were asked") && page.contains("+changed after the question"),
+        "{page}"
+    );
+}
+
+#[test]
+fn a_session_has_its_tokens_workspaces_and_ends_with_it() {
+    let project = project();
+    let (run, server) = (waiting(&project), project.serve());
+    let elsewhere = project.beside("elsewhere");
+    std::fs::create_dir(&elsewhere).unwrap();
+    let secret = project.token(&["--user", "guest", "--workspace", elsewhere.to_str().unwrap()]);
+    let guest = Browser::with_token(&server, &secret).client;
+    assert_eq!(guest.get(&run).status, 404);
+    assert_eq!(guest.get(&format!("/tasks?workspace={}", server.workspace)).status, 404);
+    assert!(["/", "/runs"].iter().all(|page| !guest.get(page).text.contains(&run)));
+
+    let tokens = project.json(&["token", "list"]);
+    let id = tokens.as_array().unwrap().iter().find(|token| token["user"] == "guest").unwrap()["id"].as_str().unwrap();
+    project.rondo(&["token", "revoke", id]).exits(0);
+    assert_eq!(guest.get("/").status, 401);
+}
+
+#[test]
+fn the_page_of_a_wide_fan_out_does_not_grow_with_its_items() {
+    let project = project();
+    let worker = "{id: nap, target: 'activity:sleep', default_input: {seconds: 0}}";
+    project.job("wide", &format!("steps: [{{id: all, fan_in: {{join: {{mode: all}}}}, fan_out: {{items: '{{{{ range(2000) | list }}}}', max_workers: 64, worker: {worker}}}}}]\noutput: done"));
+    let run = project.json(&["run", "wide"]);
+    let server = project.serve();
+    let page = Browser::with_token(&server, &project.token(&["--user", "ada"]))
+        .client
+        .get(&format!("/runs/{}", run["id"].as_str().unwrap()));
+    assert!(page.text.contains("2,000 of 2,000") && page.text.len() < 50_000, "{} bytes", page.text.len());
+}

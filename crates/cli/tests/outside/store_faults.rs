@@ -1,0 +1,68 @@
+//! A disk that is really full, and a store that another process keeps locked.
+
+use rondo_testkit::{Project, Running};
+
+fn three_steps() -> Project {
+    let project = Project::new(env!("CARGO_BIN_EXE_rondo"));
+    project.shell("count", "echo \"${RONDO_STEP_KEY#*/}\" >> launches");
+    project.shell("middle", "echo middle >> launches; sh middle.sh");
+    project.job(
+        "job",
+        "state: enabled\nsteps: [{id: first, target: 'activity:count'}, {id: middle, target: 'activity:middle'}, {id: last, target: 'activity:count'}]",
+    );
+    project
+}
+
+#[test]
+fn a_full_disk_gives_a_clear_error_and_the_run_resumes_once_there_is_room() {
+    let project = three_steps();
+    project.allow("bwrap");
+    let filler = project.home().join("filler");
+    project.write(
+        "middle.sh",
+        &format!("[ -e filled ] || cat /dev/zero > '{}' 2>/dev/null; touch filled", filler.display()),
+    );
+    // The small disk lasts as long as this one sandbox.
+    project.write(
+        "scenario.sh",
+        "rondo run job 2> full.txt; echo $? > code.txt; rm \"$RONDO_HOME/filler\"; rondo resume last && rondo run job",
+    );
+    let template = project.command(&[]);
+    let mut command = std::process::Command::new(project.bin().join("bwrap"));
+    command
+        .env_clear()
+        .envs(template.get_envs().filter_map(|(name, value)| Some((name, value?))))
+        .current_dir(project.path());
+    command
+        .args(["--dev-bind", "/", "/", "--size", "8000000", "--tmpfs"])
+        .arg(project.home())
+        .args(["sh", "scenario.sh"]);
+    Running::start(&mut command).wait().exits(0);
+
+    let said = project.read("full.txt");
+    assert_eq!(project.read("code.txt"), "1\n", "{said}");
+    assert!(said.contains("the disk is full") || said.contains("No space left on device"), "{said}");
+    let launches = project.read("launches");
+    assert_eq!(
+        (launches.matches("first").count(), launches.matches("last").count()),
+        (2, 2),
+        "once in each run: {launches}"
+    );
+}
+
+#[test]
+fn a_locked_store_gives_a_clear_error_and_loses_no_result() {
+    let project = three_steps();
+    project.write("middle.sh", "touch waiting; until [ -e go ]; do sleep 0.05; done");
+    let engine = project.spawn(&["run", "job"]);
+    project.wait_for_file("waiting");
+    let intruder = rusqlite::Connection::open(project.home().join("store/rondo.db")).unwrap();
+    intruder.execute_batch("BEGIN IMMEDIATE").unwrap();
+    project.write("go", "");
+    engine.wait().exits(1).tells("locked by another process");
+    assert_eq!(project.show("last")["status"], "interrupted", "readers are not held up");
+
+    drop(intruder);
+    project.rondo(&["resume", "last"]).exits(0);
+    assert_eq!(project.read("launches"), "first\nmiddle\nlast\n");
+}
