@@ -6,6 +6,7 @@ mod catalog;
 mod check;
 mod completions;
 mod decide;
+mod demo;
 mod diff;
 mod doctor;
 mod hidden;
@@ -56,6 +57,7 @@ commands! {
     Init => init,
     Doctor => doctor,
     Check => check,
+    Demo => demo,
     Run => run,
     Runs => runs,
     Show => show,

@@ -43,7 +43,8 @@ pub(super) fn take(turn: &Turn, endpoint: &ModelConfig) -> Result<Outcome, Failu
         round: scene.iteration(),
         agent: &turn.player.id,
     };
-    let mut facts = Facts { provider: Some("louie".into()), model: Some(endpoint.name.clone()), ..Facts::default() };
+    let mut facts =
+        Facts { provider: Some("louie".into()), model: Some(turn.player.requested_model.clone()), ..Facts::default() };
     let mut outcome = match model::call(context, &call) {
         Ok(reply) => {
             facts.notes.extend(reply.note.clone());

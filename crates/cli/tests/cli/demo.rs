@@ -1,0 +1,70 @@
+//! `rondo demo`, on a machine with nothing set up.
+
+use std::fs;
+use std::path::PathBuf;
+
+use rondo_testkit::{ModelServer, Project, Reply, git, step};
+use serde_json::{Value, json};
+
+use crate::RONDO;
+
+fn scratch_repositories(project: &Project) -> Vec<PathBuf> {
+    fs::read_dir(project.home().join("demos")).unwrap().map(|entry| entry.unwrap().path().join("leap")).collect()
+}
+
+#[test]
+fn the_demo_needs_only_git_and_sh_and_merges_a_fix_that_was_rejected_once() {
+    let project = Project::plain(RONDO);
+    for entry in fs::read_dir(project.bin()).unwrap().map(Result::unwrap) {
+        if entry.file_name() != "git" && entry.file_name() != "sh" {
+            fs::remove_file(entry.path()).unwrap();
+        }
+    }
+    let ran =
+        project.rondo(&["demo"]).exits(0).prints("rejected. This mends 1900").prints("approves its own scratch run");
+    assert!(ran.stdout.starts_with("The model's replies come from a file"), "{ran}");
+    let (before, after) = ran.stdout.split_once("The fix is on main").unwrap();
+    assert!(before.contains("FAIL  1900") && after.contains("ok    1900") && !after.contains("FAIL"), "{ran}");
+
+    let id = after.split("rondo show ").nth(1).unwrap().split(' ').next().unwrap();
+    let run = project.show(id);
+    let verdicts: Vec<_> = step(&run, "fix")["output"]["reviews"].as_array().unwrap().iter().collect();
+    assert_eq!(verdicts.iter().map(|review| &review["approved"]).collect::<Vec<_>>(), [false, true]);
+    assert_eq!(step(&run, "approve")["output"]["decided_by"], "rondo demo");
+    project.rondo(&["logs", id]).exits(0).prints("divisible by 400");
+    project.rondo(&["diff", id]).exits(0).prints("year % 400");
+
+    let repository = &scratch_repositories(&project)[0];
+    assert_eq!(git(repository, &["log", "-1", "--format=%s", "main"]), "Follow the Gregorian rule for century years");
+    assert_eq!(fs::read_dir(project.path()).unwrap().count(), 0);
+}
+
+#[test]
+fn the_users_own_settings_do_not_reach_the_demo() {
+    let project = crate::project();
+    project.config("user = {harness = 'codex_cli', model_id = 'x'}\nworkflow = {setup = 'false', base_branch = 'dev'}");
+    let hooks = project.script("pre-commit", "exit 1");
+    let settings = format!("[commit]\ngpgSign = true\n[core]\nhooksPath = {}\n", hooks.parent().unwrap().display());
+    fs::write(project.user_home().join(".gitconfig"), settings).unwrap();
+    for _ in 0..2 {
+        assert_eq!(project.json(&["demo"])["status"], "completed");
+    }
+    assert_eq!(project.git(&["rev-list", "--all", "--count"]), "1");
+}
+
+#[test]
+fn given_a_model_the_demo_calls_it() {
+    let rounds: Value = serde_json::from_str(include_str!("../../src/commands/demo/replies.json")).unwrap();
+    let operations = [&rounds[0], &rounds[1]].map(|round| &round["engineer"]["operations"][0]);
+    let replies = [json!({"operations": operations}), json!({"approved": true})];
+    let server = ModelServer::replying(replies.map(Reply::json));
+    let project = crate::project();
+    project.config(&format!("models.mine = {{api = 'openai', base_url = '{}', name = 'm'}}", server.url()));
+
+    let ran = project.rondo(&["demo", "--model", "mine"]).exits(0).prints("The fix is on main");
+    assert!(ran.stdout.starts_with("This demo calls a real model"), "{ran}");
+    assert_eq!(server.requests().len(), 2);
+
+    project.rondo(&["demo", "--harness", "louie"]).exits(1).tells("--model");
+    assert_eq!(scratch_repositories(&project).len(), 1);
+}
