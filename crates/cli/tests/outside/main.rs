@@ -6,6 +6,7 @@ mod mcp_client;
 mod sandbox;
 mod soak;
 mod store_faults;
+mod refinement;
 mod vendor;
 
 use std::fs;
