@@ -54,10 +54,10 @@ macro_rules! commands {
 
 // In the order of `--help`.
 commands! {
+    Demo => demo,
     Init => init,
     Doctor => doctor,
     Check => check,
-    Demo => demo,
     Run => run,
     Runs => runs,
     Show => show,

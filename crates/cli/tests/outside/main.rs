@@ -7,6 +7,7 @@ mod sandbox;
 mod soak;
 mod store_faults;
 mod refinement;
+mod sandbox;
 mod vendor;
 
 use std::fs;
