@@ -3,11 +3,10 @@
 mod agents;
 mod dashboard;
 mod mcp_client;
+mod refinement;
 mod sandbox;
 mod soak;
 mod store_faults;
-mod refinement;
-mod sandbox;
 mod vendor;
 
 use std::fs;
