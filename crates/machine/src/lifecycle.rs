@@ -127,10 +127,8 @@ impl Machine {
         {
             return self.enter(path, Phase::Evaluating(Query::Backoff { bound_ms: retry.bound_ms(failures) }));
         }
-        // The job's fallback is for activities only, or one failure would be recovered from once for each block around it.
-        let fallback = self.job().job.recovery_activity.as_ref().filter(|_| matches!(step.body, Body::Call(_)));
         let recoverable = !recovered && !matches!(code, Code::Cancelled | Code::Rejected | Code::Authentication);
-        match step.recovery_activity.as_ref().or(fallback).filter(|_| recoverable).cloned() {
+        match self.job().job.recovery_of(&step).filter(|_| recoverable).cloned() {
             Some(activity) => {
                 self.node_mut(path).spent.recovered = true;
                 self.enter(path, Phase::Recovering(result));

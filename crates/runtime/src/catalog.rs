@@ -91,6 +91,15 @@ pub(crate) fn yaml_files(root: &Path) -> impl Iterator<Item = Result<PathBuf, (P
     )
 }
 
+/// The YAML files of the workspace at or under `root`, which need not exist.
+pub(crate) fn read_files(workspace: &Workspace, root: &Path) -> impl Iterator<Item = Result<Source, Unreadable>> {
+    yaml_files(root).filter(|_| root.exists()).map(|found| {
+        let (Ok(path) | Err((path, _))) = &found;
+        let origin = Origin { layer: Layer::Workspace, path: shown_path(workspace, path) };
+        read_source(origin, found.map_err(|(_, error)| error))
+    })
+}
+
 pub(crate) fn is_yaml(path: &Path) -> bool {
     path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("yaml") || ending.eq_ignore_ascii_case("yml"))
 }

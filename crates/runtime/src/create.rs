@@ -196,7 +196,7 @@ fn uses_git(job: &FrozenJob) -> bool {
     })
 }
 
-fn forbids_commits(input: &Object) -> Result<bool> {
+pub(crate) fn forbids_commits(input: &Object) -> Result<bool> {
     match input.get("commit_mode") {
         None | Some(Value::Null) => Ok(false),
         Some(mode) if mode == "allow" || mode == "forbid" => Ok(mode == "forbid"),
@@ -215,7 +215,7 @@ fn input_schemas(frozen: &FrozenJob) -> impl Iterator<Item = (&str, &Schema)> {
     own.chain(direct.filter_map(|activity| Some((activity.name.as_str(), activity.input_schema.as_ref()?))))
 }
 
-fn merge_input(frozen: &FrozenJob, new: &NewRun) -> Result<Object> {
+pub(crate) fn merge_input(frozen: &FrozenJob, new: &NewRun) -> Result<Object> {
     let mut input = frozen.job.default_input.clone();
     // Jobs written for tasks read them from these keys, in templates and in schemas.
     let declared = |key: &str| {

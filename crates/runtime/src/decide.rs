@@ -105,7 +105,15 @@ impl Runtime {
         }
         let question = pick(run, self.questions(run)?, decision)?;
         let (path, number) = (question.step.clone(), question.number);
-        let (ending, output) = self.ending(run, &question, decision)?;
+        let job = self.store.frozen_job(run.key)?;
+        let quiz = activity_by_id(&job, &question.activity_id).and_then(quiz_of);
+        let tree = question.survey.as_ref().map(|survey| survey.tree.as_str());
+        let (output, refusal) = decision.judge(&run.id, path.as_str(), quiz, tree)?;
+        let stored = Payload::store(&output, &self.store.blobs)?;
+        let ending = match refusal {
+            Some(error) => Ending::Failed { error, output: Some(stored) },
+            None => Ending::Done(stored),
+        };
         let outdated = match &question.survey {
             Some(survey) => rondo_exec::git::fingerprint(Path::new(&survey.folder))? != survey.tree,
             None => false,
@@ -127,26 +135,33 @@ impl Runtime {
         })?;
         Ok(if outdated { Decided::Outdated(handle) } else { Decided::Accepted(handle) })
     }
+}
 
-    fn ending(&self, run: &Run, question: &Question, decision: &Decision) -> Result<(Ending, Value)> {
-        let job = self.store.frozen_job(run.key)?;
-        let quiz = activity_by_id(&job, &question.activity_id).and_then(quiz_of);
+impl Decision {
+    /// The step's output, and why the step fails, if it does. `tree` is what an approval was asked about.
+    pub(crate) fn judge(
+        &self,
+        run: &str,
+        step: &str,
+        quiz: Option<&Quiz>,
+        tree: Option<&str>,
+    ) -> Result<(Value, Option<Failure>)> {
         let grade = |quiz: &Quiz, answers: &Value| {
-            let hint = format!("`rondo answer {} --answers '{{\"QUESTION_ID\": \"…\"}}'` answers the quiz", run.id);
+            let hint = format!("`rondo answer {run} --answers '{{\"QUESTION_ID\": \"…\"}}'` answers the quiz");
             quiz.grade(answers).map_err(|why| Error::invalid(why).with_hint(hint))
         };
-        let grade = match (&decision.verdict, quiz) {
+        let grade = match (&self.verdict, quiz) {
             (Verdict::Answer(answers), Some(quiz)) => Some(grade(quiz, answers)?),
             (Verdict::Approve, Some(quiz)) => Some(grade(quiz, &json!({}))?),
             (Verdict::Answer(_), None) => {
-                return Err(Error::invalid(format!("`{}` is an approval, which takes no answers", question.step))
-                    .with_hint(format!("use `rondo approve {0}` or `rondo reject {0}`", run.id)));
+                return Err(Error::invalid(format!("`{step}` is an approval, which takes no answers"))
+                    .with_hint(format!("use `rondo approve {run}` or `rondo reject {run}`")));
             }
             _ => None,
         };
-        let refusal = match (&decision.verdict, &grade, &decision.comment) {
-            (Verdict::Reject, _, Some(comment)) => Some(format!("rejected by {}: {comment}", decision.by)),
-            (Verdict::Reject, _, None) => Some(format!("rejected by {}", decision.by)),
+        let refusal = match (&self.verdict, &grade, &self.comment) {
+            (Verdict::Reject, _, Some(comment)) => Some(format!("rejected by {}: {comment}", self.by)),
+            (Verdict::Reject, _, None) => Some(format!("rejected by {}", self.by)),
             (_, Some(grade), _) if !grade.passed => Some(format!(
                 "the quiz was not passed: {:.0}% of the answers were right",
                 grade.score.unwrap_or(0.0) * 100.0
@@ -155,18 +170,13 @@ impl Runtime {
         };
         let output = json!({
             "decision": if refusal.is_some() { "rejected" } else { "approved" },
-            "comment": decision.comment.as_deref().unwrap_or_default(),
-            "decided_by": decision.by,
+            "comment": self.comment.as_deref().unwrap_or_default(),
+            "decided_by": self.by,
             "answers": grade.as_ref().map(|grade| &grade.answers),
             "score": grade.as_ref().and_then(|grade| grade.score),
-            "tree": question.survey.as_ref().map(|survey| &survey.tree),
+            "tree": tree,
         });
-        let stored = Payload::store(&output, &self.store.blobs)?;
-        let ending = match refusal {
-            Some(message) => Ending::Failed { error: Failure::new(Code::Rejected, message), output: Some(stored) },
-            None => Ending::Done(stored),
-        };
-        Ok((ending, output))
+        Ok((output, refusal.map(|message| Failure::new(Code::Rejected, message))))
     }
 }
 

@@ -19,6 +19,7 @@ pub mod routines;
 mod runs;
 mod ship;
 pub mod tasks;
+pub mod testing;
 pub mod tick;
 pub mod timer;
 pub mod tools;

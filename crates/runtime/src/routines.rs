@@ -2,14 +2,14 @@
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use rondo_spec::catalog::{Catalog, Layer, Origin};
+use rondo_spec::catalog::Catalog;
 use rondo_spec::diagnostic::{Diagnostic, SourceFile};
 use rondo_spec::routine::Routine;
 use rondo_spec::suggest::choices;
 use rondo_store::RoutineState;
 use serde::Serialize;
 
-use crate::catalog::{read_source, shown_path, yaml_files};
+use crate::catalog::read_files;
 use crate::{Error, Result, RunSummary, Runtime, Workspace, now, timestamp};
 
 #[derive(Debug, Default)]
@@ -55,10 +55,8 @@ impl RoutineStatus {
 impl Routines {
     pub fn load(workspace: &Workspace, catalog: &Catalog) -> Self {
         let (mut routines, dir) = (Self::default(), workspace.root.join(".orbit/routines"));
-        for found in yaml_files(&dir).filter(|_| dir.exists()) {
-            let (Ok(path) | Err((path, _))) = &found;
-            let origin = Origin { layer: Layer::Workspace, path: shown_path(workspace, path) };
-            match read_source(origin, found.map_err(|(_, error)| error)) {
+        for source in read_files(workspace, &dir) {
+            match source {
                 Ok(source) => routines.add(SourceFile::new(source.origin.path, source.text), catalog),
                 Err(unreadable) => routines.diagnostics.push(unreadable.diagnostic().clone()),
             }

@@ -90,10 +90,19 @@ pub(crate) fn ids_in(input: &Value) -> Result<Vec<String>> {
 
 /// The tasks that a step's input names, or else those of its run.
 pub(crate) fn of_step(runtime: &Runtime, workspace: &Workspace, input: &Value, of_run: &[String]) -> Result<Vec<Task>> {
+    named_by(input, of_run, |id| runtime.task(workspace, id))
+}
+
+/// [`of_step`], for tasks that `find` knows.
+pub(crate) fn named_by(
+    input: &Value,
+    of_run: &[String],
+    mut find: impl FnMut(&str) -> Result<Task>,
+) -> Result<Vec<Task>> {
     let named = ids_in(input)?;
     let mut tasks: Vec<Task> = Vec::new();
     for id in if named.is_empty() { of_run } else { &named } {
-        let task = runtime.task(workspace, id)?;
+        let task = find(id)?;
         tasks.extend(tasks.iter().all(|other| other.id != task.id).then_some(task));
     }
     Ok(tasks)

@@ -180,6 +180,12 @@ impl Job {
         descend(&self.steps)
     }
 
+    /// The job's fallback is for activities only, or one failure would be recovered from once for each block around it.
+    pub fn recovery_of<'a>(&'a self, step: &'a Step) -> Option<&'a String> {
+        let fallback = self.recovery_activity.as_ref().filter(|_| matches!(step.body, Body::Call(_)));
+        step.recovery_activity.as_ref().or(fallback)
+    }
+
     /// Whether `depends_on`, rather than position, orders the steps.
     pub fn is_graph(&self) -> bool {
         self.steps.iter().any(|step| !step.depends_on.is_empty())

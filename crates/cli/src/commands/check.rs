@@ -14,7 +14,7 @@ use crate::terminal::{Text, Tone, format, note};
 /// Folders of YAML files that are not definitions.
 const OTHER_YAML: [&str; 2] = [".orbit/routines", ".orbit/tests"];
 
-/// Report every mistake in definitions, routines and the configuration
+/// Report every mistake in definitions, routines, tests and the configuration
 #[derive(clap::Args)]
 pub struct Args {
     /// Check only these files and folders, and what they use
@@ -38,7 +38,10 @@ pub fn run(Args { paths }: Args, global: Global) -> Result<Exit> {
         |file: &str| paths.is_empty() || given.iter().any(|it| app.workspace.root.join(file).starts_with(it));
     let routines = app.runtime.routines(&app.workspace)?;
     checked += routines.sound.iter().filter(|(file, _)| is_given(file)).count();
-    diagnostics.extend(routines.diagnostics.into_iter().filter(|diagnostic| is_given(&diagnostic.file)));
+    let tests = app.runtime.tests(&app.workspace, &[])?;
+    checked += tests.files().filter(|file| is_given(file)).count();
+    let others = routines.diagnostics.into_iter().chain(tests.diagnostics);
+    diagnostics.extend(others.filter(|diagnostic| is_given(&diagnostic.file)));
     if paths.is_empty() {
         diagnostics.extend(of_configuration(&app));
     } else if checked == 0 && diagnostics.is_empty() {

@@ -21,6 +21,7 @@ mod runs;
 mod serve;
 mod show;
 mod task;
+mod test;
 mod tick;
 mod token;
 mod tool;
@@ -58,6 +59,7 @@ commands! {
     Init => init,
     Doctor => doctor,
     Check => check,
+    Test => test,
     Run => run,
     Runs => runs,
     Show => show,

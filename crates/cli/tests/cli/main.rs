@@ -9,6 +9,7 @@ mod children;
 mod crashes;
 mod dashboard;
 mod demo;
+mod examples;
 mod human;
 mod loops;
 mod processes;
@@ -19,6 +20,7 @@ mod secrets;
 mod shell;
 mod tasks;
 mod tools;
+mod workflow_tests;
 
 use rondo_testkit::Project;
 

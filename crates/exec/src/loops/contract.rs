@@ -7,12 +7,7 @@ use serde_json::{Value, json};
 use crate::plan::Fault;
 
 /// `changed` says whether the activity has changed any file; `exists`, whether a file will be there.
-pub(super) fn check(
-    shape: &Shape,
-    result: Option<&Value>,
-    changed: bool,
-    exists: impl Fn(&str) -> bool,
-) -> Result<(), Fault> {
+pub fn check(shape: &Shape, result: Option<&Value>, changed: bool, exists: impl Fn(&str) -> bool) -> Result<(), Fault> {
     let fault = |why: &str| Err(Fault(why.to_owned()));
     match (shape, result) {
         (Shape::Files(files), _) => match files.iter().find(|file| !exists(file)) {

@@ -2,7 +2,7 @@
 
 mod checkpoint;
 mod cli;
-mod contract;
+pub(crate) mod contract;
 mod louie;
 mod prompt;
 mod record;

@@ -22,7 +22,7 @@ pub(crate) const MAX_BYTES: usize = 16 << 20;
 /// Why a reply cannot be used, in words that go back to the model.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
-pub(crate) struct Fault(pub String);
+pub struct Fault(pub String);
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Plan {

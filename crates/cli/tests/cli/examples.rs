@@ -1,0 +1,78 @@
+//! The jobs in `examples/`: their own tests, and a real run of each.
+
+use std::fs;
+use std::path::Path;
+
+use rondo_testkit::Project;
+use serde_json::json;
+
+fn examples() -> Project {
+    let project = crate::project();
+    for folder in [".orbit/resources/jobs", ".orbit/routines", ".orbit/tests"] {
+        for file in fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples").join(folder)).unwrap() {
+            let file = file.unwrap();
+            project
+                .write(&format!("{folder}/{}", file.file_name().display()), &fs::read_to_string(file.path()).unwrap());
+        }
+    }
+    project.git(&["add", "."]);
+    project.git(&["commit", "-m", "Add the examples"]);
+    project
+}
+
+#[test]
+fn the_examples_are_sound_and_their_tests_reach_every_step() {
+    let project = examples();
+    assert_eq!(project.json(&["check"])["diagnostics"], json!([]));
+    let report = project.json(&["test", "--crash"]);
+    assert_eq!((&report["unreached"], &report["untested_jobs"]), (&json!({}), &json!([])));
+}
+
+#[test]
+fn hello_runs_with_no_agent_and_no_configuration() {
+    examples().rondo(&["run", "hello", "--input", "name=Ada"]).exits(0).prints("Hello, Ada. I counted 10 files.");
+}
+
+#[test]
+fn fix_until_green_stops_once_the_agent_has_mended_the_fault() {
+    let project = examples();
+    project.crew("mine", r#"case $ENVELOPE in *"No such file"*) touch mended; esac; reply '{"summary": "Mended"}'"#);
+    let run = project.json(&["run", "fix_until_green", "--input", "command=cat mended"]);
+    assert_eq!(run["output"], json!({"fixes": 1, "summary": "Mended"}));
+}
+
+#[test]
+fn review_branch_shows_each_crew_the_diff() {
+    let project = examples();
+    project.git(&["switch", "-c", "topic"]);
+    project.commit("mean.py", "total / count\n");
+    project.crew("down", "exit 1");
+    project.crew("up", r#"case $ENVELOPE in *"+total / count"*|*Zero*) reply '{"findings": ["Zero"]}'; esac"#);
+    let run = project.json(&["run", "review_branch", "--input", r#"crews=["down", "up"]"#]);
+    assert_eq!(run["output"], json!({"findings": ["Zero"]}));
+}
+
+#[test]
+fn migrate_files_commits_every_file_on_its_own_branch() {
+    let project = examples();
+    project.commit("a.js", "old");
+    project.commit("b é.js", "old");
+    project.crew("mine", r#"for f in *.js; do case $ENVELOPE in *"\"$f\""*) echo new > "$f"; esac; done; reply '{}'"#);
+    let input = json!({"files": "*.js", "prompt": "Renew", "check": "! grep old *.js"}).to_string();
+    let run = project.json(&["run", "migrate_files", "--input-json", &input]);
+    let change = project.git(&["diff", "--shortstat", "main", run["branch"].as_str().unwrap()]);
+    assert!(change.contains("2 files changed"), "{change}");
+    assert_eq!(project.read("a.js"), "old");
+}
+
+#[test]
+fn update_dependencies_merges_only_after_the_approval() {
+    let project = examples();
+    project.commit("lock", "1");
+    project
+        .rondo(&["run", "update_dependencies", "--input", "update=printf 2 > lock", "--input", "check=true"])
+        .exits(3);
+    assert_eq!(project.read("lock"), "1");
+    project.rondo(&["approve", "last"]).exits(0);
+    assert_eq!(project.read("lock"), "2");
+}

@@ -1,0 +1,206 @@
+//! Tests of workflows: jobs run on the real machine, with a virtual clock and scripted replies.
+
+mod case;
+mod expect;
+mod pattern;
+mod record;
+mod reply;
+mod stage;
+#[cfg(test)]
+mod tests;
+mod turns;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use rondo_machine::simulation::{MemoryBlobs, Simulation};
+use rondo_machine::{Event, Payload, StepKind};
+use rondo_spec::catalog::{DefinitionKind, Layer};
+use rondo_spec::diagnostic::{Diagnostic, SourceFile};
+use rondo_spec::policy::ToolInfo;
+use serde::Serialize;
+use serde_json::Value;
+
+use self::case::{Case, Reader};
+use self::stage::Stage;
+use crate::catalog::read_files;
+use crate::{Error, ErrorKind, Result, Runtime, Workspace, tools};
+
+const FOLDER: &str = ".orbit/tests";
+/// Ends a test whose loop or retry would go on for hours.
+const MAX_EVENTS: usize = 1_000_000;
+/// Each stop replays the whole journal, so past this many events they come ever further apart.
+const EVERY_EVENT_UP_TO: usize = 2000;
+
+/// Tests as they were read from their files.
+pub struct Suite {
+    cases: Vec<Case>,
+    /// Mistakes in the files. A test that has one is left out.
+    pub diagnostics: Vec<Diagnostic>,
+    /// Mistakes in the definitions that tests name. Those tests are left out too.
+    pub of_definitions: Vec<Diagnostic>,
+    /// The workspace's jobs, when all of its tests were read.
+    jobs: Vec<String>,
+    registry: Vec<ToolInfo>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Report {
+    pub tests: Vec<Tested>,
+    /// For each tested job, the ids of the steps that no test ran.
+    pub unreached: BTreeMap<String, Vec<String>>,
+    pub untested_jobs: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Tested {
+    pub name: String,
+    pub job: String,
+    pub file: String,
+    pub line: usize,
+    pub passed: bool,
+    pub problems: Vec<Problem>,
+    /// How often the engine was stopped and brought back.
+    pub stops: usize,
+}
+
+/// One way in which a run departs from its test.
+#[derive(Debug, Serialize)]
+pub struct Problem {
+    pub line: usize,
+    pub message: String,
+    pub hint: Option<String>,
+    /// Lines with `-` were expected, and lines with `+` were found.
+    pub diff: Option<String>,
+}
+
+impl Problem {
+    fn new(line: usize, message: impl Into<String>) -> Self {
+        Self { line, message: message.into(), hint: None, diff: None }
+    }
+
+    fn with_hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
+    }
+}
+
+impl Runtime {
+    /// The tests in these files and folders, or with none given, all of the workspace's.
+    pub fn tests(&self, workspace: &Workspace, given: &[PathBuf]) -> Result<Suite> {
+        if let Some(missing) = given.iter().find(|path| !path.exists()) {
+            return Err(Error::file(missing, &"there is no such file or folder"));
+        }
+        let catalog = self.catalog(workspace, &[])?;
+        let own = catalog.list(DefinitionKind::Job).filter(|job| job.origin.layer == Layer::Workspace);
+        let jobs = own.filter(|_| given.is_empty()).map(|job| job.name.clone()).collect();
+        let mut reader = Reader::new(&catalog);
+        let (mut cases, mut diagnostics) = (Vec::new(), Vec::new());
+        let all = [workspace.root.join(FOLDER)];
+        for root in if given.is_empty() { &all } else { given } {
+            for source in read_files(workspace, root) {
+                match source {
+                    Ok(source) => {
+                        reader.file(&SourceFile::new(source.origin.path, source.text), &mut cases, &mut diagnostics)
+                    }
+                    Err(unreadable) => diagnostics.push(unreadable.diagnostic().clone()),
+                }
+            }
+        }
+        Ok(Suite { cases, diagnostics, of_definitions: reader.of_definitions, jobs, registry: tools::registry(self)? })
+    }
+}
+
+impl Suite {
+    /// The file of each sound test.
+    pub fn files(&self) -> impl Iterator<Item = &str> {
+        self.cases.iter().map(|case| case.file.as_str())
+    }
+
+    /// With `crash`, each test that passes runs once more, with the engine stopped after every event.
+    pub fn run(&self, crash: bool) -> Result<Report> {
+        let mut reached = BTreeMap::<&str, BTreeSet<String>>::new();
+        let mut tests = Vec::new();
+        for case in &self.cases {
+            let blobs = MemoryBlobs::default();
+            let calm = self.play(case, &blobs, false)?;
+            let records =
+                calm.run.records().into_iter().filter(|step| step.attempts > 0 && step.kind != StepKind::Turn);
+            reached.entry(&case.job.job.name).or_default().extend(records.map(|step| step.path.name().to_owned()));
+            let Played { mut problems, mut stops, .. } = calm;
+            if crash && problems.is_empty() {
+                let other_blobs = MemoryBlobs::default();
+                let stopped = self.play(case, &other_blobs, true)?;
+                (problems, stops) = (stopped.problems, stopped.stops);
+                if stopped.run.journal != calm.run.journal {
+                    problems.push(Problem::new(case.line, "the run went differently when the engine was stopped"));
+                }
+            }
+            let (name, job, file) = (case.name.clone(), case.job.job.name.clone(), case.file.clone());
+            tests.push(Tested { name, job, file, line: case.line, passed: problems.is_empty(), problems, stops });
+        }
+        let mut unreached = BTreeMap::new();
+        for job in self.cases.iter().map(|case| &case.job.job) {
+            let missed = job.all_steps().map(|step| &step.id).filter(|id| !reached[job.name.as_str()].contains(*id));
+            unreached.entry(job.name.clone()).or_insert_with(|| Vec::from_iter(missed.cloned()));
+        }
+        unreached.retain(|_, steps| !steps.is_empty());
+        let untested_jobs = self.jobs.iter().filter(|job| !reached.contains_key(job.as_str())).cloned().collect();
+        Ok(Report { tests, unreached, untested_jobs })
+    }
+
+    fn play<'a>(&self, case: &Case, blobs: &'a MemoryBlobs, crash: bool) -> Result<Played<'a>> {
+        let internal = |why: &dyn std::error::Error| Error::new(ErrorKind::Internal, format!("{}: {why}", case.file));
+        let mut run = Simulation::new(case.job.clone(), &case.run_id, blobs).map_err(|why| internal(&why))?;
+        let mut stage = Stage::new(case, &self.registry, blobs);
+        run.apply(Event::Started { input: Payload::store(&case.input, blobs)? }).map_err(|why| internal(&why))?;
+        let (mut resumes, mut stops) = (case.resumes, 0);
+        while stage.problem.is_none() {
+            let events = run.journal.len();
+            if crash && (events <= EVERY_EVENT_UP_TO || events.is_power_of_two()) {
+                run.restart(0).map_err(|why| internal(&why))?;
+                stops += 1;
+            }
+            if events == MAX_EVENTS {
+                let problem = Problem::new(case.line, "the run has not ended after 1,000,000 events");
+                stage.problem = Some(problem.with_hint("script a reply that ends its loop or its retries"));
+            } else if !run.advance(&mut stage) {
+                if resumes == 0 || run.apply(Event::Resumed).is_err() {
+                    break;
+                }
+                resumes -= 1;
+            }
+        }
+        let problems = match stage.problem.take() {
+            Some(problem) => vec![problem],
+            None => {
+                let mut problems = case.expected.compare(&run, &stage, blobs)?;
+                if resumes > 0 {
+                    let message =
+                        format!("`resumes` is {}, and the run needed {}", case.resumes, case.resumes - resumes);
+                    problems.push(Problem::new(case.line, message));
+                }
+                // When the run went another way, unused replies only follow from that.
+                if problems.is_empty() { stage.unused() } else { problems }
+            }
+        };
+        Ok(Played { run, problems, stops })
+    }
+}
+
+struct Played<'a> {
+    run: Simulation<'a>,
+    problems: Vec<Problem>,
+    stops: usize,
+}
+
+fn yaml(value: &Value) -> Result<String> {
+    serde_saphyr::to_string(value).map_err(|error| Error::new(ErrorKind::Internal, error))
+}
+
+/// `base`, with the keys of `over` laid on top.
+fn overlaid(mut base: Value, over: Option<&Value>) -> Value {
+    if let (Some(base), Some(Value::Object(over))) = (base.as_object_mut(), over) {
+        base.extend(over.clone());
+    }
+    base
+}

@@ -1,0 +1,88 @@
+name: feeds a failed check and then the findings back, and merges
+job: ship
+tasks: [{title: Fix the rounding, required_tools: [orbit.search]}]
+replies:
+  worktree: {output: {workspace_path: /wt, base: main, base_sha: b0, check: make test}}
+  implement: {output: {summary: Rounded half up}}
+  check:
+    - output: {passed: false, report: 1 test failed, tree: t1}
+    - output: {passed: true, report: "", tree: t2}
+    - output: {passed: true, report: "", tree: t3}
+  review:
+    - output: {approved: false, findings: [No test for negatives]}
+    - output: {approved: true, findings: []}
+  recheck: {output: {passed: true, report: ""}}
+  note_faults: {}
+  commit: {output: {skipped_no_diff_expected: false}}
+  merge:
+    - fail: {code: conflict, message: the index is locked}
+    - output: {merged: true, head_sha: c1}
+  summarize: {}
+  hand_over: {}
+  clean_up: {}
+expect:
+  output: {task_id: TASK-1, merged: true, commit_sha: c1, pr_url: null}
+  steps:
+    implement:
+      - {input: {feedback: ""}, tasks: [{title: Fix the rounding}]}
+      - input: {feedback: 1 test failed}
+      - input: {feedback: [No test for negatives]}
+    recheck: {input: {passed_tree: t3}}
+    push: {status: skipped}
+    hand_over: {input: {status: review, note: Merged into main as c1}}
+---
+name: opens a pull request
+job: ship
+input: {mode: pr}
+tasks: [{title: Fix the rounding}]
+replies:
+  worktree: {output: {workspace_path: /wt, base: main, base_sha: b0, check: make test}}
+  implement: {output: {summary: Rounded half up}}
+  check: {output: {passed: true, report: "", tree: t1}}
+  review: {output: {approved: true, findings: []}}
+  recheck: {output: {passed: true, report: ""}}
+  commit: {output: {skipped_no_diff_expected: false}}
+  rebase: {output: {head_sha: c2}}
+  push: {}
+  pull_request: {output: {pr_url: "https://example.com/pull/1"}}
+  summarize: {}
+  hand_over: {}
+  clean_up: {}
+expect:
+  output: {merged: false, commit_sha: c2, pr_url: "https://example.com/pull/1"}
+  ran: [worktree, implement, check, review, recheck, summarize, commit, rebase, push, pull_request, hand_over, clean_up]
+  steps:
+    worktree: {input: {base_sync: remote}}
+---
+name: delivers nothing when no change was needed
+job: ship
+tasks: [{title: Fix the rounding}]
+replies:
+  worktree: {output: {workspace_path: /wt, base: main, base_sha: b0, check: make test}}
+  implement: {output: {summary: Nothing to do, no_change_reason: It already rounds.}}
+  check: {output: {passed: true, report: "", tree: t1}}
+  review: {output: {approved: true, findings: []}}
+  recheck: {output: {passed: true, report: ""}}
+  commit: {output: {skipped_no_diff_expected: true}}
+  summarize: {}
+  hand_over: {}
+  clean_up: {}
+expect:
+  output: {merged: false, commit_sha: null}
+  steps:
+    hand_over: {input: {note: No change was needed. It already rounds.}}
+---
+name: commits nothing when the check never passes
+job: ship
+tasks: [{title: Fix the rounding}]
+replies:
+  worktree: {output: {workspace_path: /wt, base: main, base_sha: b0, check: make test}}
+  implement: {output: {summary: Tried}}
+  check: {output: {passed: false, report: 1 test failed, tree: t1}}
+  note_faults: {}
+expect:
+  status: failed
+  error: did not hold after 4 passes
+  steps:
+    review: {status: skipped}
+    commit: {status: pending}
