@@ -167,6 +167,7 @@ fn branch(runtime: &Runtime, run: &Run, worktree: &Worktree) -> Result<Text> {
         commands.push((format!("git merge {}", quoted(branch)), "bring it into your branch"));
     }
     let state = merged_into.map(|base| format!(", merged into {base}")).unwrap_or_default();
-    let commands = Text::lines(commands.into_iter().map(|command| next([command])));
+    // The command that commits is too long to align the others with.
+    let commands = if is_committed { next(commands) } else { Text::lines(commands.into_iter().map(|it| next([it]))) };
     Ok(name + state + "\n" + Text::lines(stat).indented("  ") + "\n\n" + commands)
 }

@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 
 use rondo_runtime::{Error, Result};
 use rondo_spec::catalog::{Layer, Origin};
-use rondo_spec::diagnostic::{Diagnostic, Severity};
+use rondo_spec::diagnostic::Severity;
 use serde_json::json;
 
 use crate::app::{App, Global};
 use crate::exit::Exit;
-use crate::terminal::{Text, Tone, format, note};
+use crate::terminal::{self, Text, Tone, format, note};
 
 /// Folders of YAML files that are not definitions.
 const OTHER_YAML: [&str; 2] = [".orbit/routines", ".orbit/tests"];
@@ -42,18 +42,24 @@ pub fn run(Args { paths }: Args, global: Global) -> Result<Exit> {
     checked += tests.files().filter(|file| is_given(file)).count();
     let others = routines.diagnostics.into_iter().chain(tests.diagnostics);
     diagnostics.extend(others.filter(|diagnostic| is_given(&diagnostic.file)));
-    if paths.is_empty() {
-        diagnostics.extend(of_configuration(&app));
-    } else if checked == 0 && diagnostics.is_empty() {
+    let settings = if paths.is_empty() { of_configuration(&app) } else { Vec::new() };
+    if !paths.is_empty() && checked == 0 && diagnostics.is_empty() {
         return Err(Error::invalid("there is no definition to check there").with_hint("name .yaml or .yml files"));
     }
 
-    let errors = diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).count();
-    let warnings = diagnostics.len() - errors;
+    let severities = diagnostics.iter().map(|found| found.severity).chain(settings.iter().map(|found| found.severity));
+    let errors = severities.filter(|severity| *severity == Severity::Error).count();
+    let warnings = diagnostics.len() + settings.len() - errors;
     if !global.json {
         diagnostics.iter().for_each(note);
+        for Setting { severity, message } in &settings {
+            if *severity == Severity::Error { note(terminal::error(message)) } else { terminal::warn(message) }
+        }
     }
-    let value = json!({"ok": errors == 0, "checked": checked, "errors": errors, "warnings": warnings, "diagnostics": diagnostics});
+    let value = json!({
+        "ok": errors == 0, "checked": checked, "errors": errors, "warnings": warnings,
+        "diagnostics": diagnostics, "config": settings,
+    });
     global.print(&value, || {
         let errors =
             if errors == 0 { Tone::Good.on("no errors") } else { Tone::Bad.on(format::count(errors, "error")) };
@@ -64,8 +70,15 @@ pub fn run(Args { paths }: Args, global: Global) -> Result<Exit> {
     Ok(if errors == 0 { Exit::Done } else { Exit::Invalid })
 }
 
-fn of_configuration(app: &App) -> Vec<Diagnostic> {
-    let about = |severity, message: &str| Diagnostic::about(severity, "config.toml", message);
+/// A fault in the configuration. Its message names the file.
+#[derive(serde::Serialize)]
+struct Setting {
+    severity: Severity,
+    message: String,
+}
+
+fn of_configuration(app: &App) -> Vec<Setting> {
+    let about = |severity, message: &str| Setting { severity, message: message.into() };
     match app.runtime.config(&app.workspace) {
         Ok(config) => config.warnings.iter().map(|warning| about(Severity::Warning, warning)).collect(),
         Err(error) => vec![about(Severity::Error, &error.message)],

@@ -57,7 +57,7 @@ impl Lines {
     fn line(&mut self, record: &StepRecord) -> Option<Text> {
         let is_item = self.large.iter().any(|block| record.path != *block && record.path.is_within(block));
         let tally = record.tally.filter(|_| is_large(record));
-        let tenths = tally.map_or(0, |tally| u64::from(tally.done) * 10 / u64::from(tally.total));
+        let tenths = tally.map_or(0, |tally| u64::from(tally.done + tally.failed) * 10 / u64::from(tally.total));
         let now = Told { status: record.status, attempts: record.attempts, tenths };
         if record.status.has_ended() {
             self.told.remove(&record.serial);

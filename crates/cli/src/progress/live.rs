@@ -34,6 +34,8 @@ struct Screen<'a> {
     run_id: String,
     cancel: &'a Stop,
     frame: usize,
+    /// The last frame stays on the screen.
+    is_last: bool,
     /// The widths of the lines that the next frame draws over.
     drawn: Vec<usize>,
 }
@@ -45,13 +47,15 @@ pub fn drive(runtime: &Runtime, handle: Handle, cancel: &Stop) -> Result<Run> {
     scene.take_in(&runtime.store.steps(handle.run.key, &StepFilter::default())?);
     scene.finished.clear();
     let (scene, ended) = (Mutex::new(scene), Stop::default());
-    let mut screen = Screen { runtime, run_id: handle.run.id.clone(), cancel, frame: 0, drawn: Vec::new() };
+    let mut screen =
+        Screen { runtime, run_id: handle.run.id.clone(), cancel, frame: 0, is_last: false, drawn: Vec::new() };
     std::thread::scope(|scope| {
         scope.spawn(|| {
             while ended.sleep(FRAME).is_ok() {
-                screen.draw(&scene, false);
+                screen.draw(&scene);
             }
-            screen.draw(&scene, true);
+            screen.is_last = true;
+            screen.draw(&scene);
         });
         // Also after a panic, which would otherwise wait for the drawing thread for ever.
         let _end = RequestOnDrop(&ended);
@@ -89,12 +93,12 @@ impl Scene {
 }
 
 impl Screen<'_> {
-    fn draw(&mut self, scene: &Mutex<Scene>, is_last: bool) {
+    fn draw(&mut self, scene: &Mutex<Scene>) {
         let (height, width) = console::Term::stderr().size();
         let (height, width) = (usize::from(height).max(4), usize::from(width).max(2));
         let mut scene = lock(scene);
         let (finished, mut live) = (std::mem::take(&mut scene.finished), self.lines(&scene.tree, height));
-        if !is_last {
+        if !self.is_last {
             let upcoming = scene.upcoming.iter().take(MOST_UPCOMING);
             live.extend(upcoming.map(|id| Tone::Faint.on(format!("○ {id}"))));
             let more = scene.upcoming.len().saturating_sub(MOST_UPCOMING);
@@ -134,6 +138,7 @@ impl Screen<'_> {
 
     fn step(&self, row: &Row) -> Text {
         let (mark, word) = match row.status {
+            StepStatus::InProgress if self.is_last => ("… ", ""),
             StepStatus::InProgress => (SPINNER[self.frame % SPINNER.len()], ""),
             StepStatus::Completed => ("✓ ", ""),
             StepStatus::Failed => ("✗ ", ""),
@@ -163,6 +168,7 @@ fn bar(row: &Row) -> Text {
     let Some(tally) = row.tally.filter(|_| row.kind == StepKind::FanOut && !row.status.has_ended()) else {
         return Text::default();
     };
-    let full = (u64::from(tally.done) * BAR_WIDTH).checked_div(tally.total.into()).unwrap_or(0).min(BAR_WIDTH);
+    let full =
+        (u64::from(tally.done + tally.failed) * BAR_WIDTH).checked_div(tally.total.into()).unwrap_or(0).min(BAR_WIDTH);
     Tone::Active.on("━".repeat(full as usize)) + Tone::Faint.on("─".repeat((BAR_WIDTH - full) as usize))
 }

@@ -1,8 +1,9 @@
 //! One step as a line of text, in progress output and in `show`.
 
 use jiff::Timestamp;
-use rondo_machine::{StepKind, StepPath, StepRecord, StepStatus, Tally};
+use rondo_machine::{Payload, StepKind, StepPath, StepRecord, StepStatus, Tally};
 use rondo_runtime::{StepView, UsageView, WaitView, timestamp};
+use serde_json::Value;
 
 use crate::terminal::{Text, Tone, format};
 
@@ -21,6 +22,8 @@ pub struct Row {
     waiting: Option<WaitView>,
     /// Only of a failure that began in this step.
     error: Option<String>,
+    /// What a reviewer in a loop activity said.
+    verdict: Text,
 }
 
 impl Row {
@@ -54,7 +57,9 @@ impl Row {
     pub fn progress(&self) -> String {
         let Some(Tally { done, failed, total }) = self.tally else { return String::new() };
         let [done_text, total_text] = [done, total].map(|n| format::number(n.into()));
-        let failed = if failed > 0 { format!(", {} failed", format::number(failed.into())) } else { String::new() };
+        // Those that a cancellation stopped are counted as failed too.
+        let has_failures = failed > 0 && self.status != StepStatus::Cancelled;
+        let failed = if has_failures { format!(", {} failed", format::number(failed.into())) } else { String::new() };
         match self.kind {
             StepKind::FanOut => format!("{done_text}/{total_text} items{failed}"),
             StepKind::Parallel => format!("{done_text}/{total_text} branches{failed}"),
@@ -63,13 +68,23 @@ impl Row {
         }
     }
 
-    /// Its attempt, what it waits for, and why it failed.
+    /// Its attempt, what it waits for, why it failed, and its verdict.
     pub fn remarks(&self) -> Text {
         let attempt = (self.attempts > 1).then(|| Tone::Faint.on(format!("attempt {}", self.attempts)));
         let waiting = self.waiting.as_ref().map(|wait| Tone::Caution.on(waiting(wait)));
         let error = self.error.as_ref().filter(|_| self.status != StepStatus::Cancelled);
         let error = error.map(|message| Tone::Bad.on(message.lines().next().unwrap_or_default()).fitted(200));
-        Text::join([attempt, waiting, error].into_iter().flatten(), ", ")
+        Text::join([attempt, waiting, error].into_iter().flatten().chain([self.verdict.clone()]), ", ")
+    }
+}
+
+fn verdict(review: &Value) -> Text {
+    match review["approved"].as_bool() {
+        Some(true) => Tone::Good.on("approved"),
+        Some(false) => {
+            Text::join([Tone::Caution.on("rejected"), Text::join(review["feedback"].as_str(), "")], ": ").fitted(200)
+        }
+        None => Text::default(),
     }
 }
 
@@ -86,7 +101,12 @@ pub fn waiting(wait: &WaitView) -> String {
 impl From<&StepRecord> for Row {
     fn from(record: &StepRecord) -> Self {
         let own_fault = record.error.as_ref().filter(|fault| fault.path == record.path);
+        let review = match &record.output {
+            Some(Payload::Json(output)) if record.kind == StepKind::Turn => serde_json::from_str(output.get()).ok(),
+            _ => None,
+        };
         Self {
+            verdict: review.as_ref().map(verdict).unwrap_or_default(),
             path: record.path.clone(),
             kind: record.kind,
             status: record.status,
@@ -105,6 +125,7 @@ impl From<&StepRecord> for Row {
 impl From<&StepView> for Row {
     fn from(step: &StepView) -> Self {
         Self {
+            verdict: if step.kind == StepKind::Turn { verdict(&step.output) } else { Text::default() },
             path: step.path.clone(),
             kind: step.kind,
             status: step.status,

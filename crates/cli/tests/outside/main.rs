@@ -7,6 +7,9 @@ mod refinement;
 mod sandbox;
 mod soak;
 mod store_faults;
+mod mcp_client;
+mod sandbox;
+mod terminal;
 mod vendor;
 
 use std::fs;
