@@ -7,8 +7,6 @@ mod refinement;
 mod sandbox;
 mod soak;
 mod store_faults;
-mod mcp_client;
-mod sandbox;
 mod terminal;
 mod vendor;
 
