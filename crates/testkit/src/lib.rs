@@ -13,6 +13,7 @@ pub use repo::{TestRepo, git};
 
 mod project;
 mod running;
+mod shipping;
 
 pub use project::{Project, step};
 pub use running::{Ran, Running, wait_until};

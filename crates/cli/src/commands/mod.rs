@@ -9,6 +9,7 @@ mod decide;
 mod demo;
 mod diff;
 mod doctor;
+mod gc;
 mod hidden;
 mod init;
 mod logs;
@@ -19,6 +20,7 @@ mod routine;
 mod run;
 mod runs;
 mod serve;
+mod ship;
 mod show;
 mod task;
 mod test;
@@ -61,6 +63,7 @@ commands! {
     Check => check,
     Test => test,
     Run => run,
+    Ship => ship,
     Runs => runs,
     Show => show,
     Logs => logs,
@@ -83,6 +86,7 @@ commands! {
     Completions => completions,
     Serve => serve,
     Token => token,
+    Gc => gc,
     #[command(name = rondo_exec::step_process::COMMAND, hide = true)] Step => step,
     #[command(name = rondo_runtime::DRIVE_COMMAND, hide = true)] Drive => drive,
     #[command(name = rondo_exec::gate::RELAY_COMMAND, hide = true)] Relay => relay,

@@ -5,6 +5,7 @@ mod dashboard;
 mod mcp_client;
 mod refinement;
 mod sandbox;
+mod ship;
 mod soak;
 mod store_faults;
 mod terminal;

@@ -33,6 +33,7 @@ impl Repo {
     ///
     /// With nothing to commit it gives the commit that already carries `key`, if there is one.
     pub fn commit(&self, include: Include, message: &str, key: &str) -> Result<Option<Commit>, Failure> {
+        self.recover()?;
         self.refuse_mid_merge()?;
         let index = ScratchIndex::of(self)?;
         let before = self.head_tree()?;

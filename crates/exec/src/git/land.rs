@@ -6,13 +6,17 @@ use rondo_machine::{Code, Failure};
 
 use super::{Repo, RepoLock, some_of};
 
-/// Tells a rebase that Rondo began, which it may abort, from a person's.
+/// Tells a rebase that Rondo began, which it may abort, from a person's. It holds the branch's name.
 const REBASING: &str = "rondo-rebasing";
 
 impl Repo {
     /// The branch that is checked out, after undoing a rebase that was cut off.
     pub(crate) fn settled_branch(&self, lock: &RepoLock) -> Result<String, Failure> {
-        self.undo_rebase(lock)?;
+        if let Ok(branch) = fs::read_to_string(self.git_path(REBASING)?) {
+            self.clear_locks(&branch)?;
+            self.undo_rebase(lock)?;
+        }
+        self.recover()?;
         let root = self.root.display();
         if self.is_rebasing()? {
             return Err(Failure::new(Code::Conflict, format!("a rebase is unfinished in {root}"))
@@ -30,16 +34,11 @@ impl Repo {
     }
 
     fn undo_rebase(&self, _: &RepoLock) -> Result<(), Failure> {
-        let marker = self.git_path(REBASING)?;
-        if !marker.exists() {
-            return Ok(());
-        }
-        self.clear_index_lock()?;
         // Git cannot abort a rebase that was cut off while writing its own state, before any file changed.
         if self.is_rebasing()? && !self.git(["rebase", "--abort"]).output()?.succeeded() {
             self.git(["rebase", "--quit"]).run()?;
         }
-        Ok(fs::remove_file(marker)?)
+        Ok(fs::remove_file(self.git_path(REBASING)?)?)
     }
 
     pub(crate) fn refuse_uncommitted(&self) -> Result<(), Failure> {
@@ -56,7 +55,7 @@ impl Repo {
     pub(crate) fn rebase(&self, branch: &str, base: &str, onto: &str, lock: &RepoLock) -> Result<(), Failure> {
         if !self.holds("HEAD", onto)? {
             self.refuse_uncommitted()?;
-            fs::write(self.git_path(REBASING)?, "")?;
+            fs::write(self.git_path(REBASING)?, branch)?;
             let result = self.replay(branch, base, onto);
             self.undo_rebase(lock)?;
             result?;

@@ -13,10 +13,21 @@ impl Repo {
         })
     }
 
+    fn talk<'a>(&self, remote: &str, arguments: impl IntoIterator<Item = &'a str>) -> Result<Output, Failure> {
+        let url = self.git(["remote", "get-url", "--", remote]).run()?.line();
+        let mut settings = Vec::new();
+        // A relative path is meant from the checkout, and git would take it from this worktree.
+        if !url.starts_with(['/', '~']) && !url.contains(':') {
+            settings = vec!["-c".into(), format!("url.{}.insteadOf={url}", self.main_root()?.join(&url).display())];
+        }
+        let arguments: Vec<&str> = arguments.into_iter().collect();
+        self.git(settings.iter().map(String::as_str).chain(arguments)).remote().output()
+    }
+
     /// The commit that `branch` is on at the remote, if it is there.
     pub(crate) fn remote_tip(&self, remote: &str, branch: &str) -> Result<Option<String>, Failure> {
         let name = format!("refs/heads/{branch}");
-        let listed = reached(remote, self.git(["ls-remote", "--", remote, &name]).remote().output()?)?.text();
+        let listed = reached(remote, self.talk(remote, ["ls-remote", "--", remote, &name])?)?.text();
         let found = listed.lines().filter_map(|line| line.split_once('\t')).find(|(_, found)| *found == name);
         Ok(found.map(|(sha, _)| sha.to_owned()))
     }
@@ -32,7 +43,7 @@ impl Repo {
         let _lock: RepoLock = self.lock()?;
         let refspec = format!("+refs/heads/{branch}:{tracking}");
         let fetch = ["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--", remote, &refspec];
-        reached(remote, self.git(fetch).remote().output()?)?;
+        reached(remote, self.talk(remote, fetch)?)?;
         self.resolve(&tracking)
     }
 
@@ -42,7 +53,7 @@ impl Repo {
         let force = lease.map(|sha| format!("--force-with-lease={name}:{sha}"));
         let refspec = format!("{name}:{name}");
         let push = ["push", "--porcelain"].into_iter().chain(force.as_deref()).chain(["--", remote, &refspec]);
-        let output = self.git(push).remote().output()?;
+        let output = self.talk(remote, push)?;
         if output.succeeded() {
             return Ok(());
         }

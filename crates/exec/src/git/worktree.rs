@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use rondo_machine::{Code, Failure};
+use rondo_machine::{Code, Failure, Reason};
 
 use super::{Repo, RepoLock};
 use crate::Worktree;
@@ -60,13 +60,13 @@ impl Repo {
     /// Makes `worktree` and checks its files out, taking up wherever an earlier call was cut off.
     pub(super) fn add_worktree(&self, worktree: &Worktree) -> Result<Self, Failure> {
         let added = match self.at(&worktree.path) {
-            Some(added) if added.git_path("index")?.exists() => return Ok(added),
+            Some(added) if added.git_path("index")?.exists() => return added.recover().map(|()| added),
             // `git worktree add` holds this lock until it is done.
             Some(added) if !added.git_path("locked")?.exists() => added,
             _ => self.register(worktree)?,
         };
         // Outside the repository's lock, since a large checkout is slow. It writes the index last.
-        added.clear_index_lock()?;
+        added.clear_locks(&worktree.branch)?;
         added.git(["reset", "--quiet", "--hard"]).remote().run()?;
         Ok(added)
     }
@@ -86,6 +86,7 @@ impl Repo {
                 .with_hint("switch to another branch there, then resume the run"));
         }
         if self.tip(branch)?.is_none() {
+            self.clear_ref_locks(branch)?;
             self.set_fork(branch, base_sha)?;
             self.git(["branch", "--no-track", branch, base_sha]).run()?;
         }
@@ -97,9 +98,31 @@ impl Repo {
         Ok(Self { step: self.step.clone(), ..Self::open(path)? })
     }
 
-    /// Only for a lock that a cut-off call of Rondo's own has left.
-    pub(super) fn clear_index_lock(&self) -> Result<(), Failure> {
-        let lock = self.git_path("index.lock")?;
+    /// Removes the locks that git leaves in this working tree when it is killed. Only after a call of Rondo's was.
+    pub(super) fn clear_locks(&self, branch: &str) -> Result<(), Failure> {
+        self.clear_ref_locks(branch)?;
+        ["index", "HEAD", "ORIG_HEAD"].into_iter().try_for_each(|name| self.clear_lock(name))
+    }
+
+    fn clear_ref_locks(&self, branch: &str) -> Result<(), Failure> {
+        self.clear_lock(&format!("refs/heads/{branch}"))?;
+        self.clear_lock(&fork_ref(branch))
+    }
+
+    fn clear_lock(&self, name: &str) -> Result<(), Failure> {
+        let lock = self.git_path(&format!("{name}.lock"))?;
         if lock.exists() { Ok(fs::remove_file(lock)?) } else { Ok(()) }
+    }
+
+    /// Clears what the step's last launch left, if that was cut off on a branch that Rondo made.
+    pub(super) fn recover(&self) -> Result<(), Failure> {
+        let continuation = self.step.as_ref().and_then(|step| step.request.launch.continuation.as_ref());
+        if continuation.is_some_and(|continuation| continuation.reason == Reason::CutOff)
+            && let Some(branch) = self.branch()?
+            && self.fork(&branch)?.is_some()
+        {
+            self.clear_locks(&branch)?;
+        }
+        Ok(())
     }
 }

@@ -1,5 +1,7 @@
 //! `git_commit`.
 
+use rondo_machine::{Continuation, Reason};
+
 use super::*;
 
 #[test]
@@ -16,6 +18,21 @@ fn it_commits_once_under_the_title_of_the_worktrees_task() {
     assert_eq!((&output["committed_files"], &output["committed_task_ids"]), (&json!(["a b ж"]), &json!(["TASK-1"])));
     assert_eq!(run.act("git_commit", input).unwrap(), output);
     assert_eq!(run.git(&["log", "--format=%s", "main.."]), "--amend `x` $(y) é [TASK-1]");
+}
+
+#[test]
+fn locks_are_cleared_only_after_the_step_was_cut_off() {
+    let repo = TestRepo::new();
+    let run = Run::isolated(&repo, "r1");
+    run.write("a", "x");
+    for lock in ["index.lock", "HEAD.lock", "refs/heads/rondo/r1.lock"] {
+        fs::write(run.git_path(lock), "").unwrap();
+    }
+    assert_fails(run.act("git_commit", json!({})), Code::Failed, ".lock");
+
+    let mut bench = Bench::action("git_commit", json!({}), json!({}));
+    bench.request.launch.continuation = Some(Continuation { reason: Reason::CutOff, conversation: None });
+    assert_eq!(run.launch(bench).unwrap()["committed_files"], json!(["a"]));
 }
 
 #[test]

@@ -60,6 +60,7 @@ fn the_base_can_be_pushed_from_a_worktree_after_the_merge() {
     let push = |branch| run.act("git_push", json!({"branch": branch}));
     assert_fails(push("main"), Code::Setup, "no remote");
     let remote = repo.add_remote();
+    repo.git(&["remote", "set-url", "origin", "../origin.git"]);
     assert_fails(push("--mirror"), Code::InvalidInput, "not a valid branch");
     run.act("git_merge", json!({})).unwrap();
     push("main").unwrap();

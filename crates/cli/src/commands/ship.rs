@@ -1,0 +1,144 @@
+//! `rondo ship`.
+
+use std::num::NonZeroUsize;
+
+use rondo_machine::Code;
+use rondo_runtime::{Created, Delivery, Error, Result, Run, RunSummary, Selection, ShipOptions, Shipped};
+use rondo_spec::task::{Actor, NewTask, Task};
+
+use crate::app::{App, Global, person};
+use crate::drive::{self, Detach, warn_of};
+use crate::exit::Exit;
+use crate::standing;
+use crate::terminal::{self, Table, Text, Tone, format, note};
+
+/// Longer text from `--new` becomes the description, under a shortened title.
+const TITLE_CHARS: usize = 120;
+
+/// Implement, check, review and deliver tasks, each in a worktree of its own
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("what").required(true))]
+pub struct Args {
+    /// Tasks in the backlog
+    #[arg(value_name = "TASK", group = "what")]
+    tasks: Vec<String>,
+    /// File a task with this text, and ship it
+    #[arg(long, value_name = "TEXT", group = "what", allow_hyphen_values = true)]
+    new: Option<String>,
+    /// Ship the whole backlog, by priority and dependency
+    #[arg(long, group = "what", conflicts_with = "detach")]
+    all: bool,
+    /// `local` merges into the base branch and `pr` opens a pull request [default: pr if there is a remote]
+    #[arg(long, value_parser = ["local", "pr"])]
+    mode: Option<String>,
+    /// The branch to deliver to
+    #[arg(long, value_name = "BRANCH")]
+    base: Option<String>,
+    /// How many tasks to ship at once
+    #[arg(long, value_name = "N", default_value = "4", conflicts_with = "detach")]
+    concurrency: NonZeroUsize,
+    /// The crew of its agents
+    #[arg(long)]
+    crew: Option<String>,
+    #[command(flatten)]
+    detach: Detach,
+}
+
+pub fn run(args: Args, global: Global) -> Result<Exit> {
+    let (app, session) = global.open_session()?;
+    let mode = args.mode.map(|mode| if mode == "pr" { Delivery::Pr } else { Delivery::Local });
+    let options = ShipOptions { mode, base: args.base, crew: args.crew, created_by: person() };
+    let shipper = app.runtime.shipper(&app.workspace, options)?;
+    let mut ids = args.tasks;
+    if let Some(text) = &args.new {
+        let task = app.runtime.add_task(&app.workspace, new_task(text), &session.actor, None)?;
+        note(format!("Filed {}", task.id));
+        ids.push(task.id);
+    }
+    let alone = ids.len() == 1;
+    let mut shipped = if args.detach.detach {
+        shipper.detach(&ids)?
+    } else {
+        let selection = if args.all { Selection::Backlog } else { Selection::Tasks(ids) };
+        let follow = |task: &Task, created| follow(&app, task, created, alone);
+        let waiting = |reason: &str| note(Tone::Faint.on(format!("waiting: {reason}")));
+        shipper.drain(&selection, args.concurrency.get(), &drive::ctrl_c()?, &follow, &waiting)?
+    };
+    // A task that was asked for by name and not shipped is a refusal; in a backlog it is only news.
+    if !args.all {
+        shipped.errors.extend(shipped.held.drain(..).map(Error::refused));
+    }
+    match (shipped.runs.first(), alone) {
+        (_, true) if !shipped.errors.is_empty() => Err(shipped.errors.remove(0)),
+        (Some(run), true) if args.detach.detach => {
+            global.print(&app.runtime.view(run)?, || &run.id);
+            Ok(Exit::Done)
+        }
+        (Some(run), true) => {
+            let exit = drive::report(&app, run)?;
+            tell_task(&app, run)?;
+            Ok(exit)
+        }
+        _ => report_all(&app, &shipped, args.detach.detach),
+    }
+}
+
+fn new_task(text: &str) -> NewTask {
+    let text = text.trim();
+    let first_line = text.lines().next().unwrap_or_default().replace(char::is_control, " ");
+    let mut title: String = first_line.chars().take(TITLE_CHARS).collect();
+    title.extend((title != first_line).then_some('…'));
+    NewTask { description: if title == text { String::new() } else { text.into() }, title, ..NewTask::default() }
+}
+
+fn follow(app: &App, task: &Task, created: Created, alone: bool) -> Result<Run> {
+    warn_of(&created.diagnostics, &created.warnings);
+    if alone {
+        return drive::attend(app, created.handle);
+    }
+    note(
+        Tone::Strong.on(&task.id)
+            + format!(" {}", task.title)
+            + Tone::Faint.on(format!("  run {}", created.handle.run.id)),
+    );
+    drive::drive(app, created.handle, Some(&task.id))
+}
+
+/// Where the task stands. When the rounds ran out, the error does not say what the last one found, and a comment does.
+fn tell_task(app: &App, run: &Run) -> Result<()> {
+    let Some(id) = run.setup.tasks.first() else { return Ok(()) };
+    let task = app.runtime.task(&app.workspace, id)?;
+    let mut own = task.comments.iter().rev().filter(|comment| comment.by == Actor::Engine(run.id.clone()));
+    let comment = match RunSummary::from(run).error {
+        Some(error) => own.nth(1).filter(|_| error.code == Code::Exhausted),
+        None => own.next(),
+    };
+    let comment = comment.map(|comment| Text::of_program(&comment.text)).unwrap_or_default();
+    note(Text::from("\n") + Text::join([Text::from(format!("{id} is now `{}`.", task.status)), comment], " "));
+    Ok(())
+}
+
+fn report_all(app: &App, Shipped { runs, errors, held }: &Shipped, detached: bool) -> Result<Exit> {
+    let views = runs.iter().map(|run| app.runtime.view(run)).collect::<Result<Vec<_>>>()?;
+    app.global.print(&views, || {
+        Table::bare(views.iter().map(|view| {
+            let RunSummary { id, status, error, .. } = &view.summary;
+            let result = error.as_ref().map(|error| error.message.as_str()).or(view.output["pr_url"].as_str());
+            [view.tasks.join(" ").into(), id.into(), format::status(*status), result.unwrap_or_default().into()]
+        }))
+    });
+    held.iter().for_each(|reason| note(format!("not shipped: {reason}")));
+    errors.iter().for_each(|error| note(terminal::error(error)));
+    if runs.is_empty() && held.is_empty() && errors.is_empty() {
+        note(
+            Text::from("The backlog is empty.\n")
+                + standing::next([("rondo ship --new TEXT".into(), "file a task and ship it")]),
+        );
+    }
+    let mut exits: Vec<Exit> = runs.iter().filter(|_| !detached).map(|run| run.status.into()).collect();
+    exits.extend(errors.first().map(|_| Exit::Failed));
+    Ok([Exit::Cancelled, Exit::Failed, Exit::Waiting]
+        .into_iter()
+        .find(|worst| exits.contains(worst))
+        .unwrap_or(Exit::Done))
+}

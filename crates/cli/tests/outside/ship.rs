@@ -1,0 +1,104 @@
+//! Pull requests through the real `gh`, and a ship through the real Claude Code.
+
+use rondo_testkit::{GitHub, Project, Ran, Reply, Running, git, step};
+use serde_json::json;
+
+use crate::project;
+use crate::vendor::{Vendor, model, turns};
+
+fn hosted() -> (Project, GitHub) {
+    let project = project();
+    project.allow("gh");
+    project.shipping_crew("echo fixed > fix.txt", r#"reply '{"approved":true,"findings":[]}'"#);
+    let github = GitHub::hosting(&project);
+    (project, github)
+}
+
+fn logged_in(project: &Project, github: &GitHub, arguments: &[&str]) -> Ran {
+    Running::start(project.command(arguments).envs(github.env())).wait()
+}
+
+#[test]
+fn a_ship_opens_one_pull_request_even_if_the_reply_is_lost() {
+    let (project, github) = hosted();
+    let title = "--web $(id) \"é\"";
+    let id = project.add_task(json!({"title": title, "description": "Why", "acceptance_criteria": ["It works"]}));
+    let unpushed = project.commit("unpushed", "mine");
+    github.lose_next_reply();
+
+    let run = logged_in(&project, &github, &["ship", &id, "--json"]).exits(0).json();
+
+    let [pull] = &github.pull_requests()[..] else { panic!("{:#?}", github.pull_requests()) };
+    assert_eq!(pull["title"], format!("{title} [{id}]"));
+    assert!(pull["body"].as_str().unwrap().contains("Why\n\n- It works\n\nDid it"), "{pull}");
+    assert_eq!((&pull["headRefName"], &pull["baseRefName"]), (&run["branch"], &json!("main")));
+    assert_eq!((&run["output"]["pr_url"], &step(&run, "pull_request")["attempts"]), (&pull["url"], &json!(2)));
+    let files = git(&github.remote(), &["ls-tree", "--name-only", run["branch"].as_str().unwrap()]);
+    assert_eq!((files.as_str(), project.git(&["rev-parse", "main"])), ("README.md\nfix.txt", unpushed));
+    assert_eq!(project.task(&id)["status"], "review");
+}
+
+#[test]
+fn a_missing_login_is_named_and_a_resume_delivers() {
+    let (project, github) = hosted();
+    let mut ship = project.command(&["ship", "--new", "Fix it"]);
+    Running::start(ship.envs(github.env()).env("GH_TOKEN", "expired")).wait().exits(1).tells("gh auth login");
+    assert_eq!(project.task("TASK-1")["status"], "blocked");
+
+    logged_in(&project, &github, &["resume", "last"]).exits(0);
+    assert_eq!((github.pull_requests().len(), &project.task("TASK-1")["status"]), (1, &json!("review")));
+}
+
+#[test]
+fn a_job_opens_and_merges_its_own_pull_request() {
+    let (project, github) = hosted();
+    project.shell("edit", "touch new");
+    let job = |open: &str| {
+        let steps = format!(
+            "isolation: worktree
+steps:
+  - {{id: edit, target: 'activity:edit'}}
+  - {{id: commit, target: 'activity:git_commit', default_input: {{message: Add a file}}}}
+  - {{id: push, target: 'activity:git_push'}}
+  - {{id: open, target: 'activity:pr_open', default_input: {open}}}
+  - {{id: merge, target: 'activity:git_merge', default_input: {{strategy: pr_merge}}}}
+  - {{id: again, target: 'activity:git_merge', default_input: {{strategy: pr_merge}}}}"
+        );
+        project.job("j", &steps);
+        logged_in(&project, &github, &["run", "j", "--json"])
+    };
+    project.git(&["push", "--quiet", "origin", "main:landed"]);
+    project.commit("later", "x");
+    project.git(&["push", "--quiet", "origin", "main"]);
+    job("{base: landed, landing_branch: main}").exits(1).tells("already merged into `main`");
+
+    let run = job("{}").exits(0).json();
+
+    assert_eq!(run["output"]["merged"], true);
+    assert_eq!(github.pull_requests()[0]["title"], "Add a file");
+    assert_eq!(run["output"]["head_sha"], git(&github.remote(), &["rev-parse", "main"]));
+}
+
+#[test]
+fn claude_code_ships_a_task_after_a_failed_check() {
+    let done = || Reply::json(json!({"summary": "Wrote the greeting"}));
+    let server = model([
+        Vendor::Claude.shell("echo helo > greeting"),
+        done(),
+        Vendor::Claude.shell("echo hello > greeting"),
+        done(),
+        Vendor::Claude.shell("git status --short"),
+        Reply::json(json!({"approved": true, "findings": []})),
+    ]);
+    let project = project();
+    Vendor::Claude.hire(&project, &server);
+    project.config("workflow.check = 'grep -q hello greeting || { echo found $(cat greeting); exit 1; }'");
+
+    project.rondo(&["ship", "--new", "Greet the reader"]).exits(0);
+
+    assert_eq!(project.read("greeting"), "hello\n");
+    assert_eq!(project.git(&["log", "-1", "--format=%s"]), "Greet the reader [TASK-1]");
+    let turns = turns(&server);
+    assert!(turns[0].text().contains("Greet the reader") && turns[2].text().contains("found helo"));
+    assert!(turns[5].tool_results().concat().contains("?? greeting"), "{:?}", turns[5].tool_results());
+}
