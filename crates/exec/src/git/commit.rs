@@ -4,9 +4,9 @@ use std::os::unix::fs::PermissionsExt;
 
 use rondo_machine::{Code, Failure};
 
-use super::Repo;
 use super::command::Output;
 use super::tree::ScratchIndex;
+use super::{Repo, some_of};
 
 const TRAILER: &str = "Rondo-Step";
 /// How far back to look for a commit that a cut-off step made.
@@ -38,7 +38,10 @@ impl Repo {
         let index = ScratchIndex::of(self)?;
         let before = self.head_tree()?;
         match include {
-            Include::All => index.add_all()?,
+            Include::All => {
+                self.refuse_nested_repositories()?;
+                index.add_all()?;
+            }
             Include::Paths(paths) => {
                 let mut paths = paths.to_vec();
                 let ignored = self.ignored(&paths)?;
@@ -113,6 +116,19 @@ impl Repo {
             }
         }
         Ok(())
+    }
+
+    /// Git would commit a link to such a folder, and none of its files.
+    fn refuse_nested_repositories(&self) -> Result<(), Failure> {
+        let mut nested = self.dirty_files()?;
+        nested.retain(|path| path.ends_with('/'));
+        if nested.is_empty() {
+            return Ok(());
+        }
+        let (root, nested) = (self.root.display(), some_of(&nested));
+        let message = format!("{root} holds another git repository, whose files a commit would leave out: {nested}");
+        Err(Failure::new(Code::Failed, message)
+            .with_hint("delete its `.git` folder, ignore it or make it a submodule, then resume the run"))
     }
 
     fn refused_commit(&self, output: &Output) -> Result<Failure, Failure> {

@@ -53,22 +53,35 @@ impl Repo {
 
     /// Puts the commits of `branch`, which is checked out, on top of `onto`. People know that commit as `base`.
     pub(crate) fn rebase(&self, branch: &str, base: &str, onto: &str, lock: &RepoLock) -> Result<(), Failure> {
-        if !self.holds("HEAD", onto)? {
+        let fork = self.fork(branch)?;
+        let dropped = match &fork {
+            Some(fork) if self.has_dropped(base, fork)? => Some(fork.as_str()),
+            _ => None,
+        };
+        if dropped.is_some() || !self.holds("HEAD", onto)? {
             self.refuse_uncommitted()?;
             fs::write(self.git_path(REBASING)?, branch)?;
-            let result = self.replay(branch, base, onto);
+            let result = self.replay(branch, base, onto, dropped);
             self.undo_rebase(lock)?;
             result?;
         }
-        match self.fork(branch)? {
-            Some(fork) if self.holds(onto, &fork)? => self.set_fork(branch, onto),
+        match fork {
+            Some(fork) if self.holds(onto, &fork)? || !self.holds("HEAD", &fork)? => self.set_fork(branch, onto),
             _ => Ok(()),
         }
     }
 
-    fn replay(&self, branch: &str, base: &str, onto: &str) -> Result<(), Failure> {
+    /// Whether `base` once held `fork`, and has lost it to a reset, an amend or a rebase. Its reflog tells.
+    fn has_dropped(&self, base: &str, fork: &str) -> Result<bool, Failure> {
+        let point = self.git(["merge-base", "--fork-point", "--end-of-options", base, "HEAD"]).output()?;
+        Ok(point.succeeded() && self.holds(&point.line(), fork)? && !self.holds(base, fork)?)
+    }
+
+    /// Commits up to `dropped` are left behind, or they would come back to the base along with the branch's own.
+    fn replay(&self, branch: &str, base: &str, onto: &str, dropped: Option<&str>) -> Result<(), Failure> {
         let settings = ["-c", "rebase.updateRefs=false", "-c", "rerere.enabled=false"];
-        let rebase = ["rebase", "--quiet", "--no-autostash", "--no-autosquash", onto];
+        let rebase =
+            ["rebase", "--quiet", "--no-autostash", "--no-autosquash", "--onto", onto, dropped.unwrap_or(onto)];
         let output = self.git(settings.into_iter().chain(rebase)).watched().output()?;
         if output.succeeded() {
             return Ok(());
@@ -79,8 +92,9 @@ impl Repo {
             return Err(output.failure(&format!("cannot rebase `{branch}` onto `{base}`")));
         }
         let message = format!("`{branch}` conflicts with `{base}` in {}; nothing was merged", some_of(&files));
+        let target = dropped.map_or_else(|| base.to_owned(), |fork| format!("--onto {base} {fork}"));
         let hint =
-            format!("run `git rebase {base}` in {}, resolve the conflict, then resume the run", self.root.display());
+            format!("run `git rebase {target}` in {}, resolve the conflict, then resume the run", self.root.display());
         Err(Failure::new(Code::Conflict, message).with_hint(hint))
     }
 

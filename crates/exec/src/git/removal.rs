@@ -54,12 +54,19 @@ impl Repo {
             Some(format!("it has uncommitted changes to {}", some_of(&dirty)))
         } else if self.branch()?.is_none() && self.git(holders).run()?.stdout.is_empty() {
             Some("it has commits that no branch holds".into())
-        } else if self.git_path("modules")?.exists() {
+        } else if self.git_path("modules")?.exists() || self.tracks_a_repository()? {
             Some("its submodules may have commits of their own".into())
         } else if self.git_path("locked")?.exists() {
             Some("it is locked with `git worktree lock`".into())
         } else {
             None
         })
+    }
+
+    /// One that was made or cloned here keeps its commits in its own folder, not under `modules`.
+    fn tracks_a_repository(&self) -> Result<bool, Failure> {
+        let entries = self.git(["ls-files", "--stage", "-z"]).run()?.names();
+        let mut links = entries.iter().filter_map(|entry| entry.strip_prefix("160000 ")?.split_once('\t'));
+        Ok(links.any(|(_, path)| self.root.join(path).join(".git").exists()))
     }
 }

@@ -92,6 +92,9 @@ pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
         "skipped_no_diff_expected"
     } else {
         let hint = match users {
+            [] if !tasks.is_empty() => format!(
+                "if no change is needed, tag the task `{NO_DIFF_TAG}` and resume the run; otherwise ship it again"
+            ),
             [] => "set `allow_empty` or give a `no_change_reason` if that is expected".to_owned(),
             _ => format!("files that you had changed before the run are left alone: {}", some_of(users)),
         };

@@ -125,3 +125,40 @@ fn thirty_two_runs_at_once_all_land() {
     assert_eq!(repo.git(&["rev-list", "--count", "main"]), "33");
     assert_eq!((repo.git(&["ls-files"]).lines().count(), repo.git(&["status", "--porcelain"])), (33, String::new()));
 }
+
+#[test]
+fn a_commit_that_the_user_took_off_the_base_does_not_come_back() {
+    for (rewrite, count_and_files) in
+        [(["reset", "--hard", "HEAD^"], "3 README.md a"), (["commit", "--amend", "--all"], "4 README.md a oops")]
+    {
+        let repo = TestRepo::new();
+        repo.commit("README.md", "second");
+        let dropped = repo.commit("oops", "secret");
+        let run = Run::isolated(&repo, "r1");
+        run.commit("a", "x");
+        repo.write("oops", "mended");
+        repo.git(&[&["-c", "core.editor=true"], rewrite.as_slice()].concat());
+
+        let output = merge(&run).unwrap();
+
+        let commits = repo.git(&["rev-list", "main"]);
+        assert_eq!(
+            format!("{} {}", commits.lines().count(), repo.git(&["ls-files"]).replace('\n', " ")),
+            count_and_files
+        );
+        assert!(!commits.contains(&dropped));
+        assert!(run.diff().contains("+x") && !run.diff().contains("oops"));
+        assert_eq!(merge(&run).unwrap(), output);
+    }
+}
+
+#[test]
+fn commits_that_the_base_never_had_land_with_the_branch() {
+    let repo = TestRepo::new();
+    repo.git(&["switch", "--quiet", "--create", "feature"]);
+    repo.commit("groundwork", "x");
+    let run = Run::isolated(&repo, "r1");
+    run.commit("a", "x");
+    run.act("git_merge", json!({"base": "main"})).unwrap();
+    assert_eq!(repo.git(&["ls-tree", "--name-only", "main"]), "README.md\na\ngroundwork");
+}

@@ -144,3 +144,16 @@ fn removal_keeps_work_that_no_ref_holds() {
     assert!(run.diff().contains("+work"));
     assert_fails(Run::in_checkout(&repo, "r2").act("worktree_remove", json!({})), Code::InvalidInput, "not a worktree");
 }
+
+#[test]
+fn a_repository_made_inside_a_worktree_is_neither_committed_as_a_link_nor_removed() {
+    let repo = TestRepo::new();
+    let run = Run::isolated(&repo, "r1");
+    run.git(&["clone", "--quiet", ".", "lib"]);
+    assert_fails(run.act("git_commit", json!({})), Code::Failed, "would leave out: lib/");
+
+    run.git(&["add", "lib"]);
+    run.git(&["commit", "--quiet", "--message", "An agent's own commit"]);
+    assert_eq!(run.act("worktree_remove", json!({})).unwrap()["removed"], false);
+    assert!(run.folder().join("lib/README.md").exists());
+}
