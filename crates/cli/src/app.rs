@@ -95,9 +95,10 @@ pub fn json_argument(option: &str, given: &str) -> Result<serde_json::Value> {
         Some(file) => std::fs::read_to_string(file).map_err(|error| Error::file(file, &error))?,
         None => given.to_owned(),
     };
-    serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
-        Error::invalid(format!("{option} is not valid JSON: {error}"))
-            .with_hint(r#"put it in single quotes, as in '{"key": "value"}', or name a file with @FILE"#)
+    serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| match given.strip_prefix('@') {
+        Some(file) => Error::invalid(format!("{file}, given to {option}, is not valid JSON: {error}")),
+        None => Error::invalid(format!("{option} is not valid JSON: {error}"))
+            .with_hint(r#"put it in single quotes, as in '{"key": "value"}', or name a file with @FILE"#),
     })
 }
 

@@ -111,3 +111,35 @@ pub(crate) fn read_source(origin: Origin, path: io::Result<PathBuf>) -> Result<S
         Err(error) => Err(Unreadable::new(origin, error)),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rondo_spec::catalog::DefinitionKind;
+
+    use super::*;
+    use crate::Home;
+
+    /// Built-in schemas are not compiled on loading, so only this finds a fault in one.
+    #[test]
+    fn the_built_in_definitions_have_no_diagnostics_and_valid_schemas() {
+        let dir = tempfile::tempdir().unwrap();
+        let runtime = Runtime::open(Home::at(dir.path())).unwrap();
+        let workspace = runtime.store.register_workspace(dir.path(), 0).unwrap();
+        let catalog = runtime.catalog(&workspace, &[]).unwrap();
+        let diagnostics = catalog.check();
+        assert!(diagnostics.is_empty(), "{diagnostics:#?}");
+
+        let mut schemas = Vec::new();
+        for definition in catalog.list(DefinitionKind::Activity) {
+            let activity = catalog.activity(&definition.name).unwrap();
+            schemas.extend(activity.input_schema.iter().chain(&activity.output_schema));
+        }
+        for definition in catalog.list(DefinitionKind::Job) {
+            schemas.extend(&catalog.job(&definition.name).unwrap().input_schema);
+        }
+        assert!(!schemas.is_empty());
+        for schema in schemas {
+            assert_eq!(schema.fault(), None, "{}", schema.as_json());
+        }
+    }
+}

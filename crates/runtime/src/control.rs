@@ -123,6 +123,10 @@ impl Runtime {
         if options.budget != Budget::default() {
             events.push(Event::BudgetSet { budget: options.budget });
         }
+        if events.is_empty() && lock.is_none() && run.status == RunStatus::Waiting {
+            // Its own process is waiting for quota, and would never take it off the queue.
+            return Ok(Handle::new(self, run, None));
+        }
         let _turn = run.status.has_ended().then(|| self.retake_tasks(&run)).transpose()?;
         if run.status.has_ended() {
             events.push(Event::Resumed);
@@ -142,7 +146,9 @@ impl Runtime {
     fn reloaded(&self, run: &Run) -> Result<(Arc<FrozenJob>, ReloadPlan)> {
         let workspace = self.workspace_of(run)?;
         let config = self.config(&workspace)?;
-        let job = Arc::new(self.freeze(&workspace, &run.setup.source, &run.setup.scope, &config)?.0);
+        let mut job = self.freeze(&workspace, &run.setup.source, &run.setup.scope, &config)?.0;
+        job.job.budget = run.setup.budget.or(job.job.budget);
+        let job = Arc::new(job);
         self.preview(&job, &config, run.setup.crew.as_deref(), &[], false, &mut Vec::new())?;
         let plan = driver::replay(self, run)?.0.plan_reload(&job).map_err(|conflicts| {
             let list: Vec<_> = conflicts.iter().map(ToString::to_string).collect();

@@ -124,6 +124,7 @@ impl Runtime {
             crew: new.crew.clone().or_else(|| Some(input.get("crew")?.as_str()?.to_owned())),
             tasks: new.tasks.clone(),
             scope: new.scope.clone(),
+            budget: new.budget,
             forbid_commits: forbids_commits(&input)?,
             start_commit: repo.map(|repo| repo.head()).transpose()?.flatten(),
             dirty_at_start: dirty,

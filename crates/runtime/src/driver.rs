@@ -99,6 +99,7 @@ impl<'a> Driver<'a> {
             self.fire_timers();
             self.seek_slot()?;
             signalled = self.commit()?;
+            self.dispatcher.settle(self.machine.overspent().is_some());
             self.dispatcher.carry_out(std::mem::take(&mut self.due));
             if signalled {
                 continue;
@@ -106,15 +107,12 @@ impl<'a> Driver<'a> {
             if self.can_rest() {
                 return Ok(());
             }
-            let next_timer =
-                self.timers.peek().map(|Reverse((at, _))| Duration::from_millis((at - now()).max(0).unsigned_abs()));
+            let next_timer = self.next_timer().map(|at| Duration::from_millis((at - now()).max(0).unsigned_abs()));
             let events = self.dispatcher.receive(next_timer.map_or(POLL, |wait| wait.min(POLL)));
-            signalled = events.is_empty();
-            if !events.is_empty() {
+            signalled = events.is_none();
+            if let Some(events) = events {
                 self.share_budget()?;
-            }
-            for event in events {
-                self.apply(event);
+                events.into_iter().for_each(|event| self.apply(event));
             }
         }
     }
@@ -177,8 +175,13 @@ impl<'a> Driver<'a> {
         }
     }
 
+    /// None fires in the queue, where its event would count the time there against every timeout.
+    fn next_timer(&self) -> Option<Millis> {
+        self.timers.peek().filter(|_| self.slot != Slot::Refused).map(|Reverse((at, _))| *at)
+    }
+
     fn fire_timers(&mut self) {
-        while self.timers.peek().is_some_and(|Reverse((at, _))| *at <= now()) {
+        while self.next_timer().is_some_and(|at| at <= now()) {
             if let Some(Reverse((_, path))) = self.timers.pop() {
                 self.apply(Event::Woke { path });
             }

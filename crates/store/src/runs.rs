@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use rondo_machine::{Code, Failure, Millis, Payload, StepResult, Usage, Worktree};
 use rondo_spec::frozen::{self, FrozenJob};
+use rondo_spec::job::Budget;
 use rondo_spec::loops::Scope;
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Connection, Row, ToSql, named_params};
@@ -61,6 +62,8 @@ pub struct RunSetup {
     pub tasks: Vec<String>,
     /// From `--harness` and `--model`.
     pub scope: Scope,
+    /// From `--budget`. These limits outlast a reload.
+    pub budget: Budget,
     pub forbid_commits: bool,
     pub start_commit: Option<String>,
     /// The user's uncommitted files, noted only when the run could commit in the checkout.

@@ -19,6 +19,14 @@ fn passes(count: u32, budget: &str) -> String {
     )
 }
 
+const THINK: &str = "target: 'activity:think'";
+
+fn three_at_once(worker: &str) -> String {
+    format!(
+        "max_active_runs: 0\nsteps: [{{id: each, fan_in: {{join: {{mode: all}}}}, fan_out: {{items: [1, 2, 3], worker: {{id: one, {worker}}}}}}}]"
+    )
+}
+
 fn calls(project: &Project) -> usize {
     project.read("calls").lines().count()
 }
@@ -106,6 +114,9 @@ echo '{"schemaVersion":1,"status":"failed","error":{"code":"quota","message":"li
     assert_eq!(step(&run, "all[0]/think")["attempts"], 1);
     wait_until("it says why", || first.stderr().contains("waiting for quota until"));
 
+    project.rondo(&["resume", "last"]).exits(3).tells("waiting for quota until");
+    assert_eq!(project.show("last")["status"], "waiting");
+
     let second = project.json(&["run", "one", "--detach"]);
     let second = project.wait_for_status(second["id"].as_str().unwrap(), "waiting");
     assert_eq!(step(&second, "all[0]/think")["waiting"], step(&run, "all[0]/think")["waiting"]);
@@ -130,12 +141,71 @@ echo '{"schemaVersion":1,"status":"failed","error":{"code":"quota","message":"li
 fn a_crews_max_concurrent_holds_across_runs() {
     let project = with_agent("mkdir seat || echo overlap >> overlaps; sleep 0.2; rmdir seat; reply '{}'");
     project.config("crews.paid.max_concurrent = 1");
-    project.job(
-        "wide",
-        "state: enabled\nmax_active_runs: 0\nsteps: [{id: each, fan_in: {join: {mode: all}}, fan_out: {items: [1, 2, 3], worker: {id: think, target: 'activity:think'}}}]",
-    );
+    project.job("wide", &three_at_once(THINK));
     for engine in [(); 2].map(|()| project.spawn(&["run", "wide"])) {
         engine.wait().exits(0);
     }
     assert!(!project.path().join("overlaps").exists());
+}
+
+#[test]
+fn an_agent_that_outlives_its_engine_keeps_its_seat() {
+    let project = with_agent(
+        "mkdir seat || echo overlap >> overlaps; echo call >> calls; until [ -e go ]; do sleep 0.05; done; rmdir seat; reply '{}'",
+    );
+    project.config("crews.paid.max_concurrent = 1");
+    project.job("wide", &three_at_once(THINK));
+    let engine = project.spawn(&["run", "wide"]);
+    project.wait_for_file("calls");
+    engine.kill();
+    let resumed = project.spawn(&["resume", "last"]);
+    project.wait_for_status("last", "in_progress");
+    // Long enough for a second agent to show itself.
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    project.write("go", "");
+    resumed.wait().exits(0);
+    assert_eq!((calls(&project), project.path().join("overlaps").exists()), (3, false));
+}
+
+#[test]
+fn steps_that_wait_for_a_seat_do_not_launch_past_the_budget() {
+    for worker in [THINK, "target: 'activity:invoke_and_wait', default_input: {job_name: child}"] {
+        let project = with_agent(ONE_DOLLAR);
+        project.config("crews.paid.max_concurrent = 1");
+        project.job("child", &passes(1, "{}"));
+        project.job("wide", &three_at_once(worker));
+        project.rondo(&["run", "wide", "--budget", "max_cost_usd=1"]).exits(3).tells("waiting for more budget");
+        assert_eq!(calls(&project), 1);
+        project.rondo(&["resume", "last", "--budget", "max_cost_usd=9"]).exits(0);
+        assert_eq!(calls(&project), 3);
+    }
+}
+
+#[test]
+fn a_budget_from_the_command_line_outlasts_a_reload() {
+    let project = with_agent(ONE_DOLLAR);
+    project.job("five", &passes(5, "{}"));
+    project.rondo(&["run", "five", "--budget", "max_cost_usd=2"]).exits(3);
+    project.rondo(&["resume", "last", "--reload"]).exits(3);
+    assert_eq!(calls(&project), 2);
+}
+
+#[test]
+fn a_childs_quota_pause_does_not_use_up_its_parents_patience() {
+    let project = with_agent(
+        r#"echo '{"schemaVersion":1,"status":"failed","error":{"code":"quota","message":"limit","retry_after_seconds":3600}}'"#,
+    );
+    project.job("child", &passes(1, "{}"));
+    project.job(
+        "parent",
+        "steps: [{id: call, target: 'activity:invoke_and_wait', default_input: {job_name: child, timeout_seconds: 5}}]",
+    );
+    let engine = project.spawn(&["run", "parent"]);
+    project.wait_for_status("last", "in_progress");
+    let child_status = || project.show("last")["children"][0]["status"].clone();
+    wait_until("the child waits", || child_status() == "waiting");
+    std::thread::sleep(std::time::Duration::from_millis(5500));
+    assert_eq!(child_status(), "waiting");
+    project.rondo(&["cancel", "last"]);
+    engine.wait().exits(130);
 }

@@ -49,6 +49,12 @@ impl Attempt {
         file.and_then(|file| file.lock().map(|()| file)).map_err(|error| cannot("lock", &path, &error))
     }
 
+    /// An engine holds the lock too, while it prepares a launch that has not started.
+    pub fn is_running(&self) -> bool {
+        File::open(self.0.join(LOCK))
+            .is_ok_and(|lock| self.has_started(&lock).unwrap_or(false) && lock.try_lock_shared().is_err())
+    }
+
     pub fn mark_started(&self) -> Result<(), Failure> {
         let path = self.0.join(LOCK);
         fs::write(&path, std::process::id().to_string()).map_err(|error| cannot("write", &path, &error))

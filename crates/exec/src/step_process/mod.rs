@@ -31,6 +31,11 @@ pub fn run(dir: &Path, request: impl FnOnce() -> Result<Request, Failure>, stop:
     attend(dir, request, stop).unwrap_or_else(Outcome::from)
 }
 
+/// Whether the step process of the launch whose folder is `dir` is at work.
+pub fn is_running(dir: &Path) -> bool {
+    Attempt::at(dir).is_running()
+}
+
 fn attend(dir: &Path, request: impl FnOnce() -> Result<Request, Failure>, stop: &Stop) -> Result<Outcome, Failure> {
     if stop.is_requested() && !dir.exists() {
         return Err(Failure::cancelled());

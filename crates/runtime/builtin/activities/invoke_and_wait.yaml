@@ -12,4 +12,4 @@ spec:
     properties:
       job_name: {type: string}
       run_input: {type: object}
-      timeout_seconds: {type: integer, minimum: 1, description: "After this the child is cancelled. Default: 3600."}
+      timeout_seconds: {type: integer, minimum: 1, description: "After this the child is cancelled. Time that it spends waiting is not counted. Default: 3600."}

@@ -37,21 +37,26 @@ fn detached(host: &StepHost, context: &Context, _: &Value) -> Result<Ending, Fai
 /// How the child ends is data, so that the job can clean up before it decides.
 fn and_wait(host: &StepHost, context: &Context, _: &Value) -> Result<Ending, Failure> {
     let (runtime, invocation) = (&host.runtime, input::<Invocation>(context)?);
-    let (began, patience) = (Instant::now(), invocation.timeout_seconds.map_or(DEFAULT_WAIT, Duration::from_secs));
+    let mut patience = invocation.timeout_seconds.map_or(DEFAULT_WAIT, Duration::from_secs);
     let mut child = start(host, context, &invocation, true)?;
     while !child.status.has_ended() {
         if context.deadline.is_some_and(|deadline| deadline <= Instant::now()) {
             cancel(runtime, &child)?;
             return Err(Failure::new(Code::Timeout, format!("timed out waiting for run {}", child.id)));
         }
-        if began.elapsed() >= patience {
+        if patience.is_zero() {
             return report(context, runtime, &cancel(runtime, &child)?, "timeout");
         }
+        let began = Instant::now();
         if let Err(stopped) = context.stop.sleep(POLL) {
             cancel(runtime, &child)?;
             return Err(stopped);
         }
         child = runtime.run(&child.id)?;
+        // A child that waits for quota or for a person is not late.
+        if child.status != RunStatus::Waiting {
+            patience = patience.saturating_sub(began.elapsed());
+        }
         let is_due = child.status == RunStatus::Waiting && child.wake_at.is_some_and(|at| at <= now());
         if child.status == RunStatus::Interrupted || is_due {
             runtime.take_up(&child)?.map(crate::Handle::detach).transpose()?;

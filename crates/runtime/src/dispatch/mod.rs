@@ -7,6 +7,7 @@ mod turns;
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
 
@@ -20,8 +21,16 @@ use crate::{Result, Run, Runtime, Workspace};
 
 pub(crate) struct Dispatcher {
     shared: Arc<Shared>,
-    events: Receiver<Event>,
+    reports: Receiver<Report>,
     running: HashMap<u64, Stop>,
+    kept: Vec<Box<dyn Send>>,
+}
+
+/// What a launch's thread tells the driver.
+enum Report {
+    Event(Event),
+    /// Dropped once all that was reported before it is on disk.
+    Keep(Box<dyn Send>),
 }
 
 /// What all launches of a run have in common.
@@ -30,20 +39,23 @@ struct Shared {
     run: Run,
     workspace: Workspace,
     loop_folders: LoopFolders,
-    events: Sender<Event>,
+    reports: Sender<Report>,
+    /// Whether the budget was used up at the last commit.
+    overspent: AtomicBool,
 }
 
 impl Dispatcher {
     pub fn new(runtime: &Runtime, run: &Run) -> Result<Self> {
-        let (sender, events) = mpsc::channel();
+        let (sender, reports) = mpsc::channel();
         let shared = Shared {
             workspace: runtime.workspace_of(run)?,
             runtime: runtime.clone(),
             run: run.clone(),
             loop_folders: LoopFolders::default(),
-            events: sender,
+            reports: sender,
+            overspent: AtomicBool::default(),
         };
-        Ok(Self { shared: Arc::new(shared), events, running: HashMap::new() })
+        Ok(Self { shared: Arc::new(shared), reports, running: HashMap::new(), kept: Vec::new() })
     }
 
     pub fn carry_out(&mut self, commands: Vec<Command>) {
@@ -61,24 +73,38 @@ impl Dispatcher {
         for (stop, launch) in launches {
             let shared = self.shared.clone();
             let (path, id) = (launch.path.clone(), launch.id);
-            if let Err(error) =
-                std::thread::Builder::new().spawn(move || shared.events.send(shared.attend(&launch, &stop)).is_ok())
-            {
-                let _ =
-                    self.shared.events.send(Event::Finished { path, launch: id, outcome: Failure::from(error).into() });
+            if let Err(error) = std::thread::Builder::new().spawn(move || shared.attend(&launch, &stop)) {
+                self.shared.report(Report::Event(Event::Finished {
+                    path,
+                    launch: id,
+                    outcome: Failure::from(error).into(),
+                }));
             }
         }
     }
 
-    /// Waits for one event, and takes with it all that are ready, so that they share a commit.
-    pub fn receive(&mut self, patience: Duration) -> Vec<Event> {
-        let events: Vec<_> = self.events.recv_timeout(patience).into_iter().chain(self.events.try_iter()).collect();
-        for event in &events {
-            if let Event::Finished { launch, .. } | Event::Deferred { launch, .. } = event {
-                self.running.remove(launch);
+    /// Waits for one report, and takes with it all that are ready, so that they share a commit. `None` if none came.
+    pub fn receive(&mut self, patience: Duration) -> Option<Vec<Event>> {
+        let first = self.reports.recv_timeout(patience).ok()?;
+        let mut events = Vec::new();
+        for report in std::iter::once(first).chain(self.reports.try_iter()) {
+            match report {
+                Report::Event(event) => {
+                    if let Event::Finished { launch, .. } | Event::Deferred { launch, .. } = &event {
+                        self.running.remove(launch);
+                    }
+                    events.push(event);
+                }
+                Report::Keep(value) => self.kept.push(value),
             }
         }
-        events
+        Some(events)
+    }
+
+    /// Call it when all that was received is on disk.
+    pub fn settle(&mut self, overspent: bool) {
+        self.shared.overspent.store(overspent, Ordering::SeqCst);
+        self.kept.clear();
     }
 
     /// Frees the folders that these steps held, if they have ended.
@@ -94,13 +120,29 @@ impl Shared {
         StepHost::new(self.runtime.clone(), self.workspace.clone(), &self.run.id, launch)
     }
 
-    fn attend(&self, launch: &Launch, stop: &Stop) -> Event {
+    /// Nobody listens once the driver has gone.
+    fn report(&self, report: Report) {
+        let _ = self.reports.send(report);
+    }
+
+    fn is_overspent(&self) -> bool {
+        self.overspent.load(Ordering::SeqCst)
+    }
+
+    /// Waits until the driver has counted all that has been spent so far, in parent and child runs too.
+    fn catch_up(&self) {
+        let (sender, dropped) = mpsc::channel::<()>();
+        self.report(Report::Keep(Box::new(sender)));
+        let _ = dropped.recv();
+    }
+
+    fn attend(&self, launch: &Launch, stop: &Stop) {
         let mut preparation = Preparation::new(self, launch, stop);
         let outcome = catch_unwind(AssertUnwindSafe(|| self.execute(&mut preparation, launch, stop)))
             .unwrap_or_else(|_| Failure::new(Code::Failed, "Rondo itself failed while running this step").into());
         let (path, id) = (launch.path.clone(), launch.id);
-        if let Some(until) = preparation.deferred_until {
-            return Event::Deferred { path, launch: id, until };
+        if let Some(until) = preparation.deferred_until.get() {
+            return self.report(Report::Event(Event::Deferred { path, launch: id, until }));
         }
         if let Ending::Again(continuation) = &outcome.ending
             && let Reason::Quota { until } = continuation.reason
@@ -109,7 +151,11 @@ impl Shared {
             // If this is lost, other steps only find the limit for themselves.
             let _ = self.runtime.store.pause_account(account, until);
         }
-        Event::Finished { path, launch: id, outcome }
+        self.report(Report::Event(Event::Finished { path, launch: id, outcome }));
+        // Whoever takes the next turn must find what this one spent.
+        if !preparation.locks.is_empty() {
+            self.report(Report::Keep(Box::new(preparation.locks)));
+        }
     }
 
     fn execute(&self, preparation: &mut Preparation, launch: &Launch, stop: &Stop) -> Outcome {

@@ -1,5 +1,6 @@
 //! Turns a launch into a request: its folder, its crew and policy, and its turn at what it shares with others.
 
+use std::cell::Cell;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
@@ -11,8 +12,9 @@ use rondo_spec::policy::Effective;
 use rondo_spec::task::Task;
 use serde_json::{Value, json};
 
-use super::{Shared, crew, turns};
-use crate::lock::Mode;
+use super::turns::Waiter;
+use super::{Report, Shared, crew};
+use crate::lock::{Mode, POLL};
 use crate::{now, tasks, tools};
 
 pub(super) struct Preparation<'a> {
@@ -20,16 +22,16 @@ pub(super) struct Preparation<'a> {
     launch: &'a Launch,
     stop: &'a Stop,
     /// Held until the launch is over.
-    locks: Vec<File>,
+    pub locks: Vec<File>,
     /// The provider account that the launch spends from.
     pub account: Option<String>,
-    /// Set instead of launching when that account is out of quota.
-    pub deferred_until: Option<Millis>,
+    /// Set instead of launching when that account is out of quota, or the budget has been used up meanwhile.
+    pub deferred_until: Cell<Option<Millis>>,
 }
 
 impl<'a> Preparation<'a> {
     pub fn new(shared: &'a Shared, launch: &'a Launch, stop: &'a Stop) -> Self {
-        Self { shared, launch, stop, locks: Vec::new(), account: None, deferred_until: None }
+        Self { shared, launch, stop, locks: Vec::new(), account: None, deferred_until: Cell::default() }
     }
 
     pub fn request(&mut self) -> Result<Request, Failure> {
@@ -42,7 +44,13 @@ impl<'a> Preparation<'a> {
                 let _ = self.audit("agent.refused", json!({ "reason": refusal.message }));
             }
         })?;
-        self.take_turns(&folder, agent.as_ref())?;
+        self.locks = self.take_turns(&folder, agent.as_ref())?;
+        // Last, because the wait for a turn is when another step runs into a limit.
+        if let Some(account) = &self.account {
+            self.shared.catch_up();
+            self.keep_to_budget()?;
+            runtime.store.paused_until(account, now())?.map_or(Ok(()), |until| self.defer(until))?;
+        }
         if let Some(call) = &agent {
             self.announce(call)?;
         }
@@ -108,9 +116,14 @@ impl<'a> Preparation<'a> {
     }
 
     /// Always the folder before the crew, so that two launches cannot wait for each other.
-    fn take_turns(&mut self, folder: &Path, agent: Option<&AgentCall>) -> Result<(), Failure> {
-        let Shared { runtime, loop_folders, .. } = self.shared;
-        let take_folder = |mode| turns::folder(&runtime.home, folder, mode, self.stop);
+    fn take_turns(&self, folder: &Path, agent: Option<&AgentCall>) -> Result<Vec<File>, Failure> {
+        let Shared { runtime, run, loop_folders, .. } = self.shared;
+        // A loop activity that waits for more budget keeps its folder, so nothing may go on waiting for it.
+        let pause = || self.stop.sleep(POLL).and_then(|()| self.keep_to_budget());
+        let launch_dir = runtime.home.launch_dir(&run.id, self.launch.id);
+        let waiter = Waiter { home: &runtime.home, launch_dir: &launch_dir, pause: &pause };
+        let take_folder = |mode| waiter.folder(folder, mode);
+        let mut locks = Vec::new();
         match &self.launch.work {
             Work::Loop(work) => loop_folders.hold(&work.step, || take_folder(Mode::Alone))?,
             Work::Activity(activity) => {
@@ -123,18 +136,26 @@ impl<'a> Preparation<'a> {
                 };
                 if let Some(mode) = mode {
                     loop_folders.yield_to(&self.launch.path);
-                    self.locks.push(take_folder(mode)?);
+                    locks.push(take_folder(mode)?);
                 }
             }
             Work::Survey | Work::Worktree => {}
         }
         if let Some((call, limit)) = agent.and_then(|call| Some((call, call.crew.max_concurrent?))) {
-            self.locks.push(turns::crew_seat(&runtime.home, &call.crew_name, limit, self.stop)?);
+            locks.push(waiter.crew_seat(&call.crew_name, limit)?);
         }
-        // Last, because the wait for a seat is when another step runs into the limit.
-        self.deferred_until =
-            self.account.as_ref().map(|account| runtime.store.paused_until(account, now())).transpose()?.flatten();
-        self.deferred_until.map_or(Ok(()), |_| Err(Failure::new(Code::Failed, "the account is out of quota")))
+        Ok(locks)
+    }
+
+    /// Hands the launch back to the machine, which looks at the budget again at once and holds the step back.
+    fn keep_to_budget(&self) -> Result<(), Failure> {
+        if self.shared.is_overspent() { self.defer(now()) } else { Ok(()) }
+    }
+
+    /// The error only ends the preparation; it is never reported.
+    fn defer(&self, until: Millis) -> Result<(), Failure> {
+        self.deferred_until.set(Some(until));
+        Err(Failure::new(Code::Failed, "the launch was put off"))
     }
 
     /// The launch is in the audit trail before the agent exists.
@@ -159,7 +180,7 @@ impl<'a> Preparation<'a> {
         )?;
         let event =
             Event::Dispatched { path: self.launch.path.clone(), launch: self.launch.id, facts: Box::new(facts) };
-        self.shared.events.send(event).map_err(|_| Failure::cancelled())
+        self.shared.reports.send(Report::Event(event)).map_err(|_| Failure::cancelled())
     }
 
     fn audit(&self, event: &str, detail: Value) -> Result<(), Failure> {

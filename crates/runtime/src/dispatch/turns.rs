@@ -1,15 +1,18 @@
 //! Taking turns across runs and processes: at a working folder, and at a crew's seats.
 
 use std::collections::HashMap;
-use std::fs::File;
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use rondo_exec::Stop;
+use rondo_exec::step_process;
 use rondo_machine::{Failure, StepPath};
 
 use crate::Home;
-use crate::lock::{Mode, POLL, try_lock};
+use crate::lock::{Mode, try_lock};
 
 /// A loop activity keeps its folder from its first part to its end, across many launches.
 #[derive(Default)]
@@ -42,22 +45,45 @@ impl LoopFolders {
     }
 }
 
-pub(super) fn folder(home: &Home, folder: &Path, mode: Mode, stop: &Stop) -> Result<File, Failure> {
-    let folder = folder.canonicalize().unwrap_or_else(|_| folder.into());
-    first_free(home, &[format!("folder {}", folder.display())], mode, stop)
+/// A launch that wants a turn.
+pub(super) struct Waiter<'a> {
+    pub home: &'a Home,
+    pub launch_dir: &'a Path,
+    /// Lets a moment pass. Its error ends the wait.
+    pub pause: &'a dyn Fn() -> Result<(), Failure>,
 }
 
-pub(super) fn crew_seat(home: &Home, crew: &str, seats: u32, stop: &Stop) -> Result<File, Failure> {
-    first_free(home, &Vec::from_iter((0..seats.min(1024)).map(|seat| format!("crew {crew} {seat}"))), Mode::Alone, stop)
-}
+impl Waiter<'_> {
+    pub fn folder(&self, folder: &Path, mode: Mode) -> Result<File, Failure> {
+        let folder = folder.canonicalize().unwrap_or_else(|_| folder.into());
+        self.first_free(&[format!("folder {}", folder.display())], mode)
+    }
 
-fn first_free(home: &Home, names: &[String], mode: Mode, stop: &Stop) -> Result<File, Failure> {
-    loop {
-        for name in names {
-            if let Some(lock) = try_lock(&home.lock_file(name), mode)? {
-                return Ok(lock);
+    pub fn crew_seat(&self, crew: &str, seats: u32) -> Result<File, Failure> {
+        self.first_free(&Vec::from_iter((0..seats.min(1024)).map(|seat| format!("crew {crew} {seat}"))), Mode::Alone)
+    }
+
+    fn first_free(&self, names: &[String], mode: Mode) -> Result<File, Failure> {
+        loop {
+            for name in names {
+                if let Some(lock) = self.try_take(&self.home.lock_file(name), mode)? {
+                    return Ok(lock);
+                }
             }
+            (self.pause)()?;
         }
-        stop.sleep(POLL)?;
+    }
+
+    /// The lock dies with an engine, and its step process does not. So the file names the launch that took it alone.
+    fn try_take(&self, path: &Path, mode: Mode) -> io::Result<Option<File>> {
+        let Some(lock) = try_lock(path, mode)? else { return Ok(None) };
+        let last = fs::read(path)?;
+        if !last.is_empty() && step_process::is_running(Path::new(OsStr::from_bytes(&last))) {
+            return Ok(None);
+        }
+        if mode == Mode::Alone {
+            fs::write(path, self.launch_dir.as_os_str().as_bytes())?;
+        }
+        Ok(Some(lock))
     }
 }

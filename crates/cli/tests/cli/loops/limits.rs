@@ -87,3 +87,22 @@ fn a_long_retry_after_parks_the_run() {
     wait_until("the step waits", || project.rondo(&["show", "last"]).stdout.contains("quota"));
     assert_eq!(server.requests().len(), 1);
 }
+
+#[test]
+fn a_loop_that_waits_for_budget_does_not_hang_one_that_wants_its_folder() {
+    let server = ModelServer::replying(["a", "b"].map(|name| create(name, "x\n").usage(300, 100)));
+    let project = project("openai", &server);
+    let branch = |id| format!("{{id: {id}, target: 'activity:write'}}");
+    project.activity("write", &format!("type: direct_loop\nconfig: {{agents: [{ENGINEER}], stop_conditions: {{max_iterations: 1}}, output_contract: {TEXT}}}"));
+    project.job(
+        "job",
+        &format!(
+            "budget: {{max_tokens: 1}}\nsteps: [{{id: both, parallel: {{join: {{mode: all}}, branches: [{}, {}]}}}}]",
+            branch("a"),
+            branch("b")
+        ),
+    );
+    run(&project, "job", 3);
+    assert_eq!(server.requests().len(), 1);
+    project.rondo(&["resume", "last", "--budget", "max_tokens=1000000"]).exits(0);
+}
