@@ -12,7 +12,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
 
 use rondo_exec::{Context, Stop, step_process};
-use rondo_machine::{Code, Command, Ending, Event, Failure, Launch, Outcome, Reason, StepRecord};
+use rondo_machine::{Code, Command, Ending, Event, Failure, Launch, Outcome, Part, Reason, StepRecord, Work};
 
 use self::prepare::Preparation;
 use self::turns::LoopFolders;
@@ -64,6 +64,11 @@ impl Dispatcher {
         for command in commands {
             match command {
                 Command::Launch(launch) if !self.running.contains_key(&launch.id) => {
+                    if let Work::Loop(work) = &launch.work
+                        && work.part != Part::Begin
+                    {
+                        self.shared.loop_folders.expect(&work.step);
+                    }
                     launches.push((self.running.entry(launch.id).or_default().clone(), launch));
                 }
                 Command::Stop { launch } => self.running.get(&launch).into_iter().for_each(Stop::request),

@@ -122,7 +122,12 @@ impl<'a> Preparation<'a> {
         let pause = || self.stop.sleep(POLL).and_then(|()| self.keep_to_budget());
         let launch_dir = runtime.home.launch_dir(&run.id, self.launch.id);
         let waiter = Waiter { home: &runtime.home, launch_dir: &launch_dir, pause: &pause };
-        let take_folder = |mode| waiter.folder(folder, mode);
+        let take_folder = |mode| {
+            while loop_folders.go_before(&self.launch.path) {
+                pause()?;
+            }
+            waiter.folder(folder, mode)
+        };
         let mut locks = Vec::new();
         match &self.launch.work {
             Work::Loop(work) => loop_folders.hold(&work.step, || take_folder(Mode::Alone))?,

@@ -1,6 +1,6 @@
 //! Taking turns across runs and processes: at a working folder, and at a crew's seats.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io;
@@ -16,31 +16,54 @@ use crate::lock::{Mode, try_lock};
 
 /// A loop activity keeps its folder from its first part to its end, across many launches.
 #[derive(Default)]
-pub(super) struct LoopFolders(Mutex<HashMap<StepPath, Arc<Mutex<Option<File>>>>>);
+pub(super) struct LoopFolders(Mutex<Folders>);
+
+#[derive(Default)]
+struct Folders {
+    held: HashMap<StepPath, Arc<Mutex<Option<File>>>>,
+    /// Loops that began under an earlier engine. Their work is in a folder that they have yet to take again.
+    returning: HashSet<StepPath>,
+}
 
 impl LoopFolders {
+    /// Notes a loop that is past its first part.
+    pub fn expect(&self, step: &StepPath) {
+        let mut folders = self.folders();
+        if !folders.held.contains_key(step) {
+            folders.returning.insert(step.clone());
+        }
+    }
+
+    /// Whether `launch` must let a returning loop go first.
+    pub fn go_before(&self, launch: &StepPath) -> bool {
+        let returning = &self.folders().returning;
+        !returning.is_empty() && !returning.iter().any(|step| launch.is_within(step))
+    }
+
     pub fn hold(&self, step: &StepPath, take: impl FnOnce() -> Result<File, Failure>) -> Result<(), Failure> {
-        let entry = self.held().entry(step.clone()).or_default().clone();
+        let entry = self.folders().held.entry(step.clone()).or_default().clone();
         let mut lock = entry.lock().unwrap_or_else(PoisonError::into_inner);
         if lock.is_none() {
             *lock = Some(take()?);
+            self.folders().returning.remove(step);
         }
         Ok(())
     }
 
     pub fn release<'a>(&self, steps: impl Iterator<Item = &'a StepPath>) {
-        let mut held = self.held();
+        let mut folders = self.folders();
         for step in steps {
-            held.remove(step);
+            folders.held.remove(step);
+            folders.returning.remove(step);
         }
     }
 
     /// A loop activity's own recovery must not wait for it.
     pub fn yield_to(&self, launch: &StepPath) {
-        self.held().retain(|step, _| !launch.is_within(step));
+        self.folders().held.retain(|step, _| !launch.is_within(step));
     }
 
-    fn held(&self) -> MutexGuard<'_, HashMap<StepPath, Arc<Mutex<Option<File>>>>> {
+    fn folders(&self) -> MutexGuard<'_, Folders> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

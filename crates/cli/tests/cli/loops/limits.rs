@@ -89,7 +89,7 @@ fn a_long_retry_after_parks_the_run() {
 }
 
 #[test]
-fn a_loop_that_waits_for_budget_does_not_hang_one_that_wants_its_folder() {
+fn a_loop_that_waits_for_budget_hangs_no_other_and_gets_its_folder_back_first() {
     let server = ModelServer::replying(["a", "b"].map(|name| create(name, "x\n").usage(300, 100)));
     let project = project("openai", &server);
     let branch = |id| format!("{{id: {id}, target: 'activity:write'}}");
@@ -104,5 +104,6 @@ fn a_loop_that_waits_for_budget_does_not_hang_one_that_wants_its_folder() {
     );
     run(&project, "job", 3);
     assert_eq!(server.requests().len(), 1);
-    project.rondo(&["resume", "last", "--budget", "max_tokens=1000000"]).exits(0);
+    let run = project.json(&["resume", "last", "--budget", "max_tokens=1000000"]);
+    assert_eq!(commits(&project, &run), "Add b\nAdd a");
 }
