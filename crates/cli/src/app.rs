@@ -40,7 +40,6 @@ impl Global {
             let session = Session::of_person(&app.runtime, &app.workspace, &person());
             return Ok((app, session));
         }
-        refuse_in_agent("reach tasks directly")?;
         let variable = |name| std::env::var(name).ok();
         let app = self.open_at(Path::new(variable("RONDO_WORKSPACE").as_deref().unwrap_or(".")))?;
         let [run, step] = ["RONDO_RUN_ID", "RONDO_STEP"].map(|name| variable(name).unwrap_or_default());
@@ -73,20 +72,6 @@ impl App {
 pub fn person() -> String {
     let named = |variable| std::env::var(variable).ok().filter(|name| !name.is_empty());
     named("USER").or_else(|| named("LOGNAME")).unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()))
-}
-
-/// Refuses what only a person may do.
-pub fn refuse_in_step(what: &str) -> Result<()> {
-    let refusal =
-        || Error::refused(format!("a step cannot {what}")).with_hint("run this command yourself, outside any run");
-    (!rondo_exec::inside_step()).then_some(()).ok_or_else(refusal)
-}
-
-/// Refuses what would take an agent past its tool policy.
-pub fn refuse_in_agent(what: &str) -> Result<()> {
-    let hint = "`rondo tool list` shows its tools, and `rondo tool call NAME JSON` calls one";
-    let refusal = || Error::refused(format!("an agent in a step cannot {what}")).with_hint(hint);
-    rondo_exec::gate::Client::from_env().is_none().then_some(()).ok_or_else(refusal)
 }
 
 /// The value of an option that takes `JSON` or `@FILE`.

@@ -10,6 +10,7 @@ mod demo;
 mod diff;
 mod doctor;
 mod gc;
+mod guard;
 mod hidden;
 mod init;
 mod logs;
@@ -47,8 +48,15 @@ macro_rules! commands {
 
         impl Command {
             pub fn run(self, global: Global) -> Result<Exit> {
+                self.admit_caller()?;
                 match self {
                     $(Self::$name(args) => $module::run(args, global),)*
+                }
+            }
+
+            fn name(&self) -> &'static str {
+                match self {
+                    $(Self::$name(_) => stringify!($module),)*
                 }
             }
         }

@@ -51,7 +51,6 @@ pub struct Args {
 }
 
 pub fn run(args: Args, global: Global) -> Result<Exit> {
-    crate::app::refuse_in_agent("start a run")?;
     let source = match args.name {
         None => args.source,
         Some(name) if args.source == "job" => name,

@@ -4,7 +4,8 @@ use rondo_exec::gate::{Client, Tool, Tools};
 use rondo_runtime::Result;
 use rondo_runtime::tools::{ToolView, Trust};
 
-use crate::app::{Global, json_argument, person, refuse_in_step};
+use super::guard::refuse_in_step;
+use crate::app::{Global, json_argument, person};
 use crate::exit::Exit;
 use crate::terminal::{Table, Text, Tone, say_json};
 

@@ -121,7 +121,7 @@ fn only_a_person_approves_what_an_agent_files() {
     project.rondo(&["run", "activity:agent_invoke"]).exits(0);
     let refusals = project.read("refusals");
     assert_eq!(refusals.matches("only a person can").count(), 3, "{refusals}");
-    assert!(refusals.contains("an agent in a step cannot reach tasks directly"), "{refusals}");
+    assert!(refusals.contains("an agent in a step cannot use `rondo task`"), "{refusals}");
     let filed = project.json(&["task", "show", "1"]);
     let found = json!([filed["status"], filed["created_by"]["kind"], filed["acceptance_criteria"], filed["tags"]]);
     assert_eq!(found, json!(["proposed", "agent", ["One"], ["type:bug"]]));

@@ -96,7 +96,7 @@ fn the_implementer_refuses_what_the_other_built_ins_drop() {
         assert!(!seen(&project, ".tools").unwrap().contains("ship"));
         assert!(audited(&project, "agent.launched")[0]["notes"].to_string().contains("dropped `orbit.workflow.ship`"));
         assert_eq!(tools_in(&project, "tool.denied"), json!(["orbit.workflow.ship"]));
-        assert!(seen(&project, ".log").unwrap().contains("an agent in a step cannot start a run"));
+        assert!(seen(&project, ".log").unwrap().contains("an agent in a step cannot use `rondo run`"));
     }
 }
 
@@ -146,6 +146,28 @@ fn the_environment_grants_nothing() {
     assert_eq!(tools_in(&project, "tool.denied"), json!(["orbit.task.add", "orbit.task.add"]));
     assert_eq!(seen(&project, ".log").unwrap().matches("a step cannot").count(), 3);
     assert_eq!(project.json(&["task", "list"]), json!([]));
+}
+
+#[test]
+fn an_agent_may_use_only_the_gate_and_the_commands_for_definitions() {
+    let script = r#"for command in 'resume last' 'cancel last' tick 'routine list' demo init runs 'logs last' audit; do
+            rondo $command 2>&1 | grep -q "an agent in a step cannot use .rondo ${command% *}" || echo "used $command"
+        done
+        rondo check >/dev/null 2>&1 && rondo activity list >/dev/null && echo checked"#;
+    let project = with_agent("", script);
+    project.rondo(&["run", "activity:work"]).exits(0);
+    assert_eq!(seen(&project, ".log").unwrap(), "checked\n");
+}
+
+#[test]
+fn a_shell_step_may_read_runs_but_gets_no_token_and_no_server() {
+    let project = project();
+    let script = "rondo runs && ! rondo token create --user sly 2>said && ! rondo serve --listen 127.0.0.1:0 2>>said";
+    project.shell("sly", script);
+    project.rondo(&["run", "activity:sly"]).exits(0);
+    let said = project.read("said");
+    assert!(said.contains("a step cannot manage tokens") && said.contains("a step cannot start the server"), "{said}");
+    assert_eq!(project.json(&["token", "list"]), json!([]));
 }
 
 #[test]

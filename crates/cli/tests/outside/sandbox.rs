@@ -107,6 +107,31 @@ fn a_cargo_project_builds_and_fills_its_cache_but_cannot_change_cargos_settings(
 }
 
 #[test]
+fn npm_and_pip_install_into_the_folder_and_can_write_their_caches() {
+    let script = r#"export npm_config_offline=true npm_config_update_notifier=false npm_config_audit=false
+        {
+        npm pack ./library && npm install ./library-1.0.0.tgz && node -e 'require("library")' && ls ~/.npm/_cacache/* &&
+        python3 -m venv venv && cd wheel && python3 -m zipfile -c ../library-1-py3-none-any.whl * && cd .. &&
+        venv/bin/pip install --no-index ./*.whl && venv/bin/python -c 'import module' &&
+        touch "$(venv/bin/pip cache dir)/entry"
+        } >&2 && reply '{"worked": "installed"}'"#;
+    let project = confined(RONDO, script, "none", "implementer");
+    for (path, text) in [
+        ("package.json", "{}"),
+        ("library/package.json", r#"{"name": "library", "version": "1.0.0"}"#),
+        ("library/index.js", ""),
+        ("wheel/module.py", ""),
+        ("wheel/library-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: library\nVersion: 1\n"),
+        ("wheel/library-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"),
+        ("wheel/library-1.dist-info/RECORD", ""),
+    ] {
+        project.write(path, text);
+    }
+    ["node", "npm", "python3"].into_iter().for_each(|program| project.allow(program));
+    assert_eq!(what_worked(&project, |command| command), "installed");
+}
+
+#[test]
 fn cancelling_a_confined_agent_leaves_no_process_and_no_scratch_folder() {
     let project =
         confined(RONDO, r#"setsid sleep 600 & echo "$TMPDIR" > s; mv s scratch; wait"#, "none", "implementer");

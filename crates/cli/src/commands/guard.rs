@@ -1,0 +1,37 @@
+//! Which commands the processes of a step may use.
+
+use rondo_runtime::{Error, Result};
+
+use super::Command;
+
+impl Command {
+    /// A command that is not named here is open to shell steps and closed to agents.
+    pub(super) fn admit_caller(&self) -> Result<()> {
+        match self {
+            Self::Approve(_) | Self::Reject(_) | Self::Answer(_) => refuse_in_step("decide in a person's place"),
+            // Whoever holds a token can decide.
+            Self::Token(_) => refuse_in_step("manage tokens"),
+            Self::Serve(_) => refuse_in_step("start the server"),
+            Self::Mcp(_) => refuse_in_step("use the tools of a person's own agent"),
+            // The gate, and what helps to write definitions.
+            Self::Tool(_) | Self::Check(_) | Self::Activity(_) | Self::Job(_) | Self::Persona(_) => Ok(()),
+            // Rondo starts these for every launch, which should not pay for a look at its ancestors.
+            Self::Step(_) | Self::Relay(_) => Ok(()),
+            _ => refuse_in_agent(self.name()),
+        }
+    }
+}
+
+/// Refuses what only a person may do.
+pub(super) fn refuse_in_step(what: &str) -> Result<()> {
+    let refusal =
+        || Error::refused(format!("a step cannot {what}")).with_hint("run this command yourself, outside any run");
+    (!rondo_exec::inside_step()).then_some(()).ok_or_else(refusal)
+}
+
+/// Refuses what would take an agent past its tool policy.
+fn refuse_in_agent(command: &str) -> Result<()> {
+    let hint = "`rondo tool list` shows its tools, and `rondo tool call NAME JSON` calls one";
+    let refusal = || Error::refused(format!("an agent in a step cannot use `rondo {command}`")).with_hint(hint);
+    rondo_exec::gate::Client::from_env().is_none().then_some(()).ok_or_else(refusal)
+}
