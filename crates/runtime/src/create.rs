@@ -56,6 +56,8 @@ pub struct Input {
 pub struct Draft {
     pub job: FrozenJob,
     pub input: Object,
+    /// Each once, and as `TASK-1` however it was written.
+    pub tasks: Vec<String>,
     pub steps: Vec<StepPreview>,
     pub diagnostics: Vec<Diagnostic>,
     /// Warnings that concern no line of a definition.
@@ -86,20 +88,21 @@ impl Runtime {
                 .with_hint("set `kind: workflow` to run it by name"));
         }
         job.job.budget = new.budget.or(job.job.budget);
-        let input = merge_input(&job, new)?;
-        let mut warnings = config.warnings.clone();
         let tasks = tasks::of_step(self, workspace, &Value::Null, &new.tasks)?;
+        let ids: Vec<_> = tasks.iter().map(|task| task.id.clone()).collect();
+        let input = merge_input(&job, new, &ids)?;
+        let mut warnings = config.warnings.clone();
         let run_crew = new.crew.as_deref().or_else(|| input.get("crew")?.as_str());
         let capped = new.parent.as_ref().map(|parent| self.has_cost_budget(parent)).transpose()?.unwrap_or_default();
         let steps = self.preview(&job, &config, run_crew, &tasks, capped, &mut warnings)?;
-        Ok(Draft { job, input, steps, diagnostics, warnings })
+        Ok(Draft { job, input, tasks: ids, steps, diagnostics, warnings })
     }
 
     pub fn create_run(&self, workspace: &Workspace, new: &NewRun) -> Result<Created> {
         if let Some(earlier) = self.created_once(new)? {
             return Ok(earlier);
         }
-        let Draft { job, input, diagnostics, mut warnings, .. } = self.draft(workspace, new)?;
+        let Draft { job, input, tasks, diagnostics, mut warnings, .. } = self.draft(workspace, new)?;
         let id: String =
             (0..ID_LENGTH).map(|_| char::from(ID_ALPHABET[fastrand::usize(..ID_ALPHABET.len())])).collect();
         let repo = Repo::find(&workspace.root)?;
@@ -122,7 +125,7 @@ impl Runtime {
             source: given_file(&new.source).map_or_else(|| new.source.clone(), |file| file.display().to_string()),
             created_by: new.created_by.clone(),
             crew: new.crew.clone().or_else(|| Some(input.get("crew")?.as_str()?.to_owned())),
-            tasks: new.tasks.clone(),
+            tasks,
             scope: new.scope.clone(),
             budget: new.budget,
             forbid_commits: forbids_commits(&input)?,
@@ -216,7 +219,7 @@ fn input_schemas(frozen: &FrozenJob) -> impl Iterator<Item = (&str, &Schema)> {
     own.chain(direct.filter_map(|activity| Some((activity.name.as_str(), activity.input_schema.as_ref()?))))
 }
 
-pub(crate) fn merge_input(frozen: &FrozenJob, new: &NewRun) -> Result<Object> {
+pub(crate) fn merge_input(frozen: &FrozenJob, new: &NewRun, tasks: &[String]) -> Result<Object> {
     let mut input = frozen.job.default_input.clone();
     // Jobs written for tasks read them from these keys, in templates and in schemas.
     let declared = |key: &str| {
@@ -224,13 +227,13 @@ pub(crate) fn merge_input(frozen: &FrozenJob, new: &NewRun) -> Result<Object> {
             || input_schemas(frozen).any(|(_, schema)| schema.as_json()["properties"].get(key).is_some())
     };
     let is_closed = input_schemas(frozen).any(|(_, schema)| schema.as_json()["additionalProperties"] == false);
-    if let [task] = &new.tasks[..]
+    if let [task] = tasks
         && (declared("task_id") || !is_closed)
     {
         input.insert("task_id".into(), task.as_str().into());
     }
-    if !new.tasks.is_empty() && (declared("task_ids") || !is_closed) {
-        input.insert("task_ids".into(), new.tasks.clone().into());
+    if !tasks.is_empty() && (declared("task_ids") || !is_closed) {
+        input.insert("task_ids".into(), tasks.into());
     }
     input.extend(new.input.values.clone());
     for (key, text) in &new.input.text {

@@ -21,7 +21,7 @@ pub struct Args {
     crash: bool,
     /// Write a test that replays this run into .orbit/tests, and run it
     #[arg(long, value_name = "RUN", conflicts_with = "paths")]
-    record: Option<String>,
+    pub(super) record: Option<String>,
 }
 
 pub fn run(Args { mut paths, crash, record }: Args, global: Global) -> Result<Exit> {

@@ -64,6 +64,14 @@ fn the_union_of_requirements_is_the_same_in_envelope_environment_and_audit() {
 }
 
 #[test]
+fn a_run_knows_its_task_by_the_full_id_however_it_was_written() {
+    let project = with_agent("", "");
+    add_task(&project, "");
+    let run = project.json(&["run", "activity:work", "--task", "1", "--task", "task-1"]);
+    assert_eq!(json!([run["tasks"], run["input"]["task_id"]]), json!([["TASK-1"], "TASK-1"]));
+}
+
+#[test]
 fn a_bad_requirement_is_refused_before_launch_with_its_own_reason() {
     let project = with_agent("tool_disallow_list: ['orbit.task.*']", "");
     project.rondo(&["tool", "disable", "orbit.search"]).exits(0).prints("inactive");
@@ -150,7 +158,7 @@ fn the_environment_grants_nothing() {
 
 #[test]
 fn an_agent_may_use_only_the_gate_and_the_commands_for_definitions() {
-    let script = r#"for command in 'resume last' 'cancel last' tick 'routine list' demo init runs 'logs last' audit; do
+    let script = r#"for command in 'resume last' 'cancel last' tick 'routine list' demo init runs 'test --record=last'; do
             rondo $command 2>&1 | grep -q "an agent in a step cannot use .rondo ${command% *}" || echo "used $command"
         done
         rondo check >/dev/null 2>&1 && rondo activity list >/dev/null && echo checked"#;

@@ -142,7 +142,7 @@ fn input(fields: &Fields<'_>, job_field: Field<'_>, job: &FrozenJob, tasks: &[St
     };
     let new = NewRun { input: Input { values, text: Vec::new() }, tasks: tasks.into(), ..NewRun::default() };
     let place = fields.get("input").unwrap_or(job_field);
-    merge_input(job, &new).map_err(|error| place.error(error.message).hint("give it under `input`")).ok()
+    merge_input(job, &new, &new.tasks).map_err(|error| place.error(error.message).hint("give it under `input`")).ok()
 }
 
 /// The tasks, and the ids of those that the run is started with.
