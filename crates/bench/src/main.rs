@@ -4,6 +4,7 @@ mod arena;
 mod floor;
 mod jobs;
 mod scale;
+mod server;
 mod speed;
 mod table;
 
@@ -28,6 +29,8 @@ const GROUPS: &[(&str, Group)] = &[
     ("resume", scale::resume),
     ("listing", scale::listing),
     ("contention", scale::contention),
+    ("api", server::requests),
+    ("waiting", server::waiting),
 ];
 
 #[derive(Parser)]

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use rondo_spec::expr::{Bindings, ExprError, StepField, Template};
-use rondo_spec::job::{Body, MAX_FAN_OUT_ITEMS};
+use rondo_spec::job::{Body, Dependency, MAX_FAN_OUT_ITEMS, Step};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
@@ -119,10 +119,11 @@ impl View<'_> {
     }
 
     fn step_input(&self, template: Option<&Template>) -> Result<Evaluation, Failure> {
+        let fed = self.machine.step_of(self.path).filter(|step| self.machine.job().job.feeds(step));
         let input = match (template, &self.node().role) {
             (Some(template), _) => Arc::new(template.render(self)?),
             (None, Role::Hook { fault, .. }) => Arc::new(self.hook_input(fault)?),
-            (None, _) => self.input()?,
+            (None, _) => fed.as_ref().map_or_else(|| self.input(), |step| self.input_with_dependencies(step))?,
         };
         if let Some(activity) = self.machine.activity_of(self.path)
             && let Some(Err(why)) = activity.input_schema.as_ref().map(|schema| schema.validate(&input))
@@ -131,9 +132,21 @@ impl View<'_> {
             return Err(Failure::new(Code::InvalidInput, message));
         }
         match (&self.machine.state.input, template, &self.node().role) {
-            (Some(run_input), None, Role::Step) => Ok(Evaluation::Value(run_input.clone())),
+            (Some(run_input), None, Role::Step) if fed.is_none() => Ok(Evaluation::Value(run_input.clone())),
             _ => self.value(&input),
         }
+    }
+
+    fn input_with_dependencies(&self, step: &Step) -> Result<Arc<Value>, ExprError> {
+        let mut steps = json!({});
+        for Dependency { step: id, .. } in &step.depends_on {
+            let [status, output, error] =
+                [StepField::Status, StepField::Output, StepField::Error].map(|field| self.step(id, field));
+            steps[id] = json!({ "status": status?, "output": output?, "error": error? });
+        }
+        let mut input = self.input()?.as_object().cloned().unwrap_or_default();
+        input.insert("steps".into(), steps);
+        Ok(Arc::new(input.into()))
     }
 
     fn hook_input(&self, fault: &Fault) -> Result<Value, ExprError> {

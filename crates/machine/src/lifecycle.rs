@@ -55,8 +55,9 @@ impl Machine {
             return self.enter(path, Phase::Evaluating(Query::When));
         }
         if let (None, Some(activity)) = (&self.node(path).input, self.activity_of(path)) {
+            let unfed = step.filter(|step| !self.job().job.feeds(step));
             let passes_run_input =
-                step.is_some_and(|step| matches!(&step.body, Body::Call(call) if call.input.is_none()));
+                unfed.is_some_and(|step| matches!(&step.body, Body::Call(call) if call.input.is_none()));
             if !passes_run_input || activity.input_schema.is_some() {
                 return self.enter(path, Phase::Evaluating(Query::Input));
             }

@@ -65,7 +65,7 @@ pub struct Failure {
     pub stderr: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Code {
     /// The work ran and did not succeed.
@@ -90,7 +90,7 @@ pub enum Code {
 }
 
 /// Facts about an agent or model call, which stay out of the step's output.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(default)]
 pub struct Facts {
     pub crew: Option<String>,

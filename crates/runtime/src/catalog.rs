@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use include_dir::{Dir, include_dir};
-use rondo_spec::catalog::{Catalog, Layer, MAX_FILE_BYTES, Origin, Source, Unreadable};
+use rondo_spec::catalog::{Catalog, Layer, MAX_FILE_BYTES, Origin, Source, Stored, Unreadable};
 use rondo_spec::config::{self, Config};
 use rondo_spec::vocabulary::Vocabulary;
 use walkdir::WalkDir;
@@ -18,6 +18,15 @@ const BUILTIN_KINDS: [&str; 3] = ["activities", "jobs", "personas"];
 impl Runtime {
     /// Everything that `workspace` can see. Files and folders in `given` come first, under [`Layer::Given`].
     pub fn catalog(&self, workspace: &Workspace, given: &[PathBuf]) -> Result<Catalog> {
+        self.catalog_with(workspace, given, self.store.stored_definitions(&workspace.id)?)
+    }
+
+    pub(crate) fn catalog_with(
+        &self,
+        workspace: &Workspace,
+        given: &[PathBuf],
+        stored: Vec<Stored>,
+    ) -> Result<Catalog> {
         let mut sources = Vec::new();
         let mut seen = std::collections::HashSet::new();
         let (local, user) = (workspace.root.join(".orbit/resources"), self.home.resources());
@@ -44,7 +53,7 @@ impl Runtime {
             let origin = Origin { layer: Layer::Builtin, path: format!("builtin/{}", file.path().display()) };
             Source::decode(origin, file.contents().to_vec())
         }));
-        Ok(Catalog::load(sources, &self.vocabulary()?))
+        Ok(Catalog::load_with(sources, stored, &self.vocabulary()?))
     }
 
     pub fn vocabulary(&self) -> Result<Vocabulary> {

@@ -145,7 +145,8 @@ impl Runtime {
 
     fn reloaded(&self, run: &Run) -> Result<(Arc<FrozenJob>, ReloadPlan)> {
         let workspace = self.workspace_of(run)?;
-        let config = self.config(&workspace)?;
+        let mut config = self.config(&workspace)?;
+        config.user = self.store.user_defaults(&run.setup.created_by)?.or(&config.user);
         let mut job = self.freeze(&workspace, &run.setup.source, &run.setup.scope, &config)?.0;
         job.job.budget = run.setup.budget.or(job.job.budget);
         let job = Arc::new(job);

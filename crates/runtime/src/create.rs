@@ -78,6 +78,7 @@ impl Runtime {
     pub fn draft(&self, workspace: &Workspace, new: &NewRun) -> Result<Draft> {
         let mut config = self.config(workspace)?;
         config.models.extend(new.models.clone());
+        config.user = self.store.user_defaults(&new.created_by)?.or(&config.user);
         let (mut job, diagnostics) = self.freeze(workspace, &new.source, &new.scope, &config)?;
         let name = &job.job.name;
         if job.job.disabled {

@@ -2,6 +2,7 @@
 
 pub mod access;
 mod actions;
+pub mod activity_runs;
 mod catalog;
 mod control;
 mod create;
@@ -9,10 +10,13 @@ mod decide;
 mod dispatch;
 mod driver;
 mod error;
+pub mod events;
 mod gc;
 mod home;
 mod host;
+pub mod library;
 mod lock;
+pub mod pipeline_runs;
 mod preview;
 pub mod request;
 pub mod routines;

@@ -8,6 +8,8 @@ use rondo_machine::{
     Code, Facts, Fault, LaunchRecord, Millis, Payload, Reason, StepKind, StepPath, StepRecord, StepResult, StepStatus,
     Tally, Usage, Wait,
 };
+use rondo_spec::frozen::FrozenJob;
+use rondo_spec::job::{Body, Step};
 use rondo_store::{AuditEntry, StepFilter};
 use serde::Serialize;
 use serde_json::Value;
@@ -15,7 +17,7 @@ use serde_json::Value;
 use crate::{Result, Run, RunFilter, RunStatus, Runtime};
 
 /// A run in a list.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub struct RunSummary {
     pub id: String,
     pub job: String,
@@ -31,13 +33,14 @@ pub struct RunSummary {
     pub finished_at: Option<Timestamp>,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub struct RunView {
     #[serde(flatten)]
     pub summary: RunSummary,
     pub input: Value,
     pub output: Value,
     pub tasks: Vec<String>,
+    #[schema(value_type = Option<String>)]
     pub worktree: Option<PathBuf>,
     /// The branch that its own started from.
     pub base_branch: Option<String>,
@@ -47,12 +50,14 @@ pub struct RunView {
     pub children: Vec<RunSummary>,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub struct StepView {
     pub id: String,
     pub path: StepPath,
     pub kind: StepKind,
     pub activity_id: Option<String>,
+    /// Set once its activity has begun.
+    pub activity_run_id: Option<String>,
     pub status: StepStatus,
     pub attempts: u32,
     pub input: Value,
@@ -68,11 +73,12 @@ pub struct StepView {
     pub launches: Vec<LaunchView>,
     /// The turns and checkpoints of a loop activity.
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(no_recursion)]
     pub turns: Vec<StepView>,
 }
 
 /// One process or call of a step. An attempt has several when it was repaired or continued.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub struct LaunchView {
     pub id: u64,
     pub attempt: u32,
@@ -85,10 +91,11 @@ pub struct LaunchView {
     pub usage: UsageView,
     pub error: Option<String>,
     #[serde(flatten)]
+    #[schema(value_type = Facts)]
     pub facts: Option<Facts>,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub struct ErrorView {
     pub code: Code,
     pub message: String,
@@ -98,7 +105,7 @@ pub struct ErrorView {
     pub stderr: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, Serialize)]
+#[derive(Debug, Clone, Copy, Serialize, utoipa::ToSchema)]
 pub struct UsageView {
     pub input_tokens: u64,
     pub output_tokens: u64,
@@ -109,7 +116,7 @@ pub struct UsageView {
     pub known_cost_usd: Option<f64>,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 #[serde(tag = "for", rename_all = "snake_case")]
 pub enum WaitView {
     Person { until: Option<Timestamp> },
@@ -152,7 +159,7 @@ impl Runtime {
         if run.status != RunStatus::Completed {
             let job = self.store.frozen_job(run.key)?;
             for step in job.job.steps.iter().filter(|step| !started.contains(&step.id.as_str().into())) {
-                view.steps.push(StepView::pending(&step.id, StepKind::of_step(&job, step)));
+                view.steps.push(StepView::pending(&job, step));
             }
         }
         Ok(view)
@@ -178,6 +185,7 @@ impl Runtime {
         Ok(StepView {
             id: record.path.name().into(),
             kind: record.kind,
+            activity_run_id: crate::activity_runs::id_of(run, &record),
             activity_id: record.activity_id,
             status: if interrupted { StepStatus::Interrupted } else { record.status },
             attempts: record.attempts,
@@ -195,7 +203,7 @@ impl Runtime {
         })
     }
 
-    fn load(&self, payload: Option<&Payload>) -> Result<Value> {
+    pub(crate) fn load(&self, payload: Option<&Payload>) -> Result<Value> {
         Ok(payload.map(|payload| payload.load(&self.store.blobs)).transpose()?.unwrap_or_default())
     }
 }
@@ -217,12 +225,14 @@ fn in_tree_order(mut records: Vec<StepRecord>) -> Vec<StepRecord> {
 }
 
 impl StepView {
-    fn pending(id: &str, kind: StepKind) -> Self {
+    fn pending(job: &FrozenJob, step: &Step) -> Self {
+        let activity = if let Body::Call(call) = &step.body { job.activity(&call.target) } else { None };
         Self {
-            id: id.into(),
-            path: id.into(),
-            kind,
-            activity_id: None,
+            id: step.id.clone(),
+            path: step.id.as_str().into(),
+            kind: StepKind::of_step(job, step),
+            activity_id: activity.map(|activity| activity.id.clone()),
+            activity_run_id: None,
             status: StepStatus::Pending,
             attempts: 0,
             input: Value::Null,

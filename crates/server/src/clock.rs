@@ -1,4 +1,4 @@
-//! Does the work of `rondo tick` every few seconds.
+//! What the server does by itself: the work of `rondo tick`, and keeping up with files and runs.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -9,6 +9,7 @@ use rondo_runtime::tick::{TickAction, Ticked};
 use crate::state::Server;
 
 const BEAT: Duration = Duration::from_secs(2);
+const BOOKKEEPING: Duration = Duration::from_secs(60);
 
 pub async fn run(server: Server) {
     // A problem is logged when it appears, and not on every beat while it lasts.
@@ -30,6 +31,26 @@ pub async fn run(server: Server) {
         problems.difference(&known).for_each(|problem| tracing::warn!(problem, "tick"));
         known = problems;
         if !server.sleep(BEAT).await {
+            return;
+        }
+    }
+}
+
+/// Requests do all this too. Doing it ahead keeps them quick, and notes edits to files that nobody asks about.
+pub async fn keep_books(server: Server) {
+    loop {
+        let noted = server.work(|runtime| {
+            runtime.store.workspaces()?.iter().try_for_each(|workspace| runtime.note_file_changes(workspace))
+        });
+        let mut more = noted.await.map(|()| true);
+        // The pauses let engines at the write lock.
+        while matches!(more, Ok(true)) && server.sleep(Duration::from_millis(10)).await {
+            more = server.work(|runtime| Ok(runtime.store.index_changed_runs()?)).await;
+        }
+        if let Err(error) = more {
+            tracing::warn!(%error, "bookkeeping failed");
+        }
+        if !server.sleep(BOOKKEEPING).await {
             return;
         }
     }

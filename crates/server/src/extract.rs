@@ -77,7 +77,11 @@ fn at_field(error: serde_path_to_error::Error<impl Display>) -> Error {
     let (path, reason) = (error.path().to_string(), error.inner().to_string());
     let field = match (path.as_str(), reason.strip_prefix("missing field `").and_then(|rest| rest.split('`').next())) {
         (".", Some(key)) => key.to_owned(),
-        (".", None) => "body".to_owned(),
+        // A type that reads itself by hand names the field in its message.
+        (".", None) => match reason.split_once("`: ").and_then(|(field, why)| Some((field.strip_prefix('`')?, why))) {
+            Some((field, why)) => return Error::field(field, why),
+            None => "body".to_owned(),
+        },
         (path, Some(key)) => format!("{path}.{key}"),
         (path, None) => path.to_owned(),
     };

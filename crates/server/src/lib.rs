@@ -8,6 +8,7 @@ pub mod extract;
 mod guard;
 mod metrics;
 pub mod state;
+mod webhook;
 
 use std::io;
 use std::net::{SocketAddr, TcpListener};
@@ -41,7 +42,7 @@ pub struct Options {
 /// Serves until SIGTERM or SIGINT. Runs have processes of their own, so stopping it stops none of them.
 /// `listening` is given the address, and the path of the one-time link.
 pub fn serve(runtime: Runtime, options: Options, listening: impl FnOnce(SocketAddr, &str)) -> Result<()> {
-    runtime.config(&options.workspace)?;
+    let config = runtime.config(&options.workspace)?;
     let listener = TcpListener::bind(&options.listen).map_err(|error| {
         let message = format!("cannot listen on {}: {error}", options.listen);
         let error = match error.kind() {
@@ -50,6 +51,7 @@ pub fn serve(runtime: Runtime, options: Options, listening: impl FnOnce(SocketAd
         };
         error.with_hint("give a free address with `--listen HOST:PORT`")
     })?;
+    let webhook = webhook::Webhook::new(&runtime, config.webhook)?;
     listener.set_nonblocking(true)?;
     let address = listener.local_addr()?;
     let logs = tracing_subscriber::fmt().json().flatten_event(true).with_target(false).with_writer(io::stderr);
@@ -69,6 +71,8 @@ pub fn serve(runtime: Runtime, options: Options, listening: impl FnOnce(SocketAd
         let serving = axum::serve(listener, router(&server, dashboard)).with_graceful_shutdown(server.stopping());
         let serving = tokio::spawn(serving.into_future());
         tokio::spawn(clock::run(server.clone()));
+        tokio::spawn(clock::keep_books(server.clone()));
+        webhook.map(|webhook| tokio::spawn(webhook.run(server.clone())));
         tracing::info!(%address, "listening");
         listening(address, &sign_in);
         tokio::select! {

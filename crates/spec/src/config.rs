@@ -23,6 +23,9 @@ pub struct Config {
     pub user: Scope,
     pub models: BTreeMap<String, ModelConfig>,
     pub execution: Execution,
+    /// Its address may hold a secret, and no step needs it.
+    #[serde(skip)]
+    pub webhook: Option<Webhook>,
     /// Crews that are declared but cannot be used, each with the reason.
     pub unavailable_crews: BTreeMap<String, String>,
     /// One for each of Orbit's keys that is present and has no effect here.
@@ -80,6 +83,15 @@ pub enum Effort {
     High,
     Xhigh,
     Max,
+}
+
+/// Where `rondo serve` tells of runs that wait, fail or complete.
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Webhook {
+    pub url: String,
+    /// The variable that holds a bearer token to send along.
+    pub token_env: Option<String>,
 }
 
 /// US dollars for a million tokens.

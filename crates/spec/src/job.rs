@@ -13,11 +13,15 @@ use crate::schema::Schema;
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Job {
+    /// That of its definition, which is an activity when one runs alone.
+    pub id: String,
     pub name: String,
     pub description: String,
     pub disabled: bool,
     /// Only another job can start it.
     pub subroutine: bool,
+    /// It is always a graph, and [`Self::feeds`] its steps.
+    pub pipeline: bool,
     pub default_input: Object,
     pub input_schema: Option<Schema>,
     /// Zero means no limit.
@@ -42,7 +46,7 @@ pub enum Isolation {
     Worktree,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Budget {
     pub max_cost_usd: Option<f64>,
@@ -186,9 +190,14 @@ impl Job {
         step.recovery_activity.as_ref().or(fallback)
     }
 
+    /// Whether the step's input, unless it has its own, also holds the results of its dependencies.
+    pub fn feeds(&self, step: &Step) -> bool {
+        self.pipeline && !step.depends_on.is_empty()
+    }
+
     /// Whether `depends_on`, rather than position, orders the steps.
     pub fn is_graph(&self) -> bool {
-        self.steps.iter().any(|step| !step.depends_on.is_empty())
+        self.pipeline || self.steps.iter().any(|step| !step.depends_on.is_empty())
     }
 }
 
@@ -214,6 +223,20 @@ pub fn descend(steps: &[Arc<Step>]) -> impl Iterator<Item = &Arc<Step>> {
 }
 
 impl Budget {
+    /// A limit that cannot be meant, and why.
+    pub fn fault(&self) -> Option<(&'static str, &'static str)> {
+        let is_time = |seconds| (1..=crate::read::MAX_SECONDS).contains(&seconds);
+        let checks = [
+            (self.max_cost_usd.is_none_or(|usd| usd > 0.0), ("max_cost_usd", "it must be above 0")),
+            (self.max_tokens != Some(0), ("max_tokens", "it must be at least 1")),
+            (
+                self.max_duration_seconds.is_none_or(is_time),
+                ("max_duration_seconds", "it must be from 1 second to 10 years"),
+            ),
+        ];
+        checks.into_iter().find(|(holds, _)| !holds).map(|(_, fault)| fault)
+    }
+
     /// Each limit of this, or else that of `other`.
     pub fn or(self, other: Self) -> Self {
         Self {

@@ -62,7 +62,7 @@ pub struct Scope {
 }
 
 /// What carries out a loop's turns.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Harness {
     /// Calls the model's API, and Rondo applies the plan.

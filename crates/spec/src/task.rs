@@ -19,7 +19,7 @@ use crate::policy::Requirements;
 
 const ID_PREFIX: &str = "TASK-";
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Task {
     pub id: String,
     pub title: String,
@@ -32,6 +32,7 @@ pub struct Task {
     pub tags: Vec<String>,
     pub plan: String,
     pub execution_summary: String,
+    #[schema(value_type = Vec<String>)]
     pub context_files: Vec<ContextFile>,
     /// Sorted, without duplicates, and fixed at creation.
     required_tools: Vec<String>,
@@ -48,7 +49,7 @@ pub struct Task {
 }
 
 /// Who acts on a task.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(tag = "kind", content = "name", rename_all = "snake_case")]
 pub enum Actor {
     /// By user name.
@@ -59,7 +60,7 @@ pub enum Actor {
     Engine(String),
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Comment {
     pub at: Timestamp,
     pub by: Actor,
@@ -67,7 +68,8 @@ pub struct Comment {
 }
 
 /// One entry of a task's history. The first is its creation.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+#[schema(as = TaskChange)]
 pub struct Change {
     pub at: Timestamp,
     pub by: Actor,

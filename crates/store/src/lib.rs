@@ -3,8 +3,11 @@
 //! Each module adds methods to [`Store`], through its `read` and `write`.
 
 mod access;
+mod activity_runs;
 mod audit;
 mod blobs;
+mod changes;
+mod definitions;
 mod error;
 mod garbage;
 mod journal;
@@ -30,8 +33,11 @@ use std::time::Duration;
 use rusqlite::{Connection, Transaction, TransactionBehavior};
 
 pub use access::{Role, Token};
+pub use activity_runs::Receipt;
 pub use audit::AuditEntry;
 pub use blobs::{BlobDir, digest};
+pub use changes::RunChange;
+pub use definitions::{ChangeType, DefinitionChange, DefinitionRecord, DefinitionStatus, Stamp};
 pub use error::{Error, Result};
 pub use journal::{Batch, Summary};
 pub use reservations::Reservation;

@@ -14,6 +14,8 @@ const MIGRATIONS: &[&[&str]] = &[&[
     include_str!("migrations/1/tasks.sql"), // tasks, disabled tools
     include_str!("migrations/1/reservations.sql"),
     include_str!("migrations/1/access.sql"), // tokens, users
+    include_str!("migrations/1/definitions.sql"),
+    include_str!("migrations/1/changes.sql"), // what follows the runs' statuses
 ]];
 
 pub(crate) fn bring_up_to_date(connection: &mut Connection, dir: &Path) -> Result<()> {

@@ -18,7 +18,7 @@ use crate::{Error, Result, Store};
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct RunKey(pub(crate) i64);
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum RunStatus {
     Prepared,
@@ -38,6 +38,8 @@ pub struct Run {
     pub id: String,
     pub workspace: String,
     pub job: String,
+    /// The id of its job, or of its activity when that runs alone.
+    pub job_id: String,
     pub parent: Option<String>,
     pub status: RunStatus,
     pub created_at: Millis,
@@ -97,6 +99,7 @@ pub struct NewRun<'a> {
 pub struct RunFilter {
     pub workspace: Option<String>,
     pub job: Option<String>,
+    pub job_id: Option<String>,
     pub parent: Option<String>,
     /// Any of these stored statuses; all when empty.
     pub statuses: Vec<RunStatus>,
@@ -164,12 +167,13 @@ impl FromSql for RunStatus {
 
 impl Run {
     /// A damaged row reads as a failed run, so that it cannot break a listing.
-    fn from_row(row: &Row) -> rusqlite::Result<Self> {
+    pub(crate) fn from_row(row: &Row) -> rusqlite::Result<Self> {
         let mut run = Self {
             key: RunKey(row.get("key")?),
             id: row.get("id")?,
             workspace: row.get("workspace")?,
             job: row.get("job")?,
+            job_id: row.get("job_id")?,
             parent: row.get("parent")?,
             status: RunStatus::Failed,
             created_at: row.get("created_at")?,
@@ -197,6 +201,14 @@ impl Run {
 }
 
 impl RunFilter {
+    /// Open runs are few among all, so it is quicker to sort them than to look for them in order.
+    fn source(&self) -> &'static str {
+        match self.statuses.is_empty() || self.statuses.iter().any(|status| status.has_ended()) {
+            true => "runs",
+            false => "runs INDEXED BY runs_by_status",
+        }
+    }
+
     /// Only the conditions in use appear, so that SQLite can pick an index.
     fn query<T>(
         &self,
@@ -205,9 +217,10 @@ impl RunFilter {
         tail: &str,
         map: fn(&Row) -> rusqlite::Result<T>,
     ) -> Result<Vec<T>> {
-        let mut sql = format!("{head} FROM runs WHERE 1");
+        let mut sql = format!("{head} WHERE 1");
         let mut params: Vec<&dyn ToSql> = Vec::new();
-        for (column, value) in [("workspace", &self.workspace), ("job", &self.job), ("parent", &self.parent)] {
+        let Self { workspace, job, job_id, parent, .. } = self;
+        for (column, value) in [("workspace", workspace), ("job", job), ("job_id", job_id), ("parent", parent)] {
             if let Some(value) = value {
                 sql += &format!(" AND {column} = ?");
                 params.push(value);
@@ -220,9 +233,6 @@ impl RunFilter {
         if !self.statuses.is_empty() {
             sql += &format!(" AND status IN ({})", vec!["?"; self.statuses.len()].join(", "));
             params.extend(self.statuses.iter().map(|status| status as &dyn ToSql));
-            if !self.statuses.iter().any(|status| status.has_ended()) {
-                sql += " AND key IN (SELECT key FROM runs INDEXED BY runs_open WHERE finished_at IS NULL)";
-            }
         }
         connection.all(&(sql + tail), params.as_slice(), map)
     }
@@ -235,11 +245,12 @@ impl Store {
             let params = named_params! {
                 ":id": new.id, ":workspace": new.workspace, ":job": new.job.job.name, ":parent": new.parent,
                 ":once": new.once, ":frozen": put_frozen(tx, new.job)?, ":status": new.status, ":now": new.now,
-                ":setup": Json(new.setup),
+                ":setup": Json(new.setup), ":job_id": new.job.job.id,
             };
             tx.first(
-                "INSERT INTO runs (id, workspace, job, parent, once, first_frozen, frozen, status, created_at, queued_at, setup)
-                 VALUES (:id, :workspace, :job, :parent, :once, :frozen, :frozen, :status, :now, :now, :setup)
+                "INSERT INTO runs (id, workspace, job, job_id, parent, once, first_frozen, frozen, status, created_at,
+                   queued_at, setup)
+                 VALUES (:id, :workspace, :job, :job_id, :parent, :once, :frozen, :frozen, :status, :now, :now, :setup)
                  ON CONFLICT (once) WHERE once IS NOT NULL DO NOTHING RETURNING *",
                 params,
                 Run::from_row,
@@ -276,7 +287,7 @@ impl Store {
     /// Newest first.
     pub fn runs(&self, filter: &RunFilter) -> Result<Vec<Run>> {
         let page = format!(" ORDER BY key DESC LIMIT {} OFFSET {}", filter.limit.map_or(-1, i64::from), filter.offset);
-        filter.query(&self.read(), "SELECT *", &page, Run::from_row)
+        filter.query(&self.read(), &format!("SELECT * FROM {}", filter.source()), &page, Run::from_row)
     }
 
     /// Waiting runs whose time has come.
@@ -285,7 +296,11 @@ impl Store {
     }
 
     pub fn count_runs(&self, filter: &RunFilter) -> Result<u32> {
-        Ok(filter.query(&self.read(), "SELECT count(*)", "", |row| row.get(0))?.pop().unwrap_or_default())
+        let head = match (&filter.job, &filter.parent, filter.created_from) {
+            (None, None, None) => "SELECT coalesce(sum(count), 0) FROM run_counts".into(),
+            _ => format!("SELECT count(*) FROM {}", filter.source()),
+        };
+        Ok(filter.query(&self.read(), &head, "", |row| row.get(0))?.pop().unwrap_or_default())
     }
 
     /// The job that the run was created with.

@@ -3,7 +3,7 @@
 use rondo_runtime::Result;
 use serde_json::json;
 
-use crate::app::{Global, person};
+use crate::app::{Global, person, refuse_in_agent};
 use crate::exit::Exit;
 use crate::terminal::warn;
 
@@ -19,6 +19,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, global: Global) -> Result<Exit> {
+    refuse_in_agent("start the server")?;
     let app = global.open()?;
     let (id, has_tokens) = (app.workspace.id.clone(), !app.runtime.store.tokens()?.is_empty());
     let options =

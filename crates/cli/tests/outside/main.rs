@@ -3,9 +3,12 @@
 mod agents;
 mod dashboard;
 mod mcp_client;
+mod mcp_client;
 mod refinement;
 mod sandbox;
 mod ship;
+mod sandbox;
+mod schemathesis;
 mod soak;
 mod store_faults;
 mod terminal;

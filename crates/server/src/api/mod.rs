@@ -1,7 +1,12 @@
 //! The routes under `/api/v1`, each with its part of the OpenAPI document.
 
 mod account;
+mod activity_runs;
+mod definitions;
 mod document;
+mod events;
+mod runs;
+mod tasks;
 
 use axum::routing::get;
 use axum::{Json, Router};
@@ -11,8 +16,21 @@ use crate::state::Server;
 
 type Routes = OpenApiRouter<Server>;
 
+#[derive(serde::Serialize, utoipa::ToSchema)]
+struct Deleted {
+    deleted: bool,
+}
+
+impl Deleted {
+    fn of<T>(_: T) -> Self {
+        Self { deleted: true }
+    }
+}
+
 pub fn router() -> Router<Server> {
-    let routes = Routes::new().merge(account::routes());
+    let routes =
+        [definitions::routes, runs::routes, events::routes, activity_runs::routes, tasks::routes, account::routes];
+    let routes = routes.into_iter().fold(Routes::new(), |all, part| all.merge(part()));
     let (router, described) = Routes::new().nest("/api/v1", routes).split_for_parts();
     let document = std::sync::Arc::new(document::complete(described));
     router.route("/api/v1/openapi.json", get(async move || Json(document)))

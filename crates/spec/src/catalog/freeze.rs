@@ -55,6 +55,7 @@ impl Catalog {
             }
             _ => return Err(Error::Invalid(diagnostics)),
         };
+        self.refuse_inactive(&used)?;
         diagnostics.extend(self.doubts(&used));
         diagnostics.dedup();
         job.scope = pipeline.or(&job.scope);
@@ -84,6 +85,20 @@ impl Catalog {
         }
         let isolation = job.isolation.unwrap_or(if casts.is_empty() { Isolation::None } else { Isolation::Worktree });
         Ok((FrozenJob { format: FORMAT, job, isolation, activities, casts }, diagnostics))
+    }
+
+    fn refuse_inactive(&self, used: &BTreeSet<Resolved>) -> Result<(), Error> {
+        let inactive = used.iter().find_map(|resolved| match resolved {
+            Resolved::Definition(index) => Some(&self.definitions[*index]).filter(|found| !found.active),
+            _ => None,
+        });
+        inactive.map_or(Ok(()), |found| {
+            Err(Error::Refused {
+                reason: Refusal::Inactive,
+                message: format!("{} `{}` is not active, so it starts no new run", found.kind.noun(), found.name),
+                hint: format!("enable `{}` through the API", found.id),
+            })
+        })
     }
 
     fn runnable_in(&self, path: &str) -> Result<usize, Error> {
@@ -180,6 +195,7 @@ fn alone(activity: &Activity) -> Job {
         body: Body::Call(Call { target: Target::Catalog(activity.name.clone()), input: None }),
     };
     Job {
+        id: activity.id.clone(),
         name: format!("{ACTIVITY_PREFIX}{}", activity.name),
         description: activity.description.clone(),
         input_schema: activity.input_schema.clone(),

@@ -10,16 +10,17 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, OnceLock};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 pub use self::freeze::Runnable;
-pub use self::source::{Layer, Origin, Source, Unreadable};
-use self::source::{Stray, json_as_yaml};
+pub use self::source::{Layer, Origin, Source, Stored, Unreadable};
+use self::source::{Stray, stored_text};
 use crate::activity::Activity;
 use crate::diagnostic::{Diagnostic, Severity, SourceFile, Span};
 use crate::job::Job;
 use crate::loops::Persona;
+pub use crate::read::step_id_from;
 use crate::read::{self, Model};
 use crate::suggest::did_you_mean;
 use crate::vocabulary::Vocabulary;
@@ -37,7 +38,7 @@ pub struct Catalog {
     by_name: [BTreeMap<String, Resolved>; 3],
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum DefinitionKind {
     Activity,
     Job,
@@ -53,16 +54,23 @@ pub struct Definition {
     pub description: String,
     pub origin: Origin,
     #[serde(skip)]
-    file: Arc<SourceFile>,
+    active: bool,
+    /// The JSON of a stored definition, from which `parsed` is made on first use.
     #[serde(skip)]
-    document: Document,
+    stored_spec: String,
     #[serde(skip)]
-    name_span: Span,
+    parsed: OnceLock<Parsed>,
     /// Another definition of its layer has its name.
     #[serde(skip)]
     clash: Option<Diagnostic>,
     #[serde(skip)]
     checked: OnceLock<Checked>,
+}
+
+#[derive(Debug)]
+struct Parsed {
+    file: Arc<SourceFile>,
+    document: Document,
 }
 
 #[derive(Debug, Clone, thiserror::Error)]
@@ -84,6 +92,8 @@ pub enum Refusal {
     ModelNotFound,
     /// A name or file stands for several definitions, or a file for none that can run.
     Ambiguous,
+    /// A stored definition that it uses is disabled or archived.
+    Inactive,
 }
 
 /// What a name leads to.
@@ -116,7 +126,7 @@ impl DefinitionKind {
     }
 
     /// An id that depends on `parts` alone.
-    pub(crate) fn derive_id(self, parts: &[&str]) -> String {
+    pub fn derive_id(self, parts: &[&str]) -> String {
         format!("{}_{}", &self.noun()[..3], hex::encode(&Sha256::digest(parts.join("\0"))[..8]))
     }
 }
@@ -124,21 +134,41 @@ impl DefinitionKind {
 impl Definition {
     /// Its document as written.
     pub fn text(&self) -> &str {
-        self.file.slice(self.document.span)
+        self.parsed().file.slice(self.parsed().document.span)
     }
 
     /// The line of its name.
     pub fn line(&self) -> usize {
-        self.file.line_of(self.name_span.start)
+        self.parsed().file.line_of(self.name_span().start)
     }
 
     /// An activity's `type`, as written.
     pub fn type_name(&self) -> Option<&str> {
-        self.document.peek(&["spec", "type"]).map(|(name, _)| name)
+        self.parsed().document.peek(&["spec", "type"]).map(|(name, _)| name)
     }
 
-    fn stored_id<'d>(origin: &Origin, document: &'d Document) -> Option<&'d str> {
-        document.peek(&["metadata", "id"]).filter(|_| origin.layer == Layer::Stored).map(|(id, _)| id)
+    /// Its `spec` as written, mistakes included.
+    pub fn spec(&self) -> serde_json::Value {
+        self.parsed().document.json().get_mut("spec").map(serde_json::Value::take).unwrap_or_default()
+    }
+
+    fn name_span(&self) -> Span {
+        self.parsed().document.peek(&["metadata", "name"]).map(|(_, span)| span).unwrap_or_default()
+    }
+
+    fn parsed(&self) -> &Parsed {
+        self.parsed.get_or_init(|| {
+            let text = stored_text(self.kind, &self.name, &self.stored_spec);
+            let file = Arc::new(SourceFile::new(&self.origin.path, text));
+            Parsed { document: yaml::parse(&file).pop().expect("a JSON object is one document"), file }
+        })
+    }
+}
+
+impl From<Stored> for Definition {
+    fn from(Stored { kind, id, name, description, origin, active, spec }: Stored) -> Self {
+        let (parsed, checked) = Default::default();
+        Self { kind, id, name, description, origin, active, stored_spec: spec, parsed, clash: None, checked }
     }
 }
 
@@ -155,9 +185,17 @@ impl Error {
 impl Catalog {
     /// Never fails: what is wrong with a file is kept for those who ask for what is in it.
     pub fn load(sources: impl IntoIterator<Item = Result<Source, Unreadable>>, vocabulary: &Vocabulary) -> Self {
+        Self::load_with(sources, Vec::new(), vocabulary)
+    }
+
+    pub fn load_with(
+        sources: impl IntoIterator<Item = Result<Source, Unreadable>>,
+        stored: Vec<Stored>,
+        vocabulary: &Vocabulary,
+    ) -> Self {
         let mut catalog = Self {
             vocabulary: vocabulary.clone(),
-            definitions: Vec::new(),
+            definitions: stored.into_iter().map(Definition::from).collect(),
             strays: Vec::new(),
             by_id: HashMap::new(),
             by_name: Default::default(),
@@ -222,6 +260,18 @@ impl Catalog {
         self.diagnostics(&self.reach(definitions.map(Resolved::Definition).chain(strays.map(Resolved::Stray))))
     }
 
+    /// The diagnostics of the definition with this id, without those of what it uses.
+    pub fn check_alone(&self, id: &str) -> &[Diagnostic] {
+        self.by_id.get(id).map_or(&[], |index| &self.checked(*index).diagnostics)
+    }
+
+    /// The definitions that refer to the one with this id.
+    pub fn users_of(&self, id: &str) -> Vec<&Definition> {
+        let Some(used) = self.by_id.get(id).map(|index| Resolved::Definition(*index)) else { return Vec::new() };
+        let users = (0..self.definitions.len()).filter(|index| self.checked(*index).uses.contains(&used));
+        users.map(|index| &self.definitions[index]).collect()
+    }
+
     pub(crate) fn resolve(&self, kind: DefinitionKind, key: &str) -> Option<Resolved> {
         let by_id = self.by_id.get(key).filter(|index| self.definitions[**index].kind == kind);
         by_id.map(|index| Resolved::Definition(*index)).or_else(|| self.by_name[kind as usize].get(key).copied())
@@ -254,26 +304,24 @@ impl Catalog {
     }
 
     fn add(&mut self, Source { origin, text }: Source) {
-        let text = if origin.layer == Layer::Stored { json_as_yaml(&text) } else { text };
         let file = Arc::new(SourceFile::new(&origin.path, text));
         for document in yaml::parse(&file) {
             let written = document.peek(&["kind"]).map(|(kind, _)| kind);
             let kind = DefinitionKind::ALL.into_iter().find(|kind| Some(kind.name()) == written);
-            let (Some(kind), Some((name, name_span))) = (kind, document.peek(&["metadata", "name"])) else {
-                let (_, diagnostics) = document.read(&file, |root| read::header(root, origin.layer).map(drop));
+            let (Some(kind), Some((name, _))) = (kind, document.peek(&["metadata", "name"])) else {
+                let (_, diagnostics) = document.read(&file, |root| read::header(root).map(drop));
                 self.strays.push(Stray::new(origin.clone(), file.slice(document.span), diagnostics));
                 continue;
             };
             self.definitions.push(Definition {
                 kind,
-                id: Definition::stored_id(&origin, &document)
-                    .map_or_else(|| kind.derive_id(&[origin.layer.name(), &origin.path, name]), str::to_owned),
+                id: kind.derive_id(&[origin.layer.name(), &origin.path, name]),
                 name: name.to_owned(),
                 description: document.peek(&["spec", "description"]).map_or("", |(text, _)| text.trim()).to_owned(),
                 origin: origin.clone(),
-                file: file.clone(),
-                document,
-                name_span,
+                active: true,
+                stored_spec: String::new(),
+                parsed: Parsed { file: file.clone(), document }.into(),
                 clash: None,
                 checked: OnceLock::new(),
             });
@@ -310,18 +358,16 @@ impl Catalog {
     fn note_clash(&mut self, index: usize, other: usize) {
         let (this, other) = (&self.definitions[index], &self.definitions[other]);
         // The API names stored definitions by id, so two of one name spoil only that name.
-        let has_id =
-            |definition: &Definition| Definition::stored_id(&definition.origin, &definition.document).is_some();
-        let severity = if has_id(this) && has_id(other) { Severity::Warning } else { Severity::Error };
-        if let Some(resolved) = self.by_name[this.kind as usize].get_mut(&this.name)
-            && *resolved == Resolved::Definition(index)
-            && severity == Severity::Warning
-        {
-            *resolved = Resolved::Shared(index);
+        if this.origin.layer.is_stored() {
+            let resolved = self.by_name[this.kind as usize].get_mut(&this.name);
+            if let Some(resolved) = resolved.filter(|resolved| **resolved == Resolved::Definition(index)) {
+                *resolved = Resolved::Shared(index);
+            }
+            return;
         }
         let message = format!("{} `{}` is defined more than once", this.kind.noun(), this.name);
         let hint = format!("the other is at {}:{}; rename or remove one", other.origin.path, other.line());
-        let clash = Diagnostic::new(severity, &this.file, this.name_span, &message).with_hint(hint);
+        let clash = Diagnostic::new(Severity::Error, &this.parsed().file, this.name_span(), &message).with_hint(hint);
         self.definitions[index].clash = Some(clash);
     }
 
@@ -348,7 +394,8 @@ impl Catalog {
         let definition = &self.definitions[index];
         definition.checked.get_or_init(|| {
             let context = read::Context::new(self, definition);
-            let (model, mut diagnostics) = definition.document.read(&definition.file, |root| context.definition(root));
+            let Parsed { file, document } = definition.parsed();
+            let (model, mut diagnostics) = document.read(file, |root| context.definition(root));
             diagnostics.extend(definition.clash.clone());
             Checked { model, diagnostics, uses: context.into_uses() }
         })

@@ -9,7 +9,7 @@ use crate::diagnostic::{Diagnostic, Severity, SourceFile, Span};
 use crate::yaml::MAX_FILE_BYTES;
 
 /// Where definitions come from, in lookup order.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Layer {
     /// A file named on the command line.
@@ -19,9 +19,11 @@ pub enum Layer {
     /// Created through the API.
     Stored,
     Builtin,
+    /// Supplied to the API with a pipeline. It comes last, so that the name of a step hides nothing.
+    Inline,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Origin {
     pub layer: Layer,
     /// As shown to the user.
@@ -33,6 +35,20 @@ pub struct Origin {
 pub struct Source {
     pub origin: Origin,
     pub text: String,
+}
+
+/// A definition from the store. It is parsed only when asked for, so that thousands cost a run little.
+#[derive(Debug, Clone)]
+pub struct Stored {
+    pub kind: DefinitionKind,
+    pub id: String,
+    pub name: String,
+    pub description: String,
+    pub origin: Origin,
+    /// Nothing that uses an inactive one can be frozen.
+    pub active: bool,
+    /// As JSON.
+    pub spec: String,
 }
 
 /// A file whose text could not be had.
@@ -64,7 +80,12 @@ impl Layer {
             Self::User => "user",
             Self::Stored => "stored",
             Self::Builtin => "builtin",
+            Self::Inline => "inline",
         }
+    }
+
+    pub fn is_stored(self) -> bool {
+        matches!(self, Self::Stored | Self::Inline)
     }
 }
 
@@ -89,10 +110,13 @@ impl Source {
     }
 }
 
-/// JSON lets a few control characters stand bare in a string, where YAML wants them escaped.
-pub(super) fn json_as_yaml(json: &str) -> String {
-    let mut yaml = String::with_capacity(json.len());
-    for c in json.chars() {
+/// The document of a stored definition, as JSON that is also YAML.
+pub(super) fn stored_text(kind: DefinitionKind, name: &str, spec: &str) -> String {
+    let spec: serde_json::Value = serde_json::from_str(spec).unwrap_or_default();
+    let json = serde_json::json!({"schemaVersion": 2, "kind": kind.name(), "metadata": {"name": name}, "spec": spec});
+    let mut yaml = String::new();
+    // JSON lets a few control characters stand bare in a string, where YAML wants them escaped.
+    for c in format!("{json:#}\n").chars() {
         match c {
             '\u{7f}'..='\u{9f}' | '\u{fffe}' | '\u{ffff}' => yaml.push_str(&format!("\\u{:04x}", u32::from(c))),
             _ => yaml.push(c),

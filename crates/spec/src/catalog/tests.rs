@@ -7,7 +7,7 @@ use crate::config::Config;
 use crate::frozen::FrozenJob;
 use crate::job::{Isolation, MAX_NESTING};
 use crate::loops::{Harness, Scope};
-use crate::read::tests::{activity, assert_found, catalog, catalog_of, document, job, looping, source};
+use crate::read::tests::{activity, assert_found, catalog, catalog_of, catalog_with, document, job, looping, source};
 
 fn calling(name: &str, target: &str) -> String {
     job(name, &format!("steps: [{{id: s, target: 'activity:{target}'}}]"))
@@ -29,10 +29,16 @@ fn scope(harness: Option<Harness>, model: Option<&str>) -> Scope {
     Scope { harness, model_id: model.map(str::to_owned) }
 }
 
-fn stored(id: &str, name: &str) -> Result<Source, Unreadable> {
-    let spec = json!({"type": "approval", "description": id});
-    let text = json!({"schemaVersion": 2, "kind": "Activity", "metadata": {"name": name, "id": id}, "spec": spec});
-    Ok(source(Layer::Stored, id, text.to_string()))
+fn stored(id: &str, name: &str) -> super::Stored {
+    super::Stored {
+        kind: DefinitionKind::Activity,
+        id: id.into(),
+        name: name.into(),
+        description: id.into(),
+        origin: Origin { layer: Layer::Stored, path: "stored".into() },
+        active: true,
+        spec: json!({"type": "approval", "description": id}).to_string(),
+    }
 }
 
 #[test]
@@ -69,7 +75,7 @@ fn a_name_defined_twice_in_a_layer_is_an_error_at_both_places() {
 #[test]
 fn stored_definitions_that_share_a_name_are_reached_by_id() {
     let jobs = source(Layer::Workspace, "w.yaml", calling("by_id", "two") + &calling("by_name", "Sign off"));
-    let catalog = catalog_of([stored("one", "Sign off"), stored("two", "Sign off"), Ok(jobs)]);
+    let catalog = catalog_with([Ok(jobs)], vec![stored("one", "Sign off"), stored("two", "Sign off")]);
     assert_eq!(freeze(&catalog, "by_id").unwrap().0.activities["two"].description, "two");
     assert_invalid(&catalog, "by_name", &["more than one stored activity is named `Sign off`"]);
     assert!(matches!(catalog.activity("Sign off"), Err(Error::Refused { reason: Refusal::Ambiguous, .. })));
@@ -78,7 +84,7 @@ fn stored_definitions_that_share_a_name_are_reached_by_id() {
 #[test]
 fn stored_text_keeps_every_character() {
     let id: String = ('\0'..='\u{ff}').chain("\u{2028} \u{feff}\u{fffe}\u{ffff}😀".chars()).collect();
-    assert_eq!(catalog_of([stored(&id, "a")]).activity("a").unwrap().id, id);
+    assert_eq!(catalog_with([], vec![stored(&id, "a")]).activity("a").unwrap().description, id);
 }
 
 #[test]
@@ -143,7 +149,7 @@ fn freezing_takes_in_every_activity_that_the_job_names() {
 
 #[test]
 fn an_activity_alone_is_a_job_of_one_step_with_no_limit_on_runs() {
-    let (frozen, _) = freeze(&catalog_of([stored("id-1", "Sign [v2] off")]), "activity:id-1").unwrap();
+    let (frozen, _) = freeze(&catalog_with([], vec![stored("id-1", "Sign [v2] off")]), "activity:id-1").unwrap();
     assert_eq!((frozen.job.name.as_str(), frozen.job.max_active_runs), ("activity:Sign [v2] off", 0));
     assert_eq!(frozen.job.steps[0].id, "Sign _v2_ off");
     assert_eq!(frozen.activities["Sign [v2] off"].id, "id-1");

@@ -36,6 +36,7 @@ struct Layer {
     user: Scope,
     models: BTreeMap<String, ModelConfig>,
     execution: Execution,
+    webhook: Option<super::Webhook>,
     runtime: RuntimeLayer,
 }
 
@@ -117,6 +118,11 @@ impl Config {
         if config.execution.idle_timeout_seconds == Some(0) {
             return Err(sources.error(&["execution", "idle_timeout_seconds"], "the idle timeout must be at least 1"));
         }
+        if let Some(webhook) = &user.webhook {
+            sources.check(&["webhook", "url"], check_url("url", &webhook.url))?;
+            sources.check(&["webhook", "token_env"], webhook.token_env.as_deref().map_or(Ok(()), check_variable))?;
+        }
+        config.webhook = user.webhook;
         config.warnings.dedup();
         Ok(config)
     }
@@ -185,12 +191,15 @@ impl Config {
 }
 
 fn check_model(id: &str, model: &ModelConfig, sources: &Sources) -> Result<(), ConfigError> {
-    let is_url = |url: &String| url.starts_with("http://") || url.starts_with("https://");
-    if model.api != Api::Replay && !model.base_url.as_ref().is_none_or(is_url) {
-        return Err(sources.error(&["models", id, "base_url"], "`base_url` must start with `http://` or `https://`"));
-    }
+    let url = model.base_url.as_deref().filter(|_| model.api != Api::Replay);
+    sources.check(&["models", id, "base_url"], url.map_or(Ok(()), |url| check_url("base_url", url)))?;
     sources.check(&["models", id, "api_key_env"], model.api_key_env.as_deref().map_or(Ok(()), check_variable))?;
     sources.check(&["models", id, "price"], check_price(model.price))
+}
+
+fn check_url(key: &str, url: &str) -> Result<(), String> {
+    let valid = url.starts_with("http://") || url.starts_with("https://");
+    valid.then_some(()).ok_or_else(|| format!("`{key}` must start with `http://` or `https://`"))
 }
 
 /// The message leaves the text out, since it may be a key that was pasted in by mistake.
@@ -257,7 +266,7 @@ impl Source<'_> {
     fn check_workspace(&self) -> Result<(), ConfigError> {
         let crews = self.table.get_ref().get("crews").and_then(|crews| crews.get_ref().as_table());
         let envs = crews.into_iter().flat_map(|crews| crews.keys()).map(|name| vec!["crews", name.get_ref(), "env"]);
-        for keys in ["user", "models", "execution", "runtime"].map(|key| vec![key]).into_iter().chain(envs) {
+        for keys in ["user", "models", "execution", "webhook", "runtime"].map(|key| vec![key]).into_iter().chain(envs) {
             if let Some(offset) = self.find(&keys) {
                 let rule = "a workspace's file holds only `[workflow]` and `[crews.*]` without `env`";
                 return Err(self

@@ -44,12 +44,16 @@ impl Context<'_> {
         let steps = fields.require("steps").and_then(|list| reader.list(list.non_empty()?, None));
         let output = fields.get("output").and_then(|field| reader.flow.template(field, Site::End));
         reader.flow.check();
+        let kinds = [("workflow", (false, false)), ("subroutine", (true, false)), ("pipeline", (false, true))];
+        let (subroutine, pipeline) = fields.choice("kind", &kinds).unwrap_or_default();
         Some(Job {
+            id: self.definition.id.clone(),
             name: self.definition.name.clone(),
             description: description(&fields),
             disabled: fields.written("state").and_then(|state| state.choice(&[("enabled", false), ("disabled", true)]))
                 == Some(true),
-            subroutine: fields.choice("kind", &[("workflow", false), ("subroutine", true)]) == Some(true),
+            subroutine,
+            pipeline,
             default_input: match fields.get("default_input").and_then(Field::map).map(|input| input.field.json()) {
                 Some(Value::Object(input)) => input,
                 _ => Default::default(),

@@ -29,7 +29,7 @@ pub(crate) const ACTIVITY_PREFIX: &str = "activity:";
 /// These separate the parts of a step's path.
 const PATH_MARKS: [char; 4] = ['/', '[', ']', '@'];
 /// Ten years: far enough for any timeout, and safe to add to a clock.
-const MAX_SECONDS: u64 = 315_360_000;
+pub(crate) const MAX_SECONDS: u64 = 315_360_000;
 const USE_A_CREW: (&str, &str) = ("role", "`role` is retired: choose a crew with `crew` in the step's `default_input`");
 
 #[derive(Debug)]
@@ -70,8 +70,8 @@ impl<'c> Context<'c> {
     }
 
     pub fn definition(&self, root: Field<'_>) -> Option<Model> {
-        let Definition { kind, id, name, origin, .. } = self.definition;
-        let spec = header(root, origin.layer)?;
+        let Definition { kind, id, name, .. } = self.definition;
+        let spec = header(root)?;
         Some(match kind {
             DefinitionKind::Activity => Model::Activity(Arc::new(self.activity(spec, id.clone(), name, false)?)),
             DefinitionKind::Job => Model::Job(Box::new(self.job(spec)?)),
@@ -137,7 +137,7 @@ impl<'c> Context<'c> {
 }
 
 /// Checks all of a document but its `spec`, and returns that.
-pub(crate) fn header(root: Field<'_>, layer: Layer) -> Option<Field<'_>> {
+pub(crate) fn header(root: Field<'_>) -> Option<Field<'_>> {
     let fields = root.fields(&["schemaVersion", "kind", "metadata", "spec"])?;
     if let Some(version) = fields.require("schemaVersion") {
         match version.json().as_u64() {
@@ -156,10 +156,8 @@ pub(crate) fn header(root: Field<'_>, layer: Layer) -> Option<Field<'_>> {
         if let Some(name) = metadata.require("name") {
             check_name(name);
         }
-        match metadata.get("id") {
-            Some(id) if layer == Layer::Stored => _ = id.filled(),
-            Some(id) => id.ignore("the id of a definition in a file derives from its path and name; remove the key"),
-            None => {}
+        if let Some(id) = metadata.get("id") {
+            id.ignore("the id of a definition in a file derives from its path and name; remove the key");
         }
     }
     fields.require("spec")
@@ -192,7 +190,7 @@ fn path_part<'a>(field: Field<'a>) -> Option<&'a str> {
 }
 
 /// `name` with whatever an id cannot hold replaced.
-pub(crate) fn step_id_from(name: &str) -> String {
+pub fn step_id_from(name: &str) -> String {
     let id = name.trim().replace(|c: char| c.is_control() || PATH_MARKS.contains(&c), "_");
     id.strip_prefix('.').map(|rest| format!("_{rest}")).unwrap_or(id)
 }

@@ -14,7 +14,7 @@ const MAX_TITLE_CHARS: usize = 300;
 /// Of a task in JSON, without its history. It goes whole into an agent's prompt.
 const MAX_TASK_BYTES: usize = 1 << 20;
 
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, utoipa::ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct NewTask {
     pub title: String,
@@ -23,6 +23,7 @@ pub struct NewTask {
     pub priority: Priority,
     pub tags: Vec<String>,
     pub plan: String,
+    #[schema(value_type = Vec<String>)]
     pub context_files: Vec<ContextFile>,
     pub required_tools: Vec<String>,
     pub dependencies: Vec<String>,
@@ -30,7 +31,7 @@ pub struct NewTask {
 }
 
 /// Changes to a task; what is unset stays. A list is replaced whole. There is no field for `required_tools`.
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, utoipa::ToSchema)]
 #[serde(remote = "Self", default, deny_unknown_fields)]
 pub struct TaskPatch {
     pub title: Option<String>,
@@ -40,6 +41,7 @@ pub struct TaskPatch {
     pub tags: Option<Vec<String>>,
     pub plan: Option<String>,
     pub execution_summary: Option<String>,
+    #[schema(value_type = Option<Vec<String>>)]
     pub context_files: Option<Vec<ContextFile>>,
     pub dependencies: Option<Vec<String>>,
     /// Empty text unsets it.

@@ -59,6 +59,11 @@ impl Document {
         self.root.is_some()
     }
 
+    /// Null where it did not parse.
+    pub fn json(&self) -> Value {
+        self.root.as_ref().map(Node::to_json).unwrap_or_default()
+    }
+
     /// The text under a chain of keys, without reporting anything.
     pub fn peek(&self, keys: &[&str]) -> Option<(&str, Span)> {
         let node = keys.iter().try_fold(self.root.as_ref()?, |node, key| match &node.data {

@@ -14,7 +14,7 @@ fn every_route_needs_a_token_and_the_role_that_its_method_implies() {
     let clients = roles.map(|role| server.bearing(&project.token(&["--user", role, "--role", role])));
     let document = nobody.get("openapi.json").is(200);
     let paths = document["paths"].as_object().unwrap();
-    assert!(paths.len() >= 3);
+    assert!(paths.len() >= 25);
     for (template, item) in paths {
         for (method, operation) in item.as_object().unwrap() {
             let (method, path) = (method.to_uppercase(), template.replace(['{', '}'], ""));

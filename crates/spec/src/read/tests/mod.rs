@@ -59,6 +59,13 @@ pub(crate) fn source(layer: Layer, path: &str, text: impl Into<String>) -> Sourc
 
 /// These sources above a few built-ins.
 pub(crate) fn catalog_of(sources: impl IntoIterator<Item = Result<Source, crate::catalog::Unreadable>>) -> Catalog {
+    catalog_with(sources, Vec::new())
+}
+
+pub(crate) fn catalog_with(
+    sources: impl IntoIterator<Item = Result<Source, crate::catalog::Unreadable>>,
+    stored: Vec<crate::catalog::Stored>,
+) -> Catalog {
     let builtins = [
         activity("nop", "type: deterministic, action: sleep"),
         activity("edit", "type: agent_loop"),
@@ -68,7 +75,11 @@ pub(crate) fn catalog_of(sources: impl IntoIterator<Item = Result<Source, crate:
         document("Persona", "engineer", "{instructions: Build it.}"),
         document("Persona", "critic", "{instructions: Doubt it.}"),
     ];
-    Catalog::load(sources.into_iter().chain([Ok(source(Layer::Builtin, "builtin", builtins.concat()))]), &vocabulary())
+    Catalog::load_with(
+        sources.into_iter().chain([Ok(source(Layer::Builtin, "builtin", builtins.concat()))]),
+        stored,
+        &vocabulary(),
+    )
 }
 
 pub(crate) fn catalog(text: &str) -> Catalog {

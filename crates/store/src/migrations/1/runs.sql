@@ -16,6 +16,8 @@ CREATE TABLE runs (
     id TEXT NOT NULL UNIQUE,
     workspace TEXT NOT NULL REFERENCES workspaces,
     job TEXT NOT NULL,
+    -- Unlike the name, it outlasts a renaming of a stored pipeline.
+    job_id TEXT NOT NULL,
     parent TEXT,
     -- Set by callers that must create a run only once, such as a routine's slot.
     once TEXT,
