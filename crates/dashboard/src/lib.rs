@@ -57,6 +57,7 @@ impl Dashboard {
             .route("/catalog", page(catalog::list))
             .route("/catalog/{kind}/{id}", page(catalog::show))
             .route("/catalog/{kind}/{id}/start", action(Role::Operator, start::submit))
+            .route("/catalog/{kind}/{id}/status", action(Role::Operator, catalog::set_status))
             .route("/tasks", page(tasks::list).merge(action(Role::Operator, tasks::add)))
             .route("/tasks/{id}", page(tasks::show))
             .route("/tasks/{id}/approve", action(Role::Operator, tasks::approve))

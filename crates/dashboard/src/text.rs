@@ -43,7 +43,7 @@ pub fn diff(diff: &str) -> Markup {
             Some(b' ') => "same",
             _ => "hunk",
         };
-        Some((class, line.strip_prefix("diff --git ").unwrap_or(line)))
+        Some((class, line.strip_prefix("diff --git ").map_or(line, file_name)))
     });
     html! {
         @if diff.is_empty() { p.quiet { "No file has changed." } } @else {
@@ -51,6 +51,13 @@ pub fn diff(diff: &str) -> Markup {
             (rest)
         }
     }
+}
+
+/// `a/x b/x` is `x`. A rename keeps both names.
+fn file_name(pair: &str) -> &str {
+    let halves =
+        pair.split_at_checked(pair.len() / 2).and_then(|(a, b)| a.strip_prefix("a/").zip(b.strip_prefix(" b/")));
+    halves.filter(|(a, b)| a == b).map_or(pair, |(name, _)| name)
 }
 
 /// An object as a list of its fields, so that long text in it can be read.

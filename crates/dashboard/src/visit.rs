@@ -131,7 +131,7 @@ impl Visit {
         let body = html! {
             p.notice.problem role="alert" { (error.message) }
             @if let Some(hint) = &error.hint { p { (hint) } }
-            p.quiet { "The browser's back button returns to what you entered." }
+            @if self.fields.get("form_token").is_some() { p.quiet { "The browser's back button returns to what you entered." } }
         };
         html_response(status, layout::render(self, Page::new("That did not work", body)))
     }

@@ -2,7 +2,7 @@
 
 use std::io::{self, IsTerminal};
 use std::path::Path;
-use std::process::{Command, Output};
+use std::process::{Command, Output, Stdio};
 use std::{env, fs};
 
 use rondo_runtime::{Decided, Decision, Error, Home, NewRun, Result, Run, RunStatus, Runtime, Verdict};
@@ -46,6 +46,9 @@ pub struct Args {
     /// Use this real model
     #[arg(long)]
     model: Option<String>,
+    /// Stop at the approval, and open the dashboard on it
+    #[arg(long)]
+    web: bool,
 }
 
 pub fn run(args: Args, global: Global) -> Result<Exit> {
@@ -81,6 +84,15 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
     drive::warn_of(&created.diagnostics, &created.warnings);
     tell(Text::from(format!("\nThe scratch repository {} has a bug.\n", folder.display())) + check(&folder)? + "\n");
 
+    if args.web {
+        // Another process drives it, so that Ctrl-C later ends the server and not the run.
+        let id = created.handle.detach()?.id;
+        while app.runtime.run(&id)?.status.needs_engine() {
+            std::thread::sleep(std::time::Duration::from_millis(50));
+        }
+        note(standing::ending(&app.runtime, &app.runtime.run(&id)?)?);
+        return super::serve::serve(app, "127.0.0.1:0".into(), Vec::new(), open_browser);
+    }
     let mut run = drive::attend(&app, created.handle)?;
     let is_attended = !global.json && io::stdin().is_terminal() && io::stderr().is_terminal();
     if !is_attended && let Some(question) = app.runtime.questions(&run)?.first() {
@@ -97,6 +109,12 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
         say(Text::from("\nThe fix is on main.\n") + check(&folder)? + "\n\nTry next:\n" + next(&run, &folder));
     }
     Ok(run.status.into())
+}
+
+/// The link is printed too, so a machine with no browser loses nothing.
+fn open_browser(link: &str) {
+    let opener = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
+    let _ = Command::new(opener).arg(link).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
 }
 
 fn make_repository(folder: &Path) -> Result<()> {

@@ -3,7 +3,7 @@
 use rondo_runtime::Result;
 use serde_json::json;
 
-use crate::app::{Global, person, refuse_in_agent};
+use crate::app::{App, Global, person, refuse_in_agent};
 use crate::exit::Exit;
 use crate::terminal::warn;
 
@@ -20,10 +20,14 @@ pub struct Args {
 
 pub fn run(args: Args, global: Global) -> Result<Exit> {
     refuse_in_agent("start the server")?;
-    let app = global.open()?;
+    serve(global.open()?, args.listen, args.allow_host, |_| {})
+}
+
+/// `listening` is given the sign-in link.
+pub fn serve(app: App, listen: String, hosts: Vec<String>, listening: impl FnOnce(&str)) -> Result<Exit> {
+    let global = app.global;
     let (id, has_tokens) = (app.workspace.id.clone(), !app.runtime.store.tokens()?.is_empty());
-    let options =
-        rondo_server::Options { listen: args.listen, hosts: args.allow_host, workspace: app.workspace, user: person() };
+    let options = rondo_server::Options { listen, hosts, workspace: app.workspace, user: person() };
     rondo_server::serve(app.runtime, options, |address, sign_in| {
         if !address.ip().is_loopback() {
             warn(
@@ -32,9 +36,11 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
         }
         let url = format!("http://{address}");
         let first = if has_tokens { "" } else { "\n`rondo token create --user NAME` makes a token for the API." };
-        global.print(&json!({ "url": url, "sign_in_url": format!("{url}{sign_in}"), "workspace_id": id }), || {
-            format!("Listening on {url}. This folder is workspace {id}.\nThis link signs one browser in: {url}{sign_in}{first}")
+        let link = format!("{url}{sign_in}");
+        global.print(&json!({ "url": url, "sign_in_url": link, "workspace_id": id }), || {
+            format!("Listening on {url}. This folder is workspace {id}.\nThis link signs one browser in: {link}{first}")
         });
+        listening(&link);
     })?;
     Ok(Exit::Done)
 }

@@ -1,7 +1,7 @@
 //! Who gets into the dashboard, and what they may do there. The pages themselves are tested in a browser.
 
 use rondo_testkit::{Answer, Client, Project, Served};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::project;
 
@@ -115,4 +115,36 @@ fn the_page_of_a_wide_fan_out_does_not_grow_with_its_items() {
         .client
         .get(&format!("/runs/{}", run["id"].as_str().unwrap()));
     assert!(page.text.contains("2,000 of 2,000") && page.text.len() < 50_000, "{} bytes", page.text.len());
+}
+
+#[test]
+fn an_operator_disables_a_stored_activity_and_sees_that_in_its_history() {
+    let project = project();
+    let server = project.serve();
+    let quiz = json!({"quiz": {"questions": [{"id": "word", "prompt": "Which?", "answer": "swordfish"}]}});
+    let created =
+        server.post("activities", json!({"name": "Ask", "description": "", "type": "quiz", "config": quiz})).is(201);
+    let page = format!("/catalog/activity/{}", created["id"].as_str().unwrap());
+    let operator = Browser::with_token(&server, &project.token(&["--user", "alice"]));
+    assert_eq!(operator.submit(&format!("{page}/status"), "status=disabled").status, 303);
+    let shown = operator.client.get(&page).text;
+    assert!(shown.contains("<strong>disabled</strong>") && shown.contains(">Enable</button>"), "{shown}");
+    assert!(operator.client.get("/catalog").text.contains(&page));
+    assert_ne!(project.rondo(&["run", "activity:Ask"]).code, 3, "a disabled activity starts no run");
+
+    let approver = Browser::with_token(&server, &project.token(&["--user", "bo", "--role", "approver"]));
+    let shown = approver.client.get(&page);
+    assert!(shown.status == 200 && !shown.text.contains("swordfish"), "{}", shown.text);
+}
+
+#[test]
+fn the_web_demo_opens_a_browser_on_a_run_that_waits_at_its_approval() {
+    let project = project();
+    for opener in ["xdg-open", "open"] {
+        project.script(opener, "echo \"$1\" > link.part; mv link.part link");
+    }
+    let demo = project.spawn(&["demo", "--web"]);
+    project.wait_for_file("link");
+    assert!(demo.stdout().contains(project.read("link").trim()));
+    assert_eq!(project.json(&["runs", "--all"])[0]["status"], "waiting");
 }

@@ -11,6 +11,7 @@ mod dashboard;
 mod demo;
 mod examples;
 mod git;
+mod fixture;
 mod human;
 mod loops;
 mod processes;

@@ -91,7 +91,9 @@ fn a_person_starts_watches_decides_and_cancels_in_a_browser() {
         .arg(fs::read_link(project.bin().join("chromium")).unwrap())
         .arg(told["sign_in_url"].as_str().unwrap());
     node.args(std::env::var_os("RONDO_SCREENSHOTS")).env("HOME", project.user_home()).current_dir(project.path());
-    Running::start(&mut node).wait().exits(0);
+    // The script has its own timeout for each step, and all of them together can take minutes.
+    let ran = node.output().unwrap();
+    assert!(ran.status.success(), "{}", String::from_utf8_lossy(&ran.stderr));
 }
 
 #[test]

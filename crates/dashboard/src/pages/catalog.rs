@@ -2,18 +2,27 @@
 
 use maud::{Markup, html};
 use rondo_runtime::access::Role;
+use rondo_runtime::library::{ActivityPatch, ActivityView, DefinitionStatus, Library};
+use rondo_runtime::request::Paging;
 use rondo_runtime::{Error, Result, RunFilter, RunSummary, Workspace};
 use rondo_spec::catalog::{Catalog, Definition, DefinitionKind};
 
 use super::run::Graph;
 use super::{runs, start};
 use crate::layout::Page;
-use crate::visit::Visit;
+use crate::visit::{Done, Visit};
 use crate::widgets::within;
 use crate::{text, widgets};
 
 const SECTIONS: [(DefinitionKind, &str); 3] =
     [(DefinitionKind::Job, "Jobs"), (DefinitionKind::Activity, "Activities"), (DefinitionKind::Persona, "Personas")];
+
+/// Each status with its name, and the button that leads to it.
+const STATUSES: [(DefinitionStatus, &str, &str); 3] = [
+    (DefinitionStatus::Active, "active", "Enable"),
+    (DefinitionStatus::Disabled, "disabled", "Disable"),
+    (DefinitionStatus::Archived, "archived", "Archive"),
+];
 
 pub fn list(visit: &Visit) -> Result<Page> {
     let workspace = visit.workspace()?;
@@ -46,7 +55,10 @@ pub fn show(visit: &Visit) -> Result<Page> {
     let kind = DefinitionKind::ALL.into_iter().find(|kind| kind.noun() == visit.segment("kind"));
     let definition =
         catalog.find(kind.ok_or_else(|| Error::not_found("kind", visit.segment("kind")))?, visit.segment("id"))?;
-    let mistakes = catalog.check_where(|origin| *origin == definition.origin);
+    // A quiz's source holds its correct answers.
+    let shows_source = visit.may(Role::Operator) || !definition.text().contains("quiz");
+    let mistakes = catalog.check_where(|origin| shows_source && *origin == definition.origin);
+    let library = visit.runtime().library(&workspace, &visit.who)?;
     let job = catalog.job(&definition.id).ok();
     let body = html! {
         (text::markdown(&definition.description))
@@ -54,17 +66,53 @@ pub fn show(visit: &Visit) -> Result<Page> {
             ("Kind", Some(html! { (definition.type_name().unwrap_or(definition.kind.noun())) })),
             ("From", Some(html! { code { (definition.origin.path) } })),
         ]))
+        @if definition.kind == DefinitionKind::Activity { (status_buttons(visit, &workspace, &library, definition)?) }
         @for mistake in &mistakes { div.notice.problem[mistake.is_error()] { (text::plain(&mistake.render(false))) } }
         @if job.is_some_and(|job| !job.disabled && !job.subroutine) && visit.may(Role::Operator) {
             @if let Some(job) = job { section.card { h2 { "Start a run" } (start::form(visit, &workspace, &definition.id, job)) } }
         }
         div.columns {
             @if let Some(job) = job { section { h2 { "Steps" } (Graph::of_definition(&job.steps).job()) } }
-            section { h2 { "Definition" } (text::plain(definition.text())) }
+            section {
+                h2 { "Definition" }
+                @if shows_source { (text::plain(definition.text())) } @else { p.quiet { "Only an operator sees a quiz's source." } }
+            }
         }
         @if job.is_some() { (latest_runs(visit, &workspace, &definition.name)?) }
+        (history(&library, definition)?)
     };
     Ok(Page::new(&definition.name, body).under(within(&workspace, "/catalog"), "Catalog"))
+}
+
+fn status_buttons(visit: &Visit, workspace: &Workspace, library: &Library, definition: &Definition) -> Result<Markup> {
+    let head = library.get::<ActivityView>(&definition.id)?.head;
+    let buttons = html! { @for (status, name, label) in STATUSES {
+        @if status == head.status { span { (widgets::status(name)) } }
+        @else if head.editable { button name="status" value=(name) { (label) } }
+    } };
+    Ok(visit.form(&url(workspace, definition, "/status"), "buttons", buttons))
+}
+
+pub fn set_status(visit: &Visit) -> Result<Done> {
+    let (workspace, id) = (visit.workspace()?, visit.segment("id"));
+    let chosen = STATUSES.into_iter().find(|(_, name, _)| Some(*name) == visit.fields.get("status"));
+    let (status, name, _) = chosen.ok_or_else(|| Error::invalid("the form did not name a status"))?;
+    let patch = ActivityPatch { status: Some(status), ..ActivityPatch::default() };
+    let head = visit.runtime().editor(&workspace, &visit.who)?.update_activity(id, patch)?.head;
+    Ok(Done::new(within(&workspace, &format!("/catalog/activity/{}", head.id)), format!("It is now {name}.")))
+}
+
+fn history(library: &Library, definition: &Definition) -> Result<Markup> {
+    let entries = library.changelog(definition.kind, &definition.id, Paging { offset: 0, limit: 20 })?.items;
+    Ok(html! { @if !entries.is_empty() { h2 { "History" } @for change in entries.iter().map(|entry| &entry.change) {
+        div.review {
+            p {
+                strong { (serde_json::json!(change.change_type).as_str().unwrap_or_default()) }
+                span.quiet { " by " (change.actor_id) ", " (widgets::time(change.changed_at)) }
+            }
+            @if !change.diff.is_empty() { (text::value(&change.diff.clone().into())) }
+        }
+    } } })
 }
 
 fn latest_runs(visit: &Visit, workspace: &Workspace, job: &str) -> Result<Markup> {

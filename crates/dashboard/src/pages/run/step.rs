@@ -93,7 +93,10 @@ fn tool_calls(runtime: &Runtime, run: &Run, step: &StepView) -> Result<Markup> {
         td { (widgets::time(call.at)) }
         td { (widgets::status(call.event.trim_start_matches("tool."))) }
         td { code { (call.detail["tool"].as_str().unwrap_or_default()) } }
-        td.wrap { @let detail = call.detail.to_string(); code { (detail[..detail.floor_char_boundary(400)]) } }
+        td.wrap {
+            @if let Some(why) = call.detail["reason"].as_str().or(call.detail["error"].as_str()) { (why) " " }
+            @if let Some(arguments) = call.detail.get("arguments") { code { (arguments) } }
+        }
     } } };
     Ok(html! { @if !calls.is_empty() { (widgets::table("Tool calls", &["Time", "Outcome", "Tool", "Detail"], rows)) } })
 }
