@@ -83,6 +83,16 @@ impl Context<'_> {
                 Kind::Quiz(quiz(fields.require("config")?.map()?.only(&["quiz"], &NO_INNER_TYPE).require("quiz")?)?)
             }
         };
+        if let Some(field) =
+            fields.get("output_schema_json").filter(|_| !matches!(kind, Kind::Agent(_) | Kind::Action(_)))
+        {
+            field
+                .refuse(format!(
+                    "the output of type `{}` has a fixed shape, so it takes no `output_schema_json`",
+                    kind.type_name()
+                ))
+                .hint("remove it; a loop's `result` is checked by an `output_contract` of type `json`");
+        }
         if let Some(profile) = fields.get("fsProfile") {
             narrow(&mut kind, profile);
         }

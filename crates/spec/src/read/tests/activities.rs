@@ -217,6 +217,7 @@ fn an_approval_takes_no_config_and_a_quiz_needs_one() {
         &[
             ("type: approval, config: {who: me}", "error: unknown key `who`"),
             ("type: approval, model_id: m", "warning: `model_id` has no effect"),
+            ("type: approval, output_schema_json: {}", "error: the output of type `approval` has a fixed shape"),
             ("type: quiz", "needs `config`"),
             ("type: quiz, config: {}", "needs `quiz`"),
             ("type: quiz, config: {quiz: {questions: [{id: q}]}}", "needs `prompt`"),
