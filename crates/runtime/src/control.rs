@@ -107,6 +107,7 @@ impl Runtime {
 
     /// Starts a prepared run, takes up an interrupted or waiting one, or retries what a failed or cancelled one left.
     pub fn resume(&self, run: &Run, options: Resume) -> Result<Handle> {
+        check_budget(options.budget)?;
         let lock = self.home.lock_run(&run.id)?;
         let run = self.stored_run(&run.id)?;
         if run.status == RunStatus::Completed {
@@ -231,4 +232,8 @@ impl Runtime {
         let posted = self.store.post(run.key, events, lock.is_none(), now())?;
         posted.then(|| Ok(Handle::new(self, self.stored_run(&run.id)?, lock))).transpose()
     }
+}
+
+pub(crate) fn check_budget(budget: Budget) -> Result<()> {
+    budget.fault().map_or(Ok(()), |(key, reason)| Err(Error::field(&format!("budget.{key}"), reason)))
 }

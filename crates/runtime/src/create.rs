@@ -76,6 +76,7 @@ pub struct Created {
 impl Runtime {
     /// Checks and freezes a run, and stores nothing.
     pub fn draft(&self, workspace: &Workspace, new: &NewRun) -> Result<Draft> {
+        crate::control::check_budget(new.budget)?;
         let mut config = self.config(workspace)?;
         config.models.extend(new.models.clone());
         config.user = self.store.user_defaults(&new.created_by)?.or(&config.user);

@@ -22,7 +22,7 @@ pub struct RunEvent {
     pub id: u64,
     pub event_type: String,
     pub activity_id: Option<String>,
-    /// The user who created the run or made the decision; null for what Rondo did.
+    /// The user who created the run or made the decision; null for all other events.
     pub actor_id: Option<String>,
     #[schema(value_type = Object)]
     pub payload: Value,

@@ -149,15 +149,11 @@ impl RunRequest {
             tasks: self.tasks,
             crew: self.crew,
             scope: Scope { harness: self.harness.map(|choice| choice.0), model_id: self.model_id },
-            budget: checked(self.budget)?,
+            budget: self.budget,
             created_by: token.user.clone(),
             ..NewRun::default()
         })
     }
-}
-
-fn checked(budget: Budget) -> Result<Budget> {
-    budget.fault().map_or(Ok(budget), |(key, reason)| Err(Error::field(&format!("budget.{key}"), reason)))
 }
 
 /// Gives `code` to an error that says that a run cannot be had as things stand.
@@ -187,19 +183,21 @@ impl Runtime {
 
     /// If it begins by asking a person, this returns once it is waiting.
     pub fn start_run(&self, run: &Run) -> Result<Run> {
-        if run.status != RunStatus::Prepared {
-            let message = format!("run {} is {}, and only a prepared run can be started", run.id, run.status.name());
+        // Unlike a resume, taking it up does not revive a run that was cancelled a moment ago.
+        let Some(handle) = (run.status == RunStatus::Prepared).then(|| self.take_up(run)).transpose()?.flatten() else {
+            let status = self.run(&run.id)?.status.name();
+            let message = format!("run {} is {status}, and only a prepared run can be started", run.id);
             return Err(Error::refused(message).coded(UNAVAILABLE));
-        }
+        };
         let asks = asks_first(&*self.store.frozen_job(run.key)?);
-        self.send_off(self.resume(run, Resume::default())?, |_| Ok(!asks))
+        self.send_off(handle, |_| Ok(!asks))
     }
 
     pub fn resume_run(&self, run: &Run, request: ResumeRequest) -> Result<Run> {
         if run.status == RunStatus::Completed {
             return Err(Error::refused(format!("run {} has already completed", run.id)).coded(UNAVAILABLE));
         }
-        let options = Resume { reload: request.reload, budget: checked(request.budget)? };
+        let options = Resume { reload: request.reload, budget: request.budget };
         self.send_off(self.resume(run, options).map_err(unavailable(UNAVAILABLE))?, |_| Ok(true))
     }
 

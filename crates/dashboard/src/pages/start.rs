@@ -19,6 +19,8 @@ pub fn form(visit: &Visit, workspace: &Workspace, id: &str, job: &Job) -> Markup
             @let required = schema["required"].as_array().is_some_and(|keys| keys.contains(&key.as_str().into()));
             (field(key, &schema["properties"][key], job.default_input.get(key), required))
         }
+        // A pipeline declares no input, and its loops are led by `prompt`.
+        @if job.input_schema.is_none() && job.default_input.is_empty() { (field("prompt", &Value::Null, None, false)) }
         details {
             summary { "Crew, harness and model" }
             div.filters {

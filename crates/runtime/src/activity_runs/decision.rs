@@ -73,6 +73,8 @@ impl Runtime {
         if !(1..=MAX_KEY_CHARS).contains(&idempotency_key.chars().count()) {
             return Err(Error::field("idempotency_key", format!("it has 1 to {MAX_KEY_CHARS} characters")));
         }
+        // Two people may choose the same key, and neither's request is a repeat of the other's.
+        let idempotency_key = format!("{}\n{idempotency_key}", token.user);
         let (run, record) = self.find_activity_run(workspace, token, activity, id)?;
         if pipeline_run_id.is_some_and(|given| given != run.id) {
             return Err(

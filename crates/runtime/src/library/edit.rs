@@ -104,7 +104,16 @@ impl Editor<'_> {
 
     /// Adds a new or changed record to what [`Self::save`] writes.
     pub(super) fn stage(&mut self, record: Record) -> Result<()> {
-        let before = self.library.records.iter().find(|other| other.id == record.id).cloned();
+        let Library { records, token, .. } = &self.library;
+        let before = records.iter().find(|other| other.id == record.id).cloned();
+        let is_hidden = |other: &Record| {
+            other.origin.layer == Layer::Builtin && (other.kind, &other.name) == (record.kind, &record.name)
+        };
+        if token.workspaces.is_some() && record.workspace.is_none() && records.iter().any(is_hidden) {
+            let message =
+                format!("`{}` is built in, and a limited token cannot replace it for every workspace", record.name);
+            return Err(Error::refused(message).with_hint("choose another name").coded(ACCESS_DENIED));
+        }
         let edit = revise(before.as_ref(), record, &self.library.token.user);
         self.edits.push(edit.ok_or_else(|| Error::field("body", "it changes nothing"))?);
         match (before, self.edits.last()) {
@@ -154,9 +163,10 @@ impl Editor<'_> {
             }
             let (before, after) = (runtime.catalog(&workspace, &[])?, self.catalog_after(&workspace)?);
             let kept: BTreeSet<_> = after.users_of(&record.id).into_iter().map(|user| &user.id).collect();
-            // A built-in falls back on the built-in that this one was hiding.
+            // One that is still sound has fallen back on the definition that this one was hiding.
+            let is_broken = |id: &str| after.check_alone(id).iter().any(Diagnostic::is_error);
             let lost = before.users_of(&record.id).into_iter();
-            for user in lost.filter(|user| user.origin.layer != Layer::Builtin && !kept.contains(&user.id)) {
+            for user in lost.filter(|user| !kept.contains(&user.id) && is_broken(&user.id)) {
                 bereft.insert(if token.reaches(&workspace.id) { &user.name } else { "another workspace" }.to_owned());
             }
         }

@@ -119,6 +119,9 @@ impl Library<'_> {
 
     fn head(&self, record: &Record) -> Head {
         let (stamp, is_stored) = (record.stamp.as_ref(), record.origin.layer.is_stored());
+        // A mistake in a quiz may quote its answer.
+        let shows_problems = self.token.role == Role::Operator || !record.spec.to_string().contains("quiz");
+        let problems = self.catalog.check_alone(&record.id).iter();
         Head {
             id: record.id.clone(),
             name: record.name.clone(),
@@ -127,7 +130,7 @@ impl Library<'_> {
             workspace_id: record.workspace.clone(),
             origin: record.origin.clone(),
             editable: self.check_editable(record).is_ok(),
-            problems: self.catalog.check_alone(&record.id).iter().map(ToString::to_string).collect(),
+            problems: problems.filter(|_| shows_problems).map(ToString::to_string).collect(),
             version: stamp.map(|stamp| stamp.version),
             created_at: stamp.map(|stamp| stamp.created_at),
             created_by: stamp.map(|stamp| stamp.created_by.clone()),

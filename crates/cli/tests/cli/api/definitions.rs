@@ -218,3 +218,18 @@ fn tasks_are_shared_with_the_command_line() {
     server.delete(&path).is(200);
     server.get(&path).fails(404, "task_not_found");
 }
+
+#[test]
+fn only_an_unlimited_token_replaces_a_built_in_and_the_replacement_can_be_deleted() {
+    let project = crate::project();
+    project.job("nap", "steps: [{id: a, target: 'activity:sleep', default_input: {seconds: 0}}]");
+    let server = project.serve();
+    let shadow = json!({"name": "sleep", "description": "", "type": "approval", "config": {}});
+    let limited = server.bearing(&project.token(&["--user", "guest", "--workspace", &server.workspace]));
+    limited.post("activities", shadow.clone()).fails(403, "workspace_access_denied");
+
+    let created = server.post("activities", shadow).is(201);
+    project.rondo(&["run", "nap"]).exits(3);
+    server.delete(&format!("activities/{}", created["id"].as_str().unwrap())).is(200);
+    project.rondo(&["run", "nap"]).exits(0);
+}
