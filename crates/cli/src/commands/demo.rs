@@ -48,7 +48,7 @@ pub struct Args {
     model: Option<String>,
     /// Stop at the approval, and open the dashboard on it
     #[arg(long)]
-    web: bool,
+    pub web: bool,
 }
 
 pub fn run(args: Args, global: Global) -> Result<Exit> {

@@ -3,7 +3,7 @@
 use rondo_runtime::Result;
 use serde_json::json;
 
-use crate::app::{App, Global, person, refuse_in_agent};
+use crate::app::{App, Global, person};
 use crate::exit::Exit;
 use crate::terminal::warn;
 
@@ -19,7 +19,6 @@ pub struct Args {
 }
 
 pub fn run(args: Args, global: Global) -> Result<Exit> {
-    refuse_in_agent("start the server")?;
     serve(global.open()?, args.listen, args.allow_host, |_| {})
 }
 

@@ -6,7 +6,7 @@ use rondo_runtime::access::{Role, Token};
 use rondo_runtime::{Home, Result, Runtime, Workspace};
 use serde_json::json;
 
-use crate::app::{Global, refuse_in_agent};
+use crate::app::Global;
 use crate::exit::Exit;
 use crate::terminal::{Table, Text, format, note};
 
@@ -41,7 +41,6 @@ enum Action {
 }
 
 pub fn run(args: Args, global: Global) -> Result<Exit> {
-    refuse_in_agent("manage tokens")?;
     // The current folder is not registered: a second workspace would make every client name one.
     let runtime = Runtime::open(Home::locate()?)?;
     match args.action {

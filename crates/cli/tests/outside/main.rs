@@ -3,9 +3,7 @@
 mod agents;
 mod dashboard;
 mod mcp_client;
-mod mcp_client;
 mod refinement;
-mod sandbox;
 mod sandbox;
 mod schemathesis;
 mod ship;
