@@ -292,7 +292,9 @@ impl Store {
 
     /// Waiting runs whose time has come.
     pub fn runs_due(&self, now: Millis) -> Result<Vec<Run>> {
-        self.read().all("SELECT * FROM runs WHERE wake_at <= ? AND status = 'waiting'", [now], Run::from_row)
+        // Left to itself, SQLite reads every waiting run.
+        let sql = "SELECT * FROM runs INDEXED BY runs_by_wake WHERE wake_at <= ? AND status = 'waiting'";
+        self.read().all(sql, [now], Run::from_row)
     }
 
     pub fn count_runs(&self, filter: &RunFilter) -> Result<u32> {
