@@ -4,7 +4,6 @@ use std::time::{Duration, Instant};
 
 use rondo_machine::{Code, Ending, Failure};
 use rondo_spec::vocabulary::ActionInfo;
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::ActionDef;
@@ -19,17 +18,13 @@ pub const ACTION: ActionDef = ActionDef {
 
 const LONGEST_SECONDS: f64 = 3600.0;
 
-#[derive(Deserialize)]
-struct Input {
-    seconds: f64,
-}
-
 fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
-    let Input { seconds } = super::input(context)?;
-    if !(0.0..=LONGEST_SECONDS).contains(&seconds) {
-        let message = format!("`seconds` must be from 0 to {LONGEST_SECONDS}, not {seconds}");
-        return Err(Failure::new(Code::InvalidInput, message));
-    }
+    // Text, as `--input seconds=5` gives it, will do. A schema to type it would slow the start of every run.
+    let given = &context.input["seconds"];
+    let seconds = given.as_f64().or_else(|| given.as_str()?.parse().ok());
+    let seconds = seconds.filter(|seconds| (0.0..=LONGEST_SECONDS).contains(seconds)).ok_or_else(|| {
+        Failure::new(Code::InvalidInput, format!("`seconds` must be a number from 0 to {LONGEST_SECONDS}, not {given}"))
+    })?;
     if seconds > 0.0 {
         let wanted = Duration::from_secs_f64(seconds);
         let allowed = context.deadline.map_or(wanted, |deadline| deadline.saturating_duration_since(Instant::now()));
@@ -55,6 +50,7 @@ mod tests {
         let began = Instant::now();
         assert_eq!(sleep(json!(0.05)).output(), json!({"slept_seconds": 0.05}));
         assert!(began.elapsed() >= Duration::from_millis(50));
+        assert_eq!(sleep(json!("0")).output(), json!({"slept_seconds": 0.0}));
     }
 
     #[test]

@@ -6,8 +6,3 @@ spec:
   type: deterministic
   description: Wait for `seconds`, from 0 to 3600.
   action: sleep
-  input_schema_json:
-    type: object
-    required: [seconds]
-    properties:
-      seconds: {type: number, minimum: 0, maximum: 3600}

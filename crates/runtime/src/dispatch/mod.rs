@@ -22,9 +22,14 @@ use crate::{Result, Run, Runtime, Workspace};
 pub(crate) struct Dispatcher {
     shared: Arc<Shared>,
     reports: Receiver<Report>,
-    running: HashMap<u64, Stop>,
+    running: HashMap<u64, (Stop, Worker)>,
+    /// Threads are used again, since starting one costs as much as the rest of a quick step.
+    idle: Vec<Worker>,
     kept: Vec<Box<dyn Send>>,
 }
+
+/// A thread that attends one launch at a time, and ends when this is dropped.
+type Worker = Sender<(Box<Launch>, Stop)>;
 
 /// What a launch's thread tells the driver.
 enum Report {
@@ -55,7 +60,7 @@ impl Dispatcher {
             reports: sender,
             overspent: AtomicBool::default(),
         };
-        Ok(Self { shared: Arc::new(shared), reports, running: HashMap::new(), kept: Vec::new() })
+        Ok(Self { shared: Arc::new(shared), reports, running: HashMap::new(), idle: Vec::new(), kept: Vec::new() })
     }
 
     pub fn carry_out(&mut self, commands: Vec<Command>) {
@@ -69,23 +74,36 @@ impl Dispatcher {
                     {
                         self.shared.loop_folders.expect(&work.step);
                     }
-                    launches.push((self.running.entry(launch.id).or_default().clone(), launch));
+                    match self.idle.pop().map_or_else(|| self.new_worker(), Ok) {
+                        Ok(worker) => {
+                            self.running.insert(launch.id, (Stop::default(), worker));
+                            launches.push(launch);
+                        }
+                        Err(error) => {
+                            let outcome = Failure::from(error).into();
+                            self.shared.report(Report::Event(Event::Finished {
+                                path: launch.path,
+                                launch: launch.id,
+                                outcome,
+                            }));
+                        }
+                    }
                 }
-                Command::Stop { launch } => self.running.get(&launch).into_iter().for_each(Stop::request),
+                Command::Stop { launch } => self.running.get(&launch).into_iter().for_each(|(stop, _)| stop.request()),
                 _ => {}
             }
         }
-        for (stop, launch) in launches {
-            let shared = self.shared.clone();
-            let (path, id) = (launch.path.clone(), launch.id);
-            if let Err(error) = std::thread::Builder::new().spawn(move || shared.attend(&launch, &stop)) {
-                self.shared.report(Report::Event(Event::Finished {
-                    path,
-                    launch: id,
-                    outcome: Failure::from(error).into(),
-                }));
-            }
+        for launch in launches {
+            let (stop, worker) = &self.running[&launch.id];
+            // A worker catches its launch's panic, so it is there for as long as its sender is.
+            let _ = worker.send((launch, stop.clone()));
         }
+    }
+
+    fn new_worker(&self) -> std::io::Result<Worker> {
+        let (shared, (worker, launches)): (_, (Worker, _)) = (self.shared.clone(), mpsc::channel());
+        let attend_each = move || launches.into_iter().for_each(|(launch, stop)| shared.attend(&launch, &stop));
+        std::thread::Builder::new().spawn(attend_each).map(|_| worker)
     }
 
     /// Waits for one report, and takes with it all that are ready, so that they share a commit. `None` if none came.
@@ -96,7 +114,7 @@ impl Dispatcher {
             match report {
                 Report::Event(event) => {
                     if let Event::Finished { launch, .. } | Event::Deferred { launch, .. } = &event {
-                        self.running.remove(launch);
+                        self.idle.extend(self.running.remove(launch).map(|(_, worker)| worker));
                     }
                     events.push(event);
                 }
