@@ -77,9 +77,11 @@ impl Arena {
                (SELECT key + 1 FROM model UNION ALL SELECT key + 1 FROM n WHERE key < {total}) SELECT key FROM n;
              CREATE TEMP TABLE copies AS SELECT model.* FROM keys, model;
              UPDATE copies SET key = key + rowid, id = lower(hex(randomblob(7)));
+             CREATE TEMP TABLE its_steps AS SELECT * FROM steps WHERE run = (SELECT key FROM model);
+             CREATE TEMP TABLE its_events AS SELECT * FROM events WHERE run = (SELECT key FROM model);
              INSERT INTO runs SELECT * FROM copies;
-             INSERT INTO steps SELECT keys.key, serial, seq, status, body FROM keys, steps WHERE run = (SELECT key FROM model);
-             INSERT INTO events SELECT keys.key, seq, at, format, body FROM keys, events WHERE run = (SELECT key FROM model);
+             INSERT INTO steps SELECT keys.key << 32 | serial, seq, status, body FROM keys, its_steps;
+             INSERT INTO events SELECT keys.key << 32 | seq, at, format, body FROM keys, its_events;
              COMMIT;"
         ))?)
     }

@@ -1,8 +1,9 @@
 //! Hands a launch to the code that carries it out.
 
-use rondo_machine::{Code, Ending, Failure, Launch, Outcome, Work};
+use rondo_machine::{Code, Ending, Failure, Launch, Outcome, Payload, Work};
 use rondo_spec::activity::{Action, Activity, Kind};
 
+use crate::actions::Place;
 use crate::{Context, actions, git};
 
 pub fn execute(context: &Context) -> Outcome {
@@ -24,12 +25,24 @@ pub fn execute(context: &Context) -> Outcome {
 pub fn runs_in_process(launch: &Launch) -> bool {
     match &launch.work {
         Work::Activity(activity) => match &activity.kind {
-            Kind::Action(action) => actions::find(&action.action).is_none_or(|found| found.in_process),
+            Kind::Action(action) => {
+                actions::find(&action.action).is_none_or(|found| matches!(found.place, Place::Engine { .. }))
+            }
             _ => false,
         },
         Work::Survey => true,
         Work::Loop(_) | Work::Worktree => false,
     }
+}
+
+/// Whether a launch takes less time than handing it to another thread would.
+pub fn is_instant(launch: &Launch) -> bool {
+    let (Work::Activity(activity), Payload::Json(input)) = (&launch.work, &launch.input) else { return false };
+    let Kind::Action(action) = &activity.kind else { return false };
+    let Some(Place::Engine { is_instant }) = actions::find(&action.action).map(|found| &found.place) else {
+        return false;
+    };
+    serde_json::from_str(input.get()).is_ok_and(|input| is_instant(&input))
 }
 
 fn run_action(context: &Context, activity: &Activity, action: &Action) -> Result<Ending, Failure> {

@@ -22,7 +22,7 @@ mod testing;
 
 pub use context::{Context, Host};
 pub use enclosure::Enclosure;
-pub use execute::{execute, runs_in_process};
+pub use execute::{execute, is_instant, runs_in_process};
 pub use loops::contract::check as check_contract;
 pub use process::inside_step;
 pub use request::{AgentCall, Request};

@@ -59,7 +59,8 @@ impl Store {
             "SELECT workspace, activity, run, serial FROM (
                SELECT workspace, run, serial, iif(json_valid(body), body ->> 'activity_id', NULL) AS activity,
                  iif(json_valid(body), body ->> 'attempts', 0) AS attempts
-               FROM runs JOIN steps ON steps.run = runs.key WHERE runs.key IN ({runs})
+               FROM runs CROSS JOIN steps ON steps.key BETWEEN runs.key << 32 AND (runs.key << 32 | 0xffffffff)
+               WHERE runs.key IN ({runs})
              ) AS step
              WHERE activity IS NOT NULL AND attempts > 0 AND NOT EXISTS (
                SELECT 1 FROM activity_runs AS known
@@ -111,6 +112,10 @@ impl Store {
 
     /// When the run's journal last grew.
     pub fn last_event_at(&self, run: RunKey) -> Result<Option<rondo_machine::Millis>> {
-        self.read().first("SELECT at FROM events WHERE run = ? ORDER BY seq DESC LIMIT 1", [run.0], |row| row.get(0))
+        self.read().first(
+            "SELECT at FROM events WHERE key BETWEEN ? AND ? ORDER BY key DESC LIMIT 1",
+            run.rows(),
+            |row| row.get(0),
+        )
     }
 }

@@ -41,8 +41,8 @@ impl Store {
             let mut seq = batch.length;
             for entry in batch.entries {
                 seq += 1;
-                let row = (batch.run.0, int(seq), entry.at, Event::FORMAT, Json(&entry.event));
-                tx.run("INSERT INTO events VALUES (?, ?, ?, ?, ?)", row)?;
+                let row = (batch.run.row(seq), entry.at, Event::FORMAT, Json(&entry.event));
+                tx.run("INSERT INTO events VALUES (?, ?, ?, ?)", row)?;
                 match &entry.event {
                     Event::Finished { launch, outcome, .. } => {
                         spend::record(tx, batch.run, *launch, entry.at, outcome)?
@@ -74,9 +74,10 @@ impl Store {
         mut each: impl FnMut(u64, Entry) -> Result<(), E>,
     ) -> Result<(), E> {
         let connection = self.read();
-        let sql = "SELECT seq, at, format, body FROM events WHERE run = ? AND seq > ? ORDER BY seq LIMIT ?";
+        let sql = "SELECT seq, at, format, body FROM events WHERE key > ? AND key <= ? ORDER BY key LIMIT ?";
         let mut statement = connection.prepare_cached(sql).map_err(Error::from)?;
-        let mut rows = statement.query((run.0, int(skip), limit.map_or(-1, i64::from))).map_err(Error::from)?;
+        let mut rows =
+            statement.query((run.row(skip), run.rows().1, limit.map_or(-1, i64::from))).map_err(Error::from)?;
         let mut next = |expected: u64| -> Result<Option<Entry>> {
             let Some(row) = rows.next()? else { return Ok(None) };
             if row.get::<_, i64>(0)? != int(expected) {
@@ -97,8 +98,8 @@ impl Store {
 
     /// How many events the run has.
     pub fn journal_length(&self, run: RunKey) -> Result<u64> {
-        let sql = "SELECT seq FROM events WHERE run = ? ORDER BY seq DESC LIMIT 1";
-        Ok(self.read().first(sql, [run.0], |row| row.get::<_, i64>(0))?.unwrap_or_default().unsigned_abs())
+        let sql = "SELECT seq FROM events WHERE key BETWEEN ? AND ? ORDER BY key DESC LIMIT 1";
+        Ok(self.read().first(sql, run.rows(), |row| row.get::<_, i64>(0))?.unwrap_or_default().unsigned_abs())
     }
 }
 

@@ -109,6 +109,17 @@ pub struct RunFilter {
     pub limit: Option<u32>,
 }
 
+impl RunKey {
+    /// The key of the run's event or step with this number. Ask for ranges of these: `run` has no index.
+    pub(crate) fn row(self, number: u64) -> i64 {
+        self.0 << 32 | i64::from(u32::try_from(number).unwrap_or(u32::MAX))
+    }
+
+    pub(crate) fn rows(self) -> (i64, i64) {
+        (self.row(0), self.row(u64::MAX))
+    }
+}
+
 impl RunStatus {
     pub const ALL: [Self; 8] = [
         Self::Prepared,

@@ -18,12 +18,12 @@ impl Store {
     /// In the order in which they first started.
     pub fn steps(&self, run: RunKey, filter: &StepFilter) -> Result<Vec<StepRecord>> {
         let params = named_params! {
-            ":run": run.0, ":seq": int(filter.changed_after), ":status": filter.status.map(StepStatus::name),
-            ":from": filter.serial.map_or(0, int), ":to": filter.serial.map_or(i64::MAX, int),
+            ":seq": int(filter.changed_after), ":status": filter.status.map(StepStatus::name),
+            ":from": run.row(filter.serial.unwrap_or(0)), ":to": run.row(filter.serial.unwrap_or(u64::MAX)),
         };
         self.read().all(
-            "SELECT body FROM steps WHERE run = :run AND serial BETWEEN :from AND :to AND seq > :seq
-               AND (:status IS NULL OR status = :status) ORDER BY serial",
+            "SELECT body FROM steps WHERE key BETWEEN :from AND :to AND seq > :seq
+               AND (:status IS NULL OR status = :status) ORDER BY key",
             params,
             |row| Ok(row.get::<_, Json<_>>(0)?.0),
         )
@@ -33,8 +33,8 @@ impl Store {
 pub(crate) fn write(connection: &Connection, run: RunKey, seq: u64, records: &[StepRecord]) -> Result<()> {
     for record in records {
         connection.run(
-            "INSERT INTO steps VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE SET seq = ?3, status = ?4, body = ?5",
-            (run.0, int(record.serial), int(seq), record.status.name(), Json(record)),
+            "INSERT INTO steps VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET seq = ?2, status = ?3, body = ?4",
+            (run.row(record.serial), int(seq), record.status.name(), Json(record)),
         )?;
     }
     Ok(())

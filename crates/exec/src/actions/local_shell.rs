@@ -18,7 +18,7 @@ use crate::process::{self, Captured, Options};
 
 pub const ACTION: ActionDef = ActionDef {
     info: ActionInfo { name: "local_shell", config_keys: KEYS, check_config, writes: true },
-    in_process: false,
+    place: crate::actions::Place::StepProcess,
     takes_folder_alone: false,
     run,
 };

@@ -14,12 +14,20 @@ use crate::Context;
 
 pub struct ActionDef {
     pub info: ActionInfo,
-    /// Whether it is quick and safe to repeat, and so needs no step process.
-    pub in_process: bool,
+    pub place: Place,
     /// Whether no other step may use its working folder meanwhile.
     pub takes_folder_alone: bool,
     /// The value is the activity's `config`.
     pub run: fn(&Context, &Value) -> Result<Ending, Failure>,
+}
+
+/// Where an action runs.
+pub enum Place {
+    StepProcess,
+    /// In the engine, so it must be safe to repeat. `is_instant` says that with this input it waits for nothing.
+    Engine {
+        is_instant: fn(&Value) -> bool,
+    },
 }
 
 pub fn all() -> &'static [ActionDef] {

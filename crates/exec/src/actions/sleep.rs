@@ -6,12 +6,12 @@ use rondo_machine::{Code, Ending, Failure};
 use rondo_spec::vocabulary::ActionInfo;
 use serde_json::{Value, json};
 
-use super::ActionDef;
+use super::{ActionDef, Place};
 use crate::Context;
 
 pub const ACTION: ActionDef = ActionDef {
     info: ActionInfo { name: "sleep", config_keys: &[], check_config: |_| Vec::new(), writes: false },
-    in_process: true,
+    place: Place::Engine { is_instant: |input| input["seconds"] == 0.0 },
     takes_folder_alone: false,
     run,
 };

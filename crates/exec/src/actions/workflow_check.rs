@@ -11,7 +11,7 @@ use crate::{Context, git};
 
 pub const ACTION: ActionDef = ActionDef {
     info: ActionInfo { name: "workflow_check", config_keys: &[], check_config: |_| Vec::new(), writes: true },
-    in_process: false,
+    place: crate::actions::Place::StepProcess,
     takes_folder_alone: false,
     run,
 };

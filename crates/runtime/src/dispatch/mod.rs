@@ -65,9 +65,10 @@ impl Dispatcher {
 
     pub fn carry_out(&mut self, commands: Vec<Command>) {
         // Stops come first, so that a launch that is stopped in the same batch never starts.
-        let mut launches = Vec::new();
+        let (mut launches, mut instant) = (Vec::new(), Vec::new());
         for command in commands {
             match command {
+                Command::Launch(launch) if rondo_exec::is_instant(&launch) => instant.push((launch, Stop::default())),
                 Command::Launch(launch) if !self.running.contains_key(&launch.id) => {
                     if let Work::Loop(work) = &launch.work
                         && work.part != Part::Begin
@@ -89,7 +90,10 @@ impl Dispatcher {
                         }
                     }
                 }
-                Command::Stop { launch } => self.running.get(&launch).into_iter().for_each(|(stop, _)| stop.request()),
+                Command::Stop { launch } => {
+                    let unstarted = instant.iter().find(|(it, _)| it.id == launch).map(|(_, stop)| stop);
+                    self.running.get(&launch).map(|(stop, _)| stop).or(unstarted).into_iter().for_each(Stop::request);
+                }
                 _ => {}
             }
         }
@@ -98,6 +102,7 @@ impl Dispatcher {
             // A worker catches its launch's panic, so it is there for as long as its sender is.
             let _ = worker.send((launch, stop.clone()));
         }
+        instant.iter().for_each(|(launch, stop)| self.shared.attend(launch, stop));
     }
 
     fn new_worker(&self) -> std::io::Result<Worker> {

@@ -33,7 +33,7 @@ pub const PR_PROMOTE: ActionDef = action("pr_promote", false, pull_request::prom
 
 const fn action(name: &'static str, writes: bool, run: fn(&Context, &Value) -> Result<Ending, Failure>) -> ActionDef {
     let info = ActionInfo { name, config_keys: &[], check_config: |_| Vec::new(), writes };
-    ActionDef { info, in_process: false, takes_folder_alone: true, run }
+    ActionDef { info, place: crate::actions::Place::StepProcess, takes_folder_alone: true, run }
 }
 
 /// The working tree that the step works in.

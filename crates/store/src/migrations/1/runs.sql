@@ -45,25 +45,26 @@ CREATE INDEX runs_by_wake ON runs (wake_at) WHERE wake_at IS NOT NULL;
 CREATE INDEX runs_by_parent ON runs (parent) WHERE parent IS NOT NULL;
 CREATE UNIQUE INDEX runs_once ON runs (once) WHERE once IS NOT NULL;
 
--- The journal and the steps have no second index: each would cost a page in every step's commit.
+-- The journal and the steps are laid out for appending, since every page that they touch is synced with every step:
+-- no second index, and a key of `run << 32 | number`, so that a full page is followed by a new one and never split.
 CREATE TABLE events (
-    run INTEGER NOT NULL,
-    seq INTEGER NOT NULL,
+    key INTEGER PRIMARY KEY,
     at INTEGER NOT NULL,
     format INTEGER NOT NULL,
     body TEXT NOT NULL,
-    PRIMARY KEY (run, seq)
-) WITHOUT ROWID;
+    run INTEGER AS (key >> 32),
+    seq INTEGER AS (key & 0xffffffff)
+);
 
 CREATE TABLE steps (
-    run INTEGER NOT NULL,
-    serial INTEGER NOT NULL,
+    key INTEGER PRIMARY KEY,
     -- The last event of the commit that wrote the row.
     seq INTEGER NOT NULL,
     status TEXT NOT NULL,
     body TEXT NOT NULL,
-    PRIMARY KEY (run, serial)
-) WITHOUT ROWID;
+    run INTEGER AS (key >> 32),
+    serial INTEGER AS (key & 0xffffffff)
+);
 
 -- Events from other processes, for the run's engine to take. Of two decisions on one question, one gets in.
 CREATE TABLE signals (
