@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use rondo_spec::expr::{Bindings, ExprError, StepField, Template};
-use rondo_spec::job::{Body, Dependency, MAX_FAN_OUT_ITEMS, Step};
+use rondo_spec::job::{Body, Dependency, Step};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
@@ -111,10 +111,7 @@ impl View<'_> {
 
     fn items(&self, template: Option<&Template>) -> Result<Evaluation, Failure> {
         let items = template.map(|template| template.render_items(self)).transpose()?.unwrap_or_default();
-        if items.len() > MAX_FAN_OUT_ITEMS {
-            let message = format!("{} items are more than the limit of 100,000", items.len());
-            return Err(Failure::new(Code::InvalidInput, message).with_hint("group the items into batches"));
-        }
+
         Ok(Evaluation::Items { list: Payload::store(&items, self.evaluator.blobs)?, count: items.len() as u32 })
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rondo_spec::activity::{Activity, Kind};
 use rondo_spec::frozen::FrozenJob;
-use rondo_spec::job::{Body, Edge, Step};
+use rondo_spec::job::{Edge, Step};
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("the frozen job lacks `{0}`, which it refers to")]
@@ -24,20 +24,15 @@ impl Program {
     /// Checks once that every name resolves, so that later lookups cannot fail.
     pub fn new(frozen: Arc<FrozenJob>) -> Result<Self, Unresolved> {
         let job = &frozen.job;
-        let mut names: Vec<&String> = job.recovery_activity.iter().chain(&job.failure_activity).collect();
-        let mut activities: Vec<&Arc<Activity>> = frozen.activities.values().collect();
-        for step in job.all_steps() {
-            names.extend(&step.recovery_activity);
-            if let Body::Call(call) = &step.body {
-                activities.push(frozen.activity(&call.target).ok_or_else(|| Unresolved(step.id.clone()))?);
-            }
+        if let Some(step) = job.all_steps().find(|step| step.target().is_some() && frozen.called_by(step).is_none()) {
+            return Err(Unresolved(step.id.clone()));
         }
-        if let Some(name) = names.into_iter().find(|name| !frozen.activities.contains_key(*name)) {
+        if let Some(name) = job.hooks().find(|name| !frozen.activities.contains_key(*name)) {
             return Err(Unresolved(name.clone()));
         }
         let lacks_cast =
             |found: &&Arc<Activity>| matches!(found.kind, Kind::Loop(_)) && !frozen.casts.contains_key(&found.id);
-        if let Some(activity) = activities.into_iter().find(lacks_cast) {
+        if let Some(activity) = frozen.all_activities().find(lacks_cast) {
             return Err(Unresolved(activity.name.clone()));
         }
         let steps = job.all_steps().map(|step| (step.id.clone(), step.clone())).collect();
@@ -59,9 +54,6 @@ impl Program {
     }
 
     pub fn activity_of(&self, step: &Step) -> Option<Arc<Activity>> {
-        match &step.body {
-            Body::Call(call) => self.frozen.activity(&call.target).cloned(),
-            _ => None,
-        }
+        self.frozen.called_by(step).cloned()
     }
 }

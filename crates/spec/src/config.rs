@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 pub use self::file::{ConfigError, File};
+pub(crate) use self::names::FOREIGN_PROVIDERS;
 pub use self::names::check_backend;
 use crate::loops::Scope;
 use crate::suggest::choices;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::activity::Activity;
 use crate::config::ModelConfig;
-use crate::job::{Body, Call, Isolation, Job, Target};
+use crate::job::{Isolation, Job, Step, Target};
 use crate::loops::{Harness, Roles};
 
 /// The format of a stored [`FrozenJob`].
@@ -44,11 +44,12 @@ pub struct Player {
 impl FrozenJob {
     /// Every activity that the job can run, inline or not.
     pub fn all_activities(&self) -> impl Iterator<Item = &Arc<Activity>> {
-        let inline = self.job.all_steps().filter_map(|step| match &step.body {
-            Body::Call(Call { target: Target::Inline(activity), .. }) => Some(activity),
-            _ => None,
-        });
-        self.activities.values().chain(inline)
+        self.activities.values().chain(self.job.inline_activities())
+    }
+
+    /// The activity that a step calls; `None` for a block.
+    pub fn called_by<'a>(&'a self, step: &'a Step) -> Option<&'a Arc<Activity>> {
+        self.activity(step.target()?)
     }
 
     /// Freezing resolves every name, so `None` means a damaged record.

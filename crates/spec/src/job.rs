@@ -184,6 +184,20 @@ impl Job {
         descend(&self.steps)
     }
 
+    /// The activities that are written inside steps.
+    pub fn inline_activities(&self) -> impl Iterator<Item = &Arc<Activity>> {
+        self.all_steps().filter_map(|step| match step.target()? {
+            Target::Inline(activity) => Some(activity),
+            Target::Catalog(_) => None,
+        })
+    }
+
+    /// The names of its recovery and failure activities, and of its steps'.
+    pub fn hooks(&self) -> impl Iterator<Item = &String> {
+        let of_steps = self.all_steps().flat_map(|step| &step.recovery_activity);
+        self.recovery_activity.iter().chain(&self.failure_activity).chain(of_steps)
+    }
+
     /// The job's fallback is for activities only, or one failure would be recovered from once for each block around it.
     pub fn recovery_of<'a>(&'a self, step: &'a Step) -> Option<&'a String> {
         let fallback = self.recovery_activity.as_ref().filter(|_| matches!(step.body, Body::Call(_)));
@@ -202,6 +216,11 @@ impl Job {
 }
 
 impl Step {
+    /// `None` for a block.
+    pub fn target(&self) -> Option<&Target> {
+        if let Body::Call(call) = &self.body { Some(&call.target) } else { None }
+    }
+
     pub fn children(&self) -> &[Arc<Step>] {
         match &self.body {
             Body::Call(_) => &[],

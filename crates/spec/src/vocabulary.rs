@@ -21,6 +21,13 @@ pub struct ActionInfo {
     pub writes: bool,
 }
 
+impl ActionInfo {
+    /// An action that takes no `config` and changes no file.
+    pub const fn plain(name: &'static str) -> Self {
+        Self { name, config_keys: &[], check_config: |_| Vec::new(), writes: false }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ConfigFault {
     /// The key of `config` to point at; unset for the whole of it.

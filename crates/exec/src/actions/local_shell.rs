@@ -12,13 +12,13 @@ use rondo_spec::vocabulary::{ActionInfo, ConfigFault};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::ActionDef;
+use super::{ActionDef, Place};
 use crate::Context;
 use crate::process::{self, Captured, Options};
 
 pub const ACTION: ActionDef = ActionDef {
     info: ActionInfo { name: "local_shell", config_keys: KEYS, check_config, writes: true },
-    place: crate::actions::Place::StepProcess,
+    place: Place::StepProcess,
     takes_folder_alone: false,
     run,
 };

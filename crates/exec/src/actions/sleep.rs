@@ -10,7 +10,7 @@ use super::{ActionDef, Place};
 use crate::Context;
 
 pub const ACTION: ActionDef = ActionDef {
-    info: ActionInfo { name: "sleep", config_keys: &[], check_config: |_| Vec::new(), writes: false },
+    info: ActionInfo::plain("sleep"),
     place: Place::Engine { is_instant: |input| input["seconds"] == 0.0 },
     takes_folder_alone: false,
     run,

@@ -5,13 +5,13 @@ use rondo_spec::vocabulary::ActionInfo;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::ActionDef;
+use super::{ActionDef, Place};
 use crate::process::{self, End, Options};
 use crate::{Context, git};
 
 pub const ACTION: ActionDef = ActionDef {
-    info: ActionInfo { name: "workflow_check", config_keys: &[], check_config: |_| Vec::new(), writes: true },
-    place: crate::actions::Place::StepProcess,
+    info: ActionInfo { writes: true, ..ActionInfo::plain("workflow_check") },
+    place: Place::StepProcess,
     takes_folder_alone: false,
     run,
 };

@@ -3,15 +3,16 @@
 use rondo_exec::{Context, actions};
 use rondo_machine::{Ending, Failure};
 use rondo_spec::task::{Status, Task};
+use rondo_spec::vocabulary::ActionInfo;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{StoreAction, plain};
+use super::StoreAction;
 use crate::host::StepHost;
 use crate::ship::board::Board;
 use crate::tasks;
 
-pub(super) const ACTION: StoreAction = StoreAction { info: plain("list_backlog_tasks"), run };
+pub(super) const ACTION: StoreAction = StoreAction { info: ActionInfo::plain("list_backlog_tasks"), run };
 
 #[derive(Deserialize)]
 struct Input {

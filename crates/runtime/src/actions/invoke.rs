@@ -6,16 +6,17 @@ use rondo_exec::Context;
 use rondo_exec::actions::input;
 use rondo_machine::{Code, Continuation, Ending, Failure, Reason};
 use rondo_spec::Object;
+use rondo_spec::vocabulary::ActionInfo;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{StoreAction, plain};
+use super::StoreAction;
 use crate::host::StepHost;
 use crate::lock::POLL;
 use crate::{Input, NewRun, Resume, Run, RunStatus, Runtime, now};
 
-pub(super) const AND_WAIT: StoreAction = StoreAction { info: plain("invoke_and_wait"), run: and_wait };
-pub(super) const DETACHED: StoreAction = StoreAction { info: plain("invoke_detached"), run: detached };
+pub(super) const AND_WAIT: StoreAction = StoreAction { info: ActionInfo::plain("invoke_and_wait"), run: and_wait };
+pub(super) const DETACHED: StoreAction = StoreAction { info: ActionInfo::plain("invoke_detached"), run: detached };
 
 const MAX_DEPTH: usize = 8;
 const DEFAULT_WAIT: Duration = Duration::from_secs(3600);

@@ -4,17 +4,18 @@ use std::collections::BTreeSet;
 
 use rondo_exec::{Context, actions};
 use rondo_machine::{Code, Ending, Failure, Millis};
+use rondo_spec::vocabulary::ActionInfo;
 use rondo_store::{Reservation, digest};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{StoreAction, plain};
+use super::StoreAction;
 use crate::host::StepHost;
 use crate::ship::board::{Board, Obstacle};
 use crate::{Error, now, tasks, timestamp};
 
-pub(super) const RESERVE: StoreAction = StoreAction { info: plain("reserve_locks"), run: reserve };
-pub(super) const RELEASE: StoreAction = StoreAction { info: plain("release_locks"), run: release };
+pub(super) const RESERVE: StoreAction = StoreAction { info: ActionInfo::plain("reserve_locks"), run: reserve };
+pub(super) const RELEASE: StoreAction = StoreAction { info: ActionInfo::plain("release_locks"), run: release };
 
 const DEFAULT_SECONDS: Millis = 1800;
 const LONGEST_SECONDS: Millis = 7200;

@@ -3,12 +3,11 @@
 //! They run on a thread of the engine, and again if it is killed, so each must be safe to repeat.
 
 mod backlog;
+mod invoke;
 mod locks;
 mod orbit_tool_call;
-mod update_task;
-
-mod invoke;
 mod success_guard;
+mod update_task;
 
 use rondo_exec::Context;
 use rondo_machine::{Code, Ending, Failure};
@@ -34,11 +33,6 @@ const ALL: &[StoreAction] = &[
     locks::RESERVE,
     locks::RELEASE,
 ];
-
-/// Describes an action that takes no `config`.
-pub(crate) const fn plain(name: &'static str) -> ActionInfo {
-    ActionInfo { name, config_keys: &[], check_config: |_| Vec::new(), writes: false }
-}
 
 pub(crate) fn infos() -> impl Iterator<Item = ActionInfo> {
     ALL.iter().map(|action| action.info)

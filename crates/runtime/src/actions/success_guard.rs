@@ -3,13 +3,14 @@
 use rondo_exec::Context;
 use rondo_exec::actions::input;
 use rondo_machine::{Code, Ending, Failure};
+use rondo_spec::vocabulary::ActionInfo;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{StoreAction, plain};
+use super::StoreAction;
 use crate::host::StepHost;
 
-pub(super) const ACTION: StoreAction = StoreAction { info: plain("pipeline_success_guard"), run };
+pub(super) const ACTION: StoreAction = StoreAction { info: ActionInfo::plain("pipeline_success_guard"), run };
 
 #[derive(Deserialize)]
 struct Guard {

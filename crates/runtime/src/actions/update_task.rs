@@ -4,14 +4,15 @@ use jiff::Timestamp;
 use rondo_exec::{Context, actions};
 use rondo_machine::{Ending, Failure};
 use rondo_spec::task::{Actor, Status, TaskPatch};
+use rondo_spec::vocabulary::ActionInfo;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{StoreAction, plain};
+use super::StoreAction;
 use crate::Error;
 use crate::host::StepHost;
 
-pub(super) const ACTION: StoreAction = StoreAction { info: plain("update_task"), run };
+pub(super) const ACTION: StoreAction = StoreAction { info: ActionInfo::plain("update_task"), run };
 
 #[derive(Deserialize)]
 struct Input {

@@ -48,10 +48,7 @@ impl Pattern {
             let chain = chain_to(inside, name);
             step = chain.last().copied();
             pattern.target = match (step, others.iter().find(|(other, _)| other == name)) {
-                (Some(Step { body: Body::Call(call), .. }), _) => {
-                    job.activity(&call.target).cloned().map_or(Target::Block, Target::Activity)
-                }
-                (Some(_), _) => Target::Block,
+                (Some(step), _) => job.called_by(step).cloned().map_or(Target::Block, Target::Activity),
                 (None, Some((_, target))) => target.clone(),
                 (None, None) => {
                     let owner = pattern.segments.last().map_or(&job.job.name, |(name, _)| name);

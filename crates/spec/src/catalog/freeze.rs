@@ -60,17 +60,11 @@ impl Catalog {
         diagnostics.dedup();
         job.scope = pipeline.or(&job.scope);
 
-        let mut inline = Vec::new();
-        let mut names = Vec::from_iter(job.recovery_activity.iter().chain(&job.failure_activity));
-        for step in job.all_steps() {
-            names.extend(&step.recovery_activity);
-            match &step.body {
-                Body::Call(Call { target: Target::Catalog(name), .. }) => names.push(name),
-                Body::Call(Call { target: Target::Inline(activity), .. }) => inline.push(activity),
-                _ => {}
-            }
-        }
-        for name in names {
+        let called = job.all_steps().filter_map(|step| match step.target()? {
+            Target::Catalog(name) => Some(name),
+            Target::Inline(_) => None,
+        });
+        for name in job.hooks().chain(called) {
             if !activities.contains_key(name) {
                 activities.insert(name.clone(), self.activity(name)?.clone());
             }
@@ -78,7 +72,7 @@ impl Catalog {
 
         let outer = job.scope.or(&config.user);
         let mut casts = BTreeMap::new();
-        for activity in activities.values().chain(inline) {
+        for activity in activities.values().chain(job.inline_activities()) {
             if let Kind::Loop(spec) = &activity.kind {
                 casts.insert(activity.id.clone(), Arc::new(self.cast(&activity.name, spec, &outer, config)?));
             }

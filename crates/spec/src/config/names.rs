@@ -5,7 +5,7 @@ use crate::loops::Harness;
 use crate::suggest::spelt_by_name;
 
 /// Providers that Orbit has and Rondo lacks. A crew of one is refused when used, so that it blocks no other crew.
-pub(super) const FOREIGN_PROVIDERS: [&str; 9] =
+pub(crate) const FOREIGN_PROVIDERS: [&str; 9] =
     ["grok", "xai", "copilot", "antigravity", "muse", "cursor", "pi", "ollama", "openai_compat"];
 
 spelt_by_name!(Provider, "provider", "anthropic" => Self::Claude, "openai" | "chatgpt" => Self::Codex, "google" => Self::Gemini);

@@ -2,7 +2,7 @@
 
 use super::{Context, MAX_SECONDS, ignore, keys_of};
 use crate::activity::{Access, Agent, OnDenial, Programs};
-use crate::config::{Effort, Provider};
+use crate::config::{Effort, FOREIGN_PROVIDERS, Provider};
 use crate::policy::{Conflict, PatternFault, ToolPolicy, check_pattern, covers};
 use crate::yaml::{Field, Fields};
 
@@ -37,9 +37,6 @@ const INERT: [(&str, &str); 8] = [
 /// Orbit's families of tools that Rondo has none of. Allowing one allows nothing.
 const FOREIGN_FAMILIES: [&str; 6] =
     ["orbit.friction.*", "orbit.semantic.*", "orbit.audit.*", "orbit.state.*", "orbit.session_log.*", "fs.*"];
-/// Orbit's providers that Rondo reaches only through a crew.
-const FOREIGN_PROVIDERS: [&str; 9] =
-    ["grok", "xai", "copilot", "antigravity", "muse", "cursor", "pi", "ollama", "openai_compat"];
 
 pub(super) fn keys() -> impl Iterator<Item = &'static str> {
     KEYS.into_iter().chain(keys_of(&INERT))

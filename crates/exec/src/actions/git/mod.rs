@@ -15,7 +15,7 @@ use rondo_spec::vocabulary::ActionInfo;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::ActionDef;
+use super::{ActionDef, Place};
 use crate::Context;
 use crate::git::Repo;
 
@@ -32,8 +32,8 @@ pub const PR_OPEN: ActionDef = action("pr_open", false, pull_request::open);
 pub const PR_PROMOTE: ActionDef = action("pr_promote", false, pull_request::promote);
 
 const fn action(name: &'static str, writes: bool, run: fn(&Context, &Value) -> Result<Ending, Failure>) -> ActionDef {
-    let info = ActionInfo { name, config_keys: &[], check_config: |_| Vec::new(), writes };
-    ActionDef { info, place: crate::actions::Place::StepProcess, takes_folder_alone: true, run }
+    let info = ActionInfo { writes, ..ActionInfo::plain(name) };
+    ActionDef { info, place: Place::StepProcess, takes_folder_alone: true, run }
 }
 
 /// The working tree that the step works in.
