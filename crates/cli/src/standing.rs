@@ -83,7 +83,7 @@ fn waits(runtime: &Runtime, run: &Run) -> Result<Text> {
     if let Some(more) = questions.len().checked_sub(MOST_QUESTIONS).filter(|more| *more > 0) {
         parts.push(format!("{more} more wait; `rondo show {} --all` lists them.", run.id).into());
     }
-    let filter = StepFilter { status: Some(StepStatus::Waiting), ..StepFilter::default() };
+    let filter = StepFilter::with_status(StepStatus::Waiting);
     let held = runtime.store.steps(run.key, &filter)?.into_iter().find_map(|step| match step.wait? {
         wait @ (Wait::Budget(_) | Wait::Quota { .. }) => Some((step.path, wait)),
         Wait::Person { .. } | Wait::Retry { .. } => None,

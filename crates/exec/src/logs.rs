@@ -1,13 +1,33 @@
 //! The logs in an attempt's folder. Each is made when there is first something to put in it.
 
 use std::fs::File;
-use std::io::{self, Write};
-use std::path::PathBuf;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
 
 pub const STDOUT: &str = "stdout.log";
 pub const STDERR: &str = "stderr.log";
 /// What an agent did and said, in short lines for people.
 pub const TRANSCRIPT: &str = "transcript.log";
+
+/// The end of a log.
+#[derive(Debug, Default)]
+pub struct Tail {
+    pub text: String,
+    /// Whether there is more before it.
+    pub cut: bool,
+}
+
+/// The last `bytes` of a log. One that has not been made yet is empty.
+pub fn tail(path: &Path, bytes: u64) -> io::Result<Tail> {
+    let mut file = match File::open(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Tail::default()),
+        other => other?,
+    };
+    let skipped = file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(bytes)))?;
+    let mut end = Vec::new();
+    file.take(bytes).read_to_end(&mut end)?;
+    Ok(Tail { text: String::from_utf8_lossy(&end).into_owned(), cut: skipped > 0 })
+}
 
 pub(crate) struct Log {
     path: PathBuf,

@@ -4,7 +4,11 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Code, Facts, Failure, Millis, Payload, StepPath, Usage};
+use rondo_spec::activity::{Activity, Kind};
+use rondo_spec::frozen::FrozenJob;
+use rondo_spec::job::{Body, Step};
+
+use crate::{Code, Facts, Failure, Millis, Payload, Reason, StepPath, Usage};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct StepRecord {
@@ -76,7 +80,7 @@ pub struct LaunchRecord {
     pub finished_at: Option<Millis>,
     /// Why it continued an earlier launch, such as a repair.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub reason: Option<crate::Reason>,
+    pub reason: Option<Reason>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub facts: Option<Box<Facts>>,
     #[serde(default, skip_serializing_if = "Usage::is_zero")]
@@ -189,8 +193,7 @@ impl StepStatus {
 }
 
 impl StepKind {
-    pub fn of_step(job: &rondo_spec::frozen::FrozenJob, step: &rondo_spec::job::Step) -> Self {
-        use rondo_spec::job::Body;
+    pub fn of_step(job: &FrozenJob, step: &Step) -> Self {
         match &step.body {
             Body::Call(call) => job.activity(&call.target).map_or(Self::Action, |found| Self::of_activity(found)),
             Body::Parallel(_) => Self::Parallel,
@@ -199,8 +202,12 @@ impl StepKind {
         }
     }
 
-    pub fn of_activity(activity: &rondo_spec::activity::Activity) -> Self {
-        use rondo_spec::activity::Kind;
+    /// Whether a person carries it out.
+    pub fn is_human(self) -> bool {
+        matches!(self, Self::Approval | Self::Quiz)
+    }
+
+    pub fn of_activity(activity: &Activity) -> Self {
         match activity.kind {
             Kind::Agent(_) => Self::Agent,
             Kind::Action(_) => Self::Action,

@@ -1,6 +1,6 @@
 //! Where Rondo keeps things for one user.
 
-use std::fs::DirBuilder;
+use std::fs::{DirBuilder, File};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
@@ -56,6 +56,13 @@ impl Home {
 
     pub(crate) fn lock_file(&self, name: &str) -> PathBuf {
         self.store().join("locks").join(&rondo_store::digest(name.as_bytes())[..24])
+    }
+
+    /// Waits until no other process or thread holds `name`, and holds it until the file is dropped.
+    pub(crate) fn wait_for_turn(&self, name: &str) -> Result<File> {
+        let turn = File::create(self.lock_file(name))?;
+        turn.lock()?;
+        Ok(turn)
     }
 
     pub(crate) fn create(&self) -> Result<()> {

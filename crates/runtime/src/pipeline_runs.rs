@@ -270,7 +270,7 @@ impl Runtime {
     pub fn pipeline_view(&self, run: &Run) -> Result<PipelineRun> {
         let view = self.view(run)?;
         let open = view.steps.iter().filter(|step| step.activity_run_id.is_some() && !step.status.has_ended());
-        let current = open.min_by_key(|step| !matches!(step.kind, StepKind::Approval | StepKind::Quiz));
+        let current = open.min_by_key(|step| !step.kind.is_human());
         let current = current.and_then(|step| step.activity_run_id.as_deref());
         let job = self.store.frozen_job(run.key)?;
         Ok(PipelineRun {
@@ -298,7 +298,5 @@ impl CommitMode {
 
 pub(crate) fn asks_first(job: &FrozenJob) -> bool {
     let first = job.job.steps.iter().find(|step| step.depends_on.is_empty());
-    first.is_some_and(|step| {
-        step.when.is_none() && matches!(StepKind::of_step(job, step), StepKind::Approval | StepKind::Quiz)
-    })
+    first.is_some_and(|step| step.when.is_none() && StepKind::of_step(job, step).is_human())
 }

@@ -77,7 +77,11 @@ impl Runtime {
         Ok(Routines::load(workspace, &self.catalog(workspace, &[])?))
     }
 
-    pub fn routine_view(&self, workspace: &Workspace, file: &str, routine: &Routine) -> Result<RoutineView> {
+    pub fn routine_views(&self, workspace: &Workspace, routines: &Routines) -> Result<Vec<RoutineView>> {
+        routines.sound.iter().map(|(file, routine)| self.routine_view(workspace, file, routine)).collect()
+    }
+
+    fn routine_view(&self, workspace: &Workspace, file: &str, routine: &Routine) -> Result<RoutineView> {
         let status = self.routine_status(workspace, routine)?;
         let state = self.store.routine_state(&workspace.id, &routine.name)?;
         let next =

@@ -1,9 +1,8 @@
 //! One beat of the clock: starts the routines that are due, and takes up runs that have no process.
 
-use std::fs::File;
-
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use rondo_machine::Code;
 use rondo_spec::routine::{Routine, Slot};
 use rondo_store::RoutineState;
 use serde::Serialize;
@@ -46,8 +45,7 @@ impl Runtime {
     /// `at` is the time for routines. Started runs go on in the background.
     pub fn tick(&self, at: Timestamp, dry_run: bool) -> Result<Vec<Ticked>> {
         // Racing ticks take turns, so that each sees what the other started.
-        let turn = File::create(self.home.lock_file("tick"))?;
-        turn.lock()?;
+        let _turn = self.home.wait_for_turn("tick")?;
         let mut done = Vec::new();
         for run in self.abandoned_runs(now())? {
             let taken = if dry_run {
@@ -153,7 +151,7 @@ impl Beat<'_> {
         let has_rested =
             last.finished_at.is_some_and(|ended| self.at.duration_since(timestamp(ended)) >= routine.backoff);
         let fault = last.result.as_ref().and_then(|result| result.fault());
-        let is_final = fault.is_some_and(|fault| fault.failure.code == rondo_machine::Code::Rejected);
+        let is_final = fault.is_some_and(|fault| fault.failure.code == Code::Rejected);
         if last.status != RunStatus::Failed || is_final || state.retries >= routine.max_retries || !has_rested {
             return Ok(());
         }

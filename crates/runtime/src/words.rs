@@ -3,7 +3,7 @@
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 
-use crate::UsageView;
+use crate::{RunStatus, RunSummary, UsageView};
 
 /// `1 step`, `2 steps`.
 pub fn count(n: usize, noun: &str) -> String {
@@ -28,6 +28,11 @@ pub fn duration(time: SignedDuration) -> String {
 /// Until now, if it has not finished; empty if it has not started.
 pub fn elapsed(started: Option<Timestamp>, finished: Option<Timestamp>) -> String {
     started.map(|at| duration(finished.unwrap_or_else(Timestamp::now).duration_since(at))).unwrap_or_default()
+}
+
+/// How long a run has taken. Empty for an interrupted one, since nobody knows when it stopped.
+pub fn run_time(run: &RunSummary) -> String {
+    elapsed(run.started_at.filter(|_| run.status != RunStatus::Interrupted), run.finished_at)
 }
 
 /// In the machine's time zone.

@@ -71,10 +71,14 @@ impl DefinitionRecord {
         self.spec["description"].as_str().unwrap_or_default().trim()
     }
 
-    /// As the catalog takes it. An archived pipeline is gone for good, so its name and activities are free again.
+    /// An archived pipeline is gone for good, so its name and activities are free again.
+    pub fn is_gone(&self) -> bool {
+        self.kind == DefinitionKind::Job && self.status == DefinitionStatus::Archived
+    }
+
+    /// As the catalog takes it.
     pub fn stored(&self) -> Option<Stored> {
-        let is_gone = self.kind == DefinitionKind::Job && self.status == DefinitionStatus::Archived;
-        (self.origin.layer.is_stored() && !is_gone).then(|| Stored {
+        (self.origin.layer.is_stored() && !self.is_gone()).then(|| Stored {
             kind: self.kind,
             id: self.id.clone(),
             name: self.name.clone(),

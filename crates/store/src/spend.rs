@@ -31,16 +31,24 @@ pub struct Endings {
     pub mean_ms: f64,
 }
 
+impl SpendGroup {
+    /// The SQL that names a row's group. `time` is the column that dates it.
+    fn name_sql(self, time: &str) -> String {
+        match self {
+            Self::Job => "job".into(),
+            Self::Crew => "coalesce(crew, 'unknown')".into(),
+            Self::Day => format!("date({time} / 1000, 'unixepoch', 'localtime')"),
+        }
+    }
+}
+
 impl Store {
     /// A run counts for each crew that it used.
     pub fn endings(&self, workspace: Option<&str>, since: Millis, group: SpendGroup) -> Result<Vec<Endings>> {
-        let (name, join, order) = match group {
-            SpendGroup::Job => ("job", "", "2 DESC, 1"),
-            SpendGroup::Crew => {
-                ("coalesce(crew, 'unknown')", "JOIN (SELECT DISTINCT run, crew FROM spend) ON run = key", "2 DESC, 1")
-            }
-            SpendGroup::Day => ("date(finished_at / 1000, 'unixepoch', 'localtime')", "", "1 DESC"),
-        };
+        let name = group.name_sql("finished_at");
+        let join =
+            if group == SpendGroup::Crew { "JOIN (SELECT DISTINCT run, crew FROM spend) ON run = key" } else { "" };
+        let order = if group == SpendGroup::Day { "1 DESC" } else { "2 DESC, 1" };
         let sql = format!(
             "SELECT {name}, count(*), sum(status = 'completed'), avg(finished_at - coalesce(started_at, finished_at))
              FROM runs {join} WHERE finished_at >= ?1 AND (?2 IS NULL OR workspace = ?2) GROUP BY 1 ORDER BY {order}"
@@ -52,11 +60,8 @@ impl Store {
 
     /// Of one workspace, or of all.
     pub fn spend(&self, workspace: Option<&str>, since: Millis, group: SpendGroup) -> Result<Vec<SpendRow>> {
-        let (name, order) = match group {
-            SpendGroup::Job => ("job", "3 DESC, 5"),
-            SpendGroup::Crew => ("coalesce(crew, 'unknown')", "3 DESC, 5"),
-            SpendGroup::Day => ("date(at / 1000, 'unixepoch', 'localtime')", "5 DESC"),
-        };
+        let name = group.name_sql("at");
+        let order = if group == SpendGroup::Day { "5 DESC" } else { "3 DESC, 5" };
         let sql = format!(
             "SELECT {SUMS}, {name}, count(*)
              FROM spend JOIN runs ON runs.key = spend.run WHERE at >= ?1 AND (?2 IS NULL OR workspace = ?2)

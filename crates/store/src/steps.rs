@@ -4,7 +4,7 @@ use rondo_machine::{StepRecord, StepStatus};
 use rusqlite::{Connection, named_params};
 
 use crate::sql::{Json, Sql, int};
-use crate::{Result, RunKey, Store};
+use crate::{Result, RunKey, RunStatus, Store};
 
 #[derive(Debug, Clone, Default)]
 pub struct StepFilter {
@@ -14,7 +14,24 @@ pub struct StepFilter {
     pub changed_after: u64,
 }
 
+impl StepFilter {
+    pub fn with_status(status: StepStatus) -> Self {
+        Self { status: Some(status), ..Self::default() }
+    }
+}
+
+impl RunStatus {
+    /// How a stored step reads in a run of this status: nothing is in progress without an engine.
+    pub fn of_step(self, stored: StepStatus) -> StepStatus {
+        if (self, stored) == (Self::Interrupted, StepStatus::InProgress) { StepStatus::Interrupted } else { stored }
+    }
+}
+
 impl Store {
+    pub fn step(&self, run: RunKey, serial: u64) -> Result<Option<StepRecord>> {
+        Ok(self.steps(run, &StepFilter { serial: Some(serial), ..StepFilter::default() })?.pop())
+    }
+
     /// In the order in which they first started.
     pub fn steps(&self, run: RunKey, filter: &StepFilter) -> Result<Vec<StepRecord>> {
         let params = named_params! {

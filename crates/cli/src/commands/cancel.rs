@@ -1,6 +1,5 @@
 //! `rondo cancel`.
 
-use rondo_exec::Stop;
 use rondo_runtime::{Error, Result, RunStatus};
 
 use super::RunName;
@@ -17,7 +16,7 @@ pub struct Args {
 
 pub fn run(args: Args, global: Global) -> Result<Exit> {
     let app = global.open()?;
-    let run = app.runtime.cancel(&app.find_run(&args.run.name)?)?.drive(&Stop::default(), &mut |_| {})?;
+    let run = app.runtime.cancel(&app.find_run(&args.run.name)?)?.wait()?;
     if run.status != RunStatus::Cancelled {
         return Err(Error::refused(format!("run {} was not cancelled: it is now {}", run.id, run.status.name())));
     }

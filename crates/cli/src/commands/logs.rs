@@ -6,7 +6,7 @@ use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use rondo_exec::logs::{STDERR, STDOUT, TRANSCRIPT};
+use rondo_exec::logs::{STDERR, STDOUT, TRANSCRIPT, Tail, tail};
 use rondo_machine::StepPath;
 use rondo_runtime::{Error, LogSource, Result};
 use serde::Serialize;
@@ -14,7 +14,6 @@ use serde::Serialize;
 use super::RunName;
 use crate::app::Global;
 use crate::exit::Exit;
-use crate::progress::tail;
 use crate::terminal::{self, Text, Tone, note, say};
 
 const POLL: Duration = Duration::from_millis(200);
@@ -97,7 +96,8 @@ fn logs_of(source: &LogSource, raw: bool) -> impl Iterator<Item = Log> {
 }
 
 fn excerpt(log: Log) -> io::Result<Excerpt> {
-    Ok(Excerpt { text: tail(&log.path, PIECE)?, truncated: log.path.metadata()?.len() > PIECE, log })
+    let Tail { text, cut } = tail(&log.path, PIECE)?;
+    Ok(Excerpt { log, text, truncated: cut })
 }
 
 #[derive(Default)]

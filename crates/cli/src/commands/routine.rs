@@ -41,8 +41,7 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
     }
     let routines = runtime.routines(workspace)?;
     routines.diagnostics.iter().for_each(note);
-    let views = routines.sound.iter().map(|(file, routine)| runtime.routine_view(workspace, file, routine));
-    let views = views.collect::<Result<Vec<_>>>()?;
+    let views = runtime.routine_views(workspace, &routines)?;
     global
         .print(&views, || Table::new(["ROUTINE", "JOB", "SCHEDULE", "STATUS", "NEXT", "LAST"], views.iter().map(row)));
     if views.is_empty() {

@@ -37,13 +37,12 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
     let workspaces = if args.all { app.runtime.store.workspaces()? } else { Vec::new() };
     let roots: HashMap<_, _> = workspaces.iter().map(|it| (&it.id, it.root.display().to_string())).collect();
     let row = |run: &RunSummary| {
-        let has_time = run.status != RunStatus::Interrupted;
         [
             Text::from(&run.id),
             Text::from(&run.job),
             format::status(run.status),
             format::time(run.created_at).into(),
-            format::elapsed(run.started_at.filter(|_| has_time), run.finished_at).into(),
+            format::run_time(run).into(),
             format::cost(run.usage).into(),
             roots.get(&run.workspace_id).map(Text::from).unwrap_or_default(),
         ]

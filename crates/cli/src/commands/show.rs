@@ -54,9 +54,7 @@ fn facts(view: &RunView) -> Text {
         ("input", brief(&view.input)),
         ("output", brief(&view.output)),
     ];
-    let rows = facts.into_iter().filter(|(_, value)| !value.is_empty());
-    let table = Text::from(Table::bare(rows.map(|(name, value)| [Tone::Faint.on(name), value])));
-    standing::headline(run) + "\n" + table.indented("  ")
+    standing::headline(run) + "\n" + terminal::facts(facts)
 }
 
 fn steps(steps: &[StepView], all: bool) -> Text {
@@ -92,7 +90,7 @@ fn row(step: &StepView) -> [Text; 5] {
     let repairs = step.launches.iter().filter(|launch| launch.repair.is_some()).count();
     let repairs = (repairs > 0).then(|| Tone::Caution.on(format::count(repairs, "repair")));
     let decision = step.output["decided_by"].as_str().filter(|_| step.status == StepStatus::Completed);
-    let decision = decision.filter(|_| matches!(step.kind, StepKind::Approval | StepKind::Quiz));
+    let decision = decision.filter(|_| step.kind.is_human());
     let notes = [agent, repairs, decision.map(|by| format!("approved by {by}").into())].into_iter().flatten();
     let notes = Text::join(notes.chain([row.progress().into(), row.remarks()]), ", ");
     [row.label(""), row.tone().on(step.status.name()), row.elapsed().into(), row.usage().into(), notes]

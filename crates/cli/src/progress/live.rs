@@ -10,7 +10,7 @@ use rondo_runtime::{Handle, Result, Run, RunStatus, Runtime, Update};
 use rondo_store::StepFilter;
 
 use super::tree::{Line, Tree};
-use super::{QUEUED, Row, tail};
+use super::{QUEUED, Row};
 use crate::terminal::{Text, Tone, write_stderr};
 
 const FRAME: Duration = Duration::from_millis(100);
@@ -158,7 +158,8 @@ impl Screen<'_> {
         let dir = self.runtime.home.launch_dir(&self.run_id, row.launch?);
         let is_command = matches!(row.kind, StepKind::Action | StepKind::Worktree);
         let names = if is_command { [logs::STDOUT, logs::STDERR] } else { [logs::TRANSCRIPT, logs::STDERR] };
-        let end = names.into_iter().find_map(|name| tail(&dir.join(name), 2048).ok().filter(|end| !end.is_empty()))?;
+        let mut ends = names.into_iter().flat_map(|name| logs::tail(&dir.join(name), 2048));
+        let end = ends.find(|end| !end.text.is_empty())?.text;
         let end = Text::of_program(&end).render(false);
         end.lines().map(str::trim).rfind(|line| !line.is_empty()).map(|line| Tone::Faint.on(line))
     }

@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use rondo_runtime::{Error, ErrorKind, Result};
 use serde::Serialize;
 
-pub use table::Table;
+pub use table::{Table, facts};
 pub use text::{Text, Tone};
 
 static HAS_SAID: AtomicBool = AtomicBool::new(false);

@@ -44,6 +44,12 @@ impl<const N: usize> Table<N> {
     }
 }
 
+/// Names beside their values, to stand under a heading. Empty values are left out.
+pub fn facts<'a>(facts: impl IntoIterator<Item = (&'a str, Text)>) -> Text {
+    let known = facts.into_iter().filter(|(_, value)| !value.is_empty());
+    Text::from(Table::bare(known.map(|(name, value)| [Tone::Faint.on(name), value]))).indented("  ")
+}
+
 impl<const N: usize> From<Table<N>> for Text {
     fn from(table: Table<N>) -> Self {
         Self::lines(table.lines())

@@ -72,8 +72,7 @@ pub fn asked_by(visit: &Visit, run: &Run) -> Result<Vec<Markup>> {
         let content = html! { (request(question)) (content) };
         items.push(item(visit, run, &question.number.to_string(), &format!("{kind}: {}", question.step), content)?);
     }
-    let waiting =
-        runtime.store.steps(run.key, &StepFilter { status: Some(StepStatus::Waiting), ..StepFilter::default() })?;
+    let waiting = runtime.store.steps(run.key, &StepFilter::with_status(StepStatus::Waiting))?;
     if let Some(Wait::Budget(reason)) =
         waiting.into_iter().find_map(|step| step.wait.filter(|wait| matches!(wait, Wait::Budget(_))))
     {

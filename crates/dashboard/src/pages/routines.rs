@@ -11,8 +11,7 @@ use crate::{text, widgets};
 pub fn list(visit: &Visit) -> Result<Page> {
     let (runtime, workspace) = (visit.runtime(), visit.workspace()?);
     let routines = runtime.routines(&workspace)?;
-    let views = routines.sound.iter().map(|(file, routine)| runtime.routine_view(&workspace, file, routine));
-    let views = views.collect::<Result<Vec<_>>>()?;
+    let views = runtime.routine_views(&workspace, &routines)?;
     let rows = html! { @for view in &views { tr {
         td { strong { (view.name) } @if !view.description.is_empty() { br; span.quiet { (view.description) } } }
         td { (view.job) }

@@ -67,7 +67,7 @@ pub fn table(visit: &Visit, label: &str, runs: &[RunSummary]) -> Result<Markup> 
         td { (widgets::status(run.status.name())) }
         td { @if let Some(name) = names.get(&run.workspace_id) { (name) } }
         td { (widgets::time(run.created_at)) }
-        td { (words::elapsed(run.started_at.filter(|_| run.status != RunStatus::Interrupted), run.finished_at)) }
+        td { (words::run_time(run)) }
         td { (widgets::cost(run.usage)) }
     } } };
     Ok(widgets::table(label, &["Run", "Job", "Status", "Workspace", "Created", "Time", "Cost"], rows))

@@ -1,7 +1,5 @@
 //! Continuing a human activity with a decision, so that repeating the request is safe.
 
-use std::fs::File;
-
 use rondo_machine::{Ending, Event, StepRecord};
 use rondo_store::Receipt;
 use serde::Deserialize;
@@ -90,8 +88,7 @@ impl Runtime {
             question.filter(|number| token_for(&run, &record, *number) == continuation_token).ok_or_else(stale)?;
 
         // A repeat that overtakes the first request waits for its reply. Runs share a few locks.
-        let turn = File::create(self.home.lock_file(&format!("continue {:.1}", run.id)))?;
-        turn.lock()?;
+        let _turn = self.home.wait_for_turn(&format!("continue {:.1}", run.id))?;
         let receipt = self.store.receipt(run.key, question)?.filter(|it| it.idempotency_key == idempotency_key);
         let mut receipt = match receipt {
             Some(Receipt { reply: Some(reply), .. }) => return Ok(reply),

@@ -15,7 +15,7 @@ use crate::access::Token;
 use crate::library::DefinitionKind;
 use crate::pipeline_runs::{FrozenActivity, FrozenAgent, RunRequest, asks_first, unavailable};
 use crate::request::{HarnessChoice, Page, Paging};
-use crate::{Error, ErrorKind, ErrorView, Result, Run, RunStatus, Runtime, UsageView, Workspace, timestamp};
+use crate::{Error, ErrorKind, ErrorView, Result, Run, Runtime, UsageView, Workspace, now, timestamp};
 
 const SUBMIT_DECISION: &str = "submit_human_decision";
 
@@ -115,8 +115,7 @@ impl Runtime {
         let mut items = Vec::new();
         for (run, serial) in found {
             let run = if run.status.needs_engine() { self.run(&run.id)? } else { run };
-            let record =
-                self.store.steps(run.key, &StepFilter { serial: Some(serial), ..StepFilter::default() })?.pop();
+            let record = self.store.step(run.key, serial)?;
             // A reload may have given the step to another activity, or skipped it.
             let record = record.filter(|record| record.activity_id.as_ref() == Some(&id) && record.attempts > 0);
             items.extend(record.map(|record| self.show_activity_run(&run, record, false)).transpose()?);
@@ -195,16 +194,16 @@ impl Runtime {
         };
         let frozen = frozen.map(|cast| FrozenActivity::new(&activity_id, &cast));
         let harness = frozen.as_ref().map(|frozen| frozen.harness);
-        let is_human = matches!(record.kind, StepKind::Approval | StepKind::Quiz);
+        let is_human = record.kind.is_human();
         let crew_model = record.launches.last().and_then(|launch| launch.facts.as_ref()?.model.clone());
         let launched = record.launches.last().map(|launch| launch.finished_at.unwrap_or(launch.started_at));
-        let is_interrupted = record.status == StepStatus::InProgress && run.status == RunStatus::Interrupted;
+
         Ok(ActivityRun {
             id: id_of(run, &record).unwrap_or_default(),
             activity_id,
             pipeline_run_id: run.id.clone(),
             pipeline_id: run.job_id.clone(),
-            status: if is_interrupted { StepStatus::Interrupted } else { record.status },
+            status: run.status.of_step(record.status),
             executor: match harness {
                 Some(HarnessChoice(harness)) => harness.name(),
                 None if is_human => "human",
@@ -249,7 +248,7 @@ impl Runtime {
             }
             Some(_) => (StepStatus::InProgress, None, None),
         };
-        record.finished_at = record.status.has_ended().then(crate::now);
+        record.finished_at = record.status.has_ended().then(now);
         Ok(None)
     }
 
@@ -265,8 +264,7 @@ impl Runtime {
 
     /// Where a loop activity stands, by the part of it that is running.
     fn checkpoint(&self, run: &Run, path: &StepPath, harness: Harness) -> Result<State> {
-        let running =
-            self.store.steps(run.key, &StepFilter { status: Some(StepStatus::InProgress), ..StepFilter::default() })?;
+        let running = self.store.steps(run.key, &StepFilter::with_status(StepStatus::InProgress))?;
         let part = running.iter().rfind(|part| part.kind == StepKind::Turn && part.path.is_within(path));
         Ok(match part.and_then(|part| part.path.name().split('-').next()) {
             None => State::Running,

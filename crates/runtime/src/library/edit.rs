@@ -59,7 +59,7 @@ impl Library<'_> {
 
 /// Refuses an archived pipeline.
 pub(crate) fn record_is_live(record: &Record) -> Result<()> {
-    if record.kind == DefinitionKind::Job && record.status == DefinitionStatus::Archived {
+    if record.is_gone() {
         return Err(
             Error::refused(format!("pipeline `{}` is archived for good", record.name)).coded("pipeline_archived")
         );

@@ -65,9 +65,7 @@ impl Runtime {
 
     /// Held from reading definitions until changing them, so that what was checked still holds.
     pub(super) fn lock_definitions(&self) -> Result<File> {
-        let lock = File::create(self.home.lock_file("definitions"))?;
-        lock.lock()?;
-        Ok(lock)
+        self.home.wait_for_turn("definitions")
     }
 
     /// The catalog, and a record of each definition in it.

@@ -23,7 +23,7 @@ pub use self::history::ChangelogEntry;
 pub use self::persona::{NewPersona, PersonaPatch, PersonaView};
 pub use self::pipeline::{NewPipeline, PipelinePatch, PipelineView};
 use crate::access::{Role, Token};
-use crate::request::{Page, Paging};
+use crate::request::{HarnessChoice, Page, Paging};
 use crate::{Error, Result, Runtime, Workspace};
 
 /// What one token sees in one workspace, at one moment.
@@ -90,9 +90,8 @@ impl Library<'_> {
     pub fn list<R: Resource>(&self, filter: &DefinitionFilter, paging: Paging) -> Result<Page<R>> {
         let words = filter.search.as_deref().unwrap_or_default().trim().to_lowercase();
         let passes = |record: &&Record| {
-            let is_gone = record.kind == DefinitionKind::Job && record.status == DefinitionStatus::Archived;
             record.kind == R::KIND
-                && filter.status.map_or(!is_gone, |status| record.status == status)
+                && filter.status.map_or(!record.is_gone(), |status| record.status == status)
                 && filter.origin.is_none_or(|layer| record.origin.layer == layer)
                 && [&record.name, record.description()].iter().any(|text| text.to_lowercase().contains(&words))
         };
@@ -168,7 +167,7 @@ fn hide_answers(value: &mut Value) {
 }
 
 /// What the API calls it.
-pub(crate) fn noun(kind: DefinitionKind) -> &'static str {
+fn noun(kind: DefinitionKind) -> &'static str {
     if kind == DefinitionKind::Job { "pipeline" } else { kind.noun() }
 }
 
@@ -199,7 +198,7 @@ fn put(spec: &mut Value, key: &str, value: impl Into<Value>) {
 }
 
 /// Sets `harness` and `model_id` where they are given.
-fn put_scope(spec: &mut Value, harness: Option<Option<crate::request::HarnessChoice>>, model: Option<Option<String>>) {
+fn put_scope(spec: &mut Value, harness: Option<Option<HarnessChoice>>, model: Option<Option<String>>) {
     harness.into_iter().for_each(|harness| put(spec, "harness", serde_json::json!(harness)));
     model.into_iter().for_each(|model| put(spec, "model_id", model.as_deref().map(str::trim)));
 }
@@ -207,7 +206,7 @@ fn put_scope(spec: &mut Value, harness: Option<Option<crate::request::HarnessCho
 /// The Activity or Pipeline scope of a definition.
 #[derive(Debug, Clone, Serialize, ToSchema)]
 pub struct ScopeView {
-    pub harness: Option<crate::request::HarnessChoice>,
+    pub harness: Option<HarnessChoice>,
     pub model_id: Option<String>,
 }
 

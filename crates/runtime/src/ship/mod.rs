@@ -81,9 +81,7 @@ impl Runtime {
 
     /// Held from looking at a task until its run has it.
     fn shipping_turn(&self, workspace: &str) -> Result<File> {
-        let turn = File::create(self.home.lock_file(&format!("ship {workspace}")))?;
-        turn.lock()?;
-        Ok(turn)
+        self.home.wait_for_turn(&format!("ship {workspace}"))
     }
 
     fn refuse_if_shipping(&self, workspace: &str, task: &Task) -> Result<()> {

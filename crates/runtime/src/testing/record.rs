@@ -6,8 +6,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use rondo_machine::{
-    Blobs, Code, Ending, Entry, Evaluation, Event, Millis, Outcome, Payload, Reason, StepKind, StepPath, StepRecord,
-    StepStatus, Usage,
+    Code, Ending, Entry, Evaluation, Event, Millis, Outcome, Reason, StepKind, StepPath, StepRecord, StepStatus, Usage,
 };
 use rondo_spec::Object;
 use rondo_spec::frozen::FrozenJob;
@@ -23,7 +22,7 @@ use crate::{Error, Result, Run, RunStatus, Runtime, Workspace, tasks};
 /// Gathers replies from a journal. What a cancellation cut short is left out, as if the run had never been stopped.
 struct Recorder<'a> {
     job: &'a FrozenJob,
-    blobs: &'a dyn Blobs,
+    runtime: &'a Runtime,
     steps: HashMap<&'a StepPath, &'a StepRecord>,
     replies: HashMap<StepPath, Vec<Value>>,
     /// Only where time decides how a block ends are durations worth their lines.
@@ -59,33 +58,33 @@ impl Runtime {
     }
 
     fn as_test(&self, run: &Run) -> Result<Value> {
-        let (job, blobs) = (self.store.frozen_job(run.key)?, &self.store.blobs);
+        let job = self.store.frozen_job(run.key)?;
         let mut records = self.store.steps(run.key, &StepFilter::default())?;
         // A reload may have removed some.
         records.retain(|step| Pattern::resolve(step.path.as_str(), &job).is_ok());
-        let mut recorder = Recorder::new(&job, &records, blobs);
+        let mut recorder = Recorder::new(&job, &records, self);
         self.store.read_journal(run.key, 0, None, |_, entry| recorder.note(entry))?;
 
         let (mut steps, mut task_ids) = (Object::new(), run.setup.tasks.clone());
         for step in records.iter().filter(|step| is_activity(step) || step.status == StepStatus::Skipped) {
             let mut expected = json!({"status": step.status});
             if step.input.is_some() && step.input != run.setup.input {
-                expected["input"] = load(step.input.as_ref(), blobs)?;
+                expected["input"] = self.load(step.input.as_ref())?;
             }
             if let (StepKind::Agent, Some(launch)) = (step.kind, step.launches.last()) {
-                task_ids.extend(tasks::ids_in(&load(step.input.as_ref(), blobs)?).unwrap_or_default());
+                task_ids.extend(tasks::ids_in(&self.load(step.input.as_ref())?).unwrap_or_default());
                 launch.facts.iter().for_each(|facts| expected["tools"] = facts.tools.clone().into());
             }
             steps.insert(step.path.to_string(), expected);
         }
         let mut expect = json!({"status": run.status.name()});
         if let (RunStatus::Completed, Some(result)) = (run.status, &run.result) {
-            expect["output"] = load(result.output(), blobs)?;
+            expect["output"] = self.load(result.output())?;
         }
         expect["steps"] = steps.into();
 
         let mut test = json!({"name": format!("replays run {}", run.id), "job": job.job.name, "run_id": run.id});
-        test["input"] = load(run.setup.input.as_ref(), blobs)?;
+        test["input"] = self.load(run.setup.input.as_ref())?;
         let workspace = self.workspace_of(run)?;
         let mut tasks = BTreeMap::new();
         for (at, task) in task_ids.iter().enumerate().filter_map(|(at, id)| Some((at, self.task(&workspace, id).ok()?)))
@@ -109,7 +108,7 @@ impl Runtime {
 }
 
 impl<'a> Recorder<'a> {
-    fn new(job: &'a FrozenJob, records: &'a [StepRecord], blobs: &'a dyn Blobs) -> Self {
+    fn new(job: &'a FrozenJob, records: &'a [StepRecord], runtime: &'a Runtime) -> Self {
         let is_timed = job.job.all_steps().any(|step| match &step.body {
             Body::Call(_) => false,
             Body::Parallel(parallel) if parallel.join.cancel_rest => true,
@@ -118,7 +117,7 @@ impl<'a> Recorder<'a> {
         });
         Self {
             job,
-            blobs,
+            runtime,
             steps: records.iter().map(|step| (&step.path, step)).collect(),
             replies: HashMap::new(),
             is_timed: is_timed || job.job.budget.max_duration_seconds.is_some(),
@@ -130,7 +129,7 @@ impl<'a> Recorder<'a> {
     }
 
     fn note(&mut self, Entry { at, event }: Entry) -> Result<()> {
-        let is_asked = |path: &StepPath| self.steps.get(path).is_some_and(|step| is_human(step));
+        let is_asked = |path: &StepPath| self.steps.get(path).is_some_and(|step| step.kind.is_human());
         let (path, reply) = match event {
             Event::Finished { path, launch, outcome } if !is_asked(&path) => {
                 let reply = self.of_launch(&path, launch, at, &outcome)?;
@@ -138,7 +137,7 @@ impl<'a> Recorder<'a> {
             }
             Event::Decided {
                 path, ending: Ending::Done(output) | Ending::Failed { output: Some(output), .. }, ..
-            } => (path, Some(of_decision(&output.load(self.blobs)?))),
+            } => (path, Some(of_decision(&self.runtime.load(Some(&output))?))),
             Event::Woke { path } if is_asked(&path) && !self.backing_off.remove(&path) => {
                 (path, Some(json!({"decision": "none"})))
             }
@@ -163,16 +162,16 @@ impl<'a> Recorder<'a> {
         };
         let mut reply = match &outcome.ending {
             Ending::Done(output) | Ending::Reviewed { output, .. } => match &pattern.target {
-                Target::Part(part) => json!({"output": turns::as_reply(part, &output.load(self.blobs)?)}),
+                Target::Part(part) => json!({"output": turns::as_reply(part, &self.runtime.load(Some(output))?)}),
                 Target::Worktree => json!({"output": {}}),
-                _ => json!({"output": load(Some(output), self.blobs)?}),
+                _ => json!({"output": self.runtime.load(Some(output))?}),
             },
             Ending::Failed { .. } if self.is_cancelling => return Ok(None),
             Ending::Failed { error, output } => {
                 let mut reply = json!({"fail": {"code": error.code, "message": error.message}});
                 error.stderr.iter().for_each(|stderr| reply["fail"]["stderr"] = stderr.as_str().into());
                 if output.is_some() {
-                    reply["output"] = load(output.as_ref(), self.blobs)?;
+                    reply["output"] = self.runtime.load(output.as_ref())?;
                 }
                 reply
             }
@@ -196,7 +195,10 @@ impl<'a> Recorder<'a> {
 
     fn replies_of(&mut self, step: &StepRecord) -> Option<Value> {
         let mut replies = self.replies.remove(&step.path).unwrap_or_default();
-        if is_human(step) && step.attempts > 0 && matches!(step.status, StepStatus::Waiting | StepStatus::Cancelled) {
+        if step.kind.is_human()
+            && step.attempts > 0
+            && matches!(step.status, StepStatus::Waiting | StepStatus::Cancelled)
+        {
             replies.push(json!({"decision": "none"}));
         }
         for reply in replies.iter_mut().filter(|_| self.had_more_budget).filter_map(Value::as_object_mut) {
@@ -206,10 +208,6 @@ impl<'a> Recorder<'a> {
             !is_activity(step) && replies == [json!({"output": {}})] && !step.path.name().starts_with("propose-");
         (!replies.is_empty() && !is_routine).then(|| replies.into())
     }
-}
-
-fn is_human(step: &StepRecord) -> bool {
-    matches!(step.kind, StepKind::Approval | StepKind::Quiz)
 }
 
 fn of_decision(output: &Value) -> Value {
@@ -222,8 +220,4 @@ fn of_decision(output: &Value) -> Value {
     }
     reply["output"] = json!({"decided_by": output["decided_by"], "tree": output["tree"]});
     reply
-}
-
-fn load(payload: Option<&Payload>, blobs: &dyn Blobs) -> Result<Value> {
-    Ok(payload.map(|payload| payload.load(blobs)).transpose()?.unwrap_or_default())
 }

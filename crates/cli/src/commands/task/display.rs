@@ -2,7 +2,7 @@
 
 use rondo_spec::task::{Change, Comment, Status, Task};
 
-use crate::terminal::{Table, Text, Tone, format};
+use crate::terminal::{self, Table, Text, Tone, format};
 
 fn status(status: Status) -> Text {
     match status {
@@ -35,8 +35,7 @@ pub fn whole(task: &Task) -> Text {
         ("required tools", Text::join(task.required_tools(), ", ")),
         ("run", Text::join(&task.job_run_id, "")),
     ];
-    let facts = facts.into_iter().filter(|(_, value)| !value.is_empty());
-    let facts = Text::from(Table::bare(facts.map(|(name, value)| [Tone::Faint.on(name), value])));
+
     let sections = [
         ("Description", Text::from(&task.description)),
         ("Acceptance criteria", Text::lines(task.acceptance_criteria.iter().map(|line| format!("- {line}")))),
@@ -49,7 +48,7 @@ pub fn whole(task: &Task) -> Text {
     let sections = sections.map(|(name, body)| Text::lines([Tone::Strong.on(name), body.indented("  ")]));
     let awaits = matches!(task.status, Status::Proposed | Status::Review);
     let next = awaits.then(|| format!("To approve it: rondo task update {} --approve", task.id).into());
-    Text::join([Text::lines([heading(task), facts.indented("  ")])].into_iter().chain(sections).chain(next), "\n\n")
+    Text::join([Text::lines([heading(task), terminal::facts(facts)])].into_iter().chain(sections).chain(next), "\n\n")
 }
 
 fn comment(comment: &Comment) -> Text {

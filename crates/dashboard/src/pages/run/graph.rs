@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use maud::{Markup, html};
 use rondo_machine::{StepKind, StepPath, StepRecord, StepStatus, Wait};
-use rondo_runtime::{Run, RunStatus, timestamp, words};
+use rondo_runtime::{Run, timestamp, words};
 use rondo_spec::frozen::FrozenJob;
 use rondo_spec::job::{Body, Edge, JoinMode, Step, Target};
 
@@ -136,12 +136,8 @@ impl<'a> Graph<'a> {
     }
 
     fn status(&self, record: Option<&StepRecord>) -> StepStatus {
-        match record.map_or(StepStatus::Pending, |record| record.status) {
-            StepStatus::InProgress if self.run.is_some_and(|run| run.status == RunStatus::Interrupted) => {
-                StepStatus::Interrupted
-            }
-            status => status,
-        }
+        let stored = record.map_or(StepStatus::Pending, |record| record.status);
+        self.run.map_or(stored, |run| run.status.of_step(stored))
     }
 
     fn describe(&self, step: &Step) -> String {

@@ -24,13 +24,13 @@ pub fn show(visit: &Visit) -> Result<Page> {
     let view = runtime.view_without_steps(&run)?;
     let (job, records) = (runtime.store.frozen_job(run.key)?, runtime.store.steps(run.key, &StepFilter::default())?);
     let summary = &view.summary;
-    let started = summary.started_at.filter(|_| run.status != RunStatus::Interrupted);
+    let time = words::run_time(summary);
     let facts = widgets::facts([
         ("Status", Some(widgets::status(run.status.name()))),
         ("Run", Some(html! { span.id { (run.id) } })),
         ("Workspace", Some(html! { (runtime.workspace_of(&run)?.name()) })),
         ("Started by", Some(html! { (summary.created_by) ", " (widgets::time(summary.created_at)) })),
-        ("Time", started.map(|_| html! { (words::elapsed(started, summary.finished_at)) })),
+        ("Time", (!time.is_empty()).then(|| html! { (time) })),
         ("Usage", (!run.usage.is_zero()).then(|| html! { (words::usage(summary.usage)) })),
         ("Branch", summary.branch.as_ref().map(|branch| html! { code { (branch) } })),
         ("Parent", run.parent.as_ref().map(|id| html! { a.id href={ "/runs/" (id) } { (id) } })),

@@ -1,9 +1,5 @@
 //! One step of a run: what went in and came out, each launch, its tool calls and its transcript.
 
-use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
-use std::path::Path;
-
 use maud::{Markup, html};
 use rondo_exec::logs;
 use rondo_machine::StepKind;
@@ -21,8 +17,8 @@ const TOOL_CALLS: usize = 200;
 pub fn step(visit: &Visit) -> Result<Page> {
     let (runtime, run, serial) = (visit.runtime(), visit.run()?, visit.segment("serial"));
     let missing = || Error::not_found("step", serial);
-    let only = StepFilter { serial: Some(serial.parse().map_err(|_| missing())?), ..StepFilter::default() };
-    let step = runtime.step_view(&run, runtime.store.steps(run.key, &only)?.pop().ok_or_else(missing)?)?;
+    let record = runtime.store.step(run.key, serial.parse().map_err(|_| missing())?)?;
+    let step = runtime.step_view(&run, record.ok_or_else(missing)?)?;
     let latest = step.launches.last().and_then(|launch| launch.facts.as_ref());
     let facts = widgets::facts([
         ("Status", Some(widgets::status(step.status.name()))),
@@ -103,17 +99,13 @@ fn tool_calls(runtime: &Runtime, run: &Run, step: &StepView) -> Result<Markup> {
 
 /// The end of the latest launches' logs.
 fn log_of(runtime: &Runtime, run: &Run, step: &StepView, file: &str) -> Result<String> {
-    let latest = step.launches.iter().rev().take(3).rev();
-    Ok(latest.map(|launch| tail(&runtime.home.launch_dir(&run.id, launch.id).join(file))).collect::<io::Result<_>>()?)
-}
-
-fn tail(path: &Path) -> io::Result<String> {
-    let mut file = match File::open(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(String::new()),
-        other => other?,
-    };
-    let skipped = file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(LOG_BYTES)))?;
-    let mut bytes = Vec::from(if skipped > 0 { "[`rondo logs` has the earlier part]\n" } else { "" });
-    file.take(LOG_BYTES).read_to_end(&mut bytes)?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
+    let mut text = String::new();
+    for launch in step.launches.iter().rev().take(3).rev() {
+        let end = logs::tail(&runtime.home.launch_dir(&run.id, launch.id).join(file), LOG_BYTES)?;
+        if end.cut {
+            text += "[`rondo logs` has the earlier part]\n";
+        }
+        text += &end.text;
+    }
+    Ok(text)
 }
