@@ -1,23 +1,17 @@
-//! Finds the steps in which an activity ran, and keeps the replies to decisions.
+//! Finds the steps in which an activity ran.
 //!
 //! Readers bring the index up to date, so that a step's commit pays nothing for it.
 
-use serde_json::Value;
+use rondo_machine::Millis;
 
 use crate::changes::move_bookmark;
-use crate::sql::{Json, Sql, int};
-use crate::{Error, Result, Run, RunKey, Store};
+use crate::sql::Sql;
+use crate::{Result, Run, RunKey, Store};
 
 const READER: &str = "activity_runs";
 /// Small enough that engines are not kept waiting for the write lock.
 const CHANGES_AT_ONCE: i64 = 500;
 const ROWS_AT_ONCE: usize = 2000;
-
-#[derive(Debug, Clone)]
-pub struct Receipt {
-    pub idempotency_key: String,
-    pub reply: Option<Value>,
-}
 
 impl Store {
     /// Takes in the steps of some runs whose status changed. Gives whether more are left.
@@ -84,34 +78,8 @@ impl Store {
         self.write(|tx| insert(tx, last).and_then(|()| bookmark.map_or(Ok(()), |at| move_bookmark(tx, READER, at))))
     }
 
-    /// How many of a step's questions have been decided or have lapsed.
-    pub fn questions_closed(&self, run: RunKey, step: &str) -> Result<u32> {
-        let sql = "SELECT count(*) FROM signals WHERE run = ? AND question IS NOT NULL
-                   AND coalesce(body ->> '$.decided.path', body ->> '$.outdated.path') = ?";
-        Ok(self.read().first(sql, (run.0, step), |row| row.get(0))?.unwrap_or(0))
-    }
-
-    pub fn receipt(&self, run: RunKey, question: u64) -> Result<Option<Receipt>> {
-        let sql = "SELECT idempotency_key, reply FROM receipts WHERE run = ? AND question = ?";
-        self.read().first(sql, (run.0, int(question)), |row| {
-            Ok(Receipt { idempotency_key: row.get(0)?, reply: row.get::<_, Option<Json<_>>>(1)?.map(|reply| reply.0) })
-        })
-    }
-
-    /// `None` removes it.
-    pub fn set_receipt(&self, run: RunKey, question: u64, receipt: Option<&Receipt>) -> Result<()> {
-        self.write(|tx| {
-            tx.run("DELETE FROM receipts WHERE run = ? AND question = ?", (run.0, int(question)))?;
-            if let Some(Receipt { idempotency_key, reply }) = receipt {
-                let row = (run.0, int(question), idempotency_key, reply.as_ref().map(Json));
-                tx.run("INSERT INTO receipts VALUES (?, ?, ?, ?)", row)?;
-            }
-            Ok::<_, Error>(())
-        })
-    }
-
     /// When the run's journal last grew.
-    pub fn last_event_at(&self, run: RunKey) -> Result<Option<rondo_machine::Millis>> {
+    pub fn last_event_at(&self, run: RunKey) -> Result<Option<Millis>> {
         self.read().first(
             "SELECT at FROM events WHERE key BETWEEN ? AND ? ORDER BY key DESC LIMIT 1",
             run.rows(),

@@ -2,6 +2,8 @@
 //!
 //! Loading parses the YAML and indexes names. A definition is read and checked only when it is asked for.
 
+mod definition;
+mod error;
 mod freeze;
 mod source;
 #[cfg(test)]
@@ -10,14 +12,14 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, OnceLock};
 
-use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
-
+use self::definition::{Checked, Parsed};
+pub use self::definition::{Definition, DefinitionKind};
+pub use self::error::{Error, Refusal};
 pub use self::freeze::Runnable;
+use self::source::Stray;
 pub use self::source::{Layer, Origin, Source, Stored, Unreadable};
-use self::source::{Stray, stored_text};
 use crate::activity::Activity;
-use crate::diagnostic::{Diagnostic, Severity, SourceFile, Span};
+use crate::diagnostic::{Diagnostic, Severity, SourceFile};
 use crate::job::Job;
 use crate::loops::Persona;
 pub use crate::read::step_id_from;
@@ -25,7 +27,7 @@ use crate::read::{self, Model};
 use crate::suggest::did_you_mean;
 use crate::vocabulary::Vocabulary;
 pub use crate::yaml::MAX_FILE_BYTES;
-use crate::yaml::{self, Document};
+use crate::yaml::{self};
 
 #[derive(Debug)]
 pub struct Catalog {
@@ -38,64 +40,6 @@ pub struct Catalog {
     by_name: [BTreeMap<String, Resolved>; 3],
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum DefinitionKind {
-    Activity,
-    Job,
-    Persona,
-}
-
-/// A document with a kind and a name. It may still have mistakes.
-#[derive(Debug, Serialize)]
-pub struct Definition {
-    pub kind: DefinitionKind,
-    pub id: String,
-    pub name: String,
-    pub description: String,
-    pub origin: Origin,
-    #[serde(skip)]
-    active: bool,
-    /// The JSON of a stored definition, from which `parsed` is made on first use.
-    #[serde(skip)]
-    stored_spec: String,
-    #[serde(skip)]
-    parsed: OnceLock<Parsed>,
-    /// Another definition of its layer has its name.
-    #[serde(skip)]
-    clash: Option<Diagnostic>,
-    #[serde(skip)]
-    checked: OnceLock<Checked>,
-}
-
-#[derive(Debug)]
-struct Parsed {
-    file: Arc<SourceFile>,
-    document: Document,
-}
-
-#[derive(Debug, Clone, thiserror::Error)]
-pub enum Error {
-    /// The definition, or something that it uses, has mistakes. Warnings come along.
-    #[error("{}", .0.iter().filter(|d| d.is_error()).map(ToString::to_string).collect::<Vec<_>>().join("\n"))]
-    Invalid(Vec<Diagnostic>),
-    #[error("unknown {} `{name}`", kind.noun())]
-    NotFound { kind: DefinitionKind, name: String, hint: String },
-    /// The definitions are sound, and cannot be used as asked.
-    #[error("{message}")]
-    Refused { reason: Refusal, message: String, hint: String },
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Refusal {
-    MissingEffectiveModel,
-    ModelNotFound,
-    /// A name or file stands for several definitions, or a file for none that can run.
-    Ambiguous,
-    /// A stored definition that it uses is disabled or archived.
-    Inactive,
-}
-
 /// What a name leads to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Resolved {
@@ -104,82 +48,6 @@ pub(crate) enum Resolved {
     Stray(usize),
     /// Several stored definitions share it, and only their ids tell them apart.
     Shared(usize),
-}
-
-#[derive(Debug)]
-struct Checked {
-    model: Option<Model>,
-    diagnostics: Vec<Diagnostic>,
-    uses: BTreeSet<Resolved>,
-}
-
-impl DefinitionKind {
-    pub const ALL: [Self; 3] = [Self::Activity, Self::Job, Self::Persona];
-
-    /// As `kind` spells it.
-    pub fn name(self) -> &'static str {
-        ["Activity", "Job", "Persona"][self as usize]
-    }
-
-    pub fn noun(self) -> &'static str {
-        ["activity", "job", "persona"][self as usize]
-    }
-
-    /// An id that depends on `parts` alone.
-    pub fn derive_id(self, parts: &[&str]) -> String {
-        format!("{}_{}", &self.noun()[..3], hex::encode(&Sha256::digest(parts.join("\0"))[..8]))
-    }
-}
-
-impl Definition {
-    /// Its document as written.
-    pub fn text(&self) -> &str {
-        self.parsed().file.slice(self.parsed().document.span)
-    }
-
-    /// The line of its name.
-    pub fn line(&self) -> usize {
-        self.parsed().file.line_of(self.name_span().start)
-    }
-
-    /// An activity's `type`, as written.
-    pub fn type_name(&self) -> Option<&str> {
-        self.parsed().document.peek(&["spec", "type"]).map(|(name, _)| name)
-    }
-
-    /// Its `spec` as written, mistakes included.
-    pub fn spec(&self) -> serde_json::Value {
-        self.parsed().document.json().get_mut("spec").map(serde_json::Value::take).unwrap_or_default()
-    }
-
-    fn name_span(&self) -> Span {
-        self.parsed().document.peek(&["metadata", "name"]).map(|(_, span)| span).unwrap_or_default()
-    }
-
-    fn parsed(&self) -> &Parsed {
-        self.parsed.get_or_init(|| {
-            let text = stored_text(self.kind, &self.name, &self.stored_spec);
-            let file = Arc::new(SourceFile::new(&self.origin.path, text));
-            Parsed { document: yaml::parse(&file).pop().expect("a JSON object is one document"), file }
-        })
-    }
-}
-
-impl From<Stored> for Definition {
-    fn from(Stored { kind, id, name, description, origin, active, spec }: Stored) -> Self {
-        let (parsed, checked) = Default::default();
-        Self { kind, id, name, description, origin, active, stored_spec: spec, parsed, clash: None, checked }
-    }
-}
-
-impl Error {
-    /// What to do next. Diagnostics carry their own.
-    pub fn hint(&self) -> Option<&str> {
-        match self {
-            Self::Invalid(_) => None,
-            Self::NotFound { hint, .. } | Self::Refused { hint, .. } => Some(hint),
-        }
-    }
 }
 
 impl Catalog {
