@@ -8,6 +8,7 @@ use crate::Object;
 use crate::activity::Activity;
 use crate::expr::{Condition, Template};
 use crate::loops::Scope;
+use crate::read::MAX_SECONDS;
 use crate::schema::Schema;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -244,9 +245,10 @@ pub fn descend(steps: &[Arc<Step>]) -> impl Iterator<Item = &Arc<Step>> {
 impl Budget {
     /// A limit that cannot be meant, and why.
     pub fn fault(&self) -> Option<(&'static str, &'static str)> {
-        let is_time = |seconds| (1..=crate::read::MAX_SECONDS).contains(&seconds);
+        let is_amount = |usd: f64| usd.is_finite() && usd > 0.0;
+        let is_time = |seconds| (1..=MAX_SECONDS).contains(&seconds);
         let checks = [
-            (self.max_cost_usd.is_none_or(|usd| usd > 0.0), ("max_cost_usd", "it must be above 0")),
+            (self.max_cost_usd.is_none_or(is_amount), ("max_cost_usd", "it must be a number above zero")),
             (self.max_tokens != Some(0), ("max_tokens", "it must be at least 1")),
             (
                 self.max_duration_seconds.is_none_or(is_time),

@@ -51,17 +51,20 @@ impl BudgetOption {
     pub fn read(&self) -> Result<Budget> {
         let mut budget = Budget::default();
         for (key, value) in &self.budget {
-            let wrong = |wanted| Error::invalid(format!("`{key}` takes {wanted} above zero, not `{value}`"));
-            let whole = || value.parse().ok().filter(|n| *n > 0).ok_or_else(|| wrong("a whole number"));
-            let dollars = || value.parse().ok().filter(|usd: &f64| usd.is_finite() && *usd > 0.0);
+            let wrong = |why: &str| Error::invalid(format!("`{key}` cannot be `{value}`: {why}"));
+            let whole = || value.parse().map_err(|_| wrong("it must be a whole number"));
+            let dollars = || value.parse().map_err(|_| wrong("it must be a number"));
             match key.as_str() {
-                "max_cost_usd" => budget.max_cost_usd = Some(dollars().ok_or_else(|| wrong("a number"))?),
+                "max_cost_usd" => budget.max_cost_usd = Some(dollars()?),
                 "max_tokens" => budget.max_tokens = Some(whole()?),
                 "max_duration_seconds" => budget.max_duration_seconds = Some(whole()?),
                 _ => {
                     let hint = choices(key, ["max_cost_usd", "max_tokens", "max_duration_seconds"]);
                     return Err(Error::invalid(format!("a budget has no limit `{key}`")).with_hint(hint));
                 }
+            }
+            if let Some((_, why)) = budget.fault() {
+                return Err(wrong(why));
             }
         }
         Ok(budget)

@@ -65,6 +65,7 @@ fn a_form_needs_its_token_and_the_role_of_the_api() {
     assert_eq!(approver.submit(&format!("{run}/cancel"), "").status, 403);
     let operator = Browser::with_token(&server, &project.token(&["--user", "ada"]));
     assert_eq!(operator.submit(&format!("{run}/resume"), "max_cost_usd=-1").status, 422);
+    assert_eq!(operator.submit(&format!("{run}/resume"), "max_cost_usd=inf").status, 422);
     assert_eq!(project.show("last")["status"], "waiting");
 
     assert_eq!(approver.submit(&decide, "verdict=approve").status, 303);

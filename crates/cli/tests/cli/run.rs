@@ -96,6 +96,8 @@ fn bad_input_is_refused_and_creates_no_run() {
         ("--input-json", "@missing.json", "cannot read missing.json"),
         ("--budget", "max_cost=1", "max_cost_usd"),
         ("--budget", "max_cost_usd=NaN", "above zero"),
+        ("--budget", "max_cost_usd=inf", "above zero"),
+        ("--budget", "max_tokens=0", "at least 1"),
         ("--harness", "claud_cli", "claude_cli"),
     ] {
         project.rondo(&["run", "typed", option, value]).exits(2).tells(message);
