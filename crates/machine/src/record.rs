@@ -113,6 +113,7 @@ pub enum Wait {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Tally {
     pub done: u32,
+    /// Those that were cancelled are neither done nor failed.
     pub failed: u32,
     pub total: u32,
 }

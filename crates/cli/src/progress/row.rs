@@ -57,9 +57,7 @@ impl Row {
     pub fn progress(&self) -> String {
         let Some(Tally { done, failed, total }) = self.tally else { return String::new() };
         let [done_text, total_text] = [done, total].map(|n| format::number(n.into()));
-        // Those that a cancellation stopped are counted as failed too.
-        let has_failures = failed > 0 && self.status != StepStatus::Cancelled;
-        let failed = if has_failures { format!(", {} failed", format::number(failed.into())) } else { String::new() };
+        let failed = if failed > 0 { format!(", {} failed", format::number(failed.into())) } else { String::new() };
         match self.kind {
             StepKind::FanOut => format!("{done_text}/{total_text} items{failed}"),
             StepKind::Parallel => format!("{done_text}/{total_text} branches{failed}"),

@@ -21,6 +21,7 @@ pub(crate) struct JoinProgress {
     active: u32,
     succeeded: u32,
     failed: u32,
+    cancelled: u32,
     /// The first failure, or why no more children could start.
     fault: Option<Arc<Fault>>,
     rest_cancelled: bool,
@@ -48,17 +49,16 @@ impl JoinProgress {
     }
 
     fn is_certain(&self) -> bool {
-        self.succeeded >= self.needed || self.total - self.failed < self.needed
+        self.succeeded >= self.needed || self.total - self.failed - self.cancelled < self.needed
     }
 
     fn count(&mut self, fault: Option<Arc<Fault>>) {
-        match fault {
+        match &fault {
             None => self.succeeded += 1,
-            Some(fault) => {
-                self.failed += 1;
-                self.fault.get_or_insert(fault);
-            }
+            Some(fault) if fault.failure.code == Code::Cancelled => self.cancelled += 1,
+            Some(_) => self.failed += 1,
         }
+        self.fault = self.fault.take().or(fault);
     }
 }
 

@@ -42,6 +42,7 @@ fn cancel_rest_stops_the_others_once_the_outcome_is_certain() {
     let run = run.on("p/a", [fail()]).on("p/b", [ok().after(3)]).on("p/c", [ok().after(5)]).go();
     assert_eq!((run.result().status(), run.sim.now), (StepStatus::Completed, 3 * SECOND));
     assert_eq!(outcomes(&run), ["failed", "success", "cancelled"]);
+    assert_eq!(run.step("p").tally, Some(Tally { done: 1, failed: 1, total: 3 }));
 
     let run =
         three_branches("mode: all, cancel_rest: true", "").on("p/a", [ok().after(5)]).on("p/b", [fail().after(1)]).go();
