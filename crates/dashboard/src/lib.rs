@@ -10,15 +10,16 @@ mod widgets;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::http::{HeaderValue, header};
+use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::Response;
 use axum::routing::get;
+use maud::html;
 use rondo_runtime::access::{Role, Token};
 use rondo_runtime::{Result, Runtime, Workspace};
 
 use self::pages::{catalog, inbox, routines, run, runs, start, tasks, usage};
 use self::session::Sessions;
-use self::visit::{action, page};
+use self::visit::{action, html_response, page};
 
 /// Nothing loads from elsewhere, and nothing inline runs.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
@@ -72,6 +73,12 @@ impl Dashboard {
             .layer(axum::middleware::map_response(harden))
             .with_state(self)
     }
+}
+
+/// For an address that no route has. It shows nothing that needs a session.
+pub async fn no_such_page() -> Response {
+    let body = html! { main.sign-in { h1 { "There is no such page" } p { a href="/" { "Go to the inbox" } } } };
+    harden(html_response(StatusCode::NOT_FOUND, layout::document("No such page", body))).await
 }
 
 async fn harden(mut response: Response) -> Response {

@@ -1,7 +1,7 @@
 //! The error body, and the status that goes with each kind of error.
 
 use axum::Json;
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use rondo_runtime::access::ACCESS_DENIED;
 use rondo_runtime::{Error, ErrorKind, Particulars};
@@ -32,13 +32,19 @@ pub struct Problem {
     pub details: Object,
 }
 
+/// A browser gets a page, and any other client the error body.
+pub async fn no_route(headers: HeaderMap) -> Response {
+    let accepted = headers.get(header::ACCEPT).and_then(|kinds| kinds.to_str().ok());
+    if accepted.is_some_and(|kinds| kinds.contains("text/html")) {
+        return rondo_dashboard::no_such_page().await;
+    }
+    let message = "there is no such route; /api/v1/openapi.json lists them";
+    ApiError::new(StatusCode::NOT_FOUND, "route_not_found", message).into_response()
+}
+
 impl ApiError {
     pub fn new(status: StatusCode, code: &str, message: impl Into<String>) -> Self {
         Self { status, problem: Problem { code: code.into(), message: message.into(), details: Object::new() } }
-    }
-
-    pub fn no_route() -> Self {
-        Self::new(StatusCode::NOT_FOUND, "route_not_found", "there is no such route; /api/v1/openapi.json lists them")
     }
 
     pub fn wrong_method() -> Self {

@@ -94,7 +94,7 @@ fn router(server: &Server, dashboard: Dashboard) -> Router {
         .merge(dashboard.router())
         .route("/healthz", get(health))
         .route("/metrics", get(metrics::report))
-        .fallback(async || ApiError::no_route())
+        .fallback(error::no_route)
         .method_not_allowed_fallback(async || ApiError::wrong_method())
         .layer(middleware::from_fn_with_state(server.clone(), guard::refuse_foreign))
         .layer(middleware::from_fn_with_state(server.clone(), metrics::observe))

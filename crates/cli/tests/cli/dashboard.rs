@@ -54,6 +54,16 @@ fn the_printed_link_signs_in_once() {
 }
 
 #[test]
+fn an_unknown_address_gives_a_browser_a_page_and_a_program_the_error_body() {
+    let project = project();
+    let server = project.serve();
+    let page = anonymous(&server).with("accept", "text/html,*/*;q=0.8").get("/rnus");
+    assert_eq!(page.status, 404);
+    assert!(page.text.contains("no such page") && page.headers.contains_key("content-security-policy"), "{page:?}");
+    server.get("/rnus").fails(404, "route_not_found");
+}
+
+#[test]
 fn a_form_needs_its_token_and_the_role_of_the_api() {
     let project = project();
     let (run, server) = (waiting(&project), project.serve());
