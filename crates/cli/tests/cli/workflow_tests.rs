@@ -172,6 +172,7 @@ fn no_tests_or_a_broken_job_is_never_a_pass() {
     project.rondo(&["test", "absent.yaml"]).exits(2).tells("no such file");
     project.job("broken", "steps: [{id: a, target: 'activity:absent'}]");
     test(&project, "job: broken").exits(2).tells("broken.yaml");
+    assert_eq!(project.rondo(&["test", "--json"]).json()["untested_jobs"], json!([]));
 }
 
 #[test]

@@ -54,7 +54,7 @@ pub(super) struct Case {
 
 pub(super) struct Reader<'a> {
     catalog: &'a Catalog,
-    jobs: HashMap<String, Result<Arc<FrozenJob>, catalog::Error>>,
+    pub jobs: HashMap<String, Result<Arc<FrozenJob>, catalog::Error>>,
     pub of_definitions: Vec<Diagnostic>,
 }
 

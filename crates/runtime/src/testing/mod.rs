@@ -39,8 +39,8 @@ pub struct Suite {
     pub diagnostics: Vec<Diagnostic>,
     /// Mistakes in the definitions that tests name. Those tests are left out too.
     pub of_definitions: Vec<Diagnostic>,
-    /// The workspace's jobs, when all of its tests were read.
-    jobs: Vec<String>,
+    /// The workspace's jobs that no test names, when all of its tests were read.
+    untested_jobs: Vec<String>,
     registry: Vec<ToolInfo>,
 }
 
@@ -91,8 +91,7 @@ impl Runtime {
             return Err(Error::file(missing, &"there is no such file or folder"));
         }
         let catalog = self.catalog(workspace, &[])?;
-        let own = catalog.list(DefinitionKind::Job).filter(|job| job.origin.layer == Layer::Workspace);
-        let jobs = own.filter(|_| given.is_empty()).map(|job| job.name.clone()).collect();
+
         let mut reader = Reader::new(&catalog);
         let (mut cases, mut diagnostics) = (Vec::new(), Vec::new());
         let all = [workspace.root.join(FOLDER)];
@@ -106,7 +105,17 @@ impl Runtime {
                 }
             }
         }
-        Ok(Suite { cases, diagnostics, of_definitions: reader.of_definitions, jobs, registry: tools::registry(self)? })
+        let own =
+            catalog.list(DefinitionKind::Job).filter(|job| given.is_empty() && job.origin.layer == Layer::Workspace);
+        let untested = own.filter(|job| !reader.jobs.contains_key(&job.name) && !reader.jobs.contains_key(&job.id));
+        let untested_jobs = untested.map(|job| job.name.clone()).collect();
+        Ok(Suite {
+            cases,
+            diagnostics,
+            of_definitions: reader.of_definitions,
+            untested_jobs,
+            registry: tools::registry(self)?,
+        })
     }
 }
 
@@ -144,8 +153,7 @@ impl Suite {
             unreached.entry(job.name.clone()).or_insert_with(|| Vec::from_iter(missed.cloned()));
         }
         unreached.retain(|_, steps| !steps.is_empty());
-        let untested_jobs = self.jobs.iter().filter(|job| !reached.contains_key(job.as_str())).cloned().collect();
-        Ok(Report { tests, unreached, untested_jobs })
+        Ok(Report { tests, unreached, untested_jobs: self.untested_jobs.clone() })
     }
 
     fn play<'a>(&self, case: &Case, blobs: &'a MemoryBlobs, crash: bool) -> Result<Played<'a>> {
