@@ -4,19 +4,20 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
-use rondo_exec::git::{self, Removal};
+use rondo_exec::git::{self, Removal, Repo};
 use rondo_machine::Millis;
 use serde::Serialize;
 
 use crate::{Result, Run, RunFilter, RunStatus, Runtime, now};
 
 const HOUR: Millis = 3_600_000;
-const LOG_DAYS: u32 = 30;
+/// For logs and demos, unless an age is given.
+const KEPT_DAYS: u32 = 30;
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Sweep {
     pub dry_run: bool,
-    /// Unset: worktrees of any age, and logs after 30 days.
+    /// Unset: worktrees of any age, and logs and demos after 30 days.
     pub older_than_days: Option<u32>,
     /// Also those of failed and cancelled runs, which could still be resumed.
     pub include_failed: bool,
@@ -26,7 +27,9 @@ pub struct Sweep {
 pub struct Swept {
     pub dry_run: bool,
     pub worktrees: Vec<PathBuf>,
-    /// Worktrees that stay.
+    /// The scratch repositories of `rondo demo`.
+    pub demos: Vec<PathBuf>,
+    /// Worktrees and demos that stay.
     pub kept: Vec<Kept>,
     /// The runs whose logs go.
     pub logs: Vec<String>,
@@ -57,6 +60,15 @@ impl Runtime {
         let runs = self.store.runs(&RunFilter::default())?;
         for run in &runs {
             self.sweep_logs(run, sweep, &mut swept)?;
+        }
+        for folder in entries(&self.home.demos()) {
+            match self.sweep_demo(&folder, sweep, &swept.worktrees).unwrap_or_else(|error| Err(error.message)) {
+                Ok(bytes) => {
+                    swept.bytes += bytes;
+                    swept.demos.push(folder);
+                }
+                Err(reason) => swept.kept.push(Kept { path: folder, reason }),
+            }
         }
         // A step's result may wait in its folder, for as long as its run is interrupted, before the journal names it.
         let open = runs.iter().filter(|run| !run.status.has_ended()).map(|run| run.created_at);
@@ -94,10 +106,42 @@ impl Runtime {
         })
     }
 
+    /// Its size, or why it stays. A worktree that is not among those `gone` still needs its repository.
+    fn sweep_demo(&self, folder: &Path, sweep: Sweep, gone: &[PathBuf]) -> Result<Result<u64, String>> {
+        let place = folder.canonicalize()?;
+        let workspace = self.store.workspaces()?.into_iter().find(|workspace| workspace.root.parent() == Some(&place));
+        let Some(workspace) = workspace else { return Ok(Err("it belongs to no run".into())) };
+        let runs = self.store.runs(&RunFilter { workspace: Some(workspace.id), ..RunFilter::default() })?;
+        if runs.is_empty() {
+            return Ok(Err("it belongs to no run".into()));
+        }
+        for run in &runs {
+            if let Some(reason) = self.still_needed(&run.id, sweep, KEPT_DAYS)? {
+                return Ok(Err(reason));
+            }
+            if run
+                .setup
+                .shown_worktree()
+                .is_some_and(|worktree| worktree.path.exists() && !gone.contains(&worktree.path))
+            {
+                return Ok(Err(format!("the worktree of run {} stays", run.id)));
+            }
+        }
+        let dirty = Repo::open(&workspace.root)?.dirty_files()?;
+        if !dirty.is_empty() {
+            return Ok(Err(format!("it has uncommitted changes to {}", git::some_of(&dirty))));
+        }
+        let bytes = size(folder);
+        if !sweep.dry_run {
+            fs::remove_dir_all(folder)?;
+        }
+        Ok(Ok(bytes))
+    }
+
     fn sweep_logs(&self, run: &Run, sweep: Sweep, swept: &mut Swept) -> Result<()> {
         let mut folders = entries(&self.home.run_dir(&run.id));
         folders.retain(|path| path.is_dir());
-        if folders.is_empty() || self.still_needed(&run.id, sweep, LOG_DAYS)?.is_some() {
+        if folders.is_empty() || self.still_needed(&run.id, sweep, KEPT_DAYS)?.is_some() {
             return Ok(());
         }
         let Some(_held) = self.home.lock_run(&run.id)? else { return Ok(()) };

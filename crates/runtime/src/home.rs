@@ -45,6 +45,11 @@ impl Home {
         self.data.join("worktrees")
     }
 
+    /// Holds a folder for each `rondo demo`, with its scratch repository inside.
+    pub fn demos(&self) -> PathBuf {
+        self.data.join("demos")
+    }
+
     /// Holds a run's lock and the folders of its launches.
     pub fn run_dir(&self, run_id: &str) -> PathBuf {
         self.store().join("runs").join(run_id)

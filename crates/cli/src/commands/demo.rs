@@ -61,7 +61,7 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
     }));
 
     // Opening the store first makes its folder private.
-    let demos = Runtime::open(Home::locate()?)?.home.data.join("demos");
+    let demos = Runtime::open(Home::locate()?)?.home.demos();
     fs::create_dir_all(&demos)?;
     let scratch = tempfile::Builder::new().prefix("").tempdir_in(&demos)?;
     let folder = scratch.path().join("leap");

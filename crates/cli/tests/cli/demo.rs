@@ -53,6 +53,23 @@ fn the_users_own_settings_do_not_reach_the_demo() {
 }
 
 #[test]
+fn gc_removes_an_old_demo_unless_it_holds_uncommitted_work() {
+    let project = crate::project();
+    let id = project.json(&["demo"])["id"].as_str().unwrap().to_owned();
+    let repository = scratch_repositories(&project).remove(0);
+    project.rondo(&["gc"]).exits(0).prints("less than 30 days");
+    fs::write(repository.join("mine"), "").unwrap();
+    project.rondo(&["gc", "--older-than", "0"]).exits(0).prints("uncommitted changes to mine");
+    fs::remove_file(repository.join("mine")).unwrap();
+    project.rondo(&["gc", "--older-than", "0", "--dry-run"]).exits(0).prints("1 demo");
+    assert!(repository.exists());
+
+    project.rondo(&["gc", "--older-than", "0"]).exits(0).prints("1 demo");
+    assert!(scratch_repositories(&project).is_empty());
+    project.rondo(&["show", &id]).exits(0).prints("completed");
+}
+
+#[test]
 fn given_a_model_the_demo_calls_it() {
     let rounds: Value = serde_json::from_str(include_str!("../../src/commands/demo/replies.json")).unwrap();
     let operations = [&rounds[0], &rounds[1]].map(|round| &round["engineer"]["operations"][0]);
