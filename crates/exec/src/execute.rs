@@ -4,21 +4,37 @@ use rondo_machine::{Code, Ending, Failure, Launch, Outcome, Payload, Work};
 use rondo_spec::activity::{Action, Activity, Kind};
 
 use crate::actions::Place;
-use crate::{Context, actions, git};
+use crate::{Context, Request, actions, git};
 
 pub fn execute(context: &Context) -> Outcome {
-    let outcome = match &context.request.launch.work {
+    let mut outcome = match &context.request.launch.work {
         Work::Activity(activity) => match &activity.kind {
             Kind::Action(action) => run_action(context, activity, action).unwrap_or_else(Ending::from).into(),
             Kind::Agent(agent) => crate::agent::run(context, agent),
             other => unsupported(other.type_name()),
         },
         Work::Loop(work) => crate::loops::run(context, work),
-
         Work::Survey => git::survey(context).unwrap_or_else(Ending::from).into(),
         Work::Worktree => git::run_worktree(context).unwrap_or_else(Ending::from).into(),
     };
+    if let Ending::Failed { error: Failure { code: Code::Setup | Code::Io, hint: hint @ None, .. }, .. } =
+        &mut outcome.ending
+    {
+        *hint = lost_worktree(&context.request);
+    }
     context.secrets.mask_outcome(outcome)
+}
+
+/// The way back, if the step was to work in a worktree that is gone.
+fn lost_worktree(request: &Request) -> Option<String> {
+    let Request { folder, worktrees_root, run_id, .. } = request;
+    (folder.parent() == Some(worktrees_root) && !folder.exists()).then(|| {
+        format!(
+            "the run's worktree was removed, as `rondo gc --failed` does; bring it back with \
+             `git worktree add '{}' BRANCH` and resume the run. `rondo show {run_id}` names the branch",
+            folder.display()
+        )
+    })
 }
 
 /// Whether a launch runs on a thread of the engine, rather than under a step process.

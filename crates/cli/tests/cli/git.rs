@@ -114,4 +114,9 @@ fn gc_removes_only_what_no_run_needs_and_a_ref_holds() {
     project.rondo(&["diff", done]).exits(0).prints("b/new");
     assert_eq!(project.show(done)["status"], "completed");
     project.rondo(&["approve", runs[3]["id"].as_str().unwrap()]).exits(0);
+
+    let [failed, worktree, branch] = ["id", "worktree", "branch"].map(|key| runs[2][key].as_str().unwrap());
+    project.rondo(&["resume", failed]).exits(1).tells(&format!("git worktree add '{worktree}' BRANCH"));
+    project.git(&["worktree", "add", worktree, branch]);
+    project.rondo(&["resume", failed]).exits(1).tells("exited with code 1");
 }
