@@ -206,6 +206,16 @@ fn what_cannot_be_shipped_is_refused_before_any_run() {
 }
 
 #[test]
+fn with_no_agent_to_run_nothing_is_filed_or_blocked() {
+    let project = crate::project();
+    let id = project.add_task(json!({"title": "One"}));
+    project.rondo(&["ship", &id]).exits(1).tells("no crew is configured");
+    project.rondo(&["ship", "--new", "Two"]).exits(1).tells("no crew is configured");
+    assert_eq!(project.task(&id)["status"], "backlog");
+    assert_eq!((project.json(&["task", "list"]).as_array().unwrap().len(), project.json(&["runs"])), (1, json!([])));
+}
+
+#[test]
 fn the_backlog_drains_by_priority_and_dependency() {
     let project =
         project(&format!(r#"[ "$ORBIT_TASK_ID" != TASK-3 ] || test -e TASK-1.txt || exit 1; {WRITE}"#), APPROVE);

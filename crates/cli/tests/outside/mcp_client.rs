@@ -22,6 +22,7 @@ fn a_persons_agent_files_tasks_and_starts_and_watches_runs_but_never_decides() {
     let project = project();
     compile_typescript(&project, include_str!("mcp_client.mts"));
     project.allow("node");
+    project.crew("idle", "reply {}");
     project.job(
         "release",
         r#"

@@ -8,12 +8,16 @@ use std::fs::File;
 
 use jiff::Timestamp;
 use rondo_exec::git::Repo;
+use rondo_spec::activity::Kind;
+use rondo_spec::config::{Config, Provider};
+use rondo_spec::frozen::FrozenJob;
 use rondo_spec::task::{Actor, Status, Task, TaskPatch};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use self::board::{Board, Obstacle};
 pub use self::drain::{Selection, Shipped};
+use crate::dispatch::crew;
 use crate::{Created, Error, NewRun, Result, Run, RunFilter, RunStatus, Runtime, Workspace};
 
 const JOB: &str = "ship";
@@ -65,7 +69,8 @@ impl Runtime {
                     .with_hint("install the GitHub CLI, or ship with `--mode local`")
             })?;
         }
-        let base = options.base.or(self.config(workspace)?.workflow.base_branch);
+        let config = self.config(workspace)?;
+        let base = options.base.or(config.workflow.base_branch.clone());
         let base = base.map_or_else(|| repo.default_branch(), |base| Ok(Some(base)))?;
         let base = base.ok_or_else(|| Error::invalid("there is no base branch").with_hint("name one with `--base`"))?;
         repo.check_branch_name(&base)?;
@@ -75,7 +80,7 @@ impl Runtime {
 
         let mut trial = request.clone();
         trial.input.values.extend([("task_id".into(), json!("TASK")), ("task_ids".into(), json!(["TASK"]))]);
-        self.draft(workspace, &trial)?;
+        refuse_without_agents(&self.draft(workspace, &trial)?.job, &config)?;
         Ok(Shipper { runtime: self.clone(), workspace: workspace.clone(), mode, request })
     }
 
@@ -108,6 +113,16 @@ impl Runtime {
             Ok(())
         })
     }
+}
+
+/// A task or a step may yet choose the crew, so this refuses only when there is none to choose.
+fn refuse_without_agents(job: &FrozenJob, config: &Config) -> Result<()> {
+    let needs_one = job.all_activities().any(|activity| matches!(activity.kind, Kind::Agent(_)));
+    let is_installed = |vendor: &Provider| which::which(vendor.name()).is_ok();
+    if needs_one && config.crews.is_empty() && !Provider::VENDORS.iter().any(is_installed) {
+        return Err(crew::none_found().into());
+    }
+    Ok(())
 }
 
 impl Shipper {
