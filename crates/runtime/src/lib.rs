@@ -21,6 +21,7 @@ mod preview;
 pub mod request;
 pub mod routines;
 mod runs;
+mod schemas;
 mod ship;
 pub mod tasks;
 pub mod testing;
@@ -47,6 +48,7 @@ pub use host::serve_step;
 pub use preview::{AgentPreview, StepPreview};
 pub use rondo_store::{Run, RunFilter, RunStatus, Workspace};
 pub use runs::LogSource;
+pub use schemas::FileKind;
 pub use ship::{Delivery, Selection, ShipOptions, Shipped, Shipper};
 pub use view::{AuditView, ErrorView, LaunchView, RunSummary, RunView, StepView, UsageView, WaitView, timestamp};
 

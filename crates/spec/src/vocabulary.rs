@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::keys::Key;
 use crate::policy::ToolInfo;
 
 #[derive(Debug, Clone, Default)]
@@ -14,7 +15,7 @@ pub struct Vocabulary {
 pub struct ActionInfo {
     pub name: &'static str,
     /// The keys that `config` may hold.
-    pub config_keys: &'static [&'static str],
+    pub config_keys: &'static [Key],
     /// Finds what else is wrong with a `config`.
     pub check_config: fn(&Value) -> Vec<ConfigFault>,
     /// Whether it may change files in its working folder.

@@ -16,6 +16,7 @@ impl Command {
             Self::Mcp(_) => refuse_in_step("use the tools of a person's own agent"),
             // The gate, and what helps to write definitions.
             Self::Tool(_) | Self::Check(_) | Self::Activity(_) | Self::Job(_) | Self::Persona(_) => Ok(()),
+            Self::Schema(_) => Ok(()),
             Self::Test(test) if test.record.is_none() => Ok(()),
             // Rondo starts these for every launch, which should not pay for a look at its ancestors.
             Self::Step(_) | Self::Relay(_) => Ok(()),

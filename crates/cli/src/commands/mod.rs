@@ -14,12 +14,14 @@ mod guard;
 mod hidden;
 mod init;
 mod logs;
+mod man;
 mod mcp;
 mod options;
 mod resume;
 mod routine;
 mod run;
 mod runs;
+mod schema;
 mod serve;
 mod ship;
 mod show;
@@ -91,7 +93,9 @@ commands! {
     Persona => persona,
     Audit => audit,
     Usage => usage,
+    Schema => schema,
     Completions => completions,
+    Man => man,
     Serve => serve,
     Token => token,
     Gc => gc,

@@ -18,6 +18,7 @@ mod processes;
 mod reload;
 mod routines;
 mod run;
+mod schemas;
 mod secrets;
 mod shell;
 mod ship;

@@ -8,6 +8,8 @@ use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
 use rondo_machine::{Code, Ending, Failure, Payload};
+use rondo_spec::keys;
+use rondo_spec::keys::{Key, among, flag, list, map_of, text, whole};
 use rondo_spec::vocabulary::{ActionInfo, ConfigFault};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -23,8 +25,28 @@ pub const ACTION: ActionDef = ActionDef {
     run,
 };
 
-const KEYS: &[&str] =
-    &["command", "args", "shell", "script", "cwd", "env", "timeout_ms", "allow_nonzero_exit", "parse", "executor"];
+const KEYS: &[Key] = keys! {
+    /// A program to run without a shell. Give either this or `script`.
+    Optional "command": Word::schema(),
+    /// The arguments of `command`.
+    Optional "args": list(Word::schema()),
+    /// What runs `script`, with `-c`. Default: sh.
+    Optional "shell": text(),
+    /// Source for the shell. Never templated: it reads the step's input as "$INPUT_KEY".
+    Optional "script": Word::schema(),
+    /// A folder inside the working folder to run in.
+    Optional "cwd": text(),
+    /// More variables, as written.
+    Optional "env": map_of(Word::schema()),
+    /// The longest that the program may run. Default: 600000.
+    Optional "timeout_ms": whole(1..=LONGEST_TIMEOUT_MS),
+    /// The step succeeds after a non-zero exit or `timeout_ms`; read `output.success`. Default: false.
+    Optional "allow_nonzero_exit": flag(),
+    /// Stdout must be one JSON value, which becomes `output.json`.
+    Optional "parse": among(["json"]),
+    /// There is one executor.
+    Optional "executor": among(["local-shell"]),
+};
 const DEFAULT_TIMEOUT_MS: u64 = 600_000;
 const LONGEST_TIMEOUT_MS: u64 = 3_600_000;
 /// The system limits each variable, and all of them together. What does not fit is only in the file.
@@ -58,6 +80,12 @@ enum Parse {
 #[derive(Deserialize)]
 #[serde(try_from = "Value")]
 struct Word(String);
+
+impl Word {
+    fn schema() -> Value {
+        json!({"type": ["string", "number", "boolean"]})
+    }
+}
 
 impl TryFrom<Value> for Word {
     type Error = &'static str;
@@ -111,7 +139,7 @@ fn fault(key: Option<&'static str>, message: &str) -> ConfigFault {
 fn check_config(config: &Value) -> Vec<ConfigFault> {
     let mut faults = Vec::new();
     // Key by key, so that every mistake is reported, and each at its own line.
-    for (key, value) in KEYS.iter().filter_map(|&key| Some((key, config.get(key)?))) {
+    for (key, value) in KEYS.iter().filter_map(|key| Some((key.name, config.get(key.name)?))) {
         if holds_template(value) {
             let hint =
                 r#"pass the value in the step's `default_input`, say as `name`, and read "$INPUT_NAME" in a script"#;

@@ -2,6 +2,8 @@
 
 use rondo_exec::Context;
 use rondo_machine::{Code, Ending, Failure};
+use rondo_spec::keys;
+use rondo_spec::keys::{Key, any, defined, map_of};
 use rondo_spec::vocabulary::{ActionInfo, ConfigFault};
 use serde_json::{Value, json};
 
@@ -9,9 +11,14 @@ use super::StoreAction;
 use crate::host::StepHost;
 use crate::tools::{self, Session};
 
-pub(super) const ACTION: StoreAction = StoreAction {
-    info: ActionInfo { name: "orbit_tool_call", config_keys: &["tool_name", "args"], check_config, writes: false },
-    run,
+pub(super) const ACTION: StoreAction =
+    StoreAction { info: ActionInfo { name: "orbit_tool_call", config_keys: KEYS, check_config, writes: false }, run };
+
+const KEYS: &[Key] = keys! {
+    /// The tool to call, unless the step's input names one.
+    Optional "tool_name": defined("tool"),
+    /// Its arguments, unless the step's input has them.
+    Optional "args": map_of(any()),
 };
 
 fn check_config(config: &Value) -> Vec<ConfigFault> {

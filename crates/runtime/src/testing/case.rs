@@ -17,23 +17,11 @@ use rondo_spec::yaml::{self, Field, Fields};
 use serde_json::Value;
 
 use super::expect::Expected;
+use super::keys::{TASK, TEST};
 use super::reply::Script;
 use crate::create::merge_input;
 use crate::{Input, NewRun};
 
-const KEYS: [&str; 8] = ["job", "name", "input", "tasks", "replies", "expect", "resumes", "run_id"];
-const TASK_KEYS: [&str; 10] = [
-    "title",
-    "id",
-    "given",
-    "description",
-    "acceptance_criteria",
-    "priority",
-    "tags",
-    "plan",
-    "context_files",
-    "required_tools",
-];
 const ANY_MODEL: &str = "scripted";
 
 pub(super) struct Case {
@@ -72,7 +60,7 @@ impl<'a> Reader<'a> {
     }
 
     fn case(&mut self, root: Field<'_>) -> Option<Case> {
-        let fields = root.fields(&KEYS)?;
+        let fields = root.keyed(TEST)?;
         let job_field = fields.require("job")?;
         let job = self.job(job_field)?;
         let script = Script::read(fields.get("replies"), &job);
@@ -150,14 +138,14 @@ fn tasks(list: Field<'_>) -> Option<(Vec<Task>, Vec<String>)> {
     let (mut position, mut given) = (0, Vec::new());
     let tasks = list.each(|field| {
         position += 1;
-        let fields = field.fields(&TASK_KEYS)?;
+        let fields = field.keyed(TASK)?;
         fields.require("title")?.filled()?;
         let number = match fields.get("id") {
             Some(id) => task::number_of(id.text()?).or_else(|| id.expected("an id such as `TASK-1`"))?,
             None => position,
         };
-        let new: Value =
-            TASK_KEYS[3..].iter().chain(&["title"]).filter_map(|key| Some((*key, fields.get(key)?.json()))).collect();
+        let own = TASK.iter().map(|key| key.name).filter(|key| !matches!(*key, "id" | "given"));
+        let new: Value = own.filter_map(|key| Some((key, fields.get(key)?.json()))).collect();
         let new = serde_json::from_value(new).map_err(|why| field.error(why.to_string())).ok()?;
         let task = Task::new(number, new, &Actor::Person("test".into()), Timestamp::UNIX_EPOCH);
         let task = task.map_err(|why| field.error(why.to_string())).ok()?;

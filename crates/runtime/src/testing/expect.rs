@@ -6,22 +6,18 @@ use rondo_machine::simulation::Simulation;
 use rondo_machine::{Blobs, Payload, Standing, StepKind, StepRecord, StepStatus};
 use rondo_spec::activity::Kind;
 use rondo_spec::frozen::FrozenJob;
+use rondo_spec::keys::Key;
 use rondo_spec::suggest::listed;
 use rondo_spec::yaml::{Field, Fields};
 use serde_json::{Value, json};
 use similar::TextDiff;
 
 use super::case::{entries, line_of};
+use super::keys::{OF_AGENT_STEPS, OF_RUNS, OF_STEPS, RUN_STATUSES, STEP_STATUSES};
 use super::pattern::{Pattern, Target};
 use super::stage::Stage;
 use super::{Problem, yaml};
 use crate::Result;
-
-const OF_RUNS: [&str; 5] = ["status", "output", "error", "ran", "steps"];
-/// The last two are for agents only.
-const OF_STEPS: [&str; 7] = ["status", "output", "error", "input", "attempts", "tools", "tasks"];
-const RUN_STATUSES: [StepStatus; 4] =
-    [StepStatus::Completed, StepStatus::Failed, StepStatus::Waiting, StepStatus::Cancelled];
 
 pub(super) struct Expected {
     run: Vec<Check>,
@@ -48,8 +44,8 @@ impl Expected {
     pub fn read(field: Option<Field<'_>>, line: usize, job: &FrozenJob) -> Option<Self> {
         let mut expected = Self { run: Vec::new(), ran: None, steps: Vec::new() };
         if let Some(field) = field {
-            let fields = field.fields(&OF_RUNS)?;
-            expected.run = checks(&fields, &OF_RUNS[..3], &RUN_STATUSES);
+            let fields = field.keyed(OF_RUNS)?;
+            expected.run = checks(&fields, &OF_RUNS[..3], RUN_STATUSES);
             expected.ran = fields
                 .get("ran")
                 .and_then(|list| Some((line_of(list), list.each(|entry| Pattern::read(entry.text()?, entry, job))?)));
@@ -133,9 +129,8 @@ impl OfStep {
     fn read(field: Field<'_>, job: &FrozenJob) -> Option<Self> {
         let pattern = Pattern::read(field.key(), field, job)?;
         let is_agent = matches!(&pattern.target, Target::Activity(activity) if matches!(activity.kind, Kind::Agent(_)));
-        let keys = if is_agent { &OF_STEPS[..] } else { &OF_STEPS[..5] };
-        let statuses = [&RUN_STATUSES[..], &[StepStatus::Skipped, StepStatus::Pending]].concat();
-        let read = |field: Field<'_>| Some(checks(&field.fields(keys)?, keys, &statuses));
+        let keys = if is_agent { OF_AGENT_STEPS } else { OF_STEPS };
+        let read = |field: Field<'_>| Some(checks(&field.keyed(keys)?, keys, STEP_STATUSES));
         let instances = if field.is_list() { field.each(read)? } else { vec![read(field)?] };
         Some(Self { pattern, line: line_of(field), instances, is_list: field.is_list() })
     }
@@ -148,8 +143,8 @@ pub(super) fn is_activity(step: &StepRecord) -> bool {
     )
 }
 
-fn checks(fields: &Fields<'_>, keys: &[&'static str], statuses: &[StepStatus]) -> Vec<Check> {
-    let check = |key: &&'static str| {
+fn checks(fields: &Fields<'_>, keys: &[Key], statuses: &[StepStatus]) -> Vec<Check> {
+    let check = |Key { name: key, .. }: &Key| {
         let field = fields.written(key)?;
         match *key {
             "status" => field.choice(&Vec::from_iter(statuses.iter().map(|status| (status.name(), ()))))?,

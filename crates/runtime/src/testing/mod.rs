@@ -2,6 +2,7 @@
 
 mod case;
 mod expect;
+mod keys;
 mod pattern;
 mod record;
 mod reply;
@@ -22,6 +23,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use self::case::{Case, Reader};
+pub(crate) use self::keys::json_schema;
 use self::stage::Stage;
 use crate::catalog::read_files;
 use crate::{Error, ErrorKind, Result, Runtime, Workspace, tools};

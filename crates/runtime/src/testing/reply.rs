@@ -5,19 +5,17 @@ use std::collections::HashMap;
 use rondo_machine::{Code, Failure, Part, StepPath, Usage};
 use rondo_spec::activity::Kind;
 use rondo_spec::frozen::FrozenJob;
+use rondo_spec::keys::Key;
 use rondo_spec::quiz::Quiz;
 use rondo_spec::yaml::{Field, Fields};
 use serde_json::{Value, json};
 
 use super::case::{entries, line_of};
+use super::keys::{DECISIONS, FAILURE, OF_ACTIONS, OF_MODELS, OF_PEOPLE, USAGE, YEAR_SECONDS};
 use super::pattern::{Pattern, Target};
 use super::{overlaid, turns};
 use crate::{Decision, Verdict};
 
-const OF_MODELS: &[&str] = &["output", "fail", "after_seconds", "usage", "unusable"];
-const OF_PEOPLE: &[&str] = &["decision", "comment", "answers", "after_seconds", "output"];
-const OF_ACTIONS: &[&str] = OF_MODELS.split_at(3).0;
-const YEAR_SECONDS: f64 = 365.0 * 86_400.0;
 /// What every approval in a test is asked about.
 pub(super) const TREE: &str = "test-tree";
 
@@ -65,7 +63,7 @@ impl Script {
                 field.refuse(format!("`{}` already has replies under another name", pattern.text));
             }
             let keys = keys_for(&pattern, field)?;
-            let read = |field: Field<'_>| Reply::read(&field.fields(keys)?, &pattern);
+            let read = |field: Field<'_>| Reply::read(&field.keyed(keys)?, &pattern);
             let replies = if field.is_list() { field.each(read)? } else { vec![read(field)?] };
             Some(Cue { line: line_of(field), is_list: field.is_list(), replies, pattern })
         })?;
@@ -81,7 +79,7 @@ impl Script {
     }
 }
 
-fn keys_for(pattern: &Pattern, field: Field<'_>) -> Option<&'static [&'static str]> {
+fn keys_for(pattern: &Pattern, field: Field<'_>) -> Option<&'static [Key]> {
     let name = &pattern.text;
     let hint = match &pattern.target {
         Target::Part(part) if part.agent().is_some() => return Some(OF_MODELS),
@@ -134,11 +132,10 @@ impl Reply {
     }
 
     fn decide(&mut self, fields: &Fields<'_>, pattern: &Pattern, quiz: Option<&Quiz>) -> Option<()> {
-        const CHOICES: [(&str, Option<bool>); 3] = [("approve", Some(true)), ("reject", Some(false)), ("none", None)];
         let answers = fields.get("answers");
         let approves = match answers {
             Some(_) if fields.get("decision").is_none() => Some(true),
-            _ => fields.require("decision")?.choice(&CHOICES)?,
+            _ => fields.require("decision")?.choice(&DECISIONS)?,
         };
         let verdict = match (approves, answers) {
             (None, _) => {
@@ -163,7 +160,7 @@ fn failure(field: Field<'_>) -> Option<Failure> {
     if !field.is_map() {
         return Some(Failure::new(Code::Failed, field.text()?));
     }
-    let fields = field.fields(&["message", "code", "stderr"])?;
+    let fields = field.keyed(FAILURE)?;
     let code = match fields.get("code") {
         Some(code) => serde_json::from_value(code.text()?.into()).map_err(|why| code.error(why.to_string())).ok()?,
         None => Code::Failed,
@@ -173,7 +170,7 @@ fn failure(field: Field<'_>) -> Option<Failure> {
 }
 
 fn usage(field: Field<'_>) -> Option<Usage> {
-    let fields = field.fields(&["input_tokens", "output_tokens", "cost_usd"])?;
+    let fields = field.keyed(USAGE)?;
     let [input, output] = ["input_tokens", "output_tokens"].map(|key| fields.whole(key, 0..=u64::MAX).unwrap_or(0));
     Some(Usage::call(input, output, fields.get("cost_usd").and_then(|cost| cost.number(0.0..=1e9))))
 }

@@ -1,12 +1,17 @@
 //! An activity's `spec`: what all types share, actions, approvals and quizzes.
 
-use serde_json::Value;
+use std::mem::discriminant;
 
-use super::{Context, USE_A_CREW, agent, description, loops};
+use serde_json::{Value, json};
+
+use super::{Context, USE_A_CREW, agent, description, json_schema, loops};
 use crate::activity::{Access, Action, Activity, Kind};
 use crate::config::check_backend;
 use crate::diagnostic::one_of;
+use crate::keys;
+use crate::keys::{Key, among, any, choice, defined, flag, list, map, map_of, names, number, text, when, with};
 use crate::quiz::{Question, Quiz};
+use crate::vocabulary::ActionInfo;
 use crate::yaml::{Field, Fields};
 
 #[derive(Clone, Copy)]
@@ -27,22 +32,102 @@ const TYPES: [(&str, Type); 7] = [
     ("approval", Type::Approval),
     ("quiz", Type::Quiz),
 ];
-const SHARED_KEYS: [&str; 6] =
-    ["type", "description", "input_schema_json", "output_schema_json", "fsProfile", "backend"];
-const PROFILES: [(&str, Access); 3] =
+const SHARED: &[Key] = keys! {
+    /// What carries it out: an agent, a registered action, personas in a loop, or a person. It selects the other keys.
+    Required "type": choice(&TYPES),
+    /// What it is for, as listings show it. Only an inline activity may leave it out.
+    Optional "description": text(),
+    /// A JSON Schema that the step's input must meet.
+    Optional "input_schema_json": json_schema(),
+    /// A JSON Schema that the output of an `agent_loop` or `deterministic` activity must meet.
+    Optional "output_schema_json": json_schema(),
+    /// What an `agent_loop` may do in its folder. `reviewer` is read-only; the others, and the default, may edit.
+    Optional "fsProfile": choice(&PROFILES),
+    /// Retired. Agents always run through a CLI.
+    Optional "backend": with(among(["cli"]), json!({"doNotSuggest": true})),
+};
+const OF_ACTIONS: &[Key] = keys! {
+    /// The action to run.
+    Required "action": defined("action"),
+    /// The action's settings. Never templated: values go in the step's `default_input`.
+    Optional "config": map_of(any()),
+};
+const OF_APPROVALS: &[Key] = keys! {
+    /// An approval has no settings. Its request is the step's input, led by `prompt`.
+    Optional "config": map(&[]),
+};
+const OF_QUIZZES: &[Key] = keys! {
+    /// Holds the quiz.
+    Required "config": map(QUIZ_CONFIG),
+};
+const OF_PEOPLE: &[Key] = keys! {
+    /// a person carries out this activity; remove the key
+    Inert "harness": any(),
+    /// a person carries out this activity; remove the key
+    Inert "model_id": any(),
+};
+const QUIZ_CONFIG: &[Key] = keys! {
+    /// What the person is asked.
+    Required "quiz": map(QUIZ),
+};
+const QUIZ: &[Key] = keys! {
+    /// Asked in this order.
+    Required "questions": list(map(QUESTION)),
+    /// Shown above the questions.
+    Optional "title": text(),
+    /// The share of scored questions that must be right, such as 0.8.
+    Optional "pass_score": number(0.0..=1.0),
+};
+const QUESTION: &[Key] = keys! {
+    /// The key of its answer.
+    Required "id": text(),
+    /// The question.
+    Required "prompt": text(),
+    /// Whether it must be answered. Default: true.
+    Optional "required": flag(),
+    /// The choices. Without them the answer is free text.
+    Optional "options": list(text()),
+    /// Whether several options may be chosen. Default: false.
+    Optional "multiple": flag(),
+    /// The right answer, or a list. It makes the question scored, and is never shown to the person answering.
+    Optional "answer": any(),
+};
+pub(super) const PROFILES: [(&str, Access); 3] =
     [("implementer", Access::Write), ("reviewer", Access::ReadOnly), ("unrestricted", Access::Write)];
 const FOR_LOOPS: &str = "it is for loop activities; a crew picks the provider and model of an `agent_loop`";
 /// For every `config`, whose shape the `type` beside it selects.
 pub(super) const NO_INNER_TYPE: [(&str, &str); 1] = [("type", "the `type` beside `config` selects its shape")];
 
 impl Type {
-    fn keys(self) -> Vec<&'static str> {
+    /// Those beyond the shared ones.
+    fn keys(self) -> Vec<Key> {
         match self {
-            Self::Agent => agent::keys().collect(),
-            Self::Action => vec!["action", "config"],
-            Self::Loop(_) | Self::Approval | Self::Quiz => vec!["config", "harness", "model_id"],
+            Self::Agent => agent::KEYS.into(),
+            Self::Action => OF_ACTIONS.into(),
+            Self::Loop(_) => [loops::KEYS, loops::SCOPE].concat(),
+            Self::Approval => [OF_APPROVALS, OF_PEOPLE].concat(),
+            Self::Quiz => [OF_QUIZZES, OF_PEOPLE].concat(),
         }
     }
+}
+
+/// Of an activity's `spec`, in which `type` selects the keys, and `action` those of `config`.
+pub(super) fn schema(actions: &[ActionInfo]) -> Value {
+    let by_type = TYPES.chunk_by(|(_, a), (_, b)| discriminant(a) == discriminant(b)).map(|alike| {
+        let mut own = map(&alike[0].1.keys());
+        // These are described once, outside the cases.
+        SHARED.iter().for_each(|key| own["properties"][key.name] = json!({"doNotSuggest": true}));
+        when("type", &Vec::from_iter(alike.iter().map(|(name, _)| *name)), own)
+    });
+    let config = |actions: &[&str], keys| {
+        let config = with(map(keys), json!({"type": ["object", "null"]}));
+        when("action", actions, json!({"properties": {"config": config}}))
+    };
+    let (plain, configured): (Vec<&ActionInfo>, _) = actions.iter().partition(|action| action.config_keys.is_empty());
+    let by_action = configured.into_iter().map(|action| config(&[action.name], action.config_keys));
+    let others = config(&Vec::from_iter(plain.iter().map(|action| action.name)), &[]);
+    let cases: Value = by_type.chain(by_action).chain([others]).collect();
+    with(map(SHARED), json!({"additionalProperties": true, "allOf": cases}))
 }
 
 impl Context<'_> {
@@ -50,11 +135,11 @@ impl Context<'_> {
         let fields = spec.map()?;
         let chosen = fields.written("type").and_then(|field| field.choice(&TYPES));
         // Until the type is known, a key of any type may be right.
-        let mut known = Vec::from(SHARED_KEYS);
+        let mut known = Vec::from(SHARED);
         for key in chosen.map_or_else(|| TYPES.iter().flat_map(|(_, any)| any.keys()).collect(), Type::keys) {
-            known.extend(Some(key).filter(|key| !known.contains(key)));
+            known.extend(Some(key).filter(|key| known.iter().all(|other| other.name != key.name)));
         }
-        let fields = fields.only(&known, &[USE_A_CREW, ("harness", FOR_LOOPS), ("model_id", FOR_LOOPS)]);
+        let fields = fields.keyed(&known, &[USE_A_CREW, ("harness", FOR_LOOPS), ("model_id", FOR_LOOPS)]);
         if fields.written("type").is_none() && !fields.misspelt("type") {
             spec.error(format!("{spec} needs `type`")).hint(format!("use {}", one_of(TYPES.map(|(name, _)| name))));
         }
@@ -74,13 +159,11 @@ impl Context<'_> {
             Type::Action => Kind::Action(self.action(&fields)?),
             Type::Loop(pattern) => Kind::Loop(self.loop_activity(&fields, pattern)?),
             Type::Approval => {
-                ignore_scope(&fields);
-                fields.get("config").and_then(Field::map).map(|config| config.only(&[], &NO_INNER_TYPE));
+                fields.get("config").and_then(Field::map).map(|config| config.keyed(&[], &NO_INNER_TYPE));
                 Kind::Approval
             }
             Type::Quiz => {
-                ignore_scope(&fields);
-                Kind::Quiz(quiz(fields.require("config")?.map()?.only(&["quiz"], &NO_INNER_TYPE).require("quiz")?)?)
+                Kind::Quiz(quiz(fields.require("config")?.map()?.keyed(QUIZ_CONFIG, &NO_INNER_TYPE).require("quiz")?)?)
             }
         };
         if let Some(field) =
@@ -110,18 +193,18 @@ impl Context<'_> {
                 .hint(format!("use {}", one_of(names())));
             return None;
         };
-        let written = fields.get("config");
+        let (written, known) = (fields.get("config"), names(info.config_keys));
         let keys = match written {
-            Some(config) => Some(config.map()?.only(info.config_keys, &NO_INNER_TYPE)),
+            Some(config) => Some(config.map()?.keyed(info.config_keys, &NO_INNER_TYPE)),
             None if fields.misspelt("config") => return None,
             None => None,
         };
         let mut config = written.map_or(Value::Null, Field::json);
         // Unknown keys have been reported, and would only confuse the action's own check.
         if let Value::Object(object) = &mut config {
-            object.retain(|key, _| info.config_keys.contains(&key.as_str()));
+            object.retain(|key, _| known.contains(&key.as_str()));
         }
-        let misspelt = keys.iter().any(|keys| info.config_keys.iter().any(|key| keys.misspelt(key)));
+        let misspelt = keys.iter().any(|keys| known.iter().any(|key| keys.misspelt(key)));
         for fault in (info.check_config)(&config) {
             match fault.key.and_then(|key| keys.as_ref()?.written(key)) {
                 Some(place) => _ = place.error(fault.message).maybe_hint(fault.hint),
@@ -152,14 +235,8 @@ pub(super) fn narrow(kind: &mut Kind, profile: Field<'_>) {
     }
 }
 
-fn ignore_scope(fields: &Fields<'_>) {
-    for field in ["harness", "model_id"].into_iter().filter_map(|key| fields.get(key)) {
-        field.ignore("a person carries out this activity; remove the key");
-    }
-}
-
 fn quiz(field: Field<'_>) -> Option<Quiz> {
-    let fields = field.fields(&["questions", "title", "pass_score"])?;
+    let fields = field.keyed(QUIZ)?;
     let (title, pass_score) = (
         fields.string("title"),
         fields.get("pass_score").and_then(|score| score.json().as_f64().or_else(|| score.expected("a number"))),
@@ -175,7 +252,7 @@ fn quiz(field: Field<'_>) -> Option<Quiz> {
 }
 
 fn question(field: Field<'_>) -> Option<Question> {
-    let fields = field.fields(&["id", "prompt", "required", "options", "multiple", "answer"])?;
+    let fields = field.keyed(QUESTION)?;
     let [id, prompt] = ["id", "prompt"].map(|key| fields.require(key)?.text().map(str::to_owned));
     let options = fields.get("options").map(|list| list.each(|option| option.text().map(str::to_owned)));
     let (required, multiple) = (fields.get("required").and_then(Field::flag).unwrap_or(true), fields.flag("multiple"));

@@ -1,56 +1,71 @@
 //! An `agent_loop`: its instruction, tool policy and limits.
 
-use super::{Context, MAX_SECONDS, ignore, keys_of};
+use serde_json::json;
+
+use super::{Context, MAX_SECONDS};
 use crate::activity::{Access, Agent, OnDenial, Programs};
 use crate::config::{Effort, FOREIGN_PROVIDERS, Provider};
+use crate::keys;
+use crate::keys::{Key, among, any, choice, defined, list, text, whole, with};
 use crate::policy::{Conflict, PatternFault, ToolPolicy, check_pattern, covers};
 use crate::yaml::{Field, Fields};
 
 const DEFAULT_TIMEOUT_SECONDS: u64 = 3 * 60 * 60;
-const KEYS: [&str; 12] = [
-    "instruction",
-    "tools",
-    "tool_disallow_list",
-    "on_denial",
-    "on_required_tool_conflict",
-    "provider",
-    "model",
-    "reasoning_effort",
-    "wall_clock_timeout_seconds",
-    "idle_timeout_seconds",
-    "proc_allowed_programs",
-    "proc_disallowed_programs",
-];
-const MOVE_TEXT: &str = "move the text into `instruction`, or remove the key";
-const USE_A_SCHEMA: &str = "`output_schema_json` says what an agent must return; remove the key";
-/// Orbit's keys that Rondo does not act on. Ignoring them gives an agent nothing more.
-const INERT: [(&str, &str); 8] = [
-    ("max_iterations", "`wall_clock_timeout_seconds` is what bounds an agent; remove the key"),
-    ("require_completion_envelope", USE_A_SCHEMA),
-    ("require_response_envelope", USE_A_SCHEMA),
-    ("trustedHostExecution", "every agent is confined alike, as `[execution] sandbox` says; remove the key"),
-    ("steering_instruction", MOVE_TEXT),
-    ("regression_risk_instruction", MOVE_TEXT),
-    ("explore_instruction", MOVE_TEXT),
-    ("explore_brief_instruction", MOVE_TEXT),
-];
+/// Ignoring the inert ones gives an agent nothing more.
+pub(super) const KEYS: &[Key] = keys! {
+    /// What the agent is to do. Never templated: it gets the step's input beside it.
+    Optional "instruction": text(),
+    /// Rondo's tools that it may call: names, or families such as `orbit.task.*`. Its tasks add theirs.
+    Optional "tools": list(defined("tool")),
+    /// In place of `tools`: it may call every agent-facing tool but these.
+    Optional "tool_disallow_list": list(defined("tool")),
+    /// What follows a call that the policy denies. Default: terminate.
+    Optional "on_denial": choice(&ON_DENIAL),
+    /// For built-in activities only: what to do with a task's required tool that is disallowed.
+    Optional "on_required_tool_conflict": with(choice(&ON_CONFLICT), json!({"doNotSuggest": true})),
+    /// The CLI to run, when no crew is named or configured.
+    Optional "provider": among(Provider::VENDORS),
+    /// The model, when no crew is named or configured.
+    Optional "model": text(),
+    /// The effort, when no crew is named or configured.
+    Optional "reasoning_effort": among(Effort::ALL),
+    /// The longest that a launch may take. Default: 10800.
+    Optional "wall_clock_timeout_seconds": whole(1..=MAX_SECONDS),
+    /// The longest time without output. Default: as in `[execution]`.
+    Optional "idle_timeout_seconds": whole(1..=MAX_SECONDS),
+    /// What the tool `proc.spawn` may start. Default: nothing.
+    Optional "proc_allowed_programs": list(text()),
+    /// In place of `proc_allowed_programs`: `proc.spawn` may start anything but these.
+    Optional "proc_disallowed_programs": list(text()),
+    /// `wall_clock_timeout_seconds` is what bounds an agent; remove the key
+    Inert "max_iterations": any(),
+    /// `output_schema_json` says what an agent must return; remove the key
+    Inert "require_completion_envelope": any(),
+    /// `output_schema_json` says what an agent must return; remove the key
+    Inert "require_response_envelope": any(),
+    /// every agent is confined alike, as `[execution] sandbox` says; remove the key
+    Inert "trustedHostExecution": any(),
+    /// move the text into `instruction`, or remove the key
+    Inert "steering_instruction": any(),
+    /// move the text into `instruction`, or remove the key
+    Inert "regression_risk_instruction": any(),
+    /// move the text into `instruction`, or remove the key
+    Inert "explore_instruction": any(),
+    /// move the text into `instruction`, or remove the key
+    Inert "explore_brief_instruction": any(),
+};
+const ON_DENIAL: [(&str, OnDenial); 2] = [("terminate", OnDenial::Terminate), ("continue", OnDenial::Continue)];
+const ON_CONFLICT: [(&str, Conflict); 2] = [("refuse", Conflict::Refuse), ("drop", Conflict::Drop)];
 /// Orbit's families of tools that Rondo has none of. Allowing one allows nothing.
 const FOREIGN_FAMILIES: [&str; 6] =
     ["orbit.friction.*", "orbit.semantic.*", "orbit.audit.*", "orbit.state.*", "orbit.session_log.*", "fs.*"];
 
-pub(super) fn keys() -> impl Iterator<Item = &'static str> {
-    KEYS.into_iter().chain(keys_of(&INERT))
-}
-
 impl Context<'_> {
     pub(super) fn agent(&self, fields: &Fields<'_>) -> Agent {
-        ignore(fields, &INERT);
         let mut agent = Agent {
             instruction: fields.get("instruction").and_then(instruction).unwrap_or_default(),
             policy: self.policy(fields),
-            on_denial: fields
-                .choice("on_denial", &[("terminate", OnDenial::Terminate), ("continue", OnDenial::Continue)])
-                .unwrap_or(OnDenial::Terminate),
+            on_denial: fields.choice("on_denial", &ON_DENIAL).unwrap_or(OnDenial::Terminate),
             programs: programs(fields),
             access: Access::Write,
             provider: None,
@@ -87,7 +102,7 @@ impl Context<'_> {
             if denied.is_none() {
                 field.refuse(format!("{field} needs a `tool_disallow_list`"));
             }
-            field.choice(&[("refuse", Conflict::Refuse), ("drop", Conflict::Drop)])
+            field.choice(&ON_CONFLICT)
         });
         let Some(list) = denied else { return ToolPolicy::Allow(allowed) };
         if let Some(tools) = fields.get("tools").filter(|tools| !tools.children().is_empty()) {

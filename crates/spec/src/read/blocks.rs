@@ -1,17 +1,68 @@
 //! The three bodies that hold other steps: `parallel`, `fan_out` and `loop`.
 
+use serde_json::{Value, json};
+
 use super::flow::{Block, Site};
 use super::path_part;
-use super::steps::Steps;
+use super::steps::{Steps, condition_schema};
 use crate::expr::Template;
 use crate::job::{FanOut, Join, JoinMode, Loop, MAX_FAN_OUT_ITEMS, Parallel};
+use crate::keys;
+use crate::keys::{Key, choice, defined, filled_list, flag, list, map, text, when, whole, with};
 use crate::yaml::{Field, Fields};
 
 const DEFAULT_WORKERS: u32 = 4;
+pub(super) const PARALLEL: &[Key] = keys! {
+    /// Steps that run at once.
+    Required "branches": list(defined("step")),
+    /// How many branches must succeed.
+    Required "join": join_schema(),
+};
+pub(super) const FAN_OUT: &[Key] = keys! {
+    /// A list, or a template that gives one.
+    Required "items": json!({"type": ["array", "string"]}),
+    /// The step that runs for each item. It reads `item` and `iteration`.
+    Required "worker": defined("step"),
+    /// How many items run at once. Default: 4.
+    Optional "max_workers": whole(0..=u32::MAX),
+};
+pub(super) const FAN_IN: &[Key] = keys! {
+    /// How many items must succeed.
+    Required "join": join_schema(),
+    /// A second name for the result, as in `steps.NAME.output`.
+    Optional "collect": text(),
+};
+pub(super) const LOOP: &[Key] = keys! {
+    /// The steps of one pass. They can read the outputs of the previous pass.
+    Required "steps": filled_list(defined("step")),
+    /// The most passes.
+    Required "max_iterations": whole(1..=u32::MAX),
+    /// A list, or a template that gives one. Each element gets a pass, as `item`.
+    Optional "items": json!({"type": ["array", "string"]}),
+    /// A condition that is evaluated after each pass, and ends the loop if it holds.
+    Optional "break_when": condition_schema(),
+    /// What follows if `break_when` never holds. Default: continue, with a warning.
+    Optional "on_exhausted": choice(&FAILS),
+};
+const JOIN: &[Key] = keys! {
+    /// Whether all must succeed, one, or `n`.
+    Required "mode": choice(&MODES),
+    /// How many must succeed under `mode: quorum`.
+    Optional "n": whole(1..=u32::MAX),
+    /// Stop the others once the outcome is certain. Default: false.
+    Optional "cancel_rest": flag(),
+};
+const FAILS: [(&str, bool); 2] = [("continue", false), ("fail", true)];
+const MODES: [(&str, Option<JoinMode>); 3] =
+    [("all", Some(JoinMode::All)), ("any", Some(JoinMode::Any)), ("quorum", None)];
+
+fn join_schema() -> Value {
+    with(map(JOIN), when("mode", &["quorum"], json!({"required": ["n"]})))
+}
 
 impl<'a> Steps<'a, '_> {
     pub(super) fn parallel(&mut self, field: Field<'a>, at: usize) -> Option<Parallel> {
-        let fields = field.fields(&["branches", "join"])?;
+        let fields = field.keyed(PARALLEL)?;
         self.flow.holds(at, Block::Parallel);
         let list = fields.require("branches");
         let branches = list.and_then(|list| self.list(list, Some(at)));
@@ -20,7 +71,7 @@ impl<'a> Steps<'a, '_> {
     }
 
     pub(super) fn fan_out(&mut self, field: Field<'a>, step: &Fields<'a>, at: usize) -> Option<FanOut> {
-        let fields = field.fields(&["items", "worker", "max_workers"])?;
+        let fields = field.keyed(FAN_OUT)?;
         let max_workers = fields.whole("max_workers", 0..=u32::MAX).unwrap_or(DEFAULT_WORKERS).max(1);
         self.flow.holds(at, Block::FanOut { overlapping: max_workers > 1 });
         let list = fields.require("items");
@@ -34,7 +85,7 @@ impl<'a> Steps<'a, '_> {
         if step.written("fan_in").is_none() && !step.misspelt("fan_in") {
             field.error("`fan_out` needs `fan_in` beside it").hint("add `fan_in: {join: {mode: all}}` to the step");
         }
-        let fan_in = step.written("fan_in")?.fields(&["join", "collect"])?;
+        let fan_in = step.written("fan_in")?.keyed(FAN_IN)?;
         let collect = fan_in.get("collect").and_then(|field| {
             let name = path_part(field)?;
             self.flow.name(at, name, field);
@@ -45,7 +96,7 @@ impl<'a> Steps<'a, '_> {
     }
 
     pub(super) fn repeat(&mut self, field: Field<'a>, at: usize) -> Option<Loop> {
-        let fields = field.fields(&["steps", "max_iterations", "items", "break_when", "on_exhausted"])?;
+        let fields = field.keyed(LOOP)?;
         let (list, condition) = (fields.get("items"), fields.written("break_when"));
         self.flow.holds(at, Block::Loop { has_items: list.is_some() });
         let max_iterations = fields.require("max_iterations").and_then(|field| field.whole(1..=u32::MAX));
@@ -55,7 +106,7 @@ impl<'a> Steps<'a, '_> {
             list.error(format!("there are {count} items, but `max_iterations` is {most}"))
                 .hint("raise `max_iterations`");
         }
-        let fails = fields.choice("on_exhausted", &[("continue", false), ("fail", true)]) == Some(true);
+        let fails = fields.choice("on_exhausted", &FAILS) == Some(true);
         match (condition, fields.get("on_exhausted")) {
             (Some(condition), None) if !fields.misspelt("on_exhausted") => {
                 let message = format!("{} succeeds even if `break_when` never holds", self.flow.label(at));
@@ -91,10 +142,9 @@ fn join(owner: &Fields<'_>, among: Option<(usize, &str)>) -> Option<Join> {
     if owner.written("join").is_none() && !owner.misspelt("join") {
         owner.field.error(format!("{} needs `join`", owner.field)).hint("add `join: {mode: all}`");
     }
-    let fields = owner.written("join")?.fields(&["mode", "n", "cancel_rest"])?;
+    let fields = owner.written("join")?.keyed(JOIN)?;
     let cancel_rest = fields.flag("cancel_rest");
-    let modes = [("all", Some(JoinMode::All)), ("any", Some(JoinMode::Any)), ("quorum", None)];
-    if let Some(mode) = fields.require("mode")?.choice(&modes)? {
+    if let Some(mode) = fields.require("mode")?.choice(&MODES)? {
         if let Some(n) = fields.get("n") {
             n.refuse("`n` goes with `mode: quorum` only");
         }

@@ -1,42 +1,71 @@
 //! A job's `spec`, around its steps.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::flow::Site;
 use super::steps::Steps;
-use super::{Context, MAX_SECONDS, USE_A_CREW, description, ignore, keys_of, loops};
+use super::{Context, MAX_SECONDS, USE_A_CREW, description, json_schema, loops};
 use crate::job::{Budget, Isolation, Job};
+use crate::keys;
+use crate::keys::{Key, any, choice, defined, filled_list, map, map_of, text, whole};
 use crate::yaml::Field;
 
-const KEYS: [&str; 14] = [
-    "state",
-    "steps",
-    "kind",
-    "description",
-    "default_input",
-    "input_schema_json",
-    "output",
-    "max_active_runs",
-    "recovery_activity",
-    "failure_activity",
-    "isolation",
-    "budget",
-    "harness",
-    "model_id",
-];
-/// Orbit's keys that Rondo does not act on.
-const INERT: [(&str, &str); 3] = [
-    ("final_recovery_activity", "use `recovery_activity`, or `rondo resume` after a failure"),
-    ("owns_task_worktree", "`isolation: worktree` gives a run a worktree that Rondo looks after"),
-    ("task_delivery", "a task's tags do not choose the job that ships it; remove the key"),
-];
+const KEYS: &[Key] = keys! {
+    /// A disabled job does not start.
+    Required "state": choice(&DISABLED),
+    /// They run in order, and the first failure ends the run.
+    Required "steps": filled_list(defined("step")),
+    /// A `subroutine` is started only by another job. A `pipeline` is a graph whose steps get the results of their
+    /// dependencies. Default: workflow.
+    Optional "kind": choice(&KINDS),
+    /// What it is for, as listings show it.
+    Optional "description": text(),
+    /// The run's input, with the caller's keys laid over it. Never templated.
+    Optional "default_input": map_of(any()),
+    /// A JSON Schema that the run's input must meet.
+    Optional "input_schema_json": json_schema(),
+    /// The run's output: any value, with templates. Default: that of the last step.
+    Optional "output": any(),
+    /// Further runs queue. 0 means no limit. Default: 1.
+    Optional "max_active_runs": whole(0..=u32::MAX),
+    /// The bare name of the recovery activity for each activity step that names none.
+    Optional "recovery_activity": text(),
+    /// The bare name of an activity that runs once after the failure that ends the run.
+    Optional "failure_activity": text(),
+    /// `worktree` gives the run its own worktree and branch. It is the default when the job uses a loop activity.
+    Optional "isolation": choice(&ISOLATIONS),
+    /// Once a limit is reached, nothing more launches and the run waits.
+    Optional "budget": map(BUDGET),
+    /// use `recovery_activity`, or `rondo resume` after a failure
+    Inert "final_recovery_activity": any(),
+    /// `isolation: worktree` gives a run a worktree that Rondo looks after
+    Inert "owns_task_worktree": any(),
+    /// a task's tags do not choose the job that ships it; remove the key
+    Inert "task_delivery": any(),
+};
+const BUDGET: &[Key] = keys! {
+    /// US dollars. Every model must have a known price.
+    Optional "max_cost_usd": json!({"type": "number", "exclusiveMinimum": 0}),
+    /// Input and output tokens together.
+    Optional "max_tokens": whole(1..=u64::MAX),
+    /// Time for which something runs. Waiting for a person or for quota is not counted.
+    Optional "max_duration_seconds": whole(1..=MAX_SECONDS),
+};
+const DISABLED: [(&str, bool); 2] = [("enabled", false), ("disabled", true)];
+/// Whether it is a subroutine, and whether a pipeline.
+const KINDS: [(&str, (bool, bool)); 3] =
+    [("workflow", (false, false)), ("subroutine", (true, false)), ("pipeline", (false, true))];
+const ISOLATIONS: [(&str, Isolation); 2] = [("none", Isolation::None), ("worktree", Isolation::Worktree)];
 const MISPLACED: [(&str, &str); 3] =
     [USE_A_CREW, ("crew", "put `crew` in `default_input`"), ("name", "the name goes under `metadata`")];
 
+pub(super) fn all_keys() -> Vec<Key> {
+    [KEYS, loops::SCOPE].concat()
+}
+
 impl Context<'_> {
     pub(super) fn job(&self, spec: Field<'_>) -> Option<Job> {
-        let fields = spec.map()?.only(&Vec::from_iter(KEYS.into_iter().chain(keys_of(&INERT))), &MISPLACED);
-        ignore(&fields, &INERT);
+        let fields = spec.map()?.keyed(&all_keys(), &MISPLACED);
         if fields.written("state").is_none() && !fields.misspelt("state") {
             spec.error(format!("{spec} needs `state`")).hint("add `state: enabled`");
         }
@@ -44,14 +73,12 @@ impl Context<'_> {
         let steps = fields.require("steps").and_then(|list| reader.list(list.non_empty()?, None));
         let output = fields.get("output").and_then(|field| reader.flow.template(field, Site::End));
         reader.flow.check();
-        let kinds = [("workflow", (false, false)), ("subroutine", (true, false)), ("pipeline", (false, true))];
-        let (subroutine, pipeline) = fields.choice("kind", &kinds).unwrap_or_default();
+        let (subroutine, pipeline) = fields.choice("kind", &KINDS).unwrap_or_default();
         Some(Job {
             id: self.definition.id.clone(),
             name: self.definition.name.clone(),
             description: description(&fields),
-            disabled: fields.written("state").and_then(|state| state.choice(&[("enabled", false), ("disabled", true)]))
-                == Some(true),
+            disabled: fields.written("state").and_then(|state| state.choice(&DISABLED)) == Some(true),
             subroutine,
             pipeline,
             default_input: match fields.get("default_input").and_then(Field::map).map(|input| input.field.json()) {
@@ -63,7 +90,7 @@ impl Context<'_> {
             recovery_activity: self.helper_activity(fields.get("recovery_activity")),
             failure_activity: self.helper_activity(fields.get("failure_activity")),
             output,
-            isolation: fields.choice("isolation", &[("none", Isolation::None), ("worktree", Isolation::Worktree)]),
+            isolation: fields.choice("isolation", &ISOLATIONS),
             budget: fields.get("budget").and_then(budget).unwrap_or_default(),
             scope: loops::scope(&fields),
             steps: steps?,
@@ -72,7 +99,7 @@ impl Context<'_> {
 }
 
 fn budget(field: Field<'_>) -> Option<Budget> {
-    let fields = field.fields(&["max_cost_usd", "max_tokens", "max_duration_seconds"])?;
+    let fields = field.keyed(BUDGET)?;
     let above_zero = |field: Field<'_>| {
         field.json().as_f64().filter(|usd| *usd > 0.0).or_else(|| field.expected("a number above 0"))
     };

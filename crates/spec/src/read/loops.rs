@@ -2,10 +2,14 @@
 
 use std::collections::{HashMap, HashSet};
 
+use serde_json::{Value, json};
+
 use super::activity::NO_INNER_TYPE;
-use super::{Context, MAX_SECONDS, path_part, step_id_from};
+use super::{Context, MAX_SECONDS, json_schema, path_part, step_id_from};
 use crate::catalog::DefinitionKind;
 use crate::diagnostic::one_of;
+use crate::keys;
+use crate::keys::{Key, among, choice, either, filled_list, map, names, text, when, whole, with};
 use crate::loops::{Harness, LoopActivity, Member, OutputContract, Roles, Scope, Shape, StopConditions};
 use crate::read::Model;
 use crate::yaml::{Field, Fields};
@@ -26,6 +30,69 @@ enum Role {
 
 const ROLES: [(&str, Role); 3] =
     [("generator", Role::Generator), ("reviewer", Role::Reviewer), ("aggregator", Role::Aggregator)];
+/// Each type of contract, and the key that it needs.
+const CONTRACTS: [(&str, Option<&str>); 3] = [("text", None), ("json", Some("schema")), ("files", Some("files"))];
+
+pub(super) const KEYS: &[Key] = keys! {
+    /// Who takes part, when they stop, and what they must deliver.
+    Required "config": map(CONFIG),
+};
+pub(super) const SCOPE: &[Key] = keys! {
+    /// What takes the turns of loop activities. `louie`, the default, calls the model's API; the others are CLIs.
+    Optional "harness": either(among(Harness::ALL), map(HARNESS)),
+    /// The model for the agents of loop activities that name none.
+    Optional "model_id": text(),
+};
+const HARNESS: &[Key] = keys! {
+    /// The name of the harness.
+    Required "kind": among(Harness::ALL),
+    /// There is one version.
+    Optional "version": among(["v1"]),
+    /// No harness has settings.
+    Optional "config": map(&[]),
+};
+const CONFIG: &[Key] = keys! {
+    /// Personas in roles. A direct loop has one generator; a refinement, one generator and any reviewers; a
+    /// roundtable, several generators and one aggregator.
+    Required "agents": filled_list(map(AGENT)),
+    /// At least one limit.
+    Required "stop_conditions": with(map(STOP_CONDITIONS), json!({"minProperties": 1})),
+    /// What the writer must deliver.
+    Required "output_contract": contract_schema(),
+};
+const AGENT: &[Key] = keys! {
+    /// The name or id of the persona that gives it its instructions.
+    Required "persona_id": text(),
+    /// A generator writes or proposes, a reviewer judges the change, and an aggregator makes one plan of proposals.
+    Required "role": choice(&ROLES),
+    /// Its name in step paths and reviews. Default: that of its persona.
+    Optional "id": text(),
+    /// Its own model.
+    Optional "model_id": text(),
+};
+const STOP_CONDITIONS: &[Key] = keys! {
+    /// The most rounds. Default: 1.
+    Optional "max_iterations": whole(1..=u32::MAX),
+    /// Input and output tokens over all turns.
+    Optional "max_tokens": whole(1..=u64::MAX),
+    /// The longest that the whole activity may take.
+    Optional "timeout_seconds": whole(1..=MAX_SECONDS),
+};
+const CONTRACT: &[Key] = keys! {
+    /// `text` asks for a change or a result, `json` for a result that meets `schema`, and `files` for those files.
+    Required "type": choice(&CONTRACTS),
+    /// What is wanted, in words for the agents.
+    Required "description": text(),
+    /// With `type: json`: a JSON Schema for the result.
+    Optional "schema": json_schema(),
+    /// With `type: files`: paths that must exist afterwards.
+    Optional "files": filled_list(text()),
+};
+
+fn contract_schema() -> Value {
+    let needs = CONTRACTS.iter().filter_map(|(name, key)| Some(when("type", &[name], json!({"required": [(*key)?]}))));
+    with(map(CONTRACT), json!({"allOf": Value::from_iter(needs)}))
+}
 
 impl Pattern {
     fn rule(self) -> &'static str {
@@ -53,8 +120,7 @@ impl Pattern {
 impl Context<'_> {
     pub(super) fn loop_activity(&self, fields: &Fields<'_>, pattern: Pattern) -> Option<LoopActivity> {
         let scope = scope(fields);
-        let config =
-            fields.require("config")?.map()?.only(&["agents", "stop_conditions", "output_contract"], &NO_INNER_TYPE);
+        let config = fields.require("config")?.map()?.keyed(CONFIG, &NO_INNER_TYPE);
         let roles = config.require("agents").and_then(|agents| self.roles(agents, pattern));
         let stop = config.require("stop_conditions").and_then(stop_conditions);
         let contract = config.require("output_contract").and_then(|contract| self.contract(contract));
@@ -64,7 +130,7 @@ impl Context<'_> {
     fn roles(&self, agents: Field<'_>, pattern: Pattern) -> Option<Roles<Member>> {
         let mut taken = HashSet::new();
         let members = agents.each(|agent| {
-            let fields = agent.fields(&["persona_id", "role", "id", "model_id"])?;
+            let fields = agent.keyed(AGENT)?;
             let id = fields.get("id").and_then(|field| {
                 let id = path_part(field)?;
                 if !taken.insert(id.to_owned()) {
@@ -110,10 +176,9 @@ impl Context<'_> {
     }
 
     fn contract(&self, field: Field<'_>) -> Option<OutputContract> {
-        let fields = field.fields(&["type", "description", "schema", "files"])?;
+        let fields = field.keyed(CONTRACT)?;
         let description = fields.require("description").and_then(Field::filled);
-        let needs =
-            fields.require("type")?.choice(&[("text", None), ("json", Some("schema")), ("files", Some("files"))])?;
+        let needs = fields.require("type")?.choice(&CONTRACTS)?;
         for (key, owner) in [("schema", "json"), ("files", "files")] {
             if let Some(extra) = fields.get(key).filter(|_| needs != Some(key)) {
                 extra.refuse(format!("`{key}` goes with `type: {owner}` only"));
@@ -137,10 +202,9 @@ fn contract_path(field: Field<'_>) -> Option<String> {
 }
 
 fn stop_conditions(field: Field<'_>) -> Option<StopConditions> {
-    const KEYS: [&str; 3] = ["max_iterations", "max_tokens", "timeout_seconds"];
-    let fields = field.fields(&KEYS)?;
-    if KEYS.iter().all(|key| fields.get(key).is_none() && !fields.misspelt(key)) {
-        field.error(format!("{field} needs at least one of {}", one_of(KEYS)));
+    let (fields, limits) = (field.keyed(STOP_CONDITIONS)?, names(STOP_CONDITIONS));
+    if limits.iter().all(|key| fields.get(key).is_none() && !fields.misspelt(key)) {
+        field.error(format!("{field} needs at least one of {}", one_of(limits)));
     }
     Some(StopConditions {
         max_iterations: fields.whole("max_iterations", 1..=u32::MAX),
@@ -163,8 +227,8 @@ fn harness(field: Field<'_>) -> Option<Harness> {
     if !field.is_map() {
         return field.parse();
     }
-    let fields = field.fields(&["kind", "version", "config"])?;
+    let fields = field.keyed(HARNESS)?;
     fields.choice("version", &[("v1", ())]);
-    fields.get("config").and_then(|config| config.fields(&[]));
+    fields.get("config").and_then(|config| config.keyed(&[]));
     fields.require("kind")?.parse()
 }

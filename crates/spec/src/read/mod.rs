@@ -10,6 +10,7 @@ mod flow;
 mod graph;
 mod job;
 mod loops;
+mod schema;
 mod steps;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -18,9 +19,13 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use serde_json::{Value, json};
+
 use crate::activity::Activity;
 use crate::catalog::{Catalog, Definition, DefinitionKind, Layer, Resolved, shared_name};
 use crate::job::Job;
+use crate::keys;
+use crate::keys::{Key, among, any, map, text};
 use crate::loops::Persona;
 use crate::schema::Schema;
 use crate::yaml::{Field, Fields};
@@ -31,6 +36,29 @@ const PATH_MARKS: [char; 4] = ['/', '[', ']', '@'];
 /// Ten years: far enough for any timeout, and safe to add to a clock.
 pub(crate) const MAX_SECONDS: u64 = 315_360_000;
 const USE_A_CREW: (&str, &str) = ("role", "`role` is retired: choose a crew with `crew` in the step's `default_input`");
+
+const HEADER: &[Key] = keys! {
+    /// The version of the format.
+    Required "schemaVersion": among([2]),
+    /// What the document defines.
+    Required "kind": any(),
+    /// What it is called.
+    Required "metadata": map(METADATA),
+    /// The definition itself.
+    Required "spec": any(),
+};
+const METADATA: &[Key] = keys! {
+    /// What commands and other definitions call it. The file's name does not matter.
+    Required "name": text(),
+    /// the id of a definition in a file derives from its path and name; remove the key
+    Inert "id": any(),
+};
+const PERSONA: &[Key] = keys! {
+    /// Given to the agent in any role.
+    Required "instructions": text(),
+    /// What it is for, as listings show it.
+    Optional "description": text(),
+};
 
 #[derive(Debug)]
 pub(crate) enum Model {
@@ -76,7 +104,7 @@ impl<'c> Context<'c> {
             DefinitionKind::Activity => Model::Activity(Arc::new(self.activity(spec, id.clone(), name, false)?)),
             DefinitionKind::Job => Model::Job(Box::new(self.job(spec)?)),
             DefinitionKind::Persona => {
-                let fields = spec.fields(&["instructions", "description"])?;
+                let fields = spec.keyed(PERSONA)?;
                 Model::Persona(Persona {
                     id: id.clone(),
                     name: name.clone(),
@@ -138,7 +166,7 @@ impl<'c> Context<'c> {
 
 /// Checks all of a document but its `spec`, and returns that.
 pub(crate) fn header(root: Field<'_>) -> Option<Field<'_>> {
-    let fields = root.fields(&["schemaVersion", "kind", "metadata", "spec"])?;
+    let fields = root.keyed(HEADER)?;
     if let Some(version) = fields.require("schemaVersion") {
         match version.json().as_u64() {
             Some(2) => {}
@@ -152,13 +180,8 @@ pub(crate) fn header(root: Field<'_>) -> Option<Field<'_>> {
     if let Some(kind) = fields.require("kind") {
         kind.choice(&DefinitionKind::ALL.map(|kind| (kind.name(), ())));
     }
-    if let Some(metadata) = fields.require("metadata").and_then(|field| field.fields(&["name", "id"])) {
-        if let Some(name) = metadata.require("name") {
-            check_name(name);
-        }
-        if let Some(id) = metadata.get("id") {
-            id.ignore("the id of a definition in a file derives from its path and name; remove the key");
-        }
+    if let Some(name) = fields.require("metadata").and_then(|field| field.keyed(METADATA)?.require("name")) {
+        check_name(name);
     }
     fields.require("spec")
 }
@@ -195,15 +218,7 @@ pub fn step_id_from(name: &str) -> String {
     id.strip_prefix('.').map(|rest| format!("_{rest}")).unwrap_or(id)
 }
 
-/// Warns of each of these keys that is there. Each comes with what to do instead.
-fn ignore(fields: &Fields<'_>, inert: &[(&str, &str)]) {
-    for (key, hint) in inert {
-        if let Some(field) = fields.written(key) {
-            field.ignore(hint);
-        }
-    }
-}
-
-fn keys_of<'k>(table: &'k [(&'static str, &str)]) -> impl Iterator<Item = &'static str> + 'k {
-    table.iter().map(|(key, _)| *key)
+/// What [`Context::schema`] reads.
+fn json_schema() -> Value {
+    json!({"type": ["object", "boolean"]})
 }

@@ -2,30 +2,71 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::activity::narrow;
+use super::activity::{PROFILES, narrow};
+use super::blocks::{FAN_IN, FAN_OUT, LOOP, PARALLEL};
 use super::flow::{Flow, Site};
 use super::{ACTIVITY_PREFIX, Context, MAX_SECONDS, Model, USE_A_CREW, path_part};
 use crate::activity::{Access, Activity, Kind};
 use crate::catalog::DefinitionKind;
 use crate::diagnostic::one_of;
 use crate::job::{Backoff, Body, Call, Dependency, Edge, MAX_NESTING, Retry, Step, Target};
+use crate::keys;
+use crate::keys::{Key, choice, defined, flag, list, map, number, text, whole, with};
 use crate::yaml::{Field, Fields};
 
 const BODIES: [&str; 5] = ["target", "spec", "parallel", "fan_out", "loop"];
-const MODIFIERS: [&str; 10] = [
-    "id",
-    "when",
-    "retry",
-    "timeout_seconds",
-    "recovery_activity",
-    "continue_on_error",
-    "depends_on",
-    "default_input",
-    "fsProfile",
-    "fan_in",
-];
+const KEYS: &[Key] = keys! {
+    /// Unique in the whole job. Later steps read `steps.ID.output`.
+    Required "id": text(),
+    /// A condition, such as "{{ input.mode }} == fast". When it is false, the step is skipped.
+    Optional "when": condition_schema(),
+    /// Try again after a failure. Within a block, what has finished is not repeated.
+    Optional "retry": map(RETRY),
+    /// Bounds each attempt. Default: 0, which means none.
+    Optional "timeout_seconds": number(0.0..=MAX_SECONDS as f64),
+    /// The bare name of an activity that runs once after the retries. If it succeeds, the step gets one more try.
+    Optional "recovery_activity": text(),
+    /// The run goes on if the step fails. Default: false.
+    Optional "continue_on_error": flag(),
+    /// For top-level steps. If any step has it, dependencies order the job instead of position.
+    Optional "depends_on": list(map(DEPENDENCY)),
+    /// The input of a `target` or `spec`: a map with templates, or one template. It replaces the run's input.
+    Optional "default_input": json!({"type": ["object", "string"], "pattern": r"\{\{"}),
+    /// `reviewer` makes the agent of a `target` or `spec` read-only. A step cannot widen access.
+    Optional "fsProfile": choice(&PROFILES),
+    /// Beside `fan_out`: when it counts as a success.
+    Optional "fan_in": map(FAN_IN),
+    /// Runs an activity, as `activity:NAME`. `rondo activity list` names them.
+    Optional "target": with(text(), json!({"pattern": format!("^{ACTIVITY_PREFIX}")})),
+    /// Runs an activity that is written here.
+    Optional "spec": defined("activity"),
+    /// Runs several steps at once.
+    Optional "parallel": map(PARALLEL),
+    /// Runs one step for each item of a list. It needs `fan_in` beside it.
+    Optional "fan_out": map(FAN_OUT),
+    /// Repeats steps.
+    Optional "loop": map(LOOP),
+};
+const RETRY: &[Key] = keys! {
+    /// Counts the first attempt.
+    Required "max_attempts": whole(1..=u32::MAX),
+    /// The longest first wait. Default: 1000.
+    Optional "initial_backoff_ms": whole(1..=MAX_SECONDS * 1000),
+    /// The longest wait. Default: 60000.
+    Optional "backoff_cap_ms": whole(1..=MAX_SECONDS * 1000),
+    /// How the wait grows. Default: exponential.
+    Optional "backoff_strategy": choice(&BACKOFFS),
+};
+const DEPENDENCY: &[Key] = keys! {
+    /// The id of a top-level step.
+    Required "step": text(),
+    /// How that step must end. Default: success.
+    Optional "condition": choice(&EDGES),
+};
+const BACKOFFS: [(&str, Backoff); 2] = [("exponential", Backoff::Exponential), ("linear", Backoff::Linear)];
+const EDGES: [(&str, Edge); 2] = [("success", Edge::Success), ("failure", Edge::Failure)];
 const STEP_INPUT: &str = "a step's input is its `default_input`";
 const MISPLACED: [(&str, &str); 7] = [
     USE_A_CREW,
@@ -36,6 +77,15 @@ const MISPLACED: [(&str, &str); 7] = [
     ("input", STEP_INPUT),
     ("with", STEP_INPUT),
 ];
+
+pub(super) fn schema() -> Value {
+    let bodies = BODIES.map(|body| json!({"required": [body]}));
+    with(map(KEYS), json!({"oneOf": bodies, "dependencies": {"fan_out": ["fan_in"]}}))
+}
+
+pub(super) fn condition_schema() -> Value {
+    json!({"type": ["string", "boolean"]})
+}
 
 /// Reads the steps of one job.
 pub(super) struct Steps<'a, 'c> {
@@ -58,7 +108,7 @@ impl<'a, 'c> Steps<'a, 'c> {
             field.error(format!("steps are nested past the limit of {MAX_NESTING} deep")).hint(hint);
             return None;
         }
-        let fields = field.map()?.only(&[&MODIFIERS[..], &BODIES].concat(), &MISPLACED);
+        let fields = field.map()?.keyed(KEYS, &MISPLACED);
         let id = fields.require("id").and_then(|field| Some((path_part(field)?, field)));
         let at = self.flow.open(parent, id);
         let when = fields.written("when").and_then(|field| self.flow.condition(field, Site::Before(at)));
@@ -161,8 +211,8 @@ impl<'a, 'c> Steps<'a, 'c> {
             return None;
         }
         field.each(|entry| {
-            let fields = entry.fields(&["step", "condition"])?;
-            let condition = fields.choice("condition", &[("success", Edge::Success), ("failure", Edge::Failure)]);
+            let fields = entry.keyed(DEPENDENCY)?;
+            let condition = fields.choice("condition", &EDGES);
             let step = fields.require("step")?;
             let id = step.filled()?;
             self.flow.depends(at, id, step);
@@ -209,7 +259,7 @@ fn timeout_ms(field: Field<'_>) -> Option<u64> {
 }
 
 fn retry(field: Field<'_>) -> Option<Retry> {
-    let fields = field.fields(&["max_attempts", "initial_backoff_ms", "backoff_cap_ms", "backoff_strategy"])?;
+    let fields = field.keyed(RETRY)?;
     let initial_backoff_ms = fields.whole("initial_backoff_ms", 1..=MAX_SECONDS * 1000);
     let backoff_cap_ms = fields.whole("backoff_cap_ms", 1..=MAX_SECONDS * 1000);
     let (initial_backoff_ms, backoff_cap_ms) = (initial_backoff_ms.unwrap_or(1000), backoff_cap_ms.unwrap_or(60_000));
@@ -218,8 +268,7 @@ fn retry(field: Field<'_>) -> Option<Retry> {
             format!("`backoff_cap_ms` ({backoff_cap_ms}) is below `initial_backoff_ms` ({initial_backoff_ms})");
         fields.get("backoff_cap_ms").unwrap_or(field).error(message).hint("raise the cap or lower the first wait");
     }
-    let backoff =
-        fields.choice("backoff_strategy", &[("exponential", Backoff::Exponential), ("linear", Backoff::Linear)]);
+    let backoff = fields.choice("backoff_strategy", &BACKOFFS);
     Some(Retry {
         max_attempts: fields.require("max_attempts")?.whole(1..=u32::MAX)?,
         initial_backoff_ms,

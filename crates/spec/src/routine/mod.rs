@@ -4,15 +4,63 @@ use croner::Cron;
 use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::Object;
 use crate::catalog::{self, Catalog};
 use crate::diagnostic::{Diagnostic, Severity, SourceFile};
+use crate::keys;
+use crate::keys::{Key, among, any, choice, document, flag, map, map_of, text, whole, with};
 use crate::yaml::{self, Field, Fields};
 
 /// How long after its time a slot still counts as on time.
 const GRACE: SignedDuration = SignedDuration::from_secs(120);
+const WEEK_MINUTES: u32 = 10_080;
+
+const KEYS: &[Key] = keys! {
+    /// The version of the format, which is 1 for routines.
+    Required "schemaVersion": among([1]),
+    /// Lowercase letters, digits, `-` and `_`. Unique in the workspace.
+    Required "name": with(text(), json!({"pattern": "^[a-z0-9][a-z0-9_-]*$"})),
+    /// What it is for.
+    Optional "description": text(),
+    /// With false it never fires. With true, the default, it still needs `rondo routine enable`.
+    Optional "enabled": flag(),
+    /// When it fires.
+    Required "trigger": map(TRIGGER),
+    /// The job to start, as `job:NAME`.
+    Required "target": with(text(), json!({"pattern": "^job:"})),
+    /// Laid over the job's `default_input`.
+    Optional "input": map_of(any()),
+    /// What to do about runs that last or fail.
+    Optional "policy": map(POLICY),
+    /// a routine fires on the hosts where `rondo routine enable` was run
+    Inert "hosts": any(),
+};
+const TRIGGER: &[Key] = keys! {
+    /// Minute, hour, day of month, month and day of week, as in "30 2 * * 1-5".
+    Required "cron": text(),
+    /// An IANA name, such as `Europe/Berlin`. Default: the host's.
+    Optional "timezone": text(),
+    /// A slot is missed after two minutes. `catch_up_once` makes one run for any number of them. Default: skip.
+    Optional "missed_run": choice(&CATCHES_UP),
+};
+const POLICY: &[Key] = keys! {
+    /// `forbid`, the default, skips a slot while the last run has not ended.
+    Optional "overlap": choice(&MAY_OVERLAP),
+    /// After this long, an unfinished run no longer makes slots skip. It is not cancelled. Default: 60.
+    Optional "timeout_minutes": whole(1..=WEEK_MINUTES),
+    /// A retry resumes the failed run, so finished steps are not repeated.
+    Optional "retries": map(RETRIES),
+};
+const RETRIES: &[Key] = keys! {
+    /// The most retries of one run. Default: 0.
+    Optional "max": whole(0..=100),
+    /// The wait before each. Default: 2.
+    Optional "backoff_minutes": whole(0..=WEEK_MINUTES),
+};
+const CATCHES_UP: [(&str, bool); 2] = [("skip", false), ("catch_up_once", true)];
+const MAY_OVERLAP: [(&str, bool); 2] = [("forbid", false), ("allow", true)];
 
 #[derive(Debug, Clone)]
 pub struct Routine {
@@ -41,6 +89,10 @@ pub enum Slot {
 }
 
 impl Routine {
+    pub fn json_schema() -> Value {
+        document("Rondo routine", map(KEYS))
+    }
+
     /// The routines of one file that have no mistakes. `taken` says where another routine already has a name.
     pub fn parse(
         file: &SourceFile,
@@ -81,25 +133,21 @@ impl Routine {
 }
 
 fn read(root: Field<'_>, catalog: &Catalog, taken: &dyn Fn(&str) -> Option<String>) -> Option<Routine> {
-    let keys = ["schemaVersion", "name", "description", "enabled", "trigger", "target", "input", "policy", "hosts"];
-    let fields = root.fields(&keys)?;
+    let fields = root.keyed(KEYS)?;
     if let Some(version) = fields.require("schemaVersion").filter(|version| version.json() != 1) {
         version.error("a routine has `schemaVersion: 1`");
-    }
-    if let Some(hosts) = fields.written("hosts") {
-        hosts.ignore("a routine fires on the hosts where `rondo routine enable` was run");
     }
     let name = fields.require("name").and_then(|field| name(field, taken));
     let job = fields.require("target").and_then(|field| target(field, catalog));
     let trigger = fields.require("trigger").and_then(Field::map).map(|trigger| {
         let only_cron = "Rondo starts routines by the clock only; use `cron`";
-        trigger.only(&["cron", "timezone", "missed_run"], &[("state", only_cron), ("deliveries_landed", only_cron)])
+        trigger.keyed(TRIGGER, &[("state", only_cron), ("deliveries_landed", only_cron)])
     });
-    let policy = fields.get("policy").and_then(|policy| policy.fields(&["overlap", "timeout_minutes", "retries"]));
-    let retries = policy.as_ref().and_then(|policy| policy.get("retries")?.fields(&["max", "backoff_minutes"]));
+    let policy = fields.get("policy").and_then(|policy| policy.keyed(POLICY));
+    let retries = policy.as_ref().and_then(|policy| policy.get("retries")?.keyed(RETRIES));
     let minutes = |within: &Option<Fields>, key, least: u32, default| {
         SignedDuration::from_mins(
-            within.as_ref().and_then(|map| map.whole(key, least..=10_080)).unwrap_or(default).into(),
+            within.as_ref().and_then(|map| map.whole(key, least..=WEEK_MINUTES)).unwrap_or(default).into(),
         )
     };
     let trigger = trigger?;
@@ -108,13 +156,12 @@ fn read(root: Field<'_>, catalog: &Catalog, taken: &dyn Fn(&str) -> Option<Strin
         description: fields.string("description").unwrap_or_default(),
         enabled: fields.get("enabled").and_then(Field::flag).unwrap_or(true),
         timezone: trigger.get("timezone").and_then(timezone),
-        catches_up: trigger.choice("missed_run", &[("skip", false), ("catch_up_once", true)]) == Some(true),
+        catches_up: trigger.choice("missed_run", &CATCHES_UP) == Some(true),
         input: match fields.get("input").and_then(Field::map).map(|input| input.field.json()) {
             Some(Value::Object(input)) => input,
             _ => Object::new(),
         },
-        may_overlap: policy.as_ref().and_then(|map| map.choice("overlap", &[("forbid", false), ("allow", true)]))
-            == Some(true),
+        may_overlap: policy.as_ref().and_then(|map| map.choice("overlap", &MAY_OVERLAP)) == Some(true),
         timeout: minutes(&policy, "timeout_minutes", 1, 60),
         max_retries: retries.as_ref().and_then(|retries| retries.whole("max", 0..=100)).unwrap_or(0),
         backoff: minutes(&retries, "backoff_minutes", 0, 2),

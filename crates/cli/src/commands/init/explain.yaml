@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../schemas/job.json
 # Run it with `rondo run explain --input path=src`. It needs an agent CLI; `rondo doctor` looks for one.
 schemaVersion: 2
 kind: Job

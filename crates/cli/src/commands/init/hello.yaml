@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../schemas/job.json
 # Run it with `rondo run hello`, or `rondo run hello --input name=Ada`. It needs no agent.
 schemaVersion: 2
 kind: Job

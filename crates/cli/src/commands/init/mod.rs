@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
 
-use rondo_runtime::{Error, ErrorKind, Result};
+use rondo_runtime::{Error, ErrorKind, FileKind, Result};
 use rondo_spec::catalog::{DefinitionKind, Layer};
 use serde_json::json;
 
@@ -14,9 +14,11 @@ use crate::standing;
 use crate::terminal::{Table, Text, Tone};
 
 const CONFIG: &str = include_str!("config.toml");
+/// Outside the folders that are searched for YAML. The first line of each job points here.
+const SCHEMAS: &str = ".orbit/schemas";
 const JOBS: [(&str, &str); 2] = [("hello", include_str!("hello.yaml")), ("explain", include_str!("explain.yaml"))];
 
-/// Write a starter `.orbit/` with example jobs. Nothing that exists is overwritten
+/// Write a starter `.orbit/` with example jobs, and schemas for editors. Only the schemas are ever overwritten
 #[derive(clap::Args)]
 pub struct Args {}
 
@@ -32,20 +34,38 @@ pub fn run(_: Args, global: Global) -> Result<Exit> {
             text,
         ));
     }
-    let (mut created, mut kept) = (Vec::new(), Vec::new());
+    let root = &app.workspace.root;
+    let fault = |name: &str, error: io::Error| {
+        Error::new(ErrorKind::Internal, format!("cannot write {}: {error}", root.join(name).display()))
+    };
+    let (mut created, mut kept, mut schemas) = (Vec::new(), Vec::new(), Vec::new());
     for (name, text) in files {
-        let path = app.workspace.root.join(&name);
-        let fault = |error| Error::new(ErrorKind::Internal, format!("cannot write {}: {error}", path.display()));
-        if create(&path, text).map_err(fault)? { created.push(name) } else { kept.push(name) }
+        let is_new = create(&root.join(&name), text).map_err(|error| fault(&name, error))?;
+        if is_new { created.push(name) } else { kept.push(name) }
     }
-    global.print(&json!({"workspace": app.workspace.root, "created": created, "kept": kept}), || {
+    for kind in FileKind::ALL {
+        let (name, schema) = (format!("{SCHEMAS}/{}.json", kind.name()), app.runtime.json_schema(kind)?);
+        replace(&root.join(&name), &format!("{schema:#}\n")).map_err(|error| fault(&name, error))?;
+        schemas.push(name);
+    }
+    global.print(&json!({"workspace": root, "created": created, "kept": kept, "schemas": schemas}), || {
         let created = created.iter().map(|name| [Tone::Good.on("created"), name.into()]);
         let kept = kept.iter().map(|name| [Tone::Faint.on("kept"), name.into()]);
+        let schemas = [Tone::Good.on("wrote"), format!("{SCHEMAS}/*.json").into()];
         let next = [("rondo run hello".into(), "needs no agent"), ("rondo doctor".into(), "looks for agent CLIs")];
-        let files = Text::from(Table::bare(created.chain(kept))).indented("  ");
-        Text::from(format!("In {}:\n", app.workspace.root.display())) + files + "\n\n" + standing::next(next)
+        let files = Text::from(Table::bare(created.chain(kept).chain([schemas]))).indented("  ");
+        Text::from(format!("In {}:\n", root.display())) + files + "\n\n" + standing::next(next)
     });
     Ok(Exit::Done)
+}
+
+/// A link in the file's place is replaced, not written through.
+fn replace(path: &Path, text: &str) -> io::Result<()> {
+    if !create(path, text)? {
+        fs::remove_file(path)?;
+        create(path, text)?;
+    }
+    Ok(())
 }
 
 /// False if the file exists.

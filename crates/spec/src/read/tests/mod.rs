@@ -8,6 +8,8 @@ use serde_json::Value;
 
 use crate::catalog::{Catalog, Layer, Origin, Source};
 use crate::diagnostic::Diagnostic;
+use crate::keys;
+use crate::keys::text;
 use crate::policy::ToolInfo;
 use crate::vocabulary::{ActionInfo, ConfigFault, Vocabulary};
 
@@ -44,7 +46,14 @@ fn vocabulary() -> Vocabulary {
             ActionInfo { name: "sleep", config_keys: &[], check_config: |_| Vec::new(), writes: false },
             ActionInfo {
                 name: "local_shell",
-                config_keys: &["script", "shell"],
+                config_keys: const {
+                    keys! {
+                        /// Its source.
+                        Optional "script": text(),
+                        /// What runs it.
+                        Optional "shell": text(),
+                    }
+                },
                 check_config: check_shell,
                 writes: true,
             },
@@ -125,13 +134,6 @@ const MANUAL: &str = include_str!("../../../../../docs/definitions.md");
 
 fn examples() -> impl Iterator<Item = &'static str> {
     MANUAL.split("```yaml\n").skip(1).filter_map(|rest| rest.split("```").next())
-}
-
-#[test]
-fn the_examples_in_the_manual_have_no_mistakes() {
-    let catalog = catalog_of(examples().map(|text| Ok(source(Layer::Workspace, "manual", text))));
-    assert_found(&catalog.check(), &[]);
-    assert!(catalog.list(crate::catalog::DefinitionKind::Job).count() >= 4);
 }
 
 /// A reader that gave up without saying why would leave a definition that neither runs nor has a mistake.
