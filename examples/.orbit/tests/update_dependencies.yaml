@@ -7,6 +7,7 @@ replies:
   sign_off: {decision: approve, after_seconds: 21600}
   commit: {}
   merge: {output: {merged: true}}
+  clean_up: {}
 expect:
   output: {merged: true}
   steps:
@@ -37,6 +38,7 @@ name: asks nobody when all is up to date
 job: update_dependencies
 replies:
   update: {output: {stdout: ""}}
+  clean_up: {}
 expect:
-  ran: [update]
+  ran: [update, clean_up]
   output: {merged: false}

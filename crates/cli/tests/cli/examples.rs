@@ -75,4 +75,14 @@ fn update_dependencies_merges_only_after_the_approval() {
     assert_eq!(project.read("lock"), "1");
     project.rondo(&["approve", "last"]).exits(0);
     assert_eq!(project.read("lock"), "2");
+    assert_eq!(project.git(&["worktree", "list"]).lines().count(), 1);
+}
+
+#[test]
+fn update_dependencies_shows_an_agent_what_the_update_broke() {
+    let project = examples();
+    project.crew("mine", r#"case $ENVELOPE in *"no function old"*) touch adapted; esac; reply '{}'"#);
+    let input = json!({"update": "touch lock", "check": "test -e adapted || ! echo no function old"}).to_string();
+    project.rondo(&["run", "update_dependencies", "--input-json", &input]).exits(3);
+    project.rondo(&["diff", "last", "--stat"]).exits(0).prints("adapted");
 }

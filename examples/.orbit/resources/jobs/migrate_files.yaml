@@ -49,6 +49,7 @@ spec:
         action: local_shell
         config:
           script: sh -c "$INPUT_CHECK"
+          timeout_ms: 1800000
 
     - id: commit
       target: activity:git_commit

@@ -21,12 +21,13 @@ spec:
     - id: check
       when: &changed "{{ steps.update.output.stdout }} != ''"
       # If the update breaks something, an agent gets one try at it.
-      recovery_activity: step_failure_recovery
+      recovery_activity: adapt_to_update
       spec:
         type: deterministic
         action: local_shell
         config:
-          script: sh -c "$INPUT_CHECK"
+          script: sh -c "$INPUT_CHECK" >&2
+          timeout_ms: 1800000
 
     - id: sign_off
       when: *changed
@@ -45,5 +46,22 @@ spec:
       when: *changed
       target: activity:git_merge
       default_input: {}
+
+    # Or each night would leave a worktree behind, with all that the check built in it.
+    - id: clean_up
+      target: activity:worktree_remove
+      default_input: {}
   output:
     merged: "{{ steps.merge.output.merged | default(false) }}"
+---
+schemaVersion: 2
+kind: Activity
+metadata:
+  name: adapt_to_update
+spec:
+  type: agent_loop
+  description: Mend what a dependency update broke.
+  instruction: >-
+    The dependencies in this folder were just updated, as `git diff` shows, and the tests now fail with
+    `input.stderr`. Adapt the code to the new versions, or hold back the one dependency that is at fault. Do not
+    weaken a test.
