@@ -14,6 +14,7 @@ mod fixture;
 mod git;
 mod human;
 mod loops;
+mod manual;
 mod processes;
 mod reload;
 mod routines;

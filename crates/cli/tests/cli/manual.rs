@@ -1,0 +1,131 @@
+//! The examples and links in README.md and docs/. A page's examples go into one workspace, beside the jobs of
+//! `examples/`.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use rondo_testkit::Project;
+use serde_json::{Value, json};
+
+use crate::project;
+use crate::schemas::{Schemas, documents, kind_of};
+
+const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
+/// Any other language, or none, fails, so that no example slips by under another label.
+const UNCHECKED: [&str; 3] = ["sh", "text", "mermaid"];
+
+fn pages() -> Vec<(PathBuf, String)> {
+    let docs = fs::read_dir(Path::new(ROOT).join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let readmes = ["README.md", "examples/README.md"].map(|name| Path::new(ROOT).join(name));
+    let paths = docs.filter(|path| path.extension() == Some("md".as_ref())).chain(readmes);
+    paths.map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
+}
+
+/// The language and text of each fenced block.
+fn blocks(page: &str) -> impl Iterator<Item = (&str, &str)> {
+    page.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap())
+}
+
+fn prose(page: &str) -> String {
+    page.split("```").step_by(2).collect()
+}
+
+/// A list of steps, or some keys of one step, as a job that gives it an `item` and the steps that it reads.
+fn job_around(fragment: Value, name: &str, text: &str) -> Value {
+    let mut steps = match fragment {
+        Value::Array(steps) => steps,
+        mut step => {
+            if step.get("id").is_none() {
+                (step["id"], step["spec"]) = (json!("fragment"), json!({"type": "agent_loop"}));
+            }
+            vec![step]
+        }
+    };
+    for rest in text.split("steps").skip(1).filter_map(|rest| rest.strip_prefix('.').or(rest.strip_prefix("['"))) {
+        let id = rest.split(['.', '\'']).next().unwrap();
+        if steps.iter().all(|step| step["id"] != id) {
+            steps.insert(0, json!({"id": id, "spec": {"type": "agent_loop"}}));
+        }
+    }
+    let around = json!({"id": "around", "loop": {"items": [1], "max_iterations": 1, "steps": steps}});
+    json!({"schemaVersion": 2, "kind": "Job", "metadata": {"name": name}, "spec": {"state": "enabled", "steps": [around]}})
+}
+
+#[track_caller]
+fn assert_sound(project: &Project, page: &Path) {
+    let ran = project.rondo(&["check"]);
+    assert!(ran.code == 0 && ran.stderr.is_empty(), "{}:\n{}", page.display(), ran.stderr);
+}
+
+#[test]
+fn every_yaml_example_passes_check_and_its_schema_and_every_test_passes() {
+    let schemas = Schemas::of(&project());
+    for (page, text) in pages().iter().filter(|(_, text)| text.contains("```yaml")) {
+        let project = project();
+        std::os::unix::fs::symlink(Path::new(ROOT).join("examples/.orbit/resources"), project.home().join("resources"))
+            .unwrap();
+        for (at, (_, block)) in blocks(text).filter(|(language, _)| *language == "yaml").enumerate() {
+            let (name, mut block) = (format!("example-{}", at + 1), block.to_owned());
+            if let [fragment] = &documents(&block)[..]
+                && kind_of(fragment).is_none()
+            {
+                block = format!("{:#}", job_around(fragment.clone(), &name, &block));
+            }
+            for document in documents(&block) {
+                let (kind, folder) = kind_of(&document).unwrap();
+                assert_eq!(schemas.validate(kind, &document), Ok(()), "{}:\n{block}", page.display());
+                project.write(&format!("{folder}/{name}.yaml"), &block);
+            }
+        }
+        assert_sound(&project, page);
+        if project.path().join(".orbit/tests").exists() {
+            project.rondo(&["test"]).exits(0);
+        }
+    }
+}
+
+#[test]
+fn every_other_example_is_sound_configuration_or_json_or_is_labelled_as_neither() {
+    for (page, text) in pages() {
+        for (language, block) in blocks(&text) {
+            match language {
+                "toml" => {
+                    let project = project();
+                    let is_shared = block.starts_with("# .orbit/config.toml");
+                    if is_shared {
+                        _ = project.write(".orbit/config.toml", block)
+                    } else {
+                        project.config(block)
+                    }
+                    assert_sound(&project, &page);
+                }
+                "json" => {
+                    let mut values = serde_json::Deserializer::from_str(block).into_iter::<Value>();
+                    assert!(values.all(|value| value.is_ok()), "{}:\n{block}", page.display());
+                }
+                _ => assert!(language == "yaml" || UNCHECKED.contains(&language), "{}: `{language}`", page.display()),
+            }
+        }
+    }
+}
+
+#[test]
+fn every_link_within_the_project_leads_to_a_file_and_a_heading() {
+    let anchor = |heading: &str| {
+        let words = heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
+        words.replace(|c: char| !c.is_alphanumeric() && c != '-' && c != '_', "")
+    };
+    for (page, text) in pages() {
+        let prose = prose(&text);
+        for link in prose.split("](").skip(1).filter_map(|rest| rest.split(')').next()).filter(|it| !it.contains("://"))
+        {
+            let (file, part) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let has_heading = || {
+                let text = fs::read_to_string(&target).unwrap();
+                text.lines().any(|line| line.starts_with('#') && anchor(line) == part)
+            };
+            assert!(target.exists() && (part.is_empty() || has_heading()), "{}: {link}", page.display());
+        }
+    }
+}
