@@ -1,9 +1,11 @@
 //! What most commands start from: the runtime, the workspace and the form of output.
 
+use std::io::Read;
 use std::path::Path;
 
 use rondo_runtime::tools::Session;
 use rondo_runtime::{Error, Home, Result, Run, Runtime, Workspace};
+use rondo_spec::json::{self, Fault};
 use serde::Serialize;
 
 use crate::terminal::{self, Text};
@@ -76,15 +78,18 @@ pub fn person() -> String {
 
 /// The value of an option that takes `JSON` or `@FILE`.
 pub fn json_argument(option: &str, given: &str) -> Result<serde_json::Value> {
-    let text = match given.strip_prefix('@').map(Path::new) {
-        Some(file) => std::fs::read_to_string(file).map_err(|error| Error::file(file, &error))?,
-        None => given.to_owned(),
+    let Some(file) = given.strip_prefix('@').map(Path::new) else {
+        return json::parse(given.as_bytes()).map_err(|fault| {
+            let hint = r#"put it in single quotes, as in '{"key": "value"}', or name a file with @FILE"#;
+            let error = Error::invalid(format!("{option} {fault}"));
+            if matches!(fault, Fault::Syntax(_)) { error.with_hint(hint) } else { error }
+        });
     };
-    serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| match given.strip_prefix('@') {
-        Some(file) => Error::invalid(format!("{file}, given to {option}, is not valid JSON: {error}")),
-        None => Error::invalid(format!("{option} is not valid JSON: {error}"))
-            .with_hint(r#"put it in single quotes, as in '{"key": "value"}', or name a file with @FILE"#),
-    })
+    // It may be a pipe, which has no length to ask for.
+    let (most, mut bytes) = (rondo_spec::catalog::MAX_FILE_BYTES as u64 + 1, Vec::new());
+    let read = std::fs::File::open(file).and_then(|opened| opened.take(most).read_to_end(&mut bytes));
+    read.map_err(|error| Error::file(file, &error))?;
+    json::parse(&bytes).map_err(|fault| Error::invalid(format!("{}, given to {option}, {fault}", file.display())))
 }
 
 /// Parses `KEY=VALUE` for clap.

@@ -28,3 +28,9 @@ pub use process::inside_step;
 pub use request::{AgentCall, Request};
 pub use rondo_machine::Worktree;
 pub use stop::Stop;
+
+#[cfg(any(test, feature = "fuzz"))]
+pub mod fuzz {
+    pub use crate::agent::provider::fuzz::stream;
+    pub use crate::plan::fuzz::plan;
+}

@@ -63,14 +63,14 @@ impl Runtime {
 
     pub fn config(&self, workspace: &Workspace) -> Result<Config> {
         let [user, local] = [self.home.config_file(), workspace.root.join(".orbit/config.toml")].map(|path| {
-            match std::fs::read_to_string(&path) {
-                Ok(text) => Ok(Some((shown_path(workspace, &path), text))),
-                Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-                Err(error) => Err(Error::file(&path, &error).with_hint("it must be a readable file, saved as UTF-8")),
+            if path.try_exists().is_ok_and(|exists| !exists) {
+                return Ok(None);
             }
+            let origin = Origin { layer: Layer::Workspace, path: shown_path(workspace, &path) };
+            read_source(origin, Ok(path)).map(Some).map_err(|unreadable| Error::invalid(unreadable.sentence()))
         });
-        fn file(read: &Option<(String, String)>) -> Option<config::File<'_>> {
-            read.as_ref().map(|(name, text)| config::File { name, text })
+        fn file(read: &Option<Source>) -> Option<config::File<'_>> {
+            read.as_ref().map(|Source { origin, text }| config::File { name: &origin.path, text })
         }
         Config::parse(file(&user?), file(&local?)).map_err(Error::invalid)
     }
@@ -88,7 +88,7 @@ pub(crate) fn yaml_files(root: &Path) -> impl Iterator<Item = Result<PathBuf, (P
     let walk = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
     walk.filter_entry(move |entry| entry.depth() == 0 || !is_hidden(entry.path())).filter_map(
         move |entry| match entry {
-            Ok(entry) if entry.file_type().is_file() && (entry.depth() == 0 || is_yaml(entry.path())) => {
+            Ok(entry) if !entry.file_type().is_dir() && (entry.depth() == 0 || is_yaml(entry.path())) => {
                 Some(Ok(entry.into_path()))
             }
             Ok(_) => None,
@@ -115,7 +115,12 @@ pub(crate) fn is_yaml(path: &Path) -> bool {
 
 pub(crate) fn read_source(origin: Origin, path: io::Result<PathBuf>) -> Result<Source, Unreadable> {
     let mut bytes = Vec::new();
-    match path.and_then(File::open).and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)) {
+    // Opening a pipe would wait for a writer, and hold up every command.
+    let open = |path: PathBuf| match path.metadata()?.is_file() {
+        true => File::open(path),
+        false => Err(io::Error::other("it is not a regular file")),
+    };
+    match path.and_then(open).and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)) {
         Ok(_) => Source::decode(origin, bytes),
         Err(error) => Err(Unreadable::new(origin, error)),
     }

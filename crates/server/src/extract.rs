@@ -9,13 +9,11 @@ use axum::http::{StatusCode, header};
 use futures_util::StreamExt;
 use rondo_runtime::Error;
 use rondo_spec::catalog::MAX_FILE_BYTES;
+use rondo_spec::json::{self, Fault};
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 
 use crate::error::ApiError;
 
-/// Leaves room for the levels that storing and showing a value add, within a JSON parser's 128.
-const MAX_DEPTH: usize = 64;
 /// How long a body may pause.
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -32,13 +30,13 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
 
     async fn from_request(request: Request, _: &S) -> Result<Self, ApiError> {
         let bytes = read(request).await?;
-        let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii();
-        let text = if text.is_empty() { b"{}".as_slice() } else { text };
-        let value: Value =
-            serde_json::from_slice(text).map_err(|error| Error::field("body", format!("not valid JSON: {error}")))?;
-        let fields = value.as_object().ok_or_else(|| Error::field("body", "it must be a JSON object"))?;
-        if let Some((key, _)) = fields.iter().find(|(_, value)| depth(value) >= MAX_DEPTH) {
-            return Err(Error::field(key, format!("it is nested past the limit of {MAX_DEPTH} levels")).into());
+        let text = if bytes.trim_ascii().is_empty() { b"{}".as_slice() } else { &bytes };
+        let value = json::parse(text).map_err(|fault| {
+            let field = if let Fault::TooDeep { key: Some(key) } = &fault { key } else { "body" };
+            Error::field(field, format!("it {fault}"))
+        })?;
+        if !value.is_object() {
+            return Err(Error::field("body", "it must be a JSON object").into());
         }
         Ok(Self(serde_path_to_error::deserialize(value).map_err(at_field)?))
     }
@@ -62,14 +60,6 @@ async fn read(request: Request) -> Result<Vec<u8>, ApiError> {
         }
     }
     Ok(bytes)
-}
-
-fn depth(value: &Value) -> usize {
-    match value {
-        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
-        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
-        _ => 0,
-    }
 }
 
 /// The path of a missing field ends at the object that lacks it, and only the message has its name.

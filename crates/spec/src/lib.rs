@@ -7,6 +7,7 @@ pub mod diagnostic;
 pub mod expr;
 pub mod frozen;
 pub mod job;
+pub mod json;
 pub mod keys;
 pub mod loops;
 pub mod policy;

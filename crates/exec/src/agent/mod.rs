@@ -4,7 +4,7 @@ mod answer;
 mod call;
 mod conversation;
 mod envelope;
-mod provider;
+pub(crate) mod provider;
 mod report;
 #[cfg(test)]
 mod tests;

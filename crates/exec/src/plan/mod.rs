@@ -1,6 +1,8 @@
 //! Operation plans: what a model asks to have changed, checked in memory and then written whole.
 
 mod apply;
+#[cfg(any(test, feature = "fuzz"))]
+pub(crate) mod fuzz;
 pub(crate) mod path;
 pub(crate) mod reply;
 mod simulate;

@@ -25,9 +25,7 @@ fn folder(files: &[(&str, &str)]) -> TempDir {
 }
 
 fn contents(root: &Path) -> Vec<(String, String)> {
-    let walk = ignore::WalkBuilder::new(root).standard_filters(false).sort_by_file_path(Path::cmp).build();
-    let files = walk.map(|entry| entry.unwrap().into_path()).filter(|place| place.is_file());
-    files.map(|at| (at.strip_prefix(root).unwrap().display().to_string(), fs::read_to_string(&at).unwrap())).collect()
+    fuzz::contents(root).into_iter().map(|(path, bytes)| (path, String::from_utf8(bytes).unwrap())).collect()
 }
 
 fn changes(root: &TempDir, operations: Value) -> Result<Vec<Change>, Fault> {
@@ -93,15 +91,7 @@ fn garbage_is_refused_or_stays_inside_the_folder() {
             let end = text.floor_char_boundary(start + random.usize(..3));
             text.replace_range(start..end, random.choice(pieces).unwrap());
         }
-        let Ok(plan) = parse(&text) else { continue };
-        let outer = folder(&[("project/a.txt", "one\r\n")]);
-        let root = outer.path().join("project");
-        let Ok(changes) = simulate(&root, &plan.operations) else { continue };
-        apply(&root, &changes).unwrap();
-        applied += 1;
-        for (path, _) in contents(outer.path()) {
-            assert!(path.starts_with("project/") && !path.contains("/.git/"), "{text}");
-        }
+        applied += usize::from(fuzz::plan(&text));
     }
     assert!(applied > 10, "the mutations should leave some plans usable");
 }

@@ -16,6 +16,8 @@ use std::time::Duration;
 use rondo_machine::{Code, Failure};
 
 pub use environment::{BASE_ENVIRONMENT, command};
+#[cfg(any(test, feature = "fuzz"))]
+pub(crate) use output::Lines;
 pub use output::{Captured, LINE_LIMIT};
 pub(crate) use supervise::cannot_start;
 pub use supervise::run;

@@ -69,7 +69,7 @@ impl Recorder {
 
 /// Splits a stream into lines, without their endings. Blank lines are skipped.
 #[derive(Default)]
-pub(super) struct Lines {
+pub(crate) struct Lines {
     line: Vec<u8>,
     overlong: bool,
 }

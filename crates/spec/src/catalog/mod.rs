@@ -5,6 +5,8 @@
 mod definition;
 mod error;
 mod freeze;
+#[cfg(any(test, feature = "fuzz"))]
+pub mod fuzz;
 mod source;
 #[cfg(test)]
 mod tests;

@@ -96,17 +96,18 @@ impl Source {
             let fault = Box::new(crate::yaml::too_large(&origin.path));
             return Err(Unreadable { origin, fault, legible: String::from_utf8_lossy(&bytes).into_owned() });
         }
-        match String::from_utf8(bytes) {
-            Ok(text) => Ok(Self { origin, text }),
-            Err(error) => {
-                let legible = String::from_utf8_lossy(error.as_bytes()).into_owned();
-                let file = SourceFile::new(&origin.path, legible.clone());
-                let start = error.utf8_error().valid_up_to() - (legible.len() - file.text().len());
-                let fault =
-                    Diagnostic::new(Severity::Error, &file, Span { start, end: start }, "this is not UTF-8 text");
-                Err(Unreadable { origin, fault: Box::new(fault.with_hint("save the file as UTF-8")), legible })
-            }
-        }
+        let (legible, start) = match String::from_utf8(bytes) {
+            // UTF-16 without a byte-order mark passes for UTF-8 with a NUL in every other byte.
+            Ok(text) => match text.find('\0') {
+                Some(at) => (text, at),
+                None => return Ok(Self { origin, text }),
+            },
+            Err(error) => (String::from_utf8_lossy(error.as_bytes()).into_owned(), error.utf8_error().valid_up_to()),
+        };
+        let file = SourceFile::new(&origin.path, legible.clone());
+        let start = start - (legible.len() - file.text().len());
+        let fault = Diagnostic::new(Severity::Error, &file, Span { start, end: start }, "this is not UTF-8 text");
+        Err(Unreadable { origin, fault: Box::new(fault.with_hint("save the file as UTF-8")), legible })
     }
 }
 
@@ -134,6 +135,11 @@ impl Unreadable {
 
     pub fn diagnostic(&self) -> &Diagnostic {
         &self.fault
+    }
+
+    /// The place and the cause, for where no diagnostic is shown.
+    pub fn sentence(&self) -> String {
+        format!("{}:{}: {}", self.fault.file, self.fault.line, self.fault.message)
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::budget::Budget;
 use super::data::describe;
 use super::text::{Text, template_end, trimmed};
 use super::{Analysis, Bindings, ExprError, ParseError, Read};
@@ -96,7 +97,7 @@ pub(super) fn parse(source: &str, analysis: &mut Analysis) -> Vec<Vec<Atom>> {
 
 /// The operator that ends the operand at `from`, and its place. At the end of the text it is empty.
 fn next_operator(source: &str, from: usize) -> (usize, &'static str) {
-    let mut at = trimmed(source, from..source.len()).start;
+    let mut at = source.len() - source[from..].trim_start().len();
     let mut quote = source[at..].chars().next().filter(|c| matches!(c, '\'' | '"'));
     at += usize::from(quote.is_some());
     while let Some(c) = source[at..].chars().next() {
@@ -152,7 +153,7 @@ impl Atom {
         match self {
             Self::Compare { left, right, equal } => Ok((left.render(bindings)? == right.render(bindings)?) == *equal),
             Self::Truth { source, text } => {
-                let value = text.render(bindings)?;
+                let value = text.render(bindings, &mut Budget::new())?;
                 let verdict = match &value {
                     Value::String(text) => truth(text),
                     other => other.as_bool(),
@@ -197,7 +198,7 @@ impl Operand {
     }
 
     fn render(&self, bindings: &dyn Bindings) -> Result<String, ExprError> {
-        let text = self.text.render_text(bindings)?;
+        let text = self.text.render_text(bindings, &mut Budget::new())?;
         Ok(if self.quoted { text } else { text.trim().into() })
     }
 }

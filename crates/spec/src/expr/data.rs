@@ -5,8 +5,7 @@ use std::sync::Arc;
 use minijinja::value::{Enumerator, Object, ObjectRepr, Value as Jinja, ValueKind};
 use serde_json::Value;
 
-/// The most values that one expression may build, beyond the data that it passes on.
-const MAX_BUILT_VALUES: usize = 2_000_000;
+use super::budget::Budget;
 
 /// A place inside a shared value.
 #[derive(Debug, Clone)]
@@ -57,7 +56,7 @@ impl Object for View {
     }
 
     fn get_value(self: &Arc<Self>, key: &Jinja) -> Option<Jinja> {
-        self.get(&key.to_string()).map(View::into_jinja)
+        self.get(&key_text(key).ok()?).map(View::into_jinja)
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
@@ -74,22 +73,30 @@ impl Object for View {
     }
 }
 
-/// The result of an expression as JSON, or why it has no such form.
-pub fn to_json(value: &Jinja) -> Result<Value, String> {
-    convert(value, &mut { MAX_BUILT_VALUES })
+/// A list or object is no key, and may be far too large to spell out.
+pub fn key_text(key: &Jinja) -> Result<String, String> {
+    match key.kind() {
+        ValueKind::Seq | ValueKind::Iterable | ValueKind::Map => Err("a key must be text or a number".into()),
+        _ => Ok(key.to_string()),
+    }
 }
 
-fn convert(value: &Jinja, budget: &mut usize) -> Result<Value, String> {
-    *budget = budget.checked_sub(1).ok_or_else(|| format!("it builds more than {MAX_BUILT_VALUES} values"))?;
+/// The result of an expression as JSON, or why it has no such form.
+pub fn to_json(value: &Jinja, budget: &mut Budget) -> Result<Value, String> {
     if let Some(view) = value.downcast_object_ref::<View>() {
-        return Ok(view.value().clone());
+        return budget.copy(view.value());
     }
+    budget.spend(value.as_str().map_or(0, str::len))?;
     let elements = || value.try_iter().map_err(|error| error.to_string());
     match value.kind() {
         ValueKind::Undefined => Err("it gives no value; add `| default(…)`, or an `else`".into()),
-        ValueKind::Seq | ValueKind::Iterable => elements()?.map(|item| convert(&item, budget)).collect(),
+        ValueKind::Seq | ValueKind::Iterable => elements()?.map(|item| to_json(&item, budget)).collect(),
         ValueKind::Map => elements()?
-            .map(|key| Ok((key.to_string(), convert(&value.get_item(&key).unwrap_or_default(), budget)?)))
+            .map(|key| {
+                let name = key_text(&key)?;
+                budget.spend(name.len())?;
+                Ok((name, to_json(&value.get_item(&key).unwrap_or_default(), budget)?))
+            })
             .collect(),
         ValueKind::Invalid => Err(value.to_string()),
         kind => match serde_json::to_value(value).map_err(|error| error.to_string())? {

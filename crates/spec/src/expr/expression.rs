@@ -4,19 +4,18 @@
 //! code follows all paths, and a missing value fails with its name unless the expression provides for it.
 
 use std::ops::Range;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use minijinja::value::{Rest, Value as Jinja};
-use minijinja::{Environment, ErrorKind, UndefinedBehavior};
 use serde_json::Value;
 
-use super::data::to_json;
+use super::budget::Budget;
+use super::data::{key_text, to_json};
+use super::engine::{JINJA, TIMES, reason, refuse};
 use super::path::{Path, ROOTS, Segment, unknown_root};
 use super::{Analysis, Bindings, ExprError, ParseError};
 use crate::suggest::choices;
 
-/// Roughly one unit for each byte or element that an expression handles.
-const FUEL: u64 = 100_000_000;
 /// These two keep the recursion of parsing within a small stack.
 const MAX_TOKENS: usize = 500;
 const MAX_NESTING: usize = 16;
@@ -29,17 +28,15 @@ const TESTS: &str = "defined undefined none boolean number integer int float str
     even divisibleby startingwith endingwith lower upper in true false eq equalto ne lt lessthan le gt greaterthan ge \
     sameas";
 
-static JINJA: LazyLock<Environment<'static>> = LazyLock::new(|| {
-    let mut jinja = Environment::new();
-    jinja.set_undefined_behavior(UndefinedBehavior::Strict);
-    jinja.set_fuel(Some(FUEL));
-    jinja
-});
-
 #[derive(Debug)]
 pub enum Expression {
     Path(Path),
-    Jinja { source: String, code: Box<minijinja::Expression<'static, 'static>>, paths: Vec<Arc<Path>> },
+    /// `code` is compiled for each use, which takes microseconds, where keeping it would take kilobytes.
+    Jinja {
+        source: String,
+        code: String,
+        paths: Vec<Arc<Path>>,
+    },
 }
 
 impl Expression {
@@ -73,43 +70,42 @@ impl Expression {
         }
         let mut rewriter = Rewriter { source, tokens, paths: Vec::new(), analysis };
         let code = rewriter.rewrite(0..rewriter.tokens.len())?;
-        let code = JINJA.compile_expression_owned(code).map_err(|error| {
+        JINJA.compile_expression(&code).map_err(|error| {
             let hint = match ["&&", "||"].iter().any(|operator| text.contains(operator)) || text.starts_with('!') {
                 true => "inside `{{ … }}`, write `and`, `or` and `not`",
                 false => "for literal braces, write `{{ '{{' }}`",
             };
             ParseError::new(range, format!("`{text}` is not a valid expression: {}", reason(&error)), hint)
         })?;
-        Ok(Self::Jinja { source: text.into(), code: Box::new(code), paths: rewriter.paths })
+        Ok(Self::Jinja { source: text.into(), code, paths: rewriter.paths })
     }
 
-    pub fn evaluate(&self, bindings: &dyn Bindings) -> Result<Value, ExprError> {
+    pub fn evaluate(&self, bindings: &dyn Bindings, budget: &mut Budget) -> Result<Value, ExprError> {
         let (source, code, paths) = match self {
-            Self::Path(path) => return Ok(path.walk(&path.start(bindings)?, std::iter::empty())?.value().clone()),
+            Self::Path(path) => {
+                return budget.copy(path.walk(&path.start(bindings)?, std::iter::empty())?.value()).map_err(ExprError);
+            }
             Self::Jinja { source, code, paths } => (source, code, paths),
         };
         let mut readers = Vec::new();
         for (index, path) in paths.iter().enumerate() {
             let (path, start) = (path.clone(), path.start(bindings)?);
-            let read = move |keys: Rest<Jinja>| match path.walk(&start, keys.iter().map(Jinja::to_string)) {
-                Ok(view) => Ok(view.into_jinja()),
-                Err(_) if path.optional => Ok(Jinja::UNDEFINED),
-                Err(missing) => Err(minijinja::Error::new(ErrorKind::InvalidOperation, missing.0)),
+            let read = move |keys: Rest<Jinja>| {
+                let keys: Vec<_> = keys.iter().map(key_text).collect::<Result<_, _>>().map_err(refuse)?;
+                match path.walk(&start, keys.into_iter()) {
+                    Ok(view) => Ok(view.into_jinja()),
+                    Err(_) if path.optional => Ok(Jinja::UNDEFINED),
+                    Err(missing) => Err(refuse(missing.0)),
+                }
             };
             readers.push((format!("_{index}"), Jinja::from_function(read)));
         }
-        code.eval(Jinja::from_pairs(readers))
+        JINJA
+            .compile_expression(code)
+            .and_then(|compiled| compiled.eval(Jinja::from_pairs(readers)))
             .map_err(|error| reason(&error))
-            .and_then(|value| to_json(&value))
+            .and_then(|value| to_json(&value, budget))
             .map_err(|why| ExprError(format!("in `{{{{ {source} }}}}`: {why}")))
-    }
-}
-
-fn reason(error: &minijinja::Error) -> String {
-    match error.kind() {
-        ErrorKind::OutOfFuel => "it needs more work than one expression may do; compute this in a step".into(),
-        ErrorKind::UndefinedError => "it uses a value that is missing; add `| default(…)`".into(),
-        kind => error.detail().map_or_else(|| kind.to_string(), String::from),
     }
 }
 
@@ -168,11 +164,16 @@ impl<'a> Rewriter<'a> {
             if self.starts_path(at)? {
                 at = self.path(at, &mut code)?;
             } else {
-                code.push_str(self.text(at));
+                code.push_str(if self.multiplies(at) { TIMES } else { self.text(at) });
                 at += 1;
             }
         }
         Ok(code)
+    }
+
+    /// Whether a token is a `*` that is no part of `**`, and spreads no arguments.
+    fn multiplies(&self, at: usize) -> bool {
+        self.text(at) == "*" && self.text(at + 1) != "*" && !matches!(self.text(at.wrapping_sub(1)), "*" | "(" | ",")
     }
 
     /// Whether a token is the root of a path. Any other name must be one that minijinja knows.

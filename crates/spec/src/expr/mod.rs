@@ -1,8 +1,12 @@
 //! Templates and conditions: parsed once at load, then rendered against [`Bindings`].
 
+mod budget;
 mod condition;
 mod data;
+mod engine;
 mod expression;
+#[cfg(any(test, feature = "fuzz"))]
+pub mod fuzz;
 mod path;
 mod template;
 #[cfg(test)]

@@ -2,13 +2,17 @@
 
 use std::sync::Arc;
 
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
+use super::budget::Budget;
 use super::data::describe;
 use super::text::Text;
 use super::{Analysis, Bindings, ExprError, Read};
 use crate::job::MAX_FAN_OUT_ITEMS;
+use crate::json::depth;
+use crate::yaml::MAX_DEPTH;
 
 /// A JSON value whose strings may hold `{{ … }}`. Stored as its source, and cheap to clone.
 #[derive(Clone)]
@@ -44,7 +48,12 @@ impl Template {
     }
 
     pub fn render(&self, bindings: &dyn Bindings) -> Result<Value, ExprError> {
-        self.0.node.render(bindings)
+        let value = self.0.node.render(bindings, &mut Budget::new())?;
+        // A loop that wraps its last result would in the end store what no JSON parser reads back.
+        if depth(&value) > MAX_DEPTH {
+            return Err(ExprError(format!("the result is nested past the limit of {MAX_DEPTH} levels")));
+        }
+        Ok(value)
     }
 
     /// Renders the `items` of a fan-out or loop.
@@ -54,12 +63,16 @@ impl Template {
             Value::String(text) => items_in(text.trim())?,
             other => return Err(ExprError(format!("`items` must be a list, but it is {}", describe(&other)))),
         };
-        if items.len() > MAX_FAN_OUT_ITEMS {
-            let advice = "group them with `| batch(n)`";
-            return Err(ExprError(format!("`items` is longer than the limit of {MAX_FAN_OUT_ITEMS}; {advice}")));
-        }
+        check_count(items.len())?;
         Ok(items)
     }
+}
+
+fn check_count(items: usize) -> Result<(), ExprError> {
+    if items > MAX_FAN_OUT_ITEMS {
+        return Err(ExprError("`items` is longer than the limit of 100,000; group them with `| batch(n)`".into()));
+    }
+    Ok(())
 }
 
 /// Text is a JSON list, or words between commas and white space.
@@ -68,8 +81,10 @@ fn items_in(text: &str) -> Result<Vec<Value>, ExprError> {
     let looks_like_json = text.starts_with('{')
         || text.strip_prefix('[').is_some_and(|rest| rest.ends_with(']') || rest.trim_start().starts_with(['"', '{']));
     if looks_like_json {
-        return serde_json::from_str(text)
-            .map_err(|error| ExprError(format!("`items` looks like JSON, but is not a JSON list: {error}")));
+        let refuse = |error| ExprError(format!("`items` looks like JSON, but is not a JSON list: {error}"));
+        // Counting takes no memory, where the values take many times that of their text.
+        check_count(serde_json::from_str::<Vec<IgnoredAny>>(text).map_err(refuse)?.len())?;
+        return serde_json::from_str(text).map_err(refuse);
     }
     let words = text.split(|c: char| c == ',' || c.is_whitespace()).filter(|word| !word.is_empty());
     Ok(words.take(MAX_FAN_OUT_ITEMS + 1).map(Value::from).collect())
@@ -87,12 +102,14 @@ impl Node {
         }
     }
 
-    fn render(&self, bindings: &dyn Bindings) -> Result<Value, ExprError> {
+    fn render(&self, bindings: &dyn Bindings, budget: &mut Budget) -> Result<Value, ExprError> {
         match self {
             Self::Literal(value) => Ok(value.clone()),
-            Self::Text(text) => text.render(bindings),
-            Self::List(items) => items.iter().map(|item| item.render(bindings)).collect(),
-            Self::Map(fields) => fields.iter().map(|(key, node)| Ok((key.clone(), node.render(bindings)?))).collect(),
+            Self::Text(text) => text.render(bindings, budget),
+            Self::List(items) => items.iter().map(|item| item.render(bindings, budget)).collect(),
+            Self::Map(fields) => {
+                fields.iter().map(|(key, node)| Ok((key.clone(), node.render(bindings, budget)?))).collect()
+            }
         }
     }
 }

@@ -103,6 +103,8 @@ fn expressions_compute() {
         ("{{ 'k' in input.map and input.grid == [[1, 2]] and input.nothing is none }}", json!(true)),
         ("{{ input.имя | upper if input.n >= 3 else input.absent }}", json!("АДА")),
         ("{{ input.map | tojson | replace(' ', '') }}", json!(r#"{"k":{"deep":1}}"#)),
+        ("{{ [2 * 3 ** 2 // 4 * -1, 7 % 4 * 2, 'a' * 2, 2 * [0]] }}", json!([-4, 6, "aa", [0, 0]])),
+        ("{{ [1] | tojson(indent=1) | lines | last ~ 'a,b,c' | split(',', 1) | last }}", json!("]b,c")),
         ("{{ range(input.n) }}", json!([0, 1, 2])),
     ]);
 }
@@ -201,7 +203,7 @@ fn items_are_a_list_json_text_or_words() {
     for bad in ["{{ input.map }}", "{{ input.n }}", "{{ input.nothing }}", "[\"cut\", \"of", "{\"a\": 1}"] {
         assert!(items(json!(bad)).unwrap_err().0.contains("list"), "{bad}");
     }
-    assert!(items(json!("x ".repeat(100_001))).unwrap_err().0.contains("limit of 100000"));
+    assert!(items(json!("x ".repeat(100_001))).unwrap_err().0.contains("limit of 100,000"));
 }
 
 #[test]
@@ -303,11 +305,7 @@ fn any_text_is_accepted_or_refused_with_a_range_inside_it() {
     for _ in 0..20_000 {
         let inner: String = (0..random.usize(..9)).map(|_| *random.choice(&pieces).unwrap()).collect();
         let source = if random.bool() { format!("{{{{ {inner} }}}}") } else { inner };
-        for error in analyze_text(&source).errors.into_iter().chain(analyze_condition(&source).errors) {
-            assert!(source.get(error.range).is_some(), "{source}");
-        }
-        if let Ok(template) = Template::parse(&json!(source)) {
-            assert_eq!(template.render(&world()), template.render(&world()), "{source}");
-        }
+        fuzz::template(&source);
+        fuzz::condition(&source);
     }
 }

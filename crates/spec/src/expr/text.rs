@@ -4,8 +4,10 @@ use std::ops::Range;
 
 use serde_json::Value;
 
+use super::budget::Budget;
 use super::expression::{Expression, tokens};
 use super::{Analysis, Bindings, ExprError, ParseError};
+use crate::diagnostic::MAX_REPORTED;
 
 #[derive(Debug)]
 pub struct Text(Vec<Part>);
@@ -43,6 +45,9 @@ impl Text {
         let mut parts = Vec::new();
         let mut at = range.start;
         while let Some(open) = source[at..].find("{{").map(|offset| at + offset) {
+            if analysis.errors.len() > MAX_REPORTED {
+                break;
+            }
             let Some(end) = template_end(source, open) else {
                 let hint = "close it, and any quote inside it; for literal braces, write `{{ '{{' }}`";
                 analysis.errors.push(ParseError::new(open..open + 2, "this `{{` has no `}}`", hint));
@@ -65,19 +70,19 @@ impl Text {
     }
 
     /// Exactly one template keeps the type of its value; anything else is text.
-    pub fn render(&self, bindings: &dyn Bindings) -> Result<Value, ExprError> {
+    pub fn render(&self, bindings: &dyn Bindings, budget: &mut Budget) -> Result<Value, ExprError> {
         match self.0.as_slice() {
-            [Part::Expression(expression)] => expression.evaluate(bindings),
-            _ => self.render_text(bindings).map(Value::String),
+            [Part::Expression(expression)] => expression.evaluate(bindings, budget),
+            _ => self.render_text(bindings, budget).map(Value::String),
         }
     }
 
-    pub fn render_text(&self, bindings: &dyn Bindings) -> Result<String, ExprError> {
+    pub fn render_text(&self, bindings: &dyn Bindings, budget: &mut Budget) -> Result<String, ExprError> {
         let mut text = String::new();
         for part in &self.0 {
             match part {
                 Part::Literal(literal) => text.push_str(literal),
-                Part::Expression(expression) => match expression.evaluate(bindings)? {
+                Part::Expression(expression) => match expression.evaluate(bindings, budget)? {
                     Value::String(value) => text.push_str(&value),
                     other => text.push_str(&other.to_string()),
                 },

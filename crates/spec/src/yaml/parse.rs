@@ -14,6 +14,8 @@ pub const MAX_FILE_BYTES: usize = 8 << 20;
 pub const MAX_DEPTH: usize = 112;
 /// How much all the aliases of a file may stand for.
 pub const MAX_ALIAS_BYTES: usize = 32 << 20;
+/// Each one that is not a definition costs a report of its own.
+const MAX_DOCUMENTS: usize = 1000;
 /// What a value weighs besides its text.
 const NODE_BYTES: usize = 32;
 const QUOTE_TEMPLATE: &str = "a value that starts with `{{` needs quotes around it";
@@ -38,6 +40,12 @@ pub fn parse(file: &SourceFile) -> Vec<Document> {
                 Err(Stop) => None,
             };
             let faults = report.finish(|at| root.as_ref()?.path_to(at));
+            if documents.len() == MAX_DOCUMENTS {
+                let fault =
+                    Diagnostic::new(Severity::Error, file, span, "the file is over the limit of 1,000 documents");
+                let span = Span { start: 0, end: file.text().len() };
+                return vec![Document { span, root: None, faults: vec![fault.with_hint("split it into several")] }];
+            }
             let stopped = root.is_none();
             documents.push(Document { span, root, faults });
             if stopped {

@@ -4,6 +4,8 @@ mod acp;
 mod claude;
 mod codex;
 mod command;
+#[cfg(any(test, feature = "fuzz"))]
+pub(crate) mod fuzz;
 mod gemini;
 mod opencode;
 #[cfg(test)]

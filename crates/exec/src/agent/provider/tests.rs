@@ -7,7 +7,7 @@ use rondo_machine::Code;
 use rondo_spec::activity::Access;
 use serde_json::{Value, from_value, json};
 
-use super::{acp, claude, codex, command};
+use super::{acp, claude, codex, fuzz};
 use crate::agent::answer::Reply;
 use crate::agent::report::{Fault, Report, Tally, Tokens};
 
@@ -216,17 +216,9 @@ fn garbage_never_panics_a_reader_and_is_never_an_answer_by_itself() {
             "usage": {"input_tokens": 1, "cost_usd": 1}}),
     ]);
     let mut random = fastrand::Rng::with_seed(7);
-    for _ in 0..2000 {
+    for _ in 0..300 {
         let mut events: Vec<_> = (0..8).map(|_| random.choice(&samples).unwrap().clone()).collect();
         events.iter_mut().for_each(|event| spoil(event, &mut random));
-        let has = |key: &str, value: &str| events.iter().any(|event| event[key] == value);
-        for (report, may_answer) in [
-            (claude(&events), has("subtype", "success")),
-            (codex(&events), has("type", "turn.completed")),
-            (read_all(&events, command::read), false),
-        ] {
-            assert!(may_answer || !matches!(report.end, Some(Ok(_))), "{events:?}");
-            assert!(report.spent.cost_usd.or(report.session_total.cost_usd).is_none_or(|cost| cost >= 0.0));
-        }
+        fuzz::stream(&events.iter().map(|event| format!("{event}\n")).collect::<String>());
     }
 }
