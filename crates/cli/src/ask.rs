@@ -1,17 +1,15 @@
 //! Asks the person at the terminal a waiting run's approvals and quizzes.
 
-use std::io::{self, IsTerminal};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use rondo_exec::Stop;
 use rondo_runtime::{Decided, Decision, Error, ErrorKind, Handle, Question, Result, Run, RunStatus, Runtime, Verdict};
 use rondo_spec::quiz::{self, Quiz};
-use rustix::termios::{QueueSelector, tcflush, tcgetpgrp};
 use serde_json::Value;
 
 use crate::app::{App, person};
-use crate::terminal::{self, Text, Tone, format, note};
+use crate::terminal::{self, Screen, Text, Tone, format, note};
 use crate::{drive, standing};
 
 const POLL: Duration = Duration::from_millis(200);
@@ -47,8 +45,7 @@ struct Asked<'a>(&'a Run, &'a Question);
 impl<'a> Asker<'a> {
     /// `None` unless a person can read and type: not in a pipe, the background, a step or under `--json`.
     pub fn at_terminal(app: &'a App) -> Result<Option<Self>> {
-        let in_foreground = || tcgetpgrp(io::stdin()).is_ok_and(|group| group == rustix::process::getpgrp());
-        if app.global.json || !io::stderr().is_terminal() || !in_foreground() || rondo_exec::inside_step() {
+        if app.global.json || !Screen::current().is_attended || rondo_exec::inside_step() {
             return Ok(None);
         }
         Ok(Some(Self { runtime: &app.runtime, cancel: drive::ctrl_c()?, reading: None }))
@@ -86,7 +83,7 @@ impl<'a> Asker<'a> {
         note(Text::from("\n") + standing::request(question) + "\n");
         let diff = self.runtime.question_diff(question)?;
         // Keys that were pressed before the question was shown must not decide it.
-        let _ = tcflush(io::stdin(), QueueSelector::IFlush);
+        terminal::discard_typed();
         self.reading.take_if(|reading| reading.try_recv().is_ok());
         let (verdict, comment) = match &question.quiz {
             Some(quiz) => (Verdict::Answer(self.answers(asked, quiz)?), None),
@@ -149,7 +146,7 @@ impl<'a> Asker<'a> {
         terminal::write_stderr(&prompt.render(console::colors_enabled_stderr()));
         let reading = self.reading.take().unwrap_or_else(|| {
             let (sender, receiver) = mpsc::channel();
-            std::thread::spawn(move || sender.send(io::stdin().lines().next().and_then(io::Result::ok)));
+            std::thread::spawn(move || sender.send(terminal::read_line()));
             receiver
         });
         let (why, words) = loop {

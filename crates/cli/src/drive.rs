@@ -13,8 +13,9 @@ use crate::app::App;
 use crate::ask::Asker;
 use crate::exit::Exit;
 use crate::progress::{Lines, live};
+use crate::remote::guest;
 use crate::standing;
-use crate::terminal::{self, Text, Tone, note, say};
+use crate::terminal::{self, Screen, Text, Tone, note, say};
 
 pub const OUTDATED: &str = "the files changed after the question was asked, so the decision was refused";
 
@@ -52,8 +53,13 @@ pub fn finish(app: &App, handle: Handle) -> Result<Exit> {
 
 /// Names the run and drives it. On a terminal its questions are asked in place.
 pub fn attend(app: &App, handle: Handle) -> Result<Run> {
+    guest().inspect(|guest| guest.announce(&handle.run));
     note(Tone::Strong.on(&handle.run.job) + Tone::Faint.on(format!("  run {}", handle.run.id)));
-    let mut run = drive(app, handle, None)?;
+    ask_in_place(app, drive(app, handle, None)?)
+}
+
+/// Drives the run on after each answer, for as long as a person at a terminal gives one.
+pub fn ask_in_place(app: &App, mut run: Run) -> Result<Run> {
     let Some(mut asker) = Asker::at_terminal(app)? else { return Ok(run) };
     while let Some(handle) = asker.ask(&run)? {
         run = drive(app, handle, None)?;
@@ -64,7 +70,7 @@ pub fn attend(app: &App, handle: Handle) -> Result<Run> {
 /// Drives the run until it ends or waits, showing progress. Ctrl-C cancels it.
 /// With a `label`, progress is in lines that begin with it, so that several runs can share the terminal.
 pub fn drive(app: &App, handle: Handle, label: Option<&str>) -> Result<Run> {
-    if label.is_none() && terminal::can_redraw() {
+    if label.is_none() && Screen::current().can_redraw {
         return live::drive(&app.runtime, handle, &ctrl_c()?);
     }
     let mut lines = Lines::new(label);
@@ -90,6 +96,11 @@ fn say_result(output: &Value) {
         (None, None) if output.is_null() => {}
         (None, None) => terminal::say_json(output),
     }
+}
+
+/// Requested when no further run should begin: by Ctrl-C, and when a guest is gone.
+pub fn no_more_runs() -> Result<Stop> {
+    guest().map_or_else(ctrl_c, |guest| Ok(guest.leaving.clone()))
 }
 
 /// Requested by the first Ctrl-C after the first call; a second Ctrl-C leaves at once.

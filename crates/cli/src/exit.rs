@@ -9,7 +9,8 @@ use serde_json::json;
 use crate::app::Global;
 use crate::terminal::{self, Text, format, note};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Exit {
     Done = 0,
     /// The run failed, or the request was refused.
@@ -35,6 +36,11 @@ impl From<RunStatus> for Exit {
             RunStatus::Prepared | RunStatus::Queued | RunStatus::InProgress | RunStatus::Waiting => Self::Waiting,
         }
     }
+}
+
+/// How a command ends, once its output is written.
+pub fn conclude(result: Result<Exit, Error>, global: Global) -> Exit {
+    result.and_then(|exit| terminal::check_stdout().map(|()| exit)).unwrap_or_else(|error| explain(&error, global))
 }
 
 /// Tells the error on stderr, and under `--json` also on stdout if nothing is there yet.

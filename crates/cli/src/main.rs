@@ -8,12 +8,16 @@ mod exit;
 mod progress;
 #[cfg(test)]
 mod reference;
+mod remote;
 mod standing;
 mod terminal;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
+
+use crate::commands::Reach;
 
 /// Run coding agents as durable, inspectable workflows
 #[derive(Parser)]
@@ -26,8 +30,18 @@ struct Cli {
     global: app::Global,
 }
 
+impl Cli {
+    fn read(arguments: impl Iterator<Item = OsString>) -> Result<(Self, Reach), clap::Error> {
+        let matches = Self::command().try_get_matches_from(std::iter::once("rondo".into()).chain(arguments))?;
+        Ok((Self::from_arg_matches(&matches)?, Reach::of(&matches)))
+    }
+}
+
 fn main() -> ExitCode {
-    let Cli { command, global } = Cli::parse();
-    let result = command.run(global).and_then(|exit| terminal::check_stdout().map(|()| exit));
-    result.unwrap_or_else(|error| exit::explain(&error, global)).into()
+    let (Cli { command, global }, reach) = Cli::read(std::env::args_os().skip(1)).unwrap_or_else(|error| error.exit());
+    let result = match remote::client::server_for(&reach) {
+        Some(server) => remote::client::run(&server, &command, &reach),
+        None => command.run(global),
+    };
+    exit::conclude(result, global).into()
 }

@@ -20,6 +20,7 @@ use rondo_dashboard::Dashboard;
 use rondo_runtime::{Error, Home, Result, Runtime, Workspace};
 use tokio::signal::unix::{SignalKind, signal};
 
+pub use crate::api::commands;
 use crate::error::ApiError;
 use crate::state::Server;
 

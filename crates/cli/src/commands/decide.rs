@@ -81,6 +81,12 @@ pub mod answer {
         common: Common,
     }
 
+    impl Args {
+        pub fn file(&self) -> Option<&str> {
+            self.answers.strip_prefix('@')
+        }
+    }
+
     pub fn run(args: Args, global: Global) -> Result<Exit> {
         decide(args.common, Verdict::Answer(json_argument("--answers", &args.answers)?), global)
     }

@@ -12,6 +12,7 @@ impl Command {
             // Whoever holds a token can decide.
             Self::Token(_) => refuse_in_step("manage tokens"),
             Self::Serve(_) => refuse_in_step("start the server"),
+            Self::Remote(_) => refuse_in_step("act for the holder of a token"),
             Self::Demo(demo) if demo.web => refuse_in_step("start the server"),
             Self::Mcp(_) => refuse_in_step("use the tools of a person's own agent"),
             // The gate, and what helps to write definitions.

@@ -49,3 +49,14 @@ pub mod relay {
         Ok(Exit::Done)
     }
 }
+
+pub mod remote {
+    use super::*;
+
+    #[derive(clap::Args)]
+    pub struct Args {}
+
+    pub fn run(_: Args, _: Global) -> Result<Exit> {
+        crate::remote::guest::serve()
+    }
+}

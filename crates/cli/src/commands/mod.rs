@@ -17,6 +17,7 @@ mod logs;
 mod man;
 mod mcp;
 mod options;
+mod reach;
 mod resume;
 mod routine;
 mod run;
@@ -34,8 +35,9 @@ mod usage;
 
 use catalog::{activity, job, persona};
 use decide::{answer, approve, reject};
-use hidden::{drive, relay, step};
+use hidden::{drive, relay, remote, step};
 use options::{BudgetOption, Limit, RunName};
+pub use reach::Reach;
 use rondo_runtime::Result;
 
 use crate::app::Global;
@@ -102,4 +104,5 @@ commands! {
     #[command(name = rondo_exec::step_process::COMMAND, hide = true)] Step => step,
     #[command(name = rondo_runtime::DRIVE_COMMAND, hide = true)] Drive => drive,
     #[command(name = rondo_exec::gate::RELAY_COMMAND, hide = true)] Relay => relay,
+    #[command(name = rondo_server::commands::COMMAND, hide = true)] Remote => remote,
 }

@@ -7,7 +7,8 @@ use super::{BudgetOption, RunName};
 use crate::app::Global;
 use crate::drive::Detach;
 use crate::exit::Exit;
-use crate::terminal::{Table, Text, Tone};
+use crate::remote::guest::was_sent;
+use crate::terminal::{Table, Text, Tone, warn};
 
 /// Continue a run that was interrupted, failed, was cancelled or waits. Finished steps do not run again
 #[derive(clap::Args)]
@@ -30,6 +31,9 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
     let budget = args.budget.read()?;
     let app = global.open()?;
     let run = app.find_run(&args.run.name)?;
+    if args.reload && was_sent(&app.runtime, &run) {
+        warn("this run's own file stays as it was sent to the server; start a new run to take in edits to it");
+    }
     if args.dry_run {
         let plan = app.runtime.plan_resume(&run, args.reload)?;
         global.print(&plan, || describe(&plan));

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use crate::app::{Global, json_argument, key_value, person};
 use crate::drive::{Detach, warn_of};
 use crate::exit::Exit;
+use crate::remote::guest;
 use crate::terminal::{Table, Text, Tone};
 
 /// Run a job or one activity, and print its result
@@ -50,6 +51,18 @@ pub struct Args {
     dry_run: bool,
 }
 
+impl Args {
+    pub fn files(&self) -> Vec<&str> {
+        let job = Some(self.name.as_deref().unwrap_or(&self.source)).filter(|source| is_path(source));
+        job.into_iter().chain(self.input_json.as_deref().and_then(|given| given.strip_prefix('@'))).collect()
+    }
+}
+
+/// Whether it may stand for a file, and not for a name.
+fn is_path(source: &str) -> bool {
+    source.contains('/') || [".yaml", ".yml"].iter().any(|ending| source.to_ascii_lowercase().ends_with(ending))
+}
+
 pub fn run(args: Args, global: Global) -> Result<Exit> {
     let source = match args.name {
         None => args.source,
@@ -64,7 +77,7 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
         Some(_) => return Err(Error::invalid(r#"--input-json must be an object, such as {"key": "value"}"#)),
         None => Default::default(),
     };
-    let new = NewRun {
+    let mut new = NewRun {
         source,
         input: Input { values, text: args.input },
         tasks: args.task,
@@ -75,6 +88,9 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
         ..NewRun::default()
     };
     let app = global.open()?;
+    if let Some(guest) = guest().filter(|_| is_path(&new.source)) {
+        new.source = guest.keep_file(&app.runtime, &new.source)?;
+    }
     if args.dry_run {
         let draft = app.runtime.draft(&app.workspace, &new)?;
         warn_of(&draft.diagnostics, &draft.warnings);

@@ -26,14 +26,14 @@ pub struct Args {
 
 pub fn run(args: Args, global: Global) -> Result<Exit> {
     let app = global.open()?;
-    let filter = RunFilter {
-        workspace: app.workspace_unless(args.all),
-        job: args.job,
-        statuses: args.status,
-        limit: args.limit.to_fetch(),
-        ..RunFilter::default()
-    };
-    let runs: Vec<_> = app.runtime.runs(&filter)?.iter().map(RunSummary::from).collect();
+    let filter =
+        RunFilter { job: args.job, statuses: args.status, limit: args.limit.to_fetch(), ..RunFilter::default() };
+    let mut runs = Vec::new();
+    for workspace in app.scopes(args.all) {
+        runs.extend(app.runtime.runs(&RunFilter { workspace, ..filter.clone() })?);
+    }
+    runs.sort_by_key(|run| std::cmp::Reverse(run.key));
+    let runs: Vec<_> = runs.iter().map(RunSummary::from).collect();
     let workspaces = if args.all { app.runtime.store.workspaces()? } else { Vec::new() };
     let roots: HashMap<_, _> = workspaces.iter().map(|it| (&it.id, it.root.display().to_string())).collect();
     let row = |run: &RunSummary| {

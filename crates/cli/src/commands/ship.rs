@@ -62,7 +62,7 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
         let selection = if args.all { Selection::Backlog } else { Selection::Tasks(ids) };
         let follow = |task: &Task, created| follow(&app, task, created, alone);
         let waiting = |reason: &str| note(Tone::Faint.on(format!("waiting: {reason}")));
-        shipper.drain(&selection, args.concurrency.get(), &drive::ctrl_c()?, &follow, &waiting)?
+        shipper.drain(&selection, args.concurrency.get(), &drive::no_more_runs()?, &follow, &waiting)?
     };
     // A task that was asked for by name and not shipped is a refusal; in a backlog it is only news.
     if !args.all {

@@ -11,7 +11,7 @@ use rondo_store::StepFilter;
 
 use super::tree::{Line, Tree};
 use super::{QUEUED, Row};
-use crate::terminal::{Text, Tone, write_stderr};
+use crate::terminal::{self, Text, Tone, write_stderr};
 
 const FRAME: Duration = Duration::from_millis(100);
 const SPINNER: [&str; 10] = ["⠋ ", "⠙ ", "⠹ ", "⠸ ", "⠼ ", "⠴ ", "⠦ ", "⠧ ", "⠇ ", "⠏ "];
@@ -94,7 +94,7 @@ impl Scene {
 
 impl Screen<'_> {
     fn draw(&mut self, scene: &Mutex<Scene>) {
-        let (height, width) = console::Term::stderr().size();
+        let (height, width) = terminal::Screen::current().stderr_size;
         let (height, width) = (usize::from(height).max(4), usize::from(width).max(2));
         let mut scene = lock(scene);
         let (finished, mut live) = (std::mem::take(&mut scene.finished), self.lines(&scene.tree, height));

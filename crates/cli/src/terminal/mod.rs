@@ -1,6 +1,7 @@
 //! All that reaches stdout and stderr goes through here. Results go to stdout, and the rest to stderr.
 
 pub mod format;
+mod screen;
 mod table;
 mod text;
 
@@ -12,8 +13,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use rondo_runtime::{Error, ErrorKind, Result};
 use serde::Serialize;
 
+pub use screen::{Screen, discard_typed, read_line};
 pub use table::{Table, facts};
 pub use text::{Text, Tone};
+
+use crate::remote::guest;
 
 static HAS_SAID: AtomicBool = AtomicBool::new(false);
 static STDOUT_FAULT: OnceLock<io::Error> = OnceLock::new();
@@ -27,7 +31,7 @@ pub fn say(text: impl Into<Text>) {
 pub fn say_exactly(data: &str, shown: impl FnOnce(&str) -> Text) {
     match data {
         "" => {}
-        _ if io::stdout().is_terminal() => say(shown(data.strip_suffix('\n').unwrap_or(data))),
+        _ if Screen::current().stdout_is_terminal => say(shown(data.strip_suffix('\n').unwrap_or(data))),
         _ => write_stdout(data),
     }
 }
@@ -67,6 +71,9 @@ pub fn hint(message: impl Display) -> Text {
 
 fn write_stdout(text: &str) {
     HAS_SAID.store(true, Ordering::Relaxed);
+    if let Some(guest) = guest() {
+        return guest.write_stdout(text);
+    }
     let mut stdout = io::stdout().lock();
     if let Err(error) = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
         let _ = STDOUT_FAULT.set(error);
@@ -75,12 +82,24 @@ fn write_stdout(text: &str) {
 
 /// A run does not stop because nobody is reading its progress.
 pub fn write_stderr(rendered: &str) {
-    let _ = io::stderr().write_all(rendered.as_bytes());
+    match guest() {
+        Some(guest) => guest.write_stderr(rendered),
+        None => _ = io::stderr().write_all(rendered.as_bytes()),
+    }
 }
 
-/// Whether stderr is a terminal that can move its cursor.
-pub fn can_redraw() -> bool {
-    io::stderr().is_terminal() && std::env::var_os("TERM").is_some_and(|kind| kind != "dumb")
+/// What a server rendered. It is exact in a pipe or file, and a terminal does not have to trust it.
+pub fn relay_stdout(rendered: &str) {
+    if io::stdout().is_terminal() { write_stdout(&text::tamed(rendered)) } else { write_stdout(rendered) }
+}
+
+pub fn relay_stderr(rendered: &str) {
+    write_stderr(&text::tamed(rendered));
+}
+
+/// Notes that the reader has left.
+pub fn close_stdout() {
+    let _ = STDOUT_FAULT.set(io::ErrorKind::BrokenPipe.into());
 }
 
 pub fn has_said() -> bool {

@@ -1,6 +1,6 @@
 //! Aligned columns.
 
-use super::{Text, Tone};
+use super::{Screen, Text, Tone};
 
 const GAP: usize = 2;
 /// The last column is not cut to less than this, however narrow the terminal.
@@ -23,14 +23,14 @@ impl<const N: usize> Table<N> {
 
     pub fn lines(self) -> Vec<Text> {
         let header = self.header.filter(|_| !self.rows.is_empty());
-        let screen = header.as_ref().and_then(|_| console::Term::stdout().size_checked());
+        let screen = header.as_ref().and_then(|_| Screen::current().stdout_width);
         let rows: Vec<_> =
             header.into_iter().chain(self.rows).map(|row| row.map(|cell| cell.fitted(usize::MAX))).collect();
         let widths: [usize; N] = std::array::from_fn(|at| rows.iter().map(|row| row[at].width()).max().unwrap_or(0));
         let line = |row: [Text; N]| {
             let (mut line, mut start, mut end) = (Text::default(), 0, 0);
             for (at, (cell, width)) in row.into_iter().zip(widths).enumerate() {
-                let room = screen.filter(|_| at + 1 == N).map(|(_, room)| usize::from(room).saturating_sub(start));
+                let room = screen.filter(|_| at + 1 == N).map(|room| usize::from(room).saturating_sub(start));
                 if !cell.is_empty() {
                     line += " ".repeat(start - end);
                     end = start + cell.width();

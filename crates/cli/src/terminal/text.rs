@@ -76,6 +76,24 @@ impl Text {
     }
 }
 
+/// Keeps the escape sequences with which Rondo colours and redraws lines, and makes all others visible.
+pub(super) fn tamed(mut rendered: &str) -> String {
+    let mut safe = String::new();
+    while let Some(at) = rendered.find(['\x1b', '\r']) {
+        let (before, rest) = rendered.split_at(at);
+        let after = match rest.strip_prefix("\x1b[") {
+            Some(code) => {
+                code.trim_start_matches(|c: char| c.is_ascii_digit() || c == ';').strip_prefix(['m', 'A', 'J', 'K'])
+            }
+            None => rest.strip_prefix('\r'),
+        };
+        safe += &Text::from(before).0;
+        safe += after.map_or("␛", |after| &rest[..rest.len() - after.len()]);
+        rendered = after.unwrap_or(&rest[1..]);
+    }
+    safe + &Text::from(rendered).0
+}
+
 /// Marks that make a terminal show text in another order than it has.
 fn reorders(c: char) -> bool {
     matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
@@ -137,6 +155,13 @@ mod tests {
         let text = Tone::Bad.on("a\x1b]0;title\x07\u{9b}2J\rb\u{202e}\r\n\tc");
         assert_eq!(text.render(false), "a␛]0;title␇�2J␍b�\n\tc");
         assert_eq!(text.render(true).matches('\x1b').count(), 2);
+    }
+
+    #[test]
+    fn of_a_servers_escapes_only_colours_and_redrawing_pass() {
+        let own = "\r\x1b[2A\x1b[1;31mé\x1b[0m\x1b[K\n\x1b[J";
+        assert_eq!(tamed(own), own);
+        assert_eq!(tamed("\x1b]52;c;eA==\x07\x1b[6n\u{9b}2J\x1b"), "␛]52;c;eA==␇␛[6n�2J␛");
     }
 
     #[test]

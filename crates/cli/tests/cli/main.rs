@@ -18,6 +18,7 @@ mod loops;
 mod manual;
 mod processes;
 mod reload;
+mod remote;
 mod routines;
 mod run;
 mod schemas;

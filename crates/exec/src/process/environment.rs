@@ -35,6 +35,9 @@ pub const BASE_ENVIRONMENT: &[&str] = &[
     "RONDO_HOME",
 ];
 
+/// Never passed on, even if declared: with a token, a step could decide in a person's place.
+const WITHHELD: [&str; 2] = ["RONDO_SERVER", "RONDO_TOKEN"];
+
 /// A command that starts in the step's folder with the base environment, the declared variables and the step's own.
 pub fn command(context: &Context, program: impl AsRef<OsStr>) -> Command {
     let request = &context.request;
@@ -42,7 +45,7 @@ pub fn command(context: &Context, program: impl AsRef<OsStr>) -> Command {
     let passes = |name: &str| {
         BASE_ENVIRONMENT.contains(&name)
             || name.starts_with("LC_")
-            || declared.pass.iter().chain(&declared.secrets).any(|listed| listed == name)
+            || (!WITHHELD.contains(&name) && declared.pass.iter().chain(&declared.secrets).any(|listed| listed == name))
     };
     let mut command = Command::new(program);
     command

@@ -2,6 +2,7 @@
 
 mod account;
 mod activity_runs;
+pub mod commands;
 mod definitions;
 mod document;
 mod events;
@@ -33,5 +34,5 @@ pub fn router() -> Router<Server> {
     let routes = routes.into_iter().fold(Routes::new(), |all, part| all.merge(part()));
     let (router, described) = Routes::new().nest("/api/v1", routes).split_for_parts();
     let document = std::sync::Arc::new(document::complete(described));
-    router.route("/api/v1/openapi.json", get(async move || Json(document)))
+    router.route("/api/v1/openapi.json", get(async move || Json(document))).merge(commands::routes())
 }

@@ -3,6 +3,7 @@
 mod mermaid;
 
 use rondo_runtime::Result;
+use rondo_runtime::access::Role;
 use rondo_spec::catalog::{self, Catalog, Definition, DefinitionKind};
 use rondo_spec::suggest::listed;
 use serde::Serialize;
@@ -10,6 +11,7 @@ use serde_json::{Value, json};
 
 use crate::app::Global;
 use crate::exit::Exit;
+use crate::remote::guest;
 use crate::terminal::{self, Table, Text, Tone, note};
 
 #[derive(clap::Subcommand)]
@@ -79,9 +81,23 @@ fn list(kind: DefinitionKind, global: Global) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
+/// Whoever answers a quiz must not be able to read its answers, which a report of mistakes may quote too.
+fn keep_answers(catalog: &Catalog, definition: &Definition) -> Result<()> {
+    match guest() {
+        Some(guest) if definition.text().contains("quiz") => {
+            guest.require(Role::Operator, "reading a quiz's definition")
+        }
+        Some(guest) if state(catalog, definition).is_err() => {
+            guest.require(Role::Operator, "reading a broken definition")
+        }
+        _ => Ok(()),
+    }
+}
+
 fn show(kind: DefinitionKind, name: &str, global: Global) -> Result<Exit> {
     let catalog = load(global)?;
     let definition = catalog.find(kind, name)?;
+    keep_answers(&catalog, definition)?;
     let mut value: Value = json!(Entry::new(&catalog, definition));
     value["text"] = definition.text().into();
     if let Err(catalog::Error::Invalid(diagnostics)) = state(&catalog, definition) {
@@ -156,6 +172,7 @@ pub mod job {
             Action::Show(Show { job, mermaid: false }) => show(DefinitionKind::Job, &job.name, global),
             Action::Show(Show { job, mermaid: true }) => {
                 let catalog = load(global)?;
+                keep_answers(&catalog, catalog.find(DefinitionKind::Job, &job.name)?)?;
                 let chart = mermaid::draw(&catalog, catalog.job(&job.name)?);
                 global.print(&json!({"mermaid": chart}), || &chart);
                 Ok(Exit::Done)

@@ -1,0 +1,66 @@
+//! Where each command is carried out when `RONDO_SERVER` is set, and the role that it needs there.
+
+use clap::ArgMatches;
+use rondo_runtime::access::Role;
+use rondo_runtime::{Error, Result};
+
+use super::Command;
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Reach {
+    /// It concerns this machine, and ignores the variable.
+    Here,
+    Server(Grant),
+    /// Holds the command's name.
+    Refused(String),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Grant {
+    pub role: Role,
+    /// Whether Ctrl-C cancels a run.
+    pub drives: bool,
+}
+
+impl Reach {
+    /// A command that is not named here is refused.
+    pub fn of(matches: &ArgMatches) -> Self {
+        let path = std::iter::successors(matches.subcommand(), |(_, inner)| inner.subcommand());
+        let words: Vec<_> = path.map(|(word, _)| word).collect();
+        let (role, drives) = match words[..] {
+            ["demo" | "init" | "doctor" | "check" | "test" | "completions" | "man" | "schema" | "serve" | "worker"] => {
+                return Self::Here;
+            }
+            [hidden] if hidden.starts_with("__") => return Self::Here,
+            ["runs" | "show" | "logs" | "diff" | "audit" | "usage"]
+            | ["job" | "activity" | "persona", "list" | "show"]
+            | ["task", "list" | "search" | "show"]
+            | ["routine" | "tool", "list"] => (Role::Viewer, false),
+            ["approve" | "reject" | "answer"] => (Role::Approver, true),
+            ["run" | "resume" | "ship"] => (Role::Operator, true),
+            ["cancel"] | ["task", "add" | "update"] | ["routine", "enable" | "pause"] => (Role::Operator, false),
+            _ => return Self::Refused(words.join(" ")),
+        };
+        Self::Server(Grant { role, drives })
+    }
+
+    pub fn remotely(&self) -> Result<Grant> {
+        match self {
+            Self::Server(grant) => Ok(*grant),
+            Self::Here => Err(Error::refused("a server does not carry out this command for others")),
+            Self::Refused(name) => Err(Error::refused(format!("`rondo {name}` does not work through RONDO_SERVER"))
+                .with_hint("run it on the server, or unset RONDO_SERVER to use this machine's own store")),
+        }
+    }
+}
+
+impl Command {
+    /// The files that its arguments name, which a client sends along.
+    pub fn files(&self) -> Vec<&str> {
+        match self {
+            Self::Run(run) => run.files(),
+            Self::Answer(answer) => Vec::from_iter(answer.file()),
+            _ => Vec::new(),
+        }
+    }
+}

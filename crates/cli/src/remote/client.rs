@@ -1,0 +1,157 @@
+//! The side where the person is. It opens no store.
+
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use rondo_runtime::{Error, ErrorKind, Result};
+
+use super::connection::{Connection, Reply, is_outage, variable};
+use super::wire::{Frame, Message, Request};
+use super::workspace::remotes;
+use crate::commands::{Command, Reach};
+use crate::exit::Exit;
+use crate::terminal::{self, Screen, format::quoted, warn};
+use crate::{app, drive};
+
+const RETRY: Duration = Duration::from_millis(500);
+/// How long a server may be away before the client leaves.
+const PATIENCE: Duration = Duration::from_secs(300);
+
+/// What the threads that wait for the keyboard share with the one that reads the reply.
+struct Session {
+    connection: Connection,
+    /// The id of the command on the server, while there is a connection.
+    command: Mutex<Option<String>>,
+    is_cancelled: AtomicBool,
+    is_reading: AtomicBool,
+}
+
+/// The server that is to carry out a command of this reach, if any is.
+pub fn server_for(reach: &Reach) -> Option<String> {
+    variable("RONDO_SERVER").filter(|_| *reach != Reach::Here && !rondo_exec::inside_step())
+}
+
+pub fn run(server: &str, command: &Command, reach: &Reach) -> Result<Exit> {
+    let drives = reach.remotely()?.drives;
+    let connection = Connection::to(server)?;
+    let read = |file: &str| match String::from_utf8(app::read_named(file)?) {
+        Ok(text) => Ok((file.to_owned(), text)),
+        Err(_) => Err(Error::file(Path::new(file), &"it is not UTF-8 text of at most 8 MiB")),
+    };
+    let mut request = Request {
+        arguments: std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect(),
+        files: command.files().into_iter().map(read).collect::<Result<_>>()?,
+        workspace: variable("RONDO_WORKSPACE"),
+        remotes: remotes(Path::new(".")),
+        screen: Screen::current(),
+        follow: None,
+    };
+    let session = Arc::new(Session {
+        connection,
+        command: Mutex::default(),
+        is_cancelled: AtomicBool::default(),
+        is_reading: AtomicBool::default(),
+    });
+    // From here on the server may have begun a run, which Ctrl-C must not leave behind.
+    let _watch = drives.then(drive::ctrl_c).transpose()?.map(|ctrl_c| {
+        let session = session.clone();
+        ctrl_c.watch(move || drop(std::thread::spawn(move || session.cancel())))
+    });
+    let mut reply = session.connection.start(&request)?;
+    request.files.clear();
+    loop {
+        session.attach(Some(reply.id.clone()));
+        if let Some(exit) = session.show(&mut reply, &mut request, drives)? {
+            return Ok(exit);
+        }
+        session.attach(None);
+        let lost = format!("the connection to {} was lost", session.connection.url);
+        reply = match request.follow.as_ref().filter(|_| !terminal::has_said()) {
+            Some(run) => session.reconnect(&request, &lost, &quoted(run))?,
+            None if drives => {
+                let hint = "runs that had begun go on, and no more begin; `rondo runs` lists them";
+                return Err(Error::new(ErrorKind::Internal, lost).with_hint(hint));
+            }
+            None => {
+                let hint =
+                    "no run was stopped by this; the command may already have had its effect, or can be repeated";
+                return Err(Error::new(ErrorKind::Internal, lost).with_hint(hint));
+            }
+        };
+    }
+}
+
+impl Session {
+    /// `None` if the reply broke off.
+    fn show(self: &Arc<Self>, reply: &mut Reply, request: &mut Request, drives: bool) -> Result<Option<Exit>> {
+        while let Some(frame) = reply.next()? {
+            match frame {
+                Frame::Stdout(text) => terminal::relay_stdout(&text),
+                Frame::Stderr(text) => terminal::relay_stderr(&text),
+                Frame::Run(id) => request.follow = Some(id),
+                Frame::DiscardTyped if request.screen.is_attended => terminal::discard_typed(),
+                Frame::ReadLine if request.screen.is_attended && drives => self.read_line(),
+                Frame::DiscardTyped | Frame::ReadLine => {}
+                Frame::Exit(exit) => return Ok(Some(exit)),
+            }
+            if !drives && !terminal::stdout_is_open() {
+                return Ok(Some(Exit::Done));
+            }
+        }
+        Ok(None)
+    }
+
+    fn reconnect(&self, request: &Request, lost: &str, run: &str) -> Result<Reply> {
+        warn(format!("{lost}. Run {run} goes on; trying to follow it again"));
+        let began = Instant::now();
+        loop {
+            std::thread::sleep(RETRY);
+            match self.connection.start(request) {
+                Err(error) if is_outage(&error) && began.elapsed() < PATIENCE => {}
+                started => {
+                    let hint =
+                        format!("`rondo show {run}` tells where it stands, and `rondo logs {run} -f` follows it");
+                    return started.map_err(|error| error.with_hint(hint));
+                }
+            }
+        }
+    }
+
+    /// A Ctrl-C that came while there was no connection is passed on now.
+    fn attach(&self, command: Option<String>) {
+        *self.command.lock().unwrap_or_else(PoisonError::into_inner) = command;
+        if self.is_cancelled.load(Ordering::SeqCst) {
+            self.tell(&Message::CtrlC);
+        }
+    }
+
+    fn cancel(&self) {
+        self.is_cancelled.store(true, Ordering::SeqCst);
+        if !self.tell(&Message::CtrlC) {
+            warn("the server has not heard the Ctrl-C yet. A second one leaves, and cancels nothing");
+        }
+    }
+
+    /// A read that is still under way serves the new request too.
+    fn read_line(self: &Arc<Self>) {
+        if !self.is_reading.swap(true, Ordering::SeqCst) {
+            let session = self.clone();
+            std::thread::spawn(move || {
+                let line = terminal::read_line();
+                let is_last = line.is_none();
+                session.is_reading.store(false, Ordering::SeqCst);
+                if !session.tell(&Message::Line(line)) && !is_last {
+                    warn("that line did not reach the server");
+                    session.read_line();
+                }
+            });
+        }
+    }
+
+    fn tell(&self, message: &Message) -> bool {
+        let command = self.command.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        command.is_some_and(|command| self.connection.tell(&command, message).is_ok())
+    }
+}

@@ -1,0 +1,11 @@
+//! The command line against a server. The client sends its arguments, and a copy of the binary there carries them
+//! out as the token's user. So each command has one implementation, and prints the same from anywhere.
+
+pub mod client;
+mod connection;
+mod follow;
+pub mod guest;
+mod wire;
+mod workspace;
+
+pub use guest::guest;

@@ -1,0 +1,46 @@
+//! What the client and the server's copy of the binary say to each other, as lines of JSON.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::terminal::Screen;
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Request {
+    /// Without the program's name.
+    pub arguments: Vec<String>,
+    /// The text of each file that the arguments name.
+    pub files: BTreeMap<String, String>,
+    /// An id, a name or a root.
+    pub workspace: Option<String>,
+    /// The git remotes of the client's checkout.
+    pub remotes: Vec<String>,
+    pub screen: Screen,
+    /// The command has already begun this run, so only follow it.
+    pub follow: Option<String>,
+}
+
+/// From the client, while the command is under way.
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "type", content = "value", rename_all = "snake_case")]
+pub enum Message {
+    CtrlC,
+    /// Unset at the end of the input.
+    Line(Option<String>),
+}
+
+/// To the client.
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "type", content = "value", rename_all = "snake_case")]
+pub enum Frame {
+    Stdout(String),
+    Stderr(String),
+    /// The run to follow if the connection breaks.
+    Run(String),
+    DiscardTyped,
+    /// Asks for a [`Message::Line`].
+    ReadLine,
+    Exit(crate::exit::Exit),
+}
