@@ -44,7 +44,7 @@ pub fn conclude(result: Result<Exit, Error>, global: Global) -> Exit {
 }
 
 /// Tells the error on stderr, and under `--json` also on stdout if nothing is there yet.
-pub fn explain(error: &Error, global: Global) -> Exit {
+fn explain(error: &Error, global: Global) -> Exit {
     let (exit, code, diagnostics): (_, _, &[Diagnostic]) = match &error.kind {
         ErrorKind::Definition(diagnostics) => (Exit::Invalid, "definition", diagnostics),
         ErrorKind::Invalid => (Exit::Invalid, "invalid", &[]),

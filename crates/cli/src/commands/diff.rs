@@ -1,11 +1,13 @@
 //! `rondo diff`.
 
-use rondo_runtime::{Error, Result};
+use rondo_runtime::access::Role;
+use rondo_runtime::{Error, Result, Run};
 use serde_json::json;
 
 use super::RunName;
-use crate::app::Global;
+use crate::app::{App, Global};
 use crate::exit::Exit;
+use crate::remote::guest;
 use crate::terminal::{self, format, note};
 
 /// Show what a run changed, uncommitted files included
@@ -21,11 +23,7 @@ pub struct Args {
 pub fn run(args: Args, global: Global) -> Result<Exit> {
     let app = global.open()?;
     let run = app.find_run(&args.run.name)?;
-    let changes = app.runtime.changes(&run)?.ok_or_else(|| {
-        Error::refused(format!("run {} is not in a git repository, so it has no diff", run.id))
-            .with_hint("`git init` and a first commit give later runs one")
-    })?;
-    let (key, text) = if args.stat { ("stat", changes.diffstat()? + "\n") } else { ("diff", changes.diff()?) };
+    let (key, text) = (if args.stat { "stat" } else { "diff" }, read(&app, &run, args.stat)?);
     if global.json {
         let branch = run.setup.shown_worktree().map(|worktree| &worktree.branch);
         terminal::say_json(&json!({"id": run.id, "branch": branch, key: text}));
@@ -35,4 +33,22 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
         terminal::say_exactly(&text, format::diff);
     }
     Ok(Exit::Done)
+}
+
+fn read(app: &App, run: &Run, stat: bool) -> Result<String> {
+    // Without a worktree, the diff holds all that anyone has done in the checkout since the run began.
+    if let Some(guest) = guest().filter(|_| run.setup.shown_worktree().is_none())
+        && let Err(refusal) = guest.require(Role::Operator, "the diff of the server's checkout")
+    {
+        let questions = if stat { Vec::new() } else { app.runtime.questions(run)? };
+        let asked = questions.iter().find_map(|question| app.runtime.question_diff(question).transpose());
+        return asked.unwrap_or_else(|| {
+            Err(refusal.with_hint("while an approval waits, every role sees its diff, without `--stat`"))
+        });
+    }
+    let changes = app.runtime.changes(run)?.ok_or_else(|| {
+        Error::refused(format!("run {} is not in a git repository, so it has no diff", run.id))
+            .with_hint("`git init` and a first commit give later runs one")
+    })?;
+    Ok(if stat { changes.diffstat()? + "\n" } else { changes.diff()? })
 }

@@ -175,6 +175,20 @@ fn each_role_may_do_what_it_may_in_the_api() {
 }
 
 #[test]
+fn of_the_servers_checkout_a_viewer_sees_only_what_an_approval_asks_about() {
+    let pair = Pair::new();
+    let viewer = pair.host.token(&["--user", "vi", "--role", "viewer"]);
+    pair.host.write("README.md", "asked about\n");
+    pair.rondo(&["run", "release"]).exits(3);
+    pair.host.write("notes.txt", "private\n");
+    let shown = pair.with_token(&viewer, &["diff", "last"]).exits(0).prints("+asked about");
+    assert!(!shown.stdout.contains("private"), "{shown}");
+    pair.rondo(&["cancel", "last"]).exits(0);
+    pair.with_token(&viewer, &["diff", "last"]).exits(1).tells("needs the role `operator`");
+    pair.rondo(&["diff", "last"]).exits(0).prints("+private");
+}
+
+#[test]
 fn other_commands_stay_here_or_are_refused_on_both_sides() {
     let pair = Pair::new();
     for line in ["token list", "gc", "tick", "mcp", "tool call orbit.task.list", "tool disable proc.spawn"] {
@@ -216,6 +230,19 @@ fn a_limited_token_finds_nothing_outside_its_workspaces() {
     }
     let followed = pair.served.bearing(&one).post("commands", json!({"arguments": ["runs"], "follow": hidden}));
     assert!(followed.text.contains("unknown run"), "{}", followed.text);
+
+    // Until two hidden runs begin alike, so that a prefix fits both.
+    let mut others = vec![hidden];
+    let prefix = loop {
+        let id = run_in("hidden").as_str().unwrap().to_owned();
+        if others.iter().any(|other| other[..1] == id[..1]) {
+            break id[..1].to_owned();
+        }
+        others.push(id);
+    };
+    let found = pair.with_token(&one, &["show", &prefix]).to_string();
+    assert!(!others.iter().any(|id| found.contains(id)), "{found}");
+    assert_eq!(found.contains(&first), first.starts_with(&prefix), "{found}");
 
     let two = pair.host.token(&["--user", "cy", "--workspace", &a, "--workspace", &b]);
     let within = |name, arguments| Running::start(pair.command(&two, arguments).env("RONDO_WORKSPACE", name)).wait();
@@ -323,6 +350,31 @@ fn a_task_is_shipped_on_the_server_in_the_foreground_or_detached() {
     assert_eq!(pair.host.read("TASK-1.txt"), "done\n");
     let id = pair.rondo(&["ship", "--new", "Write another", "--detach"]).exits(0).stdout;
     assert_eq!(pair.host.wait_for_status(id.trim(), "completed")["created_by"], "ada");
+}
+
+#[test]
+fn a_backlog_is_shipped_no_further_once_its_client_cancels_or_is_gone() {
+    for status in ["cancelled", "completed"] {
+        let pair = Pair::new();
+        pair.host.shipping_crew(&format!("{HOLD}; echo done > done.txt"), r#"reply '{"approved":true,"findings":[]}'"#);
+        for title in ["One", "Two"] {
+            pair.rondo(&["task", "add", title]).exits(0);
+        }
+        let client = pair.holding(&pair.token, &["ship", "--all", "--concurrency", "1"]);
+        if status == "cancelled" {
+            client.signal(Signal::INT);
+            client.wait().exits(130);
+        } else {
+            // A revoked client leaves only after the server has closed its command.
+            let tokens = pair.host.json(&["token", "list"]);
+            pair.host.rondo(&["token", "revoke", tokens[0]["id"].as_str().unwrap()]).exits(0);
+            client.wait().exits(1).tells("no more begin");
+            pair.release();
+        }
+        wait_until("only the server is left", || pair.host.processes().len() == 1);
+        let runs = pair.host.json(&["runs"]);
+        assert_eq!((ids(runs.clone()).len(), runs[0]["status"].as_str()), (1, Some(status)));
+    }
 }
 
 #[test]
