@@ -22,7 +22,8 @@ use crate::commands::Reach;
 /// Run coding agents as durable, inspectable workflows
 #[derive(Parser)]
 #[command(name = "rondo", bin_name = "rondo", version, max_term_width = 110, disable_help_subcommand = true)]
-#[command(after_help = "Exit codes: 0 done, 1 failed or refused, 2 bad usage or definition, 3 waiting, 130 cancelled.")]
+#[command(after_help = "Exit codes: 0 done, 1 failed or refused, 2 bad usage or definition, 3 waiting, 130 cancelled.
+With RONDO_SERVER and RONDO_TOKEN set, commands work against that `rondo serve`.")]
 struct Cli {
     #[command(subcommand)]
     command: commands::Command,
