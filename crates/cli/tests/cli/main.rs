@@ -27,6 +27,7 @@ mod shell;
 mod ship;
 mod tasks;
 mod tools;
+mod variants;
 mod workflow_tests;
 
 use rondo_testkit::Project;

@@ -266,6 +266,10 @@ impl<'text> Builder<'_, 'text> {
             QUOTE_TEMPLATE
         } else if line.trim_start_matches(' ').starts_with('\t') {
             "indent with spaces, not tabs"
+        } else if line.starts_with("```") {
+            "remove the Markdown fence around the YAML"
+        } else if self.report.file().text().get(self.base..start).is_some_and(|above| above.contains('\u{a0}')) {
+            "here or above is a no-break space, as in text copied from a web page; type a plain space"
         } else {
             "check the indentation here and above, and put quotes around text that holds `: `"
         };
