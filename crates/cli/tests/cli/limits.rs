@@ -123,6 +123,29 @@ fn a_request_body_may_be_8_mib_and_64_deep() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn an_endless_request_body_is_cut_off() {
+    use std::io::Write;
+
+    use rustix::process::{Pid, Resource, Rlimit, prlimit};
+
+    let project = project();
+    let server = project.serve();
+    for (resource, most) in [(Resource::Data, 1 << 30), (Resource::Cpu, 60)] {
+        let limit = Rlimit { current: Some(most), maximum: Some(most) };
+        prlimit(Pid::from_raw(server.process.pid() as i32), resource, limit).unwrap();
+    }
+    let (address, token) = (server.url.trim_start_matches("http://"), project.token(&["--user", "bob"]));
+    let mut stream = std::net::TcpStream::connect(address).unwrap();
+    let headers = format!("Host: {address}\r\nAuthorization: Bearer {token}\r\nTransfer-Encoding: chunked");
+    write!(stream, "PATCH /api/v1/users/me HTTP/1.1\r\n{headers}\r\n\r\n").unwrap();
+    let chunk = format!("{MIB:x}\r\n{}\r\n", " ".repeat(MIB));
+    let sent = (0..2048).take_while(|_| stream.write_all(chunk.as_bytes()).is_ok()).count();
+    assert!((8..100).contains(&sent), "the server took {sent} MiB");
+    server.get("users/me").is(200);
+}
+
+#[test]
 fn steps_may_be_nested_32_deep() {
     let project = project();
     let blocks = |depth: usize| {
