@@ -7,6 +7,7 @@ mod scale;
 mod server;
 mod speed;
 mod table;
+mod workers;
 
 use std::path::PathBuf;
 
@@ -31,7 +32,10 @@ const GROUPS: &[(&str, Group)] = &[
     ("contention", scale::contention),
     ("api", server::requests),
     ("waiting", server::waiting),
+    (ON_TEMPORAL, workers::throughput),
 ];
+/// It needs another build and a Temporal server, so it runs only when it is named.
+const ON_TEMPORAL: &str = "workers";
 
 #[derive(Parser)]
 struct Options {
@@ -47,7 +51,7 @@ struct Options {
     /// How many interleaved rounds each median is taken over
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
     rounds: u32,
-    /// Default: all
+    /// Default: all but `workers`
     #[arg(value_parser = Vec::from_iter(GROUPS.iter().map(|(name, _)| *name)))]
     groups: Vec<String>,
 }
@@ -56,7 +60,7 @@ fn main() -> Result<()> {
     let options = Options::parse();
     let mut table = Table::begin();
     for (name, group) in GROUPS {
-        if options.groups.is_empty() || options.groups.iter().any(|chosen| chosen == name) {
+        if (options.groups.is_empty() && *name != ON_TEMPORAL) || options.groups.iter().any(|chosen| chosen == name) {
             group(&options, &mut table)?;
         }
     }

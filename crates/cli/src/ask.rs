@@ -167,7 +167,7 @@ impl<'a> Asker<'a> {
         let run = self.runtime.run(&run.id)?;
         let is_open = self.runtime.questions(&run)?.iter().any(|open| open.number == question.number);
         let is_due = run.wake_at.is_some_and(|at| at <= rondo_runtime::now());
-        Ok((!is_open || is_due) && !self.runtime.home.is_driven(&run.id))
+        Ok((!is_open || is_due) && !self.runtime.home.is_locked(&run.id))
     }
 }
 

@@ -10,6 +10,7 @@ mod progress;
 mod reference;
 mod remote;
 mod standing;
+mod temporal;
 mod terminal;
 
 use std::ffi::OsString;

@@ -86,7 +86,7 @@ fn waits(runtime: &Runtime, run: &Run) -> Result<Text> {
     let filter = StepFilter::with_status(StepStatus::Waiting);
     let held = runtime.store.steps(run.key, &filter)?.into_iter().find_map(|step| match step.wait? {
         wait @ (Wait::Budget(_) | Wait::Quota { .. }) => Some((step.path, wait)),
-        Wait::Person { .. } | Wait::Retry { .. } => None,
+        Wait::Person { .. } | Wait::Retry { .. } | Wait::Worker(_) => None,
     });
     if let Some((path, wait)) = held {
         let command = match &wait {
@@ -94,7 +94,7 @@ fn waits(runtime: &Runtime, run: &Run) -> Result<Text> {
                 let limit = reason.split([' ', '=']).find(|word| word.starts_with("max_")).unwrap_or("LIMIT");
                 Some((format!("rondo resume {} --budget {limit}=N", run.id), "raise the limit to N in all"))
             }
-            _ if runtime.home.is_driven(&run.id) => None,
+            _ if run.setup.on_workers.is_some() || runtime.is_driven(run) => None,
             _ => Some((format!("rondo resume {}", run.id), "wait for it here")),
         };
         parts.push(Text::join([format!("Step `{path}` is {}", waiting(&wait.into())).into(), next(command)], "\n\n"));

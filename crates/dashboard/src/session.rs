@@ -8,7 +8,7 @@ use axum::extract::{RawQuery, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use maud::html;
-use rondo_runtime::access::{Token, random_hex};
+use rondo_runtime::access::{Role, Token, random_hex};
 use rondo_runtime::{Result, Runtime};
 use rondo_store::digest;
 
@@ -113,8 +113,8 @@ pub async fn sign_in(State(dashboard): State<Dashboard>, body: Bytes) -> Respons
     let known = tokio::task::block_in_place(|| dashboard.runtime.store.token_of(&token));
     admit(
         &dashboard,
-        known.map(|who| who.map(|_| Proof::Token(token))).map_err(Into::into),
-        "That token is unknown or revoked.",
+        known.map(|who| who.filter(|who| who.role != Role::Worker).map(|_| Proof::Token(token))).map_err(Into::into),
+        "That token is unknown, revoked or a worker's.",
     )
 }
 

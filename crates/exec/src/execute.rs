@@ -7,6 +7,11 @@ use crate::actions::Place;
 use crate::{Context, Request, actions, git};
 
 pub fn execute(context: &Context) -> Outcome {
+    if let Some(site) = context.request.site()
+        && let Err(failure) = site.enter(context)
+    {
+        return context.secrets.mask_outcome(failure.into());
+    }
     let mut outcome = match &context.request.launch.work {
         Work::Activity(activity) => match &activity.kind {
             Kind::Action(action) => run_action(context, activity, action).unwrap_or_else(Ending::from).into(),

@@ -24,8 +24,8 @@ pub use context::{Context, Host};
 pub use enclosure::Enclosure;
 pub use execute::{execute, is_instant, runs_in_process};
 pub use loops::contract::check as check_contract;
-pub use process::inside_step;
-pub use request::{AgentCall, Request};
+pub use process::{HOST_VARIABLE, LAUNCH_VARIABLE, inside_step};
+pub use request::{AgentCall, Hosted, Request};
 pub use rondo_machine::Worktree;
 pub use stop::Stop;
 

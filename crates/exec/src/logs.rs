@@ -8,6 +8,7 @@ pub const STDOUT: &str = "stdout.log";
 pub const STDERR: &str = "stderr.log";
 /// What an agent did and said, in short lines for people.
 pub const TRANSCRIPT: &str = "transcript.log";
+pub const ALL: [&str; 3] = [STDOUT, STDERR, TRANSCRIPT];
 
 /// The end of a log.
 #[derive(Debug, Default)]

@@ -2,11 +2,13 @@
 
 use std::path::PathBuf;
 
-use rondo_machine::{Launch, Worktree};
+use rondo_machine::{Facts, Launch, Worktree};
 use rondo_spec::config::{Crew, Execution, Workflow};
 use rondo_spec::policy::Effective;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+use crate::git::Site;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Request {
@@ -34,6 +36,17 @@ pub struct Request {
     pub execution: Execution,
     /// Set for an agent, and for a loop's turn on a CLI harness.
     pub agent: Option<AgentCall>,
+    /// Set on a worker, where `workspace` is its clone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hosted: Option<Hosted>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Hosted {
+    /// The worker's name.
+    pub host: String,
+    /// The working tree that must be on this host before the launch begins.
+    pub site: Option<Site>,
 }
 
 /// What dispatch resolved for an agent.
@@ -46,8 +59,26 @@ pub struct AgentCall {
     pub tasks: Vec<Value>,
 }
 
+impl AgentCall {
+    pub fn facts(&self) -> Facts {
+        Facts {
+            crew: Some(self.crew_name.clone()),
+            provider: Some(self.crew.provider.name().into()),
+            model: self.crew.model.clone(),
+            effort: self.crew.effort.map(|effort| effort.name().into()),
+            tools: self.policy.tools.clone(),
+            notes: self.policy.notes.clone(),
+            ..Facts::default()
+        }
+    }
+}
+
 impl Request {
     pub const FORMAT: u32 = 1;
+
+    pub fn site(&self) -> Option<&Site> {
+        self.hosted.as_ref()?.site.as_ref()
+    }
 
     /// `RONDO_STEP_KEY`: the same for every launch of a step, so that it can make its effects happen once.
     pub fn step_key(&self) -> String {

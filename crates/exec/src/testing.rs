@@ -92,6 +92,7 @@ impl Bench {
             workflow: Default::default(),
             execution: Default::default(),
             agent: None,
+            hosted: None,
         };
         Self { request, dir, host: Arc::default(), stop: Stop::default(), _root: root }
     }

@@ -33,6 +33,8 @@ impl Machine {
             facts: None,
             usage: Usage::default(),
             error: None,
+            host: None,
+            needs: None,
         });
         self.enter(path, Phase::Launched { id, continuation });
     }
@@ -58,6 +60,16 @@ impl Machine {
         }
     }
 
+    /// The worker that took the step's last launch to be taken by one, and whether that launch is the one under way.
+    pub fn last_host(&self, path: &StepPath) -> Option<(&str, bool)> {
+        let mut launches = self.state.nodes.get(path)?.launches.iter().rev();
+        launches.find_map(|launch| Some((launch.host.as_deref()?, launch.finished_at.is_none())))
+    }
+
+    pub(crate) fn note_launch(&mut self, path: &StepPath, note: impl FnOnce(&mut LaunchRecord)) {
+        self.node_mut(path).launches.last_mut().map(note);
+    }
+
     pub(crate) fn finished(&mut self, path: &StepPath, outcome: &Outcome) {
         if !outcome.usage.is_zero() {
             for path in self.state.lineage(path).map(|(path, _)| path.clone()).collect::<Vec<_>>() {
@@ -67,6 +79,7 @@ impl Machine {
         let now = self.state.clock.now;
         if let Some(launch) = self.node_mut(path).launches.last_mut() {
             launch.finished_at = Some(now);
+            launch.needs = None;
             launch.usage = outcome.usage;
             launch.facts = outcome.facts.clone().or(launch.facts.take());
             launch.error = match &outcome.ending {

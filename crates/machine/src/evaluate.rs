@@ -17,15 +17,15 @@ const CACHED_VALUES: usize = 12;
 /// Keys of a failed step's input that tell its recovery activity where and with what to work.
 const INHERITED_BY_HOOKS: [&str; 5] = ["workspace_path", "repo_root", "task_id", "task_ids", "crew"];
 
-pub struct Evaluator<'a> {
+pub struct Evaluator {
     run_id: String,
-    blobs: &'a dyn Blobs,
     cache: RefCell<VecDeque<(Payload, Arc<Value>)>>,
 }
 
 /// What is visible from one node.
 struct View<'a> {
-    evaluator: &'a Evaluator<'a>,
+    evaluator: &'a Evaluator,
+    blobs: &'a dyn Blobs,
     machine: &'a Machine,
     path: &'a StepPath,
     /// `break_when` is asked of the loop, but reads as if from inside its pass.
@@ -38,24 +38,32 @@ impl From<ExprError> for Failure {
     }
 }
 
-impl<'a> Evaluator<'a> {
-    pub fn new(run_id: &str, blobs: &'a dyn Blobs) -> Self {
-        Self { run_id: run_id.into(), blobs, cache: RefCell::default() }
+impl Evaluator {
+    pub fn new(run_id: &str) -> Self {
+        Self { run_id: run_id.into(), cache: RefCell::default() }
     }
 
     /// `None` if the question has lapsed. `jitter` picks a delay from zero up to its argument.
-    pub fn evaluate(&self, machine: &Machine, path: &StepPath, jitter: impl FnOnce(u64) -> u64) -> Option<Event> {
+    pub fn evaluate(
+        &self,
+        machine: &Machine,
+        blobs: &dyn Blobs,
+        path: &StepPath,
+        jitter: impl FnOnce(u64) -> u64,
+    ) -> Option<Event> {
         let Phase::Evaluating(query) = machine.state.nodes.get(path)?.phase else { return None };
-        let view = View { evaluator: self, machine, path, inside_pass: query == Query::BreakWhen };
+        let view = View { evaluator: self, blobs, machine, path, inside_pass: query == Query::BreakWhen };
         let value = match query {
             Query::Backoff { bound_ms } => Evaluation::DelayMs(jitter(bound_ms)),
             query => view.answer(query).unwrap_or_else(Evaluation::Failed),
         };
         Some(Event::Evaluated { path: path.clone(), value })
     }
+}
 
+impl View<'_> {
     fn load(&self, payload: &Payload) -> Result<Arc<Value>, ExprError> {
-        let mut cache = self.cache.borrow_mut();
+        let mut cache = self.evaluator.cache.borrow_mut();
         let entry = match cache.iter().position(|(key, _)| key == payload).and_then(|at| cache.remove(at)) {
             Some(entry) => entry,
             None => {
@@ -74,9 +82,7 @@ impl<'a> Evaluator<'a> {
         cache.push_front(entry);
         Ok(value)
     }
-}
 
-impl View<'_> {
     fn answer(&self, query: Query) -> Result<Evaluation, Failure> {
         let step = self.machine.step_of(self.path);
         let body = step.as_ref().map(|step| &step.body);
@@ -96,7 +102,7 @@ impl View<'_> {
                 let outputs = self.node().progress.outputs().iter();
                 let texts = outputs.map(|output| match output {
                     Some(Payload::Json(text)) => Ok(Some(text.clone())),
-                    Some(stored) => stored.load::<Box<RawValue>>(self.evaluator.blobs).map(|text| Some(text.into())),
+                    Some(stored) => stored.load::<Box<RawValue>>(self.blobs).map(|text| Some(text.into())),
                     None => Ok(None),
                 });
                 self.value(&texts.collect::<Result<Vec<Option<Arc<RawValue>>>, _>>()?)
@@ -106,13 +112,12 @@ impl View<'_> {
     }
 
     fn value(&self, value: &impl serde::Serialize) -> Result<Evaluation, Failure> {
-        Ok(Evaluation::Value(Payload::store(value, self.evaluator.blobs)?))
+        Ok(Evaluation::Value(Payload::store(value, self.blobs)?))
     }
 
     fn items(&self, template: Option<&Template>) -> Result<Evaluation, Failure> {
         let items = template.map(|template| template.render_items(self)).transpose()?.unwrap_or_default();
-
-        Ok(Evaluation::Items { list: Payload::store(&items, self.evaluator.blobs)?, count: items.len() as u32 })
+        Ok(Evaluation::Items { list: Payload::store(&items, self.blobs)?, count: items.len() as u32 })
     }
 
     fn step_input(&self, template: Option<&Template>) -> Result<Evaluation, Failure> {
@@ -164,7 +169,7 @@ impl View<'_> {
         if owner.is_root() {
             let results = machine.node(&owner).results.iter();
             let outputs = results.filter_map(|(id, result)| Some((id, result.output()?)));
-            let pipeline = outputs.map(|(id, output)| Ok((id.clone(), Value::clone(&*self.evaluator.load(output)?))));
+            let pipeline = outputs.map(|(id, output)| Ok((id.clone(), Value::clone(&*self.load(output)?))));
             input["error_code"] = "pipeline_step_failed".into();
             input["job_input"] = Value::clone(&*self.input()?);
             input["pipeline"] = Value::Object(pipeline.collect::<Result<_, ExprError>>()?);
@@ -174,7 +179,7 @@ impl View<'_> {
                 machine.step_of(path).and_then(|step| step.retry).map_or(1, |retry| retry.max_attempts).into();
         }
         if let Some(failed_input) = &machine.node(path).input {
-            let failed_input = self.evaluator.load(failed_input)?;
+            let failed_input = self.load(failed_input)?;
             for key in INHERITED_BY_HOOKS.into_iter().filter(|key| failed_input.get(key).is_some()) {
                 input[key] = failed_input[key].clone();
             }
@@ -197,14 +202,14 @@ impl View<'_> {
 
 impl Bindings for View<'_> {
     fn input(&self) -> Result<Arc<Value>, ExprError> {
-        self.machine.state.input.as_ref().map_or_else(|| Ok(Arc::default()), |input| self.evaluator.load(input))
+        self.machine.state.input.as_ref().map_or_else(|| Ok(Arc::default()), |input| self.load(input))
     }
 
     fn step(&self, id: &str, field: StepField) -> Result<Option<Arc<Value>>, ExprError> {
         let result = self.machine.state.lineage(self.path).find_map(|(_, node)| node.results.get(id));
         let value: Value = match field {
             StepField::Output => {
-                return result.and_then(StepResult::output).map(|output| self.evaluator.load(output)).transpose();
+                return result.and_then(StepResult::output).map(|output| self.load(output)).transpose();
             }
             StepField::Status => result.map_or(StepStatus::Pending, StepResult::status).name().into(),
             StepField::Error => result.and_then(StepResult::fault).map(|fault| fault.failure.message.as_str()).into(),
@@ -217,7 +222,7 @@ impl Bindings for View<'_> {
         else {
             return Ok(None);
         };
-        Ok(self.evaluator.load(&items.list)?.get(index as usize).cloned().map(Arc::new))
+        Ok(self.load(&items.list)?.get(index as usize).cloned().map(Arc::new))
     }
 
     fn iteration(&self) -> Option<u32> {

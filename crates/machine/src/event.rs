@@ -25,6 +25,18 @@ pub enum Event {
         path: StepPath,
         value: Evaluation,
     },
+    /// No worker has taken a launch yet. `needs` says in words what one must have.
+    Unplaced {
+        path: StepPath,
+        launch: u64,
+        needs: String,
+    },
+    /// A worker took a launch.
+    Placed {
+        path: StepPath,
+        launch: u64,
+        host: String,
+    },
     /// A launch was given its crew and tools.
     Dispatched {
         path: StepPath,

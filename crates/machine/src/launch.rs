@@ -98,6 +98,24 @@ pub struct Worktree {
     pub base_sha: String,
 }
 
+/// A worktree on a worker after a launch: all that another host needs to rebuild it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Checkpoint {
+    /// Counts the worktree's checkpoints, since parallel launches may report theirs out of order.
+    pub serial: u64,
+    /// Unset while `HEAD` is detached.
+    pub branch: Option<String>,
+    /// Where the branch's own work starts.
+    pub fork: String,
+    pub head: String,
+    /// The files, uncommitted ones included.
+    pub tree: String,
+    /// The remote's commit that holds all of these. Unset while there is no work, so nothing was pushed.
+    pub commit: Option<String>,
+    /// The tasks that it was set up for.
+    pub tasks: Vec<String>,
+}
+
 impl Worktree {
     /// The audit event with which `worktree_setup` reports one. Its detail is a `Worktree`.
     pub const CREATED: &str = "worktree.created";

@@ -73,6 +73,11 @@ impl Machine {
         commands
     }
 
+    /// Whether this launch has yet to end.
+    pub fn awaits(&self, path: &StepPath, launch: u64) -> bool {
+        matches!(self.state.nodes.get(path).map(|node| &node.phase), Some(Phase::Launched { id, .. }) if *id == launch)
+    }
+
     pub fn standing(&self) -> Standing {
         match self.state.nodes.get(&StepPath::default()).map(Node::result) {
             None => Standing::NotStarted,
@@ -124,11 +129,11 @@ impl Machine {
             Event::Evaluated { path, value } => {
                 (path, matches!(phase(path), Some(Phase::Evaluating(query)) if query.takes(value)))
             }
-            Event::Dispatched { path, launch, .. }
+            Event::Unplaced { path, launch, .. }
+            | Event::Placed { path, launch, .. }
+            | Event::Dispatched { path, launch, .. }
             | Event::Deferred { path, launch, .. }
-            | Event::Finished { path, launch, .. } => {
-                (path, matches!(phase(path), Some(Phase::Launched { id, .. }) if id == launch))
-            }
+            | Event::Finished { path, launch, .. } => (path, self.awaits(path, *launch)),
             Event::Woke { path } => {
                 let wake = phase(path).and_then(|_| self.command_for(path));
                 (path, matches!(wake, Some(Command::Wake { at, .. }) if at <= entry.at))
@@ -155,10 +160,12 @@ impl Machine {
                 self.spawn(root, None, None, Role::Job);
             }
             Event::Evaluated { path, value } => self.evaluated(path, value),
+            Event::Unplaced { path, needs, .. } => self.note_launch(path, |launch| launch.needs = Some(needs.clone())),
+            Event::Placed { path, host, .. } => {
+                self.note_launch(path, |launch| (launch.host, launch.needs) = (Some(host.clone()), None));
+            }
             Event::Dispatched { path, facts, .. } => {
-                if let Some(launch) = self.node_mut(path).launches.last_mut() {
-                    launch.facts = Some(facts.clone());
-                }
+                self.note_launch(path, |launch| launch.facts = Some(facts.clone()))
             }
             Event::Deferred { path, until, .. } => self.deferred(path, *until),
             Event::Finished { path, outcome, .. } => self.finished(path, outcome),
@@ -240,7 +247,7 @@ impl Machine {
                 Wait::Person { until: Some(at), .. } | Wait::Quota { until: at } | Wait::Retry { until: at } => {
                     Some(Command::Wake { path: path.clone(), at })
                 }
-                Wait::Person { until: None, .. } | Wait::Budget(_) => None,
+                Wait::Person { until: None, .. } | Wait::Budget(_) | Wait::Worker(_) => None,
             },
         }
     }
@@ -255,6 +262,7 @@ impl Machine {
             Phase::Parked { until: Some(until), .. } => Wait::Quota { until: *until },
             Phase::Parked { until: None, .. } => Wait::Budget(self.overspent().unwrap_or_default()),
             Phase::BackingOff { until } => Wait::Retry { until: *until },
+            Phase::Launched { .. } => Wait::Worker(node.launches.last()?.needs.clone()?),
             _ => return None,
         })
     }

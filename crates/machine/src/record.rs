@@ -87,6 +87,12 @@ pub struct LaunchRecord {
     pub usage: Usage,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    /// The worker that took it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
+    /// What a worker must have to take it, for as long as none has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub needs: Option<String>,
 }
 
 /// What a step is waiting for.
@@ -107,6 +113,8 @@ pub enum Wait {
     Retry {
         until: Millis,
     },
+    /// Names what the worker must have.
+    Worker(String),
 }
 
 /// How far a block has come, in branches, items, passes or rounds.

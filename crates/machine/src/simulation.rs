@@ -51,7 +51,8 @@ pub struct Simulation<'a> {
     pub now: Millis,
     pub journal: Vec<Entry>,
     first_job: Arc<FrozenJob>,
-    evaluator: Evaluator<'a>,
+    evaluator: Evaluator,
+    blobs: &'a dyn Blobs,
     records: HashMap<StepPath, StepRecord>,
     /// What the engine holds in memory, and loses when it stops.
     evaluations: BTreeMap<u64, StepPath>,
@@ -83,7 +84,8 @@ impl<'a> Simulation<'a> {
             now: 0,
             journal: Vec::new(),
             first_job: job,
-            evaluator: Evaluator::new(run_id, blobs),
+            evaluator: Evaluator::new(run_id),
+            blobs,
             records: HashMap::new(),
             evaluations: BTreeMap::new(),
             launches: BTreeMap::new(),
@@ -110,7 +112,7 @@ impl<'a> Simulation<'a> {
     pub fn advance(&mut self, world: &mut dyn World) -> bool {
         while let Some((_, path)) = self.evaluations.pop_first() {
             // The longest delay that a retry allows, since the worst case is what a test should meet.
-            let event = self.evaluator.evaluate(&self.machine, &path, |bound| bound);
+            let event = self.evaluator.evaluate(&self.machine, self.blobs, &path, |bound| bound);
             if event.is_some_and(|event| self.apply(event).is_ok()) {
                 return true;
             }

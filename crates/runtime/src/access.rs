@@ -26,6 +26,10 @@ impl Runtime {
         if !(1..=MAX_USER_CHARS).contains(&user.chars().count()) || user.contains(char::is_control) {
             return Err(Error::invalid("a user's name has 1 to 100 characters, and no control character"));
         }
+        if role == Role::Worker && !workspaces.is_empty() {
+            return Err(Error::invalid("a worker's token cannot be limited to workspaces")
+                .with_hint("choose a worker's repositories with `rondo worker --repo`"));
+        }
         let token = Token {
             id: format!("tok_{}", random_hex::<6>()?),
             user: user.into(),

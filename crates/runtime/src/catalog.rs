@@ -10,7 +10,7 @@ use rondo_spec::config::{self, Config};
 use rondo_spec::vocabulary::Vocabulary;
 use walkdir::WalkDir;
 
-use crate::{Error, Result, Runtime, Workspace, actions, tools};
+use crate::{Error, Home, Result, Runtime, Workspace, actions, tools};
 
 static BUILTIN: Dir = include_dir!("$CARGO_MANIFEST_DIR/builtin");
 const BUILTIN_KINDS: [&str; 3] = ["activities", "jobs", "personas"];
@@ -62,7 +62,13 @@ impl Runtime {
     }
 
     pub fn config(&self, workspace: &Workspace) -> Result<Config> {
-        let [user, local] = [self.home.config_file(), workspace.root.join(".orbit/config.toml")].map(|path| {
+        self.home.read_config(workspace)
+    }
+}
+
+impl Home {
+    pub(crate) fn read_config(&self, workspace: &Workspace) -> Result<Config> {
+        let [user, local] = [self.config_file(), workspace.root.join(".orbit/config.toml")].map(|path| {
             if path.try_exists().is_ok_and(|exists| !exists) {
                 return Ok(None);
             }

@@ -4,19 +4,24 @@ use std::fs::File;
 use std::os::fd::AsFd;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use rondo_exec::Stop;
-use rondo_machine::{Code, Event, Failure, Fault, ReloadPlan, StepPath};
+use rondo_machine::{Code, Event, Failure, Fault, ReloadPlan, StepPath, StepStatus, Wait};
 use rondo_spec::frozen::FrozenJob;
 use rondo_spec::job::Budget;
 use rondo_store::{Batch, StepFilter, Summary};
 
-use crate::driver::{self, Driver, Update};
+use crate::driver::{Driver, Update};
 use crate::lock::POLL;
+use crate::turner;
 use crate::{Error, ErrorKind, Result, Run, RunFilter, RunStatus, Runtime, now};
 
 /// The hidden command that calls [`Runtime::drive_detached`]: `__drive RUN [locked]`.
 pub const DRIVE_COMMAND: &str = "__drive";
+
+/// A run that Temporal drives is queued until its next turn. That is not worth telling unless it takes longer.
+const FIRST_TURN: Duration = Duration::from_secs(3);
 
 /// A run that has something to do. Dropping it undriven leaves the run interrupted.
 #[derive(Debug)]
@@ -45,11 +50,13 @@ impl Handle {
     pub fn drive(mut self, cancel: &Stop, observe: &mut dyn FnMut(Update)) -> Result<Run> {
         let (runtime, id) = (&self.runtime, &self.run.id);
         let mut seen = runtime.store.journal_length(self.run.key)?;
-        let (mut cancelled, mut status) = (false, None);
+        let (mut cancelled, mut status, began) = (false, None, Instant::now());
+        runtime.nudge(&self.run)?;
         loop {
-            let lock = self.lock.take().map_or_else(|| runtime.home.lock_run(id), |lock| Ok(Some(lock)))?;
+            let lock = self.lock.take().map_or_else(|| runtime.try_drive(&self.run), |lock| Ok(Some(lock)))?;
             let run = runtime.stored_run(id)?;
-            if status.is_some() {
+            let on_workers = run.setup.on_workers.is_some();
+            if status.is_some() || on_workers {
                 let length = runtime.store.journal_length(run.key)?;
                 if length > seen {
                     let filter = StepFilter { changed_after: seen, ..StepFilter::default() };
@@ -57,7 +64,9 @@ impl Handle {
                     seen = length;
                 }
             }
-            let has_work = run.status.needs_engine() || (run.status == RunStatus::Waiting && lock.is_some());
+            let is_waiting = run.status == RunStatus::Waiting;
+            let has_work = run.status.needs_engine()
+                || (is_waiting && (lock.is_some() || (on_workers && runtime.waits_for_quota(&run)?)));
             if !has_work {
                 return Ok(run);
             }
@@ -65,11 +74,13 @@ impl Handle {
                 Driver::load(runtime, &run, observe).inspect_err(|error| runtime.give_up(&run, error))?.run(cancel)?;
                 return runtime.stored_run(id);
             }
-            if status.replace(run.status) != Some(run.status) {
+            let is_passing = on_workers && run.status == RunStatus::Queued && began.elapsed() < FIRST_TURN;
+            if !is_passing && status.replace(run.status) != Some(run.status) {
                 observe(Update::Status(run.status));
             }
             if cancel.is_requested() && !std::mem::replace(&mut cancelled, true) {
                 runtime.store.post(run.key, &[Event::CancelRequested], true, now())?;
+                runtime.nudge(&run)?;
             }
             std::thread::sleep(POLL);
         }
@@ -82,6 +93,10 @@ impl Handle {
 
     /// Hands the run to a background process, with its lock still held, so that it never reads as interrupted.
     pub fn detach(self) -> Result<Run> {
+        if self.run.setup.on_workers.is_some() {
+            self.runtime.nudge(&self.run)?;
+            return self.runtime.run(&self.run.id);
+        }
         let mut command = Command::new(rondo_exec::step_process::installed_program()?);
         command.arg(DRIVE_COMMAND).arg(&self.run.id).args(self.lock.is_some().then_some("locked"));
         let log = File::options()
@@ -108,7 +123,7 @@ impl Runtime {
     /// Starts a prepared run, takes up an interrupted or waiting one, or retries what a failed or cancelled one left.
     pub fn resume(&self, run: &Run, options: Resume) -> Result<Handle> {
         check_budget(options.budget)?;
-        let lock = self.home.lock_run(&run.id)?;
+        let lock = self.try_drive(run)?;
         let run = self.stored_run(&run.id)?;
         if run.status == RunStatus::Completed {
             return Ok(Handle::new(self, run, None));
@@ -140,19 +155,20 @@ impl Runtime {
         if reload {
             return Ok(self.reloaded(run)?.1);
         }
-        let (machine, _) = driver::replay(self, run)?;
+        let (machine, _) = turner::replay(self, run)?;
         Ok(machine.plan_reload(machine.job()).unwrap_or_default())
     }
 
     fn reloaded(&self, run: &Run) -> Result<(Arc<FrozenJob>, ReloadPlan)> {
         let workspace = self.workspace_of(run)?;
         let mut config = self.config(&workspace)?;
+        config.temporal.take_if(|_| run.setup.on_workers.is_none());
         config.user = self.store.user_defaults(&run.setup.created_by)?.or(&config.user);
         let mut job = self.freeze(&workspace, &run.setup.source, &run.setup.scope, &config)?.0;
         job.job.budget = run.setup.budget.or(job.job.budget);
         let job = Arc::new(job);
         self.preview(&job, &config, run.setup.crew.as_deref(), &[], false, &mut Vec::new())?;
-        let plan = driver::replay(self, run)?.0.plan_reload(&job).map_err(|conflicts| {
+        let plan = turner::replay(self, run)?.0.plan_reload(&job).map_err(|conflicts| {
             let list: Vec<_> = conflicts.iter().map(ToString::to_string).collect();
             Error::refused(format!("run {} cannot be reloaded: {}", run.id, list.join("; ")))
                 .with_hint("undo those changes, resume without `--reload`, or start a new run")
@@ -162,7 +178,7 @@ impl Runtime {
 
     /// Asks for the run to end. Drive the handle to wait until its processes are gone.
     pub fn cancel(&self, run: &Run) -> Result<Handle> {
-        let lock = self.home.lock_run(&run.id)?;
+        let lock = self.try_drive(run)?;
         let run = self.stored_run(&run.id)?;
         match run.status {
             RunStatus::Cancelled => Ok(Handle::new(self, run, None)),
@@ -180,20 +196,21 @@ impl Runtime {
         let statuses = vec![RunStatus::Queued, RunStatus::InProgress];
         let mut runs = self.store.runs(&RunFilter { statuses, ..RunFilter::default() })?;
         runs.extend(self.store.runs_due(at)?);
-        runs.retain(|run| !self.home.is_driven(&run.id));
+        runs.retain(|run| run.setup.on_workers.is_none() && !self.is_driven(run));
         runs.sort_by_key(|run| run.key);
         Ok(runs)
     }
 
-    /// Takes up one of [`Self::abandoned_runs`], unless another process has got there first.
+    /// Takes up a prepared run or one of [`Self::abandoned_runs`], unless another process has got there first.
     pub fn take_up(&self, run: &Run) -> Result<Option<Handle>> {
-        let lock = self.home.lock_run(&run.id)?;
+        let lock = self.try_drive(run)?;
         let run = self.stored_run(&run.id)?;
-        if lock.is_none() || run.status.has_ended() { Ok(None) } else { self.signal(&run, lock, &[]) }
+        let is_free = lock.is_some() || (run.setup.on_workers.is_some() && run.status == RunStatus::Prepared);
+        if !is_free || run.status.has_ended() { Ok(None) } else { self.signal(&run, lock, &[]) }
     }
 
     /// A run whose record is damaged is marked as failed, or every tick would take it up again.
-    fn give_up(&self, run: &Run, error: &Error) {
+    pub(crate) fn give_up(&self, run: &Run, error: &Error) {
         if error.kind == ErrorKind::Damaged {
             let failure = Failure { hint: error.hint.clone(), ..Failure::new(Code::Io, &error.message) };
             let result = Some(Arc::new(Fault { path: StepPath::default(), failure }).into());
@@ -213,12 +230,27 @@ impl Runtime {
         }
     }
 
+    /// Has `rondo serve` tell the run's workflow, if it has one, that there is something to do.
+    pub(crate) fn nudge(&self, run: &Run) -> Result<()> {
+        if run.setup.on_workers.is_some() && run.status != RunStatus::Prepared && !run.status.has_ended() {
+            self.store.nudge(&run.id)?;
+        }
+        Ok(())
+    }
+
+    fn waits_for_quota(&self, run: &Run) -> Result<bool> {
+        let waiting = StepFilter::with_status(StepStatus::Waiting);
+        Ok(self.store.steps(run.key, &waiting)?.iter().any(|step| matches!(step.wait, Some(Wait::Quota { .. }))))
+    }
+
     /// Cancels the runs that this one started, and waits until they have ended.
     pub(crate) fn cancel_children(&self, run: &Run) -> Result<()> {
         let children = self.store.runs(&RunFilter { parent: Some(run.id.clone()), ..RunFilter::default() })?;
         // All are told before any is waited for. One that has just ended by itself refuses.
         let open = children.iter().filter(|child| !child.status.has_ended());
-        for handle in open.filter_map(|child| self.cancel(child).ok()).collect::<Vec<_>>() {
+        let handles: Vec<_> = open.filter_map(|child| self.cancel(child).ok()).collect();
+        handles.iter().try_for_each(|handle| self.nudge(&handle.run))?;
+        for handle in handles {
             handle.wait()?;
         }
         Ok(())

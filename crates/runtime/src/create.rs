@@ -42,6 +42,8 @@ pub struct NewRun {
     pub once: Option<String>,
     /// Leave it `prepared` until [`Runtime::resume`] starts it.
     pub prepared: bool,
+    /// Drive it on this machine, whatever `[engine]` says.
+    pub embedded: bool,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -59,6 +61,8 @@ pub struct Draft {
     /// Each once, and as `TASK-1` however it was written.
     pub tasks: Vec<String>,
     pub steps: Vec<StepPreview>,
+    /// Whether Temporal would drive it.
+    pub on_workers: bool,
     pub diagnostics: Vec<Diagnostic>,
     /// Warnings that concern no line of a definition.
     pub warnings: Vec<String>,
@@ -78,6 +82,7 @@ impl Runtime {
     pub fn draft(&self, workspace: &Workspace, new: &NewRun) -> Result<Draft> {
         crate::control::check_budget(new.budget)?;
         let mut config = self.config(workspace)?;
+        config.temporal.take_if(|_| new.embedded);
         config.models.extend(new.models.clone());
         config.user = self.store.user_defaults(&new.created_by)?.or(&config.user);
         let (mut job, diagnostics) = self.freeze(workspace, &new.source, &new.scope, &config)?;
@@ -97,28 +102,33 @@ impl Runtime {
         let run_crew = new.crew.as_deref().or_else(|| input.get("crew")?.as_str());
         let capped = new.parent.as_ref().map(|parent| self.has_cost_budget(parent)).transpose()?.unwrap_or_default();
         let steps = self.preview(&job, &config, run_crew, &tasks, capped, &mut warnings)?;
-        Ok(Draft { job, input, tasks: ids, steps, diagnostics, warnings })
+        Ok(Draft { job, input, tasks: ids, steps, on_workers: config.temporal.is_some(), diagnostics, warnings })
     }
 
     pub fn create_run(&self, workspace: &Workspace, new: &NewRun) -> Result<Created> {
         if let Some(earlier) = self.created_once(new)? {
             return Ok(earlier);
         }
-        let Draft { job, input, tasks, diagnostics, mut warnings, .. } = self.draft(workspace, new)?;
+        let Draft { job, input, tasks, on_workers, diagnostics, mut warnings, .. } = self.draft(workspace, new)?;
         let id: String =
             (0..ID_LENGTH).map(|_| char::from(ID_ALPHABET[fastrand::usize(..ID_ALPHABET.len())])).collect();
         let repo = Repo::find(&workspace.root)?;
         let isolated = job.isolation == Isolation::Worktree;
         let worktree =
             isolated.then(|| git::plan_worktree(&workspace.root, &self.home.worktrees(), &id)).transpose()?;
+        let start_commit = repo.as_ref().map(Repo::head).transpose()?.flatten();
+        let on_workers = on_workers
+            .then(|| self.ready_for_workers(new, &job, repo.as_ref().zip(start_commit.as_deref()), &mut warnings))
+            .transpose()?;
+        let leaves_checkout = isolated || on_workers.as_ref().is_some_and(|it| it.repo.is_some());
         // Listing them can take seconds in a large repository, so it is done only where it matters.
         let dirty = repo
             .as_ref()
-            .filter(|_| isolated || uses_git(&job))
+            .filter(|_| leaves_checkout || uses_git(&job))
             .map(Repo::dirty_files)
             .transpose()?
             .unwrap_or_default();
-        if isolated && !dirty.is_empty() {
+        if leaves_checkout && !dirty.is_empty() {
             let files = git::some_of(&dirty);
             warnings.push(format!("the run starts from the last commit and will not see uncommitted work in {files}"));
         }
@@ -131,13 +141,14 @@ impl Runtime {
             scope: new.scope.clone(),
             budget: new.budget,
             forbid_commits: forbids_commits(&input)?,
-            start_commit: repo.map(|repo| repo.head()).transpose()?.flatten(),
+            start_commit,
             dirty_at_start: dirty,
             worktree,
             made_worktree: None,
+            on_workers,
         };
         // The lock comes first, so that the run never reads as interrupted.
-        let lock = self.home.lock_run(&id)?;
+        let lock = self.home.lock_run(&id)?.filter(|_| setup.on_workers.is_none());
         let created = self.store.create_run(&rondo_store::NewRun {
             id: &id,
             workspace: &workspace.id,
@@ -194,7 +205,7 @@ fn given_file(source: &str) -> Option<PathBuf> {
     (source.contains('/') || (is_yaml(path) && path.is_file())).then(|| std::path::absolute(path).ok())?
 }
 
-fn uses_git(job: &FrozenJob) -> bool {
+pub(crate) fn uses_git(job: &FrozenJob) -> bool {
     job.all_activities().any(|activity| match &activity.kind {
         Kind::Action(action) => rondo_exec::actions::find(&action.action).is_some_and(|found| found.takes_folder_alone),
         Kind::Loop(_) => true,

@@ -61,8 +61,7 @@ pub enum Decided {
 impl Runtime {
     /// Those that have no answer yet.
     pub fn questions(&self, run: &Run) -> Result<Vec<Question>> {
-        let waiting =
-            self.store.steps(run.key, &StepFilter { status: Some(StepStatus::Waiting), ..StepFilter::default() })?;
+        let waiting = self.store.steps(run.key, &StepFilter::with_status(StepStatus::Waiting))?;
         if waiting.is_empty() {
             return Ok(Vec::new());
         }
@@ -115,6 +114,7 @@ impl Runtime {
             None => Ending::Done(stored),
         };
         let outdated = match &question.survey {
+            Some(survey) if run.setup.on_workers.is_some() => self.has_changed_on_workers(survey)?,
             Some(survey) => rondo_exec::git::fingerprint(Path::new(&survey.folder))? != survey.tree,
             None => false,
         };
@@ -123,7 +123,7 @@ impl Runtime {
         } else {
             Event::Decided { path, question: number, ending }
         };
-        let handle = self.signal(run, self.home.lock_run(&run.id)?, &[event])?;
+        let handle = self.signal(run, self.try_drive(run)?, &[event])?;
         let handle = handle.ok_or_else(|| Error::refused(format!("`{}` has already been decided", question.step)))?;
         self.store.audit(&AuditEntry {
             at: now(),

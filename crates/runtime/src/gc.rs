@@ -33,6 +33,8 @@ pub struct Swept {
     pub kept: Vec<Kept>,
     /// The runs whose logs go.
     pub logs: Vec<String>,
+    /// The working trees on workers whose checkpoints go from the remote.
+    pub checkpoints: Vec<String>,
     pub blobs: usize,
     pub bytes: u64,
 }
@@ -60,6 +62,9 @@ impl Runtime {
         let runs = self.store.runs(&RunFilter::default())?;
         for run in &runs {
             self.sweep_logs(run, sweep, &mut swept)?;
+            if run.setup.on_workers.is_some() && self.still_needed(&run.id, sweep, KEPT_DAYS)?.is_none() {
+                swept.checkpoints.extend(self.drop_sites(run, sweep.dry_run)?);
+            }
         }
         for folder in entries(&self.home.demos()) {
             match self.sweep_demo(&folder, sweep, &swept.worktrees).unwrap_or_else(|error| Err(error.message)) {
@@ -156,7 +161,7 @@ impl Runtime {
     }
 
     /// A parent may still use what its child made.
-    fn still_needed(&self, id: &str, sweep: Sweep, default_days: u32) -> Result<Option<String>> {
+    pub(crate) fn still_needed(&self, id: &str, sweep: Sweep, default_days: u32) -> Result<Option<String>> {
         let run = self.run(id)?;
         let days = sweep.older_than_days.unwrap_or(default_days);
         let status = run.status.name();
@@ -172,7 +177,7 @@ impl Runtime {
     }
 }
 
-fn entries(folder: &Path) -> Vec<PathBuf> {
+pub(crate) fn entries(folder: &Path) -> Vec<PathBuf> {
     let mut paths: Vec<_> = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
     paths.sort();
     paths

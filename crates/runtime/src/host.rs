@@ -1,16 +1,14 @@
 //! The store as one launch reaches it.
 
 use std::io;
-use std::path::Path;
-use std::sync::Arc;
 
-use rondo_exec::{Context, Host, step_process};
+use rondo_exec::{Context, Host};
 use rondo_machine::{BlobRef, Blobs, Ending, Failure, Launch, StepPath, Work};
 use rondo_spec::activity::{Action, Kind};
 use rondo_store::AuditEntry;
 use serde_json::Value;
 
-use crate::{Home, Runtime, Workspace, actions, now, tools};
+use crate::{Runtime, Workspace, actions, now, tools};
 
 pub(crate) struct StepHost {
     pub runtime: Runtime,
@@ -19,21 +17,21 @@ pub(crate) struct StepHost {
     pub step: StepPath,
     /// False for an action, whose calls are the engine's own.
     pub serves_agent: bool,
-}
-
-/// The step process's side of a launch. Call it on the main thread, before installing any signal handler.
-pub fn serve_step(dir: &Path) -> Result<(), Failure> {
-    step_process::serve(dir, |request| {
-        let runtime = Runtime::open(Home::locate()?)?;
-        let workspace = runtime.store.register_workspace(&request.workspace, now())?;
-        Ok(Arc::new(StepHost::new(runtime, workspace, &request.run_id, &request.launch)))
-    })
+    /// Set for a worker's call, which may arrive twice.
+    pub once: Option<String>,
 }
 
 impl StepHost {
     pub fn new(runtime: Runtime, workspace: Workspace, run_id: &str, launch: &Launch) -> Self {
         let is_action = matches!(&launch.work, Work::Activity(activity) if matches!(activity.kind, Kind::Action(_)));
-        Self { runtime, workspace, run_id: run_id.into(), step: launch.path.clone(), serves_agent: !is_action }
+        Self {
+            runtime,
+            workspace,
+            run_id: run_id.into(),
+            step: launch.path.clone(),
+            serves_agent: !is_action,
+            once: None,
+        }
     }
 }
 

@@ -3,9 +3,10 @@
 use std::fs::{File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use crate::Home;
+use crate::{Home, Run, Runtime};
 
 /// How often a waiting process looks at a lock or at the store.
 pub(crate) const POLL: Duration = Duration::from_millis(50);
@@ -14,6 +15,11 @@ pub(crate) const POLL: Duration = Duration::from_millis(50);
 pub(crate) enum Mode {
     Alone,
     Shared,
+}
+
+/// A panic in another holder is no reason for one here.
+pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// `None` while another holds it.
@@ -29,6 +35,18 @@ fn attempt(file: File, mode: Mode) -> io::Result<Option<File>> {
     }
 }
 
+impl Runtime {
+    /// Whether something will move the run on without being asked to.
+    pub fn is_driven(&self, run: &Run) -> bool {
+        if run.setup.on_workers.is_some() { run.status.needs_engine() } else { self.home.is_locked(&run.id) }
+    }
+
+    /// The right to drive a run in this process, which nobody has to one that Temporal drives.
+    pub(crate) fn try_drive(&self, run: &Run) -> io::Result<Option<File>> {
+        if run.setup.on_workers.is_some() { Ok(None) } else { self.home.lock_run(&run.id) }
+    }
+}
+
 impl Home {
     /// The right to drive a run; `None` while another process has it.
     pub(crate) fn lock_run(&self, run_id: &str) -> io::Result<Option<File>> {
@@ -36,14 +54,14 @@ impl Home {
         loop {
             let lock = try_lock(&self.run_lock(run_id), Mode::Alone)?;
             // If it is not driven, the other holder was only looking, and is gone in a moment.
-            if lock.is_some() || self.is_driven(run_id) {
+            if lock.is_some() || self.is_locked(run_id) {
                 return Ok(lock);
             }
             std::thread::sleep(Duration::from_millis(1));
         }
     }
 
-    pub fn is_driven(&self, run_id: &str) -> bool {
+    pub fn is_locked(&self, run_id: &str) -> bool {
         File::open(self.run_lock(run_id)).and_then(|file| attempt(file, Mode::Shared)).is_ok_and(|lock| lock.is_none())
     }
 

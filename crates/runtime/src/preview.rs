@@ -66,8 +66,7 @@ impl Runtime {
         let mut previewer =
             Previewer { job, config, run_crew, tasks, registry, needs_prices, warnings, steps: Vec::new() };
         previewer.walk(&job.job.steps, 0)?;
-        let hooks = job.job.all_steps().map(|step| &step.recovery_activity);
-        for name in hooks.chain([&job.job.recovery_activity, &job.job.failure_activity]).flatten() {
+        for name in job.job.hooks() {
             if let Some(activity) = job.activities.get(name) {
                 previewer.agents(activity, &Value::Null)?;
             }
@@ -140,7 +139,7 @@ impl Previewer<'_> {
             self.refuse_unpriced("crews", &name)?;
         }
         // Only a warning: the step may be skipped, and a resume loses nothing once the program is installed.
-        if let Err(missing) = rondo_exec::agent::locate(crew) {
+        if let (None, Err(missing)) = (&self.config.temporal, rondo_exec::agent::locate(crew)) {
             self.warn(missing.message);
         }
         preview.crew = Some(name);

@@ -71,7 +71,7 @@ impl Runtime {
     }
 
     fn as_it_reads(&self, run: Run) -> Result<Run> {
-        if !run.status.needs_engine() || self.home.is_driven(&run.id) {
+        if !run.status.needs_engine() || self.is_driven(&run) {
             return Ok(run);
         }
         // It may have come to rest, and its engine left, since the row was read.
@@ -108,6 +108,9 @@ impl Runtime {
     /// What the run changed; `None` outside a git repository.
     pub fn changes(&self, run: &Run) -> Result<Option<Changes>> {
         let root = self.workspace_of(run)?.root;
+        if run.setup.on_workers.is_some() {
+            return self.changes_on_workers(run, &root);
+        }
         Ok(git::changes(&root, run.setup.shown_worktree(), run.setup.start_commit.as_deref())?)
     }
 

@@ -9,7 +9,7 @@ use rondo_machine::{
     Tally, Usage, Wait,
 };
 use rondo_spec::frozen::FrozenJob;
-use rondo_spec::job::{Body, Step};
+use rondo_spec::job::Step;
 use rondo_store::{AuditEntry, StepFilter};
 use serde::Serialize;
 use serde_json::Value;
@@ -90,6 +90,9 @@ pub struct LaunchView {
     pub finished_at: Option<Timestamp>,
     pub usage: UsageView,
     pub error: Option<String>,
+    /// The worker that took it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
     #[serde(flatten)]
     #[schema(value_type = Facts)]
     pub facts: Option<Facts>,
@@ -123,6 +126,7 @@ pub enum WaitView {
     Budget { reason: String },
     Quota { until: Timestamp },
     Retry { until: Timestamp },
+    Worker { needs: String },
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -173,7 +177,11 @@ impl Runtime {
             input: self.load(run.setup.input.as_ref())?,
             output: self.load(run.result.as_ref().and_then(StepResult::output))?,
             tasks: run.setup.tasks.clone(),
-            worktree: run.setup.shown_worktree().map(|worktree| worktree.path.clone()),
+            worktree: run
+                .setup
+                .shown_worktree()
+                .filter(|_| run.setup.on_workers.is_none())
+                .map(|worktree| worktree.path.clone()),
             base_branch: run.setup.shown_worktree().and_then(|worktree| worktree.base.clone()),
             steps: Vec::new(),
             children: children.iter().rev().map(RunSummary::from).collect(),
@@ -181,13 +189,12 @@ impl Runtime {
     }
 
     pub fn step_view(&self, run: &Run, record: StepRecord) -> Result<StepView> {
-        let interrupted = record.status == StepStatus::InProgress && run.status == RunStatus::Interrupted;
         Ok(StepView {
             id: record.path.name().into(),
             kind: record.kind,
             activity_run_id: crate::activity_runs::id_of(run, &record),
             activity_id: record.activity_id,
-            status: if interrupted { StepStatus::Interrupted } else { record.status },
+            status: run.status.of_step(record.status),
             attempts: record.attempts,
             input: self.load(record.input.as_ref())?,
             output: self.load(record.output.as_ref())?,
@@ -226,7 +233,7 @@ fn in_tree_order(mut records: Vec<StepRecord>) -> Vec<StepRecord> {
 
 impl StepView {
     fn pending(job: &FrozenJob, step: &Step) -> Self {
-        let activity = if let Body::Call(call) = &step.body { job.activity(&call.target) } else { None };
+        let activity = job.called_by(step);
         Self {
             id: step.id.clone(),
             path: step.id.as_str().into(),
@@ -286,6 +293,7 @@ impl From<LaunchRecord> for LaunchView {
             finished_at: launch.finished_at.map(timestamp),
             usage: launch.usage.into(),
             error: launch.error,
+            host: launch.host,
             facts: launch.facts.map(|facts| *facts),
         }
     }
@@ -316,6 +324,7 @@ impl From<Wait> for WaitView {
             Wait::Budget(reason) => Self::Budget { reason },
             Wait::Quota { until } => Self::Quota { until: timestamp(until) },
             Wait::Retry { until } => Self::Retry { until: timestamp(until) },
+            Wait::Worker(needs) => Self::Worker { needs },
         }
     }
 }

@@ -9,14 +9,17 @@ mod guard;
 mod metrics;
 pub mod state;
 mod webhook;
+mod workers;
 
 use std::io;
 use std::net::{SocketAddr, TcpListener};
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::routing::get;
 use axum::{Json, Router, middleware};
 use rondo_dashboard::Dashboard;
+use rondo_runtime::coordinator::Coordinator;
 use rondo_runtime::{Error, Home, Result, Runtime, Workspace};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -38,6 +41,19 @@ pub struct Options {
     pub workspace: Workspace,
     /// Whom the one-time link signs in.
     pub user: String,
+    /// Set when Temporal drives the runs.
+    pub coordinator: Option<Arc<Coordinator>>,
+}
+
+/// Sends the process's logs to stderr, one JSON object to a line.
+pub fn start_logs() {
+    use tracing_subscriber::filter::{LevelFilter, Targets};
+    use tracing_subscriber::prelude::*;
+    let lines = tracing_subscriber::fmt::layer().json().flatten_event(true).with_target(false).with_writer(io::stderr);
+    // Temporal's SDK warns of what Rondo expects and deals with, such as an activity that outlives its workflow.
+    let levels = Targets::new().with_target("rondo", LevelFilter::INFO).with_default(LevelFilter::ERROR);
+    // It fails only if the process has a subscriber already, which then gets the logs.
+    let _ = tracing_subscriber::registry().with(lines.log_internal_errors(false)).with(levels).try_init();
 }
 
 /// Serves until SIGTERM or SIGINT. Runs have processes of their own, so stopping it stops none of them.
@@ -55,13 +71,11 @@ pub fn serve(runtime: Runtime, options: Options, listening: impl FnOnce(SocketAd
     let webhook = webhook::Webhook::new(&runtime, config.webhook)?;
     listener.set_nonblocking(true)?;
     let address = listener.local_addr()?;
-    let logs = tracing_subscriber::fmt().json().flatten_event(true).with_target(false).with_writer(io::stderr);
-    // It fails only if the process has a subscriber already, which then gets the logs.
-    let _ = logs.log_internal_errors(false).try_init();
+    start_logs();
 
     let dashboard = Dashboard::new(Runtime::open(Home::clone(&runtime.home))?, options.workspace)?;
     let sign_in = dashboard.sign_in_path(&options.user)?;
-    let server = Server::new(runtime, guard::Hosts::new(address.ip(), options.hosts));
+    let server = Server::new(runtime, guard::Hosts::new(address.ip(), options.hosts), options.coordinator);
     let tasks =
         tokio::runtime::Builder::new_multi_thread().max_blocking_threads(MAX_BLOCKING_THREADS).enable_all().build()?;
     let served = tasks.block_on(async {
@@ -93,6 +107,7 @@ fn router(server: &Server, dashboard: Dashboard) -> Router {
     Router::new()
         .merge(api::router())
         .merge(dashboard.router())
+        .merge(workers::router())
         .route("/healthz", get(health))
         .route("/metrics", get(metrics::report))
         .fallback(error::no_route)

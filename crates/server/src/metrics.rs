@@ -26,7 +26,10 @@ pub async fn observe(State(server): State<Server>, request: Request, next: Next)
     let route = request.extensions().get::<MatchedPath>().cloned();
     let response = next.run(request).await;
     let (status, time) = (response.status(), began.elapsed());
-    tracing::info!(%method, path, status = status.as_u16(), micros = time.as_micros() as u64, "request");
+    // Workers ask several times a second.
+    if !(status.is_success() && path.starts_with(rondo_runtime::wire::ROUTES)) {
+        tracing::info!(%method, path, status = status.as_u16(), micros = time.as_micros() as u64, "request");
+    }
 
     // Labels come only from the routes, so that no client can make more of them.
     let is_standard = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"].contains(&method.as_str());

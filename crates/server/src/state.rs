@@ -3,6 +3,7 @@
 use std::ops::Deref;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use rondo_runtime::coordinator::Coordinator;
 use rondo_runtime::{Error, ErrorKind, Home, Result, Runtime};
 use tokio::sync::watch;
 
@@ -18,6 +19,8 @@ pub struct Server(Arc<Shared>);
 pub struct Shared {
     pub hosts: Hosts,
     pub metrics: Metrics,
+    /// Set when Temporal drives the runs.
+    pub coordinator: Option<Arc<Coordinator>>,
     home: Home,
     /// With one connection, every read would wait behind any write.
     idle: Mutex<Vec<Runtime>>,
@@ -25,9 +28,16 @@ pub struct Shared {
 }
 
 impl Server {
-    pub fn new(runtime: Runtime, hosts: Hosts) -> Self {
+    pub fn new(runtime: Runtime, hosts: Hosts, coordinator: Option<Arc<Coordinator>>) -> Self {
         let (home, stopping) = (Home::clone(&runtime.home), watch::Sender::new(false));
-        Self(Arc::new(Shared { hosts, metrics: Metrics::default(), home, idle: Mutex::new(vec![runtime]), stopping }))
+        Self(Arc::new(Shared {
+            hosts,
+            metrics: Metrics::default(),
+            coordinator,
+            home,
+            idle: Mutex::new(vec![runtime]),
+            stopping,
+        }))
     }
 
     /// Runs a use case on a thread that may block. It goes on to its end even if the client leaves.

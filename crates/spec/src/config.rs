@@ -1,5 +1,6 @@
 //! `config.toml`: crews, models and how steps are executed.
 
+mod engine;
 mod file;
 mod names;
 #[cfg(test)]
@@ -9,6 +10,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::engine::{Temporal, Tls};
 pub use self::file::{ConfigError, File};
 pub(crate) use self::names::FOREIGN_PROVIDERS;
 pub use self::names::check_backend;
@@ -27,6 +29,9 @@ pub struct Config {
     /// Its address may hold a secret, and no step needs it.
     #[serde(skip)]
     pub webhook: Option<Webhook>,
+    /// Set by `[engine] kind = "temporal"`. No step needs it.
+    #[serde(skip)]
+    pub temporal: Option<Temporal>,
     /// Crews that are declared but cannot be used, each with the reason.
     pub unavailable_crews: BTreeMap<String, String>,
     /// One for each of Orbit's keys that is present and has no effect here.

@@ -9,10 +9,12 @@ use crate::blobs::digest;
 use crate::sql::{Json, Sql};
 use crate::{Result, Store};
 
-/// Each may do all that those before it may.
+/// From `Viewer` on, each may do all that those before it may.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
+    /// Carries out launches, and may do nothing that the others may.
+    Worker,
     Viewer,
     Approver,
     Operator,
@@ -30,10 +32,10 @@ pub struct Token {
 }
 
 impl Role {
-    pub const ALL: [Self; 3] = [Self::Viewer, Self::Approver, Self::Operator];
+    pub const ALL: [Self; 4] = [Self::Worker, Self::Viewer, Self::Approver, Self::Operator];
 
     pub fn name(self) -> &'static str {
-        ["viewer", "approver", "operator"][self as usize]
+        ["worker", "viewer", "approver", "operator"][self as usize]
     }
 }
 

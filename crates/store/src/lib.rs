@@ -25,6 +25,7 @@ mod tasks;
 #[cfg(test)]
 mod tests;
 mod tool_state;
+mod workers;
 mod workspaces;
 
 use std::path::Path;
@@ -48,6 +49,7 @@ pub use signals::Signal;
 pub use spend::{Endings, SpendGroup, SpendRow};
 pub use steps::StepFilter;
 pub use tasks::{TaskFault, TaskTable};
+pub use workers::{OnWorkers, SiteRecord};
 pub use workspaces::Workspace;
 
 /// How long a writer waits for others before giving up.

@@ -16,6 +16,7 @@ const MIGRATIONS: &[&[&str]] = &[&[
     include_str!("migrations/1/access.sql"), // tokens, users
     include_str!("migrations/1/definitions.sql"),
     include_str!("migrations/1/changes.sql"), // what follows the runs' statuses
+    include_str!("migrations/1/workers.sql"),
 ]];
 
 pub(crate) fn bring_up_to_date(connection: &mut Connection, dir: &Path) -> Result<()> {

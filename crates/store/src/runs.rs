@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::blobs::digest;
 use crate::sql::{Json, Sql};
-use crate::{Error, Result, Store};
+use crate::{Error, OnWorkers, Result, Store};
 
 /// A run's row. It means nothing outside one store.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -73,6 +73,9 @@ pub struct RunSetup {
     pub worktree: Option<Worktree>,
     /// The first that a `worktree_setup` step made. Steps work there only when their input says so.
     pub made_worktree: Option<Worktree>,
+    /// Set if Temporal drives it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub on_workers: Option<OnWorkers>,
 }
 
 impl RunSetup {
@@ -339,15 +342,16 @@ impl Store {
     /// Marks a queued run as in progress if fewer than `limit` live runs of its job are running or ahead of it.
     pub fn admit(&self, run: &Run, limit: u32, is_live: impl Fn(&str) -> bool) -> Result<bool> {
         self.write(|tx| {
-            let rivals: Vec<String> = tx.all(
-                "SELECT id FROM runs INDEXED BY runs_open
+            let rivals: Vec<(String, bool)> = tx.all(
+                "SELECT id, setup -> 'on_workers' IS NOT NULL FROM runs INDEXED BY runs_open
                  WHERE workspace = ?1 AND job = ?2 AND finished_at IS NULL AND key != ?3
                    AND (status = 'in_progress'
                      OR status = 'queued' AND (queued_at, key) < (SELECT queued_at, key FROM runs WHERE key = ?3))",
                 (&run.workspace, &run.job, run.key.0),
-                |row| row.get(0),
+                |row| row.try_into(),
             )?;
-            let admitted = rivals.iter().filter(|id| is_live(id)).take(limit as usize).count() < limit as usize;
+            let live = rivals.iter().filter(|(id, on_workers)| *on_workers || is_live(id));
+            let admitted = live.take(limit as usize).count() < limit as usize;
             if admitted {
                 tx.run("UPDATE runs SET status = 'in_progress' WHERE key = ?", [run.key.0])?;
             }

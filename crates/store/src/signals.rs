@@ -1,4 +1,4 @@
-//! Events that other processes leave for a run's engine: decisions, cancellations and resumes.
+//! Events that other processes leave for a run's engine: decisions, cancellations, resumes and workers' reports.
 
 use rondo_machine::{Entry, Event, Millis};
 use rusqlite::Connection;
@@ -58,9 +58,14 @@ fn question_of(event: &Event) -> Option<i64> {
 }
 
 pub(crate) fn mark_taken(connection: &Connection, signals: &[Signal]) -> Result<()> {
-    signals
-        .iter()
-        .try_for_each(|signal| connection.run("UPDATE signals SET taken = 1 WHERE key = ?", [signal.key]).map(drop))
+    signals.iter().try_for_each(|signal| {
+        // A worker's report is in the journal now, and nobody asks for it here again.
+        let sql = match signal.entry.event {
+            Event::Finished { .. } | Event::Deferred { .. } => "DELETE FROM signals WHERE key = ?",
+            _ => "UPDATE signals SET taken = 1 WHERE key = ?",
+        };
+        connection.run(sql, [signal.key]).map(drop)
+    })
 }
 
 pub(crate) fn any_waiting(connection: &Connection, run: RunKey) -> Result<bool> {

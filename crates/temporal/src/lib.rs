@@ -1,1 +1,12 @@
-//! The second driver.
+//! The second driver. Temporal queues each launch for a worker that can serve it, notices a host that falls silent,
+//! and keeps the timers. What a run does next is decided by the same machine, in the workflow's turns.
+
+mod connect;
+mod launch;
+mod server;
+mod worker;
+mod workflow;
+
+pub use server::drive;
+pub use worker::work;
+pub use workflow::RunWorkflow;

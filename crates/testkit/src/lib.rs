@@ -1,9 +1,11 @@
 //! Fixtures that the tests of every crate share.
 
+mod cluster;
 mod github;
 mod loopback;
 mod model;
 
+pub use cluster::{Cluster, Host, free_port};
 pub use github::GitHub;
 pub use model::{Dialect, ModelRequest, ModelServer, Reply};
 

@@ -122,10 +122,17 @@ impl Project {
 
     /// Merges TOML into the user's `config.toml`.
     pub fn config(&self, toml: &str) {
-        let path = self.home().join("config.toml");
-        let mut table: Table = fs::read_to_string(&path).unwrap_or_default().parse().expect("the file is TOML");
+        let mut table: Table = self.config_text().parse().expect("the file is TOML");
         merge(&mut table, toml.parse().unwrap_or_else(|error| panic!("{error}")));
-        fs::write(path, table.to_string()).expect("the folder is writable");
+        fs::write(self.home().join("config.toml"), table.to_string()).expect("the folder is writable");
+    }
+
+    pub(crate) fn config_text(&self) -> String {
+        fs::read_to_string(self.home().join("config.toml")).unwrap_or_default()
+    }
+
+    pub(crate) fn binary(&self) -> &Path {
+        &self.binary
     }
 
     /// A crew of the `command` provider, which becomes the default. Its shell script has the envelope in

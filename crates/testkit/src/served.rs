@@ -38,8 +38,12 @@ impl Project {
     }
 
     pub fn serve_with(&self, arguments: &[&str]) -> Served {
+        self.serve_at("127.0.0.1:0", arguments)
+    }
+
+    pub fn serve_at(&self, listen: &str, arguments: &[&str]) -> Served {
         let secret = self.token(&["--user", "alice"]);
-        let process = self.spawn(&[&["serve", "--listen", "127.0.0.1:0", "--json"], arguments].concat());
+        let process = self.spawn(&[&["serve", "--listen", listen, "--json"], arguments].concat());
         let told = || serde_json::from_str::<Value>(&process.stdout());
         wait_until("the server listens or gives up", || told().is_ok());
         let text = |key: &str| told().ok().and_then(|told| Some(told[key].as_str()?.to_owned()));

@@ -67,7 +67,7 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
     let folder = scratch.path().join("leap");
     make_repository(&folder)?;
 
-    let mut new = NewRun { source: "demo".into(), created_by: person(), ..NewRun::default() };
+    let mut new = NewRun { source: "demo".into(), created_by: person(), embedded: true, ..NewRun::default() };
     new.scope = Scope { harness: args.harness, model_id: args.model };
     if is_recorded {
         // Beside the repository, where no model could read them.
@@ -91,7 +91,7 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
             std::thread::sleep(std::time::Duration::from_millis(50));
         }
         note(standing::ending(&app.runtime, &app.runtime.run(&id)?)?);
-        return super::serve::serve(app, "127.0.0.1:0".into(), Vec::new(), open_browser);
+        return super::serve::serve(app, "127.0.0.1:0".into(), Vec::new(), None, open_browser);
     }
     let mut run = drive::attend(&app, created.handle)?;
     let is_attended = !global.json && io::stdin().is_terminal() && io::stderr().is_terminal();

@@ -37,7 +37,8 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
             count(swept.blobs, "blob"),
             HumanBytes(swept.bytes)
         );
-        Text::lines(removed.chain(kept).chain([total]))
+        let checkpoints = swept.checkpoints.iter().map(|site| format!("{verb} the remote's checkpoints of {site}"));
+        Text::lines(removed.chain(checkpoints).chain(kept).chain([total]))
     });
     Ok(Exit::Done)
 }

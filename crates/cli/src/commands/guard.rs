@@ -7,12 +7,18 @@ use super::Command;
 impl Command {
     /// A command that is not named here is open to shell steps and closed to agents.
     pub(super) fn admit_caller(&self) -> Result<()> {
+        let needs_no_store = matches!(self, Self::Tool(_) | Self::Check(_) | Self::Step(_) | Self::Relay(_));
+        if !needs_no_store && std::env::var_os(rondo_exec::LAUNCH_VARIABLE).is_some() {
+            return Err(Error::refused(format!("a step on a worker has no store for `rondo {}`", self.name()))
+                .with_hint("`rondo tool list` shows the server's tools, and `rondo tool call NAME JSON` calls one"));
+        }
         match self {
             Self::Approve(_) | Self::Reject(_) | Self::Answer(_) => refuse_in_step("decide in a person's place"),
             // Whoever holds a token can decide.
             Self::Token(_) => refuse_in_step("manage tokens"),
             Self::Serve(_) => refuse_in_step("start the server"),
             Self::Remote(_) => refuse_in_step("act for the holder of a token"),
+            Self::Worker(_) => refuse_in_step("start a worker"),
             Self::Demo(demo) if demo.web => refuse_in_step("start the server"),
             Self::Mcp(_) => refuse_in_step("use the tools of a person's own agent"),
             // The gate, and what helps to write definitions.

@@ -65,7 +65,7 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
             terminal::say_json(&logs.into_iter().rev().map(excerpt).collect::<io::Result<Vec<_>>>()?);
             return Ok(Exit::Done);
         }
-        let goes_on = args.follow && app.runtime.home.is_driven(&run.id);
+        let goes_on = args.follow && app.runtime.is_driven(&run);
         printer.headed = args.follow || logs.len() > 1 || args.step.is_none();
         for log in &logs {
             printer.catch_up(log, goes_on).map_err(|error| Error::file(&log.path, &error))?;

@@ -32,6 +32,7 @@ mod tick;
 mod token;
 mod tool;
 mod usage;
+mod worker;
 
 use catalog::{activity, job, persona};
 use decide::{answer, approve, reject};
@@ -99,6 +100,7 @@ commands! {
     Completions => completions,
     Man => man,
     Serve => serve,
+    Worker => worker,
     Token => token,
     Gc => gc,
     #[command(name = rondo_exec::step_process::COMMAND, hide = true)] Step => step,

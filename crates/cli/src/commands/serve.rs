@@ -1,10 +1,14 @@
 //! `rondo serve`.
 
-use rondo_runtime::Result;
+use std::sync::Arc;
+
+use rondo_runtime::coordinator::Coordinator;
+use rondo_runtime::{Home, Result};
 use serde_json::json;
 
 use crate::app::{App, Global, person};
 use crate::exit::Exit;
+use crate::temporal;
 use crate::terminal::warn;
 
 /// Serve the dashboard and the HTTP API, and do the work of `rondo tick`
@@ -19,14 +23,28 @@ pub struct Args {
 }
 
 pub fn run(args: Args, global: Global) -> Result<Exit> {
-    serve(global.open()?, args.listen, args.allow_host, |_| {})
+    let app = global.open()?;
+    let coordinate = |settings| {
+        temporal::require()?;
+        rondo_server::start_logs();
+        let coordinator = Coordinator::open(Home::clone(&app.runtime.home), settings)?;
+        temporal::drive(coordinator.clone()).map(|()| coordinator)
+    };
+    let coordinator = app.runtime.config(&app.workspace)?.temporal.map(coordinate).transpose()?;
+    serve(app, args.listen, args.allow_host, coordinator, |_| {})
 }
 
 /// `listening` is given the sign-in link.
-pub fn serve(app: App, listen: String, hosts: Vec<String>, listening: impl FnOnce(&str)) -> Result<Exit> {
+pub fn serve(
+    app: App,
+    listen: String,
+    hosts: Vec<String>,
+    coordinator: Option<Arc<Coordinator>>,
+    listening: impl FnOnce(&str),
+) -> Result<Exit> {
     let global = app.global;
     let (id, has_tokens) = (app.workspace.id.clone(), !app.runtime.store.tokens()?.is_empty());
-    let options = rondo_server::Options { listen, hosts, workspace: app.workspace, user: person() };
+    let options = rondo_server::Options { listen, hosts, workspace: app.workspace, user: person(), coordinator };
     rondo_server::serve(app.runtime, options, |address, sign_in| {
         if !address.ip().is_loopback() {
             warn(

@@ -91,7 +91,9 @@ fn row(step: &StepView) -> [Text; 5] {
     let repairs = (repairs > 0).then(|| Tone::Caution.on(format::count(repairs, "repair")));
     let decision = step.output["decided_by"].as_str().filter(|_| step.status == StepStatus::Completed);
     let decision = decision.filter(|_| step.kind.is_human());
-    let notes = [agent, repairs, decision.map(|by| format!("approved by {by}").into())].into_iter().flatten();
+    let host = step.launches.last().and_then(|launch| launch.host.as_ref());
+    let host = host.map(|host| Tone::Faint.on(format!("on {host}")));
+    let notes = [agent, host, repairs, decision.map(|by| format!("approved by {by}").into())].into_iter().flatten();
     let notes = Text::join(notes.chain([row.progress().into(), row.remarks()]), ", ");
     [row.label(""), row.tone().on(step.status.name()), row.elapsed().into(), row.usage().into(), notes]
 }

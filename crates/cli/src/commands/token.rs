@@ -24,7 +24,7 @@ enum Action {
         /// Who acts with it, as changelogs and decisions record
         #[arg(long, value_name = "NAME")]
         user: String,
-        /// `viewer` reads, `approver` also decides, and `operator` does everything, so it can run commands on this host
+        /// `viewer` reads, `approver` also decides, and `operator` does everything, so it can run commands on this host. `worker` is only for `rondo worker`
         #[arg(long, default_value = "operator")]
         role: Role,
         /// Limit it to this workspace, by id or folder; may be repeated

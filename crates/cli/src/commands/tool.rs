@@ -3,6 +3,7 @@
 use rondo_exec::gate::{Client, Tool, Tools};
 use rondo_runtime::Result;
 use rondo_runtime::tools::{ToolView, Trust};
+use rondo_runtime::worker::RemoteHost;
 
 use super::guard::refuse_in_step;
 use crate::app::{Global, json_argument, person};
@@ -45,7 +46,12 @@ struct Call {
 
 pub fn run(args: Args, global: Global) -> Result<Exit> {
     // An agent has only its gate: the store is hidden from it, and would not apply its policy.
-    match (args.command, Client::from_env()) {
+    let gate: Option<Box<dyn Tools>> = match Client::from_env() {
+        Some(gate) => Some(Box::new(gate)),
+        // A shell step on a worker has no store either.
+        None => RemoteHost::from_env()?.map(|server| Box::new(server) as _),
+    };
+    match (args.command, gate) {
         (Command::List, Some(gate)) => {
             let tools = gate.list()?;
             let row = |tool: &Tool| [&tool.name, &tool.description].map(Text::from);

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use rondo_machine::{StepKind, StepPath, StepRecord, StepStatus};
+use rondo_machine::{StepKind, StepPath, StepRecord, StepStatus, Wait};
 use rondo_runtime::{RunStatus, Update};
 
 use super::{MOST_ITEMS_LISTED, QUEUED, Row};
@@ -21,6 +21,7 @@ struct Told {
     status: StepStatus,
     attempts: u32,
     tenths: u64,
+    lacks_worker: bool,
 }
 
 impl Lines {
@@ -58,7 +59,8 @@ impl Lines {
         let is_item = self.large.iter().any(|block| record.path != *block && record.path.is_within(block));
         let tally = record.tally.filter(|_| is_large(record));
         let tenths = tally.map_or(0, |tally| u64::from(tally.done + tally.failed) * 10 / u64::from(tally.total));
-        let now = Told { status: record.status, attempts: record.attempts, tenths };
+        let lacks_worker = matches!(record.wait, Some(Wait::Worker(_)));
+        let now = Told { status: record.status, attempts: record.attempts, tenths, lacks_worker };
         if record.status.has_ended() {
             self.told.remove(&record.serial);
         } else if self.told.get(&record.serial) == Some(&now) {
@@ -66,12 +68,15 @@ impl Lines {
         } else {
             self.told.insert(record.serial, now);
         }
-        if is_item && record.status != StepStatus::Failed && record.wait.is_none() {
+        // The first item speaks for all that wait for a worker.
+        let is_notable = record.wait.is_some() && (!lacks_worker || record.path.as_str().contains("[0]"));
+        if is_item && record.status != StepStatus::Failed && !is_notable {
             return None;
         }
         let row = Row::from(record);
         let state = match record.status {
             StepStatus::Waiting if record.wait.is_some() => String::new(),
+            StepStatus::InProgress if lacks_worker => String::new(),
             StepStatus::InProgress if tenths > 0 => row.progress(),
             StepStatus::InProgress => "started".into(),
             StepStatus::Completed | StepStatus::Failed => format!("{} in {}", record.status.name(), row.elapsed()),

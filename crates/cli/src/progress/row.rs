@@ -92,6 +92,7 @@ pub fn waiting(wait: &WaitView) -> String {
         WaitView::Person { until: Some(until) } => format!("waiting for a person until {}", format::time(*until)),
         WaitView::Budget { reason } => format!("waiting for more budget: {reason}"),
         WaitView::Quota { until } => format!("waiting for quota until {}", format::time(*until)),
+        WaitView::Worker { needs } => format!("waiting for {needs}"),
         WaitView::Retry { until } => format!("waiting to retry at {}", format::time(*until)),
     }
 }

@@ -10,6 +10,7 @@ use rondo_spec::vocabulary::ActionInfo;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+pub use self::git::{WORKTREE_SETUP, worktree_name};
 use crate::Context;
 
 pub struct ActionDef {

@@ -16,7 +16,7 @@ use rondo_spec::schema::Schema;
 use serde_json::json;
 
 pub use answer::Answer;
-pub use provider::{knows_cost, locate};
+pub use provider::{knows_cost, locate, locate_from};
 
 use self::call::Call;
 pub(crate) use self::call::DEFAULT_IDLE_SECONDS;
@@ -162,19 +162,11 @@ fn launch(envelope: &Envelope, record: &mut Record) -> Result<Result<Answer, End
 }
 
 fn facts(dispatch: &AgentCall, reason: Option<&Reason>) -> Facts {
-    let mut notes = dispatch.policy.notes.clone();
+    let mut facts = dispatch.facts();
     if let Some(Reason::Repair(why)) = reason {
-        notes.push(format!("repair turn: {why}"));
+        facts.notes.push(format!("repair turn: {why}"));
     }
-    Facts {
-        crew: Some(dispatch.crew_name.clone()),
-        provider: Some(dispatch.crew.provider.name().into()),
-        model: dispatch.crew.model.clone(),
-        effort: dispatch.crew.effort.map(|effort| effort.name().into()),
-        tools: dispatch.policy.tools.clone(),
-        notes,
-        ..Facts::default()
-    }
+    facts
 }
 
 /// Always in the future, so that a wrong clock cannot make a step relaunch without pause.

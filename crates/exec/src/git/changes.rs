@@ -24,6 +24,10 @@ impl Changes {
         self.repo.diffstat(&self.from, &self.to)
     }
 
+    pub(super) fn between(repo: Repo, from: String, to: String) -> Self {
+        Self { repo, from, to }
+    }
+
     /// From where the work began to the files as they are now. `start` serves for a branch that Rondo did not make.
     fn in_folder(repo: Repo, start: Option<&str>) -> Result<Self, Failure> {
         let fork = repo.branch()?.map(|branch| repo.fork(&branch)).transpose()?.flatten();
@@ -79,6 +83,7 @@ pub fn survey(context: &Context) -> Result<Ending, Failure> {
     let diff = Some(context.host.put(changes.diff()?.as_bytes())?);
     // One reading of the files gives both, so the diff shows the tree that is approved.
     let at_root = changes.repo.root == request.folder.canonicalize()?;
-    let tree = if at_root { changes.to } else { fingerprint(&request.folder)? };
+    // On a worker, the server can only compare it with the checkpoints of the whole tree.
+    let tree = if at_root || request.hosted.is_some() { changes.to } else { fingerprint(&request.folder)? };
     context.done(&Survey { folder, tree, diff })
 }

@@ -9,6 +9,8 @@ mod lock;
 mod prepare;
 mod remote;
 mod removal;
+mod replica;
+mod site;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -24,6 +26,8 @@ pub use self::commit::{Commit, Include};
 pub use self::lock::RepoLock;
 pub use self::prepare::{prepare_worktree, run_worktree};
 pub use self::removal::{Removal, remove_worktree};
+pub use self::replica::remote_key;
+pub use self::site::Site;
 pub use self::tree::{fingerprint, list_files};
 pub use self::worktree::plan_worktree;
 use crate::Context;

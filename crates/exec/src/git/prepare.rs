@@ -20,13 +20,18 @@ pub fn run_worktree(context: &Context) -> Result<Ending, Failure> {
 pub fn prepare_worktree(context: &Context, worktree: &Worktree) -> Result<Repo, Failure> {
     let checkout = Repo::open(&context.request.workspace)?.within(context);
     let repo = checkout.add_worktree(worktree)?;
+    set_up(context, &checkout, &repo)?;
+    Ok(repo)
+}
+
+pub(super) fn set_up(context: &Context, checkout: &Repo, repo: &Repo) -> Result<(), Failure> {
     let ready = repo.git_path("rondo-ready")?;
     if ready.exists() {
-        return Ok(repo);
+        return Ok(());
     }
     let workflow = &context.request.workflow;
     for pattern in &workflow.copy {
-        copy(context, &checkout, &repo, pattern)?;
+        copy(context, checkout, repo, pattern)?;
     }
     if let Some(setup) = &workflow.setup {
         context.activity(&format!("setup: {setup}"));
@@ -39,8 +44,7 @@ pub fn prepare_worktree(context: &Context, worktree: &Worktree) -> Result<Repo, 
             );
         }
     }
-    fs::write(ready, "")?;
-    Ok(repo)
+    Ok(fs::write(ready, "")?)
 }
 
 /// `pattern` names a file or a folder, or is a glob.

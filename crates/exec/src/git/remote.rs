@@ -13,7 +13,11 @@ impl Repo {
         })
     }
 
-    fn talk<'a>(&self, remote: &str, arguments: impl IntoIterator<Item = &'a str>) -> Result<Output, Failure> {
+    pub(super) fn talk<'a>(
+        &self,
+        remote: &str,
+        arguments: impl IntoIterator<Item = &'a str>,
+    ) -> Result<Output, Failure> {
         let url = self.git(["remote", "get-url", "--", remote]).run()?.line();
         let mut settings = Vec::new();
         // A relative path is meant from the checkout, and git would take it from this worktree.
@@ -72,7 +76,7 @@ impl Repo {
     }
 }
 
-fn reached(remote: &str, output: Output) -> Result<Output, Failure> {
+pub(super) fn reached(remote: &str, output: Output) -> Result<Output, Failure> {
     if output.succeeded() {
         return Ok(output);
     }

@@ -8,6 +8,9 @@ use rondo_machine::{Code, Failure, Reason};
 use super::{Repo, RepoLock};
 use crate::Worktree;
 
+/// In a worktree's git folder: the tasks that it was set up for, one to a line.
+const ASSIGNED: &str = "rondo-tasks";
+
 /// The worktree that a new run will get, from the commit that the checkout is on. Nothing is created yet.
 pub fn plan_worktree(workspace: &Path, worktrees_root: &Path, run_id: &str) -> Result<Worktree, Failure> {
     let repo = Repo::find(workspace)?.ok_or_else(|| {
@@ -22,7 +25,7 @@ pub fn plan_worktree(workspace: &Path, worktrees_root: &Path, run_id: &str) -> R
     })
 }
 
-fn fork_ref(branch: &str) -> String {
+pub(super) fn fork_ref(branch: &str) -> String {
     format!("refs/rondo/base/{branch}")
 }
 
@@ -42,6 +45,16 @@ impl Repo {
 
     pub(super) fn set_fork(&self, branch: &str, sha: &str) -> Result<(), Failure> {
         self.git(["update-ref", &fork_ref(branch), sha]).run().map(drop)
+    }
+
+    /// The tasks that this worktree was set up for.
+    pub(crate) fn assigned_tasks(&self) -> Result<Vec<String>, Failure> {
+        let file = self.git_path(ASSIGNED)?;
+        Ok(if file.exists() { fs::read_to_string(file)?.lines().map(String::from).collect() } else { Vec::new() })
+    }
+
+    pub(crate) fn assign_tasks(&self, ids: &[impl std::borrow::Borrow<str>]) -> Result<(), Failure> {
+        Ok(fs::write(self.git_path(ASSIGNED)?, ids.join("\n"))?)
     }
 
     /// The working tree in which `branch` is checked out.

@@ -38,6 +38,11 @@ pub const BASE_ENVIRONMENT: &[&str] = &[
 /// Never passed on, even if declared: with a token, a step could decide in a person's place.
 const WITHHELD: [&str; 2] = ["RONDO_SERVER", "RONDO_TOKEN"];
 
+/// Names the worker, in the steps that one carries out.
+pub const HOST_VARIABLE: &str = "RONDO_HOST";
+/// With the run's id, it names the launch for which such a step calls tools.
+pub const LAUNCH_VARIABLE: &str = "RONDO_LAUNCH";
+
 /// A command that starts in the step's folder with the base environment, the declared variables and the step's own.
 pub fn command(context: &Context, program: impl AsRef<OsStr>) -> Command {
     let request = &context.request;
@@ -59,6 +64,9 @@ pub fn command(context: &Context, program: impl AsRef<OsStr>) -> Command {
         .env("RONDO_WORKSPACE", &request.workspace)
         .env("ORBIT_RUN_ID", &request.run_id)
         .env("ORBIT_ROOT", request.workspace.join(".orbit"))
-        .env("ORBIT_MANAGED_RUN_CONTEXT", "1");
+        .env("ORBIT_MANAGED_RUN_CONTEXT", "1")
+        .envs(request.hosted.iter().flat_map(|hosted| {
+            [(HOST_VARIABLE, hosted.host.clone()), (LAUNCH_VARIABLE, request.launch.id.to_string())]
+        }));
     command
 }

@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use rondo_machine::{Code, Failure};
 
-pub use environment::{BASE_ENVIRONMENT, command};
+pub use environment::{BASE_ENVIRONMENT, HOST_VARIABLE, LAUNCH_VARIABLE, command};
 #[cfg(any(test, feature = "fuzz"))]
 pub(crate) use output::Lines;
 pub use output::{Captured, LINE_LIMIT};

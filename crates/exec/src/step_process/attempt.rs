@@ -1,7 +1,7 @@
 //! The files through which an engine and a step process talk.
 
 use std::fs::{self, DirBuilder, File};
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
@@ -116,12 +116,7 @@ impl Attempt {
 
     /// What a step process said as it gave up.
     pub fn last_error(&self) -> String {
-        let mut tail = Vec::new();
-        let _ = File::open(self.0.join(logs::STDERR)).and_then(|mut file| {
-            file.seek(io::SeekFrom::Start(file.metadata()?.len().saturating_sub(1024)))?;
-            file.read_to_end(&mut tail)
-        });
-        String::from_utf8_lossy(&tail).into_owned()
+        logs::tail(&self.0.join(logs::STDERR), 1024).unwrap_or_default().text
     }
 
     fn read<T: DeserializeOwned>(&self, name: &str) -> Result<T, Failure> {

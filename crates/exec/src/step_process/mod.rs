@@ -31,6 +31,13 @@ pub fn run(dir: &Path, request: impl FnOnce() -> Result<Request, Failure>, stop:
     attend(dir, request, stop).unwrap_or_else(Outcome::from)
 }
 
+/// The request of the launch whose folder is `dir`, if its step process ever began the work.
+pub fn begun(dir: &Path) -> Option<Request> {
+    let attempt = Attempt::at(dir);
+    (attempt.is_running() || attempt.lock().and_then(|lock| attempt.has_started(&lock)).ok()?).then_some(())?;
+    attempt.request().ok()
+}
+
 /// Whether the step process of the launch whose folder is `dir` is at work.
 pub fn is_running(dir: &Path) -> bool {
     Attempt::at(dir).is_running()

@@ -105,6 +105,7 @@ fn start(host: &StepHost, context: &Context, invocation: &Invocation, waits: boo
         input: Input { values, text: Vec::new() },
         scope: parent.setup.scope,
         created_by: parent.setup.created_by,
+        embedded: parent.setup.on_workers.is_none(),
         parent: Some(parent.id),
         once: Some(context.request.step_key()),
         ..NewRun::default()

@@ -34,6 +34,10 @@ const ALL: &[StoreAction] = &[
     locks::RELEASE,
 ];
 
+pub(crate) fn starts_children(action: &Action) -> bool {
+    [invoke::AND_WAIT, invoke::DETACHED].iter().any(|known| known.info.name == action.action)
+}
+
 pub(crate) fn infos() -> impl Iterator<Item = ActionInfo> {
     ALL.iter().map(|action| action.info)
 }

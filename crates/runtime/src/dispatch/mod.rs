@@ -4,20 +4,23 @@ pub(crate) mod crew;
 mod prepare;
 mod turns;
 
+use std::cell::Cell;
 use std::collections::HashMap;
+use std::fs::File;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
 
-use rondo_exec::{Context, Stop, step_process};
-use rondo_machine::{Code, Command, Ending, Event, Failure, Launch, Outcome, Part, Reason, StepRecord, Work};
+use rondo_exec::{Context, Host, Request, Stop, step_process};
+use rondo_machine::{Code, Command, Event, Failure, Launch, Millis, Outcome, StepRecord};
 
-use self::prepare::Preparation;
-use self::turns::LoopFolders;
-use crate::host::StepHost;
-use crate::{Result, Run, Runtime, Workspace};
+pub(crate) use self::prepare::{Setting, account};
+pub(crate) use self::turns::Waiter;
+use crate::lock::POLL;
+use crate::{Result, Run, Runtime, now};
 
 pub(crate) struct Dispatcher {
     shared: Arc<Shared>,
@@ -38,12 +41,8 @@ enum Report {
     Keep(Box<dyn Send>),
 }
 
-/// What all launches of a run have in common.
 struct Shared {
-    runtime: Runtime,
-    run: Run,
-    workspace: Workspace,
-    loop_folders: LoopFolders,
+    setting: Setting,
     reports: Sender<Report>,
     /// Whether the budget was used up at the last commit.
     overspent: AtomicBool,
@@ -52,14 +51,7 @@ struct Shared {
 impl Dispatcher {
     pub fn new(runtime: &Runtime, run: &Run) -> Result<Self> {
         let (sender, reports) = mpsc::channel();
-        let shared = Shared {
-            workspace: runtime.workspace_of(run)?,
-            runtime: runtime.clone(),
-            run: run.clone(),
-            loop_folders: LoopFolders::default(),
-            reports: sender,
-            overspent: AtomicBool::default(),
-        };
+        let shared = Shared { setting: Setting::new(runtime, run)?, reports: sender, overspent: AtomicBool::default() };
         Ok(Self { shared: Arc::new(shared), reports, running: HashMap::new(), idle: Vec::new(), kept: Vec::new() })
     }
 
@@ -70,11 +62,7 @@ impl Dispatcher {
             match command {
                 Command::Launch(launch) if rondo_exec::is_instant(&launch) => instant.push((launch, Stop::default())),
                 Command::Launch(launch) if !self.running.contains_key(&launch.id) => {
-                    if let Work::Loop(work) = &launch.work
-                        && work.part != Part::Begin
-                    {
-                        self.shared.loop_folders.expect(&work.step);
-                    }
+                    self.shared.setting.loop_folders.expect(&launch);
                     match self.idle.pop().map_or_else(|| self.new_worker(), Ok) {
                         Ok(worker) => {
                             self.running.insert(launch.id, (Stop::default(), worker));
@@ -135,26 +123,25 @@ impl Dispatcher {
         self.kept.clear();
     }
 
-    /// Frees the folders that these steps held, if they have ended.
     pub fn release(&self, records: &[StepRecord]) {
-        self.shared
-            .loop_folders
-            .release(records.iter().filter(|record| record.status.has_ended()).map(|record| &record.path));
+        self.shared.setting.loop_folders.release(records);
     }
 }
 
-impl Shared {
-    fn host(&self, launch: &Launch) -> StepHost {
-        StepHost::new(self.runtime.clone(), self.workspace.clone(), &self.run.id, launch)
-    }
+/// What preparing a launch leaves for its end.
+#[derive(Default)]
+struct Prepared {
+    /// Held until the launch is over.
+    locks: Vec<File>,
+    account: Option<String>,
+    /// Set instead of launching when that account is out of quota, or the budget has been used up meanwhile.
+    deferred_until: Cell<Option<Millis>>,
+}
 
+impl Shared {
     /// Nobody listens once the driver has gone.
     fn report(&self, report: Report) {
         let _ = self.reports.send(report);
-    }
-
-    fn is_overspent(&self) -> bool {
-        self.overspent.load(Ordering::SeqCst)
     }
 
     /// Waits until the driver has counted all that has been spent so far, in parent and child runs too.
@@ -165,37 +152,73 @@ impl Shared {
     }
 
     fn attend(&self, launch: &Launch, stop: &Stop) {
-        let mut preparation = Preparation::new(self, launch, stop);
-        let outcome = catch_unwind(AssertUnwindSafe(|| self.execute(&mut preparation, launch, stop)))
-            .unwrap_or_else(|_| Failure::new(Code::Failed, "Rondo itself failed while running this step").into());
+        let mut prepared = Prepared::default();
+        let outcome = guarded(|| self.execute(&mut prepared, launch, stop));
         let (path, id) = (launch.path.clone(), launch.id);
-        if let Some(until) = preparation.deferred_until.get() {
+        if let Some(until) = prepared.deferred_until.get() {
             return self.report(Report::Event(Event::Deferred { path, launch: id, until }));
         }
-        if let Ending::Again(continuation) = &outcome.ending
-            && let Reason::Quota { until } = continuation.reason
-            && let Some(account) = &preparation.account
-        {
-            // If this is lost, other steps only find the limit for themselves.
-            let _ = self.runtime.store.pause_account(account, until);
-        }
+        self.setting.note_quota(prepared.account.as_deref(), &outcome);
         self.report(Report::Event(Event::Finished { path, launch: id, outcome }));
         // Whoever takes the next turn must find what this one spent.
-        if !preparation.locks.is_empty() {
-            self.report(Report::Keep(Box::new(preparation.locks)));
+        if !prepared.locks.is_empty() {
+            self.report(Report::Keep(Box::new(prepared.locks)));
         }
     }
 
-    fn execute(&self, preparation: &mut Preparation, launch: &Launch, stop: &Stop) -> Outcome {
-        let dir = self.runtime.home.launch_dir(&self.run.id, launch.id);
-        if !rondo_exec::runs_in_process(launch) {
-            return step_process::run(&dir, || preparation.request(), stop);
+    fn execute(&self, prepared: &mut Prepared, launch: &Launch, stop: &Stop) -> Outcome {
+        let Setting { runtime, run, .. } = &self.setting;
+        let dir = runtime.home.launch_dir(&run.id, launch.id);
+        let request = || self.prepare(prepared, launch, stop);
+        if rondo_exec::runs_in_process(launch) {
+            run_here(request, dir, Arc::new(self.setting.host(launch)), stop)
+        } else {
+            step_process::run(&dir, request, stop)
         }
-        if stop.is_requested() {
-            return Failure::cancelled().into();
-        }
-        let host = Arc::new(self.host(launch));
-        let context = preparation.request().and_then(|request| Context::new(request, dir, host, stop.clone()));
-        context.map_or_else(Outcome::from, |context| rondo_exec::execute(&context))
     }
+
+    fn prepare(&self, prepared: &mut Prepared, launch: &Launch, stop: &Stop) -> Result<Request, Failure> {
+        // The error only ends the preparation; it is never reported.
+        let defer = |until| {
+            prepared.deferred_until.set(Some(until));
+            Err(Failure::new(Code::Failed, "the launch was put off"))
+        };
+        // The machine looks at the budget again at once, and holds the step back.
+        let keep_to_budget = || if self.overspent.load(Ordering::SeqCst) { defer(now()) } else { Ok(()) };
+        // A loop activity that waits for more budget keeps its folder, so nothing may go on waiting for it.
+        let pause = || stop.sleep(POLL).and_then(|()| keep_to_budget());
+        let request = self.setting.request(launch)?;
+        prepared.account = account(&request);
+        prepared.locks = self.setting.take_turns(&request, &request.folder, &pause)?;
+        // Last, because the wait for a turn is when another step runs into a limit.
+        if let Some(account) = &prepared.account {
+            self.catch_up();
+            keep_to_budget()?;
+            self.setting.runtime.store.paused_until(account, now())?.map_or(Ok(()), defer)?;
+        }
+        if let Some(event) = self.setting.announce(&request)? {
+            self.reports.send(Report::Event(event)).map_err(|_| Failure::cancelled())?;
+        }
+        Ok(request)
+    }
+}
+
+/// Carries out a launch on this thread.
+pub(crate) fn run_here(
+    request: impl FnOnce() -> Result<Request, Failure>,
+    dir: PathBuf,
+    host: Arc<dyn Host>,
+    stop: &Stop,
+) -> Outcome {
+    if stop.is_requested() {
+        return Failure::cancelled().into();
+    }
+    let context = request().and_then(|request| Context::new(request, dir, host, stop.clone()));
+    context.map_or_else(Outcome::from, |context| rondo_exec::execute(&context))
+}
+
+/// A panic fails the one launch.
+pub(crate) fn guarded(launch: impl FnOnce() -> Outcome) -> Outcome {
+    catch_unwind(AssertUnwindSafe(launch))
+        .unwrap_or_else(|_| Failure::new(Code::Failed, "Rondo itself failed while running this step").into())
 }

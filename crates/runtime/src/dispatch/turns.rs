@@ -9,14 +9,14 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rondo_exec::step_process;
-use rondo_machine::{Failure, StepPath};
+use rondo_machine::{Failure, Launch, Part, StepPath, StepRecord, Work};
 
 use crate::Home;
 use crate::lock::{Mode, try_lock};
 
 /// A loop activity keeps its folder from its first part to its end, across many launches.
 #[derive(Default)]
-pub(super) struct LoopFolders(Mutex<Folders>);
+pub(crate) struct LoopFolders(Mutex<Folders>);
 
 #[derive(Default)]
 struct Folders {
@@ -27,10 +27,13 @@ struct Folders {
 
 impl LoopFolders {
     /// Notes a loop that is past its first part.
-    pub fn expect(&self, step: &StepPath) {
+    pub fn expect(&self, launch: &Launch) {
         let mut folders = self.folders();
-        if !folders.held.contains_key(step) {
-            folders.returning.insert(step.clone());
+        if let Work::Loop(work) = &launch.work
+            && work.part != Part::Begin
+            && !folders.held.contains_key(&work.step)
+        {
+            folders.returning.insert(work.step.clone());
         }
     }
 
@@ -50,11 +53,12 @@ impl LoopFolders {
         Ok(())
     }
 
-    pub fn release<'a>(&self, steps: impl Iterator<Item = &'a StepPath>) {
+    /// Frees the folders that these steps held, if they have ended.
+    pub fn release(&self, records: &[StepRecord]) {
         let mut folders = self.folders();
-        for step in steps {
-            folders.held.remove(step);
-            folders.returning.remove(step);
+        for step in records.iter().filter(|record| record.status.has_ended()) {
+            folders.held.remove(&step.path);
+            folders.returning.remove(&step.path);
         }
     }
 
@@ -69,7 +73,7 @@ impl LoopFolders {
 }
 
 /// A launch that wants a turn.
-pub(super) struct Waiter<'a> {
+pub(crate) struct Waiter<'a> {
     pub home: &'a Home,
     pub launch_dir: &'a Path,
     /// Lets a moment pass. Its error ends the wait.

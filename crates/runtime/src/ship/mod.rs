@@ -119,7 +119,8 @@ impl Runtime {
 fn refuse_without_agents(job: &FrozenJob, config: &Config) -> Result<()> {
     let needs_one = job.all_activities().any(|activity| matches!(activity.kind, Kind::Agent(_)));
     let is_installed = |vendor: &Provider| which::which(vendor.name()).is_ok();
-    if needs_one && config.crews.is_empty() && !Provider::VENDORS.iter().any(is_installed) {
+    if needs_one && config.temporal.is_none() && config.crews.is_empty() && !Provider::VENDORS.iter().any(is_installed)
+    {
         return Err(crew::none_found().into());
     }
     Ok(())
@@ -157,7 +158,8 @@ impl Shipper {
     fn hold(&self, board: &Board, task: &Task) -> Result<Option<Hold>> {
         for obstacle in board.obstacles(task) {
             if !matches!(obstacle, Obstacle::Dependency(other) if self.builds_on(other)?) {
-                let passing = obstacle.run().is_some_and(|run| self.runtime.home.is_driven(run));
+                let passing = obstacle.run().and_then(|id| self.runtime.run(id).ok());
+                let passing = passing.is_some_and(|run| self.runtime.is_driven(&run));
                 return Ok(Some(Hold { reason: format!("{} {obstacle}", task.id), passing }));
             }
         }

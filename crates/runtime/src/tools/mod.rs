@@ -137,6 +137,7 @@ pub(crate) fn describe(name: &str) -> Option<(String, Value)> {
 /// For a call that the step's gate has admitted, or that one of Rondo's own actions makes.
 pub(crate) fn call_from_step(host: &StepHost, name: &str, arguments: Value) -> Result<Value, Failure> {
     let mut session = Session::of_step(&host.runtime, &host.workspace, &host.run_id, host.step.as_str());
+    session.once.clone_from(&host.once);
     if !host.serves_agent {
         session.actor = Actor::Engine(host.run_id.clone());
     }

@@ -39,7 +39,8 @@ fn call(session: &Session, arguments: Object) -> Result<Value> {
     let Arguments { job, input, task_ids, crew } = read(arguments)?;
     let input = Input { values: input, text: Vec::new() };
     let created_by = session.actor.to_string();
-    let new = NewRun { source: job, input, tasks: task_ids, crew, created_by, ..NewRun::default() };
+    let once = session.once.clone();
+    let new = NewRun { source: job, input, tasks: task_ids, crew, created_by, once, ..NewRun::default() };
     let created = session.runtime.create_run(&session.workspace, &new)?;
     let mut run = json!(RunSummary::from(&created.handle.detach()?));
     run["warnings"] = created.diagnostics.iter().map(ToString::to_string).chain(created.warnings).collect();

@@ -37,6 +37,7 @@ struct Layer {
     models: BTreeMap<String, ModelConfig>,
     execution: Execution,
     webhook: Option<super::Webhook>,
+    engine: Option<super::engine::Layer>,
     runtime: RuntimeLayer,
 }
 
@@ -123,6 +124,10 @@ impl Config {
             sources.check(&["webhook", "token_env"], webhook.token_env.as_deref().map_or(Ok(()), check_variable))?;
         }
         config.webhook = user.webhook;
+        if let Some(engine) = user.engine {
+            sources.check(&["engine", "api_key_env"], engine.api_key_env.as_deref().map_or(Ok(()), check_variable))?;
+            config.temporal = engine.read().map_err(|(key, why)| sources.error(&["engine", key], why))?;
+        }
         config.warnings.dedup();
         Ok(config)
     }
@@ -266,7 +271,9 @@ impl Source<'_> {
     fn check_workspace(&self) -> Result<(), ConfigError> {
         let crews = self.table.get_ref().get("crews").and_then(|crews| crews.get_ref().as_table());
         let envs = crews.into_iter().flat_map(|crews| crews.keys()).map(|name| vec!["crews", name.get_ref(), "env"]);
-        for keys in ["user", "models", "execution", "webhook", "runtime"].map(|key| vec![key]).into_iter().chain(envs) {
+        for keys in
+            ["user", "models", "execution", "webhook", "engine", "runtime"].map(|key| vec![key]).into_iter().chain(envs)
+        {
             if let Some(offset) = self.find(&keys) {
                 let rule = "a workspace's file holds only `[workflow]` and `[crews.*]` without `env`";
                 return Err(self

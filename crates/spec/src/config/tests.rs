@@ -132,3 +132,25 @@ fn a_harness_is_spelt_the_same_in_arguments_and_files() {
     }
     assert!("claude-cli".parse::<Harness>().unwrap_err().contains("did you mean `claude_cli`?"));
 }
+
+#[test]
+fn the_engine_table_is_checked_and_a_key_turns_tls_on() {
+    let read = |text: &str| {
+        let text = format!("[engine]\nkind = 'temporal'\n{text}");
+        Config::parse(Some(File { name: "config.toml", text: &text }), None).map(|config| config.temporal.unwrap())
+    };
+    assert_eq!(read("").map(|it| (it.address, it.tls)), Ok(("127.0.0.1:7233".into(), None)));
+    assert_eq!(read("api_key_env = 'KEY'").unwrap().tls, Some(Tls::default()));
+    assert_eq!(read("api_key_env = 'KEY'\ntls = false").unwrap().tls, None);
+    for (text, cause) in [
+        ("address = 'http://host:7233'", "HOST:PORT with no scheme"),
+        ("tls = { cert_file = 'a.pem' }", "give both or neither"),
+        ("tls = { ca = 'a.pem' }", "unknown field `ca`"),
+        ("adress = 'host:1'", "did you mean `address`"),
+    ] {
+        let error = read(text).unwrap_err();
+        assert!(error.line == 3 && error.message.contains(cause), "{error}");
+    }
+    let of_workspace = File { name: ".orbit/config.toml", text: "[engine]\nkind = 'temporal'" };
+    assert!(Config::parse(None, Some(of_workspace)).unwrap_err().message.contains("your own config.toml"));
+}

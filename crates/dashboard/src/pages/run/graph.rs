@@ -179,6 +179,7 @@ fn waiting(wait: &Wait) -> String {
         Wait::Person { .. } => "Waiting for a person".into(),
         Wait::Budget(reason) => format!("Waiting for budget: {reason}"),
         Wait::Quota { until } => format!("Waiting for quota until {}", words::time(timestamp(*until))),
+        Wait::Worker(needs) => format!("Waiting for {needs}"),
         Wait::Retry { until } => format!("Tries again at {}", words::time(timestamp(*until))),
     }
 }

@@ -70,7 +70,8 @@ fn inside(runtime: &Runtime, run: &Run, step: &StepView) -> Result<Markup> {
 
 fn launches(launches: &[LaunchView]) -> Markup {
     let rows = html! { @for launch in launches { tr {
-        td { (launch.attempt) @if let Some(why) = launch.continued { span.quiet { " · " (why.replace('_', " ")) } } }
+        td { (launch.attempt) @if let Some(why) = launch.continued { span.quiet { " · " (why.replace('_', " ")) } }
+            @if let Some(host) = &launch.host { span.quiet { " · on " (host) } } }
         td { @if let Some(facts) = &launch.facts {
             (Vec::from_iter([&facts.crew, &facts.model, &facts.effort].into_iter().flatten().map(String::as_str)).join(" · "))
         } }

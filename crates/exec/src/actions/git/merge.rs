@@ -37,6 +37,10 @@ pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
     }
     repo.refuse_uncommitted()?;
     let merged = match strategy {
+        Strategy::FastForward if context.request.hosted.is_some() => {
+            repo.land_on_remote(&branch, &base, &lock)?;
+            true
+        }
         Strategy::FastForward => {
             let tip = Base::local(&repo, base.clone())?.sha;
             if !repo.holds(&tip, "HEAD")? {

@@ -15,6 +15,7 @@ use rondo_spec::vocabulary::ActionInfo;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
+pub use self::worktree::worktree_name;
 use super::{ActionDef, Place};
 use crate::Context;
 use crate::git::Repo;
@@ -104,7 +105,8 @@ impl Base {
     /// Fetched first, unless `base_sync` is `local` or no remote has it.
     fn synced(context: &Context, repo: &Repo) -> Result<Self, Failure> {
         let name = Self::name(context, repo)?;
-        if super::input::<BaseInput>(context)?.base_sync == Sync::Remote
+        // A worker's own branches mean nothing to anyone.
+        if (super::input::<BaseInput>(context)?.base_sync == Sync::Remote || context.request.hosted.is_some())
             && let Some(remote) = repo.remote()?
             && let Some(sha) = repo.fetch(&remote, &name)?
         {

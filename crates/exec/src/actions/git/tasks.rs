@@ -1,7 +1,5 @@
 //! The tasks that a git action works for, reached through the task tools.
 
-use std::fs;
-
 use rondo_machine::Failure;
 use rondo_spec::task::{ContextFile, Status};
 use serde::Deserialize;
@@ -10,9 +8,6 @@ use serde_json::{Value, json};
 use super::given;
 use crate::git::Repo;
 use crate::{Context, actions};
-
-/// In a worktree's git folder: the tasks that it was set up for, one to a line.
-const ASSIGNED: &str = "rondo-tasks";
 
 /// As much of a task as these actions read.
 #[derive(Deserialize)]
@@ -46,15 +41,11 @@ pub fn named(context: &Context) -> Result<Vec<Task>, Failure> {
 
 /// Those that the input names, else those that the worktree was set up for.
 pub fn of(context: &Context, repo: &Repo) -> Result<Vec<Task>, Failure> {
-    let (tasks, assigned) = (named(context)?, repo.git_path(ASSIGNED)?);
-    if !tasks.is_empty() || !assigned.exists() {
+    let tasks = named(context)?;
+    if !tasks.is_empty() {
         return Ok(tasks);
     }
-    fs::read_to_string(assigned)?.lines().map(|id| show(context, id)).collect()
-}
-
-pub fn assign(repo: &Repo, tasks: &[Task]) -> Result<(), Failure> {
-    Ok(fs::write(repo.git_path(ASSIGNED)?, ids(tasks).join("\n"))?)
+    repo.assigned_tasks()?.iter().map(|id| show(context, id)).collect()
 }
 
 fn show(context: &Context, id: &str) -> Result<Task, Failure> {

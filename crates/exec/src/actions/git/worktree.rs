@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 use super::tasks::{self, Task};
 use super::{Base, given};
 use crate::git::{self, Removal, Repo};
-use crate::{Context, Worktree, actions};
+use crate::{Context, Request, Worktree, actions};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -20,19 +20,23 @@ struct Input {
     branch_prefix: Option<String>,
 }
 
+/// The name of the folder that `worktree_setup` makes with this input. Items and branches each get their own.
+pub fn worktree_name(request: &Request, input: &Value) -> String {
+    let run_id = input["run_id"].as_str().filter(|id| !id.trim().is_empty()).unwrap_or(&request.run_id);
+    if request.launch.path.depth() == 0 && run_id == request.run_id {
+        return run_id.into();
+    }
+    let digest = Sha256::digest(format!("{}\n{run_id}", request.launch.path));
+    format!("{}-{}", request.run_id, hex::encode(&digest[..5]))
+}
+
 pub fn setup(context: &Context, _: &Value) -> Result<Ending, Failure> {
     let (input, request): (Input, _) = (actions::input(context)?, &context.request);
     let tasks = tasks::named(context)?;
     let checkout = Repo::open(&request.workspace)?.within(context);
     let base = Base::synced(context, &checkout)?;
     let run_id = input.run_id.unwrap_or_else(|| request.run_id.clone());
-    // Workers and branches each get a worktree of their own.
-    let name = if request.launch.path.depth() == 0 && run_id == request.run_id {
-        run_id.clone()
-    } else {
-        let digest = Sha256::digest(format!("{}\n{run_id}", request.launch.path));
-        format!("{}-{}", request.run_id, hex::encode(&digest[..5]))
-    };
+    let name = worktree_name(request, &context.input);
     let planned = Worktree {
         path: request.worktrees_root.join(&name),
         branch: format!("{}/{name}", input.branch_prefix.as_deref().unwrap_or("orbit")),
@@ -49,7 +53,7 @@ pub fn setup(context: &Context, _: &Value) -> Result<Ending, Failure> {
     let branch = repo.branch()?.unwrap_or(planned.branch);
     let worktree = Worktree { base_sha: repo.fork(&branch)?.unwrap_or(planned.base_sha), branch, ..planned };
     context.host.audit(Worktree::CREATED, json!(worktree))?;
-    tasks::assign(&repo, &tasks)?;
+    repo.assign_tasks(&tasks::ids(&tasks))?;
     context.done(&json!({
         "job_run_id": run_id,
         "batch_id": run_id,

@@ -94,7 +94,7 @@ pub fn locate(crew: &Crew) -> Result<PathBuf, Failure> {
     locate_from(crew, &std::env::current_dir()?)
 }
 
-pub(super) fn locate_from(crew: &Crew, folder: &Path) -> Result<PathBuf, Failure> {
+pub fn locate_from(crew: &Crew, folder: &Path) -> Result<PathBuf, Failure> {
     let provider = crew.provider.name();
     let (program, hint) = match (crew.command.first(), driver(crew.provider).package) {
         (Some(program), _) => (program.as_str(), "correct the crew's `command`, or make the file executable".into()),

@@ -1,0 +1,51 @@
+//! `rondo worker`.
+
+use std::collections::BTreeSet;
+use std::num::NonZeroU32;
+
+use rondo_runtime::worker::{Link, Worker};
+use rondo_runtime::{Error, Home, Result};
+use serde_json::json;
+
+use crate::app::Global;
+use crate::exit::Exit;
+use crate::temporal;
+
+/// Carry out the steps of a server whose runs are on Temporal. The token is in RONDO_TOKEN
+#[derive(clap::Args)]
+pub struct Args {
+    /// The address of `rondo serve`
+    #[arg(long, value_name = "URL", env = "RONDO_SERVER", hide_env_values = true)]
+    server: String,
+    /// A git remote to clone and take steps for; may be repeated
+    #[arg(long, value_name = "REMOTE")]
+    repo: Vec<String>,
+    /// How many steps to run at once
+    #[arg(long, value_name = "N", default_value = "4", value_parser = clap::value_parser!(u32).range(1..=1024))]
+    capacity: u32,
+}
+
+pub fn run(args: Args, global: Global) -> Result<Exit> {
+    temporal::require()?;
+    let token = std::env::var("RONDO_TOKEN").ok().filter(|token| !token.trim().is_empty()).ok_or_else(|| {
+        Error::invalid("RONDO_TOKEN is not set")
+            .with_hint("on the server, `rondo token create --user NAME --role worker` makes a token for it")
+    })?;
+    rondo_server::start_logs();
+    let capacity = NonZeroU32::new(args.capacity).unwrap_or(NonZeroU32::MIN);
+    let worker = Worker::open(Home::locate()?, Link::new(&args.server, &token)?, &args.repo, capacity)?;
+    let repos = BTreeSet::from_iter(worker.serves.iter().filter_map(|needs| needs.repo.as_deref()));
+    let crews = BTreeSet::from_iter(worker.serves.iter().filter_map(|needs| needs.crew.as_deref()));
+    let listed = |names: &BTreeSet<&str>| match names.is_empty() {
+        true => "none".into(),
+        false => Vec::from_iter(names.iter().copied()).join(", "),
+    };
+    temporal::work(&worker, || {
+        let host = &worker.host;
+        global.print(&json!({ "host": host, "capacity": capacity, "repos": repos, "crews": crews }), || {
+            let (repos, crews) = (listed(&repos), listed(&crews));
+            format!("Worker {host} takes {capacity} at once.\nRepositories: {repos}\nCrews: {crews}")
+        });
+    })?;
+    Ok(Exit::Done)
+}

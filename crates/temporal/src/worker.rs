@@ -1,0 +1,56 @@
+//! What `rondo worker` does on Temporal: it polls its own queue, and one for each need that it can meet.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use rondo_runtime::worker::Worker;
+use rondo_runtime::{Error, ErrorKind, Result};
+use temporalio_sdk::Runtime;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::connect::{Target, internal};
+use crate::launch::{Launches, UNBOUNDED};
+
+/// How often the files of finished runs are removed, which also finds out about a revoked token.
+const SWEEP: Duration = Duration::from_secs(60);
+
+/// Works until SIGTERM or SIGINT. Step processes go on, for the next worker in this home to take up.
+pub fn work(worker: &Arc<Worker>, polling: impl FnOnce()) -> Result<()> {
+    let target = Target::new(&worker.hello.temporal, &worker.host)?;
+    let tasks = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+    let worked = tasks.block_on(async {
+        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        tokio::select! {
+            stopped = poll(worker, &target, polling) => stopped,
+            turned_away = sweep(worker) => turned_away,
+            _ = terminate.recv() => Ok(()),
+            _ = interrupt.recv() => Ok(()),
+        }
+    });
+    tasks.shutdown_background();
+    worked
+}
+
+async fn poll(worker: &Arc<Worker>, target: &Target, polling: impl FnOnce()) -> Result<()> {
+    let (client, attendant, queues) = (target.connect().await, worker.clone(), &worker.hello.queues);
+    let launches = Launches(Arc::new(move |run, launch| attendant.attend(run, launch)));
+    let sdk = Runtime::from_current_tokio(Default::default()).map_err(internal)?;
+    let shared = worker.serves.iter().map(|needs| (queues.of_needs(needs), worker.capacity.get() as usize));
+    let mut pollers = Vec::new();
+    for (queue, slots) in shared.chain([(queues.of_host(&worker.host), UNBOUNDED)]) {
+        pollers
+            .push(temporalio_sdk::Worker::new(&sdk, client.clone(), launches.options(queue, slots)).map_err(internal)?);
+    }
+    polling();
+    try_join_all(pollers.iter_mut().map(temporalio_sdk::Worker::run)).await.map(drop).map_err(internal)
+}
+
+async fn sweep(worker: &Arc<Worker>) -> Result<()> {
+    loop {
+        let worker = worker.clone();
+        let swept = tokio::task::spawn_blocking(move || worker.sweep()).await;
+        swept.map_err(|error| Error::new(ErrorKind::Internal, error))??;
+        tokio::time::sleep(SWEEP).await;
+    }
+}
