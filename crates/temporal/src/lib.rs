@@ -2,11 +2,13 @@
 //! and keeps the timers. What a run does next is decided by the same machine, in the workflow's turns.
 
 mod connect;
+mod history;
 mod launch;
 mod server;
 mod worker;
 mod workflow;
 
+pub use history::history;
 pub use server::drive;
 pub use worker::work;
 pub use workflow::RunWorkflow;

@@ -92,12 +92,16 @@ async fn pass_on_nudges(coordinator: &Arc<Coordinator>, client: &Client) -> Resu
 
 /// Starts the run's workflow if it has none open: at its beginning, at a resume, or after Temporal has lost it.
 async fn nudge(coordinator: &Arc<Coordinator>, client: &Client, run: String, key: i64) -> Result<()> {
-    let options = WorkflowStartOptions::new(coordinator.hello.queues.of_server(), format!("rondo-{run}")).build();
+    let options = WorkflowStartOptions::new(coordinator.hello.queues.of_server(), workflow_id(&run)).build();
     client
         .signal_with_start_workflow(RunWorkflow::run, run.clone(), RunWorkflow::nudge, (), options)
         .await
         .map_err(internal)?;
     on_thread(coordinator, move |coordinator| coordinator.nudged(&run, key)).await
+}
+
+pub fn workflow_id(run: &str) -> String {
+    format!("rondo-{run}")
 }
 
 fn warn(error: &Error) {

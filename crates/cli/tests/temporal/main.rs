@@ -9,6 +9,7 @@ mod tls;
 use std::fs;
 use std::path::PathBuf;
 
+use rondo_spec::config::{Config, File};
 use rondo_testkit::{Cluster, Project, step, wait_until};
 use serde_json::Value;
 
@@ -74,7 +75,9 @@ fn host(run: &Value, path: &str) -> Value {
 /// With `RONDO_NEW_HISTORIES=FOLDER`, saves the run's history there for the replay test.
 fn save_history(cluster: &Cluster, run: &str, name: &str) {
     if let Some(folder) = std::env::var_os("RONDO_NEW_HISTORIES") {
-        let history = cluster.workflow(&["show", "--workflow-id", &format!("rondo-{run}")]);
-        fs::write(PathBuf::from(folder).join(format!("{name}.json")), history.to_string()).unwrap();
+        let text = fs::read_to_string(cluster.home().join("config.toml")).unwrap();
+        let settings = Config::parse(Some(File { name: "config.toml", text: &text }), None).unwrap().temporal.unwrap();
+        let history = rondo_temporal::history(&settings, run).unwrap();
+        fs::write(PathBuf::from(folder).join(format!("{name}.json")), history).unwrap();
     }
 }
