@@ -109,14 +109,18 @@ impl Runtime {
         if let Some(earlier) = self.created_once(new)? {
             return Ok(earlier);
         }
-        let Draft { job, input, tasks, on_workers, diagnostics, mut warnings, .. } = self.draft(workspace, new)?;
+        // Git takes about as long to start as the definitions take to check.
+        let (draft, found) = std::thread::scope(|scope| {
+            let finding = scope.spawn(|| Repo::find_with_head(&workspace.root));
+            (self.draft(workspace, new), finding.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        });
+        let Draft { job, input, tasks, on_workers, diagnostics, mut warnings, .. } = draft?;
+        let (repo, start_commit) = found?.map_or((None, None), |(repo, head)| (Some(repo), head));
         let id: String =
             (0..ID_LENGTH).map(|_| char::from(ID_ALPHABET[fastrand::usize(..ID_ALPHABET.len())])).collect();
-        let repo = Repo::find(&workspace.root)?;
         let isolated = job.isolation == Isolation::Worktree;
         let worktree =
             isolated.then(|| git::plan_worktree(&workspace.root, &self.home.worktrees(), &id)).transpose()?;
-        let start_commit = repo.as_ref().map(Repo::head).transpose()?.flatten();
         let on_workers = on_workers
             .then(|| self.ready_for_workers(new, &job, repo.as_ref().zip(start_commit.as_deref()), &mut warnings))
             .transpose()?;

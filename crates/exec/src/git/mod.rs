@@ -42,6 +42,11 @@ pub struct Repo {
 impl Repo {
     /// The working tree that holds `folder`, if any does.
     pub fn find(folder: &Path) -> Result<Option<Self>, Failure> {
+        Ok(Self::find_with_head(folder)?.map(|(repo, _)| repo))
+    }
+
+    /// With its [`Self::head`]. One call of git gives both, and a second would be a fifth of a quick run's time.
+    pub fn find_with_head(folder: &Path) -> Result<Option<(Self, Option<String>)>, Failure> {
         let root = folder
             .canonicalize()
             .map_err(|error| Failure::new(Code::Io, format!("cannot open {}: {error}", folder.display())))?;
@@ -50,11 +55,22 @@ impl Repo {
             return Ok(None);
         }
         let here = Self { root, step: None };
-        let output = here.git(["rev-parse", "--show-toplevel"]).env("LC_ALL", "C").output()?;
+        let mut output = here
+            .git(["rev-parse", "--show-toplevel", "--verify", "--quiet", "HEAD^{commit}"])
+            .env("LC_ALL", "C")
+            .output()?;
         if output.stderr.contains("not a git repository") {
             return Ok(None);
         }
-        Ok(Some(Self { root: output.checked()?.path(), ..here }))
+        // Before the first commit it prints only the root, and exits with 1.
+        let mut head = None;
+        if output.code != Some(1) {
+            output = output.checked()?;
+            let last_line =
+                output.stdout.trim_ascii_end().iter().rposition(|byte| *byte == b'\n').map_or(0, |at| at + 1);
+            head = Some(String::from_utf8_lossy(output.stdout.split_off(last_line).trim_ascii()).into_owned());
+        }
+        Ok(Some((Self { root: output.path(), ..here }, head)))
     }
 
     /// Like [`Self::find`], where a plain folder will not do.
