@@ -48,7 +48,11 @@ pub fn details(runtime: &Runtime, run: &Run) -> Result<Text> {
         branch(runtime, run, worktree)
             .unwrap_or_else(|error| Text::from(format!("Branch {}: {error}", worktree.branch)))
     });
-    Ok(Text::join([branch.unwrap_or_default(), state], "\n\n"))
+    let unsaved = runtime.unsaved_sites(run)?.into_iter().map(|(site, host)| {
+        Tone::Caution.on(format!("The latest files are not on the remote, only on {host}, in worktrees/{site}. "))
+            + format!("`rondo logs {id}` says why.")
+    });
+    Ok(Text::join([Text::lines(unsaved), branch.unwrap_or_default(), state], "\n\n"))
 }
 
 /// Commands to paste, each with what it does.
@@ -154,6 +158,11 @@ fn branch(runtime: &Runtime, run: &Run, worktree: &Worktree) -> Result<Text> {
     let mut stat: Vec<_> = stat.lines().map(str::trim).collect();
     if stat.len() > MOST_FILES + 2 {
         stat.splice(MOST_FILES..stat.len() - 1, ["…"]);
+    }
+    if run.setup.on_workers.is_some() && runtime.has_uncommitted_on_workers(run)? {
+        let apply =
+            (format!("rondo diff {} | git apply", run.id), "not all of it is committed; bring it into your files");
+        return Ok(name + "\n" + Text::lines(stat).indented("  ") + "\n\n" + next([apply]));
     }
     let live = if path.is_dir() { Repo::find(path)? } else { None };
     let is_committed = live.map(|live| live.dirty_files()).transpose()?.is_none_or(|files| files.is_empty());

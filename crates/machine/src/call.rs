@@ -70,7 +70,16 @@ impl Machine {
         self.node_mut(path).launches.last_mut().map(note);
     }
 
+    /// The time for which a launch lacks a worker counts against no timeout.
+    pub(crate) fn set_needs(&mut self, path: &StepPath, needs: Option<String>) {
+        if self.node(path).launches.last().is_some_and(|launch| launch.needs.is_some() != needs.is_some()) {
+            self.state.note_parked(path, needs.is_some());
+        }
+        self.note_launch(path, |launch| launch.needs = needs);
+    }
+
     pub(crate) fn finished(&mut self, path: &StepPath, outcome: &Outcome) {
+        self.set_needs(path, None);
         if !outcome.usage.is_zero() {
             for path in self.state.lineage(path).map(|(path, _)| path.clone()).collect::<Vec<_>>() {
                 self.node_mut(&path).usage += outcome.usage;
@@ -79,7 +88,6 @@ impl Machine {
         let now = self.state.clock.now;
         if let Some(launch) = self.node_mut(path).launches.last_mut() {
             launch.finished_at = Some(now);
-            launch.needs = None;
             launch.usage = outcome.usage;
             launch.facts = outcome.facts.clone().or(launch.facts.take());
             launch.error = match &outcome.ending {
@@ -116,8 +124,9 @@ impl Machine {
                 Failure::new(Code::InvalidOutput, format!("the reply was still unusable after two repairs: {why}"))
             }
             Reason::CutOff if spent.cut_offs == MAX_CUT_OFFS => {
-                Failure::new(Code::Failed, "the step's process was killed each time that it was started")
-                    .with_hint("look for an out-of-memory killer, or a command that kills its parent")
+                Failure::new(Code::Failed, "the step's process was killed each time that it was started").with_hint(
+                    "look for an out-of-memory killer, a command that kills its parent, or hosts that go away",
+                )
             }
             Reason::Quota { until } => return self.park(path, Some(*until), Some(continuation)),
             reason => {
@@ -131,6 +140,7 @@ impl Machine {
 
     pub(crate) fn deferred(&mut self, path: &StepPath, until: Millis) {
         let Phase::Launched { continuation, .. } = self.node(path).phase.clone() else { return };
+        self.set_needs(path, None);
         self.node_mut(path).launches.pop();
         self.park(path, Some(until), continuation);
     }

@@ -160,9 +160,10 @@ impl Machine {
                 self.spawn(root, None, None, Role::Job);
             }
             Event::Evaluated { path, value } => self.evaluated(path, value),
-            Event::Unplaced { path, needs, .. } => self.note_launch(path, |launch| launch.needs = Some(needs.clone())),
+            Event::Unplaced { path, needs, .. } => self.set_needs(path, Some(needs.clone())),
             Event::Placed { path, host, .. } => {
-                self.note_launch(path, |launch| (launch.host, launch.needs) = (Some(host.clone()), None));
+                self.set_needs(path, None);
+                self.note_launch(path, |launch| launch.host = Some(host.clone()));
             }
             Event::Dispatched { path, facts, .. } => {
                 self.note_launch(path, |launch| launch.facts = Some(facts.clone()))

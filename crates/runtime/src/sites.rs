@@ -17,6 +17,12 @@ pub(crate) fn stand_in(run: &Run) -> String {
     format!("{}-checkout", run.id)
 }
 
+/// Where people find the run's work.
+fn shown_site(run: &Run) -> String {
+    let shown = run.setup.shown_worktree().and_then(|worktree| worktree.path.file_name());
+    shown.map_or_else(|| stand_in(run), |name| name.to_string_lossy().into_owned())
+}
+
 /// A site as it is before any launch. Unset for one that a step makes, and outside a repository.
 pub(crate) fn pristine(run: &Run, name: &str) -> Option<Checkpoint> {
     run.setup.on_workers.as_ref()?.repo.as_ref()?;
@@ -43,7 +49,11 @@ impl Runtime {
         }
         let repo = start.map(|(repo, _)| repo.remote_key()).transpose()?.flatten();
         match start.filter(|_| repo.is_some()) {
-            Some((repo, commit)) => repo.share_start(commit)?,
+            Some((repo, commit)) if !repo.share_start(commit)? => warnings.push(
+                "the checkout has commits that the remote's branches lack: a run that starts from it publishes them with \
+                 its own, and `ship` and `worktree_setup` start without them".into(),
+            ),
+            Some(_) => {}
             None if job.isolation == Isolation::Worktree || uses_git(job) => {
                 return Err(Error::refused(
                     "the job works with git, and workers reach a repository only by its remote",
@@ -75,11 +85,25 @@ impl Runtime {
         Ok(self.store.site(&name)?.checkpoint.is_some_and(|latest| latest.tree != survey.tree))
     }
 
+    /// Whether the branch of a run on workers lacks files that its last checkpoint has.
+    pub fn has_uncommitted_on_workers(&self, run: &Run) -> Result<bool> {
+        let Some(latest) = self.store.site(&shown_site(run))?.checkpoint else { return Ok(false) };
+        Ok(!Repo::open(&self.workspace_of(run)?.root)?.changed_files(&latest.head, &latest.tree)?.is_empty())
+    }
+
+    /// The run's worktrees, each with its host, whose latest files could not be saved to the remote.
+    pub fn unsaved_sites(&self, run: &Run) -> Result<Vec<(String, String)>> {
+        if run.setup.on_workers.as_ref().is_none_or(|it| it.repo.is_none()) {
+            return Ok(Vec::new());
+        }
+        let sites = self.store.sites_of(&run.id)?.into_iter().filter(|(_, site)| site.is_unsaved);
+        Ok(sites.filter_map(|(name, site)| Some((name, site.host?))).collect())
+    }
+
     pub(crate) fn changes_on_workers(&self, run: &Run, root: &Path) -> Result<Option<Changes>> {
-        let shown = run.setup.shown_worktree().and_then(|worktree| worktree.path.file_name());
-        let name = shown.map_or_else(|| stand_in(run), |name| name.to_string_lossy().into_owned());
+        let name = shown_site(run);
         let latest = self.store.site(&name)?.checkpoint;
-        if latest.is_none() && run.status.has_ended() && shown.is_some() {
+        if latest.is_none() && run.status.has_ended() && run.setup.shown_worktree().is_some() {
             // Its checkpoints were removed, and its branch is here.
             return Ok(git::changes(root, run.setup.shown_worktree(), None)?);
         }
@@ -95,13 +119,14 @@ impl Runtime {
             let Some(latest) = record.checkpoint else { continue };
             let has_commits = latest.head != latest.fork;
             if let (true, Some(branch)) = (name == stand_in(run), latest.branch.clone()) {
-                if !has_commits {
+                if latest.commit.is_none() {
                     continue;
                 }
                 let (path, base_sha) = (self.home.worktrees().join(&name), latest.fork.clone());
                 self.store.note_worktree(&run.id, &json!(Worktree { path, branch, base: None, base_sha }))?;
             }
-            let share = status == RunStatus::Completed && has_commits && pristine(run, &name).is_some();
+            let share =
+                status == RunStatus::Completed && has_commits && !record.is_unsaved && pristine(run, &name).is_some();
             // The work is safe in its checkpoint, so this does not keep the run from ending.
             if let Err(failure) = Repo::open(&root).and_then(|repo| repo.adopt(&name, &latest, share)) {
                 self.store.audit(&AuditEntry {

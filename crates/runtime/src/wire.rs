@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use rondo_exec::Request;
 use rondo_exec::git::Site;
-use rondo_machine::{Checkpoint, Outcome};
+use rondo_machine::Outcome;
 use rondo_spec::config::Temporal;
+use rondo_store::Files;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -69,7 +70,7 @@ pub enum Wanted {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Report {
     pub outcome: Outcome,
-    pub checkpoint: Option<Checkpoint>,
+    pub files: Files,
     /// No activity may be left whose end would bring on the run's next turn.
     pub is_unattended: bool,
 }

@@ -67,12 +67,14 @@ impl<const ROLE: u8> FromRequestParts<Server> for AtLeast<ROLE> {
             scheme.eq_ignore_ascii_case("bearer").then(|| secret.trim().to_owned())
         });
         let workspace = text(WORKSPACE_HEADER).filter(|id| !id.is_empty()).map(String::from);
+        let is_given = secret.is_some();
         let token = match secret {
             Some(secret) => server.work(move |runtime| Ok(runtime.store.token_of(&secret)?)).await?,
             None => None,
         };
         let token = token.ok_or_else(|| {
-            let message = "send `Authorization: Bearer TOKEN`; `rondo token create --user NAME` makes a token";
+            let cause = if is_given { "the token is unknown or revoked" } else { "send `Authorization: Bearer TOKEN`" };
+            let message = format!("{cause}; `rondo token create --user NAME` makes a token");
             ApiError::new(StatusCode::UNAUTHORIZED, "authentication_required", message)
         })?;
         let needed = Role::ALL[usize::from(ROLE)];

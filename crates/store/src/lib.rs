@@ -49,7 +49,7 @@ pub use signals::Signal;
 pub use spend::{Endings, SpendGroup, SpendRow};
 pub use steps::StepFilter;
 pub use tasks::{TaskFault, TaskTable};
-pub use workers::{OnWorkers, SiteRecord};
+pub use workers::{Files, OnWorkers, SiteRecord};
 pub use workspaces::Workspace;
 
 /// How long a writer waits for others before giving up.

@@ -22,6 +22,17 @@ pub struct SiteRecord {
     /// How many times a host has taken it.
     pub tenure: u32,
     pub checkpoint: Option<Checkpoint>,
+    /// Its host has files that the checkpoint lacks.
+    pub is_unsaved: bool,
+}
+
+/// How a launch left its site.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub enum Files {
+    #[default]
+    NothingToSave,
+    Saved(Checkpoint),
+    Unsaved,
 }
 
 const ON_WORKERS: &str = "setup -> 'on_workers' IS NOT NULL";
@@ -81,7 +92,7 @@ impl Store {
         self.write(|tx| {
             let mut record = site(tx, name)?;
             if record.host.is_none() {
-                (record.host, record.tenure) = (Some(host.into()), record.tenure + 1);
+                (record.host, record.tenure, record.is_unsaved) = (Some(host.into()), record.tenure + 1, false);
                 put_site(tx, name, &record)?;
             }
             Ok(record)
@@ -105,18 +116,23 @@ impl Store {
         run: RunKey,
         launch: u64,
         event: &Event,
-        saved: Option<(&str, Checkpoint)>,
+        saved: Option<(&str, Files)>,
         now: Millis,
     ) -> Result<()> {
         self.write(|tx| {
             // Launches and questions are numbered together.
             let sql = "INSERT OR IGNORE INTO signals (run, question, at, body) VALUES (?, ?, ?, ?)";
             let is_first = tx.run(sql, (run.0, int(launch), now, Json(event)))? > 0;
-            if let Some((name, checkpoint)) = saved.filter(|_| is_first) {
-                let record = site(tx, name)?;
-                if record.checkpoint.as_ref().is_none_or(|last| last.serial < checkpoint.serial) {
-                    put_site(tx, name, &SiteRecord { checkpoint: Some(checkpoint), ..record })?;
+            if let Some((name, files)) = saved.filter(|_| is_first) {
+                let mut record = site(tx, name)?;
+                match files {
+                    Files::Saved(new) if record.checkpoint.as_ref().is_none_or(|last| last.serial <= new.serial) => {
+                        (record.checkpoint, record.is_unsaved) = (Some(new), false);
+                    }
+                    Files::Unsaved => record.is_unsaved = true,
+                    Files::Saved(_) | Files::NothingToSave => {}
                 }
+                put_site(tx, name, &record)?;
             }
             tx.run("DELETE FROM worker_calls WHERE run = ? AND launch = ?", (run.0, int(launch))).map(drop)
         })

@@ -18,7 +18,6 @@ pub const UNBOUNDED: usize = 10_000;
 type Attend = dyn Fn(&str, u64) -> Arc<Job> + Send + Sync;
 
 /// Begins a launch of a run, or finds it under way.
-#[derive(Clone)]
 pub struct Launches(pub Arc<Attend>);
 
 #[activities]
@@ -44,7 +43,7 @@ impl Launches {
 
 impl Launches {
     /// For polling `queue`, and holding up to `slots` of its launches.
-    pub fn options(&self, queue: String, slots: usize) -> WorkerOptions {
+    pub fn options(self, queue: String, slots: usize) -> WorkerOptions {
         let tuner = TunerHolder::builder()
             .activity_task_slot_supplier(FixedSizeSlotSupplier::new(slots))
             // A turn may wait for its children's, so these two must never run out.
@@ -53,7 +52,7 @@ impl Launches {
             .nexus_task_slot_supplier(FixedSizeSlotSupplier::new(1))
             .build();
         WorkerOptions::new(queue)
-            .register_activities(self.clone())
+            .register_activities(self)
             .tuner(tuner)
             .max_heartbeat_throttle_interval(BEAT)
             .sticky_queue_schedule_to_start_timeout(Duration::from_secs(2))

@@ -33,14 +33,15 @@ pub fn work(worker: &Arc<Worker>, polling: impl FnOnce()) -> Result<()> {
 }
 
 async fn poll(worker: &Arc<Worker>, target: &Target, polling: impl FnOnce()) -> Result<()> {
-    let (client, attendant, queues) = (target.connect().await, worker.clone(), &worker.hello.queues);
-    let launches = Launches(Arc::new(move |run, launch| attendant.attend(run, launch)));
+    let (client, queues) = (target.connect().await, &worker.hello.queues);
     let sdk = Runtime::from_current_tokio(Default::default()).map_err(internal)?;
-    let shared = worker.serves.iter().map(|needs| (queues.of_needs(needs), worker.capacity.get() as usize));
+    let shared = worker.serves.iter().map(|needs| (queues.of_needs(needs), true));
     let mut pollers = Vec::new();
-    for (queue, slots) in shared.chain([(queues.of_host(&worker.host), UNBOUNDED)]) {
-        pollers
-            .push(temporalio_sdk::Worker::new(&sdk, client.clone(), launches.options(queue, slots)).map_err(internal)?);
+    for (queue, is_shared) in shared.chain([(queues.of_host(&worker.host), false)]) {
+        let (attendant, slots) = (worker.clone(), if is_shared { worker.capacity.get() as usize } else { UNBOUNDED });
+        let options =
+            Launches(Arc::new(move |run, launch| attendant.attend(run, launch, is_shared))).options(queue, slots);
+        pollers.push(temporalio_sdk::Worker::new(&sdk, client.clone(), options).map_err(internal)?);
     }
     polling();
     try_join_all(pollers.iter_mut().map(temporalio_sdk::Worker::run)).await.map(drop).map_err(internal)

@@ -1,8 +1,11 @@
 //! `rondo doctor`.
 
 use std::collections::BTreeSet;
+use std::io;
+use std::net::{TcpStream, ToSocketAddrs};
 use std::path::Path;
 use std::process::Command;
+use std::time::Duration;
 
 use rondo_exec::git::Repo;
 use rondo_exec::{agent, sandbox};
@@ -121,6 +124,7 @@ fn configuration(app: &App) -> Vec<Finding> {
     match app.runtime.config(&app.workspace) {
         Ok(config) => {
             findings.extend(config.warnings.iter().map(|warning| Status::Warning.of("settings", warning)));
+            findings.extend(config.temporal.as_ref().map(|settings| engine(app, &settings.address)));
             findings.extend(crews(&config));
             findings.extend(models(&config));
             findings.push(confinement(config.execution.sandbox));
@@ -130,6 +134,23 @@ fn configuration(app: &App) -> Vec<Finding> {
     findings
 }
 
+fn engine(app: &App, address: &str) -> Finding {
+    let reach = || {
+        let target = address.to_socket_addrs()?.next().ok_or(io::ErrorKind::NotFound)?;
+        TcpStream::connect_timeout(&target, Duration::from_secs(3))
+    };
+    match (crate::temporal::require(), reach()) {
+        (Err(error), _) => Status::Error.of_error("engine", error),
+        (_, Err(error)) => Status::Error
+            .of("engine", format!("Temporal does not answer at {address}: {error}"))
+            .with_hint("start it, or correct `[engine] address`"),
+        _ if !app.runtime.home.is_coordinated() => Status::Warning
+            .of("engine", format!("Temporal at {address}, and no server here"))
+            .with_hint("unless this machine is only a worker, start `rondo serve`"),
+        _ => Status::Ok.of("engine", format!("Temporal at {address}")),
+    }
+}
+
 fn crews(config: &Config) -> Vec<Finding> {
     let default = config.workflow.default_crew.as_deref();
     let declared: BTreeSet<_> =
@@ -137,7 +158,7 @@ fn crews(config: &Config) -> Vec<Finding> {
     let vendors = Provider::VENDORS.map(Provider::name).into_iter().filter(|name| !declared.contains(name));
     let finding = |name: &str| {
         let label = format!("crew {name}{}", if default == Some(name) { " (default)" } else { "" });
-        let missing = if default == Some(name) { Status::Error } else { Status::Warning };
+        let missing = if default == Some(name) && config.temporal.is_none() { Status::Error } else { Status::Warning };
         match config.crew(name).map(|crew| (agent::locate(&crew), crew)) {
             Ok((Ok(program), crew)) => {
                 let facts = [Some(program.display().to_string()), crew.model, crew.effort.map(|it| it.name().into())];

@@ -3,13 +3,14 @@
 use std::collections::HashMap;
 
 use rondo_machine::{StepKind, StepPath, StepRecord, StepStatus, Wait};
-use rondo_runtime::{RunStatus, Update};
+use rondo_runtime::{Run, RunStatus, Update};
 
-use super::{MOST_ITEMS_LISTED, QUEUED, Row};
+use super::{MOST_ITEMS_LISTED, Row, queued};
 use crate::terminal::{Text, Tone, note};
 
 pub struct Lines {
     prefix: Text,
+    queued: &'static str,
     /// What was last told of each step that has not ended.
     told: HashMap<u64, Told>,
     /// Fan-outs that are told in tenths, not item by item.
@@ -25,14 +26,14 @@ struct Told {
 }
 
 impl Lines {
-    pub fn new(label: Option<&str>) -> Self {
+    pub fn new(run: &Run, label: Option<&str>) -> Self {
         let prefix = label.map(|label| Tone::Faint.on(format!("[{label}] "))).unwrap_or_default();
-        Self { prefix, told: HashMap::new(), large: Vec::new() }
+        Self { prefix, queued: queued(run), told: HashMap::new(), large: Vec::new() }
     }
 
     pub fn observe(&mut self, update: Update) {
         let text = match update {
-            Update::Status(RunStatus::Queued) => self.prefix.clone() + QUEUED,
+            Update::Status(RunStatus::Queued) => self.prefix.clone() + self.queued,
             Update::Status(_) => return,
             Update::Steps(records) => self.lines(records),
         };

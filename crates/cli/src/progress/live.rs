@@ -10,7 +10,7 @@ use rondo_runtime::{Handle, Result, Run, RunStatus, Runtime, Update};
 use rondo_store::StepFilter;
 
 use super::tree::{Line, Tree};
-use super::{QUEUED, Row};
+use super::{Row, queued};
 use crate::terminal::{self, Text, Tone, write_stderr};
 
 const FRAME: Duration = Duration::from_millis(100);
@@ -26,7 +26,7 @@ struct Scene {
     /// Top-level steps that have ended and are not yet printed.
     finished: Vec<Tree>,
     upcoming: VecDeque<String>,
-    is_queued: bool,
+    queued: Option<&'static str>,
 }
 
 struct Screen<'a> {
@@ -43,6 +43,7 @@ struct Screen<'a> {
 /// Drawing has its own thread and pace, so that it costs a fast run nothing.
 pub fn drive(runtime: &Runtime, handle: Handle, cancel: &Stop) -> Result<Run> {
     let upcoming = runtime.store.frozen_job(handle.run.key)?.job.steps.iter().map(|step| step.id.clone()).collect();
+    let why_queued = queued(&handle.run);
     let mut scene = Scene { upcoming, ..Scene::default() };
     scene.take_in(&runtime.store.steps(handle.run.key, &StepFilter::default())?);
     scene.finished.clear();
@@ -60,7 +61,7 @@ pub fn drive(runtime: &Runtime, handle: Handle, cancel: &Stop) -> Result<Run> {
         // Also after a panic, which would otherwise wait for the drawing thread for ever.
         let _end = RequestOnDrop(&ended);
         handle.drive(cancel, &mut |update| match update {
-            Update::Status(status) => lock(&scene).is_queued = status == RunStatus::Queued,
+            Update::Status(status) => lock(&scene).queued = (status == RunStatus::Queued).then_some(why_queued),
             Update::Steps(records) => lock(&scene).take_in(records),
         })
     })
@@ -105,7 +106,7 @@ impl Screen<'_> {
             live.extend((more > 0).then(|| Tone::Faint.on(format!("  {more} more"))));
             let status = match self.cancel.is_requested() {
                 true => Some("Cancelling. A second Ctrl-C leaves without waiting."),
-                false => scene.is_queued.then_some(QUEUED),
+                false => scene.queued,
             };
             // The cursor cannot go back to a line that has scrolled off.
             live.truncate(height - 2);

@@ -112,14 +112,15 @@ fn the_server_restarts_while_an_agent_logs_calls_a_tool_and_ends() {
 }
 
 #[test]
-fn a_worker_that_restarts_takes_up_its_step_process() {
-    let mut cluster = Cluster::start(project(), 120);
+fn a_worker_that_restarts_takes_up_its_step_process_however_long_it_was_away() {
+    let mut cluster = Cluster::start(project(), 2);
     cluster.add_worker(1);
     define(&cluster, &sh(&cluster, "hold work; echo kept"));
     let id = detach(&cluster, &["job"]);
     wait_for(&cluster, "work");
     cluster.workers[0].process = None;
-    wait_until("it says what it waits for", || step(&cluster.show(&id), "middle")["waiting"]["for"] == "worker");
+    let needs = |cluster: &Cluster| step(&cluster.show(&id), "middle")["waiting"]["needs"].to_string();
+    wait_until("any worker would do", || needs(&cluster).contains(", or a free worker"));
     cluster.start_worker(0);
     wait_until("the wait is over", || step(&cluster.show(&id), "middle")["waiting"].is_null());
     release(&cluster, "work");
@@ -170,22 +171,51 @@ fn a_host_that_comes_back_ends_the_work_that_was_moved() {
 }
 
 #[test]
-fn a_step_waits_until_the_remote_takes_its_checkpoint() {
+fn a_step_waits_for_a_remote_that_is_away_and_gc_removes_its_checkpoints() {
     let cluster = cluster(project(), 1);
     define(&cluster, &sh(&cluster, "hold work; echo paid > work"));
     let id = detach(&cluster, &["job"]);
     wait_for(&cluster, "work");
-    cluster.at_remote(&["config", "receive.hideRefs", "refs/rondo"]);
+    let (remote, away) = (cluster.git(&["remote", "get-url", "origin"]), cluster.beside("away"));
+    std::fs::rename(&remote, &away).unwrap();
     release(&cluster, "work");
-    wait_until("it says so", || {
-        cluster.rondo(&["logs", &id, "middle"]).stdout.contains("until its files can be saved")
-    });
+    std::thread::sleep(std::time::Duration::from_secs(2));
     assert_eq!(lines(&cluster, "after").len(), 0);
-    cluster.at_remote(&["config", "--unset", "receive.hideRefs"]);
+    std::fs::rename(&away, &remote).unwrap();
     completes_with_one_commit(&cluster, &id, "after\nbefore\nwork");
 
     assert_ne!(cluster.at_remote(&["for-each-ref", "refs/rondo/checkpoints"]), "");
     assert_eq!(cluster.json(&["gc", "--older-than", "0"])["checkpoints"], json!([id]));
     assert_eq!(cluster.at_remote(&["for-each-ref", "refs/rondo/checkpoints"]), "");
     cluster.rondo(&["diff", &id]).exits(0).prints("+paid");
+}
+
+fn on_each_push(cluster: &Cluster, script: &str) {
+    let hook = cluster.script("hook", &crate::script(cluster, script));
+    std::fs::copy(hook, format!("{}/hooks/pre-receive", cluster.git(&["remote", "get-url", "origin"]))).unwrap();
+}
+
+#[test]
+fn files_that_the_remote_refuses_stay_on_their_host_and_are_never_left_behind_in_silence() {
+    let mut cluster = cluster(project(), 1);
+    on_each_push(&cluster, "echo file too large >&2; exit 1");
+    define(&cluster, &sh(&cluster, "hold work"));
+    let id = detach(&cluster, &["job"]);
+    wait_for(&cluster, "work");
+    cluster.rondo(&["logs", &id, "before"]).prints("could not be saved").prints("file too large");
+    cluster.rondo(&["show", &id]).prints(&format!("only on {}", cluster.workers[0].name));
+    cluster.workers.clear();
+    cluster.add_worker(1);
+    let run = cluster.wait_for_status(&id, "failed");
+    assert!(run["error"]["message"].as_str().unwrap().contains("latest files are only there"), "{run:#}");
+}
+
+#[test]
+fn a_push_that_stalls_does_not_keep_a_run_from_being_cancelled() {
+    let cluster = cluster(project(), 1);
+    on_each_push(&cluster, "hold push");
+    define(&cluster, &sh(&cluster, "true"));
+    let id = detach(&cluster, &["job"]);
+    wait_for(&cluster, "push");
+    assert_eq!(cluster.json(&["cancel", &id])["status"], "cancelled");
 }

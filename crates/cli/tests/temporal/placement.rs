@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use rondo_testkit::{Project, Running, step, wait_until};
 use serde_json::{Value, json};
 
-use crate::{cluster, detach, host, lines, project, release, save_history, script, sh};
+use crate::{cluster, detach, host, lines, project, release, save_history, script, sh, wait_for};
 
 fn fan_out(worker: &str) -> String {
     format!(
@@ -63,8 +63,37 @@ fn a_step_says_what_it_waits_for_and_its_worktree_moves_to_the_worker_that_has_i
     let crew =
         format!("crews.rare = {{provider = 'command', command = ['{}']}}", cluster.bin().join("crew-rare").display());
     let able = cluster.add_worker_with(&crew, &["--repo", &remote]).name.clone();
-    let run = running.wait().exits(0).json();
+    let run = running.wait().exits(0).tells("| git apply").json();
     assert_eq!((&run["output"], host(&run, "think")), (&json!({"saw": "hello", "key": ""}), json!(able)));
+}
+
+#[test]
+fn a_full_worker_hands_back_what_an_idle_one_can_take() {
+    let mut cluster = cluster(project(), 0);
+    cluster.add_worker(1);
+    cluster.job(
+        "long",
+        &format!("steps: [{{id: a, {}}}, {{id: b, {}}}]", sh(&cluster, "true"), sh(&cluster, "hold long")),
+    );
+    cluster.job("quick", &format!("steps: [{{id: a, {}}}]", sh(&cluster, "true")));
+    detach(&cluster, &["long"]);
+    wait_for(&cluster, "long");
+    let id = detach(&cluster, &["quick"]);
+    wait_until("it waits", || cluster.rondo(&["show", &id]).stdout.contains("waiting for a free worker"));
+    let idle = cluster.add_worker(1).name.clone();
+    assert_eq!(host(&cluster.wait_for_status(&id, "completed"), "a"), idle);
+}
+
+#[test]
+fn time_without_a_worker_counts_against_no_timeout() {
+    let mut cluster = cluster(project(), 0);
+    let nap = "target: 'activity:sleep', default_input: {seconds: 0}";
+    let passes = format!("{{max_iterations: 2, on_exhausted: continue, steps: [{{id: nap, {nap}}}]}}");
+    cluster.job("job", &format!("steps: [{{id: twice, timeout_seconds: 10, loop: {passes}}}]"));
+    let running = cluster.spawn(&["run", "job"]);
+    std::thread::sleep(std::time::Duration::from_secs(11));
+    cluster.add_worker(1);
+    running.wait().exits(0);
 }
 
 #[test]
@@ -85,7 +114,15 @@ fn a_workspace_without_a_remote_runs_only_what_needs_no_repository() {
     cluster.job("isolated", &format!("isolation: worktree\n{steps}"));
     cluster.rondo(&["run", "isolated"]).exits(1).tells("git remote add origin");
 
+    cluster.crew("rare", "reply '{}'");
+    cluster.job(
+        "moves",
+        &format!("steps: [{{id: a, {}}}, {{id: b, spec: {{type: agent_loop}}}}]", sh(&cluster, "touch made")),
+    );
+    cluster.rondo(&["run", "moves"]).exits(1).tells("lacks the step's crew or repository, and the run's latest files");
+
     cluster.served = None;
+    cluster.rondo(&["doctor"]).prints("no server here");
     cluster.rondo(&["run", "plain"]).exits(1).tells("needs `rondo serve`");
 }
 

@@ -111,6 +111,9 @@ impl Call {
     /// For a command that talks to a remote.
     pub fn remote(mut self) -> Self {
         inherit(&mut self.command, CREDENTIALS);
+        // Outside a step nothing else ends a transfer that has stalled.
+        let stall = [("GIT_HTTP_LOW_SPEED_LIMIT", "1"), ("GIT_HTTP_LOW_SPEED_TIME", "120")];
+        self.command.envs(stall.into_iter().filter(|_| self.step.is_none()));
         self.watched()
     }
 

@@ -51,8 +51,15 @@ impl Repo {
         let clone = Self::open(path)?;
         // A remote that is down must not keep a worker from its running steps.
         clone.talk("origin", ["fetch", "--quiet", "origin"])?;
-        // Detached, so that a merge moves the base branch and no files.
-        clone.git(["checkout", "--quiet", "--force", "--detach", "origin/HEAD"]).output()?;
+        clone.talk("origin", ["remote", "set-head", "origin", "--auto"])?;
+        // A bare repository's `HEAD` may name a branch that nobody has pushed.
+        let newest =
+            ["for-each-ref", "--count=1", "--sort=-committerdate", "--format=%(objectname)", "refs/remotes/origin"];
+        let tip = clone.resolve("origin/HEAD")?.map_or_else(|| clone.git(newest).run().map(|it| it.line()), Ok)?;
+        if !tip.is_empty() {
+            // Detached, so that a merge moves the base branch and no files.
+            clone.git(["checkout", "--quiet", "--force", "--detach", &tip]).remote().run()?;
+        }
         Ok(clone)
     }
 
@@ -63,27 +70,31 @@ impl Repo {
         url.map(|url| Ok(remote_key(&url, &self.main_root()?))).transpose()
     }
 
-    /// Makes sure that workers can fetch `commit`.
-    pub fn share_start(&self, commit: &str) -> Result<(), Failure> {
+    /// Makes sure that workers can fetch `commit`. Gives whether a branch of the remote holds it.
+    pub fn share_start(&self, commit: &str) -> Result<bool, Failure> {
         let (tracking, name) = (format!("refs/remotes/{}", self.require_remote()?), format!("{STARTS}/{commit}"));
-        if self.git(["for-each-ref", "--count=1", "--contains", commit, &tracking, &name]).run()?.stdout.is_empty() {
+        let is_pushed =
+            !self.git(["for-each-ref", "--count=1", "--contains", commit, &tracking]).run()?.stdout.is_empty();
+        if !is_pushed && self.resolve(&name)?.is_none() {
             self.push_own(&[format!("{commit}:{name}")])?;
             self.git(["update-ref", &name, commit]).run()?;
         }
-        Ok(())
+        Ok(is_pushed)
     }
 
     /// Pushes refs that are Rondo's own, past the hooks that are there for people's branches.
     pub(super) fn push_own(&self, refspecs: &[String]) -> Result<(), Failure> {
         let remote = self.require_remote()?;
-        let push = ["push", "--quiet", "--no-verify", "--no-follow-tags", "--no-signed", "--", &remote];
+        let push = ["push", "--porcelain", "--no-verify", "--no-follow-tags", "--no-signed", "--", &remote];
         let output = self.talk(&remote, push.into_iter().chain(refspecs.iter().map(String::as_str)))?;
-        let refused = || {
-            output
-                .failure(&format!("cannot push to `refs/rondo/` at `{remote}`"))
-                .with_hint(format!("check that `git push {remote}` works on this host, without a prompt"))
-        };
-        output.succeeded().then_some(()).ok_or_else(refused)
+        if output.succeeded() {
+            return Ok(());
+        }
+        let failure = output.failure(&format!("cannot push to `refs/rondo/` at `{remote}`"));
+        // A remote that has answered for a ref has refused it, and will again.
+        let code = if output.text().lines().any(|line| line.starts_with('!')) { Code::Failed } else { Code::Io };
+        Err(Failure { code, ..failure }
+            .with_hint(format!("check that `git push {remote}` works here, without a prompt")))
     }
 
     pub(super) fn fetch_checkpoint(&self, site: &str, checkpoint: &Checkpoint) -> Result<(), Failure> {

@@ -112,6 +112,12 @@ impl Site {
         Ok(Some(next))
     }
 
+    /// Whether it holds files that no checkpoint can, for lack of a repository.
+    pub fn holds_loose_files(&self, request: &Request) -> bool {
+        request.workspace == self.path(request)
+            && fs::read_dir(&request.workspace).is_ok_and(|mut it| it.next().is_some())
+    }
+
     /// For a copy: the files that launches have changed in it, in words.
     pub fn stray_changes(&self, request: &Request) -> Result<Option<String>, Failure> {
         let (None, Some(from)) = (self.tenure, &self.from) else { return Ok(None) };

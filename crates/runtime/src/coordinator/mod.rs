@@ -65,7 +65,8 @@ pub struct Start {
 }
 
 impl Home {
-    pub(crate) fn is_coordinated(&self) -> bool {
+    /// Whether a `rondo serve` drives this store's runs on Temporal.
+    pub fn is_coordinated(&self) -> bool {
         try_lock(&self.lock_file("coordinator"), Mode::Shared).is_ok_and(|lock| lock.is_none())
     }
 }
@@ -134,7 +135,10 @@ impl Coordinator {
         let is_spent = |id: &String| {
             [Sweep::default(), old].iter().any(|sweep| matches!(self.runtime.still_needed(id, *sweep, 0), Ok(None)))
         };
-        runs.into_iter().filter(is_spent).collect()
+        let is_saved = |id: &String| {
+            self.runtime.stored_run(id).and_then(|run| self.runtime.unsaved_sites(&run)).is_ok_and(|it| it.is_empty())
+        };
+        runs.into_iter().filter(is_spent).filter(is_saved).collect()
     }
 
     /// After an error or a panic the machine may be ahead of the journal, so the run is loaded again.

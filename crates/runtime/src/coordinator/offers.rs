@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use rondo_machine::{Checkpoint, Event, Failure, Outcome};
+use rondo_machine::{Code, Event, Failure, Outcome};
+use rondo_store::Files;
 
 use super::Coordinator;
 use super::turn::{Live, Taken, cut_off, prepare};
@@ -20,7 +21,7 @@ impl Coordinator {
     pub fn wanted(&self, claim: &Claim) -> Result<Wanted> {
         self.with_run(&claim.run, |live| {
             let wanted = live.wanted(claim);
-            if live.own(claim).is_some() && live.misses_host(claim.launch) {
+            if live.own(claim).is_some_and(|pending| pending.silent_since.is_some()) {
                 live.placed(claim.launch, &claim.host);
                 live.commit()?;
             }
@@ -39,7 +40,7 @@ impl Coordinator {
                 live.end(claim.launch, cut_off(), None)?;
             } else {
                 live.setting.note_quota(account.as_deref(), &report.outcome);
-                live.end(claim.launch, report.outcome, site.as_deref().zip(report.checkpoint))?;
+                live.end(claim.launch, report.outcome, site.as_deref().map(|site| (site, report.files)))?;
             }
             if report.is_unattended {
                 self.runtime.store.nudge(&claim.run)?;
@@ -91,8 +92,15 @@ impl Live {
 
     fn begin(&mut self, claim: &Claim, has: &[Needs]) -> Result<Begun> {
         let (id, store) = (claim.launch, self.setting.runtime.store.clone());
+        let is_reported = self.is_reported(id)?;
+        let Some(pending) = self.pending.get_mut(&id).filter(|_| !is_reported) else { return Ok(Begun::Gone) };
+        match pending.bound_to.clone() {
+            Some(host) if host == claim.host => pending.heard(),
+            Some(host) if pending.is_overdue => return self.move_off(id, &host, "has been silent for too long"),
+            _ => {}
+        }
         let wanted = self.wanted(claim);
-        if wanted == Wanted::Gone || self.is_reported(id)? {
+        if wanted == Wanted::Gone {
             return Ok(Begun::Gone);
         }
         let launch = &self.pending[&id].launch;
@@ -109,7 +117,12 @@ impl Live {
             return if is_first { Ok(Begun::Gone) } else { self.end(id, cut_off(), None).map(|()| Begun::Gone) };
         }
         if !has.contains(&place.needs) {
-            return self.decline(claim, site.as_deref());
+            let mut others =
+                self.pending.iter().filter(|(other, _)| **other != id).filter_map(|(_, it)| it.taken.as_ref());
+            if site.is_some() && others.any(|taken| taken.site == site) {
+                return Ok(Begun::NotYet);
+            }
+            return self.move_off(id, &claim.host, "lacks the step's crew or repository");
         }
         if is_first {
             let account = account(&request);
@@ -157,16 +170,25 @@ impl Live {
         Ok(Some(Begun::Gone))
     }
 
-    /// The host has the launch's files or conversation, and not its crew or repository. So these move.
-    fn decline(&mut self, claim: &Claim, site: Option<&str>) -> Result<Begun> {
-        let others = self.pending.iter().filter(|(id, _)| **id != claim.launch).filter_map(|(_, it)| it.taken.as_ref());
-        if site.is_some() && others.clone().any(|taken| taken.site.as_deref() == site) {
-            return Ok(Begun::NotYet);
+    /// Takes a launch and its site from `host`, for the next turn to offer to others.
+    fn move_off(&mut self, id: u64, host: &str, why: &str) -> Result<Begun> {
+        let (store, pending) = (&self.setting.runtime.store, &self.pending[&id]);
+        let place = prepare(&self.setting, &self.turner, &pending.launch).map(|(_, place)| place).unwrap_or_default();
+        let site = place.own_site().filter(|_| place.host.as_deref() == Some(host));
+        if let Some(site) = site
+            && store.site(site)?.is_unsaved
+        {
+            let message =
+                format!("worker {host} {why}, and the run's latest files are only there, in worktrees/{site}");
+            let hint = "a resume goes on elsewhere without them; the earlier steps' logs say why they were not saved, \
+                        unless the workspace has no git remote";
+            self.end(id, Failure::new(Code::Setup, message).with_hint(hint).into(), None)?;
+        } else if pending.taken.is_some()
+            || pending.launch.continuation.as_ref().is_some_and(|it| it.conversation.is_some())
+        {
+            self.end(id, cut_off(), None)?;
         }
-        site.map(|site| self.setting.runtime.store.free_site(site, &claim.host)).transpose()?;
-        if self.own(claim).is_some() || self.pending[&claim.launch].launch.continuation.is_some() {
-            self.end(claim.launch, cut_off(), None)?;
-        }
+        site.map(|site| store.free_site(site, host)).transpose()?;
         Ok(Begun::Gone)
     }
 
@@ -175,7 +197,7 @@ impl Live {
     }
 
     /// Leaves the launch's end for the next turn.
-    fn end(&self, id: u64, outcome: Outcome, saved: Option<(&str, Checkpoint)>) -> Result<()> {
+    fn end(&self, id: u64, outcome: Outcome, saved: Option<(&str, Files)>) -> Result<()> {
         let Some(pending) = self.pending.get(&id) else { return Ok(()) };
         let event = Event::Finished { path: pending.launch.path.clone(), launch: id, outcome };
         Ok(self.setting.runtime.store.report(self.setting.run.key, id, &event, saved, now())?)

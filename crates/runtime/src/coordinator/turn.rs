@@ -32,12 +32,26 @@ pub(super) struct Pending {
     pub stop: Stop,
     /// Set once somebody has begun it.
     pub taken: Option<Taken>,
-    /// The one host that it was last offered to.
-    pub offered_to: Option<String>,
-    /// What it waits for, and since when, until that has been told.
-    untold: Option<(String, Instant)>,
-    /// When an activity for it first timed out, if its host has not been heard of since.
-    silent_since: Option<Instant>,
+    /// The host that has it, its files or its conversation, as of its last offer.
+    pub bound_to: Option<String>,
+    /// When an activity for it first timed out, if that host has not been heard of since.
+    pub silent_since: Option<Instant>,
+    /// That has lasted for so long that any worker may take over.
+    pub is_overdue: bool,
+    wait: Option<Wait>,
+}
+
+struct Wait {
+    needs: String,
+    /// Unset once the step says so.
+    untold_since: Option<Instant>,
+}
+
+impl Pending {
+    /// Its host is there.
+    pub fn heard(&mut self) {
+        (self.silent_since, self.is_overdue) = (None, false);
+    }
 }
 
 pub(super) struct Taken {
@@ -119,51 +133,57 @@ impl Live {
                     (place, host)
                 }
             };
-            // Never at the first timeout, which may be that of a Temporal that was down.
-            let is_silent = host.is_some()
-                && turn.unanswered.contains(&id)
-                && (pending.taken.is_some() || host == pending.offered_to);
-            pending.silent_since = is_silent.then(|| pending.silent_since.unwrap_or_else(Instant::now));
-            if let Some(lost) =
-                host.as_ref().filter(|_| pending.silent_since.is_some_and(|since| since.elapsed() >= host_timeout))
+            // Never overdue at the first timeout, which may be that of a Temporal that was down.
+            if host.is_some() && turn.unanswered.contains(&id) && (pending.taken.is_some() || host == pending.bound_to)
             {
-                place.own_site().map(|site| self.setting.runtime.store.free_site(site, lost)).transpose()?;
+                pending.is_overdue = pending.silent_since.get_or_insert_with(Instant::now).elapsed() >= host_timeout;
+            } else if host != pending.bound_to {
+                pending.heard();
+            }
+            if pending.is_overdue && stopping {
                 ended.push((id, cut_off()));
                 continue;
             }
             let (queue, waits_for) = match &host {
+                // Its host may yet come back, so it is given up only when another worker answers.
+                Some(host) if pending.is_overdue => {
+                    (hello.queues.of_needs(&place.needs), Some(format!("worker {host}, or {}", place.needs)))
+                }
                 Some(host) => (hello.queues.of_host(host), Some(format!("worker {host}"))),
                 None if place.is_on_server => (hello.queues.of_server(), None),
                 None => (hello.queues.of_needs(&place.needs), Some(place.needs.to_string())),
             };
             // A launch that is under way is offered again for many harmless reasons. A silence is not one.
-            let waits_for = waits_for.filter(|_| pending.taken.is_none() || is_silent);
-            pending.untold = waits_for.map(|needs| (needs, Instant::now()));
-            let patience_ms = (host_timeout / 2).as_millis() as u64;
-            let (step, patience_ms) = (pending.launch.path.to_string(), host.as_ref().map(|_| patience_ms));
-            starts.push(Start { launch: id, step, queue, patience_ms, stopping });
-            pending.offered_to = host;
+            let waits_for = waits_for.filter(|_| pending.taken.is_none() || pending.silent_since.is_some());
+            pending.wait = waits_for.map(|needs| {
+                pending
+                    .wait
+                    .take_if(|wait| wait.needs == needs)
+                    .unwrap_or(Wait { needs, untold_since: Some(Instant::now()) })
+            });
+            let patience_ms = (host.is_some() && !pending.is_overdue).then_some((host_timeout / 2).as_millis() as u64);
+            starts.push(Start { launch: id, step: pending.launch.path.to_string(), queue, patience_ms, stopping });
+            pending.bound_to = host;
         }
         Ok(ended)
     }
 
     pub fn tell_of_waits(&mut self) -> Result<()> {
         for (&launch, pending) in &mut self.pending {
-            if let Some((needs, _)) = pending.untold.take_if(|(_, since)| since.elapsed() > WORTH_TELLING) {
-                self.turner.apply(Event::Unplaced { path: pending.launch.path.clone(), launch, needs });
+            if let Some(Wait { needs, untold_since }) = &mut pending.wait
+                && untold_since.take_if(|since| since.elapsed() > WORTH_TELLING).is_some()
+            {
+                self.turner.apply(Event::Unplaced { path: pending.launch.path.clone(), launch, needs: needs.clone() });
             }
         }
         self.commit().map(drop)
     }
 
-    pub fn misses_host(&self, id: u64) -> bool {
-        self.pending.get(&id).is_some_and(|pending| pending.silent_since.is_some())
-    }
-
     /// Notes that `host` is at work on a launch, which ends its wait.
     pub fn placed(&mut self, id: u64, host: &str) {
         if let Some(pending) = self.pending.get_mut(&id) {
-            (pending.untold, pending.silent_since) = (None, None);
+            pending.heard();
+            pending.wait = None;
             self.turner.apply(Event::Placed { path: pending.launch.path.clone(), launch: id, host: host.into() });
         }
     }
@@ -208,8 +228,15 @@ impl Live {
                 }
                 taken
             });
-        let pending =
-            Pending { launch, stop: Stop::default(), taken, offered_to: None, untold: None, silent_since: None };
+        let pending = Pending {
+            launch,
+            stop: Stop::default(),
+            taken,
+            bound_to: None,
+            silent_since: None,
+            is_overdue: false,
+            wait: None,
+        };
         self.pending.insert(pending.launch.id, pending);
     }
 }

@@ -43,7 +43,7 @@ pub(crate) fn named(
 
 pub(crate) fn none_found() -> Failure {
     Failure::new(Code::Setup, "no crew is configured, and none of claude, codex, gemini or opencode is on PATH")
-        .with_hint("install one (`npm install -g @anthropic-ai/claude-code`), or declare a crew in config.toml")
+        .with_hint("install one (`npm install -g @anthropic-ai/claude-code`), or declare a crew in config.toml; for agents on workers, set `[workflow] default_crew`")
 }
 
 /// The crew for a turn on a CLI harness: the one named after its vendor, with the frozen model.

@@ -108,6 +108,7 @@ impl Link {
                     "on the server, `rondo token create --user NAME --role worker` makes one for RONDO_TOKEN",
                 )
             }
+            StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS => Error::new(ErrorKind::Internal, message),
             _ if status.is_server_error() => Error::new(ErrorKind::Internal, message),
             _ => Error::refused(message),
         })

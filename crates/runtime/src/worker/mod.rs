@@ -79,15 +79,16 @@ impl Worker {
         let worker = Arc::new(Self { host, hello, capacity, serves, clones, user, home, link, jobs, _alone });
         for dir in entries(&worker.home.store().join("runs")).iter().flat_map(|run| entries(run)) {
             if let (run, Ok(launch)) = (file_name(dir.parent().unwrap_or(&dir)), file_name(&dir).parse()) {
-                worker.attend(&run, launch).doubt();
+                worker.attend(&run, launch, false).doubt();
             }
         }
         Ok(worker)
     }
 
-    pub fn attend(self: &Arc<Self>, run: &str, launch: u64) -> Arc<Job> {
+    /// A launch that `is_shared` with other workers is handed back if there is no seat for it.
+    pub fn attend(self: &Arc<Self>, run: &str, launch: u64, is_shared: bool) -> Arc<Job> {
         let (this, id) = (self.clone(), run.to_owned());
-        self.jobs.attach(run, launch, move |job| launch::attend(&this, id, launch, job))
+        self.jobs.attach(run, launch, move |job| launch::attend(&this, id, launch, is_shared, job))
     }
 
     /// Removes the files of runs that are over. An error of the kind `Refused` means that the server turns it away.
