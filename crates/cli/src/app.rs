@@ -88,13 +88,13 @@ pub fn person() -> String {
     named("USER").or_else(|| named("LOGNAME")).unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()))
 }
 
-/// A file that an argument names, up to a byte past the limit. A guest's are never looked for on this machine.
-pub fn read_named(file: &str) -> Result<Vec<u8>> {
+/// A file that an argument names, up to a byte past `limit`. A guest's are never looked for on this machine.
+pub fn read_named(file: &str, limit: usize) -> Result<Vec<u8>> {
     if let Some(guest) = guest() {
         return guest.file(file).map(Vec::from);
     }
     // It may be a pipe, which has no length to ask for.
-    let (most, mut bytes) = (rondo_spec::catalog::MAX_FILE_BYTES as u64 + 1, Vec::new());
+    let (most, mut bytes) = (limit as u64 + 1, Vec::new());
     let read = std::fs::File::open(file).and_then(|opened| opened.take(most).read_to_end(&mut bytes));
     read.map(|_| bytes).map_err(|error| Error::file(Path::new(file), &error))
 }
@@ -108,7 +108,8 @@ pub fn json_argument(option: &str, given: &str) -> Result<serde_json::Value> {
             if matches!(fault, Fault::Syntax(_)) { error.with_hint(hint) } else { error }
         });
     };
-    json::parse(&read_named(file)?).map_err(|fault| Error::invalid(format!("{file}, given to {option}, {fault}")))
+    json::parse(&read_named(file, json::MAX_BYTES)?)
+        .map_err(|fault| Error::invalid(format!("{file}, given to {option}, {fault}")))
 }
 
 /// Parses `KEY=VALUE` for clap.

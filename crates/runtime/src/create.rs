@@ -12,6 +12,7 @@ use rondo_spec::config::{Config, ModelConfig};
 use rondo_spec::diagnostic::Diagnostic;
 use rondo_spec::frozen::FrozenJob;
 use rondo_spec::job::{Body, Budget, Isolation};
+use rondo_spec::json::{self, Fault};
 use rondo_spec::loops::Scope;
 use rondo_spec::schema::Schema;
 use rondo_store::RunSetup;
@@ -281,7 +282,10 @@ fn typed(frozen: &FrozenJob, key: &str, text: &str) -> Result<Value> {
     if types.is_empty() || types.contains(&"string") {
         return Ok(text.into());
     }
-    let parsed = serde_json::from_str::<Value>(text).ok();
+    let parsed = match json::parse_text(text) {
+        Err(fault @ Fault::TooDeep { .. }) => return Err(Error::invalid(format!("input `{key}` {fault}"))),
+        parsed => parsed.ok(),
+    };
     let fits = |value: &Value| types.contains(&type_of(value)) || (value.is_number() && types.contains(&"integer"));
     parsed.filter(fits).ok_or_else(|| {
         let example = match types[0] {

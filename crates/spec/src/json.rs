@@ -1,16 +1,18 @@
-//! JSON that a person or a client hands in, held to the same limits wherever it arrives.
+//! JSON that a person, a client or a step's program hands in, held to the same depth wherever it arrives.
 
 use serde_json::Value;
 
-use crate::yaml::MAX_FILE_BYTES;
+use crate::Object;
 
+/// For a local file, which may hold a long prompt. Requests and programs' output have lower limits of their own.
+pub const MAX_BYTES: usize = 64 << 20;
 /// Leaves room for the levels that storing and showing a value add, within a JSON parser's 128.
 pub const MAX_DEPTH: usize = 64;
 
 /// Each reads on from the name of the input.
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
-    #[error("is over the limit of {} MiB", MAX_FILE_BYTES >> 20)]
+    #[error("is over the limit of {} MiB", MAX_BYTES >> 20)]
     TooLarge,
     #[error("is not UTF-8 text; save it as UTF-8")]
     NotText,
@@ -20,21 +22,39 @@ pub enum Fault {
     Syntax(serde_json::Error),
 }
 
-/// Read at most [`MAX_FILE_BYTES`] + 1 bytes: that is enough to refuse it.
+impl From<serde_json::Error> for Fault {
+    fn from(error: serde_json::Error) -> Self {
+        if error.to_string().starts_with("recursion limit") { Self::TooDeep { key: None } } else { Self::Syntax(error) }
+    }
+}
+
+/// Read at most [`MAX_BYTES`] + 1 bytes: that is enough to refuse it.
 pub fn parse(bytes: &[u8]) -> Result<Value, Fault> {
-    if bytes.len() > MAX_FILE_BYTES {
+    if bytes.len() > MAX_BYTES {
         return Err(Fault::TooLarge);
     }
-    let text = str::from_utf8(bytes).ok().filter(|text| !text.contains('\0')).ok_or(Fault::NotText)?;
-    match serde_json::from_str(text.trim_start_matches('\u{feff}')) {
-        Ok(value) if depth(&value) <= MAX_DEPTH => Ok(value),
-        Ok(value) => {
-            let deep = value.as_object().and_then(|fields| fields.iter().find(|(_, field)| depth(field) >= MAX_DEPTH));
-            Err(Fault::TooDeep { key: deep.map(|(key, _)| key.clone()) })
-        }
-        Err(error) if error.to_string().starts_with("recursion limit") => Err(Fault::TooDeep { key: None }),
-        Err(error) => Err(Fault::Syntax(error)),
+    parse_text(str::from_utf8(bytes).ok().filter(|text| !text.contains('\0')).ok_or(Fault::NotText)?)
+}
+
+/// For text whose size the caller has limited.
+pub fn parse_text(text: &str) -> Result<Value, Fault> {
+    let value = serde_json::from_str(text.trim_start_matches('\u{feff}'))?;
+    check_depth(&value)?;
+    Ok(value)
+}
+
+pub fn check_depth(value: &Value) -> Result<(), Fault> {
+    match value {
+        Value::Object(fields) => check_fields(fields),
+        _ if depth(value) > MAX_DEPTH => Err(Fault::TooDeep { key: None }),
+        _ => Ok(()),
     }
+}
+
+/// [`check_depth`] for an object.
+pub fn check_fields(fields: &Object) -> Result<(), Fault> {
+    let deep = fields.iter().find(|(_, field)| depth(field) >= MAX_DEPTH);
+    deep.map_or(Ok(()), |(key, _)| Err(Fault::TooDeep { key: Some(key.clone()) }))
 }
 
 /// Levels of objects and lists.

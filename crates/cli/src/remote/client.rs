@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use rondo_runtime::{Error, ErrorKind, Result};
+use rondo_spec::catalog::MAX_FILE_BYTES;
 
 use super::connection::{Connection, Reply, is_outage, variable};
 use super::wire::{Frame, Message, Request};
@@ -36,7 +37,7 @@ pub fn server_for(reach: &Reach) -> Option<String> {
 pub fn run(server: &str, command: &Command, reach: &Reach) -> Result<Exit> {
     let drives = reach.remotely()?.drives;
     let connection = Connection::to(server)?;
-    let read = |file: &str| match String::from_utf8(app::read_named(file)?) {
+    let read = |file: &str| match String::from_utf8(app::read_named(file, MAX_FILE_BYTES)?) {
         Ok(text) => Ok((file.to_owned(), text)),
         Err(_) => Err(Error::file(Path::new(file), &"it is not UTF-8 text of at most 8 MiB")),
     };

@@ -87,7 +87,7 @@ fn a_file_may_hold_1000_documents() {
 }
 
 #[test]
-fn json_input_may_be_8_mib_and_64_deep() {
+fn json_input_may_be_64_mib_and_64_deep() {
     let project = project();
     project.write("job.yaml", &job(&format!("steps: [{NOTHING}], output: '{{{{ input.a | length }}}}'")));
     let given = |text: String| {
@@ -95,8 +95,8 @@ fn json_input_may_be_8_mib_and_64_deep() {
         capped(&project, "cat input.json | rondo run job.yaml --input-json @/dev/stdin")
     };
     let sized = |size: usize| format!(r#"{{"a":"{}"}}"#, "x".repeat(size - 8));
-    given(sized(8 * MIB)).exits(0).prints("8388600");
-    given(sized(8 * MIB + 1)).exits(2).tells("limit of 8 MiB");
+    given(sized(64 * MIB)).exits(0).prints("67108856");
+    given(sized(64 * MIB + 1)).exits(2).tells("limit of 64 MiB");
     given(format!(r#"{{"a":{}}}"#, nested(63))).exits(0);
     for depth in [64, 100_000] {
         given(format!(r#"{{"a":{}}}"#, nested(depth))).exits(2).tells("limit of 64 levels");
@@ -108,7 +108,38 @@ fn json_input_may_be_8_mib_and_64_deep() {
         "yes | rondo run job.yaml --input-json @/dev/stdin",
         "rondo answer last --answers @/dev/zero",
     ] {
-        capped(&project, script).exits(2).tells("limit of 8 MiB");
+        capped(&project, script).exits(2).tells("limit of 64 MiB");
+    }
+}
+
+#[test]
+fn a_typed_input_value_may_be_64_deep() {
+    let project = project();
+    project.write("job.yaml", &job(&format!("default_input: {{a: []}}, steps: [{NOTHING}]")));
+    let given = |depth| project.rondo(&["run", "job.yaml", "--input", &format!("a={}", nested(depth))]);
+    given(64).exits(0);
+    for depth in [65, 127, 10_000] {
+        given(depth).exits(2).tells("input `a` is nested past the limit of 64 levels");
+    }
+    assert_eq!(project.show("last")["input"]["a"].to_string(), nested(64));
+}
+
+#[test]
+fn what_a_program_or_an_agent_gives_may_be_64_deep() {
+    let project = project();
+    project.crew("deep", r#"reply "$(cat deep.json)""#);
+    let shell = "{type: deterministic, action: local_shell, config: {script: cat deep.json, parse: json}}";
+    for spec in [shell, "{type: agent_loop}"] {
+        let gives = |depth| {
+            project.write("deep.json", &nested(depth));
+            run(&project, &format!("steps: [{{id: a, spec: {spec}}}]"))
+        };
+        gives(64).exits(0);
+        assert_eq!(project.show("last")["status"], "completed");
+        for depth in [65, 126, 127, 10_000] {
+            gives(depth).exits(1).tells("limit of 64 levels");
+            assert_eq!(project.show("last")["status"], "failed");
+        }
     }
 }
 
@@ -218,16 +249,16 @@ fn a_few_words_of_template_cannot_take_the_machine() {
 #[test]
 fn a_loop_cannot_nest_its_result_until_it_is_unreadable() {
     let project = project();
-    let wrap = "default_input: {a: ['{{ steps.echo.output.json | default(0) }}']}";
-    let echo =
-        "{type: deterministic, action: local_shell, config: {script: 'echo \"[[[[[[[$INPUT_A]]]]]]]\"', parse: json}}";
+    let last = "'{{ steps.echo.output.json | default(0) }}'";
+    let wrap = format!("default_input: {{a: {}{last}{}}}", "[".repeat(60), "]".repeat(60));
+    let echo = "{type: deterministic, action: local_shell, config: {script: 'echo \"$INPUT_A\"', parse: json}}";
     let repeat = format!("{{max_iterations: 40, steps: [{{id: echo, {wrap}, spec: {echo}}}]}}");
     run(&project, &format!("steps: [{{id: again, loop: {repeat}}}]")).exits(1).tells("limit of 112 levels");
     assert_eq!(project.show("last")["status"], "failed");
 }
 
 #[test]
-fn a_plan_may_have_1000_operations_and_16_mib() {
+fn a_plan_may_have_1000_operations_16_mib_and_64_levels() {
     let answer = |plan: Value| {
         let (project, server) = (project(), ModelServer::start(move |_| Reply::json(plan.clone())));
         project
@@ -247,4 +278,8 @@ fn a_plan_may_have_1000_operations_and_16_mib() {
     answer(operations(1001)).exits(1).tells("the limit is 1,000");
     answer(sized(16 * MIB)).exits(0);
     answer(sized(16 * MIB + 1)).exits(1).tells("limit of 16 MiB");
+    for depth in [64, 200] {
+        let deep = (0..depth).fold(json!(0), |inner, _| json!([inner]));
+        answer(json!({"operations": [create("a")], "notes": deep})).exits(1).tells("limit of 64 levels");
+    }
 }

@@ -8,6 +8,7 @@ use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
 use rondo_machine::{Code, Ending, Failure, Payload};
+use rondo_spec::json::Fault;
 use rondo_spec::keys;
 use rondo_spec::keys::{Key, among, flag, list, map_of, text, whole};
 use rondo_spec::vocabulary::{ActionInfo, ConfigFault};
@@ -249,7 +250,10 @@ fn parse_json(stdout: &Captured) -> Result<Value, Failure> {
     if stdout.cut {
         return Err(refuse(format!("is over the limit of {} MiB", JSON_LIMIT >> 20)));
     }
-    serde_json::from_str(stdout.text.trim_start_matches('\u{feff}')).map_err(|error| {
-        refuse(format!("is not JSON: {error}")).with_hint("print one JSON value, and send everything else to stderr")
+    rondo_spec::json::parse_text(&stdout.text).map_err(|fault| {
+        refuse(fault.to_string()).with_hint(match fault {
+            Fault::TooDeep { .. } => "print a flatter value, or write it to a file",
+            _ => "print one JSON value, and send everything else to stderr",
+        })
     })
 }

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use rondo_machine::Failure;
+use rondo_spec::json::{self, Fault};
 use rondo_spec::schema::Schema;
 use serde_json::Value;
 
@@ -40,10 +41,13 @@ impl Reply {
             Self::Text(_) => match (last_json(&text), schema) {
                 (Ok(ref value), _) if let Some(response) = Response::read(value) => Some(response.into_result()?),
                 (Ok(value), Some(_)) => Some(value),
-                (Err(error), Some(_)) => return Ok(Err(format!("the final message is not JSON: {error}"))),
+                (Err(error), Some(_)) => return Ok(Err(format!("the final message {}", Fault::from(error)))),
                 (_, None) => None,
             },
         };
+        if let Some(Err(fault)) = value.as_ref().map(json::check_depth) {
+            return Ok(Err(format!("the output {fault}")));
+        }
         if let (Some(schema), Some(value)) = (schema, &value)
             && let Err(fault) = schema.validate(value)
         {
@@ -108,14 +112,23 @@ mod tests {
     #[test]
     fn an_unusable_reply_names_its_fault() {
         assert!(structured(" \n").unwrap_err().contains("empty"));
-        assert!(structured("All done.").unwrap_err().contains("not JSON"));
+        assert!(structured("All done.").unwrap_err().contains("not valid JSON"));
         assert!(structured("{}").unwrap_err().contains("\"n\" is a required property"));
     }
 
     #[test]
     fn a_part_of_broken_json_is_not_taken_for_the_answer() {
         for text in ["{\"list\": [\n{\"n\": 1}\n", "{\n\"a\": oops, \"list\": [\n{\"n\": 1}\n]}"] {
-            assert!(structured(text).unwrap_err().contains("not JSON"), "{text}");
+            assert!(structured(text).unwrap_err().contains("not valid JSON"), "{text}");
+        }
+    }
+
+    #[test]
+    fn an_answer_may_be_nested_64_deep() {
+        let nested = |depth: usize| format!("{{\"n\": {}{}}}", "[".repeat(depth - 1), "]".repeat(depth - 1));
+        assert!(structured(&nested(64)).is_ok());
+        for depth in [65, 127, 1000] {
+            assert!(structured(&nested(depth)).unwrap_err().contains("limit of 64 levels"), "{depth}");
         }
     }
 

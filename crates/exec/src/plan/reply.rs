@@ -1,6 +1,6 @@
 //! Finds the JSON object in a model's reply, whether bare, fenced or in prose.
 
-use rondo_spec::Object;
+use rondo_spec::{Object, json};
 
 use super::{Fault, MAX_BYTES};
 
@@ -35,7 +35,7 @@ pub(crate) fn object(reply: &str, keys: &[&str]) -> Result<Object, Fault> {
             }
             Some(Err(error)) => {
                 let length = offset_of(&error, rest);
-                let fault = Fault(format!("the reply is not valid JSON: {error}"));
+                let fault = unusable(error.into());
                 // An answer that breaks off must not be replaced by some fragment beside or inside it.
                 if keys.iter().any(|key| rest[..length].contains(&format!("\"{key}\""))) {
                     return Err(fault);
@@ -47,12 +47,18 @@ pub(crate) fn object(reply: &str, keys: &[&str]) -> Result<Object, Fault> {
         };
         rest = &rest[length..];
     }
-    best.map(|(_, object)| object).ok_or_else(|| {
+    let (_, object) = best.ok_or_else(|| {
         broken.unwrap_or_else(|| match keys.first() {
             Some(key) => Fault(format!("the reply holds no JSON object with `{key}`")),
             None => Fault("the reply holds no JSON object".into()),
         })
-    })
+    })?;
+    json::check_fields(&object).map_err(unusable)?;
+    Ok(object)
+}
+
+fn unusable(fault: json::Fault) -> Fault {
+    Fault(format!("the reply {fault}"))
 }
 
 /// Local reasoning models put their drafts before the answer.

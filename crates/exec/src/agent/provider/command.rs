@@ -1,6 +1,7 @@
 //! Any program that reads the envelope on stdin and prints a response envelope.
 
 use rondo_machine::{Code, Failure};
+use rondo_spec::json;
 use serde_json::Value;
 
 use super::{Driver, dollars, text, tokens};
@@ -25,13 +26,23 @@ fn run(call: &Call) -> Result<Report, Failure> {
         // A response may also be spread over several lines, if nothing else is printed.
         read(&serde_json::from_str(&finished.stdout.text).unwrap_or_default(), &mut report);
         if report.end.is_none() && finished.failure(call.name()).is_none() {
-            let failure = Failure::new(Code::InvalidOutput, format!("`{}` printed no response envelope", call.name()));
-            let example = r#"print a line such as {"schemaVersion":1,"status":"success","result":{}}"#;
-            report.fail(Fault::Failed(failure.with_hint(example)));
+            report.fail(Fault::Failed(no_response(call.name(), &finished.stdout.text)));
         }
     }
     report.settle(call.name(), &finished);
     Ok(report)
+}
+
+fn no_response(program: &str, stdout: &str) -> Failure {
+    let mut faults = stdout.lines().chain([stdout]).filter_map(|text| json::parse_text(text).err());
+    let (message, hint) = match faults.find(|fault| matches!(fault, json::Fault::TooDeep { .. })) {
+        Some(fault) => (format!("what `{program}` printed {fault}"), "print a flatter result, or write it to a file"),
+        None => (
+            format!("`{program}` printed no response envelope"),
+            r#"print a line such as {"schemaVersion":1,"status":"success","result":{}}"#,
+        ),
+    };
+    Failure::new(Code::InvalidOutput, message).with_hint(hint)
 }
 
 pub(super) fn read(event: &Value, report: &mut Report) {
