@@ -3,137 +3,180 @@
 //! A fixture is SQL text and the files of its runs, with the workspace's path taken out. Once released it never
 //! changes. `RONDO_NEW_FIXTURE=FOLDER` writes one in today's format.
 
-use std::fs;
+mod text;
+mod write;
+
 use std::path::Path;
+use std::sync::Arc;
 
-use rondo_testkit::{Project, step, wait_until};
-use rusqlite::Connection;
-use serde_json::json;
+use rondo_machine::{Ending, Event, Payload};
+use rondo_runtime::coordinator::{Coordinator, Turn};
+use rondo_runtime::wire::{Asks, Call, Claim, Report};
+use rondo_runtime::{Home, Run, RunFilter, Runtime};
+use rondo_testkit::{Project, step};
+use serde_json::{Value, json};
 
-use crate::RONDO;
+use crate::api;
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
 
-const LONG_JOB: &str = "
-steps:
-  - {id: think, spec: {type: agent_loop, tools: [orbit.task.show]}}
-  - id: each
-    fan_in: {join: {mode: all}}
-    fan_out:
-      items: [a, b, c]
-      max_workers: 1
-      worker: {id: work, target: 'activity:work', default_input: {item: '{{ item }}'}}
-output: '{{ steps.think.output.idea }}:{{ steps.each.output | map(attribute=\"stdout\") | join }}'
-";
-
-/// What differs between machines, and what stands for it in a fixture.
-fn placeholders(project: &Project) -> [(&'static str, String); 3] {
-    let root = project.path().canonicalize().unwrap();
-    let id = rondo_store::digest(root.to_str().unwrap().as_bytes())[..12].to_owned();
-    [
-        ("@ROOT@", root.display().to_string()),
-        ("@SCRATCH@", root.parent().unwrap().display().to_string()),
-        ("@WORKSPACE@", id),
-    ]
+fn runtime(project: &Project) -> Runtime {
+    Runtime::open(Home::at(&project.home())).unwrap()
 }
 
-/// Copies the text files under `from`, at any depth.
-fn copy(from: &Path, to: &Path, rewrite: &dyn Fn(String) -> String) {
-    if from.is_file() {
-        fs::create_dir_all(to.parent().unwrap()).unwrap();
-        return fs::write(to, rewrite(fs::read_to_string(from).unwrap())).unwrap();
-    }
-    for entry in fs::read_dir(from).into_iter().flatten().map(Result::unwrap) {
-        copy(&entry.path(), &to.join(entry.file_name()), rewrite);
-    }
+/// Later runs are for workers. The test plays both the workflow and the worker, so nothing connects to Temporal.
+fn coordinator(project: &Project) -> Arc<Coordinator> {
+    project.config("engine.kind = 'temporal'");
+    let runtime = runtime(project);
+    let config = runtime.config(&runtime.workspace(project.path()).unwrap()).unwrap();
+    Coordinator::open(Home::at(&project.home()), config.temporal.unwrap()).unwrap()
 }
 
-/// Rows come before indexes and triggers, so that loading them sets nothing off.
-fn dump(database: &Connection) -> String {
-    let texts = |sql: &str| -> Vec<String> {
-        database.prepare(sql).unwrap().query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect()
-    };
-    let mut lines = texts(
-        "SELECT 'PRAGMA journal_mode = WAL; PRAGMA foreign_keys = OFF; PRAGMA user_version = ' || user_version FROM pragma_user_version",
-    );
-    let own = "FROM sqlite_schema WHERE name NOT LIKE 'sqlite_%'";
-    lines.extend(texts(&format!("SELECT sql {own} AND type = 'table'")));
-    for table in texts(&format!("SELECT name {own} AND type = 'table'")) {
-        let values = texts(&format!("SELECT 'quote(\"' || name || '\")' FROM pragma_table_info('{table}')"))
-            .join(" || ', ' || ");
-        lines.extend(texts(&format!("SELECT 'INSERT INTO {table} VALUES (' || {values} || ')' FROM {table}")));
-    }
-    lines.extend(texts(&format!("SELECT sql {own} AND type != 'table'")));
-    lines.join(";\n") + ";\n"
+fn claim(run: &str, launch: u64) -> Claim {
+    Claim { run: run.into(), launch, host: "north".into() }
 }
 
-/// An interrupted run whose step finished after the engine died, a waiting run, and the other kinds of record.
-fn write_fixture(folder: &Path) {
-    let project = Project::plain(RONDO);
-    project.crew("thinker", r#"reply '{"idea":"plan"}' '{"input_tokens":9,"output_tokens":1,"cost_usd":0.5}'"#);
-    project.shell("work", r#"echo "$INPUT_ITEM" >> launches; [ "$INPUT_ITEM" != b ] || until [ -e go ]; do sleep 0.05; done; printf "$INPUT_ITEM""#);
-    project.job("long", LONG_JOB);
-    project.job("quiz", "steps: [{id: ask, spec: {type: quiz, config: {quiz: {questions: [{id: word, prompt: Which, answer: fish}]}}}}]");
-    project.write(
-        ".orbit/routines/r.yaml",
-        "{schemaVersion: 1, name: leap, target: 'job:quiz', trigger: {cron: '0 3 29 2 *'}}",
-    );
-    project.rondo(&["routine", "enable"]).exits(0);
-    project.rondo(&["task", "add", "--title", "Keep me", "--required-tools", "orbit.search"]).exits(0);
-    let server = project.serve();
-    let gate = json!({"name": "Gate", "description": "", "type": "approval", "config": {}});
-    server.post("pipelines", json!({"name": "stored", "description": "", "steps": [gate]})).is(201);
-    drop(server);
-    project.rondo(&["run", "quiz"]).exits(3);
-    let engine =
-        project.spawn(&["run", "long", "--task", "TASK-1", "--input", &format!("large={}", "x".repeat(17_000))]);
-    wait_until("b has started", || {
-        fs::read_to_string(project.path().join("launches")).is_ok_and(|log| log.contains('b'))
+/// The same call each time.
+fn add_task(coordinator: &Coordinator, claim: &Claim) -> Value {
+    let asks = Asks::ShellTool { name: "orbit.task.add".into(), arguments: json!({"title": "From afar"}) };
+    coordinator.call(claim, Call { id: "first".into(), asks }).unwrap().unwrap()
+}
+
+/// Gives a new run that waits for an account whose quota comes back in three centuries.
+fn over_quota(project: &Project) -> String {
+    let error = json!({"code": "quota", "message": "limit", "retry_after_seconds": 1e10});
+    let response = json!({"schemaVersion": 1, "status": "failed", "error": error});
+    project.script("limited", &format!("cat > asked; echo '{response}'"));
+    project.config("crews.limited = {provider = 'command', command = ['limited']}");
+    project.job("paused", "max_active_runs: 0\nsteps: [{id: think, spec: {type: agent_loop}}]");
+    let run = api::text(&project.json(&["run", "paused", "--crew", "limited", "--detach"])["id"]).to_owned();
+    project.wait_for_status(&run, "waiting");
+    run
+}
+
+fn journal(runtime: &Runtime, run: &Run) -> Vec<Event> {
+    let mut events = Vec::new();
+    let read = runtime.store.read_journal::<rondo_store::Error>(run.key, 0, None, |_, entry| {
+        events.push(entry.event);
+        Ok(())
     });
-    engine.kill();
-    project.write("go", "");
-    wait_until("b has finished", || project.processes().is_empty());
-
-    let store = project.home().join("store");
-    let rewrite =
-        |text: String| placeholders(&project).iter().fold(text, |text, (name, value)| text.replace(value, name));
-    for kept in ["runs", "blobs"] {
-        copy(&store.join(kept), &folder.join(kept), &rewrite);
-    }
-    fs::write(folder.join("store.sql"), rewrite(dump(&Connection::open(store.join("rondo.db")).unwrap()))).unwrap();
+    read.map(|()| events).unwrap()
 }
 
-fn restore(fixture: &Path) -> Project {
-    let project = Project::plain(RONDO);
-    let store = project.home().join("store");
-    copy(fixture, &store, &|text| {
-        placeholders(&project).iter().fold(text, |text, (name, value)| text.replace(name, value))
-    });
-    Connection::open(store.join("rondo.db"))
-        .unwrap()
-        .execute_batch(&fs::read_to_string(store.join("store.sql")).unwrap())
-        .unwrap();
-    project
+/// The id of the job's latest run.
+fn run_of(project: &Project, job: &str) -> String {
+    let runs = runtime(project).runs(&RunFilter::default()).unwrap();
+    runs.into_iter().find(|run| run.job == job).unwrap().id
 }
 
 #[test]
 fn a_store_of_format_1_opens_whole_and_its_runs_finish() {
     if let Some(folder) = std::env::var_os("RONDO_NEW_FIXTURE") {
-        write_fixture(Path::new(&folder));
+        write::fixture(Path::new(&folder));
     }
-    let project = restore(&Path::new(FIXTURES).join("store-1"));
-    let runs = project.json(&["runs"]);
-    assert_eq!([&runs[0]["status"], &runs[1]["status"]], ["interrupted", "waiting"]);
+    let project = text::restore(&Path::new(FIXTURES).join("store-1"));
+    every_table_and_kind_of_event_is_there(&project);
+    ended_runs_are_shown(&project);
+    open_runs_finish(&project);
+    settings_hold(&project);
+    the_server_remembers(&project);
+    the_workers_run_finishes(&project);
+}
 
-    let long = project.json(&["resume", runs[0]["id"].as_str().unwrap()]);
+fn every_table_and_kind_of_event_is_there(project: &Project) {
+    let runtime = runtime(project);
+    assert_eq!(text::empty_tables(project), [""; 0]);
+    // The refusal of an unknown kind names all that are known.
+    let refusal = serde_json::from_value::<Event>(json!("?")).unwrap_err().to_string();
+    let mut missing = Vec::from_iter(refusal.split('`').skip(3).step_by(2));
+    assert!(missing.contains(&"started"), "{refusal}");
+    for run in runtime.runs(&RunFilter::default()).unwrap() {
+        // This replays the journal.
+        runtime.plan_resume(&run, false).unwrap();
+        for event in journal(&runtime, &run).iter().map(|event| json!(event)) {
+            missing.retain(|kind| event != *kind && event.get(kind).is_none());
+        }
+    }
+    assert_eq!(missing, [""; 0]);
+}
+
+fn ended_runs_are_shown(project: &Project) {
+    let mended = project.show(&run_of(project, "mended"));
+    assert_eq!(step(&mended, "flaky")["attempts"], 2);
+    assert_eq!(step(&mended, "hold")["output"]["stdout"], "mended");
+    assert_eq!(mended["children"][0]["id"], run_of(project, "child"));
+    assert_eq!(mended["usage"]["cost_usd"], 0.5, "its child's");
+    project.rondo(&["show", &run_of(project, "refined"), "--json"]).exits(0).prints("Shorter.");
+    assert_eq!(project.show(&run_of(project, "paused"))["status"], "cancelled");
+    project.rondo(&["audit"]).exits(0).prints("agent.launched");
+}
+
+fn open_runs_finish(project: &Project) {
+    let [long, quiz] = ["long", "quiz"].map(|job| run_of(project, job));
+    assert_eq!([&project.show(&long)["status"], &project.show(&quiz)["status"]], ["interrupted", "waiting"]);
+
+    let long = project.json(&["resume", &long]);
     assert_eq!((long["output"].as_str(), long["usage"]["cost_usd"].as_f64()), (Some("plan:abc"), Some(0.5)));
     assert_eq!(project.read("launches"), "c\n", "a had finished, and b finished without its engine");
     assert_eq!(step(&long, "think")["input"]["large"].as_str().map(str::len), Some(17_000));
+    assert_eq!(project.json(&["answer", &quiz, "--answers", r#"{"word": "fish"}"#])["status"], "completed");
+}
 
-    let quiz = project.json(&["answer", runs[1]["id"].as_str().unwrap(), "--answers", r#"{"word": "fish"}"#]);
-    assert_eq!(quiz["status"], "completed");
+fn settings_hold(project: &Project) {
     assert_eq!(project.json(&["task", "show", "TASK-1"])["required_tools"], json!(["orbit.search"]));
+    project.rondo(&["task", "add", "--title", "Next"]).exits(0).prints("TASK-4");
     assert_eq!(project.json(&["token", "list"])[0]["user"], "alice");
-    project.rondo(&["audit"]).exits(0).prints("agent.launched");
+    over_quota(project);
+    assert!(!project.path().join("asked").exists(), "the account is still paused");
+
+    let runtime = runtime(project);
+    let (store, workspace) = (&runtime.store, runtime.workspace(project.path()).unwrap().id);
+    assert_eq!(store.disabled_tools().unwrap(), ["orbit.task.list"]);
+    assert_eq!(store.routine_switch(&workspace, "leap").unwrap(), Some(true));
+    assert!(store.routine_state(&workspace, "leap").unwrap().seen.is_some());
+    let held = store.reservations(&workspace, 0).unwrap().remove(0);
+    assert_eq!([held.task, held.run], ["TASK-2".into(), run_of(project, "mended")]);
+    assert!(store.bookmark("activity_runs").unwrap().is_some());
+    assert_eq!(store.run_changes(0, 1).unwrap()[0].run.job, "refined");
+    let spend = store.spend(None, 0, rondo_store::SpendGroup::Crew).unwrap();
+    assert!(format!("{spend:?}").contains("thinker"), "{spend:?}");
+}
+
+fn the_server_remembers(project: &Project) {
+    let server = project.serve();
+    assert_eq!(server.get("users/me").is(200)["settings"]["default_model_id"], "m");
+    let runtime = runtime(project);
+    let run = runtime.run(&run_of(project, "stored")).unwrap();
+    assert_eq!(server.get(&format!("pipelines/{}/runs", run.job_id)).is(200)["total"], 1);
+    assert_eq!(server.get(&format!("pipelines/{}/changelog", run.job_id)).is(200)["items"][0]["actor_id"], "alice");
+
+    let gate = api::text(&step(&project.show(&run.id), "Gate")["activity_id"]).to_owned();
+    let decided = server.get(&format!("activities/{gate}/runs")).is(200)["items"][0].take();
+    assert_eq!(json!([decided["output"]["decided_by"], decided["token_revision"]]), json!(["alice", 2]));
+    let question = journal(&runtime, &run).into_iter().find_map(|event| match event {
+        Event::Decided { question, .. } => Some(question),
+        _ => None,
+    });
+    let receipt = runtime.store.receipt(run.key, question.unwrap()).unwrap().unwrap();
+    assert_eq!(receipt.reply.unwrap()["output"], decided["output"]);
     project.rondo(&["run", "stored"]).exits(3);
+}
+
+fn the_workers_run_finishes(project: &Project) {
+    let (store, run) = (runtime(project).store, run_of(project, "far"));
+    assert_eq!(store.nudges().unwrap()[0].0, run);
+    assert_eq!(store.sites_of(&run).unwrap()[0].1.host.as_deref(), Some("north"));
+
+    let (coordinator, turn) = (coordinator(project), Turn { run: run.clone(), ..Turn::default() });
+    let start = coordinator.turn(&turn).unwrap().start.remove(0);
+    assert_eq!(start.queue, coordinator.hello.queues.of_host("north"));
+    let (claim, audit) = (claim(&run, start.launch), || project.json(&["audit"]));
+    let before = audit();
+    assert_eq!(add_task(&coordinator, &claim)["id"], "TASK-3");
+    assert_eq!(audit(), before, "the call had its answer");
+
+    let outcome = Ending::Done(Payload::inline(&json!({"stdout": "from afar"}))).into();
+    coordinator.report(&claim, Report { outcome, checkpoint: None, is_unattended: false }).unwrap();
+    assert!(coordinator.turn(&turn).unwrap().ended);
+    assert_eq!(project.show(&run)["output"], "from afar");
 }

@@ -10,7 +10,7 @@ mod runs;
 use rondo_testkit::{Client, wait_until};
 use serde_json::{Value, json};
 
-fn approval(name: &str) -> Value {
+pub fn approval(name: &str) -> Value {
     json!({ "name": name, "description": "", "type": "approval", "config": {} })
 }
 
@@ -41,13 +41,13 @@ fn create(client: &Client, collection: &str, body: Value) -> String {
 }
 
 #[track_caller]
-fn pipeline(client: &Client, name: &str, steps: &[Value]) -> String {
+pub fn pipeline(client: &Client, name: &str, steps: &[Value]) -> String {
     create(client, "pipelines", json!({ "name": name, "steps": steps }))
 }
 
 /// Creates and starts a run, and gives its path.
 #[track_caller]
-fn start(client: &Client, pipeline: &str, input: Value) -> String {
+pub fn start(client: &Client, pipeline: &str, input: Value) -> String {
     let run = create(client, &format!("{pipeline}/runs"), json!({ "input": input }));
     client.post(&format!("{run}/start"), json!({})).is(200);
     run
@@ -55,7 +55,7 @@ fn start(client: &Client, pipeline: &str, input: Value) -> String {
 
 /// Waits until the run ends or waits, and asserts which.
 #[track_caller]
-fn reaches(client: &Client, run: &str, status: &str) -> Value {
+pub fn reaches(client: &Client, run: &str, status: &str) -> Value {
     let is_busy = || ["queued", "in_progress", "interrupted"].contains(&text(&client.get(run).is(200)["status"]));
     wait_until(&format!("{run} rests"), || !is_busy());
     let run = client.get(run).is(200);
@@ -64,7 +64,7 @@ fn reaches(client: &Client, run: &str, status: &str) -> Value {
 }
 
 /// The path and the body that decide an activity run.
-fn decision(asking: &Value, key: &str, result: Value) -> (String, Value) {
+pub fn decision(asking: &Value, key: &str, result: Value) -> (String, Value) {
     let mut body =
         json!({ "continuation_token": asking["continuation_token"], "idempotency_key": key, "result": result });
     body["result"]["action"] = "submit_human_decision".into();
@@ -79,7 +79,7 @@ fn approve(client: &Client, run: &str) {
 }
 
 #[track_caller]
-fn text(value: &Value) -> &str {
+pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_else(|| panic!("not text: {value}"))
 }
 
