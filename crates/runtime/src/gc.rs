@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use rondo_exec::git::{self, Removal, Repo};
 use rondo_machine::Millis;
@@ -11,13 +11,13 @@ use serde::Serialize;
 use crate::{Result, Run, RunFilter, RunStatus, Runtime, now};
 
 const HOUR: Millis = 3_600_000;
-/// For logs and demos, unless an age is given.
+/// For logs, demos and sent files, unless an age is given.
 const KEPT_DAYS: u32 = 30;
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Sweep {
     pub dry_run: bool,
-    /// Unset: worktrees of any age, and logs and demos after 30 days.
+    /// Unset: worktrees of any age, and the rest after 30 days.
     pub older_than_days: Option<u32>,
     /// Also those of failed and cancelled runs, which could still be resumed.
     pub include_failed: bool,
@@ -35,6 +35,8 @@ pub struct Swept {
     pub logs: Vec<String>,
     /// The working trees on workers whose checkpoints go from the remote.
     pub checkpoints: Vec<String>,
+    /// The folders of YAML files that clients sent.
+    pub sent: Vec<PathBuf>,
     pub blobs: usize,
     pub bytes: u64,
 }
@@ -75,9 +77,12 @@ impl Runtime {
                 Err(reason) => swept.kept.push(Kept { path: folder, reason }),
             }
         }
+        for folder in entries(&self.home.sent()) {
+            self.sweep_sent(folder, &runs, sweep, &mut swept)?;
+        }
         // A step's result may wait in its folder, for as long as its run is interrupted, before the journal names it.
         let open = runs.iter().filter(|run| !run.status.has_ended()).map(|run| run.created_at);
-        let cutoff = UNIX_EPOCH + Duration::from_millis((open.fold(now(), Millis::min) - HOUR).unsigned_abs());
+        let cutoff = an_hour_before(open.fold(now(), Millis::min));
         for blob in self.store.unused_blobs(cutoff)? {
             let file = fs::metadata(&blob)?;
             // Storing the same bytes again renews it.
@@ -160,6 +165,24 @@ impl Runtime {
         Ok(())
     }
 
+    fn sweep_sent(&self, folder: PathBuf, runs: &[Run], sweep: Sweep, swept: &mut Swept) -> Result<()> {
+        for run in runs.iter().filter(|run| Path::new(&run.setup.source).starts_with(&folder)) {
+            if self.still_needed(&run.id, sweep, KEPT_DAYS)?.is_some() {
+                return Ok(());
+            }
+        }
+        // A file is written, also anew, before its run is created.
+        let written = files(&folder).filter_map(|file| file.modified().ok()).max();
+        if written.is_some_and(|at| at < an_hour_before(now())) {
+            swept.bytes += size(&folder);
+            if !sweep.dry_run {
+                fs::remove_dir_all(&folder)?;
+            }
+            swept.sent.push(folder);
+        }
+        Ok(())
+    }
+
     /// A parent may still use what its child made.
     pub(crate) fn still_needed(&self, id: &str, sweep: Sweep, default_days: u32) -> Result<Option<String>> {
         let run = self.run(id)?;
@@ -183,7 +206,16 @@ pub(crate) fn entries(folder: &Path) -> Vec<PathBuf> {
     paths
 }
 
+fn an_hour_before(time: Millis) -> SystemTime {
+    UNIX_EPOCH + Duration::from_millis((time - HOUR).unsigned_abs())
+}
+
+fn files(folder: &Path) -> impl Iterator<Item = fs::Metadata> {
+    let all =
+        walkdir::WalkDir::new(folder).into_iter().flatten().filter_map(|entry| entry.path().symlink_metadata().ok());
+    all.filter(fs::Metadata::is_file)
+}
+
 fn size(folder: &Path) -> u64 {
-    let files = walkdir::WalkDir::new(folder).into_iter().flatten().filter_map(|entry| entry.metadata().ok());
-    files.filter(|file| file.is_file()).map(|file| file.len()).sum()
+    files(folder).map(|file| file.len()).sum()
 }

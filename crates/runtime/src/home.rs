@@ -50,6 +50,11 @@ impl Home {
         self.data.join("demos")
     }
 
+    /// Holds a folder for each file of definitions that a client sent, for `resume --reload` to find.
+    pub fn sent(&self) -> PathBuf {
+        self.store().join("sent")
+    }
+
     /// Holds a run's lock and the folders of its launches.
     pub fn run_dir(&self, run_id: &str) -> PathBuf {
         self.store().join("runs").join(run_id)

@@ -14,7 +14,7 @@ pub struct Args {
     /// Say what would be removed, and remove nothing
     #[arg(long)]
     dry_run: bool,
-    /// Only of runs that ended this long ago [default: worktrees of any age, logs and demos after 30 days]
+    /// Only of runs that ended this long ago [default: worktrees of any age, the rest after 30 days]
     #[arg(long, value_name = "DAYS")]
     older_than: Option<u32>,
     /// Also of failed and cancelled runs, which cannot be resumed without their worktree
@@ -27,7 +27,12 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
     let swept = global.open()?.runtime.gc(sweep)?;
     global.print(&swept, || {
         let verb = if args.dry_run { "Would remove" } else { "Removed" };
-        let removed = swept.worktrees.iter().chain(&swept.demos).map(|path| format!("{verb} {}", path.display()));
+        let removed = swept
+            .worktrees
+            .iter()
+            .chain(&swept.demos)
+            .chain(&swept.sent)
+            .map(|path| format!("{verb} {}", path.display()));
         let kept = swept.kept.iter().map(|kept| format!("Kept {}: {}", kept.path.display(), kept.reason));
         let total = format!(
             "{verb} {}, {}, the logs of {} and {}: {}",

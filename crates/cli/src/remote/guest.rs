@@ -18,9 +18,6 @@ use crate::exit::{self, Exit};
 use crate::terminal::{self, Screen, warn};
 use crate::{Cli, drive};
 
-/// The folder of the store that keeps the definitions that clients sent, for `resume --reload` to find.
-const SENT: &str = "sent";
-
 static GUEST: OnceLock<Guest> = OnceLock::new();
 
 pub struct Guest {
@@ -154,7 +151,7 @@ impl Guest {
     /// Puts a file of definitions that the client sent where a run can be made from it.
     pub fn keep_file(&self, runtime: &Runtime, name: &str) -> Result<String> {
         let text = self.file(name)?;
-        let folder = runtime.home.store().join(SENT).join(&rondo_store::digest(text.as_bytes())[..24]);
+        let folder = runtime.home.sent().join(&rondo_store::digest(text.as_bytes())[..24]);
         let inside = Path::new(name).components().filter(|part| matches!(part, Component::Normal(_)));
         let path: PathBuf = folder.components().chain(inside).collect();
         let parent = path.parent().unwrap_or(&folder);
@@ -211,5 +208,5 @@ impl Guest {
 
 /// Whether the run was made from a file that a client sent, whose later edits the server cannot see.
 pub fn was_sent(runtime: &Runtime, run: &Run) -> bool {
-    Path::new(&run.setup.source).starts_with(runtime.home.store().join(SENT))
+    Path::new(&run.setup.source).starts_with(runtime.home.sent())
 }

@@ -149,6 +149,28 @@ fn files_are_read_by_the_client_and_never_by_the_server() {
 }
 
 #[test]
+fn gc_removes_the_sent_files_that_no_run_can_reload() {
+    let pair = Pair::new();
+    for (name, code, options) in [("done", 0, &[][..]), ("failed", 1, &[][..]), ("unused", 0, &["--dry-run"][..])] {
+        pair.laptop.write("mine.yaml", &job_file(&format!("test {name} = done || test -e ready")));
+        pair.rondo(&[&["run", "mine.yaml"], options].concat()).exits(code);
+    }
+    let sent = || Vec::from_iter(fs::read_dir(pair.host.home().join("store/sent")).unwrap().map(Result::unwrap));
+    let gc = |options: &[&str]| {
+        (pair.host.json(&[&["gc"], options].concat())["sent"].as_array().unwrap().len(), sent().len())
+    };
+    assert_eq!(gc(&["--older-than", "0"]), (0, 3), "a run may be about to be made from a new one");
+    for folder in sent() {
+        fs::File::open(folder.path().join("mine.yaml")).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    }
+    assert_eq!(gc(&["--older-than", "0", "--dry-run"]), (2, 3));
+    assert_eq!(gc(&[]), (1, 2));
+    assert_eq!(gc(&["--older-than", "0"]), (1, 1));
+    pair.host.write("ready", "");
+    pair.rondo(&["resume", "last", "--reload"]).exits(0);
+}
+
+#[test]
 fn each_role_may_do_what_it_may_in_the_api() {
     let pair = Pair::new();
     let [viewer, approver] = ["viewer", "approver"].map(|role| pair.host.token(&["--user", role, "--role", role]));
