@@ -79,6 +79,10 @@ pub enum Access {
     ReadOnly,
 }
 
+impl Agent {
+    pub const DEFAULT_TIMEOUT_SECONDS: u64 = 3 * 60 * 60;
+}
+
 impl Kind {
     /// The `type` as a definition spells it.
     pub fn type_name(&self) -> &'static str {

@@ -33,7 +33,7 @@ pub struct Args {
     /// The crew of agent steps that name none
     #[arg(long)]
     crew: Option<String>,
-    /// The harness of loop activities: louie, claude_cli or codex_cli
+    /// The harness of loop activities: louie, claude_cli, codex_cli, gemini or opencode
     #[arg(long)]
     harness: Option<Harness>,
     /// The model of loop activities

@@ -82,7 +82,7 @@ fn plain_agent(access: Access) -> Agent {
         provider: None,
         model: None,
         effort: None,
-        wall_clock_timeout_seconds: 3 * 60 * 60,
+        wall_clock_timeout_seconds: Agent::DEFAULT_TIMEOUT_SECONDS,
         idle_timeout_seconds: None,
     }
 }

@@ -9,6 +9,7 @@ use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 use rondo_machine::{Code, Failure};
+use rondo_spec::policy::covers;
 
 use super::Repo;
 use crate::Context;
@@ -80,11 +81,7 @@ impl Repo {
 }
 
 fn inherit(command: &mut Command, patterns: &[&str]) {
-    let wanted = |name: &str| {
-        patterns
-            .iter()
-            .any(|pattern| pattern.strip_suffix('*').map_or(*pattern == name, |start| name.starts_with(start)))
-    };
+    let wanted = |name: &str| patterns.iter().any(|pattern| covers(pattern, name));
     command.envs(std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(wanted)));
 }
 

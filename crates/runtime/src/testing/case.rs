@@ -10,7 +10,6 @@ use rondo_spec::catalog::{self, Catalog, DefinitionKind, Runnable};
 use rondo_spec::config::{Api, Config, ModelConfig};
 use rondo_spec::diagnostic::{Diagnostic, SourceFile};
 use rondo_spec::frozen::FrozenJob;
-use rondo_spec::job::{Body, Call, Target};
 use rondo_spec::loops::Scope;
 use rondo_spec::task::{self, Actor, Task};
 use rondo_spec::yaml::{self, Field, Fields};
@@ -102,10 +101,7 @@ impl<'a> Reader<'a> {
 /// No model is called, so any will do, and a test passes without anybody's configuration.
 fn freeze(catalog: &Catalog, name: &str) -> Result<Arc<FrozenJob>, catalog::Error> {
     let job = catalog.job(name).ok();
-    let inline = job.iter().flat_map(|job| job.all_steps()).filter_map(|step| match &step.body {
-        Body::Call(Call { target: Target::Inline(activity), .. }) => Some(activity),
-        _ => None,
-    });
+    let inline = job.iter().flat_map(|job| job.inline_activities());
     let named = catalog.all().filter(|found| found.kind == DefinitionKind::Activity);
     let mut models = vec![Some(ANY_MODEL.to_owned()), job.and_then(|job| job.scope.model_id.clone())];
     for activity in inline.chain(named.filter_map(|found| catalog.activity(&found.id).ok())) {

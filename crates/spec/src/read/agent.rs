@@ -10,7 +10,6 @@ use crate::keys::{Key, among, any, choice, defined, list, text, whole, with};
 use crate::policy::{Conflict, PatternFault, ToolPolicy, check_pattern, covers};
 use crate::yaml::{Field, Fields};
 
-const DEFAULT_TIMEOUT_SECONDS: u64 = 3 * 60 * 60;
 /// Ignoring the inert ones gives an agent nothing more.
 pub(super) const KEYS: &[Key] = keys! {
     /// What the agent is to do. Never templated: it gets the step's input beside it.
@@ -73,7 +72,7 @@ impl Context<'_> {
             effort: fields.get("reasoning_effort").and_then(Field::parse::<Effort>),
             wall_clock_timeout_seconds: fields
                 .whole("wall_clock_timeout_seconds", 1..=MAX_SECONDS)
-                .unwrap_or(DEFAULT_TIMEOUT_SECONDS),
+                .unwrap_or(Agent::DEFAULT_TIMEOUT_SECONDS),
             idle_timeout_seconds: fields.whole("idle_timeout_seconds", 1..=MAX_SECONDS),
         };
         if let Some(field) = fields.get("provider") {
