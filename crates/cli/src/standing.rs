@@ -1,7 +1,7 @@
 //! Where a run stands and what to do next, as the end of `run` and of `show` tell it.
 
 use rondo_exec::git::Repo;
-use rondo_machine::{Code, StepStatus, Wait, Worktree};
+use rondo_machine::{Checkpoint, Code, StepStatus, Wait, Worktree};
 use rondo_runtime::{ErrorView, Question, Result, Run, RunStatus, RunSummary, Runtime};
 use rondo_store::StepFilter;
 use serde_json::Value;
@@ -159,9 +159,9 @@ fn branch(runtime: &Runtime, run: &Run, worktree: &Worktree) -> Result<Text> {
     if stat.len() > MOST_FILES + 2 {
         stat.splice(MOST_FILES..stat.len() - 1, ["…"]);
     }
-    if run.setup.on_workers.is_some() && runtime.has_uncommitted_on_workers(run)? {
-        let apply =
-            (format!("rondo diff {} | git apply", run.id), "not all of it is committed; bring it into your files");
+    if let Some(Checkpoint { fork, tree, .. }) = runtime.uncommitted_on_workers(run)? {
+        let apply = format!("git diff --binary {fork:.12} {tree:.12} | git apply");
+        let apply = (apply, "not all of it is committed; bring it into your files");
         return Ok(name + "\n" + Text::lines(stat).indented("  ") + "\n\n" + next([apply]));
     }
     let live = if path.is_dir() { Repo::find(path)? } else { None };

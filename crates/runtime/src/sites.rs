@@ -85,10 +85,11 @@ impl Runtime {
         Ok(self.store.site(&name)?.checkpoint.is_some_and(|latest| latest.tree != survey.tree))
     }
 
-    /// Whether the branch of a run on workers lacks files that its last checkpoint has.
-    pub fn has_uncommitted_on_workers(&self, run: &Run) -> Result<bool> {
-        let Some(latest) = self.store.site(&shown_site(run))?.checkpoint else { return Ok(false) };
-        Ok(!Repo::open(&self.workspace_of(run)?.root)?.changed_files(&latest.head, &latest.tree)?.is_empty())
+    /// The last checkpoint of a run on workers, if it has files that the run's branch lacks.
+    pub fn uncommitted_on_workers(&self, run: &Run) -> Result<Option<Checkpoint>> {
+        let Some(latest) = self.store.site(&shown_site(run))?.checkpoint else { return Ok(None) };
+        let files = Repo::open(&self.workspace_of(run)?.root)?.changed_files(&latest.head, &latest.tree)?;
+        Ok((!files.is_empty()).then_some(latest))
     }
 
     /// The run's worktrees, each with its host, whose latest files could not be saved to the remote.

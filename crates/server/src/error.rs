@@ -15,7 +15,7 @@ pub type Created<T> = Result<(StatusCode, Json<T>), ApiError>;
 #[derive(Debug)]
 pub struct ApiError {
     pub status: StatusCode,
-    pub problem: Problem,
+    pub problem: Box<Problem>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -44,7 +44,10 @@ pub async fn no_route(headers: HeaderMap) -> Response {
 
 impl ApiError {
     pub fn new(status: StatusCode, code: &str, message: impl Into<String>) -> Self {
-        Self { status, problem: Problem { code: code.into(), message: message.into(), details: Object::new() } }
+        Self {
+            status,
+            problem: Box::new(Problem { code: code.into(), message: message.into(), details: Object::new() }),
+        }
     }
 
     pub fn wrong_method() -> Self {
@@ -70,13 +73,13 @@ impl From<Error> for ApiError {
             }
         };
         details.extend(hint.map(|hint| ("hint".into(), hint.into())));
-        Self { status, problem: Problem { code: code.map_or(usual, String::from), message, details } }
+        Self { status, problem: Box::new(Problem { code: code.map_or(usual, String::from), message, details }) }
     }
 }
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let challenge = (self.status == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
-        (self.status, challenge, Json(ErrorBody { error: self.problem })).into_response()
+        (self.status, challenge, Json(ErrorBody { error: *self.problem })).into_response()
     }
 }

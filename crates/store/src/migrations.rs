@@ -26,6 +26,8 @@ pub(crate) fn bring_up_to_date(connection: &mut Connection, dir: &Path) -> Resul
     // SQLite does not wait for others when it changes the journal mode, so first uses take turns.
     let turn = File::create(dir.join("migrate.lock"))?;
     turn.lock()?;
+    // Every commit writes whole pages, and a step's rows are a few hundred bytes. An existing store keeps its size.
+    connection.pragma_update(None, "page_size", 2048)?;
     connection.pragma_update(None, "journal_mode", "WAL")?;
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     for script in pending(&transaction)?.iter().copied().flatten() {

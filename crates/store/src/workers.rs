@@ -16,6 +16,7 @@ pub struct OnWorkers {
 
 /// Where a working tree is, and what was last saved of it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct SiteRecord {
     /// Unset once its host has been given up, until another takes it.
     pub host: Option<String>,

@@ -7,7 +7,7 @@ replies:
     - output: {findings: [Divides by zero]}
   verify: {output: {findings: [Divides by zero when the list is empty]}}
 expect:
-  output: {findings: [Divides by zero when the list is empty]}
+  output: {reviews: 1, findings: [Divides by zero when the list is empty]}
   steps:
     review:
       - {status: failed, input: {crew: claude}}

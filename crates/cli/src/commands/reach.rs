@@ -27,7 +27,10 @@ impl Reach {
     pub fn of(matches: &ArgMatches) -> Self {
         let path = std::iter::successors(matches.subcommand(), |(_, inner)| inner.subcommand());
         let words: Vec<_> = path.map(|(word, _)| word).collect();
+        let records = matches.subcommand_matches("test").is_some_and(|test| test.contains_id("record"));
         let (role, drives) = match words[..] {
+            // It would record a run of this machine's store.
+            ["test"] if records => return Self::Refused("test --record".into()),
             ["demo" | "init" | "doctor" | "check" | "test" | "completions" | "man" | "schema" | "serve" | "worker"] => {
                 return Self::Here;
             }

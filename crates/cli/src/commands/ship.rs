@@ -49,6 +49,9 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
     let mode = args.mode.map(|mode| if mode == "pr" { Delivery::Pr } else { Delivery::Local });
     let options = ShipOptions { mode, base: args.base, crew: args.crew, created_by: person() };
     let shipper = app.runtime.shipper(&app.workspace, options)?;
+    if app.runtime.config(&app.workspace)?.workflow.check.is_none() {
+        terminal::warn("no `[workflow] check` is set in .orbit/config.toml, so no tests run before delivery");
+    }
     let mut ids = args.tasks;
     if let Some(text) = &args.new {
         let task = app.runtime.add_task(&app.workspace, new_task(text), &session.actor, None)?;

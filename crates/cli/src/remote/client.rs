@@ -39,7 +39,9 @@ pub fn run(server: &str, command: &Command, reach: &Reach) -> Result<Exit> {
     let connection = Connection::to(server)?;
     let read = |file: &str| match String::from_utf8(app::read_named(file, MAX_FILE_BYTES)?) {
         Ok(text) => Ok((file.to_owned(), text)),
-        Err(_) => Err(Error::file(Path::new(file), &"it is not UTF-8 text of at most 8 MiB")),
+        Err(_) => {
+            Err(Error::file(Path::new(file), &"it is not UTF-8 text of at most 8 MiB").with_hint("save it as UTF-8"))
+        }
     };
     let mut request = Request {
         arguments: std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect(),

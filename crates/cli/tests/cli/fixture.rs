@@ -176,7 +176,7 @@ fn the_workers_run_finishes(project: &Project) {
     assert_eq!(audit(), before, "the call had its answer");
 
     let outcome = Ending::Done(Payload::inline(&json!({"stdout": "from afar"}))).into();
-    coordinator.report(&claim, Report { outcome, checkpoint: None, is_unattended: false }).unwrap();
+    coordinator.report(&claim, Report { outcome, files: Default::default(), is_unattended: false }).unwrap();
     assert!(coordinator.turn(&turn).unwrap().ended);
     assert_eq!(project.show(&run)["output"], "from afar");
 }

@@ -93,7 +93,7 @@ fn every_other_example_is_sound_configuration_or_json_or_is_labelled_as_neither(
                     let project = project();
                     let is_shared = block.starts_with("# .orbit/config.toml");
                     if is_shared {
-                        _ = project.write(".orbit/config.toml", block)
+                        project.write(".orbit/config.toml", block)
                     } else {
                         project.config(block)
                     }

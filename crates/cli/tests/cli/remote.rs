@@ -299,6 +299,10 @@ fn the_workspace_is_the_named_one_or_that_of_the_same_git_remote() {
     pair.laptop.git(&["remote", "add", "origin", "https://example.invalid/acme/shop"]);
     pair.rondo(&["task", "list"]).exits(0).prints("At home");
     pair.with_variable("RONDO_WORKSPACE", "other", &["task", "list"]).exits(0).prints("Elsewhere");
+
+    let only_home = pair.host.token(&["--user", "cy", "--workspace", &pair.served.workspace]);
+    pair.laptop.git(&["remote", "set-url", "origin", "https://example.invalid/acme/another"]);
+    pair.with_token(&only_home, &["task", "list"]).exits(2).tells("shares a git remote");
 }
 
 #[test]

@@ -21,7 +21,7 @@ const RUN: [&str; 4] = ["run", "job", "--input-json", "@input.json"];
 
 fn project(save: fn(&str) -> String) -> Project {
     let project = crate::project();
-    FILES.iter().for_each(|(name, text)| _ = project.write(name, &save(text)));
+    FILES.iter().for_each(|(name, text)| project.write(name, &save(text)));
     project
 }
 

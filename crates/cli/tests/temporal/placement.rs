@@ -63,7 +63,11 @@ fn a_step_says_what_it_waits_for_and_its_worktree_moves_to_the_worker_that_has_i
     let crew =
         format!("crews.rare = {{provider = 'command', command = ['{}']}}", cluster.bin().join("crew-rare").display());
     let able = cluster.add_worker_with(&crew, &["--repo", &remote]).name.clone();
-    let run = running.wait().exits(0).tells("| git apply").json();
+    let ran = running.wait().exits(0);
+    let apply = ran.stderr.lines().find(|line| line.contains("| git apply")).unwrap();
+    Running::start(std::process::Command::new("sh").args(["-c", apply]).current_dir(cluster.path())).wait().exits(0);
+    assert_eq!(cluster.read("note"), "hello");
+    let run = ran.json();
     assert_eq!((&run["output"], host(&run, "think")), (&json!({"saw": "hello", "key": ""}), json!(able)));
 }
 

@@ -1,7 +1,9 @@
 //! Turns a launch into a request: its folder, its crew and policy, and its turn at what it shares with others.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use rondo_exec::{AgentCall, Host, Request};
 use rondo_machine::{Code, Ending, Event, Failure, Launch, LoopWork, Outcome, Reason, Work};
@@ -24,6 +26,8 @@ pub(crate) struct Setting {
     pub run: Run,
     pub workspace: Workspace,
     pub loop_folders: LoopFolders,
+    /// For actions that start no program, to which a later edit makes no difference.
+    first_config: OnceLock<Config>,
 }
 
 /// The provider account that a launch spends from.
@@ -42,7 +46,13 @@ fn player(work: &LoopWork) -> Option<&Player> {
 impl Setting {
     pub fn new(runtime: &Runtime, run: &Run) -> crate::Result<Self> {
         let workspace = runtime.workspace_of(run)?;
-        Ok(Self { runtime: runtime.clone(), run: run.clone(), workspace, loop_folders: LoopFolders::default() })
+        Ok(Self {
+            runtime: runtime.clone(),
+            run: run.clone(),
+            workspace,
+            loop_folders: LoopFolders::default(),
+            first_config: OnceLock::new(),
+        })
     }
 
     pub fn host(&self, launch: &Launch) -> StepHost {
@@ -51,7 +61,15 @@ impl Setting {
 
     pub fn request(&self, launch: &Launch) -> Result<Request, Failure> {
         let Self { runtime, run, workspace, .. } = self;
-        let config = runtime.config(workspace)?;
+        let config = match self
+            .first_config
+            .get()
+            .filter(|_| launch.work != Work::Survey && rondo_exec::runs_in_process(launch))
+        {
+            Some(config) => Cow::Borrowed(config),
+            None => Cow::Owned(runtime.config(workspace)?),
+        };
+        self.first_config.get_or_init(|| Config::clone(&config));
         let input: Value = launch.input.load(&runtime.store.blobs)?;
         let folder = self.folder(launch, &input)?;
         let agent = self.agent(launch, &config, &input).inspect_err(|refusal| {
@@ -71,8 +89,8 @@ impl Setting {
             worktrees_root: runtime.home.worktrees(),
             hidden: vec![runtime.home.store(), runtime.home.config_file()],
             may_commit: !run.setup.forbid_commits,
-            workflow: config.workflow,
-            execution: config.execution,
+            workflow: config.workflow.clone(),
+            execution: config.execution.clone(),
             agent,
             hosted: None,
         })

@@ -166,7 +166,7 @@ impl Attendance<'_> {
     /// On a thread that can be left behind, since a remote may never answer.
     fn try_save(&self, site: &Site, request: &Request) -> Result<Option<Checkpoint>, Failure> {
         let ((sender, saved), site, request) = (mpsc::channel(), site.clone(), request.clone());
-        std::thread::Builder::new().spawn(move || sender.send(site.save(&request)))?;
+        std::thread::Builder::new().spawn(move || drop(sender.send(site.save(&request))))?;
         let began = Instant::now();
         loop {
             let is_last = self.stop.is_requested() || began.elapsed() > LONGEST_SAVE;

@@ -53,4 +53,6 @@ spec:
           same, and list the rest with the most serious first.
         output_schema_json: *findings
   output:
+    # Fewer than `crews` if one of them failed.
+    reviews: "{{ steps.reviews.output | default([]) | select | list | length }}"
     findings: "{{ steps.verify.output.findings | default([]) }}"
