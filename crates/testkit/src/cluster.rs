@@ -7,7 +7,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::{Project, Running, Served, git, wait_until};
+use crate::{Project, Ran, Running, Served, git, wait_until};
 
 /// It derefs to the server's project, whose remote is a bare repository beside it.
 pub struct Cluster {
@@ -100,10 +100,10 @@ impl Cluster {
         git(Path::new(&self.git(&["remote", "get-url", "origin"])), arguments)
     }
 
-    /// What `temporal workflow ARGUMENTS` prints as JSON.
-    pub fn workflow(&self, arguments: &[&str]) -> Value {
+    /// Runs `temporal workflow ARGUMENTS`, which must succeed, and asks for JSON.
+    pub fn workflow(&self, arguments: &[&str]) -> Ran {
         let mut command = self.temporal_cli(&[&["workflow"], arguments, &["--output", "json"]].concat());
-        Running::start(command.args(["--address", &format!("127.0.0.1:{}", self.temporal_port)])).wait().exits(0).json()
+        Running::start(command.args(["--address", &format!("127.0.0.1:{}", self.temporal_port)])).wait().exits(0)
     }
 
     fn temporal_cli(&self, arguments: &[&str]) -> Command {

@@ -92,6 +92,19 @@ fn temporal_restarts_during_an_approval_that_waits_with_no_worker() {
 }
 
 #[test]
+fn a_run_outlives_the_loss_of_its_workflow() {
+    let cluster = cluster(project(), 1);
+    define(&cluster, &sh(&cluster, "hold work"));
+    let id = detach(&cluster, &["job"]);
+    wait_for(&cluster, "work");
+    cluster.workflow(&["terminate", "--workflow-id", &format!("rondo-{id}")]);
+    cluster.rondo(&["resume", &id, "--detach"]).exits(0);
+    release(&cluster, "work");
+    completes_with_one_commit(&cluster, &id, "after\nbefore");
+    assert_eq!(lines(&cluster, "work").len(), 1);
+}
+
+#[test]
 fn the_server_restarts_while_an_agent_logs_calls_a_tool_and_ends() {
     let project = project();
     let agent = r#"echo early >&2; hold think; echo late >&2

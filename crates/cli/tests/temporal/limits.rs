@@ -31,7 +31,7 @@ steps:
     assert_eq!(step(&run, "write")["output"]["text"].as_str().unwrap().len(), 10_000_000);
     assert!(run["output"]["stdout"].as_str().unwrap().trim().parse::<u32>().unwrap() > 10_000_000);
     let history = cluster.workflow(&["show", "--workflow-id", &format!("rondo-{}", run["id"].as_str().unwrap())]);
-    assert!(history.to_string().len() < 50_000);
+    assert!(history.json().to_string().len() < 50_000);
 }
 
 #[test]
@@ -73,7 +73,7 @@ output: '{{{{ steps.each.output | length }}}}'",
     release(&cluster, "long");
     let run = cluster.json(&["resume", &id]);
     assert_eq!((&run["output"], lines(&cluster, "long").len()), (&Value::from(10_000), 1));
-    let executions = cluster.workflow(&["list"]);
+    let executions = cluster.workflow(&["list"]).json();
     let executions = executions.as_array().unwrap();
     assert!(executions.len() > 2, "{executions:?}");
     let length = |execution: &Value| execution["historyLength"].as_str().map_or(0, |length| length.parse().unwrap());
