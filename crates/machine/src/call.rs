@@ -47,7 +47,8 @@ impl Machine {
             (_, Some(activity)) => Work::Activity(activity),
             (_, None) => Work::Worktree,
         };
-        let input = self.state.lineage(path).find_map(|(_, node)| node.input.as_ref()).or(self.state.input.as_ref());
+        let input =
+            self.state.nodes.lineage(path).find_map(|(_, node)| node.input.as_ref()).or(self.state.input.as_ref());
         let now = self.state.clock.run_time();
         Launch {
             id,
@@ -81,7 +82,7 @@ impl Machine {
     pub(crate) fn finished(&mut self, path: &StepPath, outcome: &Outcome) {
         self.set_needs(path, None);
         if !outcome.usage.is_zero() {
-            for path in self.state.lineage(path).map(|(path, _)| path.clone()).collect::<Vec<_>>() {
+            for path in self.state.nodes.lineage(path).map(|(path, _)| path.clone()).collect::<Vec<_>>() {
                 self.node_mut(&path).usage += outcome.usage;
             }
         }

@@ -156,7 +156,7 @@ impl View<'_> {
         let owner = self.node().parent.clone().unwrap_or_default();
         // The failure activity is about the step where the fault began; a recovery activity, about its own step.
         let within = if owner.is_root() { &fault.path } else { &owner };
-        let failed = machine.state.lineage(within).find(|(_, node)| node.role == Role::Step);
+        let failed = machine.state.nodes.lineage(within).find(|(_, node)| node.role == Role::Step);
         let path = failed.map_or(&owner, |(path, _)| path);
         let mut input = json!({
             "failed_step_id": path.name(),
@@ -194,7 +194,7 @@ impl View<'_> {
     /// The loops and fan-outs around the node, innermost first, each with the index that the node has in it.
     fn positions(&self) -> impl Iterator<Item = (&Node, u32)> {
         let own = self.node().progress.pass().filter(|_| self.inside_pass).map(|pass| (self.node(), pass));
-        let around = self.machine.state.lineage(self.path);
+        let around = self.machine.state.nodes.lineage(self.path);
         own.into_iter()
             .chain(around.filter_map(|(_, node)| Some((self.machine.node(node.parent.as_ref()?), node.index?))))
     }
@@ -206,7 +206,7 @@ impl Bindings for View<'_> {
     }
 
     fn step(&self, id: &str, field: StepField) -> Result<Option<Arc<Value>>, ExprError> {
-        let result = self.machine.state.lineage(self.path).find_map(|(_, node)| node.results.get(id));
+        let result = self.machine.state.nodes.lineage(self.path).find_map(|(_, node)| node.results.get(id));
         let value: Value = match field {
             StepField::Output => {
                 return result.and_then(StepResult::output).map(|output| self.load(output)).transpose();

@@ -12,6 +12,7 @@ mod event;
 mod launch;
 mod lifecycle;
 mod machine;
+mod nodes;
 mod outcome;
 mod path;
 mod payload;

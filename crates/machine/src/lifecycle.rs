@@ -142,10 +142,10 @@ impl Machine {
     /// Each failure gets a hook of its own, so one from before a resume starts over. What it spent stays on record.
     pub(crate) fn start_hook(&mut self, parent: &StepPath, name: &str, activity: String, fault: Arc<Fault>) {
         let (path, role) = (parent.child(None, name), Role::Hook { activity, fault });
-        if !self.state.nodes.contains_key(&path) {
+        if self.state.nodes.get(&path).is_none() {
             return self.spawn(path, Some(parent.clone()), None, role);
         }
-        self.retire(self.state.inside(&path));
+        self.retire(self.state.nodes.inside(&path));
         let node = self.node_mut(&path);
         (node.role, node.input, node.progress) = (role, None, Progress::None);
         self.restart(&path);
@@ -174,7 +174,7 @@ impl Machine {
         if result.fault().is_none() && !path.is_root() {
             let node = self.node(path);
             if node.spent.recovered || node.attempts > 1 || !matches!(node.progress, Progress::None) {
-                self.retire(self.state.inside(path));
+                self.retire(self.state.nodes.inside(path));
             }
         }
         if let Some(parent) = self.node(path).parent.clone() {
@@ -186,7 +186,8 @@ impl Machine {
     /// Makes a step's result readable as `steps.<id>`.
     fn publish(&mut self, path: &StepPath, result: &StepResult) {
         let Some(step) = self.step_of(path) else { return };
-        let owner = self.state.lineage(path).find(|(_, node)| self.keeps_results(node)).map(|(owner, _)| owner.clone());
+        let owner =
+            self.state.nodes.lineage(path).find(|(_, node)| self.keeps_results(node)).map(|(owner, _)| owner.clone());
         let Some(owner) = owner.and_then(|owner| self.state.nodes.get_mut(&owner)) else { return };
         // In a loop, the steps inside a skipped block must not keep showing the previous pass.
         let reach = if *result == StepResult::Skipped { usize::MAX } else { 1 };
@@ -204,7 +205,7 @@ impl Machine {
 
     /// Cancels `path` and everything inside it. Launches end when their executor says so.
     pub(crate) fn stop(&mut self, path: &StepPath) {
-        let mut open = self.state.inside(path);
+        let mut open = self.state.nodes.inside(path);
         open.push(path.clone());
         open.retain(|path| self.node(path).result().is_none() && !self.node(path).stopping);
         for path in &open {

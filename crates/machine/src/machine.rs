@@ -64,7 +64,7 @@ impl Machine {
     /// The commands that have been given and not answered. A `Stop` comes after its `Launch`.
     pub fn outstanding(&self) -> Vec<Command> {
         let mut commands = Vec::new();
-        for (path, node) in &self.state.nodes {
+        for (path, node) in self.state.nodes.iter() {
             commands.extend(self.command_for(path));
             if let (Phase::Launched { id, .. }, true) = (&node.phase, node.stopping) {
                 commands.push(Command::Stop { launch: *id });
@@ -184,7 +184,7 @@ impl Machine {
 
     /// Every path that the machine passes around names a live node.
     pub(crate) fn node(&self, path: &StepPath) -> &Node {
-        &self.state.nodes[path]
+        self.state.nodes.get(path).expect("the path names a live node")
     }
 
     pub(crate) fn node_mut(&mut self, path: &StepPath) -> &mut Node {

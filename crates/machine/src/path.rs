@@ -1,5 +1,6 @@
 //! Addresses of steps within a run.
 
+use std::borrow::Borrow;
 use std::fmt;
 use std::sync::Arc;
 
@@ -30,7 +31,7 @@ impl StepPath {
 
     /// The last segment: a step's id, or the name of a turn or hook.
     pub fn name(&self) -> &str {
-        self.0.rsplit('/').next().unwrap_or_default()
+        &self.0[self.0.bytes().rposition(|byte| byte == b'/').map_or(0, |at| at + 1)..]
     }
 
     /// How many steps enclose this one.
@@ -48,6 +49,12 @@ impl StepPath {
 impl From<&str> for StepPath {
     fn from(text: &str) -> Self {
         Self(text.into())
+    }
+}
+
+impl Borrow<str> for StepPath {
+    fn borrow(&self) -> &str {
+        &self.0
     }
 }
 

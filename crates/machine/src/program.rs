@@ -1,8 +1,8 @@
 //! A frozen job, indexed for the machine.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use rondo_spec::activity::{Activity, Kind};
 use rondo_spec::frozen::FrozenJob;
 use rondo_spec::job::{Edge, Step};
@@ -36,7 +36,7 @@ impl Program {
             return Err(Unresolved(activity.name.clone()));
         }
         let steps = job.all_steps().map(|step| (step.id.clone(), step.clone())).collect();
-        let mut dependents = HashMap::<_, Vec<_>>::new();
+        let mut dependents = HashMap::<_, Vec<_>>::default();
         for (at, step) in job.steps.iter().enumerate() {
             for dependency in &step.depends_on {
                 dependents.entry(dependency.step.clone()).or_default().push((at, dependency.condition));

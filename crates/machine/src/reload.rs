@@ -50,7 +50,7 @@ impl Machine {
             Role::Hook { activity, .. } => old.frozen.activities.get(activity) != new.frozen.activities.get(activity),
             _ => false,
         };
-        if self.state.nodes.values().any(|node| node.result().is_none() && is_replaced(node)) {
+        if self.state.nodes.iter().any(|(_, node)| node.result().is_none() && is_replaced(node)) {
             conflicts.insert(ReloadConflict::Job("recovery or failure activity that is under way"));
         }
         let finished = self.finished_steps();
@@ -96,7 +96,7 @@ impl Machine {
             let Some(node) = self.state.nodes.get(&path) else { continue };
             let (before, after) = (self.program.step(path.name()), self.counterpart(&new, &path));
             let Some((before, after)) = before.zip(after) else {
-                self.retire(self.state.inside(&path));
+                self.retire(self.state.nodes.inside(&path));
                 self.retire([path]);
                 continue;
             };
@@ -106,7 +106,7 @@ impl Machine {
             if (node.fault().is_some() || unlaunched) && !same_step(&self.program, &new, before, after) {
                 let (regrouped, when_stands) = (items_of(before) != items_of(after), before.when == after.when);
                 if regrouped {
-                    self.retire(self.state.inside(&path));
+                    self.retire(self.state.nodes.inside(&path));
                     self.node_mut(&path).progress = Progress::None;
                 }
                 let node = self.node_mut(&path);
@@ -123,7 +123,7 @@ impl Machine {
             }
         }
         let budget_changed = new.frozen.job.budget != self.job().job.budget;
-        if !self.state.nodes.is_empty() {
+        if self.state.nodes.get(&StepPath::default()).is_some() {
             self.reschedule();
         }
         self.program = new;
@@ -155,7 +155,11 @@ impl Machine {
     fn is_anchored(&self, path: &StepPath, node: &Node) -> bool {
         let has_progress = node.progress.tally().is_some_and(|tally| tally.done > 0);
         let holds_work = || {
-            self.state.inside(path).iter().any(|inner| self.node(inner).role == Role::Step && self.is_finished(inner))
+            self.state
+                .nodes
+                .inside(path)
+                .iter()
+                .any(|inner| self.node(inner).role == Role::Step && self.is_finished(inner))
         };
         node.role == Role::Step && (self.is_finished(path) || node.result().is_none() || has_progress || holds_work())
     }

@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rondo_spec::job::Budget;
-use serde::{Deserialize, Serialize};
 
 use crate::blocks::Progress;
+use crate::nodes::Nodes;
 use crate::{Continuation, Family, Fault, LaunchRecord, Millis, Part, Payload, StepPath, StepResult, Usage};
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default)]
 pub(crate) struct State {
     /// A block that completes drops the nodes inside it, so this does not grow with finished work.
-    pub nodes: BTreeMap<StepPath, Node>,
+    pub nodes: Nodes,
     pub input: Option<Payload>,
     pub budget: Budget,
     pub family: Family,
@@ -25,7 +25,7 @@ pub(crate) struct State {
     pub loads: [u32; 3],
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default)]
 pub(crate) struct Clock {
     /// The time of the latest event.
     pub now: Millis,
@@ -36,10 +36,10 @@ pub(crate) struct Clock {
 }
 
 /// A time on the clock that timeouts use.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct RunTime(pub i64);
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug)]
 pub(crate) struct Node {
     pub serial: u64,
     pub parent: Option<StepPath>,
@@ -71,7 +71,7 @@ pub(crate) struct Node {
 }
 
 /// The second chances that a node has used. A resume gives them back.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default)]
 pub(crate) struct Spent {
     pub failures: u32,
     pub recovered: bool,
@@ -79,7 +79,7 @@ pub(crate) struct Spent {
     pub cut_offs: u32,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Role {
     Job,
     /// The step that the path's last segment names.
@@ -93,7 +93,7 @@ pub(crate) enum Role {
     Part(Part),
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub(crate) enum Phase {
     /// Its start is on the agenda.
     Starting,
@@ -121,7 +121,7 @@ pub(crate) enum Phase {
     Done(StepResult),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Query {
     When,
     Input,
@@ -198,33 +198,12 @@ impl State {
         self.loads[load as usize] > 0
     }
 
-    /// `path` and the nodes around it, innermost first.
-    pub fn lineage<'a>(&'a self, path: &StepPath) -> impl Iterator<Item = (&'a StepPath, &'a Node)> + use<'a> {
-        std::iter::successors(self.nodes.get_key_value(path), |(_, node)| {
-            self.nodes.get_key_value(node.parent.as_ref()?)
-        })
-    }
-
-    /// The nodes inside `path`, at any depth.
-    pub fn inside(&self, path: &StepPath) -> Vec<StepPath> {
-        if path.is_root() {
-            return self.nodes.keys().filter(|key| !key.is_root()).cloned().collect();
-        }
-        // Two ranges, because ids that merely begin with this one sort between them.
-        let mut found = Vec::new();
-        for prefix in [format!("{path}/"), format!("{path}[")] {
-            let keys = self.nodes.range(StepPath::from(prefix.as_str())..).map(|(key, _)| key);
-            found.extend(keys.take_while(|key| key.as_str().starts_with(&prefix)).cloned());
-        }
-        found
-    }
-
     /// Notes that `path` is parked, or no longer is. It and the steps around it get that time back, which matters
     /// when other branches keep the run's clock going.
     pub fn note_parked(&mut self, path: &StepPath, parked: bool) {
         let now = self.clock.run_time();
         let mut outer = None;
-        for path in self.lineage(path).map(|(path, _)| path.clone()).collect::<Vec<_>>().iter().rev() {
+        for path in self.nodes.lineage(path).map(|(path, _)| path.clone()).collect::<Vec<_>>().iter().rev() {
             let Some(node) = self.nodes.get_mut(path) else { continue };
             let (count, since) = node.parked;
             let lost = if count > 0 { now.0 - since.0 } else { 0 };

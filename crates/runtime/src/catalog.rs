@@ -5,7 +5,9 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use include_dir::{Dir, include_dir};
-use rondo_spec::catalog::{Catalog, Layer, MAX_FILE_BYTES, Origin, Source, Stored, Unreadable};
+use rondo_spec::catalog::{
+    Catalog, Definition, DefinitionKind, Layer, MAX_FILE_BYTES, Origin, Source, Stored, Unreadable,
+};
 use rondo_spec::config::{self, Config};
 use rondo_spec::vocabulary::Vocabulary;
 use walkdir::WalkDir;
@@ -13,7 +15,8 @@ use walkdir::WalkDir;
 use crate::{Error, Home, Result, Runtime, Workspace, actions, tools};
 
 static BUILTIN: Dir = include_dir!("$CARGO_MANIFEST_DIR/builtin");
-const BUILTIN_KINDS: [&str; 3] = ["activities", "jobs", "personas"];
+const BUILTIN_FOLDERS: [(DefinitionKind, &str); 3] =
+    [(DefinitionKind::Activity, "activities"), (DefinitionKind::Job, "jobs"), (DefinitionKind::Persona, "personas")];
 
 impl Runtime {
     /// Everything that `workspace` can see. Files and folders in `given` come first, under [`Layer::Given`].
@@ -48,12 +51,8 @@ impl Runtime {
                 }
             }
         }
-        let builtin = BUILTIN_KINDS.into_iter().filter_map(|kind| BUILTIN.get_dir(kind)).flat_map(Dir::files);
-        sources.extend(builtin.map(|file| {
-            let origin = Origin { layer: Layer::Builtin, path: format!("builtin/{}", file.path().display()) };
-            Source::decode(origin, file.contents().to_vec())
-        }));
-        Ok(Catalog::load_with(sources, stored, &self.vocabulary()?))
+        let known = stored.into_iter().map(Definition::from).chain(builtins());
+        Ok(Catalog::load_with(sources, known.collect(), &self.vocabulary()?))
     }
 
     pub fn vocabulary(&self) -> Result<Vocabulary> {
@@ -80,6 +79,16 @@ impl Home {
         }
         Config::parse(file(&user?), file(&local?)).map_err(Error::invalid)
     }
+}
+
+/// A file's folder and name say what it defines. Parsing them all would be half the work of a quick run.
+fn builtins() -> impl Iterator<Item = Definition> {
+    BUILTIN_FOLDERS.into_iter().flat_map(|(kind, folder)| {
+        BUILTIN.get_dir(folder).into_iter().flat_map(Dir::files).filter_map(move |file| {
+            let (name, path) = (file.path().file_stem()?.to_str()?, format!("builtin/{}", file.path().display()));
+            Some(Definition::builtin(kind, name, path, file.contents_utf8()?))
+        })
+    })
 }
 
 /// How messages and ids name a file: from the workspace's root where it lies inside.
@@ -134,10 +143,21 @@ pub(crate) fn read_source(origin: Origin, path: io::Result<PathBuf>) -> Result<S
 
 #[cfg(test)]
 mod tests {
-    use rondo_spec::catalog::DefinitionKind;
-
     use super::*;
-    use crate::Home;
+
+    #[test]
+    fn each_built_in_file_holds_the_one_definition_that_its_path_names() {
+        let files = Vec::from_iter(BUILTIN.dirs().flat_map(Dir::files).filter(|file| is_yaml(file.path())));
+        let sources = files.iter().map(|file| {
+            let origin = Origin { layer: Layer::Builtin, path: format!("builtin/{}", file.path().display()) };
+            Source::decode(origin, file.contents().to_vec())
+        });
+        let parsed = Catalog::load(sources, &Vocabulary::default());
+        let mut by_path = Vec::from_iter(builtins());
+        by_path.sort_by_key(|definition| definition.origin.path.clone());
+        assert_eq!(serde_json::json!(by_path), serde_json::json!(Vec::from_iter(parsed.all())));
+        assert_eq!(by_path.len(), files.len());
+    }
 
     /// Built-in schemas are not compiled on loading, so only this finds a fault in one.
     #[test]

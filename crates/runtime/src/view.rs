@@ -162,7 +162,7 @@ impl Runtime {
         }
         if run.status != RunStatus::Completed {
             let job = self.store.frozen_job(run.key)?;
-            for step in job.job.steps.iter().filter(|step| !started.contains(&step.id.as_str().into())) {
+            for step in job.job.steps.iter().filter(|step| !started.contains(step.id.as_str())) {
                 view.steps.push(StepView::pending(&job, step));
             }
         }
@@ -223,7 +223,7 @@ fn in_tree_order(mut records: Vec<StepRecord>) -> Vec<StepRecord> {
             Some(indexed) => indexed.rsplit_once('[').map_or(parent, |(parent, _)| parent),
             None => parent,
         });
-        let mut place = parent.and_then(|parent| places.get(&parent.into())).cloned().unwrap_or_default();
+        let mut place = parent.and_then(|parent| places.get(parent)).cloned().unwrap_or_default();
         place.push(record.serial);
         places.insert(record.path.clone(), place);
     }

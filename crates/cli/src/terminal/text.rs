@@ -101,6 +101,9 @@ fn reorders(c: char) -> bool {
 
 impl From<&str> for Text {
     fn from(text: &str) -> Self {
+        if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+            return Self(text.into());
+        }
         let visible = |c: char| match c {
             '\n' | '\t' => c,
             // Unicode's control pictures, such as ␛.

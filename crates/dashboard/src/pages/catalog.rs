@@ -35,7 +35,7 @@ pub fn list(visit: &Visit) -> Result<Page> {
             h2 { (title) }
             ul.rows { @for definition in own_first(&catalog, kind) { li {
                 a.name href=(url(&workspace, definition, "")) { (definition.name) }
-                span.grow { (definition.description) }
+                span.grow { (definition.description()) }
                 span.quiet { @if let Some(name) = definition.type_name() { (name) " · " } (definition.origin.layer.name()) }
             } } }
         }
@@ -61,7 +61,7 @@ pub fn show(visit: &Visit) -> Result<Page> {
     let library = visit.runtime().library(&workspace, &visit.who)?;
     let job = catalog.job(&definition.id).ok();
     let body = html! {
-        (text::markdown(&definition.description))
+        (text::markdown(definition.description()))
         (widgets::facts([
             ("Kind", Some(html! { (definition.type_name().unwrap_or(definition.kind.noun())) })),
             ("From", Some(html! { code { (definition.origin.path) } })),

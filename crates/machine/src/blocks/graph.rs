@@ -4,14 +4,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use rondo_spec::job::{Edge, Step};
-use serde::{Deserialize, Serialize};
 
 use super::Poll;
 use crate::state::Role;
 use crate::{Fault, Machine, StepPath, StepResult, StepStatus};
 
 /// The steps that are yet to run, by position, so that finding the next one never looks over the job.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug)]
 pub(crate) struct Schedule {
     /// How many of its dependencies each still waits for.
     awaited: Vec<usize>,

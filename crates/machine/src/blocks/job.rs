@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use rondo_spec::job::Isolation;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::graph::Schedule;
@@ -13,7 +12,7 @@ use crate::{Code, Failure, Fault, Machine, Payload, StepPath, StepResult};
 
 const FAILURE: &str = "@failure";
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default)]
 pub(crate) struct JobProgress {
     /// Every step before this one has ended.
     cursor: usize,

@@ -3,14 +3,13 @@
 use std::sync::Arc;
 
 use rondo_spec::job::{FanOut, Join, Parallel};
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Items, Poll, Progress};
 use crate::state::{Phase, Query, Role};
 use crate::{Code, Failure, Fault, Machine, Payload, StepPath, StepResult, StepStatus, Tally};
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default)]
 pub(crate) struct JoinProgress {
     pub items: Option<Items>,
     /// An item that succeeds leaves only its output behind.
@@ -141,7 +140,7 @@ impl Machine {
         }
         let progress = self.join_progress(path);
         if join.cancel_rest && progress.is_certain() && !std::mem::replace(&mut progress.rest_cancelled, true) {
-            for inner in self.state.inside(path) {
+            for inner in self.state.nodes.inside(path) {
                 if self.state.nodes.get(&inner).is_some_and(|node| node.parent.as_ref() == Some(path)) {
                     self.stop(&inner);
                 }
@@ -175,7 +174,7 @@ impl Machine {
                 StepResult::Completed(output) => output,
                 _ => Payload::inline(&Value::Null),
             });
-            self.retire(self.state.inside(child));
+            self.retire(self.state.nodes.inside(child));
             self.retire([child.clone()]);
         }
     }

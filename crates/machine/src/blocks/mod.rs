@@ -12,12 +12,11 @@ mod rounds;
 use std::sync::Arc;
 
 use rondo_spec::job::Body;
-use serde::{Deserialize, Serialize};
 
 use crate::state::{Phase, Role};
 use crate::{Evaluation, Fault, Machine, Payload, StepPath, StepResult, Tally};
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug)]
 pub(crate) enum Progress {
     None,
     Job(job::JobProgress),
@@ -27,7 +26,7 @@ pub(crate) enum Progress {
 }
 
 /// The evaluated `items` of a fan-out or loop.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub(crate) struct Items {
     pub list: Payload,
     pub count: u32,
@@ -79,7 +78,7 @@ impl Machine {
     /// Begins an attempt of a block. On a later attempt, only children that did not finish run again.
     pub(crate) fn open(&mut self, path: &StepPath) {
         if self.node(path).attempts > 1 {
-            for inner in self.state.inside(path) {
+            for inner in self.state.nodes.inside(path) {
                 if self.node(&inner).parent.as_ref() == Some(path) && self.unhandled_fault(&inner).is_some() {
                     self.node_mut(&inner).stale = true;
                 }

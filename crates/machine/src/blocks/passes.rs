@@ -3,14 +3,13 @@
 use std::sync::Arc;
 
 use rondo_spec::job::Loop;
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Items, Poll, Progress};
 use crate::state::{Phase, Query};
 use crate::{Code, Failure, Fault, Machine, Payload, StepPath, StepResult, Tally};
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default)]
 pub(crate) struct PassProgress {
     pub items: Option<Items>,
     pub pass: u32,
@@ -73,7 +72,7 @@ impl Machine {
                 self.enter(path, Phase::Evaluating(Query::BreakWhen));
                 return Ok(None);
             }
-            self.retire(self.state.inside(path));
+            self.retire(self.state.nodes.inside(path));
             let progress = self.pass_progress(path);
             broke = progress.verdict.take() == Some(true);
             (progress.pass, progress.cursor) = (progress.pass + 1, 0);

@@ -5,13 +5,12 @@ use std::sync::Arc;
 use rondo_spec::activity::{Activity, Kind};
 use rondo_spec::frozen::Cast;
 use rondo_spec::loops::StopConditions;
-use serde::{Deserialize, Serialize};
 
 use super::{Poll, Progress};
 use crate::state::Role;
 use crate::{Code, Failure, Fault, LoopWork, Machine, Part, Payload, Round, StepPath, StepResult, Tally};
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default)]
 pub(crate) struct RoundProgress {
     begun: Option<Payload>,
     rounds: Vec<Round>,

@@ -176,7 +176,7 @@ fn finished_items_and_passes_leave_no_state_behind() {
     let mut run = fan_out("'{{ range(300) | list }}'", "mode: all", worker);
     let mut most = 0;
     while run.sim.advance(&mut run.world) {
-        most = most.max(run.sim.machine.state.nodes.len());
+        most = most.max(run.sim.machine.state.nodes.iter().count());
     }
     assert_eq!((run.world.launches.len(), most), (900, 6));
 }

@@ -1,6 +1,7 @@
 //! Turns a launch into a request: its folder, its crew and policy, and its turn at what it shares with others.
 
 use std::borrow::Cow;
+use std::cell::LazyCell;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -142,13 +143,14 @@ impl Setting {
     ) -> Result<Vec<File>, Failure> {
         let (launch, agent) = (&request.launch, request.agent.as_ref());
         let Self { runtime, run, loop_folders, .. } = self;
-        let launch_dir = runtime.home.launch_dir(&run.id, launch.id);
-        let waiter = Waiter { home: &runtime.home, launch_dir: &launch_dir, pause };
+        // Most launches take no turn.
+        let launch_dir = LazyCell::new(|| runtime.home.launch_dir(&run.id, launch.id));
+        let waiter = || Waiter { home: &runtime.home, launch_dir: &launch_dir, pause };
         let take_folder = |mode| {
             while loop_folders.go_before(&launch.path) {
                 pause()?;
             }
-            waiter.folder(folder, mode)
+            waiter().folder(folder, mode)
         };
         let mut locks = Vec::new();
         match &launch.work {
@@ -169,7 +171,7 @@ impl Setting {
             Work::Survey | Work::Worktree => {}
         }
         if let Some((call, limit)) = agent.and_then(|call| Some((call, call.crew.max_concurrent?))) {
-            locks.push(waiter.crew_seat(&call.crew_name, limit)?);
+            locks.push(waiter().crew_seat(&call.crew_name, limit)?);
         }
         Ok(locks)
     }

@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::Resolved;
-use super::source::{Origin, Stored, stored_text};
+use super::source::{Layer, Origin, Stored, stored_text};
 use crate::diagnostic::{Diagnostic, SourceFile, Span};
 use crate::read::Model;
 use crate::yaml::{self, Document};
@@ -20,25 +21,25 @@ pub enum DefinitionKind {
 }
 
 /// A document with a kind and a name. It may still have mistakes.
-#[derive(Debug, Serialize)]
+#[derive(Debug)]
 pub struct Definition {
     pub kind: DefinitionKind,
     pub id: String,
     pub name: String,
-    pub description: String,
     pub origin: Origin,
-    #[serde(skip)]
     pub(super) active: bool,
-    /// The JSON of a stored definition, from which `parsed` is made on first use.
-    #[serde(skip)]
-    pub(super) stored_spec: String,
-    #[serde(skip)]
-    pub(super) parsed: OnceLock<Parsed>,
+    content: Content,
     /// Another definition of its layer has its name.
-    #[serde(skip)]
     pub(super) clash: Option<Diagnostic>,
-    #[serde(skip)]
     pub(super) checked: OnceLock<Checked>,
+}
+
+/// A run uses few of the definitions that it can see, so those whose names are known wait to be parsed.
+#[derive(Debug)]
+enum Content {
+    File(Parsed),
+    Builtin { text: &'static str, parsed: OnceLock<Parsed> },
+    Stored { description: String, spec: String, parsed: OnceLock<Parsed> },
 }
 
 #[derive(Debug)]
@@ -73,6 +74,32 @@ impl DefinitionKind {
 }
 
 impl Definition {
+    /// One that comes with Rondo. `text` must be a single document of this kind and name.
+    pub fn builtin(kind: DefinitionKind, name: &str, path: String, text: &'static str) -> Self {
+        Self::new(
+            kind,
+            name,
+            Origin { layer: Layer::Builtin, path },
+            Content::Builtin { text, parsed: OnceLock::new() },
+        )
+    }
+
+    pub(super) fn in_file(kind: DefinitionKind, name: &str, origin: Origin, parsed: Parsed) -> Self {
+        Self::new(kind, name, origin, Content::File(parsed))
+    }
+
+    fn new(kind: DefinitionKind, name: &str, origin: Origin, content: Content) -> Self {
+        let id = kind.derive_id(&[origin.layer.name(), &origin.path, name]);
+        Self { kind, id, name: name.into(), origin, active: true, content, clash: None, checked: OnceLock::new() }
+    }
+
+    pub fn description(&self) -> &str {
+        match &self.content {
+            Content::Stored { description, .. } => description,
+            _ => self.parsed().document.peek(&["spec", "description"]).map_or("", |(text, _)| text.trim()),
+        }
+    }
+
     /// Its document as written.
     pub fn text(&self) -> &str {
         self.parsed().file.slice(self.parsed().document.span)
@@ -98,17 +125,31 @@ impl Definition {
     }
 
     pub(super) fn parsed(&self) -> &Parsed {
-        self.parsed.get_or_init(|| {
-            let text = stored_text(self.kind, &self.name, &self.stored_spec);
+        let parse = |text: String| {
             let file = Arc::new(SourceFile::new(&self.origin.path, text));
-            Parsed { document: yaml::parse(&file).pop().expect("a JSON object is one document"), file }
-        })
+            Parsed { document: yaml::parse(&file).pop().expect("it is one document"), file }
+        };
+        match &self.content {
+            Content::File(parsed) => parsed,
+            Content::Builtin { text, parsed } => parsed.get_or_init(|| parse((*text).into())),
+            Content::Stored { spec, parsed, .. } => {
+                parsed.get_or_init(|| parse(stored_text(self.kind, &self.name, spec)))
+            }
+        }
     }
 }
 
 impl From<Stored> for Definition {
     fn from(Stored { kind, id, name, description, origin, active, spec }: Stored) -> Self {
-        let (parsed, checked) = Default::default();
-        Self { kind, id, name, description, origin, active, stored_spec: spec, parsed, clash: None, checked }
+        let content = Content::Stored { description, spec, parsed: OnceLock::new() };
+        Self { kind, id, name, origin, active, content, clash: None, checked: OnceLock::new() }
+    }
+}
+
+impl Serialize for Definition {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Self { kind, id, name, origin, .. } = self;
+        json!({"kind": kind, "id": id, "name": name, "description": self.description(), "origin": origin})
+            .serialize(serializer)
     }
 }

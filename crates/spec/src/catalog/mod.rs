@@ -1,6 +1,6 @@
 //! Every definition that a workspace can see: lookup by layer, checking and freezing.
 //!
-//! Loading parses the YAML and indexes names. A definition is read and checked only when it is asked for.
+//! Loading parses the files and indexes names. A definition is read and checked only when it is asked for.
 
 mod definition;
 mod error;
@@ -12,7 +12,7 @@ mod source;
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use self::definition::{Checked, Parsed};
 pub use self::definition::{Definition, DefinitionKind};
@@ -58,14 +58,15 @@ impl Catalog {
         Self::load_with(sources, Vec::new(), vocabulary)
     }
 
+    /// `known` holds the stored and built-in definitions.
     pub fn load_with(
         sources: impl IntoIterator<Item = Result<Source, Unreadable>>,
-        stored: Vec<Stored>,
+        known: Vec<Definition>,
         vocabulary: &Vocabulary,
     ) -> Self {
         let mut catalog = Self {
             vocabulary: vocabulary.clone(),
-            definitions: stored.into_iter().map(Definition::from).collect(),
+            definitions: known,
             strays: Vec::new(),
             by_id: HashMap::new(),
             by_name: Default::default(),
@@ -183,18 +184,8 @@ impl Catalog {
                 self.strays.push(Stray::new(origin.clone(), file.slice(document.span), diagnostics));
                 continue;
             };
-            self.definitions.push(Definition {
-                kind,
-                id: kind.derive_id(&[origin.layer.name(), &origin.path, name]),
-                name: name.to_owned(),
-                description: document.peek(&["spec", "description"]).map_or("", |(text, _)| text.trim()).to_owned(),
-                origin: origin.clone(),
-                active: true,
-                stored_spec: String::new(),
-                parsed: Parsed { file: file.clone(), document }.into(),
-                clash: None,
-                checked: OnceLock::new(),
-            });
+            let (name, parsed) = (name.to_owned(), Parsed { file: file.clone(), document });
+            self.definitions.push(Definition::in_file(kind, &name, origin.clone(), parsed));
         }
     }
 

@@ -57,7 +57,7 @@ fn a_definition_has_its_own_text_and_an_id_that_survives_edits() {
     let first = activity("a", "type: approval");
     let before = catalog(&format!("{first}{}", calling("a", "a")));
     let found = before.find(DefinitionKind::Activity, "a").unwrap();
-    assert_eq!((found.text(), found.description.as_str(), found.type_name()), (first.as_str(), "d", Some("approval")));
+    assert_eq!((found.text(), found.description(), found.type_name()), (first.as_str(), "d", Some("approval")));
     let after = catalog(&activity("a", "type: agent_loop"));
     assert_eq!(after.activity(&found.id).unwrap().name, "a");
     assert!(after.job(&found.id).is_err());

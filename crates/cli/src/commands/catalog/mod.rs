@@ -68,7 +68,7 @@ fn list(kind: DefinitionKind, global: Global) -> Result<Exit> {
     entries.sort_by_key(|entry| entry.definition.origin.layer);
     let row = |Entry { definition, type_name, state }: &Entry| {
         let state = if *state == "enabled" { Text::default() } else { Tone::Caution.on(format!(" ({state})")) };
-        let about = definition.description.lines().next().unwrap_or_default();
+        let about = definition.description().lines().next().unwrap_or_default();
         let layer = definition.origin.layer.name();
         [Text::from(&definition.name) + state, type_name.unwrap_or_default().into(), layer.into(), about.into()]
     };

@@ -86,7 +86,7 @@ pub(crate) fn catalog_with(
     ];
     Catalog::load_with(
         sources.into_iter().chain([Ok(source(Layer::Builtin, "builtin", builtins.concat()))]),
-        stored,
+        stored.into_iter().map(Into::into).collect(),
         &vocabulary(),
     )
 }
