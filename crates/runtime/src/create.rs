@@ -152,8 +152,10 @@ impl Runtime {
             made_worktree: None,
             on_workers,
         };
-        // The lock comes first, so that the run never reads as interrupted.
-        let lock = self.home.lock_run(&id)?.filter(|_| setup.on_workers.is_none());
+        std::fs::create_dir_all(self.home.run_dir(&id))?;
+        // The lock comes first, so that the run never reads as interrupted. A prepared run takes none: a process that
+        // another thread is starting would hold it a moment longer, and the run's start would be refused.
+        let lock = if new.prepared || setup.on_workers.is_some() { None } else { self.home.lock_run(&id)? };
         let created = self.store.create_run(&rondo_store::NewRun {
             id: &id,
             workspace: &workspace.id,
@@ -307,5 +309,21 @@ fn type_of(value: &Value) -> &'static str {
         Value::String(_) => "string",
         Value::Array(_) => "array",
         Value::Object(_) => "object",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Home;
+
+    #[test]
+    fn a_prepared_run_can_be_taken_up_while_its_creator_still_has_it_open() {
+        let dir = tempfile::tempdir().unwrap();
+        let runtime = Runtime::open(Home::at(dir.path())).unwrap();
+        let workspace = runtime.store.register_workspace(dir.path(), 0).unwrap();
+        let new = NewRun { source: "activity:sleep".into(), prepared: true, ..NewRun::default() };
+        let created = runtime.create_run(&workspace, &new).unwrap();
+        assert!(runtime.take_up(&created.handle.run).unwrap().is_some());
     }
 }
