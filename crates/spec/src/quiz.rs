@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use unicode_normalization::UnicodeNormalization;
 
 use crate::Object;
 use crate::suggest::{choices, listed};
@@ -137,13 +138,13 @@ impl Question {
     /// Letter case matters only where it tells two options apart.
     fn option(&self, text: &str) -> Option<&String> {
         let exact = self.options.iter().find(|option| option.trim() == text);
-        exact.or_else(|| self.options.iter().find(|option| option.trim().to_lowercase() == text.to_lowercase()))
+        exact.or_else(|| self.options.iter().find(|option| folded(option) == folded(text)))
     }
 
     fn is_right(&self, given: &Value) -> bool {
         let set = |value: &Value| -> BTreeSet<String> {
             let texts = texts(value).into_iter().flatten();
-            texts.map(|text| self.option(&text).cloned().unwrap_or_else(|| text.to_lowercase())).collect()
+            texts.map(|text| self.option(&text).cloned().unwrap_or_else(|| folded(&text))).collect()
         };
         self.answer.as_ref().is_some_and(|answer| match self.multiple {
             true => set(given) == set(answer),
@@ -173,6 +174,11 @@ impl Question {
         }
         faults
     }
+}
+
+/// Keyboards and editors differ in whether an accent is a character of its own.
+fn folded(text: &str) -> String {
+    text.trim().to_lowercase().nfc().collect()
 }
 
 /// A scalar or a list of them as trimmed texts, without the blank ones.
