@@ -144,6 +144,13 @@ fn what_a_program_or_an_agent_gives_may_be_64_deep() {
 }
 
 #[test]
+fn a_tools_arguments_may_be_64_deep() {
+    let call = "{type: deterministic, action: orbit_tool_call, config: {tool_name: orbit.task.add}}";
+    let step = format!("{{id: a, spec: {call}, default_input: {{args: {{title: A, tags: {}}}}}}}", nested(64));
+    run(&project(), &format!("steps: [{step}]")).exits(1).tells("`orbit.task.add` is nested past the limit of 64");
+}
+
+#[test]
 fn a_request_body_may_be_8_mib_and_64_deep() {
     let project = project();
     let server = project.serve();

@@ -2,6 +2,7 @@
 
 use rondo_exec::gate::{self, Tool, Tools};
 use rondo_machine::{Code, Failure};
+use rondo_spec::json::check_fields;
 use rondo_spec::task::Actor;
 use rondo_store::AuditEntry;
 use serde_json::{Value, json};
@@ -64,6 +65,7 @@ impl Session {
         let Value::Object(mut arguments) = arguments else {
             return Err(Error::invalid(format!("the arguments of `{name}` must be a JSON object")));
         };
+        check_fields(&arguments).map_err(|fault| Error::invalid(format!("an argument of `{name}` {fault}")))?;
         // Models write null for what they mean to leave out, and one value for a list of one.
         arguments.retain(|_, value| !value.is_null());
         let schema = (tool.input_schema)();

@@ -11,7 +11,7 @@ use super::data::describe;
 use super::text::Text;
 use super::{Analysis, Bindings, ExprError, Read};
 use crate::job::MAX_FAN_OUT_ITEMS;
-use crate::json::depth;
+use crate::json::{check_depth, depth};
 use crate::yaml::MAX_DEPTH;
 
 /// A JSON value whose strings may hold `{{ … }}`. Stored as its source, and cheap to clone.
@@ -84,7 +84,9 @@ fn items_in(text: &str) -> Result<Vec<Value>, ExprError> {
         let refuse = |error| ExprError(format!("`items` looks like JSON, but is not a JSON list: {error}"));
         // Counting takes no memory, where the values take many times that of their text.
         check_count(serde_json::from_str::<Vec<IgnoredAny>>(text).map_err(refuse)?.len())?;
-        return serde_json::from_str(text).map_err(refuse);
+        let items: Vec<Value> = serde_json::from_str(text).map_err(refuse)?;
+        items.iter().try_for_each(check_depth).map_err(|fault| ExprError(format!("an item {fault}")))?;
+        return Ok(items);
     }
     let words = text.split(|c: char| c == ',' || c.is_whitespace()).filter(|word| !word.is_empty());
     Ok(words.take(MAX_FAN_OUT_ITEMS + 1).map(Value::from).collect())
