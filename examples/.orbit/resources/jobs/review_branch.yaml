@@ -55,4 +55,6 @@ spec:
   output:
     # Fewer than `crews` if one of them failed.
     reviews: "{{ steps.reviews.output | default([]) | select | list | length }}"
+    # A diff over 1 MiB reaches the reviewers without its middle.
+    diff_was_cut: "{{ steps.diff.output.truncated | default(false) }}"
     findings: "{{ steps.verify.output.findings | default([]) }}"
