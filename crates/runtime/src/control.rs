@@ -4,7 +4,6 @@ use std::fs::File;
 use std::os::fd::AsFd;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use rondo_exec::Stop;
 use rondo_machine::{Code, Event, Failure, Fault, ReloadPlan, StepPath, StepStatus, Wait};
@@ -13,15 +12,12 @@ use rondo_spec::job::Budget;
 use rondo_store::{Batch, StepFilter, Summary};
 
 use crate::driver::{Driver, Update};
-use crate::lock::POLL;
+use crate::follower::Follower;
 use crate::turner;
 use crate::{Error, ErrorKind, Result, Run, RunFilter, RunStatus, Runtime, now};
 
 /// The hidden command that calls [`Runtime::drive_detached`]: `__drive RUN [locked]`.
 pub const DRIVE_COMMAND: &str = "__drive";
-
-/// A run that Temporal drives is queued until its next turn. That is not worth telling unless it takes longer.
-const FIRST_TURN: Duration = Duration::from_secs(3);
 
 /// A run that has something to do. Dropping it undriven leaves the run interrupted.
 #[derive(Debug)]
@@ -49,40 +45,22 @@ impl Handle {
     /// Drives the run until it ends or waits, or follows the process that does. `cancel` cancels the run.
     pub fn drive(mut self, cancel: &Stop, observe: &mut dyn FnMut(Update)) -> Result<Run> {
         let (runtime, id) = (&self.runtime, &self.run.id);
-        let mut seen = runtime.store.journal_length(self.run.key)?;
-        let (mut cancelled, mut status, began) = (false, None, Instant::now());
+        let mut follower = Follower::new(runtime, &self.run)?;
         runtime.nudge(&self.run)?;
         loop {
             let lock = self.lock.take().map_or_else(|| runtime.try_drive(&self.run), |lock| Ok(Some(lock)))?;
             let run = runtime.stored_run(id)?;
-            let on_workers = run.setup.on_workers.is_some();
-            if status.is_some() || on_workers {
-                let length = runtime.store.journal_length(run.key)?;
-                if length > seen {
-                    let filter = StepFilter { changed_after: seen, ..StepFilter::default() };
-                    observe(Update::Steps(&runtime.store.steps(run.key, &filter)?));
-                    seen = length;
-                }
-            }
-            let is_waiting = run.status == RunStatus::Waiting;
-            let has_work = run.status.needs_engine()
-                || (is_waiting && (lock.is_some() || (on_workers && runtime.waits_for_quota(&run)?)));
-            if !has_work {
+            follower.catch_up(&run, observe)?;
+            let goes_on = run.status.needs_engine()
+                || (run.status == RunStatus::Waiting && (lock.is_some() || runtime.workers_wait_for_quota(&run)?));
+            if !goes_on {
                 return Ok(run);
             }
             if let Some(_held) = lock {
                 Driver::load(runtime, &run, observe).inspect_err(|error| runtime.give_up(&run, error))?.run(cancel)?;
                 return runtime.stored_run(id);
             }
-            let is_passing = on_workers && run.status == RunStatus::Queued && began.elapsed() < FIRST_TURN;
-            if !is_passing && status.replace(run.status) != Some(run.status) {
-                observe(Update::Status(run.status));
-            }
-            if cancel.is_requested() && !std::mem::replace(&mut cancelled, true) {
-                runtime.store.post(run.key, &[Event::CancelRequested], true, now())?;
-                runtime.nudge(&run)?;
-            }
-            std::thread::sleep(POLL);
+            follower.wait(&run, cancel, observe)?;
         }
     }
 
@@ -238,9 +216,10 @@ impl Runtime {
         Ok(())
     }
 
-    fn waits_for_quota(&self, run: &Run) -> Result<bool> {
+    fn workers_wait_for_quota(&self, run: &Run) -> Result<bool> {
         let waiting = StepFilter::with_status(StepStatus::Waiting);
-        Ok(self.store.steps(run.key, &waiting)?.iter().any(|step| matches!(step.wait, Some(Wait::Quota { .. }))))
+        Ok(run.setup.on_workers.is_some()
+            && self.store.steps(run.key, &waiting)?.iter().any(|step| matches!(step.wait, Some(Wait::Quota { .. }))))
     }
 
     /// Cancels the runs that this one started, and waits until they have ended.

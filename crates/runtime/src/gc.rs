@@ -8,6 +8,7 @@ use rondo_exec::git::{self, Removal, Repo};
 use rondo_machine::Millis;
 use serde::Serialize;
 
+use crate::home::maker_of;
 use crate::{Result, Run, RunFilter, RunStatus, Runtime, now};
 
 const HOUR: Millis = 3_600_000;
@@ -99,8 +100,7 @@ impl Runtime {
 
     /// Its size, or why it stays.
     fn sweep_worktree(&self, path: &Path, sweep: Sweep) -> Result<Result<u64, String>> {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let id = name.split(['-', '.']).next().unwrap_or_default();
+        let id = &maker_of(path);
         if self.store.run(id)?.is_none() {
             return Ok(Err("it belongs to no run".into()));
         }

@@ -82,3 +82,8 @@ impl Home {
         })
     }
 }
+
+/// The id of the run that made a worktree, a copy of one, or a file beside one. Their names all begin with it.
+pub(crate) fn maker_of(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().split(['-', '.', '+']).next().unwrap_or_default().into()
+}

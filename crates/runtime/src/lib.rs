@@ -12,6 +12,7 @@ mod dispatch;
 mod driver;
 mod error;
 pub mod events;
+mod follower;
 mod gc;
 mod home;
 mod host;

@@ -10,6 +10,7 @@ use rondo_store::{AuditEntry, OnWorkers};
 use serde_json::json;
 
 use crate::create::uses_git;
+use crate::home::maker_of;
 use crate::{Error, NewRun, Result, Run, RunStatus, Runtime, now};
 
 /// The site that stands in for the user's checkout, which no worker has.
@@ -25,7 +26,7 @@ fn shown_site(run: &Run) -> String {
 
 /// A site as it is before any launch. Unset for one that a step makes, and outside a repository.
 pub(crate) fn pristine(run: &Run, name: &str) -> Option<Checkpoint> {
-    run.setup.on_workers.as_ref()?.repo.as_ref()?;
+    run.setup.shared_repo()?;
     let is_planned = name == stand_in(run) || (name == run.id && run.setup.worktree.is_some());
     let start = run.setup.start_commit.clone().filter(|_| is_planned)?;
     let (branch, tasks) = (Some(format!("rondo/{name}")), Vec::new());
@@ -73,7 +74,7 @@ impl Runtime {
             let name = root.file_name().unwrap_or_default().to_string_lossy();
             // A copy stands for its original.
             let name = name.split('+').next().unwrap_or_default();
-            if let Some(maker) = self.store.run(name.split('-').next().unwrap_or_default())? {
+            if let Some(maker) = self.store.run(&maker_of(root))? {
                 return Ok(Some((name.into(), maker, path.strip_prefix(root).unwrap_or(path).into())));
             }
         }
@@ -88,13 +89,12 @@ impl Runtime {
     /// The last checkpoint of a run on workers, if it has files that the run's branch lacks.
     pub fn uncommitted_on_workers(&self, run: &Run) -> Result<Option<Checkpoint>> {
         let Some(latest) = self.store.site(&shown_site(run))?.checkpoint else { return Ok(None) };
-        let files = Repo::open(&self.workspace_of(run)?.root)?.changed_files(&latest.head, &latest.tree)?;
-        Ok((!files.is_empty()).then_some(latest))
+        Ok(Repo::open(&self.workspace_of(run)?.root)?.has_uncommitted(&latest)?.then_some(latest))
     }
 
     /// The run's worktrees, each with its host, whose latest files could not be saved to the remote.
     pub fn unsaved_sites(&self, run: &Run) -> Result<Vec<(String, String)>> {
-        if run.setup.on_workers.as_ref().is_none_or(|it| it.repo.is_none()) {
+        if run.setup.shared_repo().is_none() {
             return Ok(Vec::new());
         }
         let sites = self.store.sites_of(&run.id)?.into_iter().filter(|(_, site)| site.is_unsaved);
@@ -150,7 +150,7 @@ impl Runtime {
             let Some(latest) = record.checkpoint.filter(|latest| latest.commit.is_some()) else { continue };
             // A repository or remote that is out of reach keeps its checkpoints for another time.
             let Ok(repo) = Repo::open(&self.workspace_of(run)?.root) else { continue };
-            let is_committed = repo.changed_files(&latest.head, &latest.tree).is_ok_and(|files| files.is_empty());
+            let is_committed = matches!(repo.has_uncommitted(&latest), Ok(false));
             if is_committed && (dry_run || repo.drop_checkpoints(&name).is_ok()) {
                 if !dry_run {
                     self.store.forget_site(&name)?;

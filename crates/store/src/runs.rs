@@ -83,6 +83,11 @@ impl RunSetup {
     pub fn shown_worktree(&self) -> Option<&Worktree> {
         self.worktree.as_ref().or(self.made_worktree.as_ref())
     }
+
+    /// The remote through which workers reach the run's files.
+    pub fn shared_repo(&self) -> Option<&str> {
+        self.on_workers.as_ref()?.repo.as_deref()
+    }
 }
 
 #[derive(Debug)]

@@ -122,6 +122,11 @@ impl Repo {
         Ok(Changes::between(self, checkpoint.fork.clone(), checkpoint.tree.clone()))
     }
 
+    /// Whether a checkpoint has files that its branch lacks.
+    pub fn has_uncommitted(&self, checkpoint: &Checkpoint) -> Result<bool, Failure> {
+        Ok(!self.changed_files(&checkpoint.head, &checkpoint.tree)?.is_empty())
+    }
+
     /// Gives this repository the branch of a worker's checkpoint and, if asked to `share` it, the remote too.
     pub fn adopt(&self, site: &str, checkpoint: &Checkpoint, share: bool) -> Result<(), Failure> {
         let Some(branch) = &checkpoint.branch else { return Ok(()) };

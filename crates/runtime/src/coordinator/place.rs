@@ -55,7 +55,7 @@ impl Place {
                 (stand_in(run), run.clone(), Some(rest.into()))
             }
         };
-        let repo = maker.setup.on_workers.as_ref().and_then(|it| it.repo.clone());
+        let repo = maker.setup.shared_repo().map(str::to_owned);
         let needs = Needs { repo, crew: request.agent.as_ref().map(|call| call.crew_name.clone()) };
         let record = runtime.store.site(&name)?;
         let from = record.checkpoint.or_else(|| pristine(&maker, &name));
@@ -89,7 +89,7 @@ impl Place {
 
 /// Whether a launch in the checkout is a fan-out's item that leaves no files for later steps, as far as can be told.
 fn is_independent(setting: &Setting, job: &FrozenJob, request: &Request) -> bool {
-    let has_repo = setting.run.setup.on_workers.as_ref().is_some_and(|it| it.repo.is_some());
+    let has_repo = setting.run.setup.shared_repo().is_some();
     let may_leave_work = match &request.launch.work {
         Work::Activity(activity) => {
             matches!(&activity.kind, Kind::Agent(it) if has_repo && it.access != Access::ReadOnly)

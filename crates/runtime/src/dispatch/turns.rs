@@ -6,13 +6,13 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use rondo_exec::step_process;
 use rondo_machine::{Failure, Launch, Part, StepPath, StepRecord, Work};
 
 use crate::Home;
-use crate::lock::{Mode, try_lock};
+use crate::lock::{Mode, locked, try_lock};
 
 /// A loop activity keeps its folder from its first part to its end, across many launches.
 #[derive(Default)]
@@ -45,7 +45,7 @@ impl LoopFolders {
 
     pub fn hold(&self, step: &StepPath, take: impl FnOnce() -> Result<File, Failure>) -> Result<(), Failure> {
         let entry = self.folders().held.entry(step.clone()).or_default().clone();
-        let mut lock = entry.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut lock = locked(&entry);
         if lock.is_none() {
             *lock = Some(take()?);
             self.folders().returning.remove(step);
@@ -68,7 +68,7 @@ impl LoopFolders {
     }
 
     fn folders(&self) -> MutexGuard<'_, Folders> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.0)
     }
 }
 

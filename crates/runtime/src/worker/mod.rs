@@ -19,6 +19,7 @@ pub use self::host::RemoteHost;
 pub use self::link::Link;
 use crate::access::random_hex;
 use crate::gc::entries;
+use crate::home::maker_of;
 use crate::jobs::{Job, Jobs};
 use crate::lock::{Mode, try_lock};
 use crate::wire::{Hello, Needs};
@@ -94,9 +95,9 @@ impl Worker {
     /// Removes the files of runs that are over. An error of the kind `Refused` means that the server turns it away.
     pub fn sweep(&self) -> Result<()> {
         let paths = [entries(&self.home.worktrees()), entries(&self.home.store().join("runs"))].concat();
-        let run_of = |path: &Path| file_name(path).split(['-', '.']).next().unwrap_or_default().to_owned();
-        let spent: Vec<String> = self.link.ask("spent", &BTreeSet::from_iter(paths.iter().map(|path| run_of(path))))?;
-        for path in paths.iter().filter(|path| spent.contains(&run_of(path))) {
+        let spent: Vec<String> =
+            self.link.ask("spent", &BTreeSet::from_iter(paths.iter().map(|path| maker_of(path))))?;
+        for path in paths.iter().filter(|path| spent.contains(&maker_of(path))) {
             let removed = if path.is_dir() { Site::discard(path) } else { fs::remove_file(path).map_err(Into::into) };
             if let Err(error) = removed {
                 tracing::warn!(%error, path = %path.display(), "cannot remove");
