@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use rondo_spec::suggest::listed;
+use rondo_exec::git::some_of;
 pub use rondo_store::{Role, Token};
 use serde_json::json;
 
@@ -52,6 +52,14 @@ impl Runtime {
         Ok(workspaces)
     }
 
+    /// Those that a caller who names none may mean. A demo's counts only where there is no other.
+    pub fn likely_workspaces(&self, token: &Token) -> Result<Vec<Workspace>> {
+        let demos = self.home.demos().canonicalize();
+        let is_demo = |workspace: &Workspace| demos.as_ref().is_ok_and(|demos| workspace.root.starts_with(demos));
+        let (of_demos, own): (Vec<_>, Vec<_>) = self.workspaces_of(token)?.into_iter().partition(is_demo);
+        Ok(if own.is_empty() { of_demos } else { own })
+    }
+
     pub fn add_workspace(&self, token: &Token, folder: &Path) -> Result<Workspace> {
         if token.workspaces.is_some() {
             return Err(Error::refused("a token that is limited to workspaces cannot add one").coded(ACCESS_DENIED));
@@ -62,16 +70,17 @@ impl Runtime {
         self.workspace(folder)
     }
 
-    /// The workspace with this id, or else the only one that the token reaches.
+    /// The workspace with this id, or else the only likely one.
     pub fn choose_workspace(&self, token: &Token, id: Option<&str>) -> Result<Workspace> {
         match id {
             Some(id) if token.reaches(id) => self.store.workspace(id)?.ok_or_else(|| Error::not_found("workspace", id)),
             Some(id) => Err(Error::refused(format!("this token does not reach workspace `{id}`")).coded(ACCESS_DENIED)),
-            None => match &self.workspaces_of(token)?[..] {
+            None => match &self.likely_workspaces(token)?[..] {
                 [only] => Ok(only.clone()),
                 all => {
                     let ids = Vec::from_iter(all.iter().map(|workspace| &workspace.id));
-                    Err(Error::refused(format!("there are several workspaces: {}", listed(&ids)))
+                    let named = Vec::from_iter(all.iter().map(|it| format!("`{}` ({})", it.id, it.name())));
+                    Err(Error::refused(format!("there are several workspaces: {}", some_of(&named)))
                         .with_hint("choose one with the header X-Workspace-ID")
                         .coded("workspace_selection_required")
                         .detail("workspaces", json!(ids)))

@@ -120,7 +120,10 @@ impl Guest {
     }
 
     pub fn workspace(&self, runtime: &Runtime) -> Result<Workspace> {
-        workspace::choose(runtime.workspaces_of(&self.token)?, self.request.workspace.as_deref(), &self.request.remotes)
+        let named = self.request.workspace.as_deref();
+        let among =
+            if named.is_some() { runtime.workspaces_of(&self.token) } else { runtime.likely_workspaces(&self.token) };
+        workspace::choose(among?, named, &self.request.remotes)
     }
 
     /// As [`Runtime::find_run`], where the runs that the token does not reach do not exist.

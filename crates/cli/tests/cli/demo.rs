@@ -53,6 +53,20 @@ fn the_users_own_settings_do_not_reach_the_demo() {
 }
 
 #[test]
+fn after_a_demo_a_client_still_need_not_name_the_one_workspace() {
+    let project = crate::project();
+    project.rondo(&["demo"]).exits(0);
+    project.rondo(&["task", "add", "Mine"]).exits(0);
+    let served = project.serve();
+    assert_eq!(served.get("workspaces").is(200)["total"], 2);
+    assert_eq!(served.get("tasks").is(200)["items"][0]["title"], "Mine");
+
+    let mut client = project.command(&["task", "list"]);
+    client.env("RONDO_SERVER", &served.url).env("RONDO_TOKEN", project.token(&["--user", "ada"]));
+    rondo_testkit::Running::start(&mut client).wait().exits(0).prints("Mine");
+}
+
+#[test]
 fn gc_removes_an_old_demo_unless_it_holds_uncommitted_work() {
     let project = crate::project();
     let id = project.json(&["demo"])["id"].as_str().unwrap().to_owned();
