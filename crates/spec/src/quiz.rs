@@ -137,7 +137,7 @@ impl Question {
 
     /// Letter case matters only where it tells two options apart.
     fn option(&self, text: &str) -> Option<&String> {
-        let exact = self.options.iter().find(|option| option.trim() == text);
+        let exact = self.options.iter().find(|option| composed(option) == composed(text));
         exact.or_else(|| self.options.iter().find(|option| folded(option) == folded(text)))
     }
 
@@ -157,7 +157,8 @@ impl Question {
         for (key, text) in [("id", &self.id), ("prompt", &self.prompt)] {
             faults.extend(text.trim().is_empty().then(|| (key, format!("a question's `{key}` cannot be empty"))));
         }
-        let distinct: BTreeSet<_> = self.options.iter().map(|option| option.trim()).filter(|o| !o.is_empty()).collect();
+        let distinct: BTreeSet<_> =
+            self.options.iter().map(|option| composed(option)).filter(|o| !o.is_empty()).collect();
         if distinct.len() < self.options.len() {
             faults.push(("options", "`options` must differ from each other, and none can be empty".into()));
         }
@@ -177,8 +178,12 @@ impl Question {
 }
 
 /// Keyboards and editors differ in whether an accent is a character of its own.
+fn composed(text: &str) -> String {
+    text.trim().nfc().collect()
+}
+
 fn folded(text: &str) -> String {
-    text.trim().to_lowercase().nfc().collect()
+    composed(&text.to_lowercase())
 }
 
 /// A scalar or a list of them as trimmed texts, without the blank ones.

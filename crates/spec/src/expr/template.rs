@@ -5,13 +5,14 @@ use std::sync::Arc;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::budget::Budget;
 use super::data::describe;
 use super::text::Text;
 use super::{Analysis, Bindings, ExprError, Read};
 use crate::job::MAX_FAN_OUT_ITEMS;
-use crate::json::{check_depth, depth};
+use crate::json::{depth, parse_text};
 use crate::yaml::MAX_DEPTH;
 
 /// A JSON value whose strings may hold `{{ … }}`. Stored as its source, and cheap to clone.
@@ -84,9 +85,9 @@ fn items_in(text: &str) -> Result<Vec<Value>, ExprError> {
         let refuse = |error| ExprError(format!("`items` looks like JSON, but is not a JSON list: {error}"));
         // Counting takes no memory, where the values take many times that of their text.
         check_count(serde_json::from_str::<Vec<IgnoredAny>>(text).map_err(refuse)?.len())?;
-        let items: Vec<Value> = serde_json::from_str(text).map_err(refuse)?;
-        items.iter().try_for_each(check_depth).map_err(|fault| ExprError(format!("an item {fault}")))?;
-        return Ok(items);
+        let texts: Vec<&RawValue> = serde_json::from_str(text).map_err(refuse)?;
+        let item = |text: &RawValue| parse_text(text.get()).map_err(|fault| ExprError(format!("an item {fault}")));
+        return texts.into_iter().map(item).collect();
     }
     let words = text.split(|c: char| c == ',' || c.is_whitespace()).filter(|word| !word.is_empty());
     Ok(words.take(MAX_FAN_OUT_ITEMS + 1).map(Value::from).collect())

@@ -206,7 +206,9 @@ fn items_are_a_list_json_text_or_words() {
     assert!(items(json!("x ".repeat(100_001))).unwrap_err().0.contains("limit of 100,000"));
     let list_of_one = |levels: usize| items(json!("[".repeat(levels + 1) + &"]".repeat(levels + 1)));
     assert!(list_of_one(64).is_ok());
-    assert!(list_of_one(65).unwrap_err().0.contains("limit of 64 levels"));
+    for levels in [65, 200] {
+        assert!(list_of_one(levels).unwrap_err().0.contains("limit of 64 levels"));
+    }
 }
 
 #[test]

@@ -39,8 +39,9 @@ fn answers_are_recorded_as_the_options_spell_them() {
 
 #[test]
 fn an_accent_counts_the_same_as_a_character_of_its_own() {
-    let questions = vec![question("place", &["Café"], Some(json!("Café"))), question("word", &[], Some(json!("Grün")))];
-    let grade = Quiz { questions, ..quiz() }.grade(&json!({"place": "cafe\u{301}", "word": "GRU\u{308}N"})).unwrap();
+    let questions =
+        vec![question("place", &["CAFÉ", "Café"], Some(json!("Café"))), question("word", &[], Some(json!("Grün")))];
+    let grade = Quiz { questions, ..quiz() }.grade(&json!({"place": "Cafe\u{301}", "word": "GRU\u{308}N"})).unwrap();
     assert_eq!((grade.score, &grade.answers["place"]), (Some(1.0), &json!("Café")));
 }
 
