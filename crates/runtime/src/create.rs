@@ -152,6 +152,7 @@ impl Runtime {
             made_worktree: None,
             on_workers,
         };
+        // Also a run that takes no lock has its folder, for the log of the process that starts it.
         std::fs::create_dir_all(self.home.run_dir(&id))?;
         // The lock comes first, so that the run never reads as interrupted. A prepared run takes none: a process that
         // another thread is starting would hold it a moment longer, and the run's start would be refused.

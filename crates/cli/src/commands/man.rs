@@ -20,8 +20,10 @@ pub fn run(Args { folder }: Args, global: Global) -> Result<Exit> {
     // What follows the options in `--help` would be headed "EXTRA".
     let rondo = crate::Cli::command();
     let [about, more] = [rondo.get_about(), rondo.get_after_help()].map(|text| text.cloned().unwrap_or_default());
-    let mut rondo = rondo.long_about(format!("{about}.\n\n{more}")).after_help(None);
+    let mut rondo = rondo.after_help(None);
     rondo.build();
+    // After the build, which would promise a longer `--help`.
+    let rondo = rondo.long_about(format!("{about}.\n\n{more}"));
     std::fs::create_dir_all(&folder)
         .and_then(|()| write_pages(&rondo, &folder))
         .map_err(|error| Error::refused(format!("cannot write to {}: {error}", folder.display())))?;
