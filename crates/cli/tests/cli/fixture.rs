@@ -9,10 +9,11 @@ mod write;
 use std::path::Path;
 use std::sync::Arc;
 
-use rondo_machine::{Ending, Event, Payload};
+use rondo_machine::{Checkpoint, Ending, Event, Payload};
 use rondo_runtime::coordinator::{Coordinator, Turn};
 use rondo_runtime::wire::{Asks, Call, Claim, Report};
 use rondo_runtime::{Home, Run, RunFilter, Runtime};
+use rondo_store::Files;
 use rondo_testkit::{Project, step};
 use serde_json::{Value, json};
 
@@ -34,6 +35,17 @@ fn coordinator(project: &Project) -> Arc<Coordinator> {
 
 fn claim(run: &str, launch: u64) -> Claim {
     Claim { run: run.into(), launch, host: "north".into() }
+}
+
+fn report(stdout: &str, files: Files) -> Report {
+    Report { outcome: Ending::Done(Payload::inline(&json!({"stdout": stdout}))).into(), files, is_unattended: false }
+}
+
+/// Its commits are in no repository, as a fixture holds none.
+fn checkpoint() -> Checkpoint {
+    let [fork, head, tree, commit] = ["a", "b", "c", "d"].map(|digit| digit.repeat(40));
+    let (branch, tasks) = (Some("rondo/far".into()), vec!["TASK-1".into()]);
+    Checkpoint { serial: 1, branch, fork, head, tree, commit: Some(commit), tasks }
 }
 
 /// The same call each time.
@@ -165,7 +177,8 @@ fn the_server_remembers(project: &Project) {
 fn the_workers_run_finishes(project: &Project) {
     let (store, run) = (runtime(project).store, run_of(project, "far"));
     assert_eq!(store.nudges().unwrap()[0].0, run);
-    assert_eq!(store.sites_of(&run).unwrap()[0].1.host.as_deref(), Some("north"));
+    let (_, site) = store.sites_of(&run).unwrap().remove(0);
+    assert_eq!((site.host.as_deref(), site.checkpoint), (Some("north"), Some(checkpoint())));
 
     let (coordinator, turn) = (coordinator(project), Turn { run: run.clone(), ..Turn::default() });
     let start = coordinator.turn(&turn).unwrap().start.remove(0);
@@ -175,8 +188,7 @@ fn the_workers_run_finishes(project: &Project) {
     assert_eq!(add_task(&coordinator, &claim)["id"], "TASK-3");
     assert_eq!(audit(), before, "the call had its answer");
 
-    let outcome = Ending::Done(Payload::inline(&json!({"stdout": "from afar"}))).into();
-    coordinator.report(&claim, Report { outcome, files: Default::default(), is_unattended: false }).unwrap();
+    coordinator.report(&claim, report("from afar", Files::NothingToSave)).unwrap();
     assert!(coordinator.turn(&turn).unwrap().ended);
-    assert_eq!(project.show(&run)["output"], "from afar");
+    assert_eq!(project.show(&run)["output"], "edited from afar");
 }
