@@ -73,7 +73,7 @@ pub fn drive(app: &App, handle: Handle, label: Option<&str>) -> Result<Run> {
     if label.is_none() && Screen::current().can_redraw {
         return live::drive(&app.runtime, handle, &ctrl_c()?);
     }
-    let mut lines = Lines::new(&handle.run, label);
+    let mut lines = Lines::new(&app.runtime, &handle.run, label)?;
     handle.drive(&ctrl_c()?, &mut |update| lines.observe(update))
 }
 

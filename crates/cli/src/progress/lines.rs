@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use rondo_machine::{StepKind, StepPath, StepRecord, StepStatus, Wait};
-use rondo_runtime::{Run, RunStatus, Update};
+use rondo_runtime::{Result, Run, RunStatus, Runtime, Update};
+use rondo_store::StepFilter;
 
 use super::{MOST_ITEMS_LISTED, Row, queued};
 use crate::terminal::{Text, Tone, note};
@@ -26,9 +27,14 @@ struct Told {
 }
 
 impl Lines {
-    pub fn new(run: &Run, label: Option<&str>) -> Self {
+    pub fn new(runtime: &Runtime, run: &Run, label: Option<&str>) -> Result<Self> {
         let prefix = label.map(|label| Tone::Faint.on(format!("[{label}] "))).unwrap_or_default();
-        Self { prefix, queued: queued(run), told: HashMap::new(), large: Vec::new() }
+        let mut this = Self { prefix, queued: queued(run), told: HashMap::new(), large: Vec::new() };
+        // Blocks that are under way count as told, or they would seem to start after the steps inside them.
+        let mut blocks = runtime.store.steps(run.key, &StepFilter::with_status(StepStatus::InProgress))?;
+        blocks.retain(|record| record.tally.is_some());
+        this.lines(&blocks);
+        Ok(this)
     }
 
     pub fn observe(&mut self, update: Update) {

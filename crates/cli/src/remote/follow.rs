@@ -17,7 +17,7 @@ const POLL: Duration = Duration::from_millis(100);
 pub fn follow(app: &App, id: &str) -> Result<Exit> {
     let (runtime, cancel, mut run) = (&app.runtime, drive::ctrl_c()?, app.find_run(id)?);
     note(format!("Following run {} again.", run.id));
-    let (mut lines, mut seen) = (Lines::new(&run, None), runtime.store.journal_length(run.key)?);
+    let (mut lines, mut seen) = (Lines::new(runtime, &run, None)?, runtime.store.journal_length(run.key)?);
     // The server takes up a run that is interrupted.
     while (run.status.needs_engine() || run.status == RunStatus::Interrupted) && terminal::stdout_is_open() {
         if cancel.sleep(POLL).is_err() {

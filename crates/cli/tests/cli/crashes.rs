@@ -59,6 +59,18 @@ fn a_killed_run_reads_interrupted_and_resumes_without_its_yaml_repeating_nothing
 }
 
 #[test]
+fn a_resume_does_not_say_that_a_block_under_way_has_started() {
+    let project = nested();
+    let engine = project.spawn(&["run", "nested", "--input", "hold=a0"]);
+    project.wait_for_file("at-a0");
+    engine.kill();
+    project.write("go-a0", "");
+    let told = project.rondo(&["resume", "last"]).exits(0).tells("each: completed").stderr;
+    let has_started = ["each", "each[0]/twice", "each[1]/twice"].map(|path| told.contains(&format!("{path}: started")));
+    assert_eq!(has_started, [false, false, true], "{told}");
+}
+
+#[test]
 fn resume_of_a_failed_run_retries_only_what_did_not_finish() {
     let project = nested();
     project.write("fail-a1", "");
