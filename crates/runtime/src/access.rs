@@ -52,12 +52,13 @@ impl Runtime {
         Ok(workspaces)
     }
 
-    /// Those that a caller who names none may mean. A demo's counts only where there is no other.
+    /// Those that a caller who names none may mean. A demo's or a deleted one counts only where there is no other.
     pub fn likely_workspaces(&self, token: &Token) -> Result<Vec<Workspace>> {
         let demos = self.home.demos().canonicalize();
         let is_demo = |workspace: &Workspace| demos.as_ref().is_ok_and(|demos| workspace.root.starts_with(demos));
-        let (of_demos, own): (Vec<_>, Vec<_>) = self.workspaces_of(token)?.into_iter().partition(is_demo);
-        Ok(if own.is_empty() { of_demos } else { own })
+        let (likely, rest): (Vec<_>, Vec<_>) =
+            self.workspaces_of(token)?.into_iter().partition(|it| !is_demo(it) && it.root.is_dir());
+        Ok(if likely.is_empty() { rest } else { likely })
     }
 
     pub fn add_workspace(&self, token: &Token, folder: &Path) -> Result<Workspace> {

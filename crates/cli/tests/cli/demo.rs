@@ -53,12 +53,15 @@ fn the_users_own_settings_do_not_reach_the_demo() {
 }
 
 #[test]
-fn after_a_demo_a_client_still_need_not_name_the_one_workspace() {
+fn a_demo_or_a_deleted_folder_does_not_make_a_client_name_the_one_workspace() {
     let project = crate::project();
+    let deleted = tempfile::tempdir().unwrap();
+    rondo_testkit::Running::start(project.command(&["task", "add", "Gone"]).current_dir(&deleted)).wait().exits(0);
+    deleted.close().unwrap();
     project.rondo(&["demo"]).exits(0);
     project.rondo(&["task", "add", "Mine"]).exits(0);
     let served = project.serve();
-    assert_eq!(served.get("workspaces").is(200)["total"], 2);
+    assert_eq!(served.get("workspaces").is(200)["total"], 3);
     assert_eq!(served.get("tasks").is(200)["items"][0]["title"], "Mine");
 
     let mut client = project.command(&["task", "list"]);
