@@ -243,6 +243,8 @@ fn cancel_returns_once_the_run_is_cancelled() {
 
 #[test]
 fn termination_and_hangup_leave_the_run_to_be_resumed() {
+    // Under `nohup`, children would inherit that a hangup is ignored. A handler is not inherited.
+    signal_hook::flag::register(signal_hook::consts::SIGHUP, std::sync::Arc::default()).unwrap();
     for signal in [Signal::TERM, Signal::HUP] {
         let project = with_script(&format!("echo >> launches; {GATE}"));
         let running = project.spawn(&["run", "only"]);
