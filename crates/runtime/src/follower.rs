@@ -13,7 +13,7 @@ use crate::{Result, Run, RunStatus, Runtime, now};
 /// A run that Temporal drives is queued until its next turn. That is not worth telling unless it takes longer.
 const FIRST_TURN: Duration = Duration::from_secs(3);
 
-pub(crate) struct Follower<'a> {
+pub struct Follower<'a> {
     runtime: &'a Runtime,
     /// How many events the observer has been told the steps of.
     seen: u64,
@@ -40,7 +40,7 @@ impl<'a> Follower<'a> {
     }
 
     /// Tells of a new status, passes a cancellation on, and lets a moment pass.
-    pub fn wait(&mut self, run: &Run, cancel: &Stop, observe: &mut dyn FnMut(Update)) -> Result<()> {
+    pub(crate) fn wait(&mut self, run: &Run, cancel: &Stop, observe: &mut dyn FnMut(Update)) -> Result<()> {
         let is_passing =
             run.setup.on_workers.is_some() && run.status == RunStatus::Queued && self.began.elapsed() < FIRST_TURN;
         if !is_passing && self.status.replace(run.status) != Some(run.status) {

@@ -50,6 +50,7 @@ pub use create::{Created, Draft, Input, NewRun};
 pub use decide::{Decided, Decision, Question, Verdict};
 pub use driver::Update;
 pub use error::{Error, ErrorKind, Particulars, Result};
+pub use follower::Follower;
 pub use gc::{Kept, Sweep, Swept};
 pub use home::Home;
 pub use preview::{AgentPreview, StepPreview};

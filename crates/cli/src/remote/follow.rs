@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use rondo_runtime::{Result, RunStatus, Update};
-use rondo_store::StepFilter;
+use rondo_runtime::{Follower, Result, RunStatus};
 
 use crate::app::App;
 use crate::drive;
@@ -17,18 +16,14 @@ const POLL: Duration = Duration::from_millis(100);
 pub fn follow(app: &App, id: &str) -> Result<Exit> {
     let (runtime, cancel, mut run) = (&app.runtime, drive::ctrl_c()?, app.find_run(id)?);
     note(format!("Following run {} again.", run.id));
-    let (mut lines, mut seen) = (Lines::new(runtime, &run, None)?, runtime.store.journal_length(run.key)?);
+    let (mut lines, mut follower) = (Lines::new(runtime, &run, None)?, Follower::new(runtime, &run)?);
     // The server takes up a run that is interrupted.
     while (run.status.needs_engine() || run.status == RunStatus::Interrupted) && terminal::stdout_is_open() {
         if cancel.sleep(POLL).is_err() {
             break;
         }
         run = runtime.run(&run.id)?;
-        let filter = StepFilter { changed_after: seen, ..StepFilter::default() };
-        seen = runtime.store.journal_length(run.key)?;
-        if seen > filter.changed_after {
-            lines.observe(Update::Steps(&runtime.store.steps(run.key, &filter)?));
-        }
+        follower.catch_up(&run, &mut |update| lines.observe(update))?;
     }
     if cancel.is_requested() && !run.status.has_ended() {
         run = drive::drive(app, runtime.cancel(&run)?, None)?;
