@@ -2,14 +2,14 @@
 
 use std::path::PathBuf;
 
-use rondo_machine::{Facts, Launch, Worktree};
-use rondo_spec::config::{Crew, Execution, Workflow};
-use rondo_spec::policy::Effective;
+use rondo_agents::AgentCall;
+use rondo_machine::{Checkpoint, Launch, Worktree};
+use rondo_spec::config::{Execution, Workflow};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
-use crate::git::Site;
+use crate::worktree_name::WorktreeName;
 
+/// One launch, with the folders and settings that it runs under.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Request {
     pub format: u32,
@@ -41,43 +41,36 @@ pub struct Request {
     pub hosted: Option<Hosted>,
 }
 
+/// What a launch on a worker needs besides.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Hosted {
     /// The worker's name.
     pub host: String,
     /// The working tree that must be on this host before the launch begins.
-    pub site: Option<Site>,
+    #[serde(rename = "site")]
+    pub worktree: Option<HostedWorktree>,
 }
 
-/// What dispatch resolved for an agent.
+/// A working tree on a worker. It is saved to the remote after each launch, and can be rebuilt from there on any host.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct AgentCall {
-    pub crew_name: String,
-    pub crew: Crew,
-    pub policy: Effective,
-    /// As the envelope shows them.
-    pub tasks: Vec<Value>,
-}
-
-impl AgentCall {
-    pub fn facts(&self) -> Facts {
-        Facts {
-            crew: Some(self.crew_name.clone()),
-            provider: Some(self.crew.provider.name().into()),
-            model: self.crew.model.clone(),
-            effort: self.crew.effort.map(|effort| effort.name().into()),
-            tools: self.policy.tools.clone(),
-            notes: self.policy.notes.clone(),
-            ..Facts::default()
-        }
-    }
+pub struct HostedWorktree {
+    /// Its folder under the worktrees' root.
+    pub name: WorktreeName,
+    /// How often it has been given to a host. What an earlier generation left here is out of date. Unset for a copy,
+    /// which is never saved.
+    #[serde(rename = "tenure")]
+    pub generation: Option<u32>,
+    /// What to build it from. Unset if the launch makes it, or if there is no repository.
+    pub from: Option<Checkpoint>,
 }
 
 impl Request {
+    /// The version of the files in a launch's folder.
     pub const FORMAT: u32 = 1;
 
-    pub fn site(&self) -> Option<&Site> {
-        self.hosted.as_ref()?.site.as_ref()
+    /// The working tree of a launch on a worker.
+    pub fn hosted_worktree(&self) -> Option<&HostedWorktree> {
+        self.hosted.as_ref()?.worktree.as_ref()
     }
 
     /// `RONDO_STEP_KEY`: the same for every launch of a step, so that it can make its effects happen once.

@@ -6,11 +6,12 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use rondo_machine::{BlobRef, Blobs, Ending, Failure, Launch, Payload, Work};
+use rondo_sandbox::Stop;
 use rondo_spec::activity::{Action, Activity, Kind};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::{Context, Host, Request, Stop, execute};
+use crate::{Context, Host, Request, execute};
 
 /// Keeps blobs and audit events in memory. Its tools and actions say how they were called.
 #[derive(Default)]

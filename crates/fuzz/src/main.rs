@@ -8,17 +8,19 @@ use std::sync::LazyLock;
 
 use rondo_spec::vocabulary::Vocabulary;
 
+/// The actions that a fuzzed definition may name.
 static VOCABULARY: LazyLock<Vocabulary> = LazyLock::new(|| Vocabulary {
     actions: rondo_exec::actions::all().iter().map(|action| action.info).collect(),
     tools: Vec::new(),
 });
 
+/// The function that gets each input.
 static TARGET: LazyLock<fn(&str)> = LazyLock::new(|| match std::env::var("RONDO_FUZZ_TARGET").as_deref() {
     Ok("condition") => rondo_spec::expr::fuzz::condition,
     Ok("template") => rondo_spec::expr::fuzz::template,
     Ok("definition") => |text| rondo_spec::catalog::fuzz::definition(text, &VOCABULARY),
     Ok("plan") => |text| _ = rondo_exec::fuzz::plan(text),
-    Ok("stream") => rondo_exec::fuzz::stream,
+    Ok("stream") => rondo_agents::fuzz::stream,
     other => panic!("no such target: {other:?}"),
 });
 

@@ -8,7 +8,7 @@ use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
 use rondo_machine::{Code, Ending, Failure, Payload};
-use rondo_spec::json::Fault;
+use rondo_sandbox::process::{Captured, End, Options};
 use rondo_spec::keys;
 use rondo_spec::keys::{Key, among, flag, list, map_of, text, whole};
 use rondo_spec::vocabulary::{ActionInfo, ConfigFault};
@@ -17,7 +17,6 @@ use serde_json::{Value, json};
 
 use super::{ActionDef, Place};
 use crate::Context;
-use crate::process::{self, Captured, Options};
 
 pub const ACTION: ActionDef = ActionDef {
     info: ActionInfo { name: "local_shell", config_keys: KEYS, check_config, writes: true },
@@ -177,7 +176,7 @@ fn run(context: &Context, config: &Value) -> Result<Ending, Failure> {
     let input_file = context.dir.join("input.json");
     std::fs::write(&input_file, context.input.to_string())?;
 
-    let mut command = process::command(context, argv[0]);
+    let mut command = context.command(argv[0]);
     command.args(&argv[1..]).current_dir(&cwd).envs(variables(&context.input)).env("RONDO_INPUT", input_file);
     command.envs(config.env.iter().map(|(name, value)| (name, &value.0)));
     let timeout_ms = config.timeout_ms.unwrap_or(DEFAULT_TIMEOUT_MS);
@@ -185,10 +184,10 @@ fn run(context: &Context, config: &Value) -> Result<Ending, Failure> {
     if config.parse.is_some() {
         options.keep = JSON_LIMIT;
     }
-    let finished = process::run(context, command, options)?;
+    let finished = context.run(command, options)?;
 
     let failure = finished.failure(if config.script.is_some() { "script" } else { argv[0] });
-    let timed_out = finished.end == process::End::TimedOut;
+    let timed_out = finished.end == End::TimedOut;
     let own_timeout = timed_out && finished.duration >= Duration::from_millis(timeout_ms);
     let parsed = config.parse.as_ref().map(|Parse::Json| parse_json(&finished.stdout));
     let mut output = json!({
@@ -252,7 +251,7 @@ fn parse_json(stdout: &Captured) -> Result<Value, Failure> {
     }
     rondo_spec::json::parse_text(&stdout.text).map_err(|fault| {
         refuse(fault.to_string()).with_hint(match fault {
-            Fault::TooDeep { .. } => "print a flatter value, or write it to a file",
+            rondo_spec::json::Fault::TooDeep { .. } => "print a flatter value, or write it to a file",
             _ => "print one JSON value, and send everything else to stderr",
         })
     })

@@ -1,13 +1,14 @@
 //! `workflow_check`: runs `[workflow] check`. A failing check is data, for a later step to feed back.
 
+use rondo_git::fingerprint;
 use rondo_machine::{Ending, Failure};
+use rondo_sandbox::process::{End, Options};
 use rondo_spec::vocabulary::ActionInfo;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{ActionDef, Place};
-use crate::process::{self, End, Options};
-use crate::{Context, git};
+use crate::Context;
 
 pub const ACTION: ActionDef = ActionDef {
     info: ActionInfo { writes: true, ..ActionInfo::plain("workflow_check") },
@@ -30,17 +31,15 @@ fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
         return context.done(&json!({"passed": true, "ran": false, "report": "", "tree": null}));
     };
     let folder = &context.request.folder;
-    if passed_tree.is_some() && passed_tree == Some(git::fingerprint(folder)?) {
+    if passed_tree.is_some() && passed_tree == Some(fingerprint(folder)?) {
         return context.done(&json!({"passed": true, "ran": false, "report": "", "tree": passed_tree}));
     }
     context.activity(check);
-    let mut command = process::command(context, "sh");
+    let mut command = context.command("sh");
     command.arg("-c").arg(check);
-    let finished = process::run(context, command, Options { keep: KEPT_BYTES, ..Options::default() })?;
+    let finished = context.run(command, Options { keep: KEPT_BYTES, ..Options::default() })?;
     match (finished.failure(check), finished.end) {
-        (None, _) => {
-            context.done(&json!({"passed": true, "ran": true, "report": "", "tree": git::fingerprint(folder)?}))
-        }
+        (None, _) => context.done(&json!({"passed": true, "ran": true, "report": "", "tree": fingerprint(folder)?})),
         (Some(failure), End::Exited(_)) => {
             let report = format!("The check {failure}.\n\n{}{}", finished.stdout.text, finished.stderr.text);
             context.done(&json!({"passed": false, "ran": true, "report": report.trim_end(), "tree": null}))

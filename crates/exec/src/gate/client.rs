@@ -21,7 +21,7 @@ impl Client {
 
     /// The gate of the agent that this process runs under, also when it was started with a cleared environment.
     pub fn from_env() -> Option<Self> {
-        crate::process::inherited(SOCKET_VARIABLE).map(|socket| Self { socket: socket.into() })
+        rondo_sandbox::process::inherited(SOCKET_VARIABLE).map(|socket| Self { socket: socket.into() })
     }
 
     pub(super) fn ask(&self, ask: &Ask) -> Result<Value, Failure> {

@@ -4,8 +4,6 @@ mod client;
 pub mod mcp;
 mod server;
 mod spawn;
-#[cfg(test)]
-mod tests;
 
 use std::path::Path;
 

@@ -8,26 +8,30 @@ use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 use std::thread;
 
 use rondo_machine::{Code, Failure};
+use rondo_sandbox::Stop;
 use rondo_spec::activity::{Agent, OnDenial, Programs};
 use serde_json::{Value, json};
 
 use super::{Ask, Tool, resolve, spawn};
-use crate::enclosure::Walls;
-use crate::{Context, Stop, actions};
+use crate::spawner::Spawner;
+use crate::{Context, actions};
 
+/// The longest tool call, in bytes.
 const REQUEST_LIMIT: u64 = 8 << 20;
 /// Longer arguments are audited by their size.
 const AUDIT_LIMIT: usize = 4096;
 
+/// A socket on which one agent's tool calls are served, until it is dropped.
 pub(crate) struct Gate {
-    keeper: Arc<Keeper>,
+    state: Arc<GateState>,
     socket: PathBuf,
 }
 
-struct Keeper {
+/// What the gate shares with the threads that serve its calls.
+struct GateState {
     on_denial: OnDenial,
     programs: Programs,
-    walls: Arc<Walls>,
+    spawner: Arc<Spawner>,
     /// Set while the agent runs. Each call holds it for reading, so clearing it waits for them.
     running: RwLock<Option<Context>>,
     fatal_denial: OnceLock<Failure>,
@@ -36,25 +40,27 @@ struct Keeper {
 }
 
 impl Gate {
-    pub fn open(socket: PathBuf, agent: &Agent, walls: Arc<Walls>) -> Result<Self, Failure> {
+    /// Listens on `socket`, with the policy of `agent`.
+    pub fn open(socket: PathBuf, agent: &Agent, spawner: Arc<Spawner>) -> Result<Self, Failure> {
         let listener = UnixListener::bind(&socket)
             .map_err(|error| Failure::new(Code::Io, format!("cannot listen on {}: {error}", socket.display())))?;
-        let keeper = Arc::new(Keeper {
+        let state = Arc::new(GateState {
             on_denial: agent.on_denial,
             programs: agent.programs.clone(),
-            walls,
+            spawner,
             running: RwLock::default(),
             fatal_denial: OnceLock::new(),
             met_relay: AtomicBool::new(false),
             closed: AtomicBool::new(false),
         });
-        let listening = keeper.clone();
+        let listening = state.clone();
         thread::Builder::new().spawn(move || listen(&listener, &listening))?;
-        Ok(Self { keeper, socket })
+        Ok(Self { state, socket })
     }
 
+    /// Whether an MCP relay has said hello.
     pub fn has_met_relay(&self) -> bool {
-        self.keeper.met_relay.load(Ordering::Relaxed)
+        self.state.met_relay.load(Ordering::Relaxed)
     }
 
     /// Admits calls while `agent` runs. The context that it gets is also stopped by a terminating denial.
@@ -66,33 +72,38 @@ impl Gate {
         let inner = Context { stop: Stop::default(), ..context.clone() };
         let stop = inner.stop.clone();
         let _watch = context.stop.watch(move || stop.request());
-        let set_running = |to| *self.keeper.running.write().unwrap_or_else(PoisonError::into_inner) = to;
+        let set_running = |to| *self.state.running.write().unwrap_or_else(PoisonError::into_inner) = to;
         set_running(Some(inner.clone()));
         let result = agent(&inner);
         // Ends the programs that `proc.spawn` is still running.
         inner.stop.request();
         set_running(None);
-        self.keeper.fatal_denial.get().map_or(result, |denial| Err(denial.clone()))
+        match self.state.fatal_denial.get() {
+            Some(denial) => Err(denial.clone()),
+            None => result,
+        }
     }
 }
 
 impl Drop for Gate {
     fn drop(&mut self) {
-        self.keeper.closed.store(true, Ordering::SeqCst);
+        self.state.closed.store(true, Ordering::SeqCst);
         // Wakes the listening thread, so that it leaves.
         let _ = UnixStream::connect(&self.socket);
     }
 }
 
-fn listen(listener: &UnixListener, keeper: &Arc<Keeper>) {
-    for stream in listener.incoming().take_while(|_| !keeper.closed.load(Ordering::SeqCst)).flatten() {
-        let keeper = keeper.clone();
+/// Serves each connection on a thread of its own, until the gate is closed.
+fn listen(listener: &UnixListener, state: &Arc<GateState>) {
+    for stream in listener.incoming().take_while(|_| !state.closed.load(Ordering::SeqCst)).flatten() {
+        let state = state.clone();
         // A caller that hangs up, or gets no thread, learns of it from its own end of the socket.
-        let _ = thread::Builder::new().spawn(move || keeper.converse(stream));
+        let _ = thread::Builder::new().spawn(move || state.converse(stream));
     }
 }
 
-impl Keeper {
+impl GateState {
+    /// Reads one request from `stream`, and writes its answer.
     fn converse(&self, mut stream: UnixStream) -> io::Result<()> {
         let mut request = Vec::new();
         (&stream).take(REQUEST_LIMIT).read_to_end(&mut request)?;
@@ -105,6 +116,7 @@ impl Keeper {
         stream.write_all(&serde_json::to_vec(&reply)?)
     }
 
+    /// Answers one request, if the agent is still running.
     fn answer(&self, ask: Ask) -> Result<Value, Failure> {
         let running = self.running.read().unwrap_or_else(PoisonError::into_inner);
         let context = running.as_ref().filter(|context| !context.stop.is_requested()).ok_or_else(Failure::cancelled)?;
@@ -125,8 +137,13 @@ impl Keeper {
         }
     }
 
+    /// Audits and runs a call of a listed tool.
     fn call(&self, context: &Context, name: &str, arguments: Value) -> Result<Value, Failure> {
-        let spawning = (name == spawn::NAME).then(|| actions::read::<spawn::Arguments>(&arguments, "the arguments"));
+        let spawning = if name == spawn::NAME {
+            Some(actions::read::<spawn::Arguments>(&arguments, "the arguments"))
+        } else {
+            None
+        };
         if let Some(Ok(asked)) = &spawning
             && !asked.is_allowed_by(&self.programs)
         {
@@ -136,7 +153,7 @@ impl Keeper {
         // First, so that nothing happens off the record.
         context.host.audit("tool.called", json!({"tool": name, "arguments": abridged(&arguments)}))?;
         let result = match spawning {
-            Some(asked) => asked.and_then(|asked| asked.run(context, &self.walls)),
+            Some(asked) => asked.and_then(|asked| asked.run(context, &self.spawner)),
             None => context.host.call_tool(name, arguments),
         };
         if let Err(failure) = &result {
@@ -145,6 +162,7 @@ impl Keeper {
         result
     }
 
+    /// Audits a denial and gives its failure. Under `on_denial: terminate` it also ends the agent.
     fn deny(&self, context: &Context, name: &str, arguments: &Value, reason: String) -> Failure {
         let detail =
             json!({"tool": name, "arguments": abridged(arguments), "reason": reason, "on_denial": self.on_denial});
@@ -160,6 +178,7 @@ impl Keeper {
     }
 }
 
+/// The tool of this name, if there is one.
 fn describe(context: &Context, name: &str) -> Option<Tool> {
     if name == spawn::NAME {
         return Some(spawn::tool());

@@ -4,18 +4,21 @@ use std::path::Path;
 use std::time::Duration;
 
 use rondo_machine::Failure;
+use rondo_sandbox::process::{End, Options};
 use rondo_spec::activity::Programs;
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Tool;
 use crate::Context;
-use crate::enclosure::Walls;
-use crate::process::{self, End, Options};
+use crate::spawner::Spawner;
 
 pub const NAME: &str = "proc.spawn";
 const DEFAULT_TIMEOUT_MS: u64 = 600_000;
-/// Of each stream. The result goes into a model's context.
+/// How many bytes of each stream are kept. The result goes into a model's context.
 const OUTPUT_LIMIT: usize = 64 * 1024;
 
 /// `proc.spawn`, which the gate serves itself.
@@ -24,29 +27,42 @@ pub fn tool() -> Tool {
         name: NAME.into(),
         description: "Run a program in the working folder, without a shell, and return its exit code and output."
             .into(),
-        input_schema: json!({
-            "type": "object",
-            "required": ["program"],
-            "properties": {
-                "program": {"type": "string", "description": "A program that the activity allows"},
-                "args": {"type": "array", "items": {"type": "string"}},
-                "timeout_ms": {"type": "integer", "description": "Ten minutes by default"},
-            },
-        }),
+        input_schema: input_schema(),
     }
 }
 
-#[derive(Deserialize)]
+/// The schema of [`Arguments`], in the keywords that every model's API takes.
+fn input_schema() -> Value {
+    const KEYWORDS: [&str; 5] = ["type", "description", "properties", "required", "items"];
+    let keep_plain = |schema: &mut Schema| {
+        if let Some(fields) = schema.as_object_mut() {
+            fields.retain(|keyword, _| KEYWORDS.contains(&keyword.as_str()));
+        }
+    };
+    let settings = SchemaSettings::default().with_transform(RecursiveTransform(keep_plain));
+    let mut schema = settings.into_generator().into_root_schema_for::<Arguments>();
+    // The tool has a description of its own.
+    schema.remove("description");
+    schema.to_value()
+}
+
+/// What an agent gives `proc.spawn`. It reads the comments on the fields.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Arguments {
+    /// A program that the activity allows
     pub program: String,
     #[serde(default)]
     args: Vec<String>,
+    /// Ten minutes by default
+    #[serde(default)]
+    #[schemars(with = "u64")]
     timeout_ms: Option<u64>,
 }
 
 impl Arguments {
-    /// Allowing `git` does not allow `./git`, and disallowing it also disallows `/usr/bin/git`.
+    /// Whether `programs` admits the program. Allowing `git` does not allow `./git`, and disallowing it also disallows
+    /// `/usr/bin/git`.
     pub fn is_allowed_by(&self, programs: &Programs) -> bool {
         match programs {
             Programs::Only(list) => list.contains(&self.program),
@@ -56,12 +72,16 @@ impl Arguments {
         }
     }
 
-    pub fn run(self, context: &Context, walls: &Walls) -> Result<Value, Failure> {
-        let mut command = process::command(context, &self.program);
+    /// Runs the program, and gives the tool's result.
+    pub fn run(self, context: &Context, spawner: &Spawner) -> Result<Value, Failure> {
+        let mut command = context.command(&self.program);
         command.args(&self.args);
         let timeout = Some(Duration::from_millis(self.timeout_ms.unwrap_or(DEFAULT_TIMEOUT_MS)));
-        let finished =
-            walls.run(context, command, Options { timeout, keep: OUTPUT_LIMIT, aside: true, ..Options::default() })?;
+        let finished = spawner.run(
+            context,
+            command,
+            Options { timeout, keep: OUTPUT_LIMIT, aside: true, ..Options::default() },
+        )?;
         Ok(json!({
             "success": finished.exit_code() == Some(0),
             "exit_code": finished.exit_code(),

@@ -4,11 +4,16 @@ use rondo_spec::loops::Shape;
 use rondo_spec::schema::Schema;
 use serde_json::{Value, json};
 
-use crate::plan::Fault;
+use crate::plan::UnusableReply;
 
 /// `changed` says whether the activity has changed any file; `exists`, whether a file will be there.
-pub fn check(shape: &Shape, result: Option<&Value>, changed: bool, exists: impl Fn(&str) -> bool) -> Result<(), Fault> {
-    let fault = |why: &str| Err(Fault(why.to_owned()));
+pub fn check(
+    shape: &Shape,
+    result: Option<&Value>,
+    changed: bool,
+    exists: impl Fn(&str) -> bool,
+) -> Result<(), UnusableReply> {
+    let fault = |why: &str| Err(UnusableReply(why.to_owned()));
     match (shape, result) {
         (Shape::Files(files), _) => match files.iter().find(|file| !exists(file)) {
             Some(file) => fault(&format!("the output contract requires the file {file}, which would not exist")),
@@ -17,7 +22,7 @@ pub fn check(shape: &Shape, result: Option<&Value>, changed: bool, exists: impl 
         },
         (Shape::Json(schema), Some(result)) => schema
             .validate(result)
-            .map_err(|why| Fault(format!("`result` does not match the output contract's schema: {why}"))),
+            .map_err(|why| UnusableReply(format!("`result` does not match the output contract's schema: {why}"))),
         (Shape::Json(schema), None) if needs_result(schema) => {
             fault("`result` is missing, and the output contract's schema requires it")
         }

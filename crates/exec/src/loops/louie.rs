@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use rondo_agents::model::{self, Message, ModelError, ModelReply, ModelRequest};
+use rondo_git::some_of;
 use rondo_machine::{BlobRef, Code, Ending, Facts, Failure, Outcome, Payload, Reason};
 use rondo_spec::Object;
 use rondo_spec::config::ModelConfig;
@@ -13,9 +15,7 @@ use super::snapshot::{Ask, Snapshot};
 use super::turn::{Role, Setback, Turn, again};
 use super::{contract, prompt};
 use crate::Context;
-use crate::git::some_of;
-use crate::model::{self, Call, Halt, Message, Reply};
-use crate::plan::{self, Change, Fault, Plan, reply};
+use crate::plan::{self, Change, Plan, UnusableReply, reply};
 
 /// How often one turn may ask for more files.
 pub(super) const MAX_ASKS: u32 = 5;
@@ -28,31 +28,32 @@ struct Conversation {
 }
 
 pub(super) fn take(turn: &Turn, endpoint: &ModelConfig) -> Result<Outcome, Failure> {
-    let (scene, context) = (&turn.scene, turn.scene.context);
+    let (state, context) = (&turn.state, turn.state.context);
     let earlier = context.request.launch.continuation.as_ref().and_then(|earlier| earlier.conversation.clone());
     let conversation: Conversation =
         earlier.as_ref().map(|saved| saved.load(&*context.host)).transpose()?.unwrap_or_default();
 
-    let snapshot = Snapshot::of(&scene.folder)?;
+    let snapshot = Snapshot::of(&state.folder)?;
     let first = format!("{}\n\n{}", snapshot.render(&subject(turn)), prompt::task(turn));
-    let call = Call {
+    let request = ModelRequest {
         endpoint,
         system: &prompt::system(turn),
         messages: &[&[Message::User(first)], conversation.messages.as_slice()].concat(),
-        max_output_tokens: scene.work.tokens_left,
-        round: scene.iteration(),
+        max_output_tokens: state.work.tokens_left,
+        idle_timeout_seconds: context.request.execution.idle_timeout_seconds,
+        round: state.iteration(),
         agent: &turn.player.id,
     };
     let mut facts =
         Facts { provider: Some("louie".into()), model: Some(turn.player.requested_model.clone()), ..Facts::default() };
-    let mut outcome = match model::call(context, &call) {
+    let mut outcome = match model::call(&context.supervision(), &request) {
         Ok(reply) => {
             facts.notes.extend(reply.note.clone());
             let usage = reply.usage;
             Outcome { usage, ..hear(turn, &snapshot, conversation, reply).unwrap_or_else(Ending::from).into() }
         }
-        Err(Halt::Quota { until }) => again(Reason::Quota { until }, earlier).into(),
-        Err(Halt::Failure(failure)) => failure.into(),
+        Err(ModelError::Quota { until }) => again(Reason::Quota { until }, earlier).into(),
+        Err(ModelError::Failure(failure)) => failure.into(),
     };
     outcome.facts = Some(facts.into());
     Ok(outcome)
@@ -60,22 +61,29 @@ pub(super) fn take(turn: &Turn, endpoint: &ModelConfig) -> Result<Outcome, Failu
 
 /// The text that the snapshot's files are ranked against.
 fn subject(turn: &Turn) -> String {
-    let scene = &turn.scene;
-    let mut parts = scene.changed_files().to_vec();
-    if let Shape::Files(files) = &scene.contract.shape {
+    let state = &turn.state;
+    let mut parts = state.changed_files().to_vec();
+    if let Shape::Files(files) = &state.contract.shape {
         parts.extend_from_slice(files);
     }
-    parts.push(scene.request());
-    parts.extend(scene.reviews.iter().map(|review| review.feedback.clone()));
-    parts.extend(scene.proposals.iter().flat_map(|it| it.proposal.values()).map(ToString::to_string));
+    parts.push(state.request());
+    parts.extend(state.reviews.iter().map(|review| review.feedback.clone()));
+    parts.extend(state.proposals.iter().flat_map(|it| it.proposal.values()).map(ToString::to_string));
     parts.join("\n")
 }
 
-fn hear(turn: &Turn, snapshot: &Snapshot, mut conversation: Conversation, reply: Reply) -> Result<Ending, Failure> {
-    let spent = turn.scene.work.tokens_left.is_some_and(|left| reply.usage.tokens() >= left);
+fn hear(
+    turn: &Turn,
+    snapshot: &Snapshot,
+    mut conversation: Conversation,
+    reply: ModelReply,
+) -> Result<Ending, Failure> {
+    let spent = turn.state.work.tokens_left.is_some_and(|left| reply.usage.tokens() >= left);
     let heard = match &reply.cut_off {
         // No repair follows: the machine sees that the tokens are spent, and keeps the last attempt.
-        Some(_) if spent => Err(Fault("the reply was truncated at what was left of `max_tokens`".into()).into()),
+        Some(_) if spent => {
+            Err(UnusableReply("the reply was truncated at what was left of `max_tokens`".into()).into())
+        }
         Some(why) => {
             return Err(Failure::new(Code::InvalidOutput, format!("the model's reply was truncated ({why})"))
                 .with_hint("split the request into smaller changes, or use a model that allows longer replies"));
@@ -92,11 +100,11 @@ fn hear(turn: &Turn, snapshot: &Snapshot, mut conversation: Conversation, reply:
             conversation.asks += 1;
             (Reason::MoreContext, prompt::more(&snapshot.answer(&ask), MAX_ASKS - conversation.asks))
         }
-        Err(Setback::Fault(Fault(why))) => (Reason::Repair(why.clone()), prompt::repair(&why)),
+        Err(Setback::Unusable(UnusableReply(why))) => (Reason::Repair(why.clone()), prompt::repair(&why)),
         Err(Setback::Failure(failure)) => return Err(failure),
     };
     conversation.messages.extend([Message::Assistant(prompt::echo(&reply.text)), Message::User(answer)]);
-    Ok(again(reason, Some(Payload::store(&conversation, &*turn.scene.context.host)?)))
+    Ok(again(reason, Some(Payload::store(&conversation, &*turn.state.context.host)?)))
 }
 
 enum Heard {
@@ -111,7 +119,9 @@ fn understand(turn: &Turn, text: &str, asks: u32) -> Result<Heard, Setback> {
     let may_ask = turn.role != Role::Proposer || object.keys().all(|key| Ask::KEYS.contains(&key.as_str()));
     if may_ask && let Some(ask) = Ask::from_object(&object)? {
         if asks >= MAX_ASKS {
-            return Err(Fault(format!("a turn may ask for more files {MAX_ASKS} times at most; answer now")).into());
+            return Err(
+                UnusableReply(format!("a turn may ask for more files {MAX_ASKS} times at most; answer now")).into()
+            );
         }
         return Ok(Heard::Ask(ask));
     }
@@ -123,27 +133,27 @@ fn understand(turn: &Turn, text: &str, asks: u32) -> Result<Heard, Setback> {
 }
 
 fn write(turn: &Turn, object: Object) -> Result<Ending, Setback> {
-    let scene = &turn.scene;
+    let state = &turn.state;
     let plan = Plan::from_object(object)?;
-    let changes = plan::simulate(&scene.folder, &plan.operations)?;
-    let changed_files: Vec<_> = changes.iter().map(|change| scene.in_repo(&change.path)).collect();
-    let ignored = scene.repo.ignored(&changed_files)?;
+    let changes = plan::simulate(&state.folder, &plan.operations)?;
+    let changed_files: Vec<_> = changes.iter().map(|change| state.in_repo(&change.path)).collect();
+    let ignored = state.repo.ignored(&changed_files)?;
     if !ignored.is_empty() {
         let why = format!("git ignores {}, so the change could be neither reviewed nor committed", some_of(&ignored));
-        return Err(Fault(why).into());
+        return Err(UnusableReply(why).into());
     }
-    refuse_secrets(scene.context, &changes)?;
-    let changes = changes.iter().map(|change| change.try_map(|content| scene.context.host.put(content)));
+    refuse_secrets(state.context, &changes)?;
+    let changes = changes.iter().map(|change| change.try_map(|content| state.context.host.put(content)));
     let changes: Vec<_> = changes.collect::<Result<_, _>>()?;
 
     let exists = |file: &str| {
-        let place = scene.folder.join(file);
-        let change = changes.iter().find(|change| scene.folder.join(&change.path) == place);
+        let place = state.folder.join(file);
+        let change = changes.iter().find(|change| state.folder.join(&change.path) == place);
         change.map_or_else(|| place.is_file(), |change| change.after.is_some())
     };
-    let earlier = scene.written.iter().flat_map(|written| &written.changes);
-    contract::check(&scene.contract.shape, plan.result.as_ref(), leave_a_change(earlier.chain(&changes)), exists)?;
-    Ok(scene.context.done(&Written { agent: turn.player.id.clone(), plan, changed_files, diff: None, changes })?)
+    let earlier = state.written.iter().flat_map(|written| &written.changes);
+    contract::check(&state.contract.shape, plan.result.as_ref(), leave_a_change(earlier.chain(&changes)), exists)?;
+    Ok(state.context.done(&Written { agent: turn.player.id.clone(), plan, changed_files, diff: None, changes })?)
 }
 
 /// False also when later rounds undo all that the earlier ones did.

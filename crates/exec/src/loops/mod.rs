@@ -1,20 +1,20 @@
-//! The turns and checkpoints of loop activities. The machine orders them; each is one launch.
+//! The turns and bookkeeping of loop activities. The machine orders them; each is one launch.
 
-mod checkpoint;
+mod bookkeeping;
 mod cli;
 pub(crate) mod contract;
 mod louie;
 mod prompt;
 mod record;
-mod scene;
 mod snapshot;
+mod state;
 #[cfg(test)]
 mod tests;
 mod turn;
 
 use rondo_machine::{Failure, LoopWork, Outcome, Part};
 
-use self::scene::Scene;
+use self::state::LoopState;
 use self::turn::{Role, Turn};
 use crate::Context;
 
@@ -23,16 +23,16 @@ pub(crate) fn run(context: &Context, work: &LoopWork) -> Outcome {
 }
 
 fn carry_out(context: &Context, work: &LoopWork) -> Result<Outcome, Failure> {
-    let scene = || Scene::load(context, work);
+    let state = || LoopState::load(context, work);
     let (role, agent) = match &work.part {
-        Part::Begin => return checkpoint::begin(context).map(Outcome::from),
-        Part::Apply => return checkpoint::apply(&scene()?).map(Outcome::from),
-        Part::Finish { approved } => return checkpoint::finish(&scene()?, *approved).map(Outcome::from),
+        Part::Begin => return bookkeeping::begin(context).map(Outcome::from),
+        Part::Apply => return bookkeeping::apply(&state()?).map(Outcome::from),
+        Part::Finish { approved } => return bookkeeping::finish(&state()?, *approved).map(Outcome::from),
         Part::Propose(agent) => (Role::Proposer, agent),
         Part::Write(agent) => (Role::Writer, agent),
         Part::Review(agent) => (Role::Reviewer, agent),
     };
-    let turn = Turn::new(scene()?, role, agent)?;
+    let turn = Turn::new(state()?, role, agent)?;
     match &turn.player.endpoint {
         Some(endpoint) => louie::take(&turn, endpoint),
         None => cli::take(&turn),

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::contract::needs_result;
 use super::louie::MAX_ASKS;
-use super::scene::Scene;
+use super::state::LoopState;
 use super::turn::{Role, Turn};
 
 /// The most of a diff that one prompt holds.
@@ -58,7 +58,7 @@ const ASK: &str = r#"You cannot run anything. If you need more of the repository
 /// The persona, the role and the form of the answer.
 pub(super) fn system(turn: &Turn) -> String {
     let own_tools = turn.player.endpoint.is_none();
-    let aggregates = !turn.scene.work.cast.roles.proposers().is_empty();
+    let aggregates = !turn.state.work.cast.roles.proposers().is_empty();
     let (duty, form) = match turn.role {
         Role::Proposer => (PROPOSE, PROPOSAL_FORM),
         Role::Reviewer => (REVIEW, REVIEW_FORM),
@@ -72,7 +72,7 @@ pub(super) fn system(turn: &Turn) -> String {
     let lead = if own_tools { "End with a message that is" } else { "Reply with" };
     parts.push(format!("# Your answer\n\n{lead} exactly one JSON object:\n\n{form}"));
     if turn.role == Role::Writer {
-        parts.push(format!("{COMMIT_MESSAGE} {}", result_rule(&turn.scene.contract.shape)));
+        parts.push(format!("{COMMIT_MESSAGE} {}", result_rule(&turn.state.contract.shape)));
     }
     if !own_tools {
         parts.push(format!("{ASK} You may ask {MAX_ASKS} times."));
@@ -93,30 +93,30 @@ fn result_rule(shape: &Shape) -> &'static str {
 
 /// The request, and all that has happened that this role may know.
 pub(super) fn task(turn: &Turn) -> String {
-    let scene = &turn.scene;
-    let mut parts = vec![format!("# Request\n\n{}", scene.request()), contract(scene)];
+    let state = &turn.state;
+    let mut parts = vec![format!("# Request\n\n{}", state.request()), contract(state)];
     if turn.role == Role::Writer {
-        for proposal in &scene.proposals {
+        for proposal in &state.proposals {
             let text = format!("{:#}", Value::Object(proposal.proposal.clone()));
             parts.push(format!("# Proposal from {}\n\n{}", proposal.agent, fenced(&text)));
         }
     }
-    let diff = scene.applied.as_ref().map_or("", |applied| &applied.diff);
+    let diff = state.applied.as_ref().map_or("", |applied| &applied.diff);
     if !diff.is_empty() {
         let (shown, cut) = diff.split_at(diff.floor_char_boundary(DIFF_BUDGET));
         parts.push(format!("# The change so far\n\nThe files already hold this change.\n\n{}", fenced(shown)));
         if !cut.is_empty() {
-            parts.push(format!("The diff is cut. Read the rest in these files:\n{}", scene.changed_files().join("\n")));
+            parts.push(format!("The diff is cut. Read the rest in these files:\n{}", state.changed_files().join("\n")));
         }
     } else if turn.role == Role::Reviewer {
         parts.push("# The change so far\n\nNo file has changed.".into());
     }
-    if let Some(result) = scene.result() {
+    if let Some(result) = state.result() {
         let text = result.as_str().map_or_else(|| format!("{result:#}"), str::to_owned);
         parts.push(format!("# The result so far\n\n{}", fenced(&text)));
     }
     // Reviewers of one round do not see each other.
-    let earlier: Vec<_> = scene.reviews.iter().filter(|review| review.iteration < scene.iteration()).collect();
+    let earlier: Vec<_> = state.reviews.iter().filter(|review| review.iteration < state.iteration()).collect();
     for review in &earlier {
         let verdict = if review.approved { "approved" } else { "rejected" };
         let title = format!("# Feedback from {}, who {verdict} round {}", review.agent, review.iteration);
@@ -128,13 +128,13 @@ pub(super) fn task(turn: &Turn) -> String {
     parts.join("\n\n")
 }
 
-fn contract(scene: &Scene) -> String {
-    let terms = match &scene.contract.shape {
+fn contract(state: &LoopState) -> String {
+    let terms = match &state.contract.shape {
         Shape::Text => String::new(),
         Shape::Json(schema) => format!("\n\nThe schema of `result`:\n\n{}", fenced(&format!("{:#}", schema.as_json()))),
         Shape::Files(files) => format!("\n\nSomething must change, and these files must exist:\n{}", files.join("\n")),
     };
-    format!("# Output contract\n\n{}{terms}", scene.contract.description.trim())
+    format!("# Output contract\n\n{}{terms}", state.contract.description.trim())
 }
 
 pub(super) fn repair(why: &str) -> String {

@@ -6,8 +6,8 @@ use rondo_spec::frozen::Player;
 use serde_json::Value;
 
 use super::record::{Proposal, Review};
-use super::scene::{Scene, damaged};
-use crate::plan::{Fault, Plan};
+use super::state::{LoopState, damaged};
+use crate::plan::{Plan, UnusableReply};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Role {
@@ -17,7 +17,7 @@ pub(super) enum Role {
 }
 
 pub(super) struct Turn<'a> {
-    pub scene: Scene<'a>,
+    pub state: LoopState<'a>,
     pub role: Role,
     pub player: &'a Player,
 }
@@ -27,7 +27,7 @@ pub(super) struct Turn<'a> {
 pub(super) enum Setback {
     /// The model can mend it.
     #[error(transparent)]
-    Fault(#[from] Fault),
+    Unusable(#[from] UnusableReply),
     #[error(transparent)]
     Failure(#[from] Failure),
 }
@@ -50,29 +50,29 @@ impl Role {
 }
 
 impl<'a> Turn<'a> {
-    pub fn new(scene: Scene<'a>, role: Role, agent: &str) -> Result<Self, Failure> {
-        let player = scene.work.cast.roles.iter().find(|player| player.id == agent);
-        Ok(Self { player: player.ok_or_else(|| damaged(&format!("the agent `{agent}`")))?, scene, role })
+    pub fn new(state: LoopState<'a>, role: Role, agent: &str) -> Result<Self, Failure> {
+        let player = state.work.cast.roles.iter().find(|player| player.id == agent);
+        Ok(Self { player: player.ok_or_else(|| damaged(&format!("the agent `{agent}`")))?, state, role })
     }
 
     pub fn propose(&self, proposal: Object) -> Result<Ending, Setback> {
-        Ok(self.scene.context.done(&Proposal { agent: self.player.id.clone(), proposal })?)
+        Ok(self.state.context.done(&Proposal { agent: self.player.id.clone(), proposal })?)
     }
 
     pub fn review(&self, answer: &Object) -> Result<Ending, Setback> {
         let approved = answer.get("approved").and_then(Value::as_bool);
-        let approved = approved.ok_or_else(|| Fault("`approved` must be true or false".into()))?;
+        let approved = approved.ok_or_else(|| UnusableReply("`approved` must be true or false".into()))?;
         let feedback = match answer.get("feedback") {
             None | Some(Value::Null) => "",
             Some(Value::String(text)) => text.trim(),
-            Some(_) => return Err(Fault("`feedback` must be a string".into()).into()),
+            Some(_) => return Err(UnusableReply("`feedback` must be a string".into()).into()),
         };
         if !approved && feedback.is_empty() {
-            return Err(Fault("a rejection needs `feedback` that says what to change".into()).into());
+            return Err(UnusableReply("a rejection needs `feedback` that says what to change".into()).into());
         }
         let agent = self.player.id.clone();
-        let review = Review { iteration: self.scene.iteration(), agent, approved, feedback: feedback.to_owned() };
-        Ok(Ending::Reviewed { approved, output: Payload::store(&review, &*self.scene.context.host)? })
+        let review = Review { iteration: self.state.iteration(), agent, approved, feedback: feedback.to_owned() };
+        Ok(Ending::Reviewed { approved, output: Payload::store(&review, &*self.state.context.host)? })
     }
 }
 

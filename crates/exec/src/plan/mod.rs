@@ -2,7 +2,7 @@
 
 mod apply;
 #[cfg(any(test, feature = "fuzz"))]
-pub(crate) mod fuzz;
+pub mod fuzz;
 pub(crate) mod path;
 pub(crate) mod reply;
 mod simulate;
@@ -24,7 +24,7 @@ pub(crate) const MAX_BYTES: usize = 16 << 20;
 /// Why a reply cannot be used, in words that go back to the model.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
-pub struct Fault(pub String);
+pub struct UnusableReply(pub String);
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Plan {
@@ -60,23 +60,25 @@ impl Plan {
     /// The keys that tell a plan from other JSON in a reply.
     pub const KEYS: &[&str] = &["operations", "commit_message", "result"];
 
-    pub fn from_object(mut object: Object) -> Result<Self, Fault> {
+    pub fn from_object(mut object: Object) -> Result<Self, UnusableReply> {
         let operations = match object.remove("operations") {
             None | Some(Value::Null) => Vec::new(),
             Some(Value::Array(operations)) => operations,
-            Some(_) => return Err(Fault("`operations` must be a list".into())),
+            Some(_) => return Err(UnusableReply("`operations` must be a list".into())),
         };
         if operations.len() > MAX_OPERATIONS {
-            return Err(Fault(format!("the plan has {} operations; the limit is 1,000", operations.len())));
+            return Err(UnusableReply(format!("the plan has {} operations; the limit is 1,000", operations.len())));
         }
         let operations = (1..)
             .zip(operations)
-            .map(|(n, value)| serde_json::from_value(value).map_err(|error| Fault(format!("operation {n}: {error}"))))
+            .map(|(n, value)| {
+                serde_json::from_value(value).map_err(|error| UnusableReply(format!("operation {n}: {error}")))
+            })
             .collect::<Result<_, _>>()?;
         let commit_message = match object.remove("commit_message") {
             None | Some(Value::Null) => None,
             Some(Value::String(text)) if !text.contains('\0') => Some(text.trim().to_owned()),
-            Some(_) => return Err(Fault("`commit_message` must be plain text".into())),
+            Some(_) => return Err(UnusableReply("`commit_message` must be plain text".into())),
         };
         Ok(Self {
             operations,

@@ -2,18 +2,18 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Fault;
+use super::UnusableReply;
 use super::apply::STAGING;
 
 const MAX_NAME: usize = 255;
 const MAX_PATH: usize = 1024;
 
 /// Where `path` is in `root`, if it stays inside the project's own files.
-pub(crate) fn resolve(root: &Path, path: &str) -> Result<PathBuf, Fault> {
+pub(crate) fn resolve(root: &Path, path: &str) -> Result<PathBuf, UnusableReply> {
     if path.len() > MAX_PATH || path.split('/').any(|name| name.len() > MAX_NAME) {
-        return Err(Fault(format!("a path is over the limit of {MAX_PATH} bytes, or {MAX_NAME} for one name")));
+        return Err(UnusableReply(format!("a path is over the limit of {MAX_PATH} bytes, or {MAX_NAME} for one name")));
     }
-    let refuse = |why: &str| Err(Fault(format!("the path {path:?} {why}")));
+    let refuse = |why: &str| Err(UnusableReply(format!("the path {path:?} {why}")));
     if path.starts_with('/') {
         return refuse("is absolute; give it from the top of the project");
     }

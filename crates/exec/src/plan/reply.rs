@@ -2,12 +2,12 @@
 
 use rondo_spec::{Object, json};
 
-use super::{Fault, MAX_BYTES};
+use super::{MAX_BYTES, UnusableReply};
 
 /// The one object that has any of `keys`. With no keys, the largest object.
-pub(crate) fn object(reply: &str, keys: &[&str]) -> Result<Object, Fault> {
+pub(crate) fn object(reply: &str, keys: &[&str]) -> Result<Object, UnusableReply> {
     if reply.len() > MAX_BYTES {
-        return Err(Fault("the reply is over the limit of 16 MiB".into()));
+        return Err(UnusableReply("the reply is over the limit of 16 MiB".into()));
     }
     let mut rest = without_thinking(reply);
     let mut best: Option<(usize, Object)> = None;
@@ -27,7 +27,9 @@ pub(crate) fn object(reply: &str, keys: &[&str]) -> Result<Object, Fault> {
                 } else if keys.iter().any(|key| object.contains_key(*key)) {
                     // Guessing could take a quoted `{"approved": true}` for the verdict.
                     if best.as_ref().is_some_and(|(_, first)| *first != object) {
-                        return Err(Fault("the reply holds more than one answer; send exactly one JSON object".into()));
+                        return Err(UnusableReply(
+                            "the reply holds more than one answer; send exactly one JSON object".into(),
+                        ));
                     }
                     best = Some((length, object));
                 }
@@ -49,16 +51,16 @@ pub(crate) fn object(reply: &str, keys: &[&str]) -> Result<Object, Fault> {
     }
     let (_, object) = best.ok_or_else(|| {
         broken.unwrap_or_else(|| match keys.first() {
-            Some(key) => Fault(format!("the reply holds no JSON object with `{key}`")),
-            None => Fault("the reply holds no JSON object".into()),
+            Some(key) => UnusableReply(format!("the reply holds no JSON object with `{key}`")),
+            None => UnusableReply("the reply holds no JSON object".into()),
         })
     })?;
     json::check_fields(&object).map_err(unusable)?;
     Ok(object)
 }
 
-fn unusable(fault: json::Fault) -> Fault {
-    Fault(format!("the reply {fault}"))
+fn unusable(fault: json::Fault) -> UnusableReply {
+    UnusableReply(format!("the reply {fault}"))
 }
 
 /// Local reasoning models put their drafts before the answer.

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Fault, MAX_BYTES, Operation, path, text};
+use super::{MAX_BYTES, Operation, UnusableReply, path, text};
 
 /// One file before and after a plan. `None` means absent.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,24 +32,25 @@ impl<A> Change<A> {
 }
 
 /// The files that would differ, by path. Nothing is written.
-pub(crate) fn simulate(root: &Path, operations: &[Operation]) -> Result<Vec<Change>, Fault> {
+pub(crate) fn simulate(root: &Path, operations: &[Operation]) -> Result<Vec<Change>, UnusableReply> {
     let mut files = BTreeMap::new();
     for (n, operation) in (1..).zip(operations) {
-        play(root, operation, &mut files).map_err(|Fault(why)| Fault(format!("operation {n}: {why}")))?;
+        play(root, operation, &mut files)
+            .map_err(|UnusableReply(why)| UnusableReply(format!("operation {n}: {why}")))?;
     }
     for change in files.values().filter(|change| change.after.is_some()) {
         for parent in change.path.match_indices('/').map(|(at, _)| &change.path[..at]) {
             if files.get(parent).map_or_else(|| root.join(parent).is_file(), |parent| parent.after.is_some()) {
-                return Err(Fault(format!("{}: `{parent}` is a file, not a folder", change.path)));
+                return Err(UnusableReply(format!("{}: `{parent}` is a file, not a folder", change.path)));
             }
         }
     }
     Ok(files.into_values().filter(|change| change.before != change.after).collect())
 }
 
-fn play(root: &Path, operation: &Operation, files: &mut BTreeMap<String, Change>) -> Result<(), Fault> {
+fn play(root: &Path, operation: &Operation, files: &mut BTreeMap<String, Change>) -> Result<(), UnusableReply> {
     let name = operation.path();
-    let fault = |why: &str| Fault(format!("{name}: {why}"));
+    let fault = |why: &str| UnusableReply(format!("{name}: {why}"));
     let mut change = match files.remove(name) {
         Some(change) => change,
         None => load(root, name)?,
@@ -71,9 +72,9 @@ fn play(root: &Path, operation: &Operation, files: &mut BTreeMap<String, Change>
     Ok(())
 }
 
-fn load(root: &Path, name: &str) -> Result<Change, Fault> {
+fn load(root: &Path, name: &str) -> Result<Change, UnusableReply> {
     let place = path::resolve(root, name)?;
-    let fault = |why: &str| Fault(format!("{name}: {why}"));
+    let fault = |why: &str| UnusableReply(format!("{name}: {why}"));
     let (content, mode) = match fs::metadata(&place) {
         Ok(meta) if !meta.is_file() => return Err(fault("this is a folder or a special file; name a regular file")),
         Ok(meta) if meta.len() > MAX_BYTES as u64 => return Err(fault("the file is over the limit of 16 MiB")),

@@ -10,7 +10,7 @@ use tempfile::TempDir;
 
 use super::*;
 
-fn parse(text: &str) -> Result<Plan, Fault> {
+fn parse(text: &str) -> Result<Plan, UnusableReply> {
     reply::object(text, Plan::KEYS).and_then(Plan::from_object)
 }
 
@@ -28,7 +28,7 @@ fn contents(root: &Path) -> Vec<(String, String)> {
     fuzz::contents(root).into_iter().map(|(path, bytes)| (path, String::from_utf8(bytes).unwrap())).collect()
 }
 
-fn changes(root: &TempDir, operations: Value) -> Result<Vec<Change>, Fault> {
+fn changes(root: &TempDir, operations: Value) -> Result<Vec<Change>, UnusableReply> {
     simulate(root.path(), &parse(&json!({ "operations": operations }).to_string())?.operations)
 }
 
@@ -73,7 +73,7 @@ fn a_malformed_plan_is_refused_with_its_fault() {
         (&too_many, "the limit is 1,000"),
         (&too_large, "16 MiB"),
     ] {
-        let Fault(why) = parse(text).unwrap_err();
+        let UnusableReply(why) = parse(text).unwrap_err();
         assert!(why.contains(fault), "{why} should say {fault}");
     }
 }
@@ -123,7 +123,7 @@ fn paths_outside_the_project_are_refused() {
         ("file/a", "`file` is a file"),
         (&"x".repeat(256), "limit"),
     ] {
-        let Fault(why) = changes(&root, json!([create(path)])).unwrap_err();
+        let UnusableReply(why) = changes(&root, json!([create(path)])).unwrap_err();
         assert!(why.contains(fault), "{why} should say {fault}");
     }
     assert_eq!(changes(&root, json!([create(".gitignore"), create(".github/a b.yml")])).unwrap().len(), 2);
@@ -144,7 +144,7 @@ fn an_inapplicable_operation_is_named() {
         (edit("latin", "caf", "c"), "not UTF-8"),
         (edit(".env", "KEY", "c"), "secrets"),
     ] {
-        let Fault(why) = changes(&root, json!([create("new"), operation])).unwrap_err();
+        let UnusableReply(why) = changes(&root, json!([create("new"), operation])).unwrap_err();
         assert!(why.contains(fault), "{why} should say {fault}");
     }
 }

@@ -3,7 +3,6 @@
 //! The two sides meet only in the attempt's folder. The engine takes the folder's lock and hands it, still held, to
 //! the step process. So whoever holds the lock knows that no step process is alive or about to be.
 
-mod attempt;
 mod serve;
 #[cfg(test)]
 mod tests;
@@ -11,17 +10,19 @@ mod tests;
 use std::fs::File;
 use std::io;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
 
 use rondo_machine::{Code, Continuation, Ending, Failure, Outcome, Reason};
+use rondo_sandbox::process::TAG;
+use rondo_sandbox::process::tree::{Tree, folder_tag};
+use rondo_sandbox::{Stop, logs};
 
-pub(crate) use attempt::Attempt;
-pub use serve::serve;
-
-use crate::process::TAG;
-use crate::process::tree::{Tree, attempt_tag};
-use crate::{Request, Stop, enclosure, logs};
+pub use self::serve::serve;
+use crate::agents;
+use crate::launch_folder::LaunchFolder;
+pub use crate::program::installed_program;
+use crate::request::Request;
 
 /// The hidden command that calls [`serve`] with the folder that follows it.
 pub const COMMAND: &str = "__step";
@@ -33,48 +34,54 @@ pub fn run(dir: &Path, request: impl FnOnce() -> Result<Request, Failure>, stop:
 
 /// The request of the launch whose folder is `dir`, if its step process ever began the work.
 pub fn begun(dir: &Path) -> Option<Request> {
-    let attempt = Attempt::at(dir);
-    (attempt.is_running() || attempt.lock().and_then(|lock| attempt.has_started(&lock)).ok()?).then_some(())?;
-    attempt.request().ok()
+    let folder = LaunchFolder::at(dir);
+    if !folder.is_running() {
+        let lock = folder.lock().ok()?;
+        if !folder.has_started(&lock).ok()? {
+            return None;
+        }
+    }
+    folder.request().ok()
 }
 
 /// Whether the step process of the launch whose folder is `dir` is at work.
 pub fn is_running(dir: &Path) -> bool {
-    Attempt::at(dir).is_running()
+    LaunchFolder::at(dir).is_running()
 }
 
+/// Starts the launch's step process unless one ever began, waits for it, and reads its result.
 fn attend(dir: &Path, request: impl FnOnce() -> Result<Request, Failure>, stop: &Stop) -> Result<Outcome, Failure> {
     if stop.is_requested() && !dir.exists() {
         return Err(Failure::cancelled());
     }
-    let attempt = Attempt::create(dir)?;
-    let to_stop = attempt.clone();
+    let folder = LaunchFolder::create(dir)?;
+    let to_stop = folder.clone();
     let _watch = stop.watch(move || to_stop.ask_to_stop());
-    let mut lock = attempt.lock()?;
-    if !attempt.has_started(&lock)? {
-        attempt.forget_stop();
+    let mut lock = folder.lock()?;
+    if !folder.has_started(&lock)? {
+        folder.forget_stop();
         if stop.is_requested() {
             return Err(Failure::cancelled());
         }
-        attempt.write_request(&request()?)?;
-        let status = spawn_and_wait(attempt.dir(), lock)
+        folder.write_request(&request()?)?;
+        let status = spawn_and_wait(folder.dir(), lock)
             .map_err(|error| Failure::new(Code::Io, format!("cannot start a step process: {error}")))?;
-        lock = attempt.lock()?;
-        if status.code().is_some() && !attempt.has_result() {
-            clear_away(attempt.dir());
+        lock = folder.lock()?;
+        if status.code().is_some() && !folder.has_result() {
+            clear_away(folder.dir());
             let failure = Failure::new(Code::Io, format!("the step process left no result ({status})"));
-            return Err(failure.with_stderr(attempt.last_error()));
+            return Err(failure.with_stderr(folder.last_error()));
         }
     }
-    let outcome = attempt.result()?.unwrap_or_else(|| {
-        clear_away(attempt.dir());
+    let outcome = folder.result()?.unwrap_or_else(|| {
+        clear_away(folder.dir());
         Failure::cancelled().into()
     });
     drop(lock);
     // This engine did not ask for the stop: the machine shut down, or an earlier engine died before recording it.
     if matches!(&outcome.ending, Ending::Failed { error, .. } if error.code == Code::Cancelled) && !stop.is_requested()
     {
-        let cut_off = Continuation { reason: Reason::CutOff, conversation: attempt.conversation() };
+        let cut_off = Continuation { reason: Reason::CutOff, conversation: folder.conversation() };
         return Ok(Outcome { ending: Ending::Again(cut_off), ..outcome });
     }
     Ok(outcome)
@@ -82,24 +89,19 @@ fn attend(dir: &Path, request: impl FnOnce() -> Result<Request, Failure>, stop: 
 
 /// Removes what a step process leaves when its work does not end in order.
 fn clear_away(dir: &Path) {
-    Tree::of_attempt(dir).end(std::thread::sleep);
-    enclosure::remove_abandoned(dir);
+    Tree::of_folder(dir).end(std::thread::sleep);
+    agents::remove_abandoned_scratch(dir);
 }
 
+/// Starts a step process that holds `lock`, and waits until it exits.
 fn spawn_and_wait(dir: &Path, lock: File) -> io::Result<ExitStatus> {
     let installed = installed_program()?;
     // The running image, which reads this engine's files even if an upgrade has replaced it on disk.
     let program = if cfg!(target_os = "linux") { Path::new("/proc/self/exe") } else { &installed };
     let stderr = File::options().append(true).create(true).open(dir.join(logs::STDERR))?;
     let mut command = Command::new(program);
-    command.arg0(&installed).arg(COMMAND).arg(dir).env(TAG, attempt_tag(dir));
+    command.arg0(&installed).arg(COMMAND).arg(dir).env(TAG, folder_tag(dir));
     let mut child = command.stdin(lock).stdout(Stdio::null()).stderr(stderr).spawn()?;
     drop(command);
     child.wait()
-}
-
-/// Where this program is on disk. After an upgrade, the new release is there.
-pub fn installed_program() -> io::Result<PathBuf> {
-    let path = std::env::current_exe()?;
-    Ok(path.to_str().and_then(|path| path.strip_suffix(" (deleted)")).map(PathBuf::from).unwrap_or(path))
 }

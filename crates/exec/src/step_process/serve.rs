@@ -7,12 +7,13 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use rondo_machine::{Code, Ending, Failure, Outcome};
+use rondo_sandbox::Stop;
+use rondo_sandbox::process::tree;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-use super::Attempt;
-use crate::process::tree;
-use crate::{Context, Host, Request, Stop, execute};
+use crate::launch_folder::LaunchFolder;
+use crate::{Context, Host, Request, execute};
 
 /// How often it looks for a request to stop. The end of the work is noticed at once.
 const TICK: Duration = Duration::from_millis(50);
@@ -32,20 +33,21 @@ pub fn serve(dir: &Path, make_host: impl FnOnce(&Request) -> Result<Arc<dyn Host
     rustix::io::fcntl_setfd(std::io::stdin(), rustix::io::FdFlags::CLOEXEC).map_err(std::io::Error::from)?;
     tree::adopt_orphans();
     let began = Instant::now();
-    let attempt = Attempt::at(dir);
-    let outcome = attempt.request().and_then(|request| {
+    let folder = LaunchFolder::at(dir);
+    let outcome = folder.request().and_then(|request| {
         let host = make_host(&request)?;
-        supervise(&attempt, Context::new(request, dir.to_owned(), host, Stop::default())?)
+        supervise(&folder, Context::new(request, dir.to_owned(), host, Stop::default())?)
     });
-    attempt.write_result(&outcome.unwrap_or_else(Outcome::from), began.elapsed() >= WORTH_A_SYNC)
+    folder.write_result(&outcome.unwrap_or_else(Outcome::from), began.elapsed() >= WORTH_A_SYNC)
 }
 
-fn supervise(attempt: &Attempt, context: Context) -> Result<Outcome, Failure> {
+/// Runs the launch on a thread, and passes on signals and requests to stop.
+fn supervise(folder: &LaunchFolder, context: Context) -> Result<Outcome, Failure> {
     let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP])?;
-    if attempt.is_asked_to_stop() {
+    if folder.is_asked_to_stop() {
         return Err(Failure::cancelled());
     }
-    attempt.mark_started()?;
+    folder.mark_started()?;
     let stop = context.stop.clone();
     let (sender, finished) = mpsc::channel();
     thread::Builder::new().stack_size(8 << 20).spawn(move || drop(sender.send(execute(&context))))?;
@@ -59,21 +61,22 @@ fn supervise(attempt: &Attempt, context: Context) -> Result<Outcome, Failure> {
             }
             Ok(outcome) => return Ok(outcome),
             Err(RecvTimeoutError::Disconnected) => {
-                break Failure::new(Code::Io, "the step process crashed").with_stderr(attempt.last_error());
+                break Failure::new(Code::Io, "the step process crashed").with_stderr(folder.last_error());
             }
             Err(RecvTimeoutError::Timeout) => tree::reap_adopted(),
         }
-        if stop.is_requested() || signalled(&mut signals) || attempt.is_asked_to_stop() {
+        if stop.is_requested() || signalled(&mut signals) || folder.is_asked_to_stop() {
             stop.request();
             if stopped_at.get_or_insert_with(Instant::now).elapsed() > PATIENCE {
                 break Failure::cancelled();
             }
         }
     };
-    super::clear_away(attempt.dir());
+    super::clear_away(folder.dir());
     Err(failure)
 }
 
+/// Whether a signal to end has arrived since the last call.
 fn signalled(signals: &mut Signals) -> bool {
     signals.pending().next().is_some()
 }

@@ -8,12 +8,12 @@ use serde_json::json;
 use super::*;
 use crate::testing::{Bench, wait_for_file};
 
-fn begun() -> (Bench, Attempt) {
+fn begun() -> (Bench, LaunchFolder) {
     let bench = Bench::action("sleep", json!({}), json!({}));
-    let attempt = Attempt::at(&bench.dir);
-    attempt.write_request(&bench.request).unwrap();
-    attempt.mark_started().unwrap();
-    (bench, attempt)
+    let folder = LaunchFolder::at(&bench.dir);
+    folder.write_request(&bench.request).unwrap();
+    folder.mark_started().unwrap();
+    (bench, folder)
 }
 
 fn revisit(dir: &Path, stop: &Stop) -> Outcome {
@@ -30,13 +30,13 @@ fn cut_off(conversation: Option<Payload>) -> Ending {
 
 #[test]
 fn a_live_step_process_is_asked_to_stop_and_waited_for_and_its_result_wins() {
-    let (bench, attempt) = begun();
-    let lock = attempt.lock().unwrap();
+    let (bench, folder) = begun();
+    let lock = folder.lock().unwrap();
     std::thread::scope(|scope| {
         let engine = scope.spawn(|| revisit(&bench.dir, &bench.stop));
         bench.stop.request();
         wait_for_file(&bench.dir.join("stop"));
-        attempt.write_result(&done(), true).unwrap();
+        folder.write_result(&done(), true).unwrap();
         drop(lock);
         assert_eq!(engine.join().unwrap(), done());
     });
@@ -62,19 +62,19 @@ fn a_result_that_a_power_cut_emptied_counts_as_cut_off() {
 
 #[test]
 fn a_continuation_that_was_cut_off_early_keeps_its_conversation() {
-    let (mut bench, attempt) = begun();
+    let (mut bench, folder) = begun();
     let conversation = Some(Payload::inline(&json!("earlier")));
     bench.request.launch.continuation =
         Some(Continuation { reason: Reason::MoreContext, conversation: conversation.clone() });
-    attempt.write_request(&bench.request).unwrap();
+    folder.write_request(&bench.request).unwrap();
     assert_eq!(revisit(&bench.dir, &bench.stop).ending, cut_off(conversation));
 }
 
 #[test]
 fn a_stop_that_this_engine_did_not_ask_for_is_a_cut_off_that_keeps_its_usage() {
-    let (bench, attempt) = begun();
+    let (bench, folder) = begun();
     let usage = Usage::call(10, 1, Some(0.5));
-    attempt.write_result(&Outcome { usage, ..Failure::cancelled().into() }, true).unwrap();
+    folder.write_result(&Outcome { usage, ..Failure::cancelled().into() }, true).unwrap();
     assert_eq!(revisit(&bench.dir, &bench.stop), Outcome { usage, ..cut_off(None).into() });
 }
 

@@ -136,7 +136,7 @@ impl Live {
                 if record.host.as_ref() != Some(&claim.host) {
                     return Ok(Begun::Gone);
                 }
-                site.tenure = Some(record.tenure);
+                site.generation = Some(record.tenure);
             }
             self.setting.announce(&request)?.into_iter().for_each(|event| self.turner.apply(event));
             let taken = Taken { host: Some(claim.host.clone()), site, account, _turns };

@@ -44,7 +44,7 @@ impl Place {
         let (name, maker, within) = match runtime.site_at(&request.folder)? {
             _ if launch.work == Work::Worktree => (run.id.clone(), run.clone(), None),
             _ if makes_worktree => {
-                (actions::worktree_name(request, &launch.input.load(&runtime.store.blobs)?), run.clone(), None)
+                (actions::worktree_name(request, &launch.input.load(&runtime.store.blobs)?).into(), run.clone(), None)
             }
             Some((name, maker, rest)) if !workspace.root.starts_with(runtime.home.worktrees().join(&name)) => {
                 (name, maker, Some(rest))
@@ -61,21 +61,21 @@ impl Place {
         let from = record.checkpoint.or_else(|| pristine(&maker, &name));
         let (site, host) = if name == stand_in(run) && is_independent(setting, job, request) {
             let name = format!("{name}+{}", from.as_ref().and_then(|from| from.tree.get(..8)).unwrap_or_default());
-            (Site { name, tenure: None, from }, None)
+            (Site { name: name.into(), generation: None, from }, None)
         } else {
-            (Site { name, tenure: Some(record.tenure), from }, record.host)
+            (Site { name: name.into(), generation: Some(record.tenure), from }, record.host)
         };
         Ok(Self { is_on_server: false, needs, site: Some(site), host, within })
     }
 
     /// The site's name, unless it is a copy.
     pub fn own_site(&self) -> Option<&str> {
-        self.site.as_ref().filter(|site| site.tenure.is_some()).map(|site| site.name.as_str())
+        self.site.as_ref().filter(|site| site.generation.is_some()).map(|site| site.name.as_str())
     }
 
     /// The launch's turns at its folder and its crew's seats, if it can have them at once.
     pub fn try_turns(&self, setting: &Setting, request: &Request) -> Result<Option<Vec<File>>, Failure> {
-        let site = request.worktrees_root.join(self.site.as_ref().map_or("", |site| &site.name));
+        let site = request.worktrees_root.join(self.site.as_ref().map_or("", |site| site.name.as_str()));
         let folder = self.within.as_ref().map_or_else(|| site.clone(), |rest| site.join(rest).components().collect());
         let must_wait = Cell::new(false);
         let pause = || {

@@ -136,7 +136,7 @@ impl Attendance<'_> {
 
     /// A step whose files cannot be saved has been paid for all the same, so the run goes on, on this host only.
     fn save(&self, request: &Request) -> Files {
-        let Some(site) = request.site() else { return Files::NothingToSave };
+        let Some(site) = request.hosted_worktree() else { return Files::NothingToSave };
         if let Ok(Some(files)) = site.stray_changes(request) {
             self.note(&format!(
                 "items of this fan-out changed {files} in a copy of the checkout, which no later step sees. \

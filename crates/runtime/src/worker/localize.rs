@@ -19,7 +19,7 @@ impl Worker {
         request.worktrees_root = root;
         request.dirty_at_start.clear();
         request.hidden = vec![self.home.store(), self.user.store(), self.user.config_file()];
-        request.hosted = Some(Hosted { host: self.host.clone(), site });
+        request.hosted = Some(Hosted { host: self.host.clone(), worktree: site });
 
         // Agents and scripts read it too, and it may name another host's folder.
         let blobs = RemoteHost::of(self.link.clone(), &request);

@@ -2,13 +2,13 @@
 
 use std::path::Path;
 
+use rondo_git::{Commit, Include, Repo, some_of};
 use rondo_machine::{Code, Ending, Failure};
+use rondo_spec::task::Task;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::tasks::{self, Task};
-use super::{given, working_tree};
-use crate::git::{Commit, Include, Repo, some_of};
+use super::{given, tasks, working_tree};
 use crate::{Context, actions};
 
 /// A task with this tag may end without a change.
@@ -41,12 +41,22 @@ enum Scope {
     PerTaskFinalize,
 }
 
+/// What the step did, as its output names it.
+#[derive(PartialEq, strum::Display)]
+#[strum(serialize_all = "snake_case")]
+enum Decision {
+    Performed,
+    AlreadyCommitted,
+    SkippedCommitForbidden,
+    SkippedNoDiffExpected,
+}
+
 pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
     let (input, request): (Input, _) = (actions::input(context)?, &context.request);
     let repo = working_tree(context)?;
     let tasks = tasks::of(context, &repo)?;
     let key = request.step_key();
-    let fork = repo.branch()?.map(|branch| repo.fork(&branch)).transpose()?.flatten();
+    let fork = repo.current_fork()?;
     let base = input.base_sha.clone().or(fork);
     if input.allow_moved_head == Some(false) {
         refuse_moved_head(&repo, base.as_deref(), &key, &tasks)?;
@@ -62,15 +72,19 @@ pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
     if request.may_commit && input.scope == Scope::PerTask {
         for task in &tasks {
             let files = changed(&|file| task.context_files.iter().any(|own| Path::new(file).starts_with(own.path())))?;
-            let commit = repo.commit(Include::Paths(&files), &task.subject(), &task_key(&key, task))?;
-            covered.extend(commit.is_some().then_some(task));
-            commits.extend(commit);
+            let commit = repo.commit(Include::Paths(&files), &tasks::subject_of(task), &task_key(&key, task))?;
+            if let Some(commit) = commit {
+                covered.push(task);
+                commits.push(commit);
+            }
         }
     } else if request.may_commit {
-        let files = (!users.is_empty()).then(|| changed(&|_| true)).transpose()?;
+        let files = if users.is_empty() { None } else { Some(changed(&|_| true)?) };
         let include = files.as_deref().map_or(Include::All, Include::Paths);
         commits.extend(repo.commit(include, &message(context, &input, &tasks), &key)?);
-        covered.extend(tasks.iter().filter(|_| !commits.is_empty()));
+        if !commits.is_empty() {
+            covered.extend(&tasks);
+        }
     }
 
     let may_be_empty = input.allow_empty
@@ -82,14 +96,14 @@ pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
         files = repo.changed_files(base, "HEAD")?;
     }
     let decision = if !request.may_commit {
-        "skipped_commit_forbidden"
+        Decision::SkippedCommitForbidden
     } else if !commits.is_empty() {
-        "performed"
+        Decision::Performed
     } else if !files.is_empty() {
         covered.extend(&tasks);
-        "already_committed"
+        Decision::AlreadyCommitted
     } else if may_be_empty {
-        "skipped_no_diff_expected"
+        Decision::SkippedNoDiffExpected
     } else {
         let hint = match users {
             [] if !tasks.is_empty() => format!(
@@ -104,12 +118,12 @@ pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
     let covered = tasks::ids(covered);
     context.done(&json!({
         "phase": "commit",
-        "decision": decision,
+        "decision": decision.to_string(),
         "committed": !commits.is_empty(),
         "commit_sha": repo.head()?.unwrap_or_default(),
         "base_sha": base.unwrap_or_default(),
         "job_run_id": input.job_run_id.as_ref().unwrap_or(&request.run_id),
-        "skipped_no_diff_expected": decision == "skipped_no_diff_expected",
+        "skipped_no_diff_expected": decision == Decision::SkippedNoDiffExpected,
         "skipped_task_ids": tasks::ids(tasks.iter().filter(|task| !covered.contains(&task.id.as_str()))),
         "committed_task_ids": covered,
         "committed_files": files,
@@ -124,7 +138,7 @@ fn message(context: &Context, input: &Input, tasks: &[Task]) -> String {
     match (&input.message, tasks::subject(tasks)) {
         (Some(message), _) => message.clone(),
         (None, Some(subject)) if tasks.len() > 1 => {
-            tasks.iter().fold(subject + "\n", |text, task| format!("{text}\n- {}", task.subject()))
+            tasks.iter().fold(subject + "\n", |text, task| format!("{text}\n- {}", tasks::subject_of(task)))
         }
         (None, Some(subject)) => subject,
         (None, None) => format!("Apply the changes of run {}", context.request.run_id),

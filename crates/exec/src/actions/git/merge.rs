@@ -1,11 +1,12 @@
 //! `git_merge`.
 
+use rondo_git::Repo;
+use rondo_git::forge::GitHub;
 use rondo_machine::{Code, Ending, Failure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Base, working_tree};
-use crate::git::Repo;
 use crate::{Context, actions};
 
 #[derive(Default, Deserialize)]
@@ -59,13 +60,14 @@ pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
 
 /// False if GitHub has only put it in a merge queue.
 fn merge_pull_request(repo: &Repo, branch: &str, base: &str) -> Result<bool, Failure> {
-    let found = repo.pull_request(branch, base)?.ok_or_else(|| {
+    let github = GitHub::of(repo);
+    let found = github.pull_request(branch, base)?.ok_or_else(|| {
         Failure::new(Code::Failed, format!("no pull request from `{branch}` into `{base}` is open"))
             .with_hint("put a `pr_open` step before this one")
     })?;
     if found.is_merged() {
         return Ok(true);
     }
-    repo.merge_pull_request(found.number, &repo.first_commit_made()?)?;
-    Ok(repo.pull_request(branch, base)?.is_some_and(|after| after.is_merged()))
+    github.merge_pull_request(found.number, &repo.first_commit_made()?)?;
+    Ok(github.pull_request(branch, base)?.is_some_and(|after| after.is_merged()))
 }

@@ -10,6 +10,7 @@ mod tasks;
 mod tests;
 mod worktree;
 
+use rondo_git::Repo;
 use rondo_machine::{Code, Ending, Failure};
 use rondo_spec::vocabulary::ActionInfo;
 use serde::{Deserialize, Deserializer};
@@ -18,7 +19,6 @@ use serde_json::Value;
 pub use self::worktree::worktree_name;
 use super::{ActionDef, Place};
 use crate::Context;
-use crate::git::Repo;
 
 // It only reads the checkout, so many may run at once.
 pub const WORKTREE_SETUP: ActionDef =
@@ -39,7 +39,7 @@ const fn action(name: &'static str, writes: bool, run: fn(&Context, &Value) -> R
 
 /// The working tree that the step works in.
 fn working_tree(context: &Context) -> Result<Repo, Failure> {
-    Ok(Repo::open(&context.request.folder)?.within(context))
+    context.open_repo(&context.request.folder)
 }
 
 /// Text, where a blank is the same as leaving the key out: jobs pass `""` for an input that was not given.

@@ -1,13 +1,13 @@
 //! `pr_open` opens a pull request, and `pr_promote` hands its tasks over for review.
 
+use rondo_git::Repo;
+use rondo_git::forge::GitHub;
 use rondo_machine::{Code, Ending, Failure};
-use rondo_spec::task::Status;
+use rondo_spec::task::{Status, Task};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::tasks::{self, Task};
-use super::{Base, given, working_tree};
-use crate::git::Repo;
+use super::{Base, given, tasks, working_tree};
 use crate::{Context, actions};
 
 /// GitHub refuses longer ones, in characters.
@@ -43,7 +43,8 @@ pub fn open(context: &Context, _: &Value) -> Result<Ending, Failure> {
     let base = Base::name(context, &repo)?;
     let head = input.head.map_or_else(|| repo.settled_branch(&repo.lock()?), Ok)?;
     repo.check_branch_name(&head)?;
-    let existing = repo.pull_request(&head, &base)?;
+    let github = GitHub::of(&repo);
+    let existing = github.pull_request(&head, &base)?;
     let reused = existing.is_some();
     let (number, url) = match existing {
         Some(found) => (found.number, found.url),
@@ -55,7 +56,7 @@ pub fn open(context: &Context, _: &Value) -> Result<Ending, Failure> {
             let tasks = tasks::of(context, &repo)?;
             let title = input.title.or_else(|| tasks::subject(&tasks)).map_or_else(|| repo.subject(&head), Ok)?;
             let body = input.body.unwrap_or_else(|| describe(&tasks, &context.request.run_id));
-            repo.open_pull_request(&head, &base, &fit(&title, TITLE_LIMIT), &fit(&body, BODY_LIMIT))?
+            github.open_pull_request(&head, &base, &fit(&title, TITLE_LIMIT), &fit(&body, BODY_LIMIT))?
         }
     };
     context.done(&json!({
@@ -84,7 +85,7 @@ fn refuse_landed_base(repo: &Repo, remote: &str, base: &str, landing: &str) -> R
 fn describe(tasks: &[Task], run_id: &str) -> String {
     let mut parts = Vec::new();
     for task in tasks {
-        parts.push(format!("## {}", task.subject()));
+        parts.push(format!("## {}", tasks::subject_of(task)));
         parts.push(task.description.clone());
         parts.push(task.acceptance_criteria.iter().map(|criterion| format!("- {criterion}\n")).collect());
         parts.push(task.execution_summary.clone());

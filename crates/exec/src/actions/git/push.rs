@@ -25,8 +25,13 @@ pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
     let remote = repo.require_remote()?;
     let lock = repo.lock()?;
     let branch = input.branch.map_or_else(|| repo.settled_branch(&lock), Ok)?;
-    // Runs take turns at pushing a shared branch, such as the base. Each pushes its own freely.
-    let _lock = repo.fork(&branch)?.is_none().then_some(lock);
+    // One run at a time pushes a shared branch, such as the base. Each pushes its own freely.
+    let _lock = if repo.fork(&branch)?.is_none() {
+        Some(lock)
+    } else {
+        drop(lock);
+        None
+    };
     repo.check_branch_name(&branch)?;
     let missing = || Failure::new(Code::InvalidInput, format!("there is no branch `{branch}` to push"));
     let local = repo.tip(&branch)?.ok_or_else(missing)?;

@@ -1,27 +1,13 @@
 //! The tasks that a git action works for, reached through the task tools.
 
+use rondo_git::Repo;
 use rondo_machine::Failure;
-use rondo_spec::task::{ContextFile, Status};
+use rondo_spec::task::Task;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::given;
-use crate::git::Repo;
 use crate::{Context, actions};
-
-/// As much of a task as these actions read.
-#[derive(Deserialize)]
-pub struct Task {
-    pub id: String,
-    pub title: String,
-    pub status: Status,
-    pub description: String,
-    pub acceptance_criteria: Vec<String>,
-    pub execution_summary: String,
-    pub context_files: Vec<ContextFile>,
-    pub tags: Vec<String>,
-    pub job_run_id: Option<String>,
-}
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -60,17 +46,15 @@ pub fn ids<'a>(tasks: impl IntoIterator<Item = &'a Task>) -> Vec<&'a str> {
     tasks.into_iter().map(|task| task.id.as_str()).collect()
 }
 
-impl Task {
-    /// `Fix the pager [TASK-12]`
-    pub fn subject(&self) -> String {
-        format!("{} [{}]", self.title, self.id)
-    }
+/// One line for a task: `Fix the pager [TASK-12]`.
+pub fn subject_of(task: &Task) -> String {
+    format!("{} [{}]", task.title, task.id)
 }
 
 /// One line for a commit or a pull request.
 pub fn subject(tasks: &[Task]) -> Option<String> {
     Some(match tasks.split_first()? {
-        (only, []) => only.subject(),
-        (first, rest) => format!("{} and {} more", first.subject(), rest.len()),
+        (only, []) => subject_of(only),
+        (first, rest) => format!("{} and {} more", subject_of(first), rest.len()),
     })
 }

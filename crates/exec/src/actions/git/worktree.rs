@@ -1,15 +1,14 @@
 //! `worktree_setup` and `worktree_remove`.
 
-use rondo_machine::{Code, Ending, Failure};
-use rondo_spec::task::Status;
+use rondo_git::{Removal, remove_worktree};
+use rondo_machine::{Code, Ending, Failure, Worktree};
+use rondo_spec::task::{Status, Task};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
-use super::tasks::{self, Task};
-use super::{Base, given};
-use crate::git::{self, Removal, Repo};
-use crate::{Context, Request, Worktree, actions};
+use super::{Base, given, tasks};
+use crate::worktrees::prepare_worktree;
+use crate::{Context, Request, WorktreeName, actions};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -21,19 +20,18 @@ struct Input {
 }
 
 /// The name of the folder that `worktree_setup` makes with this input. Items and branches each get their own.
-pub fn worktree_name(request: &Request, input: &Value) -> String {
+pub fn worktree_name(request: &Request, input: &Value) -> WorktreeName {
     let run_id = input["run_id"].as_str().filter(|id| !id.trim().is_empty()).unwrap_or(&request.run_id);
     if request.launch.path.depth() == 0 && run_id == request.run_id {
-        return run_id.into();
+        return WorktreeName::of_run(run_id);
     }
-    let digest = Sha256::digest(format!("{}\n{run_id}", request.launch.path));
-    format!("{}-{}", request.run_id, hex::encode(&digest[..5]))
+    WorktreeName::of_step(&request.run_id, &format!("{}\n{run_id}", request.launch.path))
 }
 
 pub fn setup(context: &Context, _: &Value) -> Result<Ending, Failure> {
     let (input, request): (Input, _) = (actions::input(context)?, &context.request);
     let tasks = tasks::named(context)?;
-    let checkout = Repo::open(&request.workspace)?.within(context);
+    let checkout = context.open_repo(&request.workspace)?;
     let base = Base::synced(context, &checkout)?;
     let run_id = input.run_id.unwrap_or_else(|| request.run_id.clone());
     let name = worktree_name(request, &context.input);
@@ -48,7 +46,7 @@ pub fn setup(context: &Context, _: &Value) -> Result<Ending, Failure> {
     for task in tasks.iter().filter(|task| !taken(task)) {
         tasks::update(context, json!({"id": task.id, "status": "in-progress"}))?;
     }
-    let repo = git::prepare_worktree(context, &planned)?;
+    let repo = prepare_worktree(context, &planned)?;
     // An earlier attempt may have made it, from where the base was then.
     let branch = repo.branch()?.unwrap_or(planned.branch);
     let worktree = Worktree { base_sha: repo.fork(&branch)?.unwrap_or(planned.base_sha), branch, ..planned };
@@ -76,7 +74,7 @@ pub fn remove(context: &Context, _: &Value) -> Result<Ending, Failure> {
         )
         .with_hint("give the step the `workspace_path` that `worktree_setup` gave"));
     }
-    context.done(&match git::remove_worktree(folder, false)? {
+    context.done(&match remove_worktree(folder, false)? {
         Removal::Removed => json!({"removed": true}),
         Removal::Kept(reason) => json!({"removed": false, "reason": reason}),
     })

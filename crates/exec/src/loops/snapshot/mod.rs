@@ -8,14 +8,14 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use rondo_git::list_files;
 use rondo_machine::Failure;
 use rondo_spec::Object;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::prompt::fenced;
-use crate::git::list_files;
-use crate::plan::{Fault, MAX_BYTES, path, text};
+use crate::plan::{MAX_BYTES, UnusableReply, path, text};
 
 /// Bytes in a snapshot, and in each answer to a request for more.
 const BUDGET: usize = 120_000;
@@ -46,14 +46,14 @@ impl Ask {
     pub const KEYS: &[&str] = &["read_files", "search"];
 
     /// `None` if `object` asks for nothing.
-    pub fn from_object(object: &Object) -> Result<Option<Self>, Fault> {
+    pub fn from_object(object: &Object) -> Result<Option<Self>, UnusableReply> {
         let fields = object.iter().filter(|(key, value)| Self::KEYS.contains(&key.as_str()) && !value.is_null());
         let ask = Self::deserialize(fields.map(|(key, value)| (key.clone(), value.clone())).collect::<Value>())
-            .map_err(|_| Fault("`read_files` and `search` must be lists of strings".into()))?;
+            .map_err(|_| UnusableReply("`read_files` and `search` must be lists of strings".into()))?;
         match ask.read_files.len() + ask.search.len() {
             0 => Ok(None),
             1..=MAX_ASKED => Ok(Some(ask)),
-            _ => Err(Fault(format!("ask for {MAX_ASKED} files and searches at most"))),
+            _ => Err(UnusableReply(format!("ask for {MAX_ASKED} files and searches at most"))),
         }
     }
 }

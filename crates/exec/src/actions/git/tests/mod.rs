@@ -16,9 +16,8 @@ use rondo_spec::task::{Actor, Status, Task};
 use rondo_testkit::{TestRepo, git};
 use serde_json::{Value, json};
 
-use crate::git::plan_worktree;
 use crate::testing::{Bench, MemoryHost};
-use crate::{Context, Host, Request, execute};
+use crate::{Context, Host, Request, execute, plan_worktree};
 
 /// Keeps tasks under their real rules.
 #[derive(Default)]
@@ -152,7 +151,7 @@ impl Run {
     }
 
     fn diff(&self) -> String {
-        let changes = crate::git::changes(&self.request.workspace, self.request.worktree.as_ref(), None);
+        let changes = rondo_git::changes(&self.request.workspace, self.request.worktree.as_ref(), None);
         changes.unwrap().unwrap().diff().unwrap()
     }
 }

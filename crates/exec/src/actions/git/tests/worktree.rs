@@ -1,9 +1,9 @@
 //! Making, surveying and removing worktrees.
 
+use rondo_git::{Removal, fingerprint, remove_worktree};
 use rondo_machine::Survey;
 
 use super::*;
-use crate::git::{Removal, fingerprint, remove_worktree};
 
 #[test]
 fn planning_names_a_missing_repository_or_first_commit() {

@@ -1,0 +1,158 @@
+//! What an agent is told.
+
+use rondo_machine::{Facts, Reason};
+use rondo_spec::activity::{Access, Agent};
+use rondo_spec::config::Crew;
+use rondo_spec::policy::Effective;
+use rondo_spec::schema::Schema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::conversation::Conversation;
+
+const PREAMBLE: &str = "\
+You are carrying out one step of a Rondo workflow, and nobody can answer questions. Do what `instruction` and `prompt` \
+in the envelope below ask. `input` and `tasks` are the material to work on.";
+const MAY_EDIT: &str = "\
+Work in the current folder and leave your changes there. Rondo commits them: do not stage, commit, push or switch \
+branches yourself.";
+const MAY_NOT_EDIT: &str = "This step is read-only: change no file in the current folder. Rondo does all committing.";
+const HAS_TOOLS: &str = "\
+The tools named in `tools` are served by the MCP server `rondo`, with underscores in place of dots. Rondo refuses any \
+other of its tools.";
+const HOW_TO_FAIL: &str = r#"If the work cannot be done, make your final message exactly this, with the reason filled in: {"schemaVersion":1,"status":"failed","error":{"message":"..."}}"#;
+
+/// The crew, tools and tasks that dispatch resolved for an agent.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct AgentCall {
+    pub crew_name: String,
+    pub crew: Crew,
+    pub policy: Effective,
+    /// The step's tasks, as the envelope shows them.
+    pub tasks: Vec<Value>,
+}
+
+impl AgentCall {
+    /// What the journal records about this choice.
+    pub fn facts(&self) -> Facts {
+        Facts {
+            crew: Some(self.crew_name.clone()),
+            provider: Some(self.crew.provider.name().into()),
+            model: self.crew.model.clone(),
+            effort: self.crew.effort.map(|effort| effort.name().into()),
+            tools: self.policy.tools.clone(),
+            notes: self.policy.notes.clone(),
+            ..Facts::default()
+        }
+    }
+}
+
+/// The request for one turn of an agent.
+pub struct Envelope<'a> {
+    pub agent: &'a Agent,
+    pub dispatch: &'a AgentCall,
+    pub run_id: &'a str,
+    /// The path of the step.
+    pub step: &'a str,
+    /// The step's input.
+    pub input: &'a Value,
+    /// The whole request of a loop's turn. A model reads it in place of the envelope's fields.
+    pub prompt: Option<&'a str>,
+    /// What the answer must satisfy.
+    pub schema: Option<&'a Schema>,
+    /// Why an earlier turn is continued, if one is.
+    pub reason: Option<&'a Reason>,
+}
+
+impl Envelope<'_> {
+    /// The request as a `command` provider reads it.
+    pub fn to_json(&self, conversation: &Conversation) -> Value {
+        let mut envelope = self.fields();
+        if let Some(reason) = self.repair() {
+            envelope["repair"] = json!({"reason": reason, "previous": conversation.last_reply});
+        }
+        envelope
+    }
+
+    /// The request as a model reads it. A repair in the same session leaves out what the session already holds.
+    pub fn to_prompt(&self, conversation: &Conversation) -> String {
+        let ask_again = |reason| {
+            format!("That final message cannot be used: {reason}\nDo not redo finished work. Give a corrected one.")
+        };
+        match (self.repair(), &conversation.session, &conversation.last_reply) {
+            (Some(reason), Some(_), _) => [ask_again(reason), self.format().into()].join("\n"),
+            (Some(reason), None, previous) => format!(
+                "{}\n\nAn earlier turn worked on this, and its final message was:\n{}\n\n{}",
+                self.request(),
+                previous.as_deref().unwrap_or_default(),
+                ask_again(reason)
+            ),
+            // The request is given again, as the session may have been cut off before it was written down.
+            (None, ..) if self.reason.is_some() => format!(
+                "You were interrupted. Go on from where the work stands, and do not redo what is finished.\n\n{}",
+                self.request()
+            ),
+            (None, ..) => self.request(),
+        }
+    }
+
+    /// What was wrong with the last answer, if this turn is to mend it.
+    fn repair(&self) -> Option<&str> {
+        match self.reason? {
+            Reason::Repair(reason) => Some(reason),
+            _ => None,
+        }
+    }
+
+    /// The whole request as text, with the rules that apply to it.
+    fn request(&self) -> String {
+        let access = if self.agent.access == Access::Write { MAY_EDIT } else { MAY_NOT_EDIT };
+        match (self.prompt, self.schema) {
+            (Some(prompt), None) => format!("{prompt}\n\n{access}"),
+            (Some(prompt), Some(schema)) => {
+                format!("{prompt}\n\n{access}\n{}\noutput_schema: {}", self.format(), schema.as_json())
+            }
+            (None, _) => {
+                let mut rules = vec![PREAMBLE, access];
+                if !self.dispatch.policy.callable.is_empty() {
+                    rules.push(HAS_TOOLS);
+                }
+                rules.extend([self.format(), HOW_TO_FAIL]);
+                format!("{}\n\nExecution envelope:\n{}\n", rules.join("\n"), self.fields())
+            }
+        }
+    }
+
+    /// The rule for the final message. The CLIs' own schema flags are not used: they refuse ordinary schemas, and add
+    /// retries that Rondo cannot bound.
+    fn format(&self) -> &'static str {
+        match self.schema {
+            Some(_) => "Your final message must be one JSON value that satisfies `output_schema`, and nothing else.",
+            None => "Your final message is the step's result.",
+        }
+    }
+
+    /// The envelope as a JSON object.
+    fn fields(&self) -> Value {
+        let Self { agent, dispatch, input, .. } = self;
+        let prompt = self.prompt.or(input["prompt"].as_str());
+        let mut fields = json!({
+            "schemaVersion": 1,
+            "instruction": agent.instruction,
+            "prompt": prompt.map_or_else(|| input.to_string(), str::to_owned),
+            "input": input,
+            "run_id": self.run_id,
+            "step": self.step,
+            "model": dispatch.crew.model,
+            "effort": dispatch.crew.effort,
+            "tools": dispatch.policy.tools,
+            "required_tools": dispatch.policy.required_tools,
+            "tasks": dispatch.tasks,
+            "output_schema": self.schema,
+        });
+        if let [task] = &dispatch.tasks[..] {
+            fields["task"] = task.clone();
+        }
+        fields
+    }
+}

@@ -1,0 +1,25 @@
+//! Talks to agents: their programs, one provider each, and the APIs of models.
+//!
+//! An [`AgentProgram`] takes one turn on an [`Envelope`], inside a [`Runner`] that the caller supplies.
+
+mod answer;
+mod conversation;
+mod envelope;
+pub mod model;
+mod provider;
+mod report;
+mod response;
+mod runner;
+mod turn;
+
+pub use answer::Answer;
+pub use conversation::Conversation;
+pub use envelope::{AgentCall, Envelope};
+#[cfg(any(test, feature = "fuzz"))]
+pub use provider::fuzz;
+pub use provider::{knows_cost, locate, locate_from};
+pub use runner::Runner;
+pub use turn::{AgentProgram, EndedTurn};
+
+/// How long an agent or a model may stay silent, unless a setting says otherwise.
+const DEFAULT_IDLE_SECONDS: u64 = 30 * 60;

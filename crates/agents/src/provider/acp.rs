@@ -1,0 +1,279 @@
+//! Any agent that speaks the Agent Client Protocol on its standard streams.
+
+use std::path::{Component, Path};
+use std::process::Command;
+use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
+
+use agent_client_protocol::schema::ProtocolVersion;
+use agent_client_protocol::v1::ConnectionTo;
+use agent_client_protocol::v1::schema::{
+    ContentBlock, InitializeRequest, LoadSessionRequest, McpServer, McpServerStdio, NewSessionRequest,
+    PermissionOptionKind, PromptRequest, PromptResponse, RequestPermissionOutcome, RequestPermissionRequest,
+    RequestPermissionResponse, SelectedPermissionOutcome, SessionConfigOption, SessionConfigOptionCategory,
+    SessionConfigValueId, SessionId, SessionNotification, SessionUpdate, SetSessionConfigOptionRequest, StopReason,
+    TextContent, ToolCallUpdateFields, ToolKind,
+};
+use agent_client_protocol::{
+    Agent, Channel, Client, Error, ErrorCode, TransportFrame, on_receive_notification, on_receive_request,
+};
+use rondo_machine::{Code, Failure};
+use rondo_sandbox::process::{Flow, LINE_LIMIT, Stdin};
+use rondo_spec::activity::Access;
+
+use super::Driver;
+use super::invocation::{Invocation, SERVER};
+use crate::answer::FinalMessage;
+use crate::report::{AgentError, Tokens, TurnReport};
+
+/// The driver for any agent that speaks the protocol.
+pub const DRIVER: Driver = Driver {
+    run: |invocation| converse(invocation, invocation.command(), invocation.crew().model.as_deref()),
+    package: None,
+    login: "log the crew's program in, or list its key under `[execution] env.pass`",
+    state: &[],
+    has_permission_modes: false,
+    reports_cost: false,
+};
+
+/// Runs one turn. `model` is set as a session option; it is `None` if `command` already names it.
+pub(super) fn converse(invocation: &Invocation, command: Command, model: Option<&str>) -> Result<TurnReport, Failure> {
+    let session = Session { invocation, model, prompt: invocation.prompt()?, progress: Mutex::default() };
+    let (ours, transport) = Channel::duplex();
+    let (mut outgoing, incoming) = ours.into_parts();
+    let (to_agent, stdin) = mpsc::channel();
+    // The connection is async and the child is supervised synchronously, so messages cross between two threads.
+    let write = async move {
+        while let Ok(frame) = outgoing.recv().await {
+            if let TransportFrame::Single(message) = frame {
+                _ = to_agent.send(format!("{}\n", serde_json::json!(message)).into_bytes());
+            }
+        }
+    };
+    let finished = std::thread::scope(|scope| {
+        let runtime = tokio::runtime::Builder::new_current_thread().build()?;
+        let session = &session;
+        scope.spawn(move || runtime.block_on(async { tokio::join!(session.connect(transport), write) }));
+        invocation.run(command, Stdin::Channel(stdin), &mut move |line| {
+            if let Ok(message) = serde_json::from_str(line) {
+                _ = incoming.unbounded_send(TransportFrame::Single(message));
+            }
+            Flow::Continue
+        })
+    });
+
+    let mut report = std::mem::take(&mut session.progress().report);
+    // The protocol has no word for a server that failed to start.
+    if matches!(report.end, Some(Ok(_)))
+        && invocation.runner.mcp_server().is_some()
+        && !invocation.runner.mcp_connected()
+    {
+        report.fail(AgentError::no_tools("it never started the MCP server"));
+    }
+    report.settle(invocation.name(), &finished);
+    Ok(report)
+}
+
+/// Rondo's side of one connection to an agent.
+struct Session<'a> {
+    invocation: &'a Invocation<'a>,
+    model: Option<&'a str>,
+    prompt: String,
+    progress: Mutex<Progress>,
+}
+
+impl Session<'_> {
+    /// Locks what is known of the turn.
+    fn progress(&self) -> MutexGuard<'_, Progress> {
+        self.progress.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Changes what is known of the turn, and shows the new activity.
+    fn note(&self, change: impl FnOnce(&mut Progress)) {
+        let mut progress = self.progress();
+        change(&mut progress);
+        self.invocation.show_activity(&mut progress.report);
+    }
+
+    /// Takes the turn over `transport`, and answers the agent's requests meanwhile.
+    async fn connect(&self, transport: Channel) {
+        let ended = Client
+            .v1()
+            .on_receive_notification(
+                async |notification: SessionNotification, _| {
+                    self.note(|progress| progress.update(notification.update));
+                    Ok(())
+                },
+                on_receive_notification!(),
+            )
+            .on_receive_request(
+                async |request: RequestPermissionRequest, responder, _| responder.respond(self.decide(&request)),
+                on_receive_request!(),
+            )
+            .connect_with(transport, async |agent| self.take_turn(&agent).await)
+            .await;
+        match ended {
+            // How the child ended says more.
+            Err(error) if agent_client_protocol::is_incoming_transport_closed(&error) => {}
+            Err(error) => self.progress().report.fail(classify(&error)),
+            Ok(()) => {}
+        }
+    }
+
+    /// Opens the session, sets its model and effort, and sends the prompt.
+    async fn take_turn(&self, agent: &ConnectionTo<Agent>) -> Result<(), Error> {
+        let (id, mut options) = self.open(agent).await?;
+        // The model comes first, since it decides which efforts there are.
+        for (category, setting, wanted) in [
+            (SessionConfigOptionCategory::Model, "model", self.model),
+            (
+                SessionConfigOptionCategory::ThoughtLevel,
+                "effort",
+                self.invocation.crew().effort.map(|effort| effort.name()),
+            ),
+        ] {
+            let Some(wanted) = wanted else { continue };
+            let set = match options.iter().find(|option| option.category.as_ref() == Some(&category)) {
+                Some(option) => {
+                    let value = SessionConfigValueId::new(wanted);
+                    let request = SetSessionConfigOptionRequest::new(id.clone(), option.id.clone(), value);
+                    agent.send_request(request).block_task().await.map_err(|error| error.message)
+                }
+                None => Err("it offers no such setting".into()),
+            };
+            match set {
+                Ok(response) => options = response.config_options,
+                Err(why) => {
+                    let message = format!("`{}` cannot use the {setting} `{wanted}`: {why}", self.invocation.name());
+                    let hint = format!("change or remove the crew's `{setting}`");
+                    self.progress().report.fail(AgentError::Failed(Failure::new(Code::Setup, message).with_hint(hint)));
+                    return Ok(());
+                }
+            }
+        }
+        self.note(|progress| {
+            progress.report.session = Some(id.to_string());
+            self.invocation.save_session(&mut progress.report);
+        });
+        let prompt = vec![ContentBlock::Text(TextContent::new(self.prompt.as_str()))];
+        let response = agent.send_request(PromptRequest::new(id, prompt)).block_task().await?;
+        self.note(|progress| progress.finish(&response));
+        Ok(())
+    }
+
+    /// Loads the conversation's session or makes a new one. Gives its id and the options that it offers.
+    async fn open(&self, agent: &ConnectionTo<Agent>) -> Result<(SessionId, Vec<SessionConfigOption>), Error> {
+        agent.send_request(InitializeRequest::new(ProtocolVersion::V1)).block_task().await?;
+        let folder = self.invocation.runner.folder();
+        let servers = match self.invocation.runner.mcp_server() {
+            Some([program, args @ ..]) => {
+                vec![McpServer::Stdio(McpServerStdio::new(SERVER, program).args(args.into()))]
+            }
+            _ => Vec::new(),
+        };
+        if let Some(id) = self.invocation.conversation.session.as_deref().map(SessionId::new) {
+            let request = LoadSessionRequest::new(id.clone(), folder).mcp_servers(servers);
+            Ok((id, agent.send_request(request).block_task().await?.config_options.unwrap_or_default()))
+        } else {
+            let opened = agent.send_request(NewSessionRequest::new(folder).mcp_servers(servers)).block_task().await?;
+            Ok((opened.session_id, opened.config_options.unwrap_or_default()))
+        }
+    }
+
+    /// Answers a request for permission to call a tool.
+    fn decide(&self, request: &RequestPermissionRequest) -> RequestPermissionResponse {
+        let (folder, tool) = (self.invocation.runner.folder(), &request.tool_call.fields);
+        let is_allowed = self
+            .invocation
+            .restraint()
+            .is_none_or(|access| permits(tool, access, folder, self.invocation.runner.scratch()));
+        // Never "always", which an agent may write into the user's settings.
+        let kind = if is_allowed { PermissionOptionKind::AllowOnce } else { PermissionOptionKind::RejectOnce };
+        RequestPermissionResponse::new(match request.options.iter().find(|option| option.kind == kind) {
+            Some(option) => {
+                RequestPermissionOutcome::Selected(SelectedPermissionOutcome::new(option.option_id.clone()))
+            }
+            None => RequestPermissionOutcome::Cancelled,
+        })
+    }
+}
+
+/// Whether an agent that has no sandbox around it may make this call.
+pub(super) fn permits(tool: &ToolCallUpdateFields, access: Access, folder: &Path, scratch: &Path) -> bool {
+    let paths: Vec<_> = tool.locations.iter().flatten().map(|location| folder.join(&location.path)).collect();
+    let is_inside = |path: &Path| {
+        !path.components().any(|part| part == Component::ParentDir)
+            && (path.starts_with(folder) || path.starts_with(scratch))
+    };
+    match (tool.kind.unwrap_or_default(), access) {
+        (ToolKind::Read | ToolKind::Search | ToolKind::Think | ToolKind::Fetch, _) => true,
+        (_, Access::Write) => paths.iter().all(|path| is_inside(path)),
+        // A call over MCP has no kind and names no file.
+        (kind, Access::ReadOnly) => kind == ToolKind::Other && paths.is_empty(),
+    }
+}
+
+/// What is known of a turn from the agent's notifications.
+#[derive(Default)]
+pub(super) struct Progress {
+    pub report: TurnReport,
+    /// What the agent has said since its last tool call.
+    message: String,
+}
+
+impl Progress {
+    /// Takes in one notification.
+    pub(super) fn update(&mut self, update: SessionUpdate) {
+        match update {
+            // Loading a session replays its history.
+            _ if self.report.session.is_none() => {}
+            SessionUpdate::AgentMessageChunk(chunk) => match chunk.content {
+                ContentBlock::Text(part) if self.message.len() + part.text.len() > LINE_LIMIT => {
+                    self.report
+                        .fail(AgentError::failed(format!("the agent's message is over {} MiB", LINE_LIMIT >> 20)));
+                }
+                ContentBlock::Text(part) => self.message += &part.text,
+                _ => {}
+            },
+            SessionUpdate::ToolCall(tool) => {
+                self.report.activity.extend([std::mem::take(&mut self.message), tool.title]);
+            }
+            SessionUpdate::UsageUpdate(usage) => {
+                if let Some(cost) = usage.cost.filter(|cost| cost.currency == "USD" && cost.amount >= 0.0) {
+                    self.report.session_total.cost_usd = Some(cost.amount);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Ends the turn with the response to its prompt.
+    pub(super) fn finish(&mut self, response: &PromptResponse) {
+        // Agents differ on whether the input count includes cached tokens, but the total always does.
+        self.report.spent.tokens = response.usage.as_ref().map(|usage| {
+            let output = usage.output_tokens.saturating_add(usage.thought_tokens.unwrap_or(0));
+            Tokens { input: usage.total_tokens.saturating_sub(output).max(usage.input_tokens), output }
+        });
+        self.report.activity.push(self.message.clone());
+        self.report.end.get_or_insert(match response.stop_reason {
+            StopReason::EndTurn => Ok(FinalMessage::Text(std::mem::take(&mut self.message))),
+            other => Err(AgentError::failed(format!("the agent stopped early: {}", serde_json::json!(other)))),
+        });
+    }
+}
+
+/// Tells a used-up quota and a failed login from other errors. The protocol has a code for a missing login only; agents
+/// pass on an HTTP status, or just its message.
+pub(super) fn classify(error: &Error) -> AgentError {
+    let details = error.data.as_ref().and_then(|data| data["details"].as_str());
+    let said = details.map_or_else(|| error.message.clone(), |details| format!("{}: {details}", error.message));
+    let lower = said.to_lowercase();
+    let has = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
+    let status = error.code.value();
+    if status == 429 || has(&["rate limit", "usage limit", "too many requests", "daily quota"]) {
+        AgentError::Quota { until: None }
+    } else if error.code == ErrorCode::AUTH_REQUIRED || status == 401 || has(&["api key", "api-key", "unauthorized"]) {
+        AgentError::Authentication(said)
+    } else {
+        AgentError::failed(format!("the agent failed: {said}"))
+    }
+}

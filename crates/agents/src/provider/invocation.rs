@@ -1,0 +1,148 @@
+//! One run of an agent's program: what every provider needs to start it and follow it.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use rondo_machine::Failure;
+use rondo_sandbox::process::{Finished, Flow, Options, Stdin};
+use rondo_spec::activity::Access;
+use rondo_spec::config::Crew;
+use serde_json::Value;
+
+use crate::DEFAULT_IDLE_SECONDS;
+use crate::conversation::Conversation;
+use crate::envelope::Envelope;
+use crate::report::{AgentError, TurnReport};
+use crate::runner::Runner;
+
+/// The name under which agents know Rondo's MCP server.
+pub const SERVER: &str = "rondo";
+
+/// The longest prompt that is sent as a message. Codex refuses a longer one, and few models could read it.
+const MESSAGE_LIMIT: usize = 1 << 20;
+/// How long a program has to exit after its last word.
+const GRACE: Duration = Duration::from_secs(10);
+
+/// An agent's program, with the request that it is to answer.
+pub struct Invocation<'a> {
+    pub envelope: &'a Envelope<'a>,
+    pub program: &'a Path,
+    pub runner: &'a dyn Runner,
+    pub conversation: Conversation,
+}
+
+impl Invocation<'_> {
+    /// The crew whose program this is.
+    pub fn crew(&self) -> &Crew {
+        &self.envelope.dispatch.crew
+    }
+
+    /// The program's name in messages.
+    pub fn name(&self) -> &str {
+        self.crew().command.first().map_or(self.crew().provider.name(), String::as_str)
+    }
+
+    /// What the provider's own permission mode must hold the agent to. `None` where the sandbox does it.
+    pub fn restraint(&self) -> Option<Access> {
+        if self.runner.is_confined() { None } else { Some(self.envelope.agent.access) }
+    }
+
+    /// What to send to a model. One that is too long for a message goes into a file, which the message names.
+    pub fn prompt(&self) -> Result<String, Failure> {
+        let prompt = self.envelope.to_prompt(&self.conversation);
+        if prompt.len() <= MESSAGE_LIMIT {
+            return Ok(prompt);
+        }
+        let file = self.runner.scratch().join("request.txt");
+        fs::write(&file, &prompt)?;
+        Ok(format!(
+            "Your request is too long for a message. It is in this file of {} bytes, which may have very long lines:\n\
+             {}\nRead its beginning and its end first, search the rest as you need, and do what it asks.",
+            prompt.len(),
+            file.display()
+        ))
+    }
+
+    /// The crew's program with the crew's arguments and environment.
+    pub fn command(&self) -> Command {
+        let (crew, dispatch) = (self.crew(), self.envelope.dispatch);
+        let mut command = self.runner.command(self.program);
+        command.args(crew.command.iter().skip(1)).env("ORBIT_AGENT_NAME", crew.provider.name());
+        command.envs(super::driver(crew.provider).state_variables(crew));
+        if let Some(model) = &crew.model {
+            command.env("ORBIT_AGENT_MODEL", model);
+        }
+        if let [task] = &dispatch.tasks[..]
+            && let Some(id) = task["id"].as_str()
+        {
+            command.env("ORBIT_TASK_ID", id).env("ORBIT_ACTIVE_TASK_ID", id);
+        }
+        command.envs(&crew.env);
+        command
+    }
+
+    /// Runs `command` under the agent's timeouts, and gives `on_line` each line that it prints.
+    pub fn run(
+        &self,
+        command: Command,
+        stdin: Stdin,
+        on_line: &mut dyn FnMut(&str) -> Flow,
+    ) -> Result<Finished, Failure> {
+        let agent = self.envelope.agent;
+        let idle = agent.idle_timeout_seconds.or(self.runner.idle_timeout_seconds());
+        let limit = |seconds| if seconds > 0 { Some(Duration::from_secs(seconds)) } else { None };
+        let options = Options {
+            stdin,
+            timeout: limit(agent.wall_clock_timeout_seconds),
+            idle_timeout: limit(idle.unwrap_or(DEFAULT_IDLE_SECONDS)),
+            on_line: Some(on_line),
+            ..Options::default()
+        };
+        self.runner.run(command, options)
+    }
+
+    /// Runs a program that reads `input` and prints one JSON event to a line. The report is not yet settled.
+    pub fn follow(
+        &self,
+        command: Command,
+        input: String,
+        mut read: impl FnMut(&Value, &mut TurnReport),
+    ) -> (TurnReport, Result<Finished, Failure>) {
+        let mut report = TurnReport::default();
+        let finished = self.run(command, Stdin::Bytes(input.into_bytes()), &mut |line| {
+            let had_session = report.session.is_some();
+            if let Ok(event) = serde_json::from_str(line) {
+                read(&event, &mut report);
+            }
+            if !had_session {
+                self.save_session(&mut report);
+            }
+            self.show_activity(&mut report);
+            match &report.end {
+                None => Flow::Continue,
+                Some(_) if report.is_hopeless => Flow::EndAfter(Duration::ZERO),
+                Some(_) => Flow::EndAfter(GRACE),
+            }
+        });
+        (report, finished)
+    }
+
+    /// Moves the report's new lines for people into the transcript.
+    pub fn show_activity(&self, report: &mut TurnReport) {
+        for line in report.activity.drain(..) {
+            self.runner.activity(&line);
+        }
+    }
+
+    /// Saves the report's session, so that a launch that is cut off can continue it.
+    pub fn save_session(&self, report: &mut TurnReport) {
+        let Some(session) = &report.session else { return };
+        let mut conversation = self.conversation.clone();
+        conversation.session = Some(session.clone());
+        if let Err(failure) = self.runner.save_conversation(&conversation) {
+            report.abort(AgentError::Failed(failure));
+        }
+    }
+}

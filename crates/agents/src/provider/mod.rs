@@ -1,0 +1,158 @@
+//! The providers, and what Rondo knows about each before it launches one.
+
+mod acp;
+mod claude;
+mod codex;
+mod command;
+#[cfg(any(test, feature = "fuzz"))]
+pub mod fuzz;
+mod gemini;
+mod invocation;
+mod opencode;
+#[cfg(test)]
+mod tests;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use rondo_machine::{Code, Failure};
+use rondo_spec::config::{Crew, Provider};
+use serde_json::Value;
+
+pub(crate) use self::invocation::Invocation;
+use crate::report::{Tokens, TurnReport};
+
+/// The driver for `provider`.
+pub(crate) fn driver(provider: Provider) -> &'static Driver {
+    match provider {
+        Provider::Claude => &claude::DRIVER,
+        Provider::Codex => &codex::DRIVER,
+        Provider::Gemini => &gemini::DRIVER,
+        Provider::Opencode => &opencode::DRIVER,
+        Provider::Acp => &acp::DRIVER,
+        Provider::Command => &command::DRIVER,
+    }
+}
+
+/// How to run one provider's program, and what to expect of it.
+pub(crate) struct Driver {
+    /// Runs one turn, and gives its settled report.
+    pub run: fn(&Invocation) -> Result<TurnReport, Failure>,
+    /// The npm package. Without one, the crew names the program.
+    package: Option<&'static str>,
+    /// What to do about a failed login.
+    pub login: &'static str,
+    /// Where the program keeps its login and sessions.
+    state: &'static [State],
+    /// Whether the program can hold an agent to its access by itself.
+    pub has_permission_modes: bool,
+    /// Whether the program says what its work cost.
+    reports_cost: bool,
+}
+
+/// A place where a program keeps its state: `path` under the folder that `variable` names, or else under `default` in
+/// the home folder.
+struct State {
+    variable: &'static str,
+    default: &'static str,
+    path: &'static str,
+}
+
+impl State {
+    /// Where that is for `crew`.
+    fn find(&self, crew: &Crew) -> Option<PathBuf> {
+        let base = variable(crew, self.variable).map(PathBuf::from);
+        let base = base.or_else(|| Some(Path::new(&variable(crew, "HOME")?).join(self.default)))?;
+        Some(if self.path.is_empty() { base } else { base.join(self.path) })
+    }
+}
+
+impl Driver {
+    /// Where the program keeps its login and sessions for `crew`.
+    pub fn state_paths(&self, crew: &Crew) -> Vec<PathBuf> {
+        self.state.iter().filter_map(|state| state.find(crew)).collect()
+    }
+
+    /// The variables that move the program's state, without which it would not find the user's login.
+    pub fn state_variables(&self, crew: &Crew) -> impl Iterator<Item = (&'static str, OsString)> {
+        self.state.iter().filter_map(|state| Some((state.variable, variable(crew, state.variable)?)))
+    }
+}
+
+/// The value that the crew's program would see for `name`, unless it is empty.
+fn variable(crew: &Crew, name: &str) -> Option<OsString> {
+    crew.env.get(name).map(OsString::from).or_else(|| std::env::var_os(name)).filter(|value| !value.is_empty())
+}
+
+/// Refuses a crew that asks for something its provider cannot honour.
+pub(crate) fn check(crew: &Crew) -> Result<(), Failure> {
+    if let Some(effort) = crew.effort {
+        crew.provider.check_effort(effort).map_err(|why| {
+            Failure::new(Code::Setup, why).with_hint("change or remove `effort`, or choose another crew")
+        })?;
+    }
+    if crew.provider == Provider::Opencode && crew.price.is_some() {
+        return Err(Failure::new(Code::Setup, "opencode reports too few of its tokens for a crew's `price` to apply")
+            .with_hint("remove `price`, and give the model a `cost` in opencode's own configuration"));
+    }
+    Ok(())
+}
+
+/// The crew's program, or a failure that says how to get it.
+pub fn locate(crew: &Crew) -> Result<PathBuf, Failure> {
+    locate_from(crew, &std::env::current_dir()?)
+}
+
+/// As [`locate`], with relative paths taken from `folder`.
+pub fn locate_from(crew: &Crew, folder: &Path) -> Result<PathBuf, Failure> {
+    let provider = crew.provider.name();
+    let (program, hint) = match (crew.command.first(), driver(crew.provider).package) {
+        (Some(program), _) => (program.as_str(), "correct the crew's `command`, or make the file executable".into()),
+        (None, Some(package)) => (provider, format!("install it with `npm install -g {package}`")),
+        (None, None) => {
+            return Err(Failure::new(Code::Setup, format!("a crew with the provider `{provider}` needs a `command`"))
+                .with_hint("add `command = [\"/path/to/agent\"]` to the crew"));
+        }
+    };
+    which::which_in(program, variable(crew, "PATH"), folder).map_err(|_| {
+        let fault = if program.contains('/') { "is not an executable file" } else { "is not on PATH" };
+        Failure::new(Code::Setup, format!("the agent's program `{program}` {fault}")).with_hint(hint)
+    })
+}
+
+/// Whether the cost of this crew's work can be known, as a cost budget needs.
+pub fn knows_cost(crew: &Crew) -> bool {
+    crew.price.is_some() || driver(crew.provider).reports_cost
+}
+
+/// A text field of an event; empty if it is anything else.
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// A list field of an event; empty if it is anything else.
+fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// The counts in `usage`, with those under `inputs` added up. `None` unless it has one of them.
+fn tokens(usage: &Value, inputs: &[&str], output: &str) -> Option<Tokens> {
+    let input = inputs.iter().filter_map(|key| usage[key].as_u64()).reduce(u64::saturating_add);
+    let output = usage[output].as_u64();
+    if input.is_none() && output.is_none() {
+        return None;
+    }
+    Some(Tokens { input: input.unwrap_or(0), output: output.unwrap_or(0) })
+}
+
+/// A cost field of an event, unless it is negative or no number.
+fn dollars(value: &Value) -> Option<f64> {
+    value.as_f64().filter(|cost| *cost >= 0.0)
+}
+
+/// A session id that is safe to hand back on a command line.
+fn session_id(value: &Value) -> Option<String> {
+    let id = value.as_str()?;
+    let is_plain = id.len() <= 128 && id.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_'));
+    if is_plain && id.starts_with(|c| c != '-') { Some(id.to_owned()) } else { None }
+}

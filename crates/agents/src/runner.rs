@@ -1,0 +1,33 @@
+//! What an agent's program needs from whoever starts it.
+
+use std::path::Path;
+use std::process::Command;
+
+use rondo_machine::Failure;
+use rondo_sandbox::process::{Finished, Options};
+
+use crate::conversation::Conversation;
+
+/// Runs an agent's program with its folders, tools and confinement, and records its progress.
+pub trait Runner: Sync {
+    /// The folder that the agent works in.
+    fn folder(&self) -> &Path;
+    /// A folder that the agent may always write, and that is removed afterwards.
+    fn scratch(&self) -> &Path;
+    /// Whether a sandbox holds the program to its access.
+    fn is_confined(&self) -> bool;
+    /// The program and arguments of the MCP server to attach, if the agent may call any tool.
+    fn mcp_server(&self) -> Option<&[String]>;
+    /// Whether the agent has started that server.
+    fn mcp_connected(&self) -> bool;
+    /// How long a program may stay silent, in seconds, if the user has set a limit for all agents.
+    fn idle_timeout_seconds(&self) -> Option<u64>;
+    /// A command that starts `program` in the agent's folder and environment.
+    fn command(&self, program: &Path) -> Command;
+    /// Runs a command from [`Self::command`] and serves its tool calls. A denial that ends it is the error.
+    fn run(&self, command: Command, options: Options) -> Result<Finished, Failure>;
+    /// Tells people what the agent is doing now.
+    fn activity(&self, line: &str);
+    /// Records where the conversation stands, so that work that is cut off can go on from there.
+    fn save_conversation(&self, conversation: &Conversation) -> Result<(), Failure>;
+}

@@ -1,0 +1,168 @@
+//! Runs agent CLIs: an `agent_loop` activity, or one turn for a loop activity.
+
+#[cfg(test)]
+mod gate_tests;
+mod runner;
+#[cfg(test)]
+mod tests;
+
+use rondo_agents::{AgentProgram, Answer, Conversation, Envelope, Runner};
+use rondo_git::fingerprint;
+use rondo_machine::{Code, Continuation, Ending, Facts, Failure, Outcome, Payload, Reason, Usage, Work};
+use rondo_spec::activity::{Access, Agent, OnDenial, Programs};
+use rondo_spec::config::Provider;
+use rondo_spec::policy::ToolPolicy;
+use rondo_spec::schema::Schema;
+use serde_json::json;
+
+use self::runner::AgentRunner;
+pub(crate) use self::runner::remove_abandoned_scratch;
+use crate::Context;
+
+/// A prompt for the launch's crew.
+pub struct TurnRequest<'a> {
+    /// The whole request, also when the launch continues a conversation.
+    pub prompt: &'a str,
+    pub access: Access,
+    pub schema: Option<&'a Schema>,
+}
+
+/// How a turn ended.
+pub struct TurnResult {
+    /// The answer. Without one, the launch has failed or is to be launched again.
+    pub answer: Result<Answer, Ending>,
+    pub conversation: Option<Payload>,
+    pub usage: Usage,
+    pub facts: Facts,
+}
+
+impl TurnResult {
+    /// The launch's outcome, which keeps the usage and facts whatever `finish` makes of the answer.
+    pub fn conclude(self, finish: impl FnOnce(Answer) -> Result<Ending, Failure>) -> Outcome {
+        let ending = match self.answer {
+            Ok(answer) => finish(answer).unwrap_or_else(Ending::from),
+            Err(ending) => ending,
+        };
+        Outcome { ending, usage: self.usage, facts: Some(Box::new(self.facts)) }
+    }
+}
+
+/// Carries out an `agent_loop` activity.
+pub fn run(context: &Context, agent: &Agent) -> Outcome {
+    let schema = match &context.request.launch.work {
+        Work::Activity(activity) => activity.output_schema.as_ref(),
+        _ => None,
+    };
+    converse(context, agent, None, schema)
+        .conclude(|answer| context.done(&answer.structured.unwrap_or_else(|| json!({"final_message": answer.text}))))
+}
+
+/// Has the launch's crew answer one prompt, without Rondo's tools.
+pub fn turn(context: &Context, turn: &TurnRequest) -> TurnResult {
+    converse(context, &plain_agent(turn.access), Some(turn.prompt), turn.schema)
+}
+
+/// An agent with no instruction and none of Rondo's tools.
+fn plain_agent(access: Access) -> Agent {
+    Agent {
+        instruction: String::new(),
+        policy: ToolPolicy::Allow(Vec::new()),
+        on_denial: OnDenial::Continue,
+        programs: Programs::Only(Vec::new()),
+        access,
+        provider: None,
+        model: None,
+        effort: None,
+        wall_clock_timeout_seconds: Agent::DEFAULT_TIMEOUT_SECONDS,
+        idle_timeout_seconds: None,
+    }
+}
+
+/// What a launch leaves behind however it ends.
+#[derive(Default)]
+struct Record {
+    conversation: Option<Payload>,
+    usage: Usage,
+    facts: Facts,
+}
+
+/// Takes one turn of `agent`. `prompt` stands in for the envelope where a vendor's CLI reads it.
+fn converse(context: &Context, agent: &Agent, prompt: Option<&str>, schema: Option<&Schema>) -> TurnResult {
+    let mut record = Record::default();
+    let answer = match &context.request.agent {
+        Some(dispatch) => {
+            let envelope = Envelope {
+                agent,
+                dispatch,
+                run_id: &context.request.run_id,
+                step: context.request.launch.path.as_str(),
+                input: &context.input,
+                prompt,
+                schema,
+                reason: context.reason(),
+            };
+            run_program(context, &envelope, &mut record).unwrap_or_else(|failure| Err(failure.into()))
+        }
+        None => Err(Failure::new(Code::Setup, "the step was dispatched without a crew").into()),
+    };
+    TurnResult { answer, conversation: record.conversation, usage: record.usage, facts: record.facts }
+}
+
+/// What holds an agent to its access, as the attempt's facts name it.
+#[derive(strum::Display)]
+#[strum(serialize_all = "snake_case")]
+enum Confinement {
+    Bubblewrap,
+    /// The permission modes of the provider's program.
+    Provider,
+    None,
+}
+
+/// Runs the crew's program, and fills in `record` as far as it gets. The inner error asks for another launch.
+fn run_program(context: &Context, envelope: &Envelope, record: &mut Record) -> Result<Result<Answer, Ending>, Failure> {
+    let &Envelope { agent, dispatch, .. } = envelope;
+    let folder = &context.request.folder;
+    record.facts = dispatch.facts();
+    if let Some(Reason::Repair(why)) = envelope.reason {
+        record.facts.notes.push(format!("repair turn: {why}"));
+    }
+
+    let program = AgentProgram::find(&dispatch.crew, folder)?;
+    let runner = AgentRunner::open(context, agent, &program.state_paths())?;
+    let confinement = if runner.is_confined() {
+        Confinement::Bubblewrap
+    } else if program.has_permission_modes() {
+        Confinement::Provider
+    } else {
+        Confinement::None
+    };
+    record.facts.confinement = Some(confinement.to_string());
+    let is_watched = agent.access == Access::ReadOnly && !runner.is_confined();
+    let tree_before = if is_watched { Some(fingerprint(folder)?) } else { None };
+
+    let conversation = conversation(context, dispatch.crew.provider)?;
+    let ended = program.take_turn(envelope, &runner, conversation, &mut record.facts)?;
+    record.usage = ended.usage;
+
+    if let Some(before) = tree_before
+        && fingerprint(folder)? != before
+    {
+        let message = format!("the step is read-only, but files in {} changed while it ran", folder.display());
+        return Err(Failure::new(Code::Policy, message)
+            .with_hint("look at the changes; if the agent is meant to edit, remove `fsProfile: reviewer`"));
+    }
+
+    let answer = ended.answer(envelope)?;
+    record.conversation = Some(Payload::store(&ended.conversation, &*context.host)?);
+    Ok(answer.map_err(|reason| Ending::Again(Continuation { reason, conversation: record.conversation.clone() })))
+}
+
+/// The conversation that the launch continues, or else a new one.
+fn conversation(context: &Context, provider: Provider) -> Result<Conversation, Failure> {
+    match &context.request.launch.continuation {
+        Some(Continuation { conversation: Some(saved), .. }) => {
+            Ok(Conversation::resume(saved.load(&*context.host)?, provider))
+        }
+        _ => Ok(Conversation::new(provider)),
+    }
+}

@@ -1,0 +1,163 @@
+//! What a launch can reach while it runs.
+
+mod masking;
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rondo_git::{GitOptions, Repo};
+use rondo_machine::{Blobs, Ending, Failure, Payload, Reason};
+use rondo_sandbox::process::{self, Finished, Options};
+use rondo_sandbox::{Environment, Secrets, Stop, Supervision};
+use rondo_spec::activity::Action;
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::launch_folder::LaunchFolder;
+use crate::request::Request;
+
+/// The variable that names the worker, in the steps that one carries out.
+pub const HOST_VARIABLE: &str = "RONDO_HOST";
+/// The variable that, with the run's id, names the launch for which such a step calls tools.
+pub const LAUNCH_VARIABLE: &str = "RONDO_LAUNCH";
+
+/// The store, as far as a launch may reach it. One host serves one launch.
+pub trait Host: Blobs + Send + Sync {
+    /// The description and input schema of a tool.
+    fn describe_tool(&self, name: &str) -> Option<(String, Value)>;
+    /// Runs a tool that the caller has already admitted.
+    fn call_tool(&self, name: &str, arguments: Value) -> Result<Value, Failure>;
+    /// Runs an action that works on the store rather than on files.
+    fn run_action(&self, action: &Action, context: &Context) -> Result<Ending, Failure>;
+    /// Adds to the audit trail of this run and step.
+    fn audit(&self, event: &str, detail: Value) -> Result<(), Failure>;
+}
+
+/// A launch under way: its request, its limits and its way to the store.
+#[derive(Clone)]
+pub struct Context {
+    pub request: Request,
+    /// The step's input, with `run_id` added if it had none.
+    pub input: Value,
+    /// The attempt's folder. It exists only for a launch under a step process.
+    pub dir: PathBuf,
+    /// The way to the store. It masks secrets in all that passes through it.
+    pub host: Arc<dyn Host>,
+    /// Ends the launch on request.
+    pub stop: Stop,
+    /// When the launch times out.
+    pub deadline: Option<Instant>,
+    pub(crate) secrets: Secrets,
+}
+
+impl Context {
+    /// Loads the launch's input and secrets, and starts its clock.
+    pub fn new(request: Request, dir: PathBuf, host: Arc<dyn Host>, stop: Stop) -> Result<Self, Failure> {
+        let mut input: Value = request.launch.input.load(&*host)?;
+        if let Some(fields) = input.as_object_mut() {
+            fields.entry("run_id").or_insert_with(|| request.run_id.as_str().into());
+        }
+        let deadline = request.launch.timeout_ms.and_then(|ms| Instant::now().checked_add(Duration::from_millis(ms)));
+        let secrets = masking::declared_secrets(&request)?;
+        Ok(Self { request, input, dir, host: masking::masked(host, &secrets), stop, deadline, secrets })
+    }
+
+    /// Ends the launch with `output`.
+    pub fn done(&self, output: &impl Serialize) -> Result<Ending, Failure> {
+        Ok(Ending::Done(Payload::store(output, &*self.host)?))
+    }
+
+    /// Tells people what the step is doing now.
+    pub fn activity(&self, line: &str) {
+        self.supervision().activity(line);
+    }
+
+    /// Why this launch continues an earlier one, if it does.
+    pub(crate) fn reason(&self) -> Option<&Reason> {
+        Some(&self.request.launch.continuation.as_ref()?.reason)
+    }
+
+    /// The limits and logs for this launch's programs and model calls.
+    pub(crate) fn supervision(&self) -> Supervision {
+        Supervision {
+            dir: self.dir.clone(),
+            stop: self.stop.clone(),
+            deadline: self.deadline,
+            secrets: self.secrets.clone(),
+        }
+    }
+
+    /// A command that starts in the step's folder with the base environment, the declared variables and the step's own.
+    pub(crate) fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        self.environment().command(program)
+    }
+
+    /// Runs a command from [`Self::command`] under this launch's limits.
+    pub(crate) fn run(&self, command: Command, options: Options) -> Result<Finished, Failure> {
+        process::run(&self.supervision(), command, options)
+    }
+
+    /// The working tree that holds `folder`, with git run as part of this launch.
+    pub(crate) fn open_repo(&self, folder: &Path) -> Result<Repo, Failure> {
+        Ok(Repo::open(folder)?.with_options(GitOptions {
+            environment: self.environment(),
+            supervision: self.supervision(),
+            was_cut_off: self.reason() == Some(&Reason::CutOff),
+        }))
+    }
+
+    /// The folder and variables that the step's programs get.
+    fn environment(&self) -> Environment {
+        let request = &self.request;
+        let mut variables: Vec<(&'static str, OsString)> = vec![
+            ("RONDO_RUN_ID", (&request.run_id).into()),
+            ("RONDO_STEP", request.launch.path.as_str().into()),
+            ("RONDO_STEP_KEY", request.step_key().into()),
+            ("RONDO_ATTEMPT", request.launch.attempt.to_string().into()),
+            ("RONDO_WORKSPACE", (&request.workspace).into()),
+            ("ORBIT_RUN_ID", (&request.run_id).into()),
+            ("ORBIT_ROOT", request.workspace.join(".orbit").into()),
+            ("ORBIT_MANAGED_RUN_CONTEXT", "1".into()),
+        ];
+        if let Some(hosted) = &request.hosted {
+            variables.push((HOST_VARIABLE, (&hosted.host).into()));
+            variables.push((LAUNCH_VARIABLE, request.launch.id.to_string().into()));
+        }
+        let env = &request.execution.env;
+        let declared = env.pass.iter().chain(&env.secrets).cloned().collect();
+        Environment { folder: request.folder.clone(), declared, variables }
+    }
+
+    /// Records where the conversation stands, so that a launch that is cut off can go on from there.
+    pub fn save_conversation(&self, conversation: &Value) -> Result<(), Failure> {
+        let payload = self.secrets.mask_payload(Payload::store(conversation, &*self.host)?);
+        LaunchFolder::at(&self.dir).save_conversation(&payload)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rondo_sandbox::logs;
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::Bench;
+
+    #[test]
+    fn only_declared_variables_pass_and_secret_ones_are_masked() {
+        // Cargo sets these for every test.
+        let mut bench = Bench::action("sleep", json!({}), json!({}));
+        bench.request.execution.env.pass = vec!["CARGO_PKG_LICENSE".into()];
+        bench.request.execution.env.secrets = vec!["CARGO_PKG_NAME".into()];
+        let script = r#"echo "$CARGO_PKG_LICENSE $CARGO_PKG_NAME ${CARGO_PKG_VERSION-unset} $RONDO_STEP_KEY""#;
+        let context = bench.context();
+        let mut command = context.command("sh");
+        command.args(["-c", script]);
+        let finished = context.run(command, Options::default()).unwrap();
+        assert_eq!(finished.stdout.text, "MIT [masked] unset run-1/step\n");
+        assert_eq!(bench.log(logs::STDOUT), finished.stdout.text);
+    }
+}

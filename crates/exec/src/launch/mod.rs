@@ -1,0 +1,120 @@
+//! Hands a launch to the code that carries it out.
+
+mod survey;
+
+use rondo_machine::{Code, Ending, Failure, Launch, Outcome, Payload, Work};
+use rondo_spec::activity::{Action, Activity, Kind};
+
+use crate::actions::Place;
+use crate::{Context, Request, actions, agents, loops, worktrees};
+
+/// Carries out the launch, and gives its outcome with secrets masked.
+pub fn execute(context: &Context) -> Outcome {
+    if let Some(worktree) = context.request.hosted_worktree()
+        && let Err(failure) = worktree.enter(context)
+    {
+        return context.secrets.mask_outcome(failure.into());
+    }
+    let mut outcome = match &context.request.launch.work {
+        Work::Activity(activity) => match &activity.kind {
+            Kind::Action(action) => run_action(context, activity, action).unwrap_or_else(Ending::from).into(),
+            Kind::Agent(agent) => agents::run(context, agent),
+            other => unsupported(other.type_name()),
+        },
+        Work::Loop(work) => loops::run(context, work),
+        Work::Survey => survey::survey(context).unwrap_or_else(Ending::from).into(),
+        Work::Worktree => worktrees::run_worktree(context).unwrap_or_else(Ending::from).into(),
+    };
+    if let Ending::Failed { error: Failure { code: Code::Setup | Code::Io, hint: hint @ None, .. }, .. } =
+        &mut outcome.ending
+    {
+        *hint = lost_worktree(&context.request);
+    }
+    context.secrets.mask_outcome(outcome)
+}
+
+/// The way back, if the step was to work in a worktree that is gone.
+fn lost_worktree(request: &Request) -> Option<String> {
+    let Request { folder, worktrees_root, run_id, .. } = request;
+    if folder.parent() != Some(worktrees_root) || folder.exists() {
+        return None;
+    }
+    Some(format!(
+        "the run's worktree was removed, as `rondo gc --failed` does; bring it back with \
+             `git worktree add '{}' BRANCH` and resume the run. `rondo show {run_id}` names the branch",
+        folder.display()
+    ))
+}
+
+/// Whether a launch runs on a thread of the engine, rather than under a step process.
+pub fn runs_in_process(launch: &Launch) -> bool {
+    match &launch.work {
+        Work::Activity(activity) => match &activity.kind {
+            Kind::Action(action) => {
+                actions::find(&action.action).is_none_or(|found| matches!(found.place, Place::Engine { .. }))
+            }
+            _ => false,
+        },
+        Work::Survey => true,
+        Work::Loop(_) | Work::Worktree => false,
+    }
+}
+
+/// Whether a launch takes less time than handing it to another thread would.
+pub fn is_instant(launch: &Launch) -> bool {
+    let (Work::Activity(activity), Payload::Json(input)) = (&launch.work, &launch.input) else { return false };
+    let Kind::Action(action) = &activity.kind else { return false };
+    let Some(Place::Engine { is_instant }) = actions::find(&action.action).map(|found| &found.place) else {
+        return false;
+    };
+    serde_json::from_str(input.get()).is_ok_and(|input| is_instant(&input))
+}
+
+/// Runs an action, here or through the host, and holds its output to the activity's schema.
+fn run_action(context: &Context, activity: &Activity, action: &Action) -> Result<Ending, Failure> {
+    let ending = match actions::find(&action.action) {
+        Some(found) => (found.run)(context, &action.config)?,
+        None => context.host.run_action(action, context)?,
+    };
+    if let (Ending::Done(output), Some(schema)) = (&ending, &activity.output_schema)
+        && let Err(fault) = schema.validate(&output.load(&*context.host)?)
+    {
+        let message = format!("the output of `{}` breaks its output_schema_json: {fault}", activity.name);
+        return Ok(Ending::Failed { error: Failure::new(Code::InvalidOutput, message), output: Some(output.clone()) });
+    }
+    Ok(ending)
+}
+
+/// The outcome for a kind of activity that the machine should never launch.
+fn unsupported(what: &str) -> Outcome {
+    Failure::new(Code::Setup, format!("`{what}` cannot be launched")).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use rondo_spec::schema::Schema;
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::Bench;
+
+    #[test]
+    fn an_output_that_breaks_its_schema_fails_the_action_and_is_kept() {
+        let mut bench = Bench::action("sleep", json!({}), json!({"seconds": 0}));
+        let Work::Activity(activity) = &mut bench.request.launch.work else { unreachable!() };
+        Arc::make_mut(activity).output_schema = Some(Schema::new(json!({"required": ["dreams"]})));
+        let (error, output) = bench.failure();
+        assert_eq!(error.code, Code::InvalidOutput);
+        assert!(error.message.contains("dreams"), "{error}");
+        assert_eq!(output, json!({"slept_seconds": 0.0}));
+    }
+
+    #[test]
+    fn an_action_outside_the_registry_goes_to_the_host_in_process() {
+        let bench = Bench::action("update_task", json!({}), json!({}));
+        assert!(runs_in_process(&bench.request.launch));
+        assert_eq!(bench.output(), json!({"host_ran": "update_task"}));
+    }
+}

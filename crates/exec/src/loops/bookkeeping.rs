@@ -1,0 +1,91 @@
+//! The parts of a loop that call no model: begin, apply and finish.
+
+use std::io;
+
+use rondo_git::{Include, Repo, some_of};
+use rondo_machine::{Code, Ending, Failure};
+
+use super::record::{Applied, Begun, Finished};
+use super::state::{LoopState, damaged};
+use crate::{Context, plan};
+
+/// The longest commit subject that is made from the request, in characters.
+const SUBJECT_LENGTH: usize = 72;
+
+/// Records the files as the loop finds them. Fails if the user has uncommitted work there.
+pub(super) fn begin(context: &Context) -> Result<Ending, Failure> {
+    let repo = context.open_repo(&context.request.folder)?;
+    if !is_runs_own(context, &repo) {
+        let mut dirty = repo.dirty_files()?;
+        // What has changed in the checkout since the run was created counts as the work of its earlier steps.
+        if repo.root() == context.request.workspace.canonicalize()? {
+            dirty.retain(|file| context.request.dirty_at_start.contains(file));
+        }
+        if !dirty.is_empty() {
+            let place = repo.root().display();
+            let message = format!("a loop needs a clean tree, and {place} has uncommitted work: {}", some_of(&dirty));
+            return Err(Failure::new(Code::Setup, message)
+                .with_hint("commit or stash it and resume the run, or give the job `isolation: worktree`"));
+        }
+    }
+    context.done(&Begun { tree: repo.write_tree()? })
+}
+
+/// Whether Rondo made this working tree, so that nothing in it is the user's.
+fn is_runs_own(context: &Context, repo: &Repo) -> bool {
+    context.request.worktrees_root.canonicalize().is_ok_and(|worktrees| repo.root().starts_with(worktrees))
+}
+
+/// Writes the latest plan to the files, and records the activity's whole change.
+pub(super) fn apply(state: &LoopState) -> Result<Ending, Failure> {
+    let written = state.written.last().ok_or_else(|| damaged("its plan"))?;
+    let changes = written.changes.iter().map(|change| change.try_map(|blob| state.context.host.get(blob)));
+    plan::apply(&state.folder, &changes.collect::<io::Result<Vec<_>>>()?)?;
+
+    let tree = state.repo.write_tree()?;
+    let changed_files = state.own_changes(&tree, &[])?;
+    let diff = state.repo.diff_paths(&state.begun.tree, &tree, &changed_files)?;
+    state.context.done(&Applied { changed_files, diff, tree })
+}
+
+/// Commits the change where that is allowed, and gives the step's output.
+pub(super) fn finish(state: &LoopState, approved: bool) -> Result<Ending, Failure> {
+    let tree = state.repo.write_tree()?;
+    let changed_files = state.own_changes(&tree, &[])?;
+    // Unapproved work never lands on a branch of the user's.
+    let commits = state.context.request.may_commit && (approved || is_runs_own(state.context, &state.repo));
+    let commit_sha = if commits { commit(state, &changed_files, approved)? } else { None };
+    state.context.done(&Finished {
+        result: state.result(),
+        commit_sha,
+        changed_files: &changed_files,
+        iterations: state.written.len(),
+        reviews: &state.reviews,
+    })
+}
+
+/// Commits `files`, marked as not approved unless they were. Gives the commit that holds them.
+fn commit(state: &LoopState, files: &[String], approved: bool) -> Result<Option<String>, Failure> {
+    let request = &state.context.request;
+    // After a resume, the attempt that was kept gives way to this commit.
+    let kept = format!("{}/{}/keep", request.run_id, state.work.step);
+    state.repo.retract(&kept)?;
+    if files.is_empty() {
+        return Ok(None);
+    }
+    let given = state.written.iter().rev().find_map(|written| written.plan.commit_message.clone());
+    let message = given.unwrap_or_else(|| {
+        let request = state.request();
+        request.trim().lines().next().unwrap_or(&state.work.activity.name).chars().take(SUBJECT_LENGTH).collect()
+    });
+    let (message, key) = if approved {
+        (message, request.step_key())
+    } else {
+        (format!("NOT APPROVED: {message}\n\nThe loop ran out of rounds or tokens. This is its last attempt."), kept)
+    };
+    match state.repo.commit(Include::Paths(files), &message, &key)? {
+        Some(commit) => Ok(Some(commit.sha)),
+        // Somebody else has committed the change already.
+        None => state.repo.head(),
+    }
+}

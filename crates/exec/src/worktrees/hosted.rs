@@ -1,0 +1,121 @@
+//! Builds a worker's working tree from its checkpoint, and saves it to the remote after each launch.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use rondo_git::{Repo, discard_worktree, some_of};
+use rondo_machine::{Checkpoint, Failure};
+use serde::{Deserialize, Serialize};
+
+use super::setup::set_up;
+use crate::{Context, HostedWorktree, Request};
+
+/// What the host remembers of a worktree, in a file beside its folder.
+#[derive(Serialize, Deserialize)]
+struct HostRecord {
+    /// The generation that the folder was built for.
+    #[serde(rename = "tenure")]
+    generation: Option<u32>,
+    /// The checkpoint that it was built from, or last saved as.
+    last: Option<Checkpoint>,
+}
+
+impl HostedWorktree {
+    /// Makes the folder and sets it up, unless this host has it already in this generation.
+    pub(crate) fn enter(&self, context: &Context) -> Result<(), Failure> {
+        let request = &context.request;
+        let path = self.path(request);
+        let _lock = self.lock(request)?;
+        let clone = if self.has_repository(request) { Some(context.open_repo(&request.workspace)?) } else { None };
+        if self.record(request).is_none() {
+            discard_worktree(&path)?;
+            match (&clone, &self.from) {
+                (Some(clone), Some(from)) => self.rebuild(clone, &path, from)?,
+                (Some(_), None) => {}
+                (None, _) => fs::create_dir_all(&path)?,
+            }
+            self.remember(request, self.from.clone())?;
+        }
+        if self.from.is_some()
+            && let Some(clone) = &clone
+            && let Some(repo) = clone.at(&path)
+        {
+            set_up(context, clone, &repo)?;
+        }
+        Ok(())
+    }
+
+    /// Makes the worktree at `path` as `from` records it. A copy gets a branch of its own.
+    fn rebuild(&self, clone: &Repo, path: &Path, from: &Checkpoint) -> Result<(), Failure> {
+        let branch = match &from.branch {
+            Some(branch) if self.generation.is_some() => branch.clone(),
+            _ => self.name.branch(),
+        };
+        clone.restore_checkpoint(self.name.as_str(), from, path, &branch)
+    }
+
+    /// Pushes what has changed since the last time. `None` if there is no working tree to save.
+    pub fn save(&self, request: &Request) -> Result<Option<Checkpoint>, Failure> {
+        let _lock = self.lock(request)?;
+        if !self.has_repository(request) {
+            return Ok(None);
+        }
+        let repo = Repo::open(&request.workspace)?.at(&self.path(request));
+        let (Some(repo), Some(generation), Some(record)) = (repo, self.generation, self.record(request)) else {
+            return Ok(None);
+        };
+        let saved = repo.save_checkpoint(self.name.as_str(), generation, record.last.as_ref())?;
+        if record.last.as_ref() != Some(&saved) {
+            self.remember(request, Some(saved.clone()))?;
+        }
+        Ok(Some(saved))
+    }
+
+    /// Whether it holds files that no checkpoint can, for lack of a repository.
+    pub fn holds_loose_files(&self, request: &Request) -> bool {
+        !self.has_repository(request) && fs::read_dir(&request.workspace).is_ok_and(|mut it| it.next().is_some())
+    }
+
+    /// The files that launches have changed in a copy, in words. `None` if there are none, or if this is no copy.
+    pub fn stray_changes(&self, request: &Request) -> Result<Option<String>, Failure> {
+        let (None, Some(from)) = (self.generation, &self.from) else { return Ok(None) };
+        let repo = Repo::open(&self.path(request))?;
+        let files = repo.changed_files(&from.tree, &repo.write_tree()?)?;
+        if files.is_empty() { Ok(None) } else { Ok(Some(some_of(&files))) }
+    }
+
+    /// Its folder on this host.
+    fn path(&self, request: &Request) -> PathBuf {
+        request.worktrees_root.join(&self.name)
+    }
+
+    /// Whether the worker has a clone for it. Without one, the workspace is this folder itself.
+    fn has_repository(&self, request: &Request) -> bool {
+        request.workspace != self.path(request)
+    }
+
+    /// Waits until no parallel launch is building or saving it, and keeps them out until the file is dropped.
+    fn lock(&self, request: &Request) -> io::Result<File> {
+        fs::create_dir_all(&request.worktrees_root)?;
+        let file = File::create(self.path(request).with_added_extension("lock"))?;
+        file.lock()?;
+        Ok(file)
+    }
+
+    /// What this host remembers of it, if that is of this generation.
+    fn record(&self, request: &Request) -> Option<HostRecord> {
+        let bytes = fs::read(self.path(request).with_added_extension("json")).ok()?;
+        let record: HostRecord = serde_json::from_slice(&bytes).ok()?;
+        if record.generation == self.generation { Some(record) } else { None }
+    }
+
+    /// Records on disk that the folder is of this generation, and stands at `last`.
+    fn remember(&self, request: &Request, last: Option<Checkpoint>) -> io::Result<()> {
+        let mut file = tempfile::NamedTempFile::new_in(&request.worktrees_root)?;
+        file.write_all(&serde_json::to_vec(&HostRecord { generation: self.generation, last })?)?;
+        file.as_file().sync_data()?;
+        file.persist(self.path(request).with_added_extension("json"))?;
+        Ok(())
+    }
+}

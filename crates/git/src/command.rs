@@ -1,0 +1,236 @@
+//! Runs `git` and `gh` with a known environment and no way to prompt.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, Read, Seek, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+
+use rondo_machine::{Code, Failure};
+use rondo_sandbox::process::{self, End, Options, Stdin};
+use rondo_sandbox::{BASE_ENVIRONMENT, Environment, Supervision};
+use rondo_spec::policy::covers;
+
+/// What git needs, beyond the base environment, to find its configuration, name an author and sign.
+const SETTINGS: &[&str] =
+    &["EMAIL", "GIT_AUTHOR_*", "GIT_COMMITTER_*", "GIT_CONFIG_*", "GIT_EXEC_PATH", "GNUPGHOME", "SSH_AUTH_SOCK"];
+
+/// The variables that log in to a remote. Only commands that talk to one get them, so that commit hooks do not.
+const CREDENTIALS: &[&str] = &[
+    "GH_*",
+    "GITHUB_TOKEN",
+    "GITHUB_ENTERPRISE_TOKEN",
+    "GIT_ASKPASS",
+    "GIT_SSH*",
+    "GIT_SSL_*",
+    "SSH_ASKPASS*",
+    "VSCODE_GIT_*",
+    "GCM_*",
+    // The desktop's keyring.
+    "DBUS_SESSION_BUS_ADDRESS",
+    "XDG_RUNTIME_DIR",
+];
+
+/// How to run git as part of supervised work.
+#[derive(Clone)]
+pub struct GitOptions {
+    /// The variables that git and its hooks get.
+    pub environment: Environment,
+    /// Logs what hooks and transfers print, and ends them, and any wait for a lock, on a stop or at the deadline.
+    pub supervision: Supervision,
+    /// Whether the same work was cut off before, and so may have left git's lock files behind.
+    pub was_cut_off: bool,
+}
+
+/// One run of `git` or `gh` that is being put together.
+pub(crate) struct GitCommand {
+    command: Command,
+    /// Its name in messages, such as `git commit`.
+    what: String,
+    stdin: Vec<u8>,
+    options: Option<Arc<GitOptions>>,
+    watched: bool,
+}
+
+/// What a run of `git` or `gh` printed, and its exit code.
+pub(crate) struct GitOutput {
+    what: String,
+    pub code: Option<i32>,
+    pub stdout: Vec<u8>,
+    pub stderr: String,
+}
+
+/// Gives `command` those of this process's variables that match one of `patterns`.
+fn inherit(command: &mut Command, patterns: &[&str]) {
+    let wanted = |name: &str| patterns.iter().any(|pattern| covers(pattern, name));
+    command.envs(std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(wanted)));
+}
+
+impl GitCommand {
+    /// A command for `program` in `folder`. `settings` come before `arguments`, and stay out of messages.
+    pub fn new(
+        program: &str,
+        settings: &[&str],
+        arguments: &[&str],
+        folder: &Path,
+        options: Option<Arc<GitOptions>>,
+    ) -> Self {
+        let verb = arguments.iter().find(|word| !word.contains('=') && **word != "-c").unwrap_or(&"");
+        let mut command = match &options {
+            Some(options) => options.environment.command(program),
+            None => {
+                let mut command = Command::new(program);
+                inherit(command.env_clear(), BASE_ENVIRONMENT);
+                command
+            }
+        };
+        inherit(&mut command, SETTINGS);
+        command.args(settings).args(arguments).current_dir(folder);
+        command.envs([("GIT_TERMINAL_PROMPT", "0"), ("GIT_OPTIONAL_LOCKS", "0"), ("GIT_EDITOR", "true")]);
+        Self { command, what: format!("{program} {verb}"), stdin: Vec::new(), options, watched: false }
+    }
+
+    /// Sets a variable.
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.command.env(name, value);
+        self
+    }
+
+    /// Adds an argument.
+    pub fn arg(mut self, argument: impl AsRef<OsStr>) -> Self {
+        self.command.arg(argument);
+        self
+    }
+
+    /// Sets what it reads.
+    pub fn stdin(self, bytes: impl Into<Vec<u8>>) -> Self {
+        Self { stdin: bytes.into(), ..self }
+    }
+
+    /// Puts it under the supervision, if there is one, as a command that runs hooks must be.
+    pub fn watched(self) -> Self {
+        Self { watched: true, ..self }
+    }
+
+    /// Gives it the credentials and the supervision that talking to a remote needs.
+    pub fn remote(mut self) -> Self {
+        inherit(&mut self.command, CREDENTIALS);
+        // Without supervision nothing else ends a transfer that has stalled.
+        if self.options.is_none() {
+            self.command.envs([("GIT_HTTP_LOW_SPEED_LIMIT", "1"), ("GIT_HTTP_LOW_SPEED_TIME", "120")]);
+        }
+        self.watched()
+    }
+
+    /// Runs it, and gives its output whatever its exit code.
+    pub fn output(self) -> Result<GitOutput, Failure> {
+        match self.options.clone() {
+            Some(options) if self.watched => self.supervised_output(&options.supervision),
+            _ => self.plain_output(),
+        }
+    }
+
+    /// Runs it with logs, and fails if it has to be ended.
+    fn supervised_output(self, supervision: &Supervision) -> Result<GitOutput, Failure> {
+        let Self { command, what, stdin, .. } = self;
+        let finished =
+            process::run(supervision, command, Options { stdin: Stdin::Bytes(stdin), ..Options::default() })?;
+        if !matches!(finished.end, End::Exited(_))
+            && let Some(failure) = finished.failure(&what)
+        {
+            return Err(failure);
+        }
+        let code = finished.exit_code();
+        Ok(GitOutput { what, code, stdout: finished.stdout.text.into(), stderr: finished.stderr.text })
+    }
+
+    /// Runs it to its end, whatever happens meanwhile.
+    fn plain_output(self) -> Result<GitOutput, Failure> {
+        let Self { mut command, what, stdin, .. } = self;
+        if stdin.is_empty() {
+            command.stdin(Stdio::null());
+        } else {
+            let mut file = tempfile::tempfile()?;
+            file.write_all(&stdin)?;
+            file.rewind()?;
+            command.stdin(file);
+        }
+        // Files, not pipes: a daemon that git leaves behind would hold a pipe open for ever.
+        let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
+        let status = command.stdout(stdout.try_clone()?).stderr(stderr.try_clone()?).status().map_err(|error| {
+            Failure::new(Code::Setup, format!("cannot run `{what}`: {error}"))
+                .with_hint("install it and put it on PATH")
+        })?;
+        let stderr = String::from_utf8_lossy(&written(stderr)?).into_owned();
+        Ok(GitOutput { what, code: status.code(), stdout: written(stdout)?, stderr })
+    }
+
+    /// Runs it, and fails unless it succeeds.
+    pub fn run(self) -> Result<GitOutput, Failure> {
+        self.output()?.checked()
+    }
+
+    /// Runs a query and gives its output, or `None` if it exits with 1 to say "none" or "no".
+    pub fn answer(self) -> Result<Option<String>, Failure> {
+        let output = self.output()?;
+        if output.code == Some(1) { Ok(None) } else { Ok(Some(output.checked()?.line())) }
+    }
+}
+
+/// All that was written to `file`.
+fn written(mut file: File) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    file.rewind()?;
+    file.read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+impl GitOutput {
+    /// Whether it exited with 0.
+    pub fn succeeded(&self) -> bool {
+        self.code == Some(0)
+    }
+
+    /// The output if it succeeded, and otherwise its failure.
+    pub fn checked(self) -> Result<Self, Failure> {
+        if self.succeeded() { Ok(self) } else { Err(self.failure(&format!("`{}` failed", self.what))) }
+    }
+
+    /// A failure that says `summary`, and then the line in which the program gives its reason.
+    pub fn failure(&self, summary: &str) -> Failure {
+        let lines: Vec<&str> = self.stderr.lines().filter(|line| !line.trim().is_empty()).collect();
+        let reason = lines.iter().find_map(|line| line.strip_prefix("fatal: ").or(line.strip_prefix("error: ")));
+        let message = match reason.or(lines.last().copied()) {
+            Some(reason) => format!("{summary}: {}", reason.trim()),
+            None => summary.to_owned(),
+        };
+        Failure::new(Code::Failed, message).with_stderr(lines[lines.len().saturating_sub(40)..].join("\n"))
+    }
+
+    /// Its stdout as text.
+    pub fn text(&self) -> String {
+        String::from_utf8_lossy(&self.stdout).into_owned()
+    }
+
+    /// Its stdout without the closing line break.
+    pub fn line(&self) -> String {
+        self.text().trim_end().to_owned()
+    }
+
+    /// Its stdout as one path.
+    pub fn path(&self) -> PathBuf {
+        OsStr::from_bytes(self.stdout.strip_suffix(b"\n").unwrap_or(&self.stdout)).into()
+    }
+
+    /// The entries of `-z` output.
+    pub fn entries(&self) -> impl Iterator<Item = &[u8]> {
+        self.stdout.split(|byte| *byte == 0).filter(|entry| !entry.is_empty())
+    }
+
+    /// The entries of `-z` output, as text.
+    pub fn names(&self) -> Vec<String> {
+        self.entries().map(|entry| String::from_utf8_lossy(entry).into_owned()).collect()
+    }
+}

@@ -1,0 +1,97 @@
+//! Removes worktrees, with or without regard for the work in them.
+
+use std::path::Path;
+use std::{fs, io};
+
+use rondo_machine::Failure;
+
+use crate::worktree::fork_ref;
+use crate::{Repo, some_of};
+
+/// The extension of a worktree that has been found safe to delete.
+const REMOVING: &str = "removing";
+
+/// What became of a worktree that was to be removed.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Removal {
+    /// It is gone, or in a dry run would be. Its branch stays.
+    Removed,
+    /// It stays, for this reason.
+    Kept(String),
+}
+
+/// Removes a worktree, unless that would lose work. Ignored files are not work, and go with it.
+pub fn remove_worktree(path: &Path, dry_run: bool) -> Result<Removal, Failure> {
+    let path =
+        if path.extension().is_some_and(|it| it == REMOVING) { path.with_extension("") } else { path.to_owned() };
+    let renamed = path.with_added_extension(REMOVING);
+    if path.exists() {
+        let repo = match Repo::find(&path)? {
+            Some(repo) if repo.root == path.canonicalize()? && path.join(".git").is_file() => repo,
+            _ => return Ok(Removal::Kept("it is not a linked worktree of any repository".into())),
+        };
+        if let Some(reason) = repo.unsaved_work()? {
+            return Ok(Removal::Kept(reason));
+        }
+        if !dry_run {
+            // In one move, since a half-deleted worktree would read as uncommitted work.
+            fs::rename(&path, &renamed)?;
+        }
+    }
+    if renamed.exists() && !dry_run {
+        if let Some(moved) = Repo::find(&renamed)?
+            && renamed.join(".git").exists()
+        {
+            let _lock = moved.lock()?;
+            // What `git worktree prune` does, for this worktree alone.
+            fs::remove_dir_all(moved.git_path(".")?)?;
+        }
+        fs::remove_dir_all(&renamed)?;
+    }
+    Ok(Removal::Removed)
+}
+
+/// Removes a folder with whatever is in it. If it is a linked worktree, its branch goes too.
+pub fn discard_worktree(path: &Path) -> Result<(), Failure> {
+    if path.join(".git").is_file()
+        && let Ok(Some(repo)) = Repo::find(path)
+    {
+        let _lock = repo.lock()?;
+        if let Some(branch) = repo.branch()? {
+            repo.git(["update-ref", "-d", &fork_ref(&branch)]).run()?;
+            repo.git(["update-ref", "-d", &format!("refs/heads/{branch}")]).run()?;
+        }
+        fs::remove_dir_all(repo.git_path(".")?)?;
+    }
+    match fs::remove_dir_all(path) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+impl Repo {
+    /// Why removing this worktree could lose work, if it could.
+    fn unsaved_work(&self) -> Result<Option<String>, Failure> {
+        let dirty = self.dirty_files()?;
+        let holders = ["for-each-ref", "--count=1", "--contains=HEAD", "refs/heads", "refs/tags", "refs/remotes"];
+        Ok(if !dirty.is_empty() {
+            Some(format!("it has uncommitted changes to {}", some_of(&dirty)))
+        } else if self.branch()?.is_none() && self.git(holders).run()?.stdout.is_empty() {
+            Some("it has commits that no branch holds".into())
+        } else if self.git_path("modules")?.exists() || self.tracks_a_repository()? {
+            Some("its submodules may have commits of their own".into())
+        } else if self.git_path("locked")?.exists() {
+            Some("it is locked with `git worktree lock`".into())
+        } else {
+            None
+        })
+    }
+
+    /// Whether a tracked folder is a repository. One that was made or cloned here keeps its commits in its own folder,
+    /// not under `modules`.
+    fn tracks_a_repository(&self) -> Result<bool, Failure> {
+        let entries = self.git(["ls-files", "--stage", "-z"]).run()?.names();
+        let mut links = entries.iter().filter_map(|entry| entry.strip_prefix("160000 ")?.split_once('\t'));
+        Ok(links.any(|(_, path)| self.root.join(path).join(".git").exists()))
+    }
+}

@@ -1,0 +1,198 @@
+//! Finds a repository, and answers questions about its branches, commits and files.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rondo_machine::{Code, Failure};
+
+use crate::command::{GitCommand, GitOptions};
+
+/// One working tree of a repository: the user's checkout or a linked worktree.
+#[derive(Clone)]
+pub struct Repo {
+    pub(crate) root: PathBuf,
+    /// How git is run. Unset: with the base environment, and with no logs or limits.
+    pub(crate) options: Option<Arc<GitOptions>>,
+}
+
+impl Repo {
+    /// The working tree that holds `folder`, if any does.
+    pub fn find(folder: &Path) -> Result<Option<Self>, Failure> {
+        Ok(Self::find_with_head(folder)?.map(|(repo, _)| repo))
+    }
+
+    /// The working tree that holds `folder`, with its [`Self::head`]. One call of git gives both, and a second would be
+    /// a fifth of a quick run's time.
+    pub fn find_with_head(folder: &Path) -> Result<Option<(Self, Option<String>)>, Failure> {
+        let root = folder
+            .canonicalize()
+            .map_err(|error| Failure::new(Code::Io, format!("cannot open {}: {error}", folder.display())))?;
+        // A plain folder works without git installed.
+        if !root.ancestors().any(|folder| folder.join(".git").exists()) {
+            return Ok(None);
+        }
+        let here = Self { root, options: None };
+        let mut output = here
+            .git(["rev-parse", "--show-toplevel", "--verify", "--quiet", "HEAD^{commit}"])
+            .env("LC_ALL", "C")
+            .output()?;
+        if output.stderr.contains("not a git repository") {
+            return Ok(None);
+        }
+        // Before the first commit it prints only the root, and exits with 1.
+        let mut head = None;
+        if output.code != Some(1) {
+            output = output.checked()?;
+            let last_line =
+                output.stdout.trim_ascii_end().iter().rposition(|byte| *byte == b'\n').map_or(0, |at| at + 1);
+            head = Some(String::from_utf8_lossy(output.stdout.split_off(last_line).trim_ascii()).into_owned());
+        }
+        Ok(Some((Self { root: output.path(), ..here }, head)))
+    }
+
+    /// The working tree that holds `folder`. Fails for a plain folder.
+    pub fn open(folder: &Path) -> Result<Self, Failure> {
+        Self::find(folder)?.ok_or_else(|| {
+            Failure::new(Code::Setup, format!("{} is not in a git repository", folder.display()))
+                .with_hint("run `git init` there and make a first commit")
+        })
+    }
+
+    /// Has git run as `options` say from now on, also in the worktrees that are reached from this one.
+    pub fn with_options(self, options: GitOptions) -> Self {
+        Self { options: Some(Arc::new(options)), ..self }
+    }
+
+    /// A `git` command in this working tree.
+    pub(crate) fn git<'a>(&self, arguments: impl IntoIterator<Item = &'a str>) -> GitCommand {
+        // Background upkeep would only be ended with the step.
+        let settings = ["-c", "maintenance.auto=false", "-c", "gc.auto=0"];
+        self.command("git", &settings, arguments)
+    }
+
+    /// A command for `program` in this working tree. `settings` come before `arguments`, and stay out of messages.
+    pub(crate) fn command<'a>(
+        &self,
+        program: &str,
+        settings: &[&str],
+        arguments: impl IntoIterator<Item = &'a str>,
+    ) -> GitCommand {
+        let arguments: Vec<&str> = arguments.into_iter().collect();
+        GitCommand::new(program, settings, &arguments, &self.root, self.options.clone())
+    }
+
+    /// The top folder of the working tree.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// The root of the checkout that this working tree was added to, or its own.
+    pub fn main_root(&self) -> Result<PathBuf, Failure> {
+        let common = self.common_dir()?;
+        Ok(match common.parent() {
+            Some(parent) if common.ends_with(".git") => parent.to_owned(),
+            _ => self.root.clone(),
+        })
+    }
+
+    /// The `.git` folder that all worktrees of the repository share.
+    pub fn common_dir(&self) -> Result<PathBuf, Failure> {
+        Ok(self.git(["rev-parse", "--path-format=absolute", "--git-common-dir"]).run()?.path())
+    }
+
+    /// The branch that is checked out. Unset while `HEAD` is detached.
+    pub fn branch(&self) -> Result<Option<String>, Failure> {
+        let name = self.git(["symbolic-ref", "--quiet", "HEAD"]).answer()?;
+        Ok(name.and_then(|name| name.strip_prefix("refs/heads/").map(str::to_owned)))
+    }
+
+    /// The commit that is checked out. Unset before the first commit.
+    pub fn head(&self) -> Result<Option<String>, Failure> {
+        self.resolve("HEAD")
+    }
+
+    /// The commit that `revision` names.
+    pub fn resolve(&self, revision: &str) -> Result<Option<String>, Failure> {
+        self.git(["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{revision}^{{commit}}")]).answer()
+    }
+
+    /// The commit that a local branch is on.
+    pub fn tip(&self, branch: &str) -> Result<Option<String>, Failure> {
+        self.resolve(&format!("refs/heads/{branch}"))
+    }
+
+    /// The remote's default branch, else the first of `main` and `master` that exists, else the current branch.
+    pub fn default_branch(&self) -> Result<Option<String>, Failure> {
+        if let Some(remote) = self.remote()? {
+            let prefix = format!("refs/remotes/{remote}/");
+            let target = self.git(["symbolic-ref", "--quiet", &format!("{prefix}HEAD")]).answer()?;
+            if let Some(name) = target.as_deref().and_then(|target| target.strip_prefix(&prefix)) {
+                return Ok(Some(name.to_owned()));
+            }
+        }
+        for name in ["main", "master"] {
+            if self.tip(name)?.is_some() {
+                return Ok(Some(name.to_owned()));
+            }
+        }
+        self.branch()
+    }
+
+    /// The names of the remotes.
+    pub fn remotes(&self) -> Result<Vec<String>, Failure> {
+        Ok(self.git(["remote"]).run()?.text().lines().map(str::to_owned).collect())
+    }
+
+    /// The remote to fetch from and push to: `origin`, else the first.
+    pub fn remote(&self) -> Result<Option<String>, Failure> {
+        Ok(self.remotes()?.into_iter().min_by_key(|name| name != "origin"))
+    }
+
+    /// Files that are staged, changed or untracked. Ignored files are not.
+    pub fn dirty_files(&self) -> Result<Vec<String>, Failure> {
+        let status = self.git(["status", "--porcelain", "-z", "--no-renames", "--untracked-files=all"]).run()?;
+        Ok(status.names().iter().filter_map(|entry| entry.get(3..)).map(str::to_owned).collect())
+    }
+
+    /// Whether `descendant` holds the commit `ancestor`.
+    pub fn holds(&self, descendant: &str, ancestor: &str) -> Result<bool, Failure> {
+        Ok(self.git(["merge-base", "--is-ancestor", "--end-of-options", ancestor, descendant]).answer()?.is_some())
+    }
+
+    /// How many commits `to` has that `from` lacks.
+    pub fn count(&self, from: &str, to: &str) -> Result<usize, Failure> {
+        let commits = self.git(["rev-list", "--end-of-options", &format!("{from}..{to}"), "--"]).run()?;
+        Ok(commits.text().lines().count())
+    }
+
+    /// The first line of the last commit on `branch`.
+    pub fn subject(&self, branch: &str) -> Result<String, Failure> {
+        Ok(self
+            .git(["log", "-1", "--no-show-signature", "--format=%s", &format!("refs/heads/{branch}"), "--"])
+            .run()?
+            .line())
+    }
+
+    /// Refuses what git would not take as the name of a branch, or would take as an option.
+    pub fn check_branch_name(&self, name: &str) -> Result<(), Failure> {
+        let is_refused = name.starts_with('-') || name.contains('\0') || name == "HEAD";
+        if is_refused || !self.git(["check-ref-format", &format!("refs/heads/{name}")]).output()?.succeeded() {
+            return Err(Failure::new(Code::InvalidInput, format!("`{name}` is not a valid branch name")));
+        }
+        Ok(())
+    }
+
+    /// Where git keeps `name` for this working tree: `index`, `hooks`, `MERGE_HEAD`.
+    pub fn git_path(&self, name: &str) -> Result<PathBuf, Failure> {
+        Ok(self.git(["rev-parse", "--path-format=absolute", "--git-path", name]).run()?.path())
+    }
+}
+
+/// The first few of `names`, for a message.
+pub fn some_of(names: &[String]) -> String {
+    const SHOWN: usize = 10;
+    match names.split_at_checked(SHOWN) {
+        Some((shown, rest)) if !rest.is_empty() => format!("{} and {} more", shown.join(", "), rest.len()),
+        _ => names.join(", "),
+    }
+}

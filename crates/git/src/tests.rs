@@ -1,0 +1,145 @@
+//! The git layer, on real repositories.
+
+use std::fs;
+use std::time::Instant;
+
+use rondo_machine::Code;
+use rondo_sandbox::{Environment, Supervision};
+use rondo_testkit::TestRepo;
+
+use super::*;
+
+fn names(names: &[&str]) -> Vec<String> {
+    names.iter().map(|name| (*name).to_owned()).collect()
+}
+
+fn repo() -> (TestRepo, Repo) {
+    let test = TestRepo::new();
+    let repo = Repo::open(test.path()).unwrap();
+    (test, repo)
+}
+
+#[test]
+fn finds_the_root_and_branches_from_a_subfolder() {
+    let test = TestRepo::on("trunk");
+    test.write("a/b/file", "x");
+    let repo = Repo::open(&test.path().join("a/b")).unwrap();
+    assert_eq!(repo.root(), test.path());
+    assert_eq!(repo.default_branch().unwrap().as_deref(), Some("trunk"));
+    assert_eq!(repo.dirty_files().unwrap(), ["a/b/file"]);
+
+    test.add_remote();
+    test.git(&["switch", "--quiet", "--create", "main"]);
+    assert_eq!(repo.branch().unwrap().as_deref(), Some("main"));
+    assert_eq!(repo.default_branch().unwrap().as_deref(), Some("trunk"));
+    assert_eq!(repo.resolve("--all").unwrap(), None);
+}
+
+#[test]
+fn a_tree_holds_untracked_files_and_leaves_the_index_alone() {
+    let (test, repo) = repo();
+    test.commit(".gitignore", "*.log\n");
+    test.write("новый файл.txt", "привет\n");
+    test.write("build.log", "noise");
+    let index = fs::read(test.path().join(".git/index")).unwrap();
+
+    let tree = repo.write_tree().unwrap();
+
+    assert_eq!(fs::read(test.path().join(".git/index")).unwrap(), index);
+    assert_eq!(repo.changed_files("HEAD", &tree).unwrap(), ["новый файл.txt"]);
+    assert!(repo.diff("HEAD", &tree).unwrap().contains("+++ b/новый файл.txt\t\n@@ -0,0 +1 @@\n+привет"));
+    assert!(repo.diffstat("HEAD", &tree).unwrap().ends_with("1 file changed, 1 insertion(+)"));
+}
+
+#[test]
+fn a_fingerprint_follows_content_and_not_ignored_files() {
+    let (test, plain) = (TestRepo::new(), tempfile::tempdir().unwrap());
+    fs::create_dir(test.path().join("sub")).unwrap();
+    for folder in [plain.path(), &test.path().join("sub"), test.path()] {
+        fs::write(folder.join(".gitignore"), "*.log\n").unwrap();
+        fs::write(folder.join("a"), "one").unwrap();
+        let first = fingerprint(folder).unwrap();
+        fs::write(folder.join("b.log"), "noise").unwrap();
+        assert_eq!(fingerprint(folder).unwrap(), first);
+        fs::write(folder.join("a"), "two").unwrap();
+        assert_ne!(fingerprint(folder).unwrap(), first);
+        fs::write(folder.join("a"), "one").unwrap();
+        assert_eq!(fingerprint(folder).unwrap(), first);
+    }
+    assert_eq!(list_files(plain.path()).unwrap(), [".gitignore", "a"]);
+    assert_eq!(list_files(&test.path().join("sub")).unwrap(), [".gitignore", "a"]);
+}
+
+#[test]
+fn a_commit_holds_only_its_paths_and_happens_once() {
+    let (test, repo) = repo();
+    test.commit(".gitignore", "*.log\n");
+    test.commit("old", "x");
+    fs::remove_file(test.path().join("old")).unwrap();
+    for name in ["*", ":(top)-é x", "staged", "untracked", "README.md", "a.log"] {
+        test.write(name, "new");
+    }
+    test.git(&["add", "staged"]);
+    let paths = names(&["*", ":(top)-é x", "old", "a.log", "never-existed"]);
+
+    let first = repo.commit(Include::Paths(&paths), "#1 --amend $(id)", "run/step").unwrap().unwrap();
+    assert_eq!(first.files, ["*", ":(top)-é x", "old"]);
+    assert_eq!(test.git(&["log", "-1", "--format=%s"]), "#1 --amend $(id)");
+    let status = test.git(&["status", "--porcelain"]);
+    assert_eq!(status, " M README.md\nA  staged\n?? untracked");
+
+    // As if the process had died between the commit and bringing the index up to date.
+    test.git(&["reset", "--quiet", "HEAD~", "--", "old"]);
+    let again = repo.commit(Include::Paths(&paths), "again", "run/step").unwrap().unwrap();
+    assert_eq!(again, Commit { fresh: false, ..first });
+    assert_eq!(test.git(&["status", "--porcelain"]), status);
+    assert_eq!(repo.commit(Include::Paths(&paths), "other", "run/ste").unwrap(), None);
+}
+
+#[test]
+fn a_first_commit_works() {
+    let test = TestRepo::empty("main");
+    test.write("a", "x");
+    let commit = Repo::open(test.path()).unwrap().commit(Include::Paths(&names(&["a"])), "First", "k").unwrap();
+    assert_eq!(commit.unwrap().files, ["a"]);
+}
+
+#[test]
+fn a_refusing_hook_is_named_and_sees_no_undeclared_variable() {
+    let (test, repo) = repo();
+    test.hook("pre-commit", "echo \"lint: bad [$CARGO_MANIFEST_DIR]\"; exit 3");
+    test.write("a", "x");
+    let error = repo.commit(Include::All, "Add", "k").unwrap_err();
+    assert_eq!(error.message, "the pre-commit hook refused the commit: lint: bad []");
+    assert_eq!(test.git(&["status", "--porcelain"]), "?? a");
+}
+
+#[test]
+fn a_missing_identity_says_how_to_set_one() {
+    let (test, repo) = repo();
+    test.git(&["config", "user.name", ""]);
+    test.write("a", "x");
+    let error = repo.commit(Include::All, "Add", "k").unwrap_err();
+    assert_eq!(error.code, Code::Setup);
+    assert!(error.hint.unwrap().contains("user.email"));
+}
+
+#[test]
+fn the_lock_excludes_other_worktrees_until_dropped() {
+    let (test, repo) = repo();
+    let linked = test.beside("linked");
+    test.git(&["worktree", "add", "--quiet", linked.to_str().unwrap()]);
+    let other = Repo::open(&linked).unwrap();
+    assert_eq!(other.main_root().unwrap(), test.path());
+
+    let hurried = GitOptions {
+        environment: Environment { folder: linked, declared: Vec::new(), variables: Vec::new() },
+        supervision: Supervision { deadline: Some(Instant::now()), ..Supervision::logging_to(test.beside("logs")) },
+        was_cut_off: false,
+    };
+
+    let held = repo.lock().unwrap();
+    assert_eq!(other.clone().with_options(hurried).lock().unwrap_err().code, Code::Timeout);
+    drop(held);
+    other.lock().unwrap();
+}

@@ -1,0 +1,170 @@
+//! The working folder as a tree object, and differences between trees.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use rondo_machine::{Code, Failure};
+use sha2::{Digest, Sha256};
+use tempfile::TempDir;
+
+use crate::Repo;
+use crate::command::{GitCommand, GitOutput};
+
+/// A copy of the index to stage in, so that the user's own stays as it is.
+pub(crate) struct ScratchIndex<'a> {
+    repo: &'a Repo,
+    folder: TempDir,
+}
+
+impl<'a> ScratchIndex<'a> {
+    /// Copies the index of `repo`, if it has one.
+    pub fn of(repo: &'a Repo) -> Result<Self, Failure> {
+        let scratch = Self { repo, folder: tempfile::tempdir()? };
+        match File::open(repo.git_path("index")?) {
+            Ok(mut index) => {
+                let mut copy = File::create(scratch.path())?;
+                io::copy(&mut index, &mut copy)?;
+                // Git compares this time with each file's to notice an edit made in the same instant.
+                copy.set_modified(index.metadata()?.modified()?)?;
+            }
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            Err(error) => return Err(error.into()),
+        }
+        Ok(scratch)
+    }
+
+    /// Where the copy is.
+    fn path(&self) -> PathBuf {
+        self.folder.path().join("index")
+    }
+
+    /// A `git` command that uses the copy.
+    pub fn git<'b>(&self, arguments: impl IntoIterator<Item = &'b str>) -> GitCommand {
+        self.repo.git(arguments).env("GIT_INDEX_FILE", self.path())
+    }
+
+    /// Stages every file that is not ignored.
+    pub fn add_all(&self) -> Result<(), Failure> {
+        self.git(["-c", "core.safecrlf=false", "add", "--all"]).run().map(drop)
+    }
+
+    /// Stores what is staged, and gives the tree's id.
+    pub fn write_tree(&self) -> Result<String, Failure> {
+        Ok(self.git(["write-tree"]).run()?.line())
+    }
+}
+
+impl Repo {
+    /// Stores the files as they are now, untracked ones included, and gives the tree's id.
+    pub fn write_tree(&self) -> Result<String, Failure> {
+        let index = ScratchIndex::of(self)?;
+        index.add_all()?;
+        index.write_tree()
+    }
+
+    /// The tree of `HEAD`; the empty tree before the first commit.
+    pub fn head_tree(&self) -> Result<String, Failure> {
+        match self.git(["rev-parse", "--verify", "--quiet", "HEAD^{tree}"]).answer()? {
+            Some(tree) => Ok(tree),
+            None => self.empty_tree(),
+        }
+    }
+
+    /// The id of the tree that holds nothing.
+    pub fn empty_tree(&self) -> Result<String, Failure> {
+        Ok(self.git(["hash-object", "-t", "tree", "--stdin"]).run()?.line())
+    }
+
+    /// Files that differ between two trees or commits. A renamed file is listed under both names.
+    pub fn changed_files(&self, from: &str, to: &str) -> Result<Vec<String>, Failure> {
+        Ok(self.compare(&["--name-only", "-z"], from, to, &[])?.names())
+    }
+
+    /// A unified diff between two trees or commits.
+    pub fn diff(&self, from: &str, to: &str) -> Result<String, Failure> {
+        Ok(self.compare(&["--patch", "--find-renames"], from, to, &[])?.text())
+    }
+
+    /// A unified diff between two trees or commits, for `paths` alone.
+    pub fn diff_paths(&self, from: &str, to: &str, paths: &[String]) -> Result<String, Failure> {
+        if paths.is_empty() {
+            return Ok(String::new());
+        }
+        Ok(self.compare(&["--patch", "--find-renames"], from, to, paths)?.text())
+    }
+
+    /// A line for each changed file and a total. Empty when nothing changed.
+    pub fn diffstat(&self, from: &str, to: &str) -> Result<String, Failure> {
+        Ok(self.compare(&["--stat=100", "--find-renames"], from, to, &[])?.line())
+    }
+
+    /// Runs `git diff-tree` with the options in `format`. No `paths` means all.
+    fn compare(&self, format: &[&str], from: &str, to: &str, paths: &[String]) -> Result<GitOutput, Failure> {
+        // Plumbing, which the user's colours, prefixes and diff programs do not reach.
+        let start = ["--literal-pathspecs", "-c", "core.quotePath=false", "diff-tree", "-r"];
+        let paths: Vec<_> = paths.iter().map(String::as_str).collect();
+        self.git([&start, format, &["--end-of-options", from, to, "--"], &paths].concat()).run()
+    }
+}
+
+/// A digest that changes exactly when a file in `folder` does, ignored files aside. At the root of a working tree it is
+/// the tree's id.
+pub fn fingerprint(folder: &Path) -> Result<String, Failure> {
+    if let Some(repo) = Repo::find(folder)?
+        && repo.root == folder.canonicalize()?
+    {
+        return repo.write_tree();
+    }
+    let mut all = Sha256::new();
+    for name in paths(folder)? {
+        let path = folder.join(&name);
+        let (kind, digest) = hash_file(&path)
+            .map_err(|error| Failure::new(Code::Io, format!("cannot read {}: {error}", path.display())))?;
+        all.update([name.as_os_str().as_bytes(), &[0, kind], &digest].concat());
+    }
+    Ok(hex::encode(all.finalize()))
+}
+
+/// A letter for a file's kind (link, plain or executable), and the digest of its content.
+fn hash_file(path: &Path) -> io::Result<(u8, Vec<u8>)> {
+    let metadata = fs::symlink_metadata(path)?;
+    if metadata.is_symlink() {
+        return Ok((b'l', Sha256::digest(fs::read_link(path)?.as_os_str().as_bytes()).to_vec()));
+    }
+    let mut file = File::open(path)?;
+    let mut hash = Sha256::new();
+    let mut buffer = vec![0; 64 * 1024];
+    while let count @ 1.. = file.read(&mut buffer)? {
+        hash.update(&buffer[..count]);
+    }
+    let kind = if metadata.permissions().mode() & 0o100 == 0 { b'f' } else { b'x' };
+    Ok((kind, hash.finalize().to_vec()))
+}
+
+/// The files and symlinks under `folder` that are not ignored, sorted and relative to it. A plain folder will do.
+pub fn list_files(folder: &Path) -> Result<Vec<String>, Failure> {
+    Ok(paths(folder)?.iter().map(|path| path.to_string_lossy().into_owned()).collect())
+}
+
+/// What [`list_files`] lists, as paths.
+fn paths(folder: &Path) -> Result<Vec<PathBuf>, Failure> {
+    let mut paths: Vec<PathBuf> = if let Some(repo) = Repo::find(folder)? {
+        let here = Repo { root: folder.to_owned(), ..repo };
+        let listed = here.git(["ls-files", "-z", "--cached", "--others", "--exclude-standard"]).run()?;
+        listed.entries().map(|entry| OsStr::from_bytes(entry).into()).collect()
+    } else {
+        let mut walk = ignore::WalkBuilder::new(folder);
+        walk.standard_filters(false).git_ignore(true).require_git(false);
+        let entries = walk.filter_entry(|entry| entry.file_name() != ".git").build().collect::<Result<Vec<_>, _>>();
+        let entries = entries.map_err(|error| Failure::new(Code::Io, error.to_string()))?;
+        entries.iter().filter_map(|entry| Some(entry.path().strip_prefix(folder).ok()?.to_owned())).collect()
+    };
+    paths.retain(|path| fs::symlink_metadata(folder.join(path)).is_ok_and(|it| it.is_file() || it.is_symlink()));
+    paths.sort();
+    paths.dedup();
+    Ok(paths)
+}

@@ -1,0 +1,160 @@
+//! Makes worktrees, and records the commit from which each branch's own work starts.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use rondo_machine::{Code, Failure, Worktree};
+
+use crate::{Repo, RepoLock};
+
+/// The file in a worktree's git folder that lists the tasks it was set up for, one to a line.
+const ASSIGNED: &str = "rondo-tasks";
+
+/// The ref that records where the work on `branch` starts.
+pub(crate) fn fork_ref(branch: &str) -> String {
+    format!("refs/rondo/base/{branch}")
+}
+
+impl Repo {
+    /// The commit that is checked out. Fails before the first commit.
+    pub fn first_commit_made(&self) -> Result<String, Failure> {
+        self.head()?.ok_or_else(|| {
+            Failure::new(Code::Setup, format!("{} has no commits yet", self.root.display()))
+                .with_hint("make a first commit: `git add -A && git commit -m 'First commit'`")
+        })
+    }
+
+    /// Where the work on a branch that Rondo made starts. It follows rebases, and outlives the worktree.
+    pub fn fork(&self, branch: &str) -> Result<Option<String>, Failure> {
+        self.resolve(&fork_ref(branch))
+    }
+
+    /// The [`Self::fork`] of the branch that is checked out.
+    pub fn current_fork(&self) -> Result<Option<String>, Failure> {
+        match self.branch()? {
+            Some(branch) => self.fork(&branch),
+            None => Ok(None),
+        }
+    }
+
+    /// The untracked files, ignored ones too, that `pattern` names as a file, a folder or a glob.
+    /// A failure says `summary` before git's reason.
+    pub fn untracked_files(&self, pattern: &str, summary: &str) -> Result<Vec<String>, Failure> {
+        let listed = self.git(["ls-files", "-z", "--others", "--", pattern]).output()?;
+        if !listed.succeeded() {
+            return Err(Failure { code: Code::Setup, ..listed.failure(summary) });
+        }
+        // A nested repository is listed as a folder.
+        Ok(listed.names().into_iter().filter(|name| !name.ends_with('/')).collect())
+    }
+
+    /// Records that the work on `branch` starts at `sha`.
+    pub(crate) fn set_fork(&self, branch: &str, sha: &str) -> Result<(), Failure> {
+        self.git(["update-ref", &fork_ref(branch), sha]).run().map(drop)
+    }
+
+    /// The tasks that this worktree was set up for.
+    pub fn assigned_tasks(&self) -> Result<Vec<String>, Failure> {
+        let file = self.git_path(ASSIGNED)?;
+        Ok(if file.exists() { fs::read_to_string(file)?.lines().map(String::from).collect() } else { Vec::new() })
+    }
+
+    /// Records the tasks that this worktree is set up for.
+    pub fn assign_tasks(&self, ids: &[impl std::borrow::Borrow<str>]) -> Result<(), Failure> {
+        Ok(fs::write(self.git_path(ASSIGNED)?, ids.join("\n"))?)
+    }
+
+    /// The working tree in which `branch` is checked out.
+    pub(crate) fn checkout_of(&self, branch: &str, _: &RepoLock) -> Result<Option<PathBuf>, Failure> {
+        let path =
+            self.git(["for-each-ref", "--format=%(worktreepath)", &format!("refs/heads/{branch}")]).run()?.path();
+        if path.is_absolute() && path.join(".git").exists() { Ok(Some(path)) } else { Ok(None) }
+    }
+
+    /// The working tree whose root is exactly `path`, if git can use it.
+    pub fn at(&self, path: &Path) -> Option<Self> {
+        let found = Self::find(path).ok()??;
+        if found.root != path.canonicalize().ok()? {
+            return None;
+        }
+        Some(Self { root: found.root, options: self.options.clone() })
+    }
+
+    /// Makes `worktree` and checks its files out, taking up wherever an earlier call was cut off.
+    pub fn add_worktree(&self, worktree: &Worktree) -> Result<Self, Failure> {
+        let added = match self.at(&worktree.path) {
+            Some(added) if added.git_path("index")?.exists() => {
+                added.recover()?;
+                return Ok(added);
+            }
+            // `git worktree add` holds this lock until it is done.
+            Some(added) if !added.git_path("locked")?.exists() => added,
+            _ => self.register(worktree)?,
+        };
+        // Outside the repository's lock, since a large checkout is slow. It writes the index last.
+        added.clear_locks(&worktree.branch)?;
+        added.git(["reset", "--quiet", "--hard"]).remote().run()?;
+        Ok(added)
+    }
+
+    /// Makes a worktree's branch and folder, without its files.
+    fn register(&self, Worktree { path, branch, base_sha, .. }: &Worktree) -> Result<Self, Failure> {
+        self.check_branch_name(branch)?;
+        let lock = self.lock()?;
+        if path.exists() {
+            if fs::read_dir(path)?.any(|entry| !entry.is_ok_and(|entry| entry.file_name() == ".git")) {
+                return Err(Failure::new(Code::Setup, format!("{} holds files but is not a worktree", path.display()))
+                    .with_hint("move it away, or run `git worktree repair` if the repository has moved"));
+            }
+            fs::remove_dir_all(path)?;
+        }
+        if let Some(other) = self.checkout_of(branch, &lock)? {
+            return Err(Failure::new(Code::Conflict, format!("`{branch}` is checked out in {}", other.display()))
+                .with_hint("switch to another branch there, then resume the run"));
+        }
+        if self.tip(branch)?.is_none() {
+            self.clear_ref_locks(branch)?;
+            self.set_fork(branch, base_sha)?;
+            self.git(["branch", "--no-track", branch, base_sha]).run()?;
+        }
+        // Forced twice, it replaces the record that a cut-off call left of this same path.
+        self.git(["worktree", "add", "--quiet", "--force", "--force", "--no-checkout", "--"])
+            .arg(path)
+            .arg(branch)
+            .run()?;
+        Ok(Self { options: self.options.clone(), ..Self::open(path)? })
+    }
+
+    /// Removes the locks that git leaves in this working tree when it is killed. Call it only after a command of
+    /// Rondo's was.
+    pub(crate) fn clear_locks(&self, branch: &str) -> Result<(), Failure> {
+        self.clear_ref_locks(branch)?;
+        for name in ["index", "HEAD", "ORIG_HEAD"] {
+            self.clear_lock(name)?;
+        }
+        Ok(())
+    }
+
+    /// Removes the locks on `branch` and on its fork's ref.
+    fn clear_ref_locks(&self, branch: &str) -> Result<(), Failure> {
+        self.clear_lock(&format!("refs/heads/{branch}"))?;
+        self.clear_lock(&fork_ref(branch))
+    }
+
+    /// Removes git's lock on `name`, if there is one.
+    fn clear_lock(&self, name: &str) -> Result<(), Failure> {
+        let lock = self.git_path(&format!("{name}.lock"))?;
+        if lock.exists() { Ok(fs::remove_file(lock)?) } else { Ok(()) }
+    }
+
+    /// Clears the locks that work left when it was cut off, if that was on a branch that Rondo made.
+    pub(crate) fn recover(&self) -> Result<(), Failure> {
+        if self.options.as_ref().is_some_and(|options| options.was_cut_off)
+            && let Some(branch) = self.branch()?
+            && self.fork(&branch)?.is_some()
+        {
+            self.clear_locks(&branch)?;
+        }
+        Ok(())
+    }
+}

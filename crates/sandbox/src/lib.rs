@@ -1,0 +1,14 @@
+//! Runs programs under supervision: their environment, process trees, logs, confinement and secrets.
+
+pub mod bubblewrap;
+mod environment;
+pub mod logs;
+pub mod process;
+mod secrets;
+mod stop;
+mod supervision;
+
+pub use environment::{BASE_ENVIRONMENT, Environment};
+pub use secrets::{Secrets, sounds_secret};
+pub use stop::{Stop, Watch};
+pub use supervision::Supervision;

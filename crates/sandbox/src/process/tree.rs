@@ -1,0 +1,122 @@
+//! Finds and ends all that a child started, also what left its process group or session.
+
+use std::collections::HashSet;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::time::{Duration, Instant};
+
+use rustix::io::Errno;
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, getpid, kill_process, waitid};
+use sha2::{Digest, Sha256};
+
+use super::table::{self, Entry, TAG};
+
+/// The time between TERM and KILL.
+const GRACE: Duration = Duration::from_secs(3);
+/// How long to wait after KILL. A process that outlasts it is stuck in the kernel, and will run no more code.
+const KILL_WAIT: Duration = Duration::from_secs(10);
+
+/// Whether orphaned descendants become children of this process.
+static ADOPTING: AtomicBool = AtomicBool::new(false);
+
+/// The tag of the process that works for the folder `dir`. The tags of its children extend it.
+pub fn folder_tag(dir: &Path) -> String {
+    hex::encode(&Sha256::digest(dir.as_os_str().as_encoded_bytes())[..8])
+}
+
+/// Keeps descendants below this process when their parents exit. Only Linux can.
+pub fn adopt_orphans() {
+    #[cfg(target_os = "linux")]
+    ADOPTING.store(rustix::process::set_child_subreaper(Some(getpid())).is_ok(), Ordering::Relaxed);
+}
+
+/// Collects the adopted processes that have exited. They are children of the main thread, so call it there.
+pub fn reap_adopted() {
+    // `__WNOTHREAD` leaves alone the children that other threads are waiting for.
+    use rustix::process::{WaitOptions, wait};
+    let options = WaitOptions::NOHANG | WaitOptions::from_bits_retain(0x2000_0000);
+    if ADOPTING.load(Ordering::Relaxed) {
+        while let Ok(Some(_)) = wait(options) {}
+    }
+}
+
+/// A set of processes that end together.
+pub struct Tree {
+    /// What the tags of its members start with.
+    pub(super) tag: String,
+    /// The process group whose processes are members.
+    pub(super) group: Option<i32>,
+    /// Whether orphans that this process adopted are members when they carry no tag.
+    takes_orphans: bool,
+    /// The members last seen. They are remembered, since one may lose its tie to the rest when its parent ends.
+    members: HashSet<i32>,
+}
+
+impl Tree {
+    /// All that was started under a supervision whose folder is `dir`.
+    pub fn of_folder(dir: &Path) -> Self {
+        Self { tag: format!("{}/", folder_tag(dir)), group: None, takes_orphans: true, members: HashSet::new() }
+    }
+
+    /// The tree of a child that is about to start.
+    pub(super) fn of_next_child(dir: &Path, takes_orphans: bool) -> Self {
+        static CHILDREN: AtomicU32 = AtomicU32::new(0);
+        let all = Self::of_folder(dir);
+        let tag = format!("{}{}.{}/", all.tag, std::process::id(), CHILDREN.fetch_add(1, Ordering::Relaxed));
+        Self { tag, takes_orphans, ..all }
+    }
+
+    /// Sends TERM and later KILL, and returns once every member is gone. `pause` lets that much time pass.
+    pub fn end(&mut self, mut pause: impl FnMut(Duration)) {
+        let began = Instant::now();
+        let mut alive = self.signal(Some(Signal::TERM));
+        let mut interval = Duration::from_millis(1);
+        while alive && began.elapsed() < GRACE + KILL_WAIT {
+            pause(interval);
+            interval = (interval * 2).min(Duration::from_millis(50));
+            let signal = if began.elapsed() >= GRACE { Some(Signal::KILL) } else { None };
+            alive = self.signal(signal);
+        }
+    }
+
+    /// Sends `signal`, if any, to every member. Gives whether any that this user may signal is alive.
+    fn signal(&mut self, signal: Option<Signal>) -> bool {
+        self.refresh();
+        let mut alive = false;
+        for pid in self.members.iter().filter_map(|&pid| Pid::from_raw(pid)) {
+            let sent = match signal {
+                Some(signal) => kill_process(pid, signal),
+                None => rustix::process::test_kill_process(pid),
+            };
+            // One that has just exited counts, since it may have forked first.
+            alive |= sent != Err(Errno::PERM);
+        }
+        alive
+    }
+
+    /// Finds the members that are alive now, and all their descendants.
+    fn refresh(&mut self) {
+        let adopting = ADOPTING.load(Ordering::Relaxed);
+        let any_child = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        // The usual case, and it saves reading the table: an adopter without children has no descendants.
+        if adopting && matches!(waitid(WaitId::All, any_child), Err(Errno::CHILD)) {
+            return self.members.clear();
+        }
+        let me = getpid().as_raw_pid();
+        let is_root = |entry: &Entry| {
+            self.members.contains(&entry.pid)
+                || self.group == Some(entry.group)
+                || match &entry.value {
+                    Some(tag) => tag.starts_with(&self.tag),
+                    None => adopting && self.takes_orphans && entry.parent == me,
+                }
+        };
+        let (mut found, mut others): (Vec<_>, Vec<_>) =
+            table::read(TAG).into_iter().filter(|entry| entry.pid != me).partition(is_root);
+        self.members.clear();
+        while !found.is_empty() {
+            self.members.extend(found.iter().map(|entry| entry.pid));
+            found = others.extract_if(.., |entry| self.members.contains(&entry.parent)).collect();
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! Masks the values of secret variables in text, JSON, outcomes and streams.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use aho_corasick::{AhoCorasick, MatchKind};
+use rondo_machine::{Code, Continuation, Ending, Failure, Outcome, Payload, Reason};
+use serde_json::Value;
+
+/// What stands in a secret's place.
+const MASK: &str = "[masked]";
+/// The length of the shortest value that is masked. A shorter one, such as `true`, would garble ordinary output.
+const SHORTEST: usize = 6;
+
+/// A set of values to mask. It is cheap to clone.
+#[derive(Clone, Default)]
+pub struct Secrets(Option<Arc<Patterns>>);
+
+/// Every way in which the secrets may be written, and a search for all of them at once.
+struct Patterns {
+    spellings: Vec<String>,
+    finder: AhoCorasick,
+}
+
+impl Secrets {
+    /// Masks `values`, also where they are escaped for JSON.
+    pub fn new(values: impl IntoIterator<Item = String>) -> Result<Self, Failure> {
+        let mut spellings = Vec::new();
+        for value in values.into_iter().filter(|value| value.trim().len() >= SHORTEST) {
+            // An agent's event stream holds JSON text inside JSON text.
+            let escaped = escape(value.trim());
+            spellings.extend([value.trim().to_owned(), escape(&escaped), escaped]);
+        }
+        if spellings.is_empty() {
+            return Ok(Self(None));
+        }
+        spellings.sort();
+        spellings.dedup();
+        let finder = (AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&spellings))
+            .map_err(|error| Failure::new(Code::Setup, format!("cannot mask the declared secrets: {error}")))?;
+        Ok(Self(Some(Arc::new(Patterns { spellings, finder }))))
+    }
+
+    /// Whether there is nothing to mask.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
+    /// A masker for output that arrives in pieces.
+    pub(crate) fn stream(&self) -> MaskedStream {
+        MaskedStream { secrets: self.clone(), held: Vec::new() }
+    }
+
+    /// `text` with each secret replaced.
+    pub fn mask_text<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        match self.found_in(text.as_bytes()) {
+            Some(patterns) => patterns.finder.replace_all(text, &vec![MASK; patterns.spellings.len()]).into(),
+            None => text.into(),
+        }
+    }
+
+    /// Masks an inline payload. A blob has to be masked when it is stored.
+    pub fn mask_payload(&self, payload: Payload) -> Payload {
+        match &payload {
+            Payload::Json(text) => match self.mask_json(text.get().as_bytes()) {
+                Some(masked) => Payload::inline(&masked),
+                None => payload,
+            },
+            Payload::Blob(_) => payload,
+        }
+    }
+
+    /// Masks an outcome's output, error and conversation.
+    pub fn mask_outcome(&self, outcome: Outcome) -> Outcome {
+        let payload = |payload| self.mask_payload(payload);
+        let text = |text: String| self.mask_text(&text).into_owned();
+        let ending = match outcome.ending {
+            Ending::Done(output) => Ending::Done(payload(output)),
+            Ending::Reviewed { approved, output } => Ending::Reviewed { approved, output: payload(output) },
+            Ending::Failed { error: Failure { code, message, hint, stderr }, output } => Ending::Failed {
+                error: Failure { code, message: text(message), hint: hint.map(text), stderr: stderr.map(text) },
+                output: output.map(payload),
+            },
+            Ending::Again(Continuation { reason, conversation }) => Ending::Again(Continuation {
+                reason: if let Reason::Repair(why) = reason { Reason::Repair(text(why)) } else { reason },
+                conversation: conversation.map(payload),
+            }),
+        };
+        Outcome { ending, ..outcome }
+    }
+
+    /// The patterns, if `bytes` hold a secret.
+    fn found_in(&self, bytes: &[u8]) -> Option<&Patterns> {
+        self.0.as_deref().filter(|patterns| patterns.finder.is_match(bytes))
+    }
+
+    /// Parses `bytes` and masks the value, since masking the text itself could break its syntax. `None` unless they are
+    /// JSON that holds a secret.
+    pub fn mask_json(&self, bytes: &[u8]) -> Option<Value> {
+        self.found_in(bytes)?;
+        serde_json::from_slice(bytes).ok().map(|value| self.mask_value(value))
+    }
+
+    /// Masks the strings, numbers and keys in `value`, at any depth.
+    pub fn mask_value(&self, value: Value) -> Value {
+        match value {
+            Value::String(text) => self.mask_text(&text).into(),
+            Value::Number(number) if self.found_in(number.to_string().as_bytes()).is_some() => MASK.into(),
+            Value::Array(items) => items.into_iter().map(|item| self.mask_value(item)).collect(),
+            Value::Object(fields) => fields
+                .into_iter()
+                .map(|(key, item)| (self.mask_text(&key).into_owned(), self.mask_value(item)))
+                .collect(),
+            other => other,
+        }
+    }
+
+    /// `bytes` with each secret replaced.
+    pub fn mask_bytes<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        match self.found_in(bytes) {
+            Some(patterns) => patterns.finder.replace_all_bytes(bytes, &vec![MASK; patterns.spellings.len()]).into(),
+            None => bytes.into(),
+        }
+    }
+}
+
+/// Whether a variable is named like a key, token, secret or password.
+pub fn sounds_secret(name: &str) -> bool {
+    let name = name.to_ascii_uppercase();
+    ["KEY", "TOKEN", "SECRET", "PASSWORD"].iter().any(|word| name.contains(word))
+}
+
+/// `text` as it stands between the quotes of a JSON string.
+fn escape(text: &str) -> String {
+    let quoted = Value::from(text).to_string();
+    quoted[1..quoted.len() - 1].to_owned()
+}
+
+/// Masks output that arrives in pieces. It holds back only what may be the start of a secret, so logs stay live.
+pub(crate) struct MaskedStream {
+    secrets: Secrets,
+    held: Vec<u8>,
+}
+
+impl MaskedStream {
+    /// Takes the next piece, and gives what can be shown so far.
+    pub fn push<'a>(&mut self, chunk: &'a [u8]) -> Cow<'a, [u8]> {
+        let Some(patterns) = &self.secrets.0 else { return chunk.into() };
+        self.held.extend_from_slice(chunk);
+        let text = &self.held;
+        let unsettled = (text.len().saturating_sub(patterns.finder.max_pattern_len())..text.len())
+            .find(|&at| patterns.spellings.iter().any(|secret| secret.as_bytes().starts_with(&text[at..])))
+            .unwrap_or(text.len());
+        let straddling = patterns.finder.find_iter(text).find(|found| found.end() > unsettled);
+        let settled = straddling.map_or(unsettled, |found| found.start().min(unsettled));
+        let masked = self.secrets.mask_bytes(&text[..settled]).into_owned();
+        self.held.drain(..settled);
+        masked.into()
+    }
+
+    /// Gives what was held back, at the end of the stream.
+    pub fn finish(&mut self) -> Vec<u8> {
+        self.secrets.mask_bytes(&std::mem::take(&mut self.held)).into_owned()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn secrets(values: &[&str]) -> Secrets {
+        Secrets::new(values.iter().map(|value| value.to_string())).unwrap()
+    }
+
+    #[test]
+    fn a_secret_is_masked_however_the_stream_is_split() {
+        let secrets = secrets(&["abcabd", "abcabd-long", "long-tail"]);
+        let text = b"abcabcabd abcabd-long-tail abcabd-lo long-tail abcabd";
+        for size in 1..=text.len() {
+            let mut stream = secrets.stream();
+            let mut shown: Vec<u8> = text.chunks(size).flat_map(|chunk| stream.push(chunk).into_owned()).collect();
+            shown.extend(stream.finish());
+            assert_eq!(String::from_utf8(shown).unwrap(), "abc[masked] [masked]-tail [masked]-lo [masked] [masked]");
+        }
+    }
+
+    #[test]
+    fn output_that_cannot_start_a_secret_is_not_held_back() {
+        assert_eq!(&*secrets(&["hunter22"]).stream().push(b"building\n"), b"building\n");
+    }
+
+    #[test]
+    fn json_escaped_spellings_are_masked() {
+        let secret = "pa\"ss\\word\nline two";
+        let event = json!({"text": json!({"key": secret}).to_string()}).to_string();
+        assert_eq!(secrets(&[secret]).mask_text(&event), r#"{"text":"{\"key\":\"[masked]\"}"}"#);
+    }
+
+    #[test]
+    fn a_very_short_value_is_left_alone() {
+        assert_eq!(secrets(&["true"]).mask_text(r#"{"ok":true}"#), r#"{"ok":true}"#);
+    }
+}
