@@ -1,10 +1,12 @@
 //! Fixtures that the tests of every crate share.
 
+mod checksum;
 mod cluster;
 mod github;
 mod loopback;
 mod model;
 
+pub use checksum::sha256;
 pub use cluster::{Cluster, Host, free_port};
 pub use github::GitHub;
 pub use model::{Dialect, ModelRequest, ModelServer, Reply};

@@ -10,8 +10,8 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use toml::Table;
 
-use crate::TestRepo;
 use crate::running::{Ran, Running, wait_until};
+use crate::{TestRepo, sha256};
 
 /// All that a step finds on `PATH`, so that it never reaches an agent CLI of the machine.
 const PROGRAMS: &str = "awk basename bash cat chmod cmp cp cut date dd diff dirname echo env expr false find git grep head \
@@ -193,6 +193,11 @@ impl Project {
     pub fn processes(&self) -> Vec<i32> {
         let mark = format!("HOME={}", self.user_home().display());
         environments().into_iter().filter(|(_, text)| text.contains(&mark)).map(|(pid, _)| pid).collect()
+    }
+
+    /// The id that the store gives this workspace, which follows from its path.
+    pub fn workspace_id(&self) -> String {
+        sha256(self.path().as_os_str().as_encoded_bytes())[..12].to_owned()
     }
 }
 

@@ -1,7 +1,7 @@
 //! Stores that releases wrote open whole, and their runs finish.
 //!
 //! A fixture is SQL text and the files of its runs, with the workspace's path taken out. Once released it never
-//! changes. `RONDO_NEW_FIXTURE=FOLDER` writes one in today's format.
+//! changes. `RONDO_NEW_FIXTURE=FOLDER` writes one in today's format, into a folder that does not exist yet.
 
 mod text;
 mod write;
@@ -17,9 +17,7 @@ use rondo_store::Files;
 use rondo_testkit::{Project, step};
 use serde_json::{Value, json};
 
-use crate::api;
-
-const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
+use crate::{FIXTURES, api};
 
 fn runtime(project: &Project) -> Runtime {
     Runtime::open(Home::at(&project.home())).unwrap()
@@ -95,9 +93,15 @@ fn a_store_of_format_1_opens_whole_and_its_runs_finish() {
     the_workers_run_finishes(&project);
 }
 
+#[test]
+#[should_panic(expected = "is never written again")]
+fn the_writer_refuses_a_fixture_that_exists() {
+    write::fixture(tempfile::tempdir().unwrap().path());
+}
+
 fn every_table_and_kind_of_event_is_there(project: &Project) {
     let runtime = runtime(project);
-    assert_eq!(text::empty_tables(project), [""; 0]);
+    assert_eq!(crate::sql::empty_tables(project), [""; 0]);
     // The refusal of an unknown kind names all that are known.
     let refusal = serde_json::from_value::<Event>(json!("?")).unwrap_err().to_string();
     let mut missing = Vec::from_iter(refusal.split('`').skip(3).step_by(2));

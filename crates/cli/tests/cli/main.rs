@@ -17,6 +17,7 @@ mod limits;
 mod loops;
 mod manual;
 mod processes;
+mod released;
 mod reload;
 mod remote;
 mod routines;
@@ -25,6 +26,7 @@ mod schemas;
 mod secrets;
 mod shell;
 mod ship;
+mod sql;
 mod tasks;
 mod tools;
 mod variants;
@@ -33,6 +35,9 @@ mod workflow_tests;
 use rondo_testkit::Project;
 
 const RONDO: &str = env!("CARGO_BIN_EXE_rondo");
+const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
+/// The root of Rondo's own repository.
+const SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 
 /// A scratch git repository with its own store.
 fn project() -> Project {
