@@ -26,6 +26,7 @@ mod schemas;
 mod secrets;
 mod shell;
 mod ship;
+mod snapshots;
 mod sql;
 mod tasks;
 mod tools;
