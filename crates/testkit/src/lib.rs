@@ -13,7 +13,7 @@ pub use model::{Dialect, ModelRequest, ModelServer, Reply};
 
 mod repo;
 
-pub use repo::{TestRepo, git};
+pub use repo::{TestRepo, git, git_with_input};
 
 mod project;
 mod running;

@@ -195,6 +195,20 @@ impl Project {
         environments().into_iter().filter(|(_, text)| text.contains(&mark)).map(|(pid, _)| pid).collect()
     }
 
+    /// Ends all of [`Self::processes`] as a power cut would: each is stopped first, so that none sees another die.
+    pub fn kill_processes(&self) {
+        // One may start another while they are being killed.
+        wait_until("no process is left", || {
+            let left = self.processes();
+            for signal in [Signal::STOP, Signal::KILL] {
+                for pid in left.iter().copied().filter_map(Pid::from_raw) {
+                    let _ = kill_process(pid, signal);
+                }
+            }
+            left.is_empty()
+        });
+    }
+
     /// The id that the store gives this workspace, which follows from its path.
     pub fn workspace_id(&self) -> String {
         sha256(self.path().as_os_str().as_encoded_bytes())[..12].to_owned()

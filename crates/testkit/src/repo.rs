@@ -1,6 +1,7 @@
 //! A real git repository in a temporary folder.
 
 use std::fs;
+use std::io::{Seek, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -101,9 +102,16 @@ impl Default for TestRepo {
 
 /// Runs git in `folder` without the developer's configuration, and gives its stdout. Panics if it fails.
 pub fn git(folder: &Path, arguments: &[&str]) -> String {
+    git_with_input(folder, arguments, "").trim_end().to_owned()
+}
+
+/// Like [`git`], with `input` on its stdin. Its stdout is not trimmed.
+pub fn git_with_input(folder: &Path, arguments: &[&str], input: &str) -> String {
+    let mut stdin = tempfile::tempfile().expect("a temporary file");
+    stdin.write_all(input.as_bytes()).and_then(|()| stdin.rewind()).expect("the file is writable");
     let mut command = Command::new("git");
-    command.args(arguments).current_dir(folder).env_clear().env("GIT_CONFIG_NOSYSTEM", "1");
+    command.args(arguments).current_dir(folder).stdin(stdin).env_clear().env("GIT_CONFIG_NOSYSTEM", "1");
     let output = command.envs(std::env::var_os("PATH").map(|path| ("PATH", path))).output().expect("git is installed");
     assert!(output.status.success(), "git {arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8_lossy(&output.stdout).trim_end().to_owned()
+    String::from_utf8_lossy(&output.stdout).into_owned()
 }

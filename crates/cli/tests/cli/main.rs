@@ -13,6 +13,7 @@ mod examples;
 mod fixture;
 mod git;
 mod human;
+mod journals;
 mod limits;
 mod loops;
 mod manual;

@@ -45,8 +45,11 @@ fn released_fixtures_and_migrations_are_unchanged() {
 }
 
 #[test]
-fn the_first_format_is_pinned() {
-    let folders = ["crates/store/src/migrations/1".to_owned(), "crates/cli/tests/fixtures/store-1".to_owned()];
+fn the_first_format_and_every_set_of_journals_are_pinned() {
+    let mut folders = vec!["crates/store/src/migrations/1".to_owned(), "crates/cli/tests/fixtures/store-1".to_owned()];
+    for set in crate::journals::sets() {
+        folders.push(format!("crates/cli/tests/fixtures/{}", set.file_name().unwrap().display()));
+    }
     let pins = pins();
     for folder in folders {
         let is_pinned = pins.lines().any(|line| line.ends_with(&format!("  {folder}")));
