@@ -7,7 +7,7 @@ use rondo_spec::activity::Activity;
 use rondo_spec::frozen::Cast;
 use serde::{Deserialize, Serialize};
 
-use crate::{BlobRef, Continuation, Payload, StepPath};
+use crate::{BlobRef, Continuation, Part, Payload, StepPath};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Launch {
@@ -49,24 +49,6 @@ pub struct LoopWork {
     pub rounds: Vec<Round>,
     /// What is left of `max_tokens`.
     pub tokens_left: Option<u64>,
-}
-
-/// A turn or checkpoint of a loop activity. Turns name their agent.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Part {
-    /// Note the state of the folder, and refuse one that is not fit to work in.
-    Begin,
-    Propose(String),
-    /// The generator's or aggregator's plan.
-    Write(String),
-    Apply,
-    /// Ends as [`crate::Ending::Reviewed`].
-    Review(String),
-    /// Commit. Its output is the step's. Without approval the step fails afterwards.
-    Finish {
-        approved: bool,
-    },
 }
 
 /// The outputs of one round's parts. Proposals and reviews are in the cast's order.

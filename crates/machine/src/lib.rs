@@ -3,10 +3,12 @@
 //! A run is a tree of nodes, one for each step instance that is under way or may still matter. Events move single
 //! nodes; a block then looks at its children and decides what to start next.
 
+mod audit;
 mod blocks;
 mod budget;
 mod call;
 mod command;
+mod decision;
 mod evaluate;
 mod event;
 mod launch;
@@ -14,6 +16,7 @@ mod lifecycle;
 mod machine;
 mod nodes;
 mod outcome;
+mod part;
 mod path;
 mod payload;
 mod program;
@@ -25,14 +28,17 @@ mod state;
 mod tests;
 mod usage;
 
+pub use audit::AuditEvent;
 pub use budget::Family;
 pub use command::{Command, Standing};
+pub use decision::{DecisionKind, HumanDecision};
 pub use evaluate::Evaluator;
 pub use event::{Entry, Evaluation, Event};
 pub use launch::*;
 pub use machine::{Machine, Unexpected};
 pub use outcome::*;
-pub use path::StepPath;
+pub use part::{Part, PartKind};
+pub use path::{Segment, StepPath};
 pub use payload::{BlobRef, Blobs, Payload};
 pub use program::Unresolved;
 pub use record::*;

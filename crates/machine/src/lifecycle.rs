@@ -9,8 +9,6 @@ use crate::blocks::Progress;
 use crate::state::{Node, Phase, Query, Role, RunTime, Spent, earliest};
 use crate::{Code, Command, Evaluation, Failure, Fault, Machine, StepPath, StepResult, StepStatus};
 
-const RECOVERY: &str = "@recovery";
-
 impl Query {
     pub(crate) fn takes(self, value: &Evaluation) -> bool {
         match value {
@@ -133,7 +131,7 @@ impl Machine {
             Some(activity) => {
                 self.node_mut(path).spent.recovered = true;
                 self.enter(path, Phase::Recovering(result));
-                self.start_hook(path, RECOVERY, activity, fault);
+                self.start_hook(path, StepPath::RECOVERY, activity, fault);
             }
             None => self.end(path, result),
         }
@@ -152,7 +150,7 @@ impl Machine {
     }
 
     fn follow_recovery(&mut self, path: &StepPath, failed: StepResult) {
-        match self.node(&path.child(None, RECOVERY)).result() {
+        match self.node(&path.child(None, StepPath::RECOVERY)).result() {
             None => {}
             Some(StepResult::Completed(_)) if !self.node(path).stopping => self.begin_attempt(path),
             Some(_) => self.end(path, failed),

@@ -283,10 +283,15 @@ impl Machine {
             Phase::Asking { .. } | Phase::Parked { .. } => StepStatus::Waiting,
             _ => StepStatus::InProgress,
         };
+        let part = match &node.role {
+            Role::Part(part) => Some(part.kind()),
+            _ => None,
+        };
         Some(StepRecord {
             serial: node.serial,
             path: path.clone(),
             kind,
+            part,
             activity_id: activity.map(|activity| activity.id.clone()),
             status,
             attempts: node.attempts,

@@ -2,20 +2,25 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use rondo_spec::activity::{Activity, Kind};
 use rondo_spec::frozen::FrozenJob;
 use rondo_spec::job::{Body, Step};
 
-use crate::{Code, Facts, Failure, Millis, Payload, Reason, StepPath, Usage};
+use crate::{Code, Facts, Failure, Millis, PartKind, Payload, Reason, StepPath, Usage};
 
+/// The latest state of one instance of a step.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(remote = "Self")]
 pub struct StepRecord {
     /// Orders the steps of a run by when each first started.
     pub serial: u64,
     pub path: StepPath,
     pub kind: StepKind,
+    /// Which part of a loop activity it is. Set exactly when `kind` is [`StepKind::Turn`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub part: Option<PartKind>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub activity_id: Option<String>,
     pub status: StepStatus,
@@ -144,6 +149,40 @@ pub enum StepResult {
         fault: Arc<Fault>,
         output: Option<Payload>,
     },
+}
+
+impl StepRecord {
+    /// Which part of a loop activity it is, if it is one.
+    pub fn part(&self) -> Option<PartKind> {
+        self.part
+    }
+}
+
+impl Serialize for StepRecord {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Self::serialize(self, serializer)
+    }
+}
+
+/// Reads a stored record. One of format 1 may lack `part`, which its path then tells.
+impl<'de> Deserialize<'de> for StepRecord {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut record = Self::deserialize(deserializer)?;
+        if record.part.is_none() {
+            record.part = PartKind::of(record.kind, &record.path);
+        }
+        Ok(record)
+    }
+}
+
+impl PartKind {
+    /// The part that a step of this kind and path is, if it is one. This alone reads what [`crate::Part::name`] wrote.
+    pub fn of(kind: StepKind, path: &StepPath) -> Option<Self> {
+        if kind != StepKind::Turn {
+            return None;
+        }
+        path.name().split('-').next()?.parse().ok()
+    }
 }
 
 impl StepResult {

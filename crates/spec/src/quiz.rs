@@ -57,6 +57,39 @@ pub struct Grade {
 #[error("{}", .0.join("; "))]
 pub struct InvalidAnswers(pub Vec<String>);
 
+/// Whether a definition, or a part of one, holds a quiz at any depth.
+///
+/// It looks at what was written, so it also finds a quiz whose `type` or other keys are misspelt or misplaced.
+pub fn is_in(written: &Value) -> bool {
+    let fields = match written {
+        Value::Array(items) => return items.iter().any(is_in),
+        Value::Object(fields) => fields,
+        _ => return false,
+    };
+    let is_quiz = written["type"] == "quiz" || written["config"].get("quiz").is_some();
+    let is_answered_question = fields.contains_key("prompt") && fields.contains_key("answer");
+    if is_quiz || is_answered_question {
+        return true;
+    }
+    fields.iter().any(|(key, value)| match key.as_str() {
+        // The keys of a JSON Schema are the author's own names for values.
+        "input_schema_json" | "output_schema_json" | "output_contract" => false,
+        "quiz" | "questions" => has_answer(value) || is_in(value),
+        _ => is_in(value),
+    })
+}
+
+/// Whether there is a key `answer` or `answers` at any depth.
+fn has_answer(written: &Value) -> bool {
+    match written {
+        Value::Array(items) => items.iter().any(has_answer),
+        Value::Object(fields) => {
+            fields.iter().any(|(key, value)| key == "answer" || key == "answers" || has_answer(value))
+        }
+        _ => false,
+    }
+}
+
 impl Quiz {
     pub fn faults(&self) -> Vec<QuizFault> {
         let mut faults = Vec::new();

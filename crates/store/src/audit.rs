@@ -1,11 +1,22 @@
 //! The audit trail: launches with their tools, tool calls, denials and decisions.
 
-use rondo_machine::Millis;
+use rondo_machine::{AuditEvent, Millis};
 use serde_json::Value;
 
 use crate::sql::{Json, Sql};
 use crate::{Result, Store};
 
+/// An event to add to the trail, with when and where it happened.
+#[derive(Debug, Clone, Copy)]
+pub struct NewAuditEntry<'a> {
+    pub at: Millis,
+    pub workspace: &'a str,
+    pub run: Option<&'a str>,
+    pub step: Option<&'a str>,
+    pub event: &'a AuditEvent,
+}
+
+/// An entry of the trail as it is stored, so that one from any release can be read.
 #[derive(Debug, Clone, PartialEq)]
 pub struct AuditEntry {
     pub at: Millis,
@@ -17,6 +28,14 @@ pub struct AuditEntry {
 }
 
 impl Store {
+    /// Adds an event to the trail.
+    pub fn record_audit(&self, entry: &NewAuditEntry) -> Result<()> {
+        let row = (entry.at, entry.workspace, entry.run, entry.step, entry.event.name(), Json(entry.event.detail()));
+        let sql = "INSERT INTO audit (at, workspace, run, step, event, detail) VALUES (?, ?, ?, ?, ?, ?)";
+        self.write(|tx| tx.run(sql, row))?;
+        Ok(())
+    }
+
     pub fn audit(&self, entry: &AuditEntry) -> Result<()> {
         let row = (entry.at, &entry.workspace, &entry.run, &entry.step, &entry.event, Json(&entry.detail));
         let sql = "INSERT INTO audit (at, workspace, run, step, event, detail) VALUES (?, ?, ?, ?, ?, ?)";

@@ -67,6 +67,11 @@ pub enum ChangeType {
 }
 
 impl DefinitionRecord {
+    /// Whether its `spec` holds a quiz, whose answers only an operator may read.
+    pub fn has_quiz(&self) -> bool {
+        rondo_spec::quiz::is_in(&self.spec)
+    }
+
     pub fn description(&self) -> &str {
         self.spec["description"].as_str().unwrap_or_default().trim()
     }

@@ -62,11 +62,11 @@ fn take_named(text: &[u8], unseen: &mut HashSet<String>) -> Vec<String> {
 mod tests {
     use std::time::Duration;
 
-    use rondo_machine::Blobs;
+    use rondo_machine::{AuditEvent, Blobs};
     use serde_json::json;
 
     use super::*;
-    use crate::AuditEntry;
+    use crate::NewAuditEntry;
 
     #[test]
     fn only_old_blobs_that_no_row_reaches_are_unused() {
@@ -74,8 +74,8 @@ mod tests {
         let store = Store::open(dir.path()).unwrap();
         let [inner, orphan] = [b"inner", b"stray"].map(|bytes| store.blobs.put(bytes).unwrap());
         let outer = store.blobs.put(json!({"diff": inner}).to_string().as_bytes()).unwrap();
-        let (workspace, event, detail) = ("w".into(), "e".into(), json!({"blob": outer}));
-        store.audit(&AuditEntry { at: 0, workspace, run: None, step: None, event, detail }).unwrap();
+        let event = &AuditEvent::ToolCalled { tool: "t".into(), arguments: json!({"blob": outer}), by: None };
+        store.record_audit(&NewAuditEntry { at: 0, workspace: "w", run: None, step: None, event }).unwrap();
 
         let hour = Duration::from_secs(3600);
         assert_eq!(store.unused_blobs(SystemTime::now() + hour).unwrap(), [store.blobs.dir().join(orphan.0)]);

@@ -35,7 +35,7 @@ use std::time::Duration;
 use rusqlite::{Connection, Transaction, TransactionBehavior};
 
 pub use access::{Role, Token};
-pub use audit::AuditEntry;
+pub use audit::{AuditEntry, NewAuditEntry};
 pub use blobs::{BlobDir, digest};
 pub use changes::RunChange;
 pub use definitions::{ChangeType, DefinitionChange, DefinitionRecord, DefinitionStatus, Stamp};

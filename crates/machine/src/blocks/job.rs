@@ -10,8 +10,6 @@ use super::{Poll, Progress};
 use crate::state::{Phase, Query, Role};
 use crate::{Code, Failure, Fault, Machine, Payload, StepPath, StepResult};
 
-const FAILURE: &str = "@failure";
-
 #[derive(Debug, Default)]
 pub(crate) struct JobProgress {
     /// Every step before this one has ended.
@@ -37,7 +35,7 @@ impl Machine {
     pub(super) fn advance_job(&mut self) -> Poll<StepResult> {
         let root = StepPath::default();
         if let Some(fault) = self.job_progress().fault.clone() {
-            return Ok(self.node(&FAILURE.into()).result().map(|_| fault.into()));
+            return Ok(self.node(&StepPath::FAILURE.into()).result().map(|_| fault.into()));
         }
         match self.run_steps(&root) {
             Ok(None) => Ok(None),
@@ -58,7 +56,7 @@ impl Machine {
         let hook = self.job().job.failure_activity.clone().filter(|_| fault.failure.code != Code::Cancelled);
         let Some(activity) = hook else { return Err(fault) };
         self.job_progress().fault = Some(fault.clone());
-        self.start_hook(&StepPath::default(), FAILURE, activity, fault);
+        self.start_hook(&StepPath::default(), StepPath::FAILURE, activity, fault);
         Ok(None)
     }
 
@@ -73,7 +71,7 @@ impl Machine {
     fn run_steps(&mut self, root: &StepPath) -> Poll<()> {
         let frozen = self.job().clone();
         if frozen.isolation == Isolation::Worktree {
-            match self.child(root, None, "@worktree", Role::Worktree)? {
+            match self.child(root, None, StepPath::WORKTREE, Role::Worktree)? {
                 None => return Ok(None),
                 Some(StepResult::Failed { fault, .. }) => return Err(fault),
                 Some(_) => {}

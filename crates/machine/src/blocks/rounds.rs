@@ -34,29 +34,6 @@ impl RoundProgress {
     }
 }
 
-impl Part {
-    /// The last segment of its path.
-    pub fn name(&self) -> String {
-        match self {
-            Self::Begin => "begin".into(),
-            Self::Propose(agent) => format!("propose-{agent}"),
-            Self::Write(_) => "plan".into(),
-            Self::Apply => "apply".into(),
-            Self::Review(agent) => format!("review-{agent}"),
-            Self::Finish { approved: true } => "commit".into(),
-            Self::Finish { approved: false } => "keep".into(),
-        }
-    }
-
-    /// The agent whose turn it is; `None` for a checkpoint.
-    pub fn agent(&self) -> Option<&str> {
-        match self {
-            Self::Propose(agent) | Self::Write(agent) | Self::Review(agent) => Some(agent),
-            Self::Begin | Self::Apply | Self::Finish { .. } => None,
-        }
-    }
-}
-
 impl Machine {
     /// An activity that gave up and is tried again gets its rounds and tokens anew, and goes on from where it was.
     pub(super) fn open_rounds(&mut self, path: &StepPath, earlier: Progress) -> Progress {

@@ -7,6 +7,7 @@ mod random;
 mod reload;
 mod rounds;
 mod steps;
+mod types;
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;

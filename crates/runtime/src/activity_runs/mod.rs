@@ -115,6 +115,7 @@ impl Runtime {
             serial: 0,
             path: step.id.as_str().into(),
             kind: StepKind::of_activity(activity),
+            part: None,
             activity_id: Some(activity.id.clone()),
             status: run.result.as_ref().map_or(StepStatus::InProgress, |result| result.status()),
             attempts: 1,

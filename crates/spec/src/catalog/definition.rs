@@ -10,6 +10,7 @@ use sha2::{Digest, Sha256};
 use super::Resolved;
 use super::source::{Layer, Origin, Stored, stored_text};
 use crate::diagnostic::{Diagnostic, SourceFile, Span};
+use crate::quiz;
 use crate::read::Model;
 use crate::yaml::{self, Document};
 
@@ -118,6 +119,16 @@ impl Definition {
     /// Its `spec` as written, mistakes included.
     pub fn spec(&self) -> serde_json::Value {
         self.parsed().document.json().get_mut("spec").map(serde_json::Value::take).unwrap_or_default()
+    }
+
+    /// Whether it holds a quiz, whose answers only an operator may read. It may have mistakes.
+    pub fn has_quiz(&self) -> bool {
+        let document = &self.parsed().document;
+        if quiz::is_in(&document.json()) {
+            return true;
+        }
+        // Faulty YAML, such as a repeated key, leaves text out of the tree, and only that text can tell.
+        !document.is_well_formed() && ["quiz", "answer"].iter().any(|word| self.text().contains(word))
     }
 
     pub(super) fn name_span(&self) -> Span {

@@ -242,3 +242,30 @@ fn a_job_of_ten_thousand_steps_loads() {
     );
     assert_eq!(freeze(&catalog(&text), "j").unwrap().0.job.steps.len(), 10_000);
 }
+
+#[test]
+fn a_quiz_is_found_by_its_shape_and_not_by_the_word() {
+    let has_quiz = |kind: &str, rest: &str| {
+        let text = format!("{{schemaVersion: 2, kind: {kind}, metadata: {{name: quiz}}, {rest}}}");
+        let source = Source { origin: Origin { layer: Layer::Workspace, path: "q.yaml".into() }, text };
+        Catalog::load([Ok(source)], &Vocabulary::default()).all().next().unwrap().has_quiz()
+    };
+    let quiz = "{type: quiz, config: {quiz: {questions: [{id: q, prompt: Why, answer: so}]}}}";
+    assert!(has_quiz("Activity", &format!("spec: {quiz}")));
+    assert!(has_quiz("Job", &format!("spec: {{steps: [{{id: l, loop: {{steps: [{{id: q, spec: {quiz}}}]}}}}]}}")));
+    for mistaken in [
+        format!("spek: {quiz}"),
+        format!("spec: {{type: approval}}, spec: {quiz}"),
+        format!("spec: {quiz}, spec: {{type: approval}}"),
+        "spec: {type: quizz, config: {questions: [{id: q, promt: Why, answer: so}]}}".into(),
+        "spec: {type: test, config: {question: {prompt: Why, answer: so}}}".into(),
+        "spec: {type: approval, quiz: {q: {answers: [so]}}}".into(),
+    ] {
+        assert!(has_quiz("Activity", &mistaken), "{mistaken}");
+    }
+
+    let schema = "{properties: {quiz: {type: string}, prompt: {type: string}, answer: {type: string}}}";
+    let writer = format!("spec: {{type: agent_loop, instruction: Write a quiz, output_schema_json: {schema}}}");
+    assert!(!has_quiz("Activity", &writer));
+    assert!(!has_quiz("Job", "spec: {steps: [{id: quiz, target: 'activity:quiz', default_input: {quiz: hard}}]}"));
+}

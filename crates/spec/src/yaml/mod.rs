@@ -59,6 +59,11 @@ impl Document {
         self.root.is_some()
     }
 
+    /// Whether it is sound as YAML, so that [`Self::json`] gives all that was written.
+    pub fn is_well_formed(&self) -> bool {
+        self.parsed() && self.faults.is_empty()
+    }
+
     /// Null where it did not parse.
     pub fn json(&self) -> Value {
         self.root.as_ref().map(Node::to_json).unwrap_or_default()
