@@ -21,7 +21,7 @@ impl Machine {
         if self.overspent().is_some() {
             return self.park(path, None, continuation);
         }
-        let id = self.next_launch();
+        let id = self.next_number();
         let started_at = self.state.clock.now;
         let node = self.node_mut(path);
         node.launches.push(LaunchRecord {
@@ -172,7 +172,7 @@ impl Machine {
         if let Some(fault) = self.barred(path) {
             return self.conclude(path, fault.into());
         }
-        let question = self.next_launch();
+        let question = self.next_number();
         self.enter(path, Phase::Asking { question, survey });
     }
 
@@ -181,8 +181,8 @@ impl Machine {
     }
 
     /// Questions are numbered with launches, so that no number is used twice in a run.
-    fn next_launch(&mut self) -> u64 {
-        self.state.next_launch += 1;
-        self.state.next_launch
+    fn next_number(&mut self) -> u64 {
+        self.state.last_number += 1;
+        self.state.last_number
     }
 }

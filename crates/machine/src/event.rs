@@ -14,8 +14,9 @@ pub struct Entry {
     pub event: Event,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Event {
     Started {
         input: Payload,
@@ -96,4 +97,44 @@ pub enum Evaluation {
 impl Event {
     /// The format of stored events, and the version of what they mean.
     pub const FORMAT: u32 = 1;
+
+    /// The name that it has in the journal.
+    pub fn kind(&self) -> &'static str {
+        self.into()
+    }
+
+    /// The step that it is about; `None` if it is about the run as a whole.
+    pub fn path(&self) -> Option<&StepPath> {
+        match self {
+            Self::Evaluated { path, .. }
+            | Self::Unplaced { path, .. }
+            | Self::Placed { path, .. }
+            | Self::Dispatched { path, .. }
+            | Self::Deferred { path, .. }
+            | Self::Finished { path, .. }
+            | Self::Woke { path }
+            | Self::Decided { path, .. }
+            | Self::Outdated { path, .. } => Some(path),
+            Self::Started { .. }
+            | Self::CancelRequested
+            | Self::Recovered
+            | Self::Resumed
+            | Self::Reloaded { .. }
+            | Self::BudgetSet { .. }
+            | Self::Shared(_) => None,
+        }
+    }
+
+    /// The number of the launch or question that it is about.
+    pub(crate) fn number(&self) -> Option<u64> {
+        match self {
+            Self::Unplaced { launch, .. }
+            | Self::Placed { launch, .. }
+            | Self::Dispatched { launch, .. }
+            | Self::Deferred { launch, .. }
+            | Self::Finished { launch, .. } => Some(*launch),
+            Self::Decided { question, .. } | Self::Outdated { question, .. } => Some(*question),
+            _ => None,
+        }
+    }
 }

@@ -22,6 +22,7 @@ mod payload;
 mod program;
 mod record;
 mod reload;
+mod replay;
 pub mod simulation;
 mod state;
 #[cfg(test)]
@@ -43,6 +44,7 @@ pub use payload::{BlobRef, Blobs, Payload};
 pub use program::Unresolved;
 pub use record::*;
 pub use reload::{ReloadConflict, ReloadPlan};
+pub use replay::{Mismatch, StepState};
 pub use usage::Usage;
 
 /// Milliseconds since the Unix epoch.

@@ -140,6 +140,7 @@ impl Machine {
     /// Each failure gets a hook of its own, so one from before a resume starts over. What it spent stays on record.
     pub(crate) fn start_hook(&mut self, parent: &StepPath, name: &str, activity: String, fault: Arc<Fault>) {
         let (path, role) = (parent.child(None, name), Role::Hook { activity, fault });
+        self.state.orphaned_hooks.remove(&path);
         if self.state.nodes.get(&path).is_none() {
             return self.spawn(path, Some(parent.clone()), None, role);
         }

@@ -11,7 +11,7 @@ use crate::program::{Program, Unresolved};
 use crate::state::{Load, Node, Phase, Role, State};
 use crate::{Command, Entry, Event, Standing, StepKind, StepPath, StepRecord, StepResult, StepStatus, Usage, Wait};
 
-/// An event that does not fit the run's state. Live, it came too late and is dropped; on replay, the journal is damaged.
+/// An event that does not fit the run's state. It came too late to matter, and is dropped.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("an event for `{0}` does not fit the state of the run")]
 pub struct Unexpected(pub StepPath);
@@ -26,7 +26,8 @@ pub struct Machine {
     changed: BTreeSet<StepPath>,
     /// Records of changed nodes that have since been dropped.
     retired: Vec<StepRecord>,
-    replaying: bool,
+    /// While set, no commands are given and no changes are noted.
+    pub(crate) replaying: bool,
 }
 
 impl Machine {
@@ -42,23 +43,12 @@ impl Machine {
         })
     }
 
-    /// A refused event changes nothing, and must not be journalled.
+    /// Judges a new event and carries it out. A refused one changes nothing, and must not be journalled.
     pub fn apply(&mut self, entry: &Entry) -> Result<Vec<Command>, Unexpected> {
-        self.admit(entry)?;
-        self.state.tick(entry.at, matches!(entry.event, Event::Recovered));
-        self.route(&entry.event);
-        while let Some(path) = self.agenda.pop_front() {
-            self.attend(&path);
+        if !self.is_ready_for(&entry.event) || !self.allows(entry) {
+            return Err(Unexpected(entry.event.path().cloned().unwrap_or_default()));
         }
-        Ok(std::mem::take(&mut self.commands))
-    }
-
-    /// Applies an event from the journal. [`Self::outstanding`] then tells what is still to be done.
-    pub fn replay(&mut self, entry: &Entry) -> Result<(), Unexpected> {
-        self.replaying = true;
-        let applied = self.apply(entry);
-        self.replaying = false;
-        applied.map(drop)
+        Ok(self.carry_out(entry))
     }
 
     /// The commands that have been given and not answered. A `Stop` comes after its `Launch`.
@@ -121,35 +111,60 @@ impl Machine {
         records
     }
 
-    fn admit(&self, entry: &Entry) -> Result<(), Unexpected> {
+    /// Whether the event's step is in a phase that can take it. This is asked of new and replayed events alike.
+    pub(crate) fn is_ready_for(&self, event: &Event) -> bool {
         let root = StepPath::default();
-        let phase = |path| self.state.nodes.get(path).map(|node| &node.phase);
-        let (path, fits) = match &entry.event {
-            Event::Started { .. } => (&root, phase(&root).is_none()),
-            Event::Evaluated { path, value } => {
-                (path, matches!(phase(path), Some(Phase::Evaluating(query)) if query.takes(value)))
+        let node = self.state.nodes.get(event.path().unwrap_or(&root));
+        let phase = node.map(|node| &node.phase);
+        match event {
+            Event::Started { .. } => node.is_none(),
+            Event::Evaluated { value, .. } => matches!(phase, Some(Phase::Evaluating(query)) if query.takes(value)),
+            Event::Unplaced { .. }
+            | Event::Placed { .. }
+            | Event::Dispatched { .. }
+            | Event::Deferred { .. }
+            | Event::Finished { .. } => matches!(phase, Some(Phase::Launched { .. })),
+            Event::Woke { .. } => {
+                matches!(phase, Some(Phase::BackingOff { .. } | Phase::Parked { .. } | Phase::Asking { .. }))
             }
+            Event::Decided { .. } | Event::Outdated { .. } => matches!(phase, Some(Phase::Asking { .. })),
+            Event::CancelRequested | Event::Recovered => node.is_some_and(|root| root.result().is_none()),
+            Event::Resumed => node.and_then(Node::fault).is_some(),
+            Event::Reloaded { .. } | Event::BudgetSet { .. } | Event::Shared(_) => true,
+        }
+    }
+
+    /// Whether the rules allow a new event that its step is ready for. Replay never asks, so these rules may change.
+    fn allows(&self, entry: &Entry) -> bool {
+        match &entry.event {
             Event::Unplaced { path, launch, .. }
             | Event::Placed { path, launch, .. }
             | Event::Dispatched { path, launch, .. }
             | Event::Deferred { path, launch, .. }
-            | Event::Finished { path, launch, .. } => (path, self.awaits(path, *launch)),
-            Event::Woke { path } => {
-                let wake = phase(path).and_then(|_| self.command_for(path));
-                (path, matches!(wake, Some(Command::Wake { at, .. }) if at <= entry.at))
-            }
+            | Event::Finished { path, launch, .. } => self.awaits(path, *launch),
+            Event::Woke { path } => matches!(self.command_for(path), Some(Command::Wake { at, .. }) if at <= entry.at),
             Event::Decided { path, question: asked, .. } | Event::Outdated { path, question: asked } => {
-                (path, matches!(phase(path), Some(Phase::Asking { question, .. }) if question == asked))
+                matches!(self.node(path).phase, Phase::Asking { question, .. } if question == *asked)
             }
-            Event::CancelRequested | Event::Recovered => {
-                (&root, matches!(self.standing(), Standing::Working | Standing::Waiting))
-            }
-            Event::Resumed => (&root, self.state.nodes.get(&root).and_then(Node::fault).is_some()),
-            Event::Reloaded { job } => (&root, self.plan_reload(job).is_ok()),
-            Event::BudgetSet { .. } => (&root, true),
-            Event::Shared(family) => (&root, *family != self.state.family),
-        };
-        if fits { Ok(()) } else { Err(Unexpected(path.clone())) }
+            Event::Reloaded { job } => self.plan_reload(job).is_ok(),
+            Event::Shared(family) => *family != self.state.family,
+            Event::Started { .. }
+            | Event::Evaluated { .. }
+            | Event::CancelRequested
+            | Event::Recovered
+            | Event::Resumed
+            | Event::BudgetSet { .. } => true,
+        }
+    }
+
+    /// Moves the run on by an event that has been accepted, and gives the commands that follow from it.
+    pub(crate) fn carry_out(&mut self, entry: &Entry) -> Vec<Command> {
+        self.state.tick(entry.at, matches!(entry.event, Event::Recovered));
+        self.route(&entry.event);
+        while let Some(path) = self.agenda.pop_front() {
+            self.attend(&path);
+        }
+        std::mem::take(&mut self.commands)
     }
 
     fn route(&mut self, event: &Event) {
@@ -216,12 +231,17 @@ impl Machine {
     /// Forgets nodes that have ended.
     pub(crate) fn retire(&mut self, paths: impl IntoIterator<Item = StepPath> + Clone) {
         for path in paths.clone() {
-            if self.changed.remove(&path) {
-                self.retired.extend(self.record_of(&path));
-            }
+            self.keep_record(&path);
         }
         for path in paths {
             self.state.nodes.remove(&path);
+        }
+    }
+
+    /// Makes the record of a changed node now, because that will not be possible when the records are taken.
+    pub(crate) fn keep_record(&mut self, path: &StepPath) {
+        if self.changed.remove(path) {
+            self.retired.extend(self.record_of(path));
         }
     }
 

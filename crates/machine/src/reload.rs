@@ -65,7 +65,7 @@ impl Machine {
             conflicts.extend(self.reordering(&new, path));
             if finished.contains(id.as_str()) && !same_step(old, &new, before, after) {
                 conflicts.insert(ReloadConflict::Changed(id));
-            } else if is_regrouped(old, &new, node, before, after) {
+            } else if items_of(before) != items_of(after) || changes_members(old, &new, node, before, after) {
                 conflicts.insert(ReloadConflict::Regrouped(id));
             }
         }
@@ -87,6 +87,31 @@ impl Machine {
             }
         }
         Ok(plan)
+    }
+
+    /// The first node under way that could not go on in `job`, or the job itself if its references do not resolve.
+    ///
+    /// This is no rule about what a user may reload, as those of [`Self::plan_reload`] are. It is the least that
+    /// [`Self::reload`] needs, and no release has recorded a reload that fails it.
+    pub(crate) fn stranded_by(&self, job: &Arc<FrozenJob>) -> Option<StepPath> {
+        let Ok(new) = Program::new(job.clone()) else { return Some(StepPath::default()) };
+        for (path, node) in self.state.nodes.iter().filter(|(_, node)| node.result().is_none()) {
+            let can_go_on = match &node.role {
+                Role::Step => match (self.program.step(path.name()), self.counterpart(&new, path)) {
+                    (Some(before), Some(after)) => !changes_members(&self.program, &new, node, before, after),
+                    _ => false,
+                },
+                Role::Hook { activity, .. } => {
+                    let kind_in = |job: &FrozenJob| job.activities.get(activity).map(|it| StepKind::of_activity(it));
+                    kind_in(job) == kind_in(self.job())
+                }
+                Role::Job | Role::Worktree | Role::Part(_) => true,
+            };
+            if !can_go_on {
+                return Some(path.clone());
+            }
+        }
+        None
     }
 
     pub(crate) fn reload(&mut self, job: &Arc<FrozenJob>) {
@@ -122,6 +147,8 @@ impl Machine {
                 passes.reload(repeat);
             }
         }
+        self.move_cursors(&new);
+        self.note_orphaned_hooks(&new);
         let budget_changed = new.frozen.job.budget != self.job().job.budget;
         if self.state.nodes.get(&StepPath::default()).is_some() {
             self.reschedule();
@@ -130,6 +157,37 @@ impl Machine {
         if budget_changed {
             self.state.budget = job.job.budget;
             self.set_budget(job.job.budget);
+        }
+    }
+
+    /// Keeps each sequence just past the steps that it has done, wherever those stand in `new`.
+    fn move_cursors(&mut self, new: &Program) {
+        let paths: Vec<_> = self.state.nodes.iter().map(|(path, _)| path.clone()).collect();
+        for path in paths {
+            let cursor = self.state.nodes.get_mut(&path).and_then(|node| node.progress.cursor_mut());
+            let (Some(cursor), Some(before), Some(after)) =
+                (cursor, children(&self.program, &path), children(new, &path))
+            else {
+                continue;
+            };
+            let done: BTreeSet<_> = before.iter().take(*cursor).map(|step| &step.id).collect();
+            *cursor = after.iter().rposition(|step| done.contains(&step.id)).map_or(0, |last| last + 1);
+        }
+    }
+
+    /// Notes the hooks whose activity `new` lacks, and makes their last records while that is still possible.
+    fn note_orphaned_hooks(&mut self, new: &Program) {
+        let mut orphaned = Vec::new();
+        for (path, node) in self.state.nodes.iter() {
+            if let Role::Hook { activity, .. } = &node.role
+                && !new.frozen.activities.contains_key(activity)
+            {
+                orphaned.push(path.clone());
+            }
+        }
+        for path in orphaned {
+            self.keep_record(&path);
+            self.state.orphaned_hooks.insert(path);
         }
     }
 
@@ -198,11 +256,17 @@ impl Machine {
     }
 }
 
-fn siblings<'a>(program: &'a Program, node: &Node) -> Option<&'a [Arc<Step>]> {
-    match node.parent.as_ref()? {
-        parent if parent.is_root() => Some(&program.frozen.job.steps),
-        parent => Some(program.step(parent.name())?.children()),
+/// The steps that `program` has directly inside the job or block at `path`.
+fn children<'a>(program: &'a Program, path: &StepPath) -> Option<&'a [Arc<Step>]> {
+    if path.is_root() {
+        return Some(&program.frozen.job.steps);
     }
+    Some(program.step(path.name())?.children())
+}
+
+/// The steps that `program` has directly inside the node's parent.
+fn siblings<'a>(program: &'a Program, node: &Node) -> Option<&'a [Arc<Step>]> {
+    children(program, node.parent.as_ref()?)
 }
 
 /// Compares the steps together with the activities that they call.
@@ -223,8 +287,8 @@ fn items_of(step: &Step) -> Option<&rondo_spec::expr::Template> {
     }
 }
 
-/// A block under way waits for the children that it began with, so they cannot change until it ends.
-fn is_regrouped(old: &Program, new: &Program, node: &Node, before: &Step, after: &Step) -> bool {
+/// Whether a block under way would get other branches or agents. It waits for those that it began with.
+fn changes_members(old: &Program, new: &Program, node: &Node, before: &Step, after: &Step) -> bool {
     let members = |program: &Program, step: &Step| -> Vec<String> {
         match program.activity_of(step).and_then(|activity| program.frozen.casts.get(&activity.id)) {
             Some(cast) => cast.roles.iter().map(|player| player.id.clone()).collect(),
@@ -232,5 +296,5 @@ fn is_regrouped(old: &Program, new: &Program, node: &Node, before: &Step, after:
         }
     };
     let waiting = matches!(node.progress, Progress::Join(_) | Progress::Rounds(_)) && node.result().is_none();
-    items_of(before) != items_of(after) || (waiting && members(old, before) != members(new, after))
+    waiting && members(old, before) != members(new, after)
 }

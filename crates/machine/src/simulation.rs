@@ -10,8 +10,8 @@ use std::sync::Arc;
 use rondo_spec::frozen::FrozenJob;
 
 use crate::{
-    BlobRef, Blobs, Code, Command, Entry, Evaluator, Event, Failure, Launch, Machine, Millis, Outcome, Standing,
-    StepPath, StepRecord, Unexpected, Unresolved, Wait,
+    BlobRef, Blobs, Code, Command, Entry, Evaluator, Event, Failure, Launch, Machine, Millis, Mismatch, Outcome,
+    Standing, StepPath, StepRecord, Unexpected, Unresolved, Wait,
 };
 
 /// Everything outside the machine. `None` is an answer that never comes.
@@ -40,6 +40,8 @@ pub enum ReplayError {
     #[error(transparent)]
     Unresolved(#[from] Unresolved),
     #[error(transparent)]
+    Mismatch(#[from] Mismatch),
+    #[error(transparent)]
     Unexpected(#[from] Unexpected),
 }
 
@@ -54,6 +56,8 @@ pub struct Simulation<'a> {
     evaluator: Evaluator,
     blobs: &'a dyn Blobs,
     records: HashMap<StepPath, StepRecord>,
+    /// The last records of steps whose path a later step has taken. A store keeps these too.
+    superseded: Vec<StepRecord>,
     /// What the engine holds in memory, and loses when it stops.
     evaluations: BTreeMap<u64, StepPath>,
     launches: BTreeMap<u64, Launch>,
@@ -87,6 +91,7 @@ impl<'a> Simulation<'a> {
             evaluator: Evaluator::new(run_id),
             blobs,
             records: HashMap::new(),
+            superseded: Vec::new(),
             evaluations: BTreeMap::new(),
             launches: BTreeMap::new(),
             due: BTreeMap::new(),
@@ -127,7 +132,7 @@ impl<'a> Simulation<'a> {
         false
     }
 
-    /// Loses the engine for `gap_ms`, and brings the run back from its job and journal as they would be stored.
+    /// Loses the engine for `gap_ms`, and brings the run back from its job, journal and records as stored.
     pub fn restart(&mut self, gap_ms: i64) -> Result<(), ReplayError> {
         fn stored<T: serde::Serialize + serde::de::DeserializeOwned>(value: &T) -> serde_json::Result<T> {
             serde_json::from_str(&serde_json::to_string(value)?)
@@ -136,6 +141,8 @@ impl<'a> Simulation<'a> {
         for Entry { at, event } in &self.journal {
             self.machine.replay(&Entry { at: *at, event: stored(event)? })?;
         }
+        let records: Vec<_> = self.superseded.iter().chain(self.records.values()).cloned().collect();
+        self.machine.reconcile(&stored(&records)?)?;
         self.evaluations.clear();
         self.launches.clear();
         self.due.retain(|_, event| !matches!(event, Event::Woke { .. }));
@@ -147,21 +154,42 @@ impl<'a> Simulation<'a> {
         Ok(())
     }
 
+    /// Takes an event that a release with other rules accepted.
+    #[cfg(test)]
+    pub(crate) fn take_as_recorded(&mut self, event: Event) -> Result<(), Mismatch> {
+        let entry = Entry { at: self.now, event };
+        let records = self.machine.replay_with_records(&entry)?;
+        self.commit(entry, records);
+        self.take(self.machine.outstanding());
+        Ok(())
+    }
+
     fn apply_at(&mut self, at: Millis, event: Event) -> Result<(), Unexpected> {
         let entry = Entry { at, event };
         let commands = self.machine.apply(&entry)?;
         self.now = at;
+        let records = self.machine.take_records();
+        self.commit(entry, records);
+        self.take(commands);
+        Ok(())
+    }
+
+    /// Keeps an event and the records that it changed, as a store would.
+    fn commit(&mut self, entry: Entry, records: Vec<StepRecord>) {
         self.journal.push(entry);
-        for record in self.machine.take_records() {
+        for record in records {
             if let Some(Wait::Person { question, .. }) = record.wait
                 && self.asked.insert(question)
             {
                 self.unasked.insert(question, record.clone());
             }
-            self.records.insert(record.path.clone(), record);
+            let serial = record.serial;
+            if let Some(earlier) = self.records.insert(record.path.clone(), record)
+                && earlier.serial != serial
+            {
+                self.superseded.push(earlier);
+            }
         }
-        self.take(commands);
-        Ok(())
     }
 
     fn take(&mut self, commands: Vec<Command>) {

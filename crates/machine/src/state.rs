@@ -1,6 +1,6 @@
 //! Everything that the machine remembers about a run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use rondo_spec::job::Budget;
@@ -19,7 +19,10 @@ pub(crate) struct State {
     /// Calls of unknown cost that the user accepted by setting a new budget.
     pub excused_calls: u32,
     pub next_serial: u64,
-    pub next_launch: u64,
+    /// The highest number that a launch or question has had.
+    pub last_number: u64,
+    /// Hooks that had ended when a reload took their activity out of the job, and have not started again since.
+    pub orphaned_hooks: BTreeSet<StepPath>,
     pub clock: Clock,
     /// How many nodes are in a phase of each [`Load`].
     pub loads: [u32; 3],

@@ -61,6 +61,11 @@ impl Machine {
     /// Before a reload, after which positions and dependencies may differ.
     pub(crate) fn reschedule(&mut self) {
         self.job_progress().schedule = None;
+        if let Some(id) = self.job_progress().current.clone()
+            && self.state.nodes.get(&id.as_str().into()).is_none()
+        {
+            self.job_progress().current = None;
+        }
         self.reconsider_skips();
     }
 

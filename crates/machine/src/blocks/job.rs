@@ -13,7 +13,7 @@ use crate::{Code, Failure, Fault, Machine, Payload, StepPath, StepResult};
 #[derive(Debug, Default)]
 pub(crate) struct JobProgress {
     /// Every step before this one has ended.
-    cursor: usize,
+    pub(super) cursor: usize,
     /// The step of a graph that is running. Only one runs at a time.
     pub(super) current: Option<String>,
     /// Worked out when a graph next needs it.

@@ -53,6 +53,15 @@ impl Progress {
         }
     }
 
+    /// The position of the step that a sequence has come to.
+    pub fn cursor_mut(&mut self) -> Option<&mut usize> {
+        match self {
+            Self::Job(job) => Some(&mut job.cursor),
+            Self::Passes(passes) => Some(&mut passes.cursor),
+            _ => None,
+        }
+    }
+
     pub fn is_fan_out(&self) -> bool {
         matches!(self, Self::Join(join) if join.items.is_some())
     }

@@ -15,7 +15,7 @@ pub(crate) struct PassProgress {
     pub pass: u32,
     /// What `break_when` said about this pass.
     pub verdict: Option<bool>,
-    cursor: usize,
+    pub(super) cursor: usize,
     /// The pass from which `max_iterations` counts.
     first: u32,
     limit: u32,

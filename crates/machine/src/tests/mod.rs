@@ -5,6 +5,7 @@ mod graph;
 mod limits;
 mod random;
 mod reload;
+mod replay;
 mod rounds;
 mod steps;
 mod types;

@@ -145,7 +145,7 @@ impl Run<Dice> {
     }
 
     /// One event, with a user who raises a spent budget and resumes a failed run twice.
-    fn turn(&mut self) -> bool {
+    fn cycle(&mut self) -> bool {
         if self.sim.advance(&mut self.world) {
             return true;
         }
@@ -160,7 +160,7 @@ impl Run<Dice> {
 
     /// Runs to the end, and checks what must hold of any run.
     fn finish(mut self) -> Self {
-        while self.turn() {}
+        while self.cycle() {}
         self.result();
         assert_eq!((self.sim.machine.outstanding(), self.sim.machine.state.loads), (vec![], [0; 3]));
         assert_eq!(self.sim.records().into_iter().find(|record| !record.status.has_ended()), None);
@@ -184,10 +184,37 @@ impl Run<Dice> {
     }
 }
 
+fn spec_of(seed: u64) -> String {
+    Author { rng: Rng::with_seed(seed), steps: 0 }.job()
+}
+
+/// Jobs to reload in place of that of `seed`: small edits of it, and other jobs with the same ids.
+fn edits_of(seed: u64) -> Vec<Arc<FrozenJob>> {
+    let spec = spec_of(seed);
+    let mut specs = vec![spec_of(seed + 1), spec_of(seed + 2), spec.replace("s1", "renamed")];
+    for (old, new) in [
+        ("[x, y]", "[y, z]"),
+        ("do: work", "do: mend"),
+        ("do: work", "do: gate"),
+        ("do: quiz", "do: quiz, default_input: {v: 1}"),
+        ("do: refine", "do: table"),
+        ("recovery_activity: mend,", ""),
+        ("failure_activity: alarm,", ""),
+        ("isolation: worktree,", ""),
+        ("max_iterations: 2", "max_iterations: 3"),
+        ("condition: failure", "condition: success"),
+    ] {
+        if let Some((before, after)) = spec.rsplit_once(old) {
+            specs.push(format!("{before}{new}{after}"));
+        }
+    }
+    specs.iter().map(|spec| job(spec)).collect()
+}
+
 /// Names the seed and its job when a check fails.
 fn for_each_job(mut check: impl FnMut(&Arc<FrozenJob>, u64)) {
     for seed in seeds() {
-        let spec = Author { rng: Rng::with_seed(seed), steps: 0 }.job();
+        let spec = spec_of(seed);
         let checked = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| check(&job(&spec), seed)));
         assert!(checked.is_ok(), "seed {seed}: {spec}");
     }
@@ -201,7 +228,7 @@ fn stopping_after_every_event_changes_nothing() {
         let mut run = Run::seeded(job, seed);
         while {
             run.sim.restart(0).unwrap();
-            run.turn()
+            run.cycle()
         } {}
         assert_eq!(run.sim.journal, calm.sim.journal);
         assert_eq!((run.result(), run.sim.records()), (calm.result(), calm.sim.records()));
@@ -211,13 +238,48 @@ fn stopping_after_every_event_changes_nothing() {
     assert_eq!((kinds.len(), endings), (9, ["completed", "failed"].into()), "the jobs are varied: {kinds:?}");
 }
 
+/// All that a machine remembers but its counters, as text, since its nodes cannot be compared.
+fn state_of(machine: &Machine) -> String {
+    let state = &machine.state;
+    let nodes = Vec::from_iter(state.nodes.iter());
+    let rest = (&state.input, state.budget, state.family, state.excused_calls, &state.clock, state.loads);
+    format!("{nodes:?} {rest:?} {:?}", machine.outstanding())
+}
+
+#[test]
+fn replay_gives_the_live_state_of_a_release_that_numbers_alike_or_differently() {
+    for_each_job(|job, seed| {
+        for widest_gap in [0, 9] {
+            let mut rng = Rng::with_seed(seed);
+            let mut run = Run::seeded(job, seed);
+            loop {
+                let mut replayed = Machine::new(job.clone()).unwrap();
+                for entry in &run.sim.journal {
+                    replayed.replay(entry).unwrap();
+                }
+                replayed.reconcile(&Vec::from_iter(run.sim.records().into_iter().cloned())).unwrap();
+                assert_eq!(state_of(&replayed), state_of(&run.sim.machine));
+                let highest = run.world.launches.iter().max().copied().unwrap_or(0);
+                assert!(replayed.state.last_number >= highest, "launch {highest} would be numbered again");
+
+                // The live machine plays the other release, which leaves gaps between its numbers.
+                run.sim.machine.state.last_number += rng.u64(..=widest_gap);
+                run.sim.machine.state.next_serial += rng.u64(..=widest_gap);
+                if !run.cycle() {
+                    break;
+                }
+            }
+        }
+    });
+}
+
 #[test]
 fn an_outage_cancellation_or_reload_after_any_event_repeats_no_finished_step() {
     for_each_job(|job, seed| {
         for events in 0..Run::seeded(job, seed).finish().sim.journal.len() {
             let mut run = Run::seeded(job, seed);
             for _ in 0..events {
-                run.turn();
+                run.cycle();
             }
             if run.sim.apply(Event::CancelRequested).is_ok() && events % 2 == 0 {
                 run.sim.restart(HOUR).unwrap();
@@ -231,4 +293,54 @@ fn an_outage_cancellation_or_reload_after_any_event_repeats_no_finished_step() {
             run.finish();
         }
     });
+}
+
+#[test]
+fn a_sound_run_is_no_mismatch_after_any_event() {
+    let mut reloads = 0;
+    for_each_job(|job, seed| {
+        let edits = edits_of(seed);
+        for round in 0..4 {
+            let mut rng = Rng::with_seed(seed * 4 + round);
+            let mut run = Run::seeded(job, seed + round);
+            loop {
+                match rng.u32(..24) {
+                    0 => drop(run.sim.apply(Event::CancelRequested)),
+                    1..8 => {
+                        let job = edits[rng.usize(..edits.len())].clone();
+                        reloads += u32::from(run.sim.apply(Event::Reloaded { job }).is_ok());
+                    }
+                    _ => {}
+                }
+                run.sim.restart(rng.i64(0..2) * SECOND).unwrap();
+                if !run.cycle() {
+                    break;
+                }
+            }
+        }
+    });
+    assert!(reloads > 100, "only {reloads} reloads were accepted");
+}
+
+#[test]
+fn a_run_goes_on_to_its_end_after_a_recorded_reload_that_would_be_refused_today() {
+    let mut refused_today = 0;
+    for_each_job(|job, seed| {
+        let edits = edits_of(seed);
+        for events in 0..Run::seeded(job, seed).finish().sim.journal.len() {
+            let mut run = Run::seeded(job, seed);
+            for _ in 0..events {
+                run.cycle();
+            }
+            let job = edits[events % edits.len()].clone();
+            let is_allowed = run.sim.machine.plan_reload(&job).is_ok();
+            let taken = run.sim.take_as_recorded(Event::Reloaded { job });
+            assert!(taken.is_ok() || !is_allowed, "{taken:?}");
+            refused_today += u32::from(taken.is_ok() && !is_allowed);
+            while run.cycle() {}
+            run.result();
+            run.sim.restart(0).unwrap();
+        }
+    });
+    assert!(refused_today > 50, "only {refused_today} such reloads were tried");
 }
