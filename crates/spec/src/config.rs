@@ -9,13 +9,14 @@ mod tests;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, IntoStaticStr, VariantArray};
 
 pub use self::engine::{Temporal, Tls};
 pub use self::file::{ConfigError, File};
 pub(crate) use self::names::FOREIGN_PROVIDERS;
 pub use self::names::check_backend;
 use crate::loops::Scope;
-use crate::suggest::choices;
+use crate::suggest::{choices, unknown};
 
 /// The user's file with the workspace's `[workflow]` and `[crews.*]` laid over it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -70,19 +71,28 @@ pub struct Crew {
     pub price: Option<Price>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, IntoStaticStr, VariantArray,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", parse_err_ty = String, parse_err_fn = unknown_provider)]
 pub enum Provider {
+    #[strum(to_string = "claude", serialize = "anthropic")]
     Claude,
+    #[strum(to_string = "codex", serialize = "openai", serialize = "chatgpt")]
     Codex,
+    #[strum(to_string = "gemini", serialize = "google")]
     Gemini,
     Opencode,
     Acp,
     Command,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, IntoStaticStr, VariantArray,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", parse_err_ty = String, parse_err_fn = unknown_effort)]
 pub enum Effort {
     Low,
     Medium,
@@ -217,31 +227,22 @@ impl Crew {
 }
 
 impl Provider {
-    pub const ALL: [Self; 6] = [Self::Claude, Self::Codex, Self::Gemini, Self::Opencode, Self::Acp, Self::Command];
+    /// Every variant, in the order of declaration.
+    pub const ALL: [Self; Self::VARIANTS.len()] = *Self::VARIANTS.first_chunk().unwrap();
     /// Those with a CLI of the same name, in the order they are looked for on `PATH`.
     pub const VENDORS: [Self; 4] = [Self::Claude, Self::Codex, Self::Gemini, Self::Opencode];
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Claude => "claude",
-            Self::Codex => "codex",
-            Self::Gemini => "gemini",
-            Self::Opencode => "opencode",
-            Self::Acp => "acp",
-            Self::Command => "command",
-        }
+        self.into()
     }
 }
 
 impl Effort {
+    /// Every variant, in the order of declaration.
+    pub const ALL: [Self; Self::VARIANTS.len()] = *Self::VARIANTS.first_chunk().unwrap();
+
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Low => "low",
-            Self::Medium => "medium",
-            Self::High => "high",
-            Self::Xhigh => "xhigh",
-            Self::Max => "max",
-        }
+        self.into()
     }
 }
 
@@ -249,4 +250,14 @@ impl Price {
     pub fn cost_usd(self, input_tokens: u64, output_tokens: u64) -> f64 {
         (input_tokens as f64 * self.input + output_tokens as f64 * self.output) / 1e6
     }
+}
+
+/// The error for text that names no provider.
+fn unknown_provider(name: &str) -> String {
+    unknown("provider", name, Provider::ALL.map(Provider::name))
+}
+
+/// The error for text that names no effort.
+fn unknown_effort(name: &str) -> String {
+    unknown("effort", name, Effort::ALL.map(Effort::name))
 }

@@ -1,8 +1,10 @@
 //! Loop activities: personas in roles, stop conditions and an output contract.
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, IntoStaticStr, VariantArray};
 
 use crate::schema::Schema;
+use crate::suggest::unknown;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct LoopActivity {
@@ -14,8 +16,9 @@ pub struct LoopActivity {
 }
 
 /// Who takes part. A wrong number of any role cannot be expressed.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", suffix = "_loop")]
 pub enum Roles<A> {
     Direct { generator: A },
     Refinement { generator: A, reviewers: Vec<A> },
@@ -62,12 +65,28 @@ pub struct Scope {
 }
 
 /// What carries out a loop's turns.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    utoipa::ToSchema,
+    Display,
+    EnumString,
+    IntoStaticStr,
+    VariantArray,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", parse_err_ty = String, parse_err_fn = unknown_harness)]
 pub enum Harness {
     /// Calls the model's API, and Rondo applies the plan.
     Louie,
+    #[strum(to_string = "claude_cli", serialize = "claude")]
     ClaudeCli,
+    #[strum(to_string = "codex_cli", serialize = "codex")]
     CodexCli,
     Gemini,
     Opencode,
@@ -81,6 +100,20 @@ pub struct Persona {
     pub instructions: String,
 }
 
+impl Harness {
+    /// Every variant, in the order of declaration.
+    pub const ALL: [Self; Self::VARIANTS.len()] = *Self::VARIANTS.first_chunk().unwrap();
+
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+}
+
+/// The error for text that names no harness.
+fn unknown_harness(name: &str) -> String {
+    unknown("harness", name, Harness::ALL.map(Harness::name))
+}
+
 impl Scope {
     /// This scope, with what it leaves unset taken from `outer`.
     pub fn or(&self, outer: &Self) -> Self {
@@ -92,12 +125,9 @@ impl Scope {
 }
 
 impl<A> Roles<A> {
+    /// The `type` of an activity with these roles, such as `direct_loop`.
     pub fn type_name(&self) -> &'static str {
-        match self {
-            Self::Direct { .. } => "direct_loop",
-            Self::Refinement { .. } => "refinement_loop",
-            Self::Roundtable { .. } => "roundtable_loop",
-        }
+        self.into()
     }
 
     /// The agent whose plan is applied.

@@ -31,27 +31,7 @@ pub fn choices<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str> + C
     did_you_mean(word, candidates.clone()).unwrap_or_else(|| format!("use one of {}", listed(candidates)))
 }
 
-/// Gives an enum with `ALL` and `name` its `Display` and `FromStr`.
-macro_rules! spelt_by_name {
-    ($type:ty, $what:literal $(, $alias:pat => $value:expr)*) => {
-        impl std::fmt::Display for $type {
-            fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                formatter.pad(self.name())
-            }
-        }
-
-        impl std::str::FromStr for $type {
-            type Err = String;
-
-            fn from_str(name: &str) -> Result<Self, String> {
-                match name {
-                    $($alias => Ok($value),)*
-                    _ => Self::ALL.into_iter().find(|known| known.name() == name).ok_or_else(|| {
-                        format!("unknown {} `{name}`; {}", $what, crate::suggest::choices(name, Self::ALL.map(Self::name)))
-                    }),
-                }
-            }
-        }
-    };
+/// The message for a `word` that is none of the `candidates`. `what` says what it should have named.
+pub(crate) fn unknown<'a>(what: &str, word: &str, candidates: impl IntoIterator<Item = &'a str> + Clone) -> String {
+    format!("unknown {what} `{word}`; {}", choices(word, candidates))
 }
-pub(crate) use spelt_by_name;

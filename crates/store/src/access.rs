@@ -4,14 +4,30 @@ use jiff::Timestamp;
 use rondo_spec::loops::Scope;
 use rondo_spec::suggest::choices;
 use serde::{Deserialize, Serialize};
+use strum::{EnumString, IntoStaticStr, VariantArray};
 
 use crate::blobs::digest;
 use crate::sql::{Json, Sql};
 use crate::{Result, Store};
 
 /// From `Viewer` on, each may do all that those before it may.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    utoipa::ToSchema,
+    EnumString,
+    IntoStaticStr,
+    VariantArray,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", parse_err_ty = String, parse_err_fn = unknown_role)]
 pub enum Role {
     /// Carries out launches, and may do nothing that the others may.
     Worker,
@@ -32,19 +48,17 @@ pub struct Token {
 }
 
 impl Role {
-    pub const ALL: [Self; 4] = [Self::Worker, Self::Viewer, Self::Approver, Self::Operator];
+    /// Every variant, in the order of declaration.
+    pub const ALL: [Self; Self::VARIANTS.len()] = *Self::VARIANTS.first_chunk().unwrap();
 
     pub fn name(self) -> &'static str {
-        ["worker", "viewer", "approver", "operator"][self as usize]
+        self.into()
     }
 }
 
-impl std::str::FromStr for Role {
-    type Err = String;
-
-    fn from_str(name: &str) -> Result<Self, String> {
-        Self::ALL.into_iter().find(|role| role.name() == name).ok_or_else(|| choices(name, Self::ALL.map(Self::name)))
-    }
+/// The error for text that names no role.
+fn unknown_role(name: &str) -> String {
+    choices(name, Role::ALL.map(Role::name))
 }
 
 impl Token {

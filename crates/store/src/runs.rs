@@ -9,6 +9,7 @@ use rondo_spec::loops::Scope;
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Connection, Row, ToSql, named_params};
 use serde::{Deserialize, Serialize};
+use strum::{EnumString, IntoStaticStr, VariantArray};
 
 use crate::blobs::digest;
 use crate::sql::{Json, Sql};
@@ -18,8 +19,11 @@ use crate::{Error, OnWorkers, Result, Store};
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct RunKey(pub(crate) i64);
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema, EnumString, IntoStaticStr, VariantArray,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", parse_err_ty = String, parse_err_fn = unknown_status)]
 pub enum RunStatus {
     Prepared,
     Queued,
@@ -129,28 +133,11 @@ impl RunKey {
 }
 
 impl RunStatus {
-    pub const ALL: [Self; 8] = [
-        Self::Prepared,
-        Self::Queued,
-        Self::InProgress,
-        Self::Waiting,
-        Self::Interrupted,
-        Self::Completed,
-        Self::Failed,
-        Self::Cancelled,
-    ];
+    /// Every variant, in the order of declaration.
+    pub const ALL: [Self; Self::VARIANTS.len()] = *Self::VARIANTS.first_chunk().unwrap();
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Prepared => "prepared",
-            Self::Queued => "queued",
-            Self::InProgress => "in_progress",
-            Self::Waiting => "waiting",
-            Self::Interrupted => "interrupted",
-            Self::Completed => "completed",
-            Self::Failed => "failed",
-            Self::Cancelled => "cancelled",
-        }
+        self.into()
     }
 
     pub fn has_ended(self) -> bool {
@@ -163,13 +150,9 @@ impl RunStatus {
     }
 }
 
-impl std::str::FromStr for RunStatus {
-    type Err = String;
-
-    fn from_str(name: &str) -> Result<Self, String> {
-        let known = Self::ALL.into_iter().find(|status| status.name() == name);
-        known.ok_or_else(|| format!("`{name}` is not one of {}", Self::ALL.map(Self::name).join(", ")))
-    }
+/// The error for text that names no status.
+fn unknown_status(name: &str) -> String {
+    format!("`{name}` is not one of {}", RunStatus::ALL.map(RunStatus::name).join(", "))
 }
 
 impl ToSql for RunStatus {

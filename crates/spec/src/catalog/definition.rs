@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::json;
 use sha2::{Digest, Sha256};
+use strum::{EnumString, IntoStaticStr, VariantArray};
 
 use super::Resolved;
 use super::source::{Layer, Origin, Stored, stored_text};
@@ -14,7 +15,7 @@ use crate::quiz;
 use crate::read::Model;
 use crate::yaml::{self, Document};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, EnumString, IntoStaticStr, VariantArray)]
 pub enum DefinitionKind {
     Activity,
     Job,
@@ -57,15 +58,21 @@ pub(super) struct Checked {
 }
 
 impl DefinitionKind {
-    pub const ALL: [Self; 3] = [Self::Activity, Self::Job, Self::Persona];
+    /// Every variant, in the order of declaration.
+    pub const ALL: [Self; Self::VARIANTS.len()] = *Self::VARIANTS.first_chunk().unwrap();
 
     /// As `kind` spells it.
     pub fn name(self) -> &'static str {
-        ["Activity", "Job", "Persona"][self as usize]
+        self.into()
     }
 
+    /// What a message calls a definition of this kind.
     pub fn noun(self) -> &'static str {
-        ["activity", "job", "persona"][self as usize]
+        match self {
+            Self::Activity => "activity",
+            Self::Job => "job",
+            Self::Persona => "persona",
+        }
     }
 
     /// An id that depends on `parts` alone.

@@ -177,8 +177,7 @@ impl Catalog {
     fn add(&mut self, Source { origin, text }: Source) {
         let file = Arc::new(SourceFile::new(&origin.path, text));
         for document in yaml::parse(&file) {
-            let written = document.peek(&["kind"]).map(|(kind, _)| kind);
-            let kind = DefinitionKind::ALL.into_iter().find(|kind| Some(kind.name()) == written);
+            let kind = document.peek(&["kind"]).and_then(|(written, _)| written.parse::<DefinitionKind>().ok());
             let (Some(kind), Some((name, _))) = (kind, document.peek(&["metadata", "name"])) else {
                 let (_, diagnostics) = document.read(&file, |root| read::header(root).map(drop));
                 self.strays.push(Stray::new(origin.clone(), file.slice(document.span), diagnostics));

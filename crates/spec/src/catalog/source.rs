@@ -9,8 +9,22 @@ use crate::diagnostic::{Diagnostic, Severity, SourceFile, Span};
 use crate::yaml::MAX_FILE_BYTES;
 
 /// Where definitions come from, in lookup order.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    utoipa::ToSchema,
+    strum::IntoStaticStr,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Layer {
     /// A file named on the command line.
     Given,
@@ -74,14 +88,7 @@ pub(super) struct Stray {
 
 impl Layer {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Given => "given",
-            Self::Workspace => "workspace",
-            Self::User => "user",
-            Self::Stored => "stored",
-            Self::Builtin => "builtin",
-            Self::Inline => "inline",
-        }
+        self.into()
     }
 
     pub fn is_stored(self) -> bool {

@@ -17,6 +17,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use serde_json::Value;
+use strum::{EnumString, IntoStaticStr, VariantNames};
 
 pub use self::condition::Condition;
 pub use self::template::Template;
@@ -31,7 +32,8 @@ pub trait Bindings {
     fn run_id(&self) -> &str;
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, EnumString, IntoStaticStr, VariantNames)]
+#[strum(serialize_all = "snake_case")]
 pub enum StepField {
     Output,
     Status,
@@ -90,14 +92,8 @@ pub fn analyze_condition(source: &str) -> Analysis {
 }
 
 impl StepField {
-    const ALL: [Self; 3] = [Self::Output, Self::Status, Self::Error];
-
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Output => "output",
-            Self::Status => "status",
-            Self::Error => "error",
-        }
+        self.into()
     }
 }
 

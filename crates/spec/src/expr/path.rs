@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use serde_json::Value;
+use strum::VariantNames;
 
 use super::data::{View, describe};
 use super::{Analysis, Bindings, ExprError, ParseError, Read, StepField, Subject};
@@ -141,16 +142,16 @@ fn step(range: &mut Range<usize>, segments: &mut impl Iterator<Item = Segment>) 
         let message = format!("`steps.{id}` must be followed by `output`, `status` or `error`");
         return Err(ParseError::new(range.clone(), message, format!("its result is `steps.{id}.output`")));
     };
-    match StepField::ALL.into_iter().find(|field| field.name() == name) {
-        Some(field) => Ok(Subject::Step { id, field }),
-        None => {
-            let hint = did_you_mean(&name, StepField::ALL.map(StepField::name))
-                .or_else(|| (name == "state").then(|| "did you mean `status`?".into()))
-                .unwrap_or_else(|| format!("a field of its result is `steps.{id}.output.{name}`"));
-            let message = format!("a step has `output`, `status` and `error`, but no `{name}`");
-            Err(ParseError::new(range.start..end, message, hint))
-        }
+    if let Ok(field) = name.parse() {
+        return Ok(Subject::Step { id, field });
     }
+    let hint = match did_you_mean(&name, StepField::VARIANTS.iter().copied()) {
+        Some(hint) => hint,
+        None if name == "state" => "did you mean `status`?".into(),
+        None => format!("a field of its result is `steps.{id}.output.{name}`"),
+    };
+    let message = format!("a step has `output`, `status` and `error`, but no `{name}`");
+    Err(ParseError::new(range.start..end, message, hint))
 }
 
 pub fn unknown_root(name: &str, range: Range<usize>) -> ParseError {

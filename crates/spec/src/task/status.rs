@@ -1,17 +1,33 @@
 //! A task's status and priority, and which status may follow which.
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, IntoStaticStr, VariantArray};
 
-use crate::suggest::{listed, spelt_by_name};
+use crate::suggest::{listed, unknown};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    utoipa::ToSchema,
+    Display,
+    EnumString,
+    IntoStaticStr,
+    VariantArray,
+)]
 #[serde(rename_all = "kebab-case")]
 #[schema(as = TaskStatus)]
+#[strum(serialize_all = "kebab-case", parse_err_ty = String, parse_err_fn = unknown_status)]
 pub enum Status {
     Proposed,
     Backlog,
     Someday,
     #[serde(alias = "in_progress")]
+    #[strum(to_string = "in-progress", serialize = "in_progress")]
     InProgress,
     Review,
     Blocked,
@@ -20,8 +36,25 @@ pub enum Status {
     Archived,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    utoipa::ToSchema,
+    Display,
+    EnumString,
+    IntoStaticStr,
+    VariantArray,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", parse_err_ty = String, parse_err_fn = unknown_priority)]
 pub enum Priority {
     Low,
     #[default]
@@ -30,27 +63,12 @@ pub enum Priority {
     Critical,
 }
 
-spelt_by_name!(Status, "status", "in_progress" => Self::InProgress);
-spelt_by_name!(Priority, "priority");
-
 impl Status {
-    pub const ALL: [Self; 9] = {
-        use Status::*;
-        [Proposed, Backlog, Someday, InProgress, Review, Blocked, Rejected, Done, Archived]
-    };
+    /// Every variant, in the order of declaration.
+    pub const ALL: [Self; Self::VARIANTS.len()] = *Self::VARIANTS.first_chunk().unwrap();
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Proposed => "proposed",
-            Self::Backlog => "backlog",
-            Self::Someday => "someday",
-            Self::InProgress => "in-progress",
-            Self::Review => "review",
-            Self::Blocked => "blocked",
-            Self::Rejected => "rejected",
-            Self::Done => "done",
-            Self::Archived => "archived",
-        }
+        self.into()
     }
 
     pub fn is_terminal(self) -> bool {
@@ -80,14 +98,20 @@ impl Status {
 }
 
 impl Priority {
-    pub const ALL: [Self; 4] = [Self::Low, Self::Medium, Self::High, Self::Critical];
+    /// Every variant, in the order of declaration.
+    pub const ALL: [Self; Self::VARIANTS.len()] = *Self::VARIANTS.first_chunk().unwrap();
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Low => "low",
-            Self::Medium => "medium",
-            Self::High => "high",
-            Self::Critical => "critical",
-        }
+        self.into()
     }
+}
+
+/// The error for text that names no status.
+fn unknown_status(name: &str) -> String {
+    unknown("status", name, Status::ALL.map(Status::name))
+}
+
+/// The error for text that names no priority.
+fn unknown_priority(name: &str) -> String {
+    unknown("priority", name, Priority::ALL.map(Priority::name))
 }
