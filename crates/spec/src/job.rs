@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use crate::Object;
 use crate::activity::Activity;
 use crate::expr::{Condition, Template};
+use crate::limits::MAX_SECONDS;
 use crate::loops::Scope;
-use crate::read::MAX_SECONDS;
 use crate::schema::Schema;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -173,11 +173,6 @@ pub enum Edge {
     Success,
     Failure,
 }
-
-/// The most items that one fan-out takes.
-pub const MAX_FAN_OUT_ITEMS: usize = 100_000;
-/// The most blocks that a step can be inside.
-pub const MAX_NESTING: usize = 32;
 
 impl Job {
     /// Every step at any depth, parents first.

@@ -44,12 +44,12 @@ pub use journal::{Batch, Summary};
 pub use receipts::Receipt;
 pub use reservations::Reservation;
 pub use routines::RoutineState;
-pub use runs::{NewRun, Run, RunFilter, RunKey, RunSetup, RunStatus};
+pub use runs::{NewRun, OnWorkers, Run, RunFilter, RunKey, RunSetup, RunStatus};
 pub use signals::Signal;
 pub use spend::{Endings, SpendGroup, SpendRow};
 pub use steps::StepFilter;
 pub use tasks::{TaskFault, TaskTable};
-pub use workers::{Files, OnWorkers, SiteRecord};
+pub use workers::{Files, SiteRecord};
 pub use workspaces::Workspace;
 
 /// How long a writer waits for others before giving up.

@@ -13,7 +13,7 @@ use strum::{EnumString, IntoStaticStr, VariantArray};
 
 use crate::blobs::digest;
 use crate::sql::{Json, Sql};
-use crate::{Error, OnWorkers, Result, Store};
+use crate::{Error, Result, Store};
 
 /// A run's row. It means nothing outside one store.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -80,6 +80,13 @@ pub struct RunSetup {
     /// Set if Temporal drives it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub on_workers: Option<OnWorkers>,
+}
+
+/// What is settled for a run that workers carry out.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct OnWorkers {
+    /// The workspace's remote, as workers are matched by it. Unset if it has none.
+    pub repo: Option<String>,
 }
 
 impl RunSetup {

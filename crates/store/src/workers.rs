@@ -8,12 +8,6 @@ use serde_json::Value;
 use crate::sql::{Json, Sql, int};
 use crate::{Error, Result, Run, RunKey, Store};
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct OnWorkers {
-    /// The workspace's remote, as workers are matched by it. Unset if it has none.
-    pub repo: Option<String>,
-}
-
 /// Where a working tree is, and what was last saved of it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

@@ -185,7 +185,7 @@ fn finished_items_and_passes_leave_no_state_behind() {
 fn a_job_nested_to_the_limit_survives_storage_and_a_reload() {
     let nested = |note: &str| {
         let mut step = format!("{{id: a, do: work, default_input: {{note: {note}}}}}");
-        for level in 0..rondo_spec::job::MAX_NESTING {
+        for level in 0..rondo_spec::limits::MAX_NESTING {
             step = format!("{{id: p{level}, parallel: {{join: {{mode: all}}, branches: [{step}]}}}}");
         }
         job(&format!("steps: [{step}]"))

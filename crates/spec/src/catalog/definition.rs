@@ -9,10 +9,10 @@ use sha2::{Digest, Sha256};
 use strum::{EnumString, IntoStaticStr, VariantArray};
 
 use super::Resolved;
+use super::read::Model;
 use super::source::{Layer, Origin, Stored, stored_text};
 use crate::diagnostic::{Diagnostic, SourceFile, Span};
 use crate::quiz;
-use crate::read::Model;
 use crate::yaml::{self, Document};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, EnumString, IntoStaticStr, VariantArray)]

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::read::{ACTIVITY_PREFIX, Model, step_id_from};
 use super::{Catalog, DefinitionKind, Error, Refusal, Resolved};
 use crate::activity::{Activity, Kind};
 use crate::config::Config;
@@ -10,7 +11,6 @@ use crate::diagnostic::{Diagnostic, Severity, one_of};
 use crate::frozen::{Cast, FORMAT, FrozenJob, Player};
 use crate::job::{Body, Call, Isolation, Job, Step, Target};
 use crate::loops::{Harness, LoopActivity, Member, Scope};
-use crate::read::{ACTIVITY_PREFIX, Model, step_id_from};
 use crate::suggest::did_you_mean;
 
 /// What a run is made from.

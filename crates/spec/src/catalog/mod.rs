@@ -7,6 +7,7 @@ mod error;
 mod freeze;
 #[cfg(any(test, feature = "fuzz"))]
 pub mod fuzz;
+mod read;
 mod source;
 #[cfg(test)]
 mod tests;
@@ -18,14 +19,14 @@ use self::definition::{Checked, Parsed};
 pub use self::definition::{Definition, DefinitionKind};
 pub use self::error::{Error, Refusal};
 pub use self::freeze::Runnable;
+use self::read::Model;
+pub use self::read::step_id_from;
 use self::source::Stray;
 pub use self::source::{Layer, Origin, Source, Stored, Unreadable};
 use crate::activity::Activity;
 use crate::diagnostic::{Diagnostic, Severity, SourceFile};
 use crate::job::Job;
 use crate::loops::Persona;
-pub use crate::read::step_id_from;
-use crate::read::{self, Model};
 use crate::suggest::did_you_mean;
 use crate::vocabulary::Vocabulary;
 pub use crate::yaml::MAX_FILE_BYTES;

@@ -2,12 +2,13 @@
 
 use serde_json::json;
 
+use super::read::tests::{activity, assert_found, catalog, catalog_of, catalog_with, document, job, looping, source};
 use super::*;
 use crate::config::Config;
 use crate::frozen::FrozenJob;
-use crate::job::{Isolation, MAX_NESTING};
+use crate::job::Isolation;
+use crate::limits::MAX_NESTING;
 use crate::loops::{Harness, Scope};
-use crate::read::tests::{activity, assert_found, catalog, catalog_of, catalog_with, document, job, looping, source};
 
 fn calling(name: &str, target: &str) -> String {
     job(name, &format!("steps: [{{id: s, target: 'activity:{target}'}}]"))

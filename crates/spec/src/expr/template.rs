@@ -11,8 +11,8 @@ use super::budget::Budget;
 use super::data::describe;
 use super::text::Text;
 use super::{Analysis, Bindings, ExprError, Read};
-use crate::job::MAX_FAN_OUT_ITEMS;
 use crate::json::{depth, parse_text};
+use crate::limits::MAX_FAN_OUT_ITEMS;
 use crate::yaml::MAX_DEPTH;
 
 /// A JSON value whose strings may hold `{{ … }}`. Stored as its source, and cheap to clone.

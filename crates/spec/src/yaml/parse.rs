@@ -277,7 +277,7 @@ impl<'text> Builder<'_, 'text> {
     }
 
     fn too_deep(&self, span: Span) -> Stop {
-        let steps = crate::job::MAX_NESTING;
+        let steps = crate::limits::MAX_NESTING;
         let message =
             format!("nested too deeply: the limit is {MAX_DEPTH} levels of maps and lists, and {steps} of steps");
         self.stop(span, &message, None)

@@ -11,9 +11,10 @@ use super::{ACTIVITY_PREFIX, Context, MAX_SECONDS, Model, USE_A_CREW, path_part}
 use crate::activity::{Access, Activity, Kind};
 use crate::catalog::DefinitionKind;
 use crate::diagnostic::one_of;
-use crate::job::{Backoff, Body, Call, Dependency, Edge, MAX_NESTING, Retry, Step, Target};
+use crate::job::{Backoff, Body, Call, Dependency, Edge, Retry, Step, Target};
 use crate::keys;
 use crate::keys::{Key, choice, defined, flag, list, map, number, text, whole, with};
+use crate::limits::MAX_NESTING;
 use crate::yaml::{Field, Fields};
 
 const BODIES: [&str; 5] = ["target", "spec", "parallel", "fan_out", "loop"];

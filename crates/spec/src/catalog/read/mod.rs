@@ -26,6 +26,7 @@ use crate::catalog::{Catalog, Definition, DefinitionKind, Layer, Resolved, share
 use crate::job::Job;
 use crate::keys;
 use crate::keys::{Key, among, any, map, text};
+use crate::limits::MAX_SECONDS;
 use crate::loops::Persona;
 use crate::schema::Schema;
 use crate::yaml::{Field, Fields};
@@ -33,8 +34,6 @@ use crate::yaml::{Field, Fields};
 pub(crate) const ACTIVITY_PREFIX: &str = "activity:";
 /// These separate the parts of a step's path.
 const PATH_MARKS: [char; 4] = ['/', '[', ']', '@'];
-/// Ten years: far enough for any timeout, and safe to add to a clock.
-pub(crate) const MAX_SECONDS: u64 = 315_360_000;
 const USE_A_CREW: (&str, &str) = ("role", "`role` is retired: choose a crew with `crew` in the step's `default_input`");
 
 const HEADER: &[Key] = keys! {

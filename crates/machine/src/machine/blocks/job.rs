@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::graph::Schedule;
 use super::{Poll, Progress};
-use crate::state::{Phase, Query, Role};
+use crate::machine::state::{Phase, Query, Role};
 use crate::{Code, Failure, Fault, Machine, Payload, StepPath, StepResult};
 
 #[derive(Debug, Default)]

@@ -6,7 +6,7 @@ use rondo_spec::job::{FanOut, Join, Parallel};
 use serde_json::{Value, json};
 
 use super::{Items, Poll, Progress};
-use crate::state::{Phase, Query, Role};
+use crate::machine::state::{Phase, Query, Role};
 use crate::{Code, Failure, Fault, Machine, Payload, StepPath, StepResult, StepStatus, Tally};
 
 #[derive(Debug, Default)]

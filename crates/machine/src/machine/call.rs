@@ -3,7 +3,7 @@
 use rondo_spec::activity::Kind;
 use serde_json::Value;
 
-use crate::state::{Phase, Role};
+use super::state::{Phase, Role};
 use crate::{
     Code, Continuation, Ending, Failure, Launch, LaunchRecord, Machine, Millis, Outcome, Payload, Reason, StepPath,
     StepResult, Usage, Work,

@@ -130,7 +130,7 @@ fn the_header_is_checked() {
     assert_says(&document("Persona", "p", "{description: d}"), &["needs `instructions`"]);
 }
 
-const MANUAL: &str = include_str!("../../../../../docs/definitions.md");
+const MANUAL: &str = include_str!("../../../../../../docs/definitions.md");
 
 fn examples() -> impl Iterator<Item = &'static str> {
     MANUAL.split("```yaml\n").skip(1).filter_map(|rest| rest.split("```").next())

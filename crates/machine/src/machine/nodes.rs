@@ -5,8 +5,8 @@ use std::ops::Bound;
 
 use foldhash::HashMap;
 
+use super::state::Node;
 use crate::StepPath;
-use crate::state::Node;
 
 /// Every event looks nodes up dozens of times, so that is by hash. Lists go by path, so that a replay is exact.
 #[derive(Debug, Default)]

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use rondo_spec::job::Budget;
 
-use crate::blocks::Progress;
-use crate::nodes::Nodes;
+use super::blocks::Progress;
+use super::nodes::Nodes;
 use crate::{Continuation, Family, Fault, LaunchRecord, Millis, Part, Payload, StepPath, StepResult, Usage};
 
 #[derive(Debug, Default)]

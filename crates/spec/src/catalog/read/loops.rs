@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 use super::activity::NO_INNER_TYPE;
 use super::{Context, MAX_SECONDS, json_schema, path_part, step_id_from};
 use crate::catalog::DefinitionKind;
+use crate::catalog::read::Model;
 use crate::diagnostic::one_of;
 use crate::keys;
 use crate::keys::{Key, among, choice, either, filled_list, map, names, text, when, whole, with};
 use crate::loops::{Harness, LoopActivity, Member, OutputContract, Roles, Scope, Shape, StopConditions};
-use crate::read::Model;
 use crate::yaml::{Field, Fields};
 
 #[derive(Clone, Copy)]

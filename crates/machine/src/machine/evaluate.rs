@@ -9,7 +9,7 @@ use rondo_spec::job::{Body, Dependency, Step};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::state::{Node, Phase, Query, Role};
+use super::state::{Node, Phase, Query, Role};
 use crate::{Blobs, Code, Evaluation, Event, Failure, Fault, Machine, Payload, StepPath, StepResult, StepStatus};
 
 /// Enough for the run's input and the item lists of nested blocks to stay parsed.

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use rondo_spec::job::Body;
 
-use crate::state::{Phase, Role};
+use crate::machine::state::{Phase, Role};
 use crate::{Evaluation, Fault, Machine, Payload, StepPath, StepResult, Tally};
 
 #[derive(Debug)]

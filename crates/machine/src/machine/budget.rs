@@ -1,26 +1,10 @@
 //! The run's budget: nothing launches past it.
 
 use rondo_spec::job::Budget;
-use serde::{Deserialize, Serialize};
 
-use crate::state::Phase;
-use crate::{Machine, Millis, Usage};
-
-/// What a run shares with the runs that started it and those that it started.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub struct Family {
-    /// What the runs below it have spent.
-    pub below: Usage,
-    /// The most that the budgets above it leave for it and the runs below it.
-    pub above: Budget,
-}
-
-impl Family {
-    /// Whether a run that has spent `usage` in all has reached what the budgets above leave it.
-    pub fn is_used_up(&self, usage: Usage) -> bool {
-        reached(self.above, usage, 0).is_some()
-    }
-}
+use super::state::Phase;
+use crate::family::reached;
+use crate::{Family, Machine, Millis};
 
 impl Machine {
     /// The limit that has been reached, in words.
@@ -63,16 +47,5 @@ impl Machine {
         for path in held.map(|(path, _)| path.clone()).collect::<Vec<_>>() {
             self.unpark(&path);
         }
-    }
-}
-
-fn reached(budget: Budget, usage: Usage, seconds: u64) -> Option<String> {
-    if let Some(max) = budget.max_cost_usd.filter(|max| usage.known_cost_usd >= *max) {
-        Some(format!("${:.2} spent of max_cost_usd={max}", usage.known_cost_usd))
-    } else if let Some(max) = budget.max_tokens.filter(|max| usage.tokens() >= *max) {
-        Some(format!("{} tokens used of max_tokens={max}", usage.tokens()))
-    } else {
-        let max = budget.max_duration_seconds.filter(|max| seconds >= *max)?;
-        Some(format!("{seconds} s used of max_duration_seconds={max}"))
     }
 }

@@ -7,9 +7,9 @@ use rondo_spec::frozen::FrozenJob;
 use rondo_spec::job::{Body, Step, descend};
 use serde::Serialize;
 
-use crate::blocks::Progress;
-use crate::program::Program;
-use crate::state::{Node, Phase, Role};
+use super::blocks::Progress;
+use super::program::Program;
+use super::state::{Node, Phase, Role};
 use crate::{Machine, StepKind, StepPath, StepResult};
 
 /// What a reload would do, by step id.

@@ -1,5 +1,16 @@
 //! The entry point: events in, commands and step records out.
 
+mod blocks;
+mod budget;
+mod call;
+mod evaluate;
+mod lifecycle;
+mod nodes;
+mod program;
+mod reload;
+mod replay;
+mod state;
+
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
@@ -7,8 +18,12 @@ use rondo_spec::activity::Activity;
 use rondo_spec::frozen::FrozenJob;
 use rondo_spec::job::{Budget, Step};
 
-use crate::program::{Program, Unresolved};
-use crate::state::{Load, Node, Phase, Role, State};
+pub use self::evaluate::Evaluator;
+use self::program::Program;
+pub use self::program::Unresolved;
+pub use self::reload::{ReloadConflict, ReloadPlan};
+pub use self::replay::{Mismatch, StepState};
+use self::state::{Load, Node, Phase, Role, State};
 use crate::{Command, Entry, Event, Standing, StepKind, StepPath, StepRecord, StepResult, StepStatus, Usage, Wait};
 
 /// An event that does not fit the run's state. It came too late to matter, and is dropped.

@@ -7,7 +7,7 @@ use rondo_spec::frozen::Cast;
 use rondo_spec::loops::StopConditions;
 
 use super::{Poll, Progress};
-use crate::state::Role;
+use crate::machine::state::Role;
 use crate::{Code, Failure, Fault, LoopWork, Machine, Part, Payload, Round, StepPath, StepResult, Tally};
 
 #[derive(Debug, Default)]

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use rondo_spec::activity::Kind;
 use rondo_spec::job::{Body, descend};
 
-use crate::blocks::Progress;
-use crate::state::{Node, Phase, Query, Role, RunTime, Spent, earliest};
+use super::blocks::Progress;
+use super::state::{Node, Phase, Query, Role, RunTime, Spent, earliest};
 use crate::{Code, Command, Evaluation, Failure, Fault, Machine, StepPath, StepResult, StepStatus};
 
 impl Query {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rondo_spec::job::{Edge, Step};
 
 use super::Poll;
-use crate::state::Role;
+use crate::machine::state::Role;
 use crate::{Fault, Machine, StepPath, StepResult, StepStatus};
 
 /// The steps that are yet to run, by position, so that finding the next one never looks over the job.

@@ -7,7 +7,7 @@ use std::fmt;
 
 use foldhash::HashMap;
 
-use crate::state::{Node, Phase};
+use super::state::{Node, Phase};
 use crate::{Entry, Event, Machine, StepPath, StepRecord, StepStatus, Wait};
 
 /// A stored run that this machine cannot follow. The machine is left as it was before the call that gave it.

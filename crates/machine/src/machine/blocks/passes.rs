@@ -6,7 +6,7 @@ use rondo_spec::job::Loop;
 use serde_json::json;
 
 use super::{Items, Poll, Progress};
-use crate::state::{Phase, Query};
+use crate::machine::state::{Phase, Query};
 use crate::{Code, Failure, Fault, Machine, Payload, StepPath, StepResult, Tally};
 
 #[derive(Debug, Default)]

@@ -6,9 +6,10 @@ use super::flow::{Block, Site};
 use super::path_part;
 use super::steps::{Steps, condition_schema};
 use crate::expr::Template;
-use crate::job::{FanOut, Join, JoinMode, Loop, MAX_FAN_OUT_ITEMS, Parallel};
+use crate::job::{FanOut, Join, JoinMode, Loop, Parallel};
 use crate::keys;
 use crate::keys::{Key, choice, defined, filled_list, flag, list, map, text, when, whole, with};
+use crate::limits::MAX_FAN_OUT_ITEMS;
 use crate::yaml::{Field, Fields};
 
 const DEFAULT_WORKERS: u32 = 4;
