@@ -152,6 +152,11 @@ pub fn among(values: impl IntoIterator<Item: Serialize>) -> Value {
     json!({"enum": Vec::from_iter(values)})
 }
 
+/// Each variant of an enum with its name, as a table for [`Field::choice`].
+pub(crate) fn words<T: strum::VariantArray + Copy + Into<&'static str>>() -> Vec<(&'static str, T)> {
+    T::VARIANTS.iter().map(|&variant| (variant.into(), variant)).collect()
+}
+
 /// The words of a table for [`Field::choice`].
 pub fn choice<T>(choices: &[(&str, T)]) -> Value {
     among(choices.iter().map(|(word, _)| word))

@@ -21,8 +21,9 @@ pub enum ToolPolicy {
 }
 
 /// What becomes of a task's requirement that the disallow list covers.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr, strum::VariantArray)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Conflict {
     Refuse,
     /// Only a built-in definition can ask for this.

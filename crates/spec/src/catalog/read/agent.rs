@@ -6,7 +6,7 @@ use super::{Context, MAX_SECONDS};
 use crate::activity::{Access, Agent, OnDenial, Programs};
 use crate::config::{Effort, FOREIGN_PROVIDERS, Provider};
 use crate::keys;
-use crate::keys::{Key, among, any, choice, defined, list, text, whole, with};
+use crate::keys::{Key, among, any, choice, defined, list, text, whole, with, words};
 use crate::policy::{Conflict, PatternFault, ToolPolicy, check_pattern, covers};
 use crate::yaml::{Field, Fields};
 
@@ -19,9 +19,9 @@ pub(super) const KEYS: &[Key] = keys! {
     /// In place of `tools`: it may call every agent-facing tool but these.
     Optional "tool_disallow_list": list(defined("tool")),
     /// What follows a call that the policy denies. Default: terminate.
-    Optional "on_denial": choice(&ON_DENIAL),
+    Optional "on_denial": choice(&words::<OnDenial>()),
     /// For built-in activities only: what to do with a task's required tool that is disallowed.
-    Optional "on_required_tool_conflict": with(choice(&ON_CONFLICT), json!({"doNotSuggest": true})),
+    Optional "on_required_tool_conflict": with(choice(&words::<Conflict>()), json!({"doNotSuggest": true})),
     /// The CLI to run, when no crew is named or configured.
     Optional "provider": among(Provider::VENDORS),
     /// The model, when no crew is named or configured.
@@ -53,8 +53,6 @@ pub(super) const KEYS: &[Key] = keys! {
     /// move the text into `instruction`, or remove the key
     Inert "explore_brief_instruction": any(),
 };
-const ON_DENIAL: [(&str, OnDenial); 2] = [("terminate", OnDenial::Terminate), ("continue", OnDenial::Continue)];
-const ON_CONFLICT: [(&str, Conflict); 2] = [("refuse", Conflict::Refuse), ("drop", Conflict::Drop)];
 /// Orbit's families of tools that Rondo has none of. Allowing one allows nothing.
 const FOREIGN_FAMILIES: [&str; 6] =
     ["orbit.friction.*", "orbit.semantic.*", "orbit.audit.*", "orbit.state.*", "orbit.session_log.*", "fs.*"];
@@ -64,7 +62,7 @@ impl Context<'_> {
         let mut agent = Agent {
             instruction: fields.get("instruction").and_then(instruction).unwrap_or_default(),
             policy: self.policy(fields),
-            on_denial: fields.choice("on_denial", &ON_DENIAL).unwrap_or(OnDenial::Terminate),
+            on_denial: fields.choice("on_denial", &words::<OnDenial>()).unwrap_or(OnDenial::Terminate),
             programs: programs(fields),
             access: Access::Write,
             provider: None,
@@ -101,7 +99,7 @@ impl Context<'_> {
             if denied.is_none() {
                 field.refuse(format!("{field} needs a `tool_disallow_list`"));
             }
-            field.choice(&ON_CONFLICT)
+            field.choice(&words::<Conflict>())
         });
         let Some(list) = denied else { return ToolPolicy::Allow(allowed) };
         if let Some(tools) = fields.get("tools").filter(|tools| !tools.children().is_empty()) {

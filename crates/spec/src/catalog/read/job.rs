@@ -7,7 +7,7 @@ use super::steps::Steps;
 use super::{Context, MAX_SECONDS, USE_A_CREW, description, json_schema, loops};
 use crate::job::{Budget, Isolation, Job};
 use crate::keys;
-use crate::keys::{Key, any, choice, defined, filled_list, map, map_of, text, whole};
+use crate::keys::{Key, any, choice, defined, filled_list, map, map_of, text, whole, words};
 use crate::yaml::Field;
 
 const KEYS: &[Key] = keys! {
@@ -33,7 +33,7 @@ const KEYS: &[Key] = keys! {
     /// The bare name of an activity that runs once after the failure that ends the run.
     Optional "failure_activity": text(),
     /// `worktree` gives the run its own worktree and branch. It is the default when the job uses a loop activity.
-    Optional "isolation": choice(&ISOLATIONS),
+    Optional "isolation": choice(&words::<Isolation>()),
     /// Once a limit is reached, nothing more launches and the run waits.
     Optional "budget": map(BUDGET),
     /// use `recovery_activity`, or `rondo resume` after a failure
@@ -55,7 +55,6 @@ const DISABLED: [(&str, bool); 2] = [("enabled", false), ("disabled", true)];
 /// Whether it is a subroutine, and whether a pipeline.
 const KINDS: [(&str, (bool, bool)); 3] =
     [("workflow", (false, false)), ("subroutine", (true, false)), ("pipeline", (false, true))];
-const ISOLATIONS: [(&str, Isolation); 2] = [("none", Isolation::None), ("worktree", Isolation::Worktree)];
 const MISPLACED: [(&str, &str); 3] =
     [USE_A_CREW, ("crew", "put `crew` in `default_input`"), ("name", "the name goes under `metadata`")];
 
@@ -90,7 +89,7 @@ impl Context<'_> {
             recovery_activity: self.helper_activity(fields.get("recovery_activity")),
             failure_activity: self.helper_activity(fields.get("failure_activity")),
             output,
-            isolation: fields.choice("isolation", &ISOLATIONS),
+            isolation: fields.choice("isolation", &words::<Isolation>()),
             budget: fields.get("budget").and_then(budget).unwrap_or_default(),
             scope: loops::scope(&fields),
             steps: steps?,

@@ -10,7 +10,7 @@ use crate::catalog::DefinitionKind;
 use crate::catalog::read::Model;
 use crate::diagnostic::one_of;
 use crate::keys;
-use crate::keys::{Key, among, choice, either, filled_list, map, names, text, when, whole, with};
+use crate::keys::{Key, among, choice, either, filled_list, map, names, text, when, whole, with, words};
 use crate::loops::{Harness, LoopActivity, Member, OutputContract, Roles, Scope, Shape, StopConditions};
 use crate::yaml::{Field, Fields};
 
@@ -21,15 +21,14 @@ pub(super) enum Pattern {
     Roundtable,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "snake_case")]
 enum Role {
     Generator,
     Reviewer,
     Aggregator,
 }
 
-const ROLES: [(&str, Role); 3] =
-    [("generator", Role::Generator), ("reviewer", Role::Reviewer), ("aggregator", Role::Aggregator)];
 /// Each type of contract, and the key that it needs.
 const CONTRACTS: [(&str, Option<&str>); 3] = [("text", None), ("json", Some("schema")), ("files", Some("files"))];
 
@@ -64,7 +63,7 @@ const AGENT: &[Key] = keys! {
     /// The name or id of the persona that gives it its instructions.
     Required "persona_id": text(),
     /// A generator writes or proposes, a reviewer judges the change, and an aggregator makes one plan of proposals.
-    Required "role": choice(&ROLES),
+    Required "role": choice(&words::<Role>()),
     /// Its name in step paths and reviews. Default: that of its persona.
     Optional "id": text(),
     /// Its own model.
@@ -141,7 +140,7 @@ impl Context<'_> {
             let (persona_id, persona_name) =
                 fields.require("persona_id").and_then(|field| self.persona(field)).unwrap_or_default();
             let model_id = model_id(&fields);
-            let role = fields.require("role")?.choice(&ROLES)?;
+            let role = fields.require("role")?.choice(&words::<Role>())?;
             Some((role, persona_name, Member { id: id.unwrap_or_default().to_owned(), persona_id, model_id }))
         })?;
 

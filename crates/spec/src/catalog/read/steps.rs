@@ -13,7 +13,7 @@ use crate::catalog::DefinitionKind;
 use crate::diagnostic::one_of;
 use crate::job::{Backoff, Body, Call, Dependency, Edge, Retry, Step, Target};
 use crate::keys;
-use crate::keys::{Key, choice, defined, flag, list, map, number, text, whole, with};
+use crate::keys::{Key, choice, defined, flag, list, map, number, text, whole, with, words};
 use crate::limits::MAX_NESTING;
 use crate::yaml::{Field, Fields};
 
@@ -58,16 +58,14 @@ const RETRY: &[Key] = keys! {
     /// The longest wait. Default: 60000.
     Optional "backoff_cap_ms": whole(1..=MAX_SECONDS * 1000),
     /// How the wait grows. Default: exponential.
-    Optional "backoff_strategy": choice(&BACKOFFS),
+    Optional "backoff_strategy": choice(&words::<Backoff>()),
 };
 const DEPENDENCY: &[Key] = keys! {
     /// The id of a top-level step.
     Required "step": text(),
     /// How that step must end. Default: success.
-    Optional "condition": choice(&EDGES),
+    Optional "condition": choice(&words::<Edge>()),
 };
-const BACKOFFS: [(&str, Backoff); 2] = [("exponential", Backoff::Exponential), ("linear", Backoff::Linear)];
-const EDGES: [(&str, Edge); 2] = [("success", Edge::Success), ("failure", Edge::Failure)];
 const STEP_INPUT: &str = "a step's input is its `default_input`";
 const MISPLACED: [(&str, &str); 7] = [
     USE_A_CREW,
@@ -213,7 +211,7 @@ impl<'a, 'c> Steps<'a, 'c> {
         }
         field.each(|entry| {
             let fields = entry.keyed(DEPENDENCY)?;
-            let condition = fields.choice("condition", &EDGES);
+            let condition = fields.choice("condition", &words::<Edge>());
             let step = fields.require("step")?;
             let id = step.filled()?;
             self.flow.depends(at, id, step);
@@ -269,7 +267,7 @@ fn retry(field: Field<'_>) -> Option<Retry> {
             format!("`backoff_cap_ms` ({backoff_cap_ms}) is below `initial_backoff_ms` ({initial_backoff_ms})");
         fields.get("backoff_cap_ms").unwrap_or(field).error(message).hint("raise the cap or lower the first wait");
     }
-    let backoff = fields.choice("backoff_strategy", &BACKOFFS);
+    let backoff = fields.choice("backoff_strategy", &words::<Backoff>());
     Some(Retry {
         max_attempts: fields.require("max_attempts")?.whole(1..=u32::MAX)?,
         initial_backoff_ms,
