@@ -8,12 +8,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Ending, Facts, Failure, Family, Millis, Outcome, Payload, StepPath};
 
+/// An event and when it happened.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Entry {
     pub at: Millis,
     pub event: Event,
 }
 
+/// Something that happened to a run. The run's state follows from these alone.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -84,6 +86,7 @@ pub enum Event {
     Shared(Family),
 }
 
+/// The value of a condition, template, list or retry delay.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Evaluation {

@@ -11,10 +11,10 @@ use crate::{BlobRef, Continuation, Part, Payload, StepPath};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Launch {
-    /// Unique in the run. A restarted engine asks for the same launch again.
+    /// Its number, which is unique in the run. A restarted engine asks for the same launch again.
     pub id: u64,
     pub path: StepPath,
-    /// From one. Continuations of an attempt share its number.
+    /// The step's attempt, from one. Continuations of an attempt share its number.
     pub attempt: u32,
     /// The step's input. For a part of a loop activity, that activity's input.
     pub input: Payload,
@@ -24,6 +24,7 @@ pub struct Launch {
     pub work: Work,
 }
 
+/// What a launch does.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Work {
@@ -36,6 +37,7 @@ pub enum Work {
     Worktree,
 }
 
+/// One part of a loop activity, with what came before it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct LoopWork {
     /// The step that runs the loop activity.

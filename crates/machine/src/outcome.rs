@@ -4,10 +4,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Millis, Payload, Usage};
 
+/// How a launch ended, and what it spent.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Outcome {
     pub ending: Ending,
-    /// Of this launch alone, also when it continued a conversation.
+    /// What this launch alone spent, also when it continued a conversation.
     #[serde(default, skip_serializing_if = "Usage::is_zero")]
     pub usage: Usage,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -52,6 +53,7 @@ pub enum Reason {
     CutOff,
 }
 
+/// Why some work did not succeed.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
 pub struct Failure {

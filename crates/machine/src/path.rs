@@ -49,6 +49,7 @@ impl StepPath {
         self.0.is_empty()
     }
 
+    /// The path of the step `name` inside this one, in the item, pass or round `index`.
     pub fn child(&self, index: Option<u32>, name: &str) -> Self {
         match index {
             _ if self.is_root() => name.into(),

@@ -11,7 +11,7 @@ const INLINE_LIMIT: usize = 16 * 1024;
 
 /// Content-addressed storage.
 pub trait Blobs {
-    /// The bytes are durable when this returns.
+    /// Stores bytes, which are durable when this returns.
     fn put(&self, bytes: &[u8]) -> io::Result<BlobRef>;
     fn get(&self, blob: &BlobRef) -> io::Result<Vec<u8>>;
 }
@@ -21,7 +21,8 @@ pub trait Blobs {
 #[serde(transparent)]
 pub struct BlobRef(pub String);
 
-/// Inline values stay text, which takes a fraction of the memory of a parsed value.
+/// A JSON value, in place or in a blob. One in place stays text, which takes a fraction of the memory of a parsed
+/// value.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Payload {
@@ -30,6 +31,7 @@ pub enum Payload {
 }
 
 impl Payload {
+    /// A payload for `value`, which goes to a blob if it is large.
     pub fn store(value: &(impl Serialize + ?Sized), blobs: &dyn Blobs) -> io::Result<Self> {
         let text = serde_json::value::to_raw_value(value)?;
         if text.get().len() > INLINE_LIMIT {
@@ -39,7 +41,7 @@ impl Payload {
         }
     }
 
-    /// For values that are known to be small.
+    /// A payload that holds `value` in place. For values that are known to be small.
     pub fn inline(value: &Value) -> Self {
         Self::Json(serde_json::value::to_raw_value(value).expect("a JSON value serializes").into())
     }

@@ -31,7 +31,7 @@ pub struct StepRecord {
     pub output: Option<Payload>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<Arc<Fault>>,
-    /// Includes the steps inside it.
+    /// What it spent, with the steps inside it.
     #[serde(default, skip_serializing_if = "Usage::is_zero")]
     pub usage: Usage,
     pub started_at: Millis,
@@ -77,6 +77,7 @@ pub enum StepStatus {
     Cancelled,
 }
 
+/// One launch of a step.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct LaunchRecord {
     pub id: u64,
@@ -105,13 +106,13 @@ pub struct LaunchRecord {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Wait {
-    /// `survey` holds a [`crate::Survey`] for an approval.
+    /// A person's decision. `survey` holds a [`crate::Survey`] for an approval.
     Person {
         question: u64,
         survey: Option<Payload>,
         until: Option<Millis>,
     },
-    /// Names the limit that was reached.
+    /// More budget. It names the limit that was reached.
     Budget(String),
     Quota {
         until: Millis,
@@ -119,7 +120,7 @@ pub enum Wait {
     Retry {
         until: Millis,
     },
-    /// Names what the worker must have.
+    /// A worker. It names what the worker must have.
     Worker(String),
 }
 

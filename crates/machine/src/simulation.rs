@@ -22,13 +22,15 @@ pub trait World {
     fn ask(&mut self, step: &StepRecord) -> Option<Answer>;
 }
 
+/// How a launch or question ends, and when.
 #[derive(Debug, Clone)]
 pub struct Answer {
-    /// A launch that takes longer than it is allowed times out instead.
+    /// How long it takes. A launch that takes longer than it is allowed times out instead.
     pub after_ms: u64,
     pub outcome: Outcome,
 }
 
+/// Blobs that are kept in memory.
 #[derive(Debug, Default)]
 pub struct MemoryBlobs(RefCell<Vec<Vec<u8>>>);
 
@@ -48,6 +50,7 @@ pub enum ReplayError {
 /// When something is due: the time, the serial of its step, and its launch or question (zero for a timer).
 type Due = (Millis, u64, u64);
 
+/// One run, with all that an engine and a store would hold for it.
 pub struct Simulation<'a> {
     pub machine: Machine,
     pub now: Millis,
@@ -108,7 +111,7 @@ impl<'a> Simulation<'a> {
         records
     }
 
-    /// An event from outside the run, such as its start or a cancellation.
+    /// Applies an event from outside the run, such as its start or a cancellation.
     pub fn apply(&mut self, event: Event) -> Result<(), Unexpected> {
         self.apply_at(self.now, event)
     }
@@ -192,6 +195,7 @@ impl<'a> Simulation<'a> {
         }
     }
 
+    /// Notes what each command asks for.
     fn take(&mut self, commands: Vec<Command>) {
         for command in commands {
             match command {
@@ -204,7 +208,7 @@ impl<'a> Simulation<'a> {
         }
     }
 
-    /// A launch that is over already keeps its result, and one that has not begun never does.
+    /// Cancels a launch. One that is over already keeps its result, and one that has not begun never does.
     fn stop(&mut self, id: u64) {
         let path = match (self.launches.remove(&id), self.running.get(&id).cloned()) {
             (Some(launch), _) => launch.path,
@@ -217,6 +221,7 @@ impl<'a> Simulation<'a> {
         self.finish(path, id, Some(Answer { after_ms: 0, outcome: Failure::cancelled().into() }));
     }
 
+    /// Asks the world about each new launch and question.
     fn consult(&mut self, world: &mut dyn World) {
         while let Some((id, launch)) = self.launches.pop_first() {
             let answer = match (world.launch(&launch), launch.timeout_ms) {
@@ -229,21 +234,24 @@ impl<'a> Simulation<'a> {
         }
         while let Some((question, record)) = self.unasked.pop_first() {
             let is_open = self.records.get(&record.path).is_some_and(|latest| latest.wait.is_some());
-            if let Some(Answer { after_ms, outcome }) = is_open.then(|| world.ask(&record)).flatten() {
+            if is_open && let Some(Answer { after_ms, outcome }) = world.ask(&record) {
                 let due = (self.now.saturating_add_unsigned(after_ms), record.serial, question);
                 self.due.insert(due, Event::Decided { path: record.path, question, ending: outcome.ending });
             }
         }
     }
 
+    /// Sets the time at which a launch ends. Without an answer it never does.
     fn finish(&mut self, path: StepPath, launch: u64, answer: Option<Answer>) {
         let at = self.now.saturating_add_unsigned(answer.as_ref().map_or(u64::MAX, |answer| answer.after_ms));
         let due = (at, self.serial(&path), launch);
         self.running.insert(launch, (due, path.clone()));
-        self.due.extend(answer.map(|answer| (due, Event::Finished { path, launch, outcome: answer.outcome })));
+        if let Some(answer) = answer {
+            self.due.insert(due, Event::Finished { path, launch, outcome: answer.outcome });
+        }
     }
 
-    /// The job itself has no record, and comes first.
+    /// A step's place in the order of starts. The job itself has no record, and comes first.
     fn serial(&self, path: &StepPath) -> u64 {
         self.records.get(path).map_or(0, |record| record.serial)
     }

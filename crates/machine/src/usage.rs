@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Usage {
-    /// Cached tokens included.
+    /// The tokens read, cached ones included.
     pub input_tokens: u64,
     pub output_tokens: u64,
     /// The cost of those calls whose cost is known.
@@ -28,9 +28,9 @@ impl Usage {
         self.input_tokens.saturating_add(self.output_tokens)
     }
 
-    /// `None` when any call's cost is unknown, so that it never reads as zero.
+    /// The whole cost; `None` when any call's cost is unknown, so that it never reads as zero.
     pub fn cost_usd(&self) -> Option<f64> {
-        (self.unpriced_calls == 0).then_some(self.known_cost_usd)
+        if self.unpriced_calls == 0 { Some(self.known_cost_usd) } else { None }
     }
 
     pub fn is_zero(&self) -> bool {

@@ -11,9 +11,9 @@ use crate::schema::Schema;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Activity {
-    /// Derived from origin and name, or from job and step when inline.
+    /// Its id, derived from origin and name, or from job and step when inline.
     pub id: String,
-    /// The step's id when inline.
+    /// Its name, which is the step's id when inline.
     pub name: String,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub description: String,
@@ -24,6 +24,7 @@ pub struct Activity {
     pub kind: Kind,
 }
 
+/// What carries out an activity.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
@@ -47,15 +48,16 @@ pub struct Agent {
     pub on_denial: OnDenial,
     pub programs: Programs,
     pub access: Access,
-    /// These three apply only when no crew is named or configured.
+    /// The CLI to run. Like `model` and `effort`, it applies only when no crew is named or configured.
     pub provider: Option<String>,
     pub model: Option<String>,
     pub effort: Option<Effort>,
     pub wall_clock_timeout_seconds: u64,
-    /// Unset: `[execution] idle_timeout_seconds`.
+    /// The longest time without output. Unset: `[execution] idle_timeout_seconds`.
     pub idle_timeout_seconds: Option<u64>,
 }
 
+/// What becomes of an agent after a call that its policy denies.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr, strum::VariantArray)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]

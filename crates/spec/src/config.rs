@@ -27,10 +27,10 @@ pub struct Config {
     pub user: Scope,
     pub models: BTreeMap<String, ModelConfig>,
     pub execution: Execution,
-    /// Its address may hold a secret, and no step needs it.
+    /// Where to tell of runs. Not serialized: its address may hold a secret, and no step needs it.
     #[serde(skip)]
     pub webhook: Option<Webhook>,
-    /// Set by `[engine] kind = "temporal"`. No step needs it.
+    /// How to reach Temporal, under `[engine] kind = "temporal"`. Not serialized: no step needs it.
     #[serde(skip)]
     pub temporal: Option<Temporal>,
     /// Crews that are declared but cannot be used, each with the reason.
@@ -43,7 +43,7 @@ pub struct Config {
 #[serde(default, deny_unknown_fields)]
 pub struct Workflow {
     pub default_crew: Option<String>,
-    /// Unset: the repository's default branch.
+    /// The branch that work starts from and lands on. Unset: the repository's default branch.
     pub base_branch: Option<String>,
     /// Shell text, run once in each new worktree.
     pub setup: Option<String>,
@@ -53,11 +53,12 @@ pub struct Workflow {
     pub check: Option<String>,
 }
 
+/// A provider with the model and settings that its agents run with.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Crew {
     pub provider: Provider,
-    /// Unset: the provider's own default.
+    /// The model to ask for. Unset: the provider's own default.
     pub model: Option<String>,
     pub effort: Option<Effort>,
     /// The program and its arguments for `command` and `acp`; replaces the CLI's name otherwise.
@@ -67,13 +68,14 @@ pub struct Crew {
     #[serde(default)]
     pub env: BTreeMap<String, String>,
     pub max_concurrent: Option<u32>,
-    /// For providers that report tokens but no cost.
+    /// What its tokens cost, for providers that report tokens but no cost.
     pub price: Option<Price>,
 }
 
 #[derive(
     Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, IntoStaticStr, VariantArray,
 )]
+/// The program or protocol through which an agent runs.
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case", parse_err_ty = String, parse_err_fn = unknown_provider)]
 pub enum Provider {
@@ -187,7 +189,9 @@ impl Config {
         self.crews.get(name).cloned().or_else(|| Provider::vendor(name).map(Crew::of)).ok_or_else(|| {
             let undeclared = Provider::VENDORS.map(Provider::name).into_iter().filter(|v| !self.crews.contains_key(*v));
             let mut names: Vec<&str> = self.crews.keys().map(String::as_str).collect();
-            undeclared.for_each(|vendor| names.push(vendor));
+            for vendor in undeclared {
+                names.push(vendor);
+            }
             let hint = choices(name, names);
             CrewError::Unknown { name: name.into(), hint: if hint.ends_with('?') { hint } else { hint + "." } }
         })

@@ -81,7 +81,7 @@ impl Span {
 }
 
 impl SourceFile {
-    /// A byte-order mark is dropped.
+    /// A file with this text, less any byte-order mark.
     pub fn new(path: impl Into<String>, mut text: String) -> Self {
         if text.starts_with('\u{feff}') {
             text.remove(0);
@@ -141,7 +141,7 @@ impl Diagnostic {
         }
     }
 
-    /// About a file as a whole.
+    /// A diagnostic about a file as a whole.
     pub fn about(severity: Severity, path: &str, message: &str) -> Self {
         Self::new(severity, &SourceFile::new(path, String::new()), Span::default(), message)
     }
@@ -176,7 +176,10 @@ impl Diagnostic {
 impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}:{}: {}: {}", self.file, self.line, self.column, self.severity, self.message)?;
-        self.hint.iter().try_for_each(|hint| write!(f, " ({hint})"))
+        if let Some(hint) = &self.hint {
+            write!(f, " ({hint})")?;
+        }
+        Ok(())
     }
 }
 
@@ -243,7 +246,8 @@ impl<'a> Report<'a> {
         let last = format!("there are more than {MAX_REPORTED} like these in this document; the rest are not shown");
         let message = if count == MAX_REPORTED { &last } else { message };
         found.push((span, Diagnostic::new(severity, self.file, span, message)));
-        Reported { report: self, index: (count < MAX_REPORTED).then(|| found.len() - 1) }
+        let index = if count < MAX_REPORTED { Some(found.len() - 1) } else { None };
+        Reported { report: self, index }
     }
 
     /// Whether further errors would be left out.
@@ -262,7 +266,10 @@ impl<'a> Report<'a> {
 impl Reported<'_> {
     /// Adds a hint when there is one.
     pub fn maybe_hint(self, hint: Option<impl AsRef<str>>) -> Self {
-        hint.into_iter().fold(self, Self::hint)
+        match hint {
+            Some(hint) => self.hint(hint),
+            None => self,
+        }
     }
 
     /// Says what to do, unless an earlier hint already does.
@@ -275,14 +282,14 @@ impl Reported<'_> {
 
     /// Hints at the candidate that `word` is probably a misspelling of, if there is one.
     pub fn suggest<'c>(self, word: &str, candidates: impl IntoIterator<Item = &'c str>) -> Self {
-        match self.index.and_then(|_| did_you_mean(word, candidates)) {
-            Some(hint) => self.hint(hint),
-            None => self,
+        if self.index.is_none() {
+            return self;
         }
+        self.maybe_hint(did_you_mean(word, candidates))
     }
 }
 
-/// `` `a`, `b` or `c` ``.
+/// Words as a choice for a message: `` `a`, `b` or `c` ``.
 pub fn one_of<'c>(words: impl IntoIterator<Item = &'c str>) -> String {
     let mut words: Vec<_> = words.into_iter().map(|word| format!("`{word}`")).collect();
     match words.pop() {
@@ -295,6 +302,8 @@ pub fn one_of<'c>(words: impl IntoIterator<Item = &'c str>) -> String {
 fn printable(text: &str, most: usize) -> String {
     let mut chars = text.chars().map(|c| if c.is_control() && c != '\t' { '\u{fffd}' } else { c });
     let mut shown: String = chars.by_ref().take(most).collect();
-    shown.extend(chars.next().map(|_| '…'));
+    if chars.next().is_some() {
+        shown.push('…');
+    }
     shown
 }

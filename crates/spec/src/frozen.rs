@@ -31,6 +31,7 @@ pub struct Cast {
     pub roles: Roles<Player>,
 }
 
+/// An agent of a loop activity, with its instructions and model settled.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Player {
     pub id: String,
@@ -52,7 +53,7 @@ impl FrozenJob {
         self.activity(step.target()?)
     }
 
-    /// Freezing resolves every name, so `None` means a damaged record.
+    /// The activity that a target names. Freezing resolves every name, so `None` means a damaged record.
     pub fn activity<'a>(&'a self, target: &'a Target) -> Option<&'a Arc<Activity>> {
         match target {
             Target::Catalog(name) => self.activities.get(name),

@@ -25,14 +25,14 @@ pub struct Job {
     pub pipeline: bool,
     pub default_input: Object,
     pub input_schema: Option<Schema>,
-    /// Zero means no limit.
+    /// How many of its runs may be under way at once. Zero means no limit.
     pub max_active_runs: u32,
     /// Catalog name of the fallback for every activity step that names none.
     pub recovery_activity: Option<String>,
     pub failure_activity: Option<String>,
-    /// Unset: the output of the last step that completed.
+    /// The run's output. Unset: that of the last step that completed.
     pub output: Option<Template>,
-    /// Unset: `worktree` when the job holds a loop activity, else `none`.
+    /// Whether a run has its own worktree. Unset: it has when the job holds a loop activity.
     pub isolation: Option<Isolation>,
     pub budget: Budget,
     /// The Pipeline scope of its loop activities.
@@ -71,10 +71,10 @@ pub struct Step {
     pub recovery_activity: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub continue_on_error: bool,
-    /// Only on top-level steps.
+    /// The steps that must end first. Only top-level steps have any.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub depends_on: Vec<Dependency>,
-    /// Flattened so that the deepest job stays within a JSON parser's 128 levels.
+    /// What it does. Flattened so that the deepest job stays within a JSON parser's 128 levels.
     #[serde(flatten)]
     pub body: Body,
 }
@@ -113,7 +113,7 @@ pub struct Parallel {
 pub struct FanOut {
     pub items: Template,
     pub worker: Arc<Step>,
-    /// At least one.
+    /// How many items run at once; at least one.
     pub max_workers: u32,
     pub join: Join,
     /// A second name for the step's result.
@@ -122,7 +122,7 @@ pub struct FanOut {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Loop {
-    /// At least one.
+    /// The most passes; at least one.
     pub max_iterations: u32,
     pub items: Option<Template>,
     pub break_when: Option<Condition>,
@@ -148,7 +148,7 @@ pub enum JoinMode {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Retry {
-    /// Counts the first.
+    /// The most attempts, the first included.
     pub max_attempts: u32,
     pub initial_backoff_ms: u64,
     pub backoff_cap_ms: u64,
@@ -197,10 +197,13 @@ impl Job {
         self.recovery_activity.iter().chain(&self.failure_activity).chain(of_steps)
     }
 
-    /// The job's fallback is for activities only, or one failure would be recovered from once for each block around it.
+    /// The step's recovery activity, or else the job's. The job's is for activities only, or one failure would be
+    /// recovered from once for each block around it.
     pub fn recovery_of<'a>(&'a self, step: &'a Step) -> Option<&'a String> {
-        let fallback = self.recovery_activity.as_ref().filter(|_| matches!(step.body, Body::Call(_)));
-        step.recovery_activity.as_ref().or(fallback)
+        match step.body {
+            Body::Call(_) => step.recovery_activity.as_ref().or(self.recovery_activity.as_ref()),
+            _ => step.recovery_activity.as_ref(),
+        }
     }
 
     /// Whether the step's input, unless it has its own, also holds the results of its dependencies.
@@ -215,11 +218,12 @@ impl Job {
 }
 
 impl Step {
-    /// `None` for a block.
+    /// The activity that it calls; `None` for a block.
     pub fn target(&self) -> Option<&Target> {
         if let Body::Call(call) = &self.body { Some(&call.target) } else { None }
     }
 
+    /// The steps directly inside it.
     pub fn children(&self) -> &[Arc<Step>] {
         match &self.body {
             Body::Call(_) => &[],

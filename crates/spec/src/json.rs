@@ -4,12 +4,12 @@ use serde_json::Value;
 
 use crate::Object;
 
-/// For a local file, which may hold a long prompt. Requests and programs' output have lower limits of their own.
+/// The largest local file, which may hold a long prompt. Requests and programs' output have lower limits of their own.
 pub const MAX_BYTES: usize = 64 << 20;
-/// Leaves room for the levels that storing and showing a value add, within a JSON parser's 128.
+/// The deepest value. It leaves room for the levels that storing and showing a value add, within a JSON parser's 128.
 pub const MAX_DEPTH: usize = 64;
 
-/// Each reads on from the name of the input.
+/// Why JSON was refused. Each message reads on from the name of the input.
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
     #[error("is over the limit of {} MiB", MAX_BYTES >> 20)]
@@ -28,7 +28,7 @@ impl From<serde_json::Error> for Fault {
     }
 }
 
-/// Read at most [`MAX_BYTES`] + 1 bytes: that is enough to refuse it.
+/// Parses a file's bytes. The caller need read at most [`MAX_BYTES`] + 1 of them: that is enough to refuse it.
 pub fn parse(bytes: &[u8]) -> Result<Value, Fault> {
     if bytes.len() > MAX_BYTES {
         return Err(Fault::TooLarge);
@@ -36,13 +36,14 @@ pub fn parse(bytes: &[u8]) -> Result<Value, Fault> {
     parse_text(str::from_utf8(bytes).ok().filter(|text| !text.contains('\0')).ok_or(Fault::NotText)?)
 }
 
-/// For text whose size the caller has limited.
+/// Parses text whose size the caller has limited.
 pub fn parse_text(text: &str) -> Result<Value, Fault> {
     let value = serde_json::from_str(text.trim_start_matches('\u{feff}'))?;
     check_depth(&value)?;
     Ok(value)
 }
 
+/// Refuses a value that is nested past [`MAX_DEPTH`].
 pub fn check_depth(value: &Value) -> Result<(), Fault> {
     match value {
         Value::Object(fields) => check_fields(fields),
@@ -53,8 +54,10 @@ pub fn check_depth(value: &Value) -> Result<(), Fault> {
 
 /// [`check_depth`] for an object.
 pub fn check_fields(fields: &Object) -> Result<(), Fault> {
-    let deep = fields.iter().find(|(_, field)| depth(field) >= MAX_DEPTH);
-    deep.map_or(Ok(()), |(key, _)| Err(Fault::TooDeep { key: Some(key.clone()) }))
+    match fields.iter().find(|(_, field)| depth(field) >= MAX_DEPTH) {
+        Some((key, _)) => Err(Fault::TooDeep { key: Some(key.clone()) }),
+        None => Ok(()),
+    }
 }
 
 /// Levels of objects and lists.

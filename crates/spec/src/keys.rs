@@ -58,7 +58,9 @@ impl Fields<'_> {
 
     fn warn_of_inert(&self, keys: &[Key]) {
         for key in keys.iter().filter(|key| key.need == Need::Inert) {
-            self.written(key.name).inspect(|field| field.ignore(key.help));
+            if let Some(field) = self.written(key.name) {
+                field.ignore(key.help);
+            }
         }
     }
 }
@@ -81,7 +83,7 @@ impl Key {
     }
 }
 
-/// Readers take null for absent.
+/// `schema`, also admitting null, which readers take for absent.
 fn or_null(mut schema: Value) -> Value {
     if let Some(types) = schema.get_mut("type") {
         let given = types.as_array().cloned().unwrap_or_else(|| vec![types.take()]);
@@ -157,7 +159,7 @@ pub(crate) fn words<T: strum::VariantArray + Copy + Into<&'static str>>() -> Vec
     T::VARIANTS.iter().map(|&variant| (variant.into(), variant)).collect()
 }
 
-/// The words of a table for [`Field::choice`].
+/// A schema that admits the words of a table for [`Field::choice`].
 pub fn choice<T>(choices: &[(&str, T)]) -> Value {
     among(choices.iter().map(|(word, _)| word))
 }
@@ -166,7 +168,7 @@ pub fn either(one: Value, other: Value) -> Value {
     json!({"anyOf": [one, other]})
 }
 
-/// `then` applies to a map whose `key` is one of `words`.
+/// A schema that applies `then` to a map whose `key` is one of `words`.
 pub fn when(key: &str, words: &[&str], then: Value) -> Value {
     json!({"if": {"properties": {key: among(words)}, "required": [key]}, "then": then})
 }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::suggest::closest;
 
+/// The tools that an activity allows its agent, or denies it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ToolPolicy {
@@ -143,6 +144,7 @@ fn nearest_tool(name: &str, registry: &[ToolInfo]) -> Option<String> {
     closest(name, registry.iter().map(|tool| tool.name)).map(String::from)
 }
 
+/// Checks an entry of `tools` or `tool_disallow_list`.
 pub fn check_pattern(entry: &str, registry: &[ToolInfo]) -> Result<(), PatternFault> {
     if matches!(entry, "*" | "orbit.*") {
         return Err(PatternFault::TooWide);

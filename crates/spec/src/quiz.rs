@@ -27,8 +27,8 @@ pub struct Question {
     pub required: bool,
     pub options: Vec<String>,
     pub multiple: bool,
-    /// Never shown to the person answering. A list is the whole set to choose under `multiple`; otherwise any one of
-    /// it is right.
+    /// The right answer, never shown to the person answering. A list is the whole set to choose under `multiple`;
+    /// otherwise any one of it is right.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub answer: Option<Value>,
 }
@@ -91,13 +91,18 @@ fn has_answer(written: &Value) -> bool {
 }
 
 impl Quiz {
+    /// Every mistake in its definition.
     pub fn faults(&self) -> Vec<QuizFault> {
         let mut faults = Vec::new();
         let mut ids = BTreeSet::new();
         for (index, question) in self.questions.iter().enumerate() {
-            let repeated = (!ids.insert(&question.id)).then(|| ("id", format!("two questions are `{}`", question.id)));
-            let found = repeated.into_iter().chain(question.faults());
-            faults.extend(found.map(|(key, message)| QuizFault { question: Some(index), key, message }));
+            if !ids.insert(&question.id) {
+                let message = format!("two questions are `{}`", question.id);
+                faults.push(QuizFault { question: Some(index), key: "id", message });
+            }
+            for (key, message) in question.faults() {
+                faults.push(QuizFault { question: Some(index), key, message });
+            }
         }
         let message = match self.pass_score {
             Some(score) if !(0.0..=1.0).contains(&score) => "`pass_score` is a share from 0 to 1, such as 0.8",
@@ -138,7 +143,7 @@ impl Quiz {
             return Err(InvalidAnswers(errors));
         }
         let scored = self.scored().count();
-        let score = (scored > 0).then(|| right as f64 / scored as f64);
+        let score = if scored > 0 { Some(right as f64 / scored as f64) } else { None };
         Ok(Grade { answers, score, passed: score.zip(self.pass_score).is_none_or(|(score, needed)| score >= needed) })
     }
 
@@ -157,7 +162,9 @@ impl Question {
             let choice = if self.options.is_empty() { Some(&text) } else { self.option(&text) };
             let choice =
                 choice.ok_or_else(|| format!("`{text}` is not an option of `{id}`: {}", listed(&self.options)))?;
-            chosen.extend((!chosen.contains(choice)).then(|| choice.clone()));
+            if !chosen.contains(choice) {
+                chosen.push(choice.clone());
+            }
         }
         match chosen.as_slice() {
             [] if self.required => Err(format!("`{id}` needs an answer")),
@@ -168,7 +175,7 @@ impl Question {
         }
     }
 
-    /// Letter case matters only where it tells two options apart.
+    /// The option that `text` names. Letter case matters only where it tells two options apart.
     fn option(&self, text: &str) -> Option<&String> {
         let exact = self.options.iter().find(|option| composed(option) == composed(text));
         exact.or_else(|| self.options.iter().find(|option| folded(option) == folded(text)))
@@ -179,16 +186,16 @@ impl Question {
             let texts = texts(value).into_iter().flatten();
             texts.map(|text| self.option(&text).cloned().unwrap_or_else(|| folded(&text))).collect()
         };
-        self.answer.as_ref().is_some_and(|answer| match self.multiple {
-            true => set(given) == set(answer),
-            false => set(given).is_subset(&set(answer)),
-        })
+        let Some(answer) = &self.answer else { return false };
+        if self.multiple { set(given) == set(answer) } else { set(given).is_subset(&set(answer)) }
     }
 
     fn faults(&self) -> Vec<(&'static str, String)> {
         let mut faults = Vec::new();
         for (key, text) in [("id", &self.id), ("prompt", &self.prompt)] {
-            faults.extend(text.trim().is_empty().then(|| (key, format!("a question's `{key}` cannot be empty"))));
+            if text.trim().is_empty() {
+                faults.push((key, format!("a question's `{key}` cannot be empty")));
+            }
         }
         let distinct: BTreeSet<_> =
             self.options.iter().map(|option| composed(option)).filter(|o| !o.is_empty()).collect();
@@ -210,7 +217,7 @@ impl Question {
     }
 }
 
-/// Keyboards and editors differ in whether an accent is a character of its own.
+/// `text` trimmed and in composed form. Keyboards and editors differ in whether an accent is a character of its own.
 fn composed(text: &str) -> String {
     text.trim().nfc().collect()
 }

@@ -5,17 +5,18 @@ use std::sync::{Arc, OnceLock};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// Compiled on first use, because most schemas in a catalog are not needed by a given run.
+/// A JSON Schema. It is compiled on first use, because most schemas in a catalog are not needed by a given run.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Schema {
     source: Value,
     #[serde(skip)]
-    compiled: Arc<OnceLock<Result<jsonschema::Validator, Fault>>>,
+    compiled: Arc<OnceLock<Result<jsonschema::Validator, CompileError>>>,
 }
 
+/// Why a schema does not compile, and where.
 #[derive(Debug)]
-struct Fault {
+struct CompileError {
     pointer: String,
     message: String,
 }
@@ -54,10 +55,12 @@ impl Schema {
         if faults.is_empty() { Ok(()) } else { Err(faults.join("; ")) }
     }
 
-    fn validator(&self) -> Result<&jsonschema::Validator, &Fault> {
+    fn validator(&self) -> Result<&jsonschema::Validator, &CompileError> {
         let compile = || {
-            jsonschema::validator_for(&self.source)
-                .map_err(|error| Fault { pointer: error.instance_path().to_string(), message: error.to_string() })
+            jsonschema::validator_for(&self.source).map_err(|error| CompileError {
+                pointer: error.instance_path().to_string(),
+                message: error.to_string(),
+            })
         };
         self.compiled.get_or_init(compile).as_ref()
     }

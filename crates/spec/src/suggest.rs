@@ -22,7 +22,9 @@ pub fn did_you_mean<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str
 pub fn listed(names: impl IntoIterator<Item = impl std::fmt::Display>) -> String {
     let mut names = names.into_iter();
     let mut shown: Vec<_> = names.by_ref().take(12).map(|name| format!("`{name}`")).collect();
-    shown.extend(names.next().map(|_| "…".to_owned()));
+    if names.next().is_some() {
+        shown.push("…".to_owned());
+    }
     shown.join(", ")
 }
 

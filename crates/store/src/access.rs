@@ -62,17 +62,20 @@ fn unknown_role(name: &str) -> String {
 }
 
 impl Token {
+    /// Whether it may be used in the workspace with this id.
     pub fn reaches(&self, workspace: &str) -> bool {
         self.workspaces.as_ref().is_none_or(|only| only.iter().any(|id| id == workspace))
     }
 }
 
 impl Store {
+    /// Stores a token under the hash of its secret.
     pub fn add_token(&self, token: &Token, secret: &str) -> Result<()> {
         let row = (&token.id, digest(secret.as_bytes()), Json(token));
         self.write(|tx| tx.run("INSERT INTO tokens VALUES (?, ?, ?)", row)).map(drop)
     }
 
+    /// The token that a secret stands for.
     pub fn token_of(&self, secret: &str) -> Result<Option<Token>> {
         let sql = "SELECT body FROM tokens WHERE hash = ?";
         self.read().first(sql, [digest(secret.as_bytes())], |row| Ok(row.get::<_, Json<_>>(0)?.0))
@@ -82,17 +85,18 @@ impl Store {
         Ok(self.read().first("SELECT 1 FROM tokens WHERE id = ?", [id], |_| Ok(()))?.is_some())
     }
 
-    /// Newest first.
+    /// Every token, newest first.
     pub fn tokens(&self) -> Result<Vec<Token>> {
         self.read().all("SELECT body FROM tokens ORDER BY rowid DESC", [], |row| Ok(row.get::<_, Json<_>>(0)?.0))
     }
 
-    /// Gives the token as it was.
+    /// Removes a token, and gives it as it was.
     pub fn remove_token(&self, id: &str) -> Result<Option<Token>> {
         let sql = "DELETE FROM tokens WHERE id = ? RETURNING body";
         self.write(|tx| tx.first(sql, [id], |row| Ok(row.get::<_, Json<_>>(0)?.0)))
     }
 
+    /// The harness and model for a user's loop activities that name none.
     pub fn user_defaults(&self, user: &str) -> Result<Scope> {
         read_defaults(&self.read(), user)
     }

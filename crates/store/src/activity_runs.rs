@@ -9,7 +9,7 @@ use crate::sql::Sql;
 use crate::{Result, Run, RunKey, Store};
 
 const READER: &str = "activity_runs";
-/// Small enough that engines are not kept waiting for the write lock.
+/// How many changes one write indexes: few enough that engines are not kept waiting for the write lock.
 const CHANGES_AT_ONCE: i64 = 500;
 const ROWS_AT_ONCE: usize = 2000;
 
@@ -24,7 +24,8 @@ impl Store {
         Ok(until < last)
     }
 
-    /// Each run with the serial of its step, newest first, and how many there are in all.
+    /// A page of the runs in which an activity ran, newest first and each with the serial of its step, and how many
+    /// there are in all.
     pub fn activity_runs(
         &self,
         workspace: &str,
@@ -48,6 +49,7 @@ impl Store {
         Ok((page, total.unsigned_abs()))
     }
 
+    /// Indexes the new steps of the runs that the query `runs` selects, and then moves the bookmark if one is given.
     fn index_runs(&self, runs: &str, params: impl rusqlite::Params, bookmark: Option<i64>) -> Result<()> {
         let sql = format!(
             "SELECT workspace, activity, run, serial FROM (
@@ -75,7 +77,13 @@ impl Store {
         if last.is_empty() && bookmark.is_none() {
             return Ok(());
         }
-        self.write(|tx| insert(tx, last).and_then(|()| bookmark.map_or(Ok(()), |at| move_bookmark(tx, READER, at))))
+        self.write(|tx| {
+            insert(tx, last)?;
+            if let Some(at) = bookmark {
+                move_bookmark(tx, READER, at)?;
+            }
+            Ok(())
+        })
     }
 
     /// When the run's journal last grew.

@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 #[derive(Debug, Clone)]
 pub struct BlobDir(PathBuf);
 
-/// SHA-256, in hex.
+/// The SHA-256 of `bytes`, in hex.
 pub fn digest(bytes: &[u8]) -> String {
     hex::encode(Sha256::digest(bytes))
 }

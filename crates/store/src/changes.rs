@@ -6,18 +6,19 @@ use rusqlite::Connection;
 use crate::sql::Sql;
 use crate::{Result, Run, RunStatus, Store};
 
+/// A status that a run reached.
 #[derive(Debug, Clone)]
 pub struct RunChange {
     /// Rises with each change.
     pub number: i64,
     pub status: RunStatus,
     pub at: Millis,
-    /// As it is now.
+    /// The run as it is now.
     pub run: Run,
 }
 
 impl Store {
-    /// Oldest first. The creation of a run is its first change.
+    /// The changes after the one numbered `after`, oldest first. The creation of a run is its first change.
     pub fn run_changes(&self, after: i64, limit: u32) -> Result<Vec<RunChange>> {
         self.read().all(
             "SELECT change.key AS number, change.status AS reached, change.at AS at, runs.*
@@ -31,7 +32,7 @@ impl Store {
         )
     }
 
-    /// Zero before the first.
+    /// The number of the latest change; zero before the first.
     pub fn last_run_change(&self) -> Result<i64> {
         Ok(self
             .read()
@@ -39,11 +40,12 @@ impl Store {
             .unwrap_or(0))
     }
 
+    /// The number of the last change that a reader has dealt with.
     pub fn bookmark(&self, reader: &str) -> Result<Option<i64>> {
         self.read().first("SELECT change FROM bookmarks WHERE reader = ?", [reader], |row| row.get(0))
     }
 
-    /// `None` forgets the reader.
+    /// Moves a reader's bookmark forward. `None` forgets the reader.
     pub fn set_bookmark(&self, reader: &str, change: Option<i64>) -> Result<()> {
         self.write(|tx| match change {
             Some(change) => move_bookmark(tx, reader, change),

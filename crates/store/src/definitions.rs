@@ -9,20 +9,22 @@ use serde_json::Value;
 use crate::sql::{Json, Sql};
 use crate::{Error, Result, Store};
 
+/// A definition as the store keeps it.
 #[derive(Debug, Clone, PartialEq)]
 pub struct DefinitionRecord {
     pub kind: DefinitionKind,
     pub id: String,
-    /// Unset: every workspace sees it.
+    /// The only workspace that sees it. Unset: all do.
     pub workspace: Option<String>,
     pub name: String,
     pub status: DefinitionStatus,
     pub origin: Origin,
     pub spec: Value,
-    /// Unset for a built-in, which has no history.
+    /// Its version and authors. Unset for a built-in, which has no history.
     pub stamp: Option<Stamp>,
 }
 
+/// A definition's version, and who made and last changed it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Stamp {
     /// From 1.
@@ -76,14 +78,17 @@ impl DefinitionRecord {
         self.spec["description"].as_str().unwrap_or_default().trim()
     }
 
-    /// An archived pipeline is gone for good, so its name and activities are free again.
+    /// Whether it is an archived pipeline. That is gone for good, so its name and activities are free again.
     pub fn is_gone(&self) -> bool {
         self.kind == DefinitionKind::Job && self.status == DefinitionStatus::Archived
     }
 
-    /// As the catalog takes it.
+    /// The definition as a catalog takes it; `None` if it lives in a file or is gone.
     pub fn stored(&self) -> Option<Stored> {
-        (self.origin.layer.is_stored() && !self.is_gone()).then(|| Stored {
+        if !self.origin.layer.is_stored() || self.is_gone() {
+            return None;
+        }
+        Some(Stored {
             kind: self.kind,
             id: self.id.clone(),
             name: self.name.clone(),
@@ -107,7 +112,7 @@ impl Store {
         })
     }
 
-    /// All that the workspace sees, newest first.
+    /// Every definition that the workspace sees, newest first.
     pub fn definitions(&self, workspace: &str) -> Result<Vec<DefinitionRecord>> {
         let sql = "SELECT kind, id, nullif(workspace, ''), name, status, origin, spec, stamps FROM definitions
                    WHERE workspace IN ('', ?) ORDER BY key DESC";
@@ -140,7 +145,7 @@ impl Store {
         })
     }
 
-    /// Numbered entries, newest first, and how many there are in all.
+    /// A page of a definition's numbered changes, newest first, and how many there are in all.
     pub fn changelog(
         &self,
         (workspace, kind, id): (&str, DefinitionKind, &str),

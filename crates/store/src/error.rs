@@ -21,6 +21,7 @@ pub enum Error {
 }
 
 impl Error {
+    /// What the user can do about it.
     pub fn hint(&self) -> &'static str {
         match self {
             Self::TooNew { .. } => "upgrade Rondo, or set RONDO_HOME to use another store; this one is untouched",

@@ -43,7 +43,9 @@ impl Store {
             })?;
         }
         drop(connection);
-        while let Some(name) = live.pop().filter(|_| !unseen.is_empty()) {
+        while !unseen.is_empty()
+            && let Some(name) = live.pop()
+        {
             // A temporary file may have become its blob by now.
             let text = fs::read(dir.join(&name))
                 .or_else(|error| if name.starts_with('.') { Ok(Vec::new()) } else { Err(error) })?;
@@ -53,6 +55,7 @@ impl Store {
     }
 }
 
+/// Takes out of `unseen` the blobs that `text` names.
 fn take_named(text: &[u8], unseen: &mut HashSet<String>) -> Vec<String> {
     let words = text.split(|byte| !byte.is_ascii_hexdigit()).filter(|word| word.len() == 64);
     words.filter_map(|word| unseen.take(str::from_utf8(word).ok()?)).collect()

@@ -18,7 +18,7 @@ pub struct Batch<'a> {
     pub records: &'a [StepRecord],
     /// Signals that have been dealt with.
     pub taken: &'a [Signal],
-    /// Set when it differs from the last one written.
+    /// The run's summary, when it differs from the last one written.
     pub summary: Option<&'a Summary>,
     pub now: Millis,
 }
@@ -35,7 +35,8 @@ pub struct Summary {
 }
 
 impl Store {
-    /// Gives whether signals are waiting. If so, a run that was about to rest is left queued, so that none is stranded.
+    /// Commits a batch, and gives whether signals are waiting. If so, a run that was about to rest is left queued, so
+    /// that none is stranded.
     pub fn append(&self, batch: &Batch) -> Result<bool> {
         self.write(|tx| {
             let mut seq = batch.length;
@@ -117,7 +118,7 @@ impl Summary {
 }
 
 fn write_summary(connection: &Connection, batch: &Batch, summary: &Summary) -> Result<usize> {
-    let result = summary.result.as_ref().filter(|_| summary.status.has_ended());
+    let result = if summary.status.has_ended() { summary.result.as_ref() } else { None };
     connection.run(
         "UPDATE runs SET
            queued_at = iif(?1 = 'queued' AND status != 'queued', ?2, queued_at),

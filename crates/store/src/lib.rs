@@ -54,9 +54,11 @@ pub use workspaces::Workspace;
 
 /// How long a writer waits for others before giving up.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
-/// A small log is soon written over rather than grown, and overwriting syncs several times faster.
+/// The size of the write-ahead log. A small one is soon written over rather than grown, which syncs several times
+/// faster.
 const WAL_PAGES: u32 = 256;
 
+/// One connection to the database, and the blobs beside it.
 #[derive(Debug)]
 pub struct Store {
     connection: Mutex<Connection>,
@@ -77,11 +79,13 @@ impl Store {
         Ok(Self { connection: Mutex::new(connection), blobs: BlobDir::new(dir.join("blobs")) })
     }
 
+    /// The connection, for reading.
     fn read(&self) -> MutexGuard<'_, Connection> {
         self.connection.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Takes the write lock at the start, where SQLite can wait for it, and is durable when it returns.
+    /// Runs `change` in one transaction, which is durable when this returns. It takes the write lock at the start,
+    /// where SQLite can wait for it.
     fn write<T, E: From<Error>>(&self, change: impl FnOnce(&Transaction) -> Result<T, E>) -> Result<T, E> {
         let mut connection = self.read();
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate).map_err(Error::from)?;

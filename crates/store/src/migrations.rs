@@ -19,13 +19,14 @@ const MIGRATIONS: &[&[&str]] = &[&[
     include_str!("migrations/1/workers.sql"),
 ]];
 
+/// Runs the migrations that the store lacks, in one transaction.
 pub(crate) fn bring_up_to_date(connection: &mut Connection, dir: &Path) -> Result<()> {
     if pending(connection)?.is_empty() {
         return Ok(());
     }
-    // SQLite does not wait for others when it changes the journal mode, so first uses take turns.
-    let turn = File::create(dir.join("migrate.lock"))?;
-    turn.lock()?;
+    // SQLite does not wait for others when it changes the journal mode, so first uses go one at a time.
+    let lock = File::create(dir.join("migrate.lock"))?;
+    lock.lock()?;
     // Every commit writes whole pages, and a step's rows are a few hundred bytes. An existing store keeps its size.
     connection.pragma_update(None, "page_size", 2048)?;
     connection.pragma_update(None, "journal_mode", "WAL")?;
@@ -37,6 +38,7 @@ pub(crate) fn bring_up_to_date(connection: &mut Connection, dir: &Path) -> Resul
     Ok(transaction.commit()?)
 }
 
+/// The migrations that the store lacks, or an error if it is newer than this release.
 fn pending(connection: &Connection) -> Result<&'static [&'static [&'static str]]> {
     let found: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
     MIGRATIONS.get(found as usize..).ok_or(Error::TooNew { found, known: MIGRATIONS.len() as u32 })

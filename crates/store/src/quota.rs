@@ -6,6 +6,7 @@ use crate::sql::Sql;
 use crate::{Result, Store};
 
 impl Store {
+    /// Pauses an account until then, unless it is paused for longer already.
     pub fn pause_account(&self, account: &str, until: Millis) -> Result<()> {
         let sql = "INSERT INTO quota_pauses VALUES (?1, ?2) ON CONFLICT DO UPDATE SET until = max(until, ?2)";
         self.write(|tx| tx.run(sql, (account, until))).map(drop)

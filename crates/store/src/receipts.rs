@@ -5,6 +5,7 @@ use serde_json::Value;
 use crate::sql::{Json, Sql, int};
 use crate::{Error, Result, RunKey, Store};
 
+/// The request that decided a question, and the reply that it got.
 #[derive(Debug, Clone)]
 pub struct Receipt {
     pub idempotency_key: String,
@@ -26,7 +27,7 @@ impl Store {
         })
     }
 
-    /// `None` removes it.
+    /// Stores the receipt for a question. `None` removes it.
     pub fn set_receipt(&self, run: RunKey, question: u64, receipt: Option<&Receipt>) -> Result<()> {
         self.write(|tx| {
             tx.run("DELETE FROM receipts WHERE run = ? AND question = ?", (run.0, int(question)))?;

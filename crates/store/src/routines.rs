@@ -20,7 +20,7 @@ pub struct RoutineState {
 }
 
 impl Store {
-    /// Without a name, this sets every routine of the workspace, and those added later.
+    /// Enables or pauses a routine. Without a name, this sets every routine of the workspace, and those added later.
     pub fn switch_routine(&self, workspace: &str, name: Option<&str>, enabled: bool) -> Result<()> {
         self.write(|tx| {
             tx.run(
@@ -32,13 +32,13 @@ impl Store {
         })
     }
 
-    /// `None` where routines were never enabled or paused.
+    /// Whether a routine is enabled; `None` where routines were never enabled or paused.
     pub fn routine_switch(&self, workspace: &str, name: &str) -> Result<Option<bool>> {
         let sql = "SELECT enabled FROM routine_switches WHERE workspace = ? AND name IN (?, '') ORDER BY name DESC";
         self.read().first(sql, (workspace, name), |row| row.get(0))
     }
 
-    /// The ids of those in which some routine is enabled.
+    /// The ids of the workspaces in which some routine is enabled.
     pub fn workspaces_with_routines(&self) -> Result<Vec<String>> {
         self.read().all("SELECT DISTINCT workspace FROM routine_switches WHERE enabled", [], |row| row.get(0))
     }

@@ -1,4 +1,4 @@
-//! Runs: creating them, finding them, and their turns under `max_active_runs`.
+//! Runs: creating them, finding them, and admitting them under `max_active_runs`.
 
 use std::sync::Arc;
 
@@ -59,7 +59,7 @@ pub struct Run {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct RunSetup {
-    /// Unset only in a record that is damaged.
+    /// The run's input. Unset only in a record that is damaged.
     pub input: Option<Payload>,
     /// What `rondo run` would be given to load the same definition again.
     pub source: String,
@@ -114,6 +114,7 @@ pub struct NewRun<'a> {
     pub now: Millis,
 }
 
+/// Which runs to list. What is unset does not narrow the list.
 #[derive(Debug, Clone, Default)]
 pub struct RunFilter {
     pub workspace: Option<String>,
@@ -134,6 +135,7 @@ impl RunKey {
         self.0 << 32 | i64::from(u32::try_from(number).unwrap_or(u32::MAX))
     }
 
+    /// The first and last key that the run's events or steps can have.
     pub(crate) fn rows(self) -> (i64, i64) {
         (self.row(0), self.row(u64::MAX))
     }
@@ -175,7 +177,7 @@ impl FromSql for RunStatus {
 }
 
 impl Run {
-    /// A damaged row reads as a failed run, so that it cannot break a listing.
+    /// Reads a run. A damaged row reads as a failed run, so that it cannot break a listing.
     pub(crate) fn from_row(row: &Row) -> rusqlite::Result<Self> {
         let mut run = Self {
             key: RunKey(row.get("key")?),
@@ -210,15 +212,15 @@ impl Run {
 }
 
 impl RunFilter {
-    /// Open runs are few among all, so it is quicker to sort them than to look for them in order.
+    /// The table and index to read. Open runs are few among all, so it is quicker to sort them than to look for them in
+    /// order.
     fn source(&self) -> &'static str {
-        match self.statuses.is_empty() || self.statuses.iter().any(|status| status.has_ended()) {
-            true => "runs",
-            false => "runs INDEXED BY runs_by_status",
-        }
+        let includes_ended = self.statuses.is_empty() || self.statuses.iter().any(|status| status.has_ended());
+        if includes_ended { "runs" } else { "runs INDEXED BY runs_by_status" }
     }
 
-    /// Only the conditions in use appear, so that SQLite can pick an index.
+    /// Runs `head`, the filter's conditions and `tail` as one query. Only the conditions in use appear, so that SQLite
+    /// can pick an index.
     fn query<T>(
         &self,
         connection: &Connection,
@@ -248,7 +250,7 @@ impl RunFilter {
 }
 
 impl Store {
-    /// `None` if a run with the same `once` exists.
+    /// Stores a new run with its job; `None` if a run with the same `once` exists.
     pub fn create_run(&self, new: &NewRun) -> Result<Option<Run>> {
         self.write(|tx| {
             let params = named_params! {
@@ -278,6 +280,7 @@ impl Store {
         self.write(|tx| tx.run(sql, (Json(worktree), run_id))).map(drop)
     }
 
+    /// The run that was created with this `once`.
     pub fn run_created_once(&self, once: &str) -> Result<Option<Run>> {
         self.read().first("SELECT * FROM runs WHERE once = ?", [once], Run::from_row)
     }
@@ -293,7 +296,7 @@ impl Store {
         self.read().all("SELECT * FROM runs WHERE id >= ?1 AND id < ?1 || '~' LIMIT 5", [prefix], Run::from_row)
     }
 
-    /// Newest first.
+    /// The runs that fit `filter`, newest first.
     pub fn runs(&self, filter: &RunFilter) -> Result<Vec<Run>> {
         let page = format!(" ORDER BY key DESC LIMIT {} OFFSET {}", filter.limit.map_or(-1, i64::from), filter.offset);
         filter.query(&self.read(), &format!("SELECT * FROM {}", filter.source()), &page, Run::from_row)
@@ -355,6 +358,7 @@ impl Store {
     }
 }
 
+/// Stores a frozen job unless an equal one is stored, and gives its key.
 pub(crate) fn put_frozen(connection: &Connection, job: &FrozenJob) -> Result<i64> {
     let body = serde_json::to_string(job).map_err(std::io::Error::from)?;
     let hash = digest(body.as_bytes());

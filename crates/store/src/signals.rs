@@ -6,6 +6,7 @@ use rusqlite::Connection;
 use crate::sql::{Json, Sql, int};
 use crate::{Error, Result, RunKey, Store};
 
+/// An event that waits for the run's engine.
 #[derive(Debug, Clone)]
 pub struct Signal {
     key: i64,
@@ -36,7 +37,7 @@ impl Store {
         })
     }
 
-    /// Those that the engine has not yet dealt with, oldest first.
+    /// The signals that the engine has not yet dealt with, oldest first.
     pub fn signals(&self, run: RunKey) -> Result<Vec<Signal>> {
         self.read().all("SELECT key, at, body FROM signals WHERE run = ? AND NOT taken ORDER BY key", [run.0], |row| {
             Ok(Signal { key: row.get(0)?, entry: Entry { at: row.get(1)?, event: row.get::<_, Json<_>>(2)?.0 } })

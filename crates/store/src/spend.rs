@@ -7,6 +7,7 @@ use rusqlite::{Connection, Row};
 use crate::sql::{Json, Sql, int};
 use crate::{Result, Run, RunKey, Store};
 
+/// What sums are grouped by.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum SpendGroup {
     Job,
@@ -43,7 +44,7 @@ impl SpendGroup {
 }
 
 impl Store {
-    /// A run counts for each crew that it used.
+    /// How the runs that ended since then did so, by group. A run counts for each crew that it used.
     pub fn endings(&self, workspace: Option<&str>, since: Millis, group: SpendGroup) -> Result<Vec<Endings>> {
         let name = group.name_sql("finished_at");
         let join =
@@ -58,7 +59,7 @@ impl Store {
         })
     }
 
-    /// Of one workspace, or of all.
+    /// What was spent since then in one workspace, or in all, by group.
     pub fn spend(&self, workspace: Option<&str>, since: Millis, group: SpendGroup) -> Result<Vec<SpendRow>> {
         let name = group.name_sql("at");
         let order = if group == SpendGroup::Day { "5 DESC" } else { "3 DESC, 5" };
@@ -93,8 +94,9 @@ impl Store {
                 above.max_cost_usd = above.max_cost_usd.into_iter().chain(cost).reduce(f64::min);
                 let tokens = budget.max_tokens.map(|max| max.saturating_sub(others.tokens()));
                 above.max_tokens = above.max_tokens.into_iter().chain(tokens).min();
-                above.max_duration_seconds =
-                    above.max_duration_seconds.or(out_of_time_at.filter(|at| *at <= now).map(|_| 0));
+                if out_of_time_at.is_some_and(|at| at <= now) {
+                    above.max_duration_seconds = Some(0);
+                }
             }
             next = parent;
         }
@@ -124,6 +126,7 @@ fn spent_within(connection: &Connection, roots: &str, params: (&str, &str)) -> R
     Ok(connection.first(&sql, params, sums)?.unwrap_or_default())
 }
 
+/// Records what a launch spent, if it spent anything.
 pub(crate) fn record(connection: &Connection, run: RunKey, launch: u64, at: Millis, outcome: &Outcome) -> Result<()> {
     if outcome.usage.is_zero() {
         return Ok(());

@@ -26,7 +26,7 @@ impl<T: DeserializeOwned> FromSql for Json<T> {
 
 /// Cached statements, with the store's errors.
 pub(crate) trait Sql {
-    /// Gives the number of rows changed.
+    /// Runs a statement, and gives the number of rows changed.
     fn run(&self, sql: &str, params: impl Params) -> Result<usize>;
     fn first<T>(
         &self,
@@ -56,7 +56,7 @@ impl Sql for Connection {
     }
 }
 
-/// SQLite's integers are signed. No counter of Rondo's comes near the difference.
+/// A count as SQLite's signed integer. No counter of Rondo's comes near the difference.
 pub(crate) fn int(count: u64) -> i64 {
     i64::try_from(count).unwrap_or(i64::MAX)
 }

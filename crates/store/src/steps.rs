@@ -32,7 +32,7 @@ impl Store {
         Ok(self.steps(run, &StepFilter { serial: Some(serial), ..StepFilter::default() })?.pop())
     }
 
-    /// In the order in which they first started.
+    /// The run's steps that fit `filter`, in the order in which they first started.
     pub fn steps(&self, run: RunKey, filter: &StepFilter) -> Result<Vec<StepRecord>> {
         let params = named_params! {
             ":seq": int(filter.changed_after), ":status": filter.status.map(StepStatus::name),
@@ -47,6 +47,7 @@ impl Store {
     }
 }
 
+/// Stores each record in place of its step's last one. `seq` is the number of the latest event.
 pub(crate) fn write(connection: &Connection, run: RunKey, seq: u64, records: &[StepRecord]) -> Result<()> {
     for record in records {
         connection.run(

@@ -1,4 +1,4 @@
-//! The store's own promises: formats, turns and signals.
+//! The store's own promises: formats, admission and signals.
 
 use std::path::Path;
 

@@ -9,9 +9,10 @@ impl Store {
     }
 
     pub fn set_tool_active(&self, name: &str, active: bool) -> Result<()> {
-        let sql = match active {
-            true => "DELETE FROM disabled_tools WHERE name = ?",
-            false => "INSERT OR IGNORE INTO disabled_tools VALUES (?)",
+        let sql = if active {
+            "DELETE FROM disabled_tools WHERE name = ?"
+        } else {
+            "INSERT OR IGNORE INTO disabled_tools VALUES (?)"
         };
         self.write(|tx| tx.run(sql, [name])).map(drop)
     }

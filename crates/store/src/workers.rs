@@ -33,11 +33,13 @@ pub enum Files {
 const ON_WORKERS: &str = "setup -> 'on_workers' IS NOT NULL";
 
 impl Store {
+    /// The id that tells this store from any other.
     pub fn identity(&self) -> Result<String> {
         let id = self.read().first("SELECT id FROM identity", [], |row| row.get(0))?;
         id.ok_or_else(|| Error::Damaged("the store has lost its identity".into()))
     }
 
+    /// Notes that a run has something for its engine to do.
     pub fn nudge(&self, run_id: &str) -> Result<()> {
         self.write(|tx| tx.run("INSERT INTO nudges (run) VALUES (?)", [run_id])).map(drop)
     }
@@ -52,7 +54,7 @@ impl Store {
         self.write(|tx| tx.run(&sql, (&run.workspace, &run.job, count))).map(drop)
     }
 
-    /// Nudges the runs that have work which no turn has taken up. A process may die between leaving it and nudging.
+    /// Nudges the runs that have work which no engine has taken up. A process may die between leaving it and nudging.
     pub fn nudge_overlooked(&self, now: Millis) -> Result<()> {
         let sql = format!(
             "INSERT INTO nudges (run) SELECT id FROM runs INDEXED BY runs_open
@@ -63,7 +65,7 @@ impl Store {
         self.write(|tx| tx.run(&sql, [now])).map(drop)
     }
 
-    /// Oldest first, each run with the key of its latest nudge.
+    /// The runs that were nudged, oldest first, each with the key of its latest nudge.
     pub fn nudges(&self) -> Result<Vec<(String, i64)>> {
         self.read().all("SELECT run, max(key) FROM nudges GROUP BY run ORDER BY min(key)", [], |row| row.try_into())
     }
@@ -76,7 +78,7 @@ impl Store {
         site(&self.read(), name)
     }
 
-    /// Those that the run made, by name.
+    /// The working trees that the run made, by name.
     pub fn sites_of(&self, run_id: &str) -> Result<Vec<(String, SiteRecord)>> {
         let sql = "SELECT name, body FROM sites WHERE name >= ?1 AND name < ?1 || '~'";
         self.read().all(sql, [run_id], |row| Ok((row.get(0)?, row.get::<_, Json<_>>(1)?.0)))
@@ -104,8 +106,8 @@ impl Store {
         self.write(|tx| tx.run("DELETE FROM sites WHERE name = ?", [name])).map(drop)
     }
 
-    /// Leaves the end of a launch for the run's next turn, along with the checkpoint that holds its work.
-    /// Of several for one launch, the first counts.
+    /// Leaves the end of a launch for the run's engine, along with the checkpoint that holds its work. Of several for
+    /// one launch, the first counts.
     pub fn report(
         &self,
         run: RunKey,
@@ -118,7 +120,7 @@ impl Store {
             // Launches and questions are numbered together.
             let sql = "INSERT OR IGNORE INTO signals (run, question, at, body) VALUES (?, ?, ?, ?)";
             let is_first = tx.run(sql, (run.0, int(launch), now, Json(event)))? > 0;
-            if let Some((name, files)) = saved.filter(|_| is_first) {
+            if is_first && let Some((name, files)) = saved {
                 let mut record = site(tx, name)?;
                 match files {
                     Files::Saved(new) if record.checkpoint.as_ref().is_none_or(|last| last.serial <= new.serial) => {
@@ -133,11 +135,13 @@ impl Store {
         })
     }
 
+    /// The answer that a worker's call got before, so that a repeated call has no second effect.
     pub fn answer_to_call(&self, run: RunKey, launch: u64, id: &str) -> Result<Option<Result<Value, Failure>>> {
         let sql = "SELECT answer FROM worker_calls WHERE run = ? AND launch = ? AND id = ?";
         self.read().first(sql, (run.0, int(launch), id), |row| Ok(row.get::<_, Json<_>>(0)?.0))
     }
 
+    /// Keeps the answer to a worker's call until its launch is reported.
     pub fn note_call(&self, run: RunKey, launch: u64, id: &str, answer: &Result<Value, Failure>) -> Result<()> {
         let sql = "INSERT OR IGNORE INTO worker_calls VALUES (?, ?, ?, ?)";
         self.write(|tx| tx.run(sql, (run.0, int(launch), id, Json(answer)))).map(drop)

@@ -10,12 +10,18 @@ impl Machine {
     /// The limit that has been reached, in words.
     pub fn overspent(&self) -> Option<String> {
         let (budget, usage) = (self.state.budget, self.usage());
-        let unpriced = budget.max_cost_usd.filter(|_| usage.unpriced_calls > self.state.excused_calls);
-        reached(budget, usage, self.state.clock.worked_ms.unsigned_abs() / 1000)
-            .or_else(|| {
-                unpriced.map(|max| format!("a call did not report its cost, so max_cost_usd={max} cannot be kept"))
-            })
-            .or_else(|| self.state.family.is_used_up(usage).then(|| "a parent run's budget is used up".into()))
+        if let Some(limit) = reached(budget, usage, self.state.clock.worked_ms.unsigned_abs() / 1000) {
+            return Some(limit);
+        }
+        if let Some(max) = budget.max_cost_usd
+            && usage.unpriced_calls > self.state.excused_calls
+        {
+            return Some(format!("a call did not report its cost, so max_cost_usd={max} cannot be kept"));
+        }
+        if self.state.family.is_used_up(usage) {
+            return Some("a parent run's budget is used up".into());
+        }
+        None
     }
 
     /// When `max_duration_seconds` is reached, if the run works without a pause until then.
@@ -27,12 +33,14 @@ impl Machine {
         )
     }
 
+    /// Lays new limits over the old ones, and launches what was waiting for budget.
     pub(crate) fn set_budget(&mut self, new: Budget) {
         self.state.budget = new.or(self.state.budget);
         self.state.excused_calls = self.usage().unpriced_calls;
         self.release_held();
     }
 
+    /// Takes note of what the runs above and below have spent or been given.
     pub(crate) fn share(&mut self, family: Family) {
         let was_overspent = self.overspent().is_some();
         self.state.family = family;
@@ -41,6 +49,7 @@ impl Machine {
         }
     }
 
+    /// Tries again each launch that was waiting for budget.
     fn release_held(&mut self) {
         let nodes = self.state.nodes.iter();
         let held = nodes.filter(|(_, node)| matches!(node.phase, Phase::Parked { until: None, .. }));

@@ -9,11 +9,13 @@ use crate::{
     StepResult, Usage, Work,
 };
 
+/// How often one attempt may ask again for a usable reply.
 const MAX_REPAIRS: u32 = 2;
-/// A step that keeps killing its own step process must not be launched for ever.
+/// How often one attempt is launched again after its process died, so that a step that kills it cannot go on for ever.
 const MAX_CUT_OFFS: u32 = 5;
 
 impl Machine {
+    /// Launches the node's work, unless it is out of time, tokens or budget.
     pub(crate) fn launch(&mut self, path: &StepPath, continuation: Option<Continuation>) {
         if let Some(fault) = self.barred(path).or_else(|| self.out_of_tokens(path)) {
             return self.conclude(path, fault.into());
@@ -39,6 +41,7 @@ impl Machine {
         self.enter(path, Phase::Launched { id, continuation });
     }
 
+    /// All that an executor needs to carry out the node's open launch.
     pub(crate) fn describe_launch(&self, path: &StepPath, id: u64, continuation: Option<Continuation>) -> Launch {
         let node = self.node(path);
         let work = match (&node.role, self.activity_of(path)) {
@@ -67,11 +70,14 @@ impl Machine {
         launches.find_map(|launch| Some((launch.host.as_deref()?, launch.finished_at.is_none())))
     }
 
+    /// Changes the record of the node's latest launch.
     pub(crate) fn note_launch(&mut self, path: &StepPath, note: impl FnOnce(&mut LaunchRecord)) {
-        self.node_mut(path).launches.last_mut().map(note);
+        if let Some(launch) = self.node_mut(path).launches.last_mut() {
+            note(launch);
+        }
     }
 
-    /// The time for which a launch lacks a worker counts against no timeout.
+    /// Notes what a launch lacks a worker for, or that it has one. That wait counts against no timeout.
     pub(crate) fn set_needs(&mut self, path: &StepPath, needs: Option<String>) {
         if self.node(path).launches.last().is_some_and(|launch| launch.needs.is_some() != needs.is_some()) {
             self.state.note_parked(path, needs.is_some());
@@ -79,6 +85,7 @@ impl Machine {
         self.note_launch(path, |launch| launch.needs = needs);
     }
 
+    /// Records the end of a launch and what it spent, and moves the node on.
     pub(crate) fn finished(&mut self, path: &StepPath, outcome: &Outcome) {
         self.set_needs(path, None);
         if !outcome.usage.is_zero() {
@@ -103,6 +110,7 @@ impl Machine {
         }
     }
 
+    /// Ends the attempt, or continues it, as `ending` says.
     fn settle(&mut self, path: &StepPath, ending: &Ending) {
         match ending {
             Ending::Done(output) => self.conclude(path, StepResult::Completed(output.clone())),
@@ -118,6 +126,7 @@ impl Machine {
         }
     }
 
+    /// Launches a continuation, unless the attempt has used up those of its kind.
     fn carry_on(&mut self, path: &StepPath, continuation: Continuation) {
         let spent = &mut self.node_mut(path).spent;
         let failure = match &continuation.reason {
@@ -131,14 +140,18 @@ impl Machine {
             }
             Reason::Quota { until } => return self.park(path, Some(*until), Some(continuation)),
             reason => {
-                spent.repairs += u32::from(matches!(reason, Reason::Repair(_)));
-                spent.cut_offs += u32::from(*reason == Reason::CutOff);
+                match reason {
+                    Reason::Repair(_) => spent.repairs += 1,
+                    Reason::CutOff => spent.cut_offs += 1,
+                    _ => {}
+                }
                 return self.launch(path, Some(continuation));
             }
         };
         self.conclude(path, StepResult::failed(path, failure));
     }
 
+    /// Takes back a launch that never began, and waits until its provider has quota again.
     pub(crate) fn deferred(&mut self, path: &StepPath, until: Millis) {
         let Phase::Launched { continuation, .. } = self.node(path).phase.clone() else { return };
         self.set_needs(path, None);
@@ -146,6 +159,7 @@ impl Machine {
         self.park(path, Some(until), continuation);
     }
 
+    /// Holds a launch back: for quota until `until` or, without a time, for budget.
     fn park(&mut self, path: &StepPath, until: Option<Millis>, continuation: Option<Continuation>) {
         if self.node(path).stopping {
             return self.end(path, StepResult::failed(path, Failure::cancelled()));
@@ -153,6 +167,7 @@ impl Machine {
         self.enter(path, Phase::Parked { until, continuation });
     }
 
+    /// Tries again a launch that was held back.
     pub(crate) fn unpark(&mut self, path: &StepPath) {
         let Phase::Parked { continuation, .. } = self.node(path).phase.clone() else { return };
         // It gets its time back as it leaves the phase, which must be before its deadline is looked at.
@@ -160,6 +175,7 @@ impl Machine {
         self.launch(path, continuation);
     }
 
+    /// Handles a timer: the next attempt begins, a held launch is tried, or a question times out.
     pub(crate) fn woke(&mut self, path: &StepPath) {
         match self.node(path).phase {
             Phase::BackingOff { .. } => self.begin_attempt(path),
@@ -168,6 +184,7 @@ impl Machine {
         }
     }
 
+    /// Opens a question to a person.
     pub(crate) fn ask(&mut self, path: &StepPath, survey: Option<Payload>) {
         if let Some(fault) = self.barred(path) {
             return self.conclude(path, fault.into());
@@ -176,11 +193,12 @@ impl Machine {
         self.enter(path, Phase::Asking { question, survey });
     }
 
+    /// Takes a person's answer. One that comes after the deadline is a timeout.
     pub(crate) fn decided(&mut self, path: &StepPath, ending: &Ending) {
         if self.state.clock.has_passed(self.node(path).deadline) { self.woke(path) } else { self.settle(path, ending) }
     }
 
-    /// Questions are numbered with launches, so that no number is used twice in a run.
+    /// The number for a new launch or question. They share one count, so that no number is used twice in a run.
     fn next_number(&mut self) -> u64 {
         self.state.last_number += 1;
         self.state.last_number

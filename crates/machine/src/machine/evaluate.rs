@@ -12,11 +12,12 @@ use serde_json::{Value, json};
 use super::state::{Node, Phase, Query, Role};
 use crate::{Blobs, Code, Evaluation, Event, Failure, Fault, Machine, Payload, StepPath, StepResult, StepStatus};
 
-/// Enough for the run's input and the item lists of nested blocks to stay parsed.
+/// How many values stay parsed: enough for the run's input and the item lists of nested blocks.
 const CACHED_VALUES: usize = 12;
 /// Keys of a failed step's input that tell its recovery activity where and with what to work.
 const INHERITED_BY_HOOKS: [&str; 5] = ["workspace_path", "repo_root", "task_id", "task_ids", "crew"];
 
+/// Works out the values that one run's machine asks for.
 pub struct Evaluator {
     run_id: String,
     cache: RefCell<VecDeque<(Payload, Arc<Value>)>>,
@@ -28,7 +29,7 @@ struct View<'a> {
     blobs: &'a dyn Blobs,
     machine: &'a Machine,
     path: &'a StepPath,
-    /// `break_when` is asked of the loop, but reads as if from inside its pass.
+    /// Whether to read as if from inside the loop's pass, as `break_when` does although it is asked of the loop.
     inside_pass: bool,
 }
 
@@ -43,7 +44,8 @@ impl Evaluator {
         Self { run_id: run_id.into(), cache: RefCell::default() }
     }
 
-    /// `None` if the question has lapsed. `jitter` picks a delay from zero up to its argument.
+    /// The event that answers the node's question; `None` if that has lapsed. `jitter` picks a delay from zero up to
+    /// its argument.
     pub fn evaluate(
         &self,
         machine: &Machine,
@@ -62,6 +64,7 @@ impl Evaluator {
 }
 
 impl View<'_> {
+    /// A payload's value, parsed once for as long as it stays in the cache.
     fn load(&self, payload: &Payload) -> Result<Arc<Value>, ExprError> {
         let mut cache = self.evaluator.cache.borrow_mut();
         let entry = match cache.iter().position(|(key, _)| key == payload).and_then(|at| cache.remove(at)) {
@@ -120,12 +123,16 @@ impl View<'_> {
         Ok(Evaluation::Items { list: Payload::store(&items, self.blobs)?, count: items.len() as u32 })
     }
 
+    /// The input of a step or hook, checked against its activity's schema.
     fn step_input(&self, template: Option<&Template>) -> Result<Evaluation, Failure> {
         let fed = self.machine.step_of(self.path).filter(|step| self.machine.job().job.feeds(step));
         let input = match (template, &self.node().role) {
             (Some(template), _) => Arc::new(template.render(self)?),
             (None, Role::Hook { fault, .. }) => Arc::new(self.hook_input(fault)?),
-            (None, _) => fed.as_ref().map_or_else(|| self.input(), |step| self.input_with_dependencies(step))?,
+            (None, _) => match &fed {
+                Some(step) => self.input_with_dependencies(step)?,
+                None => self.input()?,
+            },
         };
         if let Some(activity) = self.machine.activity_of(self.path)
             && let Some(Err(why)) = activity.input_schema.as_ref().map(|schema| schema.validate(&input))
@@ -139,6 +146,7 @@ impl View<'_> {
         }
     }
 
+    /// The run's input, with the results of the step's dependencies under `steps`.
     fn input_with_dependencies(&self, step: &Step) -> Result<Arc<Value>, ExprError> {
         let mut steps = json!({});
         for Dependency { step: id, .. } in &step.depends_on {
@@ -151,6 +159,7 @@ impl View<'_> {
         Ok(Arc::new(input.into()))
     }
 
+    /// What a recovery or failure activity is told about the failure.
     fn hook_input(&self, fault: &Fault) -> Result<Value, ExprError> {
         let machine = self.machine;
         let owner = self.node().parent.clone().unwrap_or_default();
@@ -193,7 +202,10 @@ impl View<'_> {
 
     /// The loops and fan-outs around the node, innermost first, each with the index that the node has in it.
     fn positions(&self) -> impl Iterator<Item = (&Node, u32)> {
-        let own = self.node().progress.pass().filter(|_| self.inside_pass).map(|pass| (self.node(), pass));
+        let own = match self.node().progress.pass() {
+            Some(pass) if self.inside_pass => Some((self.node(), pass)),
+            _ => None,
+        };
         let around = self.machine.state.nodes.lineage(self.path);
         own.into_iter()
             .chain(around.filter_map(|(_, node)| Some((self.machine.node(node.parent.as_ref()?), node.index?))))
@@ -202,7 +214,10 @@ impl View<'_> {
 
 impl Bindings for View<'_> {
     fn input(&self) -> Result<Arc<Value>, ExprError> {
-        self.machine.state.input.as_ref().map_or_else(|| Ok(Arc::default()), |input| self.load(input))
+        match &self.machine.state.input {
+            Some(input) => self.load(input),
+            None => Ok(Arc::default()),
+        }
     }
 
     fn step(&self, id: &str, field: StepField) -> Result<Option<Arc<Value>>, ExprError> {

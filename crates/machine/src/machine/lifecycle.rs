@@ -10,6 +10,7 @@ use super::state::{Node, Phase, Query, Role, RunTime, Spent, earliest};
 use crate::{Code, Command, Evaluation, Failure, Fault, Machine, StepPath, StepResult, StepStatus};
 
 impl Query {
+    /// Whether `value` is of the kind that answers this query.
     pub(crate) fn takes(self, value: &Evaluation) -> bool {
         match value {
             Evaluation::Holds(_) => matches!(self, Self::When | Self::BreakWhen),
@@ -22,6 +23,7 @@ impl Query {
 }
 
 impl Machine {
+    /// Makes a node, and puts its start on the agenda.
     pub(crate) fn spawn(&mut self, path: StepPath, parent: Option<StepPath>, index: Option<u32>, role: Role) {
         let node = Node::new(self.state.next_serial, parent, index, role, self.state.clock.now);
         self.state.next_serial += 1;
@@ -47,6 +49,7 @@ impl Machine {
         }
     }
 
+    /// Asks for the node's `when` and its input as far as they are unknown, and then begins its attempt.
     fn prepare(&mut self, path: &StepPath) {
         let step = self.step_of(path);
         if !self.node(path).admitted && step.as_ref().is_some_and(|step| step.when.is_some()) {
@@ -64,6 +67,7 @@ impl Machine {
         self.begin_attempt(path);
     }
 
+    /// Takes the answer to the node's query.
     pub(crate) fn evaluated(&mut self, path: &StepPath, value: &Evaluation) {
         let Phase::Evaluating(query) = self.node(path).phase else { return };
         match (query, value) {
@@ -88,6 +92,7 @@ impl Machine {
         }
     }
 
+    /// Sets the attempt's deadline, and opens the block, asks the person or launches the work.
     pub(crate) fn begin_attempt(&mut self, path: &StepPath) {
         let activity = self.activity_of(path);
         let loop_timeout = activity.as_ref().and_then(|activity| match &activity.kind {
@@ -121,23 +126,26 @@ impl Machine {
         node.spent.failures += 1;
         let Spent { failures, recovered, .. } = node.spent;
         let code = fault.failure.code;
-        if let Some(retry) =
-            step.retry.filter(|retry| code.is_transient() && !recovered && failures < retry.max_attempts)
+        if let Some(retry) = step.retry
+            && code.is_transient()
+            && !recovered
+            && failures < retry.max_attempts
         {
             return self.enter(path, Phase::Evaluating(Query::Backoff { bound_ms: retry.bound_ms(failures) }));
         }
         let recoverable = !recovered && !matches!(code, Code::Cancelled | Code::Rejected | Code::Authentication);
-        match self.job().job.recovery_of(&step).filter(|_| recoverable).cloned() {
-            Some(activity) => {
+        match self.job().job.recovery_of(&step).cloned() {
+            Some(activity) if recoverable => {
                 self.node_mut(path).spent.recovered = true;
                 self.enter(path, Phase::Recovering(result));
                 self.start_hook(path, StepPath::RECOVERY, activity, fault);
             }
-            None => self.end(path, result),
+            _ => self.end(path, result),
         }
     }
 
-    /// Each failure gets a hook of its own, so one from before a resume starts over. What it spent stays on record.
+    /// Starts a recovery or failure activity. Each failure gets one of its own, so one from before a resume starts
+    /// over. What it spent stays on record.
     pub(crate) fn start_hook(&mut self, parent: &StepPath, name: &str, activity: String, fault: Arc<Fault>) {
         let (path, role) = (parent.child(None, name), Role::Hook { activity, fault });
         self.state.orphaned_hooks.remove(&path);
@@ -150,6 +158,7 @@ impl Machine {
         self.restart(&path);
     }
 
+    /// Once the recovery activity has ended, gives the step one more attempt or lets its failure stand.
     fn follow_recovery(&mut self, path: &StepPath, failed: StepResult) {
         match self.node(&path.child(None, StepPath::RECOVERY)).result() {
             None => {}
@@ -158,6 +167,7 @@ impl Machine {
         }
     }
 
+    /// Gives a node its final result, and tells its parent.
     pub(crate) fn end(&mut self, path: &StepPath, mut result: StepResult) {
         if let (StepStatus::Failed, Some(parent)) = (result.status(), self.node(path).parent.clone()) {
             if self.node(path).stopping {
@@ -192,12 +202,15 @@ impl Machine {
         let reach = if *result == StepResult::Skipped { usize::MAX } else { 1 };
         for step in descend(std::slice::from_ref(&step)).take(reach) {
             owner.results.insert(step.id.clone(), result.clone());
-            if let Body::FanOut(fan_out) = &step.body {
-                owner.results.extend(fan_out.collect.clone().map(|name| (name, result.clone())));
+            if let Body::FanOut(fan_out) = &step.body
+                && let Some(name) = &fan_out.collect
+            {
+                owner.results.insert(name.clone(), result.clone());
             }
         }
     }
 
+    /// Whether the results of the steps inside the node are kept there. That holds for the job and for fan-out workers.
     fn keeps_results(&self, node: &Node) -> bool {
         node.parent.as_ref().is_none_or(|parent| node.index.is_some() && self.node(parent).progress.is_fan_out())
     }
@@ -219,6 +232,7 @@ impl Machine {
         }
     }
 
+    /// The deadline of the block around the node.
     pub(crate) fn outer_deadline(&self, path: &StepPath) -> Option<RunTime> {
         self.node(self.node(path).parent.as_ref()?).deadline
     }

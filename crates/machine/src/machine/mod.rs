@@ -31,6 +31,7 @@ use crate::{Command, Entry, Event, Standing, StepKind, StepPath, StepRecord, Ste
 #[error("an event for `{0}` does not fit the state of the run")]
 pub struct Unexpected(pub StepPath);
 
+/// The rules of one run: it takes events, and gives commands and step records.
 #[derive(Debug)]
 pub struct Machine {
     pub(crate) program: Program,
@@ -46,6 +47,7 @@ pub struct Machine {
 }
 
 impl Machine {
+    /// A machine for a run of `job` that has not started.
     pub fn new(job: Arc<FrozenJob>) -> Result<Self, Unresolved> {
         Ok(Self {
             state: State { budget: job.job.budget, ..State::default() },
@@ -83,6 +85,7 @@ impl Machine {
         matches!(self.state.nodes.get(path).map(|node| &node.phase), Some(Phase::Launched { id, .. }) if *id == launch)
     }
 
+    /// Where the run as a whole stands.
     pub fn standing(&self) -> Standing {
         match self.state.nodes.get(&StepPath::default()).map(Node::result) {
             None => Standing::NotStarted,
@@ -102,17 +105,19 @@ impl Machine {
         self.state.nodes.iter().filter_map(|(path, node)| Some((path, self.wait_of(node)?)))
     }
 
+    /// The job as of the latest reload.
     pub fn job(&self) -> &Arc<FrozenJob> {
         &self.program.frozen
     }
 
-    /// Includes child runs.
+    /// What the run has spent, with its child runs.
     pub fn usage(&self) -> Usage {
         let mut usage = self.state.family.below;
         usage += self.state.nodes.get(&StepPath::default()).map(|root| root.usage).unwrap_or_default();
         usage
     }
 
+    /// The limits that are in force.
     pub fn budget(&self) -> Budget {
         self.state.budget
     }
@@ -182,6 +187,7 @@ impl Machine {
         std::mem::take(&mut self.commands)
     }
 
+    /// Hands an event to the rule that deals with it.
     fn route(&mut self, event: &Event) {
         let root = StepPath::default();
         match event {
@@ -212,11 +218,12 @@ impl Machine {
         }
     }
 
-    /// Every path that the machine passes around names a live node.
+    /// The node at `path`. Every path that the machine passes around names a live node.
     pub(crate) fn node(&self, path: &StepPath) -> &Node {
         self.state.nodes.get(path).expect("the path names a live node")
     }
 
+    /// The node at `path`, which is noted as changed so that it gets a new record.
     pub(crate) fn node_mut(&mut self, path: &StepPath) -> &mut Node {
         if !self.replaying {
             self.changed.insert(path.clone());
@@ -260,10 +267,15 @@ impl Machine {
         }
     }
 
+    /// The definition of the step at `path`; `None` for the job, a hook or a part.
     pub(crate) fn step_of(&self, path: &StepPath) -> Option<Arc<Step>> {
-        (self.node(path).role == Role::Step).then(|| self.program.step(path.name()).cloned())?
+        if self.node(path).role != Role::Step {
+            return None;
+        }
+        self.program.step(path.name()).cloned()
     }
 
+    /// The activity that the step or hook at `path` runs.
     pub(crate) fn activity_of(&self, path: &StepPath) -> Option<Arc<Activity>> {
         match &self.node(path).role {
             Role::Step => self.program.activity_of(self.program.step(path.name())?),
@@ -272,6 +284,7 @@ impl Machine {
         }
     }
 
+    /// The command whose answer the node waits for.
     fn command_for(&self, path: &StepPath) -> Option<Command> {
         let node = self.node(path);
         match &node.phase {
@@ -288,6 +301,7 @@ impl Machine {
         }
     }
 
+    /// What the node waits for, as its record shows it.
     fn wait_of(&self, node: &Node) -> Option<Wait> {
         Some(match &node.phase {
             Phase::Asking { question, survey } => Wait::Person {
@@ -303,6 +317,7 @@ impl Machine {
         })
     }
 
+    /// The node as readers see it. The job itself has no record.
     fn record_of(&self, path: &StepPath) -> Option<StepRecord> {
         let node = self.node(path);
         let activity = self.activity_of(path);

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use super::state::Node;
 use crate::StepPath;
 
-/// Every event looks nodes up dozens of times, so that is by hash. Lists go by path, so that a replay is exact.
+/// The live nodes. Lookups go by hash, since every event makes dozens; lists go by path, so that a replay is exact.
 #[derive(Debug, Default)]
 pub(crate) struct Nodes {
     by_path: HashMap<StepPath, Box<Node>>,

@@ -7,6 +7,7 @@ use rondo_spec::activity::{Activity, Kind};
 use rondo_spec::frozen::FrozenJob;
 use rondo_spec::job::{Edge, Step};
 
+/// A name in a frozen job that leads nowhere.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("the frozen job lacks `{0}`, which it refers to")]
 pub struct Unresolved(String);
@@ -21,7 +22,7 @@ pub(crate) struct Program {
 }
 
 impl Program {
-    /// Checks once that every name resolves, so that later lookups cannot fail.
+    /// Indexes a job, and checks once that every name resolves, so that later lookups cannot fail.
     pub fn new(frozen: Arc<FrozenJob>) -> Result<Self, Unresolved> {
         let job = &frozen.job;
         if let Some(step) = job.all_steps().find(|step| step.target().is_some() && frozen.called_by(step).is_none()) {
@@ -45,6 +46,7 @@ impl Program {
         Ok(Self { is_graph: job.is_graph(), steps, dependents, frozen })
     }
 
+    /// The top-level steps that depend on `id`, by position, each with its condition.
     pub fn dependents(&self, id: &str) -> &[(usize, Edge)] {
         self.dependents.get(id).map_or(&[], Vec::as_slice)
     }

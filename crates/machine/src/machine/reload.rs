@@ -21,6 +21,7 @@ pub struct ReloadPlan {
     pub changed: Vec<String>,
 }
 
+/// Why a run cannot take new definitions.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
 pub enum ReloadConflict {
     #[error("finished step `{0}` was changed")]
@@ -36,6 +37,7 @@ pub enum ReloadConflict {
 }
 
 impl Machine {
+    /// What a reload to `job` would do, or every reason why it is not allowed.
     pub fn plan_reload(&self, job: &Arc<FrozenJob>) -> Result<ReloadPlan, Vec<ReloadConflict>> {
         let new = Program::new(job.clone()).map_err(|_| vec![ReloadConflict::Job("references")])?;
         let old = &self.program;
@@ -114,6 +116,7 @@ impl Machine {
         None
     }
 
+    /// Goes on with `job` in place of the present one. It judges nothing: that was done when the event was new.
     pub(crate) fn reload(&mut self, job: &Arc<FrozenJob>) {
         let Ok(new) = Program::new(job.clone()) else { return };
         let steps = self.state.nodes.iter().filter(|(_, node)| node.role == Role::Step);
@@ -138,7 +141,9 @@ impl Machine {
                 node.input = None;
                 node.admitted &= when_stands;
                 if unlaunched {
-                    node.attempts -= u32::from(held);
+                    if held {
+                        node.attempts -= 1;
+                    }
                     self.restart(&path);
                 }
             } else if let (Body::Loop(repeat), Phase::Open) = (&after.body, &node.phase)
@@ -197,7 +202,8 @@ impl Machine {
         for (path, _) in self.state.nodes.iter().filter(|(_, node)| node.role == Role::Step) {
             *all.entry(path.name()).or_insert(true) &= self.is_finished(path);
         }
-        all.into_iter().filter_map(|(id, finished)| finished.then_some(id)).collect()
+        all.retain(|_, finished| *finished);
+        all.into_keys().collect()
     }
 
     /// Whether a resume would leave the step as it is.
@@ -227,10 +233,10 @@ impl Machine {
         let (before, after) = (self.program.step(path.name())?, new.step(path.name())?);
         let same_kind = StepKind::of_step(self.job(), before) == StepKind::of_step(&new.frozen, after);
         let same_parent = siblings(new, self.node(path))?.iter().any(|step| step.id == after.id);
-        (same_kind && same_parent).then_some(after)
+        if same_kind && same_parent { Some(after) } else { None }
     }
 
-    /// Where position decides the order, a step must have the same steps before it.
+    /// The conflicts from other steps coming before this one, where position decides the order.
     fn reordering(&self, new: &Program, path: &StepPath) -> Vec<ReloadConflict> {
         let (node, id) = (self.node(path), path.name());
         let parent = &self.node(&node.parent.clone().unwrap_or_default()).progress;
@@ -269,7 +275,7 @@ fn siblings<'a>(program: &'a Program, node: &Node) -> Option<&'a [Arc<Step>]> {
     children(program, node.parent.as_ref()?)
 }
 
-/// Compares the steps together with the activities that they call.
+/// Whether two steps are alike, together with the activities that they call.
 fn same_step(old: &Program, new: &Program, before: &Arc<Step>, after: &Step) -> bool {
     let same_activity = |step: &Arc<Step>| {
         let activity = old.activity_of(step);
@@ -279,6 +285,7 @@ fn same_step(old: &Program, new: &Program, before: &Arc<Step>, after: &Step) -> 
     **before == *after && descend(std::slice::from_ref(before)).all(same_activity)
 }
 
+/// The `items` of a fan-out or loop.
 fn items_of(step: &Step) -> Option<&rondo_spec::expr::Template> {
     match &step.body {
         Body::FanOut(fan_out) => Some(&fan_out.items),

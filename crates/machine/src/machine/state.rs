@@ -11,7 +11,7 @@ use crate::{Continuation, Family, Fault, LaunchRecord, Millis, Part, Payload, St
 
 #[derive(Debug, Default)]
 pub(crate) struct State {
-    /// A block that completes drops the nodes inside it, so this does not grow with finished work.
+    /// The live nodes. A block that completes drops those inside it, so this does not grow with finished work.
     pub nodes: Nodes,
     pub input: Option<Payload>,
     pub budget: Budget,
@@ -28,6 +28,7 @@ pub(crate) struct State {
     pub loads: [u32; 3],
 }
 
+/// The run's time, as its events tell it.
 #[derive(Debug, Default)]
 pub(crate) struct Clock {
     /// The time of the latest event.
@@ -42,6 +43,7 @@ pub(crate) struct Clock {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct RunTime(pub i64);
 
+/// One instance of a step, hook or part, or the job itself.
 #[derive(Debug)]
 pub(crate) struct Node {
     pub serial: u64,
@@ -82,6 +84,7 @@ pub(crate) struct Spent {
     pub cut_offs: u32,
 }
 
+/// What a node stands for.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Role {
     Job,
@@ -96,6 +99,7 @@ pub(crate) enum Role {
     Part(Part),
 }
 
+/// What a node is doing or waiting for.
 #[derive(Debug, Clone)]
 pub(crate) enum Phase {
     /// Its start is on the agenda.
@@ -124,6 +128,7 @@ pub(crate) enum Phase {
     Done(StepResult),
 }
 
+/// A value that a node needs before it can go on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Query {
     When,
@@ -192,11 +197,12 @@ impl Node {
 
     /// Its failure, unless that is tolerated.
     pub fn fault(&self) -> Option<&Arc<Fault>> {
-        self.result()?.fault().filter(|_| !self.tolerated)
+        if self.tolerated { None } else { self.result()?.fault() }
     }
 }
 
 impl State {
+    /// Whether any node is in a phase of this load.
     pub fn has(&self, load: Load) -> bool {
         self.loads[load as usize] > 0
     }
@@ -230,14 +236,17 @@ impl State {
 }
 
 impl Clock {
+    /// The present on the clock that timeouts use.
     pub fn run_time(&self) -> RunTime {
         RunTime(self.now - self.paused_ms)
     }
 
+    /// The deadline that lies `ms` from now.
     pub fn after(&self, ms: u64) -> RunTime {
         RunTime(self.run_time().0.saturating_add_unsigned(ms))
     }
 
+    /// When `time` comes on the system clock, if the run does not pause before then.
     pub fn wall(&self, time: RunTime) -> Millis {
         time.0.saturating_add(self.paused_ms)
     }

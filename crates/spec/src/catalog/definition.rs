@@ -36,7 +36,7 @@ pub struct Definition {
     pub(super) checked: OnceLock<Checked>,
 }
 
-/// A run uses few of the definitions that it can see, so those whose names are known wait to be parsed.
+/// A definition's text. A run uses few of those that it can see, so those whose names are known wait to be parsed.
 #[derive(Debug)]
 enum Content {
     File(Parsed),
@@ -61,7 +61,7 @@ impl DefinitionKind {
     /// Every variant, in the order of declaration.
     pub const ALL: [Self; Self::VARIANTS.len()] = *Self::VARIANTS.first_chunk().unwrap();
 
-    /// As `kind` spells it.
+    /// Its name as `kind` spells it.
     pub fn name(self) -> &'static str {
         self.into()
     }
@@ -82,7 +82,7 @@ impl DefinitionKind {
 }
 
 impl Definition {
-    /// One that comes with Rondo. `text` must be a single document of this kind and name.
+    /// A definition that comes with Rondo. `text` must be a single document of this kind and name.
     pub fn builtin(kind: DefinitionKind, name: &str, path: String, text: &'static str) -> Self {
         Self::new(
             kind,

@@ -32,8 +32,8 @@ impl<'a> Runnable<'a> {
 }
 
 impl Catalog {
-    /// `pipeline` wins over the job's own `harness` and `model_id`. The warnings are those of the job and
-    /// of all that it uses. Whether the job may start (`disabled`, `subroutine`) is left to the caller.
+    /// Settles a job for one run, and gives the warnings of the job and of all that it uses. `pipeline` wins over the
+    /// job's own `harness` and `model_id`. Whether the job may start (`disabled`, `subroutine`) is left to the caller.
     pub fn freeze(
         &self,
         what: Runnable<'_>,
@@ -45,10 +45,12 @@ impl Catalog {
             Runnable::Activity(key) => self.locate(DefinitionKind::Activity, key)?,
             Runnable::File(path) => self.runnable_in(path)?,
         });
-        let used = self.reach([root]);
+        let used = self.with_uses([root]);
         let mut diagnostics = self.diagnostics(&used);
-        let (mut job, mut activities) = match self.model(root).filter(|_| !diagnostics.iter().any(Diagnostic::is_error))
-        {
+        if diagnostics.iter().any(Diagnostic::is_error) {
+            return Err(Error::Invalid(diagnostics));
+        }
+        let (mut job, mut activities) = match self.model(root) {
             Some(Model::Job(job)) => (Job::clone(job), BTreeMap::new()),
             Some(Model::Activity(activity)) => {
                 (alone(activity), BTreeMap::from([(activity.name.clone(), activity.clone())]))
@@ -56,7 +58,7 @@ impl Catalog {
             _ => return Err(Error::Invalid(diagnostics)),
         };
         self.refuse_inactive(&used)?;
-        diagnostics.extend(self.doubts(&used));
+        diagnostics.extend(self.hiding_warnings(&used));
         diagnostics.dedup();
         job.scope = pipeline.or(&job.scope);
 
@@ -81,20 +83,21 @@ impl Catalog {
         Ok((FrozenJob { format: FORMAT, job, isolation, activities, casts }, diagnostics))
     }
 
+    /// Refuses a run that would use a disabled or archived definition.
     fn refuse_inactive(&self, used: &BTreeSet<Resolved>) -> Result<(), Error> {
         let inactive = used.iter().find_map(|resolved| match resolved {
             Resolved::Definition(index) => Some(&self.definitions[*index]).filter(|found| !found.active),
             _ => None,
         });
-        inactive.map_or(Ok(()), |found| {
-            Err(Error::Refused {
-                reason: Refusal::Inactive,
-                message: format!("{} `{}` is not active, so it starts no new run", found.kind.noun(), found.name),
-                hint: format!("enable `{}` through the API", found.id),
-            })
+        let Some(found) = inactive else { return Ok(()) };
+        Err(Error::Refused {
+            reason: Refusal::Inactive,
+            message: format!("{} `{}` is not active, so it starts no new run", found.kind.noun(), found.name),
+            hint: format!("enable `{}` through the API", found.id),
         })
     }
 
+    /// The one job of the file at `path` or, when it has none, its one activity.
     fn runnable_in(&self, path: &str) -> Result<usize, Error> {
         let in_file = |index: &usize| self.definitions[*index].origin.path == path;
         let all: Vec<_> = (0..self.definitions.len()).filter(in_file).collect();
@@ -123,7 +126,7 @@ impl Catalog {
     }
 
     /// Warns of each file, with no name legible in it, that might hide a definition in use.
-    fn doubts<'a>(&'a self, used: &'a BTreeSet<Resolved>) -> impl Iterator<Item = Diagnostic> + 'a {
+    fn hiding_warnings<'a>(&'a self, used: &'a BTreeSet<Resolved>) -> impl Iterator<Item = Diagnostic> + 'a {
         self.strays.iter().filter(|stray| stray.nameless).filter_map(move |stray| {
             let hidden = used.iter().find_map(|resolved| match resolved {
                 Resolved::Definition(index) => Some(&self.definitions[*index])
@@ -136,6 +139,7 @@ impl Catalog {
         })
     }
 
+    /// Settles the harness of a loop activity, and each agent's instructions and model.
     fn cast(&self, activity: &str, spec: &LoopActivity, outer: &Scope, config: &Config) -> Result<Cast, Error> {
         let scope = spec.scope.or(outer);
         let harness = scope.harness.unwrap_or(Harness::Louie);

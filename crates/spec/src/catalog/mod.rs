@@ -39,7 +39,7 @@ pub struct Catalog {
     definitions: Vec<Definition>,
     strays: Vec<Stray>,
     by_id: HashMap<String, usize>,
-    /// For each kind.
+    /// What each name leads to, for each kind.
     by_name: [BTreeMap<String, Resolved>; 3],
 }
 
@@ -54,12 +54,13 @@ pub(crate) enum Resolved {
 }
 
 impl Catalog {
-    /// Never fails: what is wrong with a file is kept for those who ask for what is in it.
+    /// Makes a catalog of these files. It never fails: what is wrong with a file is kept for those who ask for what is
+    /// in it.
     pub fn load(sources: impl IntoIterator<Item = Result<Source, Unreadable>>, vocabulary: &Vocabulary) -> Self {
         Self::load_with(sources, Vec::new(), vocabulary)
     }
 
-    /// `known` holds the stored and built-in definitions.
+    /// As [`Self::load`], with the stored and built-in definitions in `known`.
     pub fn load_with(
         sources: impl IntoIterator<Item = Result<Source, Unreadable>>,
         known: Vec<Definition>,
@@ -129,7 +130,7 @@ impl Catalog {
     pub fn check_where(&self, chosen: impl Fn(&Origin) -> bool) -> Vec<Diagnostic> {
         let definitions = (0..self.definitions.len()).filter(|index| chosen(&self.definitions[*index].origin));
         let strays = (0..self.strays.len()).filter(|index| chosen(&self.strays[*index].origin));
-        self.diagnostics(&self.reach(definitions.map(Resolved::Definition).chain(strays.map(Resolved::Stray))))
+        self.diagnostics(&self.with_uses(definitions.map(Resolved::Definition).chain(strays.map(Resolved::Stray))))
     }
 
     /// The diagnostics of the definition with this id, without those of what it uses.
@@ -189,6 +190,7 @@ impl Catalog {
         }
     }
 
+    /// Notes what each id and name leads to, and which names clash.
     fn index(&mut self) {
         let mut first_in_layer = HashMap::new();
         let mut clashes = Vec::new();
@@ -246,11 +248,14 @@ impl Catalog {
 
     fn sound<T>(&self, kind: DefinitionKind, key: &str, pick: fn(&Model) -> Option<&T>) -> Result<&T, Error> {
         let root = Resolved::Definition(self.locate(kind, key)?);
-        let diagnostics = self.diagnostics(&self.reach([root]));
-        let model = self.model(root).and_then(pick).filter(|_| !diagnostics.iter().any(Diagnostic::is_error));
-        model.ok_or(Error::Invalid(diagnostics))
+        let diagnostics = self.diagnostics(&self.with_uses([root]));
+        match self.model(root).and_then(pick) {
+            Some(model) if !diagnostics.iter().any(Diagnostic::is_error) => Ok(model),
+            _ => Err(Error::Invalid(diagnostics)),
+        }
     }
 
+    /// A definition as read and checked, which happens on first use.
     fn checked(&self, index: usize) -> &Checked {
         let definition = &self.definitions[index];
         definition.checked.get_or_init(|| {
@@ -263,7 +268,7 @@ impl Catalog {
     }
 
     /// `roots` and everything that they use.
-    fn reach(&self, roots: impl IntoIterator<Item = Resolved>) -> BTreeSet<Resolved> {
+    fn with_uses(&self, roots: impl IntoIterator<Item = Resolved>) -> BTreeSet<Resolved> {
         let (mut reached, mut pending) = (BTreeSet::new(), Vec::from_iter(roots));
         while let Some(next) = pending.pop() {
             if let (true, Resolved::Definition(index)) = (reached.insert(next), next) {

@@ -97,7 +97,8 @@ impl Layer {
 }
 
 impl Source {
-    /// Read at most [`MAX_FILE_BYTES`] + 1 bytes of the file: that is enough to refuse it.
+    /// Takes a file's bytes as UTF-8 text. The caller need read at most [`MAX_FILE_BYTES`] + 1 of them: that is enough
+    /// to refuse it.
     pub fn decode(origin: Origin, bytes: Vec<u8>) -> Result<Self, Unreadable> {
         if bytes.len() > MAX_FILE_BYTES {
             let fault = Box::new(crate::yaml::too_large(&origin.path));
@@ -134,7 +135,7 @@ pub(super) fn stored_text(kind: DefinitionKind, name: &str, spec: &str) -> Strin
 }
 
 impl Unreadable {
-    /// `cause` is what the operating system said.
+    /// A file that could not be read. `cause` is what the operating system said.
     pub fn new(origin: Origin, cause: impl std::fmt::Display) -> Self {
         let fault = Diagnostic::about(Severity::Error, &origin.path, &format!("cannot read the file: {cause}"));
         Self { origin, fault: Box::new(fault), legible: String::new() }
@@ -177,8 +178,11 @@ impl Stray {
 fn values_of<'t>(key: &'t str, text: &'t str) -> impl Iterator<Item = &'t str> {
     const QUOTES: [char; 2] = ['"', '\''];
     text.split(['\n', ',', '{', '}']).filter_map(move |piece| {
-        let (before, after) = piece.split_once(':').filter(|_| piece.contains(key))?;
+        if !piece.contains(key) {
+            return None;
+        }
+        let (before, after) = piece.split_once(':')?;
         let value = after.split(" #").next()?.trim().trim_matches(QUOTES);
-        (before.trim().trim_matches(QUOTES) == key && !value.is_empty()).then_some(value)
+        if before.trim().trim_matches(QUOTES) == key && !value.is_empty() { Some(value) } else { None }
     })
 }

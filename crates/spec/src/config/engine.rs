@@ -1,4 +1,4 @@
-//! `[engine]`: which driver turns new runs.
+//! `[engine]`: which engine drives new runs.
 
 use std::num::NonZeroU32;
 use std::path::PathBuf;
@@ -50,7 +50,7 @@ enum Kind {
 }
 
 impl Layer {
-    /// The error is the key at fault, and why.
+    /// How to reach Temporal; `None` for the embedded engine. The error is the key at fault, and why.
     pub fn read(self) -> Result<Option<Temporal>, (&'static str, String)> {
         if self.kind == Kind::Embedded {
             return Ok(None);
@@ -62,8 +62,9 @@ impl Layer {
         }
         let tls = match self.tls {
             // A key must not cross the network in the clear unless the file says so.
-            None => self.api_key_env.is_some().then(Tls::default),
-            Some(toml::Value::Boolean(on)) => on.then(Tls::default),
+            None if self.api_key_env.is_some() => Some(Tls::default()),
+            Some(toml::Value::Boolean(true)) => Some(Tls::default()),
+            None | Some(toml::Value::Boolean(false)) => None,
             Some(table @ toml::Value::Table(_)) => {
                 Some(table.try_into().map_err(|error: toml::de::Error| ("tls", error.message().to_owned()))?)
             }

@@ -196,26 +196,29 @@ impl Config {
 }
 
 fn check_model(id: &str, model: &ModelConfig, sources: &Sources) -> Result<(), ConfigError> {
-    let url = model.base_url.as_deref().filter(|_| model.api != Api::Replay);
-    sources.check(&["models", id, "base_url"], url.map_or(Ok(()), |url| check_url("base_url", url)))?;
+    if model.api != Api::Replay
+        && let Some(url) = &model.base_url
+    {
+        sources.check(&["models", id, "base_url"], check_url("base_url", url))?;
+    }
     sources.check(&["models", id, "api_key_env"], model.api_key_env.as_deref().map_or(Ok(()), check_variable))?;
     sources.check(&["models", id, "price"], check_price(model.price))
 }
 
 fn check_url(key: &str, url: &str) -> Result<(), String> {
     let valid = url.starts_with("http://") || url.starts_with("https://");
-    valid.then_some(()).ok_or_else(|| format!("`{key}` must start with `http://` or `https://`"))
+    if valid { Ok(()) } else { Err(format!("`{key}` must start with `http://` or `https://`")) }
 }
 
-/// The message leaves the text out, since it may be a key that was pasted in by mistake.
+/// Checks the name of a variable. The message leaves the text out, since it may be a key that was pasted in by mistake.
 fn check_variable(name: &str) -> Result<(), &'static str> {
     let valid = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    valid.then_some(()).ok_or("this takes the name of an environment variable: letters, digits and `_`")
+    if valid { Ok(()) } else { Err("this takes the name of an environment variable: letters, digits and `_`") }
 }
 
 fn check_price(price: Option<Price>) -> Result<(), &'static str> {
     let valid = price.is_none_or(|price| [price.input, price.output].iter().all(|usd| usd.is_finite() && *usd >= 0.0));
-    valid.then_some(()).ok_or("a price is US dollars for a million tokens, and cannot be negative")
+    if valid { Ok(()) } else { Err("a price is US dollars for a million tokens, and cannot be negative") }
 }
 
 impl CrewLayer {
@@ -267,7 +270,8 @@ impl Source<'_> {
         table.get_key_value(*last).map(|(key, _)| key.span().start)
     }
 
-    /// A repository must not choose where keys are sent, which variables children see, or how they are confined.
+    /// Refuses the keys that only the user may set. A repository must not choose where keys are sent, which variables
+    /// children see, or how they are confined.
     fn check_workspace(&self) -> Result<(), ConfigError> {
         let crews = self.table.get_ref().get("crews").and_then(|crews| crews.get_ref().as_table());
         let envs = crews.into_iter().flat_map(|crews| crews.keys()).map(|name| vec!["crews", name.get_ref(), "env"]);
@@ -291,11 +295,15 @@ impl File<'_> {
         ConfigError { file: self.name.into(), line, message: message.to_string() }
     }
 
+    /// An error of the TOML reader at its line, with a hint for a misspelt name.
     fn explain(self, error: &toml::de::Error) -> ConfigError {
         // Serde quotes the unknown name first, and then those that it expected.
         let message = error.message().trim();
         let mut names = message.split('`').skip(1).step_by(2);
-        let hint = names.next().filter(|_| message.starts_with("unknown ")).and_then(|name| did_you_mean(name, names));
+        let hint = match names.next() {
+            Some(name) if message.starts_with("unknown ") => did_you_mean(name, names),
+            _ => None,
+        };
         let message = match (hint, message.split_once(", expected")) {
             (Some(hint), Some((cause, _))) => format!("{cause}; {hint}"),
             _ => message.replace("expected a sequence", "expected a list, as in [\"a\", \"b\"]"),

@@ -34,7 +34,7 @@ impl Harness {
     }
 }
 
-/// The retired `backend` selector: `cli` is what always happens, and nothing else can.
+/// Checks the retired `backend` selector: `cli` is what always happens, and nothing else can.
 pub fn check_backend(backend: &str) -> Result<(), String> {
     match backend {
         "cli" => Ok(()),

@@ -172,7 +172,8 @@ fn truth(text: &str) -> Option<bool> {
 }
 
 impl Operand {
-    /// Refuses text that was surely meant as code, since comparing it would give a wrong answer in silence.
+    /// Parses one side of a comparison. It refuses text that was surely meant as code, since comparing it would give a
+    /// wrong answer in silence.
     fn parse(source: &str, range: Range<usize>, analysis: &mut Analysis) -> Result<Self, ParseError> {
         let text = &source[range.clone()];
         let refuse = |message: &str, hint: &str| Err(ParseError::new(range.clone(), message, hint));

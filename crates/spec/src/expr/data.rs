@@ -73,7 +73,7 @@ impl Object for View {
     }
 }
 
-/// A list or object is no key, and may be far too large to spell out.
+/// A key as text. A list or object is no key, and may be far too large to spell out.
 pub fn key_text(key: &Jinja) -> Result<String, String> {
     match key.kind() {
         ValueKind::Seq | ValueKind::Iterable | ValueKind::Map => Err("a key must be text or a number".into()),

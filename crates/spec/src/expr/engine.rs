@@ -9,7 +9,7 @@ use super::budget::Budget;
 use super::data::to_json;
 
 const MAX_WORK_MIB: u64 = 256;
-/// One unit pays for 64 bytes, or for two elements of a list.
+/// The work that one expression may do. One unit pays for 64 bytes, or for two elements of a list.
 const FUEL: u64 = (MAX_WORK_MIB << 20) / 64;
 const MAX_INDENT: usize = 16;
 

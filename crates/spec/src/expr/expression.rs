@@ -16,7 +16,7 @@ use super::path::{Path, ROOTS, Segment, unknown_root};
 use super::{Analysis, Bindings, ExprError, ParseError};
 use crate::suggest::choices;
 
-/// These two keep the recursion of parsing within a small stack.
+/// The longest expression. With `MAX_NESTING`, it keeps the recursion of parsing within a small stack.
 const MAX_TOKENS: usize = 500;
 const MAX_NESTING: usize = 16;
 
@@ -71,9 +71,11 @@ impl Expression {
         let mut rewriter = Rewriter { source, tokens, paths: Vec::new(), analysis };
         let code = rewriter.rewrite(0..rewriter.tokens.len())?;
         JINJA.compile_expression(&code).map_err(|error| {
-            let hint = match ["&&", "||"].iter().any(|operator| text.contains(operator)) || text.starts_with('!') {
-                true => "inside `{{ … }}`, write `and`, `or` and `not`",
-                false => "for literal braces, write `{{ '{{' }}`",
+            let has_signs = ["&&", "||"].iter().any(|operator| text.contains(operator)) || text.starts_with('!');
+            let hint = if has_signs {
+                "inside `{{ … }}`, write `and`, `or` and `not`"
+            } else {
+                "for literal braces, write `{{ '{{' }}`"
             };
             ParseError::new(range, format!("`{text}` is not a valid expression: {}", reason(&error)), hint)
         })?;
@@ -180,11 +182,11 @@ impl<'a> Rewriter<'a> {
     fn starts_path(&self, at: usize) -> Result<bool, ParseError> {
         let (name, range) = (self.text(at), self.tokens[at].clone());
         let before = |count| self.text(at.wrapping_sub(count));
-        let among = |what: &str, names: &'static str| match names.split(' ').any(|known| known == name) {
-            true => Ok(false),
-            false => {
-                Err(ParseError::new(range.clone(), format!("unknown {what} `{name}`"), choices(name, names.split(' '))))
+        let among = |what: &str, names: &'static str| {
+            if names.split(' ').any(|known| known == name) {
+                return Ok(false);
             }
+            Err(ParseError::new(range.clone(), format!("unknown {what} `{name}`"), choices(name, names.split(' '))))
         };
         let names_argument = matches!(before(1), "(" | ",") && self.text(at + 1) == "=" && self.text(at + 2) != "=";
         match (before(2), before(1)) {
@@ -225,7 +227,8 @@ impl<'a> Rewriter<'a> {
             let (key, last) = match self.text(at) {
                 "." if next.starts_with(is_word) && self.text(at + 2) != "(" => (Some(next), at + 1),
                 "[" => match self.index_end(at) {
-                    Some(close) => (quoted(next).filter(|_| close == at + 2), close),
+                    Some(close) if close == at + 2 => (quoted(next), close),
+                    Some(close) => (None, close),
                     None => break,
                 },
                 _ => break,
@@ -277,5 +280,5 @@ impl<'a> Rewriter<'a> {
 /// The text of a string token that has no escapes.
 fn quoted(token: &str) -> Option<&str> {
     let inner = ['\'', '"'].into_iter().find_map(|quote| token.strip_prefix(quote)?.strip_suffix(quote))?;
-    (!inner.contains('\\')).then_some(inner)
+    if inner.contains('\\') { None } else { Some(inner) }
 }

@@ -43,7 +43,7 @@ pub struct Start {
 }
 
 impl Path {
-    /// `name`, at `range`, is one of [`ROOTS`].
+    /// A path from the root `name`, which stands at `range` and is one of [`ROOTS`].
     pub fn new(
         name: &str,
         mut range: Range<usize>,

@@ -76,7 +76,7 @@ fn check_count(items: usize) -> Result<(), ExprError> {
     Ok(())
 }
 
-/// Text is a JSON list, or words between commas and white space.
+/// The items in text, which is a JSON list, or words between commas and white space.
 fn items_in(text: &str) -> Result<Vec<Value>, ExprError> {
     // Splitting broken JSON would start work on its fragments. A name such as `[id].tsx` is still a word.
     let looks_like_json = text.starts_with('{')

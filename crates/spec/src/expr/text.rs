@@ -53,11 +53,14 @@ impl Text {
                 analysis.errors.push(ParseError::new(open..open + 2, "this `{{` has no `}}`", hint));
                 break;
             };
-            parts.extend((at < open).then(|| Part::Literal(source[at..open].into())));
+            if at < open {
+                parts.push(Part::Literal(source[at..open].into()));
+            }
             let inner = trimmed(source, open + 2..end - 2);
-            let parsed = match inner.is_empty() {
-                true => Err(ParseError::new(open..end, "this template is empty", "name a value, such as `input.x`")),
-                false => Expression::parse(source, inner, analysis),
+            let parsed = if inner.is_empty() {
+                Err(ParseError::new(open..end, "this template is empty", "name a value, such as `input.x`"))
+            } else {
+                Expression::parse(source, inner, analysis)
             };
             match parsed {
                 Ok(expression) => parts.push(Part::Expression(expression)),
@@ -65,11 +68,13 @@ impl Text {
             }
             at = end;
         }
-        parts.extend((at < source.len()).then(|| Part::Literal(source[at..].into())));
+        if at < source.len() {
+            parts.push(Part::Literal(source[at..].into()));
+        }
         Self(parts)
     }
 
-    /// Exactly one template keeps the type of its value; anything else is text.
+    /// Renders it. Exactly one template keeps the type of its value; anything else is text.
     pub fn render(&self, bindings: &dyn Bindings, budget: &mut Budget) -> Result<Value, ExprError> {
         match self.0.as_slice() {
             [Part::Expression(expression)] => expression.evaluate(bindings, budget),

@@ -101,7 +101,10 @@ impl Routine {
     ) -> (Vec<Self>, Vec<Diagnostic>) {
         let (mut routines, mut diagnostics) = (Vec::<Self>::new(), Vec::new());
         for document in yaml::parse(file) {
-            let here = |name: &str| routines.iter().any(|other| other.name == name).then(|| file.path().to_owned());
+            let here = |name: &str| {
+                let is_taken = routines.iter().any(|other| other.name == name);
+                if is_taken { Some(file.path().to_owned()) } else { None }
+            };
             let (routine, found) =
                 document.read(file, |root| read(root, catalog, &|name| taken(name).or_else(|| here(name))));
             routines.extend(routine);
@@ -116,15 +119,19 @@ impl Routine {
     /// The latest slot after `seen` and up to `now`. However many were missed, there is at most one.
     pub fn slot(&self, seen: Timestamp, now: Timestamp, host: &TimeZone) -> Option<Slot> {
         let slot = self.cron.find_previous_occurrence(&self.zoned(now, host), true).ok()?.timestamp();
+        if slot <= seen {
+            return None;
+        }
         let is_due = self.catches_up || now.duration_since(slot) <= GRACE;
-        (slot > seen).then_some(if is_due { Slot::Due(slot) } else { Slot::Missed(slot) })
+        Some(if is_due { Slot::Due(slot) } else { Slot::Missed(slot) })
     }
 
+    /// The first slot after `now`.
     pub fn next_after(&self, now: Timestamp, host: &TimeZone) -> Option<jiff::ZonedDateTime> {
         self.cron.find_next_occurrence(&self.zoned(now, host), false).ok()
     }
 
-    /// Whole seconds, since the search would carry a fraction into the slot.
+    /// `time` in the routine's zone. It is cut to whole seconds, since the search would carry a fraction into the slot.
     fn zoned(&self, time: Timestamp, host: &TimeZone) -> jiff::ZonedDateTime {
         Timestamp::from_second(time.as_second())
             .unwrap_or(time)

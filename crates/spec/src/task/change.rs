@@ -11,7 +11,7 @@ use super::{Actor, Change, Comment, ContextFile, Priority, Status, Task, TaskErr
 use crate::Object;
 
 const MAX_TITLE_CHARS: usize = 300;
-/// Of a task in JSON, without its history. It goes whole into an agent's prompt.
+/// The largest task in JSON, without its history. It goes whole into an agent's prompt.
 const MAX_TASK_BYTES: usize = 1 << 20;
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize, utoipa::ToSchema)]
@@ -78,7 +78,7 @@ impl TaskPatch {
 }
 
 impl Task {
-    /// A person's task starts in `backlog`; anyone else's is `proposed`.
+    /// Makes a task. A person's starts in `backlog`; anyone else's is `proposed`.
     pub fn new(number: i64, new: NewTask, by: &Actor, now: Timestamp) -> Result<Self, TaskError> {
         let status = if by.is_person() { Status::Backlog } else { Status::Proposed };
         let tools = new.required_tools.iter().flat_map(|tools| tools.split(',')).map(str::trim);
@@ -133,13 +133,16 @@ impl Task {
             }
             task.enter(to, by);
         }
-        let status = Some(task.status).filter(|status| *status != self.status);
+        let status = if task.status == self.status { None } else { Some(task.status) };
         if status.is_some() || !fields.is_empty() {
             let fields = fields.into_iter().map(String::from).collect();
             task.history.push(Change { at: now, by: by.clone(), status, fields, forced });
         }
-        let comment = comment.filter(|text| !text.trim().is_empty());
-        task.comments.extend(comment.map(|text| Comment { at: now, by: by.clone(), text }));
+        if let Some(text) = comment
+            && !text.trim().is_empty()
+        {
+            task.comments.push(Comment { at: now, by: by.clone(), text });
+        }
         task.check(by)?;
         if task != *self {
             task.updated_at = now;
@@ -187,6 +190,7 @@ impl Task {
         changes.into_iter().filter(|(_, changed)| *changed).map(|(name, _)| name).collect()
     }
 
+    /// Checks that `by` may move the task to `to`.
     fn check_move(&self, to: Status, by: &Actor, run_completed: bool) -> Result<(), TaskError> {
         use Status::*;
         let from = self.status;
@@ -207,6 +211,7 @@ impl Task {
         }
     }
 
+    /// Sets the status, and what follows from it for the approval and the run.
     fn enter(&mut self, to: Status, by: &Actor) {
         use Status::*;
         self.status = to;
@@ -233,7 +238,7 @@ impl Task {
     }
 }
 
-/// Trimmed, in order, without blanks or repeats.
+/// `texts` trimmed and in order, without blanks or repeats.
 fn tidy(texts: Vec<String>) -> Vec<String> {
     let mut seen = BTreeSet::new();
     texts

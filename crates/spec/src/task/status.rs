@@ -75,6 +75,7 @@ impl Status {
         matches!(self, Self::Done | Self::Archived)
     }
 
+    /// Whether a task may go from this status to `next`.
     pub fn leads_to(self, next: Self) -> bool {
         use Status::*;
         match (self, next) {
@@ -90,10 +91,10 @@ impl Status {
     }
 
     pub(super) fn ways_out(self) -> String {
-        match self.is_terminal() {
-            true => "it is closed, and only a person's `--force` reopens it".into(),
-            false => format!("it can go to {}", listed(Self::ALL.into_iter().filter(|next| self.leads_to(*next)))),
+        if self.is_terminal() {
+            return "it is closed, and only a person's `--force` reopens it".into();
         }
+        format!("it can go to {}", listed(Self::ALL.into_iter().filter(|next| self.leads_to(*next))))
     }
 }
 

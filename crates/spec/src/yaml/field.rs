@@ -69,7 +69,10 @@ impl<'a> Field<'a> {
     /// for by its content; failing that, this is the whole value.
     pub fn span_of(self, part: Range<usize>) -> Span {
         let find = || {
-            let text = self.as_text().filter(|_| !self.report.is_full())?;
+            if self.report.is_full() {
+                return None;
+            }
+            let text = self.as_text()?;
             let needle = text.get(part.clone())?.lines().next().filter(|needle| !needle.is_empty())?;
             let earlier = text.match_indices(needle).take_while(|(at, _)| *at < part.start).count();
             let (at, _) = self.report.file().slice(self.node.span).match_indices(needle).nth(earlier)?;

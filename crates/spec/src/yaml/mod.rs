@@ -93,7 +93,7 @@ impl Document {
         let mut diagnostics = report.finish(|span| root.path_to(span));
         diagnostics.extend(self.faults.iter().cloned());
         diagnostics.sort_by_key(|diagnostic| (diagnostic.line, diagnostic.column));
-        (value.filter(|_| !diagnostics.iter().any(Diagnostic::is_error)), diagnostics)
+        if diagnostics.iter().any(Diagnostic::is_error) { (None, diagnostics) } else { (value, diagnostics) }
     }
 }
 
@@ -117,7 +117,10 @@ impl Node {
             path.push_str(&part);
             node = inner;
         }
-        (!path.is_empty()).then(|| path.strip_prefix('.').unwrap_or(&path).to_owned())
+        if path.is_empty() {
+            return None;
+        }
+        Some(path.strip_prefix('.').unwrap_or(&path).to_owned())
     }
 
     fn child_at(&self, span: Span) -> Option<(String, &Self)> {

@@ -14,7 +14,7 @@ pub const MAX_FILE_BYTES: usize = 8 << 20;
 pub const MAX_DEPTH: usize = 112;
 /// How much all the aliases of a file may stand for.
 pub const MAX_ALIAS_BYTES: usize = 32 << 20;
-/// Each one that is not a definition costs a report of its own.
+/// The most documents in a file. Each one that is not a definition costs a report of its own.
 const MAX_DOCUMENTS: usize = 1000;
 /// What a value weighs besides its text.
 const NODE_BYTES: usize = 32;
@@ -226,7 +226,7 @@ impl<'text> Builder<'_, 'text> {
         Ok(Built { node: Node { span: Span { start: start.start, end }, data }, bytes, height: height + 1 })
     }
 
-    /// A key is the text as written, so `1:` and `true:` are keys too.
+    /// Reads a key. It is the text as written, so `1:` and `true:` are keys too.
     fn key(&mut self, event: Event<'text>, span: Span, depth: usize) -> Result<Option<Arc<str>>, Stop> {
         let written = event.scalar().map(|(text, _)| Arc::from(text));
         if written.is_some() && event.anchor_id().is_none() {
@@ -289,7 +289,7 @@ impl<'text> Builder<'_, 'text> {
     }
 }
 
-/// The core schema of YAML 1.2, in which `no`, `on` and dates are text.
+/// The value of an unquoted scalar by the core schema of YAML 1.2, in which `no`, `on` and dates are text.
 fn plain(text: &str) -> Data {
     let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
     let in_radix = |prefix: &str, radix: u32| {

@@ -18,7 +18,7 @@ pub(crate) struct Schedule {
 }
 
 impl Machine {
-    /// Runs all that it can, and only then fails for a failure that nothing handled.
+    /// Starts the first step that is ready. When none is left, it fails for a failure that nothing handled.
     pub(super) fn run_graph(&mut self, root: &StepPath, steps: &[Arc<Step>]) -> Poll<()> {
         let mut ended = Vec::new();
         if let Some(id) = self.job_progress().current.clone() {
@@ -29,16 +29,18 @@ impl Machine {
         }
         let mut schedule = match self.job_progress().schedule.take() {
             Some(mut schedule) => {
-                ended.into_iter().for_each(|(dependent, _)| schedule.release(dependent));
+                for (dependent, _) in ended {
+                    schedule.release(dependent);
+                }
                 schedule
             }
             None => self.schedule(steps),
         };
         let Some(step) = schedule.ready.pop_first().map(|at| &steps[at]) else {
-            return steps
-                .iter()
-                .find_map(|step| self.unhandled_fault(&step.id.as_str().into()))
-                .map_or(Ok(Some(())), Err);
+            return match steps.iter().find_map(|step| self.unhandled_fault(&step.id.as_str().into())) {
+                Some(fault) => Err(fault),
+                None => Ok(Some(())),
+            };
         };
         self.child(root, None, &step.id, Role::Step)?;
         let progress = self.job_progress();
@@ -49,16 +51,19 @@ impl Machine {
         Ok(None)
     }
 
+    /// Works out which steps are ready, and what the others wait for.
     fn schedule(&self, steps: &[Arc<Step>]) -> Schedule {
         let mut schedule = Schedule { awaited: vec![0; steps.len()], ready: BTreeSet::new() };
         for (at, step) in steps.iter().enumerate().filter(|(_, step)| self.status_of(&step.id).is_none()) {
             schedule.awaited[at] = step.depends_on.iter().filter(|edge| self.status_of(&edge.step).is_none()).count();
-            schedule.ready.extend((schedule.awaited[at] == 0).then_some(at));
+            if schedule.awaited[at] == 0 {
+                schedule.ready.insert(at);
+            }
         }
         schedule
     }
 
-    /// Before a reload, after which positions and dependencies may differ.
+    /// Forgets the order of the graph before a reload, after which positions and dependencies may differ.
     pub(crate) fn reschedule(&mut self) {
         self.job_progress().schedule = None;
         if let Some(id) = self.job_progress().current.clone()
@@ -69,7 +74,7 @@ impl Machine {
         self.reconsider_skips();
     }
 
-    /// A skip is decided anew, since the failure behind it may now succeed.
+    /// Marks skipped steps to be decided anew, where the failure behind the skip may now succeed.
     pub(super) fn reconsider_skips(&mut self) {
         for step in &self.job().clone().job.steps {
             if self.status_of(&step.id) == Some(StepStatus::Skipped) && !self.skip_stands(step) {
@@ -92,7 +97,7 @@ impl Machine {
         };
         let handled =
             self.program.dependents(path.as_str()).iter().any(|(at, edge)| *edge == Edge::Failure && has_run(*at));
-        (!handled).then(|| fault.clone())
+        if handled { None } else { Some(fault.clone()) }
     }
 
     /// How a top-level step ended, unless it is yet to run, or to run again.
@@ -100,6 +105,7 @@ impl Machine {
         Some(self.state.nodes.get(&id.into()).filter(|node| !node.stale)?.result()?.status())
     }
 
+    /// Whether each of the step's dependencies ended as its edge asks.
     fn dependencies_hold(&self, step: &Step) -> bool {
         step.depends_on.iter().all(|edge| {
             let wanted = if edge.condition == Edge::Success { StepStatus::Completed } else { StepStatus::Failed };
@@ -109,7 +115,7 @@ impl Machine {
 }
 
 impl Schedule {
-    /// One of the dependencies of the step at `at` has ended.
+    /// Notes that one of the dependencies of the step at `at` has ended.
     fn release(&mut self, at: usize) {
         if self.awaited[at] == 1 {
             self.ready.insert(at);

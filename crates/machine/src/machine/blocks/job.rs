@@ -24,6 +24,7 @@ pub(crate) struct JobProgress {
 }
 
 impl Machine {
+    /// The job's progress at its start, or at a resume.
     pub(super) fn open_job(&mut self, earlier: Progress) -> Progress {
         let Progress::Job(mut progress) = earlier else { return Progress::Job(JobProgress::default()) };
         (progress.fault, progress.current) = (None, None);
@@ -32,6 +33,7 @@ impl Machine {
         Progress::Job(progress)
     }
 
+    /// Runs the steps, and then gives the job's output or runs its failure activity.
     pub(super) fn advance_job(&mut self) -> Poll<StepResult> {
         let root = StepPath::default();
         if let Some(fault) = self.job_progress().fault.clone() {
@@ -53,13 +55,16 @@ impl Machine {
 
     /// Gives the fault back, unless the failure activity has to run first.
     fn fail_job(&mut self, fault: Arc<Fault>) -> Poll<StepResult> {
-        let hook = self.job().job.failure_activity.clone().filter(|_| fault.failure.code != Code::Cancelled);
-        let Some(activity) = hook else { return Err(fault) };
+        if fault.failure.code == Code::Cancelled {
+            return Err(fault);
+        }
+        let Some(activity) = self.job().job.failure_activity.clone() else { return Err(fault) };
         self.job_progress().fault = Some(fault.clone());
         self.start_hook(&StepPath::default(), StepPath::FAILURE, activity, fault);
         Ok(None)
     }
 
+    /// Fails the job because its `output` could not be rendered.
     pub(crate) fn output_failed(&mut self, failure: &Failure) {
         let root = StepPath::default();
         self.enter(&root, Phase::Open);
@@ -68,6 +73,7 @@ impl Machine {
         }
     }
 
+    /// Makes the run's worktree if it has one, and then runs the top-level steps.
     fn run_steps(&mut self, root: &StepPath) -> Poll<()> {
         let frozen = self.job().clone();
         if frozen.isolation == Isolation::Worktree {
@@ -88,6 +94,7 @@ impl Machine {
         Ok(Some(()))
     }
 
+    /// Keeps the output of a completed step, since the last one is the job's by default.
     pub(super) fn note_output(&mut self, result: StepResult) {
         if let StepResult::Completed(output) = result {
             self.job_progress().last_output = Some(output);

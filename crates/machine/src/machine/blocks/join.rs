@@ -12,7 +12,7 @@ use crate::{Code, Failure, Fault, Machine, Payload, StepPath, StepResult, StepSt
 #[derive(Debug, Default)]
 pub(crate) struct JoinProgress {
     pub items: Option<Items>,
-    /// An item that succeeds leaves only its output behind.
+    /// The outputs of a fan-out's items, by index. An item that succeeds leaves nothing else behind.
     pub outputs: Vec<Option<Payload>>,
     total: u32,
     needed: u32,
@@ -26,6 +26,7 @@ pub(crate) struct JoinProgress {
     rest_cancelled: bool,
 }
 
+/// The progress at the start of an attempt, which keeps the items that succeeded in earlier ones.
 pub(super) fn open(earlier: Progress) -> Progress {
     let Progress::Join(earlier) = earlier else { return Progress::Join(Box::default()) };
     let succeeded = earlier.outputs.iter().flatten().count() as u32;
@@ -38,6 +39,7 @@ impl JoinProgress {
         Tally { done: self.succeeded, failed: self.failed, total: self.total }
     }
 
+    /// The block's result: a failure if too few children succeeded.
     pub fn result(&self, output: Payload) -> StepResult {
         match &self.fault {
             Some(fault) if self.succeeded < self.needed => {
@@ -47,10 +49,12 @@ impl JoinProgress {
         }
     }
 
+    /// Whether the children that are left can no longer change the result.
     fn is_certain(&self) -> bool {
         self.succeeded >= self.needed || self.total - self.failed - self.cancelled < self.needed
     }
 
+    /// Counts a child that has ended.
     fn count(&mut self, fault: Option<Arc<Fault>>) {
         match &fault {
             None => self.succeeded += 1,

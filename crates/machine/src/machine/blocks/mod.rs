@@ -16,6 +16,7 @@ use rondo_spec::job::Body;
 use crate::machine::state::{Phase, Role};
 use crate::{Evaluation, Fault, Machine, Payload, StepPath, StepResult, Tally};
 
+/// How far a block has come.
 #[derive(Debug)]
 pub(crate) enum Progress {
     None,
@@ -104,6 +105,7 @@ impl Machine {
         self.advance(path);
     }
 
+    /// Starts what is due in a block, and ends its attempt when nothing is left.
     pub(crate) fn advance(&mut self, path: &StepPath) {
         let polled = match self.step_of(path).as_ref().map(|step| &step.body) {
             _ if path.is_root() => self.advance_job(),
@@ -117,6 +119,7 @@ impl Machine {
         }
     }
 
+    /// Takes the answer to a block's query, and goes on with it.
     pub(crate) fn block_evaluated(&mut self, path: &StepPath, value: &Evaluation) {
         match (&mut self.node_mut(path).progress, value) {
             (Progress::Join(join), Evaluation::Items { list, count }) => {
@@ -158,6 +161,9 @@ impl Machine {
     /// The result of a step in a sequence, or the fault that ends the sequence.
     fn next_in_line(&mut self, parent: &StepPath, index: Option<u32>, id: &str) -> Poll<StepResult> {
         let Some(result) = self.child(parent, index, id, Role::Step)? else { return Ok(None) };
-        self.node(&parent.child(index, id)).fault().cloned().map_or(Ok(Some(result)), Err)
+        match self.node(&parent.child(index, id)).fault() {
+            Some(fault) => Err(fault.clone()),
+            None => Ok(Some(result)),
+        }
     }
 }

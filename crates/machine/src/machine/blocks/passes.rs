@@ -21,7 +21,7 @@ pub(crate) struct PassProgress {
     limit: u32,
 }
 
-/// A loop that ran out and is tried again gets as many passes again, and repeats none.
+/// The progress at the start of an attempt. A loop that ran out gets as many passes again, and repeats none.
 pub(super) fn open(earlier: Progress, repeat: &Loop) -> Progress {
     let mut progress = match earlier {
         Progress::Passes(progress) => progress,
@@ -88,6 +88,7 @@ impl Machine {
         Ok(Some(StepResult::Failed { fault: Arc::new(Fault { path: path.clone(), failure }), output: Some(output) }))
     }
 
+    /// Runs the steps of the current pass in order.
     fn run_pass(&mut self, path: &StepPath, repeat: &Loop) -> Poll<()> {
         let pass = self.pass_progress(path).pass;
         while let Some(step) = repeat.steps.get(self.pass_progress(path).cursor) {

@@ -35,7 +35,8 @@ impl RoundProgress {
 }
 
 impl Machine {
-    /// An activity that gave up and is tried again gets its rounds and tokens anew, and goes on from where it was.
+    /// The progress at the start of an attempt. An activity that gave up gets its rounds and tokens anew, and goes on
+    /// from where it was.
     pub(super) fn open_rounds(&mut self, path: &StepPath, earlier: Progress) -> Progress {
         let rounds = self.loop_of(path).2.max_iterations.unwrap_or(1);
         let mut progress = match earlier {
@@ -61,6 +62,7 @@ impl Machine {
         Progress::Rounds(progress)
     }
 
+    /// Runs the rounds and commits. An activity that gives up keeps what it applied, and then fails.
     pub(super) fn advance_rounds(&mut self, path: &StepPath) -> Poll<StepResult> {
         let Some(begun) = self.part(path, Part::Begin)? else { return Ok(None) };
         self.round_progress(path).begun = Some(begun);
@@ -119,16 +121,17 @@ impl Machine {
         }
     }
 
+    /// The output of a part of the current round, which is started first if it is due.
     fn part(&mut self, path: &StepPath, part: Part) -> Poll<Payload> {
         let round = self.round_progress(path).rounds.len() as u32 - 1;
-        let index = (part != Part::Begin).then_some(round);
+        let index = if part == Part::Begin { None } else { Some(round) };
         match self.child(path, index, &part.name(), Role::Part(part))? {
             Some(StepResult::Failed { fault, .. }) => Err(fault),
             ended => Ok(ended.and_then(|result| result.output().cloned())),
         }
     }
 
-    /// Waits for all of them even when one fails, so that no paid turn is thrown away.
+    /// Runs parts side by side. It waits for all of them even when one fails, so that no paid turn is thrown away.
     fn parts_at_once(&mut self, path: &StepPath, parts: impl Iterator<Item = Part>) -> Poll<Vec<Payload>> {
         let polled: Vec<_> = parts.map(|part| self.part(path, part)).collect();
         if polled.iter().any(|poll| matches!(poll, Ok(None))) {
@@ -137,6 +140,7 @@ impl Machine {
         polled.into_iter().collect()
     }
 
+    /// Marks the current round as rejected if this review did not approve.
     pub(crate) fn note_review(&mut self, path: &StepPath, approved: bool) {
         if let Some((step, Part::Review(_))) = self.part_of(path) {
             self.round_progress(&step).rejected |= !approved;
@@ -146,13 +150,16 @@ impl Machine {
     /// Why a turn may not call its model, if its activity has used up `max_tokens`.
     pub(crate) fn out_of_tokens(&self, path: &StepPath) -> Option<Arc<Fault>> {
         let (step, part) = self.part_of(path)?;
-        part.agent().filter(|_| self.tokens_left(&step) == Some(0))?;
+        if !part.kind().is_turn() || self.tokens_left(&step) != Some(0) {
+            return None;
+        }
         let max = self.loop_of(&step).2.max_tokens?;
         let failure = Failure::new(Code::Exhausted, format!("used all of `max_tokens: {max}` before finishing"))
             .with_hint("a resume allows as many tokens again");
         Some(Arc::new(Fault { path: step, failure }))
     }
 
+    /// All that an executor needs to carry out the part at `path`.
     pub(crate) fn loop_work(&self, path: &StepPath, part: Part) -> LoopWork {
         let step = self.node(path).parent.clone().unwrap_or_default();
         let (activity, cast, _) = self.loop_of(&step);
@@ -167,6 +174,7 @@ impl Machine {
         Some(self.loop_of(step).2.max_tokens?.saturating_sub(node.usage.tokens() - progress.tokens_before))
     }
 
+    /// The step that the part at `path` belongs to, and which part it is.
     fn part_of(&self, path: &StepPath) -> Option<(StepPath, Part)> {
         let node = self.node(path);
         let Role::Part(part) = &node.role else { return None };

@@ -95,11 +95,11 @@ const QUESTION: &[Key] = keys! {
 pub(super) const PROFILES: [(&str, Access); 3] =
     [("implementer", Access::Write), ("reviewer", Access::ReadOnly), ("unrestricted", Access::Write)];
 const FOR_LOOPS: &str = "it is for loop activities; a crew picks the provider and model of an `agent_loop`";
-/// For every `config`, whose shape the `type` beside it selects.
+/// The hint for a `type` inside any `config`, whose shape the `type` beside it selects.
 pub(super) const NO_INNER_TYPE: [(&str, &str); 1] = [("type", "the `type` beside `config` selects its shape")];
 
 impl Type {
-    /// Those beyond the shared ones.
+    /// The keys of this type, beyond the shared ones.
     fn keys(self) -> Vec<Key> {
         match self {
             Self::Agent => agent::KEYS.into(),
@@ -111,7 +111,7 @@ impl Type {
     }
 }
 
-/// Of an activity's `spec`, in which `type` selects the keys, and `action` those of `config`.
+/// The schema of an activity's `spec`, in which `type` selects the keys, and `action` those of `config`.
 pub(super) fn schema(actions: &[ActionInfo]) -> Value {
     let by_type = TYPES.chunk_by(|(_, a), (_, b)| discriminant(a) == discriminant(b)).map(|alike| {
         let mut own = map(&alike[0].1.keys());
@@ -137,7 +137,9 @@ impl Context<'_> {
         // Until the type is known, a key of any type may be right.
         let mut known = Vec::from(SHARED);
         for key in chosen.map_or_else(|| TYPES.iter().flat_map(|(_, any)| any.keys()).collect(), Type::keys) {
-            known.extend(Some(key).filter(|key| known.iter().all(|other| other.name != key.name)));
+            if known.iter().all(|other| other.name != key.name) {
+                known.push(key);
+            }
         }
         let fields = fields.keyed(&known, &[USE_A_CREW, ("harness", FOR_LOOPS), ("model_id", FOR_LOOPS)]);
         if fields.written("type").is_none() && !fields.misspelt("type") {
@@ -166,8 +168,8 @@ impl Context<'_> {
                 Kind::Quiz(quiz(fields.require("config")?.map()?.keyed(QUIZ_CONFIG, &NO_INNER_TYPE).require("quiz")?)?)
             }
         };
-        if let Some(field) =
-            fields.get("output_schema_json").filter(|_| !matches!(kind, Kind::Agent(_) | Kind::Action(_)))
+        if let Some(field) = fields.get("output_schema_json")
+            && !matches!(kind, Kind::Agent(_) | Kind::Action(_))
         {
             field
                 .refuse(format!(

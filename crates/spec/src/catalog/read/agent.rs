@@ -10,7 +10,7 @@ use crate::keys::{Key, among, any, choice, defined, list, text, whole, with, wor
 use crate::policy::{Conflict, PatternFault, ToolPolicy, check_pattern, covers};
 use crate::yaml::{Field, Fields};
 
-/// Ignoring the inert ones gives an agent nothing more.
+/// The keys of an `agent_loop`. Ignoring the inert ones gives an agent nothing more.
 pub(super) const KEYS: &[Key] = keys! {
     /// What the agent is to do. Never templated: it gets the step's input beside it.
     Optional "instruction": text(),
@@ -155,7 +155,7 @@ fn provider(field: Field<'_>, agent: &mut Agent) {
     }
 }
 
-/// With neither list, `proc.spawn` starts nothing.
+/// Reads what `proc.spawn` may start. With neither list, that is nothing.
 fn programs(fields: &Fields<'_>) -> Programs {
     let names = |list: Field<'_>| list.each(|name| name.filled().map(str::to_owned)).unwrap_or_default();
     match (fields.get("proc_allowed_programs"), fields.get("proc_disallowed_programs")) {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::flow::{Block, Site};
+use super::flow::{Block, Moment};
 use super::path_part;
 use super::steps::{Steps, condition_schema};
 use crate::expr::Template;
@@ -77,7 +77,9 @@ impl<'a> Steps<'a, '_> {
         self.flow.holds(at, Block::FanOut { overlapping: max_workers > 1 });
         let list = fields.require("items");
         let count = list.and_then(length);
-        if let Some(list) = list.filter(|_| count > Some(MAX_FAN_OUT_ITEMS)) {
+        if let Some(list) = list
+            && count > Some(MAX_FAN_OUT_ITEMS)
+        {
             list.error(format!("`items` is over the limit of {MAX_FAN_OUT_ITEMS} for a fan-out"))
                 .hint("split the list");
         }
@@ -121,7 +123,7 @@ impl<'a> Steps<'a, '_> {
         }
         let items = list.and_then(|list| self.items(list, at));
         let steps = fields.require("steps").and_then(|list| self.list(list.non_empty()?, Some(at)));
-        let break_when = condition.and_then(|field| self.flow.condition(field, Site::AfterPass(at)));
+        let break_when = condition.and_then(|field| self.flow.condition(field, Moment::AfterPass(at)));
         let fail_when_exhausted = fails && break_when.is_some();
         Some(Loop { max_iterations: max_iterations?, items, break_when, fail_when_exhausted, steps: steps? })
     }
@@ -130,15 +132,15 @@ impl<'a> Steps<'a, '_> {
         if !field.is_list() && field.as_text().is_none() {
             return field.expected("a list, or a template that gives one");
         }
-        self.flow.template(field, Site::Before(at))
+        self.flow.template(field, Moment::Before(at))
     }
 }
 
 fn length(field: Field<'_>) -> Option<usize> {
-    field.is_list().then(|| field.children().len())
+    if field.is_list() { Some(field.children().len()) } else { None }
 }
 
-/// `among` is how many branches or items there are, when the definition shows that.
+/// Reads a `join`. `among` is how many branches or items there are, when the definition shows that.
 fn join(owner: &Fields<'_>, among: Option<(usize, &str)>) -> Option<Join> {
     if owner.written("join").is_none() && !owner.misspelt("join") {
         owner.field.error(format!("{} needs `join`", owner.field)).hint("add `join: {mode: all}`");

@@ -11,7 +11,7 @@ use crate::yaml::Field;
 
 /// When an expression is evaluated.
 #[derive(Clone, Copy)]
-pub(super) enum Site {
+pub(super) enum Moment {
     /// As this step starts: `when`, `items`, `default_input`.
     Before(usize),
     /// Inside this loop, after its steps: `break_when`.
@@ -27,7 +27,7 @@ pub(super) enum Block {
     Loop { has_items: bool },
 }
 
-/// Steps are numbered in the order they are written, so those inside step `n` are `n + 1..end`.
+/// One step. Steps are numbered in the order they are written, so those inside step `n` are `n + 1..end`.
 struct Node<'a> {
     id: Option<(&'a str, Field<'a>)>,
     parent: Option<usize>,
@@ -43,7 +43,7 @@ pub(super) struct Flow<'a> {
     nodes: Vec<Node<'a>>,
     /// Step ids and `collect` names.
     names: HashMap<&'a str, (usize, Field<'a>)>,
-    reads: Vec<(Site, Field<'a>, Read)>,
+    reads: Vec<(Moment, Field<'a>, Read)>,
     edges: Vec<(usize, &'a str, Field<'a>)>,
 }
 
@@ -83,7 +83,8 @@ impl<'a> Flow<'a> {
     }
 
     pub fn calls(&mut self, at: usize, approval: bool, writer: bool) {
-        (self.nodes[at].approval, self.nodes[at].writer) = (approval.then_some(at), writer.then_some(at));
+        self.nodes[at].approval = if approval { Some(at) } else { None };
+        self.nodes[at].writer = if writer { Some(at) } else { None };
     }
 
     pub fn depends(&mut self, at: usize, on: &'a str, field: Field<'a>) {
@@ -127,7 +128,7 @@ impl<'a> Flow<'a> {
         self.nodes[at].id.map_or_else(|| "this step".to_owned(), |(id, _)| format!("step `{id}`"))
     }
 
-    pub fn template(&mut self, field: Field<'a>, site: Site) -> Option<Template> {
+    pub fn template(&mut self, field: Field<'a>, moment: Moment) -> Option<Template> {
         let template = Template::parse(&field.json());
         // Only a second look, string by string, tells where in the file each mistake and read is.
         if !template.as_ref().is_ok_and(|template| template.reads().is_empty()) {
@@ -135,20 +136,20 @@ impl<'a> Flow<'a> {
             while let Some(next) = pending.pop() {
                 pending.extend(next.children());
                 if let Some(text) = next.as_text() {
-                    self.record(next, site, expr::analyze_text(text));
+                    self.record(next, moment, expr::analyze_text(text));
                 }
             }
         }
         template.ok()
     }
 
-    pub fn condition(&mut self, field: Field<'a>, site: Site) -> Option<Condition> {
+    pub fn condition(&mut self, field: Field<'a>, moment: Moment) -> Option<Condition> {
         let source = match field.json() {
             Value::Bool(constant) => constant.to_string(),
             Value::String(text) => text,
             _ => return field.expected("a condition in quotes, `true` or `false`"),
         };
-        self.record(field, site, expr::analyze_condition(&source));
+        self.record(field, moment, expr::analyze_condition(&source));
         Condition::parse(&source).ok()
     }
 
@@ -156,19 +157,21 @@ impl<'a> Flow<'a> {
     pub fn check(&self) {
         let graph = self.graph();
         let mut through_graph = Vec::new();
-        for (site, field, read) in &self.reads {
+        for (moment, field, read) in &self.reads {
             let place = || field.span_of(read.range.clone());
             let Subject::Step { id, .. } = &read.subject else {
-                if let Some((name, hint)) = self.missing_variable(*site, &read.subject).filter(|_| !read.optional) {
-                    let message = format!("{} reads `{name}`, which is not set there", self.reader(*site));
+                if !read.optional
+                    && let Some((name, hint)) = self.missing_variable(*moment, &read.subject)
+                {
+                    let message = format!("{} reads `{name}`, which is not set there", self.reader(*moment));
                     field.report().error(place(), message).hint(hint);
                 }
                 continue;
             };
             let refuse = move |why: &str| {
-                field.report().error(place(), format!("{} reads `steps.{id}`, {why}", self.reader(*site)))
+                field.report().error(place(), format!("{} reads `steps.{id}`, {why}", self.reader(*moment)))
             };
-            match self.names.get(id.as_str()).map(|(target, _)| self.sight(*site, *target)) {
+            match self.names.get(id.as_str()).map(|(target, _)| self.sight(*moment, *target)) {
                 None => _ = refuse("which does not exist").suggest(id, self.names.keys().copied()),
                 Some(Sight::Clear) => {}
                 Some(Sight::Blocked(why, hint)) => _ = refuse(&why).hint(hint),
@@ -185,11 +188,11 @@ impl<'a> Flow<'a> {
         }
     }
 
-    fn record(&mut self, field: Field<'a>, site: Site, analysis: Analysis) {
+    fn record(&mut self, field: Field<'a>, moment: Moment, analysis: Analysis) {
         for error in analysis.errors {
             field.report().error(field.span_of(error.range), error.message).maybe_hint(error.hint);
         }
-        self.reads.extend(analysis.reads.into_iter().map(|read| (site, field, read)));
+        self.reads.extend(analysis.reads.into_iter().map(|read| (moment, field, read)));
     }
 
     /// The sound `depends_on` edges. The others, and any cycle, are reported.
@@ -235,50 +238,54 @@ impl<'a> Flow<'a> {
         self.upward(Some(at)).last().unwrap_or(at)
     }
 
-    /// The blocks that a site is inside, innermost first.
-    fn around(&self, site: Site) -> impl Iterator<Item = usize> {
-        self.upward(match site {
-            Site::Before(at) => self.nodes[at].parent,
-            Site::AfterPass(at) => Some(at),
-            Site::End => None,
+    /// The blocks that an expression is evaluated in, innermost first.
+    fn around(&self, moment: Moment) -> impl Iterator<Item = usize> {
+        self.upward(match moment {
+            Moment::Before(at) => self.nodes[at].parent,
+            Moment::AfterPass(at) => Some(at),
+            Moment::End => None,
         })
     }
 
-    fn reader(&self, site: Site) -> String {
-        match site {
-            Site::Before(at) | Site::AfterPass(at) => self.label(at),
-            Site::End => "the job's `output`".to_owned(),
+    fn reader(&self, moment: Moment) -> String {
+        match moment {
+            Moment::Before(at) | Moment::AfterPass(at) => self.label(at),
+            Moment::End => "the job's `output`".to_owned(),
         }
     }
 
-    fn missing_variable(&self, site: Site, subject: &Subject) -> Option<(&'static str, &'static str)> {
+    /// The name of `item` or `iteration` and a hint, if it is not set where it is read.
+    fn missing_variable(&self, moment: Moment, subject: &Subject) -> Option<(&'static str, &'static str)> {
         let sets = |at: usize| match self.nodes[at].block {
             Some(Block::FanOut { .. }) => true,
             Some(Block::Loop { has_items }) => has_items || *subject == Subject::Iteration,
             _ => false,
         };
-        (!self.around(site).any(sets)).then_some(match subject {
+        if self.around(moment).any(sets) {
+            return None;
+        }
+        Some(match subject {
             Subject::Iteration => ("iteration", "it exists only inside a `loop` or a `fan_out` worker"),
             _ => ("item", "it exists only inside a `fan_out` worker or a `loop` with `items`"),
         })
     }
 
-    fn sight(&self, site: Site, target: usize) -> Sight {
+    fn sight(&self, moment: Moment, target: usize) -> Sight {
         let inside = |block: usize, at: usize| block < at && at < self.nodes[block].end;
         let is_fan_out = |at: &usize| matches!(self.nodes[*at].block, Some(Block::FanOut { .. }));
         let private = self.upward(self.nodes[target].parent).filter(is_fan_out);
-        if let Some(fan_out) = private.filter(|at| !self.around(site).any(|block| block == *at)).last() {
+        if let Some(fan_out) = private.filter(|at| !self.around(moment).any(|block| block == *at)).last() {
             let id = self.id(fan_out);
             let hint = format!("after it, `steps.{id}.output` lists the output of each worker");
             return Sight::Blocked(format!("which only the workers of `{id}` can see"), hint);
         }
         // A loop around both shows the previous pass, but each worker starts afresh.
-        let shared = || self.around(site).filter(|block| inside(*block, target));
+        let shared = || self.around(moment).filter(|block| inside(*block, target));
         if shared().take_while(|at| !is_fan_out(at)).any(|at| matches!(self.nodes[at].block, Some(Block::Loop { .. })))
         {
             return Sight::Clear;
         }
-        let (Site::Before(reader) | Site::AfterPass(reader)) = site else { return Sight::Clear };
+        let (Moment::Before(reader) | Moment::AfterPass(reader)) = moment else { return Sight::Clear };
         let blocked = |why: &str, hint: &str| Sight::Blocked(why.to_owned(), hint.to_owned());
         match shared().next().map(|common| self.nodes[common].block) {
             _ if target == reader || inside(target, reader) => {

@@ -9,7 +9,7 @@ pub(super) struct Graph {
 }
 
 impl Graph {
-    /// Each edge goes from a step to one that it depends on.
+    /// A graph in which each edge goes from a step to one that it depends on.
     pub fn new(steps: usize, edges: &[(usize, usize)]) -> Self {
         let (mut needs, mut followers) = (vec![Vec::new(); steps], vec![Vec::new(); steps]);
         for &(from, to) in edges {
@@ -23,7 +23,9 @@ impl Graph {
             next += 1;
             for &follower in &followers[done] {
                 waiting[follower] -= 1;
-                order.extend((waiting[follower] == 0).then_some(follower));
+                if waiting[follower] == 0 {
+                    order.push(follower);
+                }
             }
         }
         Self { needs, order, ordered: waiting.iter().map(|count| *count == 0).collect() }

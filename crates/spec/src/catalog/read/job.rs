@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::flow::Site;
+use super::flow::Moment;
 use super::steps::Steps;
 use super::{Context, MAX_SECONDS, USE_A_CREW, description, json_schema, loops};
 use crate::job::{Budget, Isolation, Job};
@@ -70,7 +70,7 @@ impl Context<'_> {
         }
         let mut reader = Steps::new(self);
         let steps = fields.require("steps").and_then(|list| reader.list(list.non_empty()?, None));
-        let output = fields.get("output").and_then(|field| reader.flow.template(field, Site::End));
+        let output = fields.get("output").and_then(|field| reader.flow.template(field, Moment::End));
         reader.flow.check();
         let (subroutine, pipeline) = fields.choice("kind", &KINDS).unwrap_or_default();
         Some(Job {

@@ -179,7 +179,9 @@ impl Context<'_> {
         let description = fields.require("description").and_then(Field::filled);
         let needs = fields.require("type")?.choice(&CONTRACTS)?;
         for (key, owner) in [("schema", "json"), ("files", "files")] {
-            if let Some(extra) = fields.get(key).filter(|_| needs != Some(key)) {
+            if let Some(extra) = fields.get(key)
+                && needs != Some(key)
+            {
                 extra.refuse(format!("`{key}` goes with `type: {owner}` only"));
             }
         }

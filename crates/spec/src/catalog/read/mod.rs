@@ -1,4 +1,4 @@
-//! Turns documents into activities, jobs and personas, reporting every mistake on the way.
+//! Reads documents as activities, jobs and personas, reporting every mistake on the way.
 //!
 //! A reader that meets a mistake reports it and goes on with a default: a document with any error
 //! yields no model, so the default is never used.
@@ -32,7 +32,7 @@ use crate::schema::Schema;
 use crate::yaml::{Field, Fields};
 
 pub(crate) const ACTIVITY_PREFIX: &str = "activity:";
-/// These separate the parts of a step's path.
+/// The characters that separate the parts of a step's path.
 const PATH_MARKS: [char; 4] = ['/', '[', ']', '@'];
 const USE_A_CREW: (&str, &str) = ("role", "`role` is retired: choose a crew with `crew` in the step's `default_input`");
 
@@ -117,7 +117,7 @@ impl<'c> Context<'c> {
     /// Follows a name or id. `None` when it leads nowhere, or to something with mistakes of its own.
     fn refer(&self, kind: DefinitionKind, key: &str, at: Field<'_>) -> Option<&'c Model> {
         let Some(resolved) = self.catalog.resolve(kind, key) else {
-            let hint = (!at.report().is_full()).then(|| self.catalog.unknown_hint(kind, key));
+            let hint = if at.report().is_full() { None } else { Some(self.catalog.unknown_hint(kind, key)) };
             at.error(format!("unknown {} `{key}`", kind.noun())).maybe_hint(hint);
             return None;
         };
@@ -129,7 +129,7 @@ impl<'c> Context<'c> {
         self.catalog.model(resolved)
     }
 
-    /// A `recovery_activity` or `failure_activity`.
+    /// Reads a `recovery_activity` or `failure_activity`.
     fn helper_activity(&self, field: Option<Field<'_>>) -> Option<String> {
         let (field, name) = field.and_then(|field| Some((field, field.filled()?)))?;
         if let Some(bare) = name.strip_prefix(ACTIVITY_PREFIX) {
@@ -151,9 +151,10 @@ impl<'c> Context<'c> {
         {
             let place = field.at(schema.fault_pointer());
             let types = "the types are `object`, `array`, `string`, `number`, `integer`, `boolean` and `null`";
-            place
-                .error(format!("{field} is not a valid JSON Schema: {fault}"))
-                .maybe_hint((place.key() == "type").then_some(types));
+            let reported = place.error(format!("{field} is not a valid JSON Schema: {fault}"));
+            if place.key() == "type" {
+                reported.hint(types);
+            }
         }
         Some(schema)
     }
@@ -201,7 +202,7 @@ fn description(fields: &Fields<'_>) -> String {
     fields.string("description").unwrap_or_default().trim().to_owned()
 }
 
-/// The id of a step or of a loop's agent, either of which becomes part of a step's path.
+/// Reads the id of a step or of a loop's agent, either of which becomes part of a step's path.
 fn path_part<'a>(field: Field<'a>) -> Option<&'a str> {
     let id = field.filled()?;
     if id != step_id_from(id) {

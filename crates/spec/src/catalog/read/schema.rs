@@ -8,7 +8,8 @@ use crate::keys::{among, defined, document, map, text, with};
 use crate::vocabulary::Vocabulary;
 
 impl DefinitionKind {
-    /// For editors. It knows keys and the shapes of their values, and cannot follow a reference or a template.
+    /// The JSON Schema of a definition, for editors. It knows keys and the shapes of their values, and cannot follow a
+    /// reference or a template.
     pub fn json_schema(self, vocabulary: &Vocabulary) -> Value {
         let tools = Vec::from_iter(vocabulary.tools.iter().filter(|tool| tool.agent_facing).map(|tool| tool.name));
         let mut definitions = json!({

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::activity::{PROFILES, narrow};
 use super::blocks::{FAN_IN, FAN_OUT, LOOP, PARALLEL};
-use super::flow::{Flow, Site};
+use super::flow::{Flow, Moment};
 use super::{ACTIVITY_PREFIX, Context, MAX_SECONDS, Model, USE_A_CREW, path_part};
 use crate::activity::{Access, Activity, Kind};
 use crate::catalog::DefinitionKind;
@@ -110,7 +110,7 @@ impl<'a, 'c> Steps<'a, 'c> {
         let fields = field.map()?.keyed(KEYS, &MISPLACED);
         let id = fields.require("id").and_then(|field| Some((path_part(field)?, field)));
         let at = self.flow.open(parent, id);
-        let when = fields.written("when").and_then(|field| self.flow.condition(field, Site::Before(at)));
+        let when = fields.written("when").and_then(|field| self.flow.condition(field, Moment::Before(at)));
         let depends_on = fields.get("depends_on").and_then(|field| self.dependencies(field, at, parent));
         let body = self.body(&fields, at);
         self.flow.close(at);
@@ -165,7 +165,7 @@ impl<'a, 'c> Steps<'a, 'c> {
                 field.expected("a map, or a template that gives one")
             }
         });
-        let input = written.and_then(|field| self.flow.template(field, Site::Before(at)));
+        let input = written.and_then(|field| self.flow.template(field, Moment::Before(at)));
         let (name, mut activity) = if body.key() == "spec" {
             let step = self.flow.id(at);
             let id = DefinitionKind::Activity.derive_id(&[&self.context.definition.id, step]);
@@ -186,8 +186,10 @@ impl<'a, 'c> Steps<'a, 'c> {
         }
         self.flow.calls(at, matches!(activity.kind, Kind::Approval), self.writes(&activity));
         // A narrowed activity is this step's own copy, under the id of the original.
-        let target =
-            name.filter(|_| profile.is_none()).map_or(Target::Inline(activity), |name| Target::Catalog(name.into()));
+        let target = match name {
+            Some(name) if profile.is_none() => Target::Catalog(name.into()),
+            _ => Target::Inline(activity),
+        };
         Some(Call { target, input })
     }
 
@@ -233,7 +235,7 @@ fn target(field: Field<'_>) -> Option<&str> {
     name
 }
 
-/// A step's input replaces the run's, so a required key that is not written can never arrive.
+/// Reports required keys that a step's input lacks. That input replaces the run's, so they can never arrive.
 fn check_required(input: Field<'_>, activity: &Activity) {
     let required = activity.input_schema.as_ref().and_then(|schema| schema.as_json().get("required")?.as_array());
     let Some(required) = required else { return };
@@ -251,7 +253,7 @@ fn check_required(input: Field<'_>, activity: &Activity) {
     }
 }
 
-/// Zero means none.
+/// Reads `timeout_seconds` as milliseconds. Zero means none.
 fn timeout_ms(field: Field<'_>) -> Option<u64> {
     let seconds = field.number(0.0..=MAX_SECONDS as f64).filter(|seconds| *seconds > 0.0)?;
     Some(((seconds * 1000.0).round() as u64).max(1))
