@@ -58,8 +58,17 @@ impl Machine {
         let finished = self.finished_steps();
         let mut seen = BTreeSet::new();
         for (path, node) in self.state.nodes.iter().filter(|(path, node)| self.is_anchored(path, node)) {
-            let Some(before) = old.step(path.name()).filter(|step| seen.insert(&step.id)) else { continue };
+            let Some(before) = old.step(path.name()) else { continue };
             let id = before.id.clone();
+            if !seen.insert(&before.id) {
+                // Instances of a step share its definition, but only those under way wait for their members.
+                if let Some(after) = self.counterpart(&new, path)
+                    && changes_members(old, &new, node, before, after)
+                {
+                    conflicts.insert(ReloadConflict::Regrouped(id));
+                }
+                continue;
+            }
             let Some(after) = self.counterpart(&new, path) else {
                 conflicts.insert(ReloadConflict::Displaced(id));
                 continue;
@@ -99,10 +108,7 @@ impl Machine {
         let Ok(new) = Program::new(job.clone()) else { return Some(StepPath::default()) };
         for (path, node) in self.state.nodes.iter().filter(|(_, node)| node.result().is_none()) {
             let can_go_on = match &node.role {
-                Role::Step => match (self.program.step(path.name()), self.counterpart(&new, path)) {
-                    (Some(before), Some(after)) => !changes_members(&self.program, &new, node, before, after),
-                    _ => false,
-                },
+                Role::Step => self.counterpart(&new, path).is_some(),
                 Role::Hook { activity, .. } => {
                     let kind_in = |job: &FrozenJob| job.activities.get(activity).map(|it| StepKind::of_activity(it));
                     kind_in(job) == kind_in(self.job())

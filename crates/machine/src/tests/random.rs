@@ -333,7 +333,12 @@ fn a_run_goes_on_to_its_end_after_a_recorded_reload_that_would_be_refused_today(
                 run.cycle();
             }
             let job = edits[events % edits.len()].clone();
-            let is_allowed = run.sim.machine.plan_reload(&job).is_ok();
+            let conflicts = run.sim.machine.plan_reload(&job).err().unwrap_or_default();
+            // No machine can give a block other members while it waits for those that it began with.
+            if conflicts.iter().any(|conflict| matches!(conflict, ReloadConflict::Regrouped(_))) {
+                continue;
+            }
+            let is_allowed = conflicts.is_empty();
             let taken = run.sim.take_as_recorded(Event::Reloaded { job });
             assert!(taken.is_ok() || !is_allowed, "{taken:?}");
             refused_today += u32::from(taken.is_ok() && !is_allowed);

@@ -98,3 +98,19 @@ fn a_graph_takes_new_steps_and_edges_anywhere() {
     let run = reload(run, &new.replace("quiz", "quiz, default_input: {v: 1}"));
     assert_eq!((run.launched().as_str(), run.result().status()), ("a b z", StepStatus::Completed));
 }
+
+#[test]
+fn the_agents_of_a_worker_under_way_stay_although_an_earlier_item_has_failed() {
+    let spec = "steps: [{id: f, fan_in: {join: {mode: all}}, fan_out: {items: [x, y], worker: {id: r, do: refine}}}]";
+    let mut run = start(spec).on("f[0]/r[0]/plan", [fail()]).on("f[1]/r[0]/plan", [ok().after(5)]);
+    run = run.past("f[0]/r[0]/plan");
+    while run.step("f[0]/r").status != StepStatus::Failed {
+        assert!(run.sim.advance(&mut run.world));
+    }
+    let new = spec.replace("refine", "table");
+    assert_eq!(refusal(&mut run, &new), [ReloadConflict::Regrouped("r".into())]);
+
+    // A journal of format 1 may hold such a reload.
+    run.sim.take_as_recorded(Event::Reloaded { job: job(&new) }).unwrap();
+    run.sim.restart(0).unwrap();
+}
