@@ -46,7 +46,7 @@ impl FinalMessage {
             Self::Text(_) => match (last_json(&text), schema) {
                 (Ok(ref value), _) if let Some(response) = Response::read(value) => Some(response.into_result()?),
                 (Ok(value), Some(_)) => Some(value),
-                (Err(error), Some(_)) => return Ok(Err(format!("the final message {}", json::Fault::from(error)))),
+                (Err(error), Some(_)) => return Ok(Err(format!("the final message {}", json::JsonError::from(error)))),
                 (_, None) => None,
             },
         };

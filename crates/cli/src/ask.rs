@@ -3,21 +3,30 @@
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 
-use rondo_exec::Stop;
-use rondo_runtime::{Decided, Decision, Error, ErrorKind, Handle, Question, Result, Run, RunStatus, Runtime, Verdict};
+use rondo_runtime::access::Role;
+use rondo_runtime::engine::{Attendance, Handle};
+use rondo_runtime::runs::{self, Decided, Decision, Question, Verdict};
+use rondo_runtime::{Caller, Error, ErrorKind, Result, Run, RunStatus};
+use rondo_sandbox::Stop;
+use rondo_sandbox::process::inside_step;
 use rondo_spec::quiz::{self, Quiz};
 use serde_json::Value;
 
-use crate::app::{App, person};
+use crate::app::App;
+use crate::interrupt::ctrl_c;
+use crate::standing;
 use crate::terminal::{self, Screen, Text, Tone, format, note};
-use crate::{drive, standing};
+
+/// What a person is told whose decision came too late.
+pub const OUTDATED: &str = "the files changed after the question was asked, so the decision was refused";
 
 const POLL: Duration = Duration::from_millis(200);
 /// A longer diff is shown whole only on request.
 const DIFF_LINES: usize = 300;
 
+/// Asks questions one at a time, and passes on the decisions.
 pub struct Asker<'a> {
-    runtime: &'a Runtime,
+    caller: &'a Caller,
     cancel: Stop,
     /// A read that was given up is still under way, and gets the next line.
     reading: Option<Receiver<Option<String>>>,
@@ -43,12 +52,12 @@ impl From<Error> for Unanswered {
 struct Asked<'a>(&'a Run, &'a Question);
 
 impl<'a> Asker<'a> {
-    /// `None` unless a person can read and type: not in a pipe, the background, a step or under `--json`.
+    /// Gives an asker if a person can read, type and decide: not in a pipe, the background, a step or under `--json`.
     pub fn at_terminal(app: &'a App) -> Result<Option<Self>> {
-        if app.global.json || !Screen::current().is_attended || rondo_exec::inside_step() {
+        if app.global.json || !Screen::current().is_attended || !app.caller.may(Role::Approver) || inside_step() {
             return Ok(None);
         }
-        Ok(Some(Self { runtime: &app.runtime, cancel: drive::ctrl_c()?, reading: None }))
+        Ok(Some(Self { caller: &app.caller, cancel: ctrl_c()?, reading: None }))
     }
 
     /// Asks one question. Gives the run to drive on, or `None` when it is to be left as it stands.
@@ -56,19 +65,19 @@ impl<'a> Asker<'a> {
         if run.status != RunStatus::Waiting {
             return Ok(None);
         }
-        while let Some(question) = self.runtime.questions(run)?.first() {
+        while let Some(question) = runs::questions(self.caller, run)?.first() {
             let decision = match self.decision(Asked(run, question)) {
                 Ok(decision) => decision,
                 Err(Unanswered::Later) => break,
-                Err(Unanswered::CtrlC) => return self.runtime.cancel(run).map(Some),
-                Err(Unanswered::Overtaken) => return self.runtime.take_up(run),
+                Err(Unanswered::CtrlC) => return runs::cancel(self.caller, run).map(Some),
+                Err(Unanswered::Overtaken) => return runs::take_up(self.caller, run),
                 Err(Unanswered::Failed(error)) => return Err(error),
             };
             note("");
-            match self.runtime.decide(run, &decision) {
+            match runs::decide(self.caller, run, &decision) {
                 Ok(Decided::Accepted(handle)) => return Ok(Some(handle)),
                 Ok(Decided::Outdated(handle)) => {
-                    terminal::warn(drive::OUTDATED);
+                    terminal::warn(OUTDATED);
                     return Ok(Some(handle));
                 }
                 Err(error) if matches!(error.kind, ErrorKind::Invalid | ErrorKind::Refused) => terminal::warn(error),
@@ -78,10 +87,11 @@ impl<'a> Asker<'a> {
         Ok(None)
     }
 
+    /// Shows the question, and reads what the person says to it.
     fn decision(&mut self, asked: Asked) -> Result<Decision, Unanswered> {
-        let Asked(_, question) = asked;
+        let Asked(run, question) = asked;
         note(Text::from("\n") + standing::request(question) + "\n");
-        let diff = self.runtime.question_diff(question)?;
+        let diff = runs::question_diff(self.caller, run, question)?;
         // Keys that were pressed before the question was shown must not decide it.
         terminal::discard_typed();
         self.reading.take_if(|reading| reading.try_recv().is_ok());
@@ -90,9 +100,10 @@ impl<'a> Asker<'a> {
             None => self.approval(asked, diff.as_deref())?,
         };
         let step = Some(question.step.to_string());
-        Ok(Decision { step, question: Some(question.number), verdict, comment, by: person() })
+        Ok(Decision { step, question: Some(question.number), verdict, comment })
     }
 
+    /// Shows the diff, and reads a verdict and a comment.
     fn approval(&mut self, asked: Asked, diff: Option<&str>) -> Result<(Verdict, Option<String>), Unanswered> {
         let lines: Vec<_> = diff.unwrap_or_default().lines().collect();
         let (shown, rest) = lines.split_at(lines.len().min(DIFF_LINES));
@@ -120,6 +131,7 @@ impl<'a> Asker<'a> {
         }
     }
 
+    /// Reads an answer to each question of a quiz.
     fn answers(&mut self, asked: Asked, quiz: &Quiz) -> Result<Value, Unanswered> {
         note(Tone::Faint.on("Ctrl-D leaves the quiz for later."));
         let mut answers = serde_json::Map::new();
@@ -141,7 +153,7 @@ impl<'a> Asker<'a> {
         Ok(answers.into())
     }
 
-    /// Reads on a thread, so that Ctrl-C and decisions from elsewhere are noticed meanwhile.
+    /// Prompts for a line. It reads on a thread, so that Ctrl-C and decisions from elsewhere are noticed meanwhile.
     fn line(&mut self, asked: Asked, prompt: Text) -> Result<String, Unanswered> {
         terminal::write_stderr(&prompt.render(console::colors_enabled_stderr()));
         let reading = self.reading.take().unwrap_or_else(|| {
@@ -163,24 +175,31 @@ impl<'a> Asker<'a> {
         Err(why)
     }
 
+    /// Whether the question was decided elsewhere or its time ran out, and no process is seeing to the run.
     fn is_overtaken(&self, Asked(run, question): Asked) -> Result<bool> {
-        let run = self.runtime.run(&run.id)?;
-        let is_open = self.runtime.questions(&run)?.iter().any(|open| open.number == question.number);
-        let is_due = run.wake_at.is_some_and(|at| at <= rondo_runtime::now());
-        Ok((!is_open || is_due) && !self.runtime.home.is_locked(&run.id))
+        let run = runs::get(self.caller, &run.id)?;
+        let is_open = runs::questions(self.caller, &run)?.iter().any(|open| open.number == question.number);
+        let is_due = run.wake_at.is_some_and(|at| at <= self.caller.runtime().now());
+        Ok((!is_open || is_due) && runs::attendance(self.caller, &run)? != Attendance::Process)
     }
 }
 
-/// Numbers cannot stand for options that are numbers themselves.
+/// Whether options are picked by number, which they cannot be if any is a number itself.
 fn is_numbered(question: &quiz::Question) -> bool {
     question.options.iter().all(|option| option.trim().parse::<usize>().is_err())
 }
 
+/// The answer that a typed line stands for.
 fn typed_answer(question: &quiz::Question, typed: &str) -> Value {
     let is_list = question.multiple && !question.options.iter().any(|option| option == typed);
     let option = |word: &str| {
-        let at = word.trim().parse::<usize>().ok().filter(|_| is_numbered(question)).and_then(|n| n.checked_sub(1));
-        at.and_then(|at| question.options.get(at)).map_or(word, String::as_str).to_owned()
+        if is_numbered(question)
+            && let Ok(number @ 1..) = word.trim().parse::<usize>()
+            && let Some(option) = question.options.get(number - 1)
+        {
+            return option.clone();
+        }
+        word.to_owned()
     };
     if is_list { typed.split(',').map(option).collect() } else { option(typed).into() }
 }

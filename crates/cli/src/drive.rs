@@ -1,23 +1,18 @@
 //! Driving a run in the foreground and reporting how it ends, for every command that does.
 
-use std::sync::OnceLock;
-
-use rondo_exec::Stop;
-use rondo_runtime::{Handle, Result, Run, RunStatus};
+use rondo_runtime::engine::Handle;
+use rondo_runtime::{Result, Run, RunStatus, runs};
+use rondo_sandbox::Stop;
 use rondo_spec::diagnostic::Diagnostic;
 use serde_json::Value;
-use signal_hook::consts::SIGINT;
-use signal_hook::iterator::Signals;
 
 use crate::app::App;
 use crate::ask::Asker;
 use crate::exit::Exit;
+use crate::interrupt::ctrl_c;
 use crate::progress::{Lines, live};
-use crate::remote::guest;
 use crate::standing;
 use crate::terminal::{self, Screen, Text, Tone, note, say};
-
-pub const OUTDATED: &str = "the files changed after the question was asked, so the decision was refused";
 
 // The option of the commands that drive a run.
 #[derive(Debug, Clone, Copy, clap::Args)]
@@ -34,7 +29,7 @@ impl Detach {
             return finish(app, handle);
         }
         let run = handle.detach()?;
-        app.global.print(&app.runtime.view(&run)?, || &run.id);
+        app.global.print(&runs::view(&app.caller, &run)?, || &run.id);
         note(standing::next([(format!("rondo logs {} -f", run.id), "follow it")]));
         Ok(Exit::Done)
     }
@@ -53,7 +48,9 @@ pub fn finish(app: &App, handle: Handle) -> Result<Exit> {
 
 /// Names the run and drives it. On a terminal its questions are asked in place.
 pub fn attend(app: &App, handle: Handle) -> Result<Run> {
-    guest().inspect(|guest| guest.announce(&handle.run));
+    if let Some(client) = &app.global.remote {
+        client.announce(&handle.run);
+    }
     note(Tone::Strong.on(&handle.run.job) + Tone::Faint.on(format!("  run {}", handle.run.id)));
     ask_in_place(app, drive(app, handle, None)?)
 }
@@ -64,32 +61,33 @@ pub fn ask_in_place(app: &App, mut run: Run) -> Result<Run> {
     while let Some(handle) = asker.ask(&run)? {
         run = drive(app, handle, None)?;
     }
-    app.runtime.run(&run.id)
+    runs::get(&app.caller, &run.id)
 }
 
 /// Drives the run until it ends or waits, showing progress. Ctrl-C cancels it.
 /// With a `label`, progress is in lines that begin with it, so that several runs can share the terminal.
 pub fn drive(app: &App, handle: Handle, label: Option<&str>) -> Result<Run> {
     if label.is_none() && Screen::current().can_redraw {
-        return live::drive(&app.runtime, handle, &ctrl_c()?);
+        return live::drive(&app.caller, handle, &ctrl_c()?);
     }
-    let mut lines = Lines::new(&app.runtime, &handle.run, label)?;
+    let mut lines = Lines::new(&app.caller, &handle.run, label)?;
     handle.drive(&ctrl_c()?, &mut |update| lines.observe(update))
 }
 
 /// Prints the result on stdout and where the run stands on stderr, and gives the run's exit code.
 pub fn report(app: &App, run: &Run) -> Result<Exit> {
     if app.global.json {
-        terminal::say_json(&app.runtime.view(run)?);
+        terminal::say_json(&runs::view(&app.caller, run)?);
     } else if run.status == RunStatus::Completed {
-        say_result(&app.runtime.view_without_steps(run)?.output);
+        say_result(&runs::view_without_steps(&app.caller, run)?.output);
     }
-    note(standing::ending(&app.runtime, run)?);
+    note(standing::ending(&app.caller, run)?);
     Ok(run.status.into())
 }
 
+/// Prints a run's output: an agent's last message or a command's stdout as it is, and anything else as JSON.
 fn say_result(output: &Value) {
-    let shell_stdout = output["stdout"].as_str().filter(|_| output.get("exit_code").is_some());
+    let shell_stdout = if output.get("exit_code").is_some() { output["stdout"].as_str() } else { None };
     match (output["final_message"].as_str().or(output.as_str()), shell_stdout) {
         (Some(message), _) => say(message.trim_end()),
         (None, Some(stdout)) => terminal::say_exactly(stdout, Text::of_program),
@@ -98,26 +96,10 @@ fn say_result(output: &Value) {
     }
 }
 
-/// Requested when no further run should begin: by Ctrl-C, and when a guest is gone.
-pub fn no_more_runs() -> Result<Stop> {
-    guest().map_or_else(ctrl_c, |guest| Ok(guest.leaving.clone()))
-}
-
-/// Requested by the first Ctrl-C after the first call; a second Ctrl-C leaves at once.
-/// Other signals keep their default, which ends this process and leaves its runs interrupted.
-pub fn ctrl_c() -> Result<Stop> {
-    static STOP: OnceLock<Stop> = OnceLock::new();
-    if let Some(stop) = STOP.get() {
-        return Ok(stop.clone());
+/// The stop that says that no further run should begin. Ctrl-C requests it, and so does a remote client's leaving.
+pub fn no_more_runs(app: &App) -> Result<Stop> {
+    match &app.global.remote {
+        Some(client) => Ok(client.leaving.clone()),
+        None => ctrl_c(),
     }
-    let mut signals = Signals::new([SIGINT])?;
-    let stop = STOP.get_or_init(Stop::default);
-    std::thread::spawn(move || {
-        let mut presses = signals.forever();
-        presses.next();
-        stop.request();
-        presses.next();
-        std::process::exit(Exit::Cancelled as i32);
-    });
-    Ok(stop.clone())
 }

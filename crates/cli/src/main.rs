@@ -1,10 +1,24 @@
 //! The `rondo` command: arguments and terminal output around the runtime's use cases.
+//!
+//! A module may use those that stand before it in this table:
+//!
+//! | Module | What lives there |
+//! |---|---|
+//! | [`terminal`], [`exit`], [`interrupt`] | Output and typed lines, exit codes, and Ctrl-C |
+//! | [`arguments`], [`file_kind`], [`temporal`] | Values of arguments, and what only some builds have |
+//! | [`remote`] | Both sides of a command that goes through `RONDO_SERVER` |
+//! | [`app`] | Who is calling, and in which workspace |
+//! | [`progress`], [`standing`], [`ask`], [`drive`] | A run in the foreground: its steps, its end and its questions |
+//! | [`commands`] | One file for each command |
 
 mod app;
+mod arguments;
 mod ask;
 mod commands;
 mod drive;
 mod exit;
+mod file_kind;
+mod interrupt;
 mod progress;
 #[cfg(test)]
 mod reference;
@@ -13,37 +27,27 @@ mod standing;
 mod temporal;
 mod terminal;
 
-use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, FromArgMatches, Parser};
+use rondo_runtime::Result;
 
-use crate::commands::Reach;
-
-/// Run coding agents as durable, inspectable workflows
-#[derive(Parser)]
-#[command(name = "rondo", bin_name = "rondo", version, max_term_width = 110, disable_help_subcommand = true)]
-#[command(after_help = "Exit codes: 0 done, 1 failed or refused, 2 bad usage or definition, 3 waiting, 130 cancelled.
-With RONDO_SERVER and RONDO_TOKEN set, commands work against that `rondo serve`.")]
-struct Cli {
-    #[command(subcommand)]
-    command: commands::Command,
-    #[command(flatten)]
-    global: app::Global,
-}
-
-impl Cli {
-    fn read(arguments: impl Iterator<Item = OsString>) -> Result<(Self, Reach), clap::Error> {
-        let matches = Self::command().try_get_matches_from(std::iter::once("rondo".into()).chain(arguments))?;
-        Ok((Self::from_arg_matches(&matches)?, Reach::of(&matches)))
-    }
-}
+use crate::app::Global;
+use crate::commands::{Cli, Command, Routing};
+use crate::exit::Exit;
 
 fn main() -> ExitCode {
-    let (Cli { command, global }, reach) = Cli::read(std::env::args_os().skip(1)).unwrap_or_else(|error| error.exit());
-    let result = match remote::client::server_for(&reach) {
-        Some(server) => remote::client::run(&server, &command, &reach),
-        None => command.run(global),
-    };
-    exit::conclude(result, global).into()
+    let (Cli { command, global }, routing) =
+        Cli::read(std::env::args_os().skip(1)).unwrap_or_else(|error| error.exit());
+    let json = global.json;
+    exit::conclude(run(command, global, &routing), json).into()
+}
+
+/// Carries out the command here, or has the server do so that `RONDO_SERVER` names.
+fn run(command: Command, global: Global, routing: &Routing) -> Result<Exit> {
+    if *routing != Routing::Local
+        && let Some(server) = remote::client::server()
+    {
+        return remote::client::run(&server, &command.files(), routing.on_server()?.drives);
+    }
+    command.run(global)
 }

@@ -38,7 +38,9 @@ fn row(arg: &Arg) -> String {
     let mut help = arg.get_help().map(ToString::to_string).unwrap_or_default();
     if arg.get_action().takes_values() {
         let values: Vec<_> = arg.get_possible_values().iter().map(|value| format!("`{}`", value.get_name())).collect();
-        help.extend((!values.is_empty()).then(|| format!(". One of {}", values.join(", "))));
+        if !values.is_empty() {
+            help += &format!(". One of {}", values.join(", "));
+        }
         help.extend(arg.get_default_values().iter().map(|value| format!(". Default: `{}`", value.display())));
     }
     let short = arg.get_short().map(|short| format!("-{short}, ")).unwrap_or_default();
@@ -47,7 +49,7 @@ fn row(arg: &Arg) -> String {
 
 #[test]
 fn the_command_reference_matches_the_help() {
-    let mut command = crate::Cli::command();
+    let mut command = crate::commands::Cli::command();
     command.build();
     let mut page = HEAD.to_owned();
     describe(&command, &mut page);

@@ -1,9 +1,10 @@
 //! Where a run stands and what to do next, as the end of `run` and of `show` tell it.
 
-use rondo_exec::git::Repo;
+use rondo_git::Repo;
 use rondo_machine::{Checkpoint, Code, StepStatus, Wait, Worktree};
-use rondo_runtime::{ErrorView, Question, Result, Run, RunStatus, RunSummary, Runtime};
-use rondo_store::StepFilter;
+use rondo_runtime::engine::{Attendance, UnsavedWorktree};
+use rondo_runtime::runs::{self, ErrorView, Question, RunSummary, StepFilter};
+use rondo_runtime::{Caller, Result, Run, RunStatus};
 use serde_json::Value;
 
 use crate::progress::waiting;
@@ -15,20 +16,23 @@ const MOST_QUESTIONS: usize = 5;
 const MOST_FILES: usize = 20;
 
 /// One line on the run, and then [`details`].
-pub fn ending(runtime: &Runtime, run: &Run) -> Result<Text> {
-    Ok(Text::from("\n") + Text::join([headline(&run.into()), details(runtime, run)?], "\n\n"))
+pub fn ending(caller: &Caller, run: &Run) -> Result<Text> {
+    Ok(Text::from("\n") + Text::join([headline(&run.into()), details(caller, run)?], "\n\n"))
 }
 
+/// The run's status, time and usage in one line.
 pub fn headline(run: &RunSummary) -> Text {
-    let time = run.finished_at.map(|_| format::elapsed(run.started_at, run.finished_at)).filter(|it| !it.is_empty());
+    let time = match (run.started_at, run.finished_at) {
+        (Some(_), Some(_)) => format!(" after {}", format::elapsed(run.started_at, run.finished_at)),
+        _ => String::new(),
+    };
     let verb = if run.status.has_ended() { " " } else { " is " };
-    let time = time.map(|time| format!(" after {time}")).unwrap_or_default();
     let state = Text::from(format!("Run {}{verb}", run.id)) + format::status(run.status) + time;
     Text::join([state, format::usage(run.usage).into()], ", ")
 }
 
 /// Why it failed or what it waits for, its branch, and the commands that move it on.
-pub fn details(runtime: &Runtime, run: &Run) -> Result<Text> {
+pub fn details(caller: &Caller, run: &Run) -> Result<Text> {
     let id = &run.id;
     let resume = |why| next([(format!("rondo resume {id}"), why)]);
     let state = match (run.status, RunSummary::from(run).error) {
@@ -36,23 +40,23 @@ pub fn details(runtime: &Runtime, run: &Run) -> Result<Text> {
         (RunStatus::Completed | RunStatus::Failed, _) => Text::default(),
         (RunStatus::Cancelled | RunStatus::Interrupted, _) => resume("go on; finished steps do not run again"),
         (RunStatus::Prepared, _) => resume("start it"),
-        (RunStatus::Waiting, _) => waits(runtime, run)?,
+        (RunStatus::Waiting, _) => waits(caller, run)?,
         (RunStatus::Queued | RunStatus::InProgress, _) => {
             let commands = [(format!("rondo logs {id} -f"), "follow it"), (format!("rondo cancel {id}"), "end it")];
-            Text::join([waits(runtime, run)?, next(commands)], "\n\n")
+            Text::join([waits(caller, run)?, next(commands)], "\n\n")
         }
     };
-    let worktree = run.setup.shown_worktree().filter(|_| run.status.has_ended());
-    // The run's own outcome is told even if its repository is gone.
-    let branch = worktree.map(|worktree| {
-        branch(runtime, run, worktree)
-            .unwrap_or_else(|error| Text::from(format!("Branch {}: {error}", worktree.branch)))
-    });
-    let unsaved = runtime.unsaved_sites(run)?.into_iter().map(|(site, host)| {
-        Tone::Caution.on(format!("The latest files are not on the remote, only on {host}, in worktrees/{site}. "))
+    let branch = match run.setup.shown_worktree() {
+        // The run's own outcome is told even if its repository is gone.
+        Some(worktree) if run.status.has_ended() => branch(caller, run, worktree)
+            .unwrap_or_else(|error| Text::from(format!("Branch {}: {error}", worktree.branch))),
+        _ => Text::default(),
+    };
+    let unsaved = runs::unsaved_worktrees(caller, run)?.into_iter().map(|UnsavedWorktree { name, host }| {
+        Tone::Caution.on(format!("The latest files are not on the remote, only on {host}, in worktrees/{name}. "))
             + format!("`rondo logs {id}` says why.")
     });
-    Ok(Text::join([Text::lines(unsaved), branch.unwrap_or_default(), state], "\n\n"))
+    Ok(Text::join([Text::lines(unsaved), branch, state], "\n\n"))
 }
 
 /// Commands to paste, each with what it does.
@@ -62,6 +66,7 @@ pub fn next<'a>(commands: impl IntoIterator<Item = (String, &'a str)>) -> Text {
     Text::from(Table::bare(rows)).indented("  ")
 }
 
+/// Why the run failed, and the commands that help.
 fn failure(id: &str, error: &ErrorView) -> Text {
     let subject = if error.step.is_root() { "the job".into() } else { format!("step `{}`", error.step) };
     let mut parts = vec![terminal::error(format!("{subject} failed: ")) + &error.message];
@@ -72,23 +77,26 @@ fn failure(id: &str, error: &ErrorView) -> Text {
     }
     parts.extend(error.hint.iter().map(|hint| terminal::hint(hint).indented("  ")));
     let has_logs = !error.step.is_root() && !matches!(error.code, Code::Rejected | Code::Expression | Code::Setup);
-    let logs = has_logs.then(|| (format!("rondo logs {id} {}", quoted(&error.step)), "read all its output"));
-    let resumes = [
-        (format!("rondo resume {id}"), "retry what did not finish"),
-        (format!("rondo resume {id} --reload"), "the same, after editing the job"),
-    ];
-    Text::lines(parts) + "\n\n" + next(logs.into_iter().chain(resumes))
+    let mut commands = Vec::new();
+    if has_logs {
+        commands.push((format!("rondo logs {id} {}", quoted(&error.step)), "read all its output"));
+    }
+    commands.push((format!("rondo resume {id}"), "retry what did not finish"));
+    commands.push((format!("rondo resume {id} --reload"), "the same, after editing the job"));
+    Text::lines(parts) + "\n\n" + next(commands)
 }
 
-fn waits(runtime: &Runtime, run: &Run) -> Result<Text> {
-    let questions = runtime.questions(run)?;
+/// What the run waits for: its questions, and the first step that lacks budget or quota.
+fn waits(caller: &Caller, run: &Run) -> Result<Text> {
+    let questions = runs::questions(caller, run)?;
     let shown = questions.iter().take(MOST_QUESTIONS);
     let mut parts: Vec<_> = shown.map(|question| invitation(&run.id, question, questions.len() > 1)).collect();
-    if let Some(more) = questions.len().checked_sub(MOST_QUESTIONS).filter(|more| *more > 0) {
+    if questions.len() > MOST_QUESTIONS {
+        let more = questions.len() - MOST_QUESTIONS;
         parts.push(format!("{more} more wait; `rondo show {} --all` lists them.", run.id).into());
     }
     let filter = StepFilter::with_status(StepStatus::Waiting);
-    let held = runtime.store.steps(run.key, &filter)?.into_iter().find_map(|step| match step.wait? {
+    let held = runs::steps(caller, run, &filter)?.into_iter().find_map(|step| match step.wait? {
         wait @ (Wait::Budget(_) | Wait::Quota { .. }) => Some((step.path, wait)),
         Wait::Person { .. } | Wait::Retry { .. } | Wait::Worker(_) => None,
     });
@@ -98,7 +106,7 @@ fn waits(runtime: &Runtime, run: &Run) -> Result<Text> {
                 let limit = reason.split([' ', '=']).find(|word| word.starts_with("max_")).unwrap_or("LIMIT");
                 Some((format!("rondo resume {} --budget {limit}=N", run.id), "raise the limit to N in all"))
             }
-            _ if run.setup.on_workers.is_some() || runtime.is_driven(run) => None,
+            _ if runs::attendance(caller, run)? != Attendance::Nobody => None,
             _ => Some((format!("rondo resume {}", run.id), "wait for it here")),
         };
         parts.push(Text::join([format!("Step `{path}` is {}", waiting(&wait.into())).into(), next(command)], "\n\n"));
@@ -111,16 +119,25 @@ fn invitation(id: &str, question: &Question, is_one_of_several: bool) -> Text {
     let step = if is_one_of_several { format!(" --step {}", quoted(&question.step)) } else { String::new() };
     let reject = (format!("rondo reject {id}{step} --comment TEXT"), "fail the step, and say why");
     let Some(quiz) = &question.quiz else {
-        let has_diff = question.survey.as_ref().is_some_and(|survey| survey.diff.is_some());
-        let diff = has_diff.then(|| (format!("rondo diff {id}"), "see the change"));
-        let approve = (format!("rondo approve {id}{step}"), "go on");
-        return request(question) + "\n\n" + next(diff.into_iter().chain([approve, reject]));
+        let mut commands = Vec::new();
+        if question.files.as_ref().is_some_and(|files| files.diff.is_some()) {
+            commands.push((format!("rondo diff {id}"), "see the change"));
+        }
+        commands.extend([(format!("rondo approve {id}{step}"), "go on"), reject]);
+        return request(question) + "\n\n" + next(commands);
     };
     let asked = quiz.questions.iter().map(|asked| {
-        let options = (!asked.options.is_empty()).then(|| asked.options.join(" | "));
-        let notes =
-            [options, asked.multiple.then(|| "any number".into()), (!asked.required).then(|| "optional".into())];
-        let notes = notes.into_iter().flatten().map(|note| Tone::Faint.on(format!("({note})")));
+        let mut notes = Vec::new();
+        if !asked.options.is_empty() {
+            notes.push(asked.options.join(" | "));
+        }
+        if asked.multiple {
+            notes.push("any number".into());
+        }
+        if !asked.required {
+            notes.push("optional".into());
+        }
+        let notes = notes.into_iter().map(|note| Tone::Faint.on(format!("({note})")));
         Text::join([Tone::Strong.on(format!("{}:", asked.id)), Text::from(&asked.prompt)].into_iter().chain(notes), " ")
     });
     let blank = |multiple| if multiple { Value::from(["…"]) } else { "…".into() };
@@ -148,10 +165,11 @@ pub fn request(question: &Question) -> Text {
     Text::join([Tone::Strong.on(format!("Step `{}` asks for {what}", question.step)), body.indented("  ")], "\n")
 }
 
-fn branch(runtime: &Runtime, run: &Run, worktree: &Worktree) -> Result<Text> {
+/// What the run's branch holds, and the commands that bring it in.
+fn branch(caller: &Caller, run: &Run, worktree: &Worktree) -> Result<Text> {
     let Worktree { branch, path, base, .. } = worktree;
     let name = Text::from("Branch ") + Tone::Strong.on(branch);
-    let stat = runtime.changes(run)?.map(|changes| changes.diffstat()).transpose()?.unwrap_or_default();
+    let stat = runs::changes(caller, run)?.map(|changes| changes.diffstat()).transpose()?.unwrap_or_default();
     if stat.is_empty() {
         return Ok(name + " has no changes.");
     }
@@ -159,20 +177,22 @@ fn branch(runtime: &Runtime, run: &Run, worktree: &Worktree) -> Result<Text> {
     if stat.len() > MOST_FILES + 2 {
         stat.splice(MOST_FILES..stat.len() - 1, ["…"]);
     }
-    if let Some(Checkpoint { fork, tree, .. }) = runtime.uncommitted_on_workers(run)? {
+    if let Some(Checkpoint { fork, tree, .. }) = runs::uncommitted_work(caller, run)? {
         let apply = format!("git diff --binary {fork:.12} {tree:.12} | git apply");
         let apply = (apply, "not all of it is committed; bring it into your files");
         return Ok(name + "\n" + Text::lines(stat).indented("  ") + "\n\n" + next([apply]));
     }
     let live = if path.is_dir() { Repo::find(path)? } else { None };
     let is_committed = live.map(|live| live.dirty_files()).transpose()?.is_none_or(|files| files.is_empty());
-    let repo = Repo::open(&runtime.workspace_of(run)?.root)?;
+    let repo = Repo::open(&runs::workspace_of(caller, run)?.root)?;
     let merged_into = base.as_ref().filter(|base| is_committed && repo.holds(base, branch).unwrap_or(false));
     let mut commands = vec![(format!("rondo diff {}", run.id), "see the change")];
     let folder = quoted(path.display());
     if run.status == RunStatus::Completed && merged_into.is_none() {
         let commit = format!("git -C {folder} add -A && git -C {folder} commit");
-        commands.extend((!is_committed).then_some((commit, "not all of it is committed")));
+        if !is_committed {
+            commands.push((commit, "not all of it is committed"));
+        }
         commands.push((format!("git merge {}", quoted(branch)), "bring it into your branch"));
     }
     let state = merged_into.map(|base| format!(", merged into {base}")).unwrap_or_default();

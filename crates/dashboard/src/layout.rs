@@ -1,5 +1,7 @@
 //! What surrounds every page.
 
+use axum::http::StatusCode;
+use axum::response::{Html, IntoResponse, Response};
 use maud::{DOCTYPE, Markup, html};
 use rondo_runtime::access::Role;
 
@@ -14,6 +16,7 @@ const SECTIONS: [(&str, &str); 6] = [
     ("/usage", "Usage"),
 ];
 
+/// What one page has of its own.
 pub struct Page {
     title: String,
     /// The page above this one: its path and name.
@@ -26,11 +29,13 @@ impl Page {
         Self { title: title.into(), above: None, body }
     }
 
+    /// Adds a link back to the page above.
     pub fn under(self, path: impl Into<String>, name: impl Into<String>) -> Self {
         Self { above: Some((path.into(), name.into())), ..self }
     }
 }
 
+/// A whole page, with the navigation and the last action's notice.
 pub fn render(visit: &Visit, page: Page) -> Markup {
     let section = format!("/{}", visit.uri.path().split('/').nth(1).unwrap_or_default());
     let body = html! {
@@ -43,7 +48,7 @@ pub fn render(visit: &Visit, page: Page) -> Markup {
                 }
             }
             div.who {
-                span.quiet { (visit.who.user) " · " (visit.who.role.name()) }
+                span.quiet { (visit.caller.name()) " · " (visit.caller.role().name()) }
                 (visit.button(Role::Viewer, "/sign-out", "Sign out"))
             }
         }
@@ -60,6 +65,7 @@ pub fn render(visit: &Visit, page: Page) -> Markup {
     document(&page.title, body)
 }
 
+/// The HTML document around a body.
 pub fn document(title: &str, body: Markup) -> Markup {
     html! {
         (DOCTYPE)
@@ -75,4 +81,8 @@ pub fn document(title: &str, body: Markup) -> Markup {
             body { (body) }
         }
     }
+}
+
+pub fn html_response(status: StatusCode, markup: Markup) -> Response {
+    (status, Html(markup.into_string())).into_response()
 }

@@ -1,50 +1,33 @@
 //! The web interface: pages rendered on the server from the same use cases as the API.
 
+mod fields;
+mod handlers;
 mod layout;
 mod pages;
 mod session;
+mod state;
 mod text;
 mod visit;
 mod widgets;
-
-use std::sync::Arc;
 
 use axum::Router;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::Response;
 use axum::routing::get;
 use maud::html;
-use rondo_runtime::access::{Role, Token};
-use rondo_runtime::{Result, Runtime, Workspace};
+use rondo_runtime::access::Role;
 
-use self::pages::{catalog, inbox, routines, run, runs, start, tasks, usage};
-use self::session::Sessions;
-use self::visit::{action, html_response, page};
+use self::handlers::{action, page};
+use self::layout::html_response;
+use self::pages::{catalog, inbox, routines, run, runs, sign_in, start, tasks, usage};
+pub use self::state::Dashboard;
 
-/// Nothing loads from elsewhere, and nothing inline runs.
+/// The content security policy: nothing loads from elsewhere, and nothing inline runs.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
                       form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
-#[derive(Clone)]
-pub struct Dashboard {
-    runtime: Runtime,
-    /// The workspace that pages show when none is chosen.
-    home: Workspace,
-    sessions: Arc<Sessions>,
-}
-
 impl Dashboard {
-    pub fn new(runtime: Runtime, home: Workspace) -> Result<Self> {
-        Ok(Self { runtime, home, sessions: Arc::new(Sessions::new()?) })
-    }
-
-    /// A path that signs one browser in as `user`, an operator, once.
-    pub fn sign_in_path(&self, user: &str) -> Result<String> {
-        let created_at = jiff::Timestamp::now();
-        let who = Token { id: "link".into(), user: user.into(), role: Role::Operator, workspaces: None, created_at };
-        Ok(format!("/sign-in?code={}", self.sessions.invite(who)?))
-    }
-
+    /// Every page, action and asset.
     pub fn router<S>(self) -> Router<S> {
         let asset = |kind: &'static str, body: &'static str| get(async move || ([(header::CONTENT_TYPE, kind)], body));
         Router::new()
@@ -65,8 +48,8 @@ impl Dashboard {
             .route("/tasks/{id}/ship", action(Role::Operator, tasks::ship))
             .route("/routines", page(routines::list))
             .route("/usage", page(usage::show))
-            .route("/sign-in", get(session::arrive).post(session::sign_in))
-            .route("/sign-out", action(Role::Viewer, session::sign_out))
+            .route("/sign-in", get(sign_in::with_link).post(sign_in::with_token))
+            .route("/sign-out", action(Role::Viewer, sign_in::sign_out))
             .route("/assets/style.css", asset("text/css; charset=utf-8", include_str!("../assets/style.css")))
             .route("/assets/live.js", asset("text/javascript; charset=utf-8", include_str!("../assets/live.js")))
             .route("/assets/icon.svg", asset("image/svg+xml", include_str!("../assets/icon.svg")))
@@ -75,12 +58,13 @@ impl Dashboard {
     }
 }
 
-/// For an address that no route has. It shows nothing that needs a session.
+/// The page for an address that no route has. It shows nothing that needs a session.
 pub async fn no_such_page() -> Response {
     let body = html! { main.sign-in { h1 { "There is no such page" } p { a href="/" { "Go to the inbox" } } } };
     harden(html_response(StatusCode::NOT_FOUND, layout::document("No such page", body))).await
 }
 
+/// Adds the headers that keep other sites and injected markup from using a page.
 async fn harden(mut response: Response) -> Response {
     response.headers_mut().extend(
         [

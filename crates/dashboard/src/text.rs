@@ -4,10 +4,10 @@ use maud::{Markup, PreEscaped, html};
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 use serde_json::Value;
 
-/// A page stays quick whatever a step printed.
+/// How much of a text is shown, so that a page stays quick whatever a step printed.
 const SHOWN_BYTES: usize = 200_000;
 
-/// HTML in the source is shown as it was written, and an image becomes a link to it.
+/// Renders Markdown. HTML in the source is shown as it was written, and an image becomes a link to it.
 pub fn markdown(source: &str) -> Markup {
     let (shown, rest) = bounded(source);
     let events =
@@ -53,7 +53,7 @@ pub fn diff(diff: &str) -> Markup {
     }
 }
 
-/// `a/x b/x` is `x`. A rename keeps both names.
+/// The file in a diff's header: `a/x b/x` is `x`. A rename keeps both names.
 fn file_name(pair: &str) -> &str {
     let halves =
         pair.split_at_checked(pair.len() / 2).and_then(|(a, b)| a.strip_prefix("a/").zip(b.strip_prefix(" b/")));
@@ -84,6 +84,7 @@ pub fn value(value: &Value) -> Markup {
     }
 }
 
+/// The part of `text` that is shown, and a note about the rest.
 fn bounded(text: &str) -> (&str, Markup) {
     let (shown, rest) = text.split_at(text.floor_char_boundary(SHOWN_BYTES));
     let note = html! {

@@ -2,12 +2,14 @@
 
 use jiff::Timestamp;
 use maud::{Markup, html};
-use rondo_runtime::{ErrorView, Result, RunSummary, UsageView, Workspace, words};
+use rondo_runtime::runs::{ErrorView, RunSummary, UsageView};
+use rondo_runtime::{Result, Workspace, words};
+use serde_json::Value;
 
 use crate::text;
 use crate::visit::Visit;
 
-/// `name` is a status of a run, step, task or definition. The stylesheet colours it.
+/// A badge for the status of a run, step, task or definition. The stylesheet colours it.
 pub fn status(name: &str) -> Markup {
     html! { span.status data-status=(name) { (name.replace(['_', '-'], " ")) } }
 }
@@ -17,7 +19,8 @@ pub fn time(at: Timestamp) -> Markup {
 }
 
 pub fn cost(usage: UsageView) -> String {
-    Some(words::cost(usage)).filter(|cost| !cost.is_empty()).unwrap_or_else(|| "–".into())
+    let cost = words::cost(usage);
+    if cost.is_empty() { "–".into() } else { cost }
 }
 
 pub fn run_link(run: &RunSummary) -> Markup {
@@ -37,6 +40,7 @@ pub fn table(label: &str, header: &[&str], rows: Markup) -> Markup {
     }
 }
 
+/// Named facts in a row, without those that are unset.
 pub fn facts<'a>(facts: impl IntoIterator<Item = (&'a str, Option<Markup>)>) -> Markup {
     html! { dl.facts { @for (name, fact) in facts { @if let Some(fact) = fact { div { dt { (name) } dd { (fact) } } } } } }
 }
@@ -51,7 +55,7 @@ pub fn failure(error: &ErrorView) -> Markup {
     }
 }
 
-/// `options` are values with their labels.
+/// A drop-down list. `options` are values with their labels.
 pub fn select(label: &str, name: &str, chosen: &str, options: impl IntoIterator<Item = (String, String)>) -> Markup {
     html! {
         label { (label) select name=(name) {
@@ -60,9 +64,9 @@ pub fn select(label: &str, name: &str, chosen: &str, options: impl IntoIterator<
     }
 }
 
-/// With no `chosen`, the page covers them all.
+/// A drop-down list of workspaces. With no `chosen`, the page covers them all.
 pub fn workspace_select(visit: &Visit, chosen: Option<&Workspace>) -> Result<Markup> {
-    let all = chosen.is_none().then(|| (String::new(), "All".to_owned()));
+    let all = if chosen.is_none() { Some((String::new(), "All".to_owned())) } else { None };
     let each = visit.workspaces()?.into_iter().map(|workspace| (workspace.id.clone(), workspace.name()));
     let chosen = chosen.map(|workspace| workspace.id.as_str()).or(visit.fields.get("workspace"));
     Ok(select("Workspace", "workspace", chosen.unwrap_or_default(), all.into_iter().chain(each)))
@@ -80,4 +84,21 @@ pub fn workspace_switch(visit: &Visit, current: &Workspace) -> Result<Markup> {
 /// `path` in `workspace`.
 pub fn within(workspace: &Workspace, path: &str) -> String {
     format!("{path}?workspace={}", workspace.id)
+}
+
+/// A reviewer's verdict: that of a loop's turn, or of an agent that reports `findings`.
+pub fn review(review: &Value) -> Markup {
+    html! {
+        div.review {
+            p {
+                (status(if review["approved"] == true { "approved" } else { "rejected" })) " "
+                strong { (review["agent"].as_str().unwrap_or_default()) }
+                @if let Some(round) = review["iteration"].as_u64() { span.quiet { " · round " (round) } }
+            }
+            @let findings = review["findings"].as_array().into_iter().flatten();
+            @for said in [&review["feedback"], &review["summary"]].into_iter().chain(findings).filter_map(Value::as_str) {
+                (text::markdown(said))
+            }
+        }
+    }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use rondo_machine::{BlobRef, Blobs, Ending, Failure, Launch, Payload, Work};
+use rondo_machine::{AuditEvent, BlobRef, Blobs, Ending, Failure, Launch, Payload, Work, Worktree};
 use rondo_sandbox::Stop;
 use rondo_spec::activity::{Action, Activity, Kind};
 use serde_json::{Value, json};
@@ -45,8 +45,12 @@ impl Host for MemoryHost {
         context.done(&json!({"host_ran": action.action}))
     }
 
-    fn audit(&self, event: &str, detail: Value) -> Result<(), Failure> {
-        self.audited.lock().unwrap().push((event.into(), detail));
+    fn note_worktree(&self, _: &Worktree) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    fn audit(&self, event: AuditEvent) -> Result<(), Failure> {
+        self.audited.lock().unwrap().push((event.name().into(), event.detail()));
         Ok(())
     }
 }

@@ -14,7 +14,7 @@ pub struct HumanDecision {
     pub answers: Option<Object>,
     /// The share of a quiz's scored questions that were answered rightly, from 0 to 1.
     pub score: Option<f64>,
-    /// The files that an approval was about, as [`crate::Survey::tree`] names them.
+    /// The files that an approval was about, as [`crate::FilesToApprove::tree`] names them.
     pub tree: Option<String>,
 }
 

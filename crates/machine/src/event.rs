@@ -6,7 +6,7 @@ use rondo_spec::frozen::FrozenJob;
 use rondo_spec::job::Budget;
 use serde::{Deserialize, Serialize};
 
-use crate::{Ending, Facts, Failure, Family, Millis, Outcome, Payload, StepPath};
+use crate::{Ending, Facts, Failure, Millis, Outcome, Payload, SharedBudget, StepPath};
 
 /// An event and when it happened.
 #[derive(Debug, Clone, PartialEq)]
@@ -83,7 +83,7 @@ pub enum Event {
         budget: Budget,
     },
     /// Runs above or below this one have spent, or been given more.
-    Shared(Family),
+    Shared(SharedBudget),
 }
 
 /// The value of a condition, template, list or retry delay.

@@ -31,8 +31,9 @@ pub enum Work {
     /// An agent or an action.
     Activity(Arc<Activity>),
     Loop(LoopWork),
-    /// Record the files that a person is about to be asked about. Gives a [`Survey`].
-    Survey,
+    /// Record the files that a person is about to be asked about. Gives a [`FilesToApprove`].
+    #[serde(rename = "survey")]
+    RecordFiles,
     /// Make the run's own worktree.
     Worktree,
 }
@@ -64,7 +65,7 @@ pub struct Round {
 
 /// The files as a person is asked about them.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Survey {
+pub struct FilesToApprove {
     pub folder: String,
     /// Changes exactly when a file in the folder does, ignored files aside.
     pub tree: String,
@@ -98,9 +99,4 @@ pub struct Checkpoint {
     pub commit: Option<String>,
     /// The tasks that it was set up for.
     pub tasks: Vec<String>,
-}
-
-impl Worktree {
-    /// The audit event with which `worktree_setup` reports one. Its detail is a `Worktree`.
-    pub const CREATED: &str = "worktree.created";
 }

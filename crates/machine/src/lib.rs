@@ -10,7 +10,6 @@ mod audit;
 mod command;
 mod decision;
 mod event;
-mod family;
 mod launch;
 mod machine;
 mod outcome;
@@ -18,6 +17,7 @@ mod part;
 mod path;
 mod payload;
 mod record;
+mod shared_budget;
 pub mod simulation;
 #[cfg(test)]
 mod tests;
@@ -27,7 +27,6 @@ pub use audit::AuditEvent;
 pub use command::{Command, Standing};
 pub use decision::{DecisionKind, HumanDecision};
 pub use event::{Entry, Evaluation, Event};
-pub use family::Family;
 pub use launch::*;
 pub use machine::{Evaluator, Machine, Mismatch, ReloadConflict, ReloadPlan, StepState, Unexpected, Unresolved};
 pub use outcome::*;
@@ -35,6 +34,7 @@ pub use part::{Part, PartKind};
 pub use path::{Segment, StepPath};
 pub use payload::{BlobRef, Blobs, Payload};
 pub use record::*;
+pub use shared_budget::SharedBudget;
 pub use usage::Usage;
 
 /// Milliseconds since the Unix epoch.

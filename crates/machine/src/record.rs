@@ -106,10 +106,11 @@ pub struct LaunchRecord {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Wait {
-    /// A person's decision. `survey` holds a [`crate::Survey`] for an approval.
+    /// A person's decision. `files` holds a [`crate::FilesToApprove`] for an approval.
     Person {
         question: u64,
-        survey: Option<Payload>,
+        #[serde(rename = "survey")]
+        files: Option<Payload>,
         until: Option<Millis>,
     },
     /// More budget. It names the limit that was reached.

@@ -3,8 +3,9 @@
 use std::path::Path;
 
 use rondo_machine::{Code, Failure};
-use rondo_spec::catalog;
+use rondo_spec::catalog::{self, DefinitionKind};
 use rondo_spec::diagnostic::Diagnostic;
+use rondo_spec::task::TaskError;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -21,7 +22,7 @@ pub struct Error {
 /// What a program needs to tell an error from others of its kind.
 #[derive(Debug, Default)]
 pub struct Particulars {
-    pub code: Option<&'static str>,
+    pub code: Option<ErrorCode>,
     pub details: rondo_spec::Object,
 }
 
@@ -32,14 +33,73 @@ pub enum ErrorKind {
     Definition(Vec<Diagnostic>),
     /// The caller's arguments, input or configuration are wrong.
     Invalid,
-    /// Names what was looked for, such as `run` or `job`.
-    NotFound(&'static str),
+    NotFound(Subject),
     /// The request is sound, and cannot be granted as things stand.
     Refused,
     /// A stored record cannot be read, and never will be.
     Damaged,
+    /// A run's journal is sound, and does not fit this release's machine. The run is left as it was.
+    JournalMismatch,
     /// The store, the disk or a program failed.
     Internal,
+}
+
+/// What was looked for. It displays as the noun that messages use.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Subject {
+    Activity,
+    #[strum(to_string = "activity run")]
+    ActivityRun,
+    Blob,
+    Command,
+    Job,
+    Kind,
+    Log,
+    Persona,
+    Pipeline,
+    #[strum(to_string = "pipeline run")]
+    PipelineRun,
+    Routine,
+    Run,
+    Step,
+    Task,
+    Token,
+    Tool,
+    Workspace,
+}
+
+impl From<DefinitionKind> for Subject {
+    fn from(kind: DefinitionKind) -> Self {
+        match kind {
+            DefinitionKind::Activity => Self::Activity,
+            DefinitionKind::Job => Self::Job,
+            DefinitionKind::Persona => Self::Persona,
+        }
+    }
+}
+
+/// Tells an error from others of its kind. The API shows these names, so they never change.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "snake_case")]
+pub enum ErrorCode {
+    ActivityRunInvalidTransition,
+    ActivityRunTokenConflict,
+    ActivityRunUnavailable,
+    ActivityRunValidationError,
+    ActivityValidationError,
+    BuiltinInstructionImmutable,
+    DefinitionReadOnly,
+    InsufficientRole,
+    InvalidPipelineSteps,
+    PipelineArchived,
+    PipelineRunUnavailable,
+    ReferencedResourceNotFound,
+    RequestTooLarge,
+    ResourceInUse,
+    VersionConflict,
+    WorkspaceAccessDenied,
+    WorkspaceSelectionRequired,
 }
 
 impl Error {
@@ -55,7 +115,7 @@ impl Error {
         Self::new(ErrorKind::Refused, message)
     }
 
-    pub fn not_found(what: &'static str, name: &str) -> Self {
+    pub fn not_found(what: Subject, name: &str) -> Self {
         Self::new(ErrorKind::NotFound(what), format!("unknown {what} `{name}`"))
     }
 
@@ -68,12 +128,13 @@ impl Error {
         Self { hint: Some(hint.into()), ..self }
     }
 
-    /// Gives it a code, unless it has one.
-    pub fn coded(mut self, code: &'static str) -> Self {
+    /// Gives the error a code, unless it has one.
+    pub fn coded(mut self, code: ErrorCode) -> Self {
         self.particulars.get_or_insert_default().code.get_or_insert(code);
         self
     }
 
+    /// Adds a fact for programs to read.
     pub fn detail(mut self, key: &str, value: impl Into<serde_json::Value>) -> Self {
         self.particulars.get_or_insert_default().details.insert(key.into(), value.into());
         self
@@ -88,8 +149,10 @@ impl Error {
 
 impl From<rondo_store::Error> for Error {
     fn from(error: rondo_store::Error) -> Self {
-        let kind =
-            if matches!(error, rondo_store::Error::Damaged(_)) { ErrorKind::Damaged } else { ErrorKind::Internal };
+        let kind = match error {
+            rondo_store::Error::Damaged(_) => ErrorKind::Damaged,
+            _ => ErrorKind::Internal,
+        };
         Self::new(kind, &error).with_hint(error.hint())
     }
 }
@@ -105,7 +168,7 @@ impl From<catalog::Error> for Error {
         let (message, hint) = (error.to_string(), error.hint().map(str::to_owned));
         let error = match error {
             catalog::Error::Invalid(diagnostics) => Self::new(ErrorKind::Definition(diagnostics), message),
-            catalog::Error::NotFound { kind, .. } => Self::new(ErrorKind::NotFound(kind.noun()), message),
+            catalog::Error::NotFound { kind, .. } => Self::new(ErrorKind::NotFound(kind.into()), message),
             catalog::Error::Refused { reason, .. } => {
                 Self::refused(message).detail("reason", serde_json::json!(reason))
             }
@@ -131,8 +194,17 @@ impl From<Error> for Failure {
         let code = match error.kind {
             ErrorKind::Invalid | ErrorKind::NotFound(_) => Code::InvalidInput,
             ErrorKind::Definition(_) | ErrorKind::Refused => Code::Setup,
-            ErrorKind::Damaged | ErrorKind::Internal => Code::Io,
+            ErrorKind::Damaged | ErrorKind::JournalMismatch | ErrorKind::Internal => Code::Io,
         };
         Self { hint: error.hint, ..Self::new(code, error.message) }
+    }
+}
+
+impl From<TaskError> for Error {
+    fn from(error: TaskError) -> Self {
+        match error {
+            TaskError::Invalid(_) => Self::invalid(error),
+            _ => Self::refused(error),
+        }
     }
 }

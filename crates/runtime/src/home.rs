@@ -1,6 +1,6 @@
 //! Where Rondo keeps things for one user.
 
-use std::fs::{DirBuilder, File};
+use std::fs::{self, DirBuilder};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
@@ -13,7 +13,7 @@ pub struct Home {
 }
 
 impl Home {
-    /// `RONDO_HOME`, or else the platform's folders.
+    /// Finds the folders: `RONDO_HOME`, or else the platform's folders.
     pub fn locate() -> Result<Self> {
         if let Some(dir) = std::env::var_os("RONDO_HOME").filter(|dir| !dir.is_empty()) {
             return Ok(Self::at(&std::path::absolute(dir)?));
@@ -64,18 +64,8 @@ impl Home {
         self.run_dir(run_id).join(launch.to_string())
     }
 
-    pub(crate) fn lock_file(&self, name: &str) -> PathBuf {
-        self.store().join("locks").join(&rondo_store::digest(name.as_bytes())[..24])
-    }
-
-    /// Waits until no other process or thread holds `name`, and holds it until the file is dropped.
-    pub(crate) fn wait_for_turn(&self, name: &str) -> Result<File> {
-        let turn = File::create(self.lock_file(name))?;
-        turn.lock()?;
-        Ok(turn)
-    }
-
-    pub(crate) fn create(&self) -> Result<()> {
+    /// Makes the store's folders, for this user alone.
+    pub fn create(&self) -> Result<()> {
         DirBuilder::new().recursive(true).mode(0o700).create(self.store().join("locks")).map_err(|error| {
             Error::new(ErrorKind::Internal, format!("cannot create {}: {error}", self.store().display()))
                 .with_hint("set RONDO_HOME to a folder that you can write")
@@ -83,7 +73,9 @@ impl Home {
     }
 }
 
-/// The id of the run that made a worktree, a copy of one, or a file beside one. Their names all begin with it.
-pub(crate) fn maker_of(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().split(['-', '.', '+']).next().unwrap_or_default().into()
+/// What a folder holds, in order. One that cannot be read holds nothing.
+pub fn entries(folder: &Path) -> Vec<PathBuf> {
+    let mut paths: Vec<_> = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
 }

@@ -1,96 +1,70 @@
-//! Rondo's use cases, and the embedded driver that turns the machine. Every surface is a thin caller of these.
+//! Rondo's use cases. A surface opens a [`Runtime`], makes a [`Caller`] for whoever is asking, and passes that to the
+//! functions of these modules, which check access. No surface reaches the store.
+//!
+//! A folder may use the files at the top level, and the folders that stand before it in this table:
+//!
+//! | Folder | What lives there |
+//! |---|---|
+//! | [`access`] | Who is calling: tokens, roles and workspaces |
+//! | [`definitions`] | The catalog, the configuration and crews |
+//! | [`tasks`] | Tasks, and the rules that span several tasks or runs |
+//! | [`engine`] | Moving a run on: the journal, launches, and the two engines |
+//! | [`runs`] | Creating, finding, showing, deciding, resuming and cleaning up runs |
+//! | [`backlog`] | Shipping tasks |
+//! | [`schedule`] | Routines and the tick |
+//! | [`tools`] | What steps and agents can ask of Rondo: its tools, and the actions on the store |
 
 pub mod access;
-mod actions;
-pub mod activity_runs;
-mod catalog;
-mod control;
-pub mod coordinator;
-mod create;
-mod decide;
-mod dispatch;
-mod driver;
+mod audit;
+pub mod backlog;
+mod clock;
+pub mod definitions;
+pub mod engine;
 mod error;
-pub mod events;
-mod follower;
-mod gc;
 mod home;
-mod host;
-pub mod jobs;
-pub mod library;
-mod lock;
-pub mod pipeline_runs;
-mod preview;
-pub mod request;
-pub mod routines;
-mod runs;
-mod schemas;
-mod ship;
-mod sites;
-mod step;
+pub mod lock;
+mod random;
+pub mod runs;
+mod runtime;
+pub mod schedule;
 pub mod tasks;
-pub mod testing;
-pub mod tick;
-pub mod timer;
+#[cfg(test)]
+mod tests;
 pub mod tools;
-mod turner;
-mod view;
-pub mod wire;
-pub mod words;
-pub mod worker;
 
-use std::path::Path;
 use std::sync::Arc;
 
-use rondo_machine::Millis;
 use rondo_store::Store;
+pub use rondo_store::{Run, RunFilter, RunStatus, Workspace, digest};
 
-pub use control::{DRIVE_COMMAND, Handle, Resume};
-pub use create::{Created, Draft, Input, NewRun};
-pub use decide::{Decided, Decision, Question, Verdict};
-pub use driver::Update;
-pub use error::{Error, ErrorKind, Particulars, Result};
-pub use follower::Follower;
-pub use gc::{Kept, Sweep, Swept};
-pub use home::Home;
-pub use preview::{AgentPreview, StepPreview};
-pub use rondo_store::{Run, RunFilter, RunStatus, Workspace};
-pub use runs::LogSource;
-pub use schemas::FileKind;
-pub use ship::{Delivery, Selection, ShipOptions, Shipped, Shipper};
-pub use step::serve_step;
-pub use view::{AuditView, ErrorView, LaunchView, RunSummary, RunView, StepView, UsageView, WaitView, timestamp};
-
-/// Cheap to clone, and usable from any thread.
-#[derive(Debug, Clone)]
-pub struct Runtime {
-    pub home: Arc<Home>,
-    pub store: Arc<Store>,
-}
+pub use access::Caller;
+pub use clock::{Clock, timestamp};
+pub use error::{Error, ErrorCode, ErrorKind, Particulars, Result, Subject};
+pub use home::{Home, entries};
+pub use random::random_hex;
+pub use runs::words;
+pub use runtime::{Background, Runtime, Surroundings};
 
 impl Runtime {
+    /// Opens the store in `home`, with the system's clock.
     pub fn open(home: Home) -> Result<Self> {
+        Self::open_with(home, Surroundings::default())
+    }
+
+    /// Opens the store in `home`. Tests give a clock of their own.
+    pub fn open_with(home: Home, surroundings: Surroundings) -> Result<Self> {
         home.create()?;
-        Ok(Self { store: Arc::new(Store::open(&home.store())?), home: Arc::new(home) })
+        let store = Arc::new(Store::open(&home.store())?);
+        Ok(Self::on_store(home, store, surroundings))
     }
 
-    /// The workspace that holds `folder`: the nearest one above with `.git` or `.orbit`, or else the folder itself.
-    pub fn workspace(&self, folder: &Path) -> Result<Workspace> {
-        let folder = folder.canonicalize().map_err(|error| Error::file(folder, &error))?;
-        // Orbit keeps its own files in `~/.orbit`, which does not make the home folder a workspace.
-        let user_home = std::env::home_dir();
-        let is_root = |dir: &&Path| {
-            dir.join(".git").exists() || (dir.join(".orbit").is_dir() && user_home.as_deref() != Some(dir))
-        };
-        Ok(self.store.register_workspace(folder.ancestors().find(is_root).unwrap_or(&folder), now())?)
+    /// Builds on a store that the caller has opened, and so can use itself. That is for the cluster's coordinator.
+    pub fn on_store(home: Home, store: Arc<Store>, surroundings: Surroundings) -> Self {
+        Self { home: Arc::new(home), store, surroundings, registry: &tools::REGISTRY }
     }
 
-    pub fn workspace_of(&self, run: &Run) -> Result<Workspace> {
-        let found = self.store.workspace(&run.workspace)?;
-        Ok(found.ok_or_else(|| rondo_store::Error::Damaged(format!("run {} has no workspace", run.id)))?)
+    /// The same runtime on a connection of its own, so that its reads do not wait behind this one's writes.
+    pub fn reopen(&self) -> Result<Self> {
+        Self::open_with(Home::clone(&self.home), self.surroundings.clone())
     }
-}
-
-pub fn now() -> Millis {
-    jiff::Timestamp::now().as_millisecond()
 }

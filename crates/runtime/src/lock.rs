@@ -6,49 +6,53 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use crate::{Home, Run, Runtime};
+use crate::{Home, Result};
 
 /// How often a waiting process looks at a lock or at the store.
-pub(crate) const POLL: Duration = Duration::from_millis(50);
+pub const POLL: Duration = Duration::from_millis(50);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Mode {
+pub enum Mode {
     Alone,
     Shared,
 }
 
-/// A panic in another holder is no reason for one here.
-pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+/// Locks a mutex, also one whose last holder panicked.
+pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// `None` while another holds it.
-pub(crate) fn try_lock(path: &Path, mode: Mode) -> io::Result<Option<File>> {
+/// Takes the lock at `path`, or gives `None` while another holds it.
+pub fn try_lock(path: &Path, mode: Mode) -> io::Result<Option<File>> {
     attempt(File::options().append(true).create(true).open(path)?, mode)
 }
 
 fn attempt(file: File, mode: Mode) -> io::Result<Option<File>> {
-    match if mode == Mode::Alone { file.try_lock() } else { file.try_lock_shared() } {
+    let taken = match mode {
+        Mode::Alone => file.try_lock(),
+        Mode::Shared => file.try_lock_shared(),
+    };
+    match taken {
         Ok(()) => Ok(Some(file)),
         Err(TryLockError::WouldBlock) => Ok(None),
         Err(TryLockError::Error(error)) => Err(error),
     }
 }
 
-impl Runtime {
-    /// Whether something will move the run on without being asked to.
-    pub fn is_driven(&self, run: &Run) -> bool {
-        if run.setup.on_workers.is_some() { run.status.needs_engine() } else { self.home.is_locked(&run.id) }
-    }
-
-    /// The right to drive a run in this process, which nobody has to one that Temporal drives.
-    pub(crate) fn try_drive(&self, run: &Run) -> io::Result<Option<File>> {
-        if run.setup.on_workers.is_some() { Ok(None) } else { self.home.lock_run(&run.id) }
-    }
-}
-
 impl Home {
-    /// The right to drive a run; `None` while another process has it.
+    /// The file of the lock called `name`.
+    pub fn lock_file(&self, name: &str) -> PathBuf {
+        self.store().join("locks").join(&rondo_store::digest(name.as_bytes())[..24])
+    }
+
+    /// Waits until no other process or thread holds the lock `name`, and holds it until the file is dropped.
+    pub fn lock(&self, name: &str) -> Result<File> {
+        let lock = File::create(self.lock_file(name))?;
+        lock.lock()?;
+        Ok(lock)
+    }
+
+    /// Takes the right to drive a run, or gives `None` while another process has it.
     pub(crate) fn lock_run(&self, run_id: &str) -> io::Result<Option<File>> {
         std::fs::create_dir_all(self.run_dir(run_id))?;
         loop {
@@ -61,8 +65,10 @@ impl Home {
         }
     }
 
-    pub fn is_locked(&self, run_id: &str) -> bool {
-        File::open(self.run_lock(run_id)).and_then(|file| attempt(file, Mode::Shared)).is_ok_and(|lock| lock.is_none())
+    /// Whether a process holds the right to drive a run.
+    pub(crate) fn is_locked(&self, run_id: &str) -> bool {
+        let looked = File::open(self.run_lock(run_id)).and_then(|file| attempt(file, Mode::Shared));
+        matches!(looked, Ok(None))
     }
 
     fn run_lock(&self, run_id: &str) -> PathBuf {

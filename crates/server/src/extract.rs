@@ -4,25 +4,26 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::http::header;
 use axum::http::request::Parts;
-use axum::http::{StatusCode, header};
 use futures_util::StreamExt;
-use rondo_runtime::Error;
+use rondo_runtime::{Error, ErrorCode};
 use rondo_spec::catalog::MAX_FILE_BYTES;
-use rondo_spec::json::{self, Fault};
+use rondo_spec::json::{self, JsonError};
 use serde::de::DeserializeOwned;
 
 use crate::error::ApiError;
 
 /// How long a body may pause.
-const PATIENCE: Duration = Duration::from_secs(30);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 /// A JSON object, whatever the `Content-Type` says. No body at all is an empty one.
 pub struct Body<T>(pub T);
 
-/// Keys that `T` does not know are left for other extractors.
+/// The query string. Keys that `T` does not know are left for other extractors.
 pub struct Query<T>(pub T);
 
+/// The parameters in the path.
 pub struct Path<T>(pub T);
 
 impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
@@ -32,7 +33,7 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
         let bytes = read(request).await?;
         let text = if bytes.trim_ascii().is_empty() { b"{}".as_slice() } else { &bytes };
         let value = json::parse(text).map_err(|fault| {
-            let field = if let Fault::TooDeep { key: Some(key) } = &fault { key } else { "body" };
+            let field = if let JsonError::TooDeep { key: Some(key) } = &fault { key } else { "body" };
             Error::field(field, format!("it {fault}"))
         })?;
         if !value.is_object() {
@@ -42,18 +43,16 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
     }
 }
 
-async fn read(request: Request) -> Result<Vec<u8>, ApiError> {
-    let too_large = || {
-        let error = ApiError::from(Error::field("body", "it is past the limit of 8 MiB").coded("request_too_large"));
-        ApiError { status: StatusCode::PAYLOAD_TOO_LARGE, ..error }
-    };
+/// Reads a body up to the limit. One that says that it is larger is refused unread.
+async fn read(request: Request) -> Result<Vec<u8>, Error> {
+    let too_large = || Error::field("body", "it is past the limit of 8 MiB").coded(ErrorCode::RequestTooLarge);
     let length = request.headers().get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
     if length.is_some_and(|length: usize| length > MAX_FILE_BYTES) {
         return Err(too_large());
     }
     let (mut chunks, mut bytes) = (request.into_body().into_data_stream(), Vec::new());
     let cut_off = |why: &dyn Display| Error::field("body", format!("it did not arrive whole: {why}"));
-    while let Some(chunk) = tokio::time::timeout(PATIENCE, chunks.next()).await.map_err(|why| cut_off(&why))? {
+    while let Some(chunk) = tokio::time::timeout(LONGEST_PAUSE, chunks.next()).await.map_err(|why| cut_off(&why))? {
         bytes.extend_from_slice(&chunk.map_err(|why| cut_off(&why))?);
         if bytes.len() > MAX_FILE_BYTES {
             return Err(too_large());
@@ -62,7 +61,8 @@ async fn read(request: Request) -> Result<Vec<u8>, ApiError> {
     Ok(bytes)
 }
 
-/// The path of a missing field ends at the object that lacks it, and only the message has its name.
+/// Turns an error of serde into one that names the field. The path of a missing field ends at the object that lacks it,
+/// and only the message has its name.
 fn at_field(error: serde_path_to_error::Error<impl Display>) -> Error {
     let (path, reason) = (error.path().to_string(), error.inner().to_string());
     let field = match (path.as_str(), reason.strip_prefix("missing field `").and_then(|rest| rest.split('`').next())) {

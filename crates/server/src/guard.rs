@@ -1,15 +1,15 @@
 //! Refuses what another site's page sends through the user's browser, also by way of DNS rebinding.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use axum::extract::{Request, State};
 use axum::http::uri::Authority;
-use axum::http::{HeaderValue, StatusCode, Uri, header};
+use axum::http::{HeaderValue, Uri, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
-use crate::error::ApiError;
-use crate::state::Server;
+use crate::error::{ApiError, HttpCode};
 
 /// What a request may call the server. The port is free, since tunnels and containers change it.
 pub struct Hosts {
@@ -34,7 +34,8 @@ impl Hosts {
         is_own || self.is_named(host)
     }
 
-    /// A page on another port of this machine is another site. A proxy may have replaced `host`.
+    /// Whether the request comes from one of this server's own pages. A page on another port of this machine is another
+    /// site. A proxy may have replaced `host`.
     fn admits_origin(&self, origin: &HeaderValue, host: &Authority) -> bool {
         let origin = Uri::try_from(origin.as_bytes()).ok().filter(|origin| origin.scheme().is_some());
         let origin = origin.as_ref().and_then(Uri::authority);
@@ -42,16 +43,17 @@ impl Hosts {
     }
 }
 
-pub async fn refuse_foreign(State(server): State<Server>, request: Request, next: Next) -> Response {
+/// Passes on only a request whose `Host` and `Origin` name this server.
+pub async fn refuse_foreign(State(hosts): State<Arc<Hosts>>, request: Request, next: Next) -> Response {
     let headers = request.headers();
     let host = headers.get(header::HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
-    let Some(host) = host.filter(|host| server.hosts.admits(host)) else {
+    let Some(host) = host.filter(|host| hosts.admits(host)) else {
         let message = "the Host header does not name this server; start it with `--allow-host NAME` if it should";
-        return ApiError::new(StatusCode::FORBIDDEN, "foreign_host", message).into_response();
+        return ApiError::new(HttpCode::ForeignHost, message).into_response();
     };
-    if !headers.get_all(header::ORIGIN).iter().all(|origin| server.hosts.admits_origin(origin, &host)) {
+    if !headers.get_all(header::ORIGIN).iter().all(|origin| hosts.admits_origin(origin, &host)) {
         let message = "the request comes from a page of another site";
-        return ApiError::new(StatusCode::FORBIDDEN, "foreign_origin", message).into_response();
+        return ApiError::new(HttpCode::ForeignOrigin, message).into_response();
     }
     let mut response = next.run(request).await;
     response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));

@@ -1,13 +1,20 @@
-//! The HTTP server. Handlers are thin: they name the role that they need, and call a use case of the runtime.
+//! The HTTP server. Handlers are thin: they call a use case of the runtime, and show its result as a resource of
+//! `model`.
+//!
+//! The workers' routes come from outside, in [`Options::workers`]. Their handlers take [`auth::Worker`] as their first
+//! argument, read queries with [`extract::Query`], and fail with [`error::ApiError`].
 
 mod api;
 pub mod auth;
-mod clock;
+mod background;
 pub mod error;
 pub mod extract;
 mod guard;
 mod metrics;
+mod model;
 pub mod state;
+#[cfg(test)]
+mod tests;
 mod webhook;
 mod workers;
 
@@ -16,22 +23,28 @@ use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::extract::State;
+use axum::http::{HeaderMap, header};
+use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router, middleware};
 use rondo_dashboard::Dashboard;
-use rondo_runtime::coordinator::Coordinator;
-use rondo_runtime::{Error, Home, Result, Runtime, Workspace};
+use rondo_runtime::{Caller, Error, Result, Runtime, Workspace, definitions};
 use tokio::signal::unix::{SignalKind, signal};
 
 pub use crate::api::commands;
-use crate::error::ApiError;
-use crate::state::Server;
+use crate::error::{ApiError, HttpCode, JsonResult};
+use crate::guard::Hosts;
+use crate::metrics::Metrics;
+pub use crate::state::Server;
+pub use crate::workers::{WORKER_PREFIX, WorkerRoutes};
 
 /// How long requests under way get to finish after a signal.
 const GRACE: Duration = Duration::from_secs(10);
 /// Each can hold a connection to the store.
 const MAX_BLOCKING_THREADS: usize = 64;
 
+/// How to serve.
 pub struct Options {
     /// `HOST:PORT`. Port 0 takes a free one.
     pub listen: String,
@@ -41,8 +54,9 @@ pub struct Options {
     pub workspace: Workspace,
     /// Whom the one-time link signs in.
     pub user: String,
-    /// Set when Temporal drives the runs.
-    pub coordinator: Option<Arc<Coordinator>>,
+    /// The routes that workers call, with their whole paths, which begin with [`WORKER_PREFIX`]. With none, workers
+    /// are told that this server takes none.
+    pub workers: Option<WorkerRoutes>,
 }
 
 /// Sends the process's logs to stderr, one JSON object to a line.
@@ -59,7 +73,8 @@ pub fn start_logs() {
 /// Serves until SIGTERM or SIGINT. Runs have processes of their own, so stopping it stops none of them.
 /// `listening` is given the address, and the path of the one-time link.
 pub fn serve(runtime: Runtime, options: Options, listening: impl FnOnce(SocketAddr, &str)) -> Result<()> {
-    let config = runtime.config(&options.workspace)?;
+    let caller = Caller::local(&runtime, &options.user);
+    let config = definitions::config(&caller, &options.workspace)?;
     let listener = TcpListener::bind(&options.listen).map_err(|error| {
         let message = format!("cannot listen on {}: {error}", options.listen);
         let error = match error.kind() {
@@ -68,14 +83,15 @@ pub fn serve(runtime: Runtime, options: Options, listening: impl FnOnce(SocketAd
         };
         error.with_hint("give a free address with `--listen HOST:PORT`")
     })?;
-    let webhook = webhook::Webhook::new(&runtime, config.webhook)?;
+    let webhook = webhook::Webhook::new(&caller, config.webhook)?;
     listener.set_nonblocking(true)?;
     let address = listener.local_addr()?;
     start_logs();
 
-    let dashboard = Dashboard::new(Runtime::open(Home::clone(&runtime.home))?, options.workspace)?;
+    let dashboard = Dashboard::new(runtime.reopen()?, options.workspace)?;
     let sign_in = dashboard.sign_in_path(&options.user)?;
-    let server = Server::new(runtime, guard::Hosts::new(address.ip(), options.hosts), options.coordinator);
+    let server = Server::new(runtime);
+    let router = router(&server, dashboard, Hosts::new(address.ip(), options.hosts), options.workers);
     let tasks =
         tokio::runtime::Builder::new_multi_thread().max_blocking_threads(MAX_BLOCKING_THREADS).enable_all().build()?;
     let served = tasks.block_on(async {
@@ -83,11 +99,13 @@ pub fn serve(runtime: Runtime, options: Options, listening: impl FnOnce(SocketAd
         let listener = axum::serve::ListenerExt::tap_io(tokio::net::TcpListener::from_std(listener)?, |stream| {
             let _ = stream.set_nodelay(true);
         });
-        let serving = axum::serve(listener, router(&server, dashboard)).with_graceful_shutdown(server.stopping());
+        let serving = axum::serve(listener, router).with_graceful_shutdown(server.stopping());
         let serving = tokio::spawn(serving.into_future());
-        tokio::spawn(clock::run(server.clone()));
-        tokio::spawn(clock::keep_books(server.clone()));
-        webhook.map(|webhook| tokio::spawn(webhook.run(server.clone())));
+        tokio::spawn(background::tick(server.clone()));
+        tokio::spawn(background::keep_books(server.clone()));
+        if let Some(webhook) = webhook {
+            tokio::spawn(webhook.run(server.clone()));
+        }
         tracing::info!(%address, "listening");
         listening(address, &sign_in);
         tokio::select! {
@@ -103,21 +121,37 @@ pub fn serve(runtime: Runtime, options: Options, listening: impl FnOnce(SocketAd
     Ok(served?)
 }
 
-fn router(server: &Server, dashboard: Dashboard) -> Router {
+/// Every route, behind the check of `Host` and `Origin`.
+fn router(server: &Server, dashboard: Dashboard, hosts: Hosts, workers: Option<WorkerRoutes>) -> Router {
+    let metrics = Arc::new(Metrics::default());
     Router::new()
         .merge(api::router())
         .merge(dashboard.router())
-        .merge(workers::router())
+        .merge(workers.unwrap_or_else(workers::refusal))
         .route("/healthz", get(health))
-        .route("/metrics", get(metrics::report))
-        .fallback(error::no_route)
-        .method_not_allowed_fallback(async || ApiError::wrong_method())
-        .layer(middleware::from_fn_with_state(server.clone(), guard::refuse_foreign))
-        .layer(middleware::from_fn_with_state(server.clone(), metrics::observe))
+        .route("/metrics", get(metrics::show).with_state((server.clone(), metrics.clone())))
+        .fallback(no_route)
+        .method_not_allowed_fallback(wrong_method)
+        .layer(middleware::from_fn_with_state(Arc::new(hosts), guard::refuse_foreign))
+        .layer(middleware::from_fn_with_state(metrics, metrics::observe))
         .with_state(server.clone())
 }
 
-async fn health(server: axum::extract::State<Server>) -> Result<Json<serde_json::Value>, ApiError> {
-    server.work(|runtime| Ok(runtime.store.workspace("")?)).await?;
+/// Says that the server is up and can read its store.
+async fn health(State(server): State<Server>) -> JsonResult<serde_json::Value> {
+    server.work(Runtime::check_health).await?;
     Ok(Json(serde_json::json!({ "status": "ok", "version": env!("CARGO_PKG_VERSION") })))
+}
+
+/// Answers a path that no route has: a browser with a page, and any other client with the error body.
+async fn no_route(headers: HeaderMap) -> Response {
+    let accepted = headers.get(header::ACCEPT).and_then(|kinds| kinds.to_str().ok());
+    if accepted.is_some_and(|kinds| kinds.contains("text/html")) {
+        return rondo_dashboard::no_such_page().await;
+    }
+    ApiError::new(HttpCode::RouteNotFound, "there is no such route; /api/v1/openapi.json lists them").into_response()
+}
+
+async fn wrong_method() -> ApiError {
+    ApiError::new(HttpCode::MethodNotAllowed, "this route does not take that method")
 }

@@ -5,9 +5,10 @@
 use std::time::Duration;
 
 use reqwest::{Client, StatusCode, Url, redirect};
-use rondo_runtime::{Error, Result, RunStatus, RunSummary, Runtime, timestamp};
+use rondo_runtime::runs::RunSummary;
+use rondo_runtime::runs::feed::{self, RunChange};
+use rondo_runtime::{Caller, Error, Result, RunStatus, timestamp};
 use rondo_spec::config;
-use rondo_store::RunChange;
 use serde_json::{Value, json};
 
 use crate::state::Server;
@@ -21,6 +22,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(60);
 const MAX_REFUSALS: u32 = 5;
 const CHANGES_AT_ONCE: u32 = 100;
 
+/// The receiver, and how far it has been told.
 pub struct Webhook {
     client: Client,
     url: Url,
@@ -30,44 +32,46 @@ pub struct Webhook {
 }
 
 impl Webhook {
-    /// A webhook that is new is not told of the past.
-    pub fn new(runtime: &Runtime, config: Option<config::Webhook>) -> Result<Option<Self>> {
-        let kept = runtime.store.bookmark(READER)?;
+    /// Sets up the configured webhook, if there is one. One that is new is not told of the past.
+    pub fn new(caller: &Caller, config: Option<config::Webhook>) -> Result<Option<Self>> {
         let Some(config) = config else {
-            kept.map_or(Ok(()), |_| runtime.store.set_bookmark(READER, None))?;
+            feed::unsubscribe(caller, READER)?;
             return Ok(None);
         };
         let unusable = |why: &dyn std::fmt::Display| {
-            Error::invalid(format!("[webhook] in {} cannot be used: {why}", runtime.home.config_file().display()))
+            let file = caller.runtime().home().config_file();
+            Error::invalid(format!("[webhook] in {} cannot be used: {why}", file.display()))
         };
         let url = Url::parse(&config.url).map_err(|why| unusable(&why))?;
         let read = |name: String| std::env::var(&name).map_err(|_| unusable(&format!("{name} is not set")));
         let token = config.token_env.map(read).transpose()?.map(|token| token.trim().to_owned());
         let client = Client::builder().timeout(TIMEOUT).redirect(redirect::Policy::none()).build();
-        let after = kept.map_or_else(|| runtime.store.last_run_change(), Ok)?;
-        runtime.store.set_bookmark(READER, Some(after))?;
+        let after = feed::subscribe(caller, READER)?;
         Ok(Some(Self { client: client.map_err(|why| unusable(&why))?, url, token, after }))
     }
 
+    /// Sends messages until the server stops.
     pub async fn run(mut self, server: Server) {
         loop {
-            let pause = self.catch_up(&server).await.map_or_else(
-                |error| {
+            let pause = match self.catch_up(&server).await {
+                Ok(()) => POLL,
+                Err(error) => {
                     tracing::error!(%error, "the webhook cannot read the store");
                     LONGEST_WAIT
-                },
-                |()| POLL,
-            );
+                }
+            };
             if !server.sleep(pause).await {
                 return;
             }
         }
     }
 
+    /// Sends a message for each change since the last that calls for one.
     async fn catch_up(&mut self, server: &Server) -> Result<()> {
         loop {
             let after = self.after;
-            let changes = server.work(move |runtime| Ok(runtime.store.run_changes(after, CHANGES_AT_ONCE)?)).await?;
+            let changes =
+                server.work_as_local(move |caller| feed::changes_after(caller, after, CHANGES_AT_ONCE)).await?;
             if changes.is_empty() {
                 return Ok(());
             }
@@ -77,24 +81,29 @@ impl Webhook {
                     if !self.deliver(server, &message(&change)).await {
                         return Ok(());
                     }
-                    server.work(move |runtime| Ok(runtime.store.set_bookmark(READER, Some(number))?)).await?;
+                    server.work_as_local(move |caller| feed::move_bookmark(caller, READER, number)).await?;
                 }
                 self.after = number;
             }
         }
     }
 
-    /// Gives false if the server began to stop first.
+    /// Sends one message until it is taken or dropped. Gives false if the server began to stop first.
     async fn deliver(&self, server: &Server, message: &Value) -> bool {
         let (id, mut wait, mut refusals) = (message["id"].as_str(), FIRST_WAIT, 0);
         loop {
-            let request = self.client.post(self.url.clone()).json(message);
-            let why = match self.token.iter().fold(request, |request, token| request.bearer_auth(token)).send().await {
+            let mut request = self.client.post(self.url.clone()).json(message);
+            if let Some(token) = &self.token {
+                request = request.bearer_auth(token);
+            }
+            let why = match request.send().await {
                 Ok(response) if response.status().is_success() => return true,
                 Ok(response) => {
                     let status = response.status();
                     let is_busy = [StatusCode::REQUEST_TIMEOUT, StatusCode::TOO_MANY_REQUESTS].contains(&status);
-                    refusals += u32::from(!is_busy && !status.is_server_error());
+                    if !is_busy && !status.is_server_error() {
+                        refusals += 1;
+                    }
                     status.to_string()
                 }
                 // The address may hold a secret.
@@ -113,6 +122,7 @@ impl Webhook {
     }
 }
 
+/// The body that tells of a change.
 fn message(RunChange { number, status, at, run }: &RunChange) -> Value {
     json!({
         "id": format!("{}-{number}", run.id),

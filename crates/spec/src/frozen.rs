@@ -48,6 +48,11 @@ impl FrozenJob {
         self.activities.values().chain(self.job.inline_activities())
     }
 
+    /// The activity with this id, as step records name it.
+    pub fn activity_by_id(&self, id: &str) -> Option<&Activity> {
+        self.all_activities().find(|activity| activity.id == id).map(|activity| &**activity)
+    }
+
     /// The activity that a step calls; `None` for a block.
     pub fn called_by<'a>(&'a self, step: &'a Step) -> Option<&'a Arc<Activity>> {
         self.activity(step.target()?)

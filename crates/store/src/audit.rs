@@ -36,13 +36,6 @@ impl Store {
         Ok(())
     }
 
-    /// Adds an entry whose name and detail are already in their stored form.
-    pub fn audit(&self, entry: &AuditEntry) -> Result<()> {
-        let row = (entry.at, &entry.workspace, &entry.run, &entry.step, &entry.event, Json(&entry.detail));
-        let sql = "INSERT INTO audit (at, workspace, run, step, event, detail) VALUES (?, ?, ?, ?, ?, ?)";
-        self.write(|tx| tx.run(sql, row)).map(drop)
-    }
-
     /// The entries of one run, or else of the whole workspace, newest first.
     pub fn audit_trail(&self, workspace: &str, run: Option<&str>, limit: Option<u32>) -> Result<Vec<AuditEntry>> {
         let column = if run.is_some() { "run" } else { "workspace" };

@@ -48,8 +48,8 @@ pub use runs::{NewRun, OnWorkers, Run, RunFilter, RunKey, RunSetup, RunStatus};
 pub use signals::Signal;
 pub use spend::{Endings, SpendGroup, SpendRow};
 pub use steps::StepFilter;
-pub use tasks::{TaskFault, TaskTable};
-pub use workers::{Files, SiteRecord};
+pub use tasks::TaskTable;
+pub use workers::{Files, Placement};
 pub use workspaces::Workspace;
 
 /// How long a writer waits for others before giving up.

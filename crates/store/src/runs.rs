@@ -20,7 +20,18 @@ use crate::{Error, Result, Store};
 pub struct RunKey(pub(crate) i64);
 
 #[derive(
-    Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema, EnumString, IntoStaticStr, VariantArray,
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    schemars::JsonSchema,
+    utoipa::ToSchema,
+    EnumString,
+    IntoStaticStr,
+    VariantArray,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case", parse_err_ty = String, parse_err_fn = unknown_status)]
@@ -274,7 +285,7 @@ impl Store {
     }
 
     /// Sets [`RunSetup::made_worktree`], unless it is set.
-    pub fn note_worktree(&self, run_id: &str, worktree: &serde_json::Value) -> Result<()> {
+    pub fn note_worktree(&self, run_id: &str, worktree: &Worktree) -> Result<()> {
         let sql = "UPDATE runs SET setup = json_set(setup, '$.made_worktree', json(?))
                    WHERE id = ? AND setup ->> 'made_worktree' IS NULL";
         self.write(|tx| tx.run(sql, (Json(worktree), run_id))).map(drop)
@@ -291,9 +302,10 @@ impl Store {
         self.read().first(sql, [workspace], Run::from_row)
     }
 
-    /// The first few runs whose id begins with `prefix`.
-    pub fn runs_with_prefix(&self, prefix: &str) -> Result<Vec<Run>> {
-        self.read().all("SELECT * FROM runs WHERE id >= ?1 AND id < ?1 || '~' LIMIT 5", [prefix], Run::from_row)
+    /// The first few runs, of one workspace or of all, whose id begins with `prefix`.
+    pub fn runs_with_prefix(&self, workspace: Option<&str>, prefix: &str) -> Result<Vec<Run>> {
+        let sql = "SELECT * FROM runs WHERE id >= ?1 AND id < ?1 || '~' AND (?2 IS NULL OR workspace = ?2) LIMIT 5";
+        self.read().all(sql, (prefix, workspace), Run::from_row)
     }
 
     /// The runs that fit `filter`, newest first.

@@ -1,11 +1,14 @@
 //! What was spent, launch by launch, and its sums.
 
-use rondo_machine::{Family, Millis, Outcome, Usage};
+use rondo_machine::{Millis, Outcome, SharedBudget, Usage};
 use rondo_spec::job::Budget;
 use rusqlite::{Connection, Row};
 
 use crate::sql::{Json, Sql, int};
 use crate::{Result, Run, RunKey, Store};
+
+/// Holds for a row whose workspace is in the JSON list `?2`, and for any when that is null.
+const IN_WORKSPACES: &str = "(?2 IS NULL OR workspace IN (SELECT value FROM json_each(?2)))";
 
 /// What sums are grouped by.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -44,42 +47,42 @@ impl SpendGroup {
 }
 
 impl Store {
-    /// How the runs that ended since then did so, by group. A run counts for each crew that it used.
-    pub fn endings(&self, workspace: Option<&str>, since: Millis, group: SpendGroup) -> Result<Vec<Endings>> {
+    /// How runs ended, in these workspaces or in all. A run counts for each crew that it used.
+    pub fn endings(&self, workspaces: Option<&[String]>, since: Millis, group: SpendGroup) -> Result<Vec<Endings>> {
         let name = group.name_sql("finished_at");
         let join =
             if group == SpendGroup::Crew { "JOIN (SELECT DISTINCT run, crew FROM spend) ON run = key" } else { "" };
         let order = if group == SpendGroup::Day { "1 DESC" } else { "2 DESC, 1" };
         let sql = format!(
             "SELECT {name}, count(*), sum(status = 'completed'), avg(finished_at - coalesce(started_at, finished_at))
-             FROM runs {join} WHERE finished_at >= ?1 AND (?2 IS NULL OR workspace = ?2) GROUP BY 1 ORDER BY {order}"
+             FROM runs {join} WHERE finished_at >= ?1 AND {IN_WORKSPACES} GROUP BY 1 ORDER BY {order}"
         );
-        self.read().all(&sql, (since, workspace), |row| {
+        self.read().all(&sql, (since, workspaces.map(Json)), |row| {
             Ok(Endings { name: row.get(0)?, ended: row.get(1)?, completed: row.get(2)?, mean_ms: row.get(3)? })
         })
     }
 
-    /// What was spent since then in one workspace, or in all, by group.
-    pub fn spend(&self, workspace: Option<&str>, since: Millis, group: SpendGroup) -> Result<Vec<SpendRow>> {
+    /// What was spent, in these workspaces or in all.
+    pub fn spend(&self, workspaces: Option<&[String]>, since: Millis, group: SpendGroup) -> Result<Vec<SpendRow>> {
         let name = group.name_sql("at");
         let order = if group == SpendGroup::Day { "5 DESC" } else { "3 DESC, 5" };
         let sql = format!(
             "SELECT {SUMS}, {name}, count(*)
-             FROM spend JOIN runs ON runs.key = spend.run WHERE at >= ?1 AND (?2 IS NULL OR workspace = ?2)
+             FROM spend JOIN runs ON runs.key = spend.run WHERE at >= ?1 AND {IN_WORKSPACES}
              GROUP BY 5 ORDER BY {order}"
         );
-        self.read().all(&sql, (since, workspace), |row| {
+        self.read().all(&sql, (since, workspaces.map(Json)), |row| {
             Ok(SpendRow { name: row.get(4)?, calls: row.get(5)?, usage: sums(row)? })
         })
     }
 
     /// What the run shares with those above and below it.
-    pub fn family(&self, run: &Run, now: Millis) -> Result<Family> {
+    pub fn shared_budget(&self, run: &Run, now: Millis) -> Result<SharedBudget> {
         let connection = self.read();
         let has_children = connection.first("SELECT 1 FROM runs WHERE parent = ?", [&run.id], |_| Ok(()))?.is_some();
-        let mut family = Family::default();
+        let mut shared = SharedBudget::default();
         if has_children {
-            family.below = spent_within(&connection, "parent = ?1", (&run.id, &run.id))?;
+            shared.below = spent_within(&connection, "parent = ?1", (&run.id, &run.id))?;
         }
         let mut next = run.parent.clone();
         while let Some(ancestor) = next {
@@ -89,7 +92,7 @@ impl Store {
             let Some((parent, budget, out_of_time_at)) = connection.first(sql, [&ancestor], read)? else { break };
             if budget != Budget::default() {
                 let others = spent_within(&connection, "id = ?1", (&ancestor, &run.id))?;
-                let above = &mut family.above;
+                let above = &mut shared.above;
                 let cost = budget.max_cost_usd.map(|max| max - others.known_cost_usd);
                 above.max_cost_usd = above.max_cost_usd.into_iter().chain(cost).reduce(f64::min);
                 let tokens = budget.max_tokens.map(|max| max.saturating_sub(others.tokens()));
@@ -100,7 +103,7 @@ impl Store {
             }
             next = parent;
         }
-        Ok(family)
+        Ok(shared)
     }
 }
 

@@ -11,17 +11,18 @@ use crate::{Error, Result, Run, RunKey, Store};
 /// Where a working tree is, and what was last saved of it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct SiteRecord {
+pub struct Placement {
     /// Unset once its host has been given up, until another takes it.
     pub host: Option<String>,
     /// How many times a host has taken it.
-    pub tenure: u32,
+    #[serde(rename = "tenure")]
+    pub generation: u32,
     pub checkpoint: Option<Checkpoint>,
     /// Its host has files that the checkpoint lacks.
     pub is_unsaved: bool,
 }
 
-/// How a launch left its site.
+/// How a launch left its worktree.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub enum Files {
     #[default]
@@ -74,35 +75,35 @@ impl Store {
         self.write(|tx| tx.run("DELETE FROM nudges WHERE run = ? AND key <= ?", (run_id, up_to))).map(drop)
     }
 
-    pub fn site(&self, name: &str) -> Result<SiteRecord> {
-        site(&self.read(), name)
+    pub fn placement(&self, name: &str) -> Result<Placement> {
+        placement(&self.read(), name)
     }
 
     /// The working trees that the run made, by name.
-    pub fn sites_of(&self, run_id: &str) -> Result<Vec<(String, SiteRecord)>> {
+    pub fn placements_of(&self, run_id: &str) -> Result<Vec<(String, Placement)>> {
         let sql = "SELECT name, body FROM sites WHERE name >= ?1 AND name < ?1 || '~'";
         self.read().all(sql, [run_id], |row| Ok((row.get(0)?, row.get::<_, Json<_>>(1)?.0)))
     }
 
-    /// Gives the site to `host`, unless one has it, and tells how it then stands.
-    pub fn take_site(&self, name: &str, host: &str) -> Result<SiteRecord> {
+    /// Gives the worktree to `host`, unless one has it, and tells how it then stands.
+    pub fn take_worktree(&self, name: &str, host: &str) -> Result<Placement> {
         self.write(|tx| {
-            let mut record = site(tx, name)?;
+            let mut record = placement(tx, name)?;
             if record.host.is_none() {
-                (record.host, record.tenure, record.is_unsaved) = (Some(host.into()), record.tenure + 1, false);
-                put_site(tx, name, &record)?;
+                (record.host, record.generation, record.is_unsaved) = (Some(host.into()), record.generation + 1, false);
+                put_placement(tx, name, &record)?;
             }
             Ok(record)
         })
     }
 
-    /// Takes the site from `host`, if that has it.
-    pub fn free_site(&self, name: &str, host: &str) -> Result<()> {
+    /// Takes the worktree from `host`, if that has it.
+    pub fn free_worktree(&self, name: &str, host: &str) -> Result<()> {
         let sql = "UPDATE sites SET body = json_set(body, '$.host', NULL) WHERE name = ? AND body ->> 'host' = ?";
         self.write(|tx| tx.run(sql, (name, host))).map(drop)
     }
 
-    pub fn forget_site(&self, name: &str) -> Result<()> {
+    pub fn forget_worktree(&self, name: &str) -> Result<()> {
         self.write(|tx| tx.run("DELETE FROM sites WHERE name = ?", [name])).map(drop)
     }
 
@@ -121,7 +122,7 @@ impl Store {
             let sql = "INSERT OR IGNORE INTO signals (run, question, at, body) VALUES (?, ?, ?, ?)";
             let is_first = tx.run(sql, (run.0, int(launch), now, Json(event)))? > 0;
             if is_first && let Some((name, files)) = saved {
-                let mut record = site(tx, name)?;
+                let mut record = placement(tx, name)?;
                 match files {
                     Files::Saved(new) if record.checkpoint.as_ref().is_none_or(|last| last.serial <= new.serial) => {
                         (record.checkpoint, record.is_unsaved) = (Some(new), false);
@@ -129,7 +130,7 @@ impl Store {
                     Files::Unsaved => record.is_unsaved = true,
                     Files::Saved(_) | Files::NothingToSave => {}
                 }
-                put_site(tx, name, &record)?;
+                put_placement(tx, name, &record)?;
             }
             tx.run("DELETE FROM worker_calls WHERE run = ? AND launch = ?", (run.0, int(launch))).map(drop)
         })
@@ -148,11 +149,11 @@ impl Store {
     }
 }
 
-fn site(connection: &Connection, name: &str) -> Result<SiteRecord> {
+fn placement(connection: &Connection, name: &str) -> Result<Placement> {
     let found = connection.first("SELECT body FROM sites WHERE name = ?", [name], |row| row.get::<_, Json<_>>(0))?;
     Ok(found.map(|found| found.0).unwrap_or_default())
 }
 
-fn put_site(connection: &Connection, name: &str, record: &SiteRecord) -> Result<()> {
+fn put_placement(connection: &Connection, name: &str, record: &Placement) -> Result<()> {
     connection.run("REPLACE INTO sites VALUES (?, ?)", (name, Json(record))).map(drop)
 }

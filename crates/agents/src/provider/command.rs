@@ -38,7 +38,7 @@ fn run(invocation: &Invocation) -> Result<TurnReport, Failure> {
 /// The failure for a program that exited cleanly without a usable response.
 fn no_response(program: &str, stdout: &str) -> Failure {
     let mut faults = stdout.lines().chain([stdout]).filter_map(|text| json::parse_text(text).err());
-    let (message, hint) = match faults.find(|fault| matches!(fault, json::Fault::TooDeep { .. })) {
+    let (message, hint) = match faults.find(|fault| matches!(fault, json::JsonError::TooDeep { .. })) {
         Some(fault) => (format!("what `{program}` printed {fault}"), "print a flatter result, or write it to a file"),
         None => (
             format!("`{program}` printed no response envelope"),

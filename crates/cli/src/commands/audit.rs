@@ -1,6 +1,7 @@
 //! `rondo audit`.
 
-use rondo_runtime::{AuditView, Result};
+use rondo_runtime::Result;
+use rondo_runtime::runs::{self, AuditView};
 
 use crate::app::Global;
 use crate::exit::Exit;
@@ -19,7 +20,7 @@ pub struct Args {
 pub fn run(args: Args, global: Global) -> Result<Exit> {
     let app = global.open()?;
     let run = args.run.map(|name| app.find_run(&name)).transpose()?;
-    let entries = app.runtime.audit_trail(&app.workspace, run.as_ref(), args.limit.to_fetch())?;
+    let entries = runs::audit_trail(&app.caller, &app.workspace, run.as_ref(), args.limit.to_fetch())?;
     let header = ["TIME", "RUN", "STEP", "EVENT", "DETAIL"];
     args.limit.show(&entries, |entries| global.print(&entries, || Table::new(header, entries.iter().map(row))));
     if entries.is_empty() && !global.json {

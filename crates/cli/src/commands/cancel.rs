@@ -1,6 +1,6 @@
 //! `rondo cancel`.
 
-use rondo_runtime::{Error, Result, RunStatus};
+use rondo_runtime::{Error, Result, RunStatus, runs};
 
 use super::RunName;
 use crate::app::Global;
@@ -16,11 +16,11 @@ pub struct Args {
 
 pub fn run(args: Args, global: Global) -> Result<Exit> {
     let app = global.open()?;
-    let run = app.runtime.cancel(&app.find_run(&args.run.name)?)?.wait()?;
+    let run = runs::cancel(&app.caller, &app.find_run(&args.run.name)?)?.wait()?;
     if run.status != RunStatus::Cancelled {
         return Err(Error::refused(format!("run {} was not cancelled: it is now {}", run.id, run.status.name())));
     }
-    let view = app.runtime.view(&run)?;
+    let view = runs::view(&app.caller, &run)?;
     global.print(&view, || standing::headline(&view.summary));
     Ok(Exit::Done)
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use rondo_runtime::{Error, Result};
+use rondo_runtime::{Error, Result, definitions, schedule};
 use rondo_spec::catalog::{Layer, Origin};
 use rondo_spec::diagnostic::Severity;
 use serde_json::json;
@@ -24,7 +24,7 @@ pub struct Args {
 
 pub fn run(Args { paths }: Args, global: Global) -> Result<Exit> {
     let app = global.open()?;
-    let catalog = app.runtime.catalog(&app.workspace, &paths)?;
+    let catalog = definitions::catalog(&app.caller, &app.workspace, &paths)?;
     let is_chosen = |origin: &Origin| match origin.layer {
         Layer::Given => !OTHER_YAML.iter().any(|folder| Path::new(&origin.path).starts_with(folder)),
         Layer::Builtin => false,
@@ -36,9 +36,9 @@ pub fn run(Args { paths }: Args, global: Global) -> Result<Exit> {
     let given: Vec<_> = paths.iter().filter_map(|path| path.canonicalize().ok()).collect();
     let is_given =
         |file: &str| paths.is_empty() || given.iter().any(|it| app.workspace.root.join(file).starts_with(it));
-    let routines = app.runtime.routines(&app.workspace)?;
+    let routines = schedule::routines(&app.caller, &app.workspace)?;
     checked += routines.sound.iter().filter(|(file, _)| is_given(file)).count();
-    let tests = app.runtime.tests(&app.workspace, &[])?;
+    let tests = rondo_scenario::load(&app.caller, &app.workspace, &[])?;
     checked += tests.files().filter(|file| is_given(file)).count();
     let others = routines.diagnostics.into_iter().chain(tests.diagnostics);
     diagnostics.extend(others.filter(|diagnostic| is_given(&diagnostic.file)));
@@ -52,7 +52,7 @@ pub fn run(Args { paths }: Args, global: Global) -> Result<Exit> {
     let warnings = diagnostics.len() + settings.len() - errors;
     if !global.json {
         diagnostics.iter().for_each(note);
-        for Setting { severity, message } in &settings {
+        for ConfigFinding { severity, message } in &settings {
             if *severity == Severity::Error { note(terminal::error(message)) } else { terminal::warn(message) }
         }
     }
@@ -63,23 +63,24 @@ pub fn run(Args { paths }: Args, global: Global) -> Result<Exit> {
     global.print(&value, || {
         let errors =
             if errors == 0 { Tone::Good.on("no errors") } else { Tone::Bad.on(format::count(errors, "error")) };
-        let warnings = (warnings > 0).then(|| Tone::Caution.on(format::count(warnings, "warning")));
-        Text::from(format!("Checked {}: ", format::count(checked, "definition")))
-            + Text::join([errors, warnings.unwrap_or_default()], ", ")
+        let warnings =
+            if warnings > 0 { Tone::Caution.on(format::count(warnings, "warning")) } else { Text::default() };
+        Text::from(format!("Checked {}: ", format::count(checked, "definition"))) + Text::join([errors, warnings], ", ")
     });
     Ok(if errors == 0 { Exit::Done } else { Exit::Invalid })
 }
 
-/// A fault in the configuration. Its message names the file.
+/// A mistake or a warning in the configuration. Its message names the file.
 #[derive(serde::Serialize)]
-struct Setting {
+struct ConfigFinding {
     severity: Severity,
     message: String,
 }
 
-fn of_configuration(app: &App) -> Vec<Setting> {
-    let about = |severity, message: &str| Setting { severity, message: message.into() };
-    match app.runtime.config(&app.workspace) {
+/// Reads the configuration, and gives what is wrong with it.
+fn of_configuration(app: &App) -> Vec<ConfigFinding> {
+    let about = |severity, message: &str| ConfigFinding { severity, message: message.into() };
+    match definitions::config(&app.caller, &app.workspace) {
         Ok(config) => config.warnings.iter().map(|warning| about(Severity::Warning, warning)).collect(),
         Err(error) => vec![about(Severity::Error, &error.message)],
     }

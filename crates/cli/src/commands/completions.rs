@@ -16,7 +16,7 @@ pub struct Args {
 
 pub fn run(args: Args, global: Global) -> Result<Exit> {
     // The generators would offer hidden commands too.
-    let all = crate::Cli::command();
+    let all = super::Cli::command();
     let mut shown = clap::Command::new("rondo")
         .version(env!("CARGO_PKG_VERSION"))
         .disable_help_subcommand(true)

@@ -1,9 +1,11 @@
 //! `rondo approve`, `rondo reject` and `rondo answer`.
 
-use rondo_runtime::{Decided, Decision, Error, Result, Verdict};
+use rondo_runtime::runs::{self, Decided, Decision, Verdict};
+use rondo_runtime::{Error, Result};
 
 use super::RunName;
-use crate::app::{Global, json_argument, person};
+use crate::app::Global;
+use crate::ask::OUTDATED;
 use crate::drive::{self, Detach};
 use crate::exit::Exit;
 use crate::standing;
@@ -26,14 +28,13 @@ struct Common {
 
 fn decide(args: Common, verdict: Verdict, global: Global) -> Result<Exit> {
     let app = global.open()?;
-    let decision = Decision { step: args.step, question: None, verdict, comment: args.comment, by: person() };
-    match app.runtime.decide(&app.find_run(&args.run.name)?, &decision)? {
+    let decision = Decision { step: args.step, question: None, verdict, comment: args.comment };
+    match runs::decide(&app.caller, &app.find_run(&args.run.name)?, &decision)? {
         Decided::Accepted(handle) => args.detach.finish(&app, handle),
         Decided::Outdated(handle) => {
             let run = if args.detach.detach { handle.detach()? } else { drive::drive(&app, handle, None)? };
-            note(standing::ending(&app.runtime, &run)? + "\n");
-            Err(Error::refused(drive::OUTDATED)
-                .with_hint(format!("look at `rondo diff {}`, then decide again", run.id)))
+            note(standing::ending(&app.caller, &run)? + "\n");
+            Err(Error::refused(OUTDATED).with_hint(format!("look at `rondo diff {}`, then decide again", run.id)))
         }
     }
 }
@@ -88,6 +89,6 @@ pub mod answer {
     }
 
     pub fn run(args: Args, global: Global) -> Result<Exit> {
-        decide(args.common, Verdict::Answer(json_argument("--answers", &args.answers)?), global)
+        decide(args.common, Verdict::Answer(global.json_argument("--answers", &args.answers)?), global)
     }
 }

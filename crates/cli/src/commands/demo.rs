@@ -5,11 +5,12 @@ use std::path::Path;
 use std::process::{Command, Output, Stdio};
 use std::{env, fs};
 
-use rondo_runtime::{Decided, Decision, Error, Home, NewRun, Result, Run, RunStatus, Runtime, Verdict};
+use rondo_runtime::runs::{self, Decided, Decision, NewRun, Verdict};
+use rondo_runtime::{Caller, Error, Result, Run, RunStatus};
 use rondo_spec::config::{Api, ModelConfig};
 use rondo_spec::loops::{Harness, Scope};
 
-use crate::app::{App, Global, person};
+use crate::app::{App, Global};
 use crate::drive;
 use crate::exit::Exit;
 use crate::standing;
@@ -61,13 +62,13 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
     }));
 
     // Opening the store first makes its folder private.
-    let demos = Runtime::open(Home::locate()?)?.home.demos();
+    let demos = global.caller()?.runtime().home().demos();
     fs::create_dir_all(&demos)?;
     let scratch = tempfile::Builder::new().prefix("").tempdir_in(&demos)?;
     let folder = scratch.path().join("leap");
     make_repository(&folder)?;
 
-    let mut new = NewRun { source: "demo".into(), created_by: person(), embedded: true, ..NewRun::default() };
+    let mut new = NewRun { source: "demo".into(), embedded: true, ..NewRun::default() };
     new.scope = Scope { harness: args.harness, model_id: args.model };
     if is_recorded {
         // Beside the repository, where no model could read them.
@@ -79,7 +80,7 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
         new.scope = Scope { harness: Some(Harness::Louie), model_id: Some(RECORDED_MODEL.into()) };
     }
     let app = global.open_at(&folder)?;
-    let created = app.runtime.create_run(&app.workspace, &new)?;
+    let created = runs::create(&app.caller, &app.workspace, &new)?;
     let _kept = scratch.keep();
     drive::warn_of(&created.diagnostics, &created.warnings);
     tell(Text::from(format!("\nThe scratch repository {} has a bug.\n", folder.display())) + check(&folder)? + "\n");
@@ -87,15 +88,15 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
     if args.web {
         // Another process drives it, so that Ctrl-C later ends the server and not the run.
         let id = created.handle.detach()?.id;
-        while app.runtime.run(&id)?.status.needs_engine() {
+        while runs::get(&app.caller, &id)?.status.needs_engine() {
             std::thread::sleep(std::time::Duration::from_millis(50));
         }
-        note(standing::ending(&app.runtime, &app.runtime.run(&id)?)?);
+        note(standing::ending(&app.caller, &runs::get(&app.caller, &id)?)?);
         return super::serve::serve(app, "127.0.0.1:0".into(), Vec::new(), None, open_browser);
     }
     let mut run = drive::attend(&app, created.handle)?;
     let is_attended = !global.json && io::stdin().is_terminal() && io::stderr().is_terminal();
-    if !is_attended && let Some(question) = app.runtime.questions(&run)?.first() {
+    if !is_attended && let Some(question) = runs::questions(&app.caller, &run)?.first() {
         tell(Text::from("\n") + standing::request(question));
         tell("There is no terminal to ask on, so the demo approves its own scratch run.\n".into());
         run = approve(&app, &run)?;
@@ -104,14 +105,14 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
     if global.json {
         return drive::report(&app, &run);
     }
-    note(standing::ending(&app.runtime, &run)?);
+    note(standing::ending(&app.caller, &run)?);
     if run.status == RunStatus::Completed {
         say(Text::from("\nThe fix is on main.\n") + check(&folder)? + "\n\nTry next:\n" + next(&run, &folder));
     }
     Ok(run.status.into())
 }
 
-/// The link is printed too, so a machine with no browser loses nothing.
+/// Opens a link if it can. The link is printed too, so a machine with no browser loses nothing.
 fn open_browser(link: &str) {
     let opener = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
     let _ = Command::new(opener).arg(link).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
@@ -125,10 +126,11 @@ fn make_repository(folder: &Path) -> Result<()> {
     }
     let git = |arguments: &[&str]| {
         let output = execute(folder, "git", arguments)?;
+        if output.status.success() {
+            return Ok(());
+        }
         let reason = String::from_utf8_lossy(&output.stderr);
-        let failure =
-            || Error::refused(format!("`git {}` failed in {}: {}", arguments[0], folder.display(), reason.trim()));
-        output.status.success().then_some(()).ok_or_else(failure)
+        Err(Error::refused(format!("`git {}` failed in {}: {}", arguments[0], folder.display(), reason.trim())))
     };
     git(&["init", "--quiet", "--initial-branch", "main"])?;
     GIT_SETTINGS.iter().try_for_each(|(key, value)| git(&["config", key, value]))?;
@@ -136,12 +138,13 @@ fn make_repository(folder: &Path) -> Result<()> {
     git(&["commit", "--quiet", "--message", "Tell leap years from common years"])
 }
 
+/// Runs the repository's check, and gives what it printed.
 fn check(folder: &Path) -> Result<Text> {
     let printed = String::from_utf8_lossy(&execute(folder, "sh", &["check.sh"])?.stdout).into_owned();
     Ok((Tone::Faint.on("$ sh check.sh\n") + Text::of_program(printed.trim_end())).indented("  "))
 }
 
-/// Without the user's variables, of which `GIT_DIR` could lead into a real repository.
+/// Runs a program without the user's variables, of which `GIT_DIR` could lead into a real repository.
 fn execute(folder: &Path, program: &str, arguments: &[&str]) -> Result<Output> {
     let mut command = Command::new(program);
     command.args(arguments).current_dir(folder).env_clear().envs(env::var_os("PATH").map(|path| ("PATH", path)));
@@ -150,10 +153,11 @@ fn execute(folder: &Path, program: &str, arguments: &[&str]) -> Result<Output> {
     })
 }
 
+/// Approves the waiting run in the demo's own name, and drives it on.
 fn approve(app: &App, run: &Run) -> Result<Run> {
-    let decision =
-        Decision { step: None, question: None, verdict: Verdict::Approve, comment: None, by: "rondo demo".into() };
-    let (Decided::Accepted(handle) | Decided::Outdated(handle)) = app.runtime.decide(run, &decision)?;
+    let decision = Decision { step: None, question: None, verdict: Verdict::Approve, comment: None };
+    let demo = Caller::local(app.caller.runtime(), "rondo demo");
+    let (Decided::Accepted(handle) | Decided::Outdated(handle)) = runs::decide(&demo, run, &decision)?;
     drive::drive(app, handle, None)
 }
 

@@ -1,13 +1,12 @@
 //! `rondo diff`.
 
 use rondo_runtime::access::Role;
-use rondo_runtime::{Error, Result, Run};
+use rondo_runtime::{Error, Result, Run, runs};
 use serde_json::json;
 
 use super::RunName;
 use crate::app::{App, Global};
 use crate::exit::Exit;
-use crate::remote::guest;
 use crate::terminal::{self, format, note};
 
 /// Show what a run changed, uncommitted files included
@@ -35,18 +34,19 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
+/// The run's diff, or with `stat` its summary.
 fn read(app: &App, run: &Run, stat: bool) -> Result<String> {
     // Without a worktree, the diff holds all that anyone has done in the checkout since the run began.
-    if let Some(guest) = guest().filter(|_| run.setup.shown_worktree().is_none())
-        && let Err(refusal) = guest.require(Role::Operator, "the diff of the server's checkout")
+    if run.setup.shown_worktree().is_none()
+        && let Err(refusal) = app.caller.require(Role::Operator, "the diff of the server's checkout")
     {
-        let questions = if stat { Vec::new() } else { app.runtime.questions(run)? };
-        let asked = questions.iter().find_map(|question| app.runtime.question_diff(question).transpose());
+        let questions = if stat { Vec::new() } else { runs::questions(&app.caller, run)? };
+        let asked = questions.iter().find_map(|question| runs::question_diff(&app.caller, run, question).transpose());
         return asked.unwrap_or_else(|| {
             Err(refusal.with_hint("while an approval waits, every role sees its diff, without `--stat`"))
         });
     }
-    let changes = app.runtime.changes(run)?.ok_or_else(|| {
+    let changes = runs::changes(&app.caller, run)?.ok_or_else(|| {
         Error::refused(format!("run {} is not in a git repository, so it has no diff", run.id))
             .with_hint("`git init` and a first commit give later runs one")
     })?;

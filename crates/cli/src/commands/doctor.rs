@@ -7,9 +7,10 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use rondo_exec::git::Repo;
-use rondo_exec::{agent, sandbox};
-use rondo_runtime::{Error, Home, Result};
+use rondo_git::Repo;
+use rondo_runtime::engine::workers::is_coordinated;
+use rondo_runtime::{Error, Home, Result, definitions};
+use rondo_sandbox::bubblewrap;
 use rondo_spec::config::{Config, Provider, Sandbox};
 use serde::Serialize;
 use serde_json::json;
@@ -106,7 +107,7 @@ fn workspace(root: &Path) -> Finding {
 }
 
 fn definitions(app: &App) -> Result<Finding> {
-    let catalog = app.runtime.catalog(&app.workspace, &[])?;
+    let catalog = definitions::catalog(&app.caller, &app.workspace, &[])?;
     Ok(match catalog.check().iter().filter(|diagnostic| diagnostic.is_error()).count() {
         0 => Status::Ok.of("definitions", format!("{}, built-ins included", catalog.all().count())),
         n => Status::Error.of("definitions", format::count(n, "mistake")).with_hint("`rondo check` shows each"),
@@ -114,14 +115,16 @@ fn definitions(app: &App) -> Result<Finding> {
 }
 
 fn configuration(app: &App) -> Vec<Finding> {
-    let files =
-        [("user config", app.runtime.home.config_file()), ("config", app.workspace.root.join(".orbit/config.toml"))];
+    let files = [
+        ("user config", app.caller.runtime().home().config_file()),
+        ("config", app.workspace.root.join(".orbit/config.toml")),
+    ];
     let file = |(name, path): (&str, std::path::PathBuf)| match path.exists() {
         true => Status::Ok.of(name, path.display()),
         false => Status::Absent.of(name, format!("{} (none)", path.display())),
     };
     let mut findings = Vec::from(files.map(file));
-    match app.runtime.config(&app.workspace) {
+    match definitions::config(&app.caller, &app.workspace) {
         Ok(config) => {
             findings.extend(config.warnings.iter().map(|warning| Status::Warning.of("settings", warning)));
             findings.extend(config.temporal.as_ref().map(|settings| engine(app, &settings.address)));
@@ -135,16 +138,16 @@ fn configuration(app: &App) -> Vec<Finding> {
 }
 
 fn engine(app: &App, address: &str) -> Finding {
-    let reach = || {
+    let connect = || {
         let target = address.to_socket_addrs()?.next().ok_or(io::ErrorKind::NotFound)?;
         TcpStream::connect_timeout(&target, Duration::from_secs(3))
     };
-    match (crate::temporal::require(), reach()) {
+    match (crate::temporal::require(), connect()) {
         (Err(error), _) => Status::Error.of_error("engine", error),
         (_, Err(error)) => Status::Error
             .of("engine", format!("Temporal does not answer at {address}: {error}"))
             .with_hint("start it, or correct `[engine] address`"),
-        _ if !app.runtime.home.is_coordinated() => Status::Warning
+        _ if !is_coordinated(app.caller.runtime().home()) => Status::Warning
             .of("engine", format!("Temporal at {address}, and no server here"))
             .with_hint("unless this machine is only a worker, start `rondo serve`"),
         _ => Status::Ok.of("engine", format!("Temporal at {address}")),
@@ -159,7 +162,7 @@ fn crews(config: &Config) -> Vec<Finding> {
     let finding = |name: &str| {
         let label = format!("crew {name}{}", if default == Some(name) { " (default)" } else { "" });
         let missing = if default == Some(name) && config.temporal.is_none() { Status::Error } else { Status::Warning };
-        match config.crew(name).map(|crew| (agent::locate(&crew), crew)) {
+        match config.crew(name).map(|crew| (rondo_agents::locate(&crew), crew)) {
             Ok((Ok(program), crew)) => {
                 let facts = [Some(program.display().to_string()), crew.model, crew.effort.map(|it| it.name().into())];
                 Status::Ok.of(label, facts.into_iter().flatten().collect::<Vec<_>>().join(", "))
@@ -191,7 +194,7 @@ fn confinement(setting: Sandbox) -> Finding {
     if setting == Sandbox::Off {
         return Status::Absent.of("sandbox", "off in config.toml");
     }
-    match sandbox::probe() {
+    match bubblewrap::probe() {
         Ok(program) => Status::Ok.of("sandbox", program.display()),
         Err(why) if setting == Sandbox::Required => {
             Status::Error.of("sandbox", why).with_hint("`sandbox = \"required\"` launches no agent without it")

@@ -1,7 +1,8 @@
 //! `rondo gc`.
 
 use indicatif::HumanBytes;
-use rondo_runtime::{Result, Sweep};
+use rondo_runtime::Result;
+use rondo_runtime::runs::{self, Sweep};
 
 use crate::app::Global;
 use crate::exit::Exit;
@@ -24,7 +25,7 @@ pub struct Args {
 
 pub fn run(args: Args, global: Global) -> Result<Exit> {
     let sweep = Sweep { dry_run: args.dry_run, older_than_days: args.older_than, include_failed: args.failed };
-    let swept = global.open()?.runtime.gc(sweep)?;
+    let swept = runs::gc(&global.open()?.caller, sweep)?;
     global.print(&swept, || {
         let verb = if args.dry_run { "Would remove" } else { "Removed" };
         let removed = swept
@@ -42,7 +43,7 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
             count(swept.blobs, "blob"),
             HumanBytes(swept.bytes)
         );
-        let checkpoints = swept.checkpoints.iter().map(|site| format!("{verb} the remote's checkpoints of {site}"));
+        let checkpoints = swept.checkpoints.iter().map(|name| format!("{verb} the remote's checkpoints of {name}"));
         Text::lines(removed.chain(checkpoints).chain(kept).chain([total]))
     });
     Ok(Exit::Done)

@@ -1,12 +1,14 @@
 //! Which commands the processes of a step may use.
 
 use rondo_runtime::{Error, Result};
+use rondo_sandbox::process::inside_step;
 
 use super::Command;
 
 impl Command {
-    /// A command that is not named here is open to shell steps and closed to agents.
-    pub(super) fn admit_caller(&self) -> Result<()> {
+    /// Refuses a command that this process may not use, if it runs in a step. One that is not named here is open to
+    /// shell steps and closed to agents.
+    pub(super) fn check_step_may_use(&self) -> Result<()> {
         let needs_no_store = matches!(self, Self::Tool(_) | Self::Check(_) | Self::Step(_) | Self::Relay(_));
         if !needs_no_store && std::env::var_os(rondo_exec::LAUNCH_VARIABLE).is_some() {
             return Err(Error::refused(format!("a step on a worker has no store for `rondo {}`", self.name()))
@@ -34,14 +36,18 @@ impl Command {
 
 /// Refuses what only a person may do.
 pub(super) fn refuse_in_step(what: &str) -> Result<()> {
-    let refusal =
-        || Error::refused(format!("a step cannot {what}")).with_hint("run this command yourself, outside any run");
-    (!rondo_exec::inside_step()).then_some(()).ok_or_else(refusal)
+    if inside_step() {
+        let hint = "run this command yourself, outside any run";
+        return Err(Error::refused(format!("a step cannot {what}")).with_hint(hint));
+    }
+    Ok(())
 }
 
 /// Refuses what would take an agent past its tool policy.
 fn refuse_in_agent(command: &str) -> Result<()> {
-    let hint = "`rondo tool list` shows its tools, and `rondo tool call NAME JSON` calls one";
-    let refusal = || Error::refused(format!("an agent in a step cannot use `rondo {command}`")).with_hint(hint);
-    rondo_exec::gate::Client::from_env().is_none().then_some(()).ok_or_else(refusal)
+    if rondo_exec::gate::Client::from_env().is_some() {
+        let hint = "`rondo tool list` shows its tools, and `rondo tool call NAME JSON` calls one";
+        return Err(Error::refused(format!("an agent in a step cannot use `rondo {command}`")).with_hint(hint));
+    }
+    Ok(())
 }

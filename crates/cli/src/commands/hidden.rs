@@ -2,11 +2,14 @@
 
 use std::path::PathBuf;
 
-use rondo_runtime::{Home, Result, Runtime};
+use rondo_exec::step_process;
+use rondo_runtime::engine::embedded::drive_detached;
+use rondo_runtime::{Home, Result, Runtime, tools};
 
 use crate::app::Global;
 use crate::exit::Exit;
 
+/// Carries out the launch in a folder.
 pub mod step {
     use super::*;
 
@@ -16,11 +19,14 @@ pub mod step {
     }
 
     pub fn run(args: Args, _: Global) -> Result<Exit> {
-        rondo_runtime::serve_step(&args.dir)?;
+        step_process::serve(&args.dir, |request| {
+            if request.hosted.is_some() { crate::temporal::step_host(request) } else { tools::local_host(request) }
+        })?;
         Ok(Exit::Done)
     }
 }
 
+/// Drives a run that was detached.
 pub mod drive {
     use super::*;
 
@@ -32,10 +38,12 @@ pub mod drive {
     }
 
     pub fn run(args: Args, _: Global) -> Result<Exit> {
-        Ok(Runtime::open(Home::locate()?)?.drive_detached(&args.run, args.locked.is_some())?.status.into())
+        let runtime = Runtime::open(Home::locate()?)?;
+        Ok(drive_detached(&runtime, &args.run, args.locked.is_some())?.status.into())
     }
 }
 
+/// Connects an agent's MCP client to its gate.
 pub mod relay {
     use super::*;
 
@@ -47,16 +55,5 @@ pub mod relay {
     pub fn run(args: Args, _: Global) -> Result<Exit> {
         rondo_exec::gate::relay(&args.socket)?;
         Ok(Exit::Done)
-    }
-}
-
-pub mod remote {
-    use super::*;
-
-    #[derive(clap::Args)]
-    pub struct Args {}
-
-    pub fn run(_: Args, _: Global) -> Result<Exit> {
-        crate::remote::guest::serve()
     }
 }

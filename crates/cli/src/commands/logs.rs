@@ -6,9 +6,11 @@ use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use rondo_exec::logs::{STDERR, STDOUT, TRANSCRIPT, Tail, tail};
 use rondo_machine::StepPath;
-use rondo_runtime::{Error, LogSource, Result};
+use rondo_runtime::engine::Attendance;
+use rondo_runtime::runs::{self, LogSource};
+use rondo_runtime::{Caller, Error, Result, Run};
+use rondo_sandbox::logs::{STDERR, STDOUT, TRANSCRIPT, Tail, tail};
 use serde::Serialize;
 
 use super::RunName;
@@ -59,13 +61,13 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
     let mut run = app.find_run(&args.run.name)?;
     let mut printer = Printer::default();
     loop {
-        let sources = app.runtime.log_sources(&run, args.step.as_deref())?;
+        let sources = runs::log_sources(&app.caller, &run, args.step.as_deref())?;
         let logs: Vec<_> = sources.iter().flat_map(|source| logs_of(source, args.raw)).collect();
         if global.json {
             terminal::say_json(&logs.into_iter().rev().map(excerpt).collect::<io::Result<Vec<_>>>()?);
             return Ok(Exit::Done);
         }
-        let goes_on = args.follow && app.runtime.is_driven(&run);
+        let goes_on = args.follow && is_at_work(&app.caller, &run)?;
         printer.headed = args.follow || logs.len() > 1 || args.step.is_none();
         for log in &logs {
             printer.catch_up(log, goes_on).map_err(|error| Error::file(&log.path, &error))?;
@@ -76,7 +78,7 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
             break;
         }
         std::thread::sleep(POLL);
-        run = app.runtime.run(&run.id)?;
+        run = runs::get(&app.caller, &run.id)?;
     }
     if printer.last.is_none() {
         note("Nothing was logged.");
@@ -84,6 +86,16 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
+/// Whether something is moving the run on, so that its logs may grow.
+fn is_at_work(caller: &Caller, run: &Run) -> Result<bool> {
+    Ok(match runs::attendance(caller, run)? {
+        Attendance::Process => true,
+        Attendance::ClusterAtWork => run.status.needs_engine(),
+        Attendance::Nobody | Attendance::ClusterAtRest => false,
+    })
+}
+
+/// The logs of one launch that are not empty.
 fn logs_of(source: &LogSource, raw: bool) -> impl Iterator<Item = Log> {
     let has_text = |name: &&str| source.dir.join(name).metadata().is_ok_and(|file| file.len() > 0);
     let first = if !raw && has_text(&TRANSCRIPT) { TRANSCRIPT } else { STDOUT };
@@ -108,7 +120,7 @@ struct Printer {
 }
 
 impl Printer {
-    /// While the log `may_grow`, an unfinished line is left for the next time.
+    /// Prints what is new in a log. While it `may_grow`, an unfinished line is left for the next time.
     fn catch_up(&mut self, log: &Log, may_grow: bool) -> io::Result<()> {
         let printed = self.printed.entry(log.path.clone()).or_default();
         let mut file = BufReader::with_capacity(1 << 16, File::open(&log.path)?);

@@ -18,7 +18,7 @@ pub struct Args {
 
 pub fn run(Args { folder }: Args, global: Global) -> Result<Exit> {
     // What follows the options in `--help` would be headed "EXTRA".
-    let rondo = crate::Cli::command();
+    let rondo = super::Cli::command();
     let [about, more] = [rondo.get_about(), rondo.get_after_help()].map(|text| text.cloned().unwrap_or_default());
     let mut rondo = rondo.after_help(None);
     rondo.build();

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use rondo_runtime::Result;
 use rondo_runtime::tools::Session;
 
-use crate::app::{Global, person};
+use crate::app::Global;
 use crate::exit::Exit;
 
 /// Serve your own agent over MCP, so that it can file tasks and start and watch runs
@@ -20,6 +20,6 @@ pub struct Args {
 
 pub fn run(args: Args, global: Global) -> Result<Exit> {
     let app = global.open_at(&args.workspace)?;
-    rondo_exec::gate::mcp::serve(Session::of_mcp(&app.runtime, &app.workspace, &person()))?;
+    rondo_exec::gate::mcp::serve(Session::of_mcp(&app.caller, &app.workspace))?;
     Ok(Exit::Done)
 }

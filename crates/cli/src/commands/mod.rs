@@ -17,9 +17,10 @@ mod logs;
 mod man;
 mod mcp;
 mod options;
-mod reach;
+mod remote;
 mod resume;
 mod routine;
+mod routing;
 mod run;
 mod runs;
 mod schema;
@@ -34,15 +35,38 @@ mod tool;
 mod usage;
 mod worker;
 
+use std::ffi::OsString;
+
 use catalog::{activity, job, persona};
+use clap::{CommandFactory, FromArgMatches, Parser};
 use decide::{answer, approve, reject};
-use hidden::{drive, relay, remote, step};
+use hidden::{drive, relay, step};
 use options::{BudgetOption, Limit, RunName};
-pub use reach::Reach;
 use rondo_runtime::Result;
+pub use routing::Routing;
 
 use crate::app::Global;
 use crate::exit::Exit;
+
+/// Run coding agents as durable, inspectable workflows
+#[derive(Parser)]
+#[command(name = "rondo", bin_name = "rondo", version, max_term_width = 110, disable_help_subcommand = true)]
+#[command(after_help = "Exit codes: 0 done, 1 failed or refused, 2 bad usage or definition, 3 waiting, 130 cancelled.
+With RONDO_SERVER and RONDO_TOKEN set, commands work against that `rondo serve`.")]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub global: Global,
+}
+
+impl Cli {
+    /// Parses the arguments that follow the program's name.
+    pub fn read(arguments: impl Iterator<Item = OsString>) -> Result<(Self, Routing), clap::Error> {
+        let matches = Self::command().try_get_matches_from(std::iter::once("rondo".into()).chain(arguments))?;
+        Ok((Self::from_arg_matches(&matches)?, Routing::of(&matches)))
+    }
+}
 
 macro_rules! commands {
     ($($(#[$attribute:meta])* $name:ident => $module:ident,)*) => {
@@ -53,7 +77,7 @@ macro_rules! commands {
 
         impl Command {
             pub fn run(self, global: Global) -> Result<Exit> {
-                self.admit_caller()?;
+                self.check_step_may_use()?;
                 match self {
                     $(Self::$name(args) => $module::run(args, global),)*
                 }
@@ -104,7 +128,7 @@ commands! {
     Token => token,
     Gc => gc,
     #[command(name = rondo_exec::step_process::COMMAND, hide = true)] Step => step,
-    #[command(name = rondo_runtime::DRIVE_COMMAND, hide = true)] Drive => drive,
+    #[command(name = rondo_runtime::engine::embedded::DRIVE_COMMAND, hide = true)] Drive => drive,
     #[command(name = rondo_exec::gate::RELAY_COMMAND, hide = true)] Relay => relay,
     #[command(name = rondo_server::commands::COMMAND, hide = true)] Remote => remote,
 }

@@ -4,7 +4,7 @@ use rondo_runtime::{Error, Result};
 use rondo_spec::job::Budget;
 use rondo_spec::suggest::choices;
 
-use crate::app::key_value;
+use crate::arguments::key_value;
 use crate::terminal::note;
 
 // The argument of the commands that concern one run.
@@ -24,19 +24,19 @@ pub struct Limit {
 }
 
 impl Limit {
-    /// One more than is shown, to learn whether there are more.
+    /// How many to fetch: one more than is shown, to learn whether there are more.
     pub fn to_fetch(self) -> Option<u32> {
-        (self.limit > 0).then(|| self.limit.saturating_add(1))
+        if self.limit == 0 { None } else { Some(self.limit.saturating_add(1)) }
     }
 
+    /// Prints the first of what was fetched, and says so if there is more.
     pub fn show<T>(self, fetched: &[T], print: impl FnOnce(&[T])) {
-        match fetched.get(..self.limit as usize).filter(|shown| !shown.is_empty() && shown.len() < fetched.len()) {
-            None => print(fetched),
-            Some(shown) => {
-                print(shown);
-                note(format!("These are the newest {}; `--limit 0` lists all.", self.limit));
-            }
+        let limit = self.limit as usize;
+        if limit == 0 || fetched.len() <= limit {
+            return print(fetched);
         }
+        print(&fetched[..limit]);
+        note(format!("These are the newest {limit}; `--limit 0` lists all."));
     }
 }
 

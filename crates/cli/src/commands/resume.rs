@@ -1,13 +1,14 @@
 //! `rondo resume`.
 
 use rondo_machine::ReloadPlan;
-use rondo_runtime::{Result, Resume};
+use rondo_runtime::Result;
+use rondo_runtime::runs::{self, Resume};
 
 use super::{BudgetOption, RunName};
 use crate::app::Global;
 use crate::drive::Detach;
 use crate::exit::Exit;
-use crate::remote::guest::was_sent;
+use crate::remote::was_sent;
 use crate::terminal::{Table, Text, Tone, warn};
 
 /// Continue a run that was interrupted, failed, was cancelled or waits. Finished steps do not run again
@@ -31,15 +32,15 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
     let budget = args.budget.read()?;
     let app = global.open()?;
     let run = app.find_run(&args.run.name)?;
-    if args.reload && was_sent(&app.runtime, &run) {
+    if args.reload && was_sent(app.caller.runtime().home(), &run) {
         warn("this run's own file stays as it was sent to the server; start a new run to take in edits to it");
     }
     if args.dry_run {
-        let plan = app.runtime.plan_resume(&run, args.reload)?;
+        let plan = runs::plan_resume(&app.caller, &run, args.reload)?;
         global.print(&plan, || describe(&plan));
         return Ok(Exit::Done);
     }
-    args.detach.finish(&app, app.runtime.resume(&run, Resume { reload: args.reload, budget })?)
+    args.detach.finish(&app, runs::resume(&app.caller, &run, Resume { reload: args.reload, budget })?)
 }
 
 fn describe(plan: &ReloadPlan) -> Table<2> {

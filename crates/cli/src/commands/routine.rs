@@ -1,7 +1,7 @@
 //! `rondo routine list|enable|pause`.
 
 use rondo_runtime::Result;
-use rondo_runtime::routines::{RoutineStatus, RoutineView};
+use rondo_runtime::schedule::{self, RoutineStatus, RoutineView};
 
 use crate::app::Global;
 use crate::exit::Exit;
@@ -33,15 +33,15 @@ struct Which {
 
 pub fn run(args: Args, global: Global) -> Result<Exit> {
     let app = global.open()?;
-    let (runtime, workspace) = (&app.runtime, &app.workspace);
+    let (caller, workspace) = (&app.caller, &app.workspace);
     match &args.verb {
         Verb::List => {}
-        Verb::Enable(which) => runtime.switch_routine(workspace, which.name.as_deref(), true)?,
-        Verb::Pause(which) => runtime.switch_routine(workspace, which.name.as_deref(), false)?,
+        Verb::Enable(which) => schedule::switch_routine(caller, workspace, which.name.as_deref(), true)?,
+        Verb::Pause(which) => schedule::switch_routine(caller, workspace, which.name.as_deref(), false)?,
     }
-    let routines = runtime.routines(workspace)?;
+    let routines = schedule::routines(caller, workspace)?;
     routines.diagnostics.iter().for_each(note);
-    let views = runtime.routine_views(workspace, &routines)?;
+    let views = schedule::routine_views(caller, workspace, &routines)?;
     global
         .print(&views, || Table::new(["ROUTINE", "JOB", "SCHEDULE", "STATUS", "NEXT", "LAST"], views.iter().map(row)));
     if views.is_empty() {

@@ -1,15 +1,16 @@
 //! `rondo run`.
 
 use rondo_machine::StepKind;
-use rondo_runtime::{AgentPreview, Draft, Error, Input, NewRun, Result};
+use rondo_runtime::runs::{self, AgentPreview, Draft, Input, NewRun};
+use rondo_runtime::{Error, Result};
 use rondo_spec::job::Isolation;
 use rondo_spec::loops::{Harness, Scope};
 use serde_json::{Value, json};
 
-use crate::app::{Global, json_argument, key_value, person};
+use crate::app::Global;
+use crate::arguments::key_value;
 use crate::drive::{Detach, warn_of};
 use crate::exit::Exit;
-use crate::remote::guest;
 use crate::terminal::{Table, Text, Tone};
 
 /// Run a job or one activity, and print its result
@@ -52,6 +53,7 @@ pub struct Args {
 }
 
 impl Args {
+    /// The files that the arguments name.
     pub fn files(&self) -> Vec<&str> {
         let job = Some(self.name.as_deref().unwrap_or(&self.source)).filter(|source| is_path(source));
         job.into_iter().chain(self.input_json.as_deref().and_then(|given| given.strip_prefix('@'))).collect()
@@ -72,7 +74,7 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
                 .with_hint("give input with `--input KEY=VALUE`, and quote a value that has spaces"));
         }
     };
-    let values = match args.input_json.map(|given| json_argument("--input-json", &given)).transpose()? {
+    let values = match args.input_json.map(|given| global.json_argument("--input-json", &given)).transpose()? {
         Some(Value::Object(values)) => values,
         Some(_) => return Err(Error::invalid(r#"--input-json must be an object, such as {"key": "value"}"#)),
         None => Default::default(),
@@ -84,15 +86,16 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
         crew: args.crew,
         scope: Scope { harness: args.harness, model_id: args.model },
         budget: args.budget.read()?,
-        created_by: person(),
         ..NewRun::default()
     };
     let app = global.open()?;
-    if let Some(guest) = guest().filter(|_| is_path(&new.source)) {
-        new.source = guest.keep_file(&app.runtime, &new.source)?;
+    if let Some(client) = &global.remote
+        && is_path(&new.source)
+    {
+        new.source = client.keep_file(&new.source)?;
     }
     if args.dry_run {
-        let draft = app.runtime.draft(&app.workspace, &new)?;
+        let draft = runs::draft(&app.caller, &app.workspace, &new)?;
         warn_of(&draft.diagnostics, &draft.warnings);
         let Draft { job, input, steps, warnings, .. } = &draft;
         let value = json!({
@@ -102,11 +105,12 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
         global.print(&value, || plan(&draft));
         return Ok(Exit::Done);
     }
-    let created = app.runtime.create_run(&app.workspace, &new)?;
+    let created = runs::create(&app.caller, &app.workspace, &new)?;
     warn_of(&created.diagnostics, &created.warnings);
     args.detach.finish(&app, created.handle)
 }
 
+/// What `--dry-run` prints.
 fn plan(draft: &Draft) -> Text {
     let place = if draft.job.isolation == Isolation::Worktree { "a worktree of its own" } else { "the checkout" };
     let mut rows = Vec::new();

@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use rondo_runtime::{Result, RunFilter, RunStatus, RunSummary};
+use rondo_runtime::runs::{self, RunSummary};
+use rondo_runtime::{Result, RunFilter, RunStatus, access};
 
 use crate::app::Global;
 use crate::exit::Exit;
@@ -26,15 +27,15 @@ pub struct Args {
 
 pub fn run(args: Args, global: Global) -> Result<Exit> {
     let app = global.open()?;
-    let filter =
-        RunFilter { job: args.job, statuses: args.status, limit: args.limit.to_fetch(), ..RunFilter::default() };
-    let mut runs = Vec::new();
-    for workspace in app.scopes(args.all) {
-        runs.extend(app.runtime.runs(&RunFilter { workspace, ..filter.clone() })?);
-    }
-    runs.sort_by_key(|run| std::cmp::Reverse(run.key));
-    let runs: Vec<_> = runs.iter().map(RunSummary::from).collect();
-    let workspaces = if args.all { app.runtime.store.workspaces()? } else { Vec::new() };
+    let filter = RunFilter {
+        workspace: if args.all { None } else { Some(app.workspace.id.clone()) },
+        job: args.job,
+        statuses: args.status,
+        limit: args.limit.to_fetch(),
+        ..RunFilter::default()
+    };
+    let runs: Vec<_> = runs::list(&app.caller, &filter)?.iter().map(RunSummary::from).collect();
+    let workspaces = if args.all { access::workspaces(&app.caller)? } else { Vec::new() };
     let roots: HashMap<_, _> = workspaces.iter().map(|it| (&it.id, it.root.display().to_string())).collect();
     let row = |run: &RunSummary| {
         [

@@ -1,12 +1,10 @@
 //! `rondo serve`.
 
-use std::sync::Arc;
-
-use rondo_runtime::coordinator::Coordinator;
-use rondo_runtime::{Home, Result};
+use rondo_runtime::{Result, access, definitions};
+use rondo_server::WorkerRoutes;
 use serde_json::json;
 
-use crate::app::{App, Global, person};
+use crate::app::{App, Global};
 use crate::exit::Exit;
 use crate::temporal;
 use crate::terminal::warn;
@@ -24,28 +22,26 @@ pub struct Args {
 
 pub fn run(args: Args, global: Global) -> Result<Exit> {
     let app = global.open()?;
-    let coordinate = |settings| {
-        temporal::require()?;
-        rondo_server::start_logs();
-        let coordinator = Coordinator::open(Home::clone(&app.runtime.home), settings)?;
-        temporal::drive(coordinator.clone()).map(|()| coordinator)
+    let workers = match definitions::config(&app.caller, &app.workspace)?.temporal {
+        Some(settings) => Some(temporal::coordinate(app.caller.runtime().home(), settings)?),
+        None => None,
     };
-    let coordinator = app.runtime.config(&app.workspace)?.temporal.map(coordinate).transpose()?;
-    serve(app, args.listen, args.allow_host, coordinator, |_| {})
+    serve(app, args.listen, args.allow_host, workers, |_| {})
 }
 
-/// `listening` is given the sign-in link.
+/// Serves until SIGTERM or SIGINT. `listening` is given the sign-in link.
 pub fn serve(
     app: App,
     listen: String,
     hosts: Vec<String>,
-    coordinator: Option<Arc<Coordinator>>,
+    workers: Option<WorkerRoutes>,
     listening: impl FnOnce(&str),
 ) -> Result<Exit> {
-    let global = app.global;
-    let (id, has_tokens) = (app.workspace.id.clone(), !app.runtime.store.tokens()?.is_empty());
-    let options = rondo_server::Options { listen, hosts, workspace: app.workspace, user: person(), coordinator };
-    rondo_server::serve(app.runtime, options, |address, sign_in| {
+    let App { caller, workspace, global } = app;
+    let id = workspace.id.clone();
+    let has_tokens = !access::tokens(&caller)?.is_empty();
+    let options = rondo_server::Options { listen, hosts, workspace, user: caller.name(), workers };
+    rondo_server::serve(caller.runtime().clone(), options, |address, sign_in| {
         if !address.ip().is_loopback() {
             warn(
                 "tokens cross the network in the clear unless a proxy adds TLS, and an operator can run commands here",

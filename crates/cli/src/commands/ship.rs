@@ -3,10 +3,12 @@
 use std::num::NonZeroUsize;
 
 use rondo_machine::Code;
-use rondo_runtime::{Created, Delivery, Error, Result, Run, RunSummary, Selection, ShipOptions, Shipped};
+use rondo_runtime::backlog::{Delivery, Selection, ShipOptions, Shipped, Shipper};
+use rondo_runtime::runs::{self, Created, RunSummary};
+use rondo_runtime::{Error, Result, Run, definitions, tasks};
 use rondo_spec::task::{Actor, NewTask, Task};
 
-use crate::app::{App, Global, person};
+use crate::app::{App, Global};
 use crate::drive::{self, Detach, warn_of};
 use crate::exit::Exit;
 use crate::standing;
@@ -47,14 +49,14 @@ pub struct Args {
 pub fn run(args: Args, global: Global) -> Result<Exit> {
     let (app, session) = global.open_session()?;
     let mode = args.mode.map(|mode| if mode == "pr" { Delivery::Pr } else { Delivery::Local });
-    let options = ShipOptions { mode, base: args.base, crew: args.crew, created_by: person() };
-    let shipper = app.runtime.shipper(&app.workspace, options)?;
-    if app.runtime.config(&app.workspace)?.workflow.check.is_none() {
+    let options = ShipOptions { mode, base: args.base, crew: args.crew };
+    let shipper = Shipper::new(&app.caller, &app.workspace, options)?;
+    if definitions::config(&app.caller, &app.workspace)?.workflow.check.is_none() {
         terminal::warn("no `[workflow] check` is set in .orbit/config.toml, so no tests run before delivery");
     }
     let mut ids = args.tasks;
     if let Some(text) = &args.new {
-        let task = app.runtime.add_task(&app.workspace, new_task(text), &session.actor, None)?;
+        let task = tasks::add(session.caller(), &app.workspace, new_task(text), None)?;
         note(format!("Filed {}", task.id));
         ids.push(task.id);
     }
@@ -65,7 +67,7 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
         let selection = if args.all { Selection::Backlog } else { Selection::Tasks(ids) };
         let follow = |task: &Task, created| follow(&app, task, created, alone);
         let waiting = |reason: &str| note(Tone::Faint.on(format!("waiting: {reason}")));
-        shipper.drain(&selection, args.concurrency.get(), &drive::no_more_runs()?, &follow, &waiting)?
+        shipper.drain(&selection, args.concurrency.get(), &drive::no_more_runs(&app)?, &follow, &waiting)?
     };
     // A task that was asked for by name and not shipped is a refusal; in a backlog it is only news.
     if !args.all {
@@ -74,7 +76,7 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
     match (shipped.runs.first(), alone) {
         (_, true) if !shipped.errors.is_empty() => Err(shipped.errors.remove(0)),
         (Some(run), true) if args.detach.detach => {
-            global.print(&app.runtime.view(run)?, || &run.id);
+            global.print(&runs::view(&app.caller, run)?, || &run.id);
             Ok(Exit::Done)
         }
         (Some(run), true) => {
@@ -86,14 +88,18 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
     }
 }
 
+/// The task that `--new TEXT` files.
 fn new_task(text: &str) -> NewTask {
     let text = text.trim();
     let first_line = text.lines().next().unwrap_or_default().replace(char::is_control, " ");
     let mut title: String = first_line.chars().take(TITLE_CHARS).collect();
-    title.extend((title != first_line).then_some('…'));
+    if title != first_line {
+        title.push('…');
+    }
     NewTask { description: if title == text { String::new() } else { text.into() }, title, ..NewTask::default() }
 }
 
+/// Drives one task's run. Only a run that is `alone` can ask its questions in place.
 fn follow(app: &App, task: &Task, created: Created, alone: bool) -> Result<Run> {
     warn_of(&created.diagnostics, &created.warnings);
     if alone {
@@ -107,13 +113,15 @@ fn follow(app: &App, task: &Task, created: Created, alone: bool) -> Result<Run> 
     drive::drive(app, created.handle, Some(&task.id))
 }
 
-/// Where the task stands. When the rounds ran out, the error does not say what the last one found, and a comment does.
+/// Tells where the task stands, with the run's last comment. When the rounds ran out, that is the comment that says
+/// what the last one found, since the error does not.
 fn tell_task(app: &App, run: &Run) -> Result<()> {
     let Some(id) = run.setup.tasks.first() else { return Ok(()) };
-    let task = app.runtime.task(&app.workspace, id)?;
+    let task = tasks::get(&app.caller, &app.workspace, id)?;
     let mut own = task.comments.iter().rev().filter(|comment| comment.by == Actor::Engine(run.id.clone()));
     let comment = match RunSummary::from(run).error {
-        Some(error) => own.nth(1).filter(|_| error.code == Code::Exhausted),
+        Some(error) if error.code == Code::Exhausted => own.nth(1),
+        Some(_) => None,
         None => own.next(),
     };
     let comment = comment.map(|comment| Text::of_program(&comment.text)).unwrap_or_default();
@@ -121,8 +129,9 @@ fn tell_task(app: &App, run: &Run) -> Result<()> {
     Ok(())
 }
 
+/// Prints a line for each run, and gives the worst of their exit codes.
 fn report_all(app: &App, Shipped { runs, errors, held }: &Shipped, detached: bool) -> Result<Exit> {
-    let views = runs.iter().map(|run| app.runtime.view(run)).collect::<Result<Vec<_>>>()?;
+    let views = runs.iter().map(|run| runs::view(&app.caller, run)).collect::<Result<Vec<_>>>()?;
     app.global.print(&views, || {
         Table::bare(views.iter().map(|view| {
             let RunSummary { id, status, error, .. } = &view.summary;
@@ -138,8 +147,13 @@ fn report_all(app: &App, Shipped { runs, errors, held }: &Shipped, detached: boo
                 + standing::next([("rondo ship --new TEXT".into(), "file a task and ship it")]),
         );
     }
-    let mut exits: Vec<Exit> = runs.iter().filter(|_| !detached).map(|run| run.status.into()).collect();
-    exits.extend(errors.first().map(|_| Exit::Failed));
+    let mut exits = Vec::new();
+    if !detached {
+        exits.extend(runs.iter().map(|run| Exit::from(run.status)));
+    }
+    if !errors.is_empty() {
+        exits.push(Exit::Failed);
+    }
     Ok([Exit::Cancelled, Exit::Failed, Exit::Waiting]
         .into_iter()
         .find(|worst| exits.contains(worst))

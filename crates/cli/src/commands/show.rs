@@ -1,7 +1,9 @@
 //! `rondo show`.
 
-use rondo_machine::{StepKind, StepPath, StepStatus};
-use rondo_runtime::{Result, RunView, StepView};
+use rondo_machine::{HumanDecision, StepKind, StepPath, StepStatus};
+use rondo_runtime::Result;
+use rondo_runtime::runs::{self, RunView, StepView};
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::RunName;
@@ -26,12 +28,12 @@ pub struct Args {
 pub fn run(args: Args, global: Global) -> Result<Exit> {
     let app = global.open()?;
     let run = app.find_run(&args.run.name)?;
-    let view = app.runtime.view(&run)?;
+    let view = runs::view(&app.caller, &run)?;
     if global.json {
         terminal::say_json(&view);
     } else {
         let parts =
-            [facts(&view), steps(&view.steps, args.all), children(&view), standing::details(&app.runtime, &run)?];
+            [facts(&view), steps(&view.steps, args.all), children(&view), standing::details(&app.caller, &run)?];
         terminal::say(Text::join(parts, "\n\n"));
     }
     Ok(Exit::Done)
@@ -57,6 +59,7 @@ fn facts(view: &RunView) -> Text {
     standing::headline(run) + "\n" + terminal::facts(facts)
 }
 
+/// The table of steps. Without `all`, it lists only the items of a large fan-out that need attention.
 fn steps(steps: &[StepView], all: bool) -> Text {
     let (mut rows, mut left_out) = (Vec::new(), 0);
     // The large fan-outs that enclose the current step, each with how many of its items are listed.
@@ -66,8 +69,12 @@ fn steps(steps: &[StepView], all: bool) -> Text {
         large.retain(|(block, _)| step.path.is_within(block));
         if let Some((_, listed)) = large.last_mut().filter(|(block, _)| block.depth() + 1 == step.path.depth()) {
             let is_dull = matches!(step.status, StepStatus::Completed | StepStatus::Skipped);
-            hidden = (is_dull || *listed == MOST_ITEMS_LISTED).then_some(&step.path);
-            *listed += u32::from(hidden.is_none());
+            if is_dull || *listed == MOST_ITEMS_LISTED {
+                hidden = Some(&step.path);
+            } else {
+                hidden = None;
+                *listed += 1;
+            }
         }
         if hidden.is_some_and(|item| step.path.is_within(item)) {
             left_out += 1;
@@ -85,16 +92,25 @@ fn steps(steps: &[StepView], all: bool) -> Text {
 
 fn row(step: &StepView) -> [Text; 5] {
     let row = Row::from(step);
-    let facts = step.launches.iter().rev().find_map(|launch| launch.facts.as_ref());
-    let agent = facts.map(|it| Text::join([it.crew.as_ref(), it.model.as_ref()].into_iter().flatten(), " "));
+    let mut notes = Vec::new();
+    if let Some(facts) = step.launches.iter().rev().find_map(|launch| launch.facts.as_ref()) {
+        notes.push(Text::join([facts.crew.as_ref(), facts.model.as_ref()].into_iter().flatten(), " "));
+    }
+    if let Some(host) = step.launches.last().and_then(|launch| launch.host.as_ref()) {
+        notes.push(Tone::Faint.on(format!("on {host}")));
+    }
     let repairs = step.launches.iter().filter(|launch| launch.repair.is_some()).count();
-    let repairs = (repairs > 0).then(|| Tone::Caution.on(format::count(repairs, "repair")));
-    let decision = step.output["decided_by"].as_str().filter(|_| step.status == StepStatus::Completed);
-    let decision = decision.filter(|_| step.kind.is_human());
-    let host = step.launches.last().and_then(|launch| launch.host.as_ref());
-    let host = host.map(|host| Tone::Faint.on(format!("on {host}")));
-    let notes = [agent, host, repairs, decision.map(|by| format!("approved by {by}").into())].into_iter().flatten();
-    let notes = Text::join(notes.chain([row.progress().into(), row.remarks()]), ", ");
+    if repairs > 0 {
+        notes.push(Tone::Caution.on(format::count(repairs, "repair")));
+    }
+    if step.kind.is_human()
+        && step.status == StepStatus::Completed
+        && let Ok(decision) = HumanDecision::deserialize(&step.output)
+    {
+        notes.push(format!("approved by {}", decision.decided_by).into());
+    }
+    notes.extend([row.progress().into(), row.remarks()]);
+    let notes = Text::join(notes, ", ");
     [row.label(""), row.tone().on(step.status.name()), row.elapsed().into(), row.usage().into(), notes]
 }
 

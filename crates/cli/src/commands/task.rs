@@ -2,10 +2,10 @@
 
 mod display;
 
-use rondo_runtime::tasks::TaskFilter;
-use rondo_runtime::{Error, Result, tools};
+use rondo_runtime::tasks::{self, TaskFilter};
+use rondo_runtime::{Caller, Error, Result, definitions};
 use rondo_spec::policy::check_requirement;
-use rondo_spec::task::{Actor, ContextFile, NewTask, Priority, Status, TaskError, TaskPatch};
+use rondo_spec::task::{ContextFile, NewTask, Priority, Status, TaskError, TaskPatch};
 
 use crate::app::{App, Global};
 use crate::exit::Exit;
@@ -131,19 +131,19 @@ struct Filter {
 pub fn run(args: Args, global: Global) -> Result<Exit> {
     let (app, session) = global.open_session()?;
     match args.command {
-        Command::Add(args) => add(&app, args, &session.actor)?,
+        Command::Add(args) => add(&app, args, session.caller())?,
         Command::List { search, filter } => list(&app, search, filter)?,
         Command::Search { words, filter } => list(&app, Some(words.join(" ")), filter)?,
         Command::Show { id } => {
-            let task = app.runtime.task(&app.workspace, &id)?;
+            let task = tasks::get(&app.caller, &app.workspace, &id)?;
             global.print(&task, || display::whole(&task));
         }
-        Command::Update(args) => update(&app, args, &session.actor)?,
+        Command::Update(args) => update(&app, args, session.caller())?,
     }
     Ok(Exit::Done)
 }
 
-fn add(app: &App, args: Add, by: &Actor) -> Result<()> {
+fn add(app: &App, args: Add, by: &Caller) -> Result<()> {
     let given = args.fields.into_patch()?;
     let new = NewTask {
         title: given.title.or(args.bare_title).unwrap_or_default(),
@@ -157,8 +157,8 @@ fn add(app: &App, args: Add, by: &Actor) -> Result<()> {
         dependencies: given.dependencies.unwrap_or_default(),
         crew: given.crew,
     };
-    let registry = tools::registry(&app.runtime)?;
-    let task = app.runtime.add_task(&app.workspace, new, by, None)?;
+    let registry = definitions::vocabulary(by.runtime())?.tools;
+    let task = tasks::add(by, &app.workspace, new, None)?;
     for tool in task.required_tools() {
         if let Err(reason) = check_requirement(tool, &registry) {
             warn(format!("no agent will be launched for {}: it requires `{tool}`, but {reason}", task.id));
@@ -168,7 +168,7 @@ fn add(app: &App, args: Add, by: &Actor) -> Result<()> {
     Ok(())
 }
 
-fn update(app: &App, args: Update, by: &Actor) -> Result<()> {
+fn update(app: &App, args: Update, by: &Caller) -> Result<()> {
     let Update { id, fields, status, execution_summary, comment, approve, force, required_tools } = args;
     if required_tools.is_some() {
         return Err(Error::refused(TaskError::RequiredToolsFixed));
@@ -177,14 +177,14 @@ fn update(app: &App, args: Update, by: &Actor) -> Result<()> {
     if patch == TaskPatch::default() {
         return Err(Error::invalid("nothing to change was given").with_hint("see `rondo task update --help`"));
     }
-    let task = app.runtime.update_task(&app.workspace, &id, patch, by)?;
+    let task = tasks::update(by, &app.workspace, &id, patch)?;
     app.global.print(&task, || display::heading(&task));
     Ok(())
 }
 
 fn list(app: &App, query: Option<String>, filter: Filter) -> Result<()> {
     let Filter { status, priority, tags, limit } = filter;
-    let tasks = app.runtime.tasks(&app.workspace, &TaskFilter { status, priority, tags, query })?;
+    let tasks = tasks::list(&app.caller, &app.workspace, &TaskFilter { status, priority, tags, query })?;
     limit.show(&tasks, |tasks| app.global.print(&tasks, || display::table(tasks)));
     if tasks.is_empty() && !app.global.json {
         note("No tasks to list. `rondo task add TITLE` adds one.");

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use rondo_runtime::testing::{Problem, Report, Tested};
 use rondo_runtime::{Error, Result};
+use rondo_scenario::{Problem, SuiteResult, TestResult};
 use serde_json::json;
 
 use crate::app::Global;
@@ -27,14 +27,14 @@ pub struct Args {
 pub fn run(Args { mut paths, crash, record }: Args, global: Global) -> Result<Exit> {
     let app = global.open()?;
     if let Some(name) = record {
-        let file = app.runtime.record_test(&app.workspace, &app.find_run(&name)?)?;
+        let file = rondo_scenario::record(&app.caller, &app.workspace, &app.find_run(&name)?)?;
         note(format!(
             "Wrote {}. It holds the run's input and outputs, so read it before you share it.",
             file.display()
         ));
         paths.push(file);
     }
-    let suite = app.runtime.tests(&app.workspace, &paths)?;
+    let suite = rondo_scenario::load(&app.caller, &app.workspace, &paths)?;
     let diagnostics = [&suite.of_definitions[..], &suite.diagnostics].concat();
     let mistakes = diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).count();
     let report = suite.run(crash)?;
@@ -60,31 +60,39 @@ pub fn run(Args { mut paths, crash, record }: Args, global: Global) -> Result<Ex
     })
 }
 
-fn tested(test: &Tested) -> Text {
+fn tested(test: &TestResult) -> Text {
     let verdict = if test.passed { Tone::Good.on("ok    ") } else { Tone::Bad.on("FAILED") };
     let name = if test.name == test.job { test.job.clone() } else { format!("{}: {}", test.job, test.name) };
     let problems = test.problems.iter().map(|found| problem(test, found).indented("    "));
     Text::lines([verdict + format!(" {name}")].into_iter().chain(problems))
 }
 
-fn problem(test: &Tested, problem: &Problem) -> Text {
+fn problem(test: &TestResult, problem: &Problem) -> Text {
     let head = Tone::Faint.on(format!("{}:{}: ", test.file, problem.line)) + Tone::Strong.on(&problem.message);
     let (diff, hint) = (problem.diff.as_deref().map(format::diff), problem.hint.as_ref().map(terminal::hint));
     Text::lines([head].into_iter().chain(diff).chain(hint))
 }
 
-fn summary(report: &Report, failed: usize, mistakes: usize) -> Text {
-    let unreached =
-        report.unreached.iter().map(|(job, steps)| format!("No test reaches, in {job}: {}", steps.join(", ")));
-    let untested =
-        (!report.untested_jobs.is_empty()).then(|| format!("Jobs with no test: {}", report.untested_jobs.join(", ")));
+/// What the tests leave uncovered, and how many passed.
+fn summary(report: &SuiteResult, failed: usize, mistakes: usize) -> Text {
+    let mut lines = Vec::new();
+    for (job, steps) in &report.unreached {
+        lines.push(Tone::Caution.on(format!("No test reaches, in {job}: {}", steps.join(", "))));
+    }
+    if !report.untested_jobs.is_empty() {
+        lines.push(Tone::Caution.on(format!("Jobs with no test: {}", report.untested_jobs.join(", "))));
+    }
+    let mut counts = vec![Tone::Good.on(format!("{} passed", report.tests.len() - failed))];
+    if failed > 0 {
+        counts.push(Tone::Bad.on(format!("{failed} failed")));
+    }
+    if mistakes > 0 {
+        counts.push(Tone::Bad.on(format!("others not run for {}", format::count(mistakes, "mistake"))));
+    }
     let stops: usize = report.tests.iter().map(|test| test.stops).sum();
-    let counts = [
-        Some(Tone::Good.on(format!("{} passed", report.tests.len() - failed))),
-        (failed > 0).then(|| Tone::Bad.on(format!("{failed} failed"))),
-        (mistakes > 0).then(|| Tone::Bad.on(format!("others not run for {}", format::count(mistakes, "mistake")))),
-        (stops > 0).then(|| format!("with {} of the engine", format::count(stops, "stop")).into()),
-    ];
-    let gaps = unreached.chain(untested).map(|line| Tone::Caution.on(line));
-    Text::lines(gaps.chain([Text::join(counts.into_iter().flatten(), ", ")]))
+    if stops > 0 {
+        counts.push(format!("with {} of the engine", format::count(stops, "stop")).into());
+    }
+    lines.push(Text::join(counts, ", "));
+    Text::lines(lines)
 }

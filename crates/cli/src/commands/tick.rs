@@ -4,9 +4,8 @@ use std::process::Command;
 
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, civil};
-use rondo_runtime::tick::{TickAction, Ticked};
-use rondo_runtime::timer::Timer;
-use rondo_runtime::{Home, Result, Runtime};
+use rondo_runtime::Result;
+use rondo_runtime::schedule::{self, TickAction, Ticked, Timer};
 use serde_json::json;
 
 use crate::app::Global;
@@ -32,7 +31,8 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
         return install(global);
     }
     // The folder that a timer starts in is no workspace.
-    let done = Runtime::open(Home::locate()?)?.tick(args.now.unwrap_or_else(Timestamp::now), args.dry_run)?;
+    let caller = global.caller()?;
+    let done = schedule::tick(&caller, args.now.unwrap_or_else(|| caller.runtime().timestamp()), args.dry_run)?;
     let (problems, actions): (Vec<_>, Vec<_>) = done.iter().partition(|it| it.action == TickAction::Problem);
     global.print(&done, || Text::lines(actions.iter().map(|it| line(it, args.dry_run))));
     problems.iter().for_each(|it| note(terminal::error(line(it, args.dry_run))));

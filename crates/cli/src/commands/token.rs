@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use rondo_runtime::access::{Role, Token};
-use rondo_runtime::{Home, Result, Runtime, Workspace};
+use rondo_runtime::access::{self, Role, Token};
+use rondo_runtime::{Caller, ErrorKind, Result, Workspace};
 use serde_json::json;
 
 use crate::app::Global;
@@ -42,21 +42,18 @@ enum Action {
 
 pub fn run(args: Args, global: Global) -> Result<Exit> {
     // The current folder is not registered: a second workspace would make every client name one.
-    let runtime = Runtime::open(Home::locate()?)?;
+    let caller = global.caller()?;
     match args.action {
         Action::Create { user, role, workspace } => {
-            let find = |name: &String| -> Result<Workspace> {
-                runtime.store.workspace(name)?.map_or_else(|| runtime.workspace(Path::new(name)), Ok)
-            };
-            let workspaces = workspace.iter().map(find).collect::<Result<Vec<_>>>()?;
-            let (token, secret) = runtime.create_token(&user, role, &workspaces)?;
+            let workspaces = workspace.iter().map(|name| find_workspace(&caller, name)).collect::<Result<Vec<_>>>()?;
+            let (token, secret) = access::create_token(&caller, &user, role, &workspaces)?;
             let mut shown = json!(token);
             shown["token"] = secret.as_str().into();
             global.print(&shown, || secret);
             note(format!("Created {} for {} as {}. It cannot be shown again.", token.id, token.user, role.name()));
         }
         Action::List => {
-            let tokens = runtime.store.tokens()?;
+            let tokens = access::tokens(&caller)?;
             let row = |token: &Token| {
                 let workspaces = token.workspaces.as_ref().map_or("all".into(), |ids| ids.join(", "));
                 let (id, user) = (token.id.clone(), token.user.clone());
@@ -70,9 +67,17 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
             }
         }
         Action::Revoke { id } => {
-            let token = runtime.revoke_token(&id)?;
+            let token = access::revoke_token(&caller, &id)?;
             global.print(&token, || format!("Revoked {} of {}.", token.id, token.user));
         }
     }
     Ok(Exit::Done)
+}
+
+/// The workspace with this id, or else the one that holds this folder.
+fn find_workspace(caller: &Caller, name: &str) -> Result<Workspace> {
+    match access::workspace(caller, name) {
+        Err(error) if matches!(error.kind, ErrorKind::NotFound(_)) => access::workspace_at(caller, Path::new(name)),
+        found => found,
+    }
 }

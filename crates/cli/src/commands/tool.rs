@@ -2,11 +2,10 @@
 
 use rondo_exec::gate::{Client, Tool, Tools};
 use rondo_runtime::Result;
-use rondo_runtime::tools::{ToolView, Trust};
-use rondo_runtime::worker::RemoteHost;
+use rondo_runtime::tools::{self, ToolView, Trust};
 
 use super::guard::refuse_in_step;
-use crate::app::{Global, json_argument, person};
+use crate::app::Global;
 use crate::exit::Exit;
 use crate::terminal::{Table, Text, Tone, say_json};
 
@@ -23,7 +22,7 @@ enum Command {
     List,
     /// Call a tool and print its result as JSON; under an agent, its policy applies
     #[command(visible_alias = "run")]
-    Call(Call),
+    Call(CallArgs),
     /// Make a tool active again
     Enable { name: String },
     /// Make a tool inactive in every workspace: no new agent gets it, and a task that requires it is refused
@@ -31,7 +30,7 @@ enum Command {
 }
 
 #[derive(clap::Args)]
-struct Call {
+struct CallArgs {
     name: String,
     /// The tool's input: a JSON object, or @FILE
     #[arg(value_name = "JSON", group = "given")]
@@ -49,7 +48,7 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
     let gate: Option<Box<dyn Tools>> = match Client::from_env() {
         Some(gate) => Some(Box::new(gate)),
         // A shell step on a worker has no store either.
-        None => RemoteHost::from_env()?.map(|server| Box::new(server) as _),
+        None => crate::temporal::server_tools()?,
     };
     match (args.command, gate) {
         (Command::List, Some(gate)) => {
@@ -58,12 +57,12 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
             global.print(&tools, || Table::new(["TOOL", "DESCRIPTION"], tools.iter().map(row)));
         }
         (Command::List, None) => {
-            let tools = global.open()?.runtime.tools()?;
+            let tools = tools::list(&global.open()?.caller)?;
             global.print(&tools, || Table::new(["TOOL", "STATE", "OPEN TO", "DESCRIPTION"], tools.iter().map(row)));
         }
         (Command::Call(call), gate) => {
             let given = call.arguments.or(call.input).or(call.input_file.map(|file| format!("@{file}")));
-            let input = json_argument("the tool's input", given.as_deref().unwrap_or("{}"))?;
+            let input = global.json_argument("the tool's input", given.as_deref().unwrap_or("{}"))?;
             say_json(&match gate {
                 Some(gate) => gate.call(&call.name, input)?,
                 None => global.open_session()?.1.call(&call.name, input)?,
@@ -78,7 +77,7 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
 fn set_active(name: &str, active: bool, global: Global) -> Result<()> {
     refuse_in_step("change which tools are active")?;
     let app = global.open()?;
-    let view = app.runtime.set_tool_active(&app.workspace, name, active, &person())?;
+    let view = tools::set_active(&app.caller, &app.workspace, name, active)?;
     global.print(&view, || Text::from(format!("{name} is ")) + state(&view));
     Ok(())
 }

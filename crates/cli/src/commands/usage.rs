@@ -1,8 +1,8 @@
 //! `rondo usage`.
 
 use rondo_machine::Usage;
-use rondo_runtime::{Result, UsageView};
-use rondo_store::{SpendGroup, SpendRow};
+use rondo_runtime::Result;
+use rondo_runtime::runs::{self, SpendGroup, SpendRow, UsageView};
 use serde::Serialize;
 use serde_json::json;
 
@@ -33,11 +33,9 @@ struct Sum {
 
 pub fn run(args: Args, global: Global) -> Result<Exit> {
     let app = global.open()?;
-    let (scopes, since) = (app.scopes(args.all), rondo_runtime::now() - i64::from(args.days) * DAY_MS);
-    let spend = |group| {
-        let parts = scopes.iter().map(|workspace| app.runtime.store.spend(workspace.as_deref(), since, group));
-        parts.collect::<Result<Vec<_>, _>>().map(|parts| added_up(parts, group))
-    };
+    let workspace = if args.all { None } else { Some(app.workspace.id.as_str()) };
+    let since = app.caller.runtime().now() - i64::from(args.days) * DAY_MS;
+    let spend = |group| runs::spend(&app.caller, workspace, since, group);
     let groups = [spend(SpendGroup::Job)?, spend(SpendGroup::Crew)?, spend(SpendGroup::Day)?];
     let mut total = SpendRow { name: "total".into(), calls: 0, usage: Usage::default() };
     for row in &groups[0] {
@@ -60,25 +58,6 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
         Table::bare(rows.into_iter().chain([row(&Sum { name: format!("last {period}"), ..total })])).into()
     });
     Ok(Exit::Done)
-}
-
-/// The rows of several workspaces as one list, in the store's order.
-fn added_up(parts: Vec<Vec<SpendRow>>, group: SpendGroup) -> Vec<SpendRow> {
-    let mut rows: Vec<SpendRow> = Vec::new();
-    for row in parts.into_iter().flatten() {
-        match rows.iter_mut().find(|sum| sum.name == row.name) {
-            Some(sum) => {
-                sum.calls += row.calls;
-                sum.usage += row.usage;
-            }
-            None => rows.push(row),
-        }
-    }
-    rows.sort_by(|a, b| match group {
-        SpendGroup::Day => b.name.cmp(&a.name),
-        _ => b.usage.known_cost_usd.total_cmp(&a.usage.known_cost_usd).then(a.name.cmp(&b.name)),
-    });
-    rows
 }
 
 fn row(Sum { name, calls, usage }: &Sum) -> [Text; 5] {

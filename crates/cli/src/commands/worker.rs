@@ -3,13 +3,11 @@
 use std::collections::BTreeSet;
 use std::num::NonZeroU32;
 
-use rondo_runtime::worker::{Link, Worker};
-use rondo_runtime::{Error, Home, Result};
-use serde_json::json;
+use rondo_runtime::{Error, Result};
 
 use crate::app::Global;
 use crate::exit::Exit;
-use crate::temporal;
+use crate::temporal::{self, Offer};
 
 /// Carry out the steps of a server whose runs are on Temporal. The token is in RONDO_TOKEN
 #[derive(clap::Args)]
@@ -31,21 +29,18 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
         Error::invalid("RONDO_TOKEN is not set")
             .with_hint("on the server, `rondo token create --user NAME --role worker` makes a token for it")
     })?;
-    rondo_server::start_logs();
     let capacity = NonZeroU32::new(args.capacity).unwrap_or(NonZeroU32::MIN);
-    let worker = Worker::open(Home::locate()?, Link::new(&args.server, &token)?, &args.repo, capacity)?;
-    let repos = BTreeSet::from_iter(worker.serves.iter().filter_map(|needs| needs.repo.as_deref()));
-    let crews = BTreeSet::from_iter(worker.serves.iter().filter_map(|needs| needs.crew.as_deref()));
-    let listed = |names: &BTreeSet<&str>| match names.is_empty() {
-        true => "none".into(),
-        false => Vec::from_iter(names.iter().copied()).join(", "),
-    };
-    temporal::work(&worker, || {
-        let host = &worker.host;
-        global.print(&json!({ "host": host, "capacity": capacity, "repos": repos, "crews": crews }), || {
-            let (repos, crews) = (listed(&repos), listed(&crews));
-            format!("Worker {host} takes {capacity} at once.\nRepositories: {repos}\nCrews: {crews}")
-        });
-    })?;
+    temporal::work(&args.server, &token, &args.repo, capacity, |offer| global.print(offer, || describe(offer)))?;
     Ok(Exit::Done)
+}
+
+fn describe(Offer { host, capacity, repos, crews }: &Offer) -> String {
+    format!("Worker {host} takes {capacity} at once.\nRepositories: {}\nCrews: {}", listed(repos), listed(crews))
+}
+
+fn listed(names: &BTreeSet<&str>) -> String {
+    if names.is_empty() {
+        return "none".into();
+    }
+    Vec::from_iter(names.iter().copied()).join(", ")
 }

@@ -3,12 +3,14 @@
 use std::collections::HashMap;
 
 use rondo_machine::{StepKind, StepPath, StepRecord, StepStatus, Wait};
-use rondo_runtime::{Result, Run, RunStatus, Runtime, Update};
-use rondo_store::StepFilter;
+use rondo_runtime::engine::Update;
+use rondo_runtime::runs::{self, StepFilter};
+use rondo_runtime::{Caller, Result, Run, RunStatus};
 
-use super::{MOST_ITEMS_LISTED, Row, queued};
+use super::{MOST_ITEMS_LISTED, Row, why_queued};
 use crate::terminal::{Text, Tone, note};
 
+/// Prints a line whenever a step begins, waits or ends.
 pub struct Lines {
     prefix: Text,
     queued: &'static str,
@@ -27,11 +29,12 @@ struct Told {
 }
 
 impl Lines {
-    pub fn new(runtime: &Runtime, run: &Run, label: Option<&str>) -> Result<Self> {
+    /// Reports on `run` from now on. Each line begins with `label`, if there is one.
+    pub fn new(caller: &Caller, run: &Run, label: Option<&str>) -> Result<Self> {
         let prefix = label.map(|label| Tone::Faint.on(format!("[{label}] "))).unwrap_or_default();
-        let mut this = Self { prefix, queued: queued(run), told: HashMap::new(), large: Vec::new() };
+        let mut this = Self { prefix, queued: why_queued(caller, run)?, told: HashMap::new(), large: Vec::new() };
         // Blocks that are under way count as told, or they would seem to start after the steps inside them.
-        let mut blocks = runtime.store.steps(run.key, &StepFilter::with_status(StepStatus::InProgress))?;
+        let mut blocks = runs::steps(caller, run, &StepFilter::with_status(StepStatus::InProgress))?;
         blocks.retain(|record| record.tally.is_some());
         this.lines(&blocks);
         Ok(this)
@@ -62,9 +65,10 @@ impl Lines {
         Text::lines(lines)
     }
 
+    /// The line for a step, unless it has no news worth one.
     fn line(&mut self, record: &StepRecord) -> Option<Text> {
         let is_item = self.large.iter().any(|block| record.path != *block && record.path.is_within(block));
-        let tally = record.tally.filter(|_| is_large(record));
+        let tally = if is_large(record) { record.tally } else { None };
         let tenths = tally.map_or(0, |tally| u64::from(tally.done + tally.failed) * 10 / u64::from(tally.total));
         let lacks_worker = matches!(record.wait, Some(Wait::Worker(_)));
         let now = Told { status: record.status, attempts: record.attempts, tenths, lacks_worker };
@@ -76,7 +80,8 @@ impl Lines {
             self.told.insert(record.serial, now);
         }
         // The first item speaks for all that wait for a worker.
-        let is_notable = record.wait.is_some() && (!lacks_worker || record.path.as_str().contains("[0]"));
+        let is_first = record.path.segments().any(|segment| segment.index == Some(0));
+        let is_notable = record.wait.is_some() && (!lacks_worker || is_first);
         if is_item && record.status != StepStatus::Failed && !is_notable {
             return None;
         }

@@ -1,16 +1,18 @@
 //! Progress on a terminal: finished steps scroll away, and those under way are redrawn in place.
 
 use std::collections::VecDeque;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
-use rondo_exec::{Stop, logs};
 use rondo_machine::{StepKind, StepRecord, StepStatus};
-use rondo_runtime::{Handle, Result, Run, RunStatus, Runtime, Update};
-use rondo_store::StepFilter;
+use rondo_runtime::engine::{Handle, Update};
+use rondo_runtime::lock::locked;
+use rondo_runtime::runs::{self, StepFilter};
+use rondo_runtime::{Caller, Home, Result, Run, RunStatus};
+use rondo_sandbox::{Stop, logs};
 
 use super::tree::{Line, Tree};
-use super::{Row, queued};
+use super::{Row, why_queued};
 use crate::terminal::{self, Text, Tone, write_stderr};
 
 const FRAME: Duration = Duration::from_millis(100);
@@ -21,7 +23,7 @@ const MOST_UPCOMING: usize = 5;
 
 /// What the driver's thread tells the drawing one.
 #[derive(Default)]
-struct Scene {
+struct Progress {
     tree: Tree,
     /// Top-level steps that have ended and are not yet printed.
     finished: Vec<Tree>,
@@ -29,8 +31,9 @@ struct Scene {
     queued: Option<&'static str>,
 }
 
-struct Screen<'a> {
-    runtime: &'a Runtime,
+/// Draws the frames.
+struct Painter<'a> {
+    home: &'a Home,
     run_id: String,
     cancel: &'a Stop,
     frame: usize,
@@ -40,29 +43,37 @@ struct Screen<'a> {
     drawn: Vec<usize>,
 }
 
-/// Drawing has its own thread and pace, so that it costs a fast run nothing.
-pub fn drive(runtime: &Runtime, handle: Handle, cancel: &Stop) -> Result<Run> {
-    let upcoming = runtime.store.frozen_job(handle.run.key)?.job.steps.iter().map(|step| step.id.clone()).collect();
-    let why_queued = queued(&handle.run);
-    let mut scene = Scene { upcoming, ..Scene::default() };
-    scene.take_in(&runtime.store.steps(handle.run.key, &StepFilter::default())?);
-    scene.finished.clear();
-    let (scene, ended) = (Mutex::new(scene), Stop::default());
-    let mut screen =
-        Screen { runtime, run_id: handle.run.id.clone(), cancel, frame: 0, is_last: false, drawn: Vec::new() };
+/// Drives the run, and draws its progress. Drawing has its own thread and pace, so that it costs a fast run nothing.
+pub fn drive(caller: &Caller, handle: Handle, cancel: &Stop) -> Result<Run> {
+    let upcoming = runs::frozen_job(caller, &handle.run)?.job.steps.iter().map(|step| step.id.clone()).collect();
+    let why_queued = why_queued(caller, &handle.run)?;
+    let mut progress = Progress { upcoming, ..Progress::default() };
+    progress.take_in(&runs::steps(caller, &handle.run, &StepFilter::default())?);
+    progress.finished.clear();
+    let (progress, ended) = (Mutex::new(progress), Stop::default());
+    let mut painter = Painter {
+        home: caller.runtime().home(),
+        run_id: handle.run.id.clone(),
+        cancel,
+        frame: 0,
+        is_last: false,
+        drawn: Vec::new(),
+    };
     std::thread::scope(|scope| {
         scope.spawn(|| {
             while ended.sleep(FRAME).is_ok() {
-                screen.draw(&scene);
+                painter.draw(&progress);
             }
-            screen.is_last = true;
-            screen.draw(&scene);
+            painter.is_last = true;
+            painter.draw(&progress);
         });
         // Also after a panic, which would otherwise wait for the drawing thread for ever.
         let _end = RequestOnDrop(&ended);
         handle.drive(cancel, &mut |update| match update {
-            Update::Status(status) => lock(&scene).queued = (status == RunStatus::Queued).then_some(why_queued),
-            Update::Steps(records) => lock(&scene).take_in(records),
+            Update::Status(status) => {
+                locked(&progress).queued = if status == RunStatus::Queued { Some(why_queued) } else { None };
+            }
+            Update::Steps(records) => locked(&progress).take_in(records),
         })
     })
 }
@@ -75,11 +86,7 @@ impl Drop for RequestOnDrop<'_> {
     }
 }
 
-fn lock(scene: &Mutex<Scene>) -> MutexGuard<'_, Scene> {
-    scene.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-impl Scene {
+impl Progress {
     fn take_in(&mut self, records: &[StepRecord]) {
         for record in records {
             if record.path.depth() == 0
@@ -93,26 +100,29 @@ impl Scene {
     }
 }
 
-impl Screen<'_> {
-    fn draw(&mut self, scene: &Mutex<Scene>) {
+impl Painter<'_> {
+    fn draw(&mut self, progress: &Mutex<Progress>) {
         let (height, width) = terminal::Screen::current().stderr_size;
         let (height, width) = (usize::from(height).max(4), usize::from(width).max(2));
-        let mut scene = lock(scene);
-        let (finished, mut live) = (std::mem::take(&mut scene.finished), self.lines(&scene.tree, height));
+        let mut progress = locked(progress);
+        let (finished, mut live) = (std::mem::take(&mut progress.finished), self.lines(&progress.tree, height));
         if !self.is_last {
-            let upcoming = scene.upcoming.iter().take(MOST_UPCOMING);
+            let upcoming = progress.upcoming.iter().take(MOST_UPCOMING);
             live.extend(upcoming.map(|id| Tone::Faint.on(format!("○ {id}"))));
-            let more = scene.upcoming.len().saturating_sub(MOST_UPCOMING);
-            live.extend((more > 0).then(|| Tone::Faint.on(format!("  {more} more"))));
-            let status = match self.cancel.is_requested() {
-                true => Some("Cancelling. A second Ctrl-C leaves without waiting."),
-                false => scene.queued,
+            let more = progress.upcoming.len().saturating_sub(MOST_UPCOMING);
+            if more > 0 {
+                live.push(Tone::Faint.on(format!("  {more} more")));
+            }
+            let status = if self.cancel.is_requested() {
+                Some("Cancelling. A second Ctrl-C leaves without waiting.")
+            } else {
+                progress.queued
             };
             // The cursor cannot go back to a line that has scrolled off.
             live.truncate(height - 2);
             live.extend(status.map(|status| Tone::Caution.on(status)));
         }
-        drop(scene);
+        drop(progress);
         let finished: Vec<_> = finished.iter().flat_map(|tree| self.lines(tree, usize::MAX)).collect();
         let above: usize = self.drawn.iter().map(|drawn| drawn.div_ceil(width).max(1)).sum();
         let mut output = if above > 0 { format!("\r\x1b[{above}A") } else { "\r".to_owned() };
@@ -156,7 +166,7 @@ impl Screen<'_> {
 
     /// The last thing that the step's agent did or its command printed.
     fn activity(&self, row: &Row) -> Option<Text> {
-        let dir = self.runtime.home.launch_dir(&self.run_id, row.launch?);
+        let dir = self.home.launch_dir(&self.run_id, row.launch?);
         let is_command = matches!(row.kind, StepKind::Action | StepKind::Worktree);
         let names = if is_command { [logs::STDOUT, logs::STDERR] } else { [logs::TRANSCRIPT, logs::STDERR] };
         let mut ends = names.into_iter().flat_map(|name| logs::tail(&dir.join(name), 2048));
@@ -166,8 +176,9 @@ impl Screen<'_> {
     }
 }
 
+/// The progress bar of a fan-out that is under way.
 fn bar(row: &Row) -> Text {
-    let Some(tally) = row.tally.filter(|_| row.kind == StepKind::FanOut && !row.status.has_ended()) else {
+    let (Some(tally), StepKind::FanOut, false) = (row.tally, row.kind, row.status.has_ended()) else {
         return Text::default();
     };
     let full =

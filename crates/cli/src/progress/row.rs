@@ -1,12 +1,15 @@
 //! One step as a line of text, in progress output and in `show`.
 
 use jiff::Timestamp;
-use rondo_machine::{Payload, StepKind, StepPath, StepRecord, StepStatus, Tally};
-use rondo_runtime::{StepView, UsageView, WaitView, timestamp};
-use serde_json::Value;
+use rondo_exec::loops::record::Review;
+use rondo_machine::{PartKind, Payload, StepKind, StepPath, StepRecord, StepStatus, Tally};
+use rondo_runtime::runs::{StepView, UsageView, WaitView};
+use rondo_runtime::timestamp;
+use serde::Deserialize;
 
 use crate::terminal::{Text, Tone, format};
 
+/// What is shown of one step.
 #[derive(Debug, Clone)]
 pub struct Row {
     pub path: StepPath,
@@ -38,8 +41,10 @@ impl Row {
     }
 
     pub fn elapsed(&self) -> String {
-        let has_time = !matches!(self.status, StepStatus::Skipped | StepStatus::Interrupted);
-        format::elapsed(self.started_at.filter(|_| has_time), self.finished_at)
+        if matches!(self.status, StepStatus::Skipped | StepStatus::Interrupted) {
+            return String::new();
+        }
+        format::elapsed(self.started_at, self.finished_at)
     }
 
     pub fn usage(&self) -> String {
@@ -48,8 +53,7 @@ impl Row {
 
     /// Its name, indented by depth, after the number of its item, pass or round.
     pub fn label(&self, mark: &str) -> Text {
-        let enclosing = self.path.as_str().rsplit('/').nth(1).unwrap_or_default();
-        let index = enclosing.find('[').map(|at| format!("{} ", &enclosing[at..])).unwrap_or_default();
+        let index = self.path.index().map(|index| format!("[{index}] ")).unwrap_or_default();
         Text::from("  ".repeat(self.path.depth())) + self.tone().on(mark) + Tone::Faint.on(index) + self.path.name()
     }
 
@@ -68,24 +72,32 @@ impl Row {
 
     /// Its attempt, what it waits for, why it failed, and its verdict.
     pub fn remarks(&self) -> Text {
-        let attempt = (self.attempts > 1).then(|| Tone::Faint.on(format!("attempt {}", self.attempts)));
-        let waiting = self.waiting.as_ref().map(|wait| Tone::Caution.on(waiting(wait)));
-        let error = self.error.as_ref().filter(|_| self.status != StepStatus::Cancelled);
-        let error = error.map(|message| Tone::Bad.on(message.lines().next().unwrap_or_default()).fitted(200));
-        Text::join([attempt, waiting, error].into_iter().flatten().chain([self.verdict.clone()]), ", ")
-    }
-}
-
-fn verdict(review: &Value) -> Text {
-    match review["approved"].as_bool() {
-        Some(true) => Tone::Good.on("approved"),
-        Some(false) => {
-            Text::join([Tone::Caution.on("rejected"), Text::join(review["feedback"].as_str(), "")], ": ").fitted(200)
+        let mut remarks = Vec::new();
+        if self.attempts > 1 {
+            remarks.push(Tone::Faint.on(format!("attempt {}", self.attempts)));
         }
-        None => Text::default(),
+        if let Some(wait) = &self.waiting {
+            remarks.push(Tone::Caution.on(waiting(wait)));
+        }
+        if let Some(message) = &self.error
+            && self.status != StepStatus::Cancelled
+        {
+            remarks.push(Tone::Bad.on(message.lines().next().unwrap_or_default()).fitted(200));
+        }
+        remarks.push(self.verdict.clone());
+        Text::join(remarks, ", ")
     }
 }
 
+/// What a reviewer said, in one line.
+fn verdict(review: Review) -> Text {
+    if review.approved {
+        return Tone::Good.on("approved");
+    }
+    Text::join([Tone::Caution.on("rejected"), review.feedback.into()], ": ").fitted(200)
+}
+
+/// What a step waits for, in words.
 pub fn waiting(wait: &WaitView) -> String {
     match wait {
         WaitView::Person { until: None } => "waiting for a person".into(),
@@ -101,11 +113,13 @@ impl From<&StepRecord> for Row {
     fn from(record: &StepRecord) -> Self {
         let own_fault = record.error.as_ref().filter(|fault| fault.path == record.path);
         let review = match &record.output {
-            Some(Payload::Json(output)) if record.kind == StepKind::Turn => serde_json::from_str(output.get()).ok(),
+            Some(Payload::Json(output)) if record.part == Some(PartKind::Review) => {
+                serde_json::from_str(output.get()).ok()
+            }
             _ => None,
         };
         Self {
-            verdict: review.as_ref().map(verdict).unwrap_or_default(),
+            verdict: review.map(verdict).unwrap_or_default(),
             path: record.path.clone(),
             kind: record.kind,
             status: record.status,
@@ -123,8 +137,9 @@ impl From<&StepRecord> for Row {
 
 impl From<&StepView> for Row {
     fn from(step: &StepView) -> Self {
+        let review = if step.kind == StepKind::Turn { Review::deserialize(&step.output).ok() } else { None };
         Self {
-            verdict: if step.kind == StepKind::Turn { verdict(&step.output) } else { Text::default() },
+            verdict: review.map(verdict).unwrap_or_default(),
             path: step.path.clone(),
             kind: step.kind,
             status: step.status,

@@ -6,15 +6,16 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use rondo_runtime::{Error, ErrorKind, Result};
+use rondo_sandbox::process::inside_step;
 use rondo_spec::catalog::MAX_FILE_BYTES;
 
-use super::connection::{Connection, Reply, is_outage, variable};
+use super::connection::{CommandStream, Connection, is_outage, variable};
 use super::wire::{Frame, Message, Request};
 use super::workspace::remotes;
-use crate::commands::{Command, Reach};
+use crate::arguments::read_file;
 use crate::exit::Exit;
+use crate::interrupt::ctrl_c;
 use crate::terminal::{self, Screen, format::quoted, warn};
-use crate::{app, drive};
 
 const RETRY: Duration = Duration::from_millis(500);
 /// How long a server may be away before the client leaves.
@@ -29,15 +30,16 @@ struct Session {
     is_reading: AtomicBool,
 }
 
-/// The server that is to carry out a command of this reach, if any is.
-pub fn server_for(reach: &Reach) -> Option<String> {
-    variable("RONDO_SERVER").filter(|_| *reach != Reach::Here && !rondo_exec::inside_step())
+/// The server that `RONDO_SERVER` names. A step's commands never go to one.
+pub fn server() -> Option<String> {
+    let server = variable("RONDO_SERVER")?;
+    if inside_step() { None } else { Some(server) }
 }
 
-pub fn run(server: &str, command: &Command, reach: &Reach) -> Result<Exit> {
-    let drives = reach.remotely()?.drives;
+/// Has `server` carry out this process's arguments, which name `files`. With `drives`, Ctrl-C is passed on to it.
+pub fn run(server: &str, files: &[&str], drives: bool) -> Result<Exit> {
     let connection = Connection::to(server)?;
-    let read = |file: &str| match String::from_utf8(app::read_named(file, MAX_FILE_BYTES)?) {
+    let read = |file: &str| match String::from_utf8(read_file(file, MAX_FILE_BYTES)?) {
         Ok(text) => Ok((file.to_owned(), text)),
         Err(_) => {
             Err(Error::file(Path::new(file), &"it is not UTF-8 text of at most 8 MiB").with_hint("save it as UTF-8"))
@@ -45,7 +47,7 @@ pub fn run(server: &str, command: &Command, reach: &Reach) -> Result<Exit> {
     };
     let mut request = Request {
         arguments: std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect(),
-        files: command.files().into_iter().map(read).collect::<Result<_>>()?,
+        files: files.iter().copied().map(read).collect::<Result<_>>()?,
         workspace: variable("RONDO_WORKSPACE"),
         remotes: remotes(Path::new(".")),
         screen: Screen::current(),
@@ -58,10 +60,12 @@ pub fn run(server: &str, command: &Command, reach: &Reach) -> Result<Exit> {
         is_reading: AtomicBool::default(),
     });
     // From here on the server may have begun a run, which Ctrl-C must not leave behind.
-    let _watch = drives.then(drive::ctrl_c).transpose()?.map(|ctrl_c| {
+    let _watch = if drives {
         let session = session.clone();
-        ctrl_c.watch(move || drop(std::thread::spawn(move || session.cancel())))
-    });
+        Some(ctrl_c()?.watch(move || drop(std::thread::spawn(move || session.cancel()))))
+    } else {
+        None
+    };
     let mut reply = session.connection.start(&request)?;
     request.files.clear();
     loop {
@@ -71,13 +75,13 @@ pub fn run(server: &str, command: &Command, reach: &Reach) -> Result<Exit> {
         }
         session.attach(None);
         let lost = format!("the connection to {} was lost", session.connection.url);
-        reply = match request.follow.as_ref().filter(|_| !terminal::has_said()) {
-            Some(run) => session.reconnect(&request, &lost, &quoted(run))?,
-            None if drives => {
+        reply = match &request.follow {
+            Some(run) if !terminal::has_said() => session.reconnect(&request, &lost, &quoted(run))?,
+            _ if drives => {
                 let hint = "runs that had begun go on, and no more begin; `rondo runs` lists them";
                 return Err(Error::new(ErrorKind::Internal, lost).with_hint(hint));
             }
-            None => {
+            _ => {
                 let hint =
                     "no run was stopped by this; the command may already have had its effect, or can be repeated";
                 return Err(Error::new(ErrorKind::Internal, lost).with_hint(hint));
@@ -87,8 +91,8 @@ pub fn run(server: &str, command: &Command, reach: &Reach) -> Result<Exit> {
 }
 
 impl Session {
-    /// `None` if the reply broke off.
-    fn show(self: &Arc<Self>, reply: &mut Reply, request: &mut Request, drives: bool) -> Result<Option<Exit>> {
+    /// Acts on each frame until the command ends. Gives `None` if the reply broke off.
+    fn show(self: &Arc<Self>, reply: &mut CommandStream, request: &mut Request, drives: bool) -> Result<Option<Exit>> {
         while let Some(frame) = reply.next()? {
             match frame {
                 Frame::Stdout(text) => terminal::relay_stdout(&text),
@@ -106,7 +110,8 @@ impl Session {
         Ok(None)
     }
 
-    fn reconnect(&self, request: &Request, lost: &str, run: &str) -> Result<Reply> {
+    /// Asks to follow `run` again, until the server is back or has been away too long.
+    fn reconnect(&self, request: &Request, lost: &str, run: &str) -> Result<CommandStream> {
         warn(format!("{lost}. Run {run} goes on; trying to follow it again"));
         let began = Instant::now();
         loop {
@@ -122,7 +127,7 @@ impl Session {
         }
     }
 
-    /// A Ctrl-C that came while there was no connection is passed on now.
+    /// Notes which command messages go to, and passes on a Ctrl-C that came while there was no connection.
     fn attach(&self, command: Option<String>) {
         *self.command.lock().unwrap_or_else(PoisonError::into_inner) = command;
         if self.is_cancelled.load(Ordering::SeqCst) {
@@ -137,7 +142,7 @@ impl Session {
         }
     }
 
-    /// A read that is still under way serves the new request too.
+    /// Reads a line on a thread, and sends it. A read that is still under way serves the new request too.
     fn read_line(self: &Arc<Self>) {
         if !self.is_reading.swap(true, Ordering::SeqCst) {
             let session = self.clone();
@@ -153,6 +158,7 @@ impl Session {
         }
     }
 
+    /// Sends a message, and gives whether it arrived.
     fn tell(&self, message: &Message) -> bool {
         let command = self.command.lock().unwrap_or_else(PoisonError::into_inner).clone();
         command.is_some_and(|command| self.connection.tell(&command, message).is_ok())

@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::wire::{Frame, Message, Request};
 
-/// For each read. The server sends something every second.
+/// How long each read may take. The server sends something every second.
 const SILENCE: Duration = Duration::from_secs(30);
 const CONNECTING: Duration = Duration::from_secs(10);
 
@@ -24,12 +24,13 @@ pub struct Connection {
     client: Client,
 }
 
-/// A command that the server has begun.
-pub struct Reply {
+/// The frames of a command that the server has begun.
+pub struct CommandStream {
     pub id: String,
     body: BufReader<Response>,
 }
 
+/// An environment variable, trimmed. An empty one counts as unset.
 pub fn variable(name: &str) -> Option<String> {
     Some(std::env::var_os(name)?.to_string_lossy().trim().to_owned()).filter(|value| !value.is_empty())
 }
@@ -57,12 +58,14 @@ impl Connection {
         Ok(Self { client: client.build().map_err(|error| unreachable(&url, &error))?, url, token })
     }
 
-    pub fn start(&self, request: &Request) -> Result<Reply> {
+    /// Has the server begin a command.
+    pub fn start(&self, request: &Request) -> Result<CommandStream> {
         let response = self.post("", request)?;
         let id = response.headers().get(ID_HEADER).and_then(|id| id.to_str().ok()).map(str::to_owned);
-        Ok(Reply { id: id.ok_or_else(|| self.not_rondo(response.status()))?, body: BufReader::new(response) })
+        Ok(CommandStream { id: id.ok_or_else(|| self.not_rondo(response.status()))?, body: BufReader::new(response) })
     }
 
+    /// Sends a message to the command with this id.
     pub fn tell(&self, command: &str, message: &Message) -> Result<()> {
         self.post(&format!("/{command}"), message).map(drop)
     }
@@ -98,8 +101,8 @@ impl Connection {
     }
 }
 
-impl Reply {
-    /// `None` once the connection has ended or broken.
+impl CommandStream {
+    /// Waits for the next frame. Gives `None` once the connection has ended or broken.
     pub fn next(&mut self) -> Result<Option<Frame>> {
         let mut line = String::new();
         while line.trim().is_empty() {
@@ -115,6 +118,7 @@ impl Reply {
     }
 }
 
+/// Reads the value of `RONDO_SERVER`.
 fn address(server: &str) -> Result<Url> {
     let example = "write it as http://HOST:PORT or https://HOST";
     let wrong = |why: &str| Error::invalid(format!("RONDO_SERVER {why}")).with_hint(example);

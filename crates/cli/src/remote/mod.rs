@@ -3,9 +3,9 @@
 
 pub mod client;
 mod connection;
-mod follow;
-pub mod guest;
+mod relay;
+mod server_side;
 mod wire;
 mod workspace;
 
-pub use guest::guest;
+pub use self::server_side::{Order, RemoteClient, was_sent};

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::terminal::Screen;
 
-#[derive(Default, Serialize, Deserialize)]
+/// A command, with what the server must know of the client to carry it out.
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Request {
     /// Without the program's name.

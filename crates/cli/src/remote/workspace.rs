@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use rondo_exec::git::remote_key;
+use rondo_git::remote_key;
 use rondo_runtime::{Error, Result, Workspace};
 
 /// The one that is `named`, else the one that shares a git remote with the client's checkout. Where either has no

@@ -1,26 +1,24 @@
 //! All that reaches stdout and stderr goes through here. Results go to stdout, and the rest to stderr.
 
+mod device;
 pub mod format;
-mod screen;
 mod table;
 mod text;
 
 use std::fmt::Display;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use rondo_runtime::{Error, ErrorKind, Result};
 use serde::Serialize;
 
-pub use screen::{Screen, discard_typed, read_line};
+pub use device::{Screen, Terminal, redirect};
 pub use table::{Table, facts};
 pub use text::{Text, Tone};
 
-use crate::remote::guest;
-
 static HAS_SAID: AtomicBool = AtomicBool::new(false);
-static STDOUT_FAULT: OnceLock<io::Error> = OnceLock::new();
+static STDOUT_ERROR: OnceLock<io::Error> = OnceLock::new();
 
 /// A line on stdout.
 pub fn say(text: impl Into<Text>) {
@@ -36,14 +34,15 @@ pub fn say_exactly(data: &str, shown: impl FnOnce(&str) -> Text) {
     }
 }
 
+/// A value on stdout, as indented JSON.
 pub fn say_json(value: &impl Serialize) {
     match serde_json::to_string_pretty(value) {
         Ok(json) => write_stdout(&(escape_controls(json) + "\n")),
-        Err(error) => drop(STDOUT_FAULT.set(error.into())),
+        Err(error) => drop(STDOUT_ERROR.set(error.into())),
     }
 }
 
-/// JSON lets the controls from DEL upward stand bare, and some terminals obey them.
+/// Escapes the controls from DEL upward, which JSON lets stand bare and some terminals obey.
 fn escape_controls(json: String) -> String {
     let is_bare = |c: char| c >= '\x7f' && c.is_control();
     if !json.contains(is_bare) {
@@ -71,49 +70,58 @@ pub fn hint(message: impl Display) -> Text {
 
 fn write_stdout(text: &str) {
     HAS_SAID.store(true, Ordering::Relaxed);
-    if let Some(guest) = guest() {
-        return guest.write_stdout(text);
-    }
-    let mut stdout = io::stdout().lock();
-    if let Err(error) = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
-        let _ = STDOUT_FAULT.set(error);
+    if let Err(error) = device::current().write_stdout(text) {
+        let _ = STDOUT_ERROR.set(error);
     }
 }
 
-/// A run does not stop because nobody is reading its progress.
+/// Writes rendered text to stderr as it is.
 pub fn write_stderr(rendered: &str) {
-    match guest() {
-        Some(guest) => guest.write_stderr(rendered),
-        None => _ = io::stderr().write_all(rendered.as_bytes()),
-    }
+    device::current().write_stderr(rendered);
 }
 
-/// What a server rendered. It is exact in a pipe or file, and a terminal does not have to trust it.
+/// Waits for a typed line. Gives `None` at the end of the input.
+pub fn read_line() -> Option<String> {
+    device::current().read_line()
+}
+
+/// Drops the keys that were pressed and not yet read.
+pub fn discard_typed() {
+    device::current().discard_typed();
+}
+
+/// Prints what a server rendered. It is exact in a pipe or file, and a terminal does not have to trust it.
 pub fn relay_stdout(rendered: &str) {
-    if io::stdout().is_terminal() { write_stdout(&text::tamed(rendered)) } else { write_stdout(rendered) }
+    if io::stdout().is_terminal() {
+        write_stdout(&text::without_unsafe_escapes(rendered))
+    } else {
+        write_stdout(rendered)
+    }
 }
 
 pub fn relay_stderr(rendered: &str) {
-    write_stderr(&text::tamed(rendered));
+    write_stderr(&text::without_unsafe_escapes(rendered));
 }
 
 /// Notes that the reader has left.
 pub fn close_stdout() {
-    let _ = STDOUT_FAULT.set(io::ErrorKind::BrokenPipe.into());
+    let _ = STDOUT_ERROR.set(io::ErrorKind::BrokenPipe.into());
 }
 
+/// Whether anything was written to stdout.
 pub fn has_said() -> bool {
     HAS_SAID.load(Ordering::Relaxed)
 }
 
-/// A reader that left early, as `head` does, is no failure. A full disk is.
+/// Fails if stdout could not be written, as on a full disk. A reader that left early, as `head` does, is no failure.
 pub fn check_stdout() -> Result<()> {
-    match STDOUT_FAULT.get().filter(|error| error.kind() != io::ErrorKind::BrokenPipe) {
+    match STDOUT_ERROR.get().filter(|error| error.kind() != io::ErrorKind::BrokenPipe) {
         Some(error) => Err(Error::new(ErrorKind::Internal, format!("cannot write the output: {error}"))),
         None => Ok(()),
     }
 }
 
+/// Whether anybody still reads stdout.
 pub fn stdout_is_open() -> bool {
-    STDOUT_FAULT.get().is_none()
+    STDOUT_ERROR.get().is_none()
 }

@@ -6,7 +6,7 @@ const GAP: usize = 2;
 /// The last column is not cut to less than this, however narrow the terminal.
 const LEAST_WIDTH: usize = 20;
 
-/// On a terminal, a table with a header cuts its last column to fit. A table without rows prints nothing.
+/// Rows of `N` cells. On a terminal, one with a header cuts its last column to fit. One without rows prints nothing.
 pub struct Table<const N: usize> {
     header: Option<[Text; N]>,
     rows: Vec<[Text; N]>,

@@ -6,10 +6,11 @@ use std::ops::{Add, AddAssign};
 use console::Style;
 use rondo_spec::diagnostic::Diagnostic;
 
-/// Its only escape sequences are Rondo's own colours: control characters become visible on the way in.
+/// Styled text. Its only escape sequences are Rondo's own colours: control characters become visible on the way in.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Text(String);
 
+/// A colour or weight, named for what it means.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Tone {
     Strong,
@@ -42,7 +43,7 @@ impl Text {
         console::strip_ansi_codes(output).replace("\r\n", "\n").replace('\r', "\n").into()
     }
 
-    /// Leaves out the empty ones.
+    /// Joins the parts that are not empty.
     pub fn join(parts: impl IntoIterator<Item = impl Into<Self>>, separator: &str) -> Self {
         let parts = parts.into_iter().map(|part| part.into().0).filter(|part| !part.is_empty());
         Self(parts.collect::<Vec<_>>().join(separator))
@@ -77,7 +78,7 @@ impl Text {
 }
 
 /// Keeps the escape sequences with which Rondo colours and redraws lines, and makes all others visible.
-pub(super) fn tamed(mut rendered: &str) -> String {
+pub(super) fn without_unsafe_escapes(mut rendered: &str) -> String {
     let mut safe = String::new();
     while let Some(at) = rendered.find(['\x1b', '\r']) {
         let (before, rest) = rendered.split_at(at);
@@ -163,8 +164,8 @@ mod tests {
     #[test]
     fn of_a_servers_escapes_only_colours_and_redrawing_pass() {
         let own = "\r\x1b[2A\x1b[1;31mé\x1b[0m\x1b[K\n\x1b[J";
-        assert_eq!(tamed(own), own);
-        assert_eq!(tamed("\x1b]52;c;eA==\x07\x1b[6n\u{9b}2J\x1b"), "␛]52;c;eA==␇␛[6n�2J␛");
+        assert_eq!(without_unsafe_escapes(own), own);
+        assert_eq!(without_unsafe_escapes("\x1b]52;c;eA==\x07\x1b[6n\u{9b}2J\x1b"), "␛]52;c;eA==␇␛[6n�2J␛");
     }
 
     #[test]

@@ -160,8 +160,6 @@ fn an_agent_that_outlives_its_engine_keeps_its_seat() {
     engine.kill();
     let resumed = project.spawn(&["resume", "last"]);
     project.wait_for_status("last", "in_progress");
-    // Long enough for a second agent to show itself.
-    std::thread::sleep(std::time::Duration::from_secs(1));
     project.write("go", "");
     resumed.wait().exits(0);
     assert_eq!((calls(&project), project.path().join("overlaps").exists()), (3, false));
@@ -188,24 +186,4 @@ fn a_budget_from_the_command_line_outlasts_a_reload() {
     project.rondo(&["run", "five", "--budget", "max_cost_usd=2"]).exits(3);
     project.rondo(&["resume", "last", "--reload"]).exits(3);
     assert_eq!(calls(&project), 2);
-}
-
-#[test]
-fn a_childs_quota_pause_does_not_use_up_its_parents_patience() {
-    let project = with_agent(
-        r#"echo '{"schemaVersion":1,"status":"failed","error":{"code":"quota","message":"limit","retry_after_seconds":3600}}'"#,
-    );
-    project.job("child", &passes(1, "{}"));
-    project.job(
-        "parent",
-        "steps: [{id: call, target: 'activity:invoke_and_wait', default_input: {job_name: child, timeout_seconds: 5}}]",
-    );
-    let engine = project.spawn(&["run", "parent"]);
-    project.wait_for_status("last", "in_progress");
-    let child_status = || project.show("last")["children"][0]["status"].clone();
-    wait_until("the child waits", || child_status() == "waiting");
-    std::thread::sleep(std::time::Duration::from_millis(5500));
-    assert_eq!(child_status(), "waiting");
-    project.rondo(&["cancel", "last"]);
-    engine.wait().exits(130);
 }

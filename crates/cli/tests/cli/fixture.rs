@@ -1,55 +1,30 @@
 //! Stores that releases wrote open whole, and their runs finish.
 //!
 //! A fixture is SQL text and the files of its runs, with the workspace's path taken out. Once released it never
-//! changes. `RONDO_NEW_FIXTURE=FOLDER` writes one in today's format, into a folder that does not exist yet.
+//! changes. `RONDO_NEW_FIXTURE=FOLDER scripts/test-temporal fixture` writes one in today's format, into a new folder.
 
 mod text;
+#[cfg(feature = "temporal")]
+mod workers;
+#[cfg(feature = "temporal")]
 mod write;
 
 use std::path::Path;
-use std::sync::Arc;
 
-use rondo_machine::{Checkpoint, Ending, Event, Payload};
-use rondo_runtime::coordinator::{Coordinator, Turn};
-use rondo_runtime::wire::{Asks, Call, Claim, Report};
-use rondo_runtime::{Home, Run, RunFilter, Runtime};
-use rondo_store::Files;
+use rondo_machine::Event;
+use rondo_runtime::{Caller, Home, Run, RunFilter, Runtime, runs};
+use rondo_store::Store;
 use rondo_testkit::{Project, step};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::{FIXTURES, api};
 
-fn runtime(project: &Project) -> Runtime {
-    Runtime::open(Home::at(&project.home())).unwrap()
+fn caller(project: &Project) -> Caller {
+    Caller::local(&Runtime::open(Home::at(&project.home())).unwrap(), "tester")
 }
 
-/// Later runs are for workers. The test plays both the workflow and the worker, so nothing connects to Temporal.
-fn coordinator(project: &Project) -> Arc<Coordinator> {
-    project.config("engine.kind = 'temporal'");
-    let runtime = runtime(project);
-    let config = runtime.config(&runtime.workspace(project.path()).unwrap()).unwrap();
-    Coordinator::open(Home::at(&project.home()), config.temporal.unwrap()).unwrap()
-}
-
-fn claim(run: &str, launch: u64) -> Claim {
-    Claim { run: run.into(), launch, host: "north".into() }
-}
-
-fn report(stdout: &str, files: Files) -> Report {
-    Report { outcome: Ending::Done(Payload::inline(&json!({"stdout": stdout}))).into(), files, is_unattended: false }
-}
-
-/// Its commits are in no repository, as a fixture holds none.
-fn checkpoint() -> Checkpoint {
-    let [fork, head, tree, commit] = ["a", "b", "c", "d"].map(|digit| digit.repeat(40));
-    let (branch, tasks) = (Some("rondo/far".into()), vec!["TASK-1".into()]);
-    Checkpoint { serial: 1, branch, fork, head, tree, commit: Some(commit), tasks }
-}
-
-/// The same call each time.
-fn add_task(coordinator: &Coordinator, claim: &Claim) -> Value {
-    let asks = Asks::ShellTool { name: "orbit.task.add".into(), arguments: json!({"title": "From afar"}) };
-    coordinator.call(claim, Call { id: "first".into(), asks }).unwrap().unwrap()
+fn store(project: &Project) -> Store {
+    Store::open(&Home::at(&project.home()).store()).unwrap()
 }
 
 /// Gives a new run that waits for an account whose quota comes back in three centuries.
@@ -64,9 +39,9 @@ fn over_quota(project: &Project) -> String {
     run
 }
 
-fn journal(runtime: &Runtime, run: &Run) -> Vec<Event> {
+fn journal(caller: &Caller, run: &Run) -> Vec<Event> {
     let mut events = Vec::new();
-    let read = runtime.store.read_journal::<rondo_store::Error>(run.key, 0, None, |_, entry| {
+    let read = runs::read_journal(caller, run, 0, None, |_, entry| {
         events.push(entry.event);
         Ok(())
     });
@@ -75,12 +50,13 @@ fn journal(runtime: &Runtime, run: &Run) -> Vec<Event> {
 
 /// The id of the job's latest run.
 fn run_of(project: &Project, job: &str) -> String {
-    let runs = runtime(project).runs(&RunFilter::default()).unwrap();
+    let runs = runs::list(&caller(project), &RunFilter::default()).unwrap();
     runs.into_iter().find(|run| run.job == job).unwrap().id
 }
 
 #[test]
 fn a_store_of_format_1_opens_whole_and_its_runs_finish() {
+    #[cfg(feature = "temporal")]
     if let Some(folder) = std::env::var_os("RONDO_NEW_FIXTURE") {
         write::fixture(Path::new(&folder));
     }
@@ -90,26 +66,19 @@ fn a_store_of_format_1_opens_whole_and_its_runs_finish() {
     open_runs_finish(&project);
     settings_hold(&project);
     the_server_remembers(&project);
-    the_workers_run_finishes(&project);
-}
-
-#[test]
-#[should_panic(expected = "is never written again")]
-fn the_writer_refuses_a_fixture_that_exists() {
-    write::fixture(tempfile::tempdir().unwrap().path());
 }
 
 fn every_table_and_kind_of_event_is_there(project: &Project) {
-    let runtime = runtime(project);
+    let caller = caller(project);
     assert_eq!(crate::sql::empty_tables(project), [""; 0]);
     // The refusal of an unknown kind names all that are known.
     let refusal = serde_json::from_value::<Event>(json!("?")).unwrap_err().to_string();
     let mut missing = Vec::from_iter(refusal.split('`').skip(3).step_by(2));
     assert!(missing.contains(&"started"), "{refusal}");
-    for run in runtime.runs(&RunFilter::default()).unwrap() {
+    for run in runs::list(&caller, &RunFilter::default()).unwrap() {
         // This replays the journal.
-        runtime.plan_resume(&run, false).unwrap();
-        for event in journal(&runtime, &run).iter().map(|event| json!(event)) {
+        runs::plan_resume(&caller, &run, false).unwrap();
+        for event in journal(&caller, &run).iter().map(|event| json!(event)) {
             missing.retain(|kind| event != *kind && event.get(kind).is_none());
         }
     }
@@ -145,8 +114,7 @@ fn settings_hold(project: &Project) {
     over_quota(project);
     assert!(!project.path().join("asked").exists(), "the account is still paused");
 
-    let runtime = runtime(project);
-    let (store, workspace) = (&runtime.store, runtime.workspace(project.path()).unwrap().id);
+    let (store, workspace) = (store(project), project.workspace_id());
     assert_eq!(store.disabled_tools().unwrap(), ["orbit.task.list"]);
     assert_eq!(store.routine_switch(&workspace, "leap").unwrap(), Some(true));
     assert!(store.routine_state(&workspace, "leap").unwrap().seen.is_some());
@@ -161,38 +129,19 @@ fn settings_hold(project: &Project) {
 fn the_server_remembers(project: &Project) {
     let server = project.serve();
     assert_eq!(server.get("users/me").is(200)["settings"]["default_model_id"], "m");
-    let runtime = runtime(project);
-    let run = runtime.run(&run_of(project, "stored")).unwrap();
+    let caller = caller(project);
+    let run = runs::get(&caller, &run_of(project, "stored")).unwrap();
     assert_eq!(server.get(&format!("pipelines/{}/runs", run.job_id)).is(200)["total"], 1);
     assert_eq!(server.get(&format!("pipelines/{}/changelog", run.job_id)).is(200)["items"][0]["actor_id"], "alice");
 
     let gate = api::text(&step(&project.show(&run.id), "Gate")["activity_id"]).to_owned();
     let decided = server.get(&format!("activities/{gate}/runs")).is(200)["items"][0].take();
     assert_eq!(json!([decided["output"]["decided_by"], decided["token_revision"]]), json!(["alice", 2]));
-    let question = journal(&runtime, &run).into_iter().find_map(|event| match event {
+    let question = journal(&caller, &run).into_iter().find_map(|event| match event {
         Event::Decided { question, .. } => Some(question),
         _ => None,
     });
-    let receipt = runtime.store.receipt(run.key, question.unwrap()).unwrap().unwrap();
+    let receipt = store(project).receipt(run.key, question.unwrap()).unwrap().unwrap();
     assert_eq!(receipt.reply.unwrap()["output"], decided["output"]);
     project.rondo(&["run", "stored"]).exits(3);
-}
-
-fn the_workers_run_finishes(project: &Project) {
-    let (store, run) = (runtime(project).store, run_of(project, "far"));
-    assert_eq!(store.nudges().unwrap()[0].0, run);
-    let (_, site) = store.sites_of(&run).unwrap().remove(0);
-    assert_eq!((site.host.as_deref(), site.checkpoint), (Some("north"), Some(checkpoint())));
-
-    let (coordinator, turn) = (coordinator(project), Turn { run: run.clone(), ..Turn::default() });
-    let start = coordinator.turn(&turn).unwrap().start.remove(0);
-    assert_eq!(start.queue, coordinator.hello.queues.of_host("north"));
-    let (claim, audit) = (claim(&run, start.launch), || project.json(&["audit"]));
-    let before = audit();
-    assert_eq!(add_task(&coordinator, &claim)["id"], "TASK-3");
-    assert_eq!(audit(), before, "the call had its answer");
-
-    coordinator.report(&claim, report("from afar", Files::NothingToSave)).unwrap();
-    assert!(coordinator.turn(&turn).unwrap().ended);
-    assert_eq!(project.show(&run)["output"], "edited from afar");
 }

@@ -14,6 +14,7 @@ mod fixture;
 mod git;
 mod human;
 mod journals;
+mod layout;
 mod limits;
 mod loops;
 mod manual;

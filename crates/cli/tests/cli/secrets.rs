@@ -44,7 +44,7 @@ fn commands_and_agents_get_only_the_base_environment_and_what_is_declared() {
 #[test]
 fn the_manual_lists_the_whole_base_environment() {
     let manual = include_str!("../../../../docs/security.md");
-    for name in rondo_exec::process::BASE_ENVIRONMENT {
+    for name in rondo_sandbox::BASE_ENVIRONMENT {
         assert!(manual.contains(&format!("`{name}`")), "{name} is not documented");
     }
 }

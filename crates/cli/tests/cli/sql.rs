@@ -9,6 +9,7 @@ const TABLES: &str = "FROM sqlite_schema WHERE name NOT LIKE 'sqlite_%' AND type
 const ROWS: &str = "-- rows\n";
 
 /// The whole database as statements.
+#[cfg(feature = "temporal")]
 pub fn dump(project: &Project) -> String {
     with_rows(&schema(project), &rows(project))
 }

@@ -21,6 +21,11 @@ fn completes_with_one_commit(cluster: &Cluster, id: &str, files: &str) -> Value 
     run
 }
 
+/// What the first worker has logged.
+fn worker_log(cluster: &Cluster) -> String {
+    cluster.workers[0].process.as_ref().unwrap().stderr()
+}
+
 /// A job that writes `before`, runs `middle`, writes `after` and commits.
 fn define(cluster: &Cluster, middle: &str) {
     let [before, after] =
@@ -125,6 +130,43 @@ fn the_server_restarts_while_an_agent_logs_calls_a_tool_and_ends() {
 }
 
 #[test]
+fn a_run_that_the_server_cannot_replay_rests_unchanged_until_one_can() {
+    let mut cluster = cluster(project(), 1);
+    define(&cluster, &sh(&cluster, "hold work"));
+    let id = detach(&cluster, &["job"]);
+    wait_for(&cluster, "work");
+    cluster.served = None;
+    let store = rusqlite::Connection::open(cluster.home().join("store/rondo.db")).unwrap();
+    let rename_step = |from: &str, to: &str| {
+        let sql = r#"UPDATE events SET body = replace(body, ?, ?) WHERE body LIKE '{"finished"%'"#;
+        store.execute(sql, [from, to].map(|step| format!(r#""path":"{step}""#))).unwrap();
+    };
+    let rows = || -> (i64, i64) {
+        let sql = "SELECT (SELECT count(*) FROM events), (SELECT count(*) FROM signals)";
+        store.query_row(sql, [], |row| row.try_into()).unwrap()
+    };
+    rename_step("before", "other");
+    let stored = rows();
+
+    cluster.start_server();
+    release(&cluster, "work");
+    wait_until("the result is turned down", || worker_log(&cluster).contains("cannot go on: at event"));
+    cluster.rondo(&["cancel", &id]).exits(1).tells("cannot go on: at event");
+    wait_until("the workflow has no activity", || {
+        cluster.workflow(&["describe", "--workflow-id", &format!("rondo-{id}")]).json()["pendingActivities"].is_null()
+    });
+    assert_eq!((&cluster.show(&id)["status"], rows()), (&json!("in_progress"), stored));
+    let log = cluster.served.take().unwrap().process.stderr();
+    assert_eq!(log.matches(&format!(r#""message":"run {id} cannot go on: at event"#)).count(), 1, "{log}");
+    assert!(!log.contains("will be tried again"), "{log}");
+
+    rename_step("other", "before");
+    cluster.start_server();
+    completes_with_one_commit(&cluster, &id, "after\nbefore");
+    assert_eq!(lines(&cluster, "work").len(), 1);
+}
+
+#[test]
 fn a_worker_that_restarts_takes_up_its_step_process_however_long_it_was_away() {
     let mut cluster = Cluster::start(project(), 2);
     cluster.add_worker(1);
@@ -192,7 +234,7 @@ fn a_step_waits_for_a_remote_that_is_away_and_gc_removes_its_checkpoints() {
     let (remote, away) = (cluster.git(&["remote", "get-url", "origin"]), cluster.beside("away"));
     std::fs::rename(&remote, &away).unwrap();
     release(&cluster, "work");
-    std::thread::sleep(std::time::Duration::from_secs(2));
+    wait_until("the save has failed twice", || worker_log(&cluster).matches("waiting for the git remote").count() >= 2);
     assert_eq!(lines(&cluster, "after").len(), 0);
     std::fs::rename(&away, &remote).unwrap();
     completes_with_one_commit(&cluster, &id, "after\nbefore\nwork");

@@ -77,7 +77,7 @@ fn save_history(cluster: &Cluster, run: &str, name: &str) {
     if let Some(folder) = std::env::var_os("RONDO_NEW_HISTORIES") {
         let text = fs::read_to_string(cluster.home().join("config.toml")).unwrap();
         let settings = Config::parse(Some(File { name: "config.toml", text: &text }), None).unwrap().temporal.unwrap();
-        let history = rondo_temporal::history(&settings, run).unwrap();
+        let history = rondo_cluster::history(&settings, run).unwrap();
         fs::write(PathBuf::from(folder).join(format!("{name}.json")), history).unwrap();
     }
 }

@@ -95,7 +95,12 @@ fn time_without_a_worker_counts_against_no_timeout() {
     let passes = format!("{{max_iterations: 2, on_exhausted: continue, steps: [{{id: nap, {nap}}}]}}");
     cluster.job("job", &format!("steps: [{{id: twice, timeout_seconds: 10, loop: {passes}}}]"));
     let running = cluster.spawn(&["run", "job"]);
-    std::thread::sleep(std::time::Duration::from_secs(11));
+    wait_until("it waits", || running.stderr().contains("waiting for a free worker"));
+    // A quiz needs no worker. This one has the loop's timeout and begins later, so it outlasts the loop's.
+    let quiz = "spec: {type: quiz, config: {quiz: {questions: [{id: a, prompt: b}]}}}";
+    cluster.job("control", &format!("steps: [{{id: ask, timeout_seconds: 10, {quiz}}}]"));
+    let control = cluster.wait_for_status(&detach(&cluster, &["control"]), "failed");
+    assert_eq!(control["error"]["code"], "timeout");
     cluster.add_worker(1);
     running.wait().exits(0);
 }

@@ -2,10 +2,11 @@
 
 use maud::{Markup, html};
 use rondo_runtime::access::Role;
-use rondo_runtime::library::{ActivityPatch, ActivityView, DefinitionStatus, Library};
-use rondo_runtime::request::Paging;
-use rondo_runtime::{Error, Result, RunFilter, RunSummary, Workspace};
+use rondo_runtime::definitions::library::{DefinitionStatus, Editor, Library};
+use rondo_runtime::runs::RunSummary;
+use rondo_runtime::{Error, Result, RunFilter, Subject, Workspace, definitions};
 use rondo_spec::catalog::{Catalog, Definition, DefinitionKind};
+use serde_json::{Value, json};
 
 use super::run::Graph;
 use super::{runs, start};
@@ -17,16 +18,18 @@ use crate::{text, widgets};
 const SECTIONS: [(DefinitionKind, &str); 3] =
     [(DefinitionKind::Job, "Jobs"), (DefinitionKind::Activity, "Activities"), (DefinitionKind::Persona, "Personas")];
 
-/// Each status with its name, and the button that leads to it.
-const STATUSES: [(DefinitionStatus, &str, &str); 3] = [
-    (DefinitionStatus::Active, "active", "Enable"),
-    (DefinitionStatus::Disabled, "disabled", "Disable"),
-    (DefinitionStatus::Archived, "archived", "Archive"),
+/// Each status with the button that leads to it.
+const STATUSES: [(DefinitionStatus, &str); 3] = [
+    (DefinitionStatus::Active, "Enable"),
+    (DefinitionStatus::Disabled, "Disable"),
+    (DefinitionStatus::Archived, "Archive"),
 ];
+/// How many of a definition's latest changes are shown.
+const CHANGES: u32 = 20;
 
 pub fn list(visit: &Visit) -> Result<Page> {
     let workspace = visit.workspace()?;
-    let catalog = visit.runtime().catalog(&workspace, &[])?;
+    let catalog = definitions::catalog(&visit.caller, &workspace, &[])?;
     let body = html! {
         (widgets::workspace_switch(visit, &workspace)?)
         @for file in catalog.broken_files() { p.notice.problem { code { (file) } " could not be read. " code { "rondo check" } " says why." } }
@@ -43,6 +46,7 @@ pub fn list(visit: &Visit) -> Result<Page> {
     Ok(Page::new("Catalog", body))
 }
 
+/// The definitions of one kind, with the built-ins last.
 fn own_first(catalog: &Catalog, kind: DefinitionKind) -> Vec<&Definition> {
     let mut definitions: Vec<_> = catalog.list(kind).collect();
     definitions.sort_by_key(|definition| definition.origin.layer);
@@ -51,14 +55,14 @@ fn own_first(catalog: &Catalog, kind: DefinitionKind) -> Vec<&Definition> {
 
 pub fn show(visit: &Visit) -> Result<Page> {
     let workspace = visit.workspace()?;
-    let catalog = visit.runtime().catalog(&workspace, &[])?;
+    let catalog = definitions::catalog(&visit.caller, &workspace, &[])?;
     let kind = DefinitionKind::ALL.into_iter().find(|kind| kind.noun() == visit.segment("kind"));
-    let definition =
-        catalog.find(kind.ok_or_else(|| Error::not_found("kind", visit.segment("kind")))?, visit.segment("id"))?;
+    let definition = catalog
+        .find(kind.ok_or_else(|| Error::not_found(Subject::Kind, visit.segment("kind")))?, visit.segment("id"))?;
     // A quiz's source holds its correct answers.
-    let shows_source = visit.may(Role::Operator) || !definition.text().contains("quiz");
+    let shows_source = visit.may(Role::Operator) || !definition.has_quiz();
     let mistakes = catalog.check_where(|origin| shows_source && *origin == definition.origin);
-    let library = visit.runtime().library(&workspace, &visit.who)?;
+    let library = Library::open(&visit.caller, &workspace)?;
     let job = catalog.job(&definition.id).ok();
     let body = html! {
         (text::markdown(definition.description()))
@@ -85,29 +89,34 @@ pub fn show(visit: &Visit) -> Result<Page> {
 }
 
 fn status_buttons(visit: &Visit, workspace: &Workspace, library: &Library, definition: &Definition) -> Result<Markup> {
-    let head = library.get::<ActivityView>(&definition.id)?.head;
-    let buttons = html! { @for (status, name, label) in STATUSES {
-        @if status == head.status { span { (widgets::status(name)) } }
-        @else if head.editable { button name="status" value=(name) { (label) } }
+    let record = library.find(DefinitionKind::Activity, &definition.id)?;
+    let buttons = html! { @for (status, label) in STATUSES {
+        @let name = name_of(json!(status));
+        @if status == record.status { span { (widgets::status(&name)) } }
+        @else if library.is_editable(record) { button name="status" value=(name) { (label) } }
     } };
     Ok(visit.form(&url(workspace, definition, "/status"), "buttons", buttons))
 }
 
 pub fn set_status(visit: &Visit) -> Result<Done> {
     let (workspace, id) = (visit.workspace()?, visit.segment("id"));
-    let chosen = STATUSES.into_iter().find(|(_, name, _)| Some(*name) == visit.fields.get("status"));
-    let (status, name, _) = chosen.ok_or_else(|| Error::invalid("the form did not name a status"))?;
-    let patch = ActivityPatch { status: Some(status), ..ActivityPatch::default() };
-    let head = visit.runtime().editor(&workspace, &visit.who)?.update_activity(id, patch)?.head;
-    Ok(Done::new(within(&workspace, &format!("/catalog/activity/{}", head.id)), format!("It is now {name}.")))
+    let name = visit.fields.get("status").unwrap_or_default();
+    let status = serde_json::from_value(name.into()).map_err(|_| Error::invalid("the form did not name a status"))?;
+    let id = Editor::open(&visit.caller, &workspace)?.set_activity_status(id, status)?;
+    Ok(Done::new(within(&workspace, &format!("/catalog/activity/{id}")), format!("It is now {name}.")))
+}
+
+/// The name under which an enum's variant is stored.
+fn name_of(variant: Value) -> String {
+    variant.as_str().unwrap_or_default().into()
 }
 
 fn history(library: &Library, definition: &Definition) -> Result<Markup> {
-    let entries = library.changelog(definition.kind, &definition.id, Paging { offset: 0, limit: 20 })?.items;
-    Ok(html! { @if !entries.is_empty() { h2 { "History" } @for change in entries.iter().map(|entry| &entry.change) {
+    let entries = library.changelog(definition.kind, &definition.id, 0, CHANGES)?.changes;
+    Ok(html! { @if !entries.is_empty() { h2 { "History" } @for (_, change) in &entries {
         div.review {
             p {
-                strong { (serde_json::json!(change.change_type).as_str().unwrap_or_default()) }
+                strong { (name_of(json!(change.change_type))) }
                 span.quiet { " by " (change.actor_id) ", " (widgets::time(change.changed_at)) }
             }
             @if !change.diff.is_empty() { (text::value(&change.diff.clone().into())) }
@@ -122,7 +131,7 @@ fn latest_runs(visit: &Visit, workspace: &Workspace, job: &str) -> Result<Markup
         limit: Some(10),
         ..RunFilter::default()
     };
-    let latest: Vec<_> = visit.runtime().runs(&filter)?.iter().map(RunSummary::from).collect();
+    let latest: Vec<_> = rondo_runtime::runs::list(&visit.caller, &filter)?.iter().map(RunSummary::from).collect();
     Ok(html! { @if !latest.is_empty() { h2 { "Latest runs" } (runs::table(visit, "Latest runs", &latest)?) } })
 }
 

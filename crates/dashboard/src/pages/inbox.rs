@@ -3,38 +3,37 @@
 use maud::{Markup, html};
 use rondo_machine::{StepKind, StepStatus, Wait};
 use rondo_runtime::access::Role;
-use rondo_runtime::tasks::TaskFilter;
-use rondo_runtime::{Decided, Decision, ErrorKind, Question, Result, Run, RunFilter, RunStatus, RunSummary, Verdict};
+use rondo_runtime::runs::{self, Decided, Decision, Question, RunSummary, StepFilter, Verdict};
+use rondo_runtime::tasks::{self, TaskFilter};
+use rondo_runtime::{ErrorKind, Result, Run, RunFilter, RunStatus, digest};
 use rondo_spec::Object;
 use rondo_spec::quiz::Quiz;
 use rondo_spec::task::Status;
-use rondo_store::StepFilter;
 use serde_json::Value;
 
-use super::{run, tasks};
+use super::tasks::proposal;
 use crate::layout::Page;
 use crate::visit::{Done, Visit};
 use crate::{text, widgets};
 
-/// The rest come up as these are dealt with.
+/// How many items are shown. The rest come up as these are dealt with.
 const SHOWN: usize = 20;
 
 pub fn show(visit: &Visit) -> Result<Page> {
     let mut items = Vec::new();
-    for workspace in visit.scopes()? {
-        // A run whose other branches are still at work can have a question too.
-        let statuses = vec![RunStatus::Waiting, RunStatus::InProgress, RunStatus::Queued];
-        for run in visit.runtime().store.runs(&RunFilter { workspace, statuses, ..RunFilter::default() })? {
-            if items.len() <= SHOWN {
-                items.extend(asked_by(visit, &run)?);
-            }
+    // A run whose other branches are still at work, or were interrupted, can have a question too.
+    let statuses = vec![RunStatus::Waiting, RunStatus::InProgress, RunStatus::Queued, RunStatus::Interrupted];
+    let open = RunFilter { workspace: visit.chosen_workspace()?, statuses, ..RunFilter::default() };
+    for run in runs::list(&visit.caller, &open)? {
+        if items.len() > SHOWN {
+            break;
         }
+        items.extend(asked_by(visit, &run)?);
     }
+    let proposed = TaskFilter { status: vec![Status::Proposed], ..TaskFilter::default() };
     for workspace in visit.workspaces()? {
-        let proposed = visit
-            .runtime()
-            .tasks(&workspace, &TaskFilter { status: vec![Status::Proposed], ..TaskFilter::default() })?;
-        items.extend(proposed.iter().take(SHOWN).map(|task| tasks::proposal(visit, &workspace, task)));
+        let tasks = tasks::list(&visit.caller, &workspace, &proposed)?;
+        items.extend(tasks.iter().take(SHOWN).map(|task| proposal(visit, &workspace, task)));
     }
     let body = html! {
         div #items .items data-live="items" { @for item in items.iter().take(SHOWN) { (item) } }
@@ -52,16 +51,17 @@ pub fn show(visit: &Visit) -> Result<Page> {
     Ok(Page::new("Inbox", body))
 }
 
-/// Each item's id changes when its question is asked again, so the script never changes one that is being read.
+/// The items for all that a run waits on a person for. Each item's id changes when its question is asked again, so the
+/// script never changes one that is being read.
 pub fn asked_by(visit: &Visit, run: &Run) -> Result<Vec<Markup>> {
-    let runtime = visit.runtime();
+    let caller = &visit.caller;
     let mut items = Vec::new();
-    for question in runtime.questions(run)?.iter().take(SHOWN) {
+    for question in runs::questions(caller, run)?.iter().take(SHOWN) {
         let content = match &question.quiz {
             Some(quiz) => decision_form(visit, run, question, Some(quiz)),
             None => html! {
                 (verdicts(visit, run)?)
-                @if let Some(diff) = runtime.question_diff(question)? {
+                @if let Some(diff) = runs::question_diff(caller, run, question)? {
                     h3 { "The change that you are deciding on" }
                     (text::diff(&diff))
                 }
@@ -72,18 +72,13 @@ pub fn asked_by(visit: &Visit, run: &Run) -> Result<Vec<Markup>> {
         let content = html! { (request(question)) (content) };
         items.push(item(visit, run, &question.number.to_string(), &format!("{kind}: {}", question.step), content)?);
     }
-    let waiting = runtime.store.steps(run.key, &StepFilter::with_status(StepStatus::Waiting))?;
-    if let Some(Wait::Budget(reason)) =
-        waiting.into_iter().find_map(|step| step.wait.filter(|wait| matches!(wait, Wait::Budget(_))))
-    {
-        let content = html! { p { (reason) "." } (run::budget_form(visit, run)) };
-        items.push(item(
-            visit,
-            run,
-            &format!("budget-{}", &rondo_store::digest(reason.as_bytes())[..8]),
-            "Budget used up",
-            content,
-        )?);
+    for step in runs::steps(caller, run, &StepFilter::with_status(StepStatus::Waiting))? {
+        if let Some(Wait::Budget(reason)) = step.wait {
+            let key = format!("budget-{}", &digest(reason.as_bytes())[..8]);
+            let content = html! { p { (reason) "." } (budget_form(visit, run)) };
+            items.push(item(visit, run, &key, "Budget used up", content)?);
+            break;
+        }
     }
     Ok(items)
 }
@@ -95,7 +90,7 @@ fn item(visit: &Visit, run: &Run, key: &str, title: &str, content: Markup) -> Re
             header {
                 h2 { (title) }
                 p.quiet {
-                    (run.job) " · " (widgets::run_link(&summary)) " · " (visit.runtime().workspace_of(run)?.name())
+                    (run.job) " · " (widgets::run_link(&summary)) " · " (runs::workspace_of(&visit.caller, run)?.name())
                     @if !run.usage.is_zero() { " · so far " (rondo_runtime::words::usage(summary.usage)) }
                 }
             }
@@ -117,9 +112,9 @@ fn request(question: &Question) -> Markup {
 /// The reviews of the run's loop activities, and the outputs of agents that say `approved`.
 fn verdicts(visit: &Visit, run: &Run) -> Result<Markup> {
     let mut reviews = Vec::new();
-    for record in visit.runtime().store.steps(run.key, &StepFilter::default())? {
+    for record in runs::steps(&visit.caller, run, &StepFilter::default())? {
         if matches!(record.kind, StepKind::LoopActivity | StepKind::Agent) {
-            let mut step = visit.runtime().step_view(run, record)?;
+            let mut step = runs::step_view(&visit.caller, run, record)?;
             if step.kind == StepKind::LoopActivity {
                 reviews.extend(step.output["reviews"].as_array().cloned().unwrap_or_default());
             } else if step.output["approved"].is_boolean() {
@@ -130,7 +125,7 @@ fn verdicts(visit: &Visit, run: &Run) -> Result<Markup> {
     }
     let latest = &reviews[reviews.len().saturating_sub(SHOWN)..];
     Ok(
-        html! { @if !latest.is_empty() { h3 { "What the reviewers said" } @for review in latest { (run::review(review)) } } },
+        html! { @if !latest.is_empty() { h3 { "What the reviewers said" } @for review in latest { (widgets::review(review)) } } },
     )
 }
 
@@ -166,6 +161,17 @@ fn decision_form(visit: &Visit, run: &Run, question: &Question, quiz: Option<&Qu
     visit.form(&format!("/runs/{}/decide", run.id), "fields", content)
 }
 
+/// The form that gives a run a new budget and resumes it.
+fn budget_form(visit: &Visit, run: &Run) -> Markup {
+    let content = html! {
+        label { "Cost, US$" input type="number" name="max_cost_usd" min="0" step="any"; }
+        label { "Tokens" input type="number" name="max_tokens" min="1"; }
+        label { "Seconds" input type="number" name="max_duration_seconds" min="1"; }
+        button.primary { "Set the new total and resume" }
+    };
+    html! { @if visit.may(Role::Operator) { (visit.form(&format!("/runs/{}/resume", run.id), "filters", content)) } }
+}
+
 pub fn decide(visit: &Visit) -> Result<Done> {
     let (run, fields) = (visit.run()?, &visit.fields);
     let number = fields.parsed("question")?;
@@ -175,9 +181,9 @@ pub fn decide(visit: &Visit) -> Result<Done> {
         Some("reject") => (Verdict::Reject, "Rejected."),
         _ => return Err(rondo_runtime::Error::invalid("the form did not say what you decided")),
     };
-    let (comment, by) = (fields.get("comment").map(str::to_owned), visit.who.user.clone());
+    let comment = fields.get("comment").map(str::to_owned);
     let page = format!("/runs/{}", run.id);
-    match visit.runtime().decide(&run, &Decision { step: None, question: number, verdict, comment, by }) {
+    match runs::decide(&visit.caller, &run, &Decision { step: None, question: number, verdict, comment }) {
         Ok(Decided::Accepted(handle)) => handle.detach().map(|_| Done::new(page, said)),
         Ok(Decided::Outdated(handle)) => handle.detach().map(|_| {
             Done::refused(
@@ -192,9 +198,12 @@ pub fn decide(visit: &Visit) -> Result<Done> {
     }
 }
 
+/// The form's answers to the quiz with this number, by question id.
 fn answers(visit: &Visit, run: &Run, number: Option<u64>) -> Result<Value> {
-    let quiz =
-        visit.runtime().questions(run)?.into_iter().find(|open| Some(open.number) == number).and_then(|open| open.quiz);
+    let quiz = runs::questions(&visit.caller, run)?
+        .into_iter()
+        .find(|open| Some(open.number) == number)
+        .and_then(|open| open.quiz);
     let mut answers = Object::new();
     for asked in quiz.iter().flat_map(|quiz| &quiz.questions) {
         let given: Vec<_> =

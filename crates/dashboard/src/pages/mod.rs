@@ -5,6 +5,7 @@ pub mod inbox;
 pub mod routines;
 pub mod run;
 pub mod runs;
+pub mod sign_in;
 pub mod start;
 pub mod tasks;
 pub mod usage;

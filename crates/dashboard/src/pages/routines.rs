@@ -2,16 +2,16 @@
 
 use maud::html;
 use rondo_runtime::Result;
-use rondo_runtime::routines::RoutineStatus;
+use rondo_runtime::schedule::{self, RoutineStatus};
 
 use crate::layout::Page;
 use crate::visit::Visit;
 use crate::{text, widgets};
 
 pub fn list(visit: &Visit) -> Result<Page> {
-    let (runtime, workspace) = (visit.runtime(), visit.workspace()?);
-    let routines = runtime.routines(&workspace)?;
-    let views = runtime.routine_views(&workspace, &routines)?;
+    let workspace = visit.workspace()?;
+    let routines = schedule::routines(&visit.caller, &workspace)?;
+    let views = schedule::routine_views(&visit.caller, &workspace, &routines)?;
     let rows = html! { @for view in &views { tr {
         td { strong { (view.name) } @if !view.description.is_empty() { br; span.quiet { (view.description) } } }
         td { (view.job) }

@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use maud::{Markup, html};
-use rondo_runtime::{Error, Result, RunFilter, RunStatus, RunSummary, words};
+use rondo_runtime::runs::{self, RunSummary};
+use rondo_runtime::{Error, Result, RunFilter, RunStatus, words};
 
 use crate::layout::Page;
 use crate::visit::Visit;
@@ -21,15 +22,14 @@ pub fn list(visit: &Visit) -> Result<Page> {
         job: fields.get("job").map(|job| job.trim().to_owned()),
         statuses: Vec::from_iter(fields.parsed("status")?),
         created_from: since.transpose().map_err(Error::invalid)?.map(|since| since.as_millisecond()),
-        limit: Some((page + 1) * PAGE + 1),
+        workspace: visit.chosen_workspace()?,
+        offset: page * PAGE,
+        // One more tells whether there is an older page.
+        limit: Some(PAGE + 1),
         ..RunFilter::default()
     };
-    let mut runs = Vec::new();
-    for workspace in visit.scopes()? {
-        runs.extend(visit.runtime().runs(&RunFilter { workspace, ..filter.clone() })?);
-    }
-    runs.sort_by_key(|run| std::cmp::Reverse(run.key));
-    let shown: Vec<_> = runs.iter().skip((page * PAGE) as usize).take(PAGE as usize).map(RunSummary::from).collect();
+    let runs = runs::list(&visit.caller, &filter)?;
+    let shown: Vec<_> = runs.iter().take(PAGE as usize).map(RunSummary::from).collect();
 
     let statuses = RunStatus::ALL.map(|status| (status.name().to_owned(), status.name().replace('_', " ")));
     let link = |page: u32| {
@@ -51,7 +51,7 @@ pub fn list(visit: &Visit) -> Result<Page> {
             } @else { (table(visit, "Runs", &shown)?) }
             p.buttons {
                 @if page > 0 { a href=(link(page - 1)) { "← Newer" } }
-                @if runs.len() as u32 > (page + 1) * PAGE { a href=(link(page + 1)) { "Older →" } }
+                @if runs.len() as u32 > PAGE { a href=(link(page + 1)) { "Older →" } }
             }
         }
     };

@@ -1,7 +1,8 @@
 //! Starting a job from a form that is built from its input schema and its defaults.
 
 use maud::{Markup, html};
-use rondo_runtime::{Input, NewRun, Result, Workspace};
+use rondo_runtime::runs::{self, Input, NewRun};
+use rondo_runtime::{Result, Workspace, definitions};
 use rondo_spec::job::Job;
 use rondo_spec::loops::{Harness, Scope};
 use serde_json::Value;
@@ -34,6 +35,7 @@ pub fn form(visit: &Visit, workspace: &Workspace, id: &str, job: &Job) -> Markup
     visit.form(&widgets::within(workspace, &format!("/catalog/job/{id}/start")), "fields", content)
 }
 
+/// The control for one key of the input, by its schema and its default.
 fn field(key: &str, schema: &Value, default: Option<&Value>, required: bool) -> Markup {
     let as_text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     let (name, shown) =
@@ -67,7 +69,7 @@ fn field(key: &str, schema: &Value, default: Option<&Value>, required: bool) -> 
 
 pub fn submit(visit: &Visit) -> Result<Done> {
     let (workspace, fields) = (visit.workspace()?, &visit.fields);
-    let catalog = visit.runtime().catalog(&workspace, &[])?;
+    let catalog = definitions::catalog(&visit.caller, &workspace, &[])?;
     let new = NewRun {
         // The catalog's own id, so that the path can never name a file.
         source: catalog.find(rondo_spec::catalog::DefinitionKind::Job, visit.segment("id"))?.id.clone(),
@@ -77,12 +79,10 @@ pub fn submit(visit: &Visit) -> Result<Done> {
         },
         crew: fields.parsed("crew")?,
         scope: Scope { harness: fields.parsed("harness")?, model_id: fields.parsed("model")? },
-        created_by: visit.who.user.clone(),
         ..NewRun::default()
     };
-    let created = visit.runtime().create_run(&workspace, &new)?;
-    let said = Vec::from_iter(
-        ["Started.".to_owned()].into_iter().chain(created.warnings.iter().map(|it| format!("Note: {it}."))),
-    );
+    let created = runs::create(&visit.caller, &workspace, &new)?;
+    let mut said = vec!["Started.".to_owned()];
+    said.extend(created.warnings.iter().map(|warning| format!("Note: {warning}.")));
     Ok(Done::new(format!("/runs/{}", created.handle.detach()?.id), said.join(" ")))
 }

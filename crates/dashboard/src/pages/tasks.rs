@@ -2,21 +2,22 @@
 
 use maud::{Markup, html};
 use rondo_runtime::access::Role;
-use rondo_runtime::tasks::TaskFilter;
-use rondo_runtime::{Result, ShipOptions, Workspace};
-use rondo_spec::task::{Actor, NewTask, Priority, Status, Task, TaskPatch};
+use rondo_runtime::backlog::{ShipOptions, Shipper};
+use rondo_runtime::tasks::{self, TaskFilter};
+use rondo_runtime::{Result, Workspace};
+use rondo_spec::task::{NewTask, Priority, Status, Task, TaskPatch};
 
 use crate::layout::Page;
 use crate::visit::{Done, Visit};
 use crate::widgets::within;
 use crate::{text, widgets};
 
-/// Of each status; `rondo task list` has them all.
+/// How many tasks of each status are shown; `rondo task list` has them all.
 const SHOWN: usize = 100;
 
 pub fn list(visit: &Visit) -> Result<Page> {
     let workspace = visit.workspace()?;
-    let tasks = visit.runtime().tasks(&workspace, &TaskFilter::default())?;
+    let tasks = tasks::list(&visit.caller, &workspace, &TaskFilter::default())?;
     let body = html! {
         (widgets::workspace_switch(visit, &workspace)?)
         @if visit.may(Role::Operator) {
@@ -46,7 +47,7 @@ pub fn list(visit: &Visit) -> Result<Page> {
 
 pub fn show(visit: &Visit) -> Result<Page> {
     let workspace = visit.workspace()?;
-    let task = visit.runtime().task(&workspace, visit.segment("id"))?;
+    let task = tasks::get(&visit.caller, &workspace, visit.segment("id"))?;
     let body = html! { div #task data-live {
         (widgets::facts([
             ("Status", Some(widgets::status(task.status.name()))),
@@ -81,8 +82,9 @@ pub fn proposal(visit: &Visit, workspace: &Workspace, task: &Task) -> Markup {
     }
 }
 
+/// What a task asks for, and what it needs.
 fn wording(task: &Task) -> Markup {
-    let names = |names: &[String]| (!names.is_empty()).then(|| html! { (names.join(", ")) });
+    let names = |names: &[String]| if names.is_empty() { None } else { Some(html! { (names.join(", ")) }) };
     html! {
         (text::markdown(&task.description))
         @if !task.acceptance_criteria.is_empty() { ul { @for criterion in &task.acceptance_criteria { li { (criterion) } } } }
@@ -129,20 +131,19 @@ pub fn add(visit: &Visit) -> Result<Done> {
         priority: visit.fields.parsed("priority")?.unwrap_or_default(),
         ..NewTask::default()
     };
-    let task = visit.runtime().add_task(&workspace, new, &Actor::Person(visit.who.user.clone()), None)?;
+    let task = tasks::add(&visit.caller, &workspace, new, None)?;
     Ok(Done::new(within(&workspace, "/tasks"), format!("Added {}.", task.id)))
 }
 
 pub fn approve(visit: &Visit) -> Result<Done> {
     let (workspace, patch) = (visit.workspace()?, TaskPatch { approve: true, ..TaskPatch::default() });
-    let task =
-        visit.runtime().update_task(&workspace, visit.segment("id"), patch, &Actor::Person(visit.who.user.clone()))?;
+    let task = tasks::update(&visit.caller, &workspace, visit.segment("id"), patch)?;
     Ok(Done::new(within(&workspace, "/tasks"), format!("{} is now {}.", task.id, task.status)))
 }
 
 pub fn ship(visit: &Visit) -> Result<Done> {
-    let options = ShipOptions { created_by: visit.who.user.clone(), ..ShipOptions::default() };
-    let shipped = visit.runtime().shipper(&visit.workspace()?, options)?.detach(&[visit.segment("id").into()])?;
+    let shipper = Shipper::new(&visit.caller, &visit.workspace()?, ShipOptions::default())?;
+    let shipped = shipper.detach(&[visit.segment("id").into()])?;
     let page = shipped.runs.first().map_or_else(|| "/runs".into(), |run| format!("/runs/{}", run.id));
     Ok(Done::new(page, format!("Shipping {}.", visit.segment("id"))))
 }

@@ -2,8 +2,8 @@
 
 use jiff::SignedDuration;
 use maud::{Markup, html};
-use rondo_runtime::{Result, now, words};
-use rondo_store::SpendGroup;
+use rondo_runtime::runs::{self, SpendGroup};
+use rondo_runtime::{Result, words};
 
 use crate::layout::Page;
 use crate::visit::Visit;
@@ -16,13 +16,17 @@ type Bar = (String, f64, String);
 
 pub fn show(visit: &Visit) -> Result<Page> {
     let days = visit.fields.parsed::<u16>("days")?.unwrap_or(14);
-    let since = now() - i64::from(days) * 86_400_000;
-    // Sums cannot be drawn across only some workspaces, so a person who sees only some gets one at a time.
-    let one = if visit.scopes()? == [None] { None } else { Some(visit.workspace()?) };
-    let (store, workspace) = (&visit.runtime().store, one.as_ref().map(|workspace| workspace.id.as_str()));
+    let since = visit.caller.runtime().now() - i64::from(days) * 86_400_000;
+    // A person who sees only some workspaces gets one at a time.
+    let workspace = if visit.caller.is_limited() { Some(visit.workspace()?.id) } else { visit.chosen_workspace()? };
+    let (caller, workspace) = (&visit.caller, workspace.as_deref());
     let mut sections = Vec::new();
     for (title, group) in [("By day", SpendGroup::Day), ("By job", SpendGroup::Job), ("By crew", SpendGroup::Crew)] {
-        let (spend, ends) = (store.spend(workspace, since, group)?, store.endings(workspace, since, group)?);
+        let (spend, ends) =
+            (runs::spend(caller, workspace, since, group)?, runs::endings(caller, workspace, since, group)?);
+        if spend.is_empty() && ends.is_empty() {
+            continue;
+        }
         let cost =
             spend.iter().map(|row| (row.name.clone(), row.usage.known_cost_usd, widgets::cost(row.usage.into())));
         let tokens =
@@ -37,17 +41,15 @@ pub fn show(visit: &Visit) -> Result<Page> {
                 format!("{} of {}", row.completed, row.ended),
             )
         });
-        sections.extend((!spend.is_empty() || !ends.is_empty()).then(|| {
-            html! { section {
-                h2 { (title) }
-                div.charts {
-                    (chart("Cost", cost.collect(), 0.0))
-                    (chart("Tokens", tokens.collect(), 0.0))
-                    (chart("Mean duration of a run", time.collect(), 0.0))
-                    (chart("Runs that completed", success.collect(), 1.0))
-                }
-            } }
-        }));
+        sections.push(html! { section {
+            h2 { (title) }
+            div.charts {
+                (chart("Cost", cost.collect(), 0.0))
+                (chart("Tokens", tokens.collect(), 0.0))
+                (chart("Mean duration of a run", time.collect(), 0.0))
+                (chart("Runs that completed", success.collect(), 1.0))
+            }
+        } });
     }
     let periods = [7, 14, 30, 365].map(|days| (days.to_string(), format!("Last {days} days")));
     let body = html! {
@@ -60,7 +62,7 @@ pub fn show(visit: &Visit) -> Result<Page> {
     Ok(Page::new("Usage", body))
 }
 
-/// A full bar stands for the largest value, or for `least_scale` if that is larger.
+/// A bar chart. A full bar stands for the largest value, or for `least_scale` if that is larger.
 fn chart(title: &str, bars: Vec<Bar>, least_scale: f64) -> Markup {
     let scale = bars.iter().map(|(_, length, _)| *length).fold(least_scale, f64::max).max(f64::MIN_POSITIVE);
     html! {

@@ -251,7 +251,7 @@ fn parse_json(stdout: &Captured) -> Result<Value, Failure> {
     }
     rondo_spec::json::parse_text(&stdout.text).map_err(|fault| {
         refuse(fault.to_string()).with_hint(match fault {
-            rondo_spec::json::Fault::TooDeep { .. } => "print a flatter value, or write it to a file",
+            rondo_spec::json::JsonError::TooDeep { .. } => "print a flatter value, or write it to a file",
             _ => "print one JSON value, and send everything else to stderr",
         })
     })

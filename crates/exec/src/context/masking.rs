@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
-use rondo_machine::{BlobRef, Blobs, Ending, Failure, Work};
+use rondo_machine::{AuditEvent, BlobRef, Blobs, Ending, Failure, Work, Worktree};
 use rondo_sandbox::{Secrets, sounds_secret};
 use rondo_spec::activity::Action;
 use serde_json::Value;
@@ -61,8 +61,12 @@ impl Host for MaskingHost {
         self.host.run_action(action, context)
     }
 
-    fn audit(&self, event: &str, detail: Value) -> Result<(), Failure> {
-        self.host.audit(event, self.secrets.mask_value(detail))
+    fn note_worktree(&self, worktree: &Worktree) -> Result<(), Failure> {
+        self.host.note_worktree(worktree)
+    }
+
+    fn audit(&self, event: AuditEvent) -> Result<(), Failure> {
+        self.host.audit(event.masked(|text| self.secrets.mask_text(text).into(), |json| self.secrets.mask_value(json)))
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod client;
 pub mod mcp;
+mod schema;
 mod server;
 mod spawn;
 
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use client::Client;
+pub use schema::schema_of;
 pub(crate) use server::Gate;
 pub use server::abridged;
 pub use spawn::{NAME as SPAWN_TOOL, tool as spawn_tool};

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 use std::thread;
 
-use rondo_machine::{Code, Failure};
+use rondo_machine::{AuditEvent, Code, Failure};
 use rondo_sandbox::Stop;
 use rondo_spec::activity::{Agent, OnDenial, Programs};
 use serde_json::{Value, json};
@@ -151,23 +151,27 @@ impl GateState {
             return Err(self.deny(context, name, &arguments, reason));
         }
         // First, so that nothing happens off the record.
-        context.host.audit("tool.called", json!({"tool": name, "arguments": abridged(&arguments)}))?;
+        context.host.audit(AuditEvent::ToolCalled { tool: name.into(), arguments: abridged(&arguments), by: None })?;
         let result = match spawning {
             Some(asked) => asked.and_then(|asked| asked.run(context, &self.spawner)),
             None => context.host.call_tool(name, arguments),
         };
         if let Err(failure) = &result {
-            context.host.audit("tool.failed", json!({"tool": name, "error": failure.message}))?;
+            context.host.audit(AuditEvent::ToolFailed { tool: name.into(), error: failure.message.clone() })?;
         }
         result
     }
 
     /// Audits a denial and gives its failure. Under `on_denial: terminate` it also ends the agent.
     fn deny(&self, context: &Context, name: &str, arguments: &Value, reason: String) -> Failure {
-        let detail =
-            json!({"tool": name, "arguments": abridged(arguments), "reason": reason, "on_denial": self.on_denial});
-        let audited = context.host.audit("tool.denied", detail);
         let denial = Failure::new(Code::Policy, format!("denied: {reason}"));
+        let audited = context.host.audit(AuditEvent::ToolDenied {
+            tool: name.into(),
+            arguments: abridged(arguments),
+            by: None,
+            reason,
+            on_denial: Some(self.on_denial),
+        });
         context.activity(&denial.message);
         if self.on_denial == OnDenial::Terminate {
             let hint = "allow it in the activity, or set `on_denial: continue` to let the agent go on without it";

@@ -6,13 +6,11 @@ use std::time::Duration;
 use rondo_machine::Failure;
 use rondo_sandbox::process::{End, Options};
 use rondo_spec::activity::Programs;
-use schemars::generate::SchemaSettings;
-use schemars::transform::RecursiveTransform;
-use schemars::{JsonSchema, Schema};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Tool;
+use super::{Tool, schema_of};
 use crate::Context;
 use crate::spawner::Spawner;
 
@@ -27,23 +25,8 @@ pub fn tool() -> Tool {
         name: NAME.into(),
         description: "Run a program in the working folder, without a shell, and return its exit code and output."
             .into(),
-        input_schema: input_schema(),
+        input_schema: schema_of::<Arguments>(),
     }
-}
-
-/// The schema of [`Arguments`], in the keywords that every model's API takes.
-fn input_schema() -> Value {
-    const KEYWORDS: [&str; 5] = ["type", "description", "properties", "required", "items"];
-    let keep_plain = |schema: &mut Schema| {
-        if let Some(fields) = schema.as_object_mut() {
-            fields.retain(|keyword, _| KEYWORDS.contains(&keyword.as_str()));
-        }
-    };
-    let settings = SchemaSettings::default().with_transform(RecursiveTransform(keep_plain));
-    let mut schema = settings.into_generator().into_root_schema_for::<Arguments>();
-    // The tool has a description of its own.
-    schema.remove("description");
-    schema.to_value()
 }
 
 /// What an agent gives `proc.spawn`. It reads the comments on the fields.
@@ -55,8 +38,6 @@ pub struct Arguments {
     #[serde(default)]
     args: Vec<String>,
     /// Ten minutes by default
-    #[serde(default)]
-    #[schemars(with = "u64")]
     timeout_ms: Option<u64>,
 }
 

@@ -1,6 +1,6 @@
 //! Hands a launch to the code that carries it out.
 
-mod survey;
+mod approval;
 
 use rondo_machine::{Code, Ending, Failure, Launch, Outcome, Payload, Work};
 use rondo_spec::activity::{Action, Activity, Kind};
@@ -22,7 +22,7 @@ pub fn execute(context: &Context) -> Outcome {
             other => unsupported(other.type_name()),
         },
         Work::Loop(work) => loops::run(context, work),
-        Work::Survey => survey::survey(context).unwrap_or_else(Ending::from).into(),
+        Work::RecordFiles => approval::record_files(context).unwrap_or_else(Ending::from).into(),
         Work::Worktree => worktrees::run_worktree(context).unwrap_or_else(Ending::from).into(),
     };
     if let Ending::Failed { error: Failure { code: Code::Setup | Code::Io, hint: hint @ None, .. }, .. } =
@@ -55,7 +55,7 @@ pub fn runs_in_process(launch: &Launch) -> bool {
             }
             _ => false,
         },
-        Work::Survey => true,
+        Work::RecordFiles => true,
         Work::Loop(_) | Work::Worktree => false,
     }
 }

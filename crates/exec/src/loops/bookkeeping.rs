@@ -56,11 +56,11 @@ pub(super) fn finish(state: &LoopState, approved: bool) -> Result<Ending, Failur
     let commits = state.context.request.may_commit && (approved || is_runs_own(state.context, &state.repo));
     let commit_sha = if commits { commit(state, &changed_files, approved)? } else { None };
     state.context.done(&Finished {
-        result: state.result(),
+        result: state.result().cloned(),
         commit_sha,
-        changed_files: &changed_files,
+        changed_files,
         iterations: state.written.len(),
-        reviews: &state.reviews,
+        reviews: state.reviews.clone(),
     })
 }
 

@@ -5,7 +5,7 @@ mod cli;
 pub(crate) mod contract;
 mod louie;
 mod prompt;
-mod record;
+pub mod record;
 mod snapshot;
 mod state;
 #[cfg(test)]

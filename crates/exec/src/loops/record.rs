@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::plan::{Change, Plan};
+pub use crate::plan::{Change, Operation, Plan};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Begun {
@@ -16,14 +16,16 @@ pub(super) struct Begun {
     pub tree: String,
 }
 
+/// One agent's proposal at a round table.
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Proposal {
+pub struct Proposal {
     pub agent: String,
     pub proposal: Object,
 }
 
+/// The turn of a generator or an aggregator.
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Written {
+pub struct Written {
     pub agent: String,
     pub plan: Plan,
     /// By this turn alone.
@@ -44,8 +46,9 @@ pub(super) struct Applied {
     pub tree: String,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Review {
+/// One reviewer's verdict on one round.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Review {
     pub iteration: usize,
     pub agent: String,
     pub approved: bool,
@@ -53,16 +56,17 @@ pub(super) struct Review {
 }
 
 /// The step's output.
-#[derive(Debug, Serialize)]
-pub(super) struct Finished<'a> {
-    pub result: Option<&'a Value>,
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Finished {
+    pub result: Option<Value>,
     pub commit_sha: Option<String>,
-    pub changed_files: &'a [String],
+    pub changed_files: Vec<String>,
     pub iterations: usize,
-    pub reviews: &'a [Review],
+    pub reviews: Vec<Review>,
 }
 
-pub(super) fn load_all<'a, T: DeserializeOwned>(
+/// Reads the records of several parts.
+pub fn load_all<'a, T: DeserializeOwned>(
     payloads: impl IntoIterator<Item = &'a Payload>,
     blobs: &dyn Blobs,
 ) -> io::Result<Vec<T>> {

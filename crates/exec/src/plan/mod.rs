@@ -15,7 +15,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub(crate) use apply::apply;
-pub(crate) use simulate::{Change, simulate};
+pub use simulate::Change;
+pub(crate) use simulate::simulate;
 
 pub(crate) const MAX_OPERATIONS: usize = 1000;
 /// Bounds a reply, and each file that a plan touches.
@@ -27,7 +28,7 @@ pub(crate) const MAX_BYTES: usize = 16 << 20;
 pub struct UnusableReply(pub String);
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Plan {
+pub struct Plan {
     pub operations: Vec<Operation>,
     pub commit_message: Option<String>,
     pub result: Option<Value>,
@@ -35,7 +36,7 @@ pub(crate) struct Plan {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "operation", rename_all = "snake_case", deny_unknown_fields)]
-pub(crate) enum Operation {
+pub enum Operation {
     Create {
         path: String,
         content: String,

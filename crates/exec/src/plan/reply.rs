@@ -59,7 +59,7 @@ pub(crate) fn object(reply: &str, keys: &[&str]) -> Result<Object, UnusableReply
     Ok(object)
 }
 
-fn unusable(fault: json::Fault) -> UnusableReply {
+fn unusable(fault: json::JsonError) -> UnusableReply {
     UnusableReply(format!("the reply {fault}"))
 }
 

@@ -12,7 +12,7 @@ use super::{MAX_BYTES, Operation, UnusableReply, path, text};
 
 /// One file before and after a plan. `None` means absent.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Change<Content = Vec<u8>> {
+pub struct Change<Content = Vec<u8>> {
     pub path: String,
     pub before: Option<Content>,
     pub after: Option<Content>,

@@ -52,7 +52,8 @@ impl HostedWorktree {
             Some(branch) if self.generation.is_some() => branch.clone(),
             _ => self.name.branch(),
         };
-        clone.restore_checkpoint(self.name.as_str(), from, path, &branch)
+        // A copy is built from its original's checkpoints.
+        clone.restore_checkpoint(self.name.original().as_str(), from, path, &branch)
     }
 
     /// Pushes what has changed since the last time. `None` if there is no working tree to save.

@@ -3,8 +3,8 @@
 use rondo_spec::job::Budget;
 
 use super::state::Phase;
-use crate::family::reached;
-use crate::{Family, Machine, Millis};
+use crate::shared_budget::reached;
+use crate::{Machine, Millis, SharedBudget};
 
 impl Machine {
     /// The limit that has been reached, in words.
@@ -18,7 +18,7 @@ impl Machine {
         {
             return Some(format!("a call did not report its cost, so max_cost_usd={max} cannot be kept"));
         }
-        if self.state.family.is_used_up(usage) {
+        if self.state.shared.is_used_up(usage) {
             return Some("a parent run's budget is used up".into());
         }
         None
@@ -41,9 +41,9 @@ impl Machine {
     }
 
     /// Takes note of what the runs above and below have spent or been given.
-    pub(crate) fn share(&mut self, family: Family) {
+    pub(crate) fn share(&mut self, shared: SharedBudget) {
         let was_overspent = self.overspent().is_some();
-        self.state.family = family;
+        self.state.shared = shared;
         if was_overspent {
             self.release_held();
         }

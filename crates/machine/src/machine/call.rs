@@ -46,7 +46,7 @@ impl Machine {
         let node = self.node(path);
         let work = match (&node.role, self.activity_of(path)) {
             (Role::Part(part), _) => Work::Loop(self.loop_work(path, part.clone())),
-            (_, Some(activity)) if activity.kind == Kind::Approval => Work::Survey,
+            (_, Some(activity)) if activity.kind == Kind::Approval => Work::RecordFiles,
             (_, Some(activity)) => Work::Activity(activity),
             (_, None) => Work::Worktree,
         };
@@ -103,9 +103,9 @@ impl Machine {
                 _ => None,
             };
         }
-        let is_survey = self.activity_of(path).is_some_and(|activity| activity.kind == Kind::Approval);
+        let is_approval = self.activity_of(path).is_some_and(|activity| activity.kind == Kind::Approval);
         match &outcome.ending {
-            Ending::Done(survey) if is_survey => self.ask(path, Some(survey.clone())),
+            Ending::Done(files) if is_approval => self.ask(path, Some(files.clone())),
             ending => self.settle(path, ending),
         }
     }
@@ -185,12 +185,12 @@ impl Machine {
     }
 
     /// Opens a question to a person.
-    pub(crate) fn ask(&mut self, path: &StepPath, survey: Option<Payload>) {
+    pub(crate) fn ask(&mut self, path: &StepPath, files: Option<Payload>) {
         if let Some(fault) = self.barred(path) {
             return self.conclude(path, fault.into());
         }
         let question = self.next_number();
-        self.enter(path, Phase::Asking { question, survey });
+        self.enter(path, Phase::Asking { question, files });
     }
 
     /// Takes a person's answer. One that comes after the deadline is a timeout.

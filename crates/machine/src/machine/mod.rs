@@ -112,7 +112,7 @@ impl Machine {
 
     /// What the run has spent, with its child runs.
     pub fn usage(&self) -> Usage {
-        let mut usage = self.state.family.below;
+        let mut usage = self.state.shared.below;
         usage += self.state.nodes.get(&StepPath::default()).map(|root| root.usage).unwrap_or_default();
         usage
     }
@@ -167,7 +167,7 @@ impl Machine {
                 matches!(self.node(path).phase, Phase::Asking { question, .. } if question == *asked)
             }
             Event::Reloaded { job } => self.plan_reload(job).is_ok(),
-            Event::Shared(family) => *family != self.state.family,
+            Event::Shared(shared) => *shared != self.state.shared,
             Event::Started { .. }
             | Event::Evaluated { .. }
             | Event::CancelRequested
@@ -214,7 +214,7 @@ impl Machine {
             Event::Resumed => self.restart(&root),
             Event::Reloaded { job } => self.reload(job),
             Event::BudgetSet { budget } => self.set_budget(*budget),
-            Event::Shared(family) => self.share(*family),
+            Event::Shared(shared) => self.share(*shared),
         }
     }
 
@@ -304,9 +304,9 @@ impl Machine {
     /// What the node waits for, as its record shows it.
     fn wait_of(&self, node: &Node) -> Option<Wait> {
         Some(match &node.phase {
-            Phase::Asking { question, survey } => Wait::Person {
+            Phase::Asking { question, files } => Wait::Person {
                 question: *question,
-                survey: survey.clone(),
+                files: files.clone(),
                 until: node.deadline.map(|deadline| self.state.clock.wall(deadline)),
             },
             Phase::Parked { until: Some(until), .. } => Wait::Quota { until: *until },

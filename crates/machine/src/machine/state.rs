@@ -7,7 +7,7 @@ use rondo_spec::job::Budget;
 
 use super::blocks::Progress;
 use super::nodes::Nodes;
-use crate::{Continuation, Family, Fault, LaunchRecord, Millis, Part, Payload, StepPath, StepResult, Usage};
+use crate::{Continuation, Fault, LaunchRecord, Millis, Part, Payload, SharedBudget, StepPath, StepResult, Usage};
 
 #[derive(Debug, Default)]
 pub(crate) struct State {
@@ -15,7 +15,7 @@ pub(crate) struct State {
     pub nodes: Nodes,
     pub input: Option<Payload>,
     pub budget: Budget,
-    pub family: Family,
+    pub shared: SharedBudget,
     /// Calls of unknown cost that the user accepted by setting a new budget.
     pub excused_calls: u32,
     pub next_serial: u64,
@@ -119,7 +119,7 @@ pub(crate) enum Phase {
     },
     Asking {
         question: u64,
-        survey: Option<Payload>,
+        files: Option<Payload>,
     },
     /// A block whose children are at work.
     Open,

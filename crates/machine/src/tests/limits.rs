@@ -129,12 +129,13 @@ fn usage_adds_up_through_repairs_branches_and_blocks() {
 
 #[test]
 fn what_child_runs_spend_and_parents_leave_holds_a_run_like_its_own_budget() {
-    let spent_below = Family { below: Usage::call(10, 0, None), ..Family::default() };
-    let left_above = Family { above: serde_json::from_value(json!({"max_tokens": 1})).unwrap(), ..Family::default() };
-    for family in [spent_below, left_above] {
+    let spent_below = SharedBudget { below: Usage::call(10, 0, None), ..SharedBudget::default() };
+    let left_above =
+        SharedBudget { above: serde_json::from_value(json!({"max_tokens": 1})).unwrap(), ..SharedBudget::default() };
+    for shared in [spent_below, left_above] {
         let run = start("budget: {max_tokens: 10}, steps: [{id: a, do: work}, {id: b, do: work}]");
-        let run = run.on("a", [ok().using(1, None)]).then(Event::Shared(family));
+        let run = run.on("a", [ok().using(1, None)]).then(Event::Shared(shared));
         assert!(run.is_waiting());
-        assert_eq!(run.then(Event::Shared(Family::default())).launched(), "a b");
+        assert_eq!(run.then(Event::Shared(SharedBudget::default())).launched(), "a b");
     }
 }

@@ -76,7 +76,7 @@ struct Script {
 impl World for Script {
     fn launch(&mut self, launch: &Launch) -> Option<Answer> {
         self.launches.push(launch.clone());
-        let scripted = self.answers.get_mut(launch.path.as_str()).filter(|_| launch.work != Work::Survey);
+        let scripted = self.answers.get_mut(launch.path.as_str()).filter(|_| launch.work != Work::RecordFiles);
         scripted.and_then(VecDeque::pop_front).or_else(|| match &launch.work {
             Work::Loop(LoopWork { part: Part::Review(_), .. }) => Some(review(true)),
             _ => Some(at_once(Ending::Done(launch.input.clone()))),

@@ -172,7 +172,7 @@ impl Run<Dice> {
                 _ => continue,
             };
             assert!(!finished.contains(path), "`{path}` ran again after it had finished");
-            // Hooks and `keep` run anew for each failure, and a survey comes before its approval.
+            // Hooks and `keep` run anew for each failure, and the files are recorded before their approval.
             let recurs = ["@recovery", "@failure", "keep"].contains(&path.name())
                 || (self.step(path.as_str()).kind == StepKind::Approval
                     && matches!(entry.event, Event::Finished { .. }));
@@ -242,7 +242,7 @@ fn stopping_after_every_event_changes_nothing() {
 fn state_of(machine: &Machine) -> String {
     let state = &machine.state;
     let nodes = Vec::from_iter(state.nodes.iter());
-    let rest = (&state.input, state.budget, state.family, state.excused_calls, &state.clock, state.loads);
+    let rest = (&state.input, state.budget, state.shared, state.excused_calls, &state.clock, state.loads);
     format!("{nodes:?} {rest:?} {:?}", machine.outstanding())
 }
 

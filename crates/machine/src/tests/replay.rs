@@ -94,7 +94,7 @@ fn a_recorded_timer_stands_although_it_is_not_due_today() {
 fn a_recorded_share_stands_although_it_tells_nothing_new() {
     let spec = "steps: [{id: q, do: quiz}]";
     let mut machine = replayed(spec, &start(spec).go().sim.journal);
-    let shared = Entry { at: 0, event: Event::Shared(Family::default()) };
+    let shared = Entry { at: 0, event: Event::Shared(SharedBudget::default()) };
     assert!(machine.apply(&shared).is_err());
     assert_eq!(machine.replay(&shared), Ok(()));
 }

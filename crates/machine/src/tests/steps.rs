@@ -171,7 +171,7 @@ fn other_branches_go_on_while_a_person_is_asked() {
 fn a_question_takes_one_decision_and_none_once_it_is_outdated() {
     let decide = |question| Event::Decided { path: "g".into(), question, ending: done(json!("yes")).outcome.ending };
     let number = |run: &Run| match run.step("g").wait {
-        Some(Wait::Person { question, survey: Some(_), .. }) => question,
+        Some(Wait::Person { question, files: Some(_), .. }) => question,
         _ => panic!("no question about files"),
     };
     let run = start("steps: [{id: g, do: gate}]").go();

@@ -1,23 +1,26 @@
 //! `orbit.workflow.job.list`.
 
+use rondo_exec::gate::schema_of;
 use rondo_spec::Object;
 use rondo_spec::catalog::DefinitionKind;
 use serde_json::{Value, json};
 
-use super::arguments::object;
 use super::{Session, ToolDef, Trust};
-use crate::Result;
+use crate::{Result, definitions};
 
 pub(super) const TOOL: ToolDef = ToolDef {
     name: "orbit.workflow.job.list",
     description: "List the jobs that can be started in this workspace, with the input that each takes.",
     open_to: Trust::Mcp,
-    input_schema: || object(&[], []),
+    input_schema: schema_of::<Arguments>,
     call,
 };
 
+#[derive(schemars::JsonSchema)]
+struct Arguments {}
+
 fn call(session: &Session, _: Object) -> Result<Value> {
-    let catalog = session.runtime.catalog(&session.workspace, &[])?;
+    let catalog = definitions::catalog(&session.caller, &session.workspace, &[])?;
     let mut jobs = Vec::new();
     for definition in catalog.list(DefinitionKind::Job) {
         match catalog.job(&definition.name) {

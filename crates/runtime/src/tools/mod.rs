@@ -1,6 +1,9 @@
-//! Rondo's tools. A new one is a file and a line in [`ALL`].
+//! What steps and agents can ask of Rondo: its tools, and the [`actions`] on the store. A new tool is a file and a line
+//! in [`ALL`].
 
+mod actions;
 mod arguments;
+mod host;
 mod job_list;
 mod run_list;
 mod run_show;
@@ -8,25 +11,39 @@ mod run_start;
 mod search;
 mod session;
 mod ship;
+mod step;
 mod task_add;
 mod task_delete;
 mod task_list;
 mod task_show;
 mod task_update;
 
+use std::sync::Arc;
+
 use rondo_exec::gate::{self, Tool};
-use rondo_machine::Failure;
+use rondo_machine::AuditEvent;
 use rondo_spec::Object;
 use rondo_spec::policy::ToolInfo;
 use rondo_spec::suggest::choices;
-use rondo_spec::task::Actor;
-use rondo_store::AuditEntry;
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
+pub use self::host::StepHost;
 pub use self::session::Session;
-use crate::host::StepHost;
-use crate::{Error, Result, Runtime, Workspace, now};
+pub use self::step::local_host;
+use crate::access::Role;
+use crate::audit::{self, Origin};
+use crate::runtime::Registry;
+use crate::{Caller, Error, Result, Subject, Workspace, definitions};
+
+pub(crate) static REGISTRY: Registry = Registry {
+    tools: || {
+        names().map(|(name, open_to)| ToolInfo { name, agent_facing: open_to == Trust::Agent, active: true }).collect()
+    },
+    actions: actions::infos,
+    starts_children: actions::starts_children,
+    host: |runtime, workspace, run, launch| Arc::new(StepHost::new(runtime.clone(), workspace.clone(), run, launch)),
+};
 
 const ALL: &[ToolDef] = &[
     search::TOOL,
@@ -51,6 +68,7 @@ struct ToolDef {
     call: fn(&Session, Object) -> Result<Value>,
 }
 
+/// How far a caller of tools is trusted, from least to most.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Trust {
@@ -87,59 +105,31 @@ fn names() -> impl Iterator<Item = (&'static str, Trust)> + Clone {
 }
 
 fn unknown(name: &str) -> Error {
-    Error::not_found("tool", name).with_hint(choices(name, names().map(|(name, _)| name)))
+    Error::not_found(Subject::Tool, name).with_hint(choices(name, names().map(|(name, _)| name)))
 }
 
-pub fn registry(runtime: &Runtime) -> Result<Vec<ToolInfo>> {
-    let disabled = runtime.store.disabled_tools()?;
-    let info = |(name, open_to)| ToolInfo {
-        name,
-        agent_facing: open_to == Trust::Agent,
-        active: !disabled.iter().any(|off| off == name),
+/// Every tool, with who may call it and whether it is active.
+pub fn list(caller: &Caller) -> Result<Vec<ToolView>> {
+    caller.require(Role::Viewer, "this")?;
+    let view = |(ToolInfo { name, agent_facing, active }, (_, open_to))| {
+        let tool = find(name).map_or_else(gate::spawn_tool, ToolDef::tool);
+        ToolView { tool, agent_facing, open_to, active }
     };
-    Ok(names().map(info).collect())
+    Ok(definitions::tool_registry(&caller.runtime)?.into_iter().zip(names()).map(view).collect())
 }
 
-impl Runtime {
-    pub fn tools(&self) -> Result<Vec<ToolView>> {
-        let view = |(ToolInfo { name, agent_facing, active }, (_, open_to))| {
-            let tool = find(name).map_or_else(gate::spawn_tool, ToolDef::tool);
-            ToolView { tool, agent_facing, open_to, active }
-        };
-        Ok(registry(self)?.into_iter().zip(names()).map(view).collect())
-    }
-
-    /// Applies to every workspace, from the next launch on. `workspace` is where it is audited.
-    pub fn set_tool_active(&self, workspace: &Workspace, name: &str, active: bool, by: &str) -> Result<ToolView> {
-        let view = self.tools()?.into_iter().find(|view| view.tool.name == name).ok_or_else(|| unknown(name))?;
-        self.store.set_tool_active(name, active)?;
-        self.store.audit(&AuditEntry {
-            at: now(),
-            workspace: workspace.id.clone(),
-            run: None,
-            step: None,
-            event: if active { "tool.enabled" } else { "tool.disabled" }.into(),
-            detail: json!({"tool": name, "by": by}),
-        })?;
-        Ok(ToolView { active, ..view })
-    }
+/// Switches a tool on or off in every workspace, from the next launch on. `workspace` is where that is audited.
+pub fn set_active(caller: &Caller, workspace: &Workspace, name: &str, active: bool) -> Result<ToolView> {
+    caller.check_unlimited("switch tools")?;
+    let view = list(caller)?.into_iter().find(|view| view.tool.name == name).ok_or_else(|| unknown(name))?;
+    caller.runtime.store.set_tool_active(name, active)?;
+    let (tool, by) = (name.into(), caller.name());
+    let event = if active { AuditEvent::ToolEnabled { tool, by } } else { AuditEvent::ToolDisabled { tool, by } };
+    audit::record(&caller.runtime, Origin { workspace: &workspace.id, run: None, step: None }, &event)?;
+    Ok(ToolView { active, ..view })
 }
 
-/// Why no job could ever call `name`, if none could.
-pub(crate) fn denial_to_jobs(name: &str) -> Option<Error> {
-    session::denial(name, Trust::Agent, &[])
-}
-
-pub(crate) fn describe(name: &str) -> Option<(String, Value)> {
+/// A tool's description and input schema.
+pub fn describe(name: &str) -> Option<(String, Value)> {
     find(name).map(|tool| (tool.description.into(), (tool.input_schema)()))
-}
-
-/// For a call that the step's gate has admitted, or that one of Rondo's own actions makes.
-pub(crate) fn call_from_step(host: &StepHost, name: &str, arguments: Value) -> Result<Value, Failure> {
-    let mut session = Session::of_step(&host.runtime, &host.workspace, &host.run_id, host.step.as_str());
-    session.once.clone_from(&host.once);
-    if !host.serves_agent {
-        session.actor = Actor::Engine(host.run_id.clone());
-    }
-    Ok(session.run(name, arguments)?)
 }

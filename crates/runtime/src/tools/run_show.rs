@@ -2,29 +2,23 @@
 
 use std::time::{Duration, Instant};
 
+use rondo_exec::gate::schema_of;
 use rondo_machine::StepStatus;
 use rondo_spec::Object;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::arguments::{object, read, take_id, text};
+use super::arguments::{read, take_id};
 use super::{Session, ToolDef, Trust};
 use crate::lock::POLL;
-use crate::{Error, Result};
+use crate::{Error, Result, Subject, runs};
 
 pub(super) const TOOL: ToolDef = ToolDef {
     name: "orbit.workflow.run.show",
     description: "Read a run's status, output and steps, and what it is asking a person. Only a person can answer.",
     open_to: Trust::Agent,
-    input_schema: || {
-        let wait = format!("Wait up to this long, at most {MAX_WAIT_SECONDS}, for it to end or to need a person");
-        let properties = json!({
-            "id": text("A run's id, or `last`"),
-            "step": text("A step's path: return that step alone, with its whole input and output"),
-            "wait_seconds": {"type": "integer", "description": wait},
-        });
-        object(&["id"], [properties])
-    },
+    input_schema: schema_of::<Arguments>,
     call,
 };
 
@@ -33,31 +27,37 @@ const MAX_WAIT_SECONDS: u64 = 50;
 /// The result goes into a model's context.
 const MAX_STEPS: usize = 100;
 
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 struct Arguments {
+    /// A run's id, or `last`
+    id: String,
+    /// A step's path: return that step alone, with its whole input and output
     step: Option<String>,
+    /// Wait up to this long, at most 50, for it to end or to need a person
+    #[serde(default)]
     wait_seconds: u64,
 }
 
 fn call(session: &Session, mut arguments: Object) -> Result<Value> {
-    let Session { runtime, workspace, .. } = session;
+    let Session { caller, workspace, .. } = session;
     let id = take_id(&mut arguments, "run_id")?;
-    let Arguments { step, wait_seconds } = read(arguments)?;
-    let mut run = runtime.find_run(workspace, &id)?;
+    arguments.insert("id".into(), id.into());
+    let Arguments { id, step, wait_seconds } = read(arguments)?;
+    let mut run = runs::find(caller, workspace, &id)?;
     if run.workspace != workspace.id {
-        return Err(Error::not_found("run", &id).with_hint("a tool sees only the runs of its own workspace"));
+        return Err(Error::not_found(Subject::Run, &id).with_hint("a tool sees only the runs of its own workspace"));
     }
     let until = Instant::now() + Duration::from_secs(wait_seconds.min(MAX_WAIT_SECONDS));
     while run.status.needs_engine() && Instant::now() < until {
         std::thread::sleep(POLL);
-        run = runtime.run(&run.id)?;
+        run = runs::get(caller, &run.id)?;
     }
-    let mut view = runtime.view(&run)?;
+    let mut view = runs::view(caller, &run)?;
     let mut steps = std::mem::take(&mut view.steps);
     if let Some(path) = step {
         let found = steps.iter().find(|step| step.path.as_str() == path);
-        return Ok(json!(found.ok_or_else(|| Error::not_found("step", &path))?));
+        return Ok(json!(found.ok_or_else(|| Error::not_found(Subject::Step, &path))?));
     }
     let mut shown = json!(view);
     if steps.len() > MAX_STEPS {
@@ -71,6 +71,6 @@ fn call(session: &Session, mut arguments: Object) -> Result<Value> {
         })
     });
     shown["steps"] = brief.collect();
-    shown["questions"] = json!(runtime.questions(&run)?);
+    shown["questions"] = json!(runs::questions(caller, &run)?);
     Ok(shown)
 }

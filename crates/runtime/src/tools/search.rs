@@ -1,21 +1,30 @@
 //! `orbit.search`.
 
-use serde_json::json;
+use rondo_exec::gate::schema_of;
+use rondo_spec::Object;
+use serde_json::{Value, json};
 
-use super::arguments::{limit, object, text};
-use super::{ToolDef, Trust, task_list};
-use crate::Error;
+use super::{Session, ToolDef, Trust, task_list};
+use crate::{Error, Result};
 
 pub(super) const TOOL: ToolDef = ToolDef {
     name: "orbit.search",
     description: "Find the tasks, open or closed, whose text, comments or context files hold every word of a query.",
     open_to: Trust::Agent,
-    input_schema: || {
-        let query = json!({"query": text("A few distinctive words, in any order and letter case")});
-        object(&["query"], [query, task_list::filters(), limit()])
-    },
-    call: |session, arguments| match arguments.contains_key("query") {
-        true => task_list::call(session, arguments),
-        false => Err(Error::invalid("the input needs a `query`")),
-    },
+    input_schema,
+    call,
 };
+
+/// The arguments of `orbit.task.list`, of which `query` must be given.
+fn input_schema() -> Value {
+    let mut schema = schema_of::<task_list::Arguments>();
+    schema["required"] = json!(["query"]);
+    schema
+}
+
+fn call(session: &Session, arguments: Object) -> Result<Value> {
+    if !arguments.contains_key("query") {
+        return Err(Error::invalid("the input needs a `query`"));
+    }
+    task_list::call(session, arguments)
+}

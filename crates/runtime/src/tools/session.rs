@@ -1,65 +1,78 @@
 //! Calls that have no activity's policy: a person's, those through `rondo mcp`, and a job's own.
 
 use rondo_exec::gate::{self, Tool, Tools};
-use rondo_machine::{Code, Failure};
+use rondo_machine::{AuditEvent, Code, Failure};
 use rondo_spec::json::check_fields;
 use rondo_spec::task::Actor;
-use rondo_store::AuditEntry;
 use serde_json::{Value, json};
 
 use super::{ALL, ToolDef, Trust, find, unknown};
-use crate::{Error, Result, Runtime, Workspace, now};
+use crate::audit::{self, Origin};
+use crate::{Caller, Error, Result, Runtime, Workspace};
 
 /// Who calls tools, and in which workspace.
 #[derive(Debug, Clone)]
 pub struct Session {
-    pub(super) runtime: Runtime,
+    pub(super) caller: Caller,
     pub(super) workspace: Workspace,
-    pub actor: Actor,
     trust: Trust,
     /// The run and the step that calls.
     place: Option<(String, String)>,
     /// Set when the call may be repeated after a crash, and must not take effect twice.
-    pub(crate) once: Option<String>,
+    pub(super) once: Option<String>,
 }
 
 impl Session {
-    pub fn of_person(runtime: &Runtime, workspace: &Workspace, name: &str) -> Self {
-        let (runtime, workspace) = (runtime.clone(), workspace.clone());
-        Self { runtime, workspace, actor: Actor::Person(name.into()), trust: Trust::Person, place: None, once: None }
+    /// A person's own calls.
+    pub fn of_person(caller: &Caller, workspace: &Workspace) -> Self {
+        Self { caller: caller.clone(), workspace: workspace.clone(), trust: Trust::Person, place: None, once: None }
     }
 
-    /// The agent of the person `name`. To tasks it is an agent like any other.
-    pub fn of_mcp(runtime: &Runtime, workspace: &Workspace, name: &str) -> Self {
-        let actor = Actor::Agent(format!("mcp:{name}"));
-        Self { actor, trust: Trust::Mcp, ..Self::of_person(runtime, workspace, name) }
+    /// The calls of a person's own agent. To tasks it is an agent like any other.
+    pub fn of_mcp(person: &Caller, workspace: &Workspace) -> Self {
+        let agent = person.acting_as(Actor::Agent(format!("mcp:{}", person.name())));
+        Self { trust: Trust::Mcp, ..Self::of_person(&agent, workspace) }
     }
 
+    /// The calls of a step, which has an agent's authority.
     pub fn of_step(runtime: &Runtime, workspace: &Workspace, run: &str, step: &str) -> Self {
-        let (actor, place) = (Actor::Agent(format!("{run}/{step}")), Some((run.into(), step.into())));
-        Self { actor, trust: Trust::Agent, place, ..Self::of_person(runtime, workspace, run) }
+        let agent = Caller::unlimited(runtime, Actor::Agent(format!("{run}/{step}")));
+        Self { trust: Trust::Agent, place: Some((run.into(), step.into())), ..Self::of_person(&agent, workspace) }
+    }
+
+    /// The same session for one call that may be repeated. Of several with the same `key`, only the first takes effect.
+    pub fn once(self, key: String) -> Self {
+        Self { once: Some(key), ..self }
+    }
+
+    pub fn caller(&self) -> &Caller {
+        &self.caller
     }
 
     /// Admits or denies the call, and gives `audit` the record of it.
-    pub(crate) fn call_audited(
+    pub(super) fn call_audited(
         &self,
         name: &str,
         arguments: Value,
-        audit: impl Fn(&str, Value) -> Result<(), Failure>,
+        audit: impl Fn(AuditEvent) -> Result<(), Failure>,
     ) -> Result<Value, Failure> {
-        let mut detail = json!({"tool": name, "arguments": gate::abridged(&arguments), "by": self.actor.to_string()});
-        if let Some(denial) = denial(name, self.trust, &self.runtime.store.disabled_tools()?) {
-            detail["reason"] = denial.message.as_str().into();
-            audit("tool.denied", detail)?;
+        let (tool, shown, by) = (name.to_owned(), gate::abridged(&arguments), Some(self.caller.name()));
+        if let Some(denial) = denial(name, self.trust, &self.caller.runtime.store.disabled_tools()?) {
+            let reason = denial.message.clone();
+            audit(AuditEvent::ToolDenied { tool, arguments: shown, by, reason, on_denial: None })?;
             return Err(Failure { code: Code::Policy, ..denial.into() });
         }
-        audit("tool.called", detail)?;
-        self.run(name, arguments).or_else(|error| {
-            audit("tool.failed", json!({"tool": name, "error": error.message}))?;
-            Err(error.into())
-        })
+        audit(AuditEvent::ToolCalled { tool, arguments: shown, by })?;
+        match self.run(name, arguments) {
+            Ok(result) => Ok(result),
+            Err(error) => {
+                audit(AuditEvent::ToolFailed { tool: name.into(), error: error.message.clone() })?;
+                Err(error.into())
+            }
+        }
     }
 
+    /// Carries out a call that has been admitted.
     pub(super) fn run(&self, name: &str, arguments: Value) -> Result<Value> {
         let tool = find(name).ok_or_else(|| unknown(name))?;
         let Value::Object(mut arguments) = arguments else {
@@ -78,6 +91,7 @@ impl Session {
     }
 }
 
+/// Why a caller with this trust may not call the tool, if they may not.
 pub(super) fn denial(name: &str, trust: Trust, disabled: &[String]) -> Option<Error> {
     let deny = |why: &str, hint: String| Some(Error::refused(format!("denied: `{name}` {why}")).with_hint(hint));
     match find(name) {
@@ -97,22 +111,14 @@ pub(super) fn denial(name: &str, trust: Trust, disabled: &[String]) -> Option<Er
 
 impl Tools for Session {
     fn list(&self) -> Result<Vec<Tool>, Failure> {
-        let disabled = self.runtime.store.disabled_tools()?;
+        let disabled = self.caller.runtime.store.disabled_tools()?;
         Ok(ALL.iter().filter(|tool| denial(tool.name, self.trust, &disabled).is_none()).map(ToolDef::tool).collect())
     }
 
     fn call(&self, name: &str, arguments: Value) -> Result<Value, Failure> {
         let name = ALL.iter().find(|tool| gate::mcp_name(tool.name) == name).map_or(name, |tool| tool.name);
-        self.call_audited(name, arguments, |event, detail| {
-            let (workspace, (run, step)) = (self.workspace.id.clone(), self.place.clone().unzip());
-            Ok(self.runtime.store.audit(&AuditEntry {
-                at: now(),
-                workspace,
-                run,
-                step,
-                event: event.into(),
-                detail,
-            })?)
-        })
+        let (run, step) = self.place.as_ref().map(|(run, step)| (run.as_str(), step.as_str())).unzip();
+        let origin = Origin { workspace: &self.workspace.id, run, step };
+        self.call_audited(name, arguments, |event| Ok(audit::record(&self.caller.runtime, origin, &event)?))
     }
 }

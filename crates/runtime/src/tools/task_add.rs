@@ -1,21 +1,19 @@
 //! `orbit.task.add`.
 
+use rondo_exec::gate::schema_of;
 use rondo_spec::Object;
 use rondo_spec::task::NewTask;
 use serde_json::{Value, json};
 
-use super::arguments::{object, read, task_fields, texts};
+use super::arguments::read;
 use super::{Session, ToolDef, Trust};
-use crate::Result;
+use crate::{Result, tasks};
 
 pub(super) const TOOL: ToolDef = ToolDef {
     name: "orbit.task.add",
     description: "File a new task. It stays proposed until a person approves it. Search for a duplicate first.",
     open_to: Trust::Agent,
-    input_schema: || {
-        let tools = texts("Exact names of tools that its agent needs. They cannot be changed later");
-        object(&["title"], [task_fields(), json!({"required_tools": tools})])
-    },
+    input_schema: schema_of::<NewTask>,
     call,
 };
 
@@ -26,5 +24,5 @@ fn call(session: &Session, mut arguments: Object) -> Result<Value> {
     let tags = KEPT_AS_TAGS.map(|key| Some(format!("{key}:{}", arguments.shift_remove(key)?.as_str()?)));
     let mut new: NewTask = read(arguments)?;
     new.tags.extend(tags.into_iter().flatten());
-    Ok(json!(session.runtime.add_task(&session.workspace, new, &session.actor, session.once.as_deref())?))
+    Ok(json!(tasks::add(&session.caller, &session.workspace, new, session.once.as_deref())?))
 }

@@ -1,32 +1,42 @@
 //! `orbit.task.list`.
 
+use rondo_exec::gate::schema_of;
 use rondo_spec::Object;
 use rondo_spec::task::{Priority, Status, Task};
+use schemars::JsonSchema;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::arguments::{limit, object, one_of, read, take_limit, texts};
+use super::arguments::{DEFAULT_LIMIT, read};
 use super::{Session, ToolDef, Trust};
 use crate::Result;
+use crate::tasks::{self, TaskFilter};
 
 pub(super) const TOOL: ToolDef = ToolDef {
     name: "orbit.task.list",
     description: "List this workspace's tasks, newest first.",
     open_to: Trust::Agent,
-    input_schema: || object(&[], [filters(), limit()]),
+    input_schema: schema_of::<Arguments>,
     call,
 };
 
-pub(super) fn filters() -> Value {
-    json!({
-        "status": {"type": "array", "items": one_of(&Status::ALL.map(Status::name)), "description": "Any of these"},
-        "priority": one_of(&Priority::ALL.map(Priority::name)),
-        "tags": texts("All of these"),
-    })
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Arguments {
+    /// A few distinctive words, in any order and letter case
+    query: Option<String>,
+    /// Any of these
+    status: Vec<Status>,
+    priority: Option<Priority>,
+    /// All of these
+    tags: Vec<String>,
+    /// The most to return; 50 by default
+    limit: Option<u32>,
 }
 
-pub(super) fn call(session: &Session, mut arguments: Object) -> Result<Value> {
-    let limit = take_limit(&mut arguments)?;
-    let tasks = session.runtime.tasks(&session.workspace, &read(arguments)?)?;
-    let shown: Vec<_> = tasks.iter().take(limit as usize).map(Task::summary).collect();
+pub(super) fn call(session: &Session, arguments: Object) -> Result<Value> {
+    let Arguments { query, status, priority, tags, limit } = read(arguments)?;
+    let tasks = tasks::list(&session.caller, &session.workspace, &TaskFilter { status, priority, tags, query })?;
+    let shown: Vec<_> = tasks.iter().take(limit.unwrap_or(DEFAULT_LIMIT) as usize).map(Task::summary).collect();
     Ok(json!({"tasks": shown, "total": tasks.len()}))
 }

@@ -1,30 +1,33 @@
 //! `orbit.task.update`.
 
+use rondo_exec::gate::schema_of;
 use rondo_spec::Object;
-use rondo_spec::task::Status;
+use rondo_spec::task::TaskPatch;
+use schemars::JsonSchema;
 use serde_json::{Value, json};
 
-use super::arguments::{object, one_of, read, take_id, task_fields, task_id, text};
+use super::arguments::{read, take_id};
 use super::{Session, ToolDef, Trust};
-use crate::Result;
+use crate::{Result, tasks};
 
 pub(super) const TOOL: ToolDef = ToolDef {
     name: "orbit.task.update",
     description: "Change a task or comment on it. A list replaces the old one. Only a person can approve or close a \
         task, and one that you reword needs approval again.",
     open_to: Trust::Agent,
-    input_schema: || {
-        let own = json!({
-            "status": one_of(&Status::ALL.map(Status::name)),
-            "execution_summary": text("What was done, and how it was verified"),
-            "comment": text("Added to its comments"),
-        });
-        object(&["id"], [task_id(), task_fields(), own])
-    },
+    input_schema: schema_of::<Arguments>,
     call,
 };
 
+#[derive(JsonSchema)]
+struct Arguments {
+    /// A task's id, such as TASK-1
+    id: String,
+    #[serde(flatten)]
+    patch: TaskPatch,
+}
+
 fn call(session: &Session, mut arguments: Object) -> Result<Value> {
-    let id = take_id(&mut arguments, "task_id")?;
-    Ok(json!(session.runtime.update_task(&session.workspace, &id, read(arguments)?, &session.actor)?))
+    let arguments = Arguments { id: take_id(&mut arguments, "task_id")?, patch: read(arguments)? };
+    Ok(json!(tasks::update(&session.caller, &session.workspace, &arguments.id, arguments.patch)?))
 }

@@ -1,7 +1,7 @@
 //! The caller, and the workspaces that the caller reaches.
 
-use rondo_runtime::access::{Role, Token};
-use rondo_runtime::request::{HarnessChoice, Page, Paging, given};
+use axum::Json;
+use rondo_runtime::access::{self, Role, Token};
 use rondo_runtime::{Error, Workspace};
 use rondo_spec::loops::Scope;
 use serde::{Deserialize, Serialize};
@@ -11,8 +11,9 @@ use utoipa_axum::routes;
 use super::Routes;
 use super::document::ACCOUNT;
 use crate::auth::{Operator, Viewer};
-use crate::error::{Created, Reply};
+use crate::error::{Created, JsonResult};
 use crate::extract::{Body, Path, Query};
+use crate::model::request::{HarnessChoice, Page, Paging, given};
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -80,43 +81,46 @@ impl From<Workspace> for WorkspaceView {
 
 /// The user that the token stands for
 #[utoipa::path(get, path = "/users/me", tag = ACCOUNT, responses((status = OK, body = User)))]
-async fn get_user(caller: Viewer) -> Reply<User> {
-    caller.reply_anywhere(|runtime, token| Ok(User::new(token, runtime.store.user_defaults(&token.user)?))).await
+async fn get_user(client: Viewer) -> JsonResult<User> {
+    let defaults = client.work(access::user_defaults).await?;
+    Ok(Json(User::new(&client.token, defaults)))
 }
 
 /// Set the user's default harness and model
 #[utoipa::path(patch, path = "/users/me", tag = ACCOUNT, request_body = UserPatch, responses((status = OK, body = User)))]
-async fn update_user(caller: Operator, Body(patch): Body<UserPatch>) -> Reply<User> {
+async fn update_user(client: Operator, Body(patch): Body<UserPatch>) -> JsonResult<User> {
     let UserPatch { default_harness, default_model_id } = patch;
     let model_id = default_model_id.map(|id| id.map(|id| id.trim().to_owned()));
     if model_id.iter().flatten().any(String::is_empty) {
         return Err(Error::field("default_model_id", "it cannot be empty; null clears it").into());
     }
     let change = move |defaults: &mut Scope| {
-        defaults.harness = default_harness.map_or(defaults.harness, |choice| choice.map(|choice| choice.0));
-        defaults.model_id = model_id.unwrap_or(defaults.model_id.take());
+        if let Some(choice) = default_harness {
+            defaults.harness = choice.map(|choice| choice.0);
+        }
+        if let Some(model_id) = model_id {
+            defaults.model_id = model_id;
+        }
     };
-    caller
-        .reply_anywhere(|runtime, token| Ok(User::new(token, runtime.store.change_user_defaults(&token.user, change)?)))
-        .await
+    let defaults = client.work(|caller| access::change_user_defaults(caller, change)).await?;
+    Ok(Json(User::new(&client.token, defaults)))
 }
 
 /// List the workspaces that the token reaches
 #[utoipa::path(get, path = "/workspaces", tag = ACCOUNT, params(Paging), responses((status = OK, body = Page<WorkspaceView>)))]
-async fn list_workspaces(caller: Viewer, Query(paging): Query<Paging>) -> Reply<Page<WorkspaceView>> {
-    caller.reply_anywhere(move |runtime, token| paging.of(runtime.workspaces_of(token)?).map(|it| Ok(it.into()))).await
+async fn list_workspaces(client: Viewer, Query(paging): Query<Paging>) -> JsonResult<Page<WorkspaceView>> {
+    client.reply_anywhere(move |caller| paging.of(access::workspaces(caller)?).map(|it| Ok(it.into()))).await
 }
 
 /// Register the workspace that holds a folder
 #[utoipa::path(post, path = "/workspaces", tag = ACCOUNT, request_body = NewWorkspace, responses((status = CREATED, body = WorkspaceView)))]
-async fn add_workspace(caller: Operator, Body(new): Body<NewWorkspace>) -> Created<WorkspaceView> {
-    let added =
-        caller.reply_anywhere(move |runtime, token| Ok(runtime.add_workspace(token, new.root.as_ref())?.into()));
+async fn add_workspace(client: Operator, Body(new): Body<NewWorkspace>) -> Created<WorkspaceView> {
+    let added = client.reply_anywhere(move |caller| Ok(access::add_workspace(caller, new.root.as_ref())?.into()));
     Ok((axum::http::StatusCode::CREATED, added.await?))
 }
 
 /// Get a workspace
 #[utoipa::path(get, path = "/workspaces/{id}", tag = ACCOUNT, responses((status = OK, body = WorkspaceView)))]
-async fn get_workspace(caller: Viewer, Path(id): Path<String>) -> Reply<WorkspaceView> {
-    caller.reply_anywhere(move |runtime, token| Ok(runtime.choose_workspace(token, Some(&id))?.into())).await
+async fn get_workspace(client: Viewer, Path(id): Path<String>) -> JsonResult<WorkspaceView> {
+    client.reply_anywhere(move |caller| Ok(access::workspace(caller, &id)?.into())).await
 }

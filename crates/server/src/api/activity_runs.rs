@@ -1,15 +1,15 @@
 //! The runs of activities, and people's decisions on them.
 
-use rondo_runtime::activity_runs::{ActivityRun, Continue};
-use rondo_runtime::pipeline_runs::RunRequest;
-use rondo_runtime::request::{Page, Paging};
 use serde_json::Value;
 use utoipa_axum::routes;
 
 use super::Routes;
 use crate::auth::{Approver, Operator, Viewer};
-use crate::error::{Created, Reply};
+use crate::error::{Created, JsonResult};
 use crate::extract::{Body, Path, Query};
+use crate::model::activity_runs::{self, ActivityRun, Continue};
+use crate::model::request::{Page, Paging};
+use crate::model::runs::RunRequest;
 
 const TAG: &str = "activity runs";
 
@@ -22,8 +22,12 @@ pub fn routes() -> Routes {
 #[utoipa::path(
     get, path = "/activities/{id}/runs", tag = TAG, params(Paging), responses((status = OK, body = Page<ActivityRun>))
 )]
-async fn list_activity_runs(caller: Viewer, Path(id): Path<String>, paging: Query<Paging>) -> Reply<Page<ActivityRun>> {
-    caller.reply(move |runtime, within, by| runtime.activity_runs(within, by, &id, paging.0)).await
+async fn list_activity_runs(
+    client: Viewer,
+    Path(id): Path<String>,
+    paging: Query<Paging>,
+) -> JsonResult<Page<ActivityRun>> {
+    client.reply(move |caller, workspace| activity_runs::list(caller, workspace, &id, paging.0)).await
 }
 
 /// Run an activity alone, at once
@@ -32,17 +36,17 @@ async fn list_activity_runs(caller: Viewer, Path(id): Path<String>, paging: Quer
     responses((status = CREATED, body = ActivityRun))
 )]
 async fn create_activity_run(
-    caller: Operator,
+    client: Operator,
     Path(id): Path<String>,
     request: Body<RunRequest>,
 ) -> Created<ActivityRun> {
-    caller.create(move |runtime, within, by| runtime.run_activity(within, by, &id, request.0)).await
+    client.create(move |caller, workspace| activity_runs::create(caller, workspace, &id, request.0)).await
 }
 
 /// Get one run of an activity
 #[utoipa::path(get, path = "/activities/{id}/runs/{run}", tag = TAG, responses((status = OK, body = ActivityRun)))]
-async fn get_activity_run(caller: Viewer, Path((id, run)): Path<(String, String)>) -> Reply<ActivityRun> {
-    caller.reply(move |runtime, within, by| runtime.activity_run(within, by, &id, &run)).await
+async fn get_activity_run(client: Viewer, Path((id, run)): Path<(String, String)>) -> JsonResult<ActivityRun> {
+    client.reply(move |caller, workspace| activity_runs::get(caller, workspace, &id, &run)).await
 }
 
 /// Decide an approval or answer a quiz
@@ -51,9 +55,9 @@ async fn get_activity_run(caller: Viewer, Path((id, run)): Path<(String, String)
     security(("token" = ["approver"])), responses((status = OK, body = ActivityRun))
 )]
 async fn continue_activity_run(
-    caller: Approver,
+    client: Approver,
     Path((id, run)): Path<(String, String)>,
     Body(request): Body<Continue>,
-) -> Reply<Value> {
-    caller.reply(move |runtime, within, by| runtime.continue_activity_run((within, by), &id, &run, request)).await
+) -> JsonResult<Value> {
+    client.reply(move |caller, workspace| activity_runs::decide(caller, workspace, &id, &run, request)).await
 }

@@ -1,13 +1,15 @@
 //! Activities, pipelines and personas, which have the same six operations.
 
-use rondo_runtime::library::{ChangelogEntry, DefinitionFilter, Resource};
-use rondo_runtime::request::{Page, Paging};
+use rondo_runtime::definitions::library::{Editor, Library};
+use rondo_runtime::{Caller, Workspace};
 use utoipa_axum::routes;
 
 use super::{Deleted, Routes};
 use crate::auth::{Operator, Viewer};
-use crate::error::{Created, Reply};
+use crate::error::{Created, JsonResult};
 use crate::extract::{Body, Path, Query};
+use crate::model::library::{self, ChangelogEntry, DefinitionFilter, Resource};
+use crate::model::request::{Page, Paging};
 
 pub fn routes() -> Routes {
     activities::routes().merge(pipelines::routes()).merge(personas::routes())
@@ -20,9 +22,8 @@ macro_rules! resource {
         $list:ident, $create:ident, $get:ident, $update:ident, $delete:ident, $changelog:ident
     ) => {
         mod $module {
-            use rondo_runtime::library::{$new, $patch, $view};
-
             use super::*;
+            use crate::model::library::{$new, $patch, $view};
 
             pub fn routes() -> Routes {
                 let routes = Routes::new().routes(routes!($list, $create)).routes(routes!($get, $update, $delete));
@@ -33,40 +34,52 @@ macro_rules! resource {
             #[utoipa::path(
                 get, path = $all, tag = $tag, params(Paging, DefinitionFilter), responses((status = OK, body = Page<$view>))
             )]
-            async fn $list(caller: Viewer, Query(paging): Query<Paging>, filter: Query<DefinitionFilter>) -> Reply<Page<$view>> {
-                caller.reply(move |runtime, within, by| runtime.library(within, by)?.list(&filter.0, paging)).await
+            async fn $list(client: Viewer, Query(paging): Query<Paging>, filter: Query<DefinitionFilter>) -> JsonResult<Page<$view>> {
+                let work = move |caller: &Caller, workspace: &Workspace| {
+                    library::list(&Library::open(caller, workspace)?, &filter.0, paging)
+                };
+                client.reply(work).await
             }
 
             /// Create one
             #[utoipa::path(post, path = $all, tag = $tag, request_body = $new, responses((status = CREATED, body = $view)))]
-            async fn $create(caller: Operator, Body(new): Body<$new>) -> Created<$view> {
-                caller.create(|runtime, within, by| runtime.editor(within, by)?.$create(new)).await
+            async fn $create(client: Operator, Body(new): Body<$new>) -> Created<$view> {
+                client.create(|caller, workspace| library::$create(Editor::open(caller, workspace)?, new)).await
             }
 
             /// Get one by its id or name
             #[utoipa::path(get, path = $one, tag = $tag, responses((status = OK, body = $view)))]
-            async fn $get(caller: Viewer, Path(id): Path<String>) -> Reply<$view> {
-                caller.reply(move |runtime, within, by| runtime.library(within, by)?.get(&id)).await
+            async fn $get(client: Viewer, Path(id): Path<String>) -> JsonResult<$view> {
+                client.reply(move |caller, workspace| library::get(&Library::open(caller, workspace)?, &id)).await
             }
 
             /// Change a stored one; runs under way are not affected
             #[utoipa::path(patch, path = $one, tag = $tag, request_body = $patch, responses((status = OK, body = $view)))]
-            async fn $update(caller: Operator, Path(id): Path<String>, Body(patch): Body<$patch>) -> Reply<$view> {
-                caller.reply(move |runtime, within, by| runtime.editor(within, by)?.$update(&id, patch)).await
+            async fn $update(client: Operator, Path(id): Path<String>, Body(patch): Body<$patch>) -> JsonResult<$view> {
+                let work = move |caller: &Caller, workspace: &Workspace| {
+                    library::$update(Editor::open(caller, workspace)?, &id, patch)
+                };
+                client.reply(work).await
             }
 
             /// Delete a stored one that nothing uses; a pipeline is archived instead
             #[utoipa::path(delete, path = $one, tag = $tag, responses((status = OK, body = Deleted)))]
-            async fn $delete(caller: Operator, Path(id): Path<String>) -> Reply<Deleted> {
-                caller.reply(move |runtime, within, by| runtime.editor(within, by)?.delete($view::KIND, &id).map(Deleted::of)).await
+            async fn $delete(client: Operator, Path(id): Path<String>) -> JsonResult<Deleted> {
+                let work = move |caller: &Caller, workspace: &Workspace| {
+                    Editor::open(caller, workspace)?.delete($view::KIND, &id).map(Deleted::of)
+                };
+                client.reply(work).await
             }
 
             /// List its changes, newest first, also after it is deleted
             #[utoipa::path(
                 get, path = $history, tag = $tag, params(Paging), responses((status = OK, body = Page<ChangelogEntry>))
             )]
-            async fn $changelog(caller: Viewer, Path(id): Path<String>, paging: Query<Paging>) -> Reply<Page<ChangelogEntry>> {
-                caller.reply(move |runtime, within, by| runtime.library(within, by)?.changelog($view::KIND, &id, paging.0)).await
+            async fn $changelog(client: Viewer, Path(id): Path<String>, paging: Query<Paging>) -> JsonResult<Page<ChangelogEntry>> {
+                let work = move |caller: &Caller, workspace: &Workspace| {
+                    library::changelog(&Library::open(caller, workspace)?, $view::KIND, &id, paging.0)
+                };
+                client.reply(work).await
             }
         }
     };

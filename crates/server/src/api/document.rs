@@ -33,7 +33,9 @@ pub fn complete(mut document: OpenApi) -> OpenApi {
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     document.components.get_or_insert_default().add_security_scheme(SCHEME, bearer);
     for item in document.paths.paths.values_mut() {
-        item.get.iter_mut().for_each(|operation| describe(operation, Role::Viewer));
+        if let Some(operation) = &mut item.get {
+            describe(operation, Role::Viewer);
+        }
         for operation in [&mut item.post, &mut item.patch, &mut item.delete].into_iter().flatten() {
             describe(operation, Role::Operator);
         }
@@ -41,7 +43,7 @@ pub fn complete(mut document: OpenApi) -> OpenApi {
     document
 }
 
-/// `role` holds unless the handler names another.
+/// Adds the role, the workspace header and the errors to an operation. `role` holds unless the handler names another.
 fn describe(operation: &mut Operation, role: Role) {
     operation.security.get_or_insert_with(|| vec![SecurityRequirement::new(SCHEME, [role.name()])]);
     if !operation.tags.iter().flatten().any(|tag| tag == ACCOUNT) {

@@ -6,16 +6,16 @@ use axum::Json;
 use axum::http::HeaderMap;
 use axum::response::sse::{Event, KeepAlive, Sse};
 use futures_util::{Stream, StreamExt, stream};
-use rondo_runtime::Error;
-use rondo_runtime::events::{EventFeed, RunEvent};
-use rondo_runtime::request::{Page, Paging};
+use rondo_runtime::{Error, access, runs};
 use utoipa_axum::routes;
 
 use super::Routes;
 use super::runs::{TAG, with_run};
-use crate::auth::{Caller, Viewer};
-use crate::error::{ApiError, Reply};
+use crate::auth::{Client, Viewer};
+use crate::error::{ApiError, JsonResult};
 use crate::extract::{Path, Query};
+use crate::model::events::{self, EventFeed, RunEvent};
+use crate::model::request::{Page, Paging};
 
 /// Runs are written by other processes, so a stream has to look.
 const POLL: Duration = Duration::from_millis(100);
@@ -31,11 +31,11 @@ pub fn routes() -> Routes {
     responses((status = OK, body = Page<RunEvent>))
 )]
 async fn list_run_events(
-    caller: Viewer,
+    client: Viewer,
     Path(path): Path<(String, String)>,
     paging: Query<Paging>,
-) -> Reply<Page<RunEvent>> {
-    with_run(&caller, path, move |runtime, run| runtime.events(&run, paging.0)).await
+) -> JsonResult<Page<RunEvent>> {
+    with_run(&client, path, move |caller, run| events::list(caller, &run, paging.0)).await
 }
 
 /// Follow a run's events until it ends
@@ -47,40 +47,57 @@ async fn list_run_events(
     responses((status = OK, content_type = "text/event-stream"))
 )]
 async fn stream_run_events(
-    caller: Viewer,
+    client: Viewer,
     Path(path): Path<(String, String)>,
     headers: HeaderMap,
 ) -> Result<Sse<impl Stream<Item = Result<Event, axum::Error>>>, ApiError> {
-    let last =
-        headers.get(LAST_EVENT_ID).filter(|id| !id.is_empty()).map_or(Some(0), |id| id.to_str().ok()?.parse().ok());
-    let last: u64 = last.ok_or_else(|| Error::field(LAST_EVENT_ID, "it must be the id of an event"))?;
+    let last = last_event_id(&headers)?;
     let run_id = path.1.clone();
     let Json(feed) =
-        with_run(&caller, path, move |runtime, run| runtime.event_feed(&run, last.saturating_add(1)..u64::MAX)).await?;
-    let (stopping, caller) = (caller.server.stopping(), Caller::clone(&caller));
-    let batches = stream::unfold(Some(feed), move |feed| next_batch(caller.clone(), run_id.clone(), feed));
+        with_run(&client, path, move |caller, run| EventFeed::new(caller, &run, last.saturating_add(1)..u64::MAX))
+            .await?;
+    let (stopping, client) = (client.server.stopping(), Client::clone(&client));
+    let batches = stream::unfold(Some(feed), move |feed| next_batch(client.clone(), run_id.clone(), feed));
     let send = |event: RunEvent| Event::default().id(event.id.to_string()).event(&event.event_type).json_data(&event);
     Ok(Sse::new(batches.flat_map(stream::iter).map(send).take_until(stopping)).keep_alive(KeepAlive::default()))
 }
 
-/// The feed comes back unless the run has ended. A revoked token ends the stream too.
+/// The id of the last event that the client has had; zero if it names none.
+fn last_event_id(headers: &HeaderMap) -> Result<u64, Error> {
+    let Some(id) = headers.get(LAST_EVENT_ID).filter(|id| !id.is_empty()) else { return Ok(0) };
+    let id = id.to_str().ok().and_then(|id| id.parse().ok());
+    id.ok_or_else(|| Error::field(LAST_EVENT_ID, "it must be the id of an event"))
+}
+
+/// Reads the next events, and gives the feed back unless the run has ended. A revoked token ends the stream too.
 async fn next_batch(
-    caller: Caller,
+    client: Client,
     run: String,
     feed: Option<EventFeed>,
 ) -> Option<(Vec<RunEvent>, Option<EventFeed>)> {
-    let mut feed = feed?;
-    let read = caller.server.work(move |runtime| {
+    let (mut feed, token) = (feed?, client.token.clone());
+    let read = client.work(move |caller| {
         // The status is read first, so that the events that ended the run are not missed.
-        let has_ended = runtime.run(&run)?.status.has_ended();
-        let has_more = feed.read(runtime)?;
-        Ok(runtime.store.has_token(&caller.token.id)?.then_some((feed, has_more, has_ended)))
+        let has_ended = runs::get(caller, &run)?.status.has_ended();
+        let has_more = feed.read(caller)?;
+        if !access::is_still_valid(caller.runtime(), &token)? {
+            return Ok(None);
+        }
+        Ok(Some((feed, has_more, has_ended)))
     });
-    let (mut feed, has_more, has_ended) =
-        read.await.inspect_err(|error| tracing::error!(%error, "a stream failed")).ok()??;
+    let (mut feed, has_more, has_ended) = match read.await {
+        Ok(read) => read?,
+        Err(error) => {
+            tracing::error!(%error, "a stream failed");
+            return None;
+        }
+    };
     let events = feed.take();
-    if events.is_empty() && !has_more && !has_ended {
+    if has_ended && !has_more {
+        return Some((events, None));
+    }
+    if events.is_empty() && !has_more {
         tokio::time::sleep(POLL).await;
     }
-    Some((events, (has_more || !has_ended).then_some(feed)))
+    Some((events, Some(feed)))
 }

@@ -1,14 +1,15 @@
 //! The runs of pipelines and of jobs from files.
 
-use rondo_runtime::pipeline_runs::{PipelineRun, PipelineRunSummary, ResumeRequest, RunQuery, RunRequest};
-use rondo_runtime::request::{Page, Paging};
-use rondo_runtime::{Result, Run, Runtime};
+use rondo_runtime::{Caller, Result, Run};
 use utoipa_axum::routes;
 
 use super::Routes;
-use crate::auth::{Caller, Operator, Viewer};
-use crate::error::{Created, Reply};
+use crate::auth::{Client, Operator, Viewer};
+use crate::error::{Created, JsonResult};
 use crate::extract::{Body, Path, Query};
+use crate::model::pipeline_runs::{self, PipelineRun, PipelineRunSummary, ResumeRequest, RunQuery};
+use crate::model::request::{Page, Paging};
+use crate::model::runs::RunRequest;
 
 pub const TAG: &str = "pipeline runs";
 
@@ -25,12 +26,12 @@ pub fn routes() -> Routes {
 
 /// Does something with the run that a path names.
 pub async fn with_run<T: Send + 'static>(
-    caller: &Caller,
+    client: &Client,
     (pipeline, run): (String, String),
-    work: impl FnOnce(&Runtime, Run) -> Result<T> + Send + 'static,
-) -> Reply<T> {
-    caller
-        .reply(move |runtime, within, by| work(runtime, runtime.pipeline_run(within, by, Some(&pipeline), &run)?))
+    work: impl FnOnce(&Caller, Run) -> Result<T> + Send + 'static,
+) -> JsonResult<T> {
+    client
+        .reply(move |caller, workspace| work(caller, pipeline_runs::find(caller, workspace, Some(&pipeline), &run)?))
         .await
 }
 
@@ -40,12 +41,12 @@ pub async fn with_run<T: Send + 'static>(
     responses((status = OK, body = Page<PipelineRunSummary>))
 )]
 async fn list_pipeline_runs(
-    caller: Viewer,
+    client: Viewer,
     Path(id): Path<String>,
     paging: Query<Paging>,
     query: Query<RunQuery>,
-) -> Reply<Page<PipelineRunSummary>> {
-    caller.reply(move |runtime, within, by| runtime.pipeline_runs((within, by), Some(&id), query.0, paging.0)).await
+) -> JsonResult<Page<PipelineRunSummary>> {
+    client.reply(move |caller, workspace| pipeline_runs::list(caller, workspace, Some(&id), query.0, paging.0)).await
 }
 
 /// Freeze a run, which is `prepared` until it is started
@@ -54,31 +55,33 @@ async fn list_pipeline_runs(
     responses((status = CREATED, body = PipelineRun))
 )]
 async fn create_pipeline_run(
-    caller: Operator,
+    client: Operator,
     Path(id): Path<String>,
     request: Body<RunRequest>,
 ) -> Created<PipelineRun> {
-    caller
-        .create(move |runtime, within, by| runtime.pipeline_view(&runtime.prepare_run(within, by, &id, request.0)?))
+    client
+        .create(move |caller, workspace| {
+            PipelineRun::of(caller, &pipeline_runs::prepare(caller, workspace, &id, request.0)?)
+        })
         .await
 }
 
 /// Get a run with its steps
 #[utoipa::path(get, path = "/pipelines/{id}/runs/{run}", tag = TAG, responses((status = OK, body = PipelineRun)))]
-async fn get_pipeline_run(caller: Viewer, Path(path): Path<(String, String)>) -> Reply<PipelineRun> {
-    with_run(&caller, path, |runtime, run| runtime.pipeline_view(&run)).await
+async fn get_pipeline_run(client: Viewer, Path(path): Path<(String, String)>) -> JsonResult<PipelineRun> {
+    with_run(&client, path, |caller, run| PipelineRun::of(caller, &run)).await
 }
 
 /// Start a prepared run
 #[utoipa::path(post, path = "/pipelines/{id}/runs/{run}/start", tag = TAG, responses((status = OK, body = PipelineRun)))]
-async fn start_pipeline_run(caller: Operator, Path(path): Path<(String, String)>) -> Reply<PipelineRun> {
-    with_run(&caller, path, |runtime, run| runtime.pipeline_view(&runtime.start_run(&run)?)).await
+async fn start_pipeline_run(client: Operator, Path(path): Path<(String, String)>) -> JsonResult<PipelineRun> {
+    with_run(&client, path, |caller, run| PipelineRun::of(caller, &pipeline_runs::start(caller, &run)?)).await
 }
 
 /// Cancel a run
 #[utoipa::path(post, path = "/pipelines/{id}/runs/{run}/cancel", tag = TAG, responses((status = OK, body = PipelineRun)))]
-async fn cancel_pipeline_run(caller: Operator, Path(path): Path<(String, String)>) -> Reply<PipelineRun> {
-    with_run(&caller, path, |runtime, run| runtime.pipeline_view(&runtime.cancel_run(&run)?)).await
+async fn cancel_pipeline_run(client: Operator, Path(path): Path<(String, String)>) -> JsonResult<PipelineRun> {
+    with_run(&client, path, |caller, run| PipelineRun::of(caller, &pipeline_runs::cancel(caller, &run)?)).await
 }
 
 /// Go on with what a run has not finished
@@ -87,11 +90,12 @@ async fn cancel_pipeline_run(caller: Operator, Path(path): Path<(String, String)
     responses((status = OK, body = PipelineRun))
 )]
 async fn resume_pipeline_run(
-    caller: Operator,
+    client: Operator,
     Path(path): Path<(String, String)>,
     Body(request): Body<ResumeRequest>,
-) -> Reply<PipelineRun> {
-    with_run(&caller, path, move |runtime, run| runtime.pipeline_view(&runtime.resume_run(&run, request)?)).await
+) -> JsonResult<PipelineRun> {
+    with_run(&client, path, move |caller, run| PipelineRun::of(caller, &pipeline_runs::resume(caller, &run, request)?))
+        .await
 }
 
 /// List all of the workspace's runs, newest first
@@ -99,12 +103,18 @@ async fn resume_pipeline_run(
     get, path = "/pipeline-runs", tag = TAG, params(Paging, RunQuery),
     responses((status = OK, body = Page<PipelineRunSummary>))
 )]
-async fn list_runs(caller: Viewer, paging: Query<Paging>, query: Query<RunQuery>) -> Reply<Page<PipelineRunSummary>> {
-    caller.reply(move |runtime, within, by| runtime.pipeline_runs((within, by), None, query.0, paging.0)).await
+async fn list_runs(
+    client: Viewer,
+    paging: Query<Paging>,
+    query: Query<RunQuery>,
+) -> JsonResult<Page<PipelineRunSummary>> {
+    client.reply(move |caller, workspace| pipeline_runs::list(caller, workspace, None, query.0, paging.0)).await
 }
 
 /// Get a run by its id alone
 #[utoipa::path(get, path = "/pipeline-runs/{run}", tag = TAG, responses((status = OK, body = PipelineRun)))]
-async fn get_run(caller: Viewer, Path(run): Path<String>) -> Reply<PipelineRun> {
-    caller.reply(move |runtime, within, by| runtime.pipeline_view(&runtime.pipeline_run(within, by, None, &run)?)).await
+async fn get_run(client: Viewer, Path(run): Path<String>) -> JsonResult<PipelineRun> {
+    client
+        .reply(move |caller, workspace| PipelineRun::of(caller, &pipeline_runs::find(caller, workspace, None, &run)?))
+        .await
 }

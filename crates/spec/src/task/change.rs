@@ -14,43 +14,67 @@ const MAX_TITLE_CHARS: usize = 300;
 /// The largest task in JSON, without its history. It goes whole into an agent's prompt.
 const MAX_TASK_BYTES: usize = 1 << 20;
 
-#[derive(Debug, Clone, Default, PartialEq, Deserialize, utoipa::ToSchema)]
+/// A task to add. Agents read the comments on these fields, and on those of [`TaskPatch`], in the schemas of tools.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, schemars::JsonSchema, utoipa::ToSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(extend("required" = ["title"]))]
 pub struct NewTask {
+    /// One line
     pub title: String,
+    /// What is wanted and why, for a reader who has not seen this conversation
     pub description: String,
+    /// Statements that can be checked, and that all hold when it is done
     pub acceptance_criteria: Vec<String>,
     pub priority: Priority,
+    /// Labels to filter by
     pub tags: Vec<String>,
+    /// How to carry it out
     pub plan: String,
+    /// What it touches, from the repository's root: file:PATH, dir:PATH or symbol:PATH#NAME
     #[schema(value_type = Vec<String>)]
+    #[schemars(with = "Vec<String>")]
     pub context_files: Vec<ContextFile>,
+    /// Exact names of tools that its agent needs. They cannot be changed later
     pub required_tools: Vec<String>,
+    /// The ids of tasks that must be done first
     pub dependencies: Vec<String>,
+    /// The crew that should work on it
     pub crew: Option<String>,
 }
 
 /// Changes to a task; what is unset stays. A list is replaced whole. There is no field for `required_tools`.
-#[derive(Debug, Clone, Default, PartialEq, Deserialize, utoipa::ToSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, schemars::JsonSchema, utoipa::ToSchema)]
 #[serde(remote = "Self", default, deny_unknown_fields)]
 pub struct TaskPatch {
+    /// One line
     pub title: Option<String>,
+    /// What is wanted and why, for a reader who has not seen this conversation
     pub description: Option<String>,
+    /// Statements that can be checked, and that all hold when it is done
     pub acceptance_criteria: Option<Vec<String>>,
     pub priority: Option<Priority>,
+    /// Labels to filter by
     pub tags: Option<Vec<String>>,
+    /// How to carry it out
     pub plan: Option<String>,
+    /// What was done, and how it was verified
     pub execution_summary: Option<String>,
+    /// What it touches, from the repository's root: file:PATH, dir:PATH or symbol:PATH#NAME
     #[schema(value_type = Option<Vec<String>>)]
+    #[schemars(with = "Option<Vec<String>>")]
     pub context_files: Option<Vec<ContextFile>>,
+    /// The ids of tasks that must be done first
     pub dependencies: Option<Vec<String>>,
-    /// Empty text unsets it.
+    /// The crew that should work on it. Empty text unsets it
     pub crew: Option<String>,
     pub status: Option<Status>,
+    /// Added to its comments
     pub comment: Option<String>,
     /// Moves `proposed` to `backlog`, or `review` to `done`. Only a comment can go with it.
+    #[schemars(skip)]
     pub approve: bool,
     /// Sets `status` whatever the rules say.
+    #[schemars(skip)]
     pub force: bool,
 }
 

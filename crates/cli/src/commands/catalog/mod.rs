@@ -2,8 +2,8 @@
 
 mod mermaid;
 
-use rondo_runtime::Result;
 use rondo_runtime::access::Role;
+use rondo_runtime::{Caller, Result, definitions};
 use rondo_spec::catalog::{self, Catalog, Definition, DefinitionKind};
 use rondo_spec::suggest::listed;
 use serde::Serialize;
@@ -11,7 +11,6 @@ use serde_json::{Value, json};
 
 use crate::app::Global;
 use crate::exit::Exit;
-use crate::remote::guest;
 use crate::terminal::{self, Table, Text, Tone, note};
 
 #[derive(clap::Subcommand)]
@@ -34,40 +33,53 @@ struct Entry<'a> {
     definition: &'a Definition,
     #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
     type_name: Option<&'a str>,
-    /// `enabled`, `disabled`, `subroutine`, or `broken` if it or something that it uses has a mistake.
-    state: &'static str,
+    state: State,
+}
+
+/// Whether a definition can be used.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+enum State {
+    Enabled,
+    Disabled,
+    Subroutine,
+    /// It, or something that it uses, has a mistake.
+    Broken,
 }
 
 impl<'a> Entry<'a> {
     fn new(catalog: &Catalog, definition: &'a Definition) -> Self {
-        let state = state(catalog, definition).unwrap_or("broken");
+        let state = state(catalog, definition).unwrap_or(State::Broken);
         Self { definition, type_name: definition.type_name(), state }
     }
 }
 
-fn state(catalog: &Catalog, definition: &Definition) -> Result<&'static str, catalog::Error> {
+/// The state of a sound definition, or its mistakes.
+fn state(catalog: &Catalog, definition: &Definition) -> Result<State, catalog::Error> {
     match definition.kind {
-        DefinitionKind::Activity => catalog.activity(&definition.id).map(|_| "enabled"),
-        DefinitionKind::Persona => catalog.persona(&definition.id).map(|_| "enabled"),
+        DefinitionKind::Activity => catalog.activity(&definition.id).map(|_| State::Enabled),
+        DefinitionKind::Persona => catalog.persona(&definition.id).map(|_| State::Enabled),
         DefinitionKind::Job => catalog.job(&definition.id).map(|job| match (job.disabled, job.subroutine) {
-            (true, _) => "disabled",
-            (_, true) => "subroutine",
-            _ => "enabled",
+            (true, _) => State::Disabled,
+            (_, true) => State::Subroutine,
+            _ => State::Enabled,
         }),
     }
 }
 
-fn load(global: Global) -> Result<Catalog> {
+fn load(global: &Global) -> Result<(Caller, Catalog)> {
     let app = global.open()?;
-    app.runtime.catalog(&app.workspace, &[])
+    let catalog = definitions::catalog(&app.caller, &app.workspace, &[])?;
+    Ok((app.caller, catalog))
 }
 
 fn list(kind: DefinitionKind, global: Global) -> Result<Exit> {
-    let catalog = load(global)?;
+    let (_, catalog) = load(&global)?;
     let mut entries: Vec<_> = catalog.list(kind).map(|definition| Entry::new(&catalog, definition)).collect();
     entries.sort_by_key(|entry| entry.definition.origin.layer);
     let row = |Entry { definition, type_name, state }: &Entry| {
-        let state = if *state == "enabled" { Text::default() } else { Tone::Caution.on(format!(" ({state})")) };
+        let state = if *state == State::Enabled { Text::default() } else { Tone::Caution.on(format!(" ({state})")) };
         let about = definition.description().lines().next().unwrap_or_default();
         let layer = definition.origin.layer.name();
         [Text::from(&definition.name) + state, type_name.unwrap_or_default().into(), layer.into(), about.into()]
@@ -81,23 +93,22 @@ fn list(kind: DefinitionKind, global: Global) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-/// Whoever answers a quiz must not be able to read its answers, which a report of mistakes may quote too.
-fn keep_answers(catalog: &Catalog, definition: &Definition) -> Result<()> {
-    match guest() {
-        Some(guest) if definition.text().contains("quiz") => {
-            guest.require(Role::Operator, "reading a quiz's definition")
-        }
-        Some(guest) if state(catalog, definition).is_err() => {
-            guest.require(Role::Operator, "reading a broken definition")
-        }
-        _ => Ok(()),
+/// Refuses to show a definition that may give away a quiz's answers to someone who could be asked them. A report of
+/// mistakes may quote them too.
+fn check_may_read(caller: &Caller, catalog: &Catalog, definition: &Definition) -> Result<()> {
+    if definition.has_quiz() {
+        caller.require(Role::Operator, "reading a quiz's definition")?;
     }
+    if state(catalog, definition).is_err() {
+        caller.require(Role::Operator, "reading a broken definition")?;
+    }
+    Ok(())
 }
 
 fn show(kind: DefinitionKind, name: &str, global: Global) -> Result<Exit> {
-    let catalog = load(global)?;
+    let (caller, catalog) = load(&global)?;
     let definition = catalog.find(kind, name)?;
-    keep_answers(&catalog, definition)?;
+    check_may_read(&caller, &catalog, definition)?;
     let mut value: Value = json!(Entry::new(&catalog, definition));
     value["text"] = definition.text().into();
     if let Err(catalog::Error::Invalid(diagnostics)) = state(&catalog, definition) {
@@ -171,8 +182,8 @@ pub mod job {
             Action::List => list(DefinitionKind::Job, global),
             Action::Show(Show { job, mermaid: false }) => show(DefinitionKind::Job, &job.name, global),
             Action::Show(Show { job, mermaid: true }) => {
-                let catalog = load(global)?;
-                keep_answers(&catalog, catalog.find(DefinitionKind::Job, &job.name)?)?;
+                let (caller, catalog) = load(&global)?;
+                check_may_read(&caller, &catalog, catalog.find(DefinitionKind::Job, &job.name)?)?;
                 let chart = mermaid::draw(&catalog, catalog.job(&job.name)?);
                 global.print(&json!({"mermaid": chart}), || &chart);
                 Ok(Exit::Done)

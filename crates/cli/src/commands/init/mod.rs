@@ -4,12 +4,14 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
 
-use rondo_runtime::{Error, ErrorKind, FileKind, Result};
+use clap::ValueEnum;
+use rondo_runtime::{Error, ErrorKind, Result, definitions};
 use rondo_spec::catalog::{DefinitionKind, Layer};
 use serde_json::json;
 
 use crate::app::Global;
 use crate::exit::Exit;
+use crate::file_kind::FileKind;
 use crate::standing;
 use crate::terminal::{Table, Text, Tone};
 
@@ -24,7 +26,7 @@ pub struct Args {}
 
 pub fn run(_: Args, global: Global) -> Result<Exit> {
     let app = global.open()?;
-    let catalog = app.runtime.catalog(&app.workspace, &[])?;
+    let catalog = definitions::catalog(&app.caller, &app.workspace, &[])?;
     let mut files = vec![(".orbit/config.toml".to_owned(), CONFIG)];
     for (name, text) in JOBS {
         // A second job of the same name would break the first.
@@ -43,8 +45,8 @@ pub fn run(_: Args, global: Global) -> Result<Exit> {
         let is_new = create(&root.join(&name), text).map_err(|error| fault(&name, error))?;
         if is_new { created.push(name) } else { kept.push(name) }
     }
-    for kind in FileKind::ALL {
-        let (name, schema) = (format!("{SCHEMAS}/{}.json", kind.name()), app.runtime.json_schema(kind)?);
+    for kind in FileKind::value_variants() {
+        let (name, schema) = (format!("{SCHEMAS}/{kind}.json"), kind.json_schema(app.caller.runtime())?);
         replace(&root.join(&name), &format!("{schema:#}\n")).map_err(|error| fault(&name, error))?;
         schemas.push(name);
     }
@@ -59,7 +61,7 @@ pub fn run(_: Args, global: Global) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-/// A link in the file's place is replaced, not written through.
+/// Writes a file anew. A link in the file's place is replaced, not written through.
 fn replace(path: &Path, text: &str) -> io::Result<()> {
     if !create(path, text)? {
         fs::remove_file(path)?;
@@ -68,9 +70,11 @@ fn replace(path: &Path, text: &str) -> io::Result<()> {
     Ok(())
 }
 
-/// False if the file exists.
+/// Writes a file unless it exists, and gives whether it did.
 fn create(path: &Path, text: &str) -> io::Result<bool> {
-    path.parent().map(fs::create_dir_all).transpose()?;
+    if let Some(parent) = path.parent() {
+        fs::create_dir_all(parent)?;
+    }
     match File::create_new(path) {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
         file => file?.write_all(text.as_bytes()).map(|()| true),

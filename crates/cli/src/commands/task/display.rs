@@ -46,9 +46,12 @@ pub fn whole(task: &Task) -> Text {
     ];
     let sections = sections.into_iter().filter(|(_, body)| !body.is_empty());
     let sections = sections.map(|(name, body)| Text::lines([Tone::Strong.on(name), body.indented("  ")]));
-    let awaits = matches!(task.status, Status::Proposed | Status::Review);
-    let next = awaits.then(|| format!("To approve it: rondo task update {} --approve", task.id).into());
-    Text::join([Text::lines([heading(task), terminal::facts(facts)])].into_iter().chain(sections).chain(next), "\n\n")
+    let mut parts = vec![Text::lines([heading(task), terminal::facts(facts)])];
+    parts.extend(sections);
+    if matches!(task.status, Status::Proposed | Status::Review) {
+        parts.push(format!("To approve it: rondo task update {} --approve", task.id).into());
+    }
+    Text::join(parts, "\n\n")
 }
 
 fn comment(comment: &Comment) -> Text {
@@ -57,7 +60,12 @@ fn comment(comment: &Comment) -> Text {
 }
 
 fn change(change: &Change) -> [Text; 3] {
-    let moved = change.status.map(|to| status(to) + if change.forced { " (forced)" } else { "" });
-    let edited = (!change.fields.is_empty()).then(|| format!("changed {}", change.fields.join(", ")).into());
-    [format::time(change.at).into(), change.by.to_string().into(), Text::join(moved.into_iter().chain(edited), "; ")]
+    let mut parts = Vec::new();
+    if let Some(to) = change.status {
+        parts.push(status(to) + if change.forced { " (forced)" } else { "" });
+    }
+    if !change.fields.is_empty() {
+        parts.push(format!("changed {}", change.fields.join(", ")).into());
+    }
+    [format::time(change.at).into(), change.by.to_string().into(), Text::join(parts, "; ")]
 }

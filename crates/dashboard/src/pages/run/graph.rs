@@ -12,9 +12,10 @@ use rondo_spec::job::{Body, Edge, JoinMode, Step, Target};
 use super::step_url;
 use crate::widgets;
 
-/// Of a fan-out's items or a loop's passes. Those that need attention come first.
+/// How many of a fan-out's items or a loop's passes get a mark. Those that need attention come first.
 const MARKS: usize = 120;
 
+/// A job's steps, with their records if it is drawn for a run.
 pub struct Graph<'a> {
     job: Option<&'a FrozenJob>,
     steps: &'a [Arc<Step>],
@@ -32,12 +33,13 @@ impl<'a> Graph<'a> {
         Self { job: None, steps, run: None, by_path: HashMap::new() }
     }
 
+    /// The whole job.
     pub fn job(&self) -> Markup {
         let root = StepPath::default();
         html! { div.graph role="region" aria-label="The job's steps" tabindex="0" { ol.flow {
-            (self.engine_step(&root.child(None, "@worktree"), "prepare the worktree"))
+            (self.engine_step(&root.child(None, StepPath::WORKTREE), "prepare the worktree"))
             @for layer in layers(self.steps) { li { div.lanes { @for step in layer { (self.node(step, &root.child(None, &step.id))) } } } }
-            (self.engine_step(&root.child(None, "@failure"), "failure activity"))
+            (self.engine_step(&root.child(None, StepPath::FAILURE), "failure activity"))
         } } }
     }
 
@@ -68,11 +70,12 @@ impl<'a> Graph<'a> {
                 p.quiet { (self.describe(step)) }
                 @if let Some(wait) = record.and_then(|record| record.wait.as_ref()) { p { (waiting(wait)) } }
                 (inside)
-                @if let Some(hook) = self.by_path.get(&path.child(None, "@recovery")) { (self.heading("recovery", Some(hook))) }
+                @if let Some(hook) = self.by_path.get(&path.child(None, StepPath::RECOVERY)) { (self.heading("recovery", Some(hook))) }
             }
         }
     }
 
+    /// A step that Rondo adds to the job, if it is worth showing.
     fn engine_step(&self, path: &StepPath, name: &str) -> Markup {
         let shown =
             self.by_path.get(path).filter(|it| it.kind != StepKind::Worktree || it.status != StepStatus::Completed);
@@ -165,6 +168,7 @@ impl<'a> Graph<'a> {
     }
 }
 
+/// How much a status needs attention; zero for none.
 fn urgency(status: StepStatus) -> u8 {
     match status {
         StepStatus::Failed => 3,
@@ -194,7 +198,7 @@ fn layers(steps: &[Arc<Step>]) -> Vec<Vec<&Step>> {
         let ready: Vec<_> =
             rest.extract_if(.., |step| step.depends_on.iter().all(|edge| placed.contains(&edge.step))).collect();
         placed.extend(ready.iter().map(|step| &step.id));
-        Some(ready).filter(|ready| !ready.is_empty())
+        if ready.is_empty() { None } else { Some(ready) }
     })
     .collect()
 }

@@ -5,30 +5,29 @@ mod rounds;
 mod step;
 mod timeline;
 
-use maud::{Markup, html};
+use maud::html;
 use rondo_runtime::access::Role;
-use rondo_runtime::{Result, Resume, Run, RunStatus, words};
+use rondo_runtime::runs::{self, Resume, StepFilter};
+use rondo_runtime::{Result, Run, RunStatus, words};
 use rondo_spec::job::Budget;
-use rondo_store::StepFilter;
 
 pub use self::graph::Graph;
-pub use self::rounds::review;
 pub use self::step::step;
-use super::{inbox, runs};
+use super::inbox;
 use crate::layout::Page;
 use crate::visit::{Done, Visit};
 use crate::{text, widgets};
 
 pub fn show(visit: &Visit) -> Result<Page> {
-    let (runtime, run) = (visit.runtime(), visit.run()?);
-    let view = runtime.view_without_steps(&run)?;
-    let (job, records) = (runtime.store.frozen_job(run.key)?, runtime.store.steps(run.key, &StepFilter::default())?);
+    let (caller, run) = (&visit.caller, visit.run()?);
+    let view = runs::view_without_steps(caller, &run)?;
+    let (job, records) = (runs::frozen_job(caller, &run)?, runs::steps(caller, &run, &StepFilter::default())?);
     let summary = &view.summary;
     let time = words::run_time(summary);
     let facts = widgets::facts([
         ("Status", Some(widgets::status(run.status.name()))),
         ("Run", Some(html! { span.id { (run.id) } })),
-        ("Workspace", Some(html! { (runtime.workspace_of(&run)?.name()) })),
+        ("Workspace", Some(html! { (runs::workspace_of(caller, &run)?.name()) })),
         ("Started by", Some(html! { (summary.created_by) ", " (widgets::time(summary.created_at)) })),
         ("Time", (!time.is_empty()).then(|| html! { (time) })),
         ("Usage", (!run.usage.is_zero()).then(|| html! { (words::usage(summary.usage)) })),
@@ -47,30 +46,20 @@ pub fn show(visit: &Visit) -> Result<Page> {
         div.columns {
             section { h2 { "Steps" } div #graph data-live { (Graph::of_run(&job, &run, &records).job()) } }
             div {
-                section #timeline data-live { (timeline::draw(&run, &records)) }
+                section #timeline data-live { (timeline::draw(&run, &records, caller.runtime().now())) }
                 section #input { h2 { "Input" } (text::value(&view.input)) }
                 section #output data-live { @if !view.output.is_null() { h2 { "Output" } (text::value(&view.output)) } }
             }
         }
         section #children data-live {
-            @if !view.children.is_empty() { h2 { "Child runs" } (runs::table(visit, "Child runs", &view.children)?) }
+            @if !view.children.is_empty() { h2 { "Child runs" } (super::runs::table(visit, "Child runs", &view.children)?) }
         }
     };
     Ok(Page::new(&run.job, body).under("/runs", "Runs"))
 }
 
-pub fn budget_form(visit: &Visit, run: &Run) -> Markup {
-    let content = html! {
-        label { "Cost, US$" input type="number" name="max_cost_usd" min="0" step="any"; }
-        label { "Tokens" input type="number" name="max_tokens" min="1"; }
-        label { "Seconds" input type="number" name="max_duration_seconds" min="1"; }
-        button.primary { "Set the new total and resume" }
-    };
-    html! { @if visit.may(Role::Operator) { (visit.form(&format!("/runs/{}/resume", run.id), "filters", content)) } }
-}
-
 pub fn cancel(visit: &Visit) -> Result<Done> {
-    let run = visit.runtime().cancel(&visit.run()?)?.detach()?;
+    let run = runs::cancel(&visit.caller, &visit.run()?)?.detach()?;
     Ok(Done::new(format!("/runs/{}", run.id), "The run is cancelled once its processes have ended."))
 }
 
@@ -80,7 +69,7 @@ pub fn resume(visit: &Visit) -> Result<Done> {
         max_tokens: visit.fields.parsed("max_tokens")?,
         max_duration_seconds: visit.fields.parsed("max_duration_seconds")?,
     };
-    let run = visit.runtime().resume(&visit.run()?, Resume { budget, reload: false })?.detach()?;
+    let run = runs::resume(&visit.caller, &visit.run()?, Resume { budget, reload: false })?.detach()?;
     Ok(Done::new(format!("/runs/{}", run.id), "Resumed. Finished steps are kept."))
 }
 

@@ -1,39 +1,40 @@
 //! A loop activity, round by round: each diff beside its feedback, and the proposals beside the plan.
 
+use std::collections::BTreeMap;
+
 use maud::{Markup, html};
-use rondo_machine::{StepKind, StepPath, StepRecord};
-use rondo_runtime::{Result, Run, Runtime};
+use rondo_machine::{PartKind, StepPath, StepRecord};
+use rondo_runtime::{Caller, Result, Run, runs};
 use serde_json::Value;
 
 use super::step_url;
 use crate::{text, widgets};
 
-pub fn draw(runtime: &Runtime, run: &Run, step: &StepPath, records: &[StepRecord]) -> Result<Markup> {
-    let mut rounds = Vec::new();
-    loop {
-        let prefix = step.child(Some(rounds.len() as u32), "");
-        let turns = records
-            .iter()
-            .filter(|turn| turn.kind == StepKind::Turn && turn.path.as_str().starts_with(prefix.as_str()));
-        let turns =
-            turns.map(|turn| Ok((turn, runtime.step_view(run, turn.clone())?.output))).collect::<Result<Vec<_>>>()?;
-        if turns.is_empty() {
-            return Ok(html! { @for round in rounds { (round) } });
+/// The rounds of the loop activity at `step`.
+pub fn draw(caller: &Caller, run: &Run, step: &StepPath, records: &[StepRecord]) -> Result<Markup> {
+    let mut rounds = BTreeMap::<u32, Vec<_>>::new();
+    for record in records {
+        if record.part.is_some()
+            && record.path.parent().as_ref() == Some(step)
+            && let Some(index) = record.path.index()
+        {
+            let output: Value = runs::load(caller, run, record.output.as_ref())?;
+            rounds.entry(index).or_default().push((record, output));
         }
-        rounds.push(round(run, rounds.len() + 1, &turns));
     }
+    Ok(html! { @for (index, parts) in &rounds { (round(run, index + 1, parts)) } })
 }
 
-fn round(run: &Run, number: usize, turns: &[(&StepRecord, Value)]) -> Markup {
-    let named = |name: &'static str| {
-        turns.iter().filter(move |(turn, output)| turn.path.name().starts_with(name) && !output.is_null())
-    };
-    let (proposals, reviews): (Vec<_>, Vec<_>) = (named("propose-").collect(), named("review-").collect());
+/// One round, from its parts and their outputs.
+fn round(run: &Run, number: u32, parts: &[(&StepRecord, Value)]) -> Markup {
+    let of_kind = |kind| parts.iter().filter(move |(record, output)| record.part == Some(kind) && !output.is_null());
+    let proposals: Vec<_> = of_kind(PartKind::Propose).collect();
+    let reviews: Vec<_> = of_kind(PartKind::Review).collect();
     html! {
         section.card {
             h2 { "Round " (number) }
-            p.turns { @for (turn, _) in turns {
-                span { a href=(step_url(run, turn.serial)) { (turn.path.name()) } " " (widgets::status(turn.status.name())) }
+            p.turns { @for (part, _) in parts {
+                span { a href=(step_url(run, part.serial)) { (part.path.name()) } " " (widgets::status(part.status.name())) }
             } }
             div.columns {
                 @if !proposals.is_empty() { div { h3 { "Proposals" } @for (_, output) in &proposals {
@@ -41,30 +42,13 @@ fn round(run: &Run, number: usize, turns: &[(&StepRecord, Value)]) -> Markup {
                 } } }
                 div {
                     h3 { @if proposals.is_empty() { "Change" } @else { "Final plan" } }
-                    @for (_, output) in named("plan") {
+                    @for (_, output) in of_kind(PartKind::Plan) {
                         @if let Some(message) = output["plan"]["commit_message"].as_str() { p { (message) } }
                         @if !output["plan"]["result"].is_null() { (text::value(&output["plan"]["result"])) }
                     }
-                    @for (_, output) in named("apply") { (text::diff(output["diff"].as_str().unwrap_or_default())) }
+                    @for (_, output) in of_kind(PartKind::Apply) { (text::diff(output["diff"].as_str().unwrap_or_default())) }
                 }
-                @if !reviews.is_empty() { div { h3 { "Feedback" } @for (_, output) in &reviews { (review(output)) } } }
-            }
-        }
-    }
-}
-
-/// A reviewer's verdict: that of a loop's turn, or of an agent that reports `findings`.
-pub fn review(review: &Value) -> Markup {
-    html! {
-        div.review {
-            p {
-                (widgets::status(if review["approved"] == true { "approved" } else { "rejected" })) " "
-                strong { (review["agent"].as_str().unwrap_or_default()) }
-                @if let Some(round) = review["iteration"].as_u64() { span.quiet { " · round " (round) } }
-            }
-            @let findings = review["findings"].as_array().into_iter().flatten();
-            @for said in [&review["feedback"], &review["summary"]].into_iter().chain(findings).filter_map(Value::as_str) {
-                (text::markdown(said))
+                @if !reviews.is_empty() { div { h3 { "Feedback" } @for (_, output) in &reviews { (widgets::review(output)) } } }
             }
         }
     }

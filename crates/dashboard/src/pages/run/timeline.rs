@@ -1,21 +1,22 @@
 //! What ran when, and so what overlapped.
 
 use maud::{Markup, html};
-use rondo_machine::{StepKind, StepRecord};
-use rondo_runtime::{Run, now, timestamp, words};
+use rondo_machine::{Millis, StepKind, StepRecord};
+use rondo_runtime::{Run, timestamp, words};
 
 use super::step_url;
 
 const ROWS: usize = 40;
 
-pub fn draw(run: &Run, records: &[StepRecord]) -> Markup {
+/// A bar for each of the latest steps. Those that have not finished reach to `now`.
+pub fn draw(run: &Run, records: &[StepRecord], now: Millis) -> Markup {
     let is_work = |record: &&StepRecord| {
         record.attempts > 0
             && !matches!(record.kind, StepKind::Parallel | StepKind::FanOut | StepKind::Loop | StepKind::LoopActivity)
     };
     let work: Vec<_> = records.iter().filter(is_work).collect();
     let shown = &work[work.len().saturating_sub(ROWS)..];
-    let end_of = |record: &StepRecord| record.finished_at.unwrap_or_else(now);
+    let end_of = |record: &StepRecord| record.finished_at.unwrap_or(now);
     let Some(start) = shown.iter().map(|record| record.started_at).min() else { return html! {} };
     let end = shown.iter().map(|record| end_of(record)).max().unwrap_or(start).max(start + 1);
     let percent = |ms: i64| ms as f64 * 99.0 / (end - start) as f64;

@@ -1,7 +1,7 @@
 //! `worktree_setup` and `worktree_remove`.
 
 use rondo_git::{Removal, remove_worktree};
-use rondo_machine::{Code, Ending, Failure, Worktree};
+use rondo_machine::{AuditEvent, Code, Ending, Failure, Worktree};
 use rondo_spec::task::{Status, Task};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -50,7 +50,8 @@ pub fn setup(context: &Context, _: &Value) -> Result<Ending, Failure> {
     // An earlier attempt may have made it, from where the base was then.
     let branch = repo.branch()?.unwrap_or(planned.branch);
     let worktree = Worktree { base_sha: repo.fork(&branch)?.unwrap_or(planned.base_sha), branch, ..planned };
-    context.host.audit(Worktree::CREATED, json!(worktree))?;
+    context.host.note_worktree(&worktree)?;
+    context.host.audit(AuditEvent::WorktreeCreated(worktree.clone()))?;
     repo.assign_tasks(&tasks::ids(&tasks))?;
     context.done(&json!({
         "job_run_id": run_id,

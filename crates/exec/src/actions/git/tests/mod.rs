@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex};
 use std::{fs, io};
 
 use jiff::Timestamp;
-use rondo_machine::{BlobRef, Blobs, Code, Ending, Failure, Work};
+use rondo_machine::{AuditEvent, BlobRef, Blobs, Code, Ending, Failure, Work, Worktree};
 use rondo_spec::activity::Action;
 use rondo_spec::task::{Actor, Status, Task};
 use rondo_testkit::{TestRepo, git};
@@ -56,8 +56,12 @@ impl Host for Tasks {
         self.memory.run_action(action, context)
     }
 
-    fn audit(&self, event: &str, detail: Value) -> Result<(), Failure> {
-        self.memory.audit(event, detail)
+    fn note_worktree(&self, worktree: &Worktree) -> Result<(), Failure> {
+        self.memory.note_worktree(worktree)
+    }
+
+    fn audit(&self, event: AuditEvent) -> Result<(), Failure> {
+        self.memory.audit(event)
     }
 }
 
@@ -74,7 +78,7 @@ impl Run {
             workspace: repo.path().into(),
             folder: repo.path().into(),
             worktrees_root: repo.beside("work trees"),
-            ..Bench::new(Work::Survey, json!({})).request
+            ..Bench::new(Work::RecordFiles, json!({})).request
         };
         Self { request, host: Arc::default() }
     }

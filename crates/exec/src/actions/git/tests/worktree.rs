@@ -1,7 +1,7 @@
 //! Making, surveying and removing worktrees.
 
 use rondo_git::{Removal, fingerprint, remove_worktree};
-use rondo_machine::Survey;
+use rondo_machine::FilesToApprove;
 
 use super::*;
 
@@ -108,14 +108,15 @@ fn a_survey_shows_committed_and_untracked_work_and_notices_later_edits() {
     run.commit("committed", "one\n");
     run.write("untracked", "two\n");
 
-    let survey: Survey = serde_json::from_value(run.launch(Bench::new(Work::Survey, json!({}))).unwrap()).unwrap();
+    let files: FilesToApprove =
+        serde_json::from_value(run.launch(Bench::new(Work::RecordFiles, json!({}))).unwrap()).unwrap();
 
-    let diff = String::from_utf8(run.host.get(&survey.diff.unwrap()).unwrap()).unwrap();
+    let diff = String::from_utf8(run.host.get(&files.diff.unwrap()).unwrap()).unwrap();
     assert!(diff.contains("+one") && diff.contains("+two"), "{diff}");
-    assert_eq!(survey.tree, fingerprint(run.folder()).unwrap());
+    assert_eq!(files.tree, fingerprint(run.folder()).unwrap());
     run.write("untracked", "2wo\n");
-    assert_ne!(survey.tree, fingerprint(run.folder()).unwrap());
-    assert_eq!(Bench::new(Work::Survey, json!({})).output()["diff"], Value::Null);
+    assert_ne!(files.tree, fingerprint(run.folder()).unwrap());
+    assert_eq!(Bench::new(Work::RecordFiles, json!({})).output()["diff"], Value::Null);
 }
 
 #[test]

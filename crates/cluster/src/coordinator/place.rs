@@ -1,0 +1,127 @@
+//! Where a launch can run: on the server, on any worker that has what it needs, or on the host of its files.
+
+use std::cell::Cell;
+use std::fs::File;
+use std::path::PathBuf;
+
+use rondo_exec::{HostedWorktree, Request, WorktreeName, actions};
+use rondo_machine::{Failure, Launch, Work};
+use rondo_runtime::Run;
+use rondo_runtime::engine::workers::{pristine, worktree_at};
+use rondo_runtime::engine::{Preparer, uses_git};
+use rondo_spec::activity::{Access, Kind};
+use rondo_spec::frozen::FrozenJob;
+use rondo_spec::job::Body;
+use rondo_store::Store;
+
+use crate::wire::Needs;
+
+/// What a launch needs of the host that runs it.
+#[derive(Default)]
+pub(super) struct Place {
+    pub is_on_server: bool,
+    pub needs: Needs,
+    pub worktree: Option<HostedWorktree>,
+    /// The host that has the worktree.
+    pub host: Option<String>,
+    /// The step's folder, from the worktree's root. Unset: the clone.
+    pub within: Option<PathBuf>,
+}
+
+/// The worktree that a launch makes or works in.
+struct Target {
+    name: WorktreeName,
+    /// The run that it belongs to.
+    owner: Run,
+    /// The step's folder, from its root. Unset for a launch that makes it.
+    within: Option<PathBuf>,
+}
+
+impl Place {
+    pub fn of(preparer: &Preparer, store: &Store, job: &FrozenJob, request: &Request) -> Result<Self, Failure> {
+        if let Some(action) = action_of(&request.launch)
+            && rondo_exec::runs_in_process(&request.launch)
+        {
+            // The actions that `exec` lacks are those that work on the store.
+            return Ok(Self { is_on_server: actions::find(action).is_none(), ..Self::default() });
+        }
+        let Target { name, owner, within } = target(preparer, store, request)?;
+        let needs = Needs {
+            repo: owner.setup.shared_repo().map(str::to_owned),
+            crew: request.agent.as_ref().map(|call| call.crew_name.clone()),
+        };
+        let record = store.placement(name.as_str())?;
+        let from = record.checkpoint.or_else(|| pristine(&owner, &name));
+        let is_checkout = name == WorktreeName::of_checkout(&preparer.run.id);
+        let (worktree, host) = if is_checkout && is_independent(&preparer.run, job, &request.launch) {
+            let name = name.copy_at(from.as_ref().map_or("", |from| &from.tree));
+            (HostedWorktree { name, generation: None, from }, None)
+        } else {
+            (HostedWorktree { name, generation: Some(record.generation), from }, record.host)
+        };
+        Ok(Self { is_on_server: false, needs, worktree: Some(worktree), host, within })
+    }
+
+    /// The worktree's name, unless it is a copy.
+    pub fn own_worktree(&self) -> Option<&WorktreeName> {
+        self.worktree.as_ref().filter(|worktree| worktree.generation.is_some()).map(|worktree| &worktree.name)
+    }
+
+    /// Takes the launch's locks on its folder and its crew's seat, or gives `None` if it would have to wait.
+    pub fn try_locks(&self, preparer: &Preparer, request: &Request) -> Result<Option<Vec<File>>, Failure> {
+        let mut folder = request.worktrees_root.join(self.worktree.as_ref().map_or("", |it| it.name.as_str()));
+        if let Some(within) = &self.within {
+            folder = folder.join(within).components().collect();
+        }
+        let must_wait = Cell::new(false);
+        let pause = || {
+            must_wait.set(true);
+            Err(Failure::cancelled())
+        };
+        let locks = preparer.take_locks(request, &folder, &pause);
+        if must_wait.get() { Ok(None) } else { locks.map(Some) }
+    }
+}
+
+/// The name of the action that a launch runs, if it runs one.
+fn action_of(launch: &Launch) -> Option<&str> {
+    match &launch.work {
+        Work::Activity(activity) if let Kind::Action(action) = &activity.kind => Some(&action.action),
+        _ => None,
+    }
+}
+
+fn target(preparer: &Preparer, store: &Store, request: &Request) -> Result<Target, Failure> {
+    let Preparer { runtime, run, workspace, .. } = preparer;
+    let launch = &request.launch;
+    if launch.work == Work::Worktree {
+        return Ok(Target { name: WorktreeName::of_run(&run.id), owner: run.clone(), within: None });
+    }
+    let action = action_of(launch).and_then(actions::find);
+    if action.is_some_and(|action| action.info.name == actions::WORKTREE_SETUP.info.name) {
+        let name = actions::worktree_name(request, &launch.input.load(&store.blobs)?);
+        return Ok(Target { name, owner: run.clone(), within: None });
+    }
+    if let Some(found) = worktree_at(runtime, &request.folder)?
+        && !workspace.root.starts_with(runtime.home().worktrees().join(&found.name))
+    {
+        return Ok(Target { name: found.name, owner: found.owner, within: Some(found.within) });
+    }
+    // A folder outside the checkout is taken as it stands, on whichever host.
+    let within = request.folder.strip_prefix(&workspace.root).unwrap_or(&request.folder);
+    Ok(Target { name: WorktreeName::of_checkout(&run.id), owner: run.clone(), within: Some(within.into()) })
+}
+
+/// Whether a launch in the checkout is a fan-out's item that leaves no files for later steps, as far as can be told.
+fn is_independent(run: &Run, job: &FrozenJob, launch: &Launch) -> bool {
+    let has_repo = run.setup.shared_repo().is_some();
+    let may_leave_work = match &launch.work {
+        Work::Activity(activity) => {
+            matches!(&activity.kind, Kind::Agent(it) if has_repo && it.access != Access::ReadOnly)
+        }
+        _ => true,
+    };
+    let is_fan_out = |id: &str| job.job.all_steps().any(|step| step.id == id && matches!(step.body, Body::FanOut(_)));
+    let is_item = || launch.path.segments().any(|segment| segment.index.is_some() && is_fan_out(segment.id));
+    !may_leave_work && is_item() && !uses_git(job)
+}

@@ -1,0 +1,72 @@
+//! Makes the server's order a request for this host: its paths, its programs and its keys.
+
+use rondo_exec::{Hosted, Request, WorktreeName};
+use rondo_machine::{Code, Failure, Payload};
+use rondo_spec::config::{Execution, Sandbox};
+use serde_json::Value;
+
+use super::{RemoteHost, Worker, read_config};
+use crate::wire::Order;
+
+impl Worker {
+    /// Gives the request that this host carries out for `order`.
+    pub(super) fn localize(&self, order: Order) -> Result<Request, Failure> {
+        let Order { mut request, repo, worktree, within } = order;
+        let root = self.home.worktrees();
+        let worktree_path = match &worktree {
+            Some(worktree) => root.join(&worktree.name),
+            None => root.clone(),
+        };
+        request.workspace = repo.and_then(|key| self.clones.get(&key)).unwrap_or(&worktree_path).clone();
+        request.folder = match &within {
+            Some(within) => worktree_path.join(within).components().collect(),
+            None => request.workspace.clone(),
+        };
+        if let Some(own) = &mut request.worktree {
+            own.path = root.join(WorktreeName::of_run(&request.run_id));
+        }
+        request.worktrees_root = root;
+        request.dirty_at_start.clear();
+        request.hidden = vec![self.home.store(), self.user.store(), self.user.config_file()];
+        request.hosted = Some(Hosted { host: self.host.clone(), worktree });
+
+        // Agents and scripts read `workspace_path` too, and it may name another host's folder.
+        let blobs = RemoteHost::of(self.link.clone(), &request);
+        if within.is_some() {
+            let mut input: Value = request.launch.input.load(&blobs)?;
+            if input["workspace_path"].as_str().is_some_and(|path| path.starts_with('/')) {
+                input["workspace_path"] = request.folder.to_string_lossy().into();
+                request.launch.input = Payload::store(&input, &blobs)?;
+            }
+        }
+
+        // What the run was checked against stays the server's: the model, its price and the tool policy.
+        let has_clone = request.workspace != worktree_path;
+        let config = read_config(&self.home, if has_clone { &request.workspace } else { &self.home.data })?;
+        if let Some(call) = &mut request.agent {
+            let own = config.crew(&call.crew_name).map_err(|error| Failure::new(Code::Setup, error.to_string()))?;
+            if own.provider != call.crew.provider {
+                let [here, there] = [own.provider, call.crew.provider].map(|provider| provider.name());
+                let message =
+                    format!("crew `{}` is `{here}` on {}, and `{there}` on the server", call.crew_name, self.host);
+                return Err(Failure::new(Code::Setup, message).with_hint("give it the same `provider` in both files"));
+            }
+            (call.crew.command, call.crew.env) = (own.command, own.env);
+        }
+        request.execution = combined(request.execution, config.execution);
+        Ok(request)
+    }
+}
+
+/// Joins the server's `[execution]` with this host's. The stricter of the two sandboxes holds.
+fn combined(server: Execution, mut own: Execution) -> Execution {
+    own.sandbox = match (server.sandbox, own.sandbox) {
+        (Sandbox::Required, _) | (_, Sandbox::Required) => Sandbox::Required,
+        (Sandbox::Off, Sandbox::Off) => Sandbox::Off,
+        _ => Sandbox::Auto,
+    };
+    own.writable.extend(server.writable);
+    own.env.pass.extend(server.env.pass);
+    own.env.secrets.extend(server.env.secrets);
+    Execution { idle_timeout_seconds: own.idle_timeout_seconds.or(server.idle_timeout_seconds), ..own }
+}

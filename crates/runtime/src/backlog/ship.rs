@@ -1,0 +1,152 @@
+//! Starting the run that ships one task.
+
+use rondo_git::Repo;
+use rondo_spec::activity::Kind;
+use rondo_spec::config::{Config, Provider};
+use rondo_spec::frozen::FrozenJob;
+use rondo_spec::task::{Status, Task};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::access::Role;
+use crate::definitions::{self, crews};
+use crate::engine::{self, Attendance};
+use crate::runs::{self, Created, NewRun};
+use crate::tasks::board::{Board, Obstacle};
+use crate::tasks::{self, holding};
+use crate::{Caller, Error, Result, Workspace};
+
+/// How shipped work reaches the base branch.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Delivery {
+    /// Merge into the base branch.
+    Local,
+    /// Push, and open a pull request.
+    Pr,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct ShipOptions {
+    /// Unset: `pr` if the repository has a remote.
+    pub mode: Option<Delivery>,
+    pub base: Option<String>,
+    pub crew: Option<String>,
+}
+
+/// Starts ship runs in a workspace that is known to be fit for them.
+pub struct Shipper {
+    pub(super) caller: Caller,
+    pub(super) workspace: Workspace,
+    mode: Delivery,
+    /// Every run's request, but for its task.
+    request: NewRun,
+}
+
+/// What came of trying to start a task.
+pub(super) enum Start {
+    Created(Box<Created>),
+    Held(Hold),
+}
+
+/// Why a task has to wait.
+pub(super) struct Hold {
+    pub reason: String,
+    /// Whether a live run may end the wait.
+    pub passing: bool,
+}
+
+impl Shipper {
+    /// Settles how tasks will be delivered, and refuses now what would only fail after an agent has been paid.
+    pub fn new(caller: &Caller, workspace: &Workspace, options: ShipOptions) -> Result<Self> {
+        caller.check(Role::Operator, &workspace.id)?;
+        let repo = Repo::open(&workspace.root)?;
+        repo.first_commit_made()?;
+        let mode = options.mode.unwrap_or(if repo.remote()?.is_some() { Delivery::Pr } else { Delivery::Local });
+        if mode == Delivery::Pr {
+            repo.require_remote()?;
+            which::which("gh").map_err(|_| {
+                Error::refused("a pull request needs `gh`, which is not on PATH")
+                    .with_hint("install the GitHub CLI, or ship with `--mode local`")
+            })?;
+        }
+        let config = definitions::config(caller, workspace)?;
+        let base = match options.base.or(config.workflow.base_branch.clone()) {
+            Some(base) => Some(base),
+            None => repo.default_branch()?,
+        };
+        let base = base.ok_or_else(|| Error::invalid("there is no base branch").with_hint("name one with `--base`"))?;
+        repo.check_branch_name(&base)?;
+        let mut request = NewRun { source: holding::SHIP_JOB.into(), crew: options.crew, ..NewRun::default() };
+        request.input.values.extend([("mode".into(), json!(mode)), ("base_branch".into(), base.into())]);
+
+        let mut trial = request.clone();
+        trial.input.values.extend([("task_id".into(), json!("TASK")), ("task_ids".into(), json!(["TASK"]))]);
+        refuse_without_agents(&runs::draft(caller, workspace, &trial)?.job, &config)?;
+        Ok(Self { caller: caller.clone(), workspace: workspace.clone(), mode, request })
+    }
+
+    /// The task with this id, if it may be shipped once nothing stands in its way.
+    pub(super) fn shippable(&self, id: &str) -> Result<Task> {
+        let task = tasks::get(&self.caller, &self.workspace, id)?;
+        holding::check_shippable(&self.caller.runtime, &self.workspace.id, &task)?;
+        Ok(task)
+    }
+
+    /// Creates the task's run and gives it the task, unless the task has to wait.
+    pub(super) fn try_start(&self, id: &str) -> Result<Start> {
+        let (runtime, workspace) = (&self.caller.runtime, &self.workspace);
+        let _lock = holding::lock_shipping(runtime, &workspace.id)?;
+        let task = self.shippable(id)?;
+        if let Some(hold) = self.hold(&Board::of(runtime, workspace)?, &task)? {
+            return Ok(Start::Held(hold));
+        }
+        let created =
+            runs::create(&self.caller, workspace, &NewRun { tasks: vec![task.id.clone()], ..self.request.clone() })?;
+        holding::take(runtime, &workspace.id, &task.id, &created.handle.run.id)?;
+        Ok(Start::Created(Box::new(created)))
+    }
+
+    /// The first thing that keeps the task from starting now.
+    pub(super) fn hold(&self, board: &Board, task: &Task) -> Result<Option<Hold>> {
+        for obstacle in board.obstacles(task) {
+            if let Obstacle::Dependency(other) = obstacle
+                && self.builds_on(other)?
+            {
+                continue;
+            }
+            let passing = obstacle.run().is_some_and(|id| self.is_live(id).unwrap_or(false));
+            return Ok(Some(Hold { reason: format!("{} {obstacle}", task.id), passing }));
+        }
+        Ok(None)
+    }
+
+    /// Whether a run will move on by itself.
+    fn is_live(&self, id: &str) -> Result<bool> {
+        let runtime = &self.caller.runtime;
+        let run = runtime.stored_run(id)?;
+        Ok(matches!(engine::of(&run).attendance(runtime, &run)?, Attendance::Process | Attendance::ClusterAtWork))
+    }
+
+    /// Whether a dependency's work is in the base already: it is in review, and was merged locally into the same one.
+    fn builds_on(&self, dependency: &Task) -> Result<bool> {
+        let (Delivery::Local, Status::Review, Some(run)) = (self.mode, dependency.status, &dependency.job_run_id)
+        else {
+            return Ok(false);
+        };
+        let runtime = &self.caller.runtime;
+        let input: Value = runtime.load(runtime.stored_run(run)?.setup.input.as_ref())?;
+        Ok(["mode", "base_branch"].iter().all(|key| input.get(key) == self.request.input.values.get(*key)))
+    }
+}
+
+/// Refuses a job that needs an agent when there is none to choose. A task or a step may yet choose which.
+fn refuse_without_agents(job: &FrozenJob, config: &Config) -> Result<()> {
+    let needs_one = job.all_activities().any(|activity| matches!(activity.kind, Kind::Agent(_)));
+    let is_installed = |vendor: &Provider| which::which(vendor.name()).is_ok();
+    if needs_one && config.temporal.is_none() && config.crews.is_empty() && !Provider::VENDORS.iter().any(is_installed)
+    {
+        return Err(crews::none_found().into());
+    }
+    Ok(())
+}

@@ -1,0 +1,164 @@
+//! Getting an engine to a run: posting events for it, and then driving it, following it or leaving it to itself.
+
+use std::fs::File;
+
+use rondo_machine::Event;
+use rondo_sandbox::Stop;
+
+use super::embedded::Driver;
+use super::{Attendance, Follower, Update, mark_if_damaged};
+use crate::{Error, Result, Run, RunFilter, RunStatus, Runtime};
+
+/// A run that has something to do. Dropping it undriven leaves the run interrupted.
+#[derive(Debug)]
+#[must_use = "drive or detach it"]
+pub struct Handle {
+    pub run: Run,
+    runtime: Runtime,
+    /// The right to drive the run here. Unset while something else drives it.
+    claim: Option<File>,
+}
+
+impl Handle {
+    pub(crate) fn new(runtime: &Runtime, run: Run, claim: Option<File>) -> Self {
+        Self { run, runtime: runtime.clone(), claim }
+    }
+
+    /// Drives the run until it ends or waits, or follows whatever does. `cancel` cancels the run.
+    pub fn drive(mut self, cancel: &Stop, observe: &mut dyn FnMut(Update)) -> Result<Run> {
+        let (runtime, id) = (&self.runtime, &self.run.id);
+        let engine = super::of(&self.run);
+        let mut follower = Follower::of(runtime, &self.run)?;
+        engine.notify(runtime, &self.run)?;
+        loop {
+            let claim = match self.claim.take() {
+                Some(claim) => Some(claim),
+                None => engine.claim(runtime, id)?,
+            };
+            let run = runtime.stored_run(id)?;
+            follower.catch_up(&run, observe)?;
+            // A waiting run may have a timer that is due, or a quota to wait out.
+            let goes_on = match run.status {
+                RunStatus::Waiting => claim.is_some() || engine.attendance(runtime, &run)? == Attendance::ClusterAtWork,
+                status => status.needs_engine(),
+            };
+            if !goes_on {
+                return Ok(run);
+            }
+            if let Some(_held) = claim {
+                let driver =
+                    Driver::load(runtime, &run, observe).inspect_err(|error| mark_if_damaged(runtime, &run, error))?;
+                driver.run(cancel)?;
+                return runtime.stored_run(id);
+            }
+            follower.wait(&run, cancel, observe)?;
+        }
+    }
+
+    /// [`Self::drive`] with nobody watching.
+    pub fn wait(self) -> Result<Run> {
+        self.drive(&Stop::default(), &mut |_| {})
+    }
+
+    /// Lets the run go on in the background, and gives it as it then reads.
+    pub fn detach(self) -> Result<Run> {
+        super::of(&self.run).detach(&self.runtime, &self.run, self.claim)?;
+        current(&self.runtime, &self.run.id)
+    }
+}
+
+/// A run as it stands now.
+pub(crate) fn current(runtime: &Runtime, id: &str) -> Result<Run> {
+    as_it_reads(runtime, runtime.stored_run(id)?)
+}
+
+/// A stored run as people are told of it: one that needs an engine and has none is `interrupted`.
+pub(crate) fn as_it_reads(runtime: &Runtime, run: Run) -> Result<Run> {
+    if !run.status.needs_engine() || super::of(&run).attendance(runtime, &run)? != Attendance::Nobody {
+        return Ok(run);
+    }
+    // It may have come to rest, and its engine left, since the row was read.
+    let mut run = runtime.stored_run(&run.id)?;
+    if run.status.needs_engine() {
+        run.status = RunStatus::Interrupted;
+    }
+    Ok(run)
+}
+
+/// Leaves `events` for the run's engine, and queues the run. `claim` is what [`super::Engine::claim`] gave.
+/// Gives `None`, and changes nothing, if one of the events answers a question that already has its answer.
+pub(crate) fn post(runtime: &Runtime, run: &Run, claim: Option<File>, events: &[Event]) -> Result<Option<Handle>> {
+    if run.setup.input.is_none() {
+        return Err(rondo_store::Error::Damaged(format!("run {} cannot be read", run.id)).into());
+    }
+    let is_driven_elsewhere = claim.is_none();
+    // A run that this release cannot replay must stay as it is, so that is found out before anything is written. One
+    // that another process is driving has been replayed there.
+    let is_replayed = is_driven_elsewhere
+        && run.status == RunStatus::InProgress
+        && super::of(run).attendance(runtime, run)? == Attendance::Process;
+    if !is_replayed {
+        super::replay::check(runtime, run)?;
+    }
+    if !runtime.store.post(run.key, events, is_driven_elsewhere, runtime.now())? {
+        return Ok(None);
+    }
+    Ok(Some(Handle::new(runtime, runtime.stored_run(&run.id)?, claim)))
+}
+
+/// Asks for a run to end. Drive the handle to wait until its processes are gone.
+pub(crate) fn cancel(runtime: &Runtime, run: &Run) -> Result<Handle> {
+    let claim = super::of(run).claim(runtime, &run.id)?;
+    let run = runtime.stored_run(&run.id)?;
+    if run.status == RunStatus::Cancelled {
+        return Ok(Handle::new(runtime, run, None));
+    }
+    if run.status.has_ended() {
+        return Err(Error::refused(format!("run {} has already {}", run.id, run.status.name())));
+    }
+    post(runtime, &run, claim, &[Event::CancelRequested])?
+        .ok_or_else(|| Error::refused("the run could not be cancelled"))
+}
+
+/// Cancels the runs that this one started, and waits until they have ended.
+pub(super) fn cancel_children(runtime: &Runtime, run: &Run) -> Result<()> {
+    let children = runtime.store.runs(&RunFilter { parent: Some(run.id.clone()), ..RunFilter::default() })?;
+    // All are told before any is waited for. One that has just ended by itself refuses.
+    let open = children.iter().filter(|child| !child.status.has_ended());
+    let handles: Vec<_> = open.filter_map(|child| cancel(runtime, child).ok()).collect();
+    for handle in &handles {
+        super::of(&handle.run).notify(runtime, &handle.run)?;
+    }
+    for handle in handles {
+        handle.wait()?;
+    }
+    Ok(())
+}
+
+/// The runs, in any workspace, that have something to do and nobody to do it. Oldest first.
+pub(crate) fn abandoned_runs(runtime: &Runtime) -> Result<Vec<Run>> {
+    let statuses = vec![RunStatus::Queued, RunStatus::InProgress];
+    let mut candidates = runtime.store.runs(&RunFilter { statuses, ..RunFilter::default() })?;
+    candidates.extend(runtime.store.runs_due(runtime.now())?);
+    candidates.sort_by_key(|run| run.key);
+    let mut abandoned = Vec::new();
+    for run in candidates {
+        if super::of(&run).attendance(runtime, &run)? == Attendance::Nobody {
+            abandoned.push(run);
+        }
+    }
+    Ok(abandoned)
+}
+
+/// Takes up a prepared run or one of [`abandoned_runs`]. Gives `None` if something else has got there first.
+pub(crate) fn take_up(runtime: &Runtime, run: &Run) -> Result<Option<Handle>> {
+    let engine = super::of(run);
+    let claim = engine.claim(runtime, &run.id)?;
+    let run = runtime.stored_run(&run.id)?;
+    let is_free = claim.is_some()
+        || (run.status == RunStatus::Prepared && engine.attendance(runtime, &run)? == Attendance::ClusterAtRest);
+    if !is_free || run.status.has_ended() {
+        return Ok(None);
+    }
+    post(runtime, &run, claim, &[])
+}

@@ -1,0 +1,229 @@
+//! Gives each launch a thread, which prepares it, hands it to `exec`, and reports back.
+
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::fs::File;
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::Duration;
+
+use rondo_exec::{Request, step_process};
+use rondo_machine::{Code, Command, Event, Failure, Launch, Millis, Outcome, StepRecord};
+use rondo_sandbox::Stop;
+
+use crate::engine::{Preparer, account, guarded, run_here};
+use crate::lock::POLL;
+use crate::{Result, Run, Runtime};
+
+/// The launches of one run that are under way, and the threads that attend them.
+pub(super) struct Dispatcher {
+    shared: Arc<Shared>,
+    messages: Receiver<Message>,
+    running: HashMap<u64, (Stop, LaunchThread)>,
+    /// Threads are used again, since starting one costs as much as the rest of a quick step.
+    idle: Vec<LaunchThread>,
+    /// What [`Message::Keep`] brought, until the next commit.
+    kept: Vec<Box<dyn Send>>,
+}
+
+/// A thread that attends one launch at a time, and ends when this is dropped.
+type LaunchThread = Sender<(Box<Launch>, Stop)>;
+
+/// What a launch's thread tells the driver.
+enum Message {
+    Event(Event),
+    /// A value to drop once all that was sent before it is on disk.
+    Keep(Box<dyn Send>),
+}
+
+/// What the launches' threads have in common.
+struct Shared {
+    preparer: Preparer,
+    messages: Sender<Message>,
+    /// Whether the budget was used up at the last commit.
+    overspent: AtomicBool,
+}
+
+/// What preparing a launch leaves for its end.
+#[derive(Default)]
+struct Prepared {
+    /// Held until the launch is over.
+    locks: Vec<File>,
+    account: Option<String>,
+    /// Set instead of launching when that account is out of quota, or the budget has been used up meanwhile.
+    deferred_until: Cell<Option<Millis>>,
+}
+
+impl Dispatcher {
+    pub fn new(runtime: &Runtime, run: &Run) -> Result<Self> {
+        let (sender, messages) = mpsc::channel();
+        let shared =
+            Shared { preparer: Preparer::new(runtime, run)?, messages: sender, overspent: AtomicBool::default() };
+        Ok(Self { shared: Arc::new(shared), messages, running: HashMap::new(), idle: Vec::new(), kept: Vec::new() })
+    }
+
+    /// Starts and stops launches. Stops are seen to first, so that a launch that is stopped in the same batch never
+    /// starts.
+    pub fn carry_out(&mut self, commands: Vec<Command>) {
+        let mut for_threads = Vec::new();
+        let mut instant = Vec::new();
+        for command in commands {
+            match command {
+                Command::Launch(launch) if rondo_exec::is_instant(&launch) => instant.push((launch, Stop::default())),
+                Command::Launch(launch) if !self.running.contains_key(&launch.id) => {
+                    match self.assign_thread(&launch) {
+                        Ok(()) => for_threads.push(launch),
+                        Err(error) => self.shared.finish(&launch, Failure::from(error).into()),
+                    }
+                }
+                Command::Stop { launch } => {
+                    if let Some((stop, _)) = self.running.get(&launch) {
+                        stop.request();
+                    } else if let Some((_, stop)) = instant.iter().find(|(unstarted, _)| unstarted.id == launch) {
+                        stop.request();
+                    }
+                }
+                _ => {}
+            }
+        }
+        for launch in for_threads {
+            let (stop, thread) = &self.running[&launch.id];
+            // A thread catches its launch's panic, so it is there for as long as its sender is.
+            let _ = thread.send((launch, stop.clone()));
+        }
+        for (launch, stop) in &instant {
+            self.shared.attend(launch, stop);
+        }
+    }
+
+    fn assign_thread(&mut self, launch: &Launch) -> io::Result<()> {
+        self.shared.preparer.loop_folders.expect(launch);
+        let thread = match self.idle.pop() {
+            Some(thread) => thread,
+            None => self.new_thread()?,
+        };
+        self.running.insert(launch.id, (Stop::default(), thread));
+        Ok(())
+    }
+
+    fn new_thread(&self) -> io::Result<LaunchThread> {
+        let shared = self.shared.clone();
+        let (thread, launches): (LaunchThread, _) = mpsc::channel();
+        std::thread::Builder::new().spawn(move || {
+            for (launch, stop) in launches {
+                shared.attend(&launch, &stop);
+            }
+        })?;
+        Ok(thread)
+    }
+
+    /// Waits for one message, and takes with it all that are ready, so that they share a commit. `None` if none came.
+    pub fn receive(&mut self, patience: Duration) -> Option<Vec<Event>> {
+        let first = self.messages.recv_timeout(patience).ok()?;
+        let mut events = Vec::new();
+        for message in std::iter::once(first).chain(self.messages.try_iter()) {
+            match message {
+                Message::Event(event) => {
+                    if let Event::Finished { launch, .. } | Event::Deferred { launch, .. } = &event
+                        && let Some((_, thread)) = self.running.remove(launch)
+                    {
+                        self.idle.push(thread);
+                    }
+                    events.push(event);
+                }
+                Message::Keep(value) => self.kept.push(value),
+            }
+        }
+        Some(events)
+    }
+
+    /// Lets go of what was kept for the commit. Call it when all that was received is on disk.
+    pub fn settle(&mut self, overspent: bool) {
+        self.shared.overspent.store(overspent, Ordering::SeqCst);
+        self.kept.clear();
+    }
+
+    /// Frees the folders of the loop activities that these records show to have ended.
+    pub fn release(&self, records: &[StepRecord]) {
+        self.shared.preparer.loop_folders.release(records);
+    }
+}
+
+impl Shared {
+    /// Tells the driver something, unless it has gone.
+    fn send(&self, message: Message) {
+        let _ = self.messages.send(message);
+    }
+
+    fn finish(&self, launch: &Launch, outcome: Outcome) {
+        self.send(Message::Event(Event::Finished { path: launch.path.clone(), launch: launch.id, outcome }));
+    }
+
+    /// Waits until the driver has counted all that has been spent so far, in parent and child runs too.
+    fn catch_up(&self) {
+        let (sender, dropped) = mpsc::channel::<()>();
+        self.send(Message::Keep(Box::new(sender)));
+        let _ = dropped.recv();
+    }
+
+    /// Sees a launch through, and tells the driver how it ended or that it was put off.
+    fn attend(&self, launch: &Launch, stop: &Stop) {
+        let mut prepared = Prepared::default();
+        let outcome = guarded(|| self.execute(&mut prepared, launch, stop));
+        if let Some(until) = prepared.deferred_until.get() {
+            return self.send(Message::Event(Event::Deferred { path: launch.path.clone(), launch: launch.id, until }));
+        }
+        self.preparer.note_quota(prepared.account.as_deref(), &outcome);
+        self.finish(launch, outcome);
+        // Whoever takes these locks next must find what this launch spent.
+        if !prepared.locks.is_empty() {
+            self.send(Message::Keep(Box::new(prepared.locks)));
+        }
+    }
+
+    fn execute(&self, prepared: &mut Prepared, launch: &Launch, stop: &Stop) -> Outcome {
+        let Preparer { runtime, run, .. } = &self.preparer;
+        let dir = runtime.home.launch_dir(&run.id, launch.id);
+        let request = || self.prepare(prepared, launch, stop);
+        if rondo_exec::runs_in_process(launch) {
+            run_here(request, dir, self.preparer.host(launch), stop)
+        } else {
+            step_process::run(&dir, request, stop)
+        }
+    }
+
+    /// Makes the launch's request, and waits for its locks. It is put off if the budget or the quota runs out meanwhile.
+    fn prepare(&self, prepared: &mut Prepared, launch: &Launch, stop: &Stop) -> Result<Request, Failure> {
+        let runtime = &self.preparer.runtime;
+        // The error only ends the preparation; it is never reported.
+        let defer = |until| {
+            prepared.deferred_until.set(Some(until));
+            Err(Failure::new(Code::Failed, "the launch was put off"))
+        };
+        // The machine looks at the budget again at once, and holds the step back.
+        let keep_to_budget = || if self.overspent.load(Ordering::SeqCst) { defer(runtime.now()) } else { Ok(()) };
+        // A loop activity that waits for more budget keeps its folder, so nothing may go on waiting for it.
+        let pause = || {
+            stop.sleep(POLL)?;
+            keep_to_budget()
+        };
+
+        let request = self.preparer.request(launch)?;
+        prepared.account = account(&request);
+        prepared.locks = self.preparer.take_locks(&request, &request.folder, &pause)?;
+        // Last, because the wait for a lock is when another step runs into a limit.
+        if let Some(account) = &prepared.account {
+            self.catch_up();
+            keep_to_budget()?;
+            if let Some(until) = runtime.store.paused_until(account, runtime.now())? {
+                defer(until)?;
+            }
+        }
+        if let Some(event) = self.preparer.announce(&request)? {
+            self.messages.send(Message::Event(event)).map_err(|_| Failure::cancelled())?;
+        }
+        Ok(request)
+    }
+}

@@ -1,0 +1,136 @@
+//! Moving a run on.
+//!
+//! An [`Engine`] turns the loop of events and commands for a run: [`embedded`] in a process on this machine, and
+//! [`workers`] through the cluster's coordinator. Both journal with [`JournalledMachine`] and prepare launches with
+//! [`Preparer`], so that a rule about journals, crews or policy lives once. Nothing outside this folder asks which
+//! engine a run has.
+
+mod control;
+pub mod embedded;
+mod follower;
+mod journal;
+mod launch;
+mod launch_locks;
+mod prepare;
+mod replay;
+pub mod workers;
+
+use std::fs::File;
+use std::io;
+use std::path::Path;
+use std::time::Duration;
+
+use rondo_git::{Changes, Repo};
+use rondo_machine::{Checkpoint, FilesToApprove, StepRecord};
+use rondo_spec::config::Config;
+use rondo_spec::frozen::FrozenJob;
+use rondo_store::OnWorkers;
+
+pub use self::control::Handle;
+pub(crate) use self::control::{abandoned_runs, as_it_reads, cancel, current, post, take_up};
+pub use self::follower::Follower;
+pub use self::journal::{Committed, JournalledMachine, Slot};
+pub use self::launch::{guarded, run_here};
+pub use self::launch_locks::{LockWaiter, LoopFolders};
+pub use self::prepare::{Preparer, account, uses_git};
+pub use self::replay::StepHistory;
+pub use self::replay::mark_if_damaged;
+pub(crate) use self::replay::{check as check_replay, replay};
+use crate::{Result, Run, RunStatus, Runtime};
+
+/// What differs between the engines, as any process sees them.
+pub(crate) trait Engine: Sync {
+    /// Refuses a run that this engine could not carry out. Gives what the run's setup must record, if anything.
+    fn accept(&self, runtime: &Runtime, proposal: &Proposal, warnings: &mut Vec<String>) -> Result<Option<OnWorkers>>;
+
+    /// Takes the right to drive a run in this process, if that can be had.
+    fn claim(&self, runtime: &Runtime, run_id: &str) -> io::Result<Option<File>>;
+
+    /// What moves the run on without being asked to.
+    fn attendance(&self, runtime: &Runtime, run: &Run) -> Result<Attendance>;
+
+    /// Says that the store holds something for the run to do.
+    fn notify(&self, runtime: &Runtime, run: &Run) -> Result<()>;
+
+    /// Lets the run go on without the calling process. `claim` is what [`Self::claim`] gave.
+    fn detach(&self, runtime: &Runtime, run: &Run, claim: Option<File>) -> Result<()>;
+
+    /// How long a run may be queued merely on its way to this engine, which is not worth telling of.
+    fn start_delay(&self) -> Duration;
+
+    fn files(&self) -> &'static dyn RunFiles;
+}
+
+/// A run's files, wherever its engine keeps them.
+pub(crate) trait RunFiles {
+    /// What the run changed. `None` outside a git repository.
+    fn changes(&self, runtime: &Runtime, run: &Run) -> Result<Option<Changes>>;
+
+    /// Whether the files differ from those that a person was asked about.
+    fn have_changed(&self, runtime: &Runtime, asked_about: &FilesToApprove) -> Result<bool>;
+
+    /// The run's worktree, if it is on this machine.
+    fn local_worktree<'a>(&self, run: &'a Run) -> Option<&'a Path>;
+
+    /// The last checkpoint, if it has files that are neither on this machine nor on the run's branch.
+    fn uncommitted_work(&self, runtime: &Runtime, run: &Run) -> Result<Option<Checkpoint>>;
+
+    /// Removes what is kept for the run on other machines, and gives the names of the worktrees that it was for.
+    fn release(&self, runtime: &Runtime, run: &Run, dry_run: bool) -> Result<Vec<String>>;
+}
+
+/// Who is seeing to a run.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Attendance {
+    /// Nobody. If it has something to do, it needs a resume or a tick.
+    Nobody,
+    /// A process on this machine holds its lock.
+    Process,
+    /// The cluster has work for it: it is queued, under way, or waits for quota.
+    ClusterAtWork,
+    /// The cluster has nothing to do for it now, and will take it up when it has.
+    ClusterAtRest,
+}
+
+/// A run that is about to be created.
+pub(crate) struct Proposal<'a> {
+    pub job: &'a FrozenJob,
+    pub is_child: bool,
+    /// The repository, and the commit to start from.
+    pub start: Option<(&'a Repo, &'a str)>,
+}
+
+/// A worktree on a worker, whose latest files could not be saved to the remote.
+#[derive(Debug)]
+pub struct UnsavedWorktree {
+    pub name: String,
+    /// The worker that has it.
+    pub host: String,
+}
+
+/// What an engine tells whoever watches a run, once it is on disk.
+#[derive(Debug, Clone, Copy)]
+pub enum Update<'a> {
+    Status(RunStatus),
+    Steps(&'a [StepRecord]),
+}
+
+/// The engine of a run, which never changes.
+pub(crate) fn of(run: &Run) -> &'static dyn Engine {
+    match run.setup.on_workers {
+        Some(_) => &workers::Workers,
+        None => &embedded::Embedded,
+    }
+}
+
+/// The engine for a new run. It takes `[engine]` out of `config` where that does not apply: when the run is to stay on
+/// this machine, or goes with an `earlier` one that does, as a child goes with its parent.
+pub(crate) fn choose(config: &mut Config, stays_here: bool, earlier: Option<&Run>) -> &'static dyn Engine {
+    if stays_here || earlier.is_some_and(|run| run.setup.on_workers.is_none()) {
+        config.temporal = None;
+    }
+    match config.temporal {
+        Some(_) => &workers::Workers,
+        None => &embedded::Embedded,
+    }
+}

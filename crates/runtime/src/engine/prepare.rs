@@ -1,0 +1,228 @@
+//! Turns a launch into a request: its folder, its crew and policy, and the locks on what it shares with others.
+
+use std::borrow::Cow;
+use std::cell::LazyCell;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use rondo_agents::AgentCall;
+use rondo_exec::{Host, Request};
+use rondo_machine::{AuditEvent, Code, Ending, Event, Failure, Launch, LoopWork, Outcome, Reason, Work};
+use rondo_spec::activity::{Access, Kind};
+use rondo_spec::config::Config;
+use rondo_spec::frozen::{FrozenJob, Player};
+use rondo_spec::policy::Effective;
+use rondo_spec::task::Task;
+use serde_json::Value;
+
+use super::launch_locks::{LockWaiter, LoopFolders};
+use crate::definitions::{self, crews};
+use crate::lock::Mode;
+use crate::{Run, Runtime, Workspace, tasks};
+
+/// Prepares the launches of one run, under either engine.
+pub struct Preparer {
+    pub runtime: Runtime,
+    pub run: Run,
+    pub workspace: Workspace,
+    pub loop_folders: LoopFolders,
+    /// The configuration as the first launch read it. It serves actions that start no program, to which a later edit makes no difference.
+    first_config: OnceLock<Config>,
+}
+
+/// The provider account that a launch spends from.
+pub fn account(request: &Request) -> Option<String> {
+    match (&request.agent, &request.launch.work) {
+        (Some(call), _) => Some(crews::account(&call.crew)),
+        (None, Work::Loop(work)) => player(work)?.endpoint.as_ref().map(crews::model_account),
+        _ => None,
+    }
+}
+
+/// Whether a job commits, merges or otherwise needs a repository.
+pub fn uses_git(job: &FrozenJob) -> bool {
+    job.all_activities().any(|activity| match &activity.kind {
+        Kind::Action(action) => takes_folder_alone(&action.action),
+        Kind::Loop(_) => true,
+        _ => false,
+    })
+}
+
+fn takes_folder_alone(action: &str) -> bool {
+    rondo_exec::actions::find(action).is_some_and(|found| found.takes_folder_alone)
+}
+
+/// The agent whose turn a part of a loop activity is.
+fn player(work: &LoopWork) -> Option<&Player> {
+    work.cast.roles.iter().find(|player| Some(&*player.id) == work.part.agent())
+}
+
+impl Preparer {
+    pub fn new(runtime: &Runtime, run: &Run) -> crate::Result<Self> {
+        let workspace = runtime.workspace_of(run)?;
+        Ok(Self {
+            runtime: runtime.clone(),
+            run: run.clone(),
+            workspace,
+            loop_folders: LoopFolders::default(),
+            first_config: OnceLock::new(),
+        })
+    }
+
+    /// The store as `launch` reaches it.
+    pub fn host(&self, launch: &Launch) -> Arc<dyn Host> {
+        (self.runtime.registry.host)(&self.runtime, &self.workspace, &self.run.id, launch)
+    }
+
+    /// Settles all that `exec` needs to carry out a launch.
+    pub fn request(&self, launch: &Launch) -> Result<Request, Failure> {
+        let Self { runtime, run, workspace, .. } = self;
+        let config = self.config(launch)?;
+        let input: Value = launch.input.load(&runtime.store.blobs)?;
+        let folder = self.folder(launch, &input)?;
+        let agent = self.agent(launch, &config, &input).inspect_err(|refusal| {
+            if refusal.code == Code::Policy {
+                let _ = self.host(launch).audit(AuditEvent::AgentRefused { reason: refusal.message.clone() });
+            }
+        })?;
+        Ok(Request {
+            format: Request::FORMAT,
+            run_id: run.id.clone(),
+            launch: launch.clone(),
+            workspace: workspace.root.clone(),
+            folder,
+            worktree: run.setup.worktree.clone(),
+            start_commit: run.setup.start_commit.clone(),
+            dirty_at_start: run.setup.dirty_at_start.clone(),
+            worktrees_root: runtime.home.worktrees(),
+            hidden: vec![runtime.home.store(), runtime.home.config_file()],
+            may_commit: !run.setup.forbid_commits,
+            workflow: config.workflow.clone(),
+            execution: config.execution.clone(),
+            agent,
+            hosted: None,
+        })
+    }
+
+    fn config(&self, launch: &Launch) -> Result<Cow<'_, Config>, Failure> {
+        let starts_no_program = launch.work != Work::RecordFiles && rondo_exec::runs_in_process(launch);
+        if let Some(config) = self.first_config.get()
+            && starts_no_program
+        {
+            return Ok(Cow::Borrowed(config));
+        }
+        let config = definitions::read_config(&self.runtime.home, &self.workspace)?;
+        self.first_config.get_or_init(|| config.clone());
+        Ok(Cow::Owned(config))
+    }
+
+    /// Where the step works: its `workspace_path`, else the run's worktree, else the checkout.
+    fn folder(&self, launch: &Launch, input: &Value) -> Result<PathBuf, Failure> {
+        let Self { run, workspace, .. } = self;
+        if launch.work == Work::Worktree {
+            return Ok(workspace.root.clone());
+        }
+        let base = run.setup.worktree.as_ref().map_or(&workspace.root, |worktree| &worktree.path);
+        Ok(match &input["workspace_path"] {
+            Value::Null => base.clone(),
+            Value::String(path) => base.join(path).components().collect(),
+            other => {
+                return Err(Failure::new(Code::InvalidInput, format!("`workspace_path` must be text, not {other}")));
+            }
+        })
+    }
+
+    /// The crew, tools and tasks of a launch that runs an agent's CLI.
+    fn agent(&self, launch: &Launch, config: &Config, input: &Value) -> Result<Option<AgentCall>, Failure> {
+        let Self { runtime, run, workspace, .. } = self;
+        let call = match &launch.work {
+            Work::Activity(activity) => {
+                let Kind::Agent(agent) = &activity.kind else { return Ok(None) };
+                let tasks = tasks::of_step(runtime, workspace, input, &run.setup.tasks)?;
+                let policy = crews::policy(agent, &tasks, &definitions::tool_registry(runtime)?)?;
+                let found = crews::named(config, input["crew"].as_str(), run.setup.crew.as_deref(), &tasks, agent)?;
+                let (crew_name, crew) = found.ok_or_else(crews::none_found)?;
+                AgentCall { crew_name, crew, policy, tasks: tasks.iter().map(Task::envelope).collect() }
+            }
+            Work::Loop(work) => {
+                let found = player(work).and_then(|player| crews::for_harness(config, work.cast.harness, player));
+                let Some((crew_name, crew)) = found else { return Ok(None) };
+                AgentCall { crew_name, crew, policy: Effective::default(), tasks: Vec::new() }
+            }
+            Work::RecordFiles | Work::Worktree => return Ok(None),
+        };
+        Ok(Some(call))
+    }
+
+    /// Waits for the locks that a launch needs: always the folder before the crew's seat, so that two launches cannot
+    /// wait for each other. `pause` lets a moment pass; its error ends the wait.
+    pub fn take_locks(
+        &self,
+        request: &Request,
+        folder: &Path,
+        pause: &dyn Fn() -> Result<(), Failure>,
+    ) -> Result<Vec<File>, Failure> {
+        let (launch, agent) = (&request.launch, request.agent.as_ref());
+        let Self { runtime, run, loop_folders, .. } = self;
+        // Most launches take no lock.
+        let launch_dir = LazyCell::new(|| runtime.home.launch_dir(&run.id, launch.id));
+        let waiter = || LockWaiter { home: &runtime.home, launch_dir: &launch_dir, pause };
+        let take_folder = |mode| {
+            while loop_folders.go_before(&launch.path) {
+                pause()?;
+            }
+            waiter().folder(folder, mode)
+        };
+        let mut locks = Vec::new();
+        match &launch.work {
+            Work::Loop(work) => loop_folders.hold(&work.step, || take_folder(Mode::Alone))?,
+            Work::Activity(activity) => {
+                let mode = match &activity.kind {
+                    Kind::Agent(agent) if agent.access == Access::ReadOnly => Some(Mode::Shared),
+                    Kind::Action(action) if takes_folder_alone(&action.action) => Some(Mode::Alone),
+                    _ => None,
+                };
+                if let Some(mode) = mode {
+                    loop_folders.yield_to(&launch.path);
+                    locks.push(take_folder(mode)?);
+                }
+            }
+            Work::RecordFiles | Work::Worktree => {}
+        }
+        if let Some(call) = agent
+            && let Some(limit) = call.crew.max_concurrent
+        {
+            locks.push(waiter().crew_seat(&call.crew_name, limit)?);
+        }
+        Ok(locks)
+    }
+
+    /// Puts an agent's launch in the audit trail before the agent exists, and gives the event for the journal.
+    pub fn announce(&self, request: &Request) -> Result<Option<Event>, Failure> {
+        let (launch, Some(call)) = (&request.launch, &request.agent) else { return Ok(None) };
+        let facts = call.facts();
+        self.host(launch).audit(AuditEvent::AgentLaunched {
+            attempt: launch.attempt,
+            crew: facts.crew.clone(),
+            provider: facts.provider.clone(),
+            model: facts.model.clone(),
+            effort: facts.effort.clone(),
+            tools: facts.tools.clone(),
+            required_tools: call.policy.required_tools.clone(),
+            notes: facts.notes.clone(),
+            tasks: call.tasks.iter().filter_map(|task| task["id"].as_str()).map(String::from).collect(),
+        })?;
+        Ok(Some(Event::Dispatched { path: launch.path.clone(), launch: launch.id, facts: Box::new(facts) }))
+    }
+
+    /// Holds back the other launches on an account that has run out of quota.
+    pub fn note_quota(&self, account: Option<&str>, outcome: &Outcome) {
+        if let (Some(account), Ending::Again(continuation)) = (account, &outcome.ending)
+            && let Reason::Quota { until } = continuation.reason
+        {
+            // If this is lost, they only find the limit for themselves.
+            let _ = self.runtime.store.pause_account(account, until);
+        }
+    }
+}

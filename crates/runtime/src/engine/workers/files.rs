@@ -1,0 +1,171 @@
+//! The files of runs on workers, as the server knows them: by the checkpoints on the remote.
+
+use std::path::{Path, PathBuf};
+
+use rondo_exec::WorktreeName;
+use rondo_git::{Changes, Repo};
+use rondo_machine::{AuditEvent, Checkpoint, FilesToApprove, Worktree};
+
+use crate::audit::{self, Origin};
+use crate::engine::{RunFiles, UnsavedWorktree};
+use crate::{Result, Run, RunStatus, Runtime};
+
+pub(super) struct Checkpoints;
+
+/// The worktree that holds some path.
+#[derive(Debug)]
+pub struct FoundWorktree {
+    pub name: WorktreeName,
+    /// The run that made it.
+    pub owner: Run,
+    /// The path, from the worktree's root.
+    pub within: PathBuf,
+}
+
+impl RunFiles for Checkpoints {
+    fn changes(&self, runtime: &Runtime, run: &Run) -> Result<Option<Changes>> {
+        let root = runtime.workspace_of(run)?.root;
+        let name = shown_worktree(run);
+        let latest = runtime.store.placement(name.as_str())?.checkpoint;
+        if latest.is_none() && run.status.has_ended() && run.setup.shown_worktree().is_some() {
+            // Its checkpoints were removed, and its branch is here.
+            return Ok(rondo_git::changes(&root, run.setup.shown_worktree(), None)?);
+        }
+        match latest.or_else(|| pristine(run, &name)) {
+            Some(latest) => Ok(Some(Repo::open(&root)?.changes_at(name.as_str(), &latest)?)),
+            None => Ok(None),
+        }
+    }
+
+    fn have_changed(&self, runtime: &Runtime, asked_about: &FilesToApprove) -> Result<bool> {
+        let Some(found) = worktree_at(runtime, Path::new(&asked_about.folder))? else { return Ok(false) };
+        Ok(runtime
+            .store
+            .placement(found.name.as_str())?
+            .checkpoint
+            .is_some_and(|latest| latest.tree != asked_about.tree))
+    }
+
+    fn local_worktree<'a>(&self, _: &'a Run) -> Option<&'a Path> {
+        None
+    }
+
+    fn uncommitted_work(&self, runtime: &Runtime, run: &Run) -> Result<Option<Checkpoint>> {
+        if let Some(latest) = runtime.store.placement(shown_worktree(run).as_str())?.checkpoint
+            && Repo::open(&runtime.workspace_of(run)?.root)?.has_uncommitted(&latest)?
+        {
+            return Ok(Some(latest));
+        }
+        Ok(None)
+    }
+
+    /// Removes the run's checkpoints from the remote, except those with uncommitted work.
+    fn release(&self, runtime: &Runtime, run: &Run, dry_run: bool) -> Result<Vec<String>> {
+        let mut released = Vec::new();
+        for (name, record) in runtime.store.placements_of(&run.id)? {
+            let Some(latest) = record.checkpoint.filter(|latest| latest.commit.is_some()) else { continue };
+            // A repository or remote that is out of reach keeps its checkpoints for another time.
+            let Ok(repo) = Repo::open(&runtime.workspace_of(run)?.root) else { continue };
+            if !matches!(repo.has_uncommitted(&latest), Ok(false)) {
+                continue;
+            }
+            if !dry_run {
+                if repo.drop_checkpoints(&name).is_err() {
+                    continue;
+                }
+                runtime.store.forget_worktree(&name)?;
+            }
+            released.push(name);
+        }
+        Ok(released)
+    }
+}
+
+/// The name of the worktree where people find the run's work.
+fn shown_worktree(run: &Run) -> WorktreeName {
+    match run.setup.shown_worktree() {
+        Some(worktree) => WorktreeName::of_path(&worktree.path),
+        None => WorktreeName::of_checkout(&run.id),
+    }
+}
+
+/// A worktree as it is before any launch. `None` for one that a step makes, and outside a repository.
+pub fn pristine(run: &Run, name: &WorktreeName) -> Option<Checkpoint> {
+    let is_planned = *name == WorktreeName::of_checkout(&run.id)
+        || (*name == WorktreeName::of_run(&run.id) && run.setup.worktree.is_some());
+    if run.setup.shared_repo().is_none() || !is_planned {
+        return None;
+    }
+    let start = run.setup.start_commit.clone()?;
+    Some(Checkpoint {
+        serial: 0,
+        branch: Some(name.branch()),
+        fork: start.clone(),
+        head: start.clone(),
+        tree: start,
+        commit: None,
+        tasks: Vec::new(),
+    })
+}
+
+/// Finds the worktree that holds a path of any host.
+pub fn worktree_at(runtime: &Runtime, path: &Path) -> Result<Option<FoundWorktree>> {
+    for root in path.ancestors().filter(|root| root.parent().is_some_and(|all| all.ends_with("worktrees"))) {
+        let name = WorktreeName::of_path(root).original();
+        if let Some(owner) = runtime.store.run(name.run_id())? {
+            let within = path.strip_prefix(root).unwrap_or(path).into();
+            return Ok(Some(FoundWorktree { name, owner, within }));
+        }
+    }
+    Ok(None)
+}
+
+/// The run's worktrees whose latest files could not be saved to the remote.
+pub fn unsaved_worktrees(runtime: &Runtime, run: &Run) -> Result<Vec<UnsavedWorktree>> {
+    let mut unsaved = Vec::new();
+    if run.setup.shared_repo().is_none() {
+        return Ok(unsaved);
+    }
+    for (name, record) in runtime.store.placements_of(&run.id)? {
+        if let Some(host) = record.host
+            && record.is_unsaved
+        {
+            unsaved.push(UnsavedWorktree { name, host });
+        }
+    }
+    Ok(unsaved)
+}
+
+/// Gives the server's checkout the branches of a run that is ending, as the embedded engine would have left them.
+/// A completed run's own branch also goes to the remote, for those who have no access to the server's disk.
+pub fn fetch_branches(runtime: &Runtime, run: &Run, status: RunStatus) -> Result<()> {
+    let root = runtime.workspace_of(run)?.root;
+    for (name, record) in runtime.store.placements_of(&run.id)? {
+        let Some(latest) = record.checkpoint else { continue };
+        let name = WorktreeName::from(name);
+        if let Some(branch) = latest.branch.clone()
+            && name == WorktreeName::of_checkout(&run.id)
+        {
+            if latest.commit.is_none() {
+                continue;
+            }
+            let path = runtime.home.worktrees().join(&name);
+            let worktree = Worktree { path, branch, base: None, base_sha: latest.fork.clone() };
+            runtime.store.note_worktree(&run.id, &worktree)?;
+        }
+        let has_commits = latest.head != latest.fork;
+        let share =
+            status == RunStatus::Completed && has_commits && !record.is_unsaved && pristine(run, &name).is_some();
+        // The work is safe in its checkpoint, so a failure does not keep the run from ending.
+        if let Err(failure) = Repo::open(&root).and_then(|repo| repo.adopt(name.as_str(), &latest, share)) {
+            let origin = Origin { workspace: &run.workspace, run: Some(&run.id), step: None };
+            let (branch, checkpoint) = (latest.branch, latest.commit);
+            audit::record(
+                runtime,
+                origin,
+                &AuditEvent::BranchNotDelivered { branch, checkpoint, error: failure.message },
+            )?;
+        }
+    }
+    Ok(())
+}

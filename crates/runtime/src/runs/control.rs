@@ -1,0 +1,107 @@
+//! Resuming and cancelling.
+
+use std::sync::Arc;
+
+use rondo_machine::{Event, ReloadPlan};
+use rondo_spec::frozen::FrozenJob;
+use rondo_spec::job::Budget;
+
+use super::preview::{Planned, preview};
+use crate::access::Role;
+use crate::engine::{self, Handle};
+use crate::tasks::holding;
+use crate::{Caller, Error, Result, Run, RunStatus, Runtime, definitions};
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Resume {
+    /// Take today's definitions for the steps that have not finished.
+    pub reload: bool,
+    /// New limits, counted from the start of the run.
+    pub budget: Budget,
+}
+
+/// Starts a prepared run, takes up an interrupted or waiting one, or retries what a failed or cancelled one left.
+pub fn resume(caller: &Caller, run: &Run, options: Resume) -> Result<Handle> {
+    caller.check(Role::Operator, &run.workspace)?;
+    let runtime = &caller.runtime;
+    check_budget(options.budget)?;
+    let claim = engine::of(run).claim(runtime, &run.id)?;
+    let run = runtime.stored_run(&run.id)?;
+    if run.status == RunStatus::Completed {
+        return Ok(Handle::new(runtime, run, None));
+    }
+    let mut events = Vec::new();
+    if options.reload {
+        if claim.is_none() && run.status.needs_engine() {
+            return Err(Error::refused(format!("run {} is still running, so it cannot be reloaded", run.id))
+                .with_hint(format!("wait for it, or `rondo cancel {}` first", run.id)));
+        }
+        events.push(Event::Reloaded { job: reloaded(runtime, &run)?.0 });
+    }
+    if options.budget != Budget::default() {
+        events.push(Event::BudgetSet { budget: options.budget });
+    }
+    if events.is_empty() && claim.is_none() && run.status == RunStatus::Waiting {
+        // Its own process is waiting for quota, and would never take it off the queue.
+        return Ok(Handle::new(runtime, run, None));
+    }
+    let mut _shipping_lock = None;
+    if run.status.has_ended() {
+        // Its tasks must stay as they are too, if it cannot go on.
+        engine::check_replay(runtime, &run)?;
+        _shipping_lock = Some(holding::take_back(runtime, &run)?);
+        events.push(Event::Resumed);
+    }
+    engine::post(runtime, &run, claim, &events)?.ok_or_else(|| Error::refused("the run could not be resumed"))
+}
+
+/// What a resume would keep and what it would run.
+pub fn plan_resume(caller: &Caller, run: &Run, reload: bool) -> Result<ReloadPlan> {
+    caller.check(Role::Viewer, &run.workspace)?;
+    if reload {
+        return Ok(reloaded(&caller.runtime, run)?.1);
+    }
+    let machine = engine::replay(&caller.runtime, run)?.machine;
+    Ok(machine.plan_reload(machine.job()).unwrap_or_default())
+}
+
+/// Asks for a run to end. Drive the handle to wait until its processes are gone.
+pub fn cancel(caller: &Caller, run: &Run) -> Result<Handle> {
+    caller.check(Role::Operator, &run.workspace)?;
+    engine::cancel(&caller.runtime, run)
+}
+
+/// Takes up a run that is prepared, or that nobody is driving. Gives `None` if something else has got there first.
+pub fn take_up(caller: &Caller, run: &Run) -> Result<Option<Handle>> {
+    // Whoever may decide for a waiting run may also drive it on, once its question is no longer open.
+    let role = if run.status == RunStatus::Waiting { Role::Approver } else { Role::Operator };
+    caller.check(role, &run.workspace)?;
+    engine::take_up(&caller.runtime, run)
+}
+
+/// Freezes the run's job from today's definitions, and works out what a resume would then keep.
+fn reloaded(runtime: &Runtime, run: &Run) -> Result<(Arc<FrozenJob>, ReloadPlan)> {
+    let workspace = runtime.workspace_of(run)?;
+    let mut config = definitions::read_config(&runtime.home, &workspace)?;
+    engine::choose(&mut config, false, Some(run));
+    config.user = runtime.store.user_defaults(&run.setup.created_by)?.or(&config.user);
+    let (mut job, _) = definitions::freeze(runtime, &workspace, &run.setup.source, &run.setup.scope, &config)?;
+    job.job.budget = run.setup.budget.or(job.job.budget);
+    let job = Arc::new(job);
+    let run_crew = run.setup.crew.as_deref();
+    let planned = Planned { job: &job, config: &config, run_crew, tasks: &[], cost_is_capped: false };
+    preview(runtime, planned, &mut Vec::new())?;
+    let plan = engine::replay(runtime, run)?.machine.plan_reload(&job).map_err(|conflicts| {
+        let list: Vec<_> = conflicts.iter().map(ToString::to_string).collect();
+        Error::refused(format!("run {} cannot be reloaded: {}", run.id, list.join("; ")))
+            .with_hint("undo those changes, resume without `--reload`, or start a new run")
+    })?;
+    Ok((job, plan))
+}
+
+pub(super) fn check_budget(budget: Budget) -> Result<()> {
+    match budget.fault() {
+        Some((key, reason)) => Err(Error::field(&format!("budget.{key}"), reason)),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,242 @@
+//! Creating a run: everything that can be checked is checked before anything is stored.
+
+use std::collections::BTreeMap;
+
+use rondo_git::Repo;
+use rondo_machine::Payload;
+use rondo_spec::Object;
+use rondo_spec::config::ModelConfig;
+use rondo_spec::diagnostic::Diagnostic;
+use rondo_spec::frozen::FrozenJob;
+use rondo_spec::job::{Budget, Isolation};
+use rondo_spec::loops::Scope;
+use rondo_store::RunSetup;
+use serde_json::Value;
+
+use super::control::check_budget;
+use super::input::{Input, forbids_commits, merge_input};
+use super::preview::{Planned, StepPreview, preview};
+use crate::access::Role;
+use crate::definitions::files::given_file;
+use crate::engine::{self, Engine, Handle, Proposal, uses_git};
+use crate::{Caller, Error, Result, Run, RunStatus, Runtime, Workspace, definitions, tasks};
+
+/// Without letters that read like digits.
+const ID_ALPHABET: &[u8] = b"0123456789abcdefghjkmnpqrstvwxyz";
+const ID_LENGTH: usize = 10;
+
+/// A request for a run.
+#[derive(Debug, Clone, Default)]
+pub struct NewRun {
+    /// A job's name or id, `activity:NAME`, or the path of a YAML file.
+    pub source: String,
+    pub input: Input,
+    pub tasks: Vec<String>,
+    pub crew: Option<String>,
+    pub scope: Scope,
+    /// Models that this run can name beside the configured ones.
+    pub models: BTreeMap<String, ModelConfig>,
+    /// Each limit set here replaces the job's own.
+    pub budget: Budget,
+    /// Of several requests with the same value, one creates a run and all get that run.
+    pub once: Option<String>,
+    /// Leave it `prepared` until [`super::resume`] starts it.
+    pub prepared: bool,
+    /// Drive it on this machine, whatever `[engine]` says.
+    pub embedded: bool,
+}
+
+/// A run as it would be created.
+#[derive(Debug)]
+pub struct Draft {
+    pub job: FrozenJob,
+    pub input: Object,
+    /// Each once, and as `TASK-1` however it was written.
+    pub tasks: Vec<String>,
+    pub steps: Vec<StepPreview>,
+    pub diagnostics: Vec<Diagnostic>,
+    /// Warnings that concern no line of a definition.
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug)]
+pub struct Created {
+    pub handle: Handle,
+    /// False if `once` found an earlier run.
+    pub is_new: bool,
+    pub diagnostics: Vec<Diagnostic>,
+    pub warnings: Vec<String>,
+}
+
+/// Whose run it is, where that is not the caller of a use case.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Owner<'a> {
+    /// A user, or a routine.
+    pub name: &'a str,
+    /// The run whose step asks for it.
+    pub parent: Option<&'a Run>,
+}
+
+/// Checks and freezes a run, and stores nothing.
+pub fn draft(caller: &Caller, workspace: &Workspace, new: &NewRun) -> Result<Draft> {
+    caller.check(Role::Operator, &workspace.id)?;
+    draft_as(&caller.runtime, Owner { name: &caller.name(), parent: None }, workspace, new)
+}
+
+/// Creates a run. Nothing happens until its handle is driven or detached.
+pub fn create(caller: &Caller, workspace: &Workspace, new: &NewRun) -> Result<Created> {
+    caller.check(Role::Operator, &workspace.id)?;
+    create_as(&caller.runtime, Owner { name: &caller.name(), parent: None }, workspace, new)
+}
+
+pub(crate) fn draft_as(runtime: &Runtime, owner: Owner, workspace: &Workspace, new: &NewRun) -> Result<Draft> {
+    Ok(draft_with_engine(runtime, owner, workspace, new)?.0)
+}
+
+fn draft_with_engine(
+    runtime: &Runtime,
+    owner: Owner,
+    workspace: &Workspace,
+    new: &NewRun,
+) -> Result<(Draft, &'static dyn Engine)> {
+    check_budget(new.budget)?;
+    let mut config = definitions::read_config(&runtime.home, workspace)?;
+    let engine = engine::choose(&mut config, new.embedded, owner.parent);
+    config.models.extend(new.models.clone());
+    config.user = runtime.store.user_defaults(owner.name)?.or(&config.user);
+    let (mut job, diagnostics) = definitions::freeze(runtime, workspace, &new.source, &new.scope, &config)?;
+    let name = &job.job.name;
+    if job.job.disabled {
+        return Err(Error::refused(format!("job `{name}` is disabled")).with_hint("set `state: enabled` to run it"));
+    }
+    if job.job.subroutine && owner.parent.is_none() {
+        return Err(Error::refused(format!("job `{name}` is a subroutine, which only another job can start"))
+            .with_hint("set `kind: workflow` to run it by name"));
+    }
+    job.job.budget = new.budget.or(job.job.budget);
+    let tasks = tasks::of_step(runtime, workspace, &Value::Null, &new.tasks)?;
+    let ids: Vec<_> = tasks.iter().map(|task| task.id.clone()).collect();
+    let input = merge_input(&job, &new.input, new.crew.as_deref(), &ids)?;
+    let cost_is_capped = match owner.parent {
+        Some(parent) => has_cost_budget(runtime, parent)?,
+        None => false,
+    };
+    let mut warnings = config.warnings.clone();
+    let planned = Planned { job: &job, config: &config, run_crew: crew_of(new, &input), tasks: &tasks, cost_is_capped };
+    let steps = preview(runtime, planned, &mut warnings)?;
+    Ok((Draft { job, input, tasks: ids, steps, diagnostics, warnings }, engine))
+}
+
+pub(crate) fn create_as(runtime: &Runtime, owner: Owner, workspace: &Workspace, new: &NewRun) -> Result<Created> {
+    if let Some(earlier) = created_once(runtime, new)? {
+        return Ok(earlier);
+    }
+    // Git takes about as long to start as the definitions take to check.
+    let (drafted, found) = std::thread::scope(|scope| {
+        let finding = scope.spawn(|| Repo::find_with_head(&workspace.root));
+        let drafted = draft_with_engine(runtime, owner, workspace, new);
+        (drafted, finding.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    });
+    let (Draft { job, input, tasks, diagnostics, mut warnings, .. }, engine) = drafted?;
+    let (repo, start_commit) = match found? {
+        Some((repo, head)) => (Some(repo), head),
+        None => (None, None),
+    };
+    let id = new_id();
+    let worktree = match job.isolation {
+        Isolation::Worktree => Some(rondo_exec::plan_worktree(&workspace.root, &runtime.home.worktrees(), &id)?),
+        _ => None,
+    };
+    let start = repo.as_ref().zip(start_commit.as_deref());
+    let on_workers =
+        engine.accept(runtime, &Proposal { job: &job, is_child: owner.parent.is_some(), start }, &mut warnings)?;
+    let mut setup = RunSetup {
+        input: Some(Payload::store(&input, &runtime.store.blobs)?),
+        source: given_file(&new.source).map_or_else(|| new.source.clone(), |file| file.display().to_string()),
+        created_by: owner.name.into(),
+        crew: crew_of(new, &input).map(String::from),
+        tasks,
+        scope: new.scope.clone(),
+        budget: new.budget,
+        forbid_commits: forbids_commits(&input)?,
+        start_commit,
+        dirty_at_start: Vec::new(),
+        worktree,
+        made_worktree: None,
+        on_workers,
+    };
+    let leaves_checkout = setup.worktree.is_some() || setup.shared_repo().is_some();
+    // Listing them can take seconds in a large repository, so it is done only where it matters.
+    if let Some(repo) = &repo
+        && (leaves_checkout || uses_git(&job))
+    {
+        setup.dirty_at_start = repo.dirty_files()?;
+    }
+    if leaves_checkout && !setup.dirty_at_start.is_empty() {
+        let files = rondo_git::some_of(&setup.dirty_at_start);
+        warnings.push(format!("the run starts from the last commit and will not see uncommitted work in {files}"));
+    }
+    // Also a run that takes no lock has its folder, for the log of the process that starts it.
+    std::fs::create_dir_all(runtime.home.run_dir(&id))?;
+    // The claim comes first, so that the run never reads as interrupted. A prepared run takes none: a process that
+    // another thread is starting would hold it a moment longer, and the run's start would be refused.
+    let claim = if new.prepared { None } else { engine.claim(runtime, &id)? };
+    let created = runtime.store.create_run(&rondo_store::NewRun {
+        id: &id,
+        workspace: &workspace.id,
+        parent: owner.parent.map(|parent| parent.id.as_str()),
+        once: new.once.as_deref(),
+        job: &job,
+        setup: &setup,
+        status: if new.prepared { RunStatus::Prepared } else { RunStatus::Queued },
+        now: runtime.now(),
+    })?;
+    match created {
+        Some(run) => Ok(Created { handle: Handle::new(runtime, run, claim), is_new: true, diagnostics, warnings }),
+        None => {
+            std::fs::remove_dir_all(runtime.home.run_dir(&id))?;
+            created_once(runtime, new)?
+                .ok_or_else(|| Error::refused("the run was created and removed at the same time"))
+        }
+    }
+}
+
+fn new_id() -> String {
+    (0..ID_LENGTH).map(|_| char::from(ID_ALPHABET[fastrand::usize(..ID_ALPHABET.len())])).collect()
+}
+
+/// The crew of the run as a whole: the one asked for, or else its input's.
+fn crew_of<'a>(new: &'a NewRun, input: &'a Object) -> Option<&'a str> {
+    new.crew.as_deref().or_else(|| input.get("crew")?.as_str())
+}
+
+/// Whether a run, or one above it, has a limit in dollars.
+fn has_cost_budget(runtime: &Runtime, run: &Run) -> Result<bool> {
+    let own = runtime.store.frozen_job(run.key)?.job.budget;
+    Ok(own.or(runtime.store.shared_budget(run, runtime.now())?.above).max_cost_usd.is_some())
+}
+
+/// The run that an earlier request with the same `once` created.
+fn created_once(runtime: &Runtime, new: &NewRun) -> Result<Option<Created>> {
+    let Some(once) = &new.once else { return Ok(None) };
+    let Some(run) = runtime.store.run_created_once(once)? else { return Ok(None) };
+    let handle = Handle::new(runtime, run, None);
+    Ok(Some(Created { handle, is_new: false, diagnostics: Vec::new(), warnings: Vec::new() }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::runs::take_up;
+    use crate::{Home, access};
+
+    #[test]
+    fn a_prepared_run_can_be_taken_up_while_its_creator_still_has_it_open() {
+        let dir = tempfile::tempdir().unwrap();
+        let caller = Caller::local(&Runtime::open(Home::at(dir.path())).unwrap(), "ada");
+        let workspace = access::workspace_at(&caller, dir.path()).unwrap();
+        let new = NewRun { source: "activity:sleep".into(), prepared: true, ..NewRun::default() };
+        let created = create(&caller, &workspace, &new).unwrap();
+        assert!(take_up(&caller, &created.handle.run).unwrap().is_some());
+    }
+}

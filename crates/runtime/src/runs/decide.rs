@@ -1,0 +1,218 @@
+//! People's decisions on approvals and quizzes.
+
+use rondo_machine::{
+    AuditEvent, Blobs, Code, DecisionKind, Ending, Event, Failure, FilesToApprove, HumanDecision, Payload, StepPath,
+    StepStatus, Wait,
+};
+use rondo_spec::activity::{Activity, Kind};
+use rondo_spec::quiz::Quiz;
+use rondo_spec::suggest::listed;
+use rondo_store::StepFilter;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::access::Role;
+use crate::audit::{self, Origin};
+use crate::engine::{self, Handle};
+use crate::{Caller, Error, Result, Run};
+
+const MAX_COMMENT_CHARS: usize = 4000;
+
+/// Something that a run asks of a person.
+#[derive(Debug, Clone, Serialize)]
+pub struct Question {
+    pub step: StepPath,
+    /// Changes when the question is asked again.
+    pub number: u64,
+    pub activity_id: String,
+    pub description: String,
+    /// The step's input, led by its `prompt`.
+    pub request: Value,
+    /// Without its correct answers. Unset for an approval.
+    pub quiz: Option<Quiz>,
+    /// The files that an approval is bound to.
+    #[serde(rename = "survey")]
+    pub files: Option<FilesToApprove>,
+}
+
+/// What a person says to a question.
+#[derive(Debug, Clone)]
+pub struct Decision {
+    /// A step's path or id. Needed when several wait.
+    pub step: Option<String>,
+    /// The [`Question::number`] that the person was shown, if known.
+    pub question: Option<u64>,
+    pub verdict: Verdict,
+    pub comment: Option<String>,
+}
+
+#[derive(Debug, Clone)]
+pub enum Verdict {
+    Approve,
+    Reject,
+    /// By question id.
+    Answer(Value),
+}
+
+/// What became of a decision. Either way the run has something to do.
+#[derive(Debug)]
+pub enum Decided {
+    Accepted(Handle),
+    /// The files changed after the question was asked. The decision is refused, and the question is asked again.
+    Outdated(Handle),
+}
+
+/// The run's questions that have no answer yet.
+pub fn questions(caller: &Caller, run: &Run) -> Result<Vec<Question>> {
+    caller.check(Role::Viewer, &run.workspace)?;
+    let (runtime, store) = (&caller.runtime, &caller.runtime.store);
+    let waiting = store.steps(run.key, &StepFilter::with_status(StepStatus::Waiting))?;
+    if waiting.is_empty() {
+        return Ok(Vec::new());
+    }
+    let job = store.frozen_job(run.key)?;
+    let mut questions = Vec::new();
+    for record in &waiting {
+        let Some(Wait::Person { question, files, .. }) = &record.wait else { continue };
+        let Some(activity) = record.activity_id.as_ref().and_then(|id| job.activity_by_id(id)) else { continue };
+        if store.answer_to(run.key, *question)?.is_none() {
+            questions.push(Question {
+                step: record.path.clone(),
+                number: *question,
+                activity_id: activity.id.clone(),
+                description: activity.description.clone(),
+                request: runtime.load(record.input.as_ref())?,
+                quiz: quiz_of(activity).map(Quiz::public),
+                files: runtime.load(files.as_ref())?,
+            });
+        }
+    }
+    Ok(questions)
+}
+
+/// The diff that an approval is bound to.
+pub fn question_diff(caller: &Caller, run: &Run, question: &Question) -> Result<Option<String>> {
+    caller.check(Role::Viewer, &run.workspace)?;
+    let Some(blob) = question.files.as_ref().and_then(|files| files.diff.as_ref()) else { return Ok(None) };
+    Ok(Some(String::from_utf8_lossy(&caller.runtime.store.blobs.get(blob)?).into_owned()))
+}
+
+/// Answers one of the run's questions. Of two racing decisions exactly one is accepted.
+pub fn decide(caller: &Caller, run: &Run, decision: &Decision) -> Result<Decided> {
+    caller.check(Role::Approver, &run.workspace)?;
+    let runtime = &caller.runtime;
+    if decision.comment.as_ref().is_some_and(|comment| comment.chars().count() > MAX_COMMENT_CHARS) {
+        return Err(Error::invalid("a comment is limited to 4,000 characters"));
+    }
+    let question = pick(run, questions(caller, run)?, decision)?;
+    let (path, number) = (question.step.clone(), question.number);
+    let job = runtime.store.frozen_job(run.key)?;
+    let asked = Asked {
+        run: &run.id,
+        step: &question.step,
+        quiz: job.activity_by_id(&question.activity_id).and_then(quiz_of),
+        tree: question.files.as_ref().map(|files| files.tree.as_str()),
+    };
+    let (output, refusal) = decision.judge(&caller.name(), asked)?;
+    let stored = Payload::store(&output, &runtime.store.blobs)?;
+    let ending = match refusal {
+        Some(error) => Ending::Failed { error, output: Some(stored) },
+        None => Ending::Done(stored),
+    };
+    let engine = engine::of(run);
+    let outdated = match &question.files {
+        Some(files) => engine.files().have_changed(runtime, files)?,
+        None => false,
+    };
+    let (event, audited) = if outdated {
+        (Event::Outdated { path, question: number }, AuditEvent::HumanOutdated(output))
+    } else {
+        (Event::Decided { path, question: number, ending }, AuditEvent::HumanDecided(output))
+    };
+    let handle = engine::post(runtime, run, engine.claim(runtime, &run.id)?, &[event])?;
+    let handle = handle.ok_or_else(|| Error::refused(format!("`{}` has already been decided", question.step)))?;
+    let origin = Origin { workspace: &run.workspace, run: Some(&run.id), step: Some(question.step.as_str()) };
+    audit::record(runtime, origin, &audited)?;
+    Ok(if outdated { Decided::Outdated(handle) } else { Decided::Accepted(handle) })
+}
+
+/// What a decision is about.
+#[derive(Debug, Clone, Copy)]
+pub struct Asked<'a> {
+    /// The run's id.
+    pub run: &'a str,
+    pub step: &'a StepPath,
+    /// With its correct answers. Unset for an approval.
+    pub quiz: Option<&'a Quiz>,
+    /// The files that an approval was asked about.
+    pub tree: Option<&'a str>,
+}
+
+impl Decision {
+    /// Gives the step's output, and why the step fails, if it does. `by` names the person.
+    pub fn judge(&self, by: &str, Asked { run, step, quiz, tree }: Asked) -> Result<(HumanDecision, Option<Failure>)> {
+        let grade = |quiz: &Quiz, answers: &Value| {
+            let hint = format!("`rondo answer {run} --answers '{{\"QUESTION_ID\": \"…\"}}'` answers the quiz");
+            quiz.grade(answers).map_err(|why| Error::invalid(why).with_hint(hint))
+        };
+        let grade = match (&self.verdict, quiz) {
+            (Verdict::Answer(answers), Some(quiz)) => Some(grade(quiz, answers)?),
+            (Verdict::Approve, Some(quiz)) => Some(grade(quiz, &json!({}))?),
+            (Verdict::Answer(_), None) => {
+                return Err(Error::invalid(format!("`{step}` is an approval, which takes no answers"))
+                    .with_hint(format!("use `rondo approve {run}` or `rondo reject {run}`")));
+            }
+            _ => None,
+        };
+        let refusal = match (&self.verdict, &grade, &self.comment) {
+            (Verdict::Reject, _, Some(comment)) => Some(format!("rejected by {by}: {comment}")),
+            (Verdict::Reject, _, None) => Some(format!("rejected by {by}")),
+            (_, Some(grade), _) if !grade.passed => Some(format!(
+                "the quiz was not passed: {:.0}% of the answers were right",
+                grade.score.unwrap_or(0.0) * 100.0
+            )),
+            _ => None,
+        };
+        let output = HumanDecision {
+            decision: if refusal.is_some() { DecisionKind::Rejected } else { DecisionKind::Approved },
+            comment: self.comment.clone().unwrap_or_default(),
+            decided_by: by.into(),
+            score: grade.as_ref().and_then(|grade| grade.score),
+            answers: grade.map(|grade| grade.answers),
+            tree: tree.map(String::from),
+        };
+        Ok((output, refusal.map(|message| Failure::new(Code::Rejected, message))))
+    }
+}
+
+/// The one open question that a decision is about.
+fn pick(run: &Run, mut open: Vec<Question>, decision: &Decision) -> Result<Question> {
+    let all = listed(open.iter().map(|question| &question.step));
+    if open.is_empty() {
+        return Err(Error::refused(format!(
+            "run {} is not waiting for a decision; it may already have had one",
+            run.id
+        ))
+        .with_hint(format!("`rondo show {}` tells where it stands", run.id)));
+    }
+    if let Some(step) = &decision.step {
+        open.retain(|question| question.step.as_str() == step || question.step.name() == step);
+    }
+    if let Some(number) = decision.question {
+        open.retain(|question| question.number == number);
+    }
+    match (open.pop(), open.is_empty()) {
+        (Some(question), true) => Ok(question),
+        (Some(_), false) => {
+            Err(Error::invalid(format!("several steps are waiting: {all}")).with_hint("choose one with `--step`"))
+        }
+        (None, _) => Err(Error::refused(format!("that question is not open; waiting now: {all}"))),
+    }
+}
+
+fn quiz_of(activity: &Activity) -> Option<&Quiz> {
+    match &activity.kind {
+        Kind::Quiz(quiz) => Some(quiz),
+        _ => None,
+    }
+}

@@ -1,0 +1,36 @@
+//! Runs: creating them, finding and showing them, deciding what they ask, resuming them, and cleaning up after them.
+
+pub mod activity_index;
+pub mod answers;
+mod control;
+mod create;
+mod decide;
+pub mod feed;
+mod find;
+mod gc;
+mod input;
+mod preview;
+mod records;
+mod spend;
+mod view;
+pub mod words;
+
+pub use rondo_store::{Endings, SpendGroup, SpendRow, StepFilter};
+
+pub use self::control::{Resume, cancel, plan_resume, resume, take_up};
+pub use self::create::{Created, Draft, NewRun, create, draft};
+pub(crate) use self::create::{Owner, create_as, draft_as};
+pub use self::decide::{Asked, Decided, Decision, Question, Verdict, decide, question_diff, questions};
+pub use self::find::{attendance, count, find, get, list, workspace_of};
+pub use self::gc::{Kept, Sweep, Swept, gc, why_files_stay};
+pub use self::input::{Input, forbids_commits, merge_input};
+pub use self::preview::{AgentPreview, StepPreview};
+pub use self::records::{
+    LogSource, audit_trail, changes, frozen_job, load, log_sources, read_journal, step, steps, uncommitted_work,
+    unsaved_worktrees,
+};
+pub use self::spend::{endings, spend};
+pub use self::view::{
+    AuditView, ErrorView, LaunchView, RunSummary, RunView, StepView, UsageView, WaitView, activity_run_id, step_view,
+    view, view_without_steps,
+};

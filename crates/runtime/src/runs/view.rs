@@ -1,0 +1,336 @@
+//! Runs as every surface shows them. The JSON of these types is a public contract.
+
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use rondo_machine::{
+    Code, Facts, Fault, LaunchRecord, Reason, StepKind, StepPath, StepRecord, StepResult, StepStatus, Tally, Usage,
+    Wait,
+};
+use rondo_spec::frozen::FrozenJob;
+use rondo_spec::job::Step;
+use rondo_store::{AuditEntry, StepFilter};
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::access::Role;
+use crate::{Caller, Result, Run, RunFilter, RunStatus, engine, timestamp};
+
+/// A run in a list.
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
+pub struct RunSummary {
+    pub id: String,
+    pub job: String,
+    pub status: RunStatus,
+    pub workspace_id: String,
+    pub parent: Option<String>,
+    pub error: Option<ErrorView>,
+    pub usage: UsageView,
+    pub branch: Option<String>,
+    pub created_by: String,
+    pub created_at: Timestamp,
+    pub started_at: Option<Timestamp>,
+    pub finished_at: Option<Timestamp>,
+}
+
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
+pub struct RunView {
+    #[serde(flatten)]
+    pub summary: RunSummary,
+    pub input: Value,
+    pub output: Value,
+    pub tasks: Vec<String>,
+    #[schema(value_type = Option<String>)]
+    pub worktree: Option<PathBuf>,
+    /// The branch that its own started from.
+    pub base_branch: Option<String>,
+    /// Each step comes before those inside it. Top-level steps that have not started come last.
+    pub steps: Vec<StepView>,
+    /// Runs that it started, oldest first.
+    pub children: Vec<RunSummary>,
+}
+
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
+pub struct StepView {
+    pub id: String,
+    pub path: StepPath,
+    pub kind: StepKind,
+    pub activity_id: Option<String>,
+    /// Set once its activity has begun.
+    pub activity_run_id: Option<String>,
+    pub status: StepStatus,
+    pub attempts: u32,
+    pub input: Value,
+    pub output: Value,
+    pub error: Option<ErrorView>,
+    pub usage: UsageView,
+    pub started_at: Option<Timestamp>,
+    pub finished_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waiting: Option<WaitView>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub progress: Option<Tally>,
+    pub launches: Vec<LaunchView>,
+    /// The turns and checkpoints of a loop activity.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(no_recursion)]
+    pub turns: Vec<StepView>,
+}
+
+/// One process or call of a step. An attempt has several when it was repaired or continued.
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
+pub struct LaunchView {
+    pub id: u64,
+    pub attempt: u32,
+    /// Why it continued an earlier one: `repair`, `more_context`, `quota` or `cut_off`.
+    pub continued: Option<&'static str>,
+    /// What a repair was asked to mend.
+    pub repair: Option<String>,
+    pub started_at: Timestamp,
+    pub finished_at: Option<Timestamp>,
+    pub usage: UsageView,
+    pub error: Option<String>,
+    /// The worker that took it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
+    #[serde(flatten)]
+    #[schema(value_type = Facts)]
+    pub facts: Option<Facts>,
+}
+
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
+pub struct ErrorView {
+    pub code: Code,
+    pub message: String,
+    /// Where it began; empty for the job itself.
+    pub step: StepPath,
+    pub hint: Option<String>,
+    pub stderr: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, utoipa::ToSchema)]
+pub struct UsageView {
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+    /// Null when the cost of any call is unknown.
+    pub cost_usd: Option<f64>,
+    /// The part of the cost that is known, when not all of it is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub known_cost_usd: Option<f64>,
+}
+
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
+#[serde(tag = "for", rename_all = "snake_case")]
+pub enum WaitView {
+    Person { until: Option<Timestamp> },
+    Budget { reason: String },
+    Quota { until: Timestamp },
+    Retry { until: Timestamp },
+    Worker { needs: String },
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct AuditView {
+    pub at: Timestamp,
+    pub event: String,
+    pub run_id: Option<String>,
+    pub step: Option<String>,
+    pub detail: Value,
+}
+
+/// The run with all of its steps.
+pub fn view(caller: &Caller, run: &Run) -> Result<RunView> {
+    let mut view = view_without_steps(caller, run)?;
+    let store = &caller.runtime.store;
+    let records = in_tree_order(store.steps(run.key, &StepFilter::default())?);
+    let started: HashSet<_> = records.iter().map(|record| record.path.clone()).collect();
+    for record in records {
+        let step = step_view(caller, run, record)?;
+        match step.kind {
+            StepKind::Worktree if step.status == StepStatus::Completed => {}
+            StepKind::Turn => {
+                let holds =
+                    |owner: &&mut StepView| owner.kind == StepKind::LoopActivity && step.path.is_within(&owner.path);
+                if let Some(owner) = view.steps.iter_mut().rfind(holds) {
+                    owner.turns.push(step);
+                }
+            }
+            _ => view.steps.push(step),
+        }
+    }
+    if run.status != RunStatus::Completed {
+        let job = store.frozen_job(run.key)?;
+        for step in job.job.steps.iter().filter(|step| !started.contains(step.id.as_str())) {
+            view.steps.push(StepView::pending(&job, step));
+        }
+    }
+    Ok(view)
+}
+
+/// The run alone, which costs the same however many steps it has.
+pub fn view_without_steps(caller: &Caller, run: &Run) -> Result<RunView> {
+    caller.check(Role::Viewer, &run.workspace)?;
+    let runtime = &caller.runtime;
+    let children = super::list(caller, &RunFilter { parent: Some(run.id.clone()), ..RunFilter::default() })?;
+    Ok(RunView {
+        summary: run.into(),
+        input: runtime.load(run.setup.input.as_ref())?,
+        output: runtime.load(run.result.as_ref().and_then(StepResult::output))?,
+        tasks: run.setup.tasks.clone(),
+        worktree: engine::of(run).files().local_worktree(run).map(PathBuf::from),
+        base_branch: run.setup.shown_worktree().and_then(|worktree| worktree.base.clone()),
+        steps: Vec::new(),
+        children: children.iter().rev().map(RunSummary::from).collect(),
+    })
+}
+
+/// One step, without the turns inside it.
+pub fn step_view(caller: &Caller, run: &Run, record: StepRecord) -> Result<StepView> {
+    caller.check(Role::Viewer, &run.workspace)?;
+    Ok(StepView {
+        id: record.path.name().into(),
+        kind: record.kind,
+        activity_run_id: activity_run_id(run, &record),
+        activity_id: record.activity_id,
+        status: run.status.of_step(record.status),
+        attempts: record.attempts,
+        input: caller.runtime.load(record.input.as_ref())?,
+        output: caller.runtime.load(record.output.as_ref())?,
+        error: record.error.as_deref().map(ErrorView::from),
+        usage: record.usage.into(),
+        started_at: Some(timestamp(record.started_at)),
+        finished_at: record.finished_at.map(timestamp),
+        waiting: record.wait.map(WaitView::from),
+        progress: record.tally,
+        launches: record.launches.into_iter().map(LaunchView::from).collect(),
+        turns: Vec::new(),
+        path: record.path,
+    })
+}
+
+/// The id by which the API knows a step whose activity has begun. An activity that runs alone has the id of its run,
+/// so that the id is known before the step begins.
+pub fn activity_run_id(run: &Run, record: &StepRecord) -> Option<String> {
+    let activity = record.activity_id.as_ref()?;
+    if record.attempts == 0 {
+        return None;
+    }
+    Some(if *activity == run.job_id { run.id.clone() } else { format!("{}-{}", run.id, record.serial) })
+}
+
+/// Puts each step before those inside it. Siblings keep the order in which they started.
+fn in_tree_order(mut records: Vec<StepRecord>) -> Vec<StepRecord> {
+    let mut places: HashMap<StepPath, Vec<u64>> = HashMap::new();
+    for record in &records {
+        let mut place = record.path.parent().and_then(|parent| places.get(&parent)).cloned().unwrap_or_default();
+        place.push(record.serial);
+        places.insert(record.path.clone(), place);
+    }
+    records.sort_by_cached_key(|record| &places[&record.path]);
+    records
+}
+
+impl StepView {
+    fn pending(job: &FrozenJob, step: &Step) -> Self {
+        let activity = job.called_by(step);
+        Self {
+            id: step.id.clone(),
+            path: step.id.as_str().into(),
+            kind: StepKind::of_step(job, step),
+            activity_id: activity.map(|activity| activity.id.clone()),
+            activity_run_id: None,
+            status: StepStatus::Pending,
+            attempts: 0,
+            input: Value::Null,
+            output: Value::Null,
+            error: None,
+            usage: Usage::default().into(),
+            started_at: None,
+            finished_at: None,
+            waiting: None,
+            progress: None,
+            launches: Vec::new(),
+            turns: Vec::new(),
+        }
+    }
+}
+
+impl From<&Run> for RunSummary {
+    fn from(run: &Run) -> Self {
+        Self {
+            id: run.id.clone(),
+            job: run.job.clone(),
+            status: run.status,
+            workspace_id: run.workspace.clone(),
+            parent: run.parent.clone(),
+            error: run.result.as_ref().and_then(StepResult::fault).map(|fault| fault.as_ref().into()),
+            usage: run.usage.into(),
+            branch: run.setup.shown_worktree().map(|worktree| worktree.branch.clone()),
+            created_by: run.setup.created_by.clone(),
+            created_at: timestamp(run.created_at),
+            started_at: run.started_at.map(timestamp),
+            finished_at: run.finished_at.map(timestamp),
+        }
+    }
+}
+
+impl From<LaunchRecord> for LaunchView {
+    fn from(launch: LaunchRecord) -> Self {
+        let (continued, repair) = match launch.reason {
+            None => (None, None),
+            Some(Reason::Repair(why)) => (Some("repair"), Some(why)),
+            Some(Reason::MoreContext) => (Some("more_context"), None),
+            Some(Reason::Quota { .. }) => (Some("quota"), None),
+            Some(Reason::CutOff) => (Some("cut_off"), None),
+        };
+        Self {
+            id: launch.id,
+            attempt: launch.attempt,
+            continued,
+            repair,
+            started_at: timestamp(launch.started_at),
+            finished_at: launch.finished_at.map(timestamp),
+            usage: launch.usage.into(),
+            error: launch.error,
+            host: launch.host,
+            facts: launch.facts.map(|facts| *facts),
+        }
+    }
+}
+
+impl From<&Fault> for ErrorView {
+    fn from(Fault { path, failure }: &Fault) -> Self {
+        let (message, hint, stderr) = (failure.message.clone(), failure.hint.clone(), failure.stderr.clone());
+        Self { code: failure.code, message, step: path.clone(), hint, stderr }
+    }
+}
+
+impl From<Usage> for UsageView {
+    fn from(usage: Usage) -> Self {
+        Self {
+            input_tokens: usage.input_tokens,
+            output_tokens: usage.output_tokens,
+            cost_usd: usage.cost_usd(),
+            known_cost_usd: Some(usage.known_cost_usd).filter(|known| usage.unpriced_calls > 0 && *known > 0.0),
+        }
+    }
+}
+
+impl From<Wait> for WaitView {
+    fn from(wait: Wait) -> Self {
+        match wait {
+            Wait::Person { until, .. } => Self::Person { until: until.map(timestamp) },
+            Wait::Budget(reason) => Self::Budget { reason },
+            Wait::Quota { until } => Self::Quota { until: timestamp(until) },
+            Wait::Retry { until } => Self::Retry { until: timestamp(until) },
+            Wait::Worker(needs) => Self::Worker { needs },
+        }
+    }
+}
+
+impl From<AuditEntry> for AuditView {
+    fn from(entry: AuditEntry) -> Self {
+        Self { at: timestamp(entry.at), event: entry.event, run_id: entry.run, step: entry.step, detail: entry.detail }
+    }
+}

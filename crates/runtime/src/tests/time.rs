@@ -1,0 +1,101 @@
+//! What happens, and what does not, as time passes.
+
+use std::fs;
+use std::time::Duration;
+
+use rondo_machine::Code;
+use rondo_spec::task::NewTask;
+
+use super::{HOUR, MINUTE, World, new_run, wait_until};
+use crate::definitions::{self, crews};
+use crate::runs;
+use crate::schedule::{TickAction, switch_routine, tick};
+use crate::{RunFilter, RunStatus, tasks};
+
+fn actions_of_a_tick(world: &World) -> Vec<TickAction> {
+    let ticked = tick(&world.caller, world.runtime().timestamp(), false).unwrap();
+    ticked.iter().map(|done| done.action).collect()
+}
+
+#[test]
+fn an_approval_times_out_at_its_limit_and_no_sooner() {
+    let world = World::new();
+    world.job("asks", "steps: [{id: ask, timeout_seconds: 3600, spec: {type: approval}}]");
+    let run = world.run("asks");
+
+    world.clock.advance(HOUR - Duration::from_secs(1));
+    assert_eq!(actions_of_a_tick(&world), []);
+    assert_eq!(world.status(&run), RunStatus::Waiting);
+
+    world.clock.advance(Duration::from_secs(1));
+    assert_eq!(actions_of_a_tick(&world), [TickAction::TookUp]);
+    wait_until("the run fails", || world.status(&run) == RunStatus::Failed);
+    let view = runs::view(&world.caller, &runs::get(&world.caller, &run.id).unwrap()).unwrap();
+    assert_eq!(view.summary.error.unwrap().code, Code::Timeout);
+}
+
+#[test]
+fn a_routine_fires_once_for_each_slot_after_it_was_enabled() {
+    let world = World::new();
+    world.job("nap", "steps: [{id: nap, target: 'activity:sleep', default_input: {seconds: 0}}]");
+    let folder = world.workspace.root.join(".orbit/routines");
+    fs::create_dir(&folder).unwrap();
+    let routine = "{schemaVersion: 1, name: hourly, target: 'job:nap', trigger: {cron: '0 * * * *', timezone: UTC}}";
+    fs::write(folder.join("hourly.yaml"), routine).unwrap();
+    switch_routine(&world.caller, &world.workspace, None, true).unwrap();
+
+    world.clock.advance(29 * MINUTE);
+    assert_eq!(actions_of_a_tick(&world), []);
+    world.clock.advance(MINUTE);
+    assert_eq!(actions_of_a_tick(&world), [TickAction::Started]);
+    assert_eq!(actions_of_a_tick(&world), []);
+    let run = runs::find(&world.caller, &world.workspace, "last").unwrap();
+    assert_eq!(run.setup.created_by, "routine:hourly");
+    wait_until("the run completes", || world.status(&run) == RunStatus::Completed);
+}
+
+#[test]
+fn a_reservation_holds_a_task_until_it_expires() {
+    let world = World::new();
+    let new = NewTask { title: "Paint the shed".into(), ..NewTask::default() };
+    tasks::add(&world.caller, &world.workspace, new, None).unwrap();
+    let reserve = "{id: lock, target: 'activity:reserve_locks', default_input: {task_ids: [TASK-1], ttl_seconds: 600}}";
+    world.job("reserve", &format!("steps: [{reserve}, {{id: ask, spec: {{type: approval}}}}]"));
+    let is_reserved = || runs::view(&world.caller, &world.run("reserve")).unwrap().steps[0].output["reserved"] == true;
+
+    assert!(is_reserved());
+    world.clock.advance(9 * MINUTE);
+    assert!(!is_reserved());
+    world.clock.advance(2 * MINUTE);
+    assert!(is_reserved());
+}
+
+#[test]
+fn a_childs_quota_pause_does_not_use_up_its_parents_patience() {
+    let world = World::new();
+    let (caller, runtime) = (&world.caller, world.runtime());
+    let config = "workflow.default_crew = 'paid'\n[crews.paid]\nprovider = 'command'\ncommand = ['true']\n";
+    fs::write(runtime.home().config_file(), config).unwrap();
+    let crew = definitions::config(caller, &world.workspace).unwrap().crew("paid").unwrap();
+    runtime.store.pause_account(&crews::account(&crew), runtime.now() + 3_600_000).unwrap();
+    world.job("child", "steps: [{id: think, spec: {type: agent_loop, instruction: Think.}}]");
+    let input = "{job_name: child, timeout_seconds: 5}";
+    world.job("parent", &format!("steps: [{{id: call, target: 'activity:invoke_and_wait', default_input: {input}}}]"));
+
+    let parent = runs::create(caller, &world.workspace, &new_run("parent")).unwrap().handle.detach().unwrap();
+    let children = RunFilter { parent: Some(parent.id.clone()), ..RunFilter::default() };
+    let child_status = || runs::list(caller, &children).unwrap().first().map(|child| child.status);
+    wait_until("the child waits", || child_status() == Some(RunStatus::Waiting));
+    let let_the_parent_look = || {
+        let before = world.clock.pauses();
+        wait_until("the parent looks again", || {
+            world.clock.pauses() >= before + 2 || world.status(&parent).has_ended()
+        });
+    };
+    let_the_parent_look();
+    world.clock.advance(MINUTE);
+    let_the_parent_look();
+
+    assert_eq!(child_status(), Some(RunStatus::Waiting));
+    assert_eq!(runs::cancel(caller, &parent).unwrap().wait().unwrap().status, RunStatus::Cancelled);
+}

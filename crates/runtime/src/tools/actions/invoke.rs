@@ -1,0 +1,150 @@
+//! `invoke_and_wait` and `invoke_detached`: child runs.
+
+use std::time::{Duration, Instant};
+
+use rondo_exec::Context;
+use rondo_exec::actions::input;
+use rondo_machine::{Code, Continuation, Ending, Failure, Reason};
+use rondo_spec::Object;
+use rondo_spec::vocabulary::ActionInfo;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::StoreAction;
+use crate::lock::POLL;
+use crate::runs::{self, Input, NewRun, Owner, Resume};
+use crate::tools::StepHost;
+use crate::{Run, RunStatus, Runtime, engine};
+
+pub(super) const AND_WAIT: StoreAction = StoreAction { info: ActionInfo::plain("invoke_and_wait"), run: and_wait };
+pub(super) const DETACHED: StoreAction = StoreAction { info: ActionInfo::plain("invoke_detached"), run: detached };
+
+const MAX_DEPTH: usize = 8;
+const DEFAULT_WAIT: Duration = Duration::from_secs(3600);
+
+#[derive(Deserialize)]
+struct Invocation {
+    job_name: String,
+    #[serde(default)]
+    run_input: Object,
+    timeout_seconds: Option<u64>,
+}
+
+fn detached(host: &StepHost, context: &Context, _: &Value) -> Result<Ending, Failure> {
+    let child = start(host, context, &input(context)?, false)?;
+    let submitted_at = crate::timestamp(child.created_at);
+    context.done(&json!({ "run_id": child.id, "job_name": child.job, "queued": true, "submitted_at": submitted_at }))
+}
+
+/// Starts the child and waits for its end. How it ends is data, so that the job can clean up before it decides.
+fn and_wait(host: &StepHost, context: &Context, _: &Value) -> Result<Ending, Failure> {
+    let (runtime, invocation) = (&host.runtime, input::<Invocation>(context)?);
+    let mut patience = invocation.timeout_seconds.map_or(DEFAULT_WAIT, Duration::from_secs);
+    let mut child = start(host, context, &invocation, true)?;
+    while !child.status.has_ended() {
+        if context.deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+            cancel(runtime, &child)?;
+            return Err(Failure::new(Code::Timeout, format!("timed out waiting for run {}", child.id)));
+        }
+        if patience.is_zero() {
+            return report(context, host, &cancel(runtime, &child)?, "timeout");
+        }
+        let began = runtime.now();
+        if let Err(stopped) = runtime.surroundings.clock.pause(POLL, &context.stop) {
+            cancel(runtime, &child)?;
+            return Err(stopped);
+        }
+        child = engine::current(runtime, &child.id)?;
+        // A child that waits for quota or for a person is not late.
+        if child.status != RunStatus::Waiting {
+            patience = patience.saturating_sub(Duration::from_millis((runtime.now() - began).max(0).unsigned_abs()));
+        }
+        let is_due = child.status == RunStatus::Waiting && child.wake_at.is_some_and(|at| at <= runtime.now());
+        if child.status == RunStatus::Interrupted || is_due {
+            if let Some(handle) = engine::take_up(runtime, &child)? {
+                handle.detach()?;
+            }
+        } else if child.status == RunStatus::Waiting
+            && runtime.store.shared_budget(&child, runtime.now())?.is_used_up(child.usage)
+        {
+            // The same budget holds this step back, so this run waits too, and its resume comes here again.
+            return Ok(Ending::Again(Continuation { reason: Reason::MoreContext, conversation: None }));
+        }
+    }
+    let status = if child.status == RunStatus::Completed { "succeeded" } else { child.status.name() };
+    report(context, host, &child, status)
+}
+
+fn report(context: &Context, host: &StepHost, child: &Run, status: &str) -> Result<Ending, Failure> {
+    let view = runs::view_without_steps(&host.engine(), child)?;
+    context.done(&json!({
+        "run_id": child.id,
+        "status": status,
+        "finished_at": view.summary.finished_at,
+        "duration_ms": child.finished_at.map(|at| at - child.created_at),
+        "error": view.summary.error.map(|error| error.message),
+        "skipped": false,
+        "output": view.output,
+    }))
+}
+
+/// Cancels the child, and waits for its end.
+fn cancel(runtime: &Runtime, child: &Run) -> Result<Run, Failure> {
+    Ok(match engine::cancel(runtime, child) {
+        Ok(handle) => handle.wait()?,
+        // It refuses only if it has just ended by itself.
+        Err(_) => engine::current(runtime, &child.id)?,
+    })
+}
+
+/// Starts the step's child. A step has one however often it is launched, and that child goes on from where it was.
+fn start(host: &StepHost, context: &Context, invocation: &Invocation, waits: bool) -> Result<Run, Failure> {
+    let (runtime, parent) = (&host.runtime, host.runtime.stored_run(&host.run_id)?);
+    if invocation.job_name.contains('/') {
+        return Err(Failure::new(Code::InvalidInput, "`job_name` is the name of a job, not a path"));
+    }
+    refuse_recursion(runtime, &parent, invocation, waits)?;
+    let mut values = invocation.run_input.clone();
+    if parent.setup.forbid_commits {
+        values.insert("commit_mode".into(), "forbid".into());
+    }
+    let new = NewRun {
+        source: invocation.job_name.clone(),
+        crew: if values.contains_key("crew") { None } else { parent.setup.crew.clone() },
+        input: Input { values, text: Vec::new() },
+        scope: parent.setup.scope.clone(),
+        once: Some(context.request.step_key()),
+        ..NewRun::default()
+    };
+    let owner = Owner { name: &parent.setup.created_by, parent: Some(&parent) };
+    let created = runs::create_as(runtime, owner, &host.workspace, &new)?;
+    Ok(match created.handle.run.status {
+        _ if created.is_new => created.handle.detach()?,
+        RunStatus::Completed | RunStatus::Failed => created.handle.run,
+        _ => runs::resume(&host.engine(), &created.handle.run, Resume::default())?.detach()?,
+    })
+}
+
+fn refuse_recursion(runtime: &Runtime, parent: &Run, invocation: &Invocation, waits: bool) -> Result<(), Failure> {
+    let mut chain = vec![parent.clone()];
+    while let Some(id) = chain.last().and_then(|run| run.parent.clone()) {
+        chain.push(runtime.stored_run(&id)?);
+    }
+    let names = chain.iter().rev().map(|run| run.job.as_str()).chain([invocation.job_name.as_str()]);
+    let refuse = |why: String| {
+        let message = format!("runaway recursion ({}): {why}", Vec::from_iter(names.clone()).join(" > "));
+        Err(Failure::new(Code::Setup, message)
+            .with_hint("give the step a `when` that ends the recursion, or use a `loop`"))
+    };
+    if chain.len() >= MAX_DEPTH {
+        return refuse(format!("runs nest at most {MAX_DEPTH} deep"));
+    }
+    let same: Vec<_> = chain.iter().filter(|run| run.job == invocation.job_name).collect();
+    if let Some(run) = same.first().filter(|_| waits) {
+        let limit = runtime.store.frozen_job(run.key)?.job.max_active_runs;
+        if limit != 0 && same.len() >= limit as usize {
+            return refuse(format!("under `max_active_runs: {limit}` the job would wait for itself"));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,79 @@
+//! The store as one launch reaches it.
+
+use std::io;
+
+use rondo_exec::{Context, Host};
+use rondo_machine::{AuditEvent, BlobRef, Blobs, Ending, Failure, Launch, StepPath, Work, Worktree};
+use rondo_spec::activity::{Action, Kind};
+use rondo_spec::task::Actor;
+use serde_json::Value;
+
+use super::{Session, actions};
+use crate::audit::{self, Origin};
+use crate::{Caller, Runtime, Workspace};
+
+/// Serves one launch's calls of tools and actions, and keeps its blobs and audit entries.
+pub struct StepHost {
+    pub(super) runtime: Runtime,
+    pub(super) workspace: Workspace,
+    pub(super) run_id: String,
+    pub(super) step: StepPath,
+    /// False for an action, whose calls are the engine's own.
+    serves_agent: bool,
+}
+
+impl StepHost {
+    pub fn new(runtime: Runtime, workspace: Workspace, run_id: &str, launch: &Launch) -> Self {
+        let is_action = matches!(&launch.work, Work::Activity(activity) if matches!(activity.kind, Kind::Action(_)));
+        Self { runtime, workspace, run_id: run_id.into(), step: launch.path.clone(), serves_agent: !is_action }
+    }
+
+    /// Calls a tool that the step's gate has admitted, or that one of Rondo's own actions uses. Of several calls with
+    /// the same `once`, only the first takes effect.
+    pub fn call_tool_once(&self, name: &str, arguments: Value, once: Option<String>) -> Result<Value, Failure> {
+        let mut session = Session::of_step(&self.runtime, &self.workspace, &self.run_id, self.step.as_str());
+        session.once = once;
+        if !self.serves_agent {
+            session.caller = self.engine();
+        }
+        Ok(session.run(name, arguments)?)
+    }
+
+    /// Rondo itself, acting for the run.
+    pub(super) fn engine(&self) -> Caller {
+        Caller::unlimited(&self.runtime, Actor::Engine(self.run_id.clone()))
+    }
+}
+
+impl Blobs for StepHost {
+    fn put(&self, bytes: &[u8]) -> io::Result<BlobRef> {
+        self.runtime.store.blobs.put(bytes)
+    }
+
+    fn get(&self, blob: &BlobRef) -> io::Result<Vec<u8>> {
+        self.runtime.store.blobs.get(blob)
+    }
+}
+
+impl Host for StepHost {
+    fn describe_tool(&self, name: &str) -> Option<(String, Value)> {
+        super::describe(name)
+    }
+
+    fn call_tool(&self, name: &str, arguments: Value) -> Result<Value, Failure> {
+        self.call_tool_once(name, arguments, None)
+    }
+
+    fn run_action(&self, action: &Action, context: &Context) -> Result<Ending, Failure> {
+        actions::run(self, action, context)
+    }
+
+    fn note_worktree(&self, worktree: &Worktree) -> Result<(), Failure> {
+        Ok(self.runtime.store.note_worktree(&self.run_id, worktree)?)
+    }
+
+    fn audit(&self, event: AuditEvent) -> Result<(), Failure> {
+        let origin = Origin { workspace: &self.workspace.id, run: Some(&self.run_id), step: Some(self.step.as_str()) };
+        Ok(audit::record(&self.runtime, origin, &event)?)
+    }
+}
