@@ -76,8 +76,13 @@ impl Envelope<'_> {
 
     /// The request as a model reads it. A repair in the same session leaves out what the session already holds.
     pub fn to_prompt(&self, conversation: &Conversation) -> String {
-        let ask_again = |reason| {
-            format!("That final message cannot be used: {reason}\nDo not redo finished work. Give a corrected one.")
+        let ask_again = |reason| match self.reason {
+            Some(Reason::LeftOut(_)) => {
+                format!("{reason}\nDo not redo finished work. Then give your final message again.")
+            }
+            _ => {
+                format!("That final message cannot be used: {reason}\nDo not redo finished work. Give a corrected one.")
+            }
         };
         match (self.repair(), &conversation.session, &conversation.last_reply) {
             (Some(reason), Some(_), _) => [ask_again(reason), self.format().into()].join("\n"),
@@ -96,10 +101,10 @@ impl Envelope<'_> {
         }
     }
 
-    /// What was wrong with the last answer, if this turn is to mend it.
+    /// What was wrong with the last answer or its files, if this turn is to mend it.
     fn repair(&self) -> Option<&str> {
         match self.reason? {
-            Reason::Repair(reason) => Some(reason),
+            Reason::Repair(reason) | Reason::LeftOut(reason) => Some(reason),
             _ => None,
         }
     }

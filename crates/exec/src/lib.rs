@@ -2,6 +2,7 @@
 
 pub mod actions;
 mod agents;
+mod commit_message;
 mod context;
 pub mod gate;
 mod launch;
@@ -14,6 +15,7 @@ mod spawner;
 pub mod step_process;
 #[cfg(test)]
 mod testing;
+mod trackers;
 mod worktree_name;
 mod worktrees;
 
@@ -23,5 +25,6 @@ pub use loops::contract::check as check_contract;
 #[cfg(any(test, feature = "fuzz"))]
 pub use plan::fuzz;
 pub use request::{Hosted, HostedWorktree, Request};
+pub use trackers::Trackers;
 pub use worktree_name::WorktreeName;
 pub use worktrees::plan_worktree;

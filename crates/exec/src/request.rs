@@ -1,9 +1,10 @@
 //! Everything needed to carry out a launch, as written to its attempt's folder.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use rondo_agents::AgentCall;
-use rondo_machine::{Checkpoint, Launch, Worktree};
+use rondo_machine::{CheckoutTracking, Checkpoint, Launch, Work, Worktree};
+use rondo_sandbox::sounds_secret;
 use rondo_spec::config::{Execution, Workflow};
 use serde::{Deserialize, Serialize};
 
@@ -17,13 +18,21 @@ pub struct Request {
     pub launch: Launch,
     /// The user's checkout, or a plain folder.
     pub workspace: PathBuf,
-    /// Where the step works: its `workspace_path` input, else the run's worktree, else the checkout.
+    /// Where the step works.
     pub folder: PathBuf,
-    /// Set under `isolation: worktree`.
+    /// The workspace's folder from the root of its repository, which is where steps start in any worktree.
+    #[serde(default)]
+    pub subfolder: PathBuf,
+    /// The worktree that the step inherits, if it works there, and else the run's own.
     pub worktree: Option<Worktree>,
+    /// The files that the run's own worktree starts from, if those are not the checkout's last commit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub starts_from: Option<Checkpoint>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checkout: Option<CheckoutTracking>,
     /// The commit that the checkout was on when the run was created.
     pub start_commit: Option<String>,
-    /// The files that were uncommitted in the checkout then, which `git_commit` leaves out and a loop refuses.
+    /// The files that were uncommitted in the checkout then. Only a run that began unwatched needs them.
     #[serde(default)]
     pub dirty_at_start: Vec<String>,
     /// Where new worktrees go.
@@ -57,7 +66,7 @@ pub struct HostedWorktree {
     /// Its folder under the worktrees' root.
     pub name: WorktreeName,
     /// How often it has been given to a host. What an earlier generation left here is out of date. Unset for a copy,
-    /// which is never saved.
+    /// which never leaves its host.
     #[serde(rename = "tenure")]
     pub generation: Option<u32>,
     /// What to build it from. Unset if the launch makes it, or if there is no repository.
@@ -68,9 +77,35 @@ impl Request {
     /// The version of the files in a launch's folder.
     pub const FORMAT: u32 = 1;
 
+    /// The folder in which steps start in the working tree at `root`.
+    pub fn folder_in(&self, root: &Path) -> PathBuf {
+        root.join(&self.subfolder).components().collect()
+    }
+
+    /// The root of the worktree of Rondo's that holds the step's folder, whether or not it is there.
+    pub fn worktree_root(&self) -> Option<PathBuf> {
+        let name = self.folder.strip_prefix(&self.worktrees_root).ok()?.components().next()?;
+        Some(self.worktrees_root.join(name))
+    }
+
     /// The working tree of a launch on a worker.
     pub fn hosted_worktree(&self) -> Option<&HostedWorktree> {
         self.hosted.as_ref()?.worktree.as_ref()
+    }
+
+    /// The values that the launch's models and crew log in with.
+    pub(crate) fn keys(&self) -> Vec<String> {
+        let mut keys = Vec::new();
+        if let Work::Loop(work) = &self.launch.work {
+            let names = work.cast.roles.iter().filter_map(|player| player.endpoint.as_ref()?.api_key_env.as_ref());
+            keys.extend(names.filter_map(|name| std::env::var(name).ok()));
+        }
+        for (name, value) in self.agent.iter().flat_map(|call| &call.crew.env) {
+            if sounds_secret(name) || self.execution.env.secrets.contains(name) {
+                keys.push(value.clone());
+            }
+        }
+        keys
     }
 
     /// `RONDO_STEP_KEY`: the same for every launch of a step, so that it can make its effects happen once.

@@ -81,6 +81,7 @@ impl Bench {
             timeout_ms: None,
             continuation: None,
             work,
+            worktree: None,
         };
         let request = Request {
             format: Request::FORMAT,
@@ -88,7 +89,10 @@ impl Bench {
             launch,
             workspace: folder.clone(),
             folder,
+            subfolder: PathBuf::new(),
             worktree: None,
+            starts_from: None,
+            checkout: None,
             start_commit: None,
             dirty_at_start: Vec::new(),
             worktrees_root,

@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 /// The part that names a run's stand-in for the checkout.
 const CHECKOUT: &str = "checkout";
 
-/// The name of a worktree: `RUN`, `RUN-PART`, or either with `+TREE` for a copy. It is stored as that text.
+/// The name of a worktree: `RUN`, `RUN-PART`, or either with `+COPY` for a copy. It is stored as that text.
 ///
 /// A run's id holds none of `-`, `+` and `.`.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -44,10 +44,10 @@ impl WorktreeName {
         Self::from(file_name.split('.').next().unwrap_or_default().to_owned())
     }
 
-    /// The name of a copy of this worktree whose files are the git tree `tree`.
-    pub fn copy_at(&self, tree: &str) -> Self {
+    /// The name of a copy of this worktree. `key` tells it from other copies.
+    pub fn copy(&self, key: &str) -> Self {
         let original = self.original();
-        Self { text: format!("{original}+{}", tree.get(..8).unwrap_or_default()), ..original }
+        Self { text: format!("{original}+{}", hex::encode(&Sha256::digest(key)[..4])), ..original }
     }
 
     /// The worktree that this is a copy of, or else this one.
@@ -121,8 +121,7 @@ mod tests {
             (WorktreeName::of_run("r1"), "r1"),
             (WorktreeName::of_step("r1", "abc"), "r1-ba7816bf8f"),
             (WorktreeName::of_checkout("r1"), "r1-checkout"),
-            (WorktreeName::of_checkout("r1").copy_at("0123456789abcdef"), "r1-checkout+01234567"),
-            (WorktreeName::of_checkout("r1").copy_at(""), "r1-checkout+"),
+            (WorktreeName::of_checkout("r1").copy("abc"), "r1-checkout+ba7816bf"),
         ] {
             assert_eq!(json!(name), text);
             let read: WorktreeName = serde_json::from_value(json!(text)).unwrap();

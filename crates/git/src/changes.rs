@@ -1,8 +1,6 @@
 //! What has changed in a working tree or on its branch, for a person to look at.
 
-use std::path::Path;
-
-use rondo_machine::{Code, Failure, Worktree};
+use rondo_machine::{Checkpoint, Code, Failure, Worktree};
 
 use crate::Repo;
 
@@ -29,51 +27,30 @@ impl Changes {
         &self.to
     }
 
-    /// The changes from one tree or commit to another.
-    pub(crate) fn between(repo: Repo, from: String, to: String) -> Self {
-        Self { repo, from, to }
+    /// The work that a checkpoint holds.
+    pub fn at(repo: Repo, checkpoint: &Checkpoint) -> Self {
+        Self { repo, from: checkpoint.fork.clone(), to: checkpoint.tree.clone() }
     }
 
-    /// The changes from where the work began to the files as they are now. `start` serves for a branch that Rondo did
-    /// not make.
-    pub fn in_folder(repo: Repo, start: Option<&str>) -> Result<Self, Failure> {
-        let from = match (repo.current_fork()?, start) {
-            (Some(fork), _) => fork,
-            (None, Some(start)) => start.to_owned(),
-            (None, None) => repo.empty_tree()?,
+    /// The work on the branch of a worktree that is not there: it was merged or removed, or is yet to be made.
+    pub fn on_branch(repo: Repo, Worktree { branch, base_sha, .. }: &Worktree) -> Result<Self, Failure> {
+        let (from, to) = match (repo.fork(branch)?, repo.tip(branch)?) {
+            (fork, Some(tip)) => (fork.unwrap_or_else(|| base_sha.clone()), tip),
+            (None, None) => (base_sha.clone(), base_sha.clone()),
+            (Some(_), None) => {
+                let message = format!("the run's worktree and its branch `{branch}` were deleted");
+                return Err(Failure::new(Code::Setup, message));
+            }
         };
-        Ok(Self { to: repo.write_tree()?, repo, from })
+        Ok(Self { repo, from, to })
     }
-}
 
-/// What changed in `worktree`, also once it is merged or removed, or else in `workspace` since `start_commit`.
-/// Uncommitted files count. Unset outside a git repository.
-pub fn changes(
-    workspace: &Path,
-    worktree: Option<&Worktree>,
-    start_commit: Option<&str>,
-) -> Result<Option<Changes>, Failure> {
-    let Some(repo) = Repo::find(workspace)? else { return Ok(None) };
-    let Some(Worktree { path, branch, base_sha, .. }) = worktree else {
-        let from = match start_commit {
+    /// All that differs from the commit `start` in a working tree where nothing tells who wrote what.
+    pub fn untracked(repo: Repo, start: Option<&str>) -> Result<Self, Failure> {
+        let from = match start {
             Some(start) => start.to_owned(),
             None => repo.empty_tree()?,
         };
-        return Ok(Some(Changes { to: repo.write_tree()?, repo, from }));
-    };
-    if let Some(live) = repo.at(path) {
-        return Changes::in_folder(live, Some(base_sha)).map(Some);
+        Ok(Self { to: repo.write_tree()?, repo, from })
     }
-    let (from, to) = match (repo.fork(branch)?, repo.tip(branch)?) {
-        (fork, Some(tip)) => (fork.unwrap_or_else(|| base_sha.clone()), tip),
-        // The worktree has not been made yet.
-        (None, None) => (base_sha.clone(), base_sha.clone()),
-        (Some(_), None) => {
-            return Err(Failure::new(
-                Code::Setup,
-                format!("the run's worktree and its branch `{branch}` were deleted"),
-            ));
-        }
-    };
-    Ok(Some(Changes { repo, from, to }))
 }

@@ -1,4 +1,4 @@
-//! Checkpoints: a worktree's files and branch as a commit on the remote, from which any clone can rebuild it.
+//! Checkpoints as commits: making one, rebuilding a worktree from it, and sharing it through the remote.
 //!
 //! A worktree's checkpoints are kept under its `name`.
 
@@ -19,68 +19,60 @@ const IDENTITY: [(&str, &str); 4] = [
     ("GIT_COMMITTER_EMAIL", "rondo@localhost"),
 ];
 
-/// The ref that holds a worktree's checkpoints. Each generation has its own, so that a host that was given up cannot
+/// The ids of the empty tree under SHA-1 and SHA-256, which a checkpoint has for a commit before a repository's first.
+const EMPTY_TREES: [&str; 2] =
+    ["4b825dc642cb6eb9a060e54bf8d69288fbee4904", "6ef19b41225c5369f1c104d45d8d85efa9b057b53b14b4b9b939dd74decc5321"];
+
+/// The ref that holds a worktree's checkpoints on the remote. Each generation has its own, so that a host that was given up cannot
 /// overwrite its successor's.
 fn checkpoint_ref(name: &str, generation: &str) -> String {
     format!("refs/rondo/checkpoints/{name}/{generation}")
 }
 
 impl Repo {
-    /// Pushes this working tree's state as the checkpoint after `last`. Gives `last` itself if nothing has changed.
-    pub fn save_checkpoint(
-        &self,
-        name: &str,
-        generation: u32,
-        last: Option<&Checkpoint>,
-    ) -> Result<Checkpoint, Failure> {
-        let branch = self.branch()?;
-        let head = self.first_commit_made()?;
-        let fork = match (self.current_fork()?, last) {
-            (Some(fork), _) => fork,
-            (None, Some(last)) => last.fork.clone(),
-            (None, None) => head.clone(),
-        };
-        let mut next = Checkpoint {
-            serial: last.map_or(0, |last| last.serial),
-            fork,
-            tree: self.write_tree()?,
-            commit: last.and_then(|last| last.commit.clone()),
-            tasks: self.assigned_tasks()?,
-            branch,
-            head,
-        };
-        if last == Some(&next) {
-            return Ok(next);
+    /// Makes the commit for `checkpoint`, whose `commit` is still that of the one before. There is none until there is work.
+    pub(crate) fn commit_checkpoint(&self, checkpoint: &Checkpoint) -> Result<Option<String>, Failure> {
+        let Checkpoint { tree, head, fork, commit: last, .. } = checkpoint;
+        if last.is_none() && head == fork && *tree == self.head_tree()? {
+            return Ok(None);
         }
-        next.serial += 1;
-        if next.commit.is_some() || next.head != next.fork || next.tree != self.head_tree()? {
-            let commit = self.commit_checkpoint(&next)?;
-            self.push_own(&[format!("+{commit}:{}", checkpoint_ref(name, &generation.to_string()))])?;
-            next.commit = Some(commit);
-        }
-        Ok(next)
-    }
-
-    /// Makes the commit for `checkpoint`, whose `commit` is still that of the one before.
-    fn commit_checkpoint(&self, checkpoint: &Checkpoint) -> Result<String, Failure> {
-        let Checkpoint { tree, head, fork, .. } = checkpoint;
-        let mut command = self.git(["commit-tree", "--no-gpg-sign", "-m", "Checkpoint", tree, "-p", head, "-p", fork]);
-        // The last one is a parent, so that whichever the server has recorded can still be fetched.
-        if let Some(last) = &checkpoint.commit {
-            command = command.arg("-p").arg(last);
+        let mut command = self.git(["commit-tree", "--no-gpg-sign", "-m", "Checkpoint", tree]);
+        // The last one is a parent, so that one ref keeps them all alive.
+        let mut parents: Vec<_> = [head, fork].into_iter().chain(last).collect();
+        parents.dedup();
+        for parent in parents.into_iter().filter(|parent| !EMPTY_TREES.contains(&parent.as_str())) {
+            command = command.arg("-p").arg(parent);
         }
         for (name, value) in IDENTITY {
             command = command.env(name, value);
         }
-        Ok(command.run()?.line())
+        Ok(Some(command.run()?.line()))
     }
 
-    /// Makes a worktree at `path` that is as `from` records it, on `branch`. A branch of that name is replaced.
-    pub fn restore_checkpoint(&self, name: &str, from: &Checkpoint, path: &Path, branch: &str) -> Result<(), Failure> {
+    /// Puts a checkpoint on the remote, for other hosts to go on from.
+    pub fn push_checkpoint(&self, name: &str, generation: u32, checkpoint: &Checkpoint) -> Result<(), Failure> {
+        let Some(commit) = &checkpoint.commit else { return Ok(()) };
+        self.push_own(&[format!("+{commit}:{}", checkpoint_ref(name, &generation.to_string()))])
+    }
+
+    /// Makes a worktree at `path` that is as a checkpoint on the remote records it, on `branch`. A branch of that name
+    /// is replaced.
+    pub fn restore_checkpoint(
+        &self,
+        name: &str,
+        from: &Checkpoint,
+        path: &Path,
+        branch: &str,
+    ) -> Result<Self, Failure> {
         self.fetch_checkpoint(name, from)?;
         for stale in [format!("refs/heads/{branch}"), fork_ref(branch)] {
             self.git(["update-ref", "-d", &stale]).run()?;
         }
+        self.rebuild_worktree(from, path, branch)
+    }
+
+    /// Makes a worktree at `path` that is as `from` records it, on `branch`, which is moved to match.
+    pub fn rebuild_worktree(&self, from: &Checkpoint, path: &Path, branch: &str) -> Result<Self, Failure> {
         let worktree = Worktree { path: path.into(), branch: branch.into(), base: None, base_sha: from.fork.clone() };
         let repo = self.add_worktree(&worktree)?;
         repo.git(["read-tree", "--reset", "-u", &from.tree]).remote().run()?;
@@ -89,20 +81,22 @@ impl Repo {
         if from.branch.is_none() {
             repo.git(["checkout", "--quiet", "--detach"]).run()?;
         }
-        repo.assign_tasks(&from.tasks)
+        repo.assign_tasks(&from.tasks)?;
+        Ok(repo)
     }
 
     /// Fetches the commits that `checkpoint` needs, unless they are here.
-    fn fetch_checkpoint(&self, name: &str, checkpoint: &Checkpoint) -> Result<(), Failure> {
+    pub fn fetch_checkpoint(&self, name: &str, checkpoint: &Checkpoint) -> Result<(), Failure> {
         let wanted = checkpoint.commit.as_ref().unwrap_or(&checkpoint.head);
         if self.resolve(wanted)?.is_some() {
             return Ok(());
         }
         let remote = self.require_remote()?;
-        let refspecs = match checkpoint.commit {
-            Some(_) => vec![format!("+{0}:{0}", checkpoint_ref(name, "*"))],
-            None => vec![format!("+refs/heads/*:refs/remotes/{remote}/*"), format!("+{STARTS}/*:{STARTS}/*")],
-        };
+        // It is one of the worktree's own, or else the one that it starts from.
+        let mut refspecs = vec![format!("+{0}:{0}", checkpoint_ref(name, "*"))];
+        if checkpoint.commit.is_none() || checkpoint.serial == 0 {
+            refspecs.extend([format!("+refs/heads/*:refs/remotes/{remote}/*"), format!("+{STARTS}/*:{STARTS}/*")]);
+        }
         let _lock = self.lock()?;
         let fetch = ["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--", &remote];
         reached(&remote, self.talk(&remote, fetch.into_iter().chain(refspecs.iter().map(String::as_str)))?)?;
@@ -116,7 +110,7 @@ impl Repo {
     /// The work that a checkpoint holds.
     pub fn changes_at(self, name: &str, checkpoint: &Checkpoint) -> Result<Changes, Failure> {
         self.fetch_checkpoint(name, checkpoint)?;
-        Ok(Changes::between(self, checkpoint.fork.clone(), checkpoint.tree.clone()))
+        Ok(Changes::at(self, checkpoint))
     }
 
     /// Whether a checkpoint has files that its branch lacks.

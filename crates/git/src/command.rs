@@ -234,3 +234,8 @@ impl GitOutput {
         self.entries().map(|entry| String::from_utf8_lossy(entry).into_owned()).collect()
     }
 }
+
+/// Paths as git reads them from stdin under `-z`.
+pub(crate) fn terminated(paths: impl IntoIterator<Item = impl AsRef<[u8]>>, prefix: &str) -> Vec<u8> {
+    paths.into_iter().flat_map(|path| [prefix.as_bytes(), path.as_ref(), b"\0"].concat()).collect()
+}

@@ -4,6 +4,7 @@ use std::fs;
 
 use rondo_machine::{Code, Failure};
 
+use crate::command::terminated;
 use crate::{Repo, RepoLock, some_of};
 
 /// The file that tells a rebase that Rondo began, which it may abort, from a person's. It holds the branch's name.
@@ -28,6 +29,18 @@ impl Repo {
         })
     }
 
+    /// Fails during a merge, cherry-pick or revert, which a commit would conclude, conflict markers and all.
+    pub(crate) fn refuse_mid_merge(&self) -> Result<(), Failure> {
+        let git_dir = self.git_path(".")?;
+        for (file, verb) in [("MERGE_HEAD", "merge"), ("CHERRY_PICK_HEAD", "cherry-pick"), ("REVERT_HEAD", "revert")] {
+            if git_dir.join(file).exists() {
+                return Err(Failure::new(Code::Conflict, format!("a {verb} is unfinished in {}", self.root.display()))
+                    .with_hint(format!("finish it or run `git {verb} --abort` there, then resume the run")));
+            }
+        }
+        Ok(())
+    }
+
     /// Whether a rebase is unfinished here.
     fn is_rebasing(&self) -> Result<bool, Failure> {
         let git_dir = self.git_path(".")?;
@@ -43,28 +56,18 @@ impl Repo {
         Ok(fs::remove_file(self.git_path(REBASING)?)?)
     }
 
-    /// Fails if any file is staged, changed or untracked.
-    pub fn refuse_uncommitted(&self) -> Result<(), Failure> {
-        let dirty = self.dirty_files()?;
-        if dirty.is_empty() {
-            return Ok(());
-        }
-        let message = format!("{} has uncommitted changes to {}", self.root.display(), some_of(&dirty));
-        Err(Failure::new(Code::Failed, message)
-            .with_hint("commit them, by hand or in a `git_commit` step, then resume the run"))
+    /// Whether [`Self::rebase`] would have commits to move.
+    pub fn needs_rebase(&self, branch: &str, base: &str, onto: &str) -> Result<bool, Failure> {
+        Ok(self.dropped_fork(branch, base)?.is_some() || !self.holds("HEAD", onto)?)
     }
 
     /// Puts the commits of `branch`, which is checked out, on top of `onto`. People know that commit as `base`.
+    /// Nothing may be uncommitted.
     pub fn rebase(&self, branch: &str, base: &str, onto: &str, lock: &RepoLock) -> Result<(), Failure> {
-        let fork = self.fork(branch)?;
-        let dropped = match &fork {
-            Some(fork) if self.has_dropped(base, fork)? => Some(fork.as_str()),
-            _ => None,
-        };
+        let (fork, dropped) = (self.fork(branch)?, self.dropped_fork(branch, base)?);
         if dropped.is_some() || !self.holds("HEAD", onto)? {
-            self.refuse_uncommitted()?;
             fs::write(self.git_path(REBASING)?, branch)?;
-            let result = self.run_rebase(branch, base, onto, dropped);
+            let result = self.run_rebase(branch, base, onto, dropped.as_deref());
             self.undo_rebase(lock)?;
             result?;
         }
@@ -74,10 +77,13 @@ impl Repo {
         }
     }
 
-    /// Whether `base` once held `fork`, and has lost it to a reset, an amend or a rebase. Its reflog tells.
-    fn has_dropped(&self, base: &str, fork: &str) -> Result<bool, Failure> {
+    /// The commit that `branch` started from, if `base` once held it and has lost it to a reset, an amend or a rebase.
+    /// Its reflog tells.
+    fn dropped_fork(&self, branch: &str, base: &str) -> Result<Option<String>, Failure> {
+        let Some(fork) = self.fork(branch)? else { return Ok(None) };
         let point = self.git(["merge-base", "--fork-point", "--end-of-options", base, "HEAD"]).output()?;
-        Ok(point.succeeded() && self.holds(&point.line(), fork)? && !self.holds(base, fork)?)
+        let is_dropped = point.succeeded() && self.holds(&point.line(), &fork)? && !self.holds(base, &fork)?;
+        Ok(if is_dropped { Some(fork) } else { None })
     }
 
     /// Runs `git rebase`, and names the files of a conflict. Commits up to `dropped` are left behind, or they would
@@ -86,7 +92,7 @@ impl Repo {
         let settings = ["-c", "rebase.updateRefs=false", "-c", "rerere.enabled=false"];
         let rebase =
             ["rebase", "--quiet", "--no-autostash", "--no-autosquash", "--onto", onto, dropped.unwrap_or(onto)];
-        let output = self.git(settings.into_iter().chain(rebase)).watched().output()?;
+        let output = self.git_with_hooks(settings.into_iter().chain(rebase))?.output()?;
         if output.succeeded() {
             return Ok(());
         }
@@ -139,13 +145,14 @@ impl Repo {
         let mut ignored = self.ignored(&files)?;
         ignored.retain(|file| self.root.join(file).exists());
         files.retain(|file| dirty.contains(file));
-        if !files.is_empty() {
-            // A cut-off merge has already written some.
-            let differing = self.changed_files(&self.write_tree()?, to)?;
-            files.retain(|file| differing.contains(file));
-        }
+        // Those that are as the merge would leave them lose nothing: a cut-off merge wrote them, or the work began with them.
+        let differing = if files.is_empty() { Vec::new() } else { self.changed_files(&self.write_tree()?, to)? };
+        let (mut files, same): (Vec<_>, Vec<_>) = files.into_iter().partition(|file| differing.contains(file));
         files.extend(ignored);
         if files.is_empty() {
+            if !same.is_empty() {
+                self.git(["update-index", "--add", "--remove", "-z", "--stdin"]).stdin(terminated(same, "")).run()?;
+            }
             return Ok(());
         }
         let message =

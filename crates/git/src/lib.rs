@@ -5,24 +5,28 @@
 mod changes;
 mod checkpoint;
 mod command;
-mod commit;
 pub mod forge;
+mod hooks;
 mod land;
 mod lock;
 mod remote;
 mod removal;
 mod replica;
 mod repo;
+mod submodules;
 #[cfg(test)]
 mod tests;
+mod tracking;
 mod tree;
 mod worktree;
 
-pub use changes::{Changes, changes};
+pub use changes::Changes;
 pub use command::GitOptions;
-pub use commit::{Commit, Include};
 pub use lock::RepoLock;
 pub use removal::{Removal, discard_worktree, remove_worktree};
 pub use replica::remote_key;
 pub use repo::{Repo, some_of};
+pub use tracking::{
+    Author, Commit, FilesNow, NewCommit, Owner, Tracker, TrackerOptions, UntrackedStart, Writer, Writing, Written,
+};
 pub use tree::{fingerprint, list_files};

@@ -58,7 +58,9 @@ impl Repo {
         let name = format!("refs/heads/{branch}");
         let force = lease.map(|sha| format!("--force-with-lease={name}:{sha}"));
         let refspec = format!("{name}:{name}");
-        let push = ["push", "--porcelain"].into_iter().chain(force.as_deref()).chain(["--", remote, &refspec]);
+        let hooks = self.hooks_setting()?;
+        let push =
+            ["-c", &hooks, "push", "--porcelain"].into_iter().chain(force.as_deref()).chain(["--", remote, &refspec]);
         let output = self.talk(remote, push)?;
         if output.succeeded() {
             return Ok(());

@@ -4,9 +4,10 @@ use std::path::Path;
 use std::{fs, io};
 
 use rondo_machine::Failure;
+use rondo_sandbox::Secrets;
 
 use crate::worktree::fork_ref;
-use crate::{Repo, some_of};
+use crate::{FilesNow, Owner, Repo, TrackerOptions, some_of};
 
 /// The extension of a worktree that has been found safe to delete.
 const REMOVING: &str = "removing";
@@ -20,7 +21,7 @@ pub enum Removal {
     Kept(String),
 }
 
-/// Removes a worktree, unless that would lose work. Ignored files are not work, and go with it.
+/// Removes a worktree, unless that would lose work. Build output and what setup made are not work, and go with it.
 pub fn remove_worktree(path: &Path, dry_run: bool) -> Result<Removal, Failure> {
     let path =
         if path.extension().is_some_and(|it| it == REMOVING) { path.with_extension("") } else { path.to_owned() };
@@ -51,12 +52,13 @@ pub fn remove_worktree(path: &Path, dry_run: bool) -> Result<Removal, Failure> {
     Ok(Removal::Removed)
 }
 
-/// Removes a folder with whatever is in it. If it is a linked worktree, its branch goes too.
+/// Removes a folder with whatever is in it. If it is a linked worktree, its branch and checkpoints go too.
 pub fn discard_worktree(path: &Path) -> Result<(), Failure> {
     if path.join(".git").is_file()
         && let Ok(Some(repo)) = Repo::find(path)
     {
         let _lock = repo.lock()?;
+        repo.forget_tracked(&path.file_name().unwrap_or_default().to_string_lossy())?;
         if let Some(branch) = repo.branch()? {
             repo.git(["update-ref", "-d", &fork_ref(&branch)]).run()?;
             repo.git(["update-ref", "-d", &format!("refs/heads/{branch}")]).run()?;
@@ -72,10 +74,16 @@ pub fn discard_worktree(path: &Path) -> Result<(), Failure> {
 impl Repo {
     /// Why removing this worktree could lose work, if it could.
     fn unsaved_work(&self) -> Result<Option<String>, Failure> {
-        let dirty = self.dirty_files()?;
+        let name = self.root.file_name().unwrap_or_default().to_string_lossy();
+        let options =
+            TrackerOptions { owner: Owner::Rondo, secrets: Secrets::default(), base: None, untracked_start: None };
+        let FilesNow { uncommitted: dirty, checkpoint, .. } = self.clone().track(&name, options)?.preview()?;
+        let left_out: Vec<_> = checkpoint.left_out.into_iter().map(|file| file.path).collect();
         let holders = ["for-each-ref", "--count=1", "--contains=HEAD", "refs/heads", "refs/tags", "refs/remotes"];
         Ok(if !dirty.is_empty() {
             Some(format!("it has uncommitted changes to {}", some_of(&dirty)))
+        } else if !left_out.is_empty() {
+            Some(format!("it has the only copy of {}, which could not be committed", some_of(&left_out)))
         } else if self.branch()?.is_none() && self.git(holders).run()?.stdout.is_empty() {
             Some("it has commits that no branch holds".into())
         } else if self.git_path("modules")?.exists() || self.tracks_a_repository()? {

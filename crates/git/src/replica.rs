@@ -71,17 +71,28 @@ impl Repo {
         Ok(Some(remote_key(&url, &self.main_root()?)))
     }
 
-    /// Makes sure that workers can fetch `commit`. Gives whether a branch of the remote holds it.
-    pub fn share_start(&self, commit: &str) -> Result<bool, Failure> {
+    /// Makes sure that workers can fetch `commit`, and gives whether a branch of the remote holds it. If none does, it
+    /// is pushed under `name`. Each piece of work has a name of its own, so that none races or waits for another.
+    pub fn share_start(&self, name: &str, commit: &str) -> Result<bool, Failure> {
         let tracking = format!("refs/remotes/{}", self.require_remote()?);
-        let name = format!("{STARTS}/{commit}");
         let is_pushed =
             !self.git(["for-each-ref", "--count=1", "--contains", commit, &tracking]).run()?.stdout.is_empty();
-        if !is_pushed && self.resolve(&name)?.is_none() {
+        if !is_pushed {
+            let name = format!("{STARTS}/{name}");
             self.push_own(&[format!("{commit}:{name}")])?;
-            self.git(["update-ref", &name, commit]).run()?;
+            self.git_without_hooks(["update-ref", &name, commit]).run()?;
         }
         Ok(is_pushed)
+    }
+
+    /// Takes what [`Self::share_start`] pushed under `name` off the remote, if it pushed anything.
+    pub fn withdraw_start(&self, name: &str) -> Result<(), Failure> {
+        let name = format!("{STARTS}/{name}");
+        if self.resolve(&name)?.is_some() {
+            self.push_own(&[format!(":{name}")])?;
+            self.git_without_hooks(["update-ref", "-d", &name]).run()?;
+        }
+        Ok(())
     }
 
     /// Pushes refs that are Rondo's own, past the hooks that are there for people's branches.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rondo_machine::{Code, Failure};
 
-use crate::command::{GitCommand, GitOptions};
+use crate::command::{GitCommand, GitOptions, terminated};
 
 /// One working tree of a repository: the user's checkout or a linked worktree.
 #[derive(Clone)]
@@ -152,6 +152,44 @@ impl Repo {
     pub fn dirty_files(&self) -> Result<Vec<String>, Failure> {
         let status = self.git(["status", "--porcelain", "-z", "--no-renames", "--untracked-files=all"]).run()?;
         Ok(status.names().iter().filter_map(|entry| entry.get(3..)).map(str::to_owned).collect())
+    }
+
+    /// Those of `paths` that git ignores and does not track.
+    pub fn ignored(&self, paths: &[String]) -> Result<Vec<String>, Failure> {
+        // The leading `./` keeps a name that starts with a colon from reading as a pathspec's magic.
+        let found = self.git(["check-ignore", "-z", "--stdin"]).stdin(terminated(paths, "./")).answer()?;
+        Ok(found
+            .unwrap_or_default()
+            .split('\0')
+            .filter_map(|path| path.strip_prefix("./"))
+            .map(str::to_owned)
+            .collect())
+    }
+
+    /// Whether a rule ignores `path`, tracked or not.
+    pub(crate) fn is_ignored(&self, path: impl AsRef<[u8]>) -> Result<bool, Failure> {
+        Ok(self
+            .git(["check-ignore", "--no-index", "-z", "--stdin"])
+            .stdin(terminated([path], "./"))
+            .answer()?
+            .is_some())
+    }
+
+    /// Whether a sparse checkout hides some of its files.
+    pub(crate) fn is_sparse(&self) -> Result<bool, Failure> {
+        Ok(self.git(["config", "--type=bool", "core.sparseCheckout"]).answer()?.is_some_and(|value| value == "true"))
+    }
+
+    /// Fails unless git knows an author and a committer.
+    pub(crate) fn require_identity(&self) -> Result<(), Failure> {
+        for role in ["GIT_AUTHOR_IDENT", "GIT_COMMITTER_IDENT"] {
+            if !self.git(["var", role]).output()?.succeeded() {
+                return Err(Failure::new(Code::Setup, "git has no identity to commit with").with_hint(
+                    "set `git config --global user.name NAME` and `git config --global user.email ADDRESS`, then resume the run",
+                ));
+            }
+        }
+        Ok(())
     }
 
     /// Whether `descendant` holds the commit `ancestor`.

@@ -9,10 +9,6 @@ use rondo_testkit::TestRepo;
 
 use super::*;
 
-fn names(names: &[&str]) -> Vec<String> {
-    names.iter().map(|name| (*name).to_owned()).collect()
-}
-
 fn repo() -> (TestRepo, Repo) {
     let test = TestRepo::new();
     let repo = Repo::open(test.path()).unwrap();
@@ -68,60 +64,6 @@ fn a_fingerprint_follows_content_and_not_ignored_files() {
     }
     assert_eq!(list_files(plain.path()).unwrap(), [".gitignore", "a"]);
     assert_eq!(list_files(&test.path().join("sub")).unwrap(), [".gitignore", "a"]);
-}
-
-#[test]
-fn a_commit_holds_only_its_paths_and_happens_once() {
-    let (test, repo) = repo();
-    test.commit(".gitignore", "*.log\n");
-    test.commit("old", "x");
-    fs::remove_file(test.path().join("old")).unwrap();
-    for name in ["*", ":(top)-é x", "staged", "untracked", "README.md", "a.log"] {
-        test.write(name, "new");
-    }
-    test.git(&["add", "staged"]);
-    let paths = names(&["*", ":(top)-é x", "old", "a.log", "never-existed"]);
-
-    let first = repo.commit(Include::Paths(&paths), "#1 --amend $(id)", "run/step").unwrap().unwrap();
-    assert_eq!(first.files, ["*", ":(top)-é x", "old"]);
-    assert_eq!(test.git(&["log", "-1", "--format=%s"]), "#1 --amend $(id)");
-    let status = test.git(&["status", "--porcelain"]);
-    assert_eq!(status, " M README.md\nA  staged\n?? untracked");
-
-    // As if the process had died between the commit and bringing the index up to date.
-    test.git(&["reset", "--quiet", "HEAD~", "--", "old"]);
-    let again = repo.commit(Include::Paths(&paths), "again", "run/step").unwrap().unwrap();
-    assert_eq!(again, Commit { fresh: false, ..first });
-    assert_eq!(test.git(&["status", "--porcelain"]), status);
-    assert_eq!(repo.commit(Include::Paths(&paths), "other", "run/ste").unwrap(), None);
-}
-
-#[test]
-fn a_first_commit_works() {
-    let test = TestRepo::empty("main");
-    test.write("a", "x");
-    let commit = Repo::open(test.path()).unwrap().commit(Include::Paths(&names(&["a"])), "First", "k").unwrap();
-    assert_eq!(commit.unwrap().files, ["a"]);
-}
-
-#[test]
-fn a_refusing_hook_is_named_and_sees_no_undeclared_variable() {
-    let (test, repo) = repo();
-    test.hook("pre-commit", "echo \"lint: bad [$CARGO_MANIFEST_DIR]\"; exit 3");
-    test.write("a", "x");
-    let error = repo.commit(Include::All, "Add", "k").unwrap_err();
-    assert_eq!(error.message, "the pre-commit hook refused the commit: lint: bad []");
-    assert_eq!(test.git(&["status", "--porcelain"]), "?? a");
-}
-
-#[test]
-fn a_missing_identity_says_how_to_set_one() {
-    let (test, repo) = repo();
-    test.git(&["config", "user.name", ""]);
-    test.write("a", "x");
-    let error = repo.commit(Include::All, "Add", "k").unwrap_err();
-    assert_eq!(error.code, Code::Setup);
-    assert!(error.hint.unwrap().contains("user.email"));
 }
 
 #[test]

@@ -74,6 +74,11 @@ impl Repo {
         }
     }
 
+    /// The tree of a commit.
+    pub fn tree_of(&self, commit: &str) -> Result<String, Failure> {
+        Ok(self.git(["rev-parse", "--verify", "--end-of-options", &format!("{commit}^{{tree}}")]).run()?.line())
+    }
+
     /// The id of the tree that holds nothing.
     pub fn empty_tree(&self) -> Result<String, Failure> {
         Ok(self.git(["hash-object", "-t", "tree", "--stdin"]).run()?.line())

@@ -15,6 +15,12 @@ pub(crate) fn fork_ref(branch: &str) -> String {
     format!("refs/rondo/base/{branch}")
 }
 
+/// The tasks that the worktree with this git folder was set up for.
+pub(crate) fn assigned_tasks(git_dir: &Path) -> std::io::Result<Vec<String>> {
+    let file = git_dir.join(ASSIGNED);
+    Ok(if file.exists() { fs::read_to_string(file)?.lines().map(String::from).collect() } else { Vec::new() })
+}
+
 impl Repo {
     /// The commit that is checked out. Fails before the first commit.
     pub fn first_commit_made(&self) -> Result<String, Failure> {
@@ -37,10 +43,11 @@ impl Repo {
         }
     }
 
-    /// The untracked files, ignored ones too, that `pattern` names as a file, a folder or a glob.
+    /// The untracked files, ignored ones too, that `pattern` names from `folder` as a file, a folder or a glob.
     /// A failure says `summary` before git's reason.
-    pub fn untracked_files(&self, pattern: &str, summary: &str) -> Result<Vec<String>, Failure> {
-        let listed = self.git(["ls-files", "-z", "--others", "--", pattern]).output()?;
+    pub fn untracked_files(&self, folder: &Path, pattern: &str, summary: &str) -> Result<Vec<String>, Failure> {
+        let there = Self { root: folder.into(), options: self.options.clone() };
+        let listed = there.git(["ls-files", "-z", "--others", "--full-name", "--", pattern]).output()?;
         if !listed.succeeded() {
             return Err(Failure { code: Code::Setup, ..listed.failure(summary) });
         }
@@ -55,8 +62,7 @@ impl Repo {
 
     /// The tasks that this worktree was set up for.
     pub fn assigned_tasks(&self) -> Result<Vec<String>, Failure> {
-        let file = self.git_path(ASSIGNED)?;
-        Ok(if file.exists() { fs::read_to_string(file)?.lines().map(String::from).collect() } else { Vec::new() })
+        Ok(assigned_tasks(&self.git_path(".")?)?)
     }
 
     /// Records the tasks that this worktree is set up for.
@@ -142,7 +148,7 @@ impl Repo {
     }
 
     /// Removes git's lock on `name`, if there is one.
-    fn clear_lock(&self, name: &str) -> Result<(), Failure> {
+    pub(crate) fn clear_lock(&self, name: &str) -> Result<(), Failure> {
         let lock = self.git_path(&format!("{name}.lock"))?;
         if lock.exists() { Ok(fs::remove_file(lock)?) } else { Ok(()) }
     }

@@ -1,13 +1,12 @@
 //! One piece of work that the machine asks an executor for.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use rondo_spec::activity::Activity;
 use rondo_spec::frozen::Cast;
 use serde::{Deserialize, Serialize};
 
-use crate::{BlobRef, Continuation, Part, Payload, StepPath};
+use crate::{Continuation, Part, Payload, StepPath, Worktree};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Launch {
@@ -22,6 +21,9 @@ pub struct Launch {
     pub timeout_ms: Option<u64>,
     pub continuation: Option<Continuation>,
     pub work: Work,
+    /// The worktree that the nearest step before it made, in its own sequence or one around it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub worktree: Option<Box<Worktree>>,
 }
 
 /// What a launch does.
@@ -31,7 +33,7 @@ pub enum Work {
     /// An agent or an action.
     Activity(Arc<Activity>),
     Loop(LoopWork),
-    /// Record the files that a person is about to be asked about. Gives a [`FilesToApprove`].
+    /// Record the files that a person is about to be asked about. Gives a [`crate::FilesToApprove`].
     #[serde(rename = "survey")]
     RecordFiles,
     /// Make the run's own worktree.
@@ -61,42 +63,4 @@ pub struct Round {
     pub plan: Option<Payload>,
     pub applied: Option<Payload>,
     pub reviews: Vec<Payload>,
-}
-
-/// The files as a person is asked about them.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct FilesToApprove {
-    pub folder: String,
-    /// Changes exactly when a file in the folder does, ignored files aside.
-    pub tree: String,
-    /// A unified diff from where the run began. Unset outside a git repository.
-    pub diff: Option<BlobRef>,
-}
-
-/// A run's own worktree.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Worktree {
-    pub path: PathBuf,
-    pub branch: String,
-    /// The branch that it started from; unset if `HEAD` was detached.
-    pub base: Option<String>,
-    pub base_sha: String,
-}
-
-/// A worktree on a worker after a launch: all that another host needs to rebuild it.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Checkpoint {
-    /// Counts the worktree's checkpoints, since parallel launches may report theirs out of order.
-    pub serial: u64,
-    /// Unset while `HEAD` is detached.
-    pub branch: Option<String>,
-    /// Where the branch's own work starts.
-    pub fork: String,
-    pub head: String,
-    /// The files, uncommitted ones included.
-    pub tree: String,
-    /// The remote's commit that holds all of these. Unset while there is no work, so nothing was pushed.
-    pub commit: Option<String>,
-    /// The tasks that it was set up for.
-    pub tasks: Vec<String>,
 }

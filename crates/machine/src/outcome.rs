@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Millis, Payload, Usage};
+use crate::{CheckpointRef, FolderChange, Millis, Payload, Usage};
 
 /// How a launch ended, and what it spent.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -13,6 +13,10 @@ pub struct Outcome {
     pub usage: Usage,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub facts: Option<Box<Facts>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checkpoint: Option<Box<CheckpointRef>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub folder: Option<Box<FolderChange>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -30,6 +34,8 @@ pub enum Ending {
     },
     /// Not over: the machine launches it again and spends no retry.
     Again(Continuation),
+    /// Not over: a person must approve these files first. It holds a [`crate::FilesToApprove`].
+    Ask(Payload),
 }
 
 /// Why, and from where, a conversation goes on.
@@ -51,6 +57,10 @@ pub enum Reason {
     Quota { until: Millis },
     /// The step process died without a result, as in a reboot.
     CutOff,
+    /// Some of what the agent wrote cannot be committed, as this tells it. The executor does so once.
+    LeftOut(String),
+    /// A person has approved what the launch before asked about. The conversation is that question's files.
+    Approved,
 }
 
 /// Why some work did not succeed.
@@ -156,6 +166,6 @@ impl From<Failure> for Ending {
 
 impl<T: Into<Ending>> From<T> for Outcome {
     fn from(ending: T) -> Self {
-        Self { ending: ending.into(), usage: Usage::default(), facts: None }
+        Self { ending: ending.into(), usage: Usage::default(), facts: None, checkpoint: None, folder: None }
     }
 }

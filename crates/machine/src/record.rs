@@ -8,7 +8,7 @@ use rondo_spec::activity::{Activity, Kind};
 use rondo_spec::frozen::FrozenJob;
 use rondo_spec::job::{Body, Step};
 
-use crate::{Code, Facts, Failure, Millis, PartKind, Payload, Reason, StepPath, Usage};
+use crate::{CheckpointRef, Code, Facts, Failure, Millis, PartKind, Payload, Reason, StepPath, Usage};
 
 /// The latest state of one instance of a step.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -94,6 +94,8 @@ pub struct LaunchRecord {
     pub usage: Usage,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checkpoint: Option<Box<CheckpointRef>>,
     /// The worker that took it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub host: Option<String>,

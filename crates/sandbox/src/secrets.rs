@@ -1,6 +1,8 @@
 //! Masks the values of secret variables in text, JSON, outcomes and streams.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::io::{self, Read};
 use std::sync::Arc;
 
 use aho_corasick::{AhoCorasick, MatchKind};
@@ -76,17 +78,35 @@ impl Secrets {
         let text = |text: String| self.mask_text(&text).into_owned();
         let ending = match outcome.ending {
             Ending::Done(output) => Ending::Done(payload(output)),
+            Ending::Ask(files) => Ending::Ask(payload(files)),
             Ending::Reviewed { approved, output } => Ending::Reviewed { approved, output: payload(output) },
             Ending::Failed { error: Failure { code, message, hint, stderr }, output } => Ending::Failed {
                 error: Failure { code, message: text(message), hint: hint.map(text), stderr: stderr.map(text) },
                 output: output.map(payload),
             },
             Ending::Again(Continuation { reason, conversation }) => Ending::Again(Continuation {
-                reason: if let Reason::Repair(why) = reason { Reason::Repair(text(why)) } else { reason },
+                reason: match reason {
+                    Reason::Repair(why) => Reason::Repair(text(why)),
+                    Reason::LeftOut(what) => Reason::LeftOut(text(what)),
+                    other => other,
+                },
                 conversation: conversation.map(payload),
             }),
         };
         Outcome { ending, ..outcome }
+    }
+
+    /// The spellings of secrets that occur in `content`, each by a number of its own. It is read in pieces.
+    pub fn held_by(&self, mut content: impl Read) -> io::Result<BTreeSet<usize>> {
+        let mut found = BTreeSet::new();
+        let Some(patterns) = &self.0 else { return Ok(found) };
+        let mut window = Vec::new();
+        while content.by_ref().take(1 << 20).read_to_end(&mut window)? > 0 {
+            found.extend(patterns.finder.find_iter(&window).map(|secret| secret.pattern().as_usize()));
+            // A secret may begin in this piece and end in the next.
+            window.drain(..window.len().saturating_sub(patterns.finder.max_pattern_len()));
+        }
+        Ok(found)
     }
 
     /// The patterns, if `bytes` hold a secret.

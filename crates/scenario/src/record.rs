@@ -203,6 +203,7 @@ impl<'a> Recorder<'a> {
                 }
                 reply
             }
+            Ending::Ask(_) => return Ok(None),
             Ending::Again(continuation) => match &continuation.reason {
                 Reason::Repair(why) => json!({"unusable": why}),
                 _ => return Ok(None),

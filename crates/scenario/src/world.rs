@@ -81,7 +81,7 @@ impl<'a> ScriptedWorld<'a> {
                 Part::Begin | Part::Apply | Part::Finish { .. } => None,
             },
             Work::RecordFiles => {
-                let files = FilesToApprove { folder: String::new(), tree: TREE.into(), diff: None };
+                let files = FilesToApprove { tree: TREE.into(), ..FilesToApprove::default() };
                 return Ok(Some(Answer { after_ms: 0, outcome: Ending::Done(Payload::store(&files, blobs)?).into() }));
             }
             Work::Worktree => None,
@@ -164,10 +164,7 @@ impl<'a> ScriptedWorld<'a> {
         };
         let ending =
             ending.map_err(|why| self.stop(Problem::new(reply.line, format!("this reply would be refused: {why}"))));
-        Some(Answer {
-            after_ms: reply.after_ms,
-            outcome: Outcome { ending: ending.ok()?, usage: reply.usage, facts: None },
-        })
+        Some(Answer { after_ms: reply.after_ms, outcome: Outcome { usage: reply.usage, ..ending.ok()?.into() } })
     }
 
     /// Ends the test with its first problem.

@@ -1,5 +1,6 @@
 //! `config.toml`: crews, models and how steps are executed.
 
+mod commit_message;
 mod engine;
 mod file;
 mod names;
@@ -11,6 +12,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr, VariantArray};
 
+pub use self::commit_message::{CommitFacts, CommitMessage};
 pub use self::engine::{Temporal, Tls};
 pub use self::file::{ConfigError, File};
 pub(crate) use self::names::FOREIGN_PROVIDERS;
@@ -51,6 +53,8 @@ pub struct Workflow {
     pub copy: Vec<String>,
     /// Shell text that a shipped change must pass.
     pub check: Option<String>,
+    /// The form of the commit messages that Rondo writes.
+    pub commit_message: Option<CommitMessage>,
 }
 
 /// A provider with the model and settings that its agents run with.

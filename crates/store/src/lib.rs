@@ -44,7 +44,7 @@ pub use journal::{Batch, Summary};
 pub use receipts::Receipt;
 pub use reservations::Reservation;
 pub use routines::RoutineState;
-pub use runs::{NewRun, OnWorkers, Run, RunFilter, RunKey, RunSetup, RunStatus};
+pub use runs::{CallingStep, NewRun, OnWorkers, Run, RunFilter, RunKey, RunSetup, RunStatus};
 pub use signals::Signal;
 pub use spend::{Endings, SpendGroup, SpendRow};
 pub use steps::StepFilter;

@@ -1,8 +1,9 @@
 //! Runs: creating them, finding them, and admitting them under `max_active_runs`.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use rondo_machine::{Code, Failure, Millis, Payload, StepResult, Usage, Worktree};
+use rondo_machine::{CheckoutTracking, Checkpoint, Code, Failure, Millis, Payload, StepResult, Usage, Worktree};
 use rondo_spec::frozen::{self, FrozenJob};
 use rondo_spec::job::Budget;
 use rondo_spec::loops::Scope;
@@ -83,10 +84,18 @@ pub struct RunSetup {
     pub budget: Budget,
     pub forbid_commits: bool,
     pub start_commit: Option<String>,
-    /// The user's uncommitted files, noted only when the run could commit in the checkout.
+    /// The user's uncommitted files. Only a run that began unwatched has them.
     pub dirty_at_start: Vec<String>,
+    /// Unset in a run from a store of format 1. [`CheckoutTracking::of`] reads it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checkout: Option<CheckoutTracking>,
+    /// The workspace's folder from the root of its repository, which is where steps start in any worktree.
+    pub subfolder: PathBuf,
+    /// Set for a child run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub called_from: Option<Box<CallingStep>>,
     pub worktree: Option<Worktree>,
-    /// The first that a `worktree_setup` step made. Steps work there only when their input says so.
+    /// The first that a `worktree_setup` step made.
     pub made_worktree: Option<Worktree>,
     /// Set if Temporal drives it.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -98,6 +107,16 @@ pub struct RunSetup {
 pub struct OnWorkers {
     /// The workspace's remote, as workers are matched by it. Unset if it has none.
     pub repo: Option<String>,
+}
+
+/// Where the step worked that started a child run.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct CallingStep {
+    pub folder: PathBuf,
+    /// The worktree that holds that folder.
+    pub worktree: Option<Worktree>,
+    /// The files there, for a child with a worktree of its own to start from.
+    pub files: Option<Checkpoint>,
 }
 
 impl RunSetup {
@@ -282,6 +301,12 @@ impl Store {
 
     pub fn run(&self, id: &str) -> Result<Option<Run>> {
         self.read().first("SELECT * FROM runs WHERE id = ?", [id], Run::from_row)
+    }
+
+    /// Has the run watch what its steps write in the checkout from now on.
+    pub fn watch_checkout(&self, run_id: &str) -> Result<()> {
+        let sql = "UPDATE runs SET setup = json_replace(setup, '$.checkout.is_watched', json('true')) WHERE id = ?";
+        self.write(|tx| tx.run(sql, [run_id])).map(drop)
     }
 
     /// Sets [`RunSetup::made_worktree`], unless it is set.

@@ -27,7 +27,7 @@ pub struct Placement {
 pub enum Files {
     #[default]
     NothingToSave,
-    Saved(Checkpoint),
+    Saved(Box<Checkpoint>),
     Unsaved,
 }
 
@@ -125,7 +125,7 @@ impl Store {
                 let mut record = placement(tx, name)?;
                 match files {
                     Files::Saved(new) if record.checkpoint.as_ref().is_none_or(|last| last.serial <= new.serial) => {
-                        (record.checkpoint, record.is_unsaved) = (Some(new), false);
+                        (record.checkpoint, record.is_unsaved) = (Some(*new), false);
                     }
                     Files::Unsaved => record.is_unsaved = true,
                     Files::Saved(_) | Files::NothingToSave => {}

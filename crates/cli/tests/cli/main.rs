@@ -4,6 +4,7 @@ mod agents;
 mod api;
 mod budgets;
 mod catalog;
+mod changes;
 mod check;
 mod children;
 mod crashes;

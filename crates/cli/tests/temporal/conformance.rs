@@ -25,6 +25,9 @@ cases! {
     budgets_and_quota_hold
     max_active_runs_and_crew_seats_hold
     child_runs
+    later_steps_find_what_items_wrote
+    steps_and_children_inherit_their_folder
+    only_the_change_is_committed_and_a_recovery_asks_again
     a_refinement_makes_one_commit
     shipping_merges_a_task
     the_api_and_the_dashboard
@@ -314,6 +317,69 @@ steps:
         output_contract: {type: text, description: A change.}",
     );
     server
+}
+
+fn later_steps_find_what_items_wrote(project: &Rig) -> Value {
+    let write = sh(project, r#"touch "item-$INPUT_ITEM""#);
+    let each = format!(
+        "{{items: [a, b, c], max_workers: 3, worker: {{id: write, default_input: {{item: '{{{{ item }}}}'}}, {write}}}}}"
+    );
+    let list = sh(project, "echo item-*");
+    project.job(
+        "job",
+        &format!("steps: [{{id: each, fan_in: {{join: {{mode: all}}}}, fan_out: {each}}}, {{id: list, {list}}}]"),
+    );
+    let run = project.json(&["run", "job"]);
+    assert_eq!(run["output"]["stdout"], "item-a item-b item-c\n");
+    gist(&run)
+}
+
+fn steps_and_children_inherit_their_folder(project: &Rig) -> Value {
+    agent(project, "echo edited > README.md; reply '{}'");
+    let read = |then: &str| format!("steps: [{{id: read, {}}}]", sh(project, &format!("cat README.md; touch {then}")));
+    project.job("shared", &read("by_child"));
+    project.job("apart", &format!("isolation: worktree\n{}", read("kept_apart")));
+    project.job(
+        "job",
+        "
+steps:
+  - {id: tree, target: 'activity:worktree_setup'}
+  - {id: work, spec: {type: agent_loop}}
+  - {id: shared, target: 'activity:invoke_and_wait', default_input: {job_name: shared}}
+  - {id: apart, target: 'activity:invoke_and_wait', default_input: {job_name: apart}}
+  - {id: commit, target: 'activity:git_commit'}",
+    );
+    let run = project.json(&["run", "job"]);
+    let seen = ["shared", "apart"].map(|child| &step(&run, child)["output"]["output"]["stdout"]);
+    assert_eq!(seen, ["edited\n"; 2]);
+    assert_eq!(step(&run, "commit")["output"]["committed_files"], json!(["README.md", "by_child"]));
+    assert_eq!(project.git(&["status", "--porcelain", "README.md"]), "");
+    gist(&run)
+}
+
+fn only_the_change_is_committed_and_a_recovery_asks_again(project: &Rig) -> Value {
+    agent(project, "echo approved > made; reply '{}'");
+    project.config("workflow.setup = 'touch by_setup'\nworkflow.check = 'touch report.xml'");
+    project.shell("mend", "echo rewritten > made");
+    let test = sh(project, "grep -q rewritten made");
+    project.job(
+        "job",
+        &format!(
+            "
+isolation: worktree
+steps:
+  - {{id: work, spec: {{type: agent_loop}}}}
+  - {{id: check, target: 'activity:workflow_check'}}
+  - {{id: ask, spec: {{type: approval}}}}
+  - {{id: test, recovery_activity: mend, {test}}}
+  - {{id: commit, target: 'activity:git_commit'}}"
+        ),
+    );
+    project.rondo(&["run", "job"]).exits(3);
+    project.rondo(&["approve", "last"]).exits(3).tells("changed after the approval");
+    let run = project.json(&["approve", "last"]);
+    assert_eq!(step(&run, "commit")["output"]["committed_files"], json!(["made"]));
+    gist(&run)
 }
 
 fn a_refinement_makes_one_commit(project: &Rig) -> Value {

@@ -26,7 +26,7 @@ fn items_and_runs_spread_up_to_capacity_and_a_worktree_stays_on_its_host() {
     wait_until("all four are at work", || lines(&cluster, "item").len() == 4);
     release(&cluster, "item");
     assert_eq!(hosts(&cluster.wait_for_status(&id, "completed")).len(), 2);
-    cluster.rondo(&["logs", &id]).prints("changed stray in a copy of the checkout");
+    cluster.rondo(&["diff", &id]).prints("stray");
     save_history(&cluster, &id, "fan-out");
 
     let one_of_two = r#"mkdir "$S/a" || mkdir "$S/b" || echo x >> "$S/over"; sleep 0.5; rmdir "$S/a" || rmdir "$S/b""#;
@@ -150,4 +150,15 @@ fn only_a_workers_token_makes_a_worker_and_it_can_do_nothing_else() {
     work(&token, &["--repo", "/no/such/remote"]).exits(2).tells("cannot clone");
     served.bearing(&token).get("pipeline-runs").fails(403, "insufficient_role");
     assert!(served.send("POST", "/sign-in", Some(&format!("token={token}"))).headers.get("set-cookie").is_none());
+}
+
+#[test]
+fn runs_that_start_at_once_from_an_unpushed_commit_all_run_and_leave_no_ref() {
+    let cluster = cluster(project(), 1);
+    cluster.commit("unpushed", "x");
+    cluster.job("job", &format!("max_active_runs: 0\nsteps: [{{id: read, {}}}]", sh(&cluster, "test -f unpushed")));
+    for running in [(); 6].map(|()| cluster.spawn(&["run", "job"])) {
+        running.wait().exits(0);
+    }
+    assert_eq!(cluster.at_remote(&["for-each-ref", "refs/rondo/start"]), "");
 }

@@ -135,6 +135,7 @@ impl LoadedRun {
             }
             return self.move_off(id, &claim.host, "lacks the step's crew or repository");
         }
+        let worktree = worktree.or_else(|| place.name_copy(&claim.host));
         if is_first {
             let account = account(&request);
             if let Some(instead) = self.hold_back(id, account.as_deref())? {
@@ -147,7 +148,9 @@ impl LoadedRun {
                 if record.host.as_ref() != Some(&claim.host) {
                     return Ok(Begun::Gone);
                 }
-                hosted.generation = Some(record.generation);
+                if hosted.generation.is_some() {
+                    hosted.generation = Some(record.generation);
+                }
             }
             if let Some(event) = self.preparer.announce(&request)? {
                 self.journal.apply(event);

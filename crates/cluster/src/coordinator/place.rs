@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use rondo_exec::{HostedWorktree, Request, WorktreeName, actions};
 use rondo_machine::{Failure, Launch, Work};
 use rondo_runtime::Run;
-use rondo_runtime::engine::workers::{pristine, worktree_at};
+use rondo_runtime::engine::workers::{pristine, stand_in, worktree_at};
 use rondo_runtime::engine::{Preparer, uses_git};
 use rondo_spec::activity::{Access, Kind};
 use rondo_spec::frozen::FrozenJob;
@@ -54,12 +54,19 @@ impl Place {
         let from = record.checkpoint.or_else(|| pristine(&owner, &name));
         let is_checkout = name == WorktreeName::of_checkout(&preparer.run.id);
         let (worktree, host) = if is_checkout && is_independent(&preparer.run, job, &request.launch) {
-            let name = name.copy_at(from.as_ref().map_or("", |from| &from.tree));
             (HostedWorktree { name, generation: None, from }, None)
         } else {
             (HostedWorktree { name, generation: Some(record.generation), from }, record.host)
         };
         Ok(Self { is_on_server: false, needs, worktree: Some(worktree), host, within })
+    }
+
+    /// Names the copy that the launch gets on `host`, if it gets one. Each host's is its own, and is saved apart.
+    pub fn name_copy(&mut self, host: &str) -> Option<WorktreeName> {
+        let copy = self.worktree.as_mut().filter(|worktree| worktree.generation.is_none())?;
+        let tree = copy.from.as_ref().map_or("", |from| &from.tree);
+        copy.name = copy.name.copy(&format!("{host} {tree}"));
+        Some(copy.name.clone())
     }
 
     /// The worktree's name, unless it is a copy.
@@ -108,20 +115,34 @@ fn target(preparer: &Preparer, store: &Store, request: &Request) -> Result<Targe
         return Ok(Target { name: found.name, owner: found.owner, within: Some(found.within) });
     }
     // A folder outside the checkout is taken as it stands, on whichever host.
-    let within = request.folder.strip_prefix(&workspace.root).unwrap_or(&request.folder);
-    Ok(Target { name: WorktreeName::of_checkout(&run.id), owner: run.clone(), within: Some(within.into()) })
+    let within = match request.folder.strip_prefix(&workspace.root) {
+        Ok(inside) => run.setup.subfolder.join(inside),
+        Err(_) => request.folder.clone(),
+    };
+    let (name, owner) = stand_in(runtime, run)?;
+    Ok(Target { name, owner, within: Some(within) })
 }
 
-/// Whether a launch in the checkout is a fan-out's item that leaves no files for later steps, as far as can be told.
+/// Whether a launch in the checkout is a fan-out's item whose files no other step can need, so that any host may run it
+/// in a copy: it only reads, or nothing comes after it.
 fn is_independent(run: &Run, job: &FrozenJob, launch: &Launch) -> bool {
-    let has_repo = run.setup.shared_repo().is_some();
-    let may_leave_work = match &launch.work {
-        Work::Activity(activity) => {
-            matches!(&activity.kind, Kind::Agent(it) if has_repo && it.access != Access::ReadOnly)
-        }
-        _ => true,
-    };
+    let Work::Activity(activity) = &launch.work else { return false };
     let is_fan_out = |id: &str| job.job.all_steps().any(|step| step.id == id && matches!(step.body, Body::FanOut(_)));
-    let is_item = || launch.path.segments().any(|segment| segment.index.is_some() && is_fan_out(segment.id));
-    !may_leave_work && is_item() && !uses_git(job)
+    let is_item = launch.path.segments().any(|segment| segment.index.is_some() && is_fan_out(segment.id));
+    if !is_item || uses_git(job) {
+        return false;
+    }
+    match &activity.kind {
+        Kind::Agent(agent) if agent.access == Access::ReadOnly => true,
+        Kind::Agent(_) if run.setup.shared_repo().is_some() => false,
+        _ => is_last(job, launch),
+    }
+}
+
+/// Whether an item's launch is the whole item, of the job's last step, with no recovery or failure activity to follow.
+fn is_last(job: &FrozenJob, launch: &Launch) -> bool {
+    let is_graph = job.job.steps.iter().any(|step| !step.depends_on.is_empty());
+    let is_of_last_step =
+        job.job.steps.last().map(|last| last.id.as_str()) == launch.path.segments().next().map(|first| first.id);
+    is_of_last_step && launch.path.depth() == 1 && !is_graph && job.job.hooks().next().is_none()
 }

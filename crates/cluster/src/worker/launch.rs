@@ -153,16 +153,10 @@ impl OfferedLaunch<'_> {
     /// so the run goes on, on this host only.
     fn save(&self, request: &Request) -> Files {
         let Some(worktree) = request.hosted_worktree() else { return Files::NothingToSave };
-        if let Ok(Some(files)) = worktree.stray_changes(request) {
-            self.note(&format!(
-                "items of this fan-out changed {files} in a copy of the checkout, which no later step sees. \
-                 To keep such changes, give the job `isolation: worktree`"
-            ));
-        }
         let mut pauses = PAUSES_BETWEEN_SAVES.into_iter().map(Duration::from_secs);
         loop {
             match self.try_save(worktree, request) {
-                Ok(Some(checkpoint)) => return Files::Saved(checkpoint),
+                Ok(Some(checkpoint)) => return Files::Saved(Box::new(checkpoint)),
                 Ok(None) if worktree.holds_loose_files(request) => return Files::Unsaved,
                 Ok(None) => return Files::NothingToSave,
                 Err(failure) if failure.code == Code::Io && self.wait_for_remote(&failure, pauses.next()) => {}

@@ -17,14 +17,22 @@ impl Worker {
             Some(worktree) => root.join(&worktree.name),
             None => root.clone(),
         };
-        request.workspace = repo.and_then(|key| self.clones.get(&key)).unwrap_or(&worktree_path).clone();
+        request.workspace = match repo.and_then(|key| self.clones.get(&key)) {
+            Some(clone) => request.folder_in(clone),
+            None => worktree_path.clone(),
+        };
+        std::fs::create_dir_all(
+            request.workspace.parent().filter(|_| request.workspace == worktree_path).unwrap_or(&request.workspace),
+        )?;
         request.folder = match &within {
             Some(within) => worktree_path.join(within).components().collect(),
             None => request.workspace.clone(),
         };
-        if let Some(own) = &mut request.worktree {
-            own.path = root.join(WorktreeName::of_run(&request.run_id));
+        if let Some(known) = &mut request.worktree {
+            known.path = root.join(WorktreeName::of_path(&known.path));
         }
+        // A worker has built it from those files before the launch begins.
+        request.starts_from = None;
         request.worktrees_root = root;
         request.dirty_at_start.clear();
         request.hidden = vec![self.home.store(), self.user.store(), self.user.config_file()];

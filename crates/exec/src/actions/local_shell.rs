@@ -21,6 +21,7 @@ use crate::Context;
 pub const ACTION: ActionDef = ActionDef {
     info: ActionInfo { name: "local_shell", config_keys: KEYS, check_config, writes: true },
     place: Place::StepProcess,
+    files: super::Files::Writes,
     takes_folder_alone: false,
     run,
 };

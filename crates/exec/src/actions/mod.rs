@@ -16,10 +16,25 @@ use crate::Context;
 pub struct ActionDef {
     pub info: ActionInfo,
     pub place: Place,
+    pub files: Files,
     /// Whether no other step may use its working folder meanwhile.
     pub takes_folder_alone: bool,
     /// The value is the activity's `config`.
     pub run: fn(&Context, &Value) -> Result<Ending, Failure>,
+}
+
+/// What an action does to the files of its folder.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Files {
+    Untouched,
+    /// What it writes is part of the run's change.
+    Writes,
+    /// It checks the change. The new files that it leaves are no part of that.
+    Checks,
+    /// It has git move them, which adds nothing to the change.
+    Moves,
+    /// It commits, merges or pushes the change, which any approval must still cover.
+    Delivers,
 }
 
 /// Where an action runs.

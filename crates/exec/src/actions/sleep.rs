@@ -12,6 +12,7 @@ use crate::Context;
 pub const ACTION: ActionDef = ActionDef {
     info: ActionInfo::plain("sleep"),
     place: Place::Engine { is_instant: |input| input["seconds"] == 0.0 },
+    files: super::Files::Untouched,
     takes_folder_alone: false,
     run,
 };

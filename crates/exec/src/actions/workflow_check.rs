@@ -13,6 +13,7 @@ use crate::Context;
 pub const ACTION: ActionDef = ActionDef {
     info: ActionInfo { writes: true, ..ActionInfo::plain("workflow_check") },
     place: Place::StepProcess,
+    files: super::Files::Checks,
     takes_folder_alone: false,
     run,
 };
@@ -30,8 +31,7 @@ fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
     let Some(check) = &context.request.workflow.check else {
         return context.done(&json!({"passed": true, "ran": false, "report": "", "tree": null}));
     };
-    let folder = &context.request.folder;
-    if passed_tree.is_some() && passed_tree == Some(fingerprint(folder)?) {
+    if passed_tree.is_some() && passed_tree == Some(files(context)?) {
         return context.done(&json!({"passed": true, "ran": false, "report": "", "tree": passed_tree}));
     }
     context.activity(check);
@@ -39,12 +39,20 @@ fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
     command.arg("-c").arg(check);
     let finished = context.run(command, Options { keep: KEPT_BYTES, ..Options::default() })?;
     match (finished.failure(check), finished.end) {
-        (None, _) => context.done(&json!({"passed": true, "ran": true, "report": "", "tree": fingerprint(folder)?})),
+        (None, _) => context.done(&json!({"passed": true, "ran": true, "report": "", "tree": files(context)?})),
         (Some(failure), End::Exited(_)) => {
             let report = format!("The check {failure}.\n\n{}{}", finished.stdout.text, finished.stderr.text);
             context.done(&json!({"passed": false, "ran": true, "report": report.trim_end(), "tree": null}))
         }
         (Some(failure), _) => Err(failure),
+    }
+}
+
+/// What the check is about: the tree of the change where that is tracked, and otherwise the folder as it is.
+fn files(context: &Context) -> Result<String, Failure> {
+    match context.watched()? {
+        Some(tracker) => Ok(tracker.checkpoint()?.checkpoint.tree),
+        None => fingerprint(&context.request.folder),
     }
 }
 

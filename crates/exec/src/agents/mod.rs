@@ -43,7 +43,7 @@ impl TurnResult {
             Ok(answer) => finish(answer).unwrap_or_else(Ending::from),
             Err(ending) => ending,
         };
-        Outcome { ending, usage: self.usage, facts: Some(Box::new(self.facts)) }
+        Outcome { usage: self.usage, facts: Some(Box::new(self.facts)), ..ending.into() }
     }
 }
 
@@ -153,7 +153,8 @@ fn run_program(context: &Context, envelope: &Envelope, record: &mut Record) -> R
     }
 
     let answer = ended.answer(envelope)?;
-    record.conversation = Some(Payload::store(&ended.conversation, &*context.host)?);
+    let conversation = Payload::store(&ended.conversation, &*context.host)?;
+    record.conversation = Some(context.found.conversation.get_or_init(|| conversation).clone());
     Ok(answer.map_err(|reason| Ending::Again(Continuation { reason, conversation: record.conversation.clone() })))
 }
 

@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
-use rondo_machine::{AuditEvent, BlobRef, Blobs, Ending, Failure, Work, Worktree};
+use rondo_machine::{AuditEvent, BlobRef, Blobs, Ending, Failure, Worktree};
 use rondo_sandbox::{Secrets, sounds_secret};
 use rondo_spec::activity::Action;
 use serde_json::Value;
@@ -14,14 +14,8 @@ use crate::request::Request;
 /// The values to mask for `request`: its declared secrets, its models' keys, and passed variables named like secrets.
 pub(super) fn declared_secrets(request: &Request) -> Result<Secrets, Failure> {
     let env = &request.execution.env;
-    let mut names: Vec<&String> = env.pass.iter().filter(|name| sounds_secret(name)).chain(&env.secrets).collect();
-    if let Work::Loop(work) = &request.launch.work {
-        names.extend(work.cast.roles.iter().filter_map(|player| player.endpoint.as_ref()?.api_key_env.as_ref()));
-    }
-    let of_crew = (request.agent.iter().flat_map(|call| &call.crew.env))
-        .filter(|(name, _)| sounds_secret(name) || env.secrets.contains(name))
-        .map(|(_, value)| value.clone());
-    Secrets::new(names.into_iter().filter_map(|name| std::env::var(name).ok()).chain(of_crew))
+    let names = env.pass.iter().filter(|name| sounds_secret(name)).chain(&env.secrets);
+    Secrets::new(names.filter_map(|name| std::env::var(name).ok()).chain(request.keys()))
 }
 
 /// `host`, with what is written through it masked.

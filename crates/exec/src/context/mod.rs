@@ -5,11 +5,11 @@ mod masking;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use rondo_git::{GitOptions, Repo};
-use rondo_machine::{AuditEvent, Blobs, Ending, Failure, Payload, Reason, Worktree};
+use rondo_git::{GitOptions, Owner, Repo, Tracker};
+use rondo_machine::{AuditEvent, Blobs, Ending, Failure, FolderChange, Payload, Reason, Worktree};
 use rondo_sandbox::process::{self, Finished, Options};
 use rondo_sandbox::{Environment, Secrets, Stop, Supervision};
 use rondo_spec::activity::Action;
@@ -18,6 +18,7 @@ use serde_json::Value;
 
 use crate::launch_folder::LaunchFolder;
 use crate::request::Request;
+use crate::trackers::Trackers;
 
 /// The variable that names the worker, in the steps that one carries out.
 pub const HOST_VARIABLE: &str = "RONDO_HOST";
@@ -53,6 +54,17 @@ pub struct Context {
     /// When the launch times out.
     pub deadline: Option<Instant>,
     pub(crate) secrets: Secrets,
+    pub(crate) found: Arc<Found>,
+}
+
+/// What a launch finds out on its way, each once.
+#[derive(Default)]
+pub(crate) struct Found {
+    tracker: OnceLock<Tracker>,
+    /// What it has done to the folder of the steps after it.
+    pub folder_change: OnceLock<FolderChange>,
+    /// Its agent's conversation, as that ended.
+    pub conversation: OnceLock<Payload>,
 }
 
 impl Context {
@@ -64,7 +76,16 @@ impl Context {
         }
         let deadline = request.launch.timeout_ms.and_then(|ms| Instant::now().checked_add(Duration::from_millis(ms)));
         let secrets = masking::declared_secrets(&request)?;
-        Ok(Self { request, input, dir, host: masking::masked(host, &secrets), stop, deadline, secrets })
+        Ok(Self {
+            request,
+            input,
+            dir,
+            host: masking::masked(host, &secrets),
+            stop,
+            deadline,
+            secrets,
+            found: Arc::default(),
+        })
     }
 
     /// Ends the launch with `output`.
@@ -104,11 +125,47 @@ impl Context {
 
     /// The working tree that holds `folder`, with git run as part of this launch.
     pub(crate) fn open_repo(&self, folder: &Path) -> Result<Repo, Failure> {
-        Ok(Repo::open(folder)?.with_options(GitOptions {
+        Ok(self.supervise(Repo::open(folder)?))
+    }
+
+    /// The tracker of the change in the step's working tree. Fails in a plain folder.
+    pub(crate) fn tracker(&self) -> Result<&Tracker, Failure> {
+        if let Some(tracker) = self.found.tracker.get() {
+            return Ok(tracker);
+        }
+        let tracker = self.track(self.open_repo(&self.request.folder)?)?;
+        Ok(self.found.tracker.get_or_init(|| tracker))
+    }
+
+    /// The same, if there is a working tree and the run watches what steps write there.
+    pub(crate) fn watched(&self) -> Result<Option<&Tracker>, Failure> {
+        if let Some(tracker) = self.found.tracker.get() {
+            return Ok(Some(tracker));
+        }
+        let trackers = Trackers::of(&self.request);
+        let may_be_watched = trackers.checkout.is_watched || self.request.worktree_root().is_some();
+        if !may_be_watched || !self.request.folder.is_dir() {
+            return Ok(None);
+        }
+        let Some(repo) = Repo::find(&self.request.folder)? else { return Ok(None) };
+        if !trackers.checkout.is_watched && trackers.owner_of(&repo) == Owner::User {
+            return Ok(None);
+        }
+        let tracker = trackers.track(self.supervise(repo))?;
+        Ok(Some(self.found.tracker.get_or_init(|| tracker)))
+    }
+
+    /// The tracker of the change in any working tree.
+    pub(crate) fn track(&self, repo: Repo) -> Result<Tracker, Failure> {
+        Trackers::of(&self.request).track(repo)
+    }
+
+    fn supervise(&self, repo: Repo) -> Repo {
+        repo.with_options(GitOptions {
             environment: self.environment(),
             supervision: self.supervision(),
             was_cut_off: self.reason() == Some(&Reason::CutOff),
-        }))
+        })
     }
 
     /// The folder and variables that the step's programs get.

@@ -1,30 +1,68 @@
-//! Reads what a folder holds and how it has changed, for a person to approve.
+//! What a person is asked to approve: before an approval step, and again before a delivery that the approval no longer covers.
 
-use rondo_git::{Changes, Repo, fingerprint};
-use rondo_machine::{Ending, Failure, FilesToApprove};
+use rondo_git::{Changes, FilesNow, Repo, Tracker, fingerprint};
+use rondo_machine::{Continuation, Ending, Failure, FilesToApprove, LeftOut, Omission, Outcome, Payload, Reason};
 
-use crate::Context;
+use crate::{Context, Request};
 
-/// Carries out `Work::RecordFiles`. Its `tree` is what [`fingerprint`] gives for as long as no file changes.
-pub fn record_files(context: &Context) -> Result<Ending, Failure> {
-    let request = &context.request;
-    let folder = request.folder.to_string_lossy().into_owned();
-    let Some(repo) = Repo::find(&request.folder)? else {
-        return context.done(&FilesToApprove { folder, tree: fingerprint(&request.folder)?, diff: None });
+/// How many of the files that are not the run's a question names.
+const MAX_OTHERS: usize = 20;
+
+/// Carries out `Work::RecordFiles`.
+pub fn record_files(context: &Context) -> Result<Outcome, Failure> {
+    let Some(tracker) = context.watched()? else { return Ok(context.done(&as_they_are(context)?)?.into()) };
+    let now = tracker.checkpoint_for_question()?;
+    let checkpoint = Some(Box::new(now.checkpoint.reference(tracker.name())));
+    Ok(Outcome { checkpoint, ..context.done(&describe(context, tracker, now)?)?.into() })
+}
+
+/// The files where the run tracks no change of its own: a plain folder, or the checkout under a job that commits nothing.
+/// Later steps will work on all that is there, so all of it is shown.
+fn as_they_are(context: &Context) -> Result<FilesToApprove, Failure> {
+    let Request { folder, start_commit, .. } = &context.request;
+    let Some(repo) = Repo::find(folder)? else {
+        let (tree, folder) = (fingerprint(folder)?, folder.to_string_lossy().into_owned());
+        return Ok(FilesToApprove { folder, tree, ..FilesToApprove::default() });
     };
-    let mut start = request.worktree.as_ref().map(|own| own.base_sha.clone()).or(request.start_commit.clone());
     // `workspace_path` may lead to another repository.
-    if let Some(sha) = &start
-        && repo.resolve(sha)?.is_none()
-    {
-        start = repo.head()?;
-    }
-    let at_root = repo.root() == request.folder.canonicalize()?;
-    let changes = Changes::in_folder(repo, start.as_deref())?;
+    let start = match start_commit {
+        Some(commit) if repo.resolve(commit)?.is_none() => repo.head()?,
+        known => known.clone(),
+    };
+    let (folder, submodules) = (repo.root().to_string_lossy().into_owned(), repo.submodules_digest()?);
+    let changes = Changes::untracked(repo, start.as_deref())?;
     let diff = Some(context.host.put(changes.diff()?.as_bytes())?);
-    // One reading of the files gives both, so the diff shows the tree that is approved.
-    // On a worker, the server can only compare it with the checkpoints of the whole tree.
-    let tree =
-        if at_root || request.hosted.is_some() { changes.tree().to_owned() } else { fingerprint(&request.folder)? };
-    context.done(&FilesToApprove { folder, tree, diff })
+    Ok(FilesToApprove { folder, tree: changes.tree().into(), diff, submodules, ..FilesToApprove::default() })
+}
+
+/// The question that a delivery must ask first, if a person or a recovery has changed the files since an approval.
+pub fn ask_again(context: &Context) -> Result<Option<Ending>, Failure> {
+    let tracker = context.tracker()?;
+    let now = match &context.request.launch.continuation {
+        Some(Continuation { reason: Reason::Approved, conversation: Some(files) }) => {
+            tracker.note_approved(&files.load::<FilesToApprove>(&*context.host)?.tree)?
+        }
+        _ => tracker.checkpoint()?,
+    };
+    let changed_since_approval = now.checkpoint.cautions.changed_since_asked.clone().unwrap_or_default();
+    if changed_since_approval.is_empty() {
+        return Ok(None);
+    }
+    let files = FilesToApprove { changed_since_approval, ..describe(context, tracker, now)? };
+    Ok(Some(Ending::Ask(Payload::store(&files, &*context.host)?)))
+}
+
+/// One checkpoint gives both the diff and the tree, so that what is shown is what is approved.
+fn describe(context: &Context, tracker: &Tracker, now: FilesNow) -> Result<FilesToApprove, Failure> {
+    let changes = Changes::at(tracker.repo().clone(), &now.checkpoint);
+    let others = now.foreign.into_iter().take(MAX_OTHERS).map(|path| LeftOut { path, reason: Omission::NotTheRuns });
+    Ok(FilesToApprove {
+        folder: context.request.folder.to_string_lossy().into_owned(),
+        diff: Some(context.host.put(changes.diff()?.as_bytes())?),
+        tree: now.checkpoint.tree,
+        worktree: Some(tracker.name().into()),
+        submodules: now.submodules,
+        left_out: now.checkpoint.left_out.into_iter().chain(others).collect(),
+        changed_since_approval: Vec::new(),
+    })
 }

@@ -1,49 +1,34 @@
 //! Hands a launch to the code that carries it out.
 
 mod approval;
+mod watch;
 
 use rondo_machine::{Code, Ending, Failure, Launch, Outcome, Payload, Work};
 use rondo_spec::activity::{Action, Activity, Kind};
 
-use crate::actions::Place;
-use crate::{Context, Request, actions, agents, loops, worktrees};
+use crate::actions::{Files, Place};
+use crate::{Context, actions, agents, loops, worktrees};
 
 /// Carries out the launch, and gives its outcome with secrets masked.
 pub fn execute(context: &Context) -> Outcome {
-    if let Some(worktree) = context.request.hosted_worktree()
-        && let Err(failure) = worktree.enter(context)
-    {
-        return context.secrets.mask_outcome(failure.into());
-    }
-    let mut outcome = match &context.request.launch.work {
+    let outcome = worktrees::enter(context, runs_in_process(&context.request.launch))
+        .and_then(|()| watch::watch(context, || carry_out(context)))
+        .unwrap_or_else(Outcome::from);
+    let folder = context.found.folder_change.get().cloned().map(Box::new);
+    context.secrets.mask_outcome(Outcome { folder, ..outcome })
+}
+
+fn carry_out(context: &Context) -> Outcome {
+    match &context.request.launch.work {
         Work::Activity(activity) => match &activity.kind {
             Kind::Action(action) => run_action(context, activity, action).unwrap_or_else(Ending::from).into(),
             Kind::Agent(agent) => agents::run(context, agent),
             other => unsupported(other.type_name()),
         },
         Work::Loop(work) => loops::run(context, work),
-        Work::RecordFiles => approval::record_files(context).unwrap_or_else(Ending::from).into(),
+        Work::RecordFiles => approval::record_files(context).unwrap_or_else(Outcome::from),
         Work::Worktree => worktrees::run_worktree(context).unwrap_or_else(Ending::from).into(),
-    };
-    if let Ending::Failed { error: Failure { code: Code::Setup | Code::Io, hint: hint @ None, .. }, .. } =
-        &mut outcome.ending
-    {
-        *hint = lost_worktree(&context.request);
     }
-    context.secrets.mask_outcome(outcome)
-}
-
-/// The way back, if the step was to work in a worktree that is gone.
-fn lost_worktree(request: &Request) -> Option<String> {
-    let Request { folder, worktrees_root, run_id, .. } = request;
-    if folder.parent() != Some(worktrees_root) || folder.exists() {
-        return None;
-    }
-    Some(format!(
-        "the run's worktree was removed, as `rondo gc --failed` does; bring it back with \
-             `git worktree add '{}' BRANCH` and resume the run. `rondo show {run_id}` names the branch",
-        folder.display()
-    ))
 }
 
 /// Whether a launch runs on a thread of the engine, rather than under a step process.
@@ -73,7 +58,14 @@ pub fn is_instant(launch: &Launch) -> bool {
 /// Runs an action, here or through the host, and holds its output to the activity's schema.
 fn run_action(context: &Context, activity: &Activity, action: &Action) -> Result<Ending, Failure> {
     let ending = match actions::find(&action.action) {
-        Some(found) => (found.run)(context, &action.config)?,
+        Some(found) => {
+            if found.files == Files::Delivers
+                && let Some(question) = approval::ask_again(context)?
+            {
+                return Ok(question);
+            }
+            (found.run)(context, &action.config)?
+        }
         None => context.host.run_action(action, context)?,
     };
     if let (Ending::Done(output), Some(schema)) = (&ending, &activity.output_schema)

@@ -2,38 +2,27 @@
 
 use std::io;
 
-use rondo_git::{Include, Repo, some_of};
+use rondo_git::{NewCommit, Owner, some_of};
 use rondo_machine::{Code, Ending, Failure};
 
 use super::record::{Applied, Begun, Finished};
 use super::state::{LoopState, damaged};
-use crate::{Context, plan};
+use crate::{Context, commit_message, plan};
 
 /// The longest commit subject that is made from the request, in characters.
 const SUBJECT_LENGTH: usize = 72;
 
 /// Records the files as the loop finds them. Fails if the user has uncommitted work there.
 pub(super) fn begin(context: &Context) -> Result<Ending, Failure> {
-    let repo = context.open_repo(&context.request.folder)?;
-    if !is_runs_own(context, &repo) {
-        let mut dirty = repo.dirty_files()?;
-        // What has changed in the checkout since the run was created counts as the work of its earlier steps.
-        if repo.root() == context.request.workspace.canonicalize()? {
-            dirty.retain(|file| context.request.dirty_at_start.contains(file));
-        }
-        if !dirty.is_empty() {
-            let place = repo.root().display();
-            let message = format!("a loop needs a clean tree, and {place} has uncommitted work: {}", some_of(&dirty));
-            return Err(Failure::new(Code::Setup, message)
-                .with_hint("commit or stash it and resume the run, or give the job `isolation: worktree`"));
-        }
+    let tracker = context.tracker()?;
+    let now = tracker.checkpoint()?;
+    if tracker.owner() == Owner::User && !now.foreign.is_empty() {
+        let place = tracker.repo().root().display();
+        let message = format!("a loop needs a clean tree, and {place} has uncommitted work: {}", some_of(&now.foreign));
+        return Err(Failure::new(Code::Setup, message)
+            .with_hint("commit or stash it and resume the run, or give the job `isolation: worktree`"));
     }
-    context.done(&Begun { tree: repo.write_tree()? })
-}
-
-/// Whether Rondo made this working tree, so that nothing in it is the user's.
-fn is_runs_own(context: &Context, repo: &Repo) -> bool {
-    context.request.worktrees_root.canonicalize().is_ok_and(|worktrees| repo.root().starts_with(worktrees))
+    context.done(&Begun { tree: now.checkpoint.tree })
 }
 
 /// Writes the latest plan to the files, and records the activity's whole change.
@@ -42,7 +31,7 @@ pub(super) fn apply(state: &LoopState) -> Result<Ending, Failure> {
     let changes = written.changes.iter().map(|change| change.try_map(|blob| state.context.host.get(blob)));
     plan::apply(&state.folder, &changes.collect::<io::Result<Vec<_>>>()?)?;
 
-    let tree = state.repo.write_tree()?;
+    let tree = state.tree_now()?;
     let changed_files = state.own_changes(&tree, &[])?;
     let diff = state.repo.diff_paths(&state.begun.tree, &tree, &changed_files)?;
     state.context.done(&Applied { changed_files, diff, tree })
@@ -50,10 +39,10 @@ pub(super) fn apply(state: &LoopState) -> Result<Ending, Failure> {
 
 /// Commits the change where that is allowed, and gives the step's output.
 pub(super) fn finish(state: &LoopState, approved: bool) -> Result<Ending, Failure> {
-    let tree = state.repo.write_tree()?;
+    let tree = state.tree_now()?;
     let changed_files = state.own_changes(&tree, &[])?;
     // Unapproved work never lands on a branch of the user's.
-    let commits = state.context.request.may_commit && (approved || is_runs_own(state.context, &state.repo));
+    let commits = state.context.request.may_commit && (approved || state.context.tracker()?.owner() == Owner::Rondo);
     let commit_sha = if commits { commit(state, &changed_files, approved)? } else { None };
     state.context.done(&Finished {
         result: state.result().cloned(),
@@ -79,11 +68,15 @@ fn commit(state: &LoopState, files: &[String], approved: bool) -> Result<Option<
         request.trim().lines().next().unwrap_or(&state.work.activity.name).chars().take(SUBJECT_LENGTH).collect()
     });
     let (message, key) = if approved {
-        (message, request.step_key())
+        let (title, body) = message.split_once('\n').unwrap_or((&message, ""));
+        let configured = commit_message::configured(request, title, "")?.map(|subject| format!("{subject}\n{body}"));
+        (configured.unwrap_or(message), request.step_key())
     } else {
         (format!("NOT APPROVED: {message}\n\nThe loop ran out of rounds or tokens. This is its last attempt."), kept)
     };
-    match state.repo.commit(Include::Paths(files), &message, &key)? {
+    let is_own = |file: &str| files.iter().any(|own| own == file);
+    let new = NewCommit { only: Some(&is_own), message: &message, key: &key, is_bookkeeping: !approved };
+    match state.context.tracker()?.commit(new)? {
         Some(commit) => Ok(Some(commit.sha)),
         // Somebody else has committed the change already.
         None => state.repo.head(),

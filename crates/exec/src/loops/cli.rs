@@ -52,7 +52,7 @@ fn understand(turn: &Turn, text: &str) -> Result<Ending, Setback> {
 
 fn refuse_changes(turn: &Turn, what: &str) -> Result<(), Failure> {
     let state = &turn.state;
-    let files = state.repo.changed_files(state.tree(), &state.repo.write_tree()?)?;
+    let files = state.repo.changed_files(state.tree(), &state.tree_now()?)?;
     if files.is_empty() {
         return Ok(());
     }
@@ -65,7 +65,7 @@ fn refuse_changes(turn: &Turn, what: &str) -> Result<(), Failure> {
 
 fn write(turn: &Turn, plan: Plan) -> Result<Ending, Setback> {
     let state = &turn.state;
-    let tree = state.repo.write_tree()?;
+    let tree = state.tree_now()?;
     let changed_files = state.repo.changed_files(state.tree(), &tree)?;
     let diff = checked_diff(state, &changed_files, &tree)?;
     let changed = !state.own_changes(&tree, &changed_files)?.is_empty();

@@ -42,7 +42,7 @@ impl<'a> LoopState<'a> {
             context,
             work,
             contract: &activity.contract,
-            repo: context.open_repo(&context.request.folder)?,
+            repo: context.tracker()?.repo().clone(),
             folder: context.request.folder.canonicalize()?,
             begun: begun.load(blobs)?,
             proposals: load_all(rounds.last().into_iter().flat_map(|round| &round.proposals), blobs)?,
@@ -60,6 +60,11 @@ impl<'a> LoopState<'a> {
     /// The files as the last apply left them.
     pub fn tree(&self) -> &str {
         self.applied.as_ref().map_or(&self.begun.tree, |applied| &applied.tree)
+    }
+
+    /// The files as they are now, without what is no part of the run's change.
+    pub fn tree_now(&self) -> Result<String, Failure> {
+        Ok(self.context.tracker()?.checkpoint()?.checkpoint.tree)
     }
 
     /// The files that the activity had changed at the last apply.

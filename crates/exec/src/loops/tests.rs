@@ -158,18 +158,20 @@ fn unapproved_work_is_never_committed_in_the_users_checkout() {
 #[test]
 fn the_kept_attempt_gives_way_to_the_approved_commit() {
     let mut stage = Stage::new(Shape::Text, [creates("first.txt"), creates("second.txt")]);
-    stage.bench.request.worktrees_root = stage.repo.beside("");
+    let folder = stage.bench.request.worktrees_root.join("run");
+    stage.repo.git(&["worktree", "add", "--quiet", folder.to_str().unwrap()]);
+    stage.bench.request.folder = folder.clone();
     stage.begin();
     stage.change();
     stage.finish(false);
-    assert_eq!(stage.repo.git(&["log", "-1", "--format=%s"]), "NOT APPROVED: Add a file");
+    assert_eq!(rondo_testkit::git(&folder, &["log", "-1", "--format=%s"]), "NOT APPROVED: Add a file");
 
     stage.work.rounds.push(Round::default());
     stage.change();
     stage.finish(true);
-    assert_eq!(stage.repo.git(&["log", "--format=%s"]), "Add a file\nWrite README.md");
-    assert_eq!(stage.repo.git(&["show", "--name-only", "--format="]), "first.txt\nsecond.txt");
-    assert_eq!(stage.repo.git(&["status", "--porcelain"]), "");
+    assert_eq!(rondo_testkit::git(&folder, &["log", "--format=%s"]), "Add a file\nWrite README.md");
+    assert_eq!(rondo_testkit::git(&folder, &["show", "--name-only", "--format="]), "first.txt\nsecond.txt");
+    assert_eq!(rondo_testkit::git(&folder, &["status", "--porcelain"]), "");
 }
 
 #[test]

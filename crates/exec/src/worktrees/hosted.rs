@@ -4,12 +4,12 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use rondo_git::{Repo, discard_worktree, some_of};
+use rondo_git::{Repo, discard_worktree};
 use rondo_machine::{Checkpoint, Failure};
 use serde::{Deserialize, Serialize};
 
 use super::setup::set_up;
-use crate::{Context, HostedWorktree, Request};
+use crate::{Context, HostedWorktree, Request, Trackers};
 
 /// What the host remembers of a worktree, in a file beside its folder.
 #[derive(Serialize, Deserialize)]
@@ -31,8 +31,8 @@ impl HostedWorktree {
         if self.record(request).is_none() {
             discard_worktree(&path)?;
             match (&clone, &self.from) {
-                (Some(clone), Some(from)) => self.rebuild(clone, &path, from)?,
-                (Some(_), None) => {}
+                (Some(clone), Some(from)) => self.rebuild(context, clone, &path, from)?,
+                (Some(clone), None) => clone.forget_tracked(self.name.as_str())?,
                 (None, _) => fs::create_dir_all(&path)?,
             }
             self.remember(request, self.from.clone())?;
@@ -47,26 +47,32 @@ impl HostedWorktree {
     }
 
     /// Makes the worktree at `path` as `from` records it. A copy gets a branch of its own.
-    fn rebuild(&self, clone: &Repo, path: &Path, from: &Checkpoint) -> Result<(), Failure> {
+    fn rebuild(&self, context: &Context, clone: &Repo, path: &Path, from: &Checkpoint) -> Result<(), Failure> {
         let branch = match &from.branch {
             Some(branch) if self.generation.is_some() => branch.clone(),
             _ => self.name.branch(),
         };
         // A copy is built from its original's checkpoints.
-        clone.restore_checkpoint(self.name.original().as_str(), from, path, &branch)
+        let repo = clone.restore_checkpoint(self.name.original().as_str(), from, path, &branch)?;
+        context.track(repo)?.start_from(from)
     }
 
-    /// Pushes what has changed since the last time. `None` if there is no working tree to save.
+    /// Pushes what has changed since the last time. `None` if there is no working tree, or only an untouched copy.
     pub fn save(&self, request: &Request) -> Result<Option<Checkpoint>, Failure> {
         let _lock = self.lock(request)?;
         if !self.has_repository(request) {
             return Ok(None);
         }
         let repo = Repo::open(&request.workspace)?.at(&self.path(request));
-        let (Some(repo), Some(generation), Some(record)) = (repo, self.generation, self.record(request)) else {
+        let (Some(repo), Some(record)) = (repo, self.record(request)) else { return Ok(None) };
+        let saved = Trackers::of(request).track(repo.clone())?.checkpoint()?.checkpoint;
+        let commit_of = |checkpoint: &Option<Checkpoint>| checkpoint.as_ref().and_then(|it| it.commit.clone());
+        if self.generation.is_none() && saved.commit == commit_of(&self.from) {
             return Ok(None);
-        };
-        let saved = repo.save_checkpoint(self.name.as_str(), generation, record.last.as_ref())?;
+        }
+        if saved.commit != commit_of(&record.last) {
+            repo.push_checkpoint(self.name.as_str(), self.generation.unwrap_or_default(), &saved)?;
+        }
         if record.last.as_ref() != Some(&saved) {
             self.remember(request, Some(saved.clone()))?;
         }
@@ -76,14 +82,6 @@ impl HostedWorktree {
     /// Whether it holds files that no checkpoint can, for lack of a repository.
     pub fn holds_loose_files(&self, request: &Request) -> bool {
         !self.has_repository(request) && fs::read_dir(&request.workspace).is_ok_and(|mut it| it.next().is_some())
-    }
-
-    /// The files that launches have changed in a copy, in words. `None` if there are none, or if this is no copy.
-    pub fn stray_changes(&self, request: &Request) -> Result<Option<String>, Failure> {
-        let (None, Some(from)) = (self.generation, &self.from) else { return Ok(None) };
-        let repo = Repo::open(&self.path(request))?;
-        let files = repo.changed_files(&from.tree, &repo.write_tree()?)?;
-        if files.is_empty() { Ok(None) } else { Ok(Some(some_of(&files))) }
     }
 
     /// Its folder on this host.

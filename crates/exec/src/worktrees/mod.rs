@@ -1,5 +1,6 @@
 //! The worktrees of runs: planning one, making it fit to work in, and keeping it on a worker.
 
+mod enter;
 mod hosted;
 mod setup;
 
@@ -8,6 +9,7 @@ use std::path::Path;
 use rondo_git::Repo;
 use rondo_machine::{Code, Failure, Worktree};
 
+pub(crate) use self::enter::enter;
 pub(crate) use self::setup::{prepare_worktree, run_worktree};
 use crate::worktree_name::WorktreeName;
 

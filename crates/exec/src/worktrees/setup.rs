@@ -1,17 +1,28 @@
 //! Makes a worktree fit to work in: `[workflow] copy`, then `setup`.
 
 use std::fs;
+use std::path::Path;
 
-use rondo_git::{Repo, some_of};
+use rondo_git::{Author, Repo, Writer, some_of};
 use rondo_machine::{Code, Ending, Failure, Worktree};
 use rondo_sandbox::process::Options;
 
 use crate::Context;
 
+/// The file in a worktree's git folder which says that it has been set up.
+const READY: &str = "rondo-ready";
+
 /// Carries out `Work::Worktree`.
 pub fn run_worktree(context: &Context) -> Result<Ending, Failure> {
     let worktree = (context.request.worktree.as_ref())
         .ok_or_else(|| Failure::new(Code::Setup, "this run has no worktree of its own"))?;
+    if let Some(from) = &context.request.starts_from
+        && !is_set_up(&worktree.path)
+    {
+        let repo =
+            context.open_repo(&context.request.workspace)?.rebuild_worktree(from, &worktree.path, &worktree.branch)?;
+        context.track(repo)?.start_from(from)?;
+    }
     prepare_worktree(context, worktree)?;
     context.done(worktree)
 }
@@ -24,12 +35,29 @@ pub fn prepare_worktree(context: &Context, worktree: &Worktree) -> Result<Repo, 
     Ok(repo)
 }
 
-/// Copies files from `checkout` into `repo` and runs `setup` there, once for each worktree.
+/// Whether the worktree at `root` has been set up.
+pub(super) fn is_set_up(root: &Path) -> bool {
+    let git_dir = fs::read_to_string(root.join(".git")).unwrap_or_default();
+    git_dir.trim_end().strip_prefix("gitdir: ").is_some_and(|git_dir| root.join(git_dir).join(READY).exists())
+}
+
+/// Copies files from `checkout` into `repo` and runs `setup` there, once for each worktree. What they make is no part
+/// of the run's change.
 pub(super) fn set_up(context: &Context, checkout: &Repo, repo: &Repo) -> Result<(), Failure> {
-    let ready = repo.git_path("rondo-ready")?;
-    if ready.exists() {
+    if is_set_up(repo.root()) {
         return Ok(());
     }
+    // Git has no such folder if all in it is untracked.
+    fs::create_dir_all(context.request.folder_in(repo.root()))?;
+    let tracker = context.track(repo.clone())?;
+    let writing = tracker.begin(Writer { author: Author::Setup, is_agent: false })?;
+    let result = copy_and_run(context, checkout, repo);
+    writing.end()?;
+    result?;
+    Ok(fs::write(repo.git_path(READY)?, "")?)
+}
+
+fn copy_and_run(context: &Context, checkout: &Repo, repo: &Repo) -> Result<(), Failure> {
     let workflow = &context.request.workflow;
     for pattern in &workflow.copy {
         copy(context, checkout, repo, pattern)?;
@@ -37,7 +65,7 @@ pub(super) fn set_up(context: &Context, checkout: &Repo, repo: &Repo) -> Result<
     if let Some(setup) = &workflow.setup {
         context.activity(&format!("setup: {setup}"));
         let mut command = context.command("sh");
-        command.arg("-c").arg(setup).current_dir(repo.root());
+        command.arg("-c").arg(setup).current_dir(context.request.folder_in(repo.root()));
         if let Some(failure) = context.run(command, Options::default())?.failure(setup) {
             let message = format!("[workflow] setup failed in {}: {failure}", repo.root().display());
             return Err(
@@ -45,12 +73,17 @@ pub(super) fn set_up(context: &Context, checkout: &Repo, repo: &Repo) -> Result<
             );
         }
     }
-    Ok(fs::write(ready, "")?)
+    Ok(())
 }
 
-/// Copies the checkout's untracked files that `pattern` names as a file, a folder or a glob. They must be ignored ones.
+/// Copies the checkout's untracked files that `pattern` names as a file, a folder or a glob, from the workspace's folder or
+/// else from the repository's root. They must be ignored ones.
 fn copy(context: &Context, checkout: &Repo, repo: &Repo, pattern: &str) -> Result<(), Failure> {
-    let mut files = checkout.untracked_files(pattern, &format!("[workflow] copy cannot use `{pattern}`"))?;
+    let summary = format!("[workflow] copy cannot use `{pattern}`");
+    let mut files = checkout.untracked_files(&context.request.workspace, pattern, &summary)?;
+    if files.is_empty() {
+        files = checkout.untracked_files(checkout.root(), pattern, &summary)?;
+    }
     if files.is_empty() {
         context.activity(&format!("copy: no untracked file matches `{pattern}`"));
     }

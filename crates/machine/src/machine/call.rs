@@ -35,6 +35,7 @@ impl Machine {
             facts: None,
             usage: Usage::default(),
             error: None,
+            checkpoint: None,
             host: None,
             needs: None,
         });
@@ -61,6 +62,7 @@ impl Machine {
             timeout_ms: node.deadline.map(|deadline| (deadline.0 - now.0).max(1).unsigned_abs()),
             continuation,
             work,
+            worktree: self.inherited_worktree(path).cloned().map(Box::new),
         }
     }
 
@@ -97,11 +99,15 @@ impl Machine {
         if let Some(launch) = self.node_mut(path).launches.last_mut() {
             launch.finished_at = Some(now);
             launch.usage = outcome.usage;
+            launch.checkpoint.clone_from(&outcome.checkpoint);
             launch.facts = outcome.facts.clone().or(launch.facts.take());
             launch.error = match &outcome.ending {
                 Ending::Failed { error, .. } => Some(error.message.clone()),
                 _ => None,
             };
+        }
+        if let (Some(change), Ending::Done(_)) = (&outcome.folder, &outcome.ending) {
+            self.change_folder(path, change);
         }
         let is_approval = self.activity_of(path).is_some_and(|activity| activity.kind == Kind::Approval);
         match &outcome.ending {
@@ -123,6 +129,7 @@ impl Machine {
                 self.conclude(path, StepResult::Failed { fault, output: output.clone() });
             }
             Ending::Again(continuation) => self.carry_on(path, continuation.clone()),
+            Ending::Ask(files) => self.ask(path, Some(files.clone())),
         }
     }
 
@@ -195,7 +202,17 @@ impl Machine {
 
     /// Takes a person's answer. One that comes after the deadline is a timeout.
     pub(crate) fn decided(&mut self, path: &StepPath, ending: &Ending) {
-        if self.state.clock.has_passed(self.node(path).deadline) { self.woke(path) } else { self.settle(path, ending) }
+        if self.state.clock.has_passed(self.node(path).deadline) {
+            return self.woke(path);
+        }
+        let is_action = self.activity_of(path).is_some_and(|activity| matches!(activity.kind, Kind::Action(_)));
+        match (&self.node(path).phase, ending) {
+            // An action that asked has yet to do its work.
+            (Phase::Asking { files, .. }, Ending::Done(_)) if is_action => {
+                self.launch(path, Some(Continuation { reason: Reason::Approved, conversation: files.clone() }));
+            }
+            _ => self.settle(path, ending),
+        }
     }
 
     /// The number for a new launch or question. They share one count, so that no number is used twice in a run.

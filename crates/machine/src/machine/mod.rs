@@ -4,6 +4,7 @@ mod blocks;
 mod budget;
 mod call;
 mod evaluate;
+mod folders;
 mod lifecycle;
 mod nodes;
 mod program;

@@ -7,7 +7,9 @@ use rondo_spec::job::Budget;
 
 use super::blocks::Progress;
 use super::nodes::Nodes;
-use crate::{Continuation, Fault, LaunchRecord, Millis, Part, Payload, SharedBudget, StepPath, StepResult, Usage};
+use crate::{
+    Continuation, Fault, LaunchRecord, Millis, Part, Payload, SharedBudget, StepPath, StepResult, Usage, Worktree,
+};
 
 #[derive(Debug, Default)]
 pub(crate) struct State {
@@ -73,6 +75,8 @@ pub(crate) struct Node {
     pub launches: Vec<LaunchRecord>,
     /// What `steps.<id>` reads. Kept by the job and, privately, by each fan-out worker.
     pub results: BTreeMap<String, StepResult>,
+    /// The worktrees that the steps of this sequence have made and not removed, oldest first.
+    pub worktrees: Vec<Worktree>,
 }
 
 /// The second chances that a node has used. A resume gives them back.
@@ -185,6 +189,7 @@ impl Node {
             usage: Usage::default(),
             launches: Vec::new(),
             results: BTreeMap::new(),
+            worktrees: Vec::new(),
         }
     }
 

@@ -32,6 +32,7 @@ pub use self::follower::Follower;
 pub use self::journal::{Committed, JournalledMachine, Slot};
 pub use self::launch::{guarded, run_here};
 pub use self::launch_locks::{LockWaiter, LoopFolders};
+pub(crate) use self::prepare::watches_checkout;
 pub use self::prepare::{Preparer, account, uses_git};
 pub use self::replay::StepHistory;
 pub use self::replay::mark_if_damaged;
@@ -67,7 +68,10 @@ pub(crate) trait RunFiles {
     fn changes(&self, runtime: &Runtime, run: &Run) -> Result<Option<Changes>>;
 
     /// Whether the files differ from those that a person was asked about.
-    fn have_changed(&self, runtime: &Runtime, asked_about: &FilesToApprove) -> Result<bool>;
+    fn have_changed(&self, runtime: &Runtime, run: &Run, asked_about: &FilesToApprove) -> Result<bool>;
+
+    /// A checkpoint of the working tree that holds a step's `folder`, if that is of the workspace's repository.
+    fn checkpoint_at(&self, runtime: &Runtime, run: &Run, folder: &Path) -> Result<Option<Checkpoint>>;
 
     /// The run's worktree, if it is on this machine.
     fn local_worktree<'a>(&self, run: &'a Run) -> Option<&'a Path>;
@@ -94,6 +98,7 @@ pub enum Attendance {
 
 /// A run that is about to be created.
 pub(crate) struct Proposal<'a> {
+    pub id: &'a str,
     pub job: &'a FrozenJob,
     pub is_child: bool,
     /// The repository, and the commit to start from.

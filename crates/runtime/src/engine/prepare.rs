@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use rondo_agents::AgentCall;
+use rondo_exec::actions::WORKTREE_SETUP;
 use rondo_exec::{Host, Request};
-use rondo_machine::{AuditEvent, Code, Ending, Event, Failure, Launch, LoopWork, Outcome, Reason, Work};
+use rondo_machine::{AuditEvent, Code, Ending, Event, Failure, Launch, LoopWork, Outcome, Reason, Work, Worktree};
 use rondo_spec::activity::{Access, Kind};
 use rondo_spec::config::Config;
 use rondo_spec::frozen::{FrozenJob, Player};
@@ -49,6 +50,14 @@ pub fn uses_git(job: &FrozenJob) -> bool {
     })
 }
 
+/// Whether a job needs its steps' writes in the checkout told from the user's: to commit them, or to hand them to
+/// another run.
+pub(crate) fn watches_checkout(runtime: &Runtime, job: &FrozenJob) -> bool {
+    let starts_children =
+        |kind: &Kind| matches!(kind, Kind::Action(action) if (runtime.registry.starts_children)(action));
+    uses_git(job) || job.all_activities().any(|activity| starts_children(&activity.kind))
+}
+
 fn takes_folder_alone(action: &str) -> bool {
     rondo_exec::actions::find(action).is_some_and(|found| found.takes_folder_alone)
 }
@@ -80,7 +89,7 @@ impl Preparer {
         let Self { runtime, run, workspace, .. } = self;
         let config = self.config(launch)?;
         let input: Value = launch.input.load(&runtime.store.blobs)?;
-        let folder = self.folder(launch, &input)?;
+        let (folder, worktree) = self.folder(launch, &input)?;
         let agent = self.agent(launch, &config, &input).inspect_err(|refusal| {
             if refusal.code == Code::Policy {
                 let _ = self.host(launch).audit(AuditEvent::AgentRefused { reason: refusal.message.clone() });
@@ -92,7 +101,10 @@ impl Preparer {
             launch: launch.clone(),
             workspace: workspace.root.clone(),
             folder,
-            worktree: run.setup.worktree.clone(),
+            subfolder: run.setup.subfolder.clone(),
+            worktree,
+            starts_from: run.setup.called_from.as_ref().and_then(|step| step.files.clone()),
+            checkout: run.setup.checkout.clone(),
             start_commit: run.setup.start_commit.clone(),
             dirty_at_start: run.setup.dirty_at_start.clone(),
             worktrees_root: runtime.home.worktrees(),
@@ -117,20 +129,30 @@ impl Preparer {
         Ok(Cow::Owned(config))
     }
 
-    /// Where the step works: its `workspace_path`, else the run's worktree, else the checkout.
-    fn folder(&self, launch: &Launch, input: &Value) -> Result<PathBuf, Failure> {
-        let Self { run, workspace, .. } = self;
+    /// Where the step works, and the worktree that its launch is told of.
+    fn folder(&self, launch: &Launch, input: &Value) -> Result<(PathBuf, Option<Worktree>), Failure> {
+        let (setup, checkout) = (&self.run.setup, &self.workspace.root);
         if launch.work == Work::Worktree {
-            return Ok(workspace.root.clone());
+            return Ok((checkout.clone(), setup.worktree.clone()));
         }
-        let base = run.setup.worktree.as_ref().map_or(&workspace.root, |worktree| &worktree.path);
-        Ok(match &input["workspace_path"] {
-            Value::Null => base.clone(),
-            Value::String(path) => base.join(path).components().collect(),
+        let nearest = launch.worktree.as_deref().or(setup.worktree.as_ref());
+        let (start, inherited) = match (nearest, &setup.called_from) {
+            (Some(worktree), _) => (worktree.path.join(&setup.subfolder), Some(worktree)),
+            (None, Some(step)) => (step.folder.clone(), step.worktree.as_ref()),
+            (None, None) => (checkout.clone(), None),
+        };
+        let folder: PathBuf = match &input["workspace_path"] {
+            Value::Null => start.components().collect(),
+            Value::String(path) => start.join(path).components().collect(),
             other => {
                 return Err(Failure::new(Code::InvalidInput, format!("`workspace_path` must be text, not {other}")));
             }
-        })
+        };
+        // A new worktree starts from its base, whichever one the step that makes it is in.
+        let makes_one = matches!(&launch.work, Work::Activity(activity)
+            if matches!(&activity.kind, Kind::Action(action) if action.action == WORKTREE_SETUP.info.name));
+        let inherited = inherited.filter(|worktree| !makes_one && folder.starts_with(&worktree.path));
+        Ok((folder, inherited.or(setup.worktree.as_ref()).cloned()))
     }
 
     /// The crew, tools and tasks of a launch that runs an agent's CLI.

@@ -36,7 +36,11 @@ pub fn resume(caller: &Caller, run: &Run, options: Resume) -> Result<Handle> {
             return Err(Error::refused(format!("run {} is still running, so it cannot be reloaded", run.id))
                 .with_hint(format!("wait for it, or `rondo cancel {}` first", run.id)));
         }
-        events.push(Event::Reloaded { job: reloaded(runtime, &run)?.0 });
+        let (job, _) = reloaded(runtime, &run)?;
+        if engine::watches_checkout(runtime, &job) {
+            runtime.store.watch_checkout(&run.id)?;
+        }
+        events.push(Event::Reloaded { job });
     }
     if options.budget != Budget::default() {
         events.push(Event::BudgetSet { budget: options.budget });

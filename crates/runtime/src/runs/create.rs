@@ -1,16 +1,18 @@
 //! Creating a run: everything that can be checked is checked before anything is stored.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
+use rondo_exec::Request;
 use rondo_git::Repo;
-use rondo_machine::Payload;
+use rondo_machine::{CheckoutTracking, Checkpoint, Payload, Worktree};
 use rondo_spec::Object;
 use rondo_spec::config::ModelConfig;
 use rondo_spec::diagnostic::Diagnostic;
 use rondo_spec::frozen::FrozenJob;
 use rondo_spec::job::{Budget, Isolation};
 use rondo_spec::loops::Scope;
-use rondo_store::RunSetup;
+use rondo_store::{CallingStep, RunSetup};
 use serde_json::Value;
 
 use super::control::check_budget;
@@ -18,7 +20,7 @@ use super::input::{Input, forbids_commits, merge_input};
 use super::preview::{Planned, StepPreview, preview};
 use crate::access::Role;
 use crate::definitions::files::given_file;
-use crate::engine::{self, Engine, Handle, Proposal, uses_git};
+use crate::engine::{self, Engine, Handle, Proposal};
 use crate::{Caller, Error, Result, Run, RunStatus, Runtime, Workspace, definitions, tasks};
 
 /// Without letters that read like digits.
@@ -73,8 +75,14 @@ pub struct Created {
 pub(crate) struct Owner<'a> {
     /// A user, or a routine.
     pub name: &'a str,
-    /// The run whose step asks for it.
-    pub parent: Option<&'a Run>,
+    pub parent: Option<Parent<'a>>,
+}
+
+/// The run and the launch that start a child run.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Parent<'a> {
+    pub run: &'a Run,
+    pub request: &'a Request,
 }
 
 /// Checks and freezes a run, and stores nothing.
@@ -101,7 +109,7 @@ fn draft_with_engine(
 ) -> Result<(Draft, &'static dyn Engine)> {
     check_budget(new.budget)?;
     let mut config = definitions::read_config(&runtime.home, workspace)?;
-    let engine = engine::choose(&mut config, new.embedded, owner.parent);
+    let engine = engine::choose(&mut config, new.embedded, owner.parent.map(|parent| parent.run));
     config.models.extend(new.models.clone());
     config.user = runtime.store.user_defaults(owner.name)?.or(&config.user);
     let (mut job, diagnostics) = definitions::freeze(runtime, workspace, &new.source, &new.scope, &config)?;
@@ -118,7 +126,7 @@ fn draft_with_engine(
     let ids: Vec<_> = tasks.iter().map(|task| task.id.clone()).collect();
     let input = merge_input(&job, &new.input, new.crew.as_deref(), &ids)?;
     let cost_is_capped = match owner.parent {
-        Some(parent) => has_cost_budget(runtime, parent)?,
+        Some(parent) => has_cost_budget(runtime, parent.run)?,
         None => false,
     };
     let mut warnings = config.warnings.clone();
@@ -143,14 +151,32 @@ pub(crate) fn create_as(runtime: &Runtime, owner: Owner, workspace: &Workspace, 
         None => (None, None),
     };
     let id = new_id();
-    let worktree = match job.isolation {
+    let mut worktree = match job.isolation {
         Isolation::Worktree => Some(rondo_exec::plan_worktree(&workspace.root, &runtime.home.worktrees(), &id)?),
         _ => None,
     };
-    let start = repo.as_ref().zip(start_commit.as_deref());
-    let on_workers =
-        engine.accept(runtime, &Proposal { job: &job, is_child: owner.parent.is_some(), start }, &mut warnings)?;
-    let mut setup = RunSetup {
+    let called_from = match owner.parent {
+        Some(parent) => Some(Box::new(calling_step(runtime, parent, worktree.as_mut())?)),
+        None => None,
+    };
+    let subfolder = repo.as_ref().and_then(|repo| workspace.root.strip_prefix(repo.root()).ok());
+    let checkout = match owner.parent {
+        Some(Parent { run, .. }) => CheckoutTracking::of(run.setup.checkout.as_ref(), &run.id),
+        None => CheckoutTracking {
+            owner: id.clone(),
+            is_watched: engine::watches_checkout(runtime, &job),
+            began_unwatched: false,
+        },
+    };
+    let files = called_from.as_ref().and_then(|step| step.files.as_ref());
+    let first_commit = files.map(|files| files.commit.as_ref().unwrap_or(&files.head)).or(start_commit.as_ref());
+    let start = repo.as_ref().zip(first_commit.map(String::as_str));
+    let on_workers = engine.accept(
+        runtime,
+        &Proposal { id: &id, job: &job, is_child: owner.parent.is_some(), start },
+        &mut warnings,
+    )?;
+    let setup = RunSetup {
         input: Some(Payload::store(&input, &runtime.store.blobs)?),
         source: given_file(&new.source).map_or_else(|| new.source.clone(), |file| file.display().to_string()),
         created_by: owner.name.into(),
@@ -160,21 +186,24 @@ pub(crate) fn create_as(runtime: &Runtime, owner: Owner, workspace: &Workspace, 
         budget: new.budget,
         forbid_commits: forbids_commits(&input)?,
         start_commit,
-        dirty_at_start: Vec::new(),
+        dirty_at_start: owner.parent.map(|parent| parent.run.setup.dirty_at_start.clone()).unwrap_or_default(),
+        checkout: Some(checkout),
+        subfolder: subfolder.map(PathBuf::from).unwrap_or_default(),
+        called_from,
         worktree,
         made_worktree: None,
         on_workers,
     };
     let leaves_checkout = setup.worktree.is_some() || setup.shared_repo().is_some();
-    // Listing them can take seconds in a large repository, so it is done only where it matters.
     if let Some(repo) = &repo
-        && (leaves_checkout || uses_git(&job))
+        && leaves_checkout
+        && owner.parent.is_none()
     {
-        setup.dirty_at_start = repo.dirty_files()?;
-    }
-    if leaves_checkout && !setup.dirty_at_start.is_empty() {
-        let files = rondo_git::some_of(&setup.dirty_at_start);
-        warnings.push(format!("the run starts from the last commit and will not see uncommitted work in {files}"));
+        let dirty = repo.dirty_files()?;
+        if !dirty.is_empty() {
+            let files = rondo_git::some_of(&dirty);
+            warnings.push(format!("the run starts from the last commit and will not see uncommitted work in {files}"));
+        }
     }
     // Also a run that takes no lock has its folder, for the log of the process that starts it.
     std::fs::create_dir_all(runtime.home.run_dir(&id))?;
@@ -184,7 +213,7 @@ pub(crate) fn create_as(runtime: &Runtime, owner: Owner, workspace: &Workspace, 
     let created = runtime.store.create_run(&rondo_store::NewRun {
         id: &id,
         workspace: &workspace.id,
-        parent: owner.parent.map(|parent| parent.id.as_str()),
+        parent: owner.parent.map(|parent| parent.run.id.as_str()),
         once: new.once.as_deref(),
         job: &job,
         setup: &setup,
@@ -199,6 +228,26 @@ pub(crate) fn create_as(runtime: &Runtime, owner: Owner, workspace: &Workspace, 
                 .ok_or_else(|| Error::refused("the run was created and removed at the same time"))
         }
     }
+}
+
+/// Where the step works that starts a child. The child's `own` worktree is made to start from the files there, and to
+/// have their branch for its base.
+fn calling_step(runtime: &Runtime, Parent { run, request }: Parent, own: Option<&mut Worktree>) -> Result<CallingStep> {
+    let folder = request.folder.clone();
+    let worktree = request.worktree.clone().filter(|worktree| folder.starts_with(&worktree.path));
+    let mut files = None;
+    if let Some(own) = own
+        && let Some(there) = engine::of(run).files().checkpoint_at(runtime, run, &folder)?
+    {
+        // A worker's stand-in for the checkout is on a branch that nobody means.
+        if worktree.is_some() {
+            own.base.clone_from(&there.branch);
+        }
+        own.base_sha.clone_from(&there.head);
+        let (branch, fork) = (Some(own.branch.clone()), there.head.clone());
+        files = Some(Checkpoint { serial: 0, branch, fork, left_out: Vec::new(), ..there });
+    }
+    Ok(CallingStep { folder, worktree, files })
 }
 
 fn new_id() -> String {

@@ -75,17 +75,29 @@ pub fn questions(caller: &Caller, run: &Run) -> Result<Vec<Question>> {
     for record in &waiting {
         let Some(Wait::Person { question, files, .. }) = &record.wait else { continue };
         let Some(activity) = record.activity_id.as_ref().and_then(|id| job.activity_by_id(id)) else { continue };
-        if store.answer_to(run.key, *question)?.is_none() {
-            questions.push(Question {
-                step: record.path.clone(),
-                number: *question,
-                activity_id: activity.id.clone(),
-                description: activity.description.clone(),
-                request: runtime.load(record.input.as_ref())?,
-                quiz: quiz_of(activity).map(Quiz::public),
-                files: runtime.load(files.as_ref())?,
-            });
+        if store.answer_to(run.key, *question)?.is_some() {
+            continue;
         }
+        let files: Option<FilesToApprove> = runtime.load(files.as_ref())?;
+        let (description, request) = match &files {
+            Some(FilesToApprove { changed_since_approval: changed, .. }) if !changed.is_empty() => {
+                let prompt = format!(
+                    "These files were changed after the approval, by hand or by a recovery: {}. Go on with the change as it is now?",
+                    rondo_git::some_of(changed)
+                );
+                (String::new(), json!({ "prompt": prompt }))
+            }
+            _ => (activity.description.clone(), runtime.load(record.input.as_ref())?),
+        };
+        questions.push(Question {
+            step: record.path.clone(),
+            number: *question,
+            activity_id: activity.id.clone(),
+            description,
+            request,
+            quiz: quiz_of(activity).map(Quiz::public),
+            files,
+        });
     }
     Ok(questions)
 }
@@ -121,7 +133,7 @@ pub fn decide(caller: &Caller, run: &Run, decision: &Decision) -> Result<Decided
     };
     let engine = engine::of(run);
     let outdated = match &question.files {
-        Some(files) => engine.files().have_changed(runtime, files)?,
+        Some(files) => engine.files().have_changed(runtime, run, files)?,
         None => false,
     };
     let (event, audited) = if outdated {

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 use rondo_machine::{
-    Code, Facts, Fault, LaunchRecord, Reason, StepKind, StepPath, StepRecord, StepResult, StepStatus, Tally, Usage,
-    Wait,
+    CheckpointRef, Code, Facts, Fault, LaunchRecord, Reason, StepKind, StepPath, StepRecord, StepResult, StepStatus,
+    Tally, Usage, Wait,
 };
 use rondo_spec::frozen::FrozenJob;
 use rondo_spec::job::Step;
@@ -83,7 +83,7 @@ pub struct StepView {
 pub struct LaunchView {
     pub id: u64,
     pub attempt: u32,
-    /// Why it continued an earlier one: `repair`, `more_context`, `quota` or `cut_off`.
+    /// Why it continued an earlier one: `repair`, `more_context`, `quota`, `cut_off`, `left_out` or `approved`.
     pub continued: Option<&'static str>,
     /// What a repair was asked to mend.
     pub repair: Option<String>,
@@ -91,6 +91,9 @@ pub struct LaunchView {
     pub finished_at: Option<Timestamp>,
     pub usage: UsageView,
     pub error: Option<String>,
+    /// The files as it left them or, if it only read, as it found them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checkpoint: Option<CheckpointRef>,
     /// The worker that took it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub host: Option<String>,
@@ -283,6 +286,8 @@ impl From<LaunchRecord> for LaunchView {
             Some(Reason::MoreContext) => (Some("more_context"), None),
             Some(Reason::Quota { .. }) => (Some("quota"), None),
             Some(Reason::CutOff) => (Some("cut_off"), None),
+            Some(Reason::LeftOut(what)) => (Some("left_out"), Some(what)),
+            Some(Reason::Approved) => (Some("approved"), None),
         };
         Self {
             id: launch.id,
@@ -293,6 +298,7 @@ impl From<LaunchRecord> for LaunchView {
             finished_at: launch.finished_at.map(timestamp),
             usage: launch.usage.into(),
             error: launch.error,
+            checkpoint: launch.checkpoint.map(|checkpoint| *checkpoint),
             host: launch.host,
             facts: launch.facts.map(|facts| *facts),
         }

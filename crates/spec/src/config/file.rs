@@ -49,6 +49,7 @@ struct WorkflowLayer {
     setup: Option<String>,
     copy: Option<Vec<String>>,
     check: Option<String>,
+    commit_message: Option<super::CommitMessage>,
     system_crew: Option<String>,
     auto_ship: Option<bool>,
 }
@@ -140,6 +141,7 @@ impl Config {
         workflow.base_branch = layer.base_branch.or(workflow.base_branch.take());
         workflow.setup = layer.setup.or(workflow.setup.take());
         workflow.check = layer.check.or(workflow.check.take());
+        workflow.commit_message = layer.commit_message.or(workflow.commit_message.take());
         workflow.copy = layer.copy.unwrap_or(std::mem::take(&mut workflow.copy));
     }
 

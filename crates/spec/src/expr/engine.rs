@@ -61,3 +61,8 @@ pub fn reason(error: &Error) -> String {
         (kind, detail) => detail.map_or_else(|| kind.to_string(), String::from),
     }
 }
+
+/// Renders a template that reads only the fields of `values`, and nothing of a run.
+pub fn render_plain(template: &str, values: impl serde::Serialize) -> Result<String, String> {
+    JINJA.render_str(template, minijinja::value::Serde(values)).map_err(|error| reason(&error))
+}

@@ -20,6 +20,7 @@ use serde_json::Value;
 use strum::{EnumString, IntoStaticStr, VariantNames};
 
 pub use self::condition::Condition;
+pub(crate) use self::engine::render_plain;
 pub use self::template::Template;
 
 /// What an expression can read. Values are fetched only when it names them.

@@ -2,14 +2,14 @@
 
 use std::path::Path;
 
-use rondo_git::{Commit, Include, Repo, some_of};
+use rondo_git::{Commit, NewCommit, Owner, Repo, some_of};
 use rondo_machine::{Code, Ending, Failure};
 use rondo_spec::task::Task;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{given, tasks, working_tree};
-use crate::{Context, actions};
+use super::{given, tasks};
+use crate::{Context, actions, commit_message};
 
 /// A task with this tag may end without a change.
 const NO_DIFF_TAG: &str = "no-diff-expected";
@@ -53,35 +53,41 @@ enum Decision {
 
 pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
     let (input, request): (Input, _) = (actions::input(context)?, &context.request);
-    let repo = working_tree(context)?;
-    let tasks = tasks::of(context, &repo)?;
+    let tracker = context.tracker()?;
+    let repo = tracker.repo();
+    let tasks = tasks::of(context, repo)?;
     let key = request.step_key();
     let fork = repo.current_fork()?;
     let base = input.base_sha.clone().or(fork);
     if input.allow_moved_head == Some(false) {
-        refuse_moved_head(&repo, base.as_deref(), &key, &tasks)?;
+        refuse_moved_head(repo, base.as_deref(), &key, &tasks)?;
     }
-    // In the checkout, what was uncommitted before the run is the user's own.
-    let in_checkout = repo.root() == request.workspace.canonicalize()?;
-    let users = if in_checkout { request.dirty_at_start.as_slice() } else { &[] };
-    let changed = |wanted: &dyn Fn(&str) -> bool| -> Result<Vec<String>, Failure> {
-        Ok(repo.dirty_files()?.into_iter().filter(|file| wanted(file) && !users.contains(file)).collect())
-    };
 
     let (mut commits, mut covered): (Vec<Commit>, Vec<&Task>) = Default::default();
     if request.may_commit && input.scope == Scope::PerTask {
         for task in &tasks {
-            let files = changed(&|file| task.context_files.iter().any(|own| Path::new(file).starts_with(own.path())))?;
-            let commit = repo.commit(Include::Paths(&files), &tasks::subject_of(task), &task_key(&key, task))?;
+            let folders: Vec<_> = task.context_files.iter().map(|own| own.path()).collect();
+            let is_tasks = |file: &str| folders.iter().any(|own| Path::new(file).starts_with(own));
+            let (message, key) = (subject(context, std::slice::from_ref(task))?, task_key(&key, task));
+            let commit = tracker.commit(NewCommit {
+                only: Some(&is_tasks),
+                message: &message,
+                key: &key,
+                is_bookkeeping: false,
+            })?;
             if let Some(commit) = commit {
                 covered.push(task);
                 commits.push(commit);
             }
         }
     } else if request.may_commit {
-        let files = if users.is_empty() { None } else { Some(changed(&|_| true)?) };
-        let include = files.as_deref().map_or(Include::All, Include::Paths);
-        commits.extend(repo.commit(include, &message(context, &input, &tasks), &key)?);
+        let message = message(context, &input, &tasks)?;
+        commits.extend(tracker.commit(NewCommit {
+            only: None,
+            message: &message,
+            key: &key,
+            is_bookkeeping: false,
+        })?);
         if !commits.is_empty() {
             covered.extend(&tasks);
         }
@@ -105,12 +111,13 @@ pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
     } else if may_be_empty {
         Decision::SkippedNoDiffExpected
     } else {
-        let hint = match users {
+        let users = if tracker.owner() == Owner::User { tracker.preview()?.foreign } else { Vec::new() };
+        let hint = match &users[..] {
             [] if !tasks.is_empty() => format!(
                 "if no change is needed, tag the task `{NO_DIFF_TAG}` and resume the run; otherwise ship it again"
             ),
             [] => "set `allow_empty` or give a `no_change_reason` if that is expected".to_owned(),
-            _ => format!("files that you had changed before the run are left alone: {}", some_of(users)),
+            _ => format!("files that you have changed yourself are left alone: {}", some_of(&users)),
         };
         let message = format!("there is nothing to commit: the run changed no file in {}", repo.root().display());
         return Err(Failure::new(Code::Failed, message).with_hint(hint));
@@ -134,15 +141,26 @@ fn task_key(key: &str, task: &Task) -> String {
     format!("{key}#{}", task.id)
 }
 
-fn message(context: &Context, input: &Input, tasks: &[Task]) -> String {
-    match (&input.message, tasks::subject(tasks)) {
-        (Some(message), _) => message.clone(),
-        (None, Some(subject)) if tasks.len() > 1 => {
-            tasks.iter().fold(subject + "\n", |text, task| format!("{text}\n- {}", tasks::subject_of(task)))
-        }
-        (None, Some(subject)) => subject,
-        (None, None) => format!("Apply the changes of run {}", context.request.run_id),
+/// The step's own message, or else one about its tasks.
+fn message(context: &Context, input: &Input, tasks: &[Task]) -> Result<String, Failure> {
+    if let Some(message) = &input.message {
+        return Ok(message.clone());
     }
+    let mut message = subject(context, tasks)?;
+    if tasks.len() > 1 {
+        message += "\n";
+        for task in tasks {
+            message += &format!("\n- {}", tasks::subject_of(task));
+        }
+    }
+    Ok(message)
+}
+
+/// The first line of a commit for these tasks.
+fn subject(context: &Context, tasks: &[Task]) -> Result<String, Failure> {
+    let of_run = format!("Apply the changes of run {}", context.request.run_id);
+    let (title, id) = tasks.first().map_or((of_run.as_str(), ""), |task| (&task.title, &task.id));
+    Ok(commit_message::configured(&context.request, title, id)?.or_else(|| tasks::subject(tasks)).unwrap_or(of_run))
 }
 
 /// Only this step's own commits may stand between `base` and `HEAD`.

@@ -36,7 +36,7 @@ pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
         )
         .with_hint("set `isolation: worktree` on the job, or give the step a `workspace_path`"));
     }
-    repo.refuse_uncommitted()?;
+    context.tracker()?.require_committed()?;
     let merged = match strategy {
         Strategy::FastForward if context.request.hosted.is_some() => {
             repo.land_on_remote(&branch, &base, &lock)?;

@@ -17,29 +17,34 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 pub use self::worktree::worktree_name;
-use super::{ActionDef, Place};
+use super::{ActionDef, Files, Place};
 use crate::Context;
 
 // It only reads the checkout, so many may run at once.
 pub const WORKTREE_SETUP: ActionDef =
-    ActionDef { takes_folder_alone: false, ..action("worktree_setup", false, worktree::setup) };
-pub const WORKTREE_REMOVE: ActionDef = action("worktree_remove", true, worktree::remove);
-pub const COMMIT: ActionDef = action("git_commit", false, commit::run);
-pub const MERGE: ActionDef = action("git_merge", true, merge::run);
-pub const REBASE: ActionDef = action("git_rebase", true, rebase::run);
-pub const PUSH: ActionDef = action("git_push", false, push::run);
-pub const PR_PREPARE: ActionDef = action("pr_prepare", false, rebase::prepare);
-pub const PR_OPEN: ActionDef = action("pr_open", false, pull_request::open);
-pub const PR_PROMOTE: ActionDef = action("pr_promote", false, pull_request::promote);
+    ActionDef { takes_folder_alone: false, ..action("worktree_setup", false, Files::Untouched, worktree::setup) };
+pub const WORKTREE_REMOVE: ActionDef = action("worktree_remove", true, Files::Untouched, worktree::remove);
+pub const COMMIT: ActionDef = action("git_commit", false, Files::Delivers, commit::run);
+pub const MERGE: ActionDef = action("git_merge", true, Files::Delivers, merge::run);
+pub const REBASE: ActionDef = action("git_rebase", true, Files::Moves, rebase::run);
+pub const PUSH: ActionDef = action("git_push", false, Files::Delivers, push::run);
+pub const PR_PREPARE: ActionDef = action("pr_prepare", false, Files::Moves, rebase::prepare);
+pub const PR_OPEN: ActionDef = action("pr_open", false, Files::Untouched, pull_request::open);
+pub const PR_PROMOTE: ActionDef = action("pr_promote", false, Files::Untouched, pull_request::promote);
 
-const fn action(name: &'static str, writes: bool, run: fn(&Context, &Value) -> Result<Ending, Failure>) -> ActionDef {
+const fn action(
+    name: &'static str,
+    writes: bool,
+    files: Files,
+    run: fn(&Context, &Value) -> Result<Ending, Failure>,
+) -> ActionDef {
     let info = ActionInfo { writes, ..ActionInfo::plain(name) };
-    ActionDef { info, place: Place::StepProcess, takes_folder_alone: true, run }
+    ActionDef { info, place: Place::StepProcess, files, takes_folder_alone: true, run }
 }
 
 /// The working tree that the step works in.
 fn working_tree(context: &Context) -> Result<Repo, Failure> {
-    context.open_repo(&context.request.folder)
+    Ok(context.tracker()?.repo().clone())
 }
 
 /// Text, where a blank is the same as leaving the key out: jobs pass `""` for an input that was not given.
@@ -75,7 +80,7 @@ struct Base {
 }
 
 impl Base {
-    /// The input's, else the one that the run's own worktree started from, else the workspace's.
+    /// The input's, else the one that the step's worktree started from, else the workspace's.
     fn name(context: &Context, repo: &Repo) -> Result<String, Failure> {
         let (input, request): (BaseInput, _) = (super::input(context)?, &context.request);
         let own = request.worktree.as_ref().map(|own| own.base.clone());

@@ -33,6 +33,9 @@ pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
         None
     };
     repo.check_branch_name(&branch)?;
+    if repo.branch()?.as_ref() == Some(&branch) {
+        context.tracker()?.require_clean_history()?;
+    }
     let missing = || Failure::new(Code::InvalidInput, format!("there is no branch `{branch}` to push"));
     let local = repo.tip(&branch)?.ok_or_else(missing)?;
     let before = repo.remote_tip(&remote, &branch)?;

@@ -10,7 +10,7 @@ use crate::{Context, actions};
 pub fn prepare(context: &Context, _: &Value) -> Result<Ending, Failure> {
     let repo = working_tree(context)?;
     let head = repo.settled_branch(&repo.lock()?)?;
-    repo.refuse_uncommitted()?;
+    context.tracker()?.require_committed()?;
     let remote_sha = repo.remote_tip(&repo.require_remote()?, &head)?;
     let base = Base::synced(context, &repo)?;
     let behind = repo.count("HEAD", &base.sha)?;
@@ -67,6 +67,9 @@ pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
         .with_hint(format!("run `git switch {wanted}` there, then resume the run")));
     }
     let before = input.head_sha.map_or_else(|| repo.first_commit_made(), Ok)?;
+    if repo.needs_rebase(&head, &base.reference, &base.sha)? {
+        context.tracker()?.require_committed()?;
+    }
     repo.rebase(&head, &base.reference, &base.sha, &lock)?;
     let after = repo.first_commit_made()?;
     context.done(&json!({

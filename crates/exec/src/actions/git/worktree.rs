@@ -1,7 +1,9 @@
 //! `worktree_setup` and `worktree_remove`.
 
+use std::path::Path;
+
 use rondo_git::{Removal, remove_worktree};
-use rondo_machine::{AuditEvent, Code, Ending, Failure, Worktree};
+use rondo_machine::{AuditEvent, Code, Ending, Failure, FolderChange, Worktree};
 use rondo_spec::task::{Status, Task};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -52,11 +54,12 @@ pub fn setup(context: &Context, _: &Value) -> Result<Ending, Failure> {
     let worktree = Worktree { base_sha: repo.fork(&branch)?.unwrap_or(planned.base_sha), branch, ..planned };
     context.host.note_worktree(&worktree)?;
     context.host.audit(AuditEvent::WorktreeCreated(worktree.clone()))?;
+    context.found.folder_change.get_or_init(|| FolderChange::Entered(worktree.clone()));
     repo.assign_tasks(&tasks::ids(&tasks))?;
     context.done(&json!({
         "job_run_id": run_id,
         "batch_id": run_id,
-        "workspace_path": worktree.path,
+        "workspace_path": request.folder_in(&worktree.path),
         "head_ref": worktree.branch,
         "base": worktree.base,
         "base_ref": base.reference,
@@ -66,16 +69,20 @@ pub fn setup(context: &Context, _: &Value) -> Result<Ending, Failure> {
 }
 
 pub fn remove(context: &Context, _: &Value) -> Result<Ending, Failure> {
-    let (folder, root) = (&context.request.folder, &context.request.worktrees_root);
-    let home = folder.parent().and_then(|parent| parent.canonicalize().ok());
-    if home.is_none() || home != root.canonicalize().ok() {
+    let (request, folder) = (&context.request, &context.request.folder);
+    let all = request.worktrees_root.canonicalize().ok();
+    let is_worktree =
+        |root: &&Path| all.is_some() && root.parent().and_then(|parent| parent.canonicalize().ok()) == all;
+    let root = folder.ancestors().find(is_worktree).filter(|root| root == folder || request.folder_in(root) == *folder);
+    let Some(root) = root else {
         return Err(Failure::new(
             Code::InvalidInput,
             format!("{} is not a worktree that Rondo made", folder.display()),
         )
         .with_hint("give the step the `workspace_path` that `worktree_setup` gave"));
-    }
-    context.done(&match remove_worktree(folder, false)? {
+    };
+    context.found.folder_change.get_or_init(|| FolderChange::Left(root.into()));
+    context.done(&match remove_worktree(root, false)? {
         Removal::Removed => json!({"removed": true}),
         Removal::Kept(reason) => json!({"removed": false, "reason": reason}),
     })

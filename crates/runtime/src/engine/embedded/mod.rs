@@ -2,16 +2,14 @@
 
 mod dispatch;
 mod driver;
+mod files;
 
 use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
-use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use rondo_git::Changes;
-use rondo_machine::{Checkpoint, FilesToApprove};
 use rondo_store::OnWorkers;
 
 pub(super) use self::driver::Driver;
@@ -58,30 +56,7 @@ impl Engine for Embedded {
     }
 
     fn files(&self) -> &'static dyn RunFiles {
-        &Embedded
-    }
-}
-
-impl RunFiles for Embedded {
-    fn changes(&self, runtime: &Runtime, run: &Run) -> Result<Option<Changes>> {
-        let root = runtime.workspace_of(run)?.root;
-        Ok(rondo_git::changes(&root, run.setup.shown_worktree(), run.setup.start_commit.as_deref())?)
-    }
-
-    fn have_changed(&self, _: &Runtime, asked_about: &FilesToApprove) -> Result<bool> {
-        Ok(rondo_git::fingerprint(Path::new(&asked_about.folder))? != asked_about.tree)
-    }
-
-    fn local_worktree<'a>(&self, run: &'a Run) -> Option<&'a Path> {
-        Some(&run.setup.shown_worktree()?.path)
-    }
-
-    fn uncommitted_work(&self, _: &Runtime, _: &Run) -> Result<Option<Checkpoint>> {
-        Ok(None)
-    }
-
-    fn release(&self, _: &Runtime, _: &Run, _: bool) -> Result<Vec<String>> {
-        Ok(Vec::new())
+        &files::OnThisMachine
     }
 }
 

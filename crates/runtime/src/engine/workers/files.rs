@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 
 use rondo_exec::WorktreeName;
 use rondo_git::{Changes, Repo};
-use rondo_machine::{AuditEvent, Checkpoint, FilesToApprove, Worktree};
+use rondo_machine::{AuditEvent, CheckoutTracking, Checkpoint, FilesToApprove, Worktree};
 
 use crate::audit::{self, Origin};
 use crate::engine::{RunFiles, UnsavedWorktree};
-use crate::{Result, Run, RunStatus, Runtime};
+use crate::{Result, Run, RunFilter, RunStatus, Runtime};
 
 pub(super) struct Checkpoints;
 
@@ -27,9 +27,12 @@ impl RunFiles for Checkpoints {
         let root = runtime.workspace_of(run)?.root;
         let name = shown_worktree(run);
         let latest = runtime.store.placement(name.as_str())?.checkpoint;
-        if latest.is_none() && run.status.has_ended() && run.setup.shown_worktree().is_some() {
+        if latest.is_none()
+            && run.status.has_ended()
+            && let Some(worktree) = run.setup.shown_worktree()
+        {
             // Its checkpoints were removed, and its branch is here.
-            return Ok(rondo_git::changes(&root, run.setup.shown_worktree(), None)?);
+            return Ok(Some(Changes::on_branch(Repo::open(&root)?, worktree)?));
         }
         match latest.or_else(|| pristine(run, &name)) {
             Some(latest) => Ok(Some(Repo::open(&root)?.changes_at(name.as_str(), &latest)?)),
@@ -37,13 +40,25 @@ impl RunFiles for Checkpoints {
         }
     }
 
-    fn have_changed(&self, runtime: &Runtime, asked_about: &FilesToApprove) -> Result<bool> {
+    fn have_changed(&self, runtime: &Runtime, _: &Run, asked_about: &FilesToApprove) -> Result<bool> {
         let Some(found) = worktree_at(runtime, Path::new(&asked_about.folder))? else { return Ok(false) };
         Ok(runtime
             .store
             .placement(found.name.as_str())?
             .checkpoint
             .is_some_and(|latest| latest.tree != asked_about.tree))
+    }
+
+    fn checkpoint_at(&self, runtime: &Runtime, run: &Run, folder: &Path) -> Result<Option<Checkpoint>> {
+        let (name, owner) = match worktree_at(runtime, folder)? {
+            Some(found) => (found.name, found.owner),
+            None => stand_in(runtime, run)?,
+        };
+        let Some(latest) = runtime.store.placement(name.as_str())?.checkpoint else {
+            return Ok(pristine(&owner, &name));
+        };
+        Repo::open(&runtime.workspace_of(run)?.root)?.fetch_checkpoint(name.as_str(), &latest)?;
+        Ok(Some(latest))
     }
 
     fn local_worktree<'a>(&self, _: &'a Run) -> Option<&'a Path> {
@@ -61,6 +76,9 @@ impl RunFiles for Checkpoints {
 
     /// Removes the run's checkpoints from the remote, except those with uncommitted work.
     fn release(&self, runtime: &Runtime, run: &Run, dry_run: bool) -> Result<Vec<String>> {
+        if !dry_run {
+            withdraw_start(runtime, run)?;
+        }
         let mut released = Vec::new();
         for (name, record) in runtime.store.placements_of(&run.id)? {
             let Some(latest) = record.checkpoint.filter(|latest| latest.commit.is_some()) else { continue };
@@ -81,12 +99,29 @@ impl RunFiles for Checkpoints {
     }
 }
 
+/// Takes the commit that the run started from off the remote, unless a child that shares its files may still need it.
+fn withdraw_start(runtime: &Runtime, run: &Run) -> Result<()> {
+    let children = runtime.store.runs(&RunFilter { parent: Some(run.id.clone()), ..RunFilter::default() })?;
+    if run.setup.shared_repo().is_some() && children.iter().all(|child| child.status.has_ended()) {
+        // A repository or remote that is out of reach keeps it until the next `rondo gc`.
+        let _ = Repo::open(&runtime.workspace_of(run)?.root).and_then(|repo| repo.withdraw_start(&run.id));
+    }
+    Ok(())
+}
+
 /// The name of the worktree where people find the run's work.
 fn shown_worktree(run: &Run) -> WorktreeName {
-    match run.setup.shown_worktree() {
+    let inherited = run.setup.called_from.as_ref().and_then(|step| step.worktree.as_ref());
+    match run.setup.shown_worktree().or(inherited) {
         Some(worktree) => WorktreeName::of_path(&worktree.path),
-        None => WorktreeName::of_checkout(&run.id),
+        None => WorktreeName::of_checkout(&CheckoutTracking::of(run.setup.checkout.as_ref(), &run.id).owner),
     }
+}
+
+/// The worktree that stands in for the checkout in a run, and the run that it belongs to. A child shares its parent's.
+pub fn stand_in(runtime: &Runtime, run: &Run) -> Result<(WorktreeName, Run)> {
+    let owner = CheckoutTracking::of(run.setup.checkout.as_ref(), &run.id).owner;
+    Ok((WorktreeName::of_checkout(&owner), if owner == run.id { run.clone() } else { runtime.stored_run(&owner)? }))
 }
 
 /// A worktree as it is before any launch. `None` for one that a step makes, and outside a repository.
@@ -96,15 +131,18 @@ pub fn pristine(run: &Run, name: &WorktreeName) -> Option<Checkpoint> {
     if run.setup.shared_repo().is_none() || !is_planned {
         return None;
     }
+    if let Some(files) = run.setup.called_from.as_ref().and_then(|step| step.files.clone())
+        && *name == WorktreeName::of_run(&run.id)
+    {
+        return Some(files);
+    }
     let start = run.setup.start_commit.clone()?;
     Some(Checkpoint {
-        serial: 0,
         branch: Some(name.branch()),
         fork: start.clone(),
         head: start.clone(),
         tree: start,
-        commit: None,
-        tasks: Vec::new(),
+        ..Checkpoint::default()
     })
 }
 
@@ -144,7 +182,7 @@ pub fn fetch_branches(runtime: &Runtime, run: &Run, status: RunStatus) -> Result
         let Some(latest) = record.checkpoint else { continue };
         let name = WorktreeName::from(name);
         if let Some(branch) = latest.branch.clone()
-            && name == WorktreeName::of_checkout(&run.id)
+            && name.original() == WorktreeName::of_checkout(&run.id)
         {
             if latest.commit.is_none() {
                 continue;
@@ -166,6 +204,9 @@ pub fn fetch_branches(runtime: &Runtime, run: &Run, status: RunStatus) -> Result
                 &AuditEvent::BranchNotDelivered { branch, checkpoint, error: failure.message },
             )?;
         }
+    }
+    if status == RunStatus::Completed {
+        withdraw_start(runtime, run)?;
     }
     Ok(())
 }

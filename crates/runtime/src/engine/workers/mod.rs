@@ -14,7 +14,7 @@ use rondo_machine::{StepStatus, Wait};
 use rondo_spec::job::Isolation;
 use rondo_store::{OnWorkers, StepFilter};
 
-pub use self::files::{FoundWorktree, fetch_branches, pristine, unsaved_worktrees, worktree_at};
+pub use self::files::{FoundWorktree, fetch_branches, pristine, stand_in, unsaved_worktrees, worktree_at};
 use super::{Attendance, Engine, Proposal, RunFiles, uses_git};
 use crate::lock::{Mode, try_lock};
 use crate::{Error, Home, Result, Run, RunStatus, Runtime};
@@ -41,7 +41,7 @@ impl Engine for Workers {
         if let Some((repo, commit)) = proposal.start
             && let Some(remote) = repo.remote_key()?
         {
-            if !repo.share_start(commit)? {
+            if !repo.share_start(proposal.id, commit)? && !proposal.is_child {
                 warnings.push(
                     "the checkout has commits that the remote's branches lack: a run that starts from it publishes \
                      them with its own, and `ship` and `worktree_setup` start without them"

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::StoreAction;
 use crate::lock::POLL;
-use crate::runs::{self, Input, NewRun, Owner, Resume};
+use crate::runs::{self, Input, NewRun, Owner, Parent, Resume};
 use crate::tools::StepHost;
 use crate::{Run, RunStatus, Runtime, engine};
 
@@ -116,7 +116,8 @@ fn start(host: &StepHost, context: &Context, invocation: &Invocation, waits: boo
         once: Some(context.request.step_key()),
         ..NewRun::default()
     };
-    let owner = Owner { name: &parent.setup.created_by, parent: Some(&parent) };
+    let owner =
+        Owner { name: &parent.setup.created_by, parent: Some(Parent { run: &parent, request: &context.request }) };
     let created = runs::create_as(runtime, owner, &host.workspace, &new)?;
     Ok(match created.handle.run.status {
         _ if created.is_new => created.handle.detach()?,

@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex};
 use std::{fs, io};
 
 use jiff::Timestamp;
+use rondo_git::{Changes, Repo};
 use rondo_machine::{AuditEvent, BlobRef, Blobs, Code, Ending, Failure, Work, Worktree};
 use rondo_spec::activity::Action;
 use rondo_spec::task::{Actor, Status, Task};
@@ -17,7 +18,7 @@ use rondo_testkit::{TestRepo, git};
 use serde_json::{Value, json};
 
 use crate::testing::{Bench, MemoryHost};
-use crate::{Context, Host, Request, execute, plan_worktree};
+use crate::{Context, Host, Request, Trackers, execute, plan_worktree};
 
 /// Keeps tasks under their real rules.
 #[derive(Default)]
@@ -155,8 +156,16 @@ impl Run {
     }
 
     fn diff(&self) -> String {
-        let changes = rondo_git::changes(&self.request.workspace, self.request.worktree.as_ref(), None);
-        changes.unwrap().unwrap().diff().unwrap()
+        let checkout = Repo::open(&self.request.workspace).unwrap();
+        let worktree = self.request.worktree.as_ref().unwrap();
+        let changes = match checkout.at(&worktree.path) {
+            Some(live) => {
+                let now = Trackers::of(&self.request).track(live.clone()).unwrap().preview().unwrap();
+                Changes::at(live, &now.checkpoint)
+            }
+            None => Changes::on_branch(checkout, worktree).unwrap(),
+        };
+        changes.diff().unwrap()
     }
 }
 

@@ -1,0 +1,66 @@
+//! Steps work in the right files, and only what they wrote, and a person saw, is delivered.
+
+mod approvals;
+mod branches;
+mod commits;
+mod folders;
+mod hooks;
+
+use std::fs;
+use std::path::PathBuf;
+
+use rondo_testkit::Project;
+use serde_json::Value;
+
+const SET_UP: &str = "{id: tree, target: 'activity:worktree_setup'}";
+const AGENT: &str = "{id: work, spec: {type: agent_loop}}";
+const CHECK: &str = "{id: check, target: 'activity:workflow_check'}";
+const ASK: &str = "{id: ask, spec: {type: approval}}";
+const COMMIT: &str = "{id: commit, target: 'activity:git_commit'}";
+const MERGE: &str = "{id: merge, target: 'activity:git_merge'}";
+const REMOVE: &str = "{id: remove, target: 'activity:worktree_remove'}";
+
+/// A project whose agent runs `script`. When it is continued, it only keeps what it was told in `$HOME/told`.
+fn with_agent(script: &str) -> Project {
+    let project = crate::project();
+    let continued = r#"case $ENVELOPE in *'"repair"'*) echo "$ENVELOPE" >> "$HOME/told"; reply '{}'; exit;; esac"#;
+    project.crew("mine", &format!("{continued}\n{script}\nreply '{{}}'"));
+    project
+}
+
+/// What the agent was told about its files.
+fn told(project: &Project) -> String {
+    fs::read_to_string(project.user_home().join("told")).unwrap_or_default()
+}
+
+/// Defines the job `job`, whose steps work in the checkout unless one of them makes a worktree.
+fn job(project: &Project, steps: &[&str]) {
+    project.job("job", &format!("steps: [{}]", steps.join(", ")));
+}
+
+/// Defines the job `job`, with a worktree of its own.
+fn isolated(project: &Project, steps: &[&str]) {
+    project.job("job", &format!("isolation: worktree\nsteps: [{}]", steps.join(", ")));
+}
+
+/// A step that runs a shell script.
+fn sh(id: &str, script: &str) -> String {
+    format!(
+        "{{id: {id}, spec: {{type: deterministic, action: local_shell, config: {{script: {}}}}}}}",
+        Value::from(script)
+    )
+}
+
+/// The files in which `main` differs from `since`.
+fn merged_since(project: &Project, since: &str) -> String {
+    project.git(&["diff", "--name-only", since, "main"]).replace('\n', " ")
+}
+
+fn head(project: &Project) -> String {
+    project.git(&["rev-parse", "HEAD"])
+}
+
+/// The worktree of the latest run.
+fn worktree(project: &Project) -> PathBuf {
+    project.show("last")["worktree"].as_str().unwrap().into()
+}

@@ -1,0 +1,80 @@
+//! Finds the tracker of a working tree's change, for a launch and for whoever looks at a run from outside.
+
+use std::path::Path;
+
+use rondo_git::{Owner, Repo, Tracker, TrackerOptions, UntrackedStart};
+use rondo_machine::{CheckoutTracking, Failure};
+use rondo_sandbox::{Secrets, sounds_secret};
+use rondo_spec::config::Execution;
+
+use crate::{Request, WorktreeName};
+
+/// A value that only its variable's name marks as a secret counts as one in files from this length on. Shorter ones,
+/// such as a test database's password, are words that source has anyway.
+const SHORTEST_GUESSED_SECRET: usize = 20;
+
+/// What a run has settled about the tracking of its changes.
+pub struct Trackers<'a> {
+    pub workspace: &'a Path,
+    pub worktrees_root: &'a Path,
+    pub checkout: CheckoutTracking,
+    pub start_commit: Option<&'a str>,
+    pub dirty_at_start: &'a [String],
+    /// The branch that the work is meant for.
+    pub base: Option<&'a str>,
+    pub execution: &'a Execution,
+    /// The values that the run's models and crews log in with.
+    pub keys: Vec<String>,
+}
+
+impl<'a> Trackers<'a> {
+    /// Those of a launch.
+    pub(crate) fn of(request: &'a Request) -> Self {
+        let base = request.worktree.as_ref().and_then(|worktree| worktree.base.as_deref());
+        Self {
+            workspace: &request.workspace,
+            worktrees_root: &request.worktrees_root,
+            checkout: CheckoutTracking::of(request.checkout.as_ref(), &request.run_id),
+            start_commit: request.start_commit.as_deref(),
+            dirty_at_start: &request.dirty_at_start,
+            base: base.or(request.workflow.base_branch.as_deref()),
+            execution: &request.execution,
+            keys: request.keys(),
+        }
+    }
+
+    /// Whether Rondo made this working tree, or it is a person's.
+    pub fn owner_of(&self, repo: &Repo) -> Owner {
+        let is_rondos = self.worktrees_root.canonicalize().is_ok_and(|all| repo.root().parent() == Some(&all));
+        if is_rondos { Owner::Rondo } else { Owner::User }
+    }
+
+    /// The tracker of the change in `repo`.
+    pub fn track(&self, repo: Repo) -> Result<Tracker, Failure> {
+        let owner = self.owner_of(&repo);
+        let is_checkout = self.workspace.canonicalize().is_ok_and(|workspace| workspace.starts_with(repo.root()));
+        let name = match owner {
+            Owner::Rondo => WorktreeName::of_path(repo.root()),
+            Owner::User if is_checkout => WorktreeName::of_checkout(&self.checkout.owner),
+            // `workspace_path` may lead to another working tree of the user's.
+            Owner::User => WorktreeName::of_step(&self.checkout.owner, &repo.root().to_string_lossy()),
+        };
+        let mut untracked_start = None;
+        if owner == Owner::User && self.checkout.began_unwatched {
+            let commit = if is_checkout { self.start_commit.map(String::from) } else { repo.head()? };
+            let dirty = if is_checkout { self.dirty_at_start.to_vec() } else { Vec::new() };
+            untracked_start = Some(UntrackedStart { commit, dirty });
+        }
+        let base = self.base.map(String::from);
+        repo.track(name.as_str(), TrackerOptions { owner, secrets: self.secrets()?, base, untracked_start })
+    }
+
+    /// The values that no commit may be given.
+    fn secrets(&self) -> Result<Secrets, Failure> {
+        let env = &self.execution.env;
+        let value = |name: &String| std::env::var(name).ok();
+        let guessed = env.pass.iter().filter(|name| sounds_secret(name)).filter_map(value).chain(self.keys.clone());
+        let guessed = guessed.filter(|value| value.len() >= SHORTEST_GUESSED_SECRET);
+        Secrets::new(env.secrets.iter().filter_map(value).chain(guessed))
+    }
+}

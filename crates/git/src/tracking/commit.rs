@@ -1,0 +1,278 @@
+//! Commits that hold exactly the change and happen once, and what must hold before they are delivered.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use rondo_machine::{Checkpoint, Code, Failure, Omission};
+
+use super::path::{Paths, TreePath, names};
+use super::record::Record;
+use super::{Author, Owner, Tracker};
+use crate::command::{GitOutput, terminated};
+use crate::{Repo, some_of};
+
+/// The trailer that carries a commit's key.
+const TRAILER: &str = "Rondo-Step";
+/// How far back to look for a commit that a cut-off step made.
+const RECENT: &str = "--max-count=200";
+
+/// A commit to make.
+#[derive(Clone, Copy)]
+pub struct NewCommit<'a> {
+    /// Which files of the change go in. Unset: all.
+    pub only: Option<&'a dyn Fn(&str) -> bool>,
+    pub message: &'a str,
+    /// Tells this commit from others, so that it is made once.
+    pub key: &'a str,
+    /// Whether it only keeps work from being lost. Such a commit passes no hooks, and leaves out what it must.
+    pub is_bookkeeping: bool,
+}
+
+/// A commit that [`Tracker::commit`] made or found.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Commit {
+    pub sha: String,
+    pub files: Vec<String>,
+    /// False if an earlier call with the same key made it.
+    pub fresh: bool,
+}
+
+impl Tracker {
+    /// Commits the change through the repository's hooks, and leaves all other work as it is. If a hook edits the
+    /// change, that is staged and tried once more.
+    ///
+    /// With nothing to commit it gives the commit that already carries the key, if there is one.
+    pub fn commit(&self, new: NewCommit) -> Result<Option<Commit>, Failure> {
+        let repo = &self.repo;
+        repo.recover()?;
+        repo.refuse_mid_merge()?;
+        let _lock = self.lock()?;
+        let wanted = |path: &TreePath| new.only.is_none_or(|only| only(&path.to_string()));
+        let mut fresh = false;
+        for is_last_try in [false, true] {
+            let (look, at) = self.look()?;
+            if !new.is_bookkeeping {
+                self.refuse_strays(&at)?;
+                self.refuse_omissions(&look.record, &wanted)?;
+                self.refuse_other_writers(&look.writers)?;
+            }
+            let index = look.index_of_change(&at.head, &wanted)?;
+            let (tree, before) = (index.write_tree()?, look.record.clone());
+            self.save((look, at.clone()))?;
+            if tree == repo.head_tree()? {
+                break;
+            }
+            repo.refuse_unfetchable_links(&at.head, &tree)?;
+            let _ = fs::remove_file(self.git_dir.join("COMMIT_EDITMSG"));
+            let message = format!("{}\n\n{TRAILER}: {}\n", new.message.replace('\0', "").trim(), new.key);
+            let commit = ["commit", "--quiet", "--cleanup=whitespace", "--file=-"];
+            let command =
+                if new.is_bookkeeping { repo.git_without_hooks(commit) } else { repo.git_with_hooks(commit)? };
+            let output = command.env("GIT_INDEX_FILE", index.path()).stdin(message).output()?;
+
+            let (look, after) = self.look()?;
+            let was_edited = look.has_edits
+                && look.index_of_change(&after.head, &wanted)?.write_tree()?
+                    != match output.succeeded() {
+                        true => repo.head_tree()?,
+                        false => tree,
+                    };
+            drop(look);
+            if output.succeeded() {
+                self.refuse_additions(&before, &at, &after)?;
+                if !was_edited || is_last_try {
+                    fresh = true;
+                    break;
+                }
+                repo.move_head(&after.head, &at.head)?;
+            } else if !was_edited || is_last_try {
+                return Err(self.refused_commit(&output)?);
+            }
+        }
+        let sha = if fresh { repo.head()? } else { repo.commit_with(new.key)? };
+        let Some(sha) = sha else { return Ok(None) };
+        let files = repo.git(["diff-tree", "-r", "--root", "--no-commit-id", "--name-only", "-z", &sha]).run()?;
+        // The real index still holds the old versions, which would read as a staged revert.
+        if !files.stdout.is_empty() {
+            let reset = ["reset", "--quiet", "--pathspec-from-file=-", "--pathspec-file-nul"];
+            repo.git(reset).stdin(terminated(files.entries(), ":(literal)")).run()?;
+        }
+        Ok(Some(Commit { sha, files: files.names(), fresh }))
+    }
+
+    /// Fails unless the branch holds nothing but what may be delivered.
+    pub fn require_clean_history(&self) -> Result<(), Failure> {
+        let _lock = self.lock()?;
+        let (look, at) = self.look()?;
+        self.refuse_bad_history(&look.record, &at)
+    }
+
+    /// Fails unless the branch holds the whole change, and nothing else. A worktree of Rondo's then loses the edits that
+    /// are no part of the change, since git would not rebase over them.
+    pub fn require_committed(&self) -> Result<(), Failure> {
+        let _lock = self.lock()?;
+        let (look, at) = self.look()?;
+        self.refuse_bad_history(&look.record, &at)?;
+        self.refuse_omissions(&look.record, &|_| true)?;
+        let mut uncommitted = look.record.uncommitted.clone();
+        if self.owner() == Owner::User {
+            uncommitted.extend(look.record.foreign.iter().cloned());
+        }
+        if !uncommitted.is_empty() {
+            let message =
+                format!("{} has uncommitted changes to {}", self.repo.root.display(), some_of(&names(&uncommitted)));
+            return Err(Failure::new(Code::Failed, message)
+                .with_hint("commit them, by hand or in a `git_commit` step, then resume the run"));
+        }
+        if self.owner() == Owner::Rondo
+            && !self
+                .repo
+                .git(["status", "--porcelain", "--untracked-files=no", "--ignore-submodules"])
+                .run()?
+                .stdout
+                .is_empty()
+        {
+            // In two steps, so that a new file which was only staged stays on disk.
+            self.repo.git(["reset", "--quiet"]).run()?;
+            self.repo.git(["reset", "--quiet", "--hard", "--no-recurse-submodules"]).remote().run()?;
+        }
+        Ok(())
+    }
+
+    fn refuse_bad_history(&self, record: &Record, at: &Checkpoint) -> Result<(), Failure> {
+        self.refuse_strays(at)?;
+        if self.owner() == Owner::User || at.head == at.fork {
+            return Ok(());
+        }
+        self.repo.refuse_unfetchable_links(&at.fork, &at.head)?;
+        let barred = self.barred_in_commits(&at.fork, &|path| path.is_under(&record.made))?;
+        if barred.is_empty() {
+            return Ok(());
+        }
+        let message = format!(
+            "the branch's commits hold a secret, or what `setup` or the check made: {}",
+            some_of(&names(&barred))
+        );
+        let hint = format!(
+            "run `git reset {}` in {}, commit what belongs, then resume the run",
+            at.fork,
+            self.repo.root.display()
+        );
+        Err(Failure::new(Code::Policy, message).with_hint(hint))
+    }
+
+    /// Fails if a file that belongs in the commit cannot go in.
+    fn refuse_omissions(&self, record: &Record, wanted: &dyn Fn(&TreePath) -> bool) -> Result<(), Failure> {
+        let root = self.repo.root.display();
+        let with = |reason: Omission| {
+            let files = names(
+                record.omitted.iter().filter(|(path, why)| **why == reason && wanted(path)).map(|(path, _)| path),
+            );
+            if files.is_empty() { None } else { Some(some_of(&files)) }
+        };
+        if let Some(files) = with(Omission::Secret) {
+            return Err(Failure::new(
+                Code::Policy,
+                format!("the value of a secret is in {files}, so nothing was committed"),
+            )
+            .with_hint(format!("take it out, or delete the file, in {root}; then resume the run")));
+        }
+        if let Some(files) = with(Omission::ChangedByBoth) {
+            return Err(Failure::new(
+                Code::Conflict,
+                format!("both you and the run have changed {files}, so nothing was committed"),
+            )
+            .with_hint(format!(
+                "in {root}, commit that yourself or put it back with `git restore`; then resume the run"
+            )));
+        }
+        if let Some(folders) = with(Omission::Repository) {
+            let message =
+                format!("{root} holds another git repository, whose files a commit would leave out: {folders}");
+            return Err(Failure::new(Code::Failed, message)
+                .with_hint("delete its `.git` folder, ignore it or make it a submodule, then resume the run"));
+        }
+        Ok(())
+    }
+
+    /// Fails while another step is at work here, whose files may be half written.
+    fn refuse_other_writers(&self, writers: &[super::Present]) -> Result<(), Failure> {
+        if !writers.iter().any(|other| other.lived_until.is_none() && other.writer.author >= Author::Step) {
+            return Ok(());
+        }
+        Err(Failure::new(
+            Code::Conflict,
+            format!("another step is still writing in {}, so nothing was committed", self.repo.root.display()),
+        )
+        .with_hint("commit after the steps that share the folder have ended, or give each a worktree of its own"))
+    }
+
+    /// Takes back a commit to which a hook has added what is never part of the change, and fails.
+    fn refuse_additions(&self, record: &Record, before: &Checkpoint, after: &Checkpoint) -> Result<(), Failure> {
+        let committed = self.repo.git(["diff-tree", "-r", "--name-only", "-z", &before.head, &after.head]).run()?;
+        let is_barred =
+            |path: &TreePath| path.is_under(&record.made) || record.foreign.contains(path) || record.is_withheld(path);
+        let added: Paths = committed.entries().map(TreePath::new).filter(is_barred).collect();
+        if added.is_empty() {
+            return Ok(());
+        }
+        self.repo.move_head(&after.head, &before.head)?;
+        let message = format!(
+            "a hook added files that the run did not write, so the commit was taken back: {}",
+            some_of(&names(&added))
+        );
+        Err(Failure::new(Code::Policy, message)
+            .with_hint("have the hook stage only the files that are being committed, then resume the run"))
+    }
+
+    /// Why `git commit` failed: for want of an identity, through a hook, or by itself.
+    fn refused_commit(&self, output: &GitOutput) -> Result<Failure, Failure> {
+        let repo = &self.repo;
+        repo.require_identity()?;
+        // Git writes the message to this file once `pre-commit` has passed.
+        let is_about_message = self.git_dir.join("COMMIT_EDITMSG").exists();
+        let mut hooks = if is_about_message { vec!["prepare-commit-msg", "commit-msg"] } else { vec!["pre-commit"] };
+        let folder = repo.hooks_folder()?;
+        hooks.retain(|name| folder.join(name).metadata().is_ok_and(|hook| hook.permissions().mode() & 0o111 != 0));
+        // Git's own errors exit with 128; a hook's refusal, with 1.
+        if hooks.is_empty() || output.code != Some(1) {
+            return Ok(output.failure("`git commit` failed"));
+        }
+        let hint = if is_about_message {
+            "set `commit_message` under [workflow] in config.toml, such as \"fix: {{ title }}\", then resume the run"
+                .into()
+        } else {
+            format!("fix what it reports in {}, then resume the run", repo.root.display())
+        };
+        let what = if is_about_message { "the commit's message" } else { "the commit" };
+        Ok(output.failure(&format!("the {} hook refused {what}", hooks.join(" or "))).with_hint(hint))
+    }
+}
+
+impl Repo {
+    /// Takes back the latest commit if it carries `key`. Its changes stay in the files.
+    pub fn retract(&self, key: &str) -> Result<(), Failure> {
+        let found = self.commit_with(key)?;
+        if found.is_some() && found == self.head()? {
+            self.git(["reset", "--quiet", "HEAD^", "--"]).run()?;
+        }
+        Ok(())
+    }
+
+    /// The recent commit that carries `key`.
+    pub fn commit_with(&self, key: &str) -> Result<Option<String>, Failure> {
+        let trailer = format!("{TRAILER}: {key}");
+        let Some(head) = self.head()? else { return Ok(None) };
+        let log = self.git(["log", RECENT, "-z", "--no-show-signature", "--format=%H%n%B", &head, "--"]).run()?.names();
+        let found = log.iter().find(|entry| entry.lines().any(|line| line == trailer));
+        Ok(found.and_then(|entry| entry.lines().next()).map(str::to_owned))
+    }
+
+    /// Moves the branch from one commit back to another, or to before its first if that is the empty tree.
+    fn move_head(&self, from: &str, to: &str) -> Result<(), Failure> {
+        match self.resolve(to)? {
+            Some(_) => self.git(["update-ref", "HEAD", to, from]).run().map(drop),
+            None => self.git(["update-ref", "-d", "HEAD", from]).run().map(drop),
+        }
+    }
+}

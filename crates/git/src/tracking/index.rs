@@ -1,0 +1,206 @@
+//! Rondo's own index of a working tree. It holds the files as they were at the last look, so git can tell what has been
+//! edited since, whatever anyone does to the real index.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use rondo_machine::Failure;
+use tempfile::{NamedTempFile, TempPath};
+
+use super::path::{Paths, TreePath};
+use crate::Repo;
+use crate::command::{GitCommand, terminated};
+
+/// Keeps the user's settings from splitting the index or making it trust stale answers, and large files out of memory.
+const SETTINGS: [&str; 8] = [
+    crate::hooks::NO_HOOKS,
+    "core.splitIndex=false",
+    "index.sparse=false",
+    "core.fsmonitor=false",
+    "core.untrackedCache=false",
+    "core.ignoreStat=false",
+    "core.safecrlf=false",
+    "core.bigFileThreshold=4m",
+];
+/// How many folders a status leaves unread. They are passed as arguments.
+const MAX_SKIPPED: usize = 200;
+
+/// A copy of an index to work in. It is deleted unless it is kept.
+pub(super) struct Index<'a> {
+    repo: &'a Repo,
+    file: TempPath,
+}
+
+/// How a working tree differs from an index.
+#[derive(Default)]
+pub(super) struct Status {
+    /// Unset before the first commit.
+    pub head: Option<String>,
+    /// Unset while `HEAD` is detached.
+    pub branch: Option<String>,
+    /// Files that were changed or deleted.
+    pub changed: Paths,
+    /// Files that the index lacks, and that are not ignored. A repository of its own is listed as a folder.
+    pub new: Paths,
+    pub ignored: Paths,
+    /// Files that `HEAD` has and the index lacks.
+    pub only_in_head: Paths,
+}
+
+/// A file that an index and a commit do not agree on.
+pub(super) struct Difference {
+    pub path: TreePath,
+    /// Its mode and object in the commit. They are zeros if the commit lacks it.
+    in_commit: String,
+    pub is_new: bool,
+    pub is_deleted: bool,
+}
+
+impl<'a> Index<'a> {
+    /// Copies the index file at `from` into `folder`. Where there is no such file, the copy is empty.
+    pub fn copy(repo: &'a Repo, from: &Path, folder: &Path) -> Result<Self, Failure> {
+        let mut copy = NamedTempFile::new_in(folder)?;
+        match File::open(from) {
+            Ok(mut index) => {
+                io::copy(&mut index, &mut copy)?;
+                // Git compares this time with each file's, to notice an edit made in the same instant.
+                copy.as_file().set_modified(index.metadata()?.modified()?)?;
+            }
+            Err(error) if error.kind() == io::ErrorKind::NotFound => fs::remove_file(copy.path())?,
+            Err(error) => return Err(error.into()),
+        }
+        Ok(Self { repo, file: copy.into_temp_path() })
+    }
+
+    /// Another copy of this index.
+    pub fn duplicate(&self) -> Result<Self, Failure> {
+        Self::copy(self.repo, &self.file, self.file.parent().unwrap_or(&self.file))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.file
+    }
+
+    /// Moves it to `path`, on disk.
+    pub fn keep(self, path: &Path) -> Result<(), Failure> {
+        File::open(&self.file)?.sync_data()?;
+        Ok(self.file.persist(path).map_err(io::Error::from)?)
+    }
+
+    /// Makes it hold `commit`, keeping what it knows of the files that are the same.
+    pub fn reset(&self, commit: &str) -> Result<(), Failure> {
+        self.restore(&self.differences(commit)?)?;
+        // An index must exist to be kept, also an empty one.
+        if !self.file.exists() {
+            self.git(["read-tree", "--empty"]).run()?;
+        }
+        Ok(())
+    }
+
+    /// Compares the files with it. The folders among `skipped` are not read.
+    pub fn status(&self, skipped: &Paths) -> Result<Status, Failure> {
+        let format = ["--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames"];
+        let scope = ["--untracked-files=all", "--ignored=matching", "--ignore-submodules=dirty", "--"];
+        // It may write what it learns of unchanged files, so that later looks need not read them.
+        let mut command = self.git(["status"].into_iter().chain(format).chain(scope)).env("GIT_OPTIONAL_LOCKS", "1");
+        for folder in skipped.iter().filter(|path| path.is_folder()).take(MAX_SKIPPED) {
+            let mut pathspec = PathBuf::from(":(exclude,literal)").into_os_string();
+            pathspec.push(AsRef::<Path>::as_ref(folder));
+            command = command.arg(pathspec);
+        }
+        let mut status = Status::default();
+        for entry in command.run()?.entries() {
+            status.note(entry);
+        }
+        Ok(status)
+    }
+
+    /// Takes these files in as they now are, and stores their contents.
+    pub fn store(&self, paths: &Paths) -> Result<(), Failure> {
+        self.update(&["--add", "--remove", "--replace"], paths)
+    }
+
+    /// Takes these files in as they now are, and stores nothing of their contents.
+    pub fn note(&self, paths: &Paths) -> Result<(), Failure> {
+        self.update(&["--add", "--remove", "--replace", "--info-only"], paths)
+    }
+
+    /// Takes these files out, whether or not they are on disk.
+    pub fn remove(&self, paths: &Paths) -> Result<(), Failure> {
+        self.update(&["--force-remove"], paths)
+    }
+
+    /// The files that it and `commit` do not agree on.
+    pub fn differences(&self, commit: &str) -> Result<Vec<Difference>, Failure> {
+        differences(self.git([]), commit)
+    }
+
+    /// Puts these files back as their commit has them.
+    pub fn restore(&self, differences: &[Difference]) -> Result<(), Failure> {
+        if differences.is_empty() {
+            return Ok(());
+        }
+        let lines = differences.iter().map(|it| [it.in_commit.as_bytes(), b"\t", it.path.as_ref()].concat());
+        self.git(["update-index", "-z", "--index-info"]).stdin(terminated(lines, "")).run().map(drop)
+    }
+
+    pub fn write_tree(&self) -> Result<String, Failure> {
+        Ok(self.git(["write-tree"]).run()?.line())
+    }
+
+    fn update(&self, how: &[&str], paths: &Paths) -> Result<(), Failure> {
+        if paths.is_empty() {
+            return Ok(());
+        }
+        let arguments = ["update-index"].iter().chain(how).chain(&["-z", "--stdin"]).copied();
+        self.git(arguments).stdin(terminated(paths, "")).run().map(drop)
+    }
+
+    fn git<'b>(&self, arguments: impl IntoIterator<Item = &'b str>) -> GitCommand {
+        let settings = SETTINGS.into_iter().flat_map(|setting| ["-c", setting]);
+        self.repo.git(settings.chain(arguments)).env("GIT_INDEX_FILE", &self.file)
+    }
+}
+
+/// The files that `commit` and the index of `git` do not agree on.
+pub(super) fn differences(mut git: GitCommand, commit: &str) -> Result<Vec<Difference>, Failure> {
+    for word in ["diff-index", "--cached", "--raw", "-z", "--no-renames", "--ignore-submodules=none", commit, "--"] {
+        git = git.arg(word);
+    }
+    let output = git.run()?;
+    let (mut entries, mut found) = (output.entries(), Vec::new());
+    while let (Some(facts), Some(path)) = (entries.next(), entries.next()) {
+        let facts = String::from_utf8_lossy(facts);
+        if let [mode, _, object, _, letter] = facts.trim_start_matches(':').split(' ').collect::<Vec<_>>()[..] {
+            let (path, in_commit) = (TreePath::new(path), format!("{mode} {object}"));
+            found.push(Difference { path, in_commit, is_new: letter == "A", is_deleted: letter == "D" });
+        }
+    }
+    Ok(found)
+}
+
+impl Status {
+    /// Takes in one entry of `git status --porcelain=v2`.
+    fn note(&mut self, entry: &[u8]) {
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        if let Some(head) = entry.strip_prefix(b"# branch.oid ") {
+            self.head = Some(text(head)).filter(|head| head != "(initial)");
+        } else if let Some(branch) = entry.strip_prefix(b"# branch.head ") {
+            self.branch = Some(text(branch)).filter(|branch| branch != "(detached)");
+        } else if let Some(path) = entry.strip_prefix(b"? ") {
+            self.new.insert(TreePath::new(path));
+        } else if let Some(path) = entry.strip_prefix(b"! ") {
+            self.ignored.insert(TreePath::new(path));
+        } else if let [b'1', b' ', staged, on_disk, rest @ ..] = entry
+            && let Some(path) = rest.splitn(8, |byte| *byte == b' ').nth(7)
+        {
+            if *on_disk != b'.' {
+                self.changed.insert(TreePath::new(path));
+            }
+            if *staged == b'D' {
+                self.only_in_head.insert(TreePath::new(path));
+            }
+        }
+    }
+}

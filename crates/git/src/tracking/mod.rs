@@ -1,0 +1,401 @@
+//! Tells the work of steps from everything else in a working tree, and keeps it as checkpoints.
+//!
+//! Whatever may write announces itself with [`Tracker::begin`]. The tracker looks at the files before and after, and
+//! notes who made each edit. *The change* is `HEAD` with the files that steps wrote: not what setup made, nor the
+//! check's new files, nor the user's own work in their checkout. Commits, diffs and approvals are all of the change.
+//!
+//! All of this is kept under the repository's git folder, and never touches an index or a branch of the user's.
+
+mod commit;
+mod history;
+mod index;
+mod look;
+mod path;
+mod record;
+#[cfg(test)]
+mod tests;
+mod unseen;
+mod writers;
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use rondo_machine::{Checkpoint, Code, Failure, LeftOut};
+use rondo_sandbox::Secrets;
+
+pub use self::commit::{Commit, NewCommit};
+use self::history::{Branches, Stray};
+use self::index::Index;
+use self::look::Look;
+use self::path::{Paths, TreePath, names};
+use self::record::Record;
+pub use self::writers::{Author, Writer};
+use self::writers::{Presence, Present};
+use crate::{Repo, some_of};
+
+/// Whose working tree it is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Owner {
+    /// Rondo made it for the work, so what a person edits there is part of that work.
+    Rondo,
+    /// It is a person's checkout, where they have work of their own.
+    User,
+}
+
+#[derive(Clone)]
+pub struct TrackerOptions {
+    pub owner: Owner,
+    /// A file that is given one of these stays out of every commit.
+    pub secrets: Secrets,
+    /// The branch that the work is meant for. Its commits may be merged in.
+    pub base: Option<String>,
+    /// Set for work that began before it was tracked.
+    pub untracked_start: Option<UntrackedStart>,
+}
+
+/// What is known of the start of work that nothing watched.
+#[derive(Debug, Clone)]
+pub struct UntrackedStart {
+    pub commit: Option<String>,
+    /// The files that were uncommitted then. The others that are so now count as the work.
+    pub dirty: Vec<String>,
+}
+
+/// The change in one working tree, under one name.
+pub struct Tracker {
+    repo: Repo,
+    name: String,
+    /// Holds the record, the index that goes with it, and the folder of writers.
+    dir: PathBuf,
+    git_dir: PathBuf,
+    options: TrackerOptions,
+}
+
+/// A writer at work.
+pub struct Writing<'a> {
+    tracker: &'a Tracker,
+    writer: Writer,
+    presence: Presence,
+    /// The commit that was checked out when it began.
+    head: String,
+    /// Set for an agent.
+    branches: Option<Branches>,
+}
+
+/// What a writer has left.
+#[derive(Default)]
+pub struct Written {
+    /// Unset while others like it are still at work. The last of them takes one for all.
+    pub checkpoint: Option<Checkpoint>,
+    /// The files that an agent wrote and that cannot be committed, each given only once.
+    pub newly_left_out: Vec<LeftOut>,
+    /// The files for which its own commits were taken back.
+    pub taken_back: Vec<String>,
+    /// Why the work cannot stand as it is.
+    pub refusal: Option<Failure>,
+}
+
+/// The files as they are now.
+pub struct FilesNow {
+    pub checkpoint: Checkpoint,
+    /// Whether any file was edited since the last look, also one that is no part of the change.
+    pub has_edits: bool,
+    /// A digest of what the submodules hold outside their commits. Unset if that is nothing.
+    pub submodules: Option<String>,
+    /// The files of the change that `HEAD` lacks.
+    pub uncommitted: Vec<String>,
+    /// The files that differ from `HEAD` and are no part of the change.
+    pub foreign: Vec<String>,
+}
+
+/// The ref that keeps the checkpoints under `name` alive.
+fn checkpoints_ref(name: &str) -> String {
+    format!("refs/rondo/runs/{name}")
+}
+
+impl Repo {
+    /// Tracks this working tree's change under `name`, going on from what is known under that name.
+    pub fn track(self, name: &str, options: TrackerOptions) -> Result<Tracker, Failure> {
+        let dir = self.tracking_dir()?.join(name);
+        Ok(Tracker { git_dir: self.git_path(".")?, repo: self, name: name.into(), dir, options })
+    }
+
+    /// The latest checkpoint under `name`, whether or not its working tree is still there.
+    pub fn last_checkpoint(&self, name: &str) -> Result<Option<Checkpoint>, Failure> {
+        Ok(read_record(&self.tracking_dir()?.join(name))?.checkpoint)
+    }
+
+    /// The names under which changes are tracked in this repository.
+    pub fn tracked_names(&self) -> Result<Vec<String>, Failure> {
+        let entries = fs::read_dir(self.tracking_dir()?).into_iter().flatten().flatten();
+        Ok(entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect())
+    }
+
+    /// Forgets all that is tracked under `name`, and lets its checkpoints go.
+    pub fn forget_tracked(&self, name: &str) -> Result<(), Failure> {
+        self.git(["update-ref", "-d", &checkpoints_ref(name)]).run()?;
+        match fs::remove_dir_all(self.tracking_dir()?.join(name)) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+
+    fn tracking_dir(&self) -> Result<PathBuf, Failure> {
+        Ok(self.common_dir()?.join("rondo"))
+    }
+}
+
+impl Tracker {
+    pub fn repo(&self) -> &Repo {
+        &self.repo
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn owner(&self) -> Owner {
+        self.options.owner
+    }
+
+    /// Notes what was edited until now, and announces a writer. Call [`Writing::end`] when it has finished.
+    pub fn begin(&self, writer: Writer) -> Result<Writing<'_>, Failure> {
+        let _lock = self.lock()?;
+        let at = match read_record(&self.dir)?.checkpoint {
+            Some(last) if self.has_company(writer, None)? => last,
+            _ => self.save(self.look()?)?,
+        };
+        let presence = Presence::announce(&self.writers_dir(), writer)?;
+        let branches = if writer.is_agent { Some(self.branches(&at)?) } else { None };
+        Ok(Writing { tracker: self, writer, presence, head: at.head, branches })
+    }
+
+    /// Takes a checkpoint of the files as they are now.
+    pub fn checkpoint(&self) -> Result<FilesNow, Failure> {
+        self.checkpoint_with(|_| {})
+    }
+
+    /// Takes a checkpoint for a person to be asked about. From now on, the edits that no step makes are noted.
+    pub fn checkpoint_for_question(&self) -> Result<FilesNow, Failure> {
+        self.checkpoint_with(|next| next.cautions.changed_since_asked = Some(Vec::new()))
+    }
+
+    /// Notes that a person has approved `tree`. That counts only if the change is still that.
+    pub fn note_approved(&self, tree: &str) -> Result<FilesNow, Failure> {
+        self.checkpoint_with(|next| {
+            if next.tree == tree {
+                next.cautions.changed_since_asked = Some(Vec::new());
+            }
+        })
+    }
+
+    /// What a checkpoint would be now. It keeps nothing, and waits for nobody.
+    pub fn preview(&self) -> Result<FilesNow, Failure> {
+        fs::create_dir_all(self.writers_dir())?;
+        let (look, checkpoint) = self.look()?;
+        describe(&look, checkpoint)
+    }
+
+    /// Starts anew in a working tree that has just been rebuilt from `from`.
+    pub fn start_from(&self, from: &Checkpoint) -> Result<(), Failure> {
+        let _lock = self.lock()?;
+        let record = Record { index: read_record(&self.dir)?.index, ..Record::default() };
+        let mut look = self.start_look(record, Author::Step, true)?;
+        let found = look.take_in()?;
+        look.record.checkpoint = Some(from.clone());
+        let Checkpoint { serial, commit, cautions, .. } = from.clone();
+        self.save((look, Checkpoint { serial, commit, cautions, ..found })).map(drop)
+    }
+
+    fn checkpoint_with(&self, amend: impl FnOnce(&mut Checkpoint)) -> Result<FilesNow, Failure> {
+        let _lock = self.lock()?;
+        let (look, mut next) = self.look()?;
+        amend(&mut next);
+        let mut now = describe(&look, next.clone())?;
+        now.checkpoint = self.save((look, next))?;
+        Ok(now)
+    }
+
+    /// Looks at the files, and gives the checkpoint that they come to.
+    fn look(&self) -> Result<(Look<'_>, Checkpoint), Failure> {
+        let mut record = read_record(&self.dir)?;
+        let is_first = record.checkpoint.is_none();
+        let mut otherwise = Author::Person;
+        if is_first && let Some(start) = &self.options.untracked_start {
+            otherwise = Author::Step;
+            record.made.extend(start.dirty.iter().map(|path| TreePath::new(path.as_bytes())));
+        }
+        let mut look = self.start_look(record, otherwise, is_first)?;
+        let next = look.take_in()?;
+        Ok((look, next))
+    }
+
+    /// A look that goes on from the last or, `from_head`, takes every difference from `HEAD` as an edit.
+    fn start_look(&self, record: Record, otherwise: Author, from_head: bool) -> Result<Look<'_>, Failure> {
+        // The real index knows which files are unchanged, and which a sparse checkout hides.
+        let from = if from_head { self.git_dir.join("index") } else { self.index_file(record.index) };
+        let index = Index::copy(&self.repo, &from, &self.dir)?;
+        if from_head {
+            index.reset(&self.repo.head_tree()?)?;
+        }
+        let writers = Present::all(&self.writers_dir())?;
+        Ok(Look { tracker: self, record, index, writers, otherwise, has_edits: false })
+    }
+
+    /// Keeps what a look has found, and gives the checkpoint as it is kept.
+    fn save(&self, (look, mut next): (Look, Checkpoint)) -> Result<Checkpoint, Failure> {
+        let Look { mut record, index, writers, has_edits, .. } = look;
+        let stored = read_record(&self.dir)?;
+        let last = record.checkpoint.as_ref();
+        if last.is_none_or(|last| (&last.tree, &last.head, &last.fork) != (&next.tree, &next.head, &next.fork)) {
+            next.commit = self.repo.commit_checkpoint(&next)?;
+        }
+        if last != Some(&next) {
+            next.serial += 1;
+        }
+        let alive = |at: &Checkpoint| at.commit.clone().unwrap_or_else(|| at.head.clone());
+        if stored.checkpoint.as_ref().map(alive) != Some(alive(&next)) {
+            // Only the holder of the tracker's lock writes this ref, so a lock on it is a dead one's.
+            self.repo.clear_lock(&checkpoints_ref(&self.name))?;
+            self.repo.git_without_hooks(["update-ref", &checkpoints_ref(&self.name), &alive(&next)]).run()?;
+        }
+        record.checkpoint = Some(next.clone());
+        // The record names its index, so that one rename puts both in place.
+        if has_edits || record != stored {
+            record.index += 1;
+            index.keep(&self.index_file(record.index))?;
+            let mut file = tempfile::NamedTempFile::new_in(&self.dir)?;
+            file.write_all(&serde_json::to_vec(&record).map_err(io::Error::from)?)?;
+            file.as_file().sync_data()?;
+            file.persist(self.dir.join(RECORD)).map_err(io::Error::from)?;
+            // A preview may be about to read the one in between.
+            let _ = fs::remove_file(self.index_file(record.index.saturating_sub(2)));
+        }
+        for dead in writers.iter().filter(|present| present.lived_until.is_some()) {
+            fs::remove_file(&dead.file)?;
+        }
+        Ok(next)
+    }
+
+    /// Whether all who are at work, but for `own`, are alive and like `writer`, so that no look is needed to tell their
+    /// edits apart. That keeps a wide fan-out from looking at the files twice for each item.
+    fn has_company(&self, writer: Writer, own: Option<&Presence>) -> Result<bool, Failure> {
+        let mut others = Present::all(&self.writers_dir())?;
+        others.retain(|other| own.is_none_or(|own| own.file != other.file));
+        let is_alike = |other: &Present| {
+            other.lived_until.is_none() && other.writer.author == writer.author && !other.writer.is_agent
+        };
+        Ok(!writer.is_agent && !others.is_empty() && others.iter().all(is_alike))
+    }
+
+    fn assigned_tasks(&self) -> Result<Vec<String>, Failure> {
+        Ok(crate::worktree::assigned_tasks(&self.git_dir)?)
+    }
+
+    fn lock(&self) -> io::Result<File> {
+        fs::create_dir_all(self.writers_dir())?;
+        let folder = File::open(&self.dir)?;
+        folder.lock()?;
+        Ok(folder)
+    }
+
+    fn index_file(&self, number: u64) -> PathBuf {
+        self.dir.join(format!("index-{number}"))
+    }
+
+    fn writers_dir(&self) -> PathBuf {
+        self.dir.join("writers")
+    }
+}
+
+impl Writing<'_> {
+    /// Notes what the writer has done, and takes a checkpoint.
+    pub fn end(self) -> Result<Written, Failure> {
+        let tracker = self.tracker;
+        let _lock = tracker.lock()?;
+        let mut written = Written::default();
+        if !tracker.has_company(self.writer, Some(&self.presence))? {
+            self.take_stock(&mut written)?;
+        }
+        fs::remove_file(&self.presence.file)?;
+        Ok(written)
+    }
+
+    fn take_stock(&self, written: &mut Written) -> Result<(), Failure> {
+        let tracker = self.tracker;
+        let stray = match &self.branches {
+            Some(before) => tracker.follow_agent(before)?,
+            None => None,
+        };
+        let foreign = read_record(&tracker.dir)?.foreign;
+        let (mut look, mut next) = tracker.look()?;
+        // What a job's own command commits in the checkout is its author's affair.
+        let is_watched =
+            self.writer.is_agent || (self.writer.author >= Author::Step && tracker.owner() == Owner::Rondo);
+        if is_watched && stray.is_none() && next.head != self.head && tracker.repo.resolve(&self.head)?.is_some() {
+            let record = &look.record;
+            let is_barred = |path: &TreePath| {
+                path.is_under(&record.made) || (foreign.contains(path) && !record.written.contains(path))
+            };
+            let barred: Paths = tracker.barred_in_commits(&self.head, &is_barred)?;
+            if !barred.is_empty() && tracker.owner() == Owner::Rondo {
+                tracker.take_back_to(&self.head)?;
+                written.taken_back = names(&barred);
+                (look, next) = tracker.look()?;
+            } else if !barred.is_empty() {
+                let message = format!(
+                    "a commit made during the step holds a secret or your own work: {}",
+                    some_of(&names(&barred))
+                );
+                let hint = format!(
+                    "look at `git log` in {}; `git reset {}` takes it back",
+                    tracker.repo.root.display(),
+                    self.head
+                );
+                written.refusal = Some(Failure::new(Code::Policy, message).with_hint(hint));
+            }
+        }
+        match stray {
+            Some(Stray::Left { branch }) => next.cautions.left_branch = Some(branch),
+            Some(Stray::Merged { commits }) => next.cautions.borrowed_commits.extend(commits),
+            None => {}
+        }
+        if self.writer.is_agent {
+            let record = &mut look.record;
+            record.told.retain(|path| record.omitted.contains_key(path));
+            let told = names(&record.told);
+            written.newly_left_out = next.left_out.iter().filter(|file| !told.contains(&file.path)).cloned().collect();
+            record.told = record.omitted.keys().cloned().collect();
+            written.refusal = written.refusal.take().or(tracker.refuse_strays(&next).err());
+        }
+        written.checkpoint = Some(tracker.save((look, next))?);
+        Ok(())
+    }
+}
+
+const RECORD: &str = "record.json";
+
+fn read_record(dir: &std::path::Path) -> Result<Record, Failure> {
+    match fs::read(dir.join(RECORD)) {
+        Ok(bytes) => serde_json::from_slice(&bytes).map_err(|error| {
+            Failure::new(
+                Code::Setup,
+                format!("the record of the run's change in {} is damaged: {error}", dir.display()),
+            )
+            .with_hint("commit what you want to keep by hand, and start a new run")
+        }),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Record::default()),
+        Err(error) => Err(error.into()),
+    }
+}
+
+fn describe(look: &Look, checkpoint: Checkpoint) -> Result<FilesNow, Failure> {
+    Ok(FilesNow {
+        checkpoint,
+        has_edits: look.has_edits,
+        submodules: look.tracker.repo.submodules_digest()?,
+        uncommitted: names(&look.record.uncommitted),
+        foreign: names(&look.record.foreign),
+    })
+}

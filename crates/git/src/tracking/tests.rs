@@ -1,0 +1,172 @@
+//! The tracker, on real repositories.
+
+use rondo_machine::Omission;
+use rondo_testkit::TestRepo;
+
+use super::*;
+
+const SECRET: &str = "sk-decoy-0123456789";
+const STEP: Writer = Writer { author: Author::Step, is_agent: false };
+const AGENT: Writer = Writer { author: Author::Step, is_agent: true };
+
+fn tracker(test: &TestRepo, owner: Owner) -> Tracker {
+    let secrets = Secrets::new([SECRET.to_owned()]).unwrap();
+    let options = TrackerOptions { owner, secrets, base: None, untracked_start: None };
+    Repo::open(test.path()).unwrap().track("run", options).unwrap()
+}
+
+fn as_writer(tracker: &Tracker, writer: Writer, work: impl FnOnce()) -> Written {
+    let writing = tracker.begin(writer).unwrap();
+    work();
+    writing.end().unwrap()
+}
+
+fn commit(tracker: &Tracker, message: &str, key: &str) -> Result<Option<Commit>, Failure> {
+    let writing = tracker.begin(Writer { author: Author::Git, is_agent: false }).unwrap();
+    let commit = tracker.commit(NewCommit { only: None, message, key, is_bookkeeping: false });
+    writing.end().unwrap();
+    commit
+}
+
+fn change(tracker: &Tracker) -> Vec<String> {
+    let now = tracker.checkpoint().unwrap().checkpoint;
+    tracker.repo.changed_files(&now.fork, &now.tree).unwrap()
+}
+
+#[test]
+fn a_commit_holds_only_what_steps_wrote_and_happens_once() {
+    let test = TestRepo::new();
+    test.commit(".gitignore", "*.log\n");
+    test.commit("old", "x");
+    for name in ["staged", "untracked", "README.md"] {
+        test.write(name, "new");
+    }
+    test.git(&["add", "staged"]);
+    let tracker = tracker(&test, Owner::User);
+    as_writer(&tracker, STEP, || {
+        fs::remove_file(test.path().join("old")).unwrap();
+        for name in ["*", ":(top)-é x", "a.log"] {
+            test.write(name, "new");
+        }
+    });
+
+    let first = commit(&tracker, "#1 --amend $(id)", "run/step").unwrap().unwrap();
+    assert_eq!(first.files, ["*", ":(top)-é x", "old"]);
+    assert_eq!(test.git(&["log", "-1", "--format=%s"]), "#1 --amend $(id)");
+    let status = test.git(&["status", "--porcelain"]);
+    assert_eq!(status, " M README.md\nA  staged\n?? untracked");
+
+    // As if the process had died between the commit and bringing the index up to date.
+    test.git(&["reset", "--quiet", "HEAD~", "--", "old"]);
+    let again = commit(&tracker, "again", "run/step").unwrap().unwrap();
+    assert_eq!(again, Commit { fresh: false, ..first });
+    assert_eq!(test.git(&["status", "--porcelain"]), status);
+    assert_eq!(commit(&tracker, "other", "run/ste").unwrap(), None);
+}
+
+#[test]
+fn a_first_commit_works() {
+    let test = TestRepo::empty("main");
+    let tracker = tracker(&test, Owner::User);
+    as_writer(&tracker, STEP, || test.write("a", "x"));
+    assert_eq!(commit(&tracker, "First", "k").unwrap().unwrap().files, ["a"]);
+}
+
+#[test]
+fn a_refusing_hook_is_named_and_sees_no_undeclared_variable() {
+    let test = TestRepo::new();
+    let tracker = tracker(&test, Owner::User);
+    test.hook("pre-commit", "echo \"lint: bad [$CARGO_MANIFEST_DIR]\"; exit 3");
+    as_writer(&tracker, STEP, || test.write("a", "x"));
+    let error = commit(&tracker, "Add", "k").unwrap_err();
+    assert_eq!(error.message, "the pre-commit hook refused the commit: lint: bad []");
+    assert_eq!(test.git(&["status", "--porcelain"]), "?? a");
+}
+
+#[test]
+fn a_missing_identity_says_how_to_set_one() {
+    let test = TestRepo::new();
+    let tracker = tracker(&test, Owner::User);
+    test.git(&["config", "user.name", ""]);
+    as_writer(&tracker, STEP, || test.write("a", "x"));
+    let error = commit(&tracker, "Add", "k").unwrap_err();
+    assert_eq!(error.code, Code::Setup);
+    assert!(error.hint.unwrap().contains("user.email"));
+}
+
+#[test]
+fn checkpoints_leave_the_users_index_alone_and_store_none_of_their_files() {
+    let test = TestRepo::new();
+    test.write("diary", "private");
+    let index = fs::read(test.path().join(".git/index")).unwrap();
+    let tracker = tracker(&test, Owner::User);
+    as_writer(&tracker, STEP, || test.write("work", "x"));
+
+    assert_eq!(change(&tracker), ["work"]);
+    assert_eq!(fs::read(test.path().join(".git/index")).unwrap(), index);
+    let objects = test.git(&["cat-file", "--batch-all-objects", "--batch-check=%(objectname)"]);
+    assert!(!objects.contains(&test.git(&["hash-object", "diary"])));
+    test.git(&["gc", "--quiet", "--prune=now"]);
+    assert_eq!(test.git(&["show", "refs/rondo/runs/run:work"]), "x");
+}
+
+#[test]
+fn the_checks_edits_count_but_never_alone() {
+    let test = TestRepo::new();
+    let tracker = tracker(&test, Owner::Rondo);
+    as_writer(&tracker, Writer { author: Author::Check, is_agent: false }, || {
+        test.write("README.md", "formatted");
+        test.write("report.xml", "passed");
+    });
+    assert_eq!(change(&tracker), [""; 0]);
+    as_writer(&tracker, AGENT, || test.write("work", "x"));
+    assert_eq!(change(&tracker), ["README.md", "work"]);
+}
+
+#[test]
+fn a_secret_is_found_across_the_pieces_of_a_large_file_and_excused_where_the_base_has_it() {
+    let test = TestRepo::new();
+    test.commit("fixture", SECRET);
+    let tracker = tracker(&test, Owner::Rondo);
+    let written = as_writer(&tracker, AGENT, || {
+        test.write("fixture", &format!("{SECRET}\nmore"));
+        test.write("large", &format!("{}{SECRET}", "x".repeat((1 << 20) - 5)));
+    });
+    assert_eq!(written.newly_left_out, [LeftOut { path: "large".into(), reason: Omission::Secret }]);
+    assert_eq!(change(&tracker), ["fixture"]);
+    assert_eq!(as_writer(&tracker, AGENT, || {}).newly_left_out, []);
+}
+
+#[test]
+fn what_changes_long_after_a_writer_died_is_not_its_work() {
+    let test = TestRepo::new();
+    let tracker = tracker(&test, Owner::User);
+    for (file, minutes_dead, expected) in [("users", 5, &[][..]), ("steps", 0, &["steps"])] {
+        let writing = tracker.begin(STEP).unwrap();
+        // A copy of its file has no lock on it, as when its process is gone.
+        let dead = tracker.writers_dir().join("dead");
+        fs::copy(&writing.presence.file, &dead).unwrap();
+        fs::remove_file(&writing.presence.file).unwrap();
+        let last_pulse = std::time::SystemTime::now() + std::time::Duration::from_secs(60)
+            - std::time::Duration::from_secs(60 * minutes_dead);
+        File::open(&dead).unwrap().set_modified(last_pulse).unwrap();
+        test.write(file, "x");
+        assert_eq!(change(&tracker), expected);
+    }
+}
+
+#[test]
+fn steps_can_have_git_track_an_ignored_file_or_stop_tracking_one() {
+    let test = TestRepo::new();
+    test.commit("settings", "x");
+    test.commit(".gitignore", "bundle.js\n");
+    let tracker = tracker(&test, Owner::Rondo);
+    as_writer(&tracker, STEP, || {
+        test.write("bundle.js", "x");
+        test.write(".gitignore", "bundle.js\nsettings\n");
+        test.git(&["add", "--force", "bundle.js"]);
+        test.git(&["rm", "--quiet", "--cached", "settings"]);
+    });
+    assert_eq!(commit(&tracker, "Track", "k").unwrap().unwrap().files, [".gitignore", "bundle.js", "settings"]);
+    assert_eq!(test.git(&["ls-files"]), ".gitignore\nREADME.md\nbundle.js");
+}

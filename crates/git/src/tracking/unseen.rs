@@ -1,0 +1,168 @@
+//! Finds what an agent wrote where git does not look: in ignored folders, in what setup made, and inside submodules.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::time::SystemTime;
+
+use rondo_machine::Failure;
+use sha2::{Digest, Sha256};
+use walkdir::WalkDir;
+
+use super::path::{Paths, TreePath};
+use super::writers::changed_at;
+use crate::Repo;
+
+/// The names of folders that tools fill, and can fill again.
+const BUILD_FOLDERS: &[&str] = &[
+    ".cache",
+    ".dart_tool",
+    ".git",
+    ".gradle",
+    ".hypothesis",
+    ".mypy_cache",
+    ".next",
+    ".nox",
+    ".nuxt",
+    ".nyc_output",
+    ".parcel-cache",
+    ".pytest_cache",
+    ".ruff_cache",
+    ".svelte-kit",
+    ".terraform",
+    ".tox",
+    ".turbo",
+    ".yarn",
+    "DerivedData",
+    "__pycache__",
+    "_build",
+    "build",
+    "coverage",
+    "dist",
+    "htmlcov",
+    "node_modules",
+    "obj",
+    "out",
+    "target",
+];
+/// The endings of files and folders that tools make.
+const BUILD_ENDINGS: &[&str] = &[
+    ".DS_Store",
+    ".a",
+    ".class",
+    ".coverage",
+    ".d",
+    ".dylib",
+    ".egg-info",
+    ".eslintcache",
+    ".exe",
+    ".gcda",
+    ".gcno",
+    ".log",
+    ".map",
+    ".o",
+    ".out",
+    ".profraw",
+    ".pyc",
+    ".so",
+    ".test",
+    ".tmp",
+    ".tsbuildinfo",
+];
+/// The files by which a folder says that it is a cache or an environment.
+const BUILD_MARKS: [&str; 3] = ["CACHEDIR.TAG", "pyvenv.cfg", "CMakeCache.txt"];
+
+/// The files at or under `places` that were written after `since`, build output aside.
+pub(super) fn written_since<'a>(
+    root: &Path,
+    places: impl IntoIterator<Item = &'a TreePath>,
+    since: SystemTime,
+) -> Paths {
+    let mut written = Paths::new();
+    for place in places {
+        let walk = WalkDir::new(root.join(place)).follow_root_links(false).into_iter();
+        for entry in walk.filter_entry(|entry| !is_build_output(entry.path(), entry.file_type().is_dir())).flatten() {
+            if !entry.file_type().is_dir()
+                && changed_at(entry.path()).is_some_and(|at| at > since)
+                && let Ok(path) = entry.path().strip_prefix(root)
+            {
+                written.insert(TreePath::new(path.as_os_str().as_bytes()));
+            }
+        }
+    }
+    written
+}
+
+fn is_build_output(path: &Path, is_folder: bool) -> bool {
+    let name = path.file_name().and_then(OsStr::to_str).unwrap_or_default();
+    if is_folder {
+        BUILD_FOLDERS.contains(&name)
+            || name.ends_with(".egg-info")
+            || BUILD_MARKS.iter().any(|mark| path.join(mark).exists())
+    } else {
+        BUILD_ENDINGS.iter().any(|ending| name.ends_with(ending))
+    }
+}
+
+/// What the submodules hold that none of their commits does: the uncommitted files of each, at any depth, and the
+/// whole folder of one that is not filled.
+pub(super) fn loose_in_submodules(repo: &Repo) -> Result<Paths, Failure> {
+    let mut loose = Paths::new();
+    if !repo.root.join(".gitmodules").is_file() {
+        return Ok(loose);
+    }
+    let listed =
+        repo.git(["config", "--file", ".gitmodules", "-z", "--get-regexp", r"^submodule\..*\.path$"]).output()?;
+    for entry in listed.entries() {
+        let Some(path) = entry.splitn(2, |byte| *byte == b'\n').nth(1) else { continue };
+        // An agent may have written the list, so it may lead anywhere, or back here.
+        let folder = repo.root.join(OsStr::from_bytes(path));
+        if !folder.canonicalize().is_ok_and(|real| real == folder && real != repo.root && real.starts_with(&repo.root))
+        {
+            continue;
+        }
+        let inside = |file: &[u8]| TreePath::new([path, b"/", file].concat());
+        if let Some(submodule) = repo.at(&folder) {
+            let status =
+                ["status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=dirty"];
+            loose.extend(submodule.git(status).run()?.entries().filter_map(|entry| entry.get(3..)).map(inside));
+            loose.extend(loose_in_submodules(&submodule)?.iter().map(|file| inside(file.as_ref())));
+        } else if fs::read_dir(&folder).is_ok_and(|mut files| files.next().is_some()) {
+            loose.insert(inside(b""));
+        }
+    }
+    Ok(loose)
+}
+
+impl Repo {
+    /// A digest that changes whenever the submodules' files outside their commits do. Unset if there are none.
+    pub fn submodules_digest(&self) -> Result<Option<String>, Failure> {
+        let loose = loose_in_submodules(self)?;
+        if loose.is_empty() {
+            return Ok(None);
+        }
+        let mut digest = Sha256::new();
+        for place in &loose {
+            digest.update(format!("{place}\n"));
+            for entry in WalkDir::new(self.root.join(place)).sort_by_file_name().into_iter().flatten() {
+                digest.update(format!("{:?} {:?}\n", entry.file_name(), changed_at(entry.path())));
+            }
+        }
+        Ok(Some(hex::encode(digest.finalize())))
+    }
+}
+
+/// Whether a tool has made all that `folder` holds, and that is build output or too much to be anybody's source.
+pub(super) fn is_filled_by_tool(root: &Path, folder: &TreePath, is_tools: impl Fn(&TreePath) -> bool) -> bool {
+    const MANY: usize = 20;
+    let mut count = 0;
+    for entry in WalkDir::new(root.join(folder)).into_iter().flatten().filter(|entry| !entry.file_type().is_dir()) {
+        let path = entry.path().strip_prefix(root).unwrap_or(entry.path());
+        if !is_tools(&TreePath::new(path.as_os_str().as_bytes())) {
+            return false;
+        }
+        count += 1;
+    }
+    count >= MANY || is_build_output(&root.join(folder), true)
+}

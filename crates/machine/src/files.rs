@@ -1,0 +1,161 @@
+//! What a run knows about its files: its worktrees, their checkpoints, and what a person is asked about.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::BlobRef;
+
+/// A worktree that Rondo made.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Worktree {
+    pub path: PathBuf,
+    pub branch: String,
+    /// The branch that it started from; unset if `HEAD` was detached.
+    pub base: Option<String>,
+    pub base_sha: String,
+}
+
+/// What a step did to the folder of the steps after it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FolderChange {
+    /// It made this worktree.
+    Entered(Worktree),
+    /// It removed the worktree at this path.
+    Left(PathBuf),
+}
+
+/// A working tree at one moment: all that is needed to rebuild it, on any host.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Checkpoint {
+    /// Counts the worktree's checkpoints, since parallel launches may report theirs out of order.
+    pub serial: u64,
+    /// Unset while `HEAD` is detached.
+    pub branch: Option<String>,
+    /// Where the branch's own work starts.
+    pub fork: String,
+    /// The commit that is checked out. Before a repository's first, it is the empty tree.
+    pub head: String,
+    /// The files of `head`, with the uncommitted part of the change.
+    pub tree: String,
+    /// The commit that holds all of these, and the checkpoints before. Unset while there is no work.
+    pub commit: Option<String>,
+    /// The tasks that it was set up for.
+    pub tasks: Vec<String>,
+    /// The first files that steps wrote and that `tree` cannot hold as they are.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub left_out: Vec<LeftOut>,
+    #[serde(default, skip_serializing_if = "Cautions::is_empty")]
+    pub cautions: Cautions,
+}
+
+/// What stands between a checkpoint and its delivery.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Cautions {
+    /// The first files that a person or a recovery has changed since a person was last asked. Unset if nobody was.
+    pub changed_since_asked: Option<Vec<String>>,
+    /// The branch that an agent switched away from.
+    pub left_branch: Option<String>,
+    /// Commits of other branches that an agent brought in.
+    pub borrowed_commits: Vec<String>,
+}
+
+/// The checkpoint that a launch left or, if it only read, the one that it was about.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct CheckpointRef {
+    /// The name of the working tree.
+    pub worktree: String,
+    pub tree: String,
+    /// A commit that has this tree.
+    pub commit: String,
+}
+
+/// A file that a step wrote and that cannot be committed.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct LeftOut {
+    pub path: String,
+    pub reason: Omission,
+}
+
+/// Why a file cannot be committed. It displays as words that follow the file's name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+pub enum Omission {
+    #[strum(to_string = "holds the value of a secret")]
+    Secret,
+    #[strum(to_string = "was also changed by the user")]
+    ChangedByBoth,
+    #[strum(to_string = "is another git repository")]
+    Repository,
+    #[strum(to_string = "is ignored by git")]
+    Ignored,
+    #[strum(to_string = "is inside a submodule")]
+    InSubmodule,
+    #[strum(to_string = "belongs to what `setup`, `copy` or the check made")]
+    Generated,
+    /// No step wrote it. Only a question names such a file, since it is there and its diff is not shown.
+    #[strum(to_string = "differs from the last commit through nothing that a step wrote")]
+    NotTheRuns,
+}
+
+/// The files as a person is asked about them.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FilesToApprove {
+    pub folder: String,
+    /// The tree of the change. Outside a git repository, a digest of the folder.
+    pub tree: String,
+    /// A diff from where the work began. Unset outside a git repository.
+    pub diff: Option<BlobRef>,
+    /// The name of the working tree whose checkpoint `tree` is. Unset where `tree` is the folder's fingerprint.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub worktree: Option<String>,
+    /// A digest of what the submodules hold outside their commits.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub submodules: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub left_out: Vec<LeftOut>,
+    /// Set when a delivery asks again: the files that have changed since the last approval.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changed_since_approval: Vec<String>,
+}
+
+/// How a run's writes to the user's checkout are told from the user's own.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CheckoutTracking {
+    /// The run whose change they are part of: this one, or the first above it that works there.
+    pub owner: String,
+    /// Whether each step that may write is watched. Only a job that commits or starts other runs needs that.
+    pub is_watched: bool,
+    /// Whether steps may have written before anything watched them, as in a run from a store of format 1.
+    pub began_unwatched: bool,
+}
+
+impl CheckoutTracking {
+    /// That of the run with this id, given what is stored with it.
+    pub fn of(stored: Option<&Self>, run_id: &str) -> Self {
+        stored.cloned().unwrap_or_else(|| Self { owner: run_id.into(), is_watched: true, began_unwatched: true })
+    }
+}
+
+impl Checkpoint {
+    /// This checkpoint of the working tree called `worktree`, as a launch names it.
+    pub fn reference(&self, worktree: &str) -> CheckpointRef {
+        let commit = self.commit.as_ref().unwrap_or(&self.head).clone();
+        CheckpointRef { worktree: worktree.into(), tree: self.tree.clone(), commit }
+    }
+}
+
+impl Cautions {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+impl Omission {
+    /// Whether the change is not whole without the file, so that nothing may be committed.
+    pub fn stops_commit(self) -> bool {
+        matches!(self, Self::Secret | Self::ChangedByBoth | Self::Repository)
+    }
+}

@@ -1,0 +1,119 @@
+//! The files of runs on this machine.
+
+use std::path::Path;
+
+use rondo_exec::{Trackers, WorktreeName};
+use rondo_git::{Changes, Repo, Tracker};
+use rondo_machine::{CheckoutTracking, Checkpoint, FilesToApprove};
+
+use crate::engine::RunFiles;
+use crate::{Result, Run, Runtime, definitions};
+
+pub(super) struct OnThisMachine;
+
+impl RunFiles for OnThisMachine {
+    fn changes(&self, runtime: &Runtime, run: &Run) -> Result<Option<Changes>> {
+        let Some(checkout) = Repo::find(&runtime.workspace_of(run)?.root)? else { return Ok(None) };
+        let inherited = run.setup.called_from.as_ref().and_then(|step| step.worktree.as_ref());
+        let Some(worktree) = run.setup.shown_worktree().or(inherited) else {
+            return changes_in_checkout(runtime, run, checkout).map(Some);
+        };
+        if let Some(live) = checkout.at(&worktree.path) {
+            return Ok(Some(Changes::at(live.clone(), &tracker(runtime, run, live)?.preview()?.checkpoint)));
+        }
+        match checkout.last_checkpoint(WorktreeName::of_path(&worktree.path).as_str())? {
+            Some(last) if checkout.has_uncommitted(&last)? => Ok(Some(Changes::at(checkout, &last))),
+            _ => Ok(Some(Changes::on_branch(checkout, worktree)?)),
+        }
+    }
+
+    fn have_changed(&self, runtime: &Runtime, run: &Run, asked_about: &FilesToApprove) -> Result<bool> {
+        let folder = Path::new(&asked_about.folder);
+        // A worktree that was deleted comes back from its checkpoint.
+        if !folder.exists() && folder.starts_with(runtime.home.worktrees()) {
+            let Some(name) = &asked_about.worktree else { return Ok(true) };
+            let last = Repo::open(&runtime.workspace_of(run)?.root)?.last_checkpoint(name)?;
+            return Ok(last.is_none_or(|last| last.tree != asked_about.tree));
+        }
+        if asked_about.worktree.is_none() {
+            let submodules = match Repo::find(folder)? {
+                Some(repo) => repo.submodules_digest()?,
+                None => None,
+            };
+            return Ok(rondo_git::fingerprint(folder)? != asked_about.tree || submodules != asked_about.submodules);
+        }
+        let now = tracker(runtime, run, Repo::open(folder)?)?.preview()?;
+        Ok(now.has_edits || now.checkpoint.tree != asked_about.tree || now.submodules != asked_about.submodules)
+    }
+
+    fn checkpoint_at(&self, runtime: &Runtime, run: &Run, folder: &Path) -> Result<Option<Checkpoint>> {
+        let Some(checkout) = Repo::find(&runtime.workspace_of(run)?.root)? else { return Ok(None) };
+        if !folder.exists() {
+            let name = folder.strip_prefix(runtime.home.worktrees()).ok().and_then(|inside| inside.iter().next());
+            return Ok(checkout.last_checkpoint(&name.unwrap_or_default().to_string_lossy())?);
+        }
+        match Repo::find(folder)? {
+            Some(repo) if repo.head()?.is_some() && repo.common_dir()? == checkout.common_dir()? => {
+                Ok(Some(tracker(runtime, run, repo)?.checkpoint()?.checkpoint))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    fn local_worktree<'a>(&self, run: &'a Run) -> Option<&'a Path> {
+        Some(&run.setup.shown_worktree()?.path)
+    }
+
+    fn uncommitted_work(&self, _: &Runtime, _: &Run) -> Result<Option<Checkpoint>> {
+        Ok(None)
+    }
+
+    /// Lets go of the run's checkpoints, except those that a worktree still needs and those that are the only copy of work.
+    fn release(&self, runtime: &Runtime, run: &Run, dry_run: bool) -> Result<Vec<String>> {
+        // A repository that is out of reach keeps them for another time.
+        let Ok(Some(repo)) = Repo::find(&runtime.workspace_of(run)?.root) else { return Ok(Vec::new()) };
+        let mut released = Vec::new();
+        for name in repo.tracked_names()?.into_iter().map(WorktreeName::from).filter(|name| name.run_id() == run.id) {
+            let is_only_copy = name != WorktreeName::of_checkout(&run.id)
+                && repo
+                    .last_checkpoint(name.as_str())?
+                    .is_some_and(|last| repo.has_uncommitted(&last).unwrap_or(false));
+            if is_only_copy || runtime.home.worktrees().join(&name).exists() {
+                continue;
+            }
+            if !dry_run {
+                repo.forget_tracked(name.as_str())?;
+            }
+            released.push(name.into());
+        }
+        Ok(released)
+    }
+}
+
+/// What the run's steps wrote in the checkout. Where nothing watched them, it is all that differs from its start.
+fn changes_in_checkout(runtime: &Runtime, run: &Run, checkout: Repo) -> Result<Changes> {
+    let tracker = tracker(runtime, run, checkout.clone())?;
+    Ok(match checkout.last_checkpoint(tracker.name())? {
+        Some(last) if run.status.has_ended() => Changes::at(checkout, &last),
+        Some(_) => Changes::at(checkout, &tracker.preview()?.checkpoint),
+        None => Changes::untracked(checkout, run.setup.start_commit.as_deref())?,
+    })
+}
+
+/// The tracker of the run's change in `repo`.
+fn tracker(runtime: &Runtime, run: &Run, repo: Repo) -> Result<Tracker> {
+    let workspace = runtime.workspace_of(run)?;
+    // A half-edited configuration must not keep a person from looking at a run.
+    let config = definitions::read_config(&runtime.home, &workspace).unwrap_or_default();
+    let trackers = Trackers {
+        workspace: &workspace.root,
+        worktrees_root: &runtime.home.worktrees(),
+        checkout: CheckoutTracking::of(run.setup.checkout.as_ref(), &run.id),
+        start_commit: run.setup.start_commit.as_deref(),
+        dirty_at_start: &run.setup.dirty_at_start,
+        base: None,
+        execution: &config.execution,
+        keys: Vec::new(),
+    };
+    Ok(trackers.track(repo)?)
+}
