@@ -180,7 +180,7 @@ impl<'a> Asker<'a> {
         let run = runs::get(self.caller, &run.id)?;
         let is_open = runs::questions(self.caller, &run)?.iter().any(|open| open.number == question.number);
         let is_due = run.wake_at.is_some_and(|at| at <= self.caller.runtime().now());
-        Ok((!is_open || is_due) && runs::attendance(self.caller, &run)? != Attendance::Process)
+        Ok((!is_open || is_due) && runs::attendance(self.caller, &run)? != Attendance::Held)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// A turn or checkpoint of a loop activity. Turns name their agent.
+/// A turn of a loop activity, or a step of its bookkeeping. Turns name their agent.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Part {
@@ -59,7 +59,7 @@ impl Part {
         }
     }
 
-    /// The agent whose turn it is; `None` for a checkpoint.
+    /// The agent whose turn it is; `None` for bookkeeping.
     pub fn agent(&self) -> Option<&str> {
         match self {
             Self::Propose(agent) | Self::Write(agent) | Self::Review(agent) => Some(agent),

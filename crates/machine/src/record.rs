@@ -56,7 +56,7 @@ pub enum StepKind {
     Parallel,
     FanOut,
     Loop,
-    /// A turn or checkpoint of a loop activity.
+    /// A part of a loop activity: a turn, or a step of its bookkeeping.
     Turn,
     /// The making of the run's worktree.
     Worktree,

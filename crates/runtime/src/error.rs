@@ -151,6 +151,7 @@ impl From<rondo_store::Error> for Error {
     fn from(error: rondo_store::Error) -> Self {
         let kind = match error {
             rondo_store::Error::Damaged(_) => ErrorKind::Damaged,
+            rondo_store::Error::Unfamiliar { .. } => ErrorKind::JournalMismatch,
             _ => ErrorKind::Internal,
         };
         Self::new(kind, &error).with_hint(error.hint())

@@ -14,6 +14,9 @@ pub enum Error {
     DiskFull,
     #[error("a record in the store is damaged: {0}")]
     Damaged(String),
+    /// Sound JSON of a shape that this release does not know, which another may.
+    #[error("this release of Rondo cannot read {what}: {cause}")]
+    Unfamiliar { what: String, cause: String },
     #[error("the store failed: {0}")]
     Sqlite(rusqlite::Error),
     #[error("the store's folder cannot be used: {0}")]
@@ -28,6 +31,7 @@ impl Error {
             Self::Locked => "close whatever holds a write transaction on rondo.db, then try again; nothing was lost",
             Self::DiskFull => "free some space (`rondo gc` can help), then try again; nothing recorded was lost",
             Self::Damaged(_) => "other runs are not affected; start a new run in place of a damaged one",
+            Self::Unfamiliar { .. } => "nothing was changed; go on under the release that wrote it",
             Self::Sqlite(_) | Self::Io(_) => "check the space and permissions of the folder that `rondo doctor` names",
         }
     }
@@ -38,7 +42,13 @@ impl From<rusqlite::Error> for Error {
         match (error.sqlite_error_code(), error) {
             (Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked), _) => Self::Locked,
             (Some(ErrorCode::DiskFull), _) => Self::DiskFull,
-            (_, rusqlite::Error::FromSqlConversionFailure(_, _, cause)) => Self::Damaged(cause.to_string()),
+            (_, rusqlite::Error::FromSqlConversionFailure(_, _, cause)) => {
+                if cause.downcast_ref::<serde_json::Error>().is_some_and(serde_json::Error::is_data) {
+                    Self::Unfamiliar { what: "a record in the store".into(), cause: cause.to_string() }
+                } else {
+                    Self::Damaged(cause.to_string())
+                }
+            }
             (_, error @ rusqlite::Error::InvalidColumnType(..)) => Self::Damaged(error.to_string()),
             (_, error) => Self::Sqlite(error),
         }

@@ -86,7 +86,12 @@ impl Store {
             }
             match row.get(2)? {
                 found if found > Event::FORMAT => Err(Error::TooNew { found, known: Event::FORMAT }),
-                _ => Ok(Some(Entry { at: row.get(1)?, event: row.get::<_, Json<_>>(3)?.0 })),
+                _ => match row.get(3).map_err(Error::from) {
+                    Err(Error::Unfamiliar { cause, .. }) => {
+                        Err(Error::Unfamiliar { what: format!("event {expected} of the run's journal"), cause })
+                    }
+                    event => Ok(Some(Entry { at: row.get(1)?, event: event.map(|Json(event)| event)? })),
+                },
             }
         };
         let mut seq = skip + 1;

@@ -89,9 +89,9 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
 /// Whether something is moving the run on, so that its logs may grow.
 fn is_at_work(caller: &Caller, run: &Run) -> Result<bool> {
     Ok(match runs::attendance(caller, run)? {
-        Attendance::Process => true,
-        Attendance::ClusterAtWork => run.status.needs_engine(),
-        Attendance::Nobody | Attendance::ClusterAtRest => false,
+        Attendance::Held => true,
+        Attendance::Scheduled => run.status.needs_engine(),
+        Attendance::Nobody | Attendance::Idle => false,
     })
 }
 

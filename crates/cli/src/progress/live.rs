@@ -28,7 +28,7 @@ struct Progress {
     /// Top-level steps that have ended and are not yet printed.
     finished: Vec<Tree>,
     upcoming: VecDeque<String>,
-    queued: Option<&'static str>,
+    queued: Option<String>,
 }
 
 /// Draws the frames.
@@ -46,7 +46,7 @@ struct Painter<'a> {
 /// Drives the run, and draws its progress. Drawing has its own thread and pace, so that it costs a fast run nothing.
 pub fn drive(caller: &Caller, handle: Handle, cancel: &Stop) -> Result<Run> {
     let upcoming = runs::frozen_job(caller, &handle.run)?.job.steps.iter().map(|step| step.id.clone()).collect();
-    let why_queued = why_queued(caller, &handle.run)?;
+    let why_queued = why_queued(&handle.run);
     let mut progress = Progress { upcoming, ..Progress::default() };
     progress.take_in(&runs::steps(caller, &handle.run, &StepFilter::default())?);
     progress.finished.clear();
@@ -71,7 +71,7 @@ pub fn drive(caller: &Caller, handle: Handle, cancel: &Stop) -> Result<Run> {
         let _end = RequestOnDrop(&ended);
         handle.drive(cancel, &mut |update| match update {
             Update::Status(status) => {
-                locked(&progress).queued = if status == RunStatus::Queued { Some(why_queued) } else { None };
+                locked(&progress).queued = if status == RunStatus::Queued { Some(why_queued.clone()) } else { None };
             }
             Update::Steps(records) => locked(&progress).take_in(records),
         })
@@ -116,7 +116,7 @@ impl Painter<'_> {
             let status = if self.cancel.is_requested() {
                 Some("Cancelling. A second Ctrl-C leaves without waiting.")
             } else {
-                progress.queued
+                progress.queued.as_deref()
             };
             // The cursor cannot go back to a line that has scrolled off.
             live.truncate(height - 2);

@@ -5,8 +5,7 @@ pub mod live;
 mod row;
 mod tree;
 
-use rondo_runtime::engine::Attendance;
-use rondo_runtime::{Caller, Result, Run, runs};
+use rondo_runtime::{Run, runs};
 
 pub use lines::Lines;
 pub use row::{Row, waiting};
@@ -15,11 +14,6 @@ pub use row::{Row, waiting};
 pub const MOST_ITEMS_LISTED: u32 = 20;
 
 /// What to say when this run is queued.
-fn why_queued(caller: &Caller, run: &Run) -> Result<&'static str> {
-    Ok(match runs::attendance(caller, run)? {
-        Attendance::Nobody | Attendance::Process => "queued: the job is at its `max_active_runs`",
-        Attendance::ClusterAtWork | Attendance::ClusterAtRest => {
-            "queued: `rondo serve` is down or cannot reach Temporal (see its log), or the job is at its `max_active_runs`"
-        }
-    })
+fn why_queued(run: &Run) -> String {
+    format!("queued: {}", runs::why_queued(run))
 }

@@ -157,6 +157,23 @@ fn many_processes_can_create_one_store_at_once() {
 }
 
 #[test]
+fn an_event_of_an_unknown_shape_is_named_and_leaves_its_run_waiting() {
+    let project = crate::project();
+    project.job("asks", "steps: [{id: ask, spec: {type: approval}}]");
+    project.rondo(&["run", "asks"]).exits(3);
+    let store = rusqlite::Connection::open(project.home().join("store/rondo.db")).unwrap();
+    let rename = |from, to| store.execute("UPDATE events SET body = replace(body, ?, ?) WHERE seq = 1", [from, to]);
+    rename("started", "begun").unwrap();
+
+    for command in ["resume", "approve"] {
+        project.rondo(&[command, "last"]).exits(1).tells("event 1 ").tells("`begun`");
+    }
+    assert_eq!(project.json(&["runs"])[0]["status"], "waiting");
+    rename("begun", "started").unwrap();
+    project.rondo(&["approve", "last"]).exits(0);
+}
+
+#[test]
 fn a_damaged_journal_is_named_and_affects_no_other_run() {
     let project = nested();
     project.write("fail-z", "");

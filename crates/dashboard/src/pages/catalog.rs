@@ -59,8 +59,7 @@ pub fn show(visit: &Visit) -> Result<Page> {
     let kind = DefinitionKind::ALL.into_iter().find(|kind| kind.noun() == visit.segment("kind"));
     let definition = catalog
         .find(kind.ok_or_else(|| Error::not_found(Subject::Kind, visit.segment("kind")))?, visit.segment("id"))?;
-    // A quiz's source holds its correct answers.
-    let shows_source = visit.may(Role::Operator) || !definition.has_quiz();
+    let shows_source = definitions::check_may_read_source(&visit.caller, definition).is_ok();
     let mistakes = catalog.check_where(|origin| shows_source && *origin == definition.origin);
     let library = Library::open(&visit.caller, &workspace)?;
     let job = catalog.job(&definition.id).ok();

@@ -125,7 +125,7 @@ impl Shipper {
     fn is_live(&self, id: &str) -> Result<bool> {
         let runtime = &self.caller.runtime;
         let run = runtime.stored_run(id)?;
-        Ok(matches!(engine::of(&run).attendance(runtime, &run)?, Attendance::Process | Attendance::ClusterAtWork))
+        Ok(matches!(engine::of(&run).attendance(runtime, &run)?, Attendance::Held | Attendance::Scheduled))
     }
 
     /// Whether a dependency's work is in the base already: it is in review, and was merged locally into the same one.
@@ -144,7 +144,10 @@ impl Shipper {
 fn refuse_without_agents(job: &FrozenJob, config: &Config) -> Result<()> {
     let needs_one = job.all_activities().any(|activity| matches!(activity.kind, Kind::Agent(_)));
     let is_installed = |vendor: &Provider| which::which(vendor.name()).is_ok();
-    if needs_one && config.temporal.is_none() && config.crews.is_empty() && !Provider::VENDORS.iter().any(is_installed)
+    if needs_one
+        && engine::configured(config).runs_agents_here()
+        && config.crews.is_empty()
+        && !Provider::VENDORS.iter().any(is_installed)
     {
         return Err(crews::none_found().into());
     }

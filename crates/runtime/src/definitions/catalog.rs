@@ -22,6 +22,11 @@ pub fn catalog(caller: &Caller, workspace: &Workspace, given: &[PathBuf]) -> Res
     load_catalog(&caller.runtime, workspace, given)
 }
 
+/// Refuses the source of a definition with a quiz, and its mistakes, to a caller who could be asked that quiz.
+pub fn check_may_read_source(caller: &Caller, definition: &Definition) -> Result<()> {
+    if definition.has_quiz() { caller.require(Role::Operator, "reading a quiz's definition") } else { Ok(()) }
+}
+
 pub(crate) fn load_catalog(runtime: &Runtime, workspace: &Workspace, given: &[PathBuf]) -> Result<Catalog> {
     load_catalog_with(runtime, workspace, given, runtime.store.stored_definitions(&workspace.id)?)
 }

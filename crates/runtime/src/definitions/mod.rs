@@ -7,6 +7,6 @@ pub mod crews;
 pub mod files;
 pub mod library;
 
-pub use self::catalog::{catalog, vocabulary};
+pub use self::catalog::{catalog, check_may_read_source, vocabulary};
 pub(crate) use self::catalog::{freeze, tool_registry};
 pub use self::config::{config, read_config};

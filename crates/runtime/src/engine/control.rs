@@ -39,7 +39,7 @@ impl Handle {
             follower.catch_up(&run, observe)?;
             // A waiting run may have a timer that is due, or a quota to wait out.
             let goes_on = match run.status {
-                RunStatus::Waiting => claim.is_some() || engine.attendance(runtime, &run)? == Attendance::ClusterAtWork,
+                RunStatus::Waiting => claim.is_some() || engine.attendance(runtime, &run)? == Attendance::Scheduled,
                 status => status.needs_engine(),
             };
             if !goes_on {
@@ -96,7 +96,7 @@ pub(crate) fn post(runtime: &Runtime, run: &Run, claim: Option<File>, events: &[
     // that another process is driving has been replayed there.
     let is_replayed = is_driven_elsewhere
         && run.status == RunStatus::InProgress
-        && super::of(run).attendance(runtime, run)? == Attendance::Process;
+        && super::of(run).attendance(runtime, run)? == Attendance::Held;
     if !is_replayed {
         super::replay::check(runtime, run)?;
     }
@@ -155,8 +155,8 @@ pub(crate) fn take_up(runtime: &Runtime, run: &Run) -> Result<Option<Handle>> {
     let engine = super::of(run);
     let claim = engine.claim(runtime, &run.id)?;
     let run = runtime.stored_run(&run.id)?;
-    let is_free = claim.is_some()
-        || (run.status == RunStatus::Prepared && engine.attendance(runtime, &run)? == Attendance::ClusterAtRest);
+    let is_free =
+        claim.is_some() || (run.status == RunStatus::Prepared && engine.attendance(runtime, &run)? == Attendance::Idle);
     if !is_free || run.status.has_ended() {
         return Ok(None);
     }

@@ -41,7 +41,7 @@ use crate::{Result, Run, RunStatus, Runtime};
 
 /// What differs between the engines, as any process sees them.
 pub(crate) trait Engine: Sync {
-    /// Refuses a run that this engine could not carry out. Gives what the run's setup must record, if anything.
+    /// Refuses a run that this engine could not carry out, and readies what it needs for one that it can. Gives what the run's setup must record, if anything.
     fn accept(&self, runtime: &Runtime, proposal: &Proposal, warnings: &mut Vec<String>) -> Result<Option<OnWorkers>>;
 
     /// Takes the right to drive a run in this process, if that can be had.
@@ -58,6 +58,12 @@ pub(crate) trait Engine: Sync {
 
     /// How long a run may be queued merely on its way to this engine, which is not worth telling of.
     fn start_delay(&self) -> Duration;
+
+    /// What may keep a run in the queue, for a person who waits for it.
+    fn why_queued(&self) -> &'static str;
+
+    /// Whether agents run on this machine, so that a CLI which is missing here is missing for them.
+    fn runs_agents_here(&self) -> bool;
 
     fn files(&self) -> &'static dyn RunFiles;
 }
@@ -88,12 +94,12 @@ pub(crate) trait RunFiles {
 pub enum Attendance {
     /// Nobody. If it has something to do, it needs a resume or a tick.
     Nobody,
-    /// A process on this machine holds its lock.
-    Process,
-    /// The cluster has work for it: it is queued, under way, or waits for quota.
-    ClusterAtWork,
-    /// The cluster has nothing to do for it now, and will take it up when it has.
-    ClusterAtRest,
+    /// A process holds it, and acts at once on whatever happens to it.
+    Held,
+    /// No process holds it, and its engine has work for it: it is queued, under way, or waits for quota.
+    Scheduled,
+    /// Its engine has nothing to do for it now, and will take it up when it has.
+    Idle,
 }
 
 /// A run that is about to be created.
@@ -128,14 +134,18 @@ pub(crate) fn of(run: &Run) -> &'static dyn Engine {
     }
 }
 
-/// The engine for a new run. It takes `[engine]` out of `config` where that does not apply: when the run is to stay on
-/// this machine, or goes with an `earlier` one that does, as a child goes with its parent.
-pub(crate) fn choose(config: &mut Config, stays_here: bool, earlier: Option<&Run>) -> &'static dyn Engine {
-    if stays_here || earlier.is_some_and(|run| run.setup.on_workers.is_none()) {
-        config.temporal = None;
-    }
+/// The engine that `config` asks for.
+pub(crate) fn configured(config: &Config) -> &'static dyn Engine {
     match config.temporal {
         Some(_) => &workers::Workers,
         None => &embedded::Embedded,
+    }
+}
+
+/// Takes `[engine]` out of `config` where that does not apply: when a run is to stay on this machine, or goes with an
+/// `earlier` one that does, as a child goes with its parent.
+pub(crate) fn settle(config: &mut Config, stays_here: bool, earlier: Option<&Run>) {
+    if stays_here || earlier.is_some_and(|run| run.setup.on_workers.is_none()) {
+        config.temporal = None;
     }
 }

@@ -87,7 +87,7 @@ pub fn take_up(caller: &Caller, run: &Run) -> Result<Option<Handle>> {
 fn reloaded(runtime: &Runtime, run: &Run) -> Result<(Arc<FrozenJob>, ReloadPlan)> {
     let workspace = runtime.workspace_of(run)?;
     let mut config = definitions::read_config(&runtime.home, &workspace)?;
-    engine::choose(&mut config, false, Some(run));
+    engine::settle(&mut config, false, Some(run));
     config.user = runtime.store.user_defaults(&run.setup.created_by)?.or(&config.user);
     let (mut job, _) = definitions::freeze(runtime, &workspace, &run.setup.source, &run.setup.scope, &config)?;
     job.job.budget = run.setup.budget.or(job.job.budget);

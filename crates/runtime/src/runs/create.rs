@@ -109,7 +109,8 @@ fn draft_with_engine(
 ) -> Result<(Draft, &'static dyn Engine)> {
     check_budget(new.budget)?;
     let mut config = definitions::read_config(&runtime.home, workspace)?;
-    let engine = engine::choose(&mut config, new.embedded, owner.parent.map(|parent| parent.run));
+    engine::settle(&mut config, new.embedded, owner.parent.map(|parent| parent.run));
+    let engine = engine::configured(&config);
     config.models.extend(new.models.clone());
     config.user = runtime.store.user_defaults(owner.name)?.or(&config.user);
     let (mut job, diagnostics) = definitions::freeze(runtime, workspace, &new.source, &new.scope, &config)?;

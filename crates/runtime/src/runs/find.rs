@@ -85,6 +85,11 @@ pub fn attendance(caller: &Caller, run: &Run) -> Result<Attendance> {
     engine::of(run).attendance(&caller.runtime, run)
 }
 
+/// What may keep the run in the queue, in words.
+pub fn why_queued(run: &Run) -> &'static str {
+    engine::of(run).why_queued()
+}
+
 /// Lists with one query. Unlike the store, it tells interrupted runs from live ones, in the filter too.
 fn list_in(runtime: &Runtime, filter: &RunFilter) -> Result<Vec<Run>> {
     let read = |filter: &RunFilter| -> Result<Vec<Run>> {

@@ -21,7 +21,7 @@ pub use self::control::{Resume, cancel, plan_resume, resume, take_up};
 pub use self::create::{Created, Draft, NewRun, create, draft};
 pub(crate) use self::create::{Owner, Parent, create_as, draft_as};
 pub use self::decide::{Asked, Decided, Decision, Question, Verdict, decide, question_diff, questions};
-pub use self::find::{attendance, count, find, get, list, workspace_of};
+pub use self::find::{attendance, count, find, get, list, why_queued, workspace_of};
 pub use self::gc::{Kept, Sweep, Swept, gc, why_files_stay};
 pub use self::input::{Input, forbids_commits, merge_input};
 pub use self::preview::{AgentPreview, StepPreview};

@@ -13,7 +13,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::definitions::{self, crews};
-use crate::{Error, Result, Runtime};
+use crate::{Error, Result, Runtime, engine};
 
 #[derive(Debug, Clone, Serialize)]
 pub struct StepPreview {
@@ -140,7 +140,9 @@ impl Previewer<'_> {
             self.refuse_unpriced("crews", &name)?;
         }
         // Only a warning: the step may be skipped, and a resume loses nothing once the program is installed.
-        if let (None, Err(missing)) = (&self.config.temporal, rondo_agents::locate(crew)) {
+        if engine::configured(self.config).runs_agents_here()
+            && let Err(missing) = rondo_agents::locate(crew)
+        {
             self.warn(missing.message);
         }
         preview.crew = Some(name);

@@ -72,7 +72,7 @@ pub struct StepView {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub progress: Option<Tally>,
     pub launches: Vec<LaunchView>,
-    /// The turns and checkpoints of a loop activity.
+    /// The parts of a loop activity.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schema(no_recursion)]
     pub turns: Vec<StepView>,

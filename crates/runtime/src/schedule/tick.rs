@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use rondo_machine::Code;
-use rondo_spec::routine::{Routine, Slot};
+use rondo_spec::routine::{Firing, Routine};
 use rondo_store::RoutineState;
 use serde::Serialize;
 
@@ -117,9 +117,9 @@ impl Beat<'_> {
         let is_recent =
             state.last_fired_at.is_some_and(|fired| self.at.duration_since(timestamp(fired)) < routine.timeout);
         let note = match (slot, last.filter(|last| !last.status.has_ended() && is_recent && !routine.may_overlap)) {
-            (Slot::Missed(slot), _) => format!("missed the slot at {slot}"),
-            (Slot::Due(slot), Some(last)) => format!("skipped the slot at {slot}: run {} had not ended", last.id),
-            (Slot::Due(slot), None) => return self.fire(routine, state, slot),
+            (Firing::Missed(slot), _) => format!("missed the slot at {slot}"),
+            (Firing::Due(slot), Some(last)) => format!("skipped the slot at {slot}: run {} had not ended", last.id),
+            (Firing::Due(slot), None) => return self.fire(routine, state, slot),
         };
         self.report(TickAction::Skipped, Some(routine), None, note.clone());
         state.note = Some(note);

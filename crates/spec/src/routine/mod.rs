@@ -83,7 +83,7 @@ pub struct Routine {
 
 /// The latest slot that has come.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Slot {
+pub enum Firing {
     Due(Timestamp),
     Missed(Timestamp),
 }
@@ -117,13 +117,13 @@ impl Routine {
     }
 
     /// The latest slot after `seen` and up to `now`. However many were missed, there is at most one.
-    pub fn slot(&self, seen: Timestamp, now: Timestamp, host: &TimeZone) -> Option<Slot> {
+    pub fn slot(&self, seen: Timestamp, now: Timestamp, host: &TimeZone) -> Option<Firing> {
         let slot = self.cron.find_previous_occurrence(&self.zoned(now, host), true).ok()?.timestamp();
         if slot <= seen {
             return None;
         }
         let is_due = self.catches_up || now.duration_since(slot) <= GRACE;
-        Some(if is_due { Slot::Due(slot) } else { Slot::Missed(slot) })
+        Some(if is_due { Firing::Due(slot) } else { Firing::Missed(slot) })
     }
 
     /// The first slot after `now`.

@@ -28,7 +28,7 @@ fn fired(routine: &Routine, from: &str) -> Vec<String> {
     let mut slots = Vec::new();
     for _ in 0..24 * 60 {
         let now = seen + SignedDuration::from_millis(60_007);
-        if let Some(Slot::Due(slot)) = routine.slot(seen, now, &new_york) {
+        if let Some(Firing::Due(slot)) = routine.slot(seen, now, &new_york) {
             slots.push(slot.to_string());
         }
         seen = now;
@@ -46,8 +46,8 @@ fn a_daily_routine_fires_once_on_both_days_that_the_clocks_change() {
 fn missed_slots_are_skipped_or_made_up_for_once() {
     let at = |text: &str| text.parse::<Timestamp>().unwrap();
     let slot = |trigger| routine(trigger).slot(at("2027-01-01T00:00Z"), at("2027-01-05T12:00Z"), &TimeZone::UTC);
-    assert_eq!(slot("{cron: '0 3 * * *'}"), Some(Slot::Missed(at("2027-01-05T03:00Z"))));
-    assert_eq!(slot("{cron: '0 3 * * *', missed_run: catch_up_once}"), Some(Slot::Due(at("2027-01-05T03:00Z"))));
+    assert_eq!(slot("{cron: '0 3 * * *'}"), Some(Firing::Missed(at("2027-01-05T03:00Z"))));
+    assert_eq!(slot("{cron: '0 3 * * *', missed_run: catch_up_once}"), Some(Firing::Due(at("2027-01-05T03:00Z"))));
 }
 
 #[test]

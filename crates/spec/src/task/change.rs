@@ -14,7 +14,8 @@ const MAX_TITLE_CHARS: usize = 300;
 /// The largest task in JSON, without its history. It goes whole into an agent's prompt.
 const MAX_TASK_BYTES: usize = 1 << 20;
 
-/// A task to add. Agents read the comments on these fields, and on those of [`TaskPatch`], in the schemas of tools.
+// Agents read the comments on these fields, and on those of `TaskPatch`, in the schemas of tools.
+/// A task to add.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize, schemars::JsonSchema, utoipa::ToSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schemars(extend("required" = ["title"]))]

@@ -96,9 +96,7 @@ fn list(kind: DefinitionKind, global: Global) -> Result<Exit> {
 /// Refuses to show a definition that may give away a quiz's answers to someone who could be asked them. A report of
 /// mistakes may quote them too.
 fn check_may_read(caller: &Caller, catalog: &Catalog, definition: &Definition) -> Result<()> {
-    if definition.has_quiz() {
-        caller.require(Role::Operator, "reading a quiz's definition")?;
-    }
+    definitions::check_may_read_source(caller, definition)?;
     if state(catalog, definition).is_err() {
         caller.require(Role::Operator, "reading a broken definition")?;
     }

@@ -1,4 +1,4 @@
-//! Loop activities: the order of their turns and checkpoints, and their stop conditions.
+//! Loop activities: the order of their parts, and their stop conditions.
 
 use std::sync::Arc;
 

@@ -31,7 +31,7 @@ impl Engine for Embedded {
     }
 
     fn attendance(&self, runtime: &Runtime, run: &Run) -> Result<Attendance> {
-        Ok(if runtime.home.is_locked(&run.id) { Attendance::Process } else { Attendance::Nobody })
+        Ok(if runtime.home.is_locked(&run.id) { Attendance::Held } else { Attendance::Nobody })
     }
 
     /// A driver looks at the store by itself.
@@ -53,6 +53,14 @@ impl Engine for Embedded {
 
     fn start_delay(&self) -> Duration {
         Duration::ZERO
+    }
+
+    fn why_queued(&self) -> &'static str {
+        "the job is at its `max_active_runs`"
+    }
+
+    fn runs_agents_here(&self) -> bool {
+        true
     }
 
     fn files(&self) -> &'static dyn RunFiles {

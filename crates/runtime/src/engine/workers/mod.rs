@@ -66,7 +66,7 @@ impl Engine for Workers {
     fn attendance(&self, runtime: &Runtime, run: &Run) -> Result<Attendance> {
         let has_work =
             run.status.needs_engine() || (run.status == RunStatus::Waiting && waits_for_quota(runtime, run)?);
-        Ok(if has_work { Attendance::ClusterAtWork } else { Attendance::ClusterAtRest })
+        Ok(if has_work { Attendance::Scheduled } else { Attendance::Idle })
     }
 
     /// Leaves a nudge, which `rondo serve` passes on to the run's workflow.
@@ -84,6 +84,14 @@ impl Engine for Workers {
     /// A run is queued until its workflow's next cycle.
     fn start_delay(&self) -> Duration {
         Duration::from_secs(3)
+    }
+
+    fn why_queued(&self) -> &'static str {
+        "`rondo serve` is down or cannot reach Temporal (see its log), or the job is at its `max_active_runs`"
+    }
+
+    fn runs_agents_here(&self) -> bool {
+        false
     }
 
     fn files(&self) -> &'static dyn RunFiles {
