@@ -15,6 +15,7 @@ mod spawner;
 pub mod step_process;
 #[cfg(test)]
 mod testing;
+mod toolchain;
 mod trackers;
 mod worktree_name;
 mod worktrees;

@@ -76,6 +76,7 @@ impl Repo {
         let worktree = Worktree { path: path.into(), branch: branch.into(), base: None, base_sha: from.fork.clone() };
         let repo = self.add_worktree(&worktree)?;
         repo.git(["read-tree", "--reset", "-u", &from.tree]).remote().run()?;
+        self.show_uncommitted(&repo, from)?;
         // What was uncommitted is so again.
         repo.git(["reset", "--quiet", &from.head]).run()?;
         if from.branch.is_none() {
@@ -83,6 +84,22 @@ impl Repo {
         }
         repo.assign_tasks(&from.tasks)?;
         Ok(repo)
+    }
+
+    /// Puts on disk the uncommitted work that reading a checkpoint's tree leaves only in the index of `repo`: files that
+    /// a sparse checkout hides, and moved submodules.
+    fn show_uncommitted(&self, repo: &Self, from: &Checkpoint) -> Result<(), Failure> {
+        let list = ["diff-tree", "-r", "--name-only", "-z", "--diff-filter=d", "--ignore-submodules=none"];
+        let uncommitted = repo.git(list.into_iter().chain([&*from.head, &from.tree])).run()?;
+        if repo.is_sparse()? {
+            let show = ["checkout-index", "--force", "--ignore-skip-worktree-bits", "-z", "--stdin"];
+            repo.git(show).stdin(&uncommitted.stdout[..]).remote().run()?;
+        }
+        let uncommitted = uncommitted.names();
+        match repo.fill_submodules(Some(self))?.into_iter().find(|empty| uncommitted.contains(&empty.path)) {
+            Some(needed) => Err(needed.reason),
+            None => Ok(()),
+        }
     }
 
     /// Fetches the commits that `checkpoint` needs, unless they are here.

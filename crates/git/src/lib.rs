@@ -11,6 +11,7 @@ mod land;
 mod lock;
 mod remote;
 mod removal;
+mod repair;
 mod replica;
 mod repo;
 mod submodules;
@@ -26,7 +27,9 @@ pub use lock::RepoLock;
 pub use removal::{Removal, discard_worktree, remove_worktree};
 pub use replica::remote_key;
 pub use repo::{Repo, some_of};
+pub use submodules::LeftEmpty;
 pub use tracking::{
     Author, Commit, FilesNow, NewCommit, Owner, Tracker, TrackerOptions, UntrackedStart, Writer, Writing, Written,
 };
 pub use tree::{fingerprint, list_files};
+pub use worktree::linked_git_dir;

@@ -77,17 +77,25 @@ impl Repo {
         let name = self.root.file_name().unwrap_or_default().to_string_lossy();
         let options =
             TrackerOptions { owner: Owner::Rondo, secrets: Secrets::default(), base: None, untracked_start: None };
-        let FilesNow { uncommitted: dirty, checkpoint, .. } = self.clone().track(&name, options)?.preview()?;
-        let left_out: Vec<_> = checkpoint.left_out.into_iter().map(|file| file.path).collect();
+        let tracker = self.clone().track(&name, options)?;
+        let FilesNow { uncommitted: dirty, checkpoint, .. } = tracker.preview()?;
+        let mut left_out: Vec<_> = checkpoint.left_out.into_iter().map(|file| file.path).collect();
+        left_out.extend(self.written_in_submodules()?);
+        left_out.sort();
+        left_out.dedup();
         let holders = ["for-each-ref", "--count=1", "--contains=HEAD", "refs/heads", "refs/tags", "refs/remotes"];
-        Ok(if !dirty.is_empty() {
+        Ok(if tracker.is_being_written()? {
+            Some("a step is still at work in it".into())
+        } else if !dirty.is_empty() {
             Some(format!("it has uncommitted changes to {}", some_of(&dirty)))
         } else if !left_out.is_empty() {
             Some(format!("it has the only copy of {}, which could not be committed", some_of(&left_out)))
         } else if self.branch()?.is_none() && self.git(holders).run()?.stdout.is_empty() {
             Some("it has commits that no branch holds".into())
-        } else if self.git_path("modules")?.exists() || self.tracks_a_repository()? {
-            Some("its submodules may have commits of their own".into())
+        } else if self.submodules_have_own_commits()? {
+            Some("its submodules have commits that were never pushed".into())
+        } else if self.tracks_a_repository()? {
+            Some("it holds another repository, which may have commits of its own".into())
         } else if self.git_path("locked")?.exists() {
             Some("it is locked with `git worktree lock`".into())
         } else {
@@ -100,6 +108,6 @@ impl Repo {
     fn tracks_a_repository(&self) -> Result<bool, Failure> {
         let entries = self.git(["ls-files", "--stage", "-z"]).run()?.names();
         let mut links = entries.iter().filter_map(|entry| entry.strip_prefix("160000 ")?.split_once('\t'));
-        Ok(links.any(|(_, path)| self.root.join(path).join(".git").exists()))
+        Ok(links.any(|(_, path)| self.root.join(path).join(".git").is_dir()))
     }
 }

@@ -7,6 +7,19 @@ use rondo_machine::{Code, Failure};
 
 use crate::command::{GitCommand, GitOptions, terminated};
 
+/// What holds for every command, whatever the user has set.
+const SETTINGS: [&str; 5] = [
+    // Background upkeep would only be ended with the step.
+    "maintenance.auto=false",
+    "gc.auto=0",
+    // Git cannot go into the submodules of a new worktree, and must not push them unasked.
+    "submodule.recurse=false",
+    // It would mark each file of a new worktree as never changing.
+    "core.ignoreStat=false",
+    // A reftable has one lock for all refs, so runs meet there.
+    "reftable.lockTimeout=10000",
+];
+
 /// One working tree of a repository: the user's checkout or a linked worktree.
 #[derive(Clone)]
 pub struct Repo {
@@ -65,9 +78,7 @@ impl Repo {
 
     /// A `git` command in this working tree.
     pub(crate) fn git<'a>(&self, arguments: impl IntoIterator<Item = &'a str>) -> GitCommand {
-        // Background upkeep would only be ended with the step.
-        let settings = ["-c", "maintenance.auto=false", "-c", "gc.auto=0"];
-        self.command("git", &settings, arguments)
+        self.command("git", SETTINGS.map(|setting| ["-c", setting]).as_flattened(), arguments)
     }
 
     /// A command for `program` in this working tree. `settings` come before `arguments`, and stay out of messages.
@@ -88,6 +99,10 @@ impl Repo {
 
     /// The root of the checkout that this working tree was added to, or its own.
     pub fn main_root(&self) -> Result<PathBuf, Failure> {
+        // Git itself does not know where the checkout is if its git folder is elsewhere.
+        if let Some(checkout) = self.recorded_checkout() {
+            return Ok(checkout);
+        }
         let common = self.common_dir()?;
         Ok(match common.parent() {
             Some(parent) if common.ends_with(".git") => parent.to_owned(),
@@ -152,6 +167,11 @@ impl Repo {
     pub fn dirty_files(&self) -> Result<Vec<String>, Failure> {
         let status = self.git(["status", "--porcelain", "-z", "--no-renames", "--untracked-files=all"]).run()?;
         Ok(status.names().iter().filter_map(|entry| entry.get(3..)).map(str::to_owned).collect())
+    }
+
+    /// The files in the index, sorted.
+    pub fn tracked_files(&self) -> Result<Vec<String>, Failure> {
+        Ok(self.git(["ls-files", "-z"]).run()?.names())
     }
 
     /// Those of `paths` that git ignores and does not track.

@@ -49,7 +49,7 @@ impl<'a> ScratchIndex<'a> {
 
     /// Stages every file that is not ignored.
     pub fn add_all(&self) -> Result<(), Failure> {
-        self.git(["-c", "core.safecrlf=false", "add", "--all"]).run().map(drop)
+        self.git(["-c", "core.safecrlf=false", "add", "--all", "--sparse"]).run().map(drop)
     }
 
     /// Stores what is staged, and gives the tree's id.

@@ -1,14 +1,33 @@
 //! Makes worktrees, and records the commit from which each branch's own work starts.
 
-use std::fs;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{fs, io};
 
 use rondo_machine::{Code, Failure, Worktree};
 
-use crate::{Repo, RepoLock};
+use crate::{Repo, RepoLock, some_of};
 
 /// The file in a worktree's git folder that lists the tasks it was set up for, one to a line.
 const ASSIGNED: &str = "rondo-tasks";
+
+/// The file in a worktree's git folder that names the checkout which it was added to.
+const CHECKOUT: &str = "rondo-checkout";
+/// From what age the lock of a reftable is taken for a dead process's.
+const STALE: Duration = Duration::from_secs(10);
+
+/// The git folder that the `.git` file in `root` names, whether or not it is there.
+pub fn linked_git_dir(root: &Path) -> Option<PathBuf> {
+    let link = fs::read(root.join(".git")).ok()?;
+    Some(root.join(OsStr::from_bytes(link.strip_prefix(b"gitdir: ")?.trim_ascii_end())))
+}
+
+/// Has the `.git` file in `root` name `git_dir`.
+pub(crate) fn link_git_dir(root: &Path, git_dir: &Path) -> io::Result<()> {
+    fs::write(root.join(".git"), [b"gitdir: ", git_dir.as_os_str().as_bytes(), b"\n"].concat())
+}
 
 /// The ref that records where the work on `branch` starts.
 pub(crate) fn fork_ref(branch: &str) -> String {
@@ -74,6 +93,13 @@ impl Repo {
     pub(crate) fn checkout_of(&self, branch: &str, _: &RepoLock) -> Result<Option<PathBuf>, Failure> {
         let path =
             self.git(["for-each-ref", "--format=%(worktreepath)", &format!("refs/heads/{branch}")]).run()?.path();
+        // Where the git folder is not in the checkout, git names the wrong place.
+        if path.is_absolute()
+            && let Some(checkout) = self.at(&self.main_root()?)
+            && checkout.branch()?.as_deref() == Some(branch)
+        {
+            return Ok(Some(checkout.root));
+        }
         if path.is_absolute() && path.join(".git").exists() { Ok(Some(path)) } else { Ok(None) }
     }
 
@@ -99,8 +125,58 @@ impl Repo {
         };
         // Outside the repository's lock, since a large checkout is slow. It writes the index last.
         added.clear_locks(&worktree.branch)?;
+        self.introduce(&added.git_path(".")?)?;
         added.git(["reset", "--quiet", "--hard"]).remote().run()?;
+        added.refuse_unstable_files()?;
         Ok(added)
+    }
+
+    /// Tells the git folder of a worktree where this checkout is, and links it to what filters keep in this one's. Such a
+    /// filter, like git-crypt, looks for its key in a folder of its own name.
+    pub(crate) fn introduce(&self, git_dir: &Path) -> Result<(), Failure> {
+        fs::write(git_dir.join(CHECKOUT), self.root.as_os_str().as_bytes())?;
+        let keys = self.git(["config", "-z", "--name-only", "--get-regexp", r"^filter\."]).output()?.names();
+        let filters: Vec<_> =
+            keys.iter().filter_map(|key| Some(key.strip_prefix("filter.")?.rsplit_once('.')?.0)).collect();
+        if filters.is_empty() {
+            return Ok(());
+        }
+        for folder in [self.git_path(".")?, self.common_dir()?] {
+            for entry in fs::read_dir(folder)?.flatten().filter(|entry| entry.path().is_dir()) {
+                let name = entry.file_name().to_string_lossy().into_owned();
+                let is_filters = |filter: &&str| *filter == name || filter.starts_with(&format!("{name}-"));
+                let link = git_dir.join(&name);
+                if filters.iter().any(is_filters) && !link.exists() {
+                    // One that leads nowhere is left from before a move.
+                    let _ = fs::remove_file(&link);
+                    std::os::unix::fs::symlink(entry.path(), link)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The checkout that Rondo added this worktree to, if it is still there.
+    pub(crate) fn recorded_checkout(&self) -> Option<PathBuf> {
+        let recorded = fs::read(linked_git_dir(&self.root)?.join(CHECKOUT)).ok()?;
+        Some(PathBuf::from(OsStr::from_bytes(&recorded))).filter(|root| root.join(".git").exists())
+    }
+
+    /// Fails if files that were just checked out already differ from their commit. They would pass for a step's work,
+    /// and git would refuse to rebase over them.
+    fn refuse_unstable_files(&self) -> Result<(), Failure> {
+        let files = self.git(["diff", "--name-only", "-z", "--no-ext-diff", "--ignore-submodules"]).run()?.names();
+        if files.is_empty() {
+            return Ok(());
+        }
+        // The next attempt checks out again.
+        fs::remove_file(self.git_path("index")?)?;
+        let message = format!(
+            "git sees {} as changed as soon as it is checked out: it was committed without the line endings or the filter that now apply",
+            some_of(&files)
+        );
+        Err(Failure::new(Code::Setup, message)
+            .with_hint("run `git add --renormalize .` in the checkout, commit that, and start a new run"))
     }
 
     /// Makes a worktree's branch and folder, without its files.
@@ -149,8 +225,20 @@ impl Repo {
 
     /// Removes git's lock on `name`, if there is one.
     pub(crate) fn clear_lock(&self, name: &str) -> Result<(), Failure> {
-        let lock = self.git_path(&format!("{name}.lock"))?;
-        if lock.exists() { Ok(fs::remove_file(lock)?) } else { Ok(()) }
+        let folder = if name.starts_with("refs/") { self.common_dir()? } else { self.git_path(".")? };
+        let lock = folder.join(format!("{name}.lock"));
+        if lock.exists() {
+            fs::remove_file(lock)?;
+        }
+        // A reftable has one lock for all its refs, which a living process may hold for a moment.
+        let shared = folder.join("reftable/tables.list.lock");
+        while let Ok(taken) = shared.metadata().and_then(|lock| lock.modified()) {
+            if taken.elapsed().unwrap_or_else(|ahead| ahead.duration()) > STALE {
+                fs::remove_file(&shared)?;
+            }
+            std::thread::sleep(Duration::from_millis(25));
+        }
+        Ok(())
     }
 
     /// Clears the locks that work left when it was cut off, if that was on a branch that Rondo made.

@@ -50,7 +50,7 @@ pub use spend::{Endings, SpendGroup, SpendRow};
 pub use steps::StepFilter;
 pub use tasks::TaskTable;
 pub use workers::{Files, Placement};
-pub use workspaces::Workspace;
+pub use workspaces::{PlacedWorkspace, RepositoryMark, Workspace};
 
 /// How long a writer waits for others before giving up.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);

@@ -8,16 +8,19 @@ use rusqlite::{Connection, TransactionBehavior};
 use crate::{Error, Result};
 
 /// One entry for each format version, with one script for each group of tables. A released entry never changes.
-const MIGRATIONS: &[&[&str]] = &[&[
-    include_str!("migrations/1/runs.sql"), // runs, journal, audit
-    include_str!("migrations/1/routines.sql"),
-    include_str!("migrations/1/tasks.sql"), // tasks, disabled tools
-    include_str!("migrations/1/reservations.sql"),
-    include_str!("migrations/1/access.sql"), // tokens, users
-    include_str!("migrations/1/definitions.sql"),
-    include_str!("migrations/1/changes.sql"), // what follows the runs' statuses
-    include_str!("migrations/1/workers.sql"),
-]];
+const MIGRATIONS: &[&[&str]] = &[
+    &[
+        include_str!("migrations/1/runs.sql"), // runs, journal, audit
+        include_str!("migrations/1/routines.sql"),
+        include_str!("migrations/1/tasks.sql"), // tasks, disabled tools
+        include_str!("migrations/1/reservations.sql"),
+        include_str!("migrations/1/access.sql"), // tokens, users
+        include_str!("migrations/1/definitions.sql"),
+        include_str!("migrations/1/changes.sql"), // what follows the runs' statuses
+        include_str!("migrations/1/workers.sql"),
+    ],
+    &[include_str!("migrations/2/workspaces.sql")],
+];
 
 /// Runs the migrations that the store lacks, in one transaction.
 pub(crate) fn bring_up_to_date(connection: &mut Connection, dir: &Path) -> Result<()> {

@@ -9,7 +9,7 @@ use crate::exit::Exit;
 use crate::terminal::Text;
 use crate::terminal::format::count;
 
-/// Reclaim the worktrees, logs, blobs and demos of finished runs. Branches and uncommitted work stay
+/// Reclaim the worktrees, checkpoints, logs, blobs and demos of finished runs. Branches and uncommitted work stay
 #[derive(clap::Args)]
 pub struct Args {
     /// Say what would be removed, and remove nothing
@@ -18,7 +18,7 @@ pub struct Args {
     /// Only of runs that ended this long ago [default: worktrees of any age, the rest after 30 days]
     #[arg(long, value_name = "DAYS")]
     older_than: Option<u32>,
-    /// Also of failed and cancelled runs, which cannot be resumed without their worktree
+    /// Also of failed and cancelled runs, which cannot be resumed once their checkpoints have gone
     #[arg(long)]
     failed: bool,
 }
@@ -43,7 +43,7 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
             count(swept.blobs, "blob"),
             HumanBytes(swept.bytes)
         );
-        let checkpoints = swept.checkpoints.iter().map(|name| format!("{verb} the remote's checkpoints of {name}"));
+        let checkpoints = swept.checkpoints.iter().map(|name| format!("{verb} the checkpoints of {name}"));
         Text::lines(removed.chain(checkpoints).chain(kept).chain([total]))
     });
     Ok(Exit::Done)

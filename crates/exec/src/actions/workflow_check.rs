@@ -34,6 +34,10 @@ fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
     if passed_tree.is_some() && passed_tree == Some(files(context)?) {
         return context.done(&json!({"passed": true, "ran": false, "report": "", "tree": passed_tree}));
     }
+    // The run may have been resumed from another shell than the one that set its worktree up.
+    if let Some(root) = context.request.worktree_root() {
+        context.toolchain_in(&root).refuse_leading_back()?;
+    }
     context.activity(check);
     let mut command = context.command("sh");
     command.arg("-c").arg(check);

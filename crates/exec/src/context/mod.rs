@@ -18,6 +18,7 @@ use serde_json::Value;
 
 use crate::launch_folder::LaunchFolder;
 use crate::request::Request;
+use crate::toolchain::Toolchain;
 use crate::trackers::Trackers;
 
 /// The variable that names the worker, in the steps that one carries out.
@@ -118,6 +119,16 @@ impl Context {
         self.environment().command(program)
     }
 
+    /// The same for the worktree at `root`, whichever one the step works in.
+    pub(crate) fn command_in(&self, program: impl AsRef<OsStr>, root: &Path) -> Command {
+        Environment { folder: self.request.folder_in(root), ..self.environment_for(Some(root)) }.command(program)
+    }
+
+    /// The search paths of steps in the worktree at `root`.
+    pub(crate) fn toolchain_in<'a>(&'a self, root: &'a Path) -> Toolchain<'a> {
+        Toolchain::new(&self.request, root)
+    }
+
     /// Runs a command from [`Self::command`] under this launch's limits.
     pub(crate) fn run(&self, command: Command, options: Options) -> Result<Finished, Failure> {
         process::run(&self.supervision(), command, options)
@@ -170,6 +181,11 @@ impl Context {
 
     /// The folder and variables that the step's programs get.
     fn environment(&self) -> Environment {
+        self.environment_for(self.request.worktree_root().as_deref())
+    }
+
+    /// The same, with search paths that lead to `worktree`.
+    fn environment_for(&self, worktree: Option<&Path>) -> Environment {
         let request = &self.request;
         let mut variables: Vec<(&'static str, OsString)> = vec![
             ("RONDO_RUN_ID", (&request.run_id).into()),
@@ -184,6 +200,9 @@ impl Context {
         if let Some(hosted) = &request.hosted {
             variables.push((HOST_VARIABLE, (&hosted.host).into()));
             variables.push((LAUNCH_VARIABLE, request.launch.id.to_string().into()));
+        }
+        if let Some(root) = worktree {
+            variables.extend(self.toolchain_in(root).variables());
         }
         let env = &request.execution.env;
         let declared = env.pass.iter().chain(&env.secrets).cloned().collect();

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::path::Path;
 
-use rondo_git::Repo;
+use rondo_git::{Repo, linked_git_dir};
 use rondo_machine::{Checkpoint, Code, Failure, Work};
 use rondo_spec::activity::Kind;
 
@@ -28,7 +28,8 @@ pub(crate) fn enter(context: &Context, in_process: bool) -> Result<(), Failure> 
         _ => true,
     };
     let Some(root) = request.worktree_root().filter(|_| needs_files) else { return Ok(()) };
-    if root.exists() && (in_process || is_set_up(&root)) {
+    let is_pruned = linked_git_dir(&root).is_some_and(|git_dir| !git_dir.exists());
+    if root.exists() && !is_pruned && (in_process || is_set_up(&root)) {
         return Ok(());
     }
     // The items of a fan-out all find it missing at once.
@@ -36,6 +37,7 @@ pub(crate) fn enter(context: &Context, in_process: bool) -> Result<(), Failure> 
     let all = File::open(&request.worktrees_root)?;
     all.lock()?;
     let checkout = context.open_repo(&request.workspace)?;
+    checkout.take_back_pruned(&root, WorktreeName::of_path(&root).as_str())?;
     let repo = match checkout.at(&root) {
         Some(repo) if !is_half_built(&root) => repo,
         None if root.join(".git").exists() && !is_half_built(&root) => return Ok(()),

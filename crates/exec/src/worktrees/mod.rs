@@ -1,8 +1,10 @@
 //! The worktrees of runs: planning one, making it fit to work in, and keeping it on a worker.
 
+mod copy;
 mod enter;
 mod hosted;
 mod setup;
+mod submodules;
 
 use std::path::Path;
 
@@ -11,6 +13,7 @@ use rondo_machine::{Code, Failure, Worktree};
 
 pub(crate) use self::enter::enter;
 pub(crate) use self::setup::{prepare_worktree, run_worktree};
+pub(crate) use self::submodules::follow_links;
 use crate::worktree_name::WorktreeName;
 
 /// The worktree that a new run will get, from the commit that the checkout is on. Nothing is created yet.

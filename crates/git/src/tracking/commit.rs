@@ -62,7 +62,9 @@ impl Tracker {
             if tree == repo.head_tree()? {
                 break;
             }
-            repo.refuse_unfetchable_links(&at.head, &tree)?;
+            if !new.is_bookkeeping {
+                repo.refuse_unfetchable_links(&at.head, &tree)?;
+            }
             let _ = fs::remove_file(self.git_dir.join("COMMIT_EDITMSG"));
             let message = format!("{}\n\n{TRAILER}: {}\n", new.message.replace('\0', "").trim(), new.key);
             let commit = ["commit", "--quiet", "--cleanup=whitespace", "--file=-"];
@@ -141,10 +143,13 @@ impl Tracker {
 
     fn refuse_bad_history(&self, record: &Record, at: &Checkpoint) -> Result<(), Failure> {
         self.refuse_strays(at)?;
-        if self.owner() == Owner::User || at.head == at.fork {
+        if at.head == at.fork {
             return Ok(());
         }
-        self.repo.refuse_unfetchable_links(&at.fork, &at.head)?;
+        self.repo.refuse_unfetchable_links_since(&at.fork, &at.head)?;
+        if self.owner() == Owner::User {
+            return Ok(());
+        }
         let barred = self.barred_in_commits(&at.fork, &|path| path.is_under(&record.made))?;
         if barred.is_empty() {
             return Ok(());

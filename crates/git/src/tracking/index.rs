@@ -13,13 +13,12 @@ use crate::Repo;
 use crate::command::{GitCommand, terminated};
 
 /// Keeps the user's settings from splitting the index or making it trust stale answers, and large files out of memory.
-const SETTINGS: [&str; 8] = [
+const SETTINGS: [&str; 7] = [
     crate::hooks::NO_HOOKS,
     "core.splitIndex=false",
     "index.sparse=false",
     "core.fsmonitor=false",
     "core.untrackedCache=false",
-    "core.ignoreStat=false",
     "core.safecrlf=false",
     "core.bigFileThreshold=4m",
 ];
@@ -55,6 +54,13 @@ pub(super) struct Difference {
     in_commit: String,
     pub is_new: bool,
     pub is_deleted: bool,
+}
+
+impl Difference {
+    /// Whether the commit has a submodule there.
+    pub fn is_link(&self) -> bool {
+        self.in_commit.starts_with("160000")
+    }
 }
 
 impl<'a> Index<'a> {

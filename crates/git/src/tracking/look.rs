@@ -9,6 +9,7 @@ use rondo_machine::{Checkpoint, Failure, Omission};
 use super::index::{self, Index, Status};
 use super::path::{Paths, TreePath, names};
 use super::record::{Edit, MAX_NAMED, Record};
+use super::unseen::Ignored;
 use super::writers::{Present, changed_at};
 use super::{Author, Owner, Tracker, unseen};
 
@@ -68,15 +69,22 @@ impl<'a> Look<'a> {
         let repo = &self.tracker.repo;
         let exists = |path: &TreePath| changed_at(&repo.root.join(path)).is_some();
         if !is_same_commit {
+            self.follow_absent(status, head)?;
             let committed =
                 status.only_in_head.iter().filter(|path| exists(path) && !self.record.written.contains(*path));
             status.changed.extend(committed.cloned().collect::<Vec<_>>());
         }
         if status.changed.iter().any(|path| !exists(path)) && repo.is_sparse()? {
-            let listed = repo.git(["ls-files", "-t", "-z"]).run()?;
-            let hidden: Paths =
-                listed.entries().filter_map(|entry| entry.strip_prefix(b"S ")).map(TreePath::new).collect();
+            let hidden = self.hidden()?;
             status.changed.retain(|path| exists(path) || !hidden.contains(path));
+        }
+        // A repository of its own is part of the change once it has been made a submodule.
+        if status.new.iter().any(TreePath::is_folder) {
+            for submodule in repo.submodules()? {
+                if status.new.remove(format!("{}/", submodule.path).as_bytes()) {
+                    status.new.insert(TreePath::new(submodule.path));
+                }
+            }
         }
         let mut untracked = Paths::new();
         if status.ignored.is_empty() && self.author_at(None) < Author::Step {
@@ -97,6 +105,33 @@ impl<'a> Look<'a> {
             }
         }
         Ok(untracked)
+    }
+
+    /// Takes from a new `head` what the disk cannot tell: the files that a sparse checkout hides, and the links of
+    /// submodules that are not filled.
+    fn follow_absent(&self, status: &mut Status, head: &str) -> Result<(), Failure> {
+        let repo = &self.tracker.repo;
+        let hidden = if repo.is_sparse()? { Some(self.hidden()?) } else { None };
+        let mut absent = self.index.differences(head)?;
+        absent.retain(|difference| {
+            let on_disk = repo.root.join(&difference.path);
+            let is_hidden = |hidden: &Paths| difference.is_new || hidden.contains(&difference.path);
+            if changed_at(&on_disk).is_none() {
+                hidden.as_ref().is_some_and(is_hidden)
+            } else {
+                difference.is_link() && on_disk.is_dir() && !on_disk.join(".git").exists()
+            }
+        });
+        for difference in &absent {
+            status.only_in_head.remove(&difference.path);
+        }
+        self.index.restore(&absent)
+    }
+
+    /// The files that a sparse checkout keeps off the disk.
+    fn hidden(&self) -> Result<Paths, Failure> {
+        let listed = self.tracker.repo.git(["ls-files", "-t", "-z"]).run()?;
+        Ok(listed.entries().filter_map(|entry| entry.strip_prefix(b"S ")).map(TreePath::new).collect())
     }
 
     /// Tells who made each edit, and sets aside for good what setup and the check have made.
@@ -220,7 +255,7 @@ impl<'a> Look<'a> {
         let since = agents.map(|present| present.began).min();
         let in_submodules = match since {
             None if !self.record.omitted.values().any(|reason| *reason == Omission::InSubmodule) => Paths::new(),
-            _ => unseen::loose_in_submodules(repo)?,
+            _ => unseen::loose_in_submodules(repo, Ignored::Included)?,
         };
         let places = [
             (Omission::Ignored, &status.ignored),
@@ -229,7 +264,11 @@ impl<'a> Look<'a> {
         ];
         let mut omitted = std::mem::take(&mut self.record.omitted);
         for (reason, places) in places {
-            let is_still_there = |path: &TreePath| path.is_under(places) && changed_at(&repo.root.join(path)).is_some();
+            // A place that is not on disk is a file that was deleted from a submodule.
+            let is_still_there = |path: &TreePath| {
+                (reason == Omission::InSubmodule && places.contains(path))
+                    || (path.is_under(places) && changed_at(&repo.root.join(path)).is_some())
+            };
             omitted.retain(|path, known| *known != reason || is_still_there(path));
             let Some(since) = since else { continue };
             for path in unseen::written_since(&repo.root, places, since) {
@@ -237,6 +276,10 @@ impl<'a> Look<'a> {
                     omitted.insert(path, reason);
                 }
             }
+        }
+        if let Some(since) = since {
+            let deleted = in_submodules.into_iter().filter(|path| unseen::was_deleted_since(&repo.root, path, since));
+            omitted.extend(deleted.map(|path| (path, Omission::InSubmodule)));
         }
         self.record.omitted = omitted;
         Ok(())
@@ -260,7 +303,12 @@ impl<'a> Look<'a> {
         let mut uncommitted = kept(&record.written);
         // The check's edits count, but never alone.
         if !uncommitted.is_empty() || head != fork {
-            uncommitted.extend(kept(&record.checked));
+            let checked = kept(&record.checked);
+            // No checkpoint has held these yet, so git may have pruned their contents.
+            let unheld = checked.difference(&record.uncommitted).cloned().collect();
+            self.index.remove(&unheld)?;
+            self.index.store(&unheld)?;
+            uncommitted.extend(checked);
         }
         let is_foreign = |path: &&TreePath| !record.written.contains(*path) && !record.checked.contains(*path);
         record.foreign = differing.iter().filter(is_foreign).cloned().collect();
@@ -323,7 +371,7 @@ impl Tracker {
         if found.is_empty() {
             return Ok(false);
         }
-        let earlier = self.repo.git(["cat-file", "blob", &format!("{base}:{path}")]).output()?;
+        let earlier = self.repo.git(["cat-file", "--filters", &format!("{base}:{path}")]).output()?;
         Ok(!found.is_subset(&secrets.held_by(&earlier.stdout[..])?))
     }
 

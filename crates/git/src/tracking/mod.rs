@@ -126,6 +126,13 @@ impl Repo {
         Ok(read_record(&self.tracking_dir()?.join(name))?.checkpoint)
     }
 
+    /// Keeps `commit` from git's clean-up for work that will start from it, until that has a checkpoint under `name`.
+    pub fn keep_start(&self, name: &str, commit: &str) -> Result<(), Failure> {
+        fs::create_dir_all(self.tracking_dir()?.join(name))?;
+        self.clear_lock(&checkpoints_ref(name))?;
+        self.git_without_hooks(["update-ref", &checkpoints_ref(name), commit]).run().map(drop)
+    }
+
     /// The names under which changes are tracked in this repository.
     pub fn tracked_names(&self) -> Result<Vec<String>, Failure> {
         let entries = fs::read_dir(self.tracking_dir()?).into_iter().flatten().flatten();
@@ -195,6 +202,11 @@ impl Tracker {
         fs::create_dir_all(self.writers_dir())?;
         let (look, checkpoint) = self.look()?;
         describe(&look, checkpoint)
+    }
+
+    /// Whether a writer is at work.
+    pub(crate) fn is_being_written(&self) -> Result<bool, Failure> {
+        Ok(Present::all(&self.writers_dir())?.iter().any(|present| present.lived_until.is_none()))
     }
 
     /// Starts anew in a working tree that has just been rebuilt from `from`.

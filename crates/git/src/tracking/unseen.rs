@@ -10,9 +10,10 @@ use rondo_machine::Failure;
 use sha2::{Digest, Sha256};
 use walkdir::WalkDir;
 
-use super::path::{Paths, TreePath};
+use super::path::{Paths, TreePath, names};
 use super::writers::changed_at;
 use crate::Repo;
+use crate::submodules::Submodule;
 
 /// The names of folders that tools fill, and can fill again.
 const BUILD_FOLDERS: &[&str] = &[
@@ -105,30 +106,35 @@ fn is_build_output(path: &Path, is_folder: bool) -> bool {
     }
 }
 
+/// Whether the file at `path` is gone from a folder that has changed after `since`.
+pub(super) fn was_deleted_since(root: &Path, path: &TreePath, since: SystemTime) -> bool {
+    let file = root.join(path);
+    changed_at(&file).is_none() && file.ancestors().find_map(changed_at).is_some_and(|at| at >= since)
+}
+
+/// Whether a list has the files that git ignores.
+#[derive(Clone, Copy)]
+pub(super) enum Ignored {
+    Included,
+    Excluded,
+}
+
 /// What the submodules hold that none of their commits does: the uncommitted files of each, at any depth, and the
-/// whole folder of one that is not filled.
-pub(super) fn loose_in_submodules(repo: &Repo) -> Result<Paths, Failure> {
+/// whole folder of one that git cannot be asked about, as when it is not filled.
+pub(super) fn loose_in_submodules(repo: &Repo, ignored: Ignored) -> Result<Paths, Failure> {
     let mut loose = Paths::new();
-    if !repo.root.join(".gitmodules").is_file() {
-        return Ok(loose);
-    }
-    let listed =
-        repo.git(["config", "--file", ".gitmodules", "-z", "--get-regexp", r"^submodule\..*\.path$"]).output()?;
-    for entry in listed.entries() {
-        let Some(path) = entry.splitn(2, |byte| *byte == b'\n').nth(1) else { continue };
-        // An agent may have written the list, so it may lead anywhere, or back here.
-        let folder = repo.root.join(OsStr::from_bytes(path));
-        if !folder.canonicalize().is_ok_and(|real| real == folder && real != repo.root && real.starts_with(&repo.root))
-        {
-            continue;
-        }
-        let inside = |file: &[u8]| TreePath::new([path, b"/", file].concat());
-        if let Some(submodule) = repo.at(&folder) {
+    for Submodule { path, .. } in repo.submodules()? {
+        let inside = |file: &[u8]| TreePath::new([path.as_bytes(), b"/", file].concat());
+        if let Some(submodule) = repo.absorbed(&path)? {
             let status =
                 ["status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=dirty"];
-            loose.extend(submodule.git(status).run()?.entries().filter_map(|entry| entry.get(3..)).map(inside));
-            loose.extend(loose_in_submodules(&submodule)?.iter().map(|file| inside(file.as_ref())));
-        } else if fs::read_dir(&folder).is_ok_and(|mut files| files.next().is_some()) {
+            let listed = submodule.git(status).arg(match ignored {
+                Ignored::Included => "--ignored=matching",
+                Ignored::Excluded => "--ignored=no",
+            });
+            loose.extend(listed.run()?.entries().filter_map(|entry| entry.get(3..)).map(inside));
+            loose.extend(loose_in_submodules(&submodule, ignored)?.iter().map(|file| inside(file.as_ref())));
+        } else if fs::read_dir(repo.root.join(&path)).is_ok_and(|mut files| files.next().is_some()) {
             loose.insert(inside(b""));
         }
     }
@@ -136,16 +142,23 @@ pub(super) fn loose_in_submodules(repo: &Repo) -> Result<Paths, Failure> {
 }
 
 impl Repo {
+    /// The files that anybody has written in submodules and not committed there, build output aside.
+    pub(crate) fn written_in_submodules(&self) -> Result<Vec<String>, Failure> {
+        let loose = loose_in_submodules(self, Ignored::Excluded)?;
+        Ok(names(&written_since(&self.root, &loose, SystemTime::UNIX_EPOCH)))
+    }
+
     /// A digest that changes whenever the submodules' files outside their commits do. Unset if there are none.
     pub fn submodules_digest(&self) -> Result<Option<String>, Failure> {
-        let loose = loose_in_submodules(self)?;
+        let loose = loose_in_submodules(self, Ignored::Excluded)?;
         if loose.is_empty() {
             return Ok(None);
         }
         let mut digest = Sha256::new();
         for place in &loose {
             digest.update(format!("{place}\n"));
-            for entry in WalkDir::new(self.root.join(place)).sort_by_file_name().into_iter().flatten() {
+            let walk = WalkDir::new(self.root.join(place)).sort_by_file_name().into_iter();
+            for entry in walk.filter_entry(|entry| entry.file_name() != ".git").flatten() {
                 digest.update(format!("{:?} {:?}\n", entry.file_name(), changed_at(entry.path())));
             }
         }

@@ -18,7 +18,10 @@ pub fn workspace_at(caller: &Caller, folder: &Path) -> Result<Workspace> {
     let is_root =
         |dir: &&Path| dir.join(".git").exists() || (dir.join(".orbit").is_dir() && user_home.as_deref() != Some(dir));
     let root = folder.ancestors().find(is_root).unwrap_or(&folder);
-    Ok(caller.runtime.store.register_workspace(root, caller.runtime.now())?)
+    if root.to_str().is_none() {
+        return Err(Error::refused(format!("the path {} is not UTF-8", root.display())).with_hint("rename the folder"));
+    }
+    super::moves::recognise(&caller.runtime, root)
 }
 
 /// Registers a folder that a client names by its absolute path on the server.

@@ -20,7 +20,7 @@ use serde_json::Value;
 use super::launch_locks::{LockWaiter, LoopFolders};
 use crate::definitions::{self, crews};
 use crate::lock::Mode;
-use crate::{Run, Runtime, Workspace, tasks};
+use crate::{Run, Runtime, Workspace, access, tasks};
 
 /// Prepares the launches of one run, under either engine.
 pub struct Preparer {
@@ -70,9 +70,13 @@ fn player(work: &LoopWork) -> Option<&Player> {
 impl Preparer {
     pub fn new(runtime: &Runtime, run: &Run) -> crate::Result<Self> {
         let workspace = runtime.workspace_of(run)?;
+        let mut run = run.clone();
+        if let Some(step) = &mut run.setup.called_from {
+            step.folder = access::after_moves(runtime, &workspace.id, &step.folder)?;
+        }
         Ok(Self {
             runtime: runtime.clone(),
-            run: run.clone(),
+            run,
             workspace,
             loop_folders: LoopFolders::default(),
             first_config: OnceLock::new(),
@@ -87,6 +91,9 @@ impl Preparer {
     /// Settles all that `exec` needs to carry out a launch.
     pub fn request(&self, launch: &Launch) -> Result<Request, Failure> {
         let Self { runtime, run, workspace, .. } = self;
+        if !rondo_exec::is_instant(launch) {
+            access::require_in_place(runtime, workspace)?;
+        }
         let config = self.config(launch)?;
         let input: Value = launch.input.load(&runtime.store.blobs)?;
         let (folder, worktree) = self.folder(launch, &input)?;

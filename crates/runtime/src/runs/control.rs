@@ -7,7 +7,7 @@ use rondo_spec::frozen::FrozenJob;
 use rondo_spec::job::Budget;
 
 use super::preview::{Planned, preview};
-use crate::access::Role;
+use crate::access::{self, Role};
 use crate::engine::{self, Handle};
 use crate::tasks::holding;
 use crate::{Caller, Error, Result, Run, RunStatus, Runtime, definitions};
@@ -89,7 +89,8 @@ fn reloaded(runtime: &Runtime, run: &Run) -> Result<(Arc<FrozenJob>, ReloadPlan)
     let mut config = definitions::read_config(&runtime.home, &workspace)?;
     engine::settle(&mut config, false, Some(run));
     config.user = runtime.store.user_defaults(&run.setup.created_by)?.or(&config.user);
-    let (mut job, _) = definitions::freeze(runtime, &workspace, &run.setup.source, &run.setup.scope, &config)?;
+    let source = access::after_moves(runtime, &workspace.id, run.setup.source.as_ref())?;
+    let (mut job, _) = definitions::freeze(runtime, &workspace, &source.to_string_lossy(), &run.setup.scope, &config)?;
     job.job.budget = run.setup.budget.or(job.job.budget);
     let job = Arc::new(job);
     let run_crew = run.setup.crew.as_deref();

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use rondo_exec::Request;
+use rondo_exec::{Request, WorktreeName};
 use rondo_git::Repo;
 use rondo_machine::{CheckoutTracking, Checkpoint, Payload, Worktree};
 use rondo_spec::Object;
@@ -18,7 +18,7 @@ use serde_json::Value;
 use super::control::check_budget;
 use super::input::{Input, forbids_commits, merge_input};
 use super::preview::{Planned, StepPreview, preview};
-use crate::access::Role;
+use crate::access::{self, Role};
 use crate::definitions::files::given_file;
 use crate::engine::{self, Engine, Handle, Proposal};
 use crate::{Caller, Error, Result, Run, RunStatus, Runtime, Workspace, definitions, tasks};
@@ -140,6 +140,7 @@ pub(crate) fn create_as(runtime: &Runtime, owner: Owner, workspace: &Workspace, 
     if let Some(earlier) = created_once(runtime, new)? {
         return Ok(earlier);
     }
+    access::require_in_place(runtime, workspace)?;
     // Git takes about as long to start as the definitions take to check.
     let (drafted, found) = std::thread::scope(|scope| {
         let finding = scope.spawn(|| Repo::find_with_head(&workspace.root));
@@ -151,6 +152,11 @@ pub(crate) fn create_as(runtime: &Runtime, owner: Owner, workspace: &Workspace, 
         Some((repo, head)) => (Some(repo), head),
         None => (None, None),
     };
+    if let Some(repo) = repo.as_ref().filter(|repo| !workspace.root.starts_with(repo.root())) {
+        let (here, there) = (workspace.root.display(), repo.root().display());
+        return Err(Error::refused(format!("`core.worktree` says that the files of {here} are in {there}"))
+            .with_hint(format!("put a `.git` file with `gitdir: {here}/.git` there, and run Rondo there")));
+    }
     let id = new_id();
     let mut worktree = match job.isolation {
         Isolation::Worktree => Some(rondo_exec::plan_worktree(&workspace.root, &runtime.home.worktrees(), &id)?),
@@ -206,6 +212,13 @@ pub(crate) fn create_as(runtime: &Runtime, owner: Owner, workspace: &Workspace, 
             warnings.push(format!("the run starts from the last commit and will not see uncommitted work in {files}"));
         }
     }
+    // Until the worktree is made, no branch need hold what it starts from. Workers get that through the remote.
+    let name = WorktreeName::of_run(&id);
+    let keeper = repo.as_ref().filter(|_| setup.on_workers.is_none()).zip(setup.worktree.as_ref());
+    if let Some((repo, worktree)) = keeper {
+        let files = setup.called_from.as_ref().and_then(|step| step.files.as_ref()?.commit.as_ref());
+        repo.keep_start(name.as_str(), files.unwrap_or(&worktree.base_sha))?;
+    }
     // Also a run that takes no lock has its folder, for the log of the process that starts it.
     std::fs::create_dir_all(runtime.home.run_dir(&id))?;
     // The claim comes first, so that the run never reads as interrupted. A prepared run takes none: a process that
@@ -225,6 +238,9 @@ pub(crate) fn create_as(runtime: &Runtime, owner: Owner, workspace: &Workspace, 
         Some(run) => Ok(Created { handle: Handle::new(runtime, run, claim), is_new: true, diagnostics, warnings }),
         None => {
             std::fs::remove_dir_all(runtime.home.run_dir(&id))?;
+            if let Some((repo, _)) = keeper {
+                repo.forget_tracked(name.as_str())?;
+            }
             created_once(runtime, new)?
                 .ok_or_else(|| Error::refused("the run was created and removed at the same time"))
         }
@@ -277,8 +293,8 @@ fn created_once(runtime: &Runtime, new: &NewRun) -> Result<Option<Created>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Home;
     use crate::runs::take_up;
-    use crate::{Home, access};
 
     #[test]
     fn a_prepared_run_can_be_taken_up_while_its_creator_still_has_it_open() {

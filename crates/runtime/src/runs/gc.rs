@@ -36,7 +36,7 @@ pub struct Swept {
     pub kept: Vec<Kept>,
     /// The runs whose logs go.
     pub logs: Vec<String>,
-    /// The working trees on workers whose checkpoints go from the remote.
+    /// The working trees whose checkpoints go: from the repository or, for a run on workers, from its remote.
     pub checkpoints: Vec<String>,
     /// The folders of YAML files that clients sent.
     pub sent: Vec<PathBuf>,
@@ -217,9 +217,34 @@ impl Sweeper<'_> {
     }
 }
 
-/// Why the files of a run must stay, if they must. A parent may still use what its child made. `default_days` is the
-/// age that holds if `sweep` gives none.
+/// Why the files of a run must stay, if they must. `default_days` is the age that holds if `sweep` gives none.
 pub fn why_files_stay(runtime: &Runtime, id: &str, sweep: Sweep, default_days: u32) -> Result<Option<String>> {
+    match needed_from_above(runtime, id, sweep, default_days)? {
+        Some(reason) => Ok(Some(reason)),
+        None => needed_from_below(runtime, id, sweep),
+    }
+}
+
+/// Why a run below this one still needs its files. A child works in them, or starts from them, and may outlive its parent.
+fn needed_from_below(runtime: &Runtime, id: &str, sweep: Sweep) -> Result<Option<String>> {
+    for child in runtime.store.runs(&RunFilter { parent: Some(id.into()), ..RunFilter::default() })? {
+        let child = engine::current(runtime, &child.id)?;
+        let can_be_resumed = child.status != RunStatus::Completed && !sweep.include_failed;
+        if !child.status.has_ended() {
+            return Ok(Some(format!("its child run {} is {}", child.id, child.status.name())));
+        }
+        if can_be_resumed && child.setup.worktree.is_none() {
+            return Ok(Some(format!("its child run {} {} and can be resumed", child.id, child.status.name())));
+        }
+        if let Some(reason) = needed_from_below(runtime, &child.id, sweep)? {
+            return Ok(Some(reason));
+        }
+    }
+    Ok(None)
+}
+
+/// Why a run, or one above it, still needs its files. A parent may use what its child made.
+fn needed_from_above(runtime: &Runtime, id: &str, sweep: Sweep, default_days: u32) -> Result<Option<String>> {
     let run = engine::current(runtime, id)?;
     let days = sweep.older_than_days.unwrap_or(default_days);
     let status = run.status.name();
@@ -233,7 +258,7 @@ pub fn why_files_stay(runtime: &Runtime, id: &str, sweep: Sweep, default_days: u
         return Ok(Some(format!("run {id} ended less than {days} days ago")));
     }
     match run.parent {
-        Some(parent) => why_files_stay(runtime, &parent, sweep, default_days),
+        Some(parent) => needed_from_above(runtime, &parent, sweep, default_days),
         None => Ok(None),
     }
 }

@@ -2,9 +2,14 @@
 
 mod approvals;
 mod branches;
+mod by_hand;
 mod commits;
 mod folders;
 mod hooks;
+mod shapes;
+mod submodules;
+mod surviving;
+mod toolchains;
 
 use std::fs;
 use std::path::PathBuf;

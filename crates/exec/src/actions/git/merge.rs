@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Base, working_tree};
-use crate::{Context, actions};
+use crate::{Context, actions, worktrees};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -40,12 +40,14 @@ pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
     let merged = match strategy {
         Strategy::FastForward if context.request.hosted.is_some() => {
             repo.land_on_remote(&branch, &base, &lock)?;
+            worktrees::follow_links(context)?;
             true
         }
         Strategy::FastForward => {
             let tip = Base::local(&repo, base.clone())?.sha;
             if !repo.holds(&tip, "HEAD")? {
                 repo.rebase(&branch, &base, &tip, &lock)?;
+                worktrees::follow_links(context)?;
                 repo.fast_forward(&branch, &base, &tip, &lock)?;
             }
             true

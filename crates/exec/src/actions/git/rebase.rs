@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Base, given, working_tree};
-use crate::{Context, actions};
+use crate::{Context, actions, worktrees};
 
 pub fn prepare(context: &Context, _: &Value) -> Result<Ending, Failure> {
     let repo = working_tree(context)?;
@@ -71,6 +71,8 @@ pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
         context.tracker()?.require_committed()?;
     }
     repo.rebase(&head, &base.reference, &base.sha, &lock)?;
+    drop(lock);
+    worktrees::follow_links(context)?;
     let after = repo.first_commit_made()?;
     context.done(&json!({
         "phase": "rebase",

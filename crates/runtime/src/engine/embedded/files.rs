@@ -7,7 +7,7 @@ use rondo_git::{Changes, Repo, Tracker};
 use rondo_machine::{CheckoutTracking, Checkpoint, FilesToApprove};
 
 use crate::engine::RunFiles;
-use crate::{Result, Run, Runtime, definitions};
+use crate::{Result, Run, Runtime, access, definitions};
 
 pub(super) struct OnThisMachine;
 
@@ -28,11 +28,16 @@ impl RunFiles for OnThisMachine {
     }
 
     fn have_changed(&self, runtime: &Runtime, run: &Run, asked_about: &FilesToApprove) -> Result<bool> {
-        let folder = Path::new(&asked_about.folder);
+        let workspace = runtime.workspace_of(run)?;
+        access::require_in_place(runtime, &workspace)?;
+        let folder = &access::after_moves(runtime, &workspace.id, Path::new(&asked_about.folder))?;
+        if let Some(name) = &asked_about.worktree {
+            Repo::open(&workspace.root)?.take_back_pruned(&runtime.home.worktrees().join(name), name)?;
+        }
         // A worktree that was deleted comes back from its checkpoint.
         if !folder.exists() && folder.starts_with(runtime.home.worktrees()) {
             let Some(name) = &asked_about.worktree else { return Ok(true) };
-            let last = Repo::open(&runtime.workspace_of(run)?.root)?.last_checkpoint(name)?;
+            let last = Repo::open(&workspace.root)?.last_checkpoint(name)?;
             return Ok(last.is_none_or(|last| last.tree != asked_about.tree));
         }
         if asked_about.worktree.is_none() {
