@@ -1,6 +1,7 @@
 //! Measures a `rondo` binary as a whole process, beside its peers and the floor that the disk sets.
 
 mod arena;
+mod files;
 mod floor;
 mod jobs;
 mod scale;
@@ -30,6 +31,8 @@ const GROUPS: &[(&str, Group)] = &[
     ("resume", scale::resume),
     ("listing", scale::listing),
     ("contention", scale::contention),
+    ("checkpoint", files::checkpoint),
+    ("approval", files::approval),
     ("api", server::requests),
     ("waiting", server::waiting),
     (ON_TEMPORAL, workers::throughput),

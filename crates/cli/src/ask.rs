@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rondo_runtime::access::Role;
 use rondo_runtime::engine::{Attendance, Handle};
-use rondo_runtime::runs::{self, Decided, Decision, Question, Verdict};
+use rondo_runtime::runs::{self, Decided, Decision, DiffLimit, Question, Verdict};
 use rondo_runtime::{Caller, Error, ErrorKind, Result, Run, RunStatus};
 use rondo_sandbox::Stop;
 use rondo_sandbox::process::inside_step;
@@ -14,15 +14,15 @@ use serde_json::Value;
 
 use crate::app::App;
 use crate::interrupt::ctrl_c;
-use crate::standing;
 use crate::terminal::{self, Screen, Text, Tone, format, note};
+use crate::{standing, work};
 
 /// What a person is told whose decision came too late.
 pub const OUTDATED: &str = "the files changed after the question was asked, so the decision was refused";
 
 const POLL: Duration = Duration::from_millis(200);
 /// A longer diff is shown whole only on request.
-const DIFF_LINES: usize = 300;
+const DIFF_LINES: DiffLimit = DiffLimit::Lines(300);
 
 /// Asks questions one at a time, and passes on the decisions.
 pub struct Asker<'a> {
@@ -105,16 +105,18 @@ impl<'a> Asker<'a> {
 
     /// Shows the diff, and reads a verdict and a comment.
     fn approval(&mut self, asked: Asked, diff: Option<&str>) -> Result<(Verdict, Option<String>), Unanswered> {
-        let lines: Vec<_> = diff.unwrap_or_default().lines().collect();
-        let (shown, rest) = lines.split_at(lines.len().min(DIFF_LINES));
-        match diff {
+        let shown = diff.map(|diff| runs::abridge_diff(diff, DIFF_LINES));
+        match shown.as_deref() {
             Some("") => note(Tone::Faint.on("No file has changed.\n")),
-            Some(_) => note(format::diff(&shown.join("\n")) + "\n"),
+            Some(shown) => note(format::diff(shown) + "\n"),
             None => {}
         }
+        if !asked.1.left_out().is_empty() {
+            note(work::left_out(asked.1.left_out()) + "\n");
+        }
         let mut choices = "[y]es, [n]o or [l]ater";
-        if !rest.is_empty() {
-            note(Tone::Caution.on(format!("{} of the diff not shown.", format::count(rest.len(), "more line"))));
+        if shown.as_deref() != diff {
+            note(Tone::Caution.on("Every file is listed, and the long ones are cut."));
             choices = "[y]es, [n]o, [l]ater, or see the whole [d]iff";
         }
         loop {

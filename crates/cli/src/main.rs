@@ -26,6 +26,7 @@ mod remote;
 mod standing;
 mod temporal;
 mod terminal;
+mod work;
 
 use std::process::ExitCode;
 

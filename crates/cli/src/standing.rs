@@ -1,7 +1,6 @@
 //! Where a run stands and what to do next, as the end of `run` and of `show` tell it.
 
-use rondo_git::Repo;
-use rondo_machine::{Checkpoint, Code, StepStatus, Wait, Worktree};
+use rondo_machine::{Code, StepStatus, Wait};
 use rondo_runtime::engine::{Attendance, UnsavedWorktree};
 use rondo_runtime::runs::{self, ErrorView, Question, RunSummary, StepFilter};
 use rondo_runtime::{Caller, Result, Run, RunStatus};
@@ -10,10 +9,10 @@ use serde_json::Value;
 use crate::progress::waiting;
 use crate::terminal::format::{self, quoted};
 use crate::terminal::{self, Table, Text, Tone};
+use crate::work;
 
 const STDERR_LINES: usize = 12;
 const MOST_QUESTIONS: usize = 5;
-const MOST_FILES: usize = 20;
 
 /// One line on the run, and then [`details`].
 pub fn ending(caller: &Caller, run: &Run) -> Result<Text> {
@@ -46,17 +45,11 @@ pub fn details(caller: &Caller, run: &Run) -> Result<Text> {
             Text::join([waits(caller, run)?, next(commands)], "\n\n")
         }
     };
-    let branch = match run.setup.shown_worktree() {
-        // The run's own outcome is told even if its repository is gone.
-        Some(worktree) if run.status.has_ended() => branch(caller, run, worktree)
-            .unwrap_or_else(|error| Text::from(format!("Branch {}: {error}", worktree.branch))),
-        _ => Text::default(),
-    };
     let unsaved = runs::unsaved_worktrees(caller, run)?.into_iter().map(|UnsavedWorktree { name, host }| {
         Tone::Caution.on(format!("The latest files are not on the remote, only on {host}, in worktrees/{name}. "))
             + format!("`rondo logs {id}` says why.")
     });
-    Ok(Text::join([Text::lines(unsaved), branch, state], "\n\n"))
+    Ok(Text::join([Text::lines(unsaved), work::summary(caller, run)?, state], "\n\n"))
 }
 
 /// Commands to paste, each with what it does.
@@ -90,7 +83,7 @@ fn failure(id: &str, error: &ErrorView) -> Text {
 fn waits(caller: &Caller, run: &Run) -> Result<Text> {
     let questions = runs::questions(caller, run)?;
     let shown = questions.iter().take(MOST_QUESTIONS);
-    let mut parts: Vec<_> = shown.map(|question| invitation(&run.id, question, questions.len() > 1)).collect();
+    let mut parts: Vec<_> = shown.map(|question| invitation(run, question, questions.len() > 1)).collect();
     if questions.len() > MOST_QUESTIONS {
         let more = questions.len() - MOST_QUESTIONS;
         parts.push(format!("{more} more wait; `rondo show {} --all` lists them.", run.id).into());
@@ -114,17 +107,18 @@ fn waits(caller: &Caller, run: &Run) -> Result<Text> {
     Ok(Text::join(parts, "\n\n"))
 }
 
-/// The question, and the commands that answer it.
-fn invitation(id: &str, question: &Question, is_one_of_several: bool) -> Text {
+/// The question, and the commands that answer it. They name it, so that they cannot answer a later one.
+fn invitation(run: &Run, question: &Question, is_one_of_several: bool) -> Text {
     let step = if is_one_of_several { format!(" --step {}", quoted(&question.step)) } else { String::new() };
-    let reject = (format!("rondo reject {id}{step} --comment TEXT"), "fail the step, and say why");
+    let which = format!("{}{step} --question {}", run.id, question.number);
+    let reject = (format!("rondo reject {which} --comment TEXT"), "fail the step, and say why");
     let Some(quiz) = &question.quiz else {
         let mut commands = Vec::new();
-        if question.files.as_ref().is_some_and(|files| files.diff.is_some()) {
-            commands.push((format!("rondo diff {id}"), "see the change"));
+        if let Some(files) = question.files.as_ref().filter(|files| files.diff.is_some()) {
+            commands.push((work::diff_command(run, work::asked_about(run, files)), "see the change"));
         }
-        commands.extend([(format!("rondo approve {id}{step}"), "go on"), reject]);
-        return request(question) + "\n\n" + next(commands);
+        commands.extend([(format!("rondo approve {which}"), "go on"), reject]);
+        return Text::join([request(question), work::left_out(question.left_out()), next(commands)], "\n\n");
     };
     let asked = quiz.questions.iter().map(|asked| {
         let mut notes = Vec::new();
@@ -142,7 +136,7 @@ fn invitation(id: &str, question: &Question, is_one_of_several: bool) -> Text {
     });
     let blank = |multiple| if multiple { Value::from(["…"]) } else { "…".into() };
     let form: Value = quiz.questions.iter().map(|asked| (&asked.id, blank(asked.multiple))).collect();
-    let answer = (format!("rondo answer {id}{step} --answers {}", quoted(form)), "go on");
+    let answer = (format!("rondo answer {which} --answers {}", quoted(form)), "go on");
     Text::join([request(question), Text::lines(asked).indented("  "), next([answer, reject])], "\n\n")
 }
 
@@ -163,40 +157,4 @@ pub fn request(question: &Question) -> Text {
     let lead = [title, &question.description, prompt.unwrap_or_default()].map(|text| Text::from(text.trim()));
     let body = Text::join(lead.into_iter().chain([rest]), "\n");
     Text::join([Tone::Strong.on(format!("Step `{}` asks for {what}", question.step)), body.indented("  ")], "\n")
-}
-
-/// What the run's branch holds, and the commands that bring it in.
-fn branch(caller: &Caller, run: &Run, worktree: &Worktree) -> Result<Text> {
-    let Worktree { branch, path, base, .. } = worktree;
-    let name = Text::from("Branch ") + Tone::Strong.on(branch);
-    let stat = runs::changes(caller, run)?.map(|changes| changes.diffstat()).transpose()?.unwrap_or_default();
-    if stat.is_empty() {
-        return Ok(name + " has no changes.");
-    }
-    let mut stat: Vec<_> = stat.lines().map(str::trim).collect();
-    if stat.len() > MOST_FILES + 2 {
-        stat.splice(MOST_FILES..stat.len() - 1, ["…"]);
-    }
-    if let Some(Checkpoint { fork, tree, .. }) = runs::uncommitted_work(caller, run)? {
-        let apply = format!("git diff --binary {fork:.12} {tree:.12} | git apply");
-        let apply = (apply, "not all of it is committed; bring it into your files");
-        return Ok(name + "\n" + Text::lines(stat).indented("  ") + "\n\n" + next([apply]));
-    }
-    let live = if path.is_dir() { Repo::find(path)? } else { None };
-    let is_committed = live.map(|live| live.dirty_files()).transpose()?.is_none_or(|files| files.is_empty());
-    let repo = Repo::open(&runs::workspace_of(caller, run)?.root)?;
-    let merged_into = base.as_ref().filter(|base| is_committed && repo.holds(base, branch).unwrap_or(false));
-    let mut commands = vec![(format!("rondo diff {}", run.id), "see the change")];
-    let folder = quoted(path.display());
-    if run.status == RunStatus::Completed && merged_into.is_none() {
-        let commit = format!("git -C {folder} add -A && git -C {folder} commit");
-        if !is_committed {
-            commands.push((commit, "not all of it is committed"));
-        }
-        commands.push((format!("git merge {}", quoted(branch)), "bring it into your branch"));
-    }
-    let state = merged_into.map(|base| format!(", merged into {base}")).unwrap_or_default();
-    // The command that commits is too long to align the others with.
-    let commands = if is_committed { next(commands) } else { Text::lines(commands.into_iter().map(|it| next([it]))) };
-    Ok(name + state + "\n" + Text::lines(stat).indented("  ") + "\n\n" + commands)
 }

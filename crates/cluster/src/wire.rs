@@ -6,7 +6,7 @@
 use std::path::PathBuf;
 
 use rondo_exec::{HostedWorktree, Request};
-use rondo_machine::{AuditEvent, Outcome, Worktree};
+use rondo_machine::{AuditEvent, Outcome};
 use rondo_spec::config::Temporal;
 use rondo_store::Files;
 use serde::{Deserialize, Serialize};
@@ -104,8 +104,6 @@ pub enum Asks {
     ShellTool { name: String, arguments: Value },
     /// `rondo tool list` in a shell step.
     ShellTools,
-    /// A worktree that the step made, for people to find the run's work in.
-    NoteWorktree(Worktree),
     /// An entry for the audit trail.
     Audit(AuditEvent),
 }

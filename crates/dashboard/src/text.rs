@@ -2,6 +2,7 @@
 
 use maud::{Markup, PreEscaped, html};
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
+use rondo_runtime::runs::{DiffLimit, abridge_diff};
 use serde_json::Value;
 
 /// How much of a text is shown, so that a page stays quick whatever a step printed.
@@ -31,12 +32,12 @@ pub fn plain(text: &str) -> Markup {
 }
 
 pub fn diff(diff: &str) -> Markup {
-    let (shown, rest) = bounded(diff);
+    let shown = abridge_diff(diff, DiffLimit::Bytes(SHOWN_BYTES));
     let mut in_hunk = false;
     let lines = shown.lines().filter_map(|line| {
         in_hunk = line.starts_with("@@") || (in_hunk && !line.starts_with("diff "));
         let class = match line.as_bytes().first() {
-            _ if line.starts_with("diff ") => "file",
+            _ if line.starts_with("diff ") || line.starts_with("# ") => "file",
             _ if !in_hunk && ["index ", "--- ", "+++ "].iter().any(|header| line.starts_with(header)) => return None,
             Some(b'+') => "added",
             Some(b'-') => "removed",
@@ -48,7 +49,7 @@ pub fn diff(diff: &str) -> Markup {
     html! {
         @if diff.is_empty() { p.quiet { "No file has changed." } } @else {
             pre.diff tabindex="0" { code { @for (class, line) in lines { span class=(class) { (line) "\n" } } } }
-            (rest)
+            @if shown != diff { p.notice.problem { "Every file is listed, and the long ones are cut. " code { "rondo diff" } " has them whole." } }
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use maud::{Markup, html};
+use rondo_machine::LeftOut;
 use rondo_runtime::runs::{ErrorView, RunSummary, UsageView};
 use rondo_runtime::{Result, Workspace, words};
 use serde_json::Value;
@@ -25,6 +26,17 @@ pub fn cost(usage: UsageView) -> String {
 
 pub fn run_link(run: &RunSummary) -> Markup {
     html! { a.id href={ "/runs/" (run.id) } { (run.id) } }
+}
+
+/// The files that are no part of a change, each with why.
+pub fn left_out<'a>(files: impl IntoIterator<Item = &'a LeftOut>) -> Markup {
+    let files: Vec<_> = files.into_iter().collect();
+    html! {
+        @if !files.is_empty() {
+            p.notice.problem { "Left out of the change:" }
+            ul { @for file in files { li { code { (file.path) } " " (file.reason) } } }
+        }
+    }
 }
 
 /// A page that has nothing to show says how to fill it.

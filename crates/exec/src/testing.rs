@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use rondo_machine::{AuditEvent, BlobRef, Blobs, Ending, Failure, Launch, Payload, Work, Worktree};
+use rondo_machine::{AuditEvent, BlobRef, Blobs, Ending, Failure, Launch, Payload, Work};
 use rondo_sandbox::Stop;
 use rondo_spec::activity::{Action, Activity, Kind};
 use serde_json::{Value, json};
@@ -43,10 +43,6 @@ impl Host for MemoryHost {
 
     fn run_action(&self, action: &Action, context: &Context) -> Result<Ending, Failure> {
         context.done(&json!({"host_ran": action.action}))
-    }
-
-    fn note_worktree(&self, _: &Worktree) -> Result<(), Failure> {
-        Ok(())
     }
 
     fn audit(&self, event: AuditEvent) -> Result<(), Failure> {

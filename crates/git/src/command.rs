@@ -33,6 +33,11 @@ const CREDENTIALS: &[&str] = &[
     "XDG_RUNTIME_DIR",
 ];
 
+/// The size above which a file is never held in memory.
+pub(crate) const LARGE_FILE_BYTES: u64 = 4 << 20;
+/// The setting that tells git of that size.
+pub(crate) const STREAM_LARGE_FILES: &str = "core.bigFileThreshold=4m";
+
 /// How to run git as part of supervised work.
 #[derive(Clone)]
 pub struct GitOptions {
@@ -148,6 +153,20 @@ impl GitCommand {
 
     /// Runs it to its end, whatever happens meanwhile.
     fn plain_output(self) -> Result<GitOutput, Failure> {
+        let (output, stdout) = self.output_apart()?;
+        Ok(GitOutput { stdout: written(stdout)?, ..output })
+    }
+
+    /// Runs it, fails unless it succeeds, and gives a file to read its stdout from.
+    pub fn run_into_file(self) -> Result<File, Failure> {
+        let (output, mut stdout) = self.output_apart()?;
+        output.checked()?;
+        stdout.rewind()?;
+        Ok(stdout)
+    }
+
+    /// Runs it to its end, and leaves its stdout in a file.
+    fn output_apart(self) -> Result<(GitOutput, File), Failure> {
         let Self { mut command, what, stdin, .. } = self;
         if stdin.is_empty() {
             command.stdin(Stdio::null());
@@ -164,7 +183,7 @@ impl GitCommand {
                 .with_hint("install it and put it on PATH")
         })?;
         let stderr = String::from_utf8_lossy(&written(stderr)?).into_owned();
-        Ok(GitOutput { what, code: status.code(), stdout: written(stdout)?, stderr })
+        Ok((GitOutput { what, code: status.code(), stdout: Vec::new(), stderr }, stdout))
     }
 
     /// Runs it, and fails unless it succeeds.

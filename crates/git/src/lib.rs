@@ -2,9 +2,9 @@
 //!
 //! Paths are relative to the root of the working tree.
 
-mod changes;
 mod checkpoint;
 mod command;
+mod diff;
 pub mod forge;
 mod hooks;
 mod land;
@@ -21,8 +21,8 @@ mod tracking;
 mod tree;
 mod worktree;
 
-pub use changes::Changes;
 pub use command::GitOptions;
+pub use diff::{Changes, DiffLimit, ReadableDiff, abridge};
 pub use lock::RepoLock;
 pub use removal::{Removal, discard_worktree, remove_worktree};
 pub use replica::remote_key;

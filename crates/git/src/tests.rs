@@ -43,8 +43,9 @@ fn a_tree_holds_untracked_files_and_leaves_the_index_alone() {
 
     assert_eq!(fs::read(test.path().join(".git/index")).unwrap(), index);
     assert_eq!(repo.changed_files("HEAD", &tree).unwrap(), ["новый файл.txt"]);
-    assert!(repo.diff("HEAD", &tree).unwrap().contains("+++ b/новый файл.txt\t\n@@ -0,0 +1 @@\n+привет"));
-    assert!(repo.diffstat("HEAD", &tree).unwrap().ends_with("1 file changed, 1 insertion(+)"));
+    let changes = crate::Changes::between(repo, "HEAD", &tree);
+    assert!(changes.diff(crate::DiffLimit::STORED).unwrap().contains("+++ b/новый файл.txt\t\n@@ -0,0 +1 @@\n+привет"));
+    assert!(changes.diffstat().unwrap().ends_with("1 file changed, 1 insertion(+)"));
 }
 
 #[test]

@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
 use crate::Repo;
-use crate::command::{GitCommand, GitOutput};
+use crate::command::{GitCommand, STREAM_LARGE_FILES};
 
 /// A copy of the index to stage in, so that the user's own stays as it is.
 pub(crate) struct ScratchIndex<'a> {
@@ -49,7 +49,7 @@ impl<'a> ScratchIndex<'a> {
 
     /// Stages every file that is not ignored.
     pub fn add_all(&self) -> Result<(), Failure> {
-        self.git(["-c", "core.safecrlf=false", "add", "--all", "--sparse"]).run().map(drop)
+        self.git(["-c", "core.safecrlf=false", "-c", STREAM_LARGE_FILES, "add", "--all", "--sparse"]).run().map(drop)
     }
 
     /// Stores what is staged, and gives the tree's id.
@@ -86,33 +86,8 @@ impl Repo {
 
     /// Files that differ between two trees or commits. A renamed file is listed under both names.
     pub fn changed_files(&self, from: &str, to: &str) -> Result<Vec<String>, Failure> {
-        Ok(self.compare(&["--name-only", "-z"], from, to, &[])?.names())
-    }
-
-    /// A unified diff between two trees or commits.
-    pub fn diff(&self, from: &str, to: &str) -> Result<String, Failure> {
-        Ok(self.compare(&["--patch", "--find-renames"], from, to, &[])?.text())
-    }
-
-    /// A unified diff between two trees or commits, for `paths` alone.
-    pub fn diff_paths(&self, from: &str, to: &str, paths: &[String]) -> Result<String, Failure> {
-        if paths.is_empty() {
-            return Ok(String::new());
-        }
-        Ok(self.compare(&["--patch", "--find-renames"], from, to, paths)?.text())
-    }
-
-    /// A line for each changed file and a total. Empty when nothing changed.
-    pub fn diffstat(&self, from: &str, to: &str) -> Result<String, Failure> {
-        Ok(self.compare(&["--stat=100", "--find-renames"], from, to, &[])?.line())
-    }
-
-    /// Runs `git diff-tree` with the options in `format`. No `paths` means all.
-    fn compare(&self, format: &[&str], from: &str, to: &str, paths: &[String]) -> Result<GitOutput, Failure> {
-        // Plumbing, which the user's colours, prefixes and diff programs do not reach.
-        let start = ["--literal-pathspecs", "-c", "core.quotePath=false", "diff-tree", "-r"];
-        let paths: Vec<_> = paths.iter().map(String::as_str).collect();
-        self.git([&start, format, &["--end-of-options", from, to, "--"], &paths].concat()).run()
+        let arguments = ["diff-tree", "-r", "--ignore-submodules=none", "--name-only", "-z", "--end-of-options"];
+        Ok(self.git(arguments.into_iter().chain([from, to, "--"])).run()?.names())
     }
 }
 

@@ -1,10 +1,10 @@
 //! The journal: events appended, with the tables that readers use updated in the same transaction.
 
-use rondo_machine::{Entry, Event, Millis, StepRecord, StepResult, Usage};
+use rondo_machine::{Entry, Event, FolderChange, Millis, StepRecord, StepResult, Usage};
 use rondo_spec::job::Budget;
 use rusqlite::Connection;
 
-use crate::runs::put_frozen;
+use crate::runs::{add_worktree, put_frozen};
 use crate::sql::{Json, Sql, int};
 use crate::{Error, Result, RunKey, RunStatus, Signal, Store, signals, spend, steps};
 
@@ -46,7 +46,10 @@ impl Store {
                 tx.run("INSERT INTO events VALUES (?, ?, ?, ?)", row)?;
                 match &entry.event {
                     Event::Finished { launch, outcome, .. } => {
-                        spend::record(tx, batch.run, *launch, entry.at, outcome)?
+                        spend::record(tx, batch.run, *launch, entry.at, outcome)?;
+                        if let Some(FolderChange::Entered(worktree)) = outcome.folder.as_deref() {
+                            add_worktree(tx, batch.run, worktree)?;
+                        }
                     }
                     Event::Reloaded { job } => {
                         tx.run("UPDATE runs SET frozen = ? WHERE key = ?", (put_frozen(tx, job)?, batch.run.0))?;

@@ -97,6 +97,9 @@ pub struct RunSetup {
     pub worktree: Option<Worktree>,
     /// The first that a `worktree_setup` step made.
     pub made_worktree: Option<Worktree>,
+    /// Those that were made after it, in order.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub later_worktrees: Vec<Worktree>,
     /// Set if Temporal drives it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub on_workers: Option<OnWorkers>,
@@ -120,9 +123,19 @@ pub struct CallingStep {
 }
 
 impl RunSetup {
-    /// Where people find the run's work.
+    /// The run's own worktree, and then those that its steps made.
+    pub fn worktrees(&self) -> impl Iterator<Item = &Worktree> {
+        self.worktree.iter().chain(&self.made_worktree).chain(&self.later_worktrees)
+    }
+
+    /// The first of its worktrees, which stands for them all where there is room for one.
     pub fn shown_worktree(&self) -> Option<&Worktree> {
-        self.worktree.as_ref().or(self.made_worktree.as_ref())
+        self.worktrees().next()
+    }
+
+    /// For a child run, the worktree of the step that started it.
+    pub fn inherited_worktree(&self) -> Option<&Worktree> {
+        self.called_from.as_ref()?.worktree.as_ref()
     }
 
     /// The remote through which workers reach the run's files.
@@ -309,11 +322,9 @@ impl Store {
         self.write(|tx| tx.run(sql, [run_id])).map(drop)
     }
 
-    /// Sets [`RunSetup::made_worktree`], unless it is set.
-    pub fn note_worktree(&self, run_id: &str, worktree: &Worktree) -> Result<()> {
-        let sql = "UPDATE runs SET setup = json_set(setup, '$.made_worktree', json(?))
-                   WHERE id = ? AND setup ->> 'made_worktree' IS NULL";
-        self.write(|tx| tx.run(sql, (Json(worktree), run_id))).map(drop)
+    /// Adds a worktree that no step's outcome tells of to [`RunSetup::worktrees`].
+    pub fn note_worktree(&self, run: RunKey, worktree: &Worktree) -> Result<()> {
+        self.write(|tx| add_worktree(tx, run, worktree))
     }
 
     /// The run that was created with this `once`.
@@ -404,4 +415,18 @@ pub(crate) fn put_frozen(connection: &Connection, job: &FrozenJob) -> Result<i64
     }
     connection.run("INSERT INTO frozen_jobs (hash, body) VALUES (?, ?)", (hash, body))?;
     Ok(connection.last_insert_rowid())
+}
+
+/// Adds to [`RunSetup::worktrees`], unless an earlier attempt has, perhaps on another host.
+pub(crate) fn add_worktree(tx: &Connection, run: RunKey, worktree: &Worktree) -> Result<()> {
+    let stored = tx.first("SELECT setup FROM runs WHERE key = ?", [run.0], |row| row.get::<_, Json<RunSetup>>(0))?;
+    let Some(Json(mut setup)) = stored else { return Ok(()) };
+    if setup.worktrees().any(|known| known.path.file_name() == worktree.path.file_name()) {
+        return Ok(());
+    }
+    match setup.made_worktree {
+        None => setup.made_worktree = Some(worktree.clone()),
+        Some(_) => setup.later_worktrees.push(worktree.clone()),
+    }
+    tx.run("UPDATE runs SET setup = ? WHERE key = ?", (Json(&setup), run.0)).map(drop)
 }

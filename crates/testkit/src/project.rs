@@ -147,7 +147,16 @@ impl Project {
 
     /// The binary in the workspace, with a cleared environment.
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(&self.binary);
+        self.program(&self.binary, arguments)
+    }
+
+    /// Runs a line in a shell, as a user would in the workspace.
+    pub fn paste(&self, line: &str) -> Ran {
+        Running::start(&mut self.program(&self.bin().join("sh"), &["-c", line])).wait()
+    }
+
+    fn program(&self, program: &Path, arguments: &[&str]) -> Command {
+        let mut command = Command::new(program);
         command.args(arguments).current_dir(self.path()).env_clear();
         command.envs([("RONDO_HOME", self.home()), ("HOME", self.user_home()), ("PATH", self.bin())]);
         command.envs([("USER", "tester"), ("TZ", "UTC"), ("GIT_CONFIG_NOSYSTEM", "1")]);

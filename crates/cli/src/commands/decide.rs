@@ -19,6 +19,9 @@ struct Common {
     /// The path or id of the step, when several wait
     #[arg(long)]
     step: Option<String>,
+    /// The question's number, as printed with it. The decision is refused if another is asked by now
+    #[arg(long, value_name = "NUMBER")]
+    question: Option<u64>,
     /// Kept in the step's output, where later steps can read it
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     comment: Option<String>,
@@ -28,7 +31,7 @@ struct Common {
 
 fn decide(args: Common, verdict: Verdict, global: Global) -> Result<Exit> {
     let app = global.open()?;
-    let decision = Decision { step: args.step, question: None, verdict, comment: args.comment };
+    let decision = Decision { step: args.step, question: args.question, verdict, comment: args.comment };
     match runs::decide(&app.caller, &app.find_run(&args.run.name)?, &decision)? {
         Decided::Accepted(handle) => args.detach.finish(&app, handle),
         Decided::Outdated(handle) => {

@@ -99,7 +99,7 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
     if !is_attended && let Some(question) = runs::questions(&app.caller, &run)?.first() {
         tell(Text::from("\n") + standing::request(question));
         tell("There is no terminal to ask on, so the demo approves its own scratch run.\n".into());
-        run = approve(&app, &run)?;
+        run = approve(&app, &run, question.number)?;
     }
 
     if global.json {
@@ -154,8 +154,8 @@ fn execute(folder: &Path, program: &str, arguments: &[&str]) -> Result<Output> {
 }
 
 /// Approves the waiting run in the demo's own name, and drives it on.
-fn approve(app: &App, run: &Run) -> Result<Run> {
-    let decision = Decision { step: None, question: None, verdict: Verdict::Approve, comment: None };
+fn approve(app: &App, run: &Run, question: u64) -> Result<Run> {
+    let decision = Decision { step: None, question: Some(question), verdict: Verdict::Approve, comment: None };
     let demo = Caller::local(app.caller.runtime(), "rondo demo");
     let (Decided::Accepted(handle) | Decided::Outdated(handle)) = runs::decide(&demo, run, &decision)?;
     drive::drive(app, handle, None)

@@ -46,13 +46,14 @@ fn facts(view: &RunView) -> Text {
         Value::Object(fields) if fields.is_empty() => Text::default(),
         _ => Text::from(value.to_string()).fitted(VALUE_WIDTH),
     };
+    let folders = view.worktrees.iter().flat_map(|worktree| &worktree.path);
     let facts = [
         ("job", Text::from(&run.job)),
         ("created", format!("{} by {}", format::time(run.created_at), run.created_by).into()),
         ("parent", Text::join(&run.parent, "")),
         ("tasks", Text::join(&view.tasks, ", ")),
-        ("branch", Text::join(&run.branch, "")),
-        ("worktree", Text::join(view.worktree.iter().filter(|it| it.exists()).map(|it| it.display().to_string()), "")),
+        ("branch", Text::join(view.worktrees.iter().map(|worktree| &worktree.branch), ", ")),
+        ("worktree", Text::join(folders.filter(|it| it.exists()).map(|it| it.display().to_string()), ", ")),
         ("input", brief(&view.input)),
         ("output", brief(&view.output)),
     ];

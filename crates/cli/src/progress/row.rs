@@ -100,8 +100,8 @@ fn verdict(review: Review) -> Text {
 /// What a step waits for, in words.
 pub fn waiting(wait: &WaitView) -> String {
     match wait {
-        WaitView::Person { until: None } => "waiting for a person".into(),
-        WaitView::Person { until: Some(until) } => format!("waiting for a person until {}", format::time(*until)),
+        WaitView::Person { until: None, .. } => "waiting for a person".into(),
+        WaitView::Person { until: Some(until), .. } => format!("waiting for a person until {}", format::time(*until)),
         WaitView::Budget { reason } => format!("waiting for more budget: {reason}"),
         WaitView::Quota { until } => format!("waiting for quota until {}", format::time(*until)),
         WaitView::Worker { needs } => format!("waiting for {needs}"),

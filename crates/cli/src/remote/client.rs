@@ -95,7 +95,8 @@ impl Session {
     fn show(self: &Arc<Self>, reply: &mut CommandStream, request: &mut Request, drives: bool) -> Result<Option<Exit>> {
         while let Some(frame) = reply.next()? {
             match frame {
-                Frame::Stdout(text) => terminal::relay_stdout(&text),
+                Frame::Stdout(text) => terminal::relay_stdout(text.as_bytes()),
+                Frame::StdoutBytes(data) => terminal::relay_stdout(&data),
                 Frame::Stderr(text) => terminal::relay_stderr(&text),
                 Frame::Run(id) => request.follow = Some(id),
                 Frame::DiscardTyped if request.screen.is_attended => terminal::discard_typed(),

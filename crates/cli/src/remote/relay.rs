@@ -82,8 +82,11 @@ impl Terminal for RelayedTerminal {
         self.screen
     }
 
-    fn write_stdout(&self, text: &str) -> io::Result<()> {
-        self.send(Frame::Stdout(self.without_sent_folder(text)));
+    fn write_stdout(&self, data: &[u8]) -> io::Result<()> {
+        self.send(match str::from_utf8(data) {
+            Ok(text) => Frame::Stdout(self.without_sent_folder(text)),
+            Err(_) => Frame::StdoutBytes(data.into()),
+        });
         Ok(())
     }
 

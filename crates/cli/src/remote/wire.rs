@@ -37,6 +37,8 @@ pub enum Message {
 #[serde(tag = "type", content = "value", rename_all = "snake_case")]
 pub enum Frame {
     Stdout(String),
+    /// Output that is not UTF-8, such as part of a patch.
+    StdoutBytes(Vec<u8>),
     Stderr(String),
     /// The run to follow if the connection breaks.
     Run(String),

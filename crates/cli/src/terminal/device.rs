@@ -12,7 +12,7 @@ static REDIRECTED: OnceLock<Arc<dyn Terminal>> = OnceLock::new();
 pub trait Terminal: Send + Sync {
     fn screen(&self) -> Screen;
 
-    fn write_stdout(&self, text: &str) -> io::Result<()>;
+    fn write_stdout(&self, data: &[u8]) -> io::Result<()>;
 
     /// It cannot fail: a run does not stop because nobody is reading its progress.
     fn write_stderr(&self, text: &str);
@@ -78,9 +78,9 @@ impl Terminal for StandardStreams {
         }
     }
 
-    fn write_stdout(&self, text: &str) -> io::Result<()> {
+    fn write_stdout(&self, data: &[u8]) -> io::Result<()> {
         let mut stdout = io::stdout().lock();
-        stdout.write_all(text.as_bytes())?;
+        stdout.write_all(data)?;
         stdout.flush()
     }
 

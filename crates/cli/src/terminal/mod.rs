@@ -6,7 +6,7 @@ mod table;
 mod text;
 
 use std::fmt::Display;
-use std::io::{self, IsTerminal};
+use std::io::{self, BufRead, BufReader, IsTerminal, Read};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -22,7 +22,7 @@ static STDOUT_ERROR: OnceLock<io::Error> = OnceLock::new();
 
 /// A line on stdout.
 pub fn say(text: impl Into<Text>) {
-    write_stdout(&(text.into().render(console::colors_enabled()) + "\n"));
+    write_stdout(text.into().render(console::colors_enabled()) + "\n");
 }
 
 /// Text that another program may read: exact in a pipe or file, and `shown` on a terminal.
@@ -34,10 +34,28 @@ pub fn say_exactly(data: &str, shown: impl FnOnce(&str) -> Text) {
     }
 }
 
+/// Copies `data` to stdout as it is, and gives how many bytes that were. It is not for a terminal.
+pub fn say_bytes(data: impl Read) -> io::Result<u64> {
+    const PIECE: u64 = 64 * 1024;
+    let (mut data, mut count) = (BufReader::new(data), 0);
+    while stdout_is_open() {
+        // A piece ends with a line where it can, so that text stays text on its way to a remote client.
+        let mut piece = Vec::new();
+        data.by_ref().take(PIECE).read_to_end(&mut piece)?;
+        data.by_ref().take(PIECE).read_until(b'\n', &mut piece)?;
+        if piece.is_empty() {
+            break;
+        }
+        write_stdout(&piece);
+        count += piece.len() as u64;
+    }
+    Ok(count)
+}
+
 /// A value on stdout, as indented JSON.
 pub fn say_json(value: &impl Serialize) {
     match serde_json::to_string_pretty(value) {
-        Ok(json) => write_stdout(&(escape_controls(json) + "\n")),
+        Ok(json) => write_stdout(escape_controls(json) + "\n"),
         Err(error) => drop(STDOUT_ERROR.set(error.into())),
     }
 }
@@ -68,9 +86,9 @@ pub fn hint(message: impl Display) -> Text {
     Tone::Active.on("hint: ") + message.to_string()
 }
 
-fn write_stdout(text: &str) {
+fn write_stdout(data: impl AsRef<[u8]>) {
     HAS_SAID.store(true, Ordering::Relaxed);
-    if let Err(error) = device::current().write_stdout(text) {
+    if let Err(error) = device::current().write_stdout(data.as_ref()) {
         let _ = STDOUT_ERROR.set(error);
     }
 }
@@ -91,9 +109,9 @@ pub fn discard_typed() {
 }
 
 /// Prints what a server rendered. It is exact in a pipe or file, and a terminal does not have to trust it.
-pub fn relay_stdout(rendered: &str) {
+pub fn relay_stdout(rendered: &[u8]) {
     if io::stdout().is_terminal() {
-        write_stdout(&text::without_unsafe_escapes(rendered))
+        write_stdout(&*text::without_unsafe_escapes(&String::from_utf8_lossy(rendered)))
     } else {
         write_stdout(rendered)
     }

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use crate::project;
 
 /// A signed-in browser.
-struct Browser {
-    client: Client,
+pub struct Browser {
+    pub client: Client,
     form_token: String,
 }
 
@@ -21,11 +21,11 @@ impl Browser {
         Self { client, form_token }
     }
 
-    fn with_token(server: &Served, secret: &str) -> Self {
+    pub fn with_token(server: &Served, secret: &str) -> Self {
         Self::welcomed(server, anonymous(server).send("POST", "/sign-in", Some(&format!("token={secret}"))))
     }
 
-    fn submit(&self, path: &str, fields: &str) -> Answer {
+    pub fn submit(&self, path: &str, fields: &str) -> Answer {
         self.client.send("POST", path, Some(&format!("form_token={}&{fields}", self.form_token)))
     }
 }

@@ -16,6 +16,7 @@ impl Terminal {
             "edit",
             r"echo editing now; printf 'new\033[2J\n' > README.md; until [ -e ../go ]; do sleep 0.05; done",
         );
+        project.shell("mend", "echo mended > z.py");
         project.job("job", &format!("steps: [{{id: edit, target: 'activity:edit'}}, {steps}]"));
         let terminal = Self(project);
         // The shell must outlive Ctrl-C, and its children must not ignore it.
@@ -106,4 +107,24 @@ fn a_quiz_asks_again_after_an_invalid_answer_and_never_shows_the_right_one() {
     terminal.enter("tuna");
     assert!(!terminal.shows("exit 0.").contains("swordfish"));
     assert_eq!(terminal.0.show("last")["output"]["answers"], serde_json::json!({"a": "blue", "b": "tuna"}));
+}
+
+#[test]
+fn the_prompt_shows_every_file_and_a_delivery_that_asks_again() {
+    let shell = |id: &str, more: &str, script: &str| {
+        format!(
+            "{{id: {id}, {more} spec: {{type: deterministic, action: local_shell, config: {{script: '{script}'}}}}}}"
+        )
+    };
+    let long = shell("long", "", "seq 5000 > a.lock; echo behind > z.py");
+    let test = shell("test", "recovery_activity: mend,", "grep -q mended z.py");
+    let terminal = Terminal::running(&format!("{long}, {GATE}, {test}, {{id: commit, target: 'activity:git_commit'}}"));
+    terminal.0.write("../go", "");
+    let screen = terminal.shows("Approve?");
+    assert!(screen.contains("+behind") && screen.contains("the long ones are cut"), "{screen}");
+    terminal.enter("y");
+    wait_until("it asks again", || terminal.shows("+mended").rsplit("+mended").next().unwrap().contains("Approve?"));
+    terminal.enter("y");
+    terminal.shows("exit 0.");
+    assert_eq!(terminal.0.git(&["show", "HEAD:z.py"]), "mended");
 }

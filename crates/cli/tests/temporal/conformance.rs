@@ -29,6 +29,7 @@ cases! {
     steps_and_children_inherit_their_folder
     only_the_change_is_committed_and_a_recovery_asks_again
     a_refinement_makes_one_commit
+    each_worktree_is_shown
     shipping_merges_a_task
     the_api_and_the_dashboard
     the_command_line_of_another_machine
@@ -391,6 +392,30 @@ fn a_refinement_makes_one_commit(project: &Rig) -> Value {
         project.git(&["log", "--format=%s", "--name-only", &format!("main..{}", run["branch"].as_str().unwrap())]);
     assert_eq!((log.as_str(), server.requests().len()), ("Greet\n\nfirst.txt\nsecond.txt", 4));
     json!([gist(&run), project.rondo(&["diff", "last"]).exits(0).stdout])
+}
+
+fn each_worktree_is_shown(project: &Rig) -> Value {
+    project.job(
+        "job",
+        &format!(
+            "steps:
+  - id: each
+    loop:
+      items: [first, second]
+      max_iterations: 2
+      steps:
+        - {{id: tree, target: 'activity:worktree_setup'}}
+        - {{id: write, default_input: {{name: '{{{{ item }}}}'}}, {}}}
+        - {{id: commit, target: 'activity:git_commit'}}",
+            sh(project, r#"echo x > "$INPUT_NAME""#),
+        ),
+    );
+    project.rondo(&["run", "job"]).exits(0).tells("first | 1 +").tells("second | 1 +");
+    let run = project.show("last");
+    let branches = run["worktrees"].as_array().unwrap().iter().map(|worktree| worktree["branch"].as_str().unwrap());
+    let diffs: Vec<_> = branches.map(|it| project.rondo(&["diff", "last", "--branch", it]).exits(0).stdout).collect();
+    assert!(diffs.len() == 2 && diffs[1].contains("b/second"), "{diffs:?}");
+    json!(diffs)
 }
 
 fn shipping_merges_a_task(project: &Rig) -> Value {

@@ -65,7 +65,7 @@ fn a_step_says_what_it_waits_for_and_its_worktree_moves_to_the_worker_that_has_i
     let able = cluster.add_worker_with(&crew, &["--repo", &remote]).name.clone();
     let ran = running.wait().exits(0);
     let apply = ran.stderr.lines().find(|line| line.contains("| git apply")).unwrap();
-    Running::start(std::process::Command::new("sh").args(["-c", apply]).current_dir(cluster.path())).wait().exits(0);
+    cluster.paste(apply).exits(0);
     assert_eq!(cluster.read("note"), "hello");
     let run = ran.json();
     assert_eq!((&run["output"], host(&run, "think")), (&json!({"saw": "hello", "key": ""}), json!(able)));

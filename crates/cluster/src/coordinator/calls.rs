@@ -79,10 +79,6 @@ impl Coordinator {
             Asks::Tool { name, arguments } => host.call_tool_once(&name, arguments, Some(once)),
             Asks::ShellTool { name, arguments } => shell.once(once).call(&name, arguments),
             Asks::ShellTools => Ok(json!(shell.list()?)),
-            Asks::NoteWorktree(worktree) => {
-                host.note_worktree(&worktree)?;
-                Ok(Value::Null)
-            }
             Asks::Audit(event) => {
                 host.audit(event)?;
                 Ok(Value::Null)

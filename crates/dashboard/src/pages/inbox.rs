@@ -65,6 +65,7 @@ pub fn asked_by(visit: &Visit, run: &Run) -> Result<Vec<Markup>> {
                     h3 { "The change that you are deciding on" }
                     (text::diff(&diff))
                 }
+                (widgets::left_out(question.left_out()))
                 (decision_form(visit, run, question, None))
             },
         };

@@ -1,5 +1,6 @@
 //! Runs agent CLIs: an `agent_loop` activity, or one turn for a loop activity.
 
+mod change;
 #[cfg(test)]
 mod gate_tests;
 mod runner;

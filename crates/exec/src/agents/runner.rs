@@ -18,6 +18,7 @@ use rondo_spec::activity::{Access, Agent, Programs};
 use rondo_spec::policy::ToolPolicy;
 use tempfile::TempDir;
 
+use super::change;
 use crate::Context;
 use crate::gate::{self, Gate};
 use crate::program::installed_program;
@@ -60,6 +61,7 @@ impl<'a> AgentRunner<'a> {
             (gate::SOCKET_VARIABLE, (&socket).into()),
         ];
         variables.extend(policy_variables(context, agent).into_iter().map(|(name, value)| (name, value.into())));
+        variables.extend(change::write_diff(context, &scratch)?.map(|file| (change::VARIABLE, file.into())));
         let has_tools = context.request.agent.as_ref().is_some_and(|call| !call.policy.callable.is_empty());
         let relay = if has_tools {
             Some(vec![

@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
-use rondo_machine::{AuditEvent, BlobRef, Blobs, Ending, Failure, Worktree};
+use rondo_machine::{AuditEvent, BlobRef, Blobs, Ending, Failure};
 use rondo_sandbox::{Secrets, sounds_secret};
 use rondo_spec::activity::Action;
 use serde_json::Value;
@@ -53,10 +53,6 @@ impl Host for MaskingHost {
 
     fn run_action(&self, action: &Action, context: &Context) -> Result<Ending, Failure> {
         self.host.run_action(action, context)
-    }
-
-    fn note_worktree(&self, worktree: &Worktree) -> Result<(), Failure> {
-        self.host.note_worktree(worktree)
     }
 
     fn audit(&self, event: AuditEvent) -> Result<(), Failure> {

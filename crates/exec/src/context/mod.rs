@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use rondo_git::{GitOptions, Owner, Repo, Tracker};
-use rondo_machine::{AuditEvent, Blobs, Ending, Failure, FolderChange, Payload, Reason, Worktree};
+use rondo_machine::{AuditEvent, Blobs, Ending, Failure, FolderChange, Payload, Reason};
 use rondo_sandbox::process::{self, Finished, Options};
 use rondo_sandbox::{Environment, Secrets, Stop, Supervision};
 use rondo_spec::activity::Action;
@@ -34,8 +34,6 @@ pub trait Host: Blobs + Send + Sync {
     fn call_tool(&self, name: &str, arguments: Value) -> Result<Value, Failure>;
     /// Runs an action that works on the store rather than on files.
     fn run_action(&self, action: &Action, context: &Context) -> Result<Ending, Failure>;
-    /// Tells the run of a worktree that a step has made, where people will find its work.
-    fn note_worktree(&self, worktree: &Worktree) -> Result<(), Failure>;
     /// Adds to the audit trail of this run and step.
     fn audit(&self, event: AuditEvent) -> Result<(), Failure>;
 }

@@ -1,6 +1,6 @@
 //! What a person is asked to approve: before an approval step, and again before a delivery that the approval no longer covers.
 
-use rondo_git::{Changes, FilesNow, Repo, Tracker, fingerprint};
+use rondo_git::{Changes, DiffLimit, FilesNow, Repo, Tracker, fingerprint};
 use rondo_machine::{Continuation, Ending, Failure, FilesToApprove, LeftOut, Omission, Outcome, Payload, Reason};
 
 use crate::{Context, Request};
@@ -31,7 +31,7 @@ fn as_they_are(context: &Context) -> Result<FilesToApprove, Failure> {
     };
     let (folder, submodules) = (repo.root().to_string_lossy().into_owned(), repo.submodules_digest()?);
     let changes = Changes::untracked(repo, start.as_deref())?;
-    let diff = Some(context.host.put(changes.diff()?.as_bytes())?);
+    let diff = Some(context.host.put(changes.diff(DiffLimit::STORED)?.as_bytes())?);
     Ok(FilesToApprove { folder, tree: changes.tree().into(), diff, submodules, ..FilesToApprove::default() })
 }
 
@@ -58,7 +58,7 @@ fn describe(context: &Context, tracker: &Tracker, now: FilesNow) -> Result<Files
     let others = now.foreign.into_iter().take(MAX_OTHERS).map(|path| LeftOut { path, reason: Omission::NotTheRuns });
     Ok(FilesToApprove {
         folder: context.request.folder.to_string_lossy().into_owned(),
-        diff: Some(context.host.put(changes.diff()?.as_bytes())?),
+        diff: Some(context.host.put(changes.diff(DiffLimit::STORED)?.as_bytes())?),
         tree: now.checkpoint.tree,
         worktree: Some(tracker.name().into()),
         submodules: now.submodules,

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use rondo_git::{NewCommit, Owner, some_of};
+use rondo_git::{Changes, DiffLimit, NewCommit, Owner, some_of};
 use rondo_machine::{Code, Ending, Failure};
 
 use super::record::{Applied, Begun, Finished};
@@ -33,7 +33,8 @@ pub(super) fn apply(state: &LoopState) -> Result<Ending, Failure> {
 
     let tree = state.tree_now()?;
     let changed_files = state.own_changes(&tree, &[])?;
-    let diff = state.repo.diff_paths(&state.begun.tree, &tree, &changed_files)?;
+    let changes = Changes::between(state.repo.clone(), &state.begun.tree, &tree).only(&changed_files);
+    let diff = changes.diff(DiffLimit::STORED)?;
     state.context.done(&Applied { changed_files, diff, tree })
 }
 

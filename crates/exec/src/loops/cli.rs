@@ -1,6 +1,6 @@
 //! A turn on a CLI harness, where the agent reads and edits the folder with its own tools.
 
-use rondo_git::some_of;
+use rondo_git::{Changes, DiffLimit, some_of};
 use rondo_machine::{Code, Ending, Failure, Outcome, Reason};
 use rondo_spec::activity::Access;
 
@@ -85,9 +85,9 @@ fn checked_diff(state: &LoopState, files: &[String], tree: &str) -> Result<Strin
         path::resolve(state.repo.root(), file)
             .map_err(|why| UnusableReply(format!("{why}; undo your change to it")))?;
     }
-    let diff = state.repo.diff(state.tree(), tree)?;
-    if diff.len() > MAX_BYTES {
+    let diff = Changes::between(state.repo.clone(), state.tree(), tree).readable()?;
+    if diff.size > MAX_BYTES as u64 {
         return Err(UnusableReply("the change is over the limit of 16 MiB".into()).into());
     }
-    Ok(diff)
+    Ok(diff.abridged(DiffLimit::STORED)?)
 }

@@ -1,5 +1,6 @@
 //! What each role is told.
 
+use rondo_git::{DiffLimit, abridge};
 use rondo_spec::loops::Shape;
 use serde_json::Value;
 
@@ -8,8 +9,6 @@ use super::louie::MAX_ASKS;
 use super::state::LoopState;
 use super::turn::{Role, Turn};
 
-/// The most of a diff that one prompt holds.
-const DIFF_BUDGET: usize = 200_000;
 /// The most of an unusable reply that goes back to the model.
 const ECHO_BUDGET: usize = 200_000;
 
@@ -103,10 +102,10 @@ pub(super) fn task(turn: &Turn) -> String {
     }
     let diff = state.applied.as_ref().map_or("", |applied| &applied.diff);
     if !diff.is_empty() {
-        let (shown, cut) = diff.split_at(diff.floor_char_boundary(DIFF_BUDGET));
-        parts.push(format!("# The change so far\n\nThe files already hold this change.\n\n{}", fenced(shown)));
-        if !cut.is_empty() {
-            parts.push(format!("The diff is cut. Read the rest in these files:\n{}", state.changed_files().join("\n")));
+        let shown = abridge(diff, DiffLimit::FOR_A_MODEL);
+        parts.push(format!("# The change so far\n\nThe files already hold this change.\n\n{}", fenced(&shown)));
+        if shown != diff {
+            parts.push("The diff lists every file, and says where one is cut. Read the rest in that file.".into());
         }
     } else if turn.role == Role::Reviewer {
         parts.push("# The change so far\n\nNo file has changed.".into());

@@ -150,7 +150,7 @@ impl Tracker {
         if self.owner() == Owner::User {
             return Ok(());
         }
-        let barred = self.barred_in_commits(&at.fork, &|path| path.is_under(&record.made))?;
+        let barred = self.barred_in_commits(&at.fork, None, &|path| path.is_under(&record.made))?;
         if barred.is_empty() {
             return Ok(());
         }

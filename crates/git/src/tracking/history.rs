@@ -7,12 +7,19 @@ use super::Tracker;
 use super::path::{Paths, TreePath};
 use crate::some_of;
 
-/// Where the branches were when an agent began.
+/// Where the branches were when a step began.
 pub(super) struct Branches {
     pub head: String,
     pub current: Option<String>,
     /// The commit of every local and remote branch, one to a line.
     pub tips: String,
+}
+
+impl Branches {
+    /// The lines that keep these branches' commits out of a list of revisions.
+    fn without_tips(&self) -> String {
+        self.tips.lines().map(|tip| format!("^{tip}\n")).collect()
+    }
 }
 
 /// What an agent did to the branch that cannot be put right for it.
@@ -28,6 +35,13 @@ impl Tracker {
         let tips =
             self.repo.git(["for-each-ref", "--format=%(objectname)", "refs/heads", "refs/remotes"]).run()?.text();
         Ok(Branches { head: at.head.clone(), current: at.branch.clone(), tips })
+    }
+
+    /// The lines that keep the base's commits out of a list of revisions.
+    fn without_base(&self) -> Result<String, Failure> {
+        let Some(base) = &self.options.base else { return Ok(String::new()) };
+        let (local, remote) = (format!("refs/heads/{base}"), format!("refs/remotes/*/{base}"));
+        Ok(self.repo.git(["for-each-ref", "--format=^%(objectname)", &local, &remote]).run()?.text())
     }
 
     /// Looks at what an agent has done to the branch. Its own commits on a branch of its own making are moved to the
@@ -54,18 +68,13 @@ impl Tracker {
 
     /// The commits that `head` has gained, and that some branch other than the base held already. Oldest first.
     fn borrowed_commits(&self, before: &Branches, head: &str) -> Result<Vec<String>, Failure> {
-        let mut known = format!("{head}\n^{}\n", before.head);
-        if let Some(base) = &self.options.base {
-            let (local, remote) = (format!("refs/heads/{base}"), format!("refs/remotes/*/{base}"));
-            known += &self.repo.git(["for-each-ref", "--format=^%(objectname)", &local, &remote]).run()?.text();
-        }
+        let known = format!("{head}\n^{}\n{}", before.head, self.without_base()?);
         let list = |revisions: String| -> Result<Vec<String>, Failure> {
             let listed =
                 self.repo.git(["rev-list", "--reverse", "--ignore-missing", "--stdin"]).stdin(revisions).run()?;
             Ok(listed.text().lines().map(String::from).collect())
         };
-        let others: String = before.tips.lines().map(|tip| format!("^{tip}\n")).collect();
-        let own = list(format!("{known}{others}"))?;
+        let own = list(known.clone() + &before.without_tips())?;
         let mut gained = list(known)?;
         gained.retain(|commit| !own.contains(commit));
         gained.truncate(super::record::MAX_NAMED);
@@ -73,14 +82,31 @@ impl Tracker {
     }
 
     /// The files for which the commits since `from` may not stay: those among `barred`, and those given a secret.
-    /// Commits that another branch holds are nobody's work here.
-    pub(super) fn barred_in_commits(&self, from: &str, barred: &dyn Fn(&TreePath) -> bool) -> Result<Paths, Failure> {
-        let own = self.repo.branch()?.map(|branch| format!("--exclude={branch}"));
+    /// Commits that another branch holds are nobody's work here. After a step, only a branch from `before` it counts,
+    /// since the step may have made one for its own commits.
+    pub(super) fn barred_in_commits(
+        &self,
+        from: &str,
+        before: Option<&Branches>,
+        barred: &dyn Fn(&TreePath) -> bool,
+    ) -> Result<Paths, Failure> {
+        let own = self.repo.branch()?;
+        let others = match before {
+            // In the checkout, the base may be the very branch that the step commits on.
+            Some(before) if own == self.options.base => before.without_tips(),
+            Some(before) => before.without_tips() + &self.without_base()?,
+            None => {
+                let own = own.map(|branch| format!("--exclude={branch}"));
+                let listed =
+                    ["rev-parse", "--not"].into_iter().chain(own.as_deref()).chain(["--branches", "--remotes"]);
+                self.repo.git(listed).run()?.text()
+            }
+        };
         let log = |format: &[&str]| {
             let start = ["-c", "core.quotePath=false", "log", "--format=", "--no-show-signature", "--no-renames", "-c"];
-            let range =
-                ["HEAD", "--not", from].into_iter().chain(own.as_deref()).chain(["--branches", "--remotes", "--"]);
-            self.repo.git(start.into_iter().chain(format.iter().copied()).chain(range)).run()
+            let arguments =
+                start.into_iter().chain(format.iter().copied()).chain(["--ignore-missing", "--stdin", "--"]);
+            self.repo.git(arguments).stdin(format!("HEAD\n^{from}\n{others}")).run()
         };
         let mut found: Paths = log(&["--name-only", "-z"])?.entries().map(TreePath::new).filter(barred).collect();
         if self.options.secrets.is_empty() {

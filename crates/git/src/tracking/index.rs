@@ -20,7 +20,7 @@ const SETTINGS: [&str; 7] = [
     "core.fsmonitor=false",
     "core.untrackedCache=false",
     "core.safecrlf=false",
-    "core.bigFileThreshold=4m",
+    crate::command::STREAM_LARGE_FILES,
 ];
 /// How many folders a status leaves unread. They are passed as arguments.
 const MAX_SKIPPED: usize = 200;
@@ -122,14 +122,20 @@ impl<'a> Index<'a> {
         Ok(status)
     }
 
+    /// Those of its files that a rule ignores.
+    pub fn ignored(&self) -> Result<Paths, Failure> {
+        let listed = self.git(["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"]).run()?;
+        Ok(listed.entries().map(TreePath::new).collect())
+    }
+
     /// Takes these files in as they now are, and stores their contents.
     pub fn store(&self, paths: &Paths) -> Result<(), Failure> {
-        self.update(&["--add", "--remove", "--replace"], paths)
+        self.update(&["--add", "--remove", "--replace"], &self.remove_beyond_links(paths)?)
     }
 
     /// Takes these files in as they now are, and stores nothing of their contents.
     pub fn note(&self, paths: &Paths) -> Result<(), Failure> {
-        self.update(&["--add", "--remove", "--replace", "--info-only"], paths)
+        self.update(&["--add", "--remove", "--replace", "--info-only"], &self.remove_beyond_links(paths)?)
     }
 
     /// Takes these files out, whether or not they are on disk.
@@ -153,6 +159,14 @@ impl<'a> Index<'a> {
 
     pub fn write_tree(&self) -> Result<String, Failure> {
         Ok(self.git(["write-tree"]).run()?.line())
+    }
+
+    /// Takes out those of `paths` whose folder has become a link, which git refuses to look at. Gives the others.
+    fn remove_beyond_links(&self, paths: &Paths) -> Result<Paths, Failure> {
+        let is_link = |folder: &[u8]| self.repo.root.join(TreePath::new(&folder[..folder.len() - 1])).is_symlink();
+        let (gone, others) = paths.iter().cloned().partition(|path| path.folders().any(is_link));
+        self.remove(&gone)?;
+        Ok(others)
     }
 
     fn update(&self, how: &[&str], paths: &Paths) -> Result<(), Failure> {

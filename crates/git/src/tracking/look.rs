@@ -2,11 +2,12 @@
 
 use std::fs::File;
 use std::io::Read;
+use std::path::Path;
 use std::time::SystemTime;
 
 use rondo_machine::{Checkpoint, Failure, Omission};
 
-use super::index::{self, Index, Status};
+use super::index::{self, Difference, Index, Status};
 use super::path::{Paths, TreePath, names};
 use super::record::{Edit, MAX_NAMED, Record};
 use super::unseen::Ignored;
@@ -37,6 +38,7 @@ impl<'a> Look<'a> {
         let last = self.record.checkpoint.clone();
         let is_same_commit = last.as_ref().is_some_and(|last| last.head == head && last.branch == status.branch);
         let untracked = self.follow_git(&mut status, &head, is_same_commit)?;
+        self.drop_newly_ignored(&mut status, &head)?;
         let edits = self.attribute(&status);
         self.has_edits = !edits.is_empty() || !untracked.is_empty();
         let changed_unforeseen = self.stage(&edits)?;
@@ -132,6 +134,31 @@ impl<'a> Look<'a> {
     fn hidden(&self) -> Result<Paths, Failure> {
         let listed = self.tracker.repo.git(["ls-files", "-t", "-z"]).run()?;
         Ok(listed.entries().filter_map(|entry| entry.strip_prefix(b"S ")).map(TreePath::new).collect())
+    }
+
+    /// Takes the new files out of the change that a rule has since come to ignore, as `git add` would pass them over.
+    fn drop_newly_ignored(&mut self, status: &mut Status, head: &str) -> Result<(), Failure> {
+        let is_rules = |path: &TreePath| AsRef::<Path>::as_ref(path).ends_with(".gitignore");
+        if !status.changed.iter().chain(&status.new).any(is_rules) {
+            return Ok(());
+        }
+        let new_files = |differences: Vec<Difference>| -> Paths {
+            differences.into_iter().filter(|it| it.is_new).map(|it| it.path).collect()
+        };
+        let mut dropped = &self.index.ignored()? & &self.record.written;
+        if dropped.is_empty() {
+            return Ok(());
+        }
+        let staged = new_files(index::differences(self.tracker.repo.git([]), head)?);
+        dropped = &(&dropped & &new_files(self.index.differences(head)?)) - &staged;
+        self.index.remove(&dropped)?;
+        for path in dropped {
+            status.changed.remove(&path);
+            self.record.written.remove(&path);
+            self.record.omitted.insert(path.clone(), Omission::Ignored);
+            status.ignored.insert(path);
+        }
+        Ok(())
     }
 
     /// Tells who made each edit, and sets aside for good what setup and the check have made.

@@ -79,7 +79,7 @@ pub struct Writing<'a> {
     presence: Presence,
     /// The commit that was checked out when it began.
     head: String,
-    /// Set for an agent.
+    /// Set if its commits are watched.
     branches: Option<Branches>,
 }
 
@@ -174,7 +174,9 @@ impl Tracker {
             _ => self.save(self.look()?)?,
         };
         let presence = Presence::announce(&self.writers_dir(), writer)?;
-        let branches = if writer.is_agent { Some(self.branches(&at)?) } else { None };
+        // What a job's own command commits in the checkout is its author's affair.
+        let is_watched = writer.is_agent || (writer.author >= Author::Step && self.owner() == Owner::Rondo);
+        let branches = if is_watched { Some(self.branches(&at)?) } else { None };
         Ok(Writing { tracker: self, writer, presence, head: at.head, branches })
     }
 
@@ -337,20 +339,21 @@ impl Writing<'_> {
     fn take_stock(&self, written: &mut Written) -> Result<(), Failure> {
         let tracker = self.tracker;
         let stray = match &self.branches {
-            Some(before) => tracker.follow_agent(before)?,
-            None => None,
+            Some(before) if self.writer.is_agent => tracker.follow_agent(before)?,
+            _ => None,
         };
         let foreign = read_record(&tracker.dir)?.foreign;
         let (mut look, mut next) = tracker.look()?;
-        // What a job's own command commits in the checkout is its author's affair.
-        let is_watched =
-            self.writer.is_agent || (self.writer.author >= Author::Step && tracker.owner() == Owner::Rondo);
-        if is_watched && stray.is_none() && next.head != self.head && tracker.repo.resolve(&self.head)?.is_some() {
+        if self.branches.is_some()
+            && stray.is_none()
+            && next.head != self.head
+            && tracker.repo.resolve(&self.head)?.is_some()
+        {
             let record = &look.record;
             let is_barred = |path: &TreePath| {
                 path.is_under(&record.made) || (foreign.contains(path) && !record.written.contains(path))
             };
-            let barred: Paths = tracker.barred_in_commits(&self.head, &is_barred)?;
+            let barred: Paths = tracker.barred_in_commits(&self.head, self.branches.as_ref(), &is_barred)?;
             if !barred.is_empty() && tracker.owner() == Owner::Rondo {
                 tracker.take_back_to(&self.head)?;
                 written.taken_back = names(&barred);

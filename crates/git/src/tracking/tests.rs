@@ -170,3 +170,38 @@ fn steps_can_have_git_track_an_ignored_file_or_stop_tracking_one() {
     assert_eq!(commit(&tracker, "Track", "k").unwrap().unwrap().files, [".gitignore", "bundle.js", "settings"]);
     assert_eq!(test.git(&["ls-files"]), ".gitignore\nREADME.md\nbundle.js");
 }
+
+#[test]
+fn a_new_file_leaves_the_change_when_a_later_step_has_git_ignore_it() {
+    let test = TestRepo::new();
+    let tracker = tracker(&test, Owner::Rondo);
+    as_writer(&tracker, AGENT, || test.write("scratch", "x"));
+    let written = as_writer(&tracker, AGENT, || test.write(".gitignore", "scratch\n"));
+    assert_eq!(change(&tracker), [".gitignore"]);
+    assert_eq!(written.newly_left_out, [LeftOut { path: "scratch".into(), reason: Omission::Ignored }]);
+}
+
+#[test]
+fn a_folder_can_become_a_link() {
+    let test = TestRepo::new();
+    test.commit("old/file", "x");
+    let tracker = tracker(&test, Owner::Rondo);
+    as_writer(&tracker, STEP, || {
+        fs::rename(test.path().join("old"), test.path().join("new")).unwrap();
+        std::os::unix::fs::symlink("new", test.path().join("old")).unwrap();
+    });
+    assert_eq!(commit(&tracker, "Move", "k").unwrap().unwrap().files, ["new/file", "old", "old/file"]);
+}
+
+#[test]
+fn a_branch_that_a_step_makes_does_not_excuse_its_commits() {
+    for writer in [AGENT, STEP] {
+        let test = TestRepo::new();
+        let tracker = tracker(&test, Owner::Rondo);
+        let written = as_writer(&tracker, writer, || {
+            test.commit("settings", SECRET);
+            test.git(&["branch", "backup"]);
+        });
+        assert_eq!(written.taken_back, ["settings"]);
+    }
+}

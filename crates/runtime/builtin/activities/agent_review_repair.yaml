@@ -20,8 +20,10 @@ spec:
       summary: {type: string}
   instruction: |
     Review the change in the working folder against `tasks`, or against `prompt` if there are none. To see it, run
-    `git diff` from `input.base_sha` (or from `HEAD` if that is absent), and read the new files that `git status` lists.
-    Judge the code, not its author's account of it.
+    `cat "$RONDO_DIFF"`. That diff lists every file that would be delivered, new ones too; where it says that one is cut
+    or not shown, read the file. Whatever else `git status` lists is no part of the change. Only if that variable is
+    unset or its file is empty, run `git diff --text` from `input.base_sha` (or from `HEAD` if that is absent), and read
+    the new files that `git status` lists. Judge the code, not its author's account of it.
 
     1. Check that each acceptance criterion is met, and that each point in `input.findings`, which come from an earlier
        round, is settled.

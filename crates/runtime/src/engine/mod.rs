@@ -20,8 +20,9 @@ use std::io;
 use std::path::Path;
 use std::time::Duration;
 
+use rondo_exec::WorktreeName;
 use rondo_git::{Changes, Repo};
-use rondo_machine::{Checkpoint, FilesToApprove, StepRecord};
+use rondo_machine::{CheckoutTracking, Checkpoint, FilesToApprove, LeftOut, StepRecord, Worktree};
 use rondo_spec::config::Config;
 use rondo_spec::frozen::FrozenJob;
 use rondo_store::OnWorkers;
@@ -70,8 +71,12 @@ pub(crate) trait Engine: Sync {
 
 /// A run's files, wherever its engine keeps them.
 pub(crate) trait RunFiles {
-    /// What the run changed. `None` outside a git repository.
-    fn changes(&self, runtime: &Runtime, run: &Run) -> Result<Option<Changes>>;
+    /// What the run changed in one of its worktrees or, with none, in the folder that it was started in. `None` outside
+    /// a git repository.
+    fn changes(&self, runtime: &Runtime, run: &Run, worktree: Option<&Worktree>) -> Result<Option<Changes>>;
+
+    /// What its steps wrote there that cannot be committed, as of the last checkpoint.
+    fn left_out(&self, runtime: &Runtime, run: &Run, worktree: Option<&Worktree>) -> Result<Vec<LeftOut>>;
 
     /// Whether the files differ from those that a person was asked about.
     fn have_changed(&self, runtime: &Runtime, run: &Run, asked_about: &FilesToApprove) -> Result<bool>;
@@ -79,11 +84,8 @@ pub(crate) trait RunFiles {
     /// A checkpoint of the working tree that holds a step's `folder`, if that is of the workspace's repository.
     fn checkpoint_at(&self, runtime: &Runtime, run: &Run, folder: &Path) -> Result<Option<Checkpoint>>;
 
-    /// The run's worktree, if it is on this machine.
-    fn local_worktree<'a>(&self, run: &'a Run) -> Option<&'a Path>;
-
-    /// The last checkpoint, if it has files that are neither on this machine nor on the run's branch.
-    fn uncommitted_work(&self, runtime: &Runtime, run: &Run) -> Result<Option<Checkpoint>>;
+    /// Whether worktrees are on this machine.
+    fn are_local(&self) -> bool;
 
     /// Removes what is kept for the run on other machines, and gives the names of the worktrees that it was for.
     fn release(&self, runtime: &Runtime, run: &Run, dry_run: bool) -> Result<Vec<String>>;
@@ -124,6 +126,14 @@ pub struct UnsavedWorktree {
 pub enum Update<'a> {
     Status(RunStatus),
     Steps(&'a [StepRecord]),
+}
+
+/// The name of one of a run's worktrees or, with none, of the working tree that the run was started in.
+fn worktree_name(run: &Run, worktree: Option<&Worktree>) -> WorktreeName {
+    match worktree.or(run.setup.inherited_worktree()) {
+        Some(worktree) => WorktreeName::of_path(&worktree.path),
+        None => WorktreeName::of_checkout(&CheckoutTracking::of(run.setup.checkout.as_ref(), &run.id).owner),
+    }
 }
 
 /// The engine of a run, which never changes.

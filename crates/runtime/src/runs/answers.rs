@@ -24,7 +24,10 @@ pub fn open_question(caller: &Caller, run: &Run, record: &mut StepRecord) -> Res
     let Some(Wait::Person { question, .. }) = record.wait else { return Ok(None) };
     (record.status, record.output, record.error) = match caller.runtime.store.answer_to(run.key, question)? {
         None => return Ok(Some(question)),
-        Some(Event::Decided { ending: Ending::Done(output), .. }) => (StepStatus::Completed, Some(output), None),
+        // A delivery that is approved has its own work still to do.
+        Some(Event::Decided { ending: Ending::Done(output), .. }) if record.kind.is_human() => {
+            (StepStatus::Completed, Some(output), None)
+        }
         Some(Event::Decided { ending: Ending::Failed { error, output }, .. }) => {
             (StepStatus::Failed, output, Some(Fault { path: record.path.clone(), failure: error }.into()))
         }

@@ -199,6 +199,7 @@ pub(crate) fn create_as(runtime: &Runtime, owner: Owner, workspace: &Workspace, 
         called_from,
         worktree,
         made_worktree: None,
+        later_worktrees: Vec::new(),
         on_workers,
     };
     let leaves_checkout = setup.worktree.is_some() || setup.shared_repo().is_some();

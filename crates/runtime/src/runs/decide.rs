@@ -1,8 +1,8 @@
 //! People's decisions on approvals and quizzes.
 
 use rondo_machine::{
-    AuditEvent, Blobs, Code, DecisionKind, Ending, Event, Failure, FilesToApprove, HumanDecision, Payload, StepPath,
-    StepStatus, Wait,
+    AuditEvent, Blobs, Code, DecisionKind, Ending, Event, Failure, FilesToApprove, HumanDecision, LeftOut, Payload,
+    StepPath, StepStatus, Wait,
 };
 use rondo_spec::activity::{Activity, Kind};
 use rondo_spec::quiz::Quiz;
@@ -33,6 +33,13 @@ pub struct Question {
     /// The files that an approval is bound to.
     #[serde(rename = "survey")]
     pub files: Option<FilesToApprove>,
+}
+
+impl Question {
+    /// The files that are there and that an approval does not cover.
+    pub fn left_out(&self) -> &[LeftOut] {
+        self.files.as_ref().map_or(&[], |files| &files.left_out)
+    }
 }
 
 /// What a person says to a question.
@@ -102,7 +109,7 @@ pub fn questions(caller: &Caller, run: &Run) -> Result<Vec<Question>> {
     Ok(questions)
 }
 
-/// The diff that an approval is bound to.
+/// The diff that an approval is bound to, as it is kept: with every file, and each cut by itself.
 pub fn question_diff(caller: &Caller, run: &Run, question: &Question) -> Result<Option<String>> {
     caller.check(Role::Viewer, &run.workspace)?;
     let Some(blob) = question.files.as_ref().and_then(|files| files.diff.as_ref()) else { return Ok(None) };
@@ -125,7 +132,7 @@ pub fn decide(caller: &Caller, run: &Run, decision: &Decision) -> Result<Decided
         quiz: job.activity_by_id(&question.activity_id).and_then(quiz_of),
         tree: question.files.as_ref().map(|files| files.tree.as_str()),
     };
-    let (output, refusal) = decision.judge(&caller.name(), asked)?;
+    let (output, refusal) = Decision { question: Some(number), ..decision.clone() }.judge(&caller.name(), asked)?;
     let stored = Payload::store(&output, &runtime.store.blobs)?;
     let ending = match refusal {
         Some(error) => Ending::Failed { error, output: Some(stored) },
@@ -163,8 +170,12 @@ pub struct Asked<'a> {
 impl Decision {
     /// Gives the step's output, and why the step fails, if it does. `by` names the person.
     pub fn judge(&self, by: &str, Asked { run, step, quiz, tree }: Asked) -> Result<(HumanDecision, Option<Failure>)> {
+        let question = match self.question {
+            Some(number) => format!("{run} --question {number}"),
+            None => run.to_owned(),
+        };
         let grade = |quiz: &Quiz, answers: &Value| {
-            let hint = format!("`rondo answer {run} --answers '{{\"QUESTION_ID\": \"…\"}}'` answers the quiz");
+            let hint = format!("`rondo answer {question} --answers '{{\"QUESTION_ID\": \"…\"}}'` answers the quiz");
             quiz.grade(answers).map_err(|why| Error::invalid(why).with_hint(hint))
         };
         let grade = match (&self.verdict, quiz) {
@@ -172,7 +183,7 @@ impl Decision {
             (Verdict::Approve, Some(quiz)) => Some(grade(quiz, &json!({}))?),
             (Verdict::Answer(_), None) => {
                 return Err(Error::invalid(format!("`{step}` is an approval, which takes no answers"))
-                    .with_hint(format!("use `rondo approve {run}` or `rondo reject {run}`")));
+                    .with_hint(format!("use `rondo approve {question}` or `rondo reject {question}`")));
             }
             _ => None,
         };
@@ -218,7 +229,10 @@ fn pick(run: &Run, mut open: Vec<Question>, decision: &Decision) -> Result<Quest
         (Some(_), false) => {
             Err(Error::invalid(format!("several steps are waiting: {all}")).with_hint("choose one with `--step`"))
         }
-        (None, _) => Err(Error::refused(format!("that question is not open; waiting now: {all}"))),
+        (None, _) => Err(Error::refused(format!("that question is not open; waiting now: {all}")).with_hint(format!(
+            "it may have been decided, or asked anew; `rondo show {}` tells what is asked now",
+            run.id
+        ))),
     }
 }
 

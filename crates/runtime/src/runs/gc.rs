@@ -139,10 +139,7 @@ impl Sweeper<'_> {
             if let Some(reason) = self.still_needed(&run.id, KEPT_DAYS)? {
                 return Ok(kept(reason));
             }
-            if let Some(worktree) = run.setup.shown_worktree()
-                && worktree.path.exists()
-                && !self.swept.worktrees.contains(&worktree.path)
-            {
+            if run.setup.worktrees().any(|it| it.path.exists() && !self.swept.worktrees.contains(&it.path)) {
                 return Ok(kept(format!("the worktree of run {} stays", run.id)));
             }
         }

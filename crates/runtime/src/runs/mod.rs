@@ -15,6 +15,7 @@ mod spend;
 mod view;
 pub mod words;
 
+pub use rondo_git::{DiffLimit, abridge as abridge_diff};
 pub use rondo_store::{Endings, SpendGroup, SpendRow, StepFilter};
 
 pub use self::control::{Resume, cancel, plan_resume, resume, take_up};
@@ -26,11 +27,10 @@ pub use self::gc::{Kept, Sweep, Swept, gc, why_files_stay};
 pub use self::input::{Input, forbids_commits, merge_input};
 pub use self::preview::{AgentPreview, StepPreview};
 pub use self::records::{
-    LogSource, audit_trail, changes, frozen_job, load, log_sources, read_journal, step, steps, uncommitted_work,
-    unsaved_worktrees,
+    LogSource, audit_trail, changes, frozen_job, load, log_sources, read_journal, step, steps, unsaved_worktrees,
 };
 pub use self::spend::{endings, spend};
 pub use self::view::{
-    AuditView, ErrorView, LaunchView, RunSummary, RunView, StepView, UsageView, WaitView, activity_run_id, step_view,
-    view, view_without_steps,
+    AuditView, ErrorView, LaunchView, RunSummary, RunView, StepView, UsageView, WaitView, WorktreeView,
+    activity_run_id, step_view, view, view_without_steps,
 };

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use rondo_git::Changes;
-use rondo_machine::{Checkpoint, Entry, Payload, StepPath, StepRecord};
+use rondo_machine::{Entry, Payload, StepPath, StepRecord, Worktree};
 use rondo_spec::frozen::FrozenJob;
 use rondo_spec::suggest::choices;
 use rondo_store::StepFilter;
@@ -84,17 +84,11 @@ pub fn log_sources(caller: &Caller, run: &Run, step: Option<&str>) -> Result<Vec
     Ok(sources)
 }
 
-/// What the run changed. `None` outside a git repository.
-pub fn changes(caller: &Caller, run: &Run) -> Result<Option<Changes>> {
+/// What the run changed in one of its worktrees or, with none, in the folder that it was started in. `None` outside a
+/// git repository.
+pub fn changes(caller: &Caller, run: &Run, worktree: Option<&Worktree>) -> Result<Option<Changes>> {
     caller.check(Role::Viewer, &run.workspace)?;
-    engine::of(run).files().changes(&caller.runtime, run)
-}
-
-/// The run's last checkpoint, if it has files that are neither on this machine nor on its branch. Call it after
-/// [`changes`], which fetches the checkpoint.
-pub fn uncommitted_work(caller: &Caller, run: &Run) -> Result<Option<Checkpoint>> {
-    caller.check(Role::Viewer, &run.workspace)?;
-    engine::of(run).files().uncommitted_work(&caller.runtime, run)
+    engine::of(run).files().changes(&caller.runtime, run, worktree)
 }
 
 /// The run's worktrees whose latest files are only on a worker. It reads nothing but the store.

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 use rondo_machine::{
-    CheckpointRef, Code, Facts, Fault, LaunchRecord, Reason, StepKind, StepPath, StepRecord, StepResult, StepStatus,
-    Tally, Usage, Wait,
+    CheckoutTracking, CheckpointRef, Code, Facts, Fault, LaunchRecord, LeftOut, Reason, StepKind, StepPath, StepRecord,
+    StepResult, StepStatus, Tally, Usage, Wait,
 };
 use rondo_spec::frozen::FrozenJob;
 use rondo_spec::job::Step;
@@ -41,14 +41,31 @@ pub struct RunView {
     pub input: Value,
     pub output: Value,
     pub tasks: Vec<String>,
+    /// The first of `worktrees`.
     #[schema(value_type = Option<String>)]
     pub worktree: Option<PathBuf>,
     /// The branch that its own started from.
     pub base_branch: Option<String>,
+    /// Its own worktree, and then those that its steps made.
+    pub worktrees: Vec<WorktreeView>,
+    /// What its steps wrote outside those that cannot be committed.
+    pub left_out: Vec<LeftOut>,
     /// Each step comes before those inside it. Top-level steps that have not started come last.
     pub steps: Vec<StepView>,
     /// Runs that it started, oldest first.
     pub children: Vec<RunSummary>,
+}
+
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
+pub struct WorktreeView {
+    pub branch: String,
+    /// Null on workers.
+    #[schema(value_type = Option<String>)]
+    pub path: Option<PathBuf>,
+    /// The branch that it started from.
+    pub base_branch: Option<String>,
+    /// What steps wrote there that cannot be committed.
+    pub left_out: Vec<LeftOut>,
 }
 
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
@@ -126,11 +143,23 @@ pub struct UsageView {
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 #[serde(tag = "for", rename_all = "snake_case")]
 pub enum WaitView {
-    Person { until: Option<Timestamp> },
-    Budget { reason: String },
-    Quota { until: Timestamp },
-    Retry { until: Timestamp },
-    Worker { needs: String },
+    /// A decision that names `question` is refused once another is asked.
+    Person {
+        until: Option<Timestamp>,
+        question: u64,
+    },
+    Budget {
+        reason: String,
+    },
+    Quota {
+        until: Timestamp,
+    },
+    Retry {
+        until: Timestamp,
+    },
+    Worker {
+        needs: String,
+    },
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -176,13 +205,28 @@ pub fn view_without_steps(caller: &Caller, run: &Run) -> Result<RunView> {
     caller.check(Role::Viewer, &run.workspace)?;
     let runtime = &caller.runtime;
     let children = super::list(caller, &RunFilter { parent: Some(run.id.clone()), ..RunFilter::default() })?;
+    let files = engine::of(run).files();
+    let mut worktrees = Vec::new();
+    for worktree in run.setup.worktrees() {
+        worktrees.push(WorktreeView {
+            branch: worktree.branch.clone(),
+            path: if files.are_local() { Some(worktree.path.clone()) } else { None },
+            base_branch: worktree.base.clone(),
+            left_out: files.left_out(runtime, run, Some(worktree))?,
+        });
+    }
+    // Asking takes git, and most quick runs have nothing to ask about.
+    let is_watched = CheckoutTracking::of(run.setup.checkout.as_ref(), &run.id).is_watched;
+    let has_record = run.setup.worktree.is_none() && (is_watched || run.parent.is_some() || !files.are_local());
     Ok(RunView {
         summary: run.into(),
         input: runtime.load(run.setup.input.as_ref())?,
         output: runtime.load(run.result.as_ref().and_then(StepResult::output))?,
         tasks: run.setup.tasks.clone(),
-        worktree: engine::of(run).files().local_worktree(run).map(PathBuf::from),
+        worktree: worktrees.first().and_then(|first| first.path.clone()),
         base_branch: run.setup.shown_worktree().and_then(|worktree| worktree.base.clone()),
+        worktrees,
+        left_out: if has_record { files.left_out(runtime, run, None)? } else { Vec::new() },
         steps: Vec::new(),
         children: children.iter().rev().map(RunSummary::from).collect(),
     })
@@ -326,7 +370,7 @@ impl From<Usage> for UsageView {
 impl From<Wait> for WaitView {
     fn from(wait: Wait) -> Self {
         match wait {
-            Wait::Person { until, .. } => Self::Person { until: until.map(timestamp) },
+            Wait::Person { until, question, .. } => Self::Person { until: until.map(timestamp), question },
             Wait::Budget(reason) => Self::Budget { reason },
             Wait::Quota { until } => Self::Quota { until: timestamp(until) },
             Wait::Retry { until } => Self::Retry { until: timestamp(until) },

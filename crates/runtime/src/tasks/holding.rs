@@ -86,7 +86,7 @@ fn explain(run: &Run, Fault { path, failure }: &Fault) -> String {
     if let Some(hint) = &failure.hint {
         lines.push(format!("Hint: {hint}"));
     }
-    if let Some(worktree) = run.setup.shown_worktree() {
+    for worktree in run.setup.worktrees() {
         lines.push(format!("Its work is on `{}`, in {}", worktree.branch, worktree.path.display()));
     }
     lines.push(format!("Go on with `rondo resume {id}`."));

@@ -3,7 +3,7 @@
 use std::io;
 
 use rondo_exec::{Context, Host};
-use rondo_machine::{AuditEvent, BlobRef, Blobs, Ending, Failure, Launch, StepPath, Work, Worktree};
+use rondo_machine::{AuditEvent, BlobRef, Blobs, Ending, Failure, Launch, StepPath, Work};
 use rondo_spec::activity::{Action, Kind};
 use rondo_spec::task::Actor;
 use serde_json::Value;
@@ -66,10 +66,6 @@ impl Host for StepHost {
 
     fn run_action(&self, action: &Action, context: &Context) -> Result<Ending, Failure> {
         actions::run(self, action, context)
-    }
-
-    fn note_worktree(&self, worktree: &Worktree) -> Result<(), Failure> {
-        Ok(self.runtime.store.note_worktree(&self.run_id, worktree)?)
     }
 
     fn audit(&self, event: AuditEvent) -> Result<(), Failure> {

@@ -4,18 +4,25 @@ mod approvals;
 mod branches;
 mod by_hand;
 mod commits;
+mod diffs;
 mod folders;
 mod hooks;
 mod shapes;
 mod submodules;
 mod surviving;
 mod toolchains;
+mod property;
+mod questions;
+mod sharing;
+mod summaries;
 
 use std::fs;
 use std::path::PathBuf;
 
-use rondo_testkit::Project;
+use rondo_testkit::{Project, Served};
 use serde_json::Value;
+
+use crate::dashboard::Browser;
 
 const SET_UP: &str = "{id: tree, target: 'activity:worktree_setup'}";
 const AGENT: &str = "{id: work, spec: {type: agent_loop}}";
@@ -68,4 +75,20 @@ fn head(project: &Project) -> String {
 /// The worktree of the latest run.
 fn worktree(project: &Project) -> PathBuf {
     project.show("last")["worktree"].as_str().unwrap().into()
+}
+
+/// The line of `text` that offers a command with `words` in it.
+fn offered<'a>(text: &'a str, words: &str) -> &'a str {
+    text.lines().find(|line| line.contains(words) && line.contains(" # ")).unwrap_or_else(|| panic!("{text}"))
+}
+
+/// The path of the latest run in the API.
+fn in_api(project: &Project) -> String {
+    format!("pipeline-runs/{}", project.show("last")["id"].as_str().unwrap())
+}
+
+/// The dashboard's page of the latest run.
+fn page(project: &Project, server: &Served) -> String {
+    let browser = Browser::with_token(server, &project.token(&["--user", "reader"]));
+    browser.client.get(&format!("/runs/{}", project.show("last")["id"].as_str().unwrap())).text
 }

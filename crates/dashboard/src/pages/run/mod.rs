@@ -31,13 +31,19 @@ pub fn show(visit: &Visit) -> Result<Page> {
         ("Started by", Some(html! { (summary.created_by) ", " (widgets::time(summary.created_at)) })),
         ("Time", (!time.is_empty()).then(|| html! { (time) })),
         ("Usage", (!run.usage.is_zero()).then(|| html! { (words::usage(summary.usage)) })),
-        ("Branch", summary.branch.as_ref().map(|branch| html! { code { (branch) } })),
+        (
+            "Branch",
+            (!view.worktrees.is_empty()).then(|| html! { @for it in &view.worktrees { code { (it.branch) } " " } }),
+        ),
         ("Parent", run.parent.as_ref().map(|id| html! { a.id href={ "/runs/" (id) } { (id) } })),
     ]);
+    let left_out = view.left_out.iter().chain(view.worktrees.iter().flat_map(|worktree| &worktree.left_out));
+    // Until then, an approval names them.
+    let left_out = widgets::left_out(left_out.filter(|_| run.status.has_ended()));
     let can_resume =
         matches!(run.status, RunStatus::Prepared | RunStatus::Interrupted | RunStatus::Failed | RunStatus::Cancelled);
     let body = html! {
-        div #facts data-live { (facts) @if let Some(error) = &summary.error { (widgets::failure(error)) } }
+        div #facts data-live { (facts) @if let Some(error) = &summary.error { (widgets::failure(error)) } (left_out) }
         div #controls .buttons data-live {
             @if can_resume { (visit.button(Role::Operator, &format!("/runs/{}/resume", run.id), "Resume")) }
             @if !run.status.has_ended() { (visit.button(Role::Operator, &format!("/runs/{}/cancel", run.id), "Cancel run")) }

@@ -52,9 +52,8 @@ pub fn setup(context: &Context, _: &Value) -> Result<Ending, Failure> {
     // An earlier attempt may have made it, from where the base was then.
     let branch = repo.branch()?.unwrap_or(planned.branch);
     let worktree = Worktree { base_sha: repo.fork(&branch)?.unwrap_or(planned.base_sha), branch, ..planned };
-    context.host.note_worktree(&worktree)?;
-    context.host.audit(AuditEvent::WorktreeCreated(worktree.clone()))?;
     context.found.folder_change.get_or_init(|| FolderChange::Entered(worktree.clone()));
+    context.host.audit(AuditEvent::WorktreeCreated(worktree.clone()))?;
     repo.assign_tasks(&tasks::ids(&tasks))?;
     context.done(&json!({
         "job_run_id": run_id,

@@ -4,18 +4,17 @@ use std::path::Path;
 
 use rondo_exec::{Trackers, WorktreeName};
 use rondo_git::{Changes, Repo, Tracker};
-use rondo_machine::{CheckoutTracking, Checkpoint, FilesToApprove};
+use rondo_machine::{CheckoutTracking, Checkpoint, FilesToApprove, LeftOut, Worktree};
 
-use crate::engine::RunFiles;
+use crate::engine::{RunFiles, worktree_name};
 use crate::{Result, Run, Runtime, access, definitions};
 
 pub(super) struct OnThisMachine;
 
 impl RunFiles for OnThisMachine {
-    fn changes(&self, runtime: &Runtime, run: &Run) -> Result<Option<Changes>> {
+    fn changes(&self, runtime: &Runtime, run: &Run, worktree: Option<&Worktree>) -> Result<Option<Changes>> {
         let Some(checkout) = Repo::find(&runtime.workspace_of(run)?.root)? else { return Ok(None) };
-        let inherited = run.setup.called_from.as_ref().and_then(|step| step.worktree.as_ref());
-        let Some(worktree) = run.setup.shown_worktree().or(inherited) else {
+        let Some(worktree) = worktree.or(run.setup.inherited_worktree()) else {
             return changes_in_checkout(runtime, run, checkout).map(Some);
         };
         if let Some(live) = checkout.at(&worktree.path) {
@@ -25,6 +24,13 @@ impl RunFiles for OnThisMachine {
             Some(last) if checkout.has_uncommitted(&last)? => Ok(Some(Changes::at(checkout, &last))),
             _ => Ok(Some(Changes::on_branch(checkout, worktree)?)),
         }
+    }
+
+    fn left_out(&self, runtime: &Runtime, run: &Run, worktree: Option<&Worktree>) -> Result<Vec<LeftOut>> {
+        // A run can be looked at when its repository is gone.
+        let Ok(Some(checkout)) = Repo::find(&runtime.workspace_of(run)?.root) else { return Ok(Vec::new()) };
+        let last = checkout.last_checkpoint(worktree_name(run, worktree).as_str());
+        Ok(last.ok().flatten().map(|last| last.left_out).unwrap_or_default())
     }
 
     fn have_changed(&self, runtime: &Runtime, run: &Run, asked_about: &FilesToApprove) -> Result<bool> {
@@ -65,12 +71,8 @@ impl RunFiles for OnThisMachine {
         }
     }
 
-    fn local_worktree<'a>(&self, run: &'a Run) -> Option<&'a Path> {
-        Some(&run.setup.shown_worktree()?.path)
-    }
-
-    fn uncommitted_work(&self, _: &Runtime, _: &Run) -> Result<Option<Checkpoint>> {
-        Ok(None)
+    fn are_local(&self) -> bool {
+        true
     }
 
     /// Lets go of the run's checkpoints, except those that a worktree still needs and those that are the only copy of work.

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use rondo_exec::WorktreeName;
 use rondo_git::{Changes, Repo};
-use rondo_machine::{AuditEvent, CheckoutTracking, Checkpoint, FilesToApprove, Worktree};
+use rondo_machine::{AuditEvent, CheckoutTracking, Checkpoint, FilesToApprove, LeftOut, Worktree};
 
 use crate::audit::{self, Origin};
-use crate::engine::{RunFiles, UnsavedWorktree};
+use crate::engine::{RunFiles, UnsavedWorktree, worktree_name};
 use crate::{Result, Run, RunFilter, RunStatus, Runtime};
 
 pub(super) struct Checkpoints;
@@ -23,13 +23,13 @@ pub struct FoundWorktree {
 }
 
 impl RunFiles for Checkpoints {
-    fn changes(&self, runtime: &Runtime, run: &Run) -> Result<Option<Changes>> {
+    fn changes(&self, runtime: &Runtime, run: &Run, worktree: Option<&Worktree>) -> Result<Option<Changes>> {
         let root = runtime.workspace_of(run)?.root;
-        let name = shown_worktree(run);
+        let name = worktree_name(run, worktree);
         let latest = runtime.store.placement(name.as_str())?.checkpoint;
         if latest.is_none()
             && run.status.has_ended()
-            && let Some(worktree) = run.setup.shown_worktree()
+            && let Some(worktree) = worktree
         {
             // Its checkpoints were removed, and its branch is here.
             return Ok(Some(Changes::on_branch(Repo::open(&root)?, worktree)?));
@@ -38,6 +38,15 @@ impl RunFiles for Checkpoints {
             Some(latest) => Ok(Some(Repo::open(&root)?.changes_at(name.as_str(), &latest)?)),
             None => Ok(None),
         }
+    }
+
+    fn left_out(&self, runtime: &Runtime, run: &Run, worktree: Option<&Worktree>) -> Result<Vec<LeftOut>> {
+        let name = worktree_name(run, worktree);
+        // What stood in for the checkout is among the worktrees once the run has ended.
+        if worktree.is_none() && run.setup.worktrees().any(|own| WorktreeName::of_path(&own.path) == name) {
+            return Ok(Vec::new());
+        }
+        Ok(runtime.store.placement(name.as_str())?.checkpoint.map(|latest| latest.left_out).unwrap_or_default())
     }
 
     fn have_changed(&self, runtime: &Runtime, _: &Run, asked_about: &FilesToApprove) -> Result<bool> {
@@ -61,17 +70,8 @@ impl RunFiles for Checkpoints {
         Ok(Some(latest))
     }
 
-    fn local_worktree<'a>(&self, _: &'a Run) -> Option<&'a Path> {
-        None
-    }
-
-    fn uncommitted_work(&self, runtime: &Runtime, run: &Run) -> Result<Option<Checkpoint>> {
-        if let Some(latest) = runtime.store.placement(shown_worktree(run).as_str())?.checkpoint
-            && Repo::open(&runtime.workspace_of(run)?.root)?.has_uncommitted(&latest)?
-        {
-            return Ok(Some(latest));
-        }
-        Ok(None)
+    fn are_local(&self) -> bool {
+        false
     }
 
     /// Removes the run's checkpoints from the remote, except those with uncommitted work.
@@ -107,15 +107,6 @@ fn withdraw_start(runtime: &Runtime, run: &Run) -> Result<()> {
         let _ = Repo::open(&runtime.workspace_of(run)?.root).and_then(|repo| repo.withdraw_start(&run.id));
     }
     Ok(())
-}
-
-/// The name of the worktree where people find the run's work.
-fn shown_worktree(run: &Run) -> WorktreeName {
-    let inherited = run.setup.called_from.as_ref().and_then(|step| step.worktree.as_ref());
-    match run.setup.shown_worktree().or(inherited) {
-        Some(worktree) => WorktreeName::of_path(&worktree.path),
-        None => WorktreeName::of_checkout(&CheckoutTracking::of(run.setup.checkout.as_ref(), &run.id).owner),
-    }
 }
 
 /// The worktree that stands in for the checkout in a run, and the run that it belongs to. A child shares its parent's.
@@ -189,7 +180,7 @@ pub fn fetch_branches(runtime: &Runtime, run: &Run, status: RunStatus) -> Result
             }
             let path = runtime.home.worktrees().join(&name);
             let worktree = Worktree { path, branch, base: None, base_sha: latest.fork.clone() };
-            runtime.store.note_worktree(&run.id, &worktree)?;
+            runtime.store.note_worktree(run.key, &worktree)?;
         }
         let has_commits = latest.head != latest.fork;
         let share =

@@ -33,7 +33,7 @@ pub struct ActivityRun {
     pub token_revision: u32,
     /// Set while it waits for a decision.
     pub continuation_token: Option<String>,
-    /// What a person is asked: `description`, `request`, `quiz` and, outside lists, `diff`.
+    /// What a person is asked: `description`, `request`, `quiz`, `left_out` and, outside lists, `diff`.
     #[schema(value_type = Option<Object>)]
     pub payload: Option<Value>,
     pub harness: Option<HarnessChoice>,
@@ -83,6 +83,8 @@ impl ActivityRun {
         let frozen = frozen.map(|cast| FrozenActivity::new(&activity_id, &cast));
         let harness = frozen.as_ref().map(|frozen| frozen.harness);
         let is_human = record.kind.is_human();
+        // A delivery asks when the files have changed since an approval.
+        let may_ask = is_human || record.kind == StepKind::Action;
         let crew_model = record.launches.last().and_then(|launch| launch.facts.as_ref()?.model.clone());
         let launched = record.launches.last().map(|launch| launch.finished_at.unwrap_or(launch.started_at));
 
@@ -108,7 +110,7 @@ impl ActivityRun {
             },
             next_action: if question.is_some() { SUBMIT_DECISION } else { "none" },
             iteration: record.tally.map_or(1, |tally| tally.done.max(1)),
-            token_revision: if is_human { answers::questions_closed(caller, run, &record.path)? } else { 0 },
+            token_revision: if may_ask { answers::questions_closed(caller, run, &record.path)? } else { 0 },
             continuation_token: question.map(|number| decision::token_for(run, &record, number)),
             payload: match question {
                 Some(number) => payload(caller, run, number, detail)?,
@@ -136,6 +138,7 @@ fn payload(caller: &Caller, run: &Run, number: u64, detail: Detail) -> Result<Op
     };
     let mut payload =
         json!({ "description": question.description, "request": question.request, "quiz": question.quiz });
+    payload["left_out"] = json!(question.left_out());
     if detail == Detail::WithDiff {
         payload["diff"] = runs::question_diff(caller, run, &question)?.into();
     }

@@ -1,7 +1,7 @@
 //! A run as the API shows it.
 
 use jiff::Timestamp;
-use rondo_runtime::runs::{self, RunSummary, RunView, feed};
+use rondo_runtime::runs::{self, RunSummary, RunView, WaitView, feed};
 use rondo_runtime::{Caller, Result, Run, timestamp};
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -43,7 +43,8 @@ impl PipelineRun {
     pub fn of(caller: &Caller, run: &Run) -> Result<Self> {
         let view = runs::view(caller, run)?;
         let open = view.steps.iter().filter(|step| step.activity_run_id.is_some() && !step.status.has_ended());
-        let current = open.min_by_key(|step| !step.kind.is_human());
+        let current =
+            open.min_by_key(|step| !step.kind.is_human() && !matches!(step.waiting, Some(WaitView::Person { .. })));
         let current = current.and_then(|step| step.activity_run_id.as_deref());
         let job = runs::frozen_job(caller, run)?;
         Ok(Self {

@@ -124,6 +124,11 @@ impl<'a> Flow<'a> {
         self.nodes[at].id.map_or("", |(id, _)| id)
     }
 
+    /// Where the step with this id is written.
+    pub fn place_of(&self, id: &str) -> Option<Field<'a>> {
+        self.names.get(id).map(|(_, field)| *field)
+    }
+
     pub fn label(&self, at: usize) -> String {
         self.nodes[at].id.map_or_else(|| "this step".to_owned(), |(id, _)| format!("step `{id}`"))
     }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::flow::Moment;
 use super::steps::Steps;
-use super::{Context, MAX_SECONDS, USE_A_CREW, description, json_schema, loops};
+use super::{Context, MAX_SECONDS, USE_A_CREW, description, json_schema, loops, shared_commits};
 use crate::job::{Budget, Isolation, Job};
 use crate::keys;
 use crate::keys::{Key, any, choice, defined, filled_list, map, map_of, text, whole, words};
@@ -72,6 +72,7 @@ impl Context<'_> {
         let steps = fields.require("steps").and_then(|list| reader.list(list.non_empty()?, None));
         let output = fields.get("output").and_then(|field| reader.flow.template(field, Moment::End));
         reader.flow.check();
+        shared_commits::check(self, &reader.flow, steps.as_deref().unwrap_or_default());
         let (subroutine, pipeline) = fields.choice("kind", &KINDS).unwrap_or_default();
         Some(Job {
             id: self.definition.id.clone(),

@@ -11,6 +11,7 @@ mod graph;
 mod job;
 mod loops;
 mod schema;
+mod shared_commits;
 mod steps;
 #[cfg(test)]
 pub(crate) mod tests;

@@ -11,7 +11,7 @@ use std::{fs, io};
 
 use jiff::Timestamp;
 use rondo_git::{Changes, Repo};
-use rondo_machine::{AuditEvent, BlobRef, Blobs, Code, Ending, Failure, Work, Worktree};
+use rondo_machine::{AuditEvent, BlobRef, Blobs, Code, Ending, Failure, Work};
 use rondo_spec::activity::Action;
 use rondo_spec::task::{Actor, Status, Task};
 use rondo_testkit::{TestRepo, git};
@@ -55,10 +55,6 @@ impl Host for Tasks {
 
     fn run_action(&self, action: &Action, context: &Context) -> Result<Ending, Failure> {
         self.memory.run_action(action, context)
-    }
-
-    fn note_worktree(&self, worktree: &Worktree) -> Result<(), Failure> {
-        self.memory.note_worktree(worktree)
     }
 
     fn audit(&self, event: AuditEvent) -> Result<(), Failure> {
@@ -165,7 +161,7 @@ impl Run {
             }
             None => Changes::on_branch(checkout, worktree).unwrap(),
         };
-        changes.diff().unwrap()
+        changes.diff(rondo_git::DiffLimit::STORED).unwrap()
     }
 }
 

@@ -1,0 +1,123 @@
+//! What a run has done to the files: each branch, what was left out, and the commands that bring the work in.
+
+use rondo_exec::WorktreeName;
+use rondo_git::{Changes, Repo, some_of};
+use rondo_machine::{FilesToApprove, LeftOut, Worktree};
+use rondo_runtime::runs::{self, WorktreeView};
+use rondo_runtime::{Caller, Result, Run, RunStatus};
+
+use crate::standing::next;
+use crate::terminal::format::quoted;
+use crate::terminal::{Text, Tone};
+
+const MOST_FILES: usize = 20;
+const MOST_BRANCHES: usize = 10;
+
+/// The branches of a run that has ended, and the files that were left out, unless an approval names them.
+pub fn summary(caller: &Caller, run: &Run) -> Result<Text> {
+    let view = runs::view_without_steps(caller, run)?;
+    let mut parts = Vec::new();
+    let mut unnamed = view.left_out;
+    for (worktree, seen) in run.setup.worktrees().zip(view.worktrees) {
+        if run.status.has_ended() && parts.len() < MOST_BRANCHES {
+            // The run's own outcome is told even if its repository is gone.
+            let told = branch(caller, run, worktree, &seen);
+            parts.push(told.unwrap_or_else(|error| format!("Branch {}: {error}", worktree.branch).into()));
+        } else {
+            unnamed.extend(seen.left_out);
+        }
+    }
+    let more = run.setup.worktrees().count() - parts.len();
+    if run.status.has_ended() && more > 0 {
+        parts.push(format!("There are {more} more; `rondo diff {} --stat` lists them all.", run.id).into());
+    }
+    let questions = runs::questions(caller, run)?;
+    unnamed.retain(|file| !questions.iter().any(|question| question.left_out().contains(file)));
+    parts.push(left_out(&unnamed));
+    Ok(Text::join(parts, "\n\n"))
+}
+
+/// The files that are no part of a change, each with why. Empty if there are none.
+pub fn left_out(files: &[LeftOut]) -> Text {
+    if files.is_empty() {
+        return Text::default();
+    }
+    let lines = files.iter().map(|file| Tone::Strong.on(&file.path) + format!(" {}", file.reason));
+    Tone::Caution.on("Left out of the change:\n") + Text::lines(lines).indented("  ")
+}
+
+/// The warning about what a change's commits hold and its diff does not. Empty if that is nothing.
+pub fn only_in_history(files: &[String]) -> Text {
+    if files.is_empty() {
+        return Text::default();
+    }
+    Tone::Caution.on(format!("Committed and then deleted or replaced, so it stays in the history: {}", some_of(files)))
+}
+
+/// The worktree of the run that an approval is about, if it is about one.
+pub fn asked_about<'a>(run: &'a Run, files: &FilesToApprove) -> Option<&'a Worktree> {
+    let name = files.worktree.as_deref()?;
+    run.setup.worktrees().find(|worktree| WorktreeName::of_path(&worktree.path).as_str() == name)
+}
+
+/// The command that shows the change in `worktree` alone.
+pub fn diff_command(run: &Run, worktree: Option<&Worktree>) -> String {
+    match worktree {
+        Some(worktree) if run.setup.worktrees().count() > 1 => {
+            format!("rondo diff {} --branch {}", run.id, quoted(&worktree.branch))
+        }
+        _ => format!("rondo diff {}", run.id),
+    }
+}
+
+/// What one branch holds, and the commands that bring it in.
+fn branch(caller: &Caller, run: &Run, worktree: &Worktree, seen: &WorktreeView) -> Result<Text> {
+    let Worktree { branch, base, .. } = worktree;
+    let name = Text::from("Branch ") + Tone::Strong.on(branch);
+    let changes = runs::changes(caller, run, Some(worktree))?;
+    let (stat, history) = match &changes {
+        Some(changes) => (changes.diffstat()?, changes.only_in_history()?),
+        None => Default::default(),
+    };
+    let cautions = Text::join([only_in_history(&history), left_out(&seen.left_out)], "\n");
+    let Some(changes) = changes.filter(|_| !stat.is_empty()) else {
+        return Ok(Text::join([name + " has no changes.", cautions], "\n\n"));
+    };
+    let mut stat: Vec<_> = stat.lines().map(str::trim).collect();
+    if stat.len() > MOST_FILES + 2 {
+        stat.splice(MOST_FILES..stat.len() - 1, ["…"]);
+    }
+
+    let repo = Repo::open(&runs::workspace_of(caller, run)?.root)?;
+    let is_committed = changes.is_committed()?;
+    let merged_into =
+        base.as_ref().filter(|base| changes.head().is_some_and(|head| repo.holds(base, head).unwrap_or(false)));
+    let diff = diff_command(run, Some(worktree));
+    let mut commands = vec![(diff.clone(), "see the change")];
+    // On workers there is no folder to look in, however the run ended.
+    if !is_committed && (run.status == RunStatus::Completed || seen.path.is_none()) {
+        let patch = if merged_into.is_some() { uncommitted_patch(&changes) } else { diff };
+        commands.push((
+            format!("{patch} | {}", apply_command(&repo)),
+            "not all of it is committed; bring it into your files",
+        ));
+    } else if run.status == RunStatus::Completed && merged_into.is_none() {
+        commands.push((format!("git merge {}", quoted(branch)), "bring it into your branch"));
+    }
+    let state = merged_into.filter(|_| is_committed).map(|base| format!(", merged into {base}")).unwrap_or_default();
+    Ok(Text::join([name + state + "\n" + Text::lines(stat).indented("  "), cautions, next(commands)], "\n\n"))
+}
+
+/// The command that prints what the commits of `changes` lack.
+fn uncommitted_patch(changes: &Changes) -> String {
+    format!("git diff-tree --binary -r {:.12} {:.12}", changes.head().unwrap_or_default(), changes.tree())
+}
+
+/// The command that applies a patch. In a subfolder, git would skip the files outside it without a word.
+fn apply_command(repo: &Repo) -> String {
+    if std::env::current_dir().is_ok_and(|here| here == repo.root()) {
+        "git apply".into()
+    } else {
+        format!("git -C {} apply", quoted(repo.root().display()))
+    }
+}
