@@ -7,11 +7,12 @@ use rondo_machine::{CheckoutTracking, Failure};
 use rondo_sandbox::{Secrets, sounds_secret};
 use rondo_spec::config::Execution;
 
+use crate::worktrees::copied_secrets;
 use crate::{Request, WorktreeName};
 
 /// A value that only its variable's name marks as a secret counts as one in files from this length on. Shorter ones,
 /// such as a test database's password, are words that source has anyway.
-const SHORTEST_GUESSED_SECRET: usize = 20;
+pub(crate) const SHORTEST_GUESSED_SECRET: usize = 20;
 
 /// What a run has settled about the tracking of its changes.
 pub struct Trackers<'a> {
@@ -66,15 +67,16 @@ impl<'a> Trackers<'a> {
             untracked_start = Some(UntrackedStart { commit, dirty });
         }
         let base = self.base.map(String::from);
-        repo.track(name.as_str(), TrackerOptions { owner, secrets: self.secrets()?, base, untracked_start })
+        let secrets = self.secrets(repo.root())?;
+        repo.track(name.as_str(), TrackerOptions { owner, secrets, base, untracked_start })
     }
 
-    /// The values that no commit may be given.
-    fn secrets(&self) -> Result<Secrets, Failure> {
+    /// The values that no commit in the working tree at `root` may be given.
+    fn secrets(&self, root: &Path) -> Result<Secrets, Failure> {
         let env = &self.execution.env;
         let value = |name: &String| std::env::var(name).ok();
         let guessed = env.pass.iter().filter(|name| sounds_secret(name)).filter_map(value).chain(self.keys.clone());
         let guessed = guessed.filter(|value| value.len() >= SHORTEST_GUESSED_SECRET);
-        Secrets::new(env.secrets.iter().filter_map(value).chain(guessed))
+        Secrets::new(env.secrets.iter().filter_map(value).chain(guessed).chain(copied_secrets::kept(root)))
     }
 }

@@ -217,6 +217,12 @@ impl Repo {
         Ok(self.git(["merge-base", "--is-ancestor", "--end-of-options", ancestor, descendant]).answer()?.is_some())
     }
 
+    /// Whether a file of the commit that is checked out has `text`, which is one line.
+    pub fn mentions(&self, text: &str) -> Result<bool, Failure> {
+        let search = self.git(["grep", "--quiet", "--fixed-strings", "-f", "-", "HEAD", "--"]);
+        Ok(search.stdin(text).answer()?.is_some())
+    }
+
     /// How many commits `to` has that `from` lacks.
     pub fn count(&self, from: &str, to: &str) -> Result<usize, Failure> {
         let commits = self.git(["rev-list", "--end-of-options", &format!("{from}..{to}"), "--"]).run()?;

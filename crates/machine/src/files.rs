@@ -56,7 +56,7 @@ pub struct Checkpoint {
 pub struct Cautions {
     /// The first files that a person or a recovery has changed since a person was last asked. Unset if nobody was.
     pub changed_since_asked: Option<Vec<String>>,
-    /// The branch that an agent switched away from.
+    /// The branch that an agent, or the user in their checkout, switched away from.
     pub left_branch: Option<String>,
     /// Commits of other branches that an agent brought in.
     pub borrowed_commits: Vec<String>,

@@ -62,6 +62,16 @@ fn an_agent_writes_only_its_folder_and_scratch_and_cannot_see_the_store() {
 }
 
 #[test]
+fn an_agent_that_starts_in_a_subfolder_writes_its_whole_worktree() {
+    let script = r#"echo x > ../shared && ! mv ../.git ../moved && reply '{"worked": "root"}'"#;
+    let project = confined(RONDO, script, "worktree", "implementer");
+    project.commit("api/file", "x");
+    fs::rename(project.path().join(".orbit"), project.path().join("api/.orbit")).unwrap();
+    let folder = project.path().join("api");
+    assert_eq!(what_worked(&project, |command| command.current_dir(&folder)), "root");
+}
+
+#[test]
 fn a_reviewer_cannot_write_its_folder() {
     let project = confined(RONDO, TRIALS, "none", "reviewer");
     assert_eq!(what_worked(&project, |command| command), WRITER.replace(" edit", ""));

@@ -134,6 +134,8 @@ fn file_rules(
             Err(_) => request.workspace.join(path),
         });
     }
+    // The change covers the whole repository, also where steps start in a subfolder of it.
+    writable.extend(request.worktree_root().filter(|_| access == Access::Write));
     let mut read_only = vec![request.folder.join(".git")];
     if let Ok(Some(repo)) = Repo::find(&request.folder) {
         read_only.extend([repo.root().join(".git"), repo.common_dir()?]);

@@ -24,7 +24,10 @@ pub fn watch(context: &Context, work: impl FnOnce() -> Outcome) -> Result<Outcom
         let checkpoint = Some(Box::new(tracker.checkpoint()?.checkpoint.reference(tracker.name())));
         return Ok(Outcome { checkpoint, ..work() });
     };
-    let writing = tracker.begin(writer)?;
+    let mut writing = tracker.begin(writer)?;
+    if matches!(context.reason(), Some(Reason::LeftOut(_))) {
+        writing.note_told();
+    }
     let mut outcome = work();
     // What the work has cost stays on record, whatever becomes of its files.
     let written = writing.end().unwrap_or_else(|failure| Written { refusal: Some(failure), ..Written::default() });
@@ -109,20 +112,14 @@ fn advice(written: &Written) -> Option<String> {
             Omission::Ignored => {
                 "It will not be committed. If it belongs to the change, move it or amend .gitignore; if not, delete it."
             }
-            Omission::InSubmodule | Omission::Generated => {
-                "Your edit will not be committed. If the change needs it, make it elsewhere or say so."
+            Omission::InSubmodule => "Your edit will not be committed. If the change needs it, say so.",
+            Omission::Generated => {
+                "It will not be committed. If it belongs to the change, as a first lock file may, save it once more now."
             }
             // Only the user can settle that.
             Omission::ChangedByBoth | Omission::NotTheRuns => continue,
         };
         lines.push(format!("`{}` {}. {remedy}", file.path, file.reason));
     }
-    if lines.is_empty() {
-        None
-    } else {
-        Some(lines.join(
-            "
-",
-        ))
-    }
+    if lines.is_empty() { None } else { Some(lines.join("\n")) }
 }

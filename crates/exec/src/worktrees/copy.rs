@@ -6,18 +6,24 @@ use std::path::Path;
 use rondo_git::{Repo, some_of};
 use rondo_machine::{Code, Failure};
 
+use super::copied_secrets;
 use crate::Context;
 use crate::toolchain::{python, small_text};
 
 /// Copies what each pattern names from `checkout` into `repo`.
 pub(super) fn copy_all(context: &Context, checkout: &Repo, repo: &Repo) -> Result<(), Failure> {
-    let mut files = Vec::new();
+    let (mut files, mut settings) = (Vec::new(), Vec::new());
     for pattern in &context.request.workflow.copy {
-        files.extend(copy(context, checkout, repo, pattern)?);
+        let copied = copy(context, checkout, repo, pattern)?;
+        if copied.len() <= copied_secrets::MOST_FILES {
+            settings.extend(copied.clone());
+        }
+        files.extend(copied);
     }
     if files.is_empty() {
         return Ok(());
     }
+    copied_secrets::keep(repo, &settings)?;
     let tracked = repo.tracked_files()?;
     for file in &files {
         let (from, to) = (checkout.root().join(file), repo.root().join(file));

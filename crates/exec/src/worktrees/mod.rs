@@ -1,5 +1,6 @@
 //! The worktrees of runs: planning one, making it fit to work in, and keeping it on a worker.
 
+pub(crate) mod copied_secrets;
 mod copy;
 mod enter;
 mod hosted;

@@ -37,6 +37,16 @@ pub struct Commit {
     pub fresh: bool,
 }
 
+/// How one try at a commit has ended.
+#[derive(PartialEq, Eq)]
+enum Attempt {
+    Made,
+    /// `HEAD` holds the change already.
+    Nothing,
+    /// A hook has edited the change, and there is no commit.
+    Edited,
+}
+
 impl Tracker {
     /// Commits the change through the repository's hooks, and leaves all other work as it is. If a hook edits the
     /// change, that is staged and tried once more.
@@ -47,50 +57,11 @@ impl Tracker {
         repo.recover()?;
         repo.refuse_mid_merge()?;
         let _lock = self.lock()?;
-        let wanted = |path: &TreePath| new.only.is_none_or(|only| only(&path.to_string()));
-        let mut fresh = false;
-        for is_last_try in [false, true] {
-            let (look, at) = self.look()?;
-            if !new.is_bookkeeping {
-                self.refuse_strays(&at)?;
-                self.refuse_omissions(&look.record, &wanted)?;
-                self.refuse_other_writers(&look.writers)?;
-            }
-            let index = look.index_of_change(&at.head, &wanted)?;
-            let (tree, before) = (index.write_tree()?, look.record.clone());
-            self.save((look, at.clone()))?;
-            if tree == repo.head_tree()? {
-                break;
-            }
-            if !new.is_bookkeeping {
-                repo.refuse_unfetchable_links(&at.head, &tree)?;
-            }
-            let _ = fs::remove_file(self.git_dir.join("COMMIT_EDITMSG"));
-            let message = format!("{}\n\n{TRAILER}: {}\n", new.message.replace('\0', "").trim(), new.key);
-            let commit = ["commit", "--quiet", "--cleanup=whitespace", "--file=-"];
-            let command =
-                if new.is_bookkeeping { repo.git_without_hooks(commit) } else { repo.git_with_hooks(commit)? };
-            let output = command.env("GIT_INDEX_FILE", index.path()).stdin(message).output()?;
-
-            let (look, after) = self.look()?;
-            let was_edited = look.has_edits
-                && look.index_of_change(&after.head, &wanted)?.write_tree()?
-                    != match output.succeeded() {
-                        true => repo.head_tree()?,
-                        false => tree,
-                    };
-            drop(look);
-            if output.succeeded() {
-                self.refuse_additions(&before, &at, &after)?;
-                if !was_edited || is_last_try {
-                    fresh = true;
-                    break;
-                }
-                repo.move_head(&after.head, &at.head)?;
-            } else if !was_edited || is_last_try {
-                return Err(self.refused_commit(&output)?);
-            }
+        let mut attempt = self.try_commit(new, false)?;
+        if attempt == Attempt::Edited {
+            attempt = self.try_commit(new, true)?;
         }
+        let fresh = attempt == Attempt::Made;
         let sha = if fresh { repo.head()? } else { repo.commit_with(new.key)? };
         let Some(sha) = sha else { return Ok(None) };
         let files = repo.git(["diff-tree", "-r", "--root", "--no-commit-id", "--name-only", "-z", &sha]).run()?;
@@ -100,6 +71,46 @@ impl Tracker {
             repo.git(reset).stdin(terminated(files.entries(), ":(literal)")).run()?;
         }
         Ok(Some(Commit { sha, files: files.names(), fresh }))
+    }
+
+    fn try_commit(&self, new: NewCommit, is_last_try: bool) -> Result<Attempt, Failure> {
+        let repo = &self.repo;
+        let wanted = |path: &TreePath| new.only.is_none_or(|only| only(&path.to_string()));
+        let (look, at) = self.look()?;
+        if !new.is_bookkeeping {
+            self.refuse_strays(&at)?;
+            self.refuse_omissions(&look.record, &wanted)?;
+            self.refuse_other_writers(&look.writers)?;
+        }
+        let index = look.index_of_change(&at.head, &wanted)?;
+        let (tree, before) = (index.write_tree()?, look.record.clone());
+        self.save((look, at.clone()))?;
+        if tree == repo.head_tree()? {
+            return Ok(Attempt::Nothing);
+        }
+        if !new.is_bookkeeping {
+            repo.refuse_unfetchable_links(&at.head, &tree)?;
+        }
+        let _ = fs::remove_file(self.git_dir.join("COMMIT_EDITMSG"));
+        let message = format!("{}\n\n{TRAILER}: {}\n", new.message.replace('\0', "").trim(), new.key);
+        let commit = ["commit", "--quiet", "--cleanup=whitespace", "--file=-"];
+        let command = if new.is_bookkeeping { repo.git_without_hooks(commit) } else { repo.git_with_hooks(commit)? };
+        let output = command.env("GIT_INDEX_FILE", index.path()).stdin(message).output()?;
+
+        let (look, after) = self.look()?;
+        let offered = if output.succeeded() { repo.head_tree()? } else { tree };
+        let goes_again = !is_last_try
+            && !look.edited.is_empty()
+            && look.index_of_change(&after.head, &wanted)?.write_tree()? != offered;
+        if !output.succeeded() {
+            return if goes_again { Ok(Attempt::Edited) } else { Err(self.refused_commit(&output)?) };
+        }
+        self.refuse_additions(&before, &at, &after)?;
+        if goes_again {
+            repo.move_head(&after.head, &at.head)?;
+            return Ok(Attempt::Edited);
+        }
+        Ok(Attempt::Made)
     }
 
     /// Fails unless the branch holds nothing but what may be delivered.
@@ -188,7 +199,7 @@ impl Tracker {
                 format!("both you and the run have changed {files}, so nothing was committed"),
             )
             .with_hint(format!(
-                "in {root}, commit that yourself or put it back with `git restore`; then resume the run"
+                "in {root}, commit what you want to keep of that yourself, or undo your own edit; then resume the run"
             )));
         }
         if let Some(folders) = with(Omission::Repository) {

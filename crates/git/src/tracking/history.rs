@@ -139,12 +139,12 @@ impl Tracker {
         Ok(())
     }
 
-    /// Fails while the branch is one that an agent strayed to, or holds commits that it took from another.
+    /// Fails while the branch is not the one that the work began on, or holds commits that an agent took from another.
     pub(super) fn refuse_strays(&self, at: &Checkpoint) -> Result<(), Failure> {
         let root = self.repo.root.display();
         if let Some(branch) = &at.cautions.left_branch {
             let now = at.branch.as_ref().map_or("no branch".into(), |other| format!("`{other}`"));
-            return Err(Failure::new(Code::Policy, format!("an agent left `{branch}`, and {root} is now on {now}"))
+            return Err(Failure::new(Code::Policy, format!("the run works on `{branch}`, and {root} is now on {now}"))
                 .with_hint(format!("run `git switch {branch}` there, then resume the run")));
         }
         let mut held = Vec::new();

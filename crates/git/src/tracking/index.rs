@@ -1,6 +1,7 @@
 //! Rondo's own index of a working tree. It holds the files as they were at the last look, so git can tell what has been
 //! edited since, whatever anyone does to the real index.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -126,6 +127,51 @@ impl<'a> Index<'a> {
     pub fn ignored(&self) -> Result<Paths, Failure> {
         let listed = self.git(["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"]).run()?;
         Ok(listed.entries().map(TreePath::new).collect())
+    }
+
+    /// The object that it has for each of these files. None for one that it lacks.
+    pub fn versions(&self, paths: &Paths) -> Result<BTreeMap<TreePath, Option<String>>, Failure> {
+        let mut versions: BTreeMap<_, _> = paths.iter().map(|path| (path.clone(), None)).collect();
+        if paths.is_empty() {
+            return Ok(versions);
+        }
+        for entry in self.git(["ls-files", "-z", "--stage"]).run()?.entries() {
+            let mut halves = entry.splitn(2, |byte| *byte == b'\t');
+            if let (Some(facts), Some(version)) = (halves.next(), halves.next().and_then(|it| versions.get_mut(it))) {
+                *version = String::from_utf8_lossy(facts).split(' ').nth(1).map(String::from);
+            }
+        }
+        Ok(versions)
+    }
+
+    /// Has git look again at the files that the user told it to take as unchanged.
+    pub fn distrust_marks(&self) -> Result<(), Failure> {
+        let (mut assumed, mut skipped) = (Paths::new(), Paths::new());
+        for entry in self.git(["ls-files", "-z", "-v"]).run()?.entries() {
+            let [mark, b' ', path @ ..] = entry else { continue };
+            if mark.is_ascii_lowercase() {
+                assumed.insert(TreePath::new(path));
+            }
+            // One that is not on disk is hidden by a sparse checkout.
+            if mark.eq_ignore_ascii_case(&b'S') && self.repo.root.join(TreePath::new(path)).exists() {
+                skipped.insert(TreePath::new(path));
+            }
+        }
+        self.update(&["--no-assume-unchanged"], &assumed)?;
+        self.update(&["--no-skip-worktree"], &skipped)
+    }
+
+    /// Makes these files on disk what it has for them, and deletes those that it lacks.
+    pub fn write_out(&self, paths: &Paths) -> Result<(), Failure> {
+        let mut held = Paths::new();
+        for (path, version) in self.versions(paths)? {
+            match version {
+                Some(_) => drop(held.insert(path)),
+                None => fs::remove_file(self.repo.root.join(path))?,
+            }
+        }
+        let write = self.git(["checkout-index", "--force", "-z", "--stdin"]).stdin(terminated(&held, ""));
+        write.remote().run().map(drop)
     }
 
     /// Takes these files in as they now are, and stores their contents.

@@ -6,33 +6,39 @@
 //!
 //! All of this is kept under the repository's git folder, and never touches an index or a branch of the user's.
 
+mod attribute;
+mod build_output;
 mod commit;
+mod disputes;
+mod follow;
 mod history;
 mod index;
 mod look;
 mod path;
 mod record;
+mod stashes;
 #[cfg(test)]
 mod tests;
 mod unseen;
 mod writers;
+mod writing;
 
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use rondo_machine::{Checkpoint, Code, Failure, LeftOut};
+use rondo_machine::{Checkpoint, Code, Failure};
 use rondo_sandbox::Secrets;
 
 pub use self::commit::{Commit, NewCommit};
-use self::history::{Branches, Stray};
 use self::index::Index;
 use self::look::Look;
 use self::path::{Paths, TreePath, names};
 use self::record::Record;
+use self::writers::Present;
 pub use self::writers::{Author, Writer};
-use self::writers::{Presence, Present};
-use crate::{Repo, some_of};
+pub use self::writing::{Writing, Written};
+use crate::Repo;
 
 /// Whose working tree it is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -70,30 +76,6 @@ pub struct Tracker {
     dir: PathBuf,
     git_dir: PathBuf,
     options: TrackerOptions,
-}
-
-/// A writer at work.
-pub struct Writing<'a> {
-    tracker: &'a Tracker,
-    writer: Writer,
-    presence: Presence,
-    /// The commit that was checked out when it began.
-    head: String,
-    /// Set if its commits are watched.
-    branches: Option<Branches>,
-}
-
-/// What a writer has left.
-#[derive(Default)]
-pub struct Written {
-    /// Unset while others like it are still at work. The last of them takes one for all.
-    pub checkpoint: Option<Checkpoint>,
-    /// The files that an agent wrote and that cannot be committed, each given only once.
-    pub newly_left_out: Vec<LeftOut>,
-    /// The files for which its own commits were taken back.
-    pub taken_back: Vec<String>,
-    /// Why the work cannot stand as it is.
-    pub refusal: Option<Failure>,
 }
 
 /// The files as they are now.
@@ -166,20 +148,6 @@ impl Tracker {
         self.options.owner
     }
 
-    /// Notes what was edited until now, and announces a writer. Call [`Writing::end`] when it has finished.
-    pub fn begin(&self, writer: Writer) -> Result<Writing<'_>, Failure> {
-        let _lock = self.lock()?;
-        let at = match read_record(&self.dir)?.checkpoint {
-            Some(last) if self.has_company(writer, None)? => last,
-            _ => self.save(self.look()?)?,
-        };
-        let presence = Presence::announce(&self.writers_dir(), writer)?;
-        // What a job's own command commits in the checkout is its author's affair.
-        let is_watched = writer.is_agent || (writer.author >= Author::Step && self.owner() == Owner::Rondo);
-        let branches = if is_watched { Some(self.branches(&at)?) } else { None };
-        Ok(Writing { tracker: self, writer, presence, head: at.head, branches })
-    }
-
     /// Takes a checkpoint of the files as they are now.
     pub fn checkpoint(&self) -> Result<FilesNow, Failure> {
         self.checkpoint_with(|_| {})
@@ -233,6 +201,13 @@ impl Tracker {
 
     /// Looks at the files, and gives the checkpoint that they come to.
     fn look(&self) -> Result<(Look<'_>, Checkpoint), Failure> {
+        let mut look = self.next_look()?;
+        let next = look.take_in()?;
+        Ok((look, next))
+    }
+
+    /// The look that is due, before it has taken anything in.
+    fn next_look(&self) -> Result<Look<'_>, Failure> {
         let mut record = read_record(&self.dir)?;
         let is_first = record.checkpoint.is_none();
         let mut otherwise = Author::Person;
@@ -240,9 +215,7 @@ impl Tracker {
             otherwise = Author::Step;
             record.made.extend(start.dirty.iter().map(|path| TreePath::new(path.as_bytes())));
         }
-        let mut look = self.start_look(record, otherwise, is_first)?;
-        let next = look.take_in()?;
-        Ok((look, next))
+        self.start_look(record, otherwise, is_first)
     }
 
     /// A look that goes on from the last or, `from_head`, takes every difference from `HEAD` as an edit.
@@ -252,14 +225,26 @@ impl Tracker {
         let index = Index::copy(&self.repo, &from, &self.dir)?;
         if from_head {
             index.reset(&self.repo.head_tree()?)?;
+            if self.owner() == Owner::User {
+                index.distrust_marks()?;
+            }
         }
         let writers = Present::all(&self.writers_dir())?;
-        Ok(Look { tracker: self, record, index, writers, otherwise, has_edits: false })
+        Ok(Look {
+            tracker: self,
+            record,
+            index,
+            writers,
+            otherwise,
+            edited: Paths::new(),
+            is_after_telling: false,
+            overwritten: Paths::new(),
+        })
     }
 
     /// Keeps what a look has found, and gives the checkpoint as it is kept.
     fn save(&self, (look, mut next): (Look, Checkpoint)) -> Result<Checkpoint, Failure> {
-        let Look { mut record, index, writers, has_edits, .. } = look;
+        let Look { mut record, index, writers, edited, .. } = look;
         let stored = read_record(&self.dir)?;
         let last = record.checkpoint.as_ref();
         if last.is_none_or(|last| (&last.tree, &last.head, &last.fork) != (&next.tree, &next.head, &next.fork)) {
@@ -276,7 +261,7 @@ impl Tracker {
         }
         record.checkpoint = Some(next.clone());
         // The record names its index, so that one rename puts both in place.
-        if has_edits || record != stored {
+        if !edited.is_empty() || record != stored {
             record.index += 1;
             index.keep(&self.index_file(record.index))?;
             let mut file = tempfile::NamedTempFile::new_in(&self.dir)?;
@@ -290,17 +275,6 @@ impl Tracker {
             fs::remove_file(&dead.file)?;
         }
         Ok(next)
-    }
-
-    /// Whether all who are at work, but for `own`, are alive and like `writer`, so that no look is needed to tell their
-    /// edits apart. That keeps a wide fan-out from looking at the files twice for each item.
-    fn has_company(&self, writer: Writer, own: Option<&Presence>) -> Result<bool, Failure> {
-        let mut others = Present::all(&self.writers_dir())?;
-        others.retain(|other| own.is_none_or(|own| own.file != other.file));
-        let is_alike = |other: &Present| {
-            other.lived_until.is_none() && other.writer.author == writer.author && !other.writer.is_agent
-        };
-        Ok(!writer.is_agent && !others.is_empty() && others.iter().all(is_alike))
     }
 
     fn assigned_tasks(&self) -> Result<Vec<String>, Failure> {
@@ -323,72 +297,6 @@ impl Tracker {
     }
 }
 
-impl Writing<'_> {
-    /// Notes what the writer has done, and takes a checkpoint.
-    pub fn end(self) -> Result<Written, Failure> {
-        let tracker = self.tracker;
-        let _lock = tracker.lock()?;
-        let mut written = Written::default();
-        if !tracker.has_company(self.writer, Some(&self.presence))? {
-            self.take_stock(&mut written)?;
-        }
-        fs::remove_file(&self.presence.file)?;
-        Ok(written)
-    }
-
-    fn take_stock(&self, written: &mut Written) -> Result<(), Failure> {
-        let tracker = self.tracker;
-        let stray = match &self.branches {
-            Some(before) if self.writer.is_agent => tracker.follow_agent(before)?,
-            _ => None,
-        };
-        let foreign = read_record(&tracker.dir)?.foreign;
-        let (mut look, mut next) = tracker.look()?;
-        if self.branches.is_some()
-            && stray.is_none()
-            && next.head != self.head
-            && tracker.repo.resolve(&self.head)?.is_some()
-        {
-            let record = &look.record;
-            let is_barred = |path: &TreePath| {
-                path.is_under(&record.made) || (foreign.contains(path) && !record.written.contains(path))
-            };
-            let barred: Paths = tracker.barred_in_commits(&self.head, self.branches.as_ref(), &is_barred)?;
-            if !barred.is_empty() && tracker.owner() == Owner::Rondo {
-                tracker.take_back_to(&self.head)?;
-                written.taken_back = names(&barred);
-                (look, next) = tracker.look()?;
-            } else if !barred.is_empty() {
-                let message = format!(
-                    "a commit made during the step holds a secret or your own work: {}",
-                    some_of(&names(&barred))
-                );
-                let hint = format!(
-                    "look at `git log` in {}; `git reset {}` takes it back",
-                    tracker.repo.root.display(),
-                    self.head
-                );
-                written.refusal = Some(Failure::new(Code::Policy, message).with_hint(hint));
-            }
-        }
-        match stray {
-            Some(Stray::Left { branch }) => next.cautions.left_branch = Some(branch),
-            Some(Stray::Merged { commits }) => next.cautions.borrowed_commits.extend(commits),
-            None => {}
-        }
-        if self.writer.is_agent {
-            let record = &mut look.record;
-            record.told.retain(|path| record.omitted.contains_key(path));
-            let told = names(&record.told);
-            written.newly_left_out = next.left_out.iter().filter(|file| !told.contains(&file.path)).cloned().collect();
-            record.told = record.omitted.keys().cloned().collect();
-            written.refusal = written.refusal.take().or(tracker.refuse_strays(&next).err());
-        }
-        written.checkpoint = Some(tracker.save((look, next))?);
-        Ok(())
-    }
-}
-
 const RECORD: &str = "record.json";
 
 fn read_record(dir: &std::path::Path) -> Result<Record, Failure> {
@@ -408,7 +316,7 @@ fn read_record(dir: &std::path::Path) -> Result<Record, Failure> {
 fn describe(look: &Look, checkpoint: Checkpoint) -> Result<FilesNow, Failure> {
     Ok(FilesNow {
         checkpoint,
-        has_edits: look.has_edits,
+        has_edits: !look.edited.is_empty(),
         submodules: look.tracker.repo.submodules_digest()?,
         uncommitted: names(&look.record.uncommitted),
         foreign: names(&look.record.foreign),

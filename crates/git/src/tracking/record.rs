@@ -1,6 +1,7 @@
 //! What is known of who wrote which file of a working tree, and the rules that follow from that.
 
 use std::collections::BTreeMap;
+use std::time::SystemTime;
 
 use rondo_machine::{Checkpoint, LeftOut, Omission};
 use serde::{Deserialize, Serialize};
@@ -21,8 +22,10 @@ pub(super) struct Record {
     pub written: Paths,
     /// The tracked files that the check has edited.
     pub checked: Paths,
-    /// The files and folders that setup and the check made. Nothing in them is ever part of the change.
+    /// The files and folders that setup and the check made. They are no part of the change.
     pub made: Paths,
+    /// Those of them that are single files which git does not ignore, and when each last changed.
+    pub generated: BTreeMap<TreePath, SystemTime>,
     /// The files that differ from `HEAD` through nothing that is part of the change: the user's work, or setup's edits.
     pub foreign: Paths,
     /// The files of the change that differ from `HEAD`.
@@ -33,6 +36,8 @@ pub(super) struct Record {
     pub omitted: BTreeMap<TreePath, Omission>,
     /// Those of them that an agent has been told of.
     pub told: Paths,
+    /// The objects that files of the change were until the user edited them. None for one that a step had deleted.
+    pub steps_versions: BTreeMap<TreePath, Option<String>>,
 }
 
 /// An edit that a look has found.
@@ -47,7 +52,9 @@ impl Record {
     /// Notes who made an edit, and gives whether the file is part of the change.
     pub fn note(&mut self, owner: Owner, Edit { path, author, is_new }: &Edit) -> bool {
         match (author, owner) {
-            (Author::Person, Owner::User) if self.uncommitted.contains(path) => {
+            (Author::Person, Owner::User)
+                if self.uncommitted.contains(path) || self.steps_versions.contains_key(path) =>
+            {
                 self.omitted.insert(path.clone(), Omission::ChangedByBoth);
             }
             (Author::Person, Owner::User) => {

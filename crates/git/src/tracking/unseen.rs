@@ -1,6 +1,5 @@
 //! Finds what an agent wrote where git does not look: in ignored folders, in what setup made, and inside submodules.
 
-use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -8,71 +7,13 @@ use std::time::SystemTime;
 
 use rondo_machine::Failure;
 use sha2::{Digest, Sha256};
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
+use super::build_output;
 use super::path::{Paths, TreePath, names};
 use super::writers::changed_at;
 use crate::Repo;
 use crate::submodules::Submodule;
-
-/// The names of folders that tools fill, and can fill again.
-const BUILD_FOLDERS: &[&str] = &[
-    ".cache",
-    ".dart_tool",
-    ".git",
-    ".gradle",
-    ".hypothesis",
-    ".mypy_cache",
-    ".next",
-    ".nox",
-    ".nuxt",
-    ".nyc_output",
-    ".parcel-cache",
-    ".pytest_cache",
-    ".ruff_cache",
-    ".svelte-kit",
-    ".terraform",
-    ".tox",
-    ".turbo",
-    ".yarn",
-    "DerivedData",
-    "__pycache__",
-    "_build",
-    "build",
-    "coverage",
-    "dist",
-    "htmlcov",
-    "node_modules",
-    "obj",
-    "out",
-    "target",
-];
-/// The endings of files and folders that tools make.
-const BUILD_ENDINGS: &[&str] = &[
-    ".DS_Store",
-    ".a",
-    ".class",
-    ".coverage",
-    ".d",
-    ".dylib",
-    ".egg-info",
-    ".eslintcache",
-    ".exe",
-    ".gcda",
-    ".gcno",
-    ".log",
-    ".map",
-    ".o",
-    ".out",
-    ".profraw",
-    ".pyc",
-    ".so",
-    ".test",
-    ".tmp",
-    ".tsbuildinfo",
-];
-/// The files by which a folder says that it is a cache or an environment.
-const BUILD_MARKS: [&str; 3] = ["CACHEDIR.TAG", "pyvenv.cfg", "CMakeCache.txt"];
 
 /// The files at or under `places` that were written after `since`, build output aside.
 pub(super) fn written_since<'a>(
@@ -82,10 +23,16 @@ pub(super) fn written_since<'a>(
 ) -> Paths {
     let mut written = Paths::new();
     for place in places {
+        // A cache that ignores itself is listed by what it holds.
+        if place.folders().any(|folder| build_output::is_folder(&root.join(TreePath::new(folder)))) {
+            continue;
+        }
         let walk = WalkDir::new(root.join(place)).follow_root_links(false).into_iter();
-        for entry in walk.filter_entry(|entry| !is_build_output(entry.path(), entry.file_type().is_dir())).flatten() {
+        let is_passed_over = |entry: &DirEntry| entry.file_type().is_dir() && build_output::is_folder(entry.path());
+        for entry in walk.filter_entry(|entry| !is_passed_over(entry)).flatten() {
             if !entry.file_type().is_dir()
                 && changed_at(entry.path()).is_some_and(|at| at > since)
+                && !build_output::is_file(entry.path())
                 && let Ok(path) = entry.path().strip_prefix(root)
             {
                 written.insert(TreePath::new(path.as_os_str().as_bytes()));
@@ -93,17 +40,6 @@ pub(super) fn written_since<'a>(
         }
     }
     written
-}
-
-fn is_build_output(path: &Path, is_folder: bool) -> bool {
-    let name = path.file_name().and_then(OsStr::to_str).unwrap_or_default();
-    if is_folder {
-        BUILD_FOLDERS.contains(&name)
-            || name.ends_with(".egg-info")
-            || BUILD_MARKS.iter().any(|mark| path.join(mark).exists())
-    } else {
-        BUILD_ENDINGS.iter().any(|ending| name.ends_with(ending))
-    }
 }
 
 /// Whether the file at `path` is gone from a folder that has changed after `since`.
@@ -164,18 +100,4 @@ impl Repo {
         }
         Ok(Some(hex::encode(digest.finalize())))
     }
-}
-
-/// Whether a tool has made all that `folder` holds, and that is build output or too much to be anybody's source.
-pub(super) fn is_filled_by_tool(root: &Path, folder: &TreePath, is_tools: impl Fn(&TreePath) -> bool) -> bool {
-    const MANY: usize = 20;
-    let mut count = 0;
-    for entry in WalkDir::new(root.join(folder)).into_iter().flatten().filter(|entry| !entry.file_type().is_dir()) {
-        let path = entry.path().strip_prefix(root).unwrap_or(entry.path());
-        if !is_tools(&TreePath::new(path.as_os_str().as_bytes())) {
-            return false;
-        }
-        count += 1;
-    }
-    count >= MANY || is_build_output(&root.join(folder), true)
 }

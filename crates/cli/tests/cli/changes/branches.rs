@@ -15,8 +15,8 @@ fn an_agent_that_switches_to_the_users_branch_delivers_nothing_of_it() {
     let project = with_draft(r#"[ "$RONDO_ATTEMPT" != 1 ] || git switch -q draft; echo x > made"#);
     let start = head(&project);
     isolated(&project, &[AGENT, COMMIT, MERGE]);
-    project.rondo(&["run", "job"]).exits(1).tells("an agent left");
-    project.rondo(&["resume", "last"]).exits(1).tells("an agent left");
+    project.rondo(&["run", "job"]).exits(1).tells("is now on `draft`");
+    project.rondo(&["resume", "last"]).exits(1).tells("is now on `draft`");
 
     rondo_testkit::git(&worktree(&project), &["switch", "--quiet", "-"]);
     project.rondo(&["resume", "last"]).exits(0);

@@ -77,7 +77,9 @@ fn a_copied_file_stays_out_when_the_agent_rewrites_gitignore() {
 
 #[test]
 fn an_ignored_file_that_an_agent_wrote_is_named_and_keeps_its_worktree() {
-    let project = with_agent("mkdir -p src/lib target; echo x > src/lib/util.sh; echo x > target/built; echo x > made");
+    let project = with_agent(
+        "mkdir -p src/lib target; echo x > src/lib/util.sh; touch target/CACHEDIR.TAG target/built; echo x > made",
+    );
     project.commit(".gitignore", "lib/\ntarget/\n");
     isolated(&project, &[AGENT, COMMIT, MERGE, REMOVE]);
     let run = project.json(&["run", "job"]);
