@@ -7,6 +7,7 @@ use rondo_spec::json;
 use rondo_spec::schema::Schema;
 use serde_json::Value;
 
+use crate::reply::{self, Found, NoAnswer};
 use crate::response::Response;
 
 /// A final message that can be used.
@@ -23,6 +24,8 @@ pub struct Answer {
 pub enum FinalMessage {
     /// A model's final message.
     Text(String),
+    /// A final message that ends at the model's limit on output tokens.
+    Cut(String),
     /// The `result` of a response envelope.
     Result(Value),
 }
@@ -31,7 +34,7 @@ impl FinalMessage {
     /// The message as text.
     pub fn text(&self) -> Cow<'_, str> {
         match self {
-            Self::Text(text) => text.into(),
+            Self::Text(text) | Self::Cut(text) => reply::after_reasoning(text).into(),
             Self::Result(value) => value.to_string().into(),
         }
     }
@@ -42,12 +45,14 @@ impl FinalMessage {
         let text = self.text().into_owned();
         let value = match self {
             Self::Result(value) => Some(value),
+            Self::Cut(_) => {
+                return Ok(Err("it was cut off at the limit on output tokens; give all of it again, shorter".into()));
+            }
             Self::Text(_) if text.trim().is_empty() => return Ok(Err("the final message was empty".into())),
-            Self::Text(_) => match (last_json(&text), schema) {
-                (Ok(ref value), _) if let Some(response) = Response::read(value) => Some(response.into_result()?),
-                (Ok(value), Some(_)) => Some(value),
-                (Err(error), Some(_)) => return Ok(Err(format!("the final message {}", json::JsonError::from(error)))),
-                (_, None) => None,
+            Self::Text(_) => match value_in(&text, schema) {
+                Ok(Some(ref value)) if let Some(response) = Response::read(value) => Some(response.into_result()?),
+                Ok(value) => value,
+                Err(why) => return Ok(Err(why)),
             },
         };
         if let Some(Err(fault)) = value.as_ref().map(json::check_depth) {
@@ -62,33 +67,32 @@ impl FinalMessage {
     }
 }
 
-/// The whole text as JSON, or else the last object or array that has lines of its own, since models add prose
-/// and code fences.
-fn last_json(text: &str) -> serde_json::Result<Value> {
-    let mut found = serde_json::from_str(text);
-    if found.is_ok() {
-        return found;
-    }
-    let mut rest = text.trim_start();
-    while !rest.is_empty() {
-        if rest.starts_with(['{', '[']) {
-            let mut values = serde_json::Deserializer::from_str(rest).into_iter::<Value>();
-            match values.next() {
-                Some(Ok(value)) => {
-                    rest = &rest[values.byte_offset()..];
-                    if rest.lines().next().is_none_or(|tail| tail.trim().trim_matches('`').is_empty()) {
-                        found = Ok(value);
-                    }
-                }
-                // A part of a broken value must not pass for the answer.
-                Some(Err(error)) if error.is_eof() || error.line() > 1 => return Err(error),
-                Some(Err(error)) => found = found.or(Err(error)),
-                None => {}
+/// The answer or the response envelope in a message. Without a schema, any other JSON is only text.
+fn value_in(text: &str, schema: Option<&Schema>) -> Result<Option<Value>, String> {
+    let is_response = |found: &Found| Response::read(&found.value).is_some();
+    let Some(schema) = schema else {
+        // An envelope in a sentence is being talked about.
+        return match reply::find(text, &[], |found| found.stands_alone && is_response(found)) {
+            Ok(response) => Ok(Some(response)),
+            Err(NoAnswer::Doubtful(why)) if text.contains("\"schemaVersion\"") && text.contains("\"failed\"") => {
+                Err(why)
             }
-        }
-        rest = rest.split_once('\n').map_or("", |(_, below)| below.trim_start());
+            Err(_) => Ok(None),
+        };
+    };
+    // An object with one of these keys was meant as the answer, even if it is a faulty one.
+    let document = schema.as_json();
+    let named = document["properties"].as_object().into_iter().flat_map(|fields| fields.keys().map(String::as_str));
+    let required = document["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    let keys: Vec<_> = named.chain(required).collect();
+    let fits = |found: &Found| (found.stands_alone || keys.is_empty()) && schema.validate(&found.value).is_ok();
+    match reply::find(text, &keys, |found| is_response(found) || fits(found)) {
+        Ok(value) => Ok(Some(value)),
+        // The schema's own complaint says best what is wrong with it.
+        Err(NoAnswer::Missing(Some(value))) if schema.validate(&value).is_err() => Ok(Some(value)),
+        Err(NoAnswer::Missing(_)) => Err("the final message is not valid JSON, and holds no answer that is".into()),
+        Err(NoAnswer::Doubtful(why)) => Err(why),
     }
-    found
 }
 
 #[cfg(test)]
@@ -107,7 +111,8 @@ mod tests {
         for text in [
             r#"{"n": 1}"#,
             "Here it is:\r\n```json\r\n{\r\n  \"n\": 1\r\n}\r\n```\r\n[a link](x) follows.\r\n[2] is a note.",
-            "A draft:\n{\"n\": 0}\nand the answer:\n{\"n\": 1}",
+            r#"Checked. {"n": 1}"#,
+            r#"<think>{"n": 0}</think> With {"debug": true} set, I got {"n": 1}."#,
             r#"{"schemaVersion": 1, "status": "success", "result": {"n": 1}}"#,
         ] {
             assert_eq!(structured(text), Ok(Some(json!({"n": 1}))), "{text}");
@@ -119,6 +124,20 @@ mod tests {
         assert!(structured(" \n").unwrap_err().contains("empty"));
         assert!(structured("All done.").unwrap_err().contains("not valid JSON"));
         assert!(structured("{}").unwrap_err().contains("\"n\" is a required property"));
+    }
+
+    #[test]
+    fn an_example_never_stands_in_for_the_answer() {
+        let schema = Schema::new(json!({"properties": {"verdict": {"enum": ["yes", "no"]}}}));
+        for real in [r#"{"verdict": "no"}"#, r#"{"verdict": "never"}"#] {
+            let message = FinalMessage::Text(format!("The form:\n{{\"verdict\": \"yes\"}}\nMine is {real}."));
+            assert!(message.into_answer(Some(&schema)).unwrap().unwrap_err().contains("more than one answer"));
+        }
+    }
+
+    #[test]
+    fn a_message_that_was_cut_off_is_asked_for_again() {
+        assert!(FinalMessage::Cut("Half".into()).into_answer(None).unwrap().unwrap_err().contains("cut off"));
     }
 
     #[test]

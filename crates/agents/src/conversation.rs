@@ -5,6 +5,7 @@ use rondo_spec::config::{Price, Provider};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::answer::FinalMessage;
 use crate::report::{AgentError, Tally, Tokens, TurnReport};
 
 /// An agent's session with its provider, and what it has consumed so far.
@@ -17,12 +18,15 @@ pub struct Conversation {
     counted: Tally,
     /// The last final message, for a repair that has no session to go back to.
     pub last_reply: Option<String>,
+    /// How many launches in a row the provider has put off without saying until when.
+    #[serde(default)]
+    pub(crate) put_off: u32,
 }
 
 impl Conversation {
     /// A conversation that has not begun.
     pub fn new(provider: Provider) -> Self {
-        Self { provider, session: None, counted: Tally::default(), last_reply: None }
+        Self { provider, session: None, counted: Tally::default(), last_reply: None, put_off: 0 }
     }
 
     /// The conversation that `saved` records. It is a new one if the crew has changed provider since.
@@ -41,29 +45,56 @@ impl Conversation {
 
     /// Takes in a turn's report, and gives the usage of that turn alone.
     pub(crate) fn advance(&mut self, report: &TurnReport, price: Option<Price>) -> Usage {
+        let usage = self.usage_of(report, price);
         if report.session.is_some() {
             self.session = report.session.clone();
         }
-        let (total, counted) = (report.session_total, self.counted);
-        self.counted = Tally { tokens: total.tokens.or(counted.tokens), cost_usd: total.cost_usd.or(counted.cost_usd) };
+        // A later total includes what a launch spent that was ended before it gave one.
+        let added = report.spent.tokens.map(|spent| spent.plus(self.counted.tokens.unwrap_or_default()));
+        self.counted = Tally {
+            tokens: report.session_total.tokens.or(added).or(self.counted.tokens),
+            cost_usd: report.session_total.cost_usd.or(self.counted.cost_usd),
+        };
+        if usage.tokens() > 0 {
+            self.put_off = 0;
+        }
+        usage
+    }
 
+    /// What the turn of `report` has used so far.
+    pub(crate) fn usage_of(&self, report: &TurnReport, price: Option<Price>) -> Usage {
+        let (total, counted) = (report.session_total, self.counted);
+        let gained = total.tokens.map(|now| now.since(counted.tokens.unwrap_or_default()));
+        let tokens = gained.into_iter().chain(report.spent.tokens).reduce(Tokens::most);
         // A total below what was counted has started again from zero.
-        let since = |total: u64, counted: u64| total.checked_sub(counted).unwrap_or(total);
-        let before = counted.tokens.unwrap_or_default();
-        let tokens = (total.tokens)
-            .map(|now| Tokens { input: since(now.input, before.input), output: since(now.output, before.output) })
-            .or(report.spent.tokens);
         let cost = (total.cost_usd)
             .map(|now| now - counted.cost_usd.filter(|before| *before <= now).unwrap_or(0.0))
-            .or(report.spent.cost_usd)
-            .or_else(|| Some(price?.cost_usd(tokens?.input, tokens?.output)));
+            .or(report.spent.cost_usd);
 
-        let Tokens { input, output } = tokens.unwrap_or_default();
-        let was_refused = matches!(report.end, Some(Err(AgentError::Authentication(_) | AgentError::Quota { .. })));
-        if cost.is_none() && was_refused && input == 0 && output == 0 {
-            return Usage::call(0, 0, Some(0.0));
+        // No model speaks for nothing: zeros then come from a server that does not count.
+        let has_spoken =
+            report.has_spoken || matches!(report.end, Some(Ok(FinalMessage::Text(_) | FinalMessage::Cut(_))));
+        let is_nothing = tokens.unwrap_or_default() == Tokens::default();
+        if is_nothing && !has_spoken && self.was_turned_away(report) {
+            return Usage::call(0, 0, cost.or(Some(0.0)));
         }
-        Usage::call(input, output, cost)
+        match tokens.filter(|_| !(is_nothing && has_spoken)) {
+            Some(tokens) => tokens.priced(cost, price),
+            None => {
+                let cost = cost.filter(|cost| *cost > 0.0 || tokens.is_none());
+                Usage { uncounted_calls: 1, ..Usage::call(0, 0, cost) }
+            }
+        }
+    }
+
+    /// Whether a turn in which the model was not heard ended before any call was served.
+    fn was_turned_away(&self, report: &TurnReport) -> bool {
+        match &report.end {
+            Some(Err(AgentError::Refused(_))) => true,
+            // A `command` tells nothing of its work until it responds.
+            Some(Err(_)) => self.provider != Provider::Command,
+            _ => false,
+        }
     }
 }
 
@@ -71,10 +102,10 @@ impl Conversation {
 mod tests {
     use super::*;
 
-    const PRICE: Price = Price { input: 1e6, output: 2e6 };
+    const PRICE: Price = Price { input: 1e6, cached_input: None, output: 2e6 };
 
     fn tally(input: u64, output: u64, cost_usd: Option<f64>) -> Tally {
-        Tally { tokens: Some(Tokens { input, output }), cost_usd }
+        Tally { tokens: Some(Tokens { input, cached: 0, output }), cost_usd }
     }
 
     #[test]
@@ -83,9 +114,25 @@ mod tests {
         let mut next =
             |session_total| conversation.advance(&TurnReport { session_total, ..TurnReport::default() }, None);
         assert_eq!(next(tally(100, 10, Some(1.0))), Usage::call(100, 10, Some(1.0)));
-        assert_eq!(next(Tally::default()), Usage::call(0, 0, None));
+        assert_eq!(next(Tally::default()), Usage { uncounted_calls: 1, ..Usage::call(0, 0, None) });
         assert_eq!(next(tally(250, 30, Some(2.5))), Usage::call(150, 20, Some(1.5)));
         assert_eq!(next(tally(40, 4, Some(0.5))), Usage::call(40, 4, Some(0.5)));
+    }
+
+    #[test]
+    fn what_a_killed_launch_spent_is_not_counted_again_in_the_next_total() {
+        let mut conversation = Conversation::new(Provider::Claude);
+        conversation.advance(&TurnReport { spent: tally(100, 10, None), ..TurnReport::default() }, None);
+        let report =
+            TurnReport { spent: tally(50, 5, None), session_total: tally(150, 15, None), ..TurnReport::default() };
+        assert_eq!(conversation.advance(&report, None).tokens(), 55);
+    }
+
+    #[test]
+    fn zeros_from_a_model_that_spoke_are_no_count() {
+        let report = TurnReport { spent: tally(0, 0, Some(0.0)), has_spoken: true, ..TurnReport::default() };
+        let usage = Conversation::new(Provider::Codex).advance(&report, Some(PRICE));
+        assert_eq!((usage.uncounted_calls, usage.cost_usd()), (1, None));
     }
 
     #[test]

@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 use crate::conversation::Conversation;
 
 const PREAMBLE: &str = "\
-You are carrying out one step of a Rondo workflow, and nobody can answer questions. Do what `instruction` and `prompt` \
-in the envelope below ask. `input` and `tasks` are the material to work on.";
+You are carrying out one step of a Rondo workflow, and nobody can answer questions. Do what `instruction` and any \
+`prompt` in the envelope below ask. `input` and `tasks` are the material to work on.";
 const MAY_EDIT: &str = "\
 Work in the current folder and leave your changes there. Rondo commits them: do not stage, commit, push or switch \
 branches yourself.";
@@ -27,6 +27,9 @@ const HOW_TO_FAIL: &str = r#"If the work cannot be done, make your final message
 pub struct AgentCall {
     pub crew_name: String,
     pub crew: Crew,
+    /// The crew whose step this one takes, because that one's quota is used up.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fallback_for: Option<String>,
     pub policy: Effective,
     /// The step's tasks, as the envelope shows them.
     pub tasks: Vec<Value>,
@@ -37,6 +40,7 @@ impl AgentCall {
     pub fn facts(&self) -> Facts {
         Facts {
             crew: Some(self.crew_name.clone()),
+            fallback_for: self.fallback_for.clone(),
             provider: Some(self.crew.provider.name().into()),
             model: self.crew.model.clone(),
             effort: self.crew.effort.map(|effort| effort.name().into()),
@@ -123,7 +127,7 @@ impl Envelope<'_> {
                     rules.push(HAS_TOOLS);
                 }
                 rules.extend([self.format(), HOW_TO_FAIL]);
-                format!("{}\n\nExecution envelope:\n{}\n", rules.join("\n"), self.fields())
+                format!("{}\n\nExecution envelope:\n{}\n", rules.join("\n"), self.fields_once())
             }
         }
     }
@@ -135,6 +139,19 @@ impl Envelope<'_> {
             Some(_) => "Your final message must be one JSON value that satisfies `output_schema`, and nothing else.",
             None => "Your final message is the step's result.",
         }
+    }
+
+    /// The envelope without the fields that repeat others, since a model is paid for each word that it reads.
+    fn fields_once(&self) -> Value {
+        let mut fields = self.fields();
+        let has_prompt = self.input["prompt"].is_string();
+        if has_prompt && let Some(input) = fields["input"].as_object_mut() {
+            input.shift_remove("prompt");
+        }
+        if let Some(fields) = fields.as_object_mut() {
+            fields.retain(|key, _| key != "task" && (key != "prompt" || has_prompt));
+        }
+        fields
     }
 
     /// The envelope as a JSON object.

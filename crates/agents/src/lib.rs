@@ -7,9 +7,12 @@ mod conversation;
 mod envelope;
 pub mod model;
 mod provider;
+mod refusal;
+pub mod reply;
 mod report;
 mod response;
 mod runner;
+pub mod transcript;
 mod turn;
 
 pub use answer::Answer;
@@ -17,7 +20,7 @@ pub use conversation::Conversation;
 pub use envelope::{AgentCall, Envelope};
 #[cfg(any(test, feature = "fuzz"))]
 pub use provider::fuzz;
-pub use provider::{knows_cost, locate, locate_from};
+pub use provider::{check_route, knows_cost, locate, locate_from, pauses_at_cost, pauses_at_tokens, setting_variables};
 pub use runner::Runner;
 pub use turn::{AgentProgram, EndedTurn};
 

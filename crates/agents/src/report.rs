@@ -1,10 +1,15 @@
 //! What one run of an agent's program came to, in terms common to all providers.
 
-use rondo_machine::{Code, Failure, Millis};
+use std::collections::BTreeSet;
+
+use rondo_machine::{Code, Failure, Usage};
 use rondo_sandbox::process::{End, Finished};
+use rondo_spec::config::Price;
 use serde::{Deserialize, Serialize};
 
 use crate::answer::FinalMessage;
+use crate::refusal::Refusal;
+use crate::transcript::Event;
 
 /// What is known of a turn from the events of its program.
 #[derive(Debug, Default)]
@@ -17,10 +22,20 @@ pub struct TurnReport {
     pub is_hopeless: bool,
     /// What this run consumed.
     pub spent: Tally,
-    /// What the whole session has consumed. Where it is known, it is preferred to `spent`.
+    /// What the whole session has consumed. Where both are known, the higher count holds.
     pub session_total: Tally,
-    /// Lines for people, until they are shown.
-    pub activity: Vec<String>,
+    /// How many calls to the model are known. It is only compared with itself.
+    pub calls: u64,
+    /// Set while the latest of them has yet to say how much it wrote.
+    pub is_mid_call: bool,
+    /// The ids of the tool calls that have not ended.
+    pub open_calls: BTreeSet<String>,
+    /// Whether the agent has left commands or subagents running, and will come back to them.
+    pub has_background_work: bool,
+    /// Whether the model has been heard from, so that something was spent.
+    pub has_spoken: bool,
+    /// Events for the transcript, until they are written.
+    pub events: Vec<Event>,
     /// Remarks for the attempt's facts.
     pub notes: Vec<String>,
 }
@@ -28,10 +43,10 @@ pub struct TurnReport {
 /// Why a turn brought no final message.
 #[derive(Debug, Clone, PartialEq)]
 pub enum AgentError {
-    /// The provider refused the login, with these words.
-    Authentication(String),
-    /// The quota is used up, until this time if the provider named one.
-    Quota { until: Option<Millis> },
+    /// The provider did not serve a call.
+    Refused(Refusal),
+    /// The agent was paused at its share of the budget.
+    OutOfBudget,
     /// Anything else.
     Failed(Failure),
 }
@@ -47,10 +62,33 @@ pub struct Tally {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tokens {
     pub input: u64,
+    /// The part of `input` that came from the cache.
+    #[serde(default)]
+    pub cached: u64,
     pub output: u64,
 }
 
 impl TurnReport {
+    /// Takes note of an event, and keeps it for the transcript.
+    pub fn add(&mut self, event: Event) {
+        match &event {
+            Event::Message { text } | Event::Reasoning { text } if text.is_empty() => return,
+            Event::Message { .. } | Event::Reasoning { .. } => self.has_spoken = true,
+            Event::ToolCall { id, .. } => {
+                self.has_spoken = true;
+                self.open_calls.insert(id.clone());
+            }
+            Event::ToolResult { id, .. } => _ = self.open_calls.remove(id),
+            _ => {}
+        }
+        self.events.push(event);
+    }
+
+    /// Whether the agent waits for a tool, so that it may be silent for long.
+    pub fn is_working(&self) -> bool {
+        self.has_background_work || !self.open_calls.is_empty()
+    }
+
     /// Ends the turn with `error`. The first error is kept, since what follows is usually its consequence.
     pub fn fail(&mut self, error: AgentError) {
         if !matches!(self.end, Some(Err(_))) {
@@ -97,10 +135,9 @@ impl AgentError {
         Self::Failed(Failure::new(Code::Failed, message))
     }
 
-    /// The account has no credit. No wait brings credit back, so this is no pause.
-    pub fn unpaid(detail: &str) -> Self {
-        let failure = Failure::new(Code::Setup, format!("the provider's account has no credit: {detail}"));
-        Self::Failed(failure.with_hint("add credit or choose another crew, then run `rondo resume`"))
+    /// The provider refused the login, with these words.
+    pub fn unauthenticated(said: impl Into<String>) -> Self {
+        Self::Refused(Refusal::Authentication(said.into()))
     }
 
     /// The agent could not reach the MCP server.
@@ -118,6 +155,36 @@ impl AgentError {
 impl Tokens {
     /// The sum of two counts.
     pub fn plus(self, other: Self) -> Self {
-        Self { input: self.input.saturating_add(other.input), output: self.output.saturating_add(other.output) }
+        self.combine(other, u64::saturating_add)
+    }
+
+    /// The higher of two counts of the same calls.
+    pub fn most(self, other: Self) -> Self {
+        self.combine(other, u64::max)
+    }
+
+    /// What a total has gained since it was `before`. One that is lower has started again from zero.
+    pub fn since(self, before: Self) -> Self {
+        if self.input < before.input { self } else { self.combine(before, u64::saturating_sub) }
+    }
+
+    /// The usage of a call or launch with these tokens. `price` gives the cost where the provider did not.
+    pub fn priced(self, cost_usd: Option<f64>, price: Option<Price>) -> Usage {
+        let cached = self.cached.min(self.input);
+        let cost = cost_usd.or(price.map(|price| price.cost_usd(self.input, cached, self.output)));
+        let is_overpriced = cost_usd.is_none() && cached > 0 && price.is_some_and(|price| price.cached_input.is_none());
+        Usage {
+            cached_input_tokens: cached,
+            overpriced_calls: is_overpriced.into(),
+            ..Usage::call(self.input, self.output, cost)
+        }
+    }
+
+    fn combine(self, other: Self, with: fn(u64, u64) -> u64) -> Self {
+        Self {
+            input: with(self.input, other.input),
+            cached: with(self.cached, other.cached),
+            output: with(self.output, other.output),
+        }
     }
 }

@@ -3,10 +3,11 @@
 use std::path::Path;
 use std::process::Command;
 
-use rondo_machine::Failure;
+use rondo_machine::{Failure, Share};
 use rondo_sandbox::process::{Finished, Options};
 
 use crate::conversation::Conversation;
+use crate::transcript::Event;
 
 /// Runs an agent's program with its folders, tools and confinement, and records its progress.
 pub trait Runner: Sync {
@@ -26,8 +27,10 @@ pub trait Runner: Sync {
     fn command(&self, program: &Path) -> Command;
     /// Runs a command from [`Self::command`] and serves its tool calls. A denial that ends it is the error.
     fn run(&self, command: Command, options: Options) -> Result<Finished, Failure>;
-    /// Tells people what the agent is doing now.
-    fn activity(&self, line: &str);
+    /// Adds an event to the launch's transcript.
+    fn record(&self, event: Event);
+    /// The part of the budget that the launch may use.
+    fn share(&self) -> Share;
     /// Records where the conversation stands, so that work that is cut off can go on from there.
     fn save_conversation(&self, conversation: &Conversation) -> Result<(), Failure>;
 }

@@ -49,7 +49,9 @@ pub fn details(caller: &Caller, run: &Run) -> Result<Text> {
         Tone::Caution.on(format!("The latest files are not on the remote, only on {host}, in worktrees/{name}. "))
             + format!("`rondo logs {id}` says why.")
     });
-    Ok(Text::join([Text::lines(unsaved), work::summary(caller, run)?, state], "\n\n"))
+    let over_budget = runs::over_budget(caller, run)?
+        .map(|limit| Tone::Caution.on(format!("Work that was under way took it over its budget: {limit}.")));
+    Ok(Text::join([over_budget.unwrap_or_default(), Text::lines(unsaved), work::summary(caller, run)?, state], "\n\n"))
 }
 
 /// Commands to paste, each with what it does.

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use rondo_agents::AgentCall;
-use rondo_machine::{CheckoutTracking, Checkpoint, Launch, Work, Worktree};
+use rondo_machine::{CheckoutTracking, Checkpoint, Launch, Share, Work, Worktree};
 use rondo_sandbox::sounds_secret;
 use rondo_spec::config::{Execution, Workflow};
 use serde::{Deserialize, Serialize};
@@ -45,6 +45,9 @@ pub struct Request {
     pub execution: Execution,
     /// Set for an agent, and for a loop's turn on a CLI harness.
     pub agent: Option<AgentCall>,
+    /// The part of the budget that an agent or a model call may use.
+    #[serde(default)]
+    pub share: Share,
     /// Set on a worker, where `workspace` is its clone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hosted: Option<Hosted>,

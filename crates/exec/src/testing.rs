@@ -97,6 +97,7 @@ impl Bench {
             workflow: Default::default(),
             execution: Default::default(),
             agent: None,
+            share: Default::default(),
             hosted: None,
         };
         Self { request, dir, host: Arc::default(), stop: Stop::default(), _root: root }

@@ -51,6 +51,9 @@ pub enum Event {
         path: StepPath,
         launch: u64,
         until: Millis,
+        /// What the provider said when it refused another launch.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        said: Option<String>,
     },
     Finished {
         path: StepPath,

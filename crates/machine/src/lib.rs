@@ -36,7 +36,7 @@ pub use part::{Part, PartKind};
 pub use path::{Segment, StepPath};
 pub use payload::{BlobRef, Blobs, Payload};
 pub use record::*;
-pub use shared_budget::SharedBudget;
+pub use shared_budget::{Share, SharedBudget, passed};
 pub use usage::Usage;
 
 /// Milliseconds since the Unix epoch.

@@ -53,14 +53,53 @@ pub enum Reason {
     Repair(String),
     /// The model asked for more files. The executor bounds how often.
     MoreContext,
-    /// The provider's account is out of quota until then.
-    Quota { until: Millis },
+    /// The provider takes no calls for now.
+    Quota(Pause),
+    /// The launch used up its share of the budget.
+    Budget,
     /// The step process died without a result, as in a reboot.
     CutOff,
     /// Some of what the agent wrote cannot be committed, as this tells it. The executor does so once.
     LeftOut(String),
     /// A person has approved what the launch before asked about. The conversation is that question's files.
     Approved,
+}
+
+/// A provider's refusal that time will cure.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pause {
+    pub until: Millis,
+    /// The provider's own words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub said: Option<String>,
+    #[serde(default, skip_serializing_if = "PauseScope::is_account")]
+    pub scope: PauseScope,
+}
+
+/// Which launches a [`Pause`] holds back.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PauseScope {
+    /// All on the same account.
+    #[default]
+    Account,
+    /// Those on the same account and model.
+    Model,
+    /// Only the one that was refused, as by an overloaded server.
+    Launch,
+}
+
+impl Pause {
+    /// A pause of the whole account, for no stated reason.
+    pub fn until(until: Millis) -> Self {
+        Self { until, said: None, scope: PauseScope::Account }
+    }
+}
+
+impl PauseScope {
+    fn is_account(&self) -> bool {
+        *self == Self::Account
+    }
 }
 
 /// Why some work did not succeed.
@@ -106,6 +145,9 @@ pub enum Code {
 #[serde(default)]
 pub struct Facts {
     pub crew: Option<String>,
+    /// The crew whose step this one took, because that one's quota was used up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fallback_for: Option<String>,
     /// The provider, or a loop's harness.
     pub provider: Option<String>,
     pub model: Option<String>,

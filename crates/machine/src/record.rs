@@ -119,6 +119,9 @@ pub enum Wait {
     Budget(String),
     Quota {
         until: Millis,
+        /// The provider's own words.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        said: Option<String>,
     },
     Retry {
         until: Millis,

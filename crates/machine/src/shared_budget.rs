@@ -14,6 +14,24 @@ pub struct SharedBudget {
     pub above: Budget,
 }
 
+/// The part of a budget that one launch may use. An agent that reaches it is paused.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Share {
+    pub cost_usd: Option<f64>,
+    pub tokens: Option<u64>,
+    /// The time from the launch's start, in milliseconds.
+    pub time_ms: Option<u64>,
+}
+
+impl Share {
+    /// Whether `usage` has reached its cost or its tokens.
+    pub fn is_used_up(&self, usage: Usage) -> bool {
+        self.cost_usd.is_some_and(|max| usage.known_cost_usd >= max)
+            || self.tokens.is_some_and(|max| usage.tokens() >= max)
+    }
+}
+
 impl SharedBudget {
     /// Whether a run that has spent `usage` in all has reached what the budgets above leave it.
     pub fn is_used_up(&self, usage: Usage) -> bool {
@@ -31,4 +49,16 @@ pub(crate) fn reached(budget: Budget, usage: Usage, seconds: u64) -> Option<Stri
         let max = budget.max_duration_seconds.filter(|max| seconds >= *max)?;
         Some(format!("{seconds} s used of max_duration_seconds={max}"))
     }
+}
+
+/// The limit of `budget` that this usage and working time have gone beyond, in words.
+pub fn passed(budget: Budget, usage: Usage, seconds: u64) -> Option<String> {
+    /// What adding up costs may be wrong by.
+    const ROUNDING_USD: f64 = 1e-9;
+    let beyond = Budget {
+        max_cost_usd: budget.max_cost_usd.filter(|max| usage.known_cost_usd > max + ROUNDING_USD),
+        max_tokens: budget.max_tokens.filter(|max| usage.tokens() > *max),
+        max_duration_seconds: budget.max_duration_seconds.filter(|max| seconds > *max),
+    };
+    reached(beyond, usage, seconds)
 }

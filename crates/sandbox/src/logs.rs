@@ -8,10 +8,12 @@ use std::path::{Path, PathBuf};
 pub const STDOUT: &str = "stdout.log";
 /// What the programs printed to standard error.
 pub const STDERR: &str = "stderr.log";
-/// What an agent did and said, in short lines for people.
+/// What an action is doing, in short lines for people. Release 0.1 also told here what an agent did.
 pub const TRANSCRIPT: &str = "transcript.log";
+/// What an agent or a model did and said, as one JSON event to a line.
+pub const EVENTS: &str = "transcript.jsonl";
 /// The names of all logs.
-pub const ALL: [&str; 3] = [STDOUT, STDERR, TRANSCRIPT];
+pub const ALL: [&str; 4] = [STDOUT, STDERR, TRANSCRIPT, EVENTS];
 
 /// The end of a log.
 #[derive(Debug, Default)]

@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use std::sync::Arc;
 
 use aho_corasick::{AhoCorasick, MatchKind};
-use rondo_machine::{Code, Continuation, Ending, Failure, Outcome, Payload, Reason};
+use rondo_machine::{Code, Continuation, Ending, Failure, Outcome, Pause, Payload, Reason};
 use serde_json::Value;
 
 /// What stands in a secret's place.
@@ -88,6 +88,7 @@ impl Secrets {
                 reason: match reason {
                     Reason::Repair(why) => Reason::Repair(text(why)),
                     Reason::LeftOut(what) => Reason::LeftOut(text(what)),
+                    Reason::Quota(pause) => Reason::Quota(Pause { said: pause.said.map(text), ..pause }),
                     other => other,
                 },
                 conversation: conversation.map(payload),

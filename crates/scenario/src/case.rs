@@ -114,7 +114,14 @@ fn freeze(catalog: &Catalog, name: &str) -> Result<Arc<FrozenJob>, catalog::Erro
             models.extend(looped.roles.iter().map(|member| &member.model_id).chain([&looped.scope.model_id]).cloned());
         }
     }
-    let nowhere = ModelConfig { api: Api::Replay, base_url: None, name: String::new(), api_key_env: None, price: None };
+    let nowhere = ModelConfig {
+        api: Api::Replay,
+        base_url: None,
+        name: String::new(),
+        api_key_env: None,
+        price: None,
+        context_tokens: None,
+    };
     let config = Config {
         user: Scope { harness: None, model_id: Some(ANY_MODEL.into()) },
         models: models.into_iter().flatten().map(|model| (model, nowhere.clone())).collect(),

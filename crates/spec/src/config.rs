@@ -8,6 +8,7 @@ mod names;
 mod tests;
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU64;
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr, VariantArray};
@@ -74,6 +75,9 @@ pub struct Crew {
     pub max_concurrent: Option<u32>,
     /// What its tokens cost, for providers that report tokens but no cost.
     pub price: Option<Price>,
+    /// The crews that take its steps while its quota is used up, in order of preference.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fallback: Vec<String>,
 }
 
 #[derive(
@@ -121,6 +125,9 @@ pub struct Webhook {
 #[serde(deny_unknown_fields)]
 pub struct Price {
     pub input: f64,
+    /// For input that was read from the provider's cache. Unset: it is priced as other input.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cached_input: Option<f64>,
     pub output: f64,
 }
 
@@ -135,12 +142,17 @@ pub struct ModelConfig {
     pub name: String,
     pub api_key_env: Option<String>,
     pub price: Option<Price>,
+    /// How many tokens the model takes, prompt and reply together.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub context_tokens: Option<NonZeroU64>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Api {
     Openai,
+    /// OpenAI's Responses API.
+    Responses,
     Anthropic,
     /// Replies come from the file that `name` gives, for the demo.
     Replay,
@@ -215,7 +227,14 @@ impl Config {
             _ => return None,
         };
         let base_url = base_url.map(String::from);
-        Some(ModelConfig { api, base_url, name: model_id.into(), api_key_env: Some(key.into()), price: None })
+        Some(ModelConfig {
+            api,
+            base_url,
+            name: model_id.into(),
+            api_key_env: Some(key.into()),
+            price: None,
+            context_tokens: None,
+        })
     }
 }
 
@@ -230,6 +249,7 @@ impl Crew {
             env: BTreeMap::new(),
             max_concurrent: None,
             price: None,
+            fallback: Vec::new(),
         }
     }
 }
@@ -255,8 +275,11 @@ impl Effort {
 }
 
 impl Price {
-    pub fn cost_usd(self, input_tokens: u64, output_tokens: u64) -> f64 {
-        (input_tokens as f64 * self.input + output_tokens as f64 * self.output) / 1e6
+    /// The cost of a call. `cached_tokens` are a part of `input_tokens`.
+    pub fn cost_usd(self, input_tokens: u64, cached_tokens: u64, output_tokens: u64) -> f64 {
+        let fresh = input_tokens.saturating_sub(cached_tokens) as f64 * self.input;
+        let cached = cached_tokens as f64 * self.cached_input.unwrap_or(self.input);
+        (fresh + cached + output_tokens as f64 * self.output) / 1e6
     }
 }
 

@@ -47,10 +47,12 @@ impl Store {
                 match &entry.event {
                     Event::Finished { launch, outcome, .. } => {
                         spend::record(tx, batch.run, *launch, entry.at, outcome)?;
+                        crate::shares::release(tx, batch.run, *launch)?;
                         if let Some(FolderChange::Entered(worktree)) = outcome.folder.as_deref() {
                             add_worktree(tx, batch.run, worktree)?;
                         }
                     }
+                    Event::Deferred { launch, .. } => crate::shares::release(tx, batch.run, *launch)?,
                     Event::Reloaded { job } => {
                         tx.run("UPDATE runs SET frozen = ? WHERE key = ?", (put_frozen(tx, job)?, batch.run.0))?;
                     }

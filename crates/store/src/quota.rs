@@ -1,20 +1,21 @@
 //! Provider accounts that are out of quota.
 
-use rondo_machine::Millis;
+use rondo_machine::{Millis, Pause};
 
 use crate::sql::Sql;
 use crate::{Result, Store};
 
 impl Store {
-    /// Pauses an account until then, unless it is paused for longer already.
-    pub fn pause_account(&self, account: &str, until: Millis) -> Result<()> {
-        let sql = "INSERT INTO quota_pauses VALUES (?1, ?2) ON CONFLICT DO UPDATE SET until = max(until, ?2)";
-        self.write(|tx| tx.run(sql, (account, until))).map(drop)
+    /// Pauses an account, unless it is paused for longer already.
+    pub fn pause_account(&self, account: &str, pause: &Pause) -> Result<()> {
+        let sql = "INSERT INTO quota_pauses VALUES (?1, ?2, ?3)
+                   ON CONFLICT DO UPDATE SET until = ?2, said = ?3 WHERE until < ?2";
+        self.write(|tx| tx.run(sql, (account, pause.until, &pause.said))).map(drop)
     }
 
-    /// When the account's pause ends, if it is paused.
-    pub fn paused_until(&self, account: &str, now: Millis) -> Result<Option<Millis>> {
-        self.read()
-            .first("SELECT until FROM quota_pauses WHERE account = ? AND until > ?", (account, now), |row| row.get(0))
+    /// The account's pause, if it is paused.
+    pub fn pause_of(&self, account: &str, now: Millis) -> Result<Option<Pause>> {
+        let sql = "SELECT until, said FROM quota_pauses WHERE account = ? AND until > ?";
+        self.read().first(sql, (account, now), |row| Ok(Pause { said: row.get(1)?, ..Pause::until(row.get(0)?) }))
     }
 }

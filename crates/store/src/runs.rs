@@ -100,6 +100,9 @@ pub struct RunSetup {
     /// Those that were made after it, in order.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub later_worktrees: Vec<Worktree>,
+    /// The names of the variables that its steps need and that were set when it was created.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub variables: Vec<String>,
     /// Set if Temporal drives it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub on_workers: Option<OnWorkers>,

@@ -65,14 +65,14 @@ impl Store {
     /// What was spent, in these workspaces or in all.
     pub fn spend(&self, workspaces: Option<&[String]>, since: Millis, group: SpendGroup) -> Result<Vec<SpendRow>> {
         let name = group.name_sql("at");
-        let order = if group == SpendGroup::Day { "5 DESC" } else { "3 DESC, 5" };
+        let order = if group == SpendGroup::Day { "8 DESC" } else { "3 DESC, 8" };
         let sql = format!(
             "SELECT {SUMS}, {name}, count(*)
              FROM spend JOIN runs ON runs.key = spend.run WHERE at >= ?1 AND {IN_WORKSPACES}
-             GROUP BY 5 ORDER BY {order}"
+             GROUP BY 8 ORDER BY {order}"
         );
         self.read().all(&sql, (since, workspaces.map(Json)), |row| {
-            Ok(SpendRow { name: row.get(4)?, calls: row.get(5)?, usage: sums(row)? })
+            Ok(SpendRow { name: row.get(7)?, calls: row.get(8)?, usage: sums(row)? })
         })
     }
 
@@ -107,7 +107,8 @@ impl Store {
     }
 }
 
-const SUMS: &str = "total(input_tokens), total(output_tokens), total(known_cost_usd), total(unpriced_calls)";
+const SUMS: &str = "total(input_tokens), total(output_tokens), total(known_cost_usd), total(unpriced_calls),
+                    total(cached_input_tokens), total(uncounted_calls), total(overpriced_calls)";
 
 fn sums(row: &Row) -> rusqlite::Result<Usage> {
     Ok(Usage {
@@ -115,11 +116,14 @@ fn sums(row: &Row) -> rusqlite::Result<Usage> {
         output_tokens: row.get::<_, f64>(1)? as u64,
         known_cost_usd: row.get(2)?,
         unpriced_calls: row.get::<_, f64>(3)? as u32,
+        cached_input_tokens: row.get::<_, f64>(4)? as u64,
+        uncounted_calls: row.get::<_, f64>(5)? as u32,
+        overpriced_calls: row.get::<_, f64>(6)? as u32,
     })
 }
 
 /// What was spent by the runs that `roots` selects and all below them, leaving out the run `?2` and all below it.
-fn spent_within(connection: &Connection, roots: &str, params: (&str, &str)) -> Result<Usage> {
+pub(crate) fn spent_within(connection: &Connection, roots: &str, params: (&str, &str)) -> Result<Usage> {
     let sql = format!(
         "WITH RECURSIVE tree (key, id) AS (
            SELECT key, id FROM runs WHERE {roots}
@@ -134,8 +138,20 @@ pub(crate) fn record(connection: &Connection, run: RunKey, launch: u64, at: Mill
     if outcome.usage.is_zero() {
         return Ok(());
     }
-    let Usage { input_tokens, output_tokens, known_cost_usd, unpriced_calls } = outcome.usage;
+    let usage = outcome.usage;
     let crew = outcome.facts.as_ref().and_then(|facts| facts.crew.as_ref().or(facts.model.as_ref()));
-    let row = (run.0, int(launch), at, crew, int(input_tokens), int(output_tokens), known_cost_usd, unpriced_calls);
-    connection.run("INSERT INTO spend VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row).map(drop)
+    let row = (
+        run.0,
+        int(launch),
+        at,
+        crew,
+        int(usage.input_tokens),
+        int(usage.output_tokens),
+        usage.known_cost_usd,
+        usage.unpriced_calls,
+        int(usage.cached_input_tokens),
+        usage.uncounted_calls,
+        usage.overpriced_calls,
+    );
+    connection.run("INSERT INTO spend VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row).map(drop)
 }

@@ -1,81 +1,101 @@
-//! Anthropic's API and those that follow OpenAI's, with their errors sorted into wait, retry and give up.
+//! Calls a model's API, and sorts its errors into wait, retry and give up.
 
-use std::error::Error as _;
+use std::env;
 use std::time::{Duration, Instant};
-use std::{env, iter};
 
-use genai::adapter::AdapterKind;
-use genai::chat::{ChatMessage, ChatOptions, ChatRequest, ChatResponse, ReasoningEffort, StopReason};
-use genai::resolver::{AuthData, Endpoint};
-use genai::{Client, ModelIden, ServiceTarget, WebConfig, webc};
 use jiff::Timestamp;
-use rondo_machine::{Code, Failure, Usage};
+use reqwest::{Client, RequestBuilder, Url};
+use rondo_machine::{Code, Failure, PauseScope, Usage};
 use rondo_sandbox::Supervision;
 use rondo_spec::config::{Api, ModelConfig};
-use serde_json::Value;
 
-use super::{Message, ModelError, ModelReply, ModelRequest};
+use super::dialect::{Arrival, Manner};
+use super::http::{ApiError, Limits};
+use super::{ModelError, ModelReply, ModelRequest};
 use crate::DEFAULT_IDLE_SECONDS;
+use crate::refusal::{Refusal, Reset};
+use crate::report::Tokens;
+use crate::transcript::{self, Event};
 
 /// How often a call that may yet succeed is made again.
 const RETRIES: u32 = 4;
 /// The pause before the first retry. It doubles each time.
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
-/// The longest pause that is waited out. A longer `Retry-After` parks the step instead of keeping its process alive.
+/// The longest pause that is waited out. A longer one parks the step instead of keeping its process alive.
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
-/// How often a waiting call looks for a stop.
-const POLL: Duration = Duration::from_millis(50);
-/// The highest cap on output tokens that is sent. No model writes more in one reply.
-const LONGEST_REPLY: u32 = 128_000;
-/// The key for a model that has none. The client library always sends one, and a local server accepts any.
-const NO_KEY: &str = "none";
-/// How many characters of an API's error are shown.
-const DETAIL_LENGTH: usize = 500;
+/// What Anthropic charges on top for input that it puts into its cache.
+const CACHE_SURCHARGE: f64 = 0.25;
+/// Words of the servers for a prompt that is longer than the model's context.
+const TOO_LONG: [&str; 7] = [
+    "context size",
+    "context length",
+    "context_length",
+    "context window",
+    "prompt is too long",
+    "exceeds the maximum number of tokens",
+    "too many tokens in",
+];
+/// A server that counts at least this many tokens, and yet fewer than one for each so many bytes, has cut the prompt.
+const SILENT_CUT: (u64, u64) = (2000, 7);
 
-/// Calls the API, again after an error that may pass.
-pub(super) fn reply(supervision: &Supervision, request: &ModelRequest) -> Result<ModelReply, ModelError> {
-    let target = target(request.endpoint, key(request.endpoint)?.as_deref().unwrap_or(NO_KEY));
-    let messages = request.messages.iter().map(|message| match message {
-        Message::User(text) => ChatMessage::user(text),
-        Message::Assistant(text) => ChatMessage::assistant(text),
-    });
-    let chat_request = ChatRequest::new(messages.collect()).with_system(request.system);
-    let mut options = ChatOptions {
-        max_tokens: request.max_output_tokens.and_then(|cap| cap.try_into().ok()).filter(|cap| *cap < LONGEST_REPLY),
-        ..ChatOptions::default()
-    };
-    if request.endpoint.api == Api::Openai {
-        // Never sent. It stops the library from taking the end of a name like `qwen-max` for an effort.
-        options.reasoning_effort = Some(ReasoningEffort::Budget(0));
-    }
+/// Calls the API, again after an error that may pass. Adds what each try used to `spent`.
+pub(super) fn reply(
+    supervision: &Supervision,
+    request: &ModelRequest,
+    spent: &mut Usage,
+) -> Result<ModelReply, ModelError> {
+    let (endpoint, key) = (request.endpoint, key(request.endpoint)?);
+    let base = base_url(endpoint)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let client = Client::builder().with_web_config(WebConfig::default().with_connect_timeout(CONNECT_TIMEOUT)).build();
+    let client = Client::builder().connect_timeout(CONNECT_TIMEOUT).build();
     let client = client.map_err(|error| Failure::new(Code::Setup, error.to_string()))?;
+    let limits = Limits {
+        supervision,
+        idle: Duration::from_secs(request.idle_timeout_seconds.unwrap_or(DEFAULT_IDLE_SECONDS)),
+        out_of_time: request.time_ms.and_then(|ms| Instant::now().checked_add(Duration::from_millis(ms))),
+    };
 
-    let idle = Duration::from_secs(request.idle_timeout_seconds.unwrap_or(DEFAULT_IDLE_SECONDS));
-    let mut retries = 0;
+    let (mut manner, mut retries) = (Manner::of(request), 0);
     loop {
-        let chat = client.exec_chat(target.clone(), chat_request.clone(), Some(&options));
-        let error = match runtime.block_on(watched(supervision, idle, chat))? {
-            Ok(response) => return Ok(read(request, response)),
-            Err(error) => ApiError::of(&error),
+        let post = post(&client, &base, &manner, key.as_deref()).json(&manner.body(request));
+        let mut arrival = Arrival::default();
+        let ended = runtime.block_on(limits.exchange(post, manner.api, &mut arrival));
+        if matches!(ended, Ok(Ok(()))) || arrival.length() > 0 || arrival.tokens.is_some() {
+            *spent += usage(request, &arrival);
+        }
+        transcript::record(supervision, Event::Reasoning { text: std::mem::take(&mut arrival.reasoning) });
+        let Err(error) = ended? else { return read(request, arrival) };
+
+        let words = format!("{} {}", error.said, error.body).to_lowercase();
+        let is_complaint = matches!(error.status, None | Some(400 | 404 | 413 | 422)) && !error.is_broken;
+        if error.status != Some(429) && TOO_LONG.iter().any(|phrase| words.contains(phrase)) {
+            return Err(ModelError::TooLong { context_tokens: error.body["n_ctx"].as_u64(), said: error.said });
+        }
+        let status = if words.contains("insufficient_quota") { Some(402) } else { error.status };
+        let refusal = Refusal::read(status, &error.said, error.retry_after.map(Reset::In));
+        let backoff = FIRST_PAUSE * 2u32.pow(retries);
+        let pause = match refusal {
+            Some(Refusal::Final(failure)) => return Err(failure.into()),
+            Some(Refusal::Authentication(_)) => return Err(bad_key(endpoint, &base, &error).into()),
+            Some(Refusal::Pause { said, reset, scope }) => {
+                let pause = if let Some(Reset::In(wait)) = reset { wait } else { backoff };
+                if pause > LONGEST_PAUSE || retries == RETRIES {
+                    let reset = reset.filter(|_| pause > LONGEST_PAUSE);
+                    let scope = if scope == PauseScope::Account { PauseScope::Model } else { scope };
+                    let now = Timestamp::now().as_millisecond();
+                    return Err(ModelError::Quota(crate::turn::pause(said, reset, scope, request.put_off + 1, now)?));
+                }
+                pause
+            }
+            None if error.status == Some(403) => return Err(bad_key(endpoint, &base, &error).into()),
+            None if is_complaint && error.status.is_some() && manner.adapt(&error.said) => continue,
+            None if may_pass(&error) && retries < RETRIES => error.retry_after.unwrap_or(backoff).min(LONGEST_PAUSE),
+            None => return Err(failure(endpoint, &base, &error).into()),
         };
-        // The model's own limit is below the cap, so the cap holds without being sent.
-        if error.status == Some(400) && error.detail.contains("token") && options.max_tokens.take().is_some() {
-            continue;
-        }
-        let pause = error.retry_after.unwrap_or(FIRST_PAUSE * 2u32.pow(retries));
-        let spent = retries == RETRIES;
-        if error.passing && (pause > LONGEST_PAUSE || spent && error.status == Some(429)) {
-            let until = Timestamp::now().saturating_add(pause.max(LONGEST_PAUSE)).unwrap_or(Timestamp::MAX);
-            return Err(ModelError::Quota { until: until.as_millisecond() });
-        }
-        if !error.passing || spent {
-            return Err(error.failure(request.endpoint, target.endpoint.base_url()).into());
-        }
-        supervision.activity(&format!("asking again in {:.1} s: {}", pause.as_secs_f64(), error.detail));
-        runtime.block_on(watched(supervision, idle, async { tokio::time::sleep(pause).await }))?;
+        let reason = format!("{} (in {:.1} s)", error.said, pause.as_secs_f64());
+        transcript::record(supervision, Event::Retry { reason });
+        runtime.block_on(limits.watch(async { tokio::time::sleep(pause).await }))?;
         retries += 1;
     }
 }
@@ -91,130 +111,122 @@ fn key(endpoint: &ModelConfig) -> Result<Option<String>, Failure> {
     }
 }
 
-/// The address, dialect and key with which to call `endpoint`.
-fn target(endpoint: &ModelConfig, key: &str) -> ServiceTarget {
-    let given = endpoint.base_url.as_deref().map(|url| url.trim_end_matches('/'));
-    let (kind, url) = if endpoint.api == Api::Anthropic {
-        // Anthropic's own clients take the address without its version; both forms work here.
-        let url = given.unwrap_or("https://api.anthropic.com");
-        (AdapterKind::Anthropic, format!("{}/v1/", url.strip_suffix("/v1").unwrap_or(url)))
+/// The address under which the API's routes are, with its query.
+fn base_url(endpoint: &ModelConfig) -> Result<Url, Failure> {
+    let (vendor, variable) = match endpoint.api {
+        Api::Anthropic => ("https://api.anthropic.com", "ANTHROPIC_BASE_URL"),
+        _ => ("https://api.openai.com/v1", "OPENAI_BASE_URL"),
+    };
+    let name = &endpoint.name;
+    if endpoint.base_url.is_none() && env::var(variable).is_ok_and(|url| !url.is_empty() && !url.starts_with(vendor)) {
+        let message = format!("{variable} is exported, but the calls to {name} would go to {vendor}");
+        let hint = format!(
+            "set `api`, `base_url` and `api_key_env` under `[models.\"{name}\"]` in config.toml, or unset {variable}"
+        );
+        return Err(Failure::new(Code::Setup, message).with_hint(hint));
+    }
+    let mut url = Url::parse(endpoint.base_url.as_deref().unwrap_or(vendor))
+        .map_err(|error| Failure::new(Code::Setup, format!("the `base_url` of {name} is no address: {error}")))?;
+    let path = url.path().trim_end_matches('/').to_owned();
+    // Anthropic's own clients take the address without its version; both forms work here.
+    let version = if endpoint.api == Api::Anthropic && !path.ends_with("/v1") { "/v1" } else { "" };
+    url.set_path(&format!("{path}{version}/"));
+    Ok(url)
+}
+
+/// A request to the route of `manner`, with the key where its server looks for it.
+fn post(client: &Client, base: &Url, manner: &Manner, key: Option<&str>) -> RequestBuilder {
+    let mut url = base.clone();
+    url.set_path(&format!("{}{}", base.path(), manner.route()));
+    let is_azure = base.query_pairs().any(|(name, _)| name == "api-version");
+    let mut post = client.post(url);
+    if manner.api == Api::Anthropic {
+        post = post.header("anthropic-version", "2023-06-01");
+    }
+    match key {
+        None => post,
+        Some(key) if manner.api == Api::Anthropic => post.header("x-api-key", key),
+        Some(key) if is_azure => post.header("api-key", key).bearer_auth(key),
+        Some(key) => post.bearer_auth(key),
+    }
+}
+
+/// The tokens that the API counted, if it counted any.
+fn counted(arrival: &Arrival) -> Option<Tokens> {
+    arrival.tokens.filter(|tokens| *tokens != Tokens::default())
+}
+
+/// What one try used.
+fn usage(request: &ModelRequest, arrival: &Arrival) -> Usage {
+    let written = arrival.length() as u64 / 4;
+    // Counting nothing would switch `max_tokens` off.
+    let Some(mut tokens) = counted(arrival) else { return Usage::call(request.bytes() / 4, written, None) };
+    if arrival.stop_reason.is_none() {
+        // The count of the output comes last.
+        tokens.output = tokens.output.max(written);
+    }
+    let price = request.endpoint.price;
+    let mut usage = tokens.priced(None, price);
+    usage.known_cost_usd += price.map_or(0.0, |price| price.cost_usd(arrival.cache_written, 0, 0) * CACHE_SURCHARGE);
+    usage
+}
+
+/// The reply that has arrived, unless it cannot be one to the whole prompt.
+fn read(request: &ModelRequest, arrival: Arrival) -> Result<ModelReply, ModelError> {
+    let (tokens, reason) = (counted(&arrival), arrival.stop_reason.unwrap_or_default());
+    if let Some(Tokens { input, .. }) = tokens
+        && input >= SILENT_CUT.0
+        && input.saturating_mul(SILENT_CUT.1) < request.bytes()
+    {
+        let said = format!("the server read only {input} tokens of {} bytes", request.bytes());
+        return Err(ModelError::TooLong { context_tokens: Some(input), said });
+    }
+    if !arrival.refusal.is_empty() || reason == "refusal" || reason.starts_with("content_filter") {
+        let words = [arrival.refusal.trim(), &reason].into_iter().find(|words| !words.is_empty()).unwrap_or_default();
+        let failure =
+            Failure::new(Code::Policy, format!("{} refused the request: {words:.500}", request.endpoint.name));
+        return Err(failure.with_hint("reword the request, or choose another model").into());
+    }
+    let is_cut = matches!(
+        reason.as_str(),
+        "length" | "max_tokens" | "max_output_tokens" | "model_context_window_exceeded" | "incomplete" | "error"
+    );
+    let note = "the API reported no usage, so tokens are estimated at four bytes each";
+    Ok(ModelReply {
+        text: arrival.text,
+        cut_off: if is_cut { Some(reason) } else { None },
+        note: if tokens.is_none() { Some(note.into()) } else { None },
+    })
+}
+
+/// Whether the same call may succeed later.
+fn may_pass(error: &ApiError) -> bool {
+    error.is_broken || matches!(error.status, Some(408 | 500..))
+}
+
+/// The call and its error in words. The address is given without its query, which may hold a key.
+fn describe(endpoint: &ModelConfig, base: &Url, error: &ApiError) -> String {
+    let status = error.status.map(|status| format!("HTTP {status}: ")).unwrap_or_default();
+    let address = base.origin().ascii_serialization() + base.path();
+    format!("the call to {} at {address} failed: {status}{}", endpoint.name, error.said)
+}
+
+fn bad_key(endpoint: &ModelConfig, base: &Url, error: &ApiError) -> Failure {
+    let hint = match &endpoint.api_key_env {
+        Some(name) => format!("put a valid key in {name}, then resume the run"),
+        None => "set `api_key_env` for this model in config.toml to the variable that holds its key".into(),
+    };
+    Failure::new(Code::Authentication, describe(endpoint, base, error)).with_hint(hint)
+}
+
+/// The failure for an error of no known kind, with the likely remedy.
+fn failure(endpoint: &ModelConfig, base: &Url, error: &ApiError) -> Failure {
+    let (code, hint) = if may_pass(error) {
+        (Code::Failed, "check that the server is up, then resume the run")
+    } else if error.status.is_none() && !error.body.is_null() {
+        (Code::Failed, "the server sent this error in place of a reply; resume the run to ask again")
     } else {
-        (AdapterKind::OpenAI, format!("{}/", given.unwrap_or("https://api.openai.com/v1")))
+        (Code::Setup, "check the model's `api`, `base_url` and `name` in config.toml")
     };
-    ServiceTarget {
-        endpoint: Endpoint::from_owned(url),
-        auth: AuthData::from_single(key),
-        model: ModelIden::new(kind, endpoint.name.as_str()),
-    }
-}
-
-/// Awaits `work`, and drops it on a stop, at the deadline, or after `idle`.
-async fn watched<T>(supervision: &Supervision, idle: Duration, work: impl Future<Output = T>) -> Result<T, Failure> {
-    let (started, mut work) = (Instant::now(), Box::pin(work));
-    loop {
-        if supervision.stop.is_requested() {
-            return Err(Failure::cancelled());
-        }
-        if supervision.is_overdue() {
-            return Err(Failure::new(Code::Timeout, "timed out while waiting for the model"));
-        }
-        if started.elapsed() >= idle {
-            return Err(Failure::new(Code::IdleTimeout, format!("the model was silent for {} s", idle.as_secs()))
-                .with_hint("for a slow model, raise `[execution] idle_timeout_seconds`"));
-        }
-        if let Ok(done) = tokio::time::timeout(POLL, &mut work).await {
-            return Ok(done);
-        }
-    }
-}
-
-/// The text and usage in a response.
-fn read(request: &ModelRequest, response: ChatResponse) -> ModelReply {
-    let text = response.content.texts().concat();
-    let count = |tokens: Option<i32>| tokens.and_then(|tokens| u64::try_from(tokens).ok());
-    let (usage, note) = match (count(response.usage.prompt_tokens), count(response.usage.completion_tokens)) {
-        (None, None) => {
-            // Counting nothing would switch `max_tokens` off.
-            let sent =
-                request.system.len() + request.messages.iter().map(|message| message.text().len()).sum::<usize>();
-            let note = "the API reported no usage, so tokens are estimated at four bytes each";
-            (Usage::call(sent as u64 / 4, text.len() as u64 / 4, None), Some(note.to_owned()))
-        }
-        (input, output) => {
-            let (input, output) = (input.unwrap_or(0), output.unwrap_or(0));
-            (Usage::call(input, output, request.endpoint.price.map(|price| price.cost_usd(input, output))), None)
-        }
-    };
-    let cut_off = match response.stop_reason {
-        Some(StopReason::MaxTokens(why) | StopReason::ContentFilter(why)) => Some(why),
-        _ => None,
-    };
-    ModelReply { text, cut_off, usage, note }
-}
-
-/// A call that brought no reply.
-struct ApiError {
-    status: Option<u16>,
-    detail: String,
-    retry_after: Option<Duration>,
-    /// Whether the same call may succeed later.
-    passing: bool,
-}
-
-impl ApiError {
-    /// Reads the status, the reason and any `Retry-After` from the library's error.
-    fn of(error: &genai::Error) -> Self {
-        let status = error.status().map(|status| status.as_u16());
-        let (detail, passing) = match error {
-            genai::Error::WebModelCall { webc_error: webc::Error::ResponseFailedStatus { body, .. }, .. } => {
-                let json: Value = serde_json::from_str(body).unwrap_or_default();
-                // OpenAI reports an empty account as a 429, which no wait mends.
-                let passing = matches!(status, Some(408 | 429 | 500..)) && !body.contains("insufficient_quota");
-                (json["error"]["message"].as_str().unwrap_or(body).to_owned(), passing)
-            }
-            genai::Error::WebModelCall { webc_error: webc::Error::Reqwest(error), .. } => {
-                let root = iter::successors(error.source(), |cause| (*cause).source()).last();
-                (root.map_or_else(|| error.to_string(), ToString::to_string), !error.is_builder())
-            }
-            genai::Error::WebModelCall { webc_error, .. } => (webc_error.to_string(), false),
-            // Its own text would repeat the whole prompt.
-            genai::Error::ChatResponseGeneration { cause, .. } => (cause.clone(), false),
-            other => (other.to_string(), false),
-        };
-        let header = error.headers().and_then(|headers| headers.get("retry-after")?.to_str().ok());
-        Self {
-            status,
-            detail: format!("{:.DETAIL_LENGTH$}", detail.trim()),
-            retry_after: header.and_then(wait),
-            passing,
-        }
-    }
-
-    /// The failure to report, with the likely remedy.
-    fn failure(&self, endpoint: &ModelConfig, url: &str) -> Failure {
-        let status = self.status.map(|status| format!("HTTP {status}: ")).unwrap_or_default();
-        let message = format!("the call to {} at {url} failed: {status}{}", endpoint.name, self.detail);
-        let (code, hint) = match (self.status, &endpoint.api_key_env) {
-            (Some(401 | 403), Some(name)) => {
-                (Code::Authentication, format!("put a valid key in {name}, then resume the run"))
-            }
-            (Some(401 | 403), None) => (
-                Code::Authentication,
-                "set `api_key_env` for this model in config.toml to the variable that holds its key".into(),
-            ),
-            _ if self.passing => (Code::Failed, "check that the server is up, then resume the run".into()),
-            (Some(402 | 429), _) => (Code::Setup, "check the account's balance, then resume the run".into()),
-            _ => (Code::Setup, "check the model's `api`, `base_url` and `name` in config.toml".into()),
-        };
-        Failure::new(code, message).with_hint(hint)
-    }
-}
-
-/// The pause that a `Retry-After` header asks for, in seconds or as a date.
-fn wait(header: &str) -> Option<Duration> {
-    let seconds = header.trim().parse().ok().or_else(|| {
-        let then = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(header).ok()?;
-        Some(then.duration_since(Timestamp::now()).as_secs_f64().max(0.0))
-    })?;
-    Duration::try_from_secs_f64(seconds).ok()
+    Failure::new(code, describe(endpoint, base, error)).with_hint(hint)
 }

@@ -1,21 +1,32 @@
 //! One call to a model's API, for the `louie` harness.
 
 mod api;
+mod dialect;
+mod http;
 mod replay;
 #[cfg(test)]
 mod tests;
 
-use rondo_machine::{Failure, Millis, Usage};
-use rondo_sandbox::{Supervision, logs};
+use rondo_machine::{Failure, Pause, Usage};
+use rondo_sandbox::Supervision;
 use rondo_spec::config::{Api, ModelConfig};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::transcript::{self, Event};
 
 /// What to ask a model, and within which limits.
 pub struct ModelRequest<'a> {
     pub endpoint: &'a ModelConfig,
     pub system: &'a str,
     pub messages: &'a [Message],
+    /// A schema of the reply that allows no other keys, for an API that can enforce JSON only with one.
+    pub closed_schema: Option<&'a Value>,
     pub max_output_tokens: Option<u64>,
+    /// How long the call may take before the budget's time is used up.
+    pub time_ms: Option<u64>,
+    /// How many launches in a row the provider has put off.
+    pub put_off: u32,
     /// How long the model may stay silent, in seconds. Unset for the default.
     pub idle_timeout_seconds: Option<u64>,
     /// The loop's round, from one. With `agent`, it picks a recorded reply.
@@ -33,13 +44,12 @@ pub enum Message {
     Assistant(String),
 }
 
-/// What a model answered, and what that consumed.
+/// What a model answered.
 #[derive(Debug)]
 pub struct ModelReply {
     pub text: String,
     /// The API's word for why the reply ended early, if it did.
     pub cut_off: Option<String>,
-    pub usage: Usage,
     /// A remark for the attempt's facts.
     pub note: Option<String>,
 }
@@ -47,8 +57,12 @@ pub struct ModelReply {
 /// Why there is no reply.
 #[derive(Debug)]
 pub enum ModelError {
-    /// The quota is used up until this time.
-    Quota { until: Millis },
+    /// The provider takes no calls for now.
+    Quota(Pause),
+    /// The budget's time ran out.
+    OutOfBudget,
+    /// The prompt is longer than the model's context, which the server may have named.
+    TooLong { context_tokens: Option<u64>, said: String },
     /// Anything else.
     Failure(Failure),
 }
@@ -61,29 +75,39 @@ impl<T: Into<Failure>> From<T> for ModelError {
 
 impl Message {
     /// What the message says.
-    fn text(&self) -> &str {
+    pub fn text(&self) -> &str {
         let (Self::User(text) | Self::Assistant(text)) = self;
         text
     }
 }
 
-/// Asks the model. The prompt and the reply go to the supervision's logs.
-pub fn call(supervision: &Supervision, request: &ModelRequest) -> Result<ModelReply, ModelError> {
-    let mut log = supervision.log(logs::STDOUT);
-    let mut note = |who: &str, text: &str| {
-        log.append(format!("==== {who}\n{}\n\n", supervision.secrets.mask_text(text)).as_bytes())
-    };
-    note("system", request.system)?;
-    for message in request.messages {
-        note(message.into(), message.text())?;
+impl ModelRequest<'_> {
+    /// The length of the prompt.
+    pub fn bytes(&self) -> u64 {
+        (self.system.len() + self.messages.iter().map(|message| message.text().len()).sum::<usize>()) as u64
     }
-    supervision.activity(&format!("asking {}", request.endpoint.name));
+}
+
+/// Asks the model for a JSON object, and writes the launch's transcript. Gives what was used, also without a reply.
+pub fn call(supervision: &Supervision, request: &ModelRequest) -> (Result<ModelReply, ModelError>, Usage) {
+    let record = |event| transcript::record(supervision, event);
+    let turns =
+        request.messages.iter().map(|message| format!("\n\n==== {}\n{}", <&str>::from(message), message.text()));
+    record(Event::Prompt { text: format!("==== system\n{}{}", request.system, turns.collect::<String>()) });
+    let mut usage = Usage::default();
     let reply = match request.endpoint.api {
-        Api::Replay => replay::reply(request)?,
-        Api::Anthropic | Api::Openai => api::reply(supervision, request)?,
+        Api::Replay => replay::reply(request).map_err(ModelError::from),
+        Api::Anthropic | Api::Openai | Api::Responses => api::reply(supervision, request, &mut usage),
     };
-    // A reply that is paid for is not lost over its log.
-    let _ = note("reply", &reply.text);
-    supervision.activity(&reply.text);
-    Ok(reply)
+    match &reply {
+        Ok(reply) => record(Event::Message { text: reply.text.clone() }),
+        Err(ModelError::Quota(pause)) => record(Event::Error { message: pause.said.clone().unwrap_or_default() }),
+        Err(ModelError::TooLong { said, .. }) => record(Event::Error { message: said.clone() }),
+        Err(ModelError::Failure(failure)) => record(Event::Error { message: failure.message.clone() }),
+        Err(ModelError::OutOfBudget) => {}
+    }
+    if !usage.is_zero() {
+        record(Event::usage(usage));
+    }
+    (reply, usage)
 }

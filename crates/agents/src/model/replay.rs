@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use rondo_machine::{Code, Failure, Usage};
+use rondo_machine::{Code, Failure};
 use rondo_spec::Object;
 use serde_json::Value;
 
@@ -20,5 +20,5 @@ pub(super) fn reply(request: &ModelRequest) -> Result<ModelReply, Failure> {
         Some(answer) => format!("{answer:#}"),
         None => return Err(failure(format!("it has no reply for `{agent}` in round {round}"))),
     };
-    Ok(ModelReply { text, cut_off: None, usage: Usage::default(), note: Some("the reply came from a file".into()) })
+    Ok(ModelReply { text, cut_off: None, note: Some("the reply came from a file".into()) })
 }

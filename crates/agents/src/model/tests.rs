@@ -12,8 +12,9 @@ use tempfile::TempDir;
 use super::*;
 
 fn endpoint(api: Api, server: &ModelServer) -> ModelConfig {
-    let (base_url, price) = (Some(format!("{}/v1", server.url())), Some(Price { input: 1.0, output: 10.0 }));
-    ModelConfig { api, base_url, name: "qwen".into(), api_key_env: None, price }
+    let (base_url, price) =
+        (Some(format!("{}/v1", server.url())), Some(Price { input: 1.0, cached_input: None, output: 10.0 }));
+    ModelConfig { api, base_url, name: "qwen".into(), api_key_env: None, price, context_tokens: None }
 }
 
 /// A supervision that logs to a scratch folder.
@@ -28,7 +29,16 @@ fn bench() -> Bench {
 }
 
 fn ask(bench: &Bench, endpoint: &ModelConfig, max_output_tokens: Option<u64>) -> Result<ModelReply, ModelError> {
-    let messages = &[Message::User("the question".into())];
+    ask_about("the question", bench, endpoint, max_output_tokens).0
+}
+
+fn ask_about(
+    question: &str,
+    bench: &Bench,
+    endpoint: &ModelConfig,
+    max_output_tokens: Option<u64>,
+) -> (Result<ModelReply, ModelError>, Usage) {
+    let messages = &[Message::User(question.into())];
     call(
         &bench.supervision,
         &ModelRequest {
@@ -36,6 +46,9 @@ fn ask(bench: &Bench, endpoint: &ModelConfig, max_output_tokens: Option<u64>) ->
             system: "be brief",
             messages,
             max_output_tokens,
+            closed_schema: None,
+            time_ms: None,
+            put_off: 0,
             idle_timeout_seconds: None,
             round: 1,
             agent: "a",
@@ -55,20 +68,28 @@ fn busy(status: u16, retry_after: &str) -> Scripted {
 }
 
 #[test]
-fn both_apis_give_text_usage_and_price_and_are_logged() {
-    for (api, path) in [(Api::Openai, "/v1/chat/completions"), (Api::Anthropic, "/v1/messages")] {
+fn all_apis_give_text_usage_and_price_and_are_logged() {
+    for (api, path, cap) in [
+        (Api::Openai, "/v1/chat/completions", "max_tokens"),
+        (Api::Anthropic, "/v1/messages", "max_tokens"),
+        (Api::Responses, "/v1/responses", "max_output_tokens"),
+    ] {
         let server = ModelServer::replying([Scripted::text("the answer").usage(1000, 100), Scripted::truncated("the")]);
         let (bench, endpoint) = (bench(), endpoint(api, &server));
-        let reply = ask(&bench, &endpoint, Some(777)).unwrap();
+        let (reply, usage) = ask_about("the question", &bench, &endpoint, Some(777));
+        let reply = reply.unwrap();
         assert_eq!((reply.text.as_str(), reply.cut_off), ("the answer", None));
-        assert_eq!(reply.usage, Usage::call(1000, 100, Some(0.002)));
+        assert_eq!(usage, Usage::call(1000, 100, Some(0.002)));
 
         let request = &server.requests()[0];
         assert_eq!((request.path.as_str(), request.model()), (path, "qwen"));
         assert_eq!(request.dialect == Dialect::Anthropic, api == Api::Anthropic);
-        assert_eq!(request.body["max_tokens"], 777);
-        let log = std::fs::read_to_string(bench.dir.path().join(logs::STDOUT)).unwrap();
-        assert!(["be brief", "the question", "the answer"].iter().all(|text| log.contains(text)), "{log}");
+        assert_eq!(request.body[cap], 777);
+        assert!(request.is_streaming());
+        let wanted = if api == Api::Anthropic { "cache_control" } else { "json_object" };
+        assert!(request.body.to_string().contains(wanted));
+        let log = std::fs::read_to_string(bench.dir.path().join(rondo_sandbox::logs::EVENTS)).unwrap();
+        assert!(["be brief", "the question", "the answer", "progress"].iter().all(|text| log.contains(text)), "{log}");
         assert!(ask(&bench, &endpoint, None).unwrap().cut_off.is_some());
     }
 }
@@ -94,15 +115,15 @@ fn a_long_retry_after_parks_the_turn() {
     let server = ModelServer::replying([busy(429, "3600")]);
     let soonest = jiff::Timestamp::now().as_millisecond() + 3_600_000;
     let halt = ask(&bench(), &endpoint(Api::Openai, &server), None).unwrap_err();
-    assert!(matches!(halt, ModelError::Quota { until } if until >= soonest), "{halt:?}");
+    assert!(matches!(halt, ModelError::Quota(Pause { until, said: Some(_), .. }) if until >= soonest), "{halt:?}");
 }
 
 #[test]
 fn server_errors_are_retried_a_few_times_only() {
-    let server = ModelServer::start(|_| busy(503, "0"));
+    let server = ModelServer::start(|_| Scripted::error(500, "api_error", "try later").header("retry-after", 0));
     let failure = failure(ask(&bench(), &endpoint(Api::Openai, &server), None));
     assert_eq!((failure.code, server.requests().len()), (Code::Failed, 5));
-    assert!(failure.message.contains("HTTP 503: try later"), "{failure}");
+    assert!(failure.message.contains("HTTP 500: try later"), "{failure}");
 }
 
 #[test]
@@ -130,7 +151,7 @@ fn a_cap_above_the_models_own_limit_is_dropped() {
 fn unreported_usage_is_estimated_and_has_no_price() {
     let body = json!({"choices": [{"message": {"content": "12345678"}, "finish_reason": "stop"}]});
     let server = ModelServer::replying([Scripted::http(200, body)]);
-    assert_eq!(ask(&bench(), &endpoint(Api::Openai, &server), None).unwrap().usage, Usage::call(5, 2, None));
+    assert_eq!(ask_about("the question", &bench(), &endpoint(Api::Openai, &server), None).1, Usage::call(5, 2, None));
 }
 
 #[test]
@@ -152,5 +173,66 @@ fn a_stop_or_the_deadline_ends_a_call_that_hangs() {
         let result = ask(&bench, &endpoint(Api::Openai, &server), None);
         drop(release);
         assert_eq!(failure(result).code, code);
+    }
+}
+
+#[test]
+fn a_lasting_overload_parks_the_turn_and_does_not_fail_it() {
+    let server = ModelServer::start(|_| busy(529, "0"));
+    let halt = ask(&bench(), &endpoint(Api::Anthropic, &server), None).unwrap_err();
+    assert!(matches!(halt, ModelError::Quota(Pause { scope: rondo_machine::PauseScope::Launch, .. })), "{halt:?}");
+}
+
+#[test]
+fn each_kind_of_error_is_named_for_what_it_is_and_not_asked_again() {
+    let refusal =
+        json!({"choices": [{"message": {"content": null, "refusal": "I will not."}, "finish_reason": "stop"}]});
+    for (reply, code, words) in [
+        (Scripted::http(200, json!({"error": {"message": "Upstream went away"}})), Code::Failed, "Upstream went away"),
+        (Scripted::http(200, json!({"error": {"code": 402, "message": "Pay"}})), Code::Setup, "no credit"),
+        (Scripted::http(200, refusal), Code::Policy, "refused the request: I will not."),
+        (Scripted::http(400, json!([{"error": {"message": "API key not valid."}}])), Code::Authentication, "not valid"),
+        (Scripted::error(400, "invalid_request_error", "Your credit balance is too low"), Code::Setup, "no credit"),
+        (Scripted::error(429, "rate_limit_exceeded", "Request too large for qwen"), Code::Setup, "Request too large"),
+    ] {
+        let server = ModelServer::replying([reply]);
+        let failure = failure(ask(&bench(), &endpoint(Api::Openai, &server), None));
+        assert!(failure.code == code && failure.message.contains(words), "{failure:?}");
+        assert_eq!(server.requests().len(), 1);
+    }
+}
+
+#[test]
+fn the_manner_of_asking_follows_the_servers_complaints_and_the_query_is_kept() {
+    let complaint = |words| Scripted::error(400, "invalid_request_error", words);
+    let server = ModelServer::replying([
+        complaint("This model is only supported in v1/responses and not in v1/chat/completions."),
+        complaint("Unsupported parameter: text.format"),
+        Scripted::text("hi"),
+    ]);
+    let base_url = Some(format!("{}/openai?api-version=1", server.url()));
+    assert_eq!(ask(&bench(), &ModelConfig { base_url, ..endpoint(Api::Openai, &server) }, None).unwrap().text, "hi");
+    let last = server.requests().pop().unwrap();
+    assert_eq!(
+        (last.path.as_str(), last.query.as_str(), last.body.get("text")),
+        ("/openai/responses", "api-version=1", None)
+    );
+}
+
+#[test]
+fn a_prompt_that_the_server_cut_in_silence_gets_no_reply_but_is_paid_for() {
+    let server = ModelServer::replying([Scripted::text("hi").usage(4096, 1)]);
+    let (reply, usage) = ask_about(&"word ".repeat(20_000), &bench(), &endpoint(Api::Openai, &server), None);
+    assert!(matches!(reply, Err(ModelError::TooLong { context_tokens: Some(4096), .. })), "{reply:?}");
+    assert_eq!(usage.input_tokens, 4096);
+}
+
+#[test]
+fn cached_input_is_told_apart_in_every_api() {
+    for api in [Api::Openai, Api::Anthropic, Api::Responses] {
+        let server = ModelServer::replying([Scripted::text("hi").usage(1000, 0).cached(900)]);
+        let price = Some(Price { input: 1e6, cached_input: Some(0.0), output: 0.0 });
+        let usage = ask_about("?", &bench(), &ModelConfig { price, ..endpoint(api, &server) }, None).1;
+        assert_eq!((usage.input_tokens, usage.tokens(), usage.cost_usd()), (1000, 100, Some(100.0)));
     }
 }

@@ -8,36 +8,48 @@ use agent_client_protocol::schema::ProtocolVersion;
 use agent_client_protocol::v1::ConnectionTo;
 use agent_client_protocol::v1::schema::{
     ContentBlock, InitializeRequest, LoadSessionRequest, McpServer, McpServerStdio, NewSessionRequest,
-    PermissionOptionKind, PromptRequest, PromptResponse, RequestPermissionOutcome, RequestPermissionRequest,
-    RequestPermissionResponse, SelectedPermissionOutcome, SessionConfigOption, SessionConfigOptionCategory,
-    SessionConfigValueId, SessionId, SessionNotification, SessionUpdate, SetSessionConfigOptionRequest, StopReason,
-    TextContent, ToolCallUpdateFields, ToolKind,
+    PermissionOptionKind, PromptRequest, RequestPermissionOutcome, RequestPermissionRequest, RequestPermissionResponse,
+    SelectedPermissionOutcome, SessionConfigOption, SessionConfigOptionCategory, SessionConfigValueId, SessionId,
+    SessionNotification, SetSessionConfigOptionRequest, TextContent, ToolCallUpdateFields, ToolKind,
 };
 use agent_client_protocol::{
     Agent, Channel, Client, Error, ErrorCode, TransportFrame, on_receive_notification, on_receive_request,
 };
 use rondo_machine::{Code, Failure};
-use rondo_sandbox::process::{Flow, LINE_LIMIT, Stdin};
+use rondo_sandbox::process::{Flow, Stdin};
 use rondo_spec::activity::Access;
 
 use super::Driver;
+use super::acp_progress::Progress;
+use super::gemini_records::Records;
 use super::invocation::{Invocation, SERVER};
-use crate::answer::FinalMessage;
-use crate::report::{AgentError, Tokens, TurnReport};
+use super::monitor::Monitor;
+use crate::refusal::Refusal;
+use crate::report::{AgentError, TurnReport};
+use crate::transcript::Event;
 
 /// The driver for any agent that speaks the protocol.
 pub const DRIVER: Driver = Driver {
-    run: |invocation| converse(invocation, invocation.command(), invocation.crew().model.as_deref()),
+    run: |invocation| converse(invocation, invocation.command(), invocation.crew().model.as_deref(), None),
     package: None,
     login: "log the crew's program in, or list its key under `[execution] env.pass`",
     state: &[],
     has_permission_modes: false,
     reports_cost: false,
+    counts_live: false,
+    keys: &[],
+    routes: &[],
 };
 
 /// Runs one turn. `model` is set as a session option; it is `None` if `command` already names it.
-pub(super) fn converse(invocation: &Invocation, command: Command, model: Option<&str>) -> Result<TurnReport, Failure> {
-    let session = Session { invocation, model, prompt: invocation.prompt()?, progress: Mutex::default() };
+pub(super) fn converse(
+    invocation: &Invocation,
+    command: Command,
+    model: Option<&str>,
+    records: Option<Records>,
+) -> Result<TurnReport, Failure> {
+    let progress = Mutex::new(Progress::new(records));
+    let session = Session { invocation, model, prompt: invocation.prompt()?, progress, monitor: Mutex::default() };
     let (ours, transport) = Channel::duplex();
     let (mut outgoing, incoming) = ours.into_parts();
     let (to_agent, stdin) = mpsc::channel();
@@ -53,14 +65,16 @@ pub(super) fn converse(invocation: &Invocation, command: Command, model: Option<
         let runtime = tokio::runtime::Builder::new_current_thread().build()?;
         let session = &session;
         scope.spawn(move || runtime.block_on(async { tokio::join!(session.connect(transport), write) }));
-        invocation.run(command, Stdin::Channel(stdin), &mut move |line| {
+        let on_line = &mut move |line: &str| {
             if let Ok(message) = serde_json::from_str(line) {
                 _ = incoming.unbounded_send(TransportFrame::Single(message));
             }
             Flow::Continue
-        })
+        };
+        invocation.run(command, Stdin::Channel(stdin), on_line, &mut || session.note(|_| {}))
     });
 
+    session.note(|progress| _ = progress.close());
     let mut report = std::mem::take(&mut session.progress().report);
     // The protocol has no word for a server that failed to start.
     if matches!(report.end, Some(Ok(_)))
@@ -79,6 +93,7 @@ struct Session<'a> {
     model: Option<&'a str>,
     prompt: String,
     progress: Mutex<Progress>,
+    monitor: Mutex<Monitor>,
 }
 
 impl Session<'_> {
@@ -87,15 +102,25 @@ impl Session<'_> {
         self.progress.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Changes what is known of the turn, and shows the new activity.
-    fn note(&self, change: impl FnOnce(&mut Progress)) {
-        let mut progress = self.progress();
-        change(&mut progress);
-        self.invocation.show_activity(&mut progress.report);
+    /// Changes what is known of the turn, acts on it, and says what is to become of the program.
+    fn note(&self, change: impl FnOnce(&mut Progress)) -> Flow {
+        let progress = &mut *self.progress();
+        change(progress);
+        if let Some(records) = &mut progress.records {
+            let share = self.invocation.runner.share();
+            // Under a budget, the agent's next request waits until its last call has been counted.
+            if share.cost_usd.is_some() || share.tokens.is_some() {
+                records.wait_for_calls(&mut progress.report);
+            } else {
+                records.catch_up(&mut progress.report);
+            }
+        }
+        self.monitor.lock().unwrap_or_else(PoisonError::into_inner).look(self.invocation, &mut progress.report)
     }
 
     /// Takes the turn over `transport`, and answers the agent's requests meanwhile.
     async fn connect(&self, transport: Channel) {
+        let unanswered = Mutex::new(Vec::new());
         let ended = Client
             .v1()
             .on_receive_notification(
@@ -106,7 +131,14 @@ impl Session<'_> {
                 on_receive_notification!(),
             )
             .on_receive_request(
-                async |request: RequestPermissionRequest, responder, _| responder.respond(self.decide(&request)),
+                async |request: RequestPermissionRequest, responder, _| {
+                    // An agent that is being ended gets no answer, which it would take to the model.
+                    if self.progress().report.is_hopeless {
+                        unanswered.lock().unwrap_or_else(PoisonError::into_inner).push(responder);
+                        return Ok(());
+                    }
+                    responder.respond(self.decide(&request))
+                },
                 on_receive_request!(),
             )
             .connect_with(transport, async |agent| self.take_turn(&agent).await)
@@ -150,10 +182,7 @@ impl Session<'_> {
                 }
             }
         }
-        self.note(|progress| {
-            progress.report.session = Some(id.to_string());
-            self.invocation.save_session(&mut progress.report);
-        });
+        self.note(|progress| progress.report.session = Some(id.to_string()));
         let prompt = vec![ContentBlock::Text(TextContent::new(self.prompt.as_str()))];
         let response = agent.send_request(PromptRequest::new(id, prompt)).block_task().await?;
         self.note(|progress| progress.finish(&response));
@@ -186,6 +215,13 @@ impl Session<'_> {
             .invocation
             .restraint()
             .is_none_or(|access| permits(tool, access, folder, self.invocation.runner.scratch()));
+        if !is_allowed {
+            let reason = format!("the step's access does not allow {}", tool.title.as_deref().unwrap_or("this call"));
+            self.note(|progress| {
+                progress.report.open_calls.remove(&request.tool_call.tool_call_id.to_string());
+                progress.report.add(Event::Denial { reason });
+            });
+        }
         // Never "always", which an agent may write into the user's settings.
         let kind = if is_allowed { PermissionOptionKind::AllowOnce } else { PermissionOptionKind::RejectOnce };
         RequestPermissionResponse::new(match request.options.iter().find(|option| option.kind == kind) {
@@ -212,68 +248,18 @@ pub(super) fn permits(tool: &ToolCallUpdateFields, access: Access, folder: &Path
     }
 }
 
-/// What is known of a turn from the agent's notifications.
-#[derive(Default)]
-pub(super) struct Progress {
-    pub report: TurnReport,
-    /// What the agent has said since its last tool call.
-    message: String,
-}
-
-impl Progress {
-    /// Takes in one notification.
-    pub(super) fn update(&mut self, update: SessionUpdate) {
-        match update {
-            // Loading a session replays its history.
-            _ if self.report.session.is_none() => {}
-            SessionUpdate::AgentMessageChunk(chunk) => match chunk.content {
-                ContentBlock::Text(part) if self.message.len() + part.text.len() > LINE_LIMIT => {
-                    self.report
-                        .fail(AgentError::failed(format!("the agent's message is over {} MiB", LINE_LIMIT >> 20)));
-                }
-                ContentBlock::Text(part) => self.message += &part.text,
-                _ => {}
-            },
-            SessionUpdate::ToolCall(tool) => {
-                self.report.activity.extend([std::mem::take(&mut self.message), tool.title]);
-            }
-            SessionUpdate::UsageUpdate(usage) => {
-                if let Some(cost) = usage.cost.filter(|cost| cost.currency == "USD" && cost.amount >= 0.0) {
-                    self.report.session_total.cost_usd = Some(cost.amount);
-                }
-            }
-            _ => {}
-        }
-    }
-
-    /// Ends the turn with the response to its prompt.
-    pub(super) fn finish(&mut self, response: &PromptResponse) {
-        // Agents differ on whether the input count includes cached tokens, but the total always does.
-        self.report.spent.tokens = response.usage.as_ref().map(|usage| {
-            let output = usage.output_tokens.saturating_add(usage.thought_tokens.unwrap_or(0));
-            Tokens { input: usage.total_tokens.saturating_sub(output).max(usage.input_tokens), output }
-        });
-        self.report.activity.push(self.message.clone());
-        self.report.end.get_or_insert(match response.stop_reason {
-            StopReason::EndTurn => Ok(FinalMessage::Text(std::mem::take(&mut self.message))),
-            other => Err(AgentError::failed(format!("the agent stopped early: {}", serde_json::json!(other)))),
-        });
-    }
-}
-
 /// Tells a used-up quota and a failed login from other errors. The protocol has a code for a missing login only; agents
 /// pass on an HTTP status, or just its message.
 pub(super) fn classify(error: &Error) -> AgentError {
     let details = error.data.as_ref().and_then(|data| data["details"].as_str());
     let said = details.map_or_else(|| error.message.clone(), |details| format!("{}: {details}", error.message));
     let lower = said.to_lowercase();
-    let has = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
-    let status = error.code.value();
-    if status == 429 || has(&["rate limit", "usage limit", "too many requests", "daily quota"]) {
-        AgentError::Quota { until: None }
-    } else if error.code == ErrorCode::AUTH_REQUIRED || status == 401 || has(&["api key", "api-key", "unauthorized"]) {
-        AgentError::Authentication(said)
-    } else {
-        AgentError::failed(format!("the agent failed: {said}"))
+    let status = if error.code == ErrorCode::AUTH_REQUIRED { Some(401) } else { error.code.value().try_into().ok() };
+    match Refusal::read(status, &said, None) {
+        Some(refusal) => AgentError::Refused(refusal),
+        None if ["api key", "api-key", "unauthorized"].iter().any(|words| lower.contains(words)) => {
+            AgentError::unauthenticated(said)
+        }
+        None => AgentError::failed(format!("the agent failed: {said}")),
     }
 }

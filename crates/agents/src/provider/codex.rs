@@ -1,8 +1,5 @@
 //! Codex, through `codex exec`.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader};
-use std::path::Path;
 use std::process::Command;
 
 use jiff::ZonedDateTime;
@@ -11,10 +8,13 @@ use rondo_machine::Failure;
 use rondo_spec::activity::Access;
 use serde_json::{Value, json};
 
+use super::codex_records::Records;
 use super::invocation::{Invocation, SERVER};
-use super::{Driver, State, list, session_id, text, tokens};
+use super::{Driver, Route, State, content_text, list, session_id, text, tokens};
 use crate::answer::FinalMessage;
+use crate::refusal::{Refusal, Reset};
 use crate::report::{AgentError, Tokens, TurnReport};
+use crate::transcript::Event;
 
 /// Where Codex keeps its login and sessions.
 const HOME: State = State { variable: "CODEX_HOME", default: ".codex", path: "" };
@@ -27,19 +27,21 @@ pub const DRIVER: Driver = Driver {
     state: &[HOME],
     has_permission_modes: true,
     reports_cost: false,
+    counts_live: true,
+    keys: &["CODEX_API_KEY", "OPENAI_API_KEY"],
+    routes: &[Route { switches: &["OPENAI_BASE_URL"], companions: &["CODEX_API_KEY", "OPENAI_API_KEY"] }],
 };
 
 /// Runs one turn.
 fn run(invocation: &Invocation) -> Result<TurnReport, Failure> {
     let mut stream = Stream::default();
-    let (mut report, finished) =
-        invocation.follow(command(invocation), invocation.prompt()?, |event, report| stream.read(event, report));
-    if report.session_total.tokens.is_none()
-        && let Some(session) = &report.session
-        && let Some(home) = HOME.find(invocation.crew())
-    {
-        report.session_total.tokens = recorded_tokens(&home, session);
-    }
+    let mut records = HOME.find(invocation.crew()).map(|home| Records::under(&home));
+    let (mut report, finished) = invocation.follow(command(invocation), invocation.prompt()?, |event, report| {
+        stream.read(event, report);
+        if let Some(records) = &mut records {
+            records.catch_up(report);
+        }
+    });
     report.settle(invocation.name(), &finished);
     Ok(report)
 }
@@ -93,21 +95,19 @@ impl Stream {
         let item = &event["item"];
         match (text(&event["type"]), text(&item["type"])) {
             ("thread.started", _) => report.session = session_id(&event["thread_id"]),
-            ("item.started", "command_execution") => report.activity.push(format!("run {}", text(&item["command"]))),
-            ("item.started", "mcp_tool_call") => report.activity.push(format!("call {}", text(&item["tool"]))),
-            ("item.completed", "file_change") => {
-                let paths = list(&item["changes"]).iter().map(|change| text(&change["path"]));
-                report.activity.extend(paths.map(|path| format!("edit {path}")));
-            }
             ("item.completed", "agent_message") => {
                 self.last_message = text(&item["text"]).into();
-                report.activity.push(self.last_message.clone());
+                report.add(Event::Message { text: self.last_message.clone() });
             }
+            ("item.completed", "reasoning") => report.add(Event::Reasoning { text: text(&item["text"]).into() }),
+            (stage @ ("item.started" | "item.completed"), _) => tool(item, stage == "item.completed", report),
             ("error", _) => {
                 let said = text(&event["message"]);
-                report.activity.push(said.into());
+                if said.starts_with("Reconnecting") {
+                    report.add(Event::Retry { reason: said.into() });
+                }
                 // The first retry may be the one that renews a login.
-                if let fault @ AgentError::Authentication(_) = classify(said, &ZonedDateTime::now())
+                if let fault @ AgentError::Refused(Refusal::Authentication(_)) = classify(said, &ZonedDateTime::now())
                     && std::mem::replace(&mut self.refused_before, true)
                 {
                     report.abort(fault);
@@ -123,23 +123,62 @@ impl Stream {
     }
 }
 
+/// Adds the start or the end of an item to the report, if it is a call of a tool.
+fn tool(item: &Value, has_ended: bool, report: &mut TurnReport) {
+    let id = text(&item["id"]).to_owned();
+    let paths: Vec<_> = list(&item["changes"]).iter().map(|change| text(&change["path"])).collect();
+    let (name, subject, input, output) = match text(&item["type"]) {
+        "command_execution" => {
+            ("shell", text(&item["command"]).into(), Value::Null, text(&item["aggregated_output"]).into())
+        }
+        "file_change" => ("apply_patch", paths.join(" "), item["changes"].clone(), String::new()),
+        "web_search" => ("web_search", text(&item["query"]).into(), Value::Null, String::new()),
+        "mcp_tool_call" => {
+            let output = content_text(&item["result"]["content"]) + text(&item["error"]["message"]);
+            (text(&item["tool"]), String::new(), item["arguments"].clone(), output)
+        }
+        "collab_tool_call" => {
+            (text(&item["tool"]), text(&item["prompt"]).into(), Value::Null, item["agents_states"].to_string())
+        }
+        _ => return,
+    };
+    if !report.open_calls.contains(&id) {
+        report.add(Event::ToolCall { id: id.clone(), name: name.into(), subject, input });
+    }
+    if !has_ended {
+        return;
+    }
+    let failed = matches!(text(&item["status"]), "failed" | "declined");
+    report.add(Event::ToolResult { id, failed, exit_code: item["exit_code"].as_i64(), output });
+    if item["status"] == "declined" {
+        report.add(Event::Denial { reason: format!("Codex did not allow {name}") });
+    }
+    for path in paths.into_iter().filter(|_| !failed) {
+        report.add(Event::FileEdit { path: path.into() });
+    }
+}
+
 /// The token counts in a usage record.
-fn usage(usage: &Value) -> Option<Tokens> {
-    tokens(usage, &["input_tokens"], "output_tokens")
+pub(super) fn usage(usage: &Value) -> Option<Tokens> {
+    tokens(usage, &["input_tokens"], "cached_input_tokens", "output_tokens")
 }
 
 /// Sorts a failure by its words, since Codex reports failures only as prose.
 pub(super) fn classify(said: &str, now: &ZonedDateTime) -> AgentError {
     let lower = said.to_lowercase();
     let has = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
-    if has(&["401 unauthorized", "missing environment variable", "sign in again"]) {
-        AgentError::Authentication(said.into())
-    } else if has(&["usage limit", "429 too many requests", "rate limit reached"]) {
-        AgentError::Quota { until: reset_time(&lower, now) }
-    } else if has(&["quota exceeded"]) {
-        AgentError::unpaid(said)
+    let status = if has(&["401 unauthorized", "missing environment variable", "sign in again"]) {
+        Some(401)
+    } else if has(&["quota exceeded", "402 payment required"]) {
+        Some(402)
+    } else if has(&["status 529", "status: 529"]) {
+        Some(529)
     } else {
-        AgentError::failed(format!("Codex failed: {said}"))
+        None
+    };
+    match Refusal::read(status, said, reset_time(&lower, now).map(Reset::At)) {
+        Some(refusal) => AgentError::Refused(refusal),
+        None => AgentError::failed(format!("Codex failed: {said}")),
     }
 }
 
@@ -154,16 +193,4 @@ fn reset_time(said: &str, now: &ZonedDateTime) -> Option<i64> {
         None => now.date().to_datetime(Time::strptime("%I:%M %p", when).ok()?),
     };
     Some(local.to_zoned_datetime(now.time_zone().clone()).ok()?.timestamp().as_millisecond())
-}
-
-/// The tokens in the session's own record. A turn that does not complete prints no usage.
-fn recorded_tokens(home: &Path, session: &str) -> Option<Tokens> {
-    let ending = format!("{session}.jsonl");
-    let mut files = ignore::WalkBuilder::new(home.join("sessions")).standard_filters(false).build().flatten();
-    let record = files.find(|entry| entry.file_name().to_string_lossy().ends_with(&ending))?;
-    let lines = BufReader::new(File::open(record.path()).ok()?).lines().map_while(Result::ok);
-    let totals = lines.filter(|line| line.contains("total_token_usage")).filter_map(|line| {
-        usage(serde_json::from_str::<Value>(&line).ok()?.pointer("/payload/info/total_token_usage")?)
-    });
-    totals.last()
 }

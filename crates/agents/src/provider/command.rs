@@ -1,14 +1,18 @@
 //! Any program that reads the envelope on stdin and prints a response envelope.
 
-use rondo_machine::{Code, Failure};
+use std::time::Duration;
+
+use rondo_machine::{Code, Failure, PauseScope};
 use rondo_spec::json;
 use serde_json::Value;
 
 use super::invocation::Invocation;
 use super::{Driver, dollars, text, tokens};
 use crate::answer::FinalMessage;
+use crate::refusal::{Refusal, Reset};
 use crate::report::{AgentError, Tally, TurnReport};
 use crate::response::Response;
+use crate::transcript::Event;
 
 /// The driver for a crew's own program.
 pub const DRIVER: Driver = Driver {
@@ -18,11 +22,15 @@ pub const DRIVER: Driver = Driver {
     state: &[],
     has_permission_modes: false,
     reports_cost: true,
+    counts_live: false,
+    keys: &[],
+    routes: &[],
 };
 
 /// Runs one turn.
 fn run(invocation: &Invocation) -> Result<TurnReport, Failure> {
     let envelope = format!("{}\n", invocation.envelope.to_json(&invocation.conversation));
+    invocation.runner.record(Event::Prompt { text: envelope.trim_end().into() });
     let (mut report, finished) = invocation.follow(invocation.command(), envelope, read);
     if let (None, Ok(finished)) = (&report.end, &finished) {
         // A response may also be spread over several lines, if nothing else is printed.
@@ -30,6 +38,9 @@ fn run(invocation: &Invocation) -> Result<TurnReport, Failure> {
         if report.end.is_none() && finished.failure(invocation.name()).is_none() {
             report.fail(AgentError::Failed(no_response(invocation.name(), &finished.stdout.text)));
         }
+    }
+    if let Some(Ok(message)) = &report.end {
+        invocation.runner.record(Event::Message { text: message.text().into_owned() });
     }
     report.settle(invocation.name(), &finished);
     Ok(report)
@@ -48,18 +59,31 @@ fn no_response(program: &str, stdout: &str) -> Failure {
     Failure::new(Code::InvalidOutput, message).with_hint(hint)
 }
 
-/// Ends the turn with `event`, if it is a response envelope.
+/// Ends the turn with `event`, if it is a response envelope. A line of text is one of the program's logs.
 pub(super) fn read(event: &Value, report: &mut TurnReport) {
+    if let Value::String(line) = event {
+        return report.add(Event::Note { text: line.clone() });
+    }
     let Some(response) = Response::read(event) else { return };
     let (usage, error) = (&event["usage"], &event["error"]);
-    report.spent =
-        Tally { tokens: tokens(usage, &["input_tokens"], "output_tokens"), cost_usd: dollars(&usage["cost_usd"]) };
-    report.end = Some(response.into_result().map(FinalMessage::Result).map_err(|failure| match text(&error["code"]) {
-        "authentication" => AgentError::Authentication(text(&error["message"]).into()),
-        "quota" => {
-            let wait_ms = error["retry_after_seconds"].as_f64().map(|seconds| (seconds * 1000.0) as i64);
-            AgentError::Quota { until: wait_ms.map(|ms| jiff::Timestamp::now().as_millisecond().saturating_add(ms)) }
-        }
-        _ => AgentError::Failed(failure),
+    report.spent = Tally {
+        tokens: tokens(usage, &["input_tokens"], "cached_input_tokens", "output_tokens"),
+        cost_usd: dollars(&usage["cost_usd"]),
+    };
+    let said = text(&error["message"]);
+    report.end = Some(response.into_result().map(FinalMessage::Result).map_err(|failure| {
+        let wait = error["retry_after_seconds"].as_f64().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        let reset = wait.map(Reset::In);
+        AgentError::Refused(match text(&error["code"]) {
+            "authentication" => Refusal::Authentication(said.into()),
+            "billing" => Refusal::unpaid(said),
+            "overloaded" => Refusal::pause(said, reset, PauseScope::Launch),
+            "quota" => match Refusal::read(Some(429), said, reset) {
+                Some(refusal @ Refusal::Final(_)) => refusal,
+                Some(Refusal::Pause { reset, .. }) => Refusal::pause(said, reset, PauseScope::Account),
+                _ => Refusal::pause(said, reset, PauseScope::Account),
+            },
+            _ => return AgentError::Failed(failure),
+        })
     }));
 }

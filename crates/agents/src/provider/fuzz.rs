@@ -4,7 +4,7 @@ use rondo_sandbox::process::Lines;
 use rondo_spec::schema::Schema;
 use serde_json::{Value, from_value, json};
 
-use super::{acp, claude, codex, command};
+use super::{acp, acp_progress, claude_stream, codex, command};
 use crate::answer::FinalMessage;
 use crate::report::TurnReport;
 
@@ -16,12 +16,12 @@ pub fn stream(text: &str) {
     let cut = events(&text.as_bytes()[..text.len() * (text.len() % 7) / 7], 64);
     assert!(whole.starts_with(&cut[..cut.len().saturating_sub(1)]));
 
-    let (mut claude, mut codex) = (claude::Stream::default(), codex::Stream::default());
+    let (mut claude, mut codex) = (claude_stream::Stream::default(), codex::Stream::default());
     follow(&whole, |event| event["type"] == "result", |event, report| claude.read(event, report));
     follow(&whole, |event| event["type"] == "turn.completed", |event, report| codex.read(event, report));
     follow(&whole, |event| event["status"] == "success", command::read);
 
-    let mut progress = acp::Progress::default();
+    let mut progress = acp_progress::Progress::default();
     progress.report.session = Some("s".into());
     let read = |event: &Value, report: &mut TurnReport| {
         _ = from_value(event.clone()).map(|update| progress.update(update));

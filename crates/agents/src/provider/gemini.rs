@@ -2,18 +2,31 @@
 
 use rondo_machine::Failure;
 
+use super::gemini_records::Records;
 use super::invocation::Invocation;
-use super::{Driver, State, acp};
+use super::{Driver, Route, State, acp};
 use crate::report::TurnReport;
+
+/// Where Gemini CLI keeps its login and sessions.
+const HOME: State = State { variable: "GEMINI_CLI_HOME", default: "", path: ".gemini" };
 
 /// The driver for Gemini CLI.
 pub const DRIVER: Driver = Driver {
     run,
     package: Some("@google/gemini-cli"),
     login: "run `gemini` and sign in, or list GEMINI_API_KEY under `[execution] env.pass`",
-    state: &[State { variable: "GEMINI_CLI_HOME", default: "", path: ".gemini" }],
+    state: &[HOME],
     has_permission_modes: true,
     reports_cost: false,
+    counts_live: true,
+    keys: &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
+    routes: &[
+        Route {
+            switches: &["GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_VERTEX_BASE_URL"],
+            companions: &["GOOGLE_CLOUD_", "GOOGLE_API_KEY", "GOOGLE_APPLICATION_CREDENTIALS"],
+        },
+        Route { switches: &["GOOGLE_GEMINI_BASE_URL"], companions: &["GEMINI_API_KEY"] },
+    ],
 };
 
 /// Runs one turn.
@@ -24,5 +37,14 @@ fn run(invocation: &Invocation) -> Result<TurnReport, Failure> {
     command.arg(invocation.runner.scratch());
     // It offers no session option for the model.
     command.args(invocation.crew().model.iter().map(|model| format!("--model={model}")));
-    acp::converse(invocation, command, None)
+    // Only its telemetry says that a reply was cut short. It goes to this file, and nowhere else.
+    let telemetry = invocation.runner.scratch().join(".gemini-telemetry");
+    for (name, value) in
+        [("ENABLED", "true"), ("TARGET", "local"), ("LOG_PROMPTS", "false"), ("TRACES_ENABLED", "false")]
+    {
+        command.env(format!("GEMINI_TELEMETRY_{name}"), value);
+    }
+    command.env("GEMINI_TELEMETRY_OUTFILE", &telemetry);
+    let records = Records::new(telemetry, HOME.find(invocation.crew()).map(|home| home.join("tmp")));
+    acp::converse(invocation, command, None, Some(records))
 }

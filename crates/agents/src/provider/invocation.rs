@@ -1,9 +1,10 @@
 //! One run of an agent's program: what every provider needs to start it and follow it.
 
+use std::cell::RefCell;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rondo_machine::Failure;
 use rondo_sandbox::process::{Finished, Flow, Options, Stdin};
@@ -11,19 +12,19 @@ use rondo_spec::activity::Access;
 use rondo_spec::config::Crew;
 use serde_json::Value;
 
+use super::monitor::Monitor;
 use crate::DEFAULT_IDLE_SECONDS;
 use crate::conversation::Conversation;
 use crate::envelope::Envelope;
 use crate::report::{AgentError, TurnReport};
 use crate::runner::Runner;
+use crate::transcript::Event;
 
 /// The name under which agents know Rondo's MCP server.
 pub const SERVER: &str = "rondo";
 
 /// The longest prompt that is sent as a message. Codex refuses a longer one, and few models could read it.
 const MESSAGE_LIMIT: usize = 1 << 20;
-/// How long a program has to exit after its last word.
-const GRACE: Duration = Duration::from_secs(10);
 
 /// An agent's program, with the request that it is to answer.
 pub struct Invocation<'a> {
@@ -31,6 +32,8 @@ pub struct Invocation<'a> {
     pub program: &'a Path,
     pub runner: &'a dyn Runner,
     pub conversation: Conversation,
+    /// When the turn began.
+    pub began: Instant,
 }
 
 impl Invocation<'_> {
@@ -52,6 +55,7 @@ impl Invocation<'_> {
     /// What to send to a model. One that is too long for a message goes into a file, which the message names.
     pub fn prompt(&self) -> Result<String, Failure> {
         let prompt = self.envelope.to_prompt(&self.conversation);
+        self.runner.record(Event::Prompt { text: prompt.clone() });
         if prompt.len() <= MESSAGE_LIMIT {
             return Ok(prompt);
         }
@@ -67,8 +71,12 @@ impl Invocation<'_> {
 
     /// The crew's program with the crew's arguments and environment.
     pub fn command(&self) -> Command {
+        self.complete(self.runner.command(self.program))
+    }
+
+    /// Adds the crew's arguments and environment to a command that ends with the crew's program.
+    pub fn complete(&self, mut command: Command) -> Command {
         let (crew, dispatch) = (self.crew(), self.envelope.dispatch);
-        let mut command = self.runner.command(self.program);
         command.args(crew.command.iter().skip(1)).env("ORBIT_AGENT_NAME", crew.provider.name());
         command.envs(super::driver(crew.provider).state_variables(crew));
         if let Some(model) = &crew.model {
@@ -89,6 +97,7 @@ impl Invocation<'_> {
         command: Command,
         stdin: Stdin,
         on_line: &mut dyn FnMut(&str) -> Flow,
+        on_tick: &mut dyn FnMut() -> Flow,
     ) -> Result<Finished, Failure> {
         let agent = self.envelope.agent;
         let idle = agent.idle_timeout_seconds.or(self.runner.idle_timeout_seconds());
@@ -98,42 +107,30 @@ impl Invocation<'_> {
             timeout: limit(agent.wall_clock_timeout_seconds),
             idle_timeout: limit(idle.unwrap_or(DEFAULT_IDLE_SECONDS)),
             on_line: Some(on_line),
+            on_tick: Some(on_tick),
             ..Options::default()
         };
         self.runner.run(command, options)
     }
 
-    /// Runs a program that reads `input` and prints one JSON event to a line. The report is not yet settled.
+    /// Runs a program that reads `input` and prints one JSON event to a line. `read` gets each event, any other
+    /// line as text, and null at each tick and at the end. The report is not yet settled.
     pub fn follow(
         &self,
         command: Command,
         input: String,
-        mut read: impl FnMut(&Value, &mut TurnReport),
+        read: impl FnMut(&Value, &mut TurnReport),
     ) -> (TurnReport, Result<Finished, Failure>) {
-        let mut report = TurnReport::default();
-        let finished = self.run(command, Stdin::Bytes(input.into_bytes()), &mut |line| {
-            let had_session = report.session.is_some();
-            if let Ok(event) = serde_json::from_str(line) {
-                read(&event, &mut report);
-            }
-            if !had_session {
-                self.save_session(&mut report);
-            }
-            self.show_activity(&mut report);
-            match &report.end {
-                None => Flow::Continue,
-                Some(_) if report.is_hopeless => Flow::EndAfter(Duration::ZERO),
-                Some(_) => Flow::EndAfter(GRACE),
-            }
-        });
-        (report, finished)
-    }
-
-    /// Moves the report's new lines for people into the transcript.
-    pub fn show_activity(&self, report: &mut TurnReport) {
-        for line in report.activity.drain(..) {
-            self.runner.activity(&line);
-        }
+        let state = RefCell::new((read, Monitor::default(), TurnReport::default()));
+        let take = |event: Value| {
+            let (read, monitor, report) = &mut *state.borrow_mut();
+            read(&event, report);
+            monitor.look(self, report)
+        };
+        let on_line = &mut |line: &str| take(serde_json::from_str(line).unwrap_or_else(|_| line.into()));
+        let finished = self.run(command, Stdin::Bytes(input.into_bytes()), on_line, &mut || take(Value::Null));
+        take(Value::Null);
+        (state.into_inner().2, finished)
     }
 
     /// Saves the report's session, so that a launch that is cut off can continue it.

@@ -1,13 +1,19 @@
 //! The providers, and what Rondo knows about each before it launches one.
 
+mod account;
 mod acp;
+mod acp_progress;
 mod claude;
+mod claude_stream;
 mod codex;
+mod codex_records;
 mod command;
 #[cfg(any(test, feature = "fuzz"))]
 pub mod fuzz;
 mod gemini;
+mod gemini_records;
 mod invocation;
+mod monitor;
 mod opencode;
 #[cfg(test)]
 mod tests;
@@ -19,6 +25,9 @@ use rondo_machine::{Code, Failure};
 use rondo_spec::config::{Crew, Provider};
 use serde_json::Value;
 
+use self::account::Route;
+pub(crate) use self::account::login_hint;
+pub use self::account::{check_route, setting_variables};
 pub(crate) use self::invocation::Invocation;
 use crate::report::{Tokens, TurnReport};
 
@@ -48,6 +57,12 @@ pub(crate) struct Driver {
     pub has_permission_modes: bool,
     /// Whether the program says what its work cost.
     reports_cost: bool,
+    /// Whether the tokens of each model call are known as soon as it ends.
+    counts_live: bool,
+    /// The variables in which it looks for a key.
+    keys: &'static [&'static str],
+    /// The ways in which variables send its calls somewhere else.
+    routes: &'static [Route],
 }
 
 /// A place where a program keeps its state: `path` under the folder that `variable` names, or else under `default` in
@@ -91,10 +106,6 @@ pub(crate) fn check(crew: &Crew) -> Result<(), Failure> {
             Failure::new(Code::Setup, why).with_hint("change or remove `effort`, or choose another crew")
         })?;
     }
-    if crew.provider == Provider::Opencode && crew.price.is_some() {
-        return Err(Failure::new(Code::Setup, "opencode reports too few of its tokens for a crew's `price` to apply")
-            .with_hint("remove `price`, and give the model a `cost` in opencode's own configuration"));
-    }
     Ok(())
 }
 
@@ -125,24 +136,48 @@ pub fn knows_cost(crew: &Crew) -> bool {
     crew.price.is_some() || driver(crew.provider).reports_cost
 }
 
+/// Whether this crew's agent can be paused once it has used some number of tokens.
+pub fn pauses_at_tokens(crew: &Crew) -> bool {
+    driver(crew.provider).counts_live
+}
+
+/// Whether this crew's agent can be paused once it has spent some amount. Claude Code stops by itself.
+pub fn pauses_at_cost(crew: &Crew) -> bool {
+    crew.provider == Provider::Claude || (pauses_at_tokens(crew) && crew.price.is_some())
+}
+
+/// What a call of a tool is about, as its input tells.
+fn subject(input: &Value) -> String {
+    let keys = ["command", "file_path", "filePath", "notebook_path", "pattern", "url", "query", "description"];
+    keys.iter().find_map(|key| input[key].as_str()).unwrap_or_default().to_owned()
+}
+
+/// The text of a tool's result, which is a string or a list of blocks.
+fn content_text(content: &Value) -> String {
+    match content {
+        Value::String(text) => text.clone(),
+        blocks => list(blocks).iter().filter_map(|block| block["text"].as_str()).collect::<Vec<_>>().join("\n"),
+    }
+}
+
 /// A text field of an event; empty if it is anything else.
-fn text(value: &Value) -> &str {
+pub(crate) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
 /// A list field of an event; empty if it is anything else.
-fn list(value: &Value) -> &[Value] {
+pub(crate) fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
 /// The counts in `usage`, with those under `inputs` added up. `None` unless it has one of them.
-fn tokens(usage: &Value, inputs: &[&str], output: &str) -> Option<Tokens> {
+pub(crate) fn tokens(usage: &Value, inputs: &[&str], cached: &str, output: &str) -> Option<Tokens> {
     let input = inputs.iter().filter_map(|key| usage[key].as_u64()).reduce(u64::saturating_add);
     let output = usage[output].as_u64();
     if input.is_none() && output.is_none() {
         return None;
     }
-    Some(Tokens { input: input.unwrap_or(0), output: output.unwrap_or(0) })
+    Some(Tokens { input: input.unwrap_or(0), cached: usage[cached].as_u64().unwrap_or(0), output: output.unwrap_or(0) })
 }
 
 /// A cost field of an event, unless it is negative or no number.

@@ -1,11 +1,23 @@
 //! OpenCode, through the Agent Client Protocol.
 
-use rondo_machine::Failure;
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use rondo_machine::{Code, Failure};
+use rondo_sandbox::process::Options;
 use rondo_spec::activity::Access;
+use serde_json::{Value, json};
 
 use super::invocation::Invocation;
-use super::{Driver, State, acp};
-use crate::report::TurnReport;
+use super::{Driver, Route, State, acp, list};
+use crate::answer::FinalMessage;
+use crate::report::{Tokens, TurnReport};
+use crate::transcript::Event;
+
+/// The variable whose settings OpenCode lays over those in its files.
+const SETTINGS: &str = "OPENCODE_CONFIG_CONTENT";
 
 /// The driver for OpenCode.
 pub const DRIVER: Driver = Driver {
@@ -20,6 +32,13 @@ pub const DRIVER: Driver = Driver {
     ],
     has_permission_modes: true,
     reports_cost: true,
+    counts_live: false,
+    keys: &["ANTHROPIC_API_KEY", "OPENAI_API_KEY", "OPENROUTER_API_KEY", "GEMINI_API_KEY", "OPENCODE_API_KEY"],
+    routes: &[
+        Route { switches: &["OPENCODE_CONFIG", "OPENCODE_CONFIG_DIR"], companions: &[] },
+        Route { switches: &["ANTHROPIC_BASE_URL"], companions: &["ANTHROPIC_API_KEY"] },
+        Route { switches: &["OPENAI_BASE_URL"], companions: &["OPENAI_API_KEY"] },
+    ],
 };
 
 /// Runs one turn.
@@ -29,9 +48,72 @@ fn run(invocation: &Invocation) -> Result<TurnReport, Failure> {
     if invocation.restraint() == Some(Access::ReadOnly) {
         command.env("OPENCODE_PERMISSION", r#"{"edit":"deny","bash":"deny"}"#);
     }
-    let mut report = acp::converse(invocation, command, invocation.crew().model.as_deref())?;
+    allow_long_calls(&mut command)?;
+    let mut report = acp::converse(invocation, command, invocation.crew().model.as_deref(), None)?;
     // It prices a model that it does not know at nothing.
     report.session_total.cost_usd.take_if(|cost| *cost == 0.0);
-    report.notes.push("opencode reports the tokens of its last request only".into());
+    if let Some(session) = report.session.clone() {
+        match export(invocation, &session) {
+            Some(export) => {
+                read_export(&export, &mut report);
+                invocation
+                    .runner
+                    .record(Event::usage(invocation.conversation.usage_of(&report, invocation.crew().price)));
+            }
+            None => {
+                report.spent.tokens = None;
+                report
+                    .notes
+                    .push("`opencode export` failed, so the tokens are unknown, and whether the reply is whole".into());
+            }
+        }
+    }
     Ok(report)
+}
+
+/// Lifts the limit of a minute on a call over MCP, so that Rondo's own timeouts govern it.
+fn allow_long_calls(command: &mut Command) -> Result<(), Failure> {
+    let given = command.get_envs().find(|(name, _)| *name == SETTINGS).and_then(|(_, value)| value?.to_str());
+    let mut settings =
+        given.filter(|text| !text.is_empty()).map_or(Ok(json!({})), serde_json::from_str).unwrap_or_default();
+    if !settings.is_object() || !matches!(settings["experimental"], Value::Null | Value::Object(_)) {
+        return Err(Failure::new(Code::Setup, format!("{SETTINGS} must be a JSON object, without comments")));
+    }
+    settings["experimental"]["mcp_timeout"] = json!(24 * 60 * 60 * 1000);
+    command.env(SETTINGS, settings.to_string());
+    Ok(())
+}
+
+/// The session as OpenCode has stored it. Over the protocol it tells the tokens of the last call only, and not that
+/// a reply was cut short.
+fn export(invocation: &Invocation, session: &str) -> Option<Value> {
+    // Into a file, since a long session is more than is kept of a program's output.
+    let file = invocation.runner.scratch().join(".opencode-export");
+    let mut shell = invocation.runner.command(Path::new("/bin/sh"));
+    shell.args(["-c", r#"exec "$@" > "$0""#]).arg(&file).arg(invocation.program);
+    let mut command = invocation.complete(shell);
+    command.args(["export", session]);
+    let options = Options { timeout: Some(Duration::from_secs(120)), aside: true, ..Options::default() };
+    invocation.runner.run(command, options).ok()?;
+    serde_json::from_slice(&fs::read(file).ok()?).ok()
+}
+
+/// Takes the session's tokens from its export, and whether its last reply ended at the limit on output tokens.
+fn read_export(export: &Value, report: &mut TurnReport) {
+    let replies =
+        || list(&export["messages"]).iter().map(|message| &message["info"]).filter(|info| info["role"] == "assistant");
+    let tokens = replies().map(|reply| {
+        let count = |place: &str| reply["tokens"].pointer(place).and_then(Value::as_u64).unwrap_or(0);
+        Tokens {
+            input: count("/input").saturating_add(count("/cache/read")).saturating_add(count("/cache/write")),
+            cached: count("/cache/read"),
+            output: count("/output").saturating_add(count("/reasoning")),
+        }
+    });
+    report.session_total.tokens = tokens.reduce(Tokens::plus);
+    if replies().next_back().is_some_and(|reply| reply["finish"] == "length")
+        && let Some(Ok(message)) = &mut report.end
+    {
+        *message = FinalMessage::Cut(message.text().into_owned());
+    }
 }

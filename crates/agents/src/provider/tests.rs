@@ -3,13 +3,15 @@
 use std::path::Path;
 
 use agent_client_protocol::Error;
-use rondo_machine::Code;
+use rondo_machine::{Code, PauseScope};
 use rondo_spec::activity::Access;
 use serde_json::{Value, from_value, json};
 
-use super::{acp, claude, codex, fuzz};
+use super::{acp, acp_progress, claude_stream, codex, fuzz};
 use crate::answer::FinalMessage;
+use crate::refusal::{Refusal, Reset};
 use crate::report::{AgentError, Tally, Tokens, TurnReport};
+use crate::transcript::Detail;
 
 fn read_all(events: &[Value], mut read: impl FnMut(&Value, &mut TurnReport)) -> TurnReport {
     let mut report = TurnReport::default();
@@ -18,7 +20,7 @@ fn read_all(events: &[Value], mut read: impl FnMut(&Value, &mut TurnReport)) -> 
 }
 
 fn claude(events: &[Value]) -> TurnReport {
-    let mut stream = claude::Stream::default();
+    let mut stream = claude_stream::Stream::default();
     read_all(events, |event, report| stream.read(event, report))
 }
 
@@ -28,7 +30,14 @@ fn codex(events: &[Value]) -> TurnReport {
 }
 
 fn code(report: &TurnReport) -> Option<Code> {
-    if let Some(Err(AgentError::Failed(failure))) = &report.end { Some(failure.code) } else { None }
+    match &report.end {
+        Some(Err(AgentError::Failed(failure) | AgentError::Refused(Refusal::Final(failure)))) => Some(failure.code),
+        _ => None,
+    }
+}
+
+fn shown(report: &TurnReport) -> Vec<String> {
+    report.events.iter().filter_map(|event| event.shown(Detail::Brief)).collect()
 }
 
 fn claude_turn() -> Vec<Value> {
@@ -66,14 +75,47 @@ fn claude_gives_its_answer_and_the_usage_of_every_model() {
     let report = claude(&claude_turn());
     assert_eq!(report.session.as_deref(), Some("s-1"));
     assert_eq!(report.end, Some(Ok(FinalMessage::Text("Done.".into()))));
-    assert_eq!(report.session_total, Tally { tokens: Some(Tokens { input: 101, output: 8 }), cost_usd: Some(0.5) });
-    assert_eq!(report.activity, ["Looking.", "Bash ls"]);
+    assert_eq!(
+        report.session_total,
+        Tally { tokens: Some(Tokens { input: 101, cached: 90, output: 8 }), cost_usd: Some(0.5) }
+    );
+    assert_eq!(shown(&report), ["Looking.", "→ Bash ls"]);
 }
 
 #[test]
 fn claude_ended_before_its_result_has_still_used_tokens() {
     let report = claude(&claude_turn()[..3]);
-    assert_eq!(report.spent, Tally { tokens: Some(Tokens { input: 95, output: 1 }), cost_usd: None });
+    assert_eq!(report.spent, Tally { tokens: Some(Tokens { input: 95, cached: 90, output: 1 }), cost_usd: None });
+}
+
+#[test]
+fn a_killed_claudes_output_is_counted_from_its_stream() {
+    let piece = |event| json!({"type": "stream_event", "event": event});
+    let mut events = claude_turn()[..3].to_vec();
+    events.insert(1, piece(json!({"type": "message_start", "message": {"id": "m1"}})));
+    events.push(piece(json!({"type": "message_delta", "usage": {"output_tokens": 900}})));
+    assert_eq!(claude(&events).spent.tokens, Some(Tokens { input: 95, cached: 90, output: 900 }));
+}
+
+#[test]
+fn claudes_result_is_no_end_while_work_goes_on_in_the_background() {
+    let tasks = |tasks| json!({"type": "system", "subtype": "background_tasks_changed", "tasks": tasks});
+    let (init, result) = (claude_turn().remove(0), claude_turn().remove(3));
+    assert_eq!(claude(&[tasks(json!([{}])), result.clone(), tasks(json!([]))]).end, None);
+    assert_eq!(claude(&[result, init]).end, None);
+}
+
+#[test]
+fn an_acp_reply_restarts_after_a_reset() {
+    let mut progress = acp_progress::Progress::default();
+    progress.report.session = Some("s".into());
+    for (text, meta) in [("Appro", json!({})), ("Rej", json!({"reset": true})), ("ected.", json!({}))] {
+        let chunk =
+            json!({"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": text}, "_meta": meta});
+        progress.update(from_value(chunk).unwrap());
+    }
+    progress.finish(&from_value(json!({"stopReason": "end_turn"})).unwrap());
+    assert_eq!(progress.report.end, Some(Ok(FinalMessage::Text("Rejected.".into()))));
 }
 
 #[test]
@@ -101,8 +143,11 @@ fn claudes_api_errors_are_told_apart_though_they_say_success() {
             json!({"type": "result", "subtype": "success", "is_error": true, "result": said}),
         ])
     };
-    assert_eq!(ended("rate_limit", "").end, Some(Err(AgentError::Quota { until: Some(7000) })));
-    assert_eq!(ended("authentication_failed", "No.").end, Some(Err(AgentError::Authentication("No.".into()))));
+    assert_eq!(
+        ended("rate_limit", "").end,
+        Some(Err(AgentError::Refused(Refusal::pause("", Some(Reset::At(7000)), PauseScope::Account))))
+    );
+    assert_eq!(ended("authentication_failed", "No.").end, Some(Err(AgentError::unauthenticated("No."))));
     assert_eq!(code(&ended("billing_error", "")), Some(Code::Setup));
     assert_eq!(code(&ended("invalid_request", "Prompt is too long")), Some(Code::InvalidInput));
     assert_eq!(code(&ended("server_error", "")), Some(Code::Failed));
@@ -121,8 +166,11 @@ fn a_login_that_is_refused_twice_is_given_up() {
 fn codex_answers_with_its_last_message_despite_passing_errors() {
     let report = codex(&codex_turn());
     assert_eq!(report.end, Some(Ok(FinalMessage::Text("Done.".into()))));
-    assert_eq!(report.session_total, Tally { tokens: Some(Tokens { input: 300, output: 30 }), cost_usd: None });
-    assert!(report.activity.contains(&"edit a.txt".into()));
+    assert_eq!(
+        report.session_total,
+        Tally { tokens: Some(Tokens { input: 300, cached: 0, output: 30 }), cost_usd: None }
+    );
+    assert!(shown(&report).contains(&"  edited a.txt".into()));
     assert_eq!(codex(&codex_turn()[..6]).end, None);
 }
 
@@ -130,7 +178,10 @@ fn codex_answers_with_its_last_message_despite_passing_errors() {
 fn codexs_reset_time_is_read_as_local_time() {
     let now = "2030-03-01T12:00[+02:00]".parse().unwrap();
     let until = |said| match codex::classify(said, &now) {
-        AgentError::Quota { until } => until.map(|ms| jiff::Timestamp::from_millisecond(ms).unwrap().to_string()),
+        AgentError::Refused(Refusal::Pause { reset: Some(Reset::At(ms)), .. }) => {
+            Some(jiff::Timestamp::from_millisecond(ms).unwrap().to_string())
+        }
+        AgentError::Refused(Refusal::Pause { reset: None, .. }) => None,
         other => panic!("{other:?}"),
     };
     assert_eq!(until("You’ve hit your usage limit. Try again at 8:20 PM.").unwrap(), "2030-03-01T18:20:00Z");
@@ -146,7 +197,7 @@ fn a_session_id_that_could_pass_for_a_flag_is_dropped() {
 #[test]
 fn an_acp_answer_is_what_follows_the_last_tool_call() {
     let say = |text| json!({"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": text}});
-    let mut progress = acp::Progress::default();
+    let mut progress = acp_progress::Progress::default();
     progress.update(from_value(say("From the history.")).unwrap());
     progress.report.session = Some("s".into());
     let tool = json!({"sessionUpdate": "tool_call", "toolCallId": "1", "title": "ls"});
@@ -156,22 +207,25 @@ fn an_acp_answer_is_what_follows_the_last_tool_call() {
     let usage = json!({"inputTokens": 5, "cachedReadTokens": 90, "outputTokens": 2, "totalTokens": 97});
     progress.finish(&from_value(json!({"stopReason": "end_turn", "usage": usage})).unwrap());
     assert_eq!(progress.report.end, Some(Ok(FinalMessage::Text("Done.".into()))));
-    assert_eq!(progress.report.activity, ["Looking.", "ls", "Done."]);
-    assert_eq!(progress.report.spent.tokens, Some(Tokens { input: 95, output: 2 }));
+    assert_eq!(shown(&progress.report), ["Looking.", "→ ls", "Done."]);
+    assert_eq!(progress.report.spent.tokens, Some(Tokens { input: 95, cached: 90, output: 2 }));
 }
 
 #[test]
 fn an_acp_turn_that_stops_early_has_failed() {
-    let mut progress = acp::Progress::default();
+    let mut progress = acp_progress::Progress::default();
     progress.finish(&from_value(json!({"stopReason": "max_tokens"})).unwrap());
     assert_eq!(code(&progress.report), Some(Code::Failed));
 }
 
 #[test]
 fn acp_errors_are_told_apart_by_status_or_message() {
-    assert_eq!(acp::classify(&Error::new(429, "No.")), AgentError::Quota { until: None });
+    assert_eq!(
+        acp::classify(&Error::new(429, "No.")),
+        AgentError::Refused(Refusal::pause("No.", None, PauseScope::Model))
+    );
     for error in [Error::new(-32000, "No."), Error::new(401, "No."), Error::new(-32603, "Incorrect API key")] {
-        assert!(matches!(acp::classify(&error), AgentError::Authentication(_)), "{error}");
+        assert!(matches!(acp::classify(&error), AgentError::Refused(Refusal::Authentication(_))), "{error}");
     }
     assert!(matches!(acp::classify(&Error::new(-32603, "No.")), AgentError::Failed(_)));
 }

@@ -75,7 +75,14 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
         let replies = scratch.path().join(REPLIES_FILE);
         fs::write(&replies, include_str!("demo/replies.json"))?;
         let name = replies.display().to_string();
-        let model = ModelConfig { api: Api::Replay, base_url: None, name, api_key_env: None, price: None };
+        let model = ModelConfig {
+            api: Api::Replay,
+            base_url: None,
+            name,
+            api_key_env: None,
+            price: None,
+            context_tokens: None,
+        };
         new.models.insert(RECORDED_MODEL.into(), model);
         new.scope = Scope { harness: Some(Harness::Louie), model_id: Some(RECORDED_MODEL.into()) };
     }

@@ -3,14 +3,15 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use rondo_agents::transcript::{self, Detail, Entry, Reader};
 use rondo_machine::StepPath;
 use rondo_runtime::engine::Attendance;
 use rondo_runtime::runs::{self, LogSource};
 use rondo_runtime::{Caller, Error, Result, Run};
-use rondo_sandbox::logs::{STDERR, STDOUT, TRANSCRIPT, Tail, tail};
+use rondo_sandbox::logs::{EVENTS, STDERR, STDOUT, TRANSCRIPT, Tail, tail};
 use serde::Serialize;
 
 use super::RunName;
@@ -35,6 +36,9 @@ pub struct Args {
     /// Print an agent CLI's own stdout in place of the transcript
     #[arg(long)]
     raw: bool,
+    /// Show all of a transcript: prompts, reasoning, each call's input and whole output, and usage
+    #[arg(long, conflicts_with = "raw")]
+    full: bool,
 }
 
 #[derive(Serialize)]
@@ -51,6 +55,9 @@ struct Excerpt {
     log: Log,
     text: String,
     truncated: bool,
+    /// All the events of a transcript.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    events: Option<Vec<Entry>>,
 }
 
 pub fn run(args: Args, global: Global) -> Result<Exit> {
@@ -70,7 +77,11 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
         let goes_on = args.follow && is_at_work(&app.caller, &run)?;
         printer.headed = args.follow || logs.len() > 1 || args.step.is_none();
         for log in &logs {
-            printer.catch_up(log, goes_on).map_err(|error| Error::file(&log.path, &error))?;
+            let printed = match log.transcript() {
+                Some(dir) => printer.tell(log, dir, if args.full { Detail::Full } else { Detail::Brief }),
+                None => printer.catch_up(log, goes_on),
+            };
+            printed.map_err(|error| Error::file(&log.path, &error))?;
         }
         // One more reading follows the run's end, so that its last steps are not missed.
         let was_at_rest = !run.status.needs_engine() && !goes_on;
@@ -98,28 +109,61 @@ fn is_at_work(caller: &Caller, run: &Run) -> Result<bool> {
 /// The logs of one launch that are not empty.
 fn logs_of(source: &LogSource, raw: bool) -> impl Iterator<Item = Log> {
     let has_text = |name: &&str| source.dir.join(name).metadata().is_ok_and(|file| file.len() > 0);
-    let first = if !raw && has_text(&TRANSCRIPT) { TRANSCRIPT } else { STDOUT };
-    [first, STDERR].into_iter().filter(has_text).map(|name| Log {
+    let choices = if raw { [STDOUT, EVENTS, TRANSCRIPT] } else { [EVENTS, TRANSCRIPT, STDOUT] };
+    choices.into_iter().find(has_text).into_iter().chain([STDERR].into_iter().filter(has_text)).map(|name| Log {
         step: source.step.clone(),
         attempt: source.attempt,
-        stream: name.trim_end_matches(".log"),
+        stream: name.split_once('.').map_or(name, |(stream, _)| stream),
         path: source.dir.join(name),
     })
 }
 
+impl Log {
+    /// The folder of its launch, if it is a transcript of events.
+    fn transcript(&self) -> Option<&Path> {
+        self.path.parent().filter(|_| self.path.ends_with(EVENTS))
+    }
+}
+
 fn excerpt(log: Log) -> io::Result<Excerpt> {
-    let Tail { text, cut } = tail(&log.path, PIECE)?;
-    Ok(Excerpt { log, text, truncated: cut })
+    let Some(dir) = log.transcript() else {
+        let Tail { text, cut } = tail(&log.path, PIECE)?;
+        return Ok(Excerpt { log, text, truncated: cut, events: None });
+    };
+    let mut events = Vec::new();
+    Reader::of(dir).catch_up(|entry| events.push(entry))?;
+    let Tail { text, cut } = transcript::brief_tail(dir, PIECE as usize)?;
+    Ok(Excerpt { log, text, truncated: cut, events: Some(events) })
 }
 
 #[derive(Default)]
 struct Printer {
     headed: bool,
     printed: HashMap<PathBuf, u64>,
+    readers: HashMap<PathBuf, Reader>,
     last: Option<PathBuf>,
 }
 
+/// Names the log that the next lines come from, unless the `last` ones came from it too.
+fn head(log: &Log, last: &mut Option<PathBuf>, is_wanted: bool) {
+    if last.replace(log.path.clone()).as_ref() != Some(&log.path) && is_wanted {
+        let attempt = if log.attempt > 1 { format!(", attempt {}", log.attempt) } else { String::new() };
+        say(Tone::Active.on(format!("── {} ({}{attempt})", log.step, log.stream)));
+    }
+}
+
 impl Printer {
+    /// Prints the new events of the transcript in `dir`.
+    fn tell(&mut self, log: &Log, dir: &Path, detail: Detail) -> io::Result<()> {
+        let reader = self.readers.entry(log.path.clone()).or_insert_with(|| Reader::of(dir));
+        reader.catch_up(|Entry { event, .. }| {
+            let Some(shown) = event.shown(detail) else { return };
+            head(log, &mut self.last, self.headed);
+            let shown = Text::of_program(&shown);
+            say(if event.is_failure() { Tone::Bad.on(shown.render(false)) } else { shown });
+        })
+    }
+
     /// Prints what is new in a log. While it `may_grow`, an unfinished line is left for the next time.
     fn catch_up(&mut self, log: &Log, may_grow: bool) -> io::Result<()> {
         let printed = self.printed.entry(log.path.clone()).or_default();
@@ -136,10 +180,7 @@ impl Printer {
             bytes.extend(&file.buffer()[..ready]);
             file.consume(ready);
             *printed += bytes.len() as u64;
-            if self.last.replace(log.path.clone()).as_ref() != Some(&log.path) && self.headed {
-                let attempt = if log.attempt > 1 { format!(", attempt {}", log.attempt) } else { String::new() };
-                say(Tone::Active.on(format!("── {} ({}{attempt})", log.step, log.stream)));
-            }
+            head(log, &mut self.last, self.headed);
             let text = String::from_utf8_lossy(&bytes);
             say(Text::of_program(text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(&text)));
         }

@@ -1,10 +1,12 @@
 //! Progress on a terminal: finished steps scroll away, and those under way are redrawn in place.
 
-use std::collections::VecDeque;
+use std::cell::RefCell;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Mutex;
 use std::time::Duration;
 
-use rondo_machine::{StepKind, StepRecord, StepStatus};
+use rondo_agents::transcript::Latest;
+use rondo_machine::{StepKind, StepRecord, StepStatus, Usage};
 use rondo_runtime::engine::{Handle, Update};
 use rondo_runtime::lock::locked;
 use rondo_runtime::runs::{self, StepFilter};
@@ -41,6 +43,8 @@ struct Painter<'a> {
     is_last: bool,
     /// The widths of the lines that the next frame draws over.
     drawn: Vec<usize>,
+    /// Where the agents stand that the last frame showed, by launch.
+    agents: RefCell<HashMap<u64, (usize, Latest)>>,
 }
 
 /// Drives the run, and draws its progress. Drawing has its own thread and pace, so that it costs a fast run nothing.
@@ -58,6 +62,7 @@ pub fn drive(caller: &Caller, handle: Handle, cancel: &Stop) -> Result<Run> {
         frame: 0,
         is_last: false,
         drawn: Vec::new(),
+        agents: RefCell::default(),
     };
     std::thread::scope(|scope| {
         scope.spawn(|| {
@@ -132,6 +137,7 @@ impl Painter<'_> {
         }
         write_stderr(&(output + "\x1b[J"));
         self.drawn = live.iter().map(|line| line.width().min(width - 1)).collect();
+        self.agents.get_mut().retain(|_, (shown_in, _)| *shown_in == self.frame);
         self.frame += 1;
     }
 
@@ -158,13 +164,26 @@ impl Painter<'_> {
         };
         let label = row.label(mark);
         let gap = " ".repeat(LABEL_WIDTH.saturating_sub(label.width()));
-        let details =
-            [bar(row), row.progress().into(), Tone::Faint.on(word), Tone::Faint.on(row.usage()), row.remarks()];
-        let details = Text::join(details.into_iter().chain(self.activity(row)), "  ");
+        let (doing, used) = self.agent(row).unwrap_or_default();
+        let usage = if used.is_zero() { row.usage() } else { row.usage_with(used) };
+        let activity =
+            doing.map(|doing| Tone::Faint.on(Text::of_program(&doing).render(false))).or_else(|| self.activity(row));
+        let details = [bar(row), row.progress().into(), Tone::Faint.on(word), Tone::Faint.on(usage), row.remarks()];
+        let details = Text::join(details.into_iter().chain(activity), "  ");
         label + gap + Tone::Faint.on(format!(" {:>6}  ", row.elapsed())) + details
     }
 
-    /// The last thing that the step's agent did or its command printed.
+    /// What the step's agent is doing, and what its launch has used so far.
+    fn agent(&self, row: &Row) -> Option<(Option<String>, Usage)> {
+        let (launch, mut agents) = (row.launch?, self.agents.borrow_mut());
+        let (shown_in, latest) =
+            agents.entry(launch).or_insert_with(|| (0, Latest::of(&self.home.launch_dir(&self.run_id, launch))));
+        *shown_in = self.frame;
+        latest.catch_up();
+        Some((latest.doing.clone(), latest.usage))
+    }
+
+    /// The last thing that the step's command printed.
     fn activity(&self, row: &Row) -> Option<Text> {
         let dir = self.home.launch_dir(&self.run_id, row.launch?);
         let is_command = matches!(row.kind, StepKind::Action | StepKind::Worktree);

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use rondo_exec::loops::record::Review;
-use rondo_machine::{PartKind, Payload, StepKind, StepPath, StepRecord, StepStatus, Tally};
+use rondo_machine::{Facts, PartKind, Payload, StepKind, StepPath, StepRecord, StepStatus, Tally, Usage};
 use rondo_runtime::runs::{StepView, UsageView, WaitView};
 use rondo_runtime::timestamp;
 use serde::Deserialize;
@@ -22,6 +22,10 @@ pub struct Row {
     started_at: Option<Timestamp>,
     finished_at: Option<Timestamp>,
     usage: UsageView,
+    /// What its launches that have ended used, while another is under way.
+    used_before: Usage,
+    /// Which crew took the step from which.
+    fallback: Option<String>,
     waiting: Option<WaitView>,
     /// Only of a failure that began in this step.
     error: Option<String>,
@@ -51,6 +55,12 @@ impl Row {
         format::usage(self.usage)
     }
 
+    /// Its usage with what the launch under way has used so far.
+    pub fn usage_with(&self, mut live: Usage) -> String {
+        live += self.used_before;
+        format::usage(live.into())
+    }
+
     /// Its name, indented by depth, after the number of its item, pass or round.
     pub fn label(&self, mark: &str) -> Text {
         let index = self.path.index().map(|index| format!("[{index}] ")).unwrap_or_default();
@@ -76,6 +86,7 @@ impl Row {
         if self.attempts > 1 {
             remarks.push(Tone::Faint.on(format!("attempt {}", self.attempts)));
         }
+        remarks.extend(self.fallback.iter().map(|fallback| Tone::Caution.on(fallback)));
         if let Some(wait) = &self.waiting {
             remarks.push(Tone::Caution.on(waiting(wait)));
         }
@@ -87,6 +98,11 @@ impl Row {
         remarks.push(self.verdict.clone());
         Text::join(remarks, ", ")
     }
+}
+
+/// Says so if a launch went to a fallback.
+fn fallback(facts: &Facts) -> Option<String> {
+    Some(format!("on crew `{}`, as `{}` was out of quota", facts.crew.as_ref()?, facts.fallback_for.as_ref()?))
 }
 
 /// What a reviewer said, in one line.
@@ -103,7 +119,10 @@ pub fn waiting(wait: &WaitView) -> String {
         WaitView::Person { until: None, .. } => "waiting for a person".into(),
         WaitView::Person { until: Some(until), .. } => format!("waiting for a person until {}", format::time(*until)),
         WaitView::Budget { reason } => format!("waiting for more budget: {reason}"),
-        WaitView::Quota { until } => format!("waiting for quota until {}", format::time(*until)),
+        WaitView::Quota { until, said: None } => format!("waiting for quota until {}", format::time(*until)),
+        WaitView::Quota { until, said: Some(said) } => {
+            format!("waiting for quota until {}: {said}", format::time(*until))
+        }
         WaitView::Worker { needs } => format!("waiting for {needs}"),
         WaitView::Retry { until } => format!("waiting to retry at {}", format::time(*until)),
     }
@@ -129,6 +148,8 @@ impl From<&StepRecord> for Row {
             started_at: Some(timestamp(record.started_at)),
             finished_at: record.finished_at.map(timestamp),
             usage: record.usage.into(),
+            used_before: record.usage,
+            fallback: record.launches.last().and_then(|launch| fallback(launch.facts.as_ref()?)),
             waiting: record.wait.clone().map(WaitView::from),
             error: own_fault.map(|fault| fault.failure.message.clone()),
         }
@@ -149,6 +170,8 @@ impl From<&StepView> for Row {
             started_at: step.started_at,
             finished_at: step.finished_at,
             usage: step.usage,
+            used_before: Usage::default(),
+            fallback: step.launches.last().and_then(|launch| fallback(launch.facts.as_ref()?)),
             waiting: step.waiting.clone(),
             error: step.error.as_ref().filter(|error| error.step == step.path).map(|error| error.message.clone()),
         }

@@ -187,3 +187,45 @@ fn a_budget_from_the_command_line_outlasts_a_reload() {
     project.rondo(&["resume", "last", "--reload"]).exits(3);
     assert_eq!(calls(&project), 2);
 }
+
+#[test]
+fn a_wide_fan_out_passes_its_budget_by_one_call_at_most() {
+    for worker in [THINK, "target: 'activity:invoke_and_wait', default_input: {job_name: child}"] {
+        let project = with_agent(ONE_DOLLAR);
+        project.job("child", &passes(1, "{}"));
+        project.job("wide", &three_at_once(worker).replace("[1, 2, 3]", "[1, 2, 3, 4, 5, 6], max_workers: 6"));
+        project.rondo(&["run", "wide", "--budget", "max_cost_usd=3.5"]).exits(3).tells("$4.00 spent");
+        assert_eq!(calls(&project), 4);
+        project.rondo(&["resume", "last", "--budget", "max_cost_usd=5.5"]).exits(0).tells("over its budget: $6.00");
+    }
+}
+
+#[test]
+fn an_agent_is_paused_when_the_budgets_time_is_up() {
+    let project = with_agent("[ -e go ] || sleep 600; reply '{}'");
+    project.job("one", &passes(1, "{max_duration_seconds: 1}"));
+    project.rondo(&["run", "one"]).exits(3).tells("max_duration_seconds=1");
+    project.write("go", "");
+    let run = project.json(&["resume", "last", "--budget", "max_duration_seconds=3600"]);
+    let think = step(&run, "all[0]/think");
+    assert_eq!((&think["attempts"], &think["launches"][1]["continued"]), (&1.into(), &"budget".into()));
+}
+
+#[test]
+fn a_call_that_reports_no_tokens_pauses_a_token_budget() {
+    let project = with_agent("echo call >> calls; reply '{}'");
+    project.job("two", &passes(2, "{max_tokens: 1000}"));
+    project.rondo(&["run", "two"]).exits(3).tells("did not report its tokens");
+    assert_eq!(calls(&project), 1);
+}
+
+#[test]
+fn cached_input_is_priced_as_cached_and_does_not_count_towards_max_tokens() {
+    for (cached_price, cost) in [("", "at most $3.00"), ("cached_input = 0.1,", "$0.57")] {
+        let project = with_agent(r#"reply '{}' '{"input_tokens":1000000,"cached_input_tokens":900000}'"#);
+        project.config(&format!("crews.paid.price = {{input = 1.0, {cached_price} output = 1.0}}"));
+        project.job("three", &passes(3, "{max_tokens: 400000}"));
+        project.rondo(&["run", "three"]).exits(0).tells(&format!("(2,700,000 cached), {cost}"));
+        project.rondo(&["usage"]).prints(cost);
+    }
+}

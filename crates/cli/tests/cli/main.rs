@@ -1,5 +1,6 @@
 //! End-to-end tests of the real binary. They need only git and a shell.
 
+mod accounts;
 mod agents;
 mod api;
 mod budgets;

@@ -117,7 +117,7 @@ fn edits_and_is_repaired_in_one_conversation(vendor: Vendor) {
     let (tokens, cost) = match vendor {
         Vendor::Claude => (400, Some(1200.0)),
         Vendor::Codex | Vendor::Gemini => (400, None),
-        Vendor::Opencode => (200, Some(480.0)),
+        Vendor::Opencode => (400, Some(480.0)),
     };
     assert_eq!(run["usage"]["input_tokens"], tokens);
     assert_eq!(run["usage"]["cost_usd"].as_f64().map(|usd| (usd * 1e6).round()), cost);
@@ -252,4 +252,77 @@ fn stops_at_once_when_its_login_is_refused(vendor: Vendor) {
     assert!(step["error"]["hint"].as_str().unwrap().contains(&format!("run `{}", vendor.name())));
     // Left alone, Claude Code asks eleven times and Codex six.
     assert!(turns(&server).len() < 6);
+}
+
+on_each!(tells_all_that_it_did_and_is_asked_again_for_a_reply_that_was_cut);
+fn tells_all_that_it_did_and_is_asked_again_for_a_reply_that_was_cut(vendor: Vendor) {
+    let project = project();
+    let mut replies = vec![vendor.shell("echo bro''ken; exit 3"), vendor.write(&project.path().join("a.txt"))];
+    match vendor {
+        // It goes on by itself, but gives only the second piece as its result.
+        Vendor::Claude => replies.extend([Reply::truncated("The first ha"), Reply::text("lf.")]),
+        Vendor::Codex => {}
+        Vendor::Gemini | Vendor::Opencode => replies.push(Reply::truncated("The first ha")),
+    }
+    replies.push(Reply::text("Whole."));
+    let calls = replies.len() as u64;
+    let server = model(replies.into_iter().map(|reply| reply.cached(60)));
+    vendor.hire(&project, &server);
+    define_work(&project, "");
+
+    let run = project.json(&["run", "work"]);
+    assert_eq!(step(&run, "agent")["output"]["final_message"], "Whole.");
+    assert_eq!([&run["usage"]["input_tokens"], &run["usage"]["cached_input_tokens"]], [100 * calls, 60 * calls]);
+    project.rondo(&["logs", "last"]).prints("failed with exit code 3\n  │ broken");
+    project.rondo(&["logs", "last", "--full"]).prints("Do the work.");
+    let logs = project.json(&["logs", "last"]);
+    let events = logs.as_array().unwrap().iter().filter_map(|log| log["events"].as_array()).flatten();
+    let kinds: Vec<_> = events.map(|event| event["type"].as_str().unwrap()).collect();
+    for kind in ["prompt", "tool_call", "tool_result", "message", "usage"] {
+        assert!(kinds.contains(&kind), "no {kind} in {kinds:?}");
+    }
+    assert_eq!(kinds.contains(&"file_edit"), vendor != Vendor::Codex);
+}
+
+on_each!(is_paused_at_its_share_and_goes_on: claude = Claude, codex = Codex, gemini = Gemini);
+fn is_paused_at_its_share_and_goes_on(vendor: Vendor) {
+    let server = ModelServer::start(move |request| match request.text() {
+        _ if request.tools().is_empty() => Reply::text("A title").usage(0, 0),
+        text if text.contains("You were interrupted") => Reply::text("Done."),
+        _ => vendor.shell("sleep 2; echo worked").usage(1000, 0),
+    });
+    let project = hire_for_work(vendor, &server);
+    // Either is reached in the second call.
+    let (low, high) = match vendor {
+        Vendor::Claude => ("max_cost_usd=0.003", "max_cost_usd=1"),
+        _ => ("max_tokens=1500", "max_tokens=9000"),
+    };
+    let held = project.rondo(&["run", "work", "--budget", low, "--json"]).exits(3).json();
+    assert_eq!((turns(&server).len(), &held["usage"]["input_tokens"]), (2, &json!(2000)));
+
+    let run = project.json(&["resume", "last", "--budget", high]);
+    assert_eq!((continuations(&run), &run["usage"]["input_tokens"]), (vec!["budget"], &json!(2100)));
+    assert!(turns(&server).pop().unwrap().tool_results()[0].contains("worked"));
+}
+
+#[test]
+fn claude_code_is_waited_for_while_its_command_runs_in_the_background() {
+    let command = json!({"command": "sleep 13", "run_in_background": true});
+    let server = model([Reply::tool("Bash", command), Reply::text("Still running."), Reply::text("It passed.")]);
+    let run = hire_for_work(Vendor::Claude, &server).json(&["run", "work"]);
+    assert_eq!(step(&run, "agent")["output"]["final_message"], "It passed.");
+}
+
+#[test]
+fn the_subagents_of_codex_are_counted() {
+    let server = ModelServer::start(|request| match request.tool_results().as_slice() {
+        _ if !request.text().contains("Do the work.") => Reply::text("Helped.").usage(5000, 0),
+        [] => Reply::tool("spawn_agent", json!({"message": "Help."})),
+        [spawned] => {
+            let id = &serde_json::from_str::<Value>(spawned).unwrap()["agent_id"];
+            Reply::tool("wait_agent", json!({"targets": [id]}))
+        }
+        _ => Reply::text("Done."),
+    });
+    assert_eq!(hire_for_work(Vendor::Codex, &server).json(&["run", "work"])["usage"]["input_tokens"], 5300);
 }

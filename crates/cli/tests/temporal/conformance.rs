@@ -23,6 +23,7 @@ cases! {
     logs_can_be_followed
     agents_and_scripts_call_tools
     budgets_and_quota_hold
+    parallel_agents_share_a_budget
     max_active_runs_and_crew_seats_hold
     child_runs
     later_steps_find_what_items_wrote
@@ -254,6 +255,18 @@ fn budgets_and_quota_hold(project: &Rig) -> Value {
     assert!(calls.len() == 3 && calls[1] - calls[0] >= 3, "{calls:?}");
     let done = project.json(&["resume", "last", "--budget", "max_tokens=100"]);
     json!([held["usage"], done["usage"], lines(project, "calls").len()])
+}
+
+fn parallel_agents_share_a_budget(project: &Rig) -> Value {
+    agent(
+        project,
+        r#"echo call >> "$S/calls"; reply '{"said": "hello"}' '{"input_tokens": 1, "output_tokens": 1, "cost_usd": 1}'"#,
+    );
+    project.job("job", THREE_AGENTS);
+    let held = project.rondo(&["run", "job", "--budget", "max_cost_usd=1.5", "--json"]).exits(3).json();
+    assert_eq!(lines(project, "calls").len(), 2);
+    project.rondo(&["logs", "last"]).prints("hello");
+    held["usage"].clone()
 }
 
 fn max_active_runs_and_crew_seats_hold(project: &Rig) -> Value {

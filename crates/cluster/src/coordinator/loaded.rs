@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use rondo_exec::{Request, WorktreeName};
 use rondo_machine::{Command, Continuation, Ending, Event, Failure, Launch, Outcome, Reason, Standing};
 use rondo_runtime::engine::workers::fetch_branches;
-use rondo_runtime::engine::{JournalledMachine, Preparer, Slot, account};
+use rondo_runtime::engine::{Account, JournalledMachine, Preparer, Slot};
 use rondo_runtime::{Error, Result, Run, RunStatus, Runtime};
 use rondo_sandbox::Stop;
 use rondo_store::Store;
@@ -58,7 +58,9 @@ pub(super) struct Taken {
     /// The worktree that it works in, unless that is a copy.
     pub worktree: Option<WorktreeName>,
     /// The provider account that it spends from.
-    pub account: Option<String>,
+    pub account: Option<Account>,
+    /// Its part of the budget, for a worker that asks for the launch again.
+    pub share: rondo_machine::Share,
     /// On its folder and its crew's seat.
     pub _locks: Vec<File>,
 }
@@ -200,7 +202,8 @@ impl LoadedRun {
         Some(Taken {
             host,
             worktree: place.own_worktree().cloned(),
-            account: account(&request),
+            account: Account::of(&request),
+            share: Default::default(),
             _locks: place.try_locks(&self.preparer, &request).ok().flatten().unwrap_or_default(),
         })
     }

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use rondo_exec::WorktreeName;
-use rondo_machine::{Code, Event, Failure, Outcome};
+use rondo_machine::{Code, Event, Failure, Outcome, Pause};
 use rondo_runtime::Result;
-use rondo_runtime::engine::{account, guarded, run_here};
+use rondo_runtime::engine::{Account, guarded, run_here};
 use rondo_runtime::lock::POLL;
 use rondo_store::{Files, Signal};
 
@@ -33,7 +33,7 @@ impl Coordinator {
     }
 
     /// Takes a launch's result. One from a host that was given up is discarded.
-    pub fn report(&self, claim: &Claim, result: LaunchResult) -> Result<()> {
+    pub fn report(&self, claim: &Claim, mut result: LaunchResult) -> Result<()> {
         self.with_run(&claim.run, |loaded| {
             let Some(Taken { worktree, account, .. }) = loaded.claimed(claim).and_then(|it| it.taken.as_ref()) else {
                 return Ok(());
@@ -45,7 +45,7 @@ impl Coordinator {
             if has_moved {
                 loaded.end(claim.launch, cut_off(), None)?;
             } else {
-                loaded.preparer.note_quota(account.as_deref(), &result.outcome);
+                loaded.preparer.note_quota(account.as_ref(), &mut result.outcome);
                 loaded.end(claim.launch, result.outcome, worktree.as_ref().map(|name| (name, result.files)))?;
             }
             if result.is_unattended {
@@ -137,11 +137,20 @@ impl LoadedRun {
         }
         let worktree = worktree.or_else(|| place.name_copy(&claim.host));
         if is_first {
-            let account = account(&request);
-            if let Some(instead) = self.hold_back(id, account.as_deref())? {
+            let account = Account::of(&request);
+            if let Some(instead) = self.hold_back(id, account.as_ref())? {
                 return Ok(instead);
             }
             let Some(_locks) = place.try_locks(&self.preparer, &request)? else { return Ok(Begun::NotYet) };
+            let Some(share) = self.preparer.reserve_share(&request, self.pending.len())? else {
+                return Ok(Begun::NotYet);
+            };
+            // Another run may have spent the rest in the meantime.
+            if (share.cost_usd.is_some() || share.tokens.is_some())
+                && let Some(instead) = self.hold_back(id, account.as_ref())?
+            {
+                return Ok(instead);
+            }
             if let (Some(name), Some(hosted)) = (&worktree, &mut place.worktree) {
                 let record = self.store.take_worktree(name.as_str(), &claim.host)?;
                 // A child run may have been quicker.
@@ -156,9 +165,11 @@ impl LoadedRun {
                 self.journal.apply(event);
             }
             if let Some(pending) = self.pending.get_mut(&id) {
-                pending.taken = Some(Taken { host: Some(claim.host.clone()), worktree, account, _locks });
+                pending.taken = Some(Taken { host: Some(claim.host.clone()), worktree, account, share, _locks });
             }
         }
+        request.share =
+            self.claimed(claim).and_then(|it| it.taken.as_ref()).map(|taken| taken.share).unwrap_or_default();
         self.placed(id, &claim.host);
         self.commit()?;
         // A crew's keys stay where they are configured.
@@ -176,7 +187,7 @@ impl LoadedRun {
     }
 
     /// Holds a launch back for the budget or for its account's quota, which it may have run into while it was queued.
-    fn hold_back(&mut self, id: u64, account: Option<&str>) -> Result<Option<Begun>> {
+    fn hold_back(&mut self, id: u64, account: Option<&Account>) -> Result<Option<Begun>> {
         let run_key = self.preparer.run.key;
         if account.is_some() && self.store.signals(run_key)?.iter().any(tells_of_spending) {
             return Ok(Some(Begun::NotYet));
@@ -184,13 +195,13 @@ impl LoadedRun {
         self.journal.share_budget()?;
         self.commit()?;
         let now = self.preparer.runtime.now();
-        let until = match account {
-            _ if self.journal.machine.overspent().is_some() => Some(now),
-            Some(account) => self.store.paused_until(account, now)?,
+        let pause = match account {
+            _ if self.journal.machine.overspent().is_some() => Some(Pause::until(now)),
+            Some(account) => self.preparer.held_back(account)?,
             None => None,
         };
-        let (Some(until), Some(pending)) = (until, self.pending.get(&id)) else { return Ok(None) };
-        let event = Event::Deferred { path: pending.launch.path.clone(), launch: id, until };
+        let (Some(Pause { until, said, .. }), Some(pending)) = (pause, self.pending.get(&id)) else { return Ok(None) };
+        let event = Event::Deferred { path: pending.launch.path.clone(), launch: id, until, said };
         self.store.report(run_key, id, &event, None, now)?;
         Ok(Some(Begun::Gone))
     }

@@ -29,8 +29,10 @@ pub fn show(visit: &Visit) -> Result<Page> {
         }
         let cost =
             spend.iter().map(|row| (row.name.clone(), row.usage.known_cost_usd, widgets::cost(row.usage.into())));
-        let tokens =
-            spend.iter().map(|row| (row.name.clone(), row.usage.tokens() as f64, words::number(row.usage.tokens())));
+        let tokens = spend.iter().map(|row| {
+            let tokens = row.usage.input_tokens.saturating_add(row.usage.output_tokens);
+            (row.name.clone(), tokens as f64, words::number(tokens))
+        });
         let time = ends.iter().map(|row| {
             (row.name.clone(), row.mean_ms, words::duration(SignedDuration::from_millis(row.mean_ms as i64)))
         });

@@ -37,7 +37,8 @@ impl Step {
         let mut bench = Bench::activity(Kind::Agent(agent.clone()), json!({}));
         let policy = Effective { tools: tools.clone(), callable: tools, ..Effective::default() };
         let crew = Crew::of(Provider::Command);
-        bench.request.agent = Some(AgentCall { crew_name: "crew".into(), crew, policy, tasks: Vec::new() });
+        bench.request.agent =
+            Some(AgentCall { crew_name: "crew".into(), crew, fallback_for: None, policy, tasks: Vec::new() });
         bench.request.execution.sandbox = Sandbox::Off;
         Self { bench, agent }
     }

@@ -128,6 +128,8 @@ fn run_program(context: &Context, envelope: &Envelope, record: &mut Record) -> R
         record.facts.notes.push(format!("repair turn: {why}"));
     }
 
+    let env = &context.request.execution.env;
+    rondo_agents::check_route(&dispatch.crew_name, &dispatch.crew, env)?;
     let program = AgentProgram::find(&dispatch.crew, folder)?;
     let runner = AgentRunner::open(context, agent, &program.state_paths())?;
     let confinement = if runner.is_confined() {
@@ -153,7 +155,7 @@ fn run_program(context: &Context, envelope: &Envelope, record: &mut Record) -> R
             .with_hint("look at the changes; if the agent is meant to edit, remove `fsProfile: reviewer`"));
     }
 
-    let answer = ended.answer(envelope)?;
+    let answer = ended.answer(envelope, env)?;
     let conversation = Payload::store(&ended.conversation, &*context.host)?;
     record.conversation = Some(context.found.conversation.get_or_init(|| conversation).clone());
     Ok(answer.map_err(|reason| Ending::Again(Continuation { reason, conversation: record.conversation.clone() })))

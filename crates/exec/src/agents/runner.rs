@@ -8,9 +8,10 @@ use std::process::Command;
 use std::sync::Arc;
 use std::{env, io};
 
+use rondo_agents::transcript::{self, Event};
 use rondo_agents::{Conversation, Runner};
 use rondo_git::Repo;
-use rondo_machine::{Code, Failure};
+use rondo_machine::{Code, Failure, Share};
 use rondo_sandbox::bubblewrap::{self, Bubblewrap, FileRules};
 use rondo_sandbox::process::tree::folder_tag;
 use rondo_sandbox::process::{Finished, Options};
@@ -110,8 +111,12 @@ impl Runner for AgentRunner<'_> {
         self.gate.serve_during(self.context, |context| self.spawner.run(context, command, options))
     }
 
-    fn activity(&self, line: &str) {
-        self.context.activity(line);
+    fn record(&self, event: Event) {
+        transcript::record(&self.context.supervision(), event);
+    }
+
+    fn share(&self) -> Share {
+        self.context.request.share
     }
 
     fn save_conversation(&self, conversation: &Conversation) -> Result<(), Failure> {

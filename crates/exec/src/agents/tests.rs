@@ -22,10 +22,17 @@ fn bench(provider: Provider, access: Access, script: &str) -> Bench {
     let mut crew = Crew::of(provider);
     crew.command = ["sh", "-c", script, "sh"].map(String::from).into();
     crew.env.insert("OUT".into(), bench.dir.display().to_string());
+    // A gateway that the shell exports is not for these scripts.
+    crew.env.extend(rondo_agents::setting_variables().into_iter().map(|name| (name.into(), String::new())));
     bench.request.launch.timeout_ms = Some(60_000);
     bench.request.execution.sandbox = Sandbox::Off;
-    bench.request.agent =
-        Some(AgentCall { crew_name: "test".into(), crew, policy: Default::default(), tasks: Vec::new() });
+    bench.request.agent = Some(AgentCall {
+        crew_name: "test".into(),
+        crew,
+        fallback_for: None,
+        policy: Default::default(),
+        tasks: Vec::new(),
+    });
     bench
 }
 
@@ -125,6 +132,28 @@ fn a_prompt_too_long_for_a_message_arrives_intact_in_a_file() {
     let result = turn(&bench.context(), &TurnRequest { prompt: &prompt, access: Access::Write, schema: None });
     assert_eq!(result.answer.unwrap().text, "Done.");
     assert!(bench.log("prompt").starts_with(&prompt));
+}
+
+#[test]
+fn a_model_reads_the_task_and_the_input_once() {
+    for input in [json!({"check": "make all"}), json!({"prompt": "make all"})] {
+        let mut bench = bench(Provider::Claude, Access::Write, &format!("cat > $OUT/prompt; {CLAUDE_ANSWERS}"));
+        bench.request.launch.input = Payload::inline(&input);
+        bench.request.agent.as_mut().unwrap().tasks = vec![json!({"title": "Mend the fence"})];
+        bench.output();
+        assert_eq!(["make all", "Mend the fence"].map(|part| bench.log("prompt").matches(part).count()), [1, 1]);
+    }
+}
+
+#[test]
+fn silence_during_a_command_is_no_idleness() {
+    let item = |stage| format!(r#"echo '{{"type":"item.{stage}","item":{{"id":"1","type":"command_execution"}}}}'"#);
+    let end = r#"echo '{"type":"item.completed","item":{"type":"agent_message","text":"Done."}}'; echo '{"type":"turn.completed"}'"#;
+    let mut bench =
+        bench(Provider::Codex, Access::Write, &format!("{}; sleep 3; {}; {end}", item("started"), item("completed")));
+    bench.request.execution.idle_timeout_seconds = Some(2);
+    crew(&mut bench).env.insert("CODEX_HOME".into(), "/nonexistent".into());
+    assert_eq!(bench.output(), json!({"final_message": "Done."}));
 }
 
 /// An ACP agent that offers a model option and logs what it is sent.

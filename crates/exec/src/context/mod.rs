@@ -8,6 +8,7 @@ use std::process::Command;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use rondo_agents::transcript;
 use rondo_git::{GitOptions, Owner, Repo, Tracker};
 use rondo_machine::{AuditEvent, Blobs, Ending, Failure, FolderChange, Payload, Reason};
 use rondo_sandbox::process::{self, Finished, Options};
@@ -94,7 +95,11 @@ impl Context {
 
     /// Tells people what the step is doing now.
     pub fn activity(&self, line: &str) {
-        self.supervision().activity(line);
+        if self.dir.join(rondo_sandbox::logs::EVENTS).exists() {
+            transcript::record(&self.supervision(), transcript::Event::Note { text: line.into() });
+        } else {
+            self.supervision().activity(line);
+        }
     }
 
     /// Why this launch continues an earlier one, if it does.

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 use std::thread;
 
+use rondo_agents::transcript;
 use rondo_machine::{AuditEvent, Code, Failure};
 use rondo_sandbox::Stop;
 use rondo_spec::activity::{Agent, OnDenial, Programs};
@@ -165,6 +166,7 @@ impl GateState {
     /// Audits a denial and gives its failure. Under `on_denial: terminate` it also ends the agent.
     fn deny(&self, context: &Context, name: &str, arguments: &Value, reason: String) -> Failure {
         let denial = Failure::new(Code::Policy, format!("denied: {reason}"));
+        transcript::record(&context.supervision(), transcript::Event::Denial { reason: reason.clone() });
         let audited = context.host.audit(AuditEvent::ToolDenied {
             tool: name.into(),
             arguments: abridged(arguments),
@@ -172,7 +174,6 @@ impl GateState {
             reason,
             on_denial: Some(self.on_denial),
         });
-        context.activity(&denial.message);
         if self.on_denial == OnDenial::Terminate {
             let hint = "allow it in the activity, or set `on_denial: continue` to let the agent go on without it";
             let _ = self.fatal_denial.set(denial.clone().with_hint(hint));

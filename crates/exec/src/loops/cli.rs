@@ -41,12 +41,12 @@ fn understand(turn: &Turn, text: &str) -> Result<Ending, Setback> {
     if turn.role != Role::Writer {
         refuse_changes(turn, "files changed during the read-only turn")?;
     }
-    let object = reply::object(text, turn.role.keys());
+    let keys = turn.role.keys();
     match turn.role {
-        Role::Proposer => turn.propose(object?),
-        Role::Reviewer => turn.review(&object?),
+        Role::Proposer => turn.propose(reply::object(text, keys)?),
+        Role::Reviewer => turn.review(&reply::object(text, keys)?),
         // The edits are the work. Closing in prose is no fault unless the contract wants a `result`.
-        Role::Writer => write(turn, Plan::from_object(object.unwrap_or_default())?),
+        Role::Writer => write(turn, Plan::from_object(reply::any_object(text, keys)?.unwrap_or_default())?),
     }
 }
 

@@ -3,15 +3,17 @@
 use std::collections::BTreeMap;
 
 use rondo_agents::model::{self, Message, ModelError, ModelReply, ModelRequest};
+use rondo_agents::transcript::{self, Event};
 use rondo_git::some_of;
-use rondo_machine::{BlobRef, Code, Ending, Facts, Failure, Outcome, Payload, Reason};
+use rondo_machine::{BlobRef, Code, Ending, Facts, Failure, Outcome, Payload, Reason, Usage};
 use rondo_spec::Object;
 use rondo_spec::config::ModelConfig;
 use rondo_spec::loops::Shape;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::record::Written;
-use super::snapshot::{Ask, Snapshot};
+use super::snapshot::{self, Ask, Snapshot};
 use super::turn::{Role, Setback, Turn, again};
 use super::{contract, prompt};
 use crate::Context;
@@ -19,44 +21,109 @@ use crate::plan::{self, Change, Plan, UnusableReply, reply};
 
 /// How often one turn may ask for more files.
 pub(super) const MAX_ASKS: u32 = 5;
+/// The bytes of prompt for each token of a model's context: three for a token of code, in three quarters of it. The
+/// rest is for the reply.
+const PROMPT_BYTES_PER_TOKEN: f64 = 2.25;
+/// The least room in which a snapshot is of any use.
+const SMALLEST_SNAPSHOT: usize = 500;
 
 /// What followed the first message. That one is built afresh by each launch.
 #[derive(Debug, Default, Serialize, Deserialize)]
 struct Conversation {
     messages: Vec<Message>,
     asks: u32,
+    /// How many bytes of prompt fit, once the server has turned a longer one down.
+    #[serde(default)]
+    room: Option<usize>,
+    /// How many launches in a row the provider has put off.
+    #[serde(default)]
+    put_off: u32,
 }
 
 pub(super) fn take(turn: &Turn, endpoint: &ModelConfig) -> Result<Outcome, Failure> {
     let (state, context) = (&turn.state, turn.state.context);
     let earlier = context.request.launch.continuation.as_ref().and_then(|earlier| earlier.conversation.clone());
-    let conversation: Conversation =
+    let mut conversation: Conversation =
         earlier.as_ref().map(|saved| saved.load(&*context.host)).transpose()?.unwrap_or_default();
 
-    let snapshot = Snapshot::of(&state.folder)?;
-    let first = format!("{}\n\n{}", snapshot.render(&subject(turn)), prompt::task(turn));
+    let (system, task) = (prompt::system(turn), prompt::task(turn));
+    let rooms = [endpoint.context_tokens.map(|tokens| room_in(tokens.get())), conversation.room];
+    let room = rooms.into_iter().flatten().min().unwrap_or(usize::MAX);
+    let taken = system.len() + task.len() + conversation.messages.iter().map(|it| it.text().len()).sum::<usize>();
+    let free = room.saturating_sub(taken);
+    if free < SMALLEST_SNAPSHOT {
+        return Err(too_long(turn, &format!("about {room} bytes fit, and it has {taken} without any file")));
+    }
+    let snapshot = Snapshot::of(&state.folder)?.within(free);
+    let first = format!("{}\n\n{task}", snapshot.render(&subject(turn)));
+    let review_schema = review_schema();
     let request = ModelRequest {
         endpoint,
-        system: &prompt::system(turn),
+        system: &system,
         messages: &[&[Message::User(first)], conversation.messages.as_slice()].concat(),
+        closed_schema: if turn.role == Role::Reviewer { Some(&review_schema) } else { None },
         max_output_tokens: state.work.tokens_left,
+        time_ms: context.request.share.time_ms,
+        put_off: conversation.put_off,
         idle_timeout_seconds: context.request.execution.idle_timeout_seconds,
         round: state.iteration(),
         agent: &turn.player.id,
     };
     let mut facts =
         Facts { provider: Some("louie".into()), model: Some(turn.player.requested_model.clone()), ..Facts::default() };
-    let mut outcome = match model::call(&context.supervision(), &request) {
+    let (reply, usage) = model::call(&context.supervision(), &request);
+    let go_on =
+        |reason, conversation: &Conversation| Ok(again(reason, Some(Payload::store(conversation, &*context.host)?)));
+    let ending = match reply {
         Ok(reply) => {
             facts.notes.extend(reply.note.clone());
-            let usage = reply.usage;
-            Outcome { usage, ..hear(turn, &snapshot, conversation, reply).unwrap_or_else(Ending::from).into() }
+            conversation.put_off = 0;
+            // What the model asks for takes the place of half the snapshot, which the next launch builds smaller.
+            hear(turn, &snapshot.within(free.saturating_sub(reply.text.len()) / 2), conversation, reply, usage)
         }
-        Err(ModelError::Quota { until }) => again(Reason::Quota { until }, earlier).into(),
-        Err(ModelError::Failure(failure)) => failure.into(),
+        Err(ModelError::Quota(pause)) => {
+            conversation.put_off += 1;
+            go_on(Reason::Quota(pause), &conversation)
+        }
+        Err(ModelError::OutOfBudget) => go_on(Reason::Budget, &conversation),
+        Err(ModelError::TooLong { context_tokens, said }) => {
+            let sent = request.bytes() as usize;
+            let halved = taken + sent.saturating_sub(taken).min(snapshot::BUDGET) / 2;
+            let room = context_tokens.map(room_in).filter(|room| *room < sent * 9 / 10).unwrap_or(halved);
+            if room < taken + SMALLEST_SNAPSHOT {
+                Err(too_long(turn, &said))
+            } else {
+                facts.notes.push(format!("the prompt was too long, so the snapshot is cut to {} bytes", room - taken));
+                conversation.room = Some(room);
+                go_on(Reason::MoreContext, &conversation)
+            }
+        }
+        Err(ModelError::Failure(failure)) => Err(failure),
     };
+    let mut outcome = Outcome { usage, ..ending.unwrap_or_else(Ending::from).into() };
     outcome.facts = Some(facts.into());
     Ok(outcome)
+}
+
+/// How many bytes of prompt to send to a model with this context.
+fn room_in(context_tokens: u64) -> usize {
+    (context_tokens as f64 * PROMPT_BYTES_PER_TOKEN) as usize
+}
+
+/// The failure for a prompt that does not fit, however few files it shows.
+fn too_long(turn: &Turn, detail: &str) -> Failure {
+    let message = format!("the prompt does not fit the context of {}: {detail}", turn.player.requested_model);
+    Failure::new(Code::InvalidInput, message).with_hint(
+        "give the server a larger context and set the model's `context_tokens` to it, or make a smaller request",
+    )
+}
+
+/// What a reviewer may reply: a verdict, or a request for more files.
+fn review_schema() -> Value {
+    let texts = json!({"type": "array", "items": {"type": "string"}});
+    let properties =
+        json!({"approved": {"type": "boolean"}, "feedback": {"type": "string"}, "read_files": texts, "search": texts});
+    json!({"type": "object", "properties": properties, "additionalProperties": false})
 }
 
 /// The text that the snapshot's files are ranked against.
@@ -77,8 +144,9 @@ fn hear(
     snapshot: &Snapshot,
     mut conversation: Conversation,
     reply: ModelReply,
+    usage: Usage,
 ) -> Result<Ending, Failure> {
-    let spent = turn.state.work.tokens_left.is_some_and(|left| reply.usage.tokens() >= left);
+    let spent = turn.state.work.tokens_left.is_some_and(|left| usage.tokens() >= left);
     let heard = match &reply.cut_off {
         // No repair follows: the machine sees that the tokens are spent, and keeps the last attempt.
         Some(_) if spent => {
@@ -153,6 +221,9 @@ fn write(turn: &Turn, object: Object) -> Result<Ending, Setback> {
     };
     let earlier = state.written.iter().flat_map(|written| &written.changes);
     contract::check(&state.contract.shape, plan.result.as_ref(), leave_a_change(earlier.chain(&changes)), exists)?;
+    for path in &changed_files {
+        transcript::record(&state.context.supervision(), Event::FileEdit { path: path.clone() });
+    }
     Ok(state.context.done(&Written { agent: turn.player.id.clone(), plan, changed_files, diff: None, changes })?)
 }
 

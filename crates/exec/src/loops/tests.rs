@@ -38,6 +38,7 @@ impl Stage {
                 name: "m".into(),
                 api_key_env: None,
                 price: None,
+                context_tokens: None,
             }),
         };
         let reviewers = vec![Player { id: "critic".into(), ..generator.clone() }];

@@ -18,6 +18,11 @@ impl Machine {
         {
             return Some(format!("a call did not report its cost, so max_cost_usd={max} cannot be kept"));
         }
+        if let Some(max) = budget.max_tokens
+            && usage.uncounted_calls > self.state.excused_uncounted_calls
+        {
+            return Some(format!("a call did not report its tokens, so max_tokens={max} cannot be kept"));
+        }
         if self.state.shared.is_used_up(usage) {
             return Some("a parent run's budget is used up".into());
         }
@@ -37,6 +42,7 @@ impl Machine {
     pub(crate) fn set_budget(&mut self, new: Budget) {
         self.state.budget = new.or(self.state.budget);
         self.state.excused_calls = self.usage().unpriced_calls;
+        self.state.excused_uncounted_calls = self.usage().uncounted_calls;
         self.release_held();
     }
 
@@ -52,7 +58,7 @@ impl Machine {
     /// Tries again each launch that was waiting for budget.
     fn release_held(&mut self) {
         let nodes = self.state.nodes.iter();
-        let held = nodes.filter(|(_, node)| matches!(node.phase, Phase::Parked { until: None, .. }));
+        let held = nodes.filter(|(_, node)| matches!(node.phase, Phase::Parked { pause: None, .. }));
         for path in held.map(|(path, _)| path.clone()).collect::<Vec<_>>() {
             self.unpark(&path);
         }

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::state::{Phase, Role};
 use crate::{
-    Code, Continuation, Ending, Failure, Launch, LaunchRecord, Machine, Millis, Outcome, Payload, Reason, StepPath,
+    Code, Continuation, Ending, Failure, Launch, LaunchRecord, Machine, Outcome, Pause, Payload, Reason, StepPath,
     StepResult, Usage, Work,
 };
 
@@ -145,7 +145,7 @@ impl Machine {
                     "look for an out-of-memory killer, a command that kills its parent, or hosts that go away",
                 )
             }
-            Reason::Quota { until } => return self.park(path, Some(*until), Some(continuation)),
+            Reason::Quota(pause) => return self.park(path, Some(pause.clone()), Some(continuation)),
             reason => {
                 match reason {
                     Reason::Repair(_) => spent.repairs += 1,
@@ -159,19 +159,19 @@ impl Machine {
     }
 
     /// Takes back a launch that never began, and waits until its provider has quota again.
-    pub(crate) fn deferred(&mut self, path: &StepPath, until: Millis) {
+    pub(crate) fn deferred(&mut self, path: &StepPath, pause: Pause) {
         let Phase::Launched { continuation, .. } = self.node(path).phase.clone() else { return };
         self.set_needs(path, None);
         self.node_mut(path).launches.pop();
-        self.park(path, Some(until), continuation);
+        self.park(path, Some(pause), continuation);
     }
 
-    /// Holds a launch back: for quota until `until` or, without a time, for budget.
-    fn park(&mut self, path: &StepPath, until: Option<Millis>, continuation: Option<Continuation>) {
+    /// Holds a launch back: for quota or, without a pause, for budget.
+    fn park(&mut self, path: &StepPath, pause: Option<Pause>, continuation: Option<Continuation>) {
         if self.node(path).stopping {
             return self.end(path, StepResult::failed(path, Failure::cancelled()));
         }
-        self.enter(path, Phase::Parked { until, continuation });
+        self.enter(path, Phase::Parked { pause, continuation });
     }
 
     /// Tries again a launch that was held back.

@@ -25,7 +25,9 @@ pub use self::program::Unresolved;
 pub use self::reload::{ReloadConflict, ReloadPlan};
 pub use self::replay::{Mismatch, StepState};
 use self::state::{Load, Node, Phase, Role, State};
-use crate::{Command, Entry, Event, Standing, StepKind, StepPath, StepRecord, StepResult, StepStatus, Usage, Wait};
+use crate::{
+    Command, Entry, Event, Pause, Standing, StepKind, StepPath, StepRecord, StepResult, StepStatus, Usage, Wait,
+};
 
 /// An event that does not fit the run's state. It came too late to matter, and is dropped.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -205,7 +207,9 @@ impl Machine {
             Event::Dispatched { path, facts, .. } => {
                 self.note_launch(path, |launch| launch.facts = Some(facts.clone()))
             }
-            Event::Deferred { path, until, .. } => self.deferred(path, *until),
+            Event::Deferred { path, until, said, .. } => {
+                self.deferred(path, Pause { said: said.clone(), ..Pause::until(*until) })
+            }
             Event::Finished { path, outcome, .. } => self.finished(path, outcome),
             Event::Woke { path } => self.woke(path),
             Event::Decided { path, ending, .. } => self.decided(path, ending),
@@ -294,7 +298,7 @@ impl Machine {
                 Some(Command::Launch(Box::new(self.describe_launch(path, *id, continuation.clone()))))
             }
             _ => match self.wait_of(node)? {
-                Wait::Person { until: Some(at), .. } | Wait::Quota { until: at } | Wait::Retry { until: at } => {
+                Wait::Person { until: Some(at), .. } | Wait::Quota { until: at, .. } | Wait::Retry { until: at } => {
                     Some(Command::Wake { path: path.clone(), at })
                 }
                 Wait::Person { until: None, .. } | Wait::Budget(_) | Wait::Worker(_) => None,
@@ -310,8 +314,8 @@ impl Machine {
                 files: files.clone(),
                 until: node.deadline.map(|deadline| self.state.clock.wall(deadline)),
             },
-            Phase::Parked { until: Some(until), .. } => Wait::Quota { until: *until },
-            Phase::Parked { until: None, .. } => Wait::Budget(self.overspent().unwrap_or_default()),
+            Phase::Parked { pause: Some(pause), .. } => Wait::Quota { until: pause.until, said: pause.said.clone() },
+            Phase::Parked { pause: None, .. } => Wait::Budget(self.overspent().unwrap_or_default()),
             Phase::BackingOff { until } => Wait::Retry { until: *until },
             Phase::Launched { .. } => Wait::Worker(node.launches.last()?.needs.clone()?),
             _ => return None,

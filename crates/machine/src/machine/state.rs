@@ -8,7 +8,8 @@ use rondo_spec::job::Budget;
 use super::blocks::Progress;
 use super::nodes::Nodes;
 use crate::{
-    Continuation, Fault, LaunchRecord, Millis, Part, Payload, SharedBudget, StepPath, StepResult, Usage, Worktree,
+    Continuation, Fault, LaunchRecord, Millis, Part, Pause, Payload, SharedBudget, StepPath, StepResult, Usage,
+    Worktree,
 };
 
 #[derive(Debug, Default)]
@@ -20,6 +21,8 @@ pub(crate) struct State {
     pub shared: SharedBudget,
     /// Calls of unknown cost that the user accepted by setting a new budget.
     pub excused_calls: u32,
+    /// The same for calls of unknown tokens.
+    pub excused_uncounted_calls: u32,
     pub next_serial: u64,
     /// The highest number that a launch or question has had.
     pub last_number: u64,
@@ -113,9 +116,9 @@ pub(crate) enum Phase {
         id: u64,
         continuation: Option<Continuation>,
     },
-    /// Not launched: out of quota until then or, with no time, out of budget.
+    /// Not launched: out of quota or, with no pause, out of budget.
     Parked {
-        until: Option<Millis>,
+        pause: Option<Pause>,
         continuation: Option<Continuation>,
     },
     BackingOff {

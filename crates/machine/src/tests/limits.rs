@@ -5,7 +5,7 @@ use super::*;
 const TIMED_LOOP: &str = "{id: l, timeout_seconds: 10, loop: {max_iterations: 2, steps: [{id: a, do: work}]}}";
 
 fn quota(until: Millis) -> Answer {
-    again(Reason::Quota { until })
+    again(Reason::Quota(crate::Pause::until(until)))
 }
 
 fn raise(budget: Value) -> Event {
@@ -60,7 +60,7 @@ fn time_without_an_engine_counts_against_no_timeout_or_budget() {
 fn quota_parks_a_step_and_then_continues_its_conversation_with_no_retry_spent() {
     let mut run = start("steps: [{id: a, do: work, timeout_seconds: 10}]").on("a", [quota(HOUR).after(4)]).past("a");
     assert!(run.is_waiting());
-    assert_eq!(run.step("a").wait, Some(Wait::Quota { until: HOUR }));
+    assert_eq!(run.step("a").wait, Some(Wait::Quota { until: HOUR, said: None }));
     assert!(run.sim.apply(Event::Woke { path: "a".into() }).is_err(), "it is not time yet");
     let run = run.go();
     let next = &run.world.launches[1];
@@ -84,7 +84,7 @@ fn time_without_quota_counts_against_no_block_while_another_branch_works() {
 fn a_deferred_launch_leaves_no_trace_and_starts_at_the_reset() {
     let run = start("steps: [{id: a, do: work}]");
     let mut machine = run.sim.machine;
-    let deferred = Event::Deferred { path: "a".into(), launch: 1, until: HOUR };
+    let deferred = Event::Deferred { path: "a".into(), launch: 1, until: HOUR, said: None };
     assert_eq!(
         machine.apply(&Entry { at: 0, event: deferred }),
         Ok(vec![Command::Wake { path: "a".into(), at: HOUR }])

@@ -126,7 +126,7 @@ impl World for Dice {
         self.roll(&launch.path, |rng| {
             let answer = match (rng.u32(..16), &launch.work) {
                 (0, _) => again(Reason::Repair("unusable".into())),
-                (1, _) => again(Reason::Quota { until: rng.i64(0..60 * SECOND) }),
+                (1, _) => again(Reason::Quota(crate::Pause::until(rng.i64(0..60 * SECOND)))),
                 (_, Work::Loop(LoopWork { part: Part::Review(_), .. })) => review(rng.u32(..3) > 0),
                 _ => done(json!(rng.u32(..30))),
             };

@@ -51,7 +51,12 @@ pub fn none_found() -> Failure {
 pub fn for_harness(config: &Config, harness: Harness, player: &Player) -> Option<(String, Crew)> {
     let provider = harness.provider()?;
     let declared = config.crew(provider.name()).ok().filter(|crew| crew.provider == provider);
-    let crew = Crew { model: Some(player.requested_model.clone()), ..declared.unwrap_or_else(|| Crew::of(provider)) };
+    // Another crew could not take the frozen model.
+    let crew = Crew {
+        model: Some(player.requested_model.clone()),
+        fallback: Vec::new(),
+        ..declared.unwrap_or_else(|| Crew::of(provider))
+    };
     Some((provider.name().into(), crew))
 }
 

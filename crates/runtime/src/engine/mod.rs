@@ -5,6 +5,7 @@
 //! [`Preparer`], so that a rule about journals, crews or policy lives once. Nothing outside this folder asks which
 //! engine a run has.
 
+mod accounts;
 mod control;
 pub mod embedded;
 mod follower;
@@ -27,6 +28,7 @@ use rondo_spec::config::Config;
 use rondo_spec::frozen::FrozenJob;
 use rondo_store::OnWorkers;
 
+pub use self::accounts::Account;
 pub use self::control::Handle;
 pub(crate) use self::control::{abandoned_runs, as_it_reads, cancel, current, post, take_up};
 pub use self::follower::Follower;
@@ -34,7 +36,7 @@ pub use self::journal::{Committed, JournalledMachine, Slot};
 pub use self::launch::{guarded, run_here};
 pub use self::launch_locks::{LockWaiter, LoopFolders};
 pub(crate) use self::prepare::watches_checkout;
-pub use self::prepare::{Preparer, account, uses_git};
+pub use self::prepare::{Preparer, uses_git};
 pub use self::replay::StepHistory;
 pub use self::replay::mark_if_damaged;
 pub(crate) use self::replay::{check as check_replay, replay};

@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 use rondo_agents::AgentCall;
 use rondo_exec::actions::WORKTREE_SETUP;
 use rondo_exec::{Host, Request};
-use rondo_machine::{AuditEvent, Code, Ending, Event, Failure, Launch, LoopWork, Outcome, Reason, Work, Worktree};
+use rondo_machine::{AuditEvent, Code, Event, Failure, Launch, LoopWork, Share, Work, Worktree};
 use rondo_spec::activity::{Access, Kind};
 use rondo_spec::config::Config;
 use rondo_spec::frozen::{FrozenJob, Player};
@@ -30,15 +30,6 @@ pub struct Preparer {
     pub loop_folders: LoopFolders,
     /// The configuration as the first launch read it. It serves actions that start no program, to which a later edit makes no difference.
     first_config: OnceLock<Config>,
-}
-
-/// The provider account that a launch spends from.
-pub fn account(request: &Request) -> Option<String> {
-    match (&request.agent, &request.launch.work) {
-        (Some(call), _) => Some(crews::account(&call.crew)),
-        (None, Work::Loop(work)) => player(work)?.endpoint.as_ref().map(crews::model_account),
-        _ => None,
-    }
 }
 
 /// Whether a job commits, merges or otherwise needs a repository.
@@ -63,7 +54,7 @@ fn takes_folder_alone(action: &str) -> bool {
 }
 
 /// The agent whose turn a part of a loop activity is.
-fn player(work: &LoopWork) -> Option<&Player> {
+pub(super) fn player(work: &LoopWork) -> Option<&Player> {
     work.cast.roles.iter().find(|player| Some(&*player.id) == work.part.agent())
 }
 
@@ -120,6 +111,7 @@ impl Preparer {
             workflow: config.workflow.clone(),
             execution: config.execution.clone(),
             agent,
+            share: Share::default(),
             hosted: None,
         })
     }
@@ -172,12 +164,13 @@ impl Preparer {
                 let policy = crews::policy(agent, &tasks, &definitions::tool_registry(runtime)?)?;
                 let found = crews::named(config, input["crew"].as_str(), run.setup.crew.as_deref(), &tasks, agent)?;
                 let (crew_name, crew) = found.ok_or_else(crews::none_found)?;
-                AgentCall { crew_name, crew, policy, tasks: tasks.iter().map(Task::envelope).collect() }
+                let tasks = tasks.iter().map(Task::envelope).collect();
+                self.with_fallback(config, AgentCall { crew_name, crew, fallback_for: None, policy, tasks })?
             }
             Work::Loop(work) => {
                 let found = player(work).and_then(|player| crews::for_harness(config, work.cast.harness, player));
                 let Some((crew_name, crew)) = found else { return Ok(None) };
-                AgentCall { crew_name, crew, policy: Effective::default(), tasks: Vec::new() }
+                AgentCall { crew_name, crew, fallback_for: None, policy: Effective::default(), tasks: Vec::new() }
             }
             Work::RecordFiles | Work::Worktree => return Ok(None),
         };
@@ -243,15 +236,5 @@ impl Preparer {
             tasks: call.tasks.iter().filter_map(|task| task["id"].as_str()).map(String::from).collect(),
         })?;
         Ok(Some(Event::Dispatched { path: launch.path.clone(), launch: launch.id, facts: Box::new(facts) }))
-    }
-
-    /// Holds back the other launches on an account that has run out of quota.
-    pub fn note_quota(&self, account: Option<&str>, outcome: &Outcome) {
-        if let (Some(account), Ending::Again(continuation)) = (account, &outcome.ending)
-            && let Reason::Quota { until } = continuation.reason
-        {
-            // If this is lost, they only find the limit for themselves.
-            let _ = self.runtime.store.pause_account(account, until);
-        }
     }
 }

@@ -17,7 +17,7 @@ use serde_json::Value;
 
 use super::control::check_budget;
 use super::input::{Input, forbids_commits, merge_input};
-use super::preview::{Planned, StepPreview, preview};
+use super::preview::{Planned, StepPreview, preview, variables_in_use};
 use crate::access::{self, Role};
 use crate::definitions::files::given_file;
 use crate::engine::{self, Engine, Handle, Proposal};
@@ -56,6 +56,8 @@ pub struct Draft {
     /// Each once, and as `TASK-1` however it was written.
     pub tasks: Vec<String>,
     pub steps: Vec<StepPreview>,
+    /// The names of the variables that its steps would get from this process.
+    pub variables: Vec<String>,
     pub diagnostics: Vec<Diagnostic>,
     /// Warnings that concern no line of a definition.
     pub warnings: Vec<String>,
@@ -133,7 +135,8 @@ fn draft_with_engine(
     let mut warnings = config.warnings.clone();
     let planned = Planned { job: &job, config: &config, run_crew: crew_of(new, &input), tasks: &tasks, cost_is_capped };
     let steps = preview(runtime, planned, &mut warnings)?;
-    Ok((Draft { job, input, tasks: ids, steps, diagnostics, warnings }, engine))
+    let variables = variables_in_use(&job, &config, &steps);
+    Ok((Draft { job, input, tasks: ids, steps, variables, diagnostics, warnings }, engine))
 }
 
 pub(crate) fn create_as(runtime: &Runtime, owner: Owner, workspace: &Workspace, new: &NewRun) -> Result<Created> {
@@ -147,7 +150,7 @@ pub(crate) fn create_as(runtime: &Runtime, owner: Owner, workspace: &Workspace, 
         let drafted = draft_with_engine(runtime, owner, workspace, new);
         (drafted, finding.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     });
-    let (Draft { job, input, tasks, diagnostics, mut warnings, .. }, engine) = drafted?;
+    let (Draft { job, input, tasks, variables, diagnostics, mut warnings, .. }, engine) = drafted?;
     let (repo, start_commit) = match found? {
         Some((repo, head)) => (Some(repo), head),
         None => (None, None),
@@ -200,6 +203,7 @@ pub(crate) fn create_as(runtime: &Runtime, owner: Owner, workspace: &Workspace, 
         worktree,
         made_worktree: None,
         later_worktrees: Vec::new(),
+        variables,
         on_workers,
     };
     let leaves_checkout = setup.worktree.is_some() || setup.shared_repo().is_some();

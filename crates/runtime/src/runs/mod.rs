@@ -15,6 +15,7 @@ mod spend;
 mod view;
 pub mod words;
 
+pub use rondo_agents::transcript;
 pub use rondo_git::{DiffLimit, abridge as abridge_diff};
 pub use rondo_store::{Endings, SpendGroup, SpendRow, StepFilter};
 
@@ -29,7 +30,7 @@ pub use self::preview::{AgentPreview, StepPreview};
 pub use self::records::{
     LogSource, audit_trail, changes, frozen_job, load, log_sources, read_journal, step, steps, unsaved_worktrees,
 };
-pub use self::spend::{endings, spend};
+pub use self::spend::{endings, over_budget, spend};
 pub use self::view::{
     AuditView, ErrorView, LaunchView, RunSummary, RunView, StepView, UsageView, WaitView, WorktreeView,
     activity_run_id, step_view, view, view_without_steps,

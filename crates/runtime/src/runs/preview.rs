@@ -1,5 +1,6 @@
 //! What a run would launch, worked out before it exists: for `--dry-run`, and to refuse a run that is bound to fail.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use rondo_machine::StepKind;
@@ -108,7 +109,14 @@ impl Previewer<'_> {
                 let decided_later = input.as_str().or(step_crew).is_some_and(|text| text.contains("{{"));
                 if !decided_later {
                     match crews::named(self.config, step_crew, self.run_crew, tasks, agent)? {
-                        Some((name, crew)) => self.describe(&mut preview, name, &crew)?,
+                        Some((name, crew)) => {
+                            for other in &crew.fallback {
+                                if let Ok(fallback) = self.config.crew(other) {
+                                    self.describe(&mut AgentPreview::default(), other.clone(), &fallback)?;
+                                }
+                            }
+                            self.describe(&mut preview, name, &crew)?;
+                        }
                         None if names_tasks => {}
                         None => self.warn(format!("{}; agent steps will fail", crews::none_found().message)),
                     }
@@ -139,6 +147,10 @@ impl Previewer<'_> {
         if !rondo_agents::knows_cost(crew) {
             self.refuse_unpriced("crews", &name)?;
         }
+        // A worker has its own variables, and looks at them before each launch.
+        if self.config.temporal.is_none() {
+            rondo_agents::check_route(&name, crew, &self.config.execution.env)?;
+        }
         // Only a warning: the step may be skipped, and a resume loses nothing once the program is installed.
         if engine::configured(self.config).runs_agents_here()
             && let Err(missing) = rondo_agents::locate(crew)
@@ -167,4 +179,20 @@ impl Previewer<'_> {
             self.warnings.push(warning);
         }
     }
+}
+
+/// The names of this process's variables that the run's steps would get, beyond those that every process has.
+pub(super) fn variables_in_use(job: &FrozenJob, config: &Config, steps: &[StepPreview]) -> Vec<String> {
+    let env = &config.execution.env;
+    let players = job.casts.values().flat_map(|cast| cast.roles.iter());
+    let keys = players.filter_map(|player| player.endpoint.as_ref()?.api_key_env.as_ref());
+    let mut names: BTreeSet<&str> = env.pass.iter().chain(&env.secrets).chain(keys).map(String::as_str).collect();
+    if steps.iter().any(|step| !step.agents.is_empty()) {
+        names.extend(rondo_agents::setting_variables().into_iter().filter(|name| !name.starts_with("XDG_")));
+    }
+    names
+        .into_iter()
+        .filter(|name| std::env::var_os(name).is_some_and(|value| !value.is_empty()))
+        .map(String::from)
+        .collect()
 }

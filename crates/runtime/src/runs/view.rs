@@ -41,6 +41,9 @@ pub struct RunView {
     pub input: Value,
     pub output: Value,
     pub tasks: Vec<String>,
+    /// The limit that it went beyond, in words, once it has ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub over_budget: Option<String>,
     /// The first of `worktrees`.
     #[schema(value_type = Option<String>)]
     pub worktree: Option<PathBuf>,
@@ -100,7 +103,7 @@ pub struct StepView {
 pub struct LaunchView {
     pub id: u64,
     pub attempt: u32,
-    /// Why it continued an earlier one: `repair`, `more_context`, `quota`, `cut_off`, `left_out` or `approved`.
+    /// Why it continued an earlier one: `repair`, `more_context`, `quota`, `budget`, `cut_off`, `left_out` or `approved`.
     pub continued: Option<&'static str>,
     /// What a repair was asked to mend.
     pub repair: Option<String>,
@@ -132,12 +135,21 @@ pub struct ErrorView {
 #[derive(Debug, Clone, Copy, Serialize, utoipa::ToSchema)]
 pub struct UsageView {
     pub input_tokens: u64,
+    /// The part of the input that came from the provider's cache. It does not count towards `max_tokens`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cached_input_tokens: Option<u64>,
     pub output_tokens: u64,
     /// Null when the cost of any call is unknown.
     pub cost_usd: Option<f64>,
     /// The part of the cost that is known, when not all of it is.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub known_cost_usd: Option<f64>,
+    /// True when cached input was priced as other input, for lack of `price.cached_input`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost_is_upper_bound: Option<bool>,
+    /// How many calls reported no tokens, which the counts therefore lack.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub uncounted_calls: Option<u32>,
 }
 
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
@@ -153,6 +165,9 @@ pub enum WaitView {
     },
     Quota {
         until: Timestamp,
+        /// The provider's own words.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        said: Option<String>,
     },
     Retry {
         until: Timestamp,
@@ -175,7 +190,8 @@ pub struct AuditView {
 pub fn view(caller: &Caller, run: &Run) -> Result<RunView> {
     let mut view = view_without_steps(caller, run)?;
     let store = &caller.runtime.store;
-    let records = in_tree_order(store.steps(run.key, &StepFilter::default())?);
+    let mut records = in_tree_order(store.steps(run.key, &StepFilter::default())?);
+    view.summary.usage = super::spend::add_live_usage(caller, run, &mut records).into();
     let started: HashSet<_> = records.iter().map(|record| record.path.clone()).collect();
     for record in records {
         let step = step_view(caller, run, record)?;
@@ -223,6 +239,7 @@ pub fn view_without_steps(caller: &Caller, run: &Run) -> Result<RunView> {
         input: runtime.load(run.setup.input.as_ref())?,
         output: runtime.load(run.result.as_ref().and_then(StepResult::output))?,
         tasks: run.setup.tasks.clone(),
+        over_budget: super::over_budget(caller, run)?,
         worktree: worktrees.first().and_then(|first| first.path.clone()),
         base_branch: run.setup.shown_worktree().and_then(|worktree| worktree.base.clone()),
         worktrees,
@@ -328,7 +345,8 @@ impl From<LaunchRecord> for LaunchView {
             None => (None, None),
             Some(Reason::Repair(why)) => (Some("repair"), Some(why)),
             Some(Reason::MoreContext) => (Some("more_context"), None),
-            Some(Reason::Quota { .. }) => (Some("quota"), None),
+            Some(Reason::Quota(_)) => (Some("quota"), None),
+            Some(Reason::Budget) => (Some("budget"), None),
             Some(Reason::CutOff) => (Some("cut_off"), None),
             Some(Reason::LeftOut(what)) => (Some("left_out"), Some(what)),
             Some(Reason::Approved) => (Some("approved"), None),
@@ -361,6 +379,9 @@ impl From<Usage> for UsageView {
         Self {
             input_tokens: usage.input_tokens,
             output_tokens: usage.output_tokens,
+            cached_input_tokens: Some(usage.cached_input_tokens).filter(|tokens| *tokens > 0),
+            cost_is_upper_bound: Some(true).filter(|_| usage.overpriced_calls > 0),
+            uncounted_calls: Some(usage.uncounted_calls).filter(|calls| *calls > 0),
             cost_usd: usage.cost_usd(),
             known_cost_usd: Some(usage.known_cost_usd).filter(|known| usage.unpriced_calls > 0 && *known > 0.0),
         }
@@ -372,7 +393,7 @@ impl From<Wait> for WaitView {
         match wait {
             Wait::Person { until, question, .. } => Self::Person { until: until.map(timestamp), question },
             Wait::Budget(reason) => Self::Budget { reason },
-            Wait::Quota { until } => Self::Quota { until: timestamp(until) },
+            Wait::Quota { until, said } => Self::Quota { until: timestamp(until), said },
             Wait::Retry { until } => Self::Retry { until: timestamp(until) },
             Wait::Worker(needs) => Self::Worker { needs },
         }

@@ -46,6 +46,7 @@ pub fn cost(usage: UsageView) -> String {
     let dollars = |usd: f64| if usd > 0.0 && usd < 0.1 { format!("${usd:.4}") } else { format!("${usd:.2}") };
     match (usage.cost_usd, usage.known_cost_usd) {
         (Some(0.0), _) if tokens(usage) == 0 => String::new(),
+        (Some(usd), _) if usage.cost_is_upper_bound == Some(true) => format!("at most {}", dollars(usd)),
         (Some(usd), _) => dollars(usd),
         (None, Some(known)) => format!("{} + unknown", dollars(known)),
         (None, None) => "unknown".into(),
@@ -57,7 +58,12 @@ pub fn usage(usage: UsageView) -> String {
     let cost = if usage.cost_usd.is_none() { format!("cost {}", cost(usage)) } else { cost(usage) };
     match tokens(usage) {
         0 => cost,
-        tokens => format!("{} tokens, {cost}", number(tokens)),
+        tokens => {
+            let cached =
+                usage.cached_input_tokens.map(|cached| format!(" ({} cached)", number(cached))).unwrap_or_default();
+            let bound = if usage.uncounted_calls.is_some() { "at least " } else { "" };
+            format!("{bound}{} tokens{cached}, {cost}", number(tokens))
+        }
     }
 }
 

@@ -1,11 +1,18 @@
 //! The files that make the system run `rondo tick` each minute.
 
+use std::fs::{File, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+
+use rondo_sandbox::BASE_ENVIRONMENT;
 
 use crate::{Error, Result};
 
-/// What a tick needs from the installing shell: where to find agent CLIs, and which store to use. Never a secret.
-const KEPT_VARIABLES: [&str; 4] = ["PATH", "RONDO_HOME", "XDG_DATA_HOME", "XDG_CONFIG_HOME"];
+/// What a tick needs from the installing shell besides what every child gets and the agent CLIs' settings.
+const KEPT_VARIABLES: [&str; 3] = ["SSH_AUTH_SOCK", "GIT_SSH_COMMAND", "GH_CONFIG_DIR"];
+/// Those of the base environment that belong to one login or terminal.
+const OF_THE_SESSION: [&str; 6] = ["HOME", "USER", "LOGNAME", "SHELL", "TERM", "TMPDIR"];
 
 #[derive(Debug)]
 pub struct Timer {
@@ -24,7 +31,10 @@ impl Timer {
             "RONDO_HOME" => Some(std::path::absolute(std::env::var_os(name)?).ok()?.display().to_string()),
             _ => std::env::var(name).ok(),
         };
-        let variables: Vec<_> = KEPT_VARIABLES.into_iter().filter_map(|name| Some((name, value(name)?))).collect();
+        let mut names = rondo_agents::setting_variables();
+        names.extend(BASE_ENVIRONMENT.iter().filter(|name| !OF_THE_SESSION.contains(name)));
+        names.extend(KEPT_VARIABLES);
+        let variables: Vec<_> = names.into_iter().filter_map(|name| Some((name, value(name)?))).collect();
         let timer = if cfg!(target_os = "macos") {
             launchd(&dirs.home_dir().join("Library/LaunchAgents"), &program, &variables)
         } else {
@@ -32,11 +42,18 @@ impl Timer {
         };
         for (path, text) in &timer.files {
             let written =
-                path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(path, text));
+                path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| write_private(path, text));
             written.map_err(|error| Error::refused(format!("cannot write {}: {error}", path.display())))?;
         }
         Ok(timer)
     }
+}
+
+/// Writes a file that only this user can read, since a proxy's address may hold a password.
+fn write_private(path: &Path, text: &str) -> io::Result<()> {
+    let mut file = File::create(path)?;
+    file.set_permissions(Permissions::from_mode(0o600))?;
+    file.write_all(text.as_bytes())
 }
 
 fn systemd(dir: &Path, program: &str, variables: &[(&str, String)]) -> Timer {

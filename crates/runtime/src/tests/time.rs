@@ -77,7 +77,10 @@ fn a_childs_quota_pause_does_not_use_up_its_parents_patience() {
     let config = "workflow.default_crew = 'paid'\n[crews.paid]\nprovider = 'command'\ncommand = ['true']\n";
     fs::write(runtime.home().config_file(), config).unwrap();
     let crew = definitions::config(caller, &world.workspace).unwrap().crew("paid").unwrap();
-    runtime.store.pause_account(&crews::account(&crew), runtime.now() + 3_600_000).unwrap();
+    runtime
+        .store
+        .pause_account(&crews::account(&crew), &rondo_machine::Pause::until(runtime.now() + 3_600_000))
+        .unwrap();
     world.job("child", "steps: [{id: think, spec: {type: agent_loop, instruction: Think.}}]");
     let input = "{job_name: child, timeout_seconds: 5}";
     world.job("parent", &format!("steps: [{{id: call, target: 'activity:invoke_and_wait', default_input: {input}}}]"));

@@ -20,7 +20,7 @@ pub fn local_host(request: &Request) -> Result<Arc<dyn Host>, Failure> {
         Ok(StepHost::new(runtime, workspace, &run, &launch))
     }));
     // What costs money finds out first whether its result can be stored.
-    if engine::account(request).is_some() {
+    if engine::Account::of(request).is_some() {
         host.open()?;
     }
     Ok(Arc::new(host))

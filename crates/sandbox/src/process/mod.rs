@@ -28,6 +28,8 @@ pub struct Options<'a> {
     pub idle_timeout: Option<Duration>,
     /// Sees each line of stdout that is not blank, before secrets are masked.
     pub on_line: Option<&'a mut dyn FnMut(&str) -> Flow>,
+    /// Called several times a second, for what the child does without printing it.
+    pub on_tick: Option<&'a mut dyn FnMut() -> Flow>,
     /// How many bytes of each stream to keep.
     pub keep: usize,
     /// Set for a child that runs beside the step's own program, whose logs and orphans it leaves alone.
@@ -36,7 +38,15 @@ pub struct Options<'a> {
 
 impl Default for Options<'_> {
     fn default() -> Self {
-        Self { stdin: Stdin::Closed, timeout: None, idle_timeout: None, on_line: None, keep: 1 << 20, aside: false }
+        Self {
+            stdin: Stdin::Closed,
+            timeout: None,
+            idle_timeout: None,
+            on_line: None,
+            on_tick: None,
+            keep: 1 << 20,
+            aside: false,
+        }
     }
 }
 
@@ -50,11 +60,13 @@ pub enum Stdin {
     Channel(Receiver<Vec<u8>>),
 }
 
-/// What a line callback wants to become of the child.
+/// What a callback wants to become of the child.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Flow {
     /// It goes on.
     Continue,
+    /// It is known to be at work: its silence so far does not count, and an earlier `EndAfter` is withdrawn.
+    Busy,
     /// The caller has what it needs: the child has this long to exit, and timeouts no longer count.
     EndAfter(Duration),
 }

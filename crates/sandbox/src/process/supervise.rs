@@ -18,6 +18,8 @@ use crate::{Stop, Supervision, logs};
 const EXIT_WAIT: Duration = Duration::from_secs(2);
 /// How long to wait for the pipes to close after the tree has gone. Only a process that escaped it holds them.
 const DRAIN: Duration = Duration::from_secs(2);
+/// How often [`Options::on_tick`] is called.
+const TICK: Duration = Duration::from_millis(100);
 
 /// What the threads around a child tell the loop that decides.
 enum Event {
@@ -34,7 +36,7 @@ pub fn run(supervision: &Supervision, mut command: Command, options: Options) ->
     if supervision.stop.is_requested() {
         return Err(Failure::cancelled());
     }
-    let Options { stdin, timeout, idle_timeout, on_line, keep, aside } = options;
+    let Options { stdin, timeout, idle_timeout, on_line, on_tick, keep, aside } = options;
     let mut tree = Tree::of_next_child(&supervision.dir, !aside);
     command.env(TAG, &tree.tag).process_group(0).stdout(Stdio::piped()).stderr(Stdio::piped());
     command.stdin(if matches!(stdin, Stdin::Closed) { Stdio::null() } else { Stdio::piped() });
@@ -57,6 +59,8 @@ pub fn run(supervision: &Supervision, mut command: Command, options: Options) ->
         stderr: recorder(logs::STDERR),
         lines: Lines::default(),
         on_line,
+        on_tick,
+        last_tick: started,
         open_pipes: 2,
         last_output: started,
         dismiss_at: None,
@@ -81,6 +85,8 @@ struct Watcher<'a> {
     stderr: Recorder,
     lines: Lines,
     on_line: Option<&'a mut dyn FnMut(&str) -> Flow>,
+    on_tick: Option<&'a mut dyn FnMut() -> Flow>,
+    last_tick: Instant,
     open_pipes: u8,
     last_output: Instant,
     dismiss_at: Option<Instant>,
@@ -105,13 +111,42 @@ impl Watcher<'_> {
             if stop.is_requested() || self.error.is_some() {
                 return End::Stopped;
             }
-            let event = match self.next_limit(deadline, idle_timeout) {
-                Some((at, end)) if at <= Instant::now() => return end,
-                Some((at, _)) => self.events.recv_timeout(at.saturating_duration_since(Instant::now())).ok(),
+            let next_tick = self.tick();
+            let limit = self.next_limit(deadline, idle_timeout);
+            if let Some((at, end)) = limit
+                && at <= Instant::now()
+            {
+                return end;
+            }
+            let event = match limit.map(|(at, _)| at).into_iter().chain(next_tick).min() {
+                Some(at) => self.events.recv_timeout(at.saturating_duration_since(Instant::now())).ok(),
                 None => self.events.recv().ok(),
             };
             if let Some(event) = event {
                 self.take(event);
+            }
+        }
+    }
+
+    /// Calls the tick callback if that is due, and gives when it is due next.
+    fn tick(&mut self) -> Option<Instant> {
+        let on_tick = self.on_tick.as_mut()?;
+        if self.last_tick.elapsed() >= TICK {
+            let flow = on_tick();
+            self.obey(flow);
+            self.last_tick = Instant::now();
+        }
+        Some(self.last_tick + TICK)
+    }
+
+    /// Does what a callback wants.
+    fn obey(&mut self, flow: Flow) {
+        match flow {
+            Flow::Continue => {}
+            Flow::Busy => (self.last_output, self.dismiss_at) = (Instant::now(), None),
+            Flow::EndAfter(grace) => {
+                let at = Instant::now() + grace;
+                self.dismiss_at = Some(self.dismiss_at.map_or(at, |earlier| earlier.min(at)));
             }
         }
     }
@@ -167,14 +202,11 @@ impl Watcher<'_> {
     /// Gives the callback each line of stdout that `chunk` completes.
     fn offer_lines(&mut self, chunk: &[u8]) {
         let Some(on_line) = &mut self.on_line else { return };
-        self.lines.push(chunk, |line| {
-            if let Flow::EndAfter(grace) = on_line(line) {
-                let at = Instant::now() + grace;
-                if self.dismiss_at.is_none_or(|earlier| at < earlier) {
-                    self.dismiss_at = Some(at);
-                }
-            }
-        });
+        let mut flows = Vec::new();
+        self.lines.push(chunk, |line| flows.push(on_line(line)));
+        for flow in flows {
+            self.obey(flow);
+        }
     }
 
     /// The result, once the child's tree is gone.

@@ -64,6 +64,7 @@ struct CrewLayer {
     env: Option<BTreeMap<String, String>>,
     max_concurrent: Option<NonZeroU32>,
     price: Option<Price>,
+    fallback: Option<Vec<String>>,
     enabled: Option<bool>,
     backend: Option<String>,
     description: Option<String>,
@@ -107,6 +108,9 @@ impl Config {
             config.workflow.default_crew.as_ref().map(|name| config.crew(name))
         {
             return Err(sources.error(&["workflow", "default_crew"], unknown));
+        }
+        for (name, crew) in &config.crews {
+            sources.check(&["crews", name, "fallback"], config.check_fallback(name, crew))?;
         }
         for (id, model) in &mut config.models {
             if model.name.is_empty() {
@@ -178,6 +182,7 @@ impl Config {
             env: layer.env.unwrap_or_default(),
             max_concurrent: layer.max_concurrent.map(NonZeroU32::get),
             price: layer.price,
+            fallback: layer.fallback.unwrap_or_default(),
         };
         if crew.command.first().map_or(!Provider::VENDORS.contains(&crew.provider), String::is_empty) {
             let message = format!("crew `{name}` needs a program; add `command = [\"program\", \"argument\"]`");
@@ -187,6 +192,19 @@ impl Config {
         sources.check(&at("env"), crew.env.keys().try_for_each(|name| check_variable(name)))?;
         sources.check(&at("price"), check_price(crew.price))?;
         self.crews.insert(name, crew);
+        Ok(())
+    }
+
+    /// Refuses a fallback that is no crew, or is the crew itself. A disabled one is passed over when it is needed.
+    fn check_fallback(&self, name: &str, crew: &Crew) -> Result<(), String> {
+        for other in &crew.fallback {
+            if other == name {
+                return Err(format!("crew `{name}` cannot be its own fallback"));
+            }
+            if let Err(unknown @ CrewError::Unknown { .. }) = self.crew(other) {
+                return Err(unknown.to_string());
+            }
+        }
         Ok(())
     }
 
@@ -219,7 +237,8 @@ fn check_variable(name: &str) -> Result<(), &'static str> {
 }
 
 fn check_price(price: Option<Price>) -> Result<(), &'static str> {
-    let valid = price.is_none_or(|price| [price.input, price.output].iter().all(|usd| usd.is_finite() && *usd >= 0.0));
+    let mut rates = price.into_iter().flat_map(|price| [price.input, price.cached_input.unwrap_or(0.0), price.output]);
+    let valid = rates.all(|usd| usd.is_finite() && usd >= 0.0);
     if valid { Ok(()) } else { Err("a price is US dollars for a million tokens, and cannot be negative") }
 }
 
@@ -233,6 +252,7 @@ impl CrewLayer {
             env: under.env,
             max_concurrent: self.max_concurrent.or(under.max_concurrent),
             price: self.price.or(under.price),
+            fallback: self.fallback.or(under.fallback),
             enabled: self.enabled.or(under.enabled),
             backend: self.backend.or(under.backend),
             description: self.description.or(under.description),

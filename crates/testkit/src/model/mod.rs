@@ -34,6 +34,7 @@ pub struct Reply {
     content: Content,
     headers: Vec<(String, String)>,
     input_tokens: u64,
+    cached_tokens: u64,
     output_tokens: u64,
 }
 
@@ -73,7 +74,7 @@ impl ModelServer {
 }
 
 async fn answer(State(shared): State<Arc<Shared>>, uri: Uri, headers: HeaderMap, body: Bytes) -> Response {
-    let Some(request) = ModelRequest::parse(uri.path(), &headers, &body) else {
+    let Some(request) = ModelRequest::parse(&uri, &headers, &body) else {
         return StatusCode::NOT_FOUND.into_response();
     };
     let answered = tokio::task::spawn_blocking(move || {
@@ -89,7 +90,7 @@ async fn answer(State(shared): State<Arc<Shared>>, uri: Uri, headers: HeaderMap,
 
 impl Reply {
     fn new(content: Content) -> Self {
-        Self { content, headers: Vec::new(), input_tokens: 100, output_tokens: 10 }
+        Self { content, headers: Vec::new(), input_tokens: 100, cached_tokens: 0, output_tokens: 10 }
     }
 
     /// A final answer. Like every reply, it reports 100 input and 10 output tokens unless told otherwise.
@@ -129,6 +130,11 @@ impl Reply {
     pub fn header(mut self, name: &str, value: impl ToString) -> Self {
         self.headers.push((name.to_owned(), value.to_string()));
         self
+    }
+
+    /// Reports this many of the input tokens as read from the cache.
+    pub fn cached(self, cached_tokens: u64) -> Self {
+        Self { cached_tokens, ..self }
     }
 
     pub fn usage(self, input_tokens: u64, output_tokens: u64) -> Self {

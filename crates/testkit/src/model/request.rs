@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use axum::http::HeaderMap;
+use axum::http::{HeaderMap, Uri};
 use serde_json::Value;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -17,13 +17,15 @@ pub enum Dialect {
 pub struct ModelRequest {
     pub dialect: Dialect,
     pub path: String,
+    pub query: String,
     /// Names are in lower case.
     pub headers: BTreeMap<String, String>,
     pub body: Value,
 }
 
 impl ModelRequest {
-    pub(super) fn parse(path: &str, headers: &HeaderMap, body: &[u8]) -> Option<Self> {
+    pub(super) fn parse(uri: &Uri, headers: &HeaderMap, body: &[u8]) -> Option<Self> {
+        let (path, query) = (uri.path(), uri.query().unwrap_or_default().to_owned());
         let dialect = match path.rsplit(['/', ':']).next()? {
             "messages" => Dialect::Anthropic,
             "responses" => Dialect::Responses,
@@ -35,7 +37,7 @@ impl ModelRequest {
             .iter()
             .map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned()))
             .collect();
-        Some(Self { dialect, path: path.to_owned(), headers, body: serde_json::from_slice(body).ok()? })
+        Some(Self { dialect, path: path.to_owned(), query, headers, body: serde_json::from_slice(body).ok()? })
     }
 
     pub fn is_streaming(&self) -> bool {

@@ -89,7 +89,11 @@ fn anthropic(request: &ModelRequest, reply: &Reply, serial: usize) -> Forms {
     let stop_reason = reply.stop_reason("end_turn", "max_tokens", "tool_use");
     let start = json!({
         "id": format!("msg_{serial}"), "type": "message", "role": "assistant", "model": request.model(),
-        "content": [], "stop_reason": null, "usage": {"input_tokens": reply.input_tokens, "output_tokens": 0},
+        "content": [], "stop_reason": null,
+        "usage": {
+            "input_tokens": reply.input_tokens - reply.cached_tokens, "cache_read_input_tokens": reply.cached_tokens,
+            "output_tokens": 0,
+        },
     });
     let mut whole = with(&start, "content", json!([block]));
     whole["stop_reason"] = stop_reason.into();
@@ -133,7 +137,7 @@ fn responses(request: &ModelRequest, reply: &Reply, serial: usize) -> Forms {
         "output": [item],
         "usage": {
             "input_tokens": reply.input_tokens, "output_tokens": reply.output_tokens,
-            "total_tokens": reply.total_tokens(),
+            "total_tokens": reply.total_tokens(), "input_tokens_details": {"cached_tokens": reply.cached_tokens},
         },
     });
     let mut events = vec![json!({"type": "response.created", "response": {"id": whole["id"]}})];
@@ -162,7 +166,7 @@ fn chat(request: &ModelRequest, reply: &Reply, serial: usize) -> Forms {
     let finish_reason = reply.stop_reason("stop", "length", "tool_calls");
     let usage = json!({
         "prompt_tokens": reply.input_tokens, "completion_tokens": reply.output_tokens,
-        "total_tokens": reply.total_tokens(),
+        "total_tokens": reply.total_tokens(), "prompt_tokens_details": {"cached_tokens": reply.cached_tokens},
     });
     let frame = |object: &str, choice: Value, usage: &Value| {
         json!({
@@ -190,7 +194,7 @@ fn gemini(request: &ModelRequest, reply: &Reply) -> Forms {
         "modelVersion": request.model(),
         "usageMetadata": {
             "promptTokenCount": reply.input_tokens, "candidatesTokenCount": reply.output_tokens,
-            "totalTokenCount": reply.total_tokens(),
+            "totalTokenCount": reply.total_tokens(), "cachedContentTokenCount": reply.cached_tokens,
         },
     });
     (whole.clone(), vec![whole])

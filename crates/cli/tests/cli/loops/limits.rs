@@ -107,3 +107,26 @@ fn a_loop_that_waits_for_budget_hangs_no_other_and_gets_its_folder_back_first() 
     let run = project.json(&["resume", "last", "--budget", "max_tokens=1000000"]);
     assert_eq!(commits(&project, &run), "Add b\nAdd a");
 }
+
+#[test]
+fn the_snapshot_is_fitted_to_the_setting_or_to_the_servers_refusal() {
+    for (setting, requests) in [("", 2), (", context_tokens = 4096", 1)] {
+        let server = ModelServer::start(|request| {
+            if request.text().len() <= 4096 * 3 {
+                return create("a", "x\n");
+            }
+            let message = "request (9000 tokens) exceeds the available context size (4096 tokens)";
+            Reply::http(400, json!({"error": {"code": 400, "message": message, "n_ctx": 4096}}))
+        });
+        let project = crate::project();
+        project.commit("long.txt", &"a line of the file\n".repeat(2000));
+        project.config(&format!(
+            "user.model_id = 'm'\nmodels.m = {{api = 'openai', base_url = '{}'{setting}}}",
+            server.url()
+        ));
+        define(&project, "direct", &[ENGINEER], "max_iterations: 1", TEXT, "");
+        run(&project, "job", 0);
+        assert_eq!(server.requests().len(), requests);
+        assert!(server.requests().pop().unwrap().text().contains("a line of the file"));
+    }
+}

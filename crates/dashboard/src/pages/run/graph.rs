@@ -182,7 +182,10 @@ fn waiting(wait: &Wait) -> String {
     match wait {
         Wait::Person { .. } => "Waiting for a person".into(),
         Wait::Budget(reason) => format!("Waiting for budget: {reason}"),
-        Wait::Quota { until } => format!("Waiting for quota until {}", words::time(timestamp(*until))),
+        Wait::Quota { until, said } => {
+            let said = said.as_ref().map(|said| format!(": {said}")).unwrap_or_default();
+            format!("Waiting for quota until {}{said}", words::time(timestamp(*until)))
+        }
         Wait::Worker(needs) => format!("Waiting for {needs}"),
         Wait::Retry { until } => format!("Tries again at {}", words::time(timestamp(*until))),
     }

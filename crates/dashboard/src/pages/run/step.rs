@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use rondo_machine::{AuditEvent, StepKind};
-use rondo_runtime::runs::{self, AuditView, LaunchView, StepFilter, StepView};
+use rondo_runtime::runs::{self, AuditView, LaunchView, StepFilter, StepView, transcript};
 use rondo_runtime::{Caller, Error, Result, Run, Subject, words};
 use rondo_sandbox::logs;
 use serde_json::json;
@@ -121,7 +121,13 @@ fn tool_row(entry: &AuditView) -> Option<Markup> {
 fn log_of(caller: &Caller, run: &Run, step: &StepView, file: &str) -> Result<String> {
     let mut text = String::new();
     for launch in step.launches.iter().rev().take(3).rev() {
-        let end = logs::tail(&caller.runtime().home().launch_dir(&run.id, launch.id).join(file), LOG_BYTES)?;
+        let dir = caller.runtime().home().launch_dir(&run.id, launch.id);
+        let has_events = file == logs::TRANSCRIPT && dir.join(logs::EVENTS).exists();
+        let end = if has_events {
+            transcript::brief_tail(&dir, LOG_BYTES as usize)?
+        } else {
+            logs::tail(&dir.join(file), LOG_BYTES)?
+        };
         if end.cut {
             text += "[`rondo logs` has the earlier part]\n";
         }

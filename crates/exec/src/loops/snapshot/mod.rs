@@ -17,8 +17,8 @@ use serde_json::Value;
 use super::prompt::fenced;
 use crate::plan::{MAX_BYTES, UnusableReply, path, text};
 
-/// Bytes in a snapshot, and in each answer to a request for more.
-const BUDGET: usize = 120_000;
+/// The most bytes in a snapshot, and in each answer to a request for more.
+pub(super) const BUDGET: usize = 120_000;
 /// Of that, the most for a list of files or of search matches.
 const LIST_BUDGET: usize = 16_000;
 /// The most for one file at a time.
@@ -32,6 +32,8 @@ pub(super) struct Snapshot {
     folder: PathBuf,
     /// Sorted. A model learns of no other file.
     files: Vec<String>,
+    /// How many bytes it may show at a time.
+    budget: usize,
 }
 
 /// A model's request for more.
@@ -63,16 +65,26 @@ impl Snapshot {
         let mut files = list_files(folder)?;
         files.retain(|file| !path::is_env_file(file));
         files.sort();
-        Ok(Self { folder: folder.to_owned(), files })
+        Ok(Self { folder: folder.to_owned(), files, budget: BUDGET })
+    }
+
+    /// The same files, of which it shows at most `bytes` at a time.
+    pub fn within(self, bytes: usize) -> Self {
+        Self { budget: bytes.min(BUDGET), ..self }
+    }
+
+    /// The most for a list of files or of search matches.
+    fn list_budget(&self) -> usize {
+        LIST_BUDGET.min(self.budget / 3)
     }
 
     /// The list of files, then as many as fit, those most relevant to `subject` first.
     pub fn render(&self, subject: &str) -> String {
         let mut page = format!("# Files in the repository\n\n{}\n\n# Contents of some of them", self.listing(""));
         for file in rank::by_relevance(self, subject) {
-            let room = BUDGET.saturating_sub(page.len());
+            let room = self.budget.saturating_sub(page.len());
             let fits = || fs::metadata(self.folder.join(file)).is_ok_and(|meta| meta.len() < room as u64);
-            if (room >= SMALLEST_PART || fits())
+            if (room >= SMALLEST_PART.min(self.budget / 3) || fits())
                 && let Some(section) = self.read(file).and_then(|text| section(file, &text, 1, room))
             {
                 page.push_str(&section);
@@ -84,7 +96,7 @@ impl Snapshot {
     pub fn answer(&self, ask: &Ask) -> String {
         let mut page = String::from("# What you asked for");
         let mut add = |name: &str, show: &dyn Fn(usize) -> Option<String>| {
-            let room = BUDGET.saturating_sub(page.len());
+            let room = self.budget.saturating_sub(page.len());
             let part = show(room).filter(|part| part.len() <= room);
             page.push_str(
                 &part.unwrap_or_else(|| format!("\n\n## {name:.MATCH_LENGTH$}\n\nThere is no room left for it.")),
@@ -136,24 +148,27 @@ impl Snapshot {
                 |(name, n): (&str, _)| if name.ends_with('/') { format!("{name} ({n} files)") } else { name.into() };
             entries.into_iter().map(line).collect::<Vec<String>>()
         };
-        let fits = |lines: &Vec<String>| lines.iter().map(|line| line.len() + 1).sum::<usize>() <= LIST_BUDGET;
+        let fits = |lines: &Vec<String>| lines.iter().map(|line| line.len() + 1).sum::<usize>() <= self.list_budget();
         let deepest = [usize::MAX, 3, 2, 1].into_iter().map(lines_to).find(fits);
-        bounded(deepest.unwrap_or_else(|| lines_to(0)))
+        bounded(self.list_budget(), deepest.unwrap_or_else(|| lines_to(0)))
     }
 
     fn search(&self, needle: &str) -> String {
         let texts = self.files.iter().filter_map(|file| Some((file, self.read(file)?)));
-        bounded(texts.filter(|(_, text)| text.contains(needle)).flat_map(|(file, text)| {
-            let found = (1..).zip(text.lines()).filter(|(_, line)| line.contains(needle));
-            found.map(|(n, line)| format!("{file}:{n}: {:.MATCH_LENGTH$}", line.trim())).collect::<Vec<_>>()
-        }))
+        bounded(
+            self.list_budget(),
+            texts.filter(|(_, text)| text.contains(needle)).flat_map(|(file, text)| {
+                let found = (1..).zip(text.lines()).filter(|(_, line)| line.contains(needle));
+                found.map(|(n, line)| format!("{file}:{n}: {:.MATCH_LENGTH$}", line.trim())).collect::<Vec<_>>()
+            }),
+        )
     }
 }
 
-fn bounded(lines: impl IntoIterator<Item = String>) -> String {
+fn bounded(budget: usize, lines: impl IntoIterator<Item = String>) -> String {
     let mut list = String::new();
     for line in lines {
-        if list.len() + line.len() >= LIST_BUDGET {
+        if list.len() + line.len() >= budget {
             return format!("{}\nThere are more. Narrow it down with `search`.", fenced(&list));
         }
         list.extend([&line, "\n"]);

@@ -1,19 +1,19 @@
 //! Gives each launch a thread, which prepares it, hands it to `exec`, and reports back.
 
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::fs::File;
 use std::io;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, Mutex, TryLockError};
 use std::time::Duration;
 
 use rondo_exec::{Request, step_process};
-use rondo_machine::{Code, Command, Event, Failure, Launch, Millis, Outcome, StepRecord};
+use rondo_machine::{Code, Command, Event, Failure, Launch, Outcome, Pause, Share, StepRecord};
 use rondo_sandbox::Stop;
 
-use crate::engine::{Preparer, account, guarded, run_here};
+use crate::engine::{Account, Preparer, guarded, run_here};
 use crate::lock::POLL;
 use crate::{Result, Run, Runtime};
 
@@ -44,6 +44,10 @@ struct Shared {
     messages: Sender<Message>,
     /// Whether the budget was used up at the last commit.
     overspent: AtomicBool,
+    /// How many launches have a thread.
+    open_launches: AtomicUsize,
+    /// Held by the one launch that keeps asking for a share of the budget, while others wait behind it.
+    asking_for_share: Mutex<()>,
 }
 
 /// What preparing a launch leaves for its end.
@@ -51,16 +55,21 @@ struct Shared {
 struct Prepared {
     /// Held until the launch is over.
     locks: Vec<File>,
-    account: Option<String>,
+    account: Option<Account>,
     /// Set instead of launching when that account is out of quota, or the budget has been used up meanwhile.
-    deferred_until: Cell<Option<Millis>>,
+    deferred: RefCell<Option<Pause>>,
 }
 
 impl Dispatcher {
     pub fn new(runtime: &Runtime, run: &Run) -> Result<Self> {
         let (sender, messages) = mpsc::channel();
-        let shared =
-            Shared { preparer: Preparer::new(runtime, run)?, messages: sender, overspent: AtomicBool::default() };
+        let shared = Shared {
+            preparer: Preparer::new(runtime, run)?,
+            messages: sender,
+            overspent: AtomicBool::default(),
+            open_launches: AtomicUsize::default(),
+            asking_for_share: Mutex::default(),
+        };
         Ok(Self { shared: Arc::new(shared), messages, running: HashMap::new(), idle: Vec::new(), kept: Vec::new() })
     }
 
@@ -88,6 +97,7 @@ impl Dispatcher {
                 _ => {}
             }
         }
+        self.shared.open_launches.store(self.running.len(), Ordering::SeqCst);
         for launch in for_threads {
             let (stop, thread) = &self.running[&launch.id];
             // A thread catches its launch's panic, so it is there for as long as its sender is.
@@ -171,11 +181,16 @@ impl Shared {
     /// Sees a launch through, and tells the driver how it ended or that it was put off.
     fn attend(&self, launch: &Launch, stop: &Stop) {
         let mut prepared = Prepared::default();
-        let outcome = guarded(|| self.execute(&mut prepared, launch, stop));
-        if let Some(until) = prepared.deferred_until.get() {
-            return self.send(Message::Event(Event::Deferred { path: launch.path.clone(), launch: launch.id, until }));
+        let mut outcome = guarded(|| self.execute(&mut prepared, launch, stop));
+        if let Some(Pause { until, said, .. }) = prepared.deferred.take() {
+            return self.send(Message::Event(Event::Deferred {
+                path: launch.path.clone(),
+                launch: launch.id,
+                until,
+                said,
+            }));
         }
-        self.preparer.note_quota(prepared.account.as_deref(), &outcome);
+        self.preparer.note_quota(prepared.account.as_ref(), &mut outcome);
         self.finish(launch, outcome);
         // Whoever takes these locks next must find what this launch spent.
         if !prepared.locks.is_empty() {
@@ -194,31 +209,53 @@ impl Shared {
         }
     }
 
+    /// Waits until the budget has a share for the launch. `pause` lets a moment pass; its error ends the wait.
+    fn wait_for_share(&self, request: &Request, pause: &dyn Fn() -> Result<(), Failure>) -> Result<Share, Failure> {
+        let reserve = || self.preparer.reserve_share(request, self.open_launches.load(Ordering::SeqCst));
+        if let Some(share) = reserve()? {
+            return Ok(share);
+        }
+        let _first_in_line = loop {
+            match self.asking_for_share.try_lock() {
+                Err(TryLockError::WouldBlock) => pause()?,
+                held => break held,
+            }
+        };
+        loop {
+            if let Some(share) = reserve()? {
+                return Ok(share);
+            }
+            pause()?;
+        }
+    }
+
     /// Makes the launch's request, and waits for its locks. It is put off if the budget or the quota runs out meanwhile.
     fn prepare(&self, prepared: &mut Prepared, launch: &Launch, stop: &Stop) -> Result<Request, Failure> {
         let runtime = &self.preparer.runtime;
         // The error only ends the preparation; it is never reported.
-        let defer = |until| {
-            prepared.deferred_until.set(Some(until));
+        let defer = |pause| {
+            prepared.deferred.replace(Some(pause));
             Err(Failure::new(Code::Failed, "the launch was put off"))
         };
         // The machine looks at the budget again at once, and holds the step back.
-        let keep_to_budget = || if self.overspent.load(Ordering::SeqCst) { defer(runtime.now()) } else { Ok(()) };
+        let keep_to_budget =
+            || if self.overspent.load(Ordering::SeqCst) { defer(Pause::until(runtime.now())) } else { Ok(()) };
         // A loop activity that waits for more budget keeps its folder, so nothing may go on waiting for it.
         let pause = || {
             stop.sleep(POLL)?;
             keep_to_budget()
         };
 
-        let request = self.preparer.request(launch)?;
-        prepared.account = account(&request);
+        let mut request = self.preparer.request(launch)?;
+        prepared.account = Account::of(&request);
         prepared.locks = self.preparer.take_locks(&request, &request.folder, &pause)?;
         // Last, because the wait for a lock is when another step runs into a limit.
         if let Some(account) = &prepared.account {
+            request.share = self.wait_for_share(&request, &pause)?;
             self.catch_up();
             keep_to_budget()?;
-            if let Some(until) = runtime.store.paused_until(account, runtime.now())? {
-                defer(until)?;
+            if let Some(pause) = self.preparer.held_back(account)? {
+                defer(pause)?;
             }
         }
         if let Some(event) = self.preparer.announce(&request)? {

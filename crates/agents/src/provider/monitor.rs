@@ -1,0 +1,65 @@
+//! Watches a turn while it goes on: writes its transcript, and pauses the agent at its share of the budget.
+
+use std::time::Duration;
+
+use rondo_machine::Usage;
+use rondo_sandbox::process::Flow;
+
+use super::invocation::Invocation;
+use crate::report::{AgentError, TurnReport};
+use crate::transcript::Event;
+
+/// How long a program has to exit after its last word.
+const GRACE: Duration = Duration::from_secs(10);
+
+/// What has been done about a report so far.
+#[derive(Default)]
+pub struct Monitor {
+    has_saved_session: bool,
+    had_ended: bool,
+    /// The usage that the transcript last told of.
+    told: Usage,
+    /// How many model calls had begun when the share was found used up.
+    calls_at_limit: Option<u64>,
+}
+
+impl Monitor {
+    /// Acts on what is new in `report`, and says what is to become of the program.
+    pub fn look(&mut self, invocation: &Invocation, report: &mut TurnReport) -> Flow {
+        if !self.has_saved_session && report.session.is_some() {
+            self.has_saved_session = true;
+            invocation.save_session(report);
+        }
+        for event in report.events.drain(..) {
+            invocation.runner.record(event);
+        }
+        let usage = invocation.conversation.usage_of(report, invocation.crew().price);
+        if usage != self.told && (usage.input_tokens > 0 || usage.output_tokens > 0) {
+            self.told = usage;
+            invocation.runner.record(Event::usage(usage));
+        }
+        if report.end.is_none() && self.must_pause(invocation, report, usage) {
+            report.abort(AgentError::OutOfBudget);
+        }
+        let had_ended = std::mem::replace(&mut self.had_ended, report.end.is_some());
+        match &report.end {
+            Some(_) if report.is_hopeless => Flow::EndAfter(Duration::ZERO),
+            Some(_) => Flow::EndAfter(GRACE),
+            None if had_ended || report.is_working() => Flow::Busy,
+            None => Flow::Continue,
+        }
+    }
+
+    /// Whether the agent has used its share and is going on. A call that gives the answer is let through: it is paid for.
+    fn must_pause(&mut self, invocation: &Invocation, report: &TurnReport, usage: Usage) -> bool {
+        let share = invocation.runner.share();
+        if share.time_ms.is_some_and(|ms| invocation.began.elapsed() >= Duration::from_millis(ms)) {
+            return true;
+        }
+        if report.calls == 0 || !share.is_used_up(usage) {
+            return false;
+        }
+        let calls_at_limit = *self.calls_at_limit.get_or_insert(report.calls);
+        (report.is_working() && !report.is_mid_call) || report.calls > calls_at_limit
+    }
+}
