@@ -133,7 +133,7 @@ fn freeze(catalog: &Catalog, name: &str) -> Result<Arc<FrozenJob>, catalog::Erro
 /// The run's whole input, made as for a real run.
 fn input(fields: &Fields<'_>, job_field: Field<'_>, job: &FrozenJob, tasks: &[String]) -> Option<Object> {
     let values = match fields.get("input").map(Field::map) {
-        Some(map) => map?.field.json().as_object().cloned()?,
+        Some(map) => map?.field.data().as_object().cloned()?,
         None if fields.misspelt("input") => return None,
         None => Object::new(),
     };

@@ -1,5 +1,6 @@
 //! JSON that a person, a client or a step's program hands in, held to the same depth wherever it arrives.
 
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use crate::Object;
@@ -8,6 +9,8 @@ use crate::Object;
 pub const MAX_BYTES: usize = 64 << 20;
 /// The deepest value. It leaves room for the levels that storing and showing a value add, within a JSON parser's 128.
 pub const MAX_DEPTH: usize = 64;
+/// The most values and keys. Each takes dozens of times the memory of the two bytes in which it can be written.
+pub const MAX_VALUES: usize = 2_000_000;
 
 /// Why JSON was refused. Each message reads on from the name of the input.
 #[derive(Debug, thiserror::Error)]
@@ -18,6 +21,10 @@ pub enum JsonError {
     NotText,
     #[error("is nested past the limit of {MAX_DEPTH} levels")]
     TooDeep { key: Option<String> },
+    #[error("holds more than the limit of 2,000,000 values and keys")]
+    TooMany,
+    #[error("holds the integer {0}, which does not fit in 64 bits and would be rounded; write it as text")]
+    Inexact(String),
     #[error("is not valid JSON: {0}")]
     Syntax(serde_json::Error),
 }
@@ -38,9 +45,51 @@ pub fn parse(bytes: &[u8]) -> Result<Value, JsonError> {
 
 /// Parses text whose size the caller has limited.
 pub fn parse_text(text: &str) -> Result<Value, JsonError> {
-    let value = serde_json::from_str(text.trim_start_matches('\u{feff}'))?;
+    let text = text.trim_start_matches('\u{feff}');
+    // The syntax comes first, which takes no memory, so that prose is not refused for a number in it.
+    serde_json::from_str::<IgnoredAny>(text)?;
+    check_text(text)?;
+    let value = serde_json::from_str(text)?;
     check_depth(&value)?;
     Ok(value)
+}
+
+/// Refuses valid JSON that has too many values, or an integer that parsing would round.
+pub fn check_text(text: &str) -> Result<(), JsonError> {
+    let (bytes, mut at, mut values) = (text.as_bytes(), 0, 0);
+    while let Some(&byte) = bytes.get(at) {
+        let start = at;
+        at += 1;
+        match byte {
+            b'"' => {
+                while bytes.get(at).is_some_and(|byte| *byte != b'"') {
+                    at += if bytes[at] == b'\\' { 2 } else { 1 };
+                }
+                at += 1;
+            }
+            b'-' | b'0'..=b'9' => {
+                at += bytes[at..].iter().take_while(|byte| byte.is_ascii_digit() || b".eE+-".contains(byte)).count();
+                if is_rounded(&text[start..at]) {
+                    return Err(JsonError::Inexact(text[start..at].chars().take(40).collect()));
+                }
+            }
+            b',' | b':' | b'[' | b'{' => values += 1,
+            _ => {}
+        }
+        if values > MAX_VALUES {
+            return Err(JsonError::TooMany);
+        }
+    }
+    Ok(())
+}
+
+/// Whether `number` is written as an integer, and is too long to be held as one.
+pub(crate) fn is_rounded(number: &str) -> bool {
+    let digits = number.strip_prefix(['-', '+']).unwrap_or(number);
+    digits.len() > 18
+        && digits.bytes().all(|byte| byte.is_ascii_digit())
+        && number.parse::<u64>().is_err()
+        && number.parse::<i64>().is_err()
 }
 
 /// Refuses a value that is nested past [`MAX_DEPTH`].
@@ -66,5 +115,23 @@ pub(crate) fn depth(value: &Value) -> usize {
         Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
         Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
         _ => 0,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_integer_that_would_be_rounded_is_refused() {
+        assert!(parse_text(r#"[18446744073709551615, -9223372036854775808, 1e30, "\" 99999999999999999999"]"#).is_ok());
+        for text in ["18446744073709551616", r#"{"a\\": [-9223372036854775809]}"#] {
+            assert!(matches!(parse_text(text), Err(JsonError::Inexact(_))), "{text}");
+        }
+    }
+
+    #[test]
+    fn too_many_values_are_refused_before_they_are_built() {
+        assert!(matches!(parse_text(&format!("[{}0]", "0,".repeat(MAX_VALUES))), Err(JsonError::TooMany)));
     }
 }

@@ -18,6 +18,7 @@ pub mod schema;
 pub mod suggest;
 pub mod task;
 pub mod vocabulary;
+pub mod withheld;
 pub mod yaml;
 
 /// A JSON object.

@@ -6,6 +6,7 @@ const MAX_BYTES: usize = 256 << 20;
 /// What a value weighs besides its text.
 const VALUE_BYTES: usize = 64;
 
+#[derive(Clone, Copy)]
 pub struct Budget(usize);
 
 impl Budget {

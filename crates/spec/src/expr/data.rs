@@ -6,6 +6,12 @@ use minijinja::value::{Enumerator, Object, ObjectRepr, Value as Jinja, ValueKind
 use serde_json::Value;
 
 use super::budget::Budget;
+use super::refuse;
+use crate::withheld::{holds_mask, why_unreadable};
+
+/// Why nothing can be worked out from a text whose mask the engine could not take off.
+pub const STILL_MASKED: &str = "a text that it reads holds a masked secret, whose value the run's engine lacks; \
+    give the engine that variable as the step had it, or pass the text on unchanged";
 
 /// A place inside a shared value.
 #[derive(Debug, Clone)]
@@ -42,10 +48,15 @@ impl View {
         Some(view)
     }
 
-    pub fn into_jinja(self) -> Jinja {
+    /// The value for an expression to work on, unless it is not all there.
+    pub fn into_jinja(self) -> Result<Jinja, minijinja::Error> {
+        if let Some(why) = why_unreadable(self.value()) {
+            return Err(refuse(format!("`{}` {why}", self.keys.join("."))));
+        }
         match self.value() {
-            Value::Array(_) | Value::Object(_) => Jinja::from_object(self),
-            scalar => minijinja::value::Serde(scalar).into(),
+            Value::Array(_) | Value::Object(_) => Ok(Jinja::from_object(self)),
+            Value::String(text) if holds_mask(text) => Err(refuse(STILL_MASKED.into())),
+            scalar => Ok(minijinja::value::Serde(scalar).into()),
         }
     }
 }
@@ -56,7 +67,7 @@ impl Object for View {
     }
 
     fn get_value(self: &Arc<Self>, key: &Jinja) -> Option<Jinja> {
-        self.get(&key_text(key).ok()?).map(View::into_jinja)
+        Some(self.get(&key_text(key).ok()?)?.into_jinja().unwrap_or_else(Jinja::from))
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
@@ -103,6 +114,16 @@ pub fn to_json(value: &Jinja, budget: &mut Budget) -> Result<Value, String> {
             Value::Null if kind == ValueKind::Number => Err(format!("it gives {value}, which JSON cannot hold")),
             json => Ok(json),
         },
+    }
+}
+
+/// [`describe`], for a value inside an expression.
+pub fn describe_jinja(value: &Jinja) -> String {
+    match (value.downcast_object_ref::<View>(), value.kind()) {
+        (Some(view), _) => describe(view.value()),
+        (None, ValueKind::Seq | ValueKind::Iterable) => "a list".into(),
+        (None, ValueKind::Map) => "an object".into(),
+        (None, _) => describe(&serde_json::to_value(value).unwrap_or_default()),
     }
 }
 

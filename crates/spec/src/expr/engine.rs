@@ -7,6 +7,7 @@ use minijinja::{Environment, Error, ErrorKind, State, UndefinedBehavior, filters
 
 use super::budget::Budget;
 use super::data::to_json;
+use super::{refuse, strict};
 
 const MAX_WORK_MIB: u64 = 256;
 /// The work that one expression may do. One unit pays for 64 bytes, or for two elements of a list.
@@ -30,6 +31,7 @@ pub static JINJA: LazyLock<Environment<'static>> = LazyLock::new(|| {
         pay_for_pieces(state, text).and_then(|()| filters::lines(text))
     });
     jinja.add_filter("tojson", tojson);
+    strict::install(&mut jinja);
     jinja
 });
 
@@ -44,10 +46,6 @@ fn tojson(value: &Jinja, indent: Option<Jinja>, named: Kwargs) -> Result<Jinja, 
     }
     to_json(value, &mut Budget::new()).map_err(refuse)?;
     filters::tojson(value, indent, named)
-}
-
-pub fn refuse(why: String) -> Error {
-    Error::new(ErrorKind::InvalidOperation, why)
 }
 
 /// An error in the user's terms.

@@ -4,16 +4,17 @@
 //! code follows all paths, and a missing value fails with its name unless the expression provides for it.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 
 use minijinja::value::{Rest, Value as Jinja};
 use serde_json::Value;
 
 use super::budget::Budget;
 use super::data::{key_text, to_json};
-use super::engine::{JINJA, TIMES, reason, refuse};
-use super::path::{Path, ROOTS, Segment, unknown_root};
-use super::{Analysis, Bindings, ExprError, ParseError};
+use super::engine::{JINJA, TIMES, reason};
+use super::guard::guarded;
+use super::path::{Miss, Path, ROOTS, Segment, unknown_root};
+use super::{Analysis, Bindings, ExprError, ParseError, refuse};
 use crate::suggest::choices;
 
 /// The longest expression. With `MAX_NESTING`, it keeps the recursion of parsing within a small stack.
@@ -79,13 +80,15 @@ impl Expression {
             };
             ParseError::new(range, format!("`{text}` is not a valid expression: {}", reason(&error)), hint)
         })?;
+        let code = guarded(&code, &Vec::from_iter(self::tokens(&code, 0..code.len())));
         Ok(Self::Jinja { source: text.into(), code, paths: rewriter.paths })
     }
 
     pub fn evaluate(&self, bindings: &dyn Bindings, budget: &mut Budget) -> Result<Value, ExprError> {
         let (source, code, paths) = match self {
             Self::Path(path) => {
-                return budget.copy(path.walk(&path.start(bindings)?, std::iter::empty())?.value()).map_err(ExprError);
+                let view = path.walk(&path.start(bindings)?, std::iter::empty()).map_err(Miss::into_error)?;
+                return budget.copy(view.value()).map_err(ExprError);
             }
             Self::Jinja { source, code, paths } => (source, code, paths),
         };
@@ -95,19 +98,28 @@ impl Expression {
             let read = move |keys: Rest<Jinja>| {
                 let keys: Vec<_> = keys.iter().map(key_text).collect::<Result<_, _>>().map_err(refuse)?;
                 match path.walk(&start, keys.into_iter()) {
-                    Ok(view) => Ok(view.into_jinja()),
-                    Err(_) if path.optional => Ok(Jinja::UNDEFINED),
-                    Err(missing) => Err(refuse(missing.0)),
+                    Ok(view) => view.into_jinja(),
+                    Err(Miss::Absent(_)) if path.optional => Ok(Jinja::UNDEFINED),
+                    Err(miss) => Err(refuse(miss.into_error().0)),
                 }
             };
             readers.push((format!("_{index}"), Jinja::from_function(read)));
         }
-        JINJA
-            .compile_expression(code)
-            .and_then(|compiled| compiled.eval(Jinja::from_pairs(readers)))
-            .map_err(|error| reason(&error))
-            .and_then(|value| to_json(&value, budget))
-            .map_err(|why| ExprError(format!("in `{{{{ {source} }}}}`: {why}")))
+        let (code, mut left, (sender, computed)) = (code.clone(), *budget, mpsc::channel());
+        let work = move || {
+            let value = JINJA
+                .compile_expression(&code)
+                .and_then(|compiled| compiled.eval(Jinja::from_pairs(readers)))
+                .map_err(|error| reason(&error))
+                .and_then(|value| to_json(&value, &mut left));
+            // Nobody listens if the work was given up.
+            let _ = sender.send((value, left));
+        };
+        let within = |why: String| ExprError(format!("in `{{{{ {source} }}}}`: {why}"));
+        bindings.compute(Box::new(work)).map_err(|given_up| within(given_up.0))?;
+        let (value, left) = computed.try_recv().map_err(|_| within("Rondo itself failed".into()))?;
+        *budget = left;
+        value.map_err(within)
     }
 }
 

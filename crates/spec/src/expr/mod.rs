@@ -7,7 +7,9 @@ mod engine;
 mod expression;
 #[cfg(any(test, feature = "fuzz"))]
 pub mod fuzz;
+mod guard;
 mod path;
+mod strict;
 mod template;
 #[cfg(test)]
 mod tests;
@@ -31,7 +33,16 @@ pub trait Bindings {
     fn item(&self) -> Result<Option<Arc<Value>>, ExprError>;
     fn iteration(&self) -> Option<u32>;
     fn run_id(&self) -> &str;
+
+    /// Does the work of one expression. An engine does it where it can be given up, since some take very long.
+    fn compute(&self, work: Computation) -> Result<(), ExprError> {
+        work();
+        Ok(())
+    }
 }
+
+/// The work of one expression, which needs nothing more from its [`Bindings`].
+pub type Computation = Box<dyn FnOnce() + Send>;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, EnumString, IntoStaticStr, VariantNames)]
 #[strum(serialize_all = "snake_case")]
@@ -113,4 +124,9 @@ impl Analysis {
             Some(ParseError { message, .. }) => Err(ExprError(message)),
         }
     }
+}
+
+/// An error for minijinja to pass on.
+fn refuse(why: String) -> minijinja::Error {
+    minijinja::Error::new(minijinja::ErrorKind::InvalidOperation, why)
 }

@@ -9,6 +9,7 @@ use strum::VariantNames;
 use super::data::{View, describe};
 use super::{Analysis, Bindings, ExprError, ParseError, Read, StepField, Subject};
 use crate::suggest::{choices, did_you_mean};
+use crate::withheld::why_unreadable;
 
 pub const ROOTS: [&str; 5] = ["input", "steps", "item", "iteration", "run_id"];
 
@@ -32,6 +33,21 @@ pub struct Path {
     root: Root,
     keys: Vec<Option<String>>,
     pub optional: bool,
+}
+
+/// Why a path gives no value.
+pub enum Miss {
+    /// There is none, which `| default(…)` provides for.
+    Absent(String),
+    /// There was one, and it could not be kept. A default in its place would be a wrong result.
+    Unreadable(String),
+}
+
+impl Miss {
+    pub fn into_error(self) -> ExprError {
+        let (Self::Absent(why) | Self::Unreadable(why)) = self;
+        ExprError(why)
+    }
 }
 
 /// Where the walk along a path begins.
@@ -101,11 +117,11 @@ impl Path {
     }
 
     /// Follows the keys, taking those that an expression computes from `computed`.
-    pub fn walk(&self, start: &Start, mut computed: impl Iterator<Item = String>) -> Result<View, ExprError> {
+    pub fn walk(&self, start: &Start, mut computed: impl Iterator<Item = String>) -> Result<View, Miss> {
         let keys: Vec<_> = self.keys.iter().filter_map(|key| key.clone().or_else(|| computed.next())).collect();
         let missing = |why: &str, hint: Option<String>| {
             let hint = hint.unwrap_or_else(|| "if that is expected, add `| default(…)`".into());
-            ExprError(format!("`{}` is missing: {why}; {hint}", self.spell(&keys)))
+            Miss::Absent(format!("`{}` is missing: {why}; {hint}", self.spell(&keys)))
         };
         let mut view = start.value.clone().map_err(|why| missing(&why, None))?;
         for (depth, key) in keys.iter().enumerate().skip(start.taken) {
@@ -115,6 +131,9 @@ impl Path {
                 let hint = if self.optional { None } else { did_you_mean(key, names.map(String::as_str)) };
                 missing(&format!("`{}` is {}", self.spell(&keys[..depth]), describe(view.value())), hint)
             })?;
+            if let Some(why) = why_unreadable(view.value()) {
+                return Err(Miss::Unreadable(format!("`{}` {why}", self.spell(&keys[..=depth]))));
+            }
         }
         Ok(view)
     }

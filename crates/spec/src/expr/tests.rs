@@ -49,6 +49,8 @@ fn world() -> World {
         "n": 3, "seven": "7", "yes": true, "nothing": null, "empty": "", "имя": "Ада",
         "trap": "{{ input.n }}", "operators": "a == a || true",
         "map": {"k": {"deep": 1}}, "rows": [{"id": 2}, {"id": 1}], "grid": [[1, 2]],
+        "off": "false", "ten": "10", "outs": [{"stdout": crate::withheld::unreadable("is too long")}],
+        "masked": "a [masked:0123456789ab] b",
     });
     World { input: Arc::new(input), item: Some(json!("k")), fetched: RefCell::default() }
 }
@@ -157,6 +159,98 @@ fn default_and_is_defined_handle_absence_at_any_depth() {
         ("{{ steps.lint.output is not defined }}", json!(true)),
         ("{{ input.map | default({}) }}", json!({"k": {"deep": 1}})),
     ]);
+}
+
+#[track_caller]
+fn fails(cases: &[(&str, &str)]) {
+    for (expression, expected) in cases {
+        let rendered = render_in(&world(), &format!("{{{{ {expression} }}}}"));
+        assert!(rendered.as_ref().is_err_and(|error| error.contains(expected)), "{expression}: {rendered:?}");
+    }
+}
+
+#[test]
+fn text_never_passes_for_a_number_or_a_flag() {
+    let unlike = "compares the text \"7\" with";
+    fails(&[
+        ("input.seven > 20", unlike),
+        ("input.seven | trim >= 5", unlike),
+        ("1 < input.n < input.seven", "compares `3` with the text"),
+        ("input.seven == 7", unlike),
+        ("input.seven not in [6, 7]", unlike),
+        ("input.seven is gt(20)", unlike),
+        ("[input.seven] | select('<', 5) | list", unlike),
+        ("input.nothing < 1", "compares `null` with `1`"),
+        ("input.seven > input.ten", "letter by letter"),
+        ("[input.seven, input.ten] | max", "letter by letter"),
+        ("input.seven * 2", "would repeat the text"),
+        ("1 + 2 * input.seven | trim", "would repeat the text"),
+        ("input.off == false", "compares the text \"false\" with `false`"),
+        ("not input.off", "would count as true"),
+        ("1 if input.off else 2", "would count as true"),
+        ("1 if input.yes and input.off else 2", "would count as true"),
+        ("input.off or input.yes", "would count as true"),
+    ]);
+    renders(&[
+        ("{{ input.seven | int > 20 or input.off | bool }}", json!(false)),
+        (
+            "{{ [input.n == 'auto', 'a' < 'b', 1 < input.n <= 3.0, input.n not in [1, 'x']] }}",
+            json!([false, true, true, true]),
+        ),
+        (
+            "{{ [input.empty or 'no', '0' * 2, input.n * -1e-1 < 0, input.n is not in [3]] }}",
+            json!(["no", "00", true, false]),
+        ),
+        ("{{ dict(a=input.n!=3, b=not input.empty)}}", json!({"a": false, "b": true})),
+        ("{{ {'k': 1 if not input.n is odd else 2}.k }}", json!(2)),
+    ]);
+}
+
+#[test]
+fn a_filter_fails_on_an_item_that_lacks_its_key() {
+    let filters = [
+        "selectattr('no', 'eq', 'high')",
+        "rejectattr('no')",
+        "map(attribute='no') | select",
+        "sort(attribute='id, no')",
+        "groupby('no')",
+        "unique(attribute='no')",
+        "max(attribute='no')",
+        "sum(attribute='no')",
+        "join(',', attribute='no')",
+    ];
+    for filter in filters {
+        fails(&[(&format!("input.rows | {filter}"), "`no`, which is missing from item 0, an object with `id`")]);
+    }
+    renders(&[
+        ("{{ input.rows | selectattr('no', 'defined') | selectattr('no', 'eq', 1) | list }}", json!([])),
+        ("{{ input.rows | map(attribute='no', default=1) | sum }}", json!(2)),
+        ("{{ input.grid | selectattr('1', 'eq', 2) | map('join') | join }}", json!("12")),
+    ]);
+}
+
+#[test]
+fn a_value_that_was_not_kept_fails_its_reader_even_under_a_default() {
+    fails(&[
+        ("input.outs.0.stdout", "`input.outs.0.stdout` is too long"),
+        ("input.outs[0].stdout | default('')", "is too long"),
+        ("input.outs | map(attribute='stdout') | join", "is too long"),
+        ("(input.outs | first).stdout ~ ''", "is too long"),
+    ]);
+}
+
+#[test]
+fn a_mask_is_passed_on_and_never_computed_with() {
+    renders(&[("{{ input.masked }}!", json!("a [masked:0123456789ab] b!"))]);
+    fails(&[("input.masked | length", "holds a masked secret")]);
+    assert!(holds("{{ input.masked }} != x").unwrap_err().0.contains("holds a masked secret"));
+}
+
+#[test]
+fn the_deepest_expression_keeps_its_checks_and_repeated_lists_pay_for_a_comparison() {
+    let deep = format!("{{{{ {}input.n{} }}}}", "(not ".repeat(16), " == 3)".repeat(16));
+    assert!(render_in(&world(), &deep).is_ok(), "{:?}", render_in(&world(), &deep));
+    fails(&[("[[1] * 50000] * 50000 == [[1] * 50000] * 50000", "more data than the limit")]);
 }
 
 #[test]

@@ -164,7 +164,7 @@ fn read(root: Field<'_>, catalog: &Catalog, taken: &dyn Fn(&str) -> Option<Strin
         enabled: fields.get("enabled").and_then(Field::flag).unwrap_or(true),
         timezone: trigger.get("timezone").and_then(timezone),
         catches_up: trigger.choice("missed_run", &CATCHES_UP) == Some(true),
-        input: match fields.get("input").and_then(Field::map).map(|input| input.field.json()) {
+        input: match fields.get("input").and_then(Field::map).map(|input| input.field.data()) {
             Some(Value::Object(input)) => input,
             _ => Object::new(),
         },

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::{Data, Entry, Node};
 use crate::diagnostic::{Report, Reported, Span, one_of};
+use crate::json::is_rounded;
 use crate::suggest::closest;
 
 /// A value, the key that it stands under, and where to report its mistakes.
@@ -121,6 +122,34 @@ impl<'a> Field<'a> {
 
     pub fn json(self) -> Value {
         self.node.to_json()
+    }
+
+    /// The value as data for steps to read. Reports each number that they would get with other digits than it has here.
+    pub fn data(self) -> Value {
+        let mut pending = vec![self];
+        while let Some(field) = pending.pop() {
+            pending.extend(field.children());
+            let (Data::Number(number), Some(written)) = (&field.node.data, field.spelling()) else { continue };
+            let digits = written.trim_start_matches(['+', '-']);
+            let is_decimal = digits.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
+            let has_leading_zero = digits.starts_with('0') && digits[1..].starts_with(|c: char| c.is_ascii_digit());
+            let has_trailing_zero = digits.contains('.') && digits.ends_with('0') && !digits.ends_with(".0");
+            if is_decimal && (has_leading_zero || has_trailing_zero || is_rounded(written)) {
+                field
+                    .error(format!("`{written}` would be read as the number {number}"))
+                    .hint(format!("write `\"{written}\"` to keep it as it is, or `{number}` if that is meant"));
+            }
+        }
+        self.json()
+    }
+
+    /// A number or flag as it is written, where that differs from how its value is printed: `3.10`, `0755`, `True`.
+    pub fn spelling(self) -> Option<&'a str> {
+        let written = self.report.file().slice(self.node.span);
+        match &self.node.data {
+            Data::Number(_) | Data::Bool(_) if written != self.json().to_string().as_str() => Some(written),
+            _ => None,
+        }
     }
 
     /// The text, if it is text. Reports nothing.

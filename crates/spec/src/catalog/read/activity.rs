@@ -205,6 +205,11 @@ impl Context<'_> {
         // Unknown keys have been reported, and would only confuse the action's own check.
         if let Value::Object(object) = &mut config {
             object.retain(|key, _| known.contains(&key.as_str()));
+            for key in info.config_keys {
+                if let Some(field) = keys.as_ref().and_then(|keys| keys.written(key.name)) {
+                    object.insert(key.name.into(), setting(field, &(key.value)()));
+                }
+            }
         }
         let misspelt = keys.iter().any(|keys| known.iter().any(|key| keys.misspelt(key)));
         for fault in (info.check_config)(&config) {
@@ -216,6 +221,21 @@ impl Context<'_> {
             }
         }
         Some(Action { action: name.to_owned(), config })
+    }
+}
+
+/// The value of an action's setting. Where `schema` takes text or a number alike, as for a command's argument, a number
+/// keeps its digits as written.
+fn setting(field: Field<'_>, schema: &Value) -> Value {
+    let takes_words = schema["type"].as_array().is_some_and(|types| types.contains(&"string".into()));
+    let children = field.children().into_iter();
+    match field.spelling() {
+        Some(written) if takes_words => written.into(),
+        _ if field.is_list() => children.map(|item| setting(item, &schema["items"])).collect(),
+        _ if field.is_map() => {
+            children.map(|entry| (entry.key(), setting(entry, &schema["additionalProperties"]))).collect()
+        }
+        _ => field.json(),
     }
 }
 

@@ -42,7 +42,7 @@ pub(super) const LOOP: &[Key] = keys! {
     Optional "items": json!({"type": ["array", "string"]}),
     /// A condition that is evaluated after each pass, and ends the loop if it holds.
     Optional "break_when": condition_schema(),
-    /// What follows if `break_when` never holds. Default: continue, with a warning.
+    /// What follows if `break_when` never holds. Default: fail; with `items`, continue with a warning.
     Optional "on_exhausted": choice(&FAILS),
 };
 const JOIN: &[Key] = keys! {
@@ -109,9 +109,9 @@ impl<'a> Steps<'a, '_> {
             list.error(format!("there are {count} items, but `max_iterations` is {most}"))
                 .hint("raise `max_iterations`");
         }
-        let fails = fields.choice("on_exhausted", &FAILS) == Some(true);
+        let fails = fields.choice("on_exhausted", &FAILS).unwrap_or(list.is_none());
         match (condition, fields.get("on_exhausted")) {
-            (Some(condition), None) if !fields.misspelt("on_exhausted") => {
+            (Some(condition), None) if list.is_some() && !fields.misspelt("on_exhausted") => {
                 let message = format!("{} succeeds even if `break_when` never holds", self.flow.label(at));
                 let hint = "add `on_exhausted: fail` to the loop, or `on_exhausted: continue` to keep this";
                 condition.report().warn(condition.key_span(), message).hint(hint);

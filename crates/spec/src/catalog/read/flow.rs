@@ -134,7 +134,7 @@ impl<'a> Flow<'a> {
     }
 
     pub fn template(&mut self, field: Field<'a>, moment: Moment) -> Option<Template> {
-        let template = Template::parse(&field.json());
+        let template = Template::parse(&field.data());
         // Only a second look, string by string, tells where in the file each mistake and read is.
         if !template.as_ref().is_ok_and(|template| template.reads().is_empty()) {
             let mut pending = vec![field];

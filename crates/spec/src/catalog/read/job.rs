@@ -81,7 +81,7 @@ impl Context<'_> {
             disabled: fields.written("state").and_then(|state| state.choice(&DISABLED)) == Some(true),
             subroutine,
             pipeline,
-            default_input: match fields.get("default_input").and_then(Field::map).map(|input| input.field.json()) {
+            default_input: match fields.get("default_input").and_then(Field::map).map(|input| input.field.data()) {
                 Some(Value::Object(input)) => input,
                 _ => Default::default(),
             },

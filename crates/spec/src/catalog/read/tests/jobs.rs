@@ -135,11 +135,31 @@ fn mistakes_in_blocks_are_errors() {
 #[test]
 fn a_loop_that_may_not_converge_must_say_what_happens_then() {
     assert_steps(&[
-        ("loop: {max_iterations: 2, break_when: true, steps: [{id: a, NOP}]}", "warning: …`on_exhausted: fail`"),
+        (
+            "loop: {max_iterations: 2, items: [1], break_when: true, steps: [{id: a, NOP}]}",
+            "warning: …`on_exhausted: fail`",
+        ),
         (
             "loop: {max_iterations: 2, on_exhausted: fail, steps: [{id: a, NOP}]}",
             "warning: `on_exhausted` has no effect",
         ),
+    ]);
+}
+
+#[test]
+fn a_loop_without_items_fails_by_default_when_it_runs_out() {
+    let job = read(
+        "steps: [{id: l, loop: {max_iterations: 2, break_when: false, steps: [{id: a, target: 'activity:nop'}]}}]",
+    );
+    assert!(matches!(&job.steps[0].body, Body::Loop(repeat) if repeat.fail_when_exhausted));
+}
+
+#[test]
+fn a_number_that_would_lose_digits_is_refused_in_data() {
+    assert_steps(&[
+        ("NOP, default_input: {python: [3.9, 3.10, 1.0, 0.5, 0]}", "error: `3.10` would be read as the number 3.1"),
+        ("NOP, default_input: {mode: 0755}", "the number 755…write `\"0755\"`"),
+        ("NOP, default_input: {id: 123456789012345678901}", "`123456789012345678901` would be read as"),
     ]);
 }
 
