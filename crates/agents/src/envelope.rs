@@ -75,11 +75,17 @@ impl Envelope<'_> {
         if let Some(reason) = self.repair() {
             envelope["repair"] = json!({"reason": reason, "previous": conversation.last_reply});
         }
+        if let Some(Reason::FollowUp(message)) = self.reason {
+            envelope["follow_up"] = json!({"message": message, "previous": conversation.last_reply});
+        }
         envelope
     }
 
     /// The request as a model reads it. A repair in the same session leaves out what the session already holds.
     pub fn to_prompt(&self, conversation: &Conversation) -> String {
+        if let Some(Reason::FollowUp(message)) = self.reason {
+            return self.follow_up(message, conversation);
+        }
         let ask_again = |reason| match self.reason {
             Some(Reason::LeftOut(_)) => {
                 format!("{reason}\nDo not redo finished work. Then give your final message again.")
@@ -102,6 +108,19 @@ impl Envelope<'_> {
                 self.request()
             ),
             (None, ..) => self.request(),
+        }
+    }
+
+    /// What an agent is told as it goes on from its previous pass. Without a session it gets its request again.
+    fn follow_up(&self, message: &str, conversation: &Conversation) -> String {
+        match (&conversation.session, message) {
+            (Some(_), "") => self.request(),
+            (Some(_), message) => format!("{message}\n\nGo on from where the work stands. {}", self.format()),
+            (None, message) => format!(
+                "{}\n\nAn earlier turn worked on this, and its final message was:\n{}\n\n{message}",
+                self.request(),
+                conversation.last_reply.as_deref().unwrap_or_default(),
+            ),
         }
     }
 

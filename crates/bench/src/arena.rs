@@ -30,7 +30,7 @@ impl Arena {
         let spec = json!({ "state": "enabled", "max_active_runs": 0, "steps": steps });
         let job = json!({ "schemaVersion": 2, "kind": "Job", "metadata": { "name": "job" }, "spec": spec });
         std::fs::write(resources.join("job.yaml"), serde_json::to_string_pretty(&job)?)?;
-        let commit = "git init -q && git add . && git -c user.name=bench -c user.email=bench@localhost commit -qm job";
+        let commit = "git init -q && git config user.name bench && git config user.email bench@localhost && git add . && git commit -qm job";
         if !Command::new("sh").args(["-c", commit]).current_dir(arena.project()).status()?.success() {
             return Err("git could not make a repository".into());
         }
@@ -40,6 +40,10 @@ impl Arena {
 
     pub fn project(&self) -> PathBuf {
         self.dir.path().join("project")
+    }
+
+    pub fn home(&self) -> PathBuf {
+        self.dir.path().join("home")
     }
 
     pub fn database(&self) -> Result<rusqlite::Connection> {

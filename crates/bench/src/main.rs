@@ -6,6 +6,7 @@ mod floor;
 mod jobs;
 mod scale;
 mod server;
+mod sizes;
 mod speed;
 mod table;
 mod workers;
@@ -28,6 +29,7 @@ const GROUPS: &[(&str, Group)] = &[
     ("shell", speed::shell),
     ("growth", scale::growth),
     ("memory", scale::memory),
+    ("sizes", sizes::all),
     ("resume", scale::resume),
     ("listing", scale::listing),
     ("contention", scale::contention),

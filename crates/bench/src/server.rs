@@ -16,7 +16,7 @@ const REQUESTS: usize = 1000;
 /// Longer than the slowest of the server's periodic jobs takes to come round.
 const WATCHED: Duration = Duration::from_secs(65);
 
-struct Served {
+pub struct Served {
     child: Child,
     url: String,
     token: String,
@@ -24,7 +24,7 @@ struct Served {
 }
 
 impl Served {
-    fn start(arena: &Arena) -> Result<Self> {
+    pub fn start(arena: &Arena) -> Result<Self> {
         let token = arena.command(&["token", "create", "--user", "bench"]).stdout(Stdio::piped()).output()?.stdout;
         let child = arena.command(&["serve", "--listen", "127.0.0.1:0", "--json"]).stdout(Stdio::piped()).spawn()?;
         let client = ureq::Agent::config_builder().proxy(None).build().into();
@@ -36,7 +36,7 @@ impl Served {
     }
 
     /// Any status but success is an error.
-    fn get(&self, path: &str) -> Result<Value> {
+    pub fn get(&self, path: &str) -> Result<Value> {
         let request = self.client.get(format!("{}/api/v1/{path}", self.url));
         let mut reply = request.header("Authorization", format!("Bearer {}", self.token)).call()?;
         Ok(serde_json::from_reader(reply.body_mut().as_reader())?)

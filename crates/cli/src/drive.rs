@@ -48,6 +48,7 @@ pub fn finish(app: &App, handle: Handle) -> Result<Exit> {
 
 /// Names the run and drives it. On a terminal its questions are asked in place.
 pub fn attend(app: &App, handle: Handle) -> Result<Run> {
+    ctrl_c()?;
     if let Some(client) = &app.global.remote {
         client.announce(&handle.run);
     }
@@ -67,6 +68,7 @@ pub fn ask_in_place(app: &App, mut run: Run) -> Result<Run> {
 /// Drives the run until it ends or waits, showing progress. Ctrl-C cancels it.
 /// With a `label`, progress is in lines that begin with it, so that several runs can share the terminal.
 pub fn drive(app: &App, handle: Handle, label: Option<&str>) -> Result<Run> {
+    let handle = handle.staying();
     if label.is_none() && Screen::current().can_redraw {
         return live::drive(&app.caller, handle, &ctrl_c()?);
     }

@@ -9,7 +9,8 @@ use signal_hook::iterator::Signals;
 
 use crate::exit::Exit;
 
-/// Catches Ctrl-C from now on, and gives the stop that the first one requests. A second one leaves at once.
+/// Catches Ctrl-C from now on, and gives the stop that the first one requests. A second one leaves as soon
+/// as the watchers of that stop have recorded it.
 /// Other signals keep their default, which ends this process and leaves its runs interrupted.
 pub fn ctrl_c() -> Result<Stop> {
     static STOP: OnceLock<Stop> = OnceLock::new();

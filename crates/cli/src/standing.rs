@@ -6,7 +6,7 @@ use rondo_runtime::runs::{self, ErrorView, Question, RunSummary, StepFilter};
 use rondo_runtime::{Caller, Result, Run, RunStatus};
 use serde_json::Value;
 
-use crate::progress::waiting;
+use crate::progress::{turn_after, waiting};
 use crate::terminal::format::{self, quoted};
 use crate::terminal::{self, Table, Text, Tone};
 use crate::work;
@@ -22,7 +22,7 @@ pub fn ending(caller: &Caller, run: &Run) -> Result<Text> {
 /// The run's status, time and usage in one line.
 pub fn headline(run: &RunSummary) -> Text {
     let time = match (run.started_at, run.finished_at) {
-        (Some(_), Some(_)) => format!(" after {}", format::elapsed(run.started_at, run.finished_at)),
+        (Some(_), Some(_)) => format!(" after {}", format::run_time(run)),
         _ => String::new(),
     };
     let verb = if run.status.has_ended() { " " } else { " is " };
@@ -42,7 +42,9 @@ pub fn details(caller: &Caller, run: &Run) -> Result<Text> {
         (RunStatus::Waiting, _) => waits(caller, run)?,
         (RunStatus::Queued | RunStatus::InProgress, _) => {
             let commands = [(format!("rondo logs {id} -f"), "follow it"), (format!("rondo cancel {id}"), "end it")];
-            Text::join([waits(caller, run)?, next(commands)], "\n\n")
+            let ahead = runs::queued_behind(caller, run)?;
+            let turn = if ahead.is_empty() { String::new() } else { format!("It waits {}.", turn_after(&ahead)) };
+            Text::join([turn.into(), waits(caller, run)?, next(commands)], "\n\n")
         }
     };
     let unsaved = runs::unsaved_worktrees(caller, run)?.into_iter().map(|UnsavedWorktree { name, host }| {
@@ -81,7 +83,7 @@ fn failure(id: &str, error: &ErrorView) -> Text {
     Text::lines(parts) + "\n\n" + next(commands)
 }
 
-/// What the run waits for: its questions, and the first step that lacks budget or quota.
+/// What the run waits for: its questions, and the first step that waits for something else.
 fn waits(caller: &Caller, run: &Run) -> Result<Text> {
     let questions = runs::questions(caller, run)?;
     let shown = questions.iter().take(MOST_QUESTIONS);
@@ -92,7 +94,9 @@ fn waits(caller: &Caller, run: &Run) -> Result<Text> {
     }
     let filter = StepFilter::with_status(StepStatus::Waiting);
     let held = runs::steps(caller, run, &filter)?.into_iter().find_map(|step| match step.wait? {
-        wait @ (Wait::Budget(_) | Wait::Quota { .. }) => Some((step.path, wait)),
+        wait @ (Wait::Budget(_) | Wait::Quota { .. } | Wait::Time { .. } | Wait::Event { .. } | Wait::Child { .. }) => {
+            Some((step.path, wait))
+        }
         Wait::Person { .. } | Wait::Retry { .. } | Wait::Worker(_) => None,
     });
     if let Some((path, wait)) = held {
@@ -101,10 +105,20 @@ fn waits(caller: &Caller, run: &Run) -> Result<Text> {
                 let limit = reason.split([' ', '=']).find(|word| word.starts_with("max_")).unwrap_or("LIMIT");
                 Some((format!("rondo resume {} --budget {limit}=N", run.id), "raise the limit to N in all"))
             }
+            Wait::Event { key, .. } => {
+                Some((format!("rondo signal {} {} JSON", run.id, quoted(key)), "bring the event"))
+            }
+            Wait::Child { .. } => None,
             _ if runs::attendance(caller, run)? != Attendance::Nobody => None,
             _ => Some((format!("rondo resume {}", run.id), "wait for it here")),
         };
-        parts.push(Text::join([format!("Step `{path}` is {}", waiting(&wait.into())).into(), next(command)], "\n\n"));
+        parts.push(Text::join(
+            [format!("Step `{path}` is {}", waiting(&wait.clone().into())).into(), next(command)],
+            "\n\n",
+        ));
+        if let Wait::Child { run: child, .. } = wait {
+            parts.push(waits(caller, &runs::get(caller, &child)?)?);
+        }
     }
     Ok(Text::join(parts, "\n\n"))
 }

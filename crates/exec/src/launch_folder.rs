@@ -4,8 +4,9 @@ use std::fs::{self, DirBuilder, File};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use rondo_machine::{Code, Failure, Outcome, Payload};
+use rondo_machine::{Code, Ending, Failure, Outcome, Payload, Work};
 use rondo_sandbox::logs;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -16,6 +17,10 @@ use crate::request::Request;
 const LOCK: &str = "lock";
 const REQUEST: &str = "request.json";
 const RESULT: &str = "result.json";
+/// The input of a shell command, for as long as that runs.
+pub(crate) const INPUT_FILE: &str = "input.json";
+/// How much room is set aside for the result. Larger outputs are blobs.
+const RESULT_ROOM: usize = 32 * 1024;
 const CONVERSATION: &str = "conversation.json";
 /// Asks the step process to stop. Unlike a signal, it cannot come too early or reach another process.
 const STOP: &str = "stop";
@@ -98,14 +103,40 @@ impl LaunchFolder {
         write().map_err(|error| cannot("write", &path, &error))
     }
 
+    /// Takes a loop's rounds out of the request of a launch that has its result. They are in the journal, and a copy for
+    /// each part would grow with the square of their number.
+    pub fn drop_rounds(&self) -> Result<(), Failure> {
+        let mut request = self.request()?;
+        let Work::Loop(work) = &mut request.launch.work else { return Ok(()) };
+        work.rounds.clear();
+        let draft = self.draft_of(REQUEST);
+        fs::write(&draft, serde_json::to_vec(&request).map_err(io::Error::from)?)?;
+        Ok(fs::rename(draft, self.0.join(REQUEST))?)
+    }
+
     /// Reads the request.
     pub fn request(&self) -> Result<Request, Failure> {
         self.read(REQUEST)
     }
 
-    /// Writes the launch's outcome, and with `sync` waits until it is on disk.
+    /// Sets room aside for the result, so that work which fills the disk can still say that it is done.
+    pub fn reserve_result(&self) -> Result<(), Failure> {
+        let draft = self.draft_of(RESULT);
+        fs::write(&draft, [0; RESULT_ROOM]).map_err(|error| cannot("write", &draft, &error))
+    }
+
+    /// Writes the launch's outcome, and with `sync` waits until it is on disk. If even the room that was set aside is
+    /// too little, it waits for more until it is asked to stop: giving up would have the work done again.
     pub fn write_result(&self, outcome: &Outcome, sync: bool) -> Result<(), Failure> {
-        self.replace(RESULT, outcome, sync)
+        let is_done = !matches!(outcome.ending, Ending::Failed { .. });
+        loop {
+            match self.replace(RESULT, outcome, sync) {
+                Err(error) if logs::is_out_of_room(&error) && is_done && !self.is_asked_to_stop() => {
+                    std::thread::sleep(Duration::from_millis(250));
+                }
+                written => return written.map_err(|error| cannot("write", &self.0.join(RESULT), &error)),
+            }
+        }
     }
 
     /// Whether there is a result. A power cut can leave a file that was not synced empty, or full of zeros.
@@ -126,6 +157,7 @@ impl LaunchFolder {
     /// Writes where the agent's conversation stands.
     pub fn save_conversation(&self, conversation: &Payload) -> Result<(), Failure> {
         self.replace(CONVERSATION, conversation, true)
+            .map_err(|error| cannot("write", &self.0.join(CONVERSATION), &error))
     }
 
     /// The conversation that was last saved, else the one that this launch was to continue.
@@ -157,17 +189,20 @@ impl LaunchFolder {
     }
 
     /// Writes the file `name`, so that a reader finds all of it or none.
-    fn replace(&self, name: &str, value: &impl Serialize, sync: bool) -> Result<(), Failure> {
-        let (path, draft) = (self.0.join(name), self.0.join(name).with_extension("draft"));
-        let write = || {
-            let mut file = File::create(&draft)?;
-            file.write_all(&serde_json::to_vec(&Versioned { format: Request::FORMAT, value })?)?;
-            if sync {
-                file.sync_data()?;
-            }
-            fs::rename(&draft, &path)
-        };
-        write().map_err(|error| cannot("write", &path, &error))
+    fn replace(&self, name: &str, value: &impl Serialize, sync: bool) -> io::Result<()> {
+        let (draft, bytes) = (self.draft_of(name), serde_json::to_vec(&Versioned { format: Request::FORMAT, value })?);
+        // It is cut to length last, so that room which was set aside is not given up first.
+        let mut file = File::options().write(true).create(true).truncate(false).open(&draft)?;
+        file.write_all(&bytes)?;
+        file.set_len(bytes.len() as u64)?;
+        if sync {
+            file.sync_data()?;
+        }
+        fs::rename(&draft, self.0.join(name))
+    }
+
+    fn draft_of(&self, name: &str) -> PathBuf {
+        self.0.join(name).with_extension("draft")
     }
 }
 

@@ -1,12 +1,14 @@
 //! Everything needed to carry out a launch, as written to its attempt's folder.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rondo_agents::AgentCall;
 use rondo_machine::{CheckoutTracking, Checkpoint, Launch, Share, Work, Worktree};
 use rondo_sandbox::sounds_secret;
 use rondo_spec::config::{Execution, Workflow};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::worktree_name::WorktreeName;
 
@@ -48,6 +50,15 @@ pub struct Request {
     /// The part of the budget that an agent or a model call may use.
     #[serde(default)]
     pub share: Share,
+    /// Goes into the tags of masks. It is the same for all runs of a store.
+    #[serde(default)]
+    pub mask_key: String,
+    /// The secrets from other steps' crews that the input holds, sealed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub crew_secrets: Vec<String>,
+    /// The launch's input with `run_id`, if the engine has it at hand. The items of a fan-out may share a large one.
+    #[serde(skip)]
+    pub parsed_input: Option<Arc<Value>>,
     /// Set on a worker, where `workspace` is its clone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hosted: Option<Hosted>,

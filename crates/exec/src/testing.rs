@@ -77,6 +77,7 @@ impl Bench {
             timeout_ms: None,
             continuation: None,
             work,
+            keeps_conversation: false,
             worktree: None,
         };
         let request = Request {
@@ -98,6 +99,9 @@ impl Bench {
             execution: Default::default(),
             agent: None,
             share: Default::default(),
+            mask_key: "key".into(),
+            crew_secrets: Vec::new(),
+            parsed_input: None,
             hosted: None,
         };
         Self { request, dir, host: Arc::default(), stop: Stop::default(), _root: root }

@@ -23,7 +23,7 @@ pub enum Command {
 pub enum Standing {
     NotStarted,
     Working,
-    /// Nothing can move without a person, more budget or a quota reset.
+    /// Nothing can move without a person, more budget, a quota reset, an event, a child run or the end of a sleep.
     Waiting,
     Ended(StepResult),
 }

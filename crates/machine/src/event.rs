@@ -74,6 +74,27 @@ pub enum Event {
         path: StepPath,
         question: u64,
     },
+    /// An event from outside, for a `wait_for_event` step that waits now or will. One with the `key` and `id` of an
+    /// earlier one is a repeat.
+    Signalled {
+        key: String,
+        id: String,
+        /// What that step gives.
+        output: Payload,
+    },
+    /// A child run that a step waits for is no longer as that step left it.
+    ChildMoved {
+        run: String,
+    },
+    /// A child run has completed since its result was taken. Templates read `output` in place of that result.
+    Revised {
+        run: String,
+        output: Payload,
+    },
+    /// The engine was suspended for this long just now. That counts against no timeout.
+    Suspended {
+        ms: u64,
+    },
     CancelRequested,
     /// An engine took up the run after another died. The gap counts against no timeout.
     Recovered,
@@ -97,6 +118,7 @@ pub enum Evaluation {
     Value(Payload),
     Items { list: Payload, count: u32 },
     DelayMs(u64),
+    Message(String),
     Failed(Failure),
 }
 
@@ -122,6 +144,10 @@ impl Event {
             | Self::Decided { path, .. }
             | Self::Outdated { path, .. } => Some(path),
             Self::Started { .. }
+            | Self::Signalled { .. }
+            | Self::ChildMoved { .. }
+            | Self::Revised { .. }
+            | Self::Suspended { .. }
             | Self::CancelRequested
             | Self::Recovered
             | Self::Resumed

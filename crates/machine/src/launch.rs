@@ -24,6 +24,9 @@ pub struct Launch {
     /// The worktree that the nearest step before it made, in its own sequence or one around it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub worktree: Option<Box<Worktree>>,
+    /// Whether a later pass goes on in its agent's conversation.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub keeps_conversation: bool,
 }
 
 /// What a launch does.

@@ -30,7 +30,9 @@ pub use decision::{DecisionKind, HumanDecision};
 pub use event::{Entry, Evaluation, Event};
 pub use files::*;
 pub use launch::*;
-pub use machine::{Evaluator, Machine, Mismatch, ReloadConflict, ReloadPlan, StepState, Unexpected, Unresolved};
+pub use machine::{
+    Evaluator, Machine, Mismatch, ReloadConflict, ReloadPlan, StepState, Support, Unexpected, Unresolved,
+};
 pub use outcome::*;
 pub use part::{Part, PartKind};
 pub use path::{Segment, StepPath};

@@ -17,6 +17,9 @@ pub struct Outcome {
     pub checkpoint: Option<Box<CheckpointRef>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub folder: Option<Box<FolderChange>>,
+    /// The agent's conversation as it ended, if [`crate::Launch::keeps_conversation`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub conversation: Option<Payload>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -36,6 +39,20 @@ pub enum Ending {
     Again(Continuation),
     /// Not over: a person must approve these files first. It holds a [`crate::FilesToApprove`].
     Ask(Payload),
+    /// Not over: the step waits, and holds no process meanwhile.
+    Wait(Awaited),
+}
+
+/// What a step waits for after its launch has ended.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Awaited {
+    /// That this long passes. The step then completes with `output`.
+    Time { ms: u64, output: Payload },
+    /// An event from outside with this key. The step completes with it.
+    Event { key: String },
+    /// That a child run, which is waiting itself, moves on. The step is then launched again, with `memo`.
+    Child { run: String, needs_person: bool, wakes_at: Option<Millis>, memo: Payload },
 }
 
 /// Why, and from where, a conversation goes on.
@@ -63,6 +80,10 @@ pub enum Reason {
     LeftOut(String),
     /// A person has approved what the launch before asked about. The conversation is that question's files.
     Approved,
+    /// The child run that the launch before waited for has moved on. The conversation is that launch's memo.
+    Woken,
+    /// The step goes on in its conversation of the previous pass, with this message or, if it is empty, its request.
+    FollowUp(String),
 }
 
 /// A provider's refusal that time will cure.
@@ -208,6 +229,21 @@ impl From<Failure> for Ending {
 
 impl<T: Into<Ending>> From<T> for Outcome {
     fn from(ending: T) -> Self {
-        Self { ending: ending.into(), usage: Usage::default(), facts: None, checkpoint: None, folder: None }
+        Self {
+            ending: ending.into(),
+            usage: Usage::default(),
+            facts: None,
+            checkpoint: None,
+            folder: None,
+            conversation: None,
+        }
     }
+}
+
+/// Refuses what cannot be the key or the id of an event from outside. The reason reads on from its name.
+pub fn check_event_key(key: &str) -> Result<(), &'static str> {
+    if key.is_empty() || key.len() > 200 || key.contains(char::is_control) {
+        return Err("must be from 1 to 200 bytes, with no control character");
+    }
+    Ok(())
 }

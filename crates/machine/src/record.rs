@@ -37,6 +37,9 @@ pub struct StepRecord {
     pub started_at: Millis,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub finished_at: Option<Millis>,
+    /// For how much of its time nothing in the run was at work: it was waiting, suspended, failed or without an engine.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub idle_ms: u64,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub launches: Vec<LaunchRecord>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -56,6 +59,8 @@ pub enum StepKind {
     Parallel,
     FanOut,
     Loop,
+    /// A `steps` body.
+    Sequence,
     /// A part of a loop activity: a turn, or a step of its bookkeeping.
     Turn,
     /// The making of the run's worktree.
@@ -128,6 +133,28 @@ pub enum Wait {
     },
     /// A worker. It names what the worker must have.
     Worker(String),
+    /// The end of a sleep.
+    Time {
+        until: Millis,
+    },
+    /// An event from outside. The step times out at `until`.
+    Event {
+        key: String,
+        until: Option<Millis>,
+    },
+    /// A child run that is waiting itself, and has something to do at `wakes_at`.
+    Child {
+        run: String,
+        needs_person: bool,
+        wakes_at: Option<Millis>,
+    },
+}
+
+impl Wait {
+    /// Whether only a person's decision, or more budget, ends it.
+    pub fn needs_person(&self) -> bool {
+        matches!(self, Self::Person { .. } | Self::Budget(_) | Self::Child { needs_person: true, .. })
+    }
 }
 
 /// How far a block has come, in branches, items, passes or rounds.
@@ -157,6 +184,10 @@ pub enum StepResult {
         fault: Arc<Fault>,
         output: Option<Payload>,
     },
+}
+
+fn is_zero(ms: &u64) -> bool {
+    *ms == 0
 }
 
 impl StepRecord {
@@ -246,6 +277,7 @@ impl StepKind {
             Body::Parallel(_) => Self::Parallel,
             Body::FanOut(_) => Self::FanOut,
             Body::Loop(_) => Self::Loop,
+            Body::Sequence(_) => Self::Sequence,
         }
     }
 

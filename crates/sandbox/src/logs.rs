@@ -15,6 +15,11 @@ pub const EVENTS: &str = "transcript.jsonl";
 /// The names of all logs.
 pub const ALL: [&str; 4] = [STDOUT, STDERR, TRANSCRIPT, EVENTS];
 
+/// Whether a write failed because the disk, or the user's share of it, is full.
+pub fn is_out_of_room(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+}
+
 /// The end of a log.
 #[derive(Debug, Default)]
 pub struct Tail {

@@ -1,4 +1,9 @@
 //! Masks the values of secret variables in text, JSON, outcomes and streams.
+//!
+//! What only people read gets a plain mask. A value that a later step may read is sealed instead: its masks have tags,
+//! by which whoever has the same secrets restores it.
+
+mod sealing;
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -21,12 +26,19 @@ pub struct Secrets(Option<Arc<Patterns>>);
 /// Every way in which the secrets may be written, and a search for all of them at once.
 struct Patterns {
     spellings: Vec<String>,
+    /// The tagged mask of each spelling.
+    masks: Vec<String>,
     finder: AhoCorasick,
 }
 
 impl Secrets {
     /// Masks `values`, also where they are escaped for JSON.
     pub fn new(values: impl IntoIterator<Item = String>) -> Result<Self, Failure> {
+        Self::sealing_with("", values)
+    }
+
+    /// The same, for values that are stored. `key` goes into the tags, so that no outside text can name a secret.
+    pub fn sealing_with(key: &str, values: impl IntoIterator<Item = String>) -> Result<Self, Failure> {
         let mut spellings = Vec::new();
         for value in values.into_iter().filter(|value| value.trim().len() >= SHORTEST) {
             // An agent's event stream holds JSON text inside JSON text.
@@ -40,7 +52,8 @@ impl Secrets {
         spellings.dedup();
         let finder = (AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&spellings))
             .map_err(|error| Failure::new(Code::Setup, format!("cannot mask the declared secrets: {error}")))?;
-        Ok(Self(Some(Arc::new(Patterns { spellings, finder }))))
+        let masks = spellings.iter().map(|spelling| sealing::mask_of(key, spelling)).collect();
+        Ok(Self(Some(Arc::new(Patterns { spellings, masks, finder }))))
     }
 
     /// Whether there is nothing to mask.
@@ -61,7 +74,7 @@ impl Secrets {
         }
     }
 
-    /// Masks an inline payload. A blob has to be masked when it is stored.
+    /// Seals an inline payload. A blob has to be sealed when it is stored.
     pub fn mask_payload(&self, payload: Payload) -> Payload {
         match &payload {
             Payload::Json(text) => match self.mask_json(text.get().as_bytes()) {
@@ -78,7 +91,9 @@ impl Secrets {
         let text = |text: String| self.mask_text(&text).into_owned();
         let ending = match outcome.ending {
             Ending::Done(output) => Ending::Done(payload(output)),
-            Ending::Ask(files) => Ending::Ask(payload(files)),
+            // It holds only names of files, which must still name them when the answer comes.
+            Ending::Ask(files) => Ending::Ask(files),
+            Ending::Wait(awaited) => Ending::Wait(awaited),
             Ending::Reviewed { approved, output } => Ending::Reviewed { approved, output: payload(output) },
             Ending::Failed { error: Failure { code, message, hint, stderr }, output } => Ending::Failed {
                 error: Failure { code, message: text(message), hint: hint.map(text), stderr: stderr.map(text) },
@@ -94,7 +109,7 @@ impl Secrets {
                 conversation: conversation.map(payload),
             }),
         };
-        Outcome { ending, ..outcome }
+        Outcome { ending, conversation: outcome.conversation.map(payload), ..outcome }
     }
 
     /// The spellings of secrets that occur in `content`, each by a number of its own. It is read in pieces.
@@ -115,11 +130,11 @@ impl Secrets {
         self.0.as_deref().filter(|patterns| patterns.finder.is_match(bytes))
     }
 
-    /// Parses `bytes` and masks the value, since masking the text itself could break its syntax. `None` unless they are
+    /// Parses `bytes` and seals the value, since sealing the text itself could break its syntax. `None` unless they are
     /// JSON that holds a secret.
     pub fn mask_json(&self, bytes: &[u8]) -> Option<Value> {
         self.found_in(bytes)?;
-        serde_json::from_slice(bytes).ok().map(|value| self.mask_value(value))
+        serde_json::from_slice(bytes).ok().map(|value| self.seal(value))
     }
 
     /// Masks the strings, numbers and keys in `value`, at any depth.

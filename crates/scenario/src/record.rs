@@ -6,8 +6,8 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use rondo_machine::{
-    Code, DecisionKind, Ending, Entry, Evaluation, Event, HumanDecision, Millis, Outcome, PartKind, Payload, Reason,
-    StepKind, StepPath, StepRecord, StepStatus, Usage,
+    Awaited, Code, DecisionKind, Ending, Entry, Evaluation, Event, HumanDecision, Millis, Outcome, PartKind, Payload,
+    Reason, StepKind, StepPath, StepRecord, StepStatus, Usage,
 };
 use rondo_runtime::access::Role;
 use rondo_runtime::runs::{self, StepFilter};
@@ -203,7 +203,14 @@ impl<'a> Recorder<'a> {
                 }
                 reply
             }
-            Ending::Ask(_) => return Ok(None),
+            Ending::Ask(_) | Ending::Wait(Awaited::Child { .. }) => return Ok(None),
+            // How such a wait ended is not in this event.
+            Ending::Wait(_) => match &step.error {
+                None if step.output.is_some() && step.launches.last().is_some_and(|last| last.id == id) => {
+                    json!({"output": self.load(step.output.as_ref())?})
+                }
+                _ => json!({"fail": {"code": Code::Timeout, "message": "the wait did not end in time"}}),
+            },
             Ending::Again(continuation) => match &continuation.reason {
                 Reason::Repair(why) => json!({"unusable": why}),
                 _ => return Ok(None),

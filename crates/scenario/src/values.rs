@@ -5,7 +5,7 @@ use serde_json::Value;
 
 /// Writes a value as YAML.
 pub(crate) fn yaml(value: &Value) -> Result<String> {
-    serde_saphyr::to_string(value).map_err(|error| Error::new(ErrorKind::Internal, error))
+    rondo_spec::yaml::write(value).map_err(|error| Error::new(ErrorKind::Internal, error))
 }
 
 /// `base`, with the keys of `over` laid on top.

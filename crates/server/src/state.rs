@@ -6,6 +6,8 @@ use rondo_runtime::lock::locked;
 use rondo_runtime::{Caller, Error, ErrorKind, Result, Runtime};
 use tokio::sync::watch;
 
+use crate::model::event_pages::EventPages;
+
 /// Each connection has a cache of its own, so few are kept.
 const MAX_IDLE_CONNECTIONS: usize = 4;
 /// The name under which the server does its own work.
@@ -21,12 +23,22 @@ struct Shared {
     /// Connections that nothing is using. With only one, every read would wait behind any write.
     idle: Mutex<Vec<Runtime>>,
     stopping: watch::Sender<bool>,
+    event_pages: EventPages,
 }
 
 impl Server {
     pub fn new(runtime: Runtime) -> Self {
         let idle = Mutex::new(vec![runtime.clone()]);
-        Self(Arc::new(Shared { first: runtime, idle, stopping: watch::Sender::new(false) }))
+        Self(Arc::new(Shared {
+            first: runtime,
+            idle,
+            stopping: watch::Sender::new(false),
+            event_pages: EventPages::default(),
+        }))
+    }
+
+    pub(crate) fn event_pages(&self) -> &EventPages {
+        &self.0.event_pages
     }
 
     /// Runs a use case on a thread that may block. It goes on to its end even if the client leaves.

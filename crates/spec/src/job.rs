@@ -35,6 +35,9 @@ pub struct Job {
     /// Whether a run has its own worktree. Unset: it has when the job holds a loop activity.
     pub isolation: Option<Isolation>,
     pub budget: Budget,
+    /// Whether a wait for a person counts only against its own step's timeout. Unset in a job frozen by 0.1.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub questions_pause_timeouts: bool,
     /// The Pipeline scope of its loop activities.
     pub scope: Scope,
     pub steps: Vec<Arc<Step>>,
@@ -86,6 +89,7 @@ pub enum Body {
     Parallel(Parallel),
     FanOut(FanOut),
     Loop(Loop),
+    Sequence(Sequence),
 }
 
 /// A `target` or `spec` body.
@@ -94,6 +98,24 @@ pub struct Call {
     pub target: Target,
     /// `default_input`. Unset: the step gets the run's input.
     pub input: Option<Template>,
+    /// `continue`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub continues: Option<Continue>,
+}
+
+/// An agent goes on in the conversation that it had in the previous pass of the loop around it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Continue {
+    /// What it is told there. Unset: its whole request again.
+    pub message: Option<Template>,
+}
+
+/// A `steps` body.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Sequence {
+    pub steps: Vec<Arc<Step>>,
+    /// Unset: that of the last step that completed.
+    pub output: Option<Template>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -128,6 +150,12 @@ pub struct Loop {
     pub break_when: Option<Condition>,
     /// `on_exhausted: fail`.
     pub fail_when_exhausted: bool,
+    /// What that failure says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exhausted_message: Option<String>,
+    /// Its output when it succeeds. Unset: how many passes it made.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<Template>,
     pub steps: Vec<Arc<Step>>,
 }
 
@@ -230,6 +258,7 @@ impl Step {
             Body::Parallel(parallel) => &parallel.branches,
             Body::FanOut(fan_out) => std::slice::from_ref(&fan_out.worker),
             Body::Loop(repeat) => &repeat.steps,
+            Body::Sequence(sequence) => &sequence.steps,
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Large values, each in a file named for its content.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -19,6 +19,20 @@ pub fn digest(bytes: &[u8]) -> String {
 impl BlobDir {
     pub(crate) fn new(dir: PathBuf) -> Self {
         Self(dir)
+    }
+
+    /// The first `length` bytes of a blob.
+    pub fn beginning(&self, blob: &BlobRef, length: u64) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        File::open(self.path_of(blob)?)?.take(length).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    fn path_of(&self, blob: &BlobRef) -> io::Result<PathBuf> {
+        if !blob.0.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            return Err(io::Error::other(format!("`{}` is not the name of a blob", blob.0)));
+        }
+        Ok(self.0.join(&blob.0))
     }
 
     pub fn dir(&self) -> &Path {
@@ -45,10 +59,6 @@ impl Blobs for BlobDir {
     }
 
     fn get(&self, blob: &BlobRef) -> io::Result<Vec<u8>> {
-        if !blob.0.bytes().all(|byte| byte.is_ascii_hexdigit()) {
-            return Err(io::Error::other(format!("`{}` is not the name of a blob", blob.0)));
-        }
-        fs::read(self.0.join(&blob.0))
-            .map_err(|error| io::Error::new(error.kind(), format!("blob {}: {error}", blob.0)))
+        fs::read(self.path_of(blob)?).map_err(|error| io::Error::new(error.kind(), format!("blob {}: {error}", blob.0)))
     }
 }

@@ -6,7 +6,7 @@ use rusqlite::Connection;
 
 use crate::runs::{add_worktree, put_frozen};
 use crate::sql::{Json, Sql, int};
-use crate::{Error, Result, RunKey, RunStatus, Signal, Store, signals, spend, steps};
+use crate::{Error, Result, RunKey, RunStatus, Signal, Store, children, signals, spend, steps};
 
 /// What one commit writes.
 #[derive(Debug)]
@@ -31,6 +31,8 @@ pub struct Summary {
     pub usage: Usage,
     pub budget: Budget,
     pub out_of_time_at: Option<Millis>,
+    /// For how much of its time so far nothing was at work.
+    pub idle_ms: u64,
     pub result: Option<StepResult>,
 }
 
@@ -61,11 +63,13 @@ impl Store {
             }
             steps::write(tx, batch.run, seq, batch.records)?;
             signals::mark_taken(tx, batch.taken)?;
+            children::check_awaited(tx, batch)?;
             let signalled = signals::any_waiting(tx, batch.run)?;
             if let Some(summary) = batch.summary {
                 let status =
                     if signalled && !summary.status.needs_engine() { RunStatus::Queued } else { summary.status };
                 write_summary(tx, batch, &Summary { status, ..summary.clone() })?;
+                children::tell_parent(tx, batch)?;
             }
             Ok(signalled)
         })
@@ -122,6 +126,7 @@ impl Summary {
             usage: Usage::default(),
             budget: Budget::default(),
             out_of_time_at: None,
+            idle_ms: 0,
             result: None,
         }
     }
@@ -134,6 +139,7 @@ fn write_summary(connection: &Connection, batch: &Batch, summary: &Summary) -> R
            queued_at = iif(?1 = 'queued' AND status != 'queued', ?2, queued_at),
            started_at = coalesce(started_at, iif(?1 = 'queued', NULL, ?2)),
            finished_at = iif(?5 IS NULL, NULL, coalesce(finished_at, ?2)),
+           setup = CASE ?9 WHEN 0 THEN setup ELSE json_set(setup, '$.idle_ms', ?9) END,
            status = ?1, wake_at = ?3, usage = ?4, result = ?5, budget = ?7, out_of_time_at = ?8
          WHERE key = ?6",
         (
@@ -145,6 +151,7 @@ fn write_summary(connection: &Connection, batch: &Batch, summary: &Summary) -> R
             batch.run.0,
             Json(summary.budget),
             summary.out_of_time_at,
+            int(summary.idle_ms),
         ),
     )
 }

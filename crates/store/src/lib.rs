@@ -7,6 +7,7 @@ mod activity_runs;
 mod audit;
 mod blobs;
 mod changes;
+mod children;
 mod definitions;
 mod error;
 mod garbage;

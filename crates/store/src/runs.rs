@@ -103,6 +103,8 @@ pub struct RunSetup {
     /// The names of the variables that its steps need and that were set when it was created.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub variables: Vec<String>,
+    /// For how much of the time since its start nothing was at work, as of its last commit.
+    pub idle_ms: u64,
     /// Set if Temporal drives it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub on_workers: Option<OnWorkers>,
@@ -388,25 +390,34 @@ impl Store {
         }
     }
 
+    /// The ids of up to `limit` live runs of its job that are running or ahead of this one.
+    pub fn runs_ahead(&self, run: &Run, limit: u32, is_live: impl Fn(&str) -> bool) -> Result<Vec<String>> {
+        runs_ahead(&self.read(), run, limit, is_live)
+    }
+
     /// Marks a queued run as in progress if fewer than `limit` live runs of its job are running or ahead of it.
     pub fn admit(&self, run: &Run, limit: u32, is_live: impl Fn(&str) -> bool) -> Result<bool> {
         self.write(|tx| {
-            let rivals: Vec<(String, bool)> = tx.all(
-                "SELECT id, setup -> 'on_workers' IS NOT NULL FROM runs INDEXED BY runs_open
-                 WHERE workspace = ?1 AND job = ?2 AND finished_at IS NULL AND key != ?3
-                   AND (status = 'in_progress'
-                     OR status = 'queued' AND (queued_at, key) < (SELECT queued_at, key FROM runs WHERE key = ?3))",
-                (&run.workspace, &run.job, run.key.0),
-                |row| row.try_into(),
-            )?;
-            let live = rivals.iter().filter(|(id, on_workers)| *on_workers || is_live(id));
-            let admitted = live.take(limit as usize).count() < limit as usize;
+            let admitted = runs_ahead(tx, run, limit, is_live)?.len() < limit as usize;
             if admitted {
                 tx.run("UPDATE runs SET status = 'in_progress' WHERE key = ?", [run.key.0])?;
             }
             Ok(admitted)
         })
     }
+}
+
+fn runs_ahead(connection: &Connection, run: &Run, limit: u32, is_live: impl Fn(&str) -> bool) -> Result<Vec<String>> {
+    let rivals: Vec<(String, bool)> = connection.all(
+        "SELECT id, setup -> 'on_workers' IS NOT NULL FROM runs INDEXED BY runs_open
+         WHERE workspace = ?1 AND job = ?2 AND finished_at IS NULL AND key != ?3
+           AND (status = 'in_progress'
+             OR status = 'queued' AND (queued_at, key) < (SELECT queued_at, key FROM runs WHERE key = ?3))",
+        (&run.workspace, &run.job, run.key.0),
+        |row| row.try_into(),
+    )?;
+    let live = rivals.into_iter().filter(|(id, on_workers)| *on_workers || is_live(id));
+    Ok(live.map(|(id, _)| id).take(limit as usize).collect())
 }
 
 /// Stores a frozen job unless an equal one is stored, and gives its key.

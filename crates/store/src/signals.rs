@@ -1,6 +1,6 @@
 //! Events that other processes leave for a run's engine: decisions, cancellations, resumes and workers' reports.
 
-use rondo_machine::{Entry, Event, Millis};
+use rondo_machine::{Entry, Event, Millis, Payload};
 use rusqlite::Connection;
 
 use crate::sql::{Json, Sql, int};
@@ -37,6 +37,43 @@ impl Store {
         })
     }
 
+    /// Posts a cancellation for a run that some process is seeing to. One that has ended is left as it is.
+    pub fn post_cancellation(&self, run: RunKey, now: Millis) -> Result<()> {
+        self.write(|tx| {
+            let sql =
+                "INSERT INTO signals (run, at, body) SELECT key, ?, ? FROM runs WHERE key = ? AND finished_at IS NULL";
+            tx.run(sql, (now, Json(Event::CancelRequested), run.0))?;
+            tx.run(
+                "UPDATE runs SET status = 'queued', queued_at = ? WHERE key = ? AND status = 'waiting'",
+                (now, run.0),
+            )?;
+            Ok::<_, Error>(())
+        })
+    }
+
+    /// Posts an event from outside, unless it repeats an earlier one. Gives whether it is new. The run's status stays.
+    pub fn post_once(&self, run: RunKey, key: &str, id: &str, output: Payload, now: Millis) -> Result<bool> {
+        self.write(|tx| {
+            if has_event(tx, run, key, id)? {
+                return Ok(false);
+            }
+            leave(tx, run, &Event::Signalled { key: key.into(), id: id.into(), output }, now)?;
+            Ok::<_, Error>(true)
+        })
+    }
+
+    /// Whether an event from outside with this key and id has been posted.
+    pub fn has_event(&self, run: RunKey, key: &str, id: &str) -> Result<bool> {
+        has_event(&self.read(), run, key, id)
+    }
+
+    /// Queues a run if it is waiting and has signals, and gives whether it did.
+    pub fn queue_if_signalled(&self, run: RunKey, now: Millis) -> Result<bool> {
+        let sql = "UPDATE runs SET status = 'queued', queued_at = ?2 WHERE key = ?1 AND status = 'waiting'
+                     AND EXISTS (SELECT 1 FROM signals WHERE run = ?1 AND NOT taken)";
+        Ok(self.write(|tx| tx.run(sql, (run.0, now)))? > 0)
+    }
+
     /// The signals that the engine has not yet dealt with, oldest first.
     pub fn signals(&self, run: RunKey) -> Result<Vec<Signal>> {
         self.read().all("SELECT key, at, body FROM signals WHERE run = ? AND NOT taken ORDER BY key", [run.0], |row| {
@@ -51,6 +88,18 @@ impl Store {
     }
 }
 
+/// Leaves an event for a run. One that is waiting becomes due, so that the tick finds it if nothing else does.
+pub(crate) fn leave(connection: &Connection, run: RunKey, event: &Event, now: Millis) -> Result<()> {
+    connection.run("INSERT INTO signals (run, at, body) VALUES (?, ?, ?)", (run.0, now, Json(event)))?;
+    connection.run("UPDATE runs SET wake_at = ? WHERE key = ? AND status = 'waiting'", (now, run.0)).map(drop)
+}
+
+fn has_event(connection: &Connection, run: RunKey, key: &str, id: &str) -> Result<bool> {
+    let sql =
+        "SELECT 1 FROM signals WHERE run = ? AND body ->> '$.signalled.key' = ? AND body ->> '$.signalled.id' = ?";
+    Ok(connection.first(sql, (run.0, key, id), |_| Ok(()))?.is_some())
+}
+
 fn question_of(event: &Event) -> Option<i64> {
     match event {
         Event::Decided { question, .. } | Event::Outdated { question, .. } => Some(int(*question)),
@@ -62,7 +111,9 @@ pub(crate) fn mark_taken(connection: &Connection, signals: &[Signal]) -> Result<
     signals.iter().try_for_each(|signal| {
         // A worker's report is in the journal now, and nobody asks for it here again.
         let sql = match signal.entry.event {
-            Event::Finished { .. } | Event::Deferred { .. } => "DELETE FROM signals WHERE key = ?",
+            Event::Finished { .. } | Event::Deferred { .. } | Event::ChildMoved { .. } => {
+                "DELETE FROM signals WHERE key = ?"
+            }
             _ => "UPDATE signals SET taken = 1 WHERE key = ?",
         };
         connection.run(sql, [signal.key]).map(drop)

@@ -3,7 +3,7 @@ job: fix_until_green
 input: {command: make test}
 replies:
   test:
-    - output: {success: false, stdout: "expected 3, got 2", stderr: ""}
+    - output: {success: false, tail: "expected 3, got 2"}
     - output: {success: true}
   fix: {output: {summary: Counted the last line}}
 expect:
@@ -25,7 +25,7 @@ name: gives up after three fixes
 job: fix_until_green
 input: {command: make test}
 replies:
-  test: {output: {success: false, stdout: "", stderr: broken}}
+  test: {output: {success: false, tail: broken}}
   fix: {output: {summary: Tried}}
 expect:
   status: failed

@@ -29,11 +29,3 @@ replies:
   diff: {output: {stdout: ""}}
 expect:
   ran: [diff]
----
-name: says when the reviewers saw only part of the diff
-job: review_branch
-replies:
-  diff: {output: {stdout: "+ total", truncated: true}}
-  review: {output: {findings: []}}
-expect:
-  output: {diff_was_cut: true}

@@ -20,7 +20,7 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
     if run.status != RunStatus::Cancelled {
         return Err(Error::refused(format!("run {} was not cancelled: it is now {}", run.id, run.status.name())));
     }
-    let view = runs::view(&app.caller, &run)?;
+    let view = if global.json { runs::view(&app.caller, &run)? } else { runs::outline(&app.caller, &run)? };
     global.print(&view, || standing::headline(&view.summary));
     Ok(Exit::Done)
 }

@@ -27,6 +27,7 @@ mod schema;
 mod serve;
 mod ship;
 mod show;
+mod signal;
 mod task;
 mod test;
 mod tick;
@@ -110,6 +111,7 @@ commands! {
     Approve => approve,
     Reject => reject,
     Answer => answer,
+    Signal => signal,
     Routine => routine,
     Tick => tick,
     Task => task,

@@ -44,7 +44,9 @@ impl Routing {
             | ["routine" | "tool", "list"] => (Role::Viewer, false),
             ["approve" | "reject" | "answer"] => (Role::Approver, true),
             ["run" | "resume" | "ship"] => (Role::Operator, true),
-            ["cancel"] | ["task", "add" | "update"] | ["routine", "enable" | "pause"] => (Role::Operator, false),
+            ["cancel" | "signal"] | ["task", "add" | "update"] | ["routine", "enable" | "pause"] => {
+                (Role::Operator, false)
+            }
             _ => return Self::Refused(words.join(" ")),
         };
         Self::Server(OnServer { role, drives })
@@ -67,6 +69,7 @@ impl Command {
         match self {
             Self::Run(run) => run.files(),
             Self::Answer(answer) => Vec::from_iter(answer.file()),
+            Self::Signal(signal) => Vec::from_iter(signal.file()),
             _ => Vec::new(),
         }
     }

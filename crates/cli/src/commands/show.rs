@@ -28,7 +28,7 @@ pub struct Args {
 pub fn run(args: Args, global: Global) -> Result<Exit> {
     let app = global.open()?;
     let run = app.find_run(&args.run.name)?;
-    let view = runs::view(&app.caller, &run)?;
+    let view = if global.json { runs::view(&app.caller, &run)? } else { runs::outline(&app.caller, &run)? };
     if global.json {
         terminal::say_json(&view);
     } else {

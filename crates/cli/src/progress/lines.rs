@@ -13,7 +13,8 @@ use crate::terminal::{Text, Tone, note};
 /// Prints a line whenever a step begins, waits or ends.
 pub struct Lines {
     prefix: Text,
-    queued: String,
+    caller: Caller,
+    run: Run,
     /// What was last told of each step that has not ended.
     told: HashMap<u64, Told>,
     /// Fan-outs that are told in tenths, not item by item.
@@ -32,7 +33,8 @@ impl Lines {
     /// Reports on `run` from now on. Each line begins with `label`, if there is one.
     pub fn new(caller: &Caller, run: &Run, label: Option<&str>) -> Result<Self> {
         let prefix = label.map(|label| Tone::Faint.on(format!("[{label}] "))).unwrap_or_default();
-        let mut this = Self { prefix, queued: why_queued(run), told: HashMap::new(), large: Vec::new() };
+        let mut this =
+            Self { prefix, caller: caller.clone(), run: run.clone(), told: HashMap::new(), large: Vec::new() };
         // Blocks that are under way count as told, or they would seem to start after the steps inside them.
         let mut blocks = runs::steps(caller, run, &StepFilter::with_status(StepStatus::InProgress))?;
         blocks.retain(|record| record.tally.is_some());
@@ -42,7 +44,7 @@ impl Lines {
 
     pub fn observe(&mut self, update: Update) {
         let text = match update {
-            Update::Status(RunStatus::Queued) => self.prefix.clone() + self.queued.as_str(),
+            Update::Status(RunStatus::Queued) => self.prefix.clone() + why_queued(&self.caller, &self.run),
             Update::Status(_) => return,
             Update::Steps(records) => self.lines(records),
         };

@@ -50,7 +50,7 @@ struct Painter<'a> {
 /// Drives the run, and draws its progress. Drawing has its own thread and pace, so that it costs a fast run nothing.
 pub fn drive(caller: &Caller, handle: Handle, cancel: &Stop) -> Result<Run> {
     let upcoming = runs::frozen_job(caller, &handle.run)?.job.steps.iter().map(|step| step.id.clone()).collect();
-    let why_queued = why_queued(&handle.run);
+    let run = handle.run.clone();
     let mut progress = Progress { upcoming, ..Progress::default() };
     progress.take_in(&runs::steps(caller, &handle.run, &StepFilter::default())?);
     progress.finished.clear();
@@ -76,7 +76,8 @@ pub fn drive(caller: &Caller, handle: Handle, cancel: &Stop) -> Result<Run> {
         let _end = RequestOnDrop(&ended);
         handle.drive(cancel, &mut |update| match update {
             Update::Status(status) => {
-                locked(&progress).queued = if status == RunStatus::Queued { Some(why_queued.clone()) } else { None };
+                locked(&progress).queued =
+                    if status == RunStatus::Queued { Some(why_queued(caller, &run)) } else { None };
             }
             Update::Steps(records) => locked(&progress).take_in(records),
         })

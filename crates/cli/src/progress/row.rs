@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use rondo_exec::loops::record::Review;
 use rondo_machine::{Facts, PartKind, Payload, StepKind, StepPath, StepRecord, StepStatus, Tally, Usage};
 use rondo_runtime::runs::{StepView, UsageView, WaitView};
-use rondo_runtime::timestamp;
+use rondo_runtime::{timestamp, words};
 use serde::Deserialize;
 
 use crate::terminal::{Text, Tone, format};
@@ -21,6 +21,7 @@ pub struct Row {
     pub launch: Option<u64>,
     started_at: Option<Timestamp>,
     finished_at: Option<Timestamp>,
+    idle_ms: Option<u64>,
     usage: UsageView,
     /// What its launches that have ended used, while another is under way.
     used_before: Usage,
@@ -48,7 +49,7 @@ impl Row {
         if matches!(self.status, StepStatus::Skipped | StepStatus::Interrupted) {
             return String::new();
         }
-        format::elapsed(self.started_at, self.finished_at)
+        words::worked(self.started_at, self.finished_at, self.idle_ms)
     }
 
     pub fn usage(&self) -> String {
@@ -124,6 +125,12 @@ pub fn waiting(wait: &WaitView) -> String {
             format!("waiting for quota until {}: {said}", format::time(*until))
         }
         WaitView::Worker { needs } => format!("waiting for {needs}"),
+        WaitView::Time { until } => format!("sleeping until {}", format::time(*until)),
+        WaitView::Event { key, until: None } => format!("waiting for the event `{key}`"),
+        WaitView::Event { key, until: Some(until) } => {
+            format!("waiting for the event `{key}` until {}", format::time(*until))
+        }
+        WaitView::Child { run_id } => format!("waiting for run {run_id}"),
         WaitView::Retry { until } => format!("waiting to retry at {}", format::time(*until)),
     }
 }
@@ -147,6 +154,7 @@ impl From<&StepRecord> for Row {
             launch: record.launches.last().filter(|launch| launch.finished_at.is_none()).map(|launch| launch.id),
             started_at: Some(timestamp(record.started_at)),
             finished_at: record.finished_at.map(timestamp),
+            idle_ms: Some(record.idle_ms),
             usage: record.usage.into(),
             used_before: record.usage,
             fallback: record.launches.last().and_then(|launch| fallback(launch.facts.as_ref()?)),
@@ -169,6 +177,7 @@ impl From<&StepView> for Row {
             launch: None,
             started_at: step.started_at,
             finished_at: step.finished_at,
+            idle_ms: step.idle_ms,
             usage: step.usage,
             used_before: Usage::default(),
             fallback: step.launches.last().and_then(|launch| fallback(launch.facts.as_ref()?)),

@@ -49,7 +49,7 @@ fn review_branch_shows_each_crew_the_diff() {
     project.crew("down", "exit 1");
     project.crew("up", r#"case $ENVELOPE in *"+total / count"*|*Zero*) reply '{"findings": ["Zero"]}'; esac"#);
     let run = project.json(&["run", "review_branch", "--input", r#"crews=["down", "up"]"#]);
-    assert_eq!(run["output"], json!({"reviews": 1, "diff_was_cut": false, "findings": ["Zero"]}));
+    assert_eq!(run["output"], json!({"reviews": 1, "findings": ["Zero"]}));
 }
 
 #[test]

@@ -39,6 +39,7 @@ pub fn kind_of(document: &Value) -> Option<(&'static str, &'static str)> {
         Some("Activity") => Some(("activity", ".orbit/resources")),
         Some("Job") => Some(("job", ".orbit/resources")),
         Some("Persona") => Some(("persona", ".orbit/resources")),
+        _ if document.get("steps").is_some() && document.get("id").is_none() => Some(("job", ".orbit/resources")),
         _ if document.get("trigger").is_some() => Some(("routine", ".orbit/routines")),
         _ => document.get("job").map(|_| ("test", ".orbit/tests")),
     }

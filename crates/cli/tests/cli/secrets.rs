@@ -71,6 +71,49 @@ fn a_passed_variable_named_like_a_key_is_masked_in_an_agents_answer() {
     project.config("execution.env.pass = ['SERVICE_TOKEN']");
     project.crew("crew", r#"reply "{\"said\": \"$(printf %s "$SERVICE_TOKEN" | sed 's/["\\]/\\&/g')\"}""#);
     project.activity("agent", "type: agent_loop\ninstruction: Tell all.");
-    let ran = run_with(&project, "activity:agent", &[("SERVICE_TOKEN", SECRET)]).exits(0).prints("[masked]");
+    let ran = run_with(&project, "activity:agent", &[("SERVICE_TOKEN", SECRET)]).exits(0).prints("[masked:");
     assert_not_recorded(&project, &ran);
+}
+
+/// A job whose first step prints `image: SECRET:16` and a number, and whose last writes them down after an approval.
+fn relay() -> Project {
+    let project = project();
+    project.config("execution.env.pass = ['POSTGRES_PASSWORD', 'MAX_THINKING_TOKENS']");
+    project.activity(
+        "find",
+        "type: deterministic\naction: local_shell\nconfig: {command: cat, args: [found], parse: json}",
+    );
+    project.shell("write", r#"printf '%s\n' "$INPUT_WHOLE, $INPUT_LOUD, $INPUT_NEXT" > written"#);
+    project.job(
+        "relay",
+        "steps:
+  - {id: find, target: 'activity:find'}
+  - {id: ask, spec: {type: approval}}
+  - id: write
+    target: activity:write
+    default_input:
+      whole: '{{ steps.find.output.json.image }}'
+      loud: '{{ steps.find.output.json.image[:3] | upper }}'
+      next: '{{ steps.find.output.json.size + 1 }}'",
+    );
+    project.write("found", &serde_json::json!({"image": format!("{SECRET}:16"), "size": 100_000}).to_string());
+    project
+}
+
+#[test]
+fn a_mask_is_stored_and_never_reaches_a_command() {
+    let (project, variables) = (relay(), [("POSTGRES_PASSWORD", SECRET), ("MAX_THINKING_TOKENS", "100000")]);
+    run_with(&project, "relay", &variables).exits(3);
+    let ran = Running::start(project.command(&["approve", "last"]).envs(variables)).wait().exits(0);
+    assert_eq!(project.read("written"), format!("{SECRET}:16, S3C, 100001\n"));
+    assert_not_recorded(&project, &ran);
+}
+
+#[test]
+fn a_mask_whose_secret_has_changed_fails_the_step_that_reads_it() {
+    let project = relay();
+    run_with(&project, "relay", &[("POSTGRES_PASSWORD", SECRET)]).exits(3);
+    let approve = Running::start(project.command(&["approve", "last"]).env("POSTGRES_PASSWORD", "rotated"));
+    approve.wait().exits(1).tells("masked secret");
+    assert!(!project.path().join("written").exists());
 }

@@ -56,7 +56,7 @@ fn the_step_key_is_the_same_on_each_attempt() {
 }
 
 #[test]
-fn huge_output_without_a_newline_is_all_logged_and_kept_in_part() {
+fn huge_output_without_a_newline_is_all_logged_and_only_its_tail_is_kept() {
     const SIZE: u64 = 200_000_000;
     let project = project();
     // The parent is the step process.
@@ -68,8 +68,8 @@ fn huge_output_without_a_newline_is_all_logged_and_kept_in_part() {
     project.job("job", "steps: [{id: flood, target: 'activity:flood'}]");
     let run = project.json(&["run", "job"]);
     let output = &step(&run, "flood")["output"];
-    let kept = output["stdout"].as_str().unwrap();
-    assert!(kept.starts_with("first") && kept.ends_with("last") && kept.contains("bytes cut") && kept.len() < 2 << 20);
+    assert!(output["stdout"]["$unreadable"].as_str().unwrap().contains("over the limit of 16 MiB"));
+    assert!(output["tail"].as_str().unwrap().contains("\0last"));
     assert_eq!(output["truncated"], true);
 
     let files = walkdir::WalkDir::new(project.home()).into_iter().map(Result::unwrap);

@@ -20,7 +20,7 @@ fn a_full_disk_gives_a_clear_error_and_the_run_resumes_once_there_is_room() {
     let filler = project.home().join("filler");
     project.write(
         "middle.sh",
-        &format!("[ -e filled ] || cat /dev/zero > '{}' 2>/dev/null; touch filled", filler.display()),
+        &format!("[ -e filled ] || cat /dev/zero > '{}' 2>/dev/null; touch filled; echo done", filler.display()),
     );
     // The small disk lasts as long as this one sandbox.
     project.write(
@@ -44,8 +44,8 @@ fn a_full_disk_gives_a_clear_error_and_the_run_resumes_once_there_is_room() {
     assert!(said.contains("the disk is full") || said.contains("No space left on device"), "{said}");
     let launches = project.read("launches");
     assert_eq!(
-        (launches.matches("first").count(), launches.matches("last").count()),
-        (2, 2),
+        ["first", "middle", "last"].map(|step| launches.matches(step).count()),
+        [2, 2, 2],
         "once in each run: {launches}"
     );
 }

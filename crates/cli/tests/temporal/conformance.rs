@@ -29,6 +29,8 @@ cases! {
     later_steps_find_what_items_wrote
     steps_and_children_inherit_their_folder
     only_the_change_is_committed_and_a_recovery_asks_again
+    events_and_children_are_waited_for
+    a_short_job_goes_on_until_its_command_passes
     a_refinement_makes_one_commit
     each_worktree_is_shown
     shipping_merges_a_task
@@ -296,6 +298,38 @@ fn child_runs(project: &Rig) -> Value {
     let run = project.json(&["resume", &id]);
     assert_eq!(run["output"]["output"]["stdout"], "done");
     gist(&run)
+}
+
+fn events_and_children_are_waited_for(project: &Rig) -> Value {
+    let wait = "{id: wait, target: 'activity:wait_for_event', default_input: {key: go}}";
+    project.job("child", &format!("steps: [{wait}, {{id: work, {}}}]", sh(project, r#"cat "$S/mended""#)));
+    project.job(
+        "parent",
+        "steps:
+- {id: call, target: 'activity:invoke_and_wait', default_input: {job_name: child}}
+- {id: guard, target: 'activity:pipeline_success_guard', default_input: {result: '{{ steps.call.output }}'}}
+output: '{{ steps.call.output.output.stdout }}'",
+    );
+    let id = detach(project, &["parent"]);
+    let waiting = project.wait_for_status(&id, "waiting");
+    project.rondo(&["signal", waiting["children"][0]["id"].as_str().unwrap(), "go"]).exits(0);
+    project.wait_for_status(&id, "failed");
+    fs::write(shared(project, "mended"), "well").unwrap();
+    let output = project.json(&["resume", &id])["output"].clone();
+    assert_eq!(output, "well");
+    output
+}
+
+fn a_short_job_goes_on_until_its_command_passes(project: &Rig) -> Value {
+    agent(
+        project,
+        r#"case $ENVELOPE in *follow_up*'No such file'*) : > fixed; reply '{"turn": 2}' ;; *) reply '{"turn": 1}'; esac"#,
+    );
+    project
+        .write(".orbit/resources/fix.yaml", "steps: [{id: all, steps: [{id: fix, agent: Fix it., until: cat fixed}]}]");
+    let output = project.json(&["run", "fix"])["output"].clone();
+    assert_eq!(output, json!({"turn": 2}));
+    output
 }
 
 /// Defines `refine_it`, whose generator adds a file in each round, and whose reviewer approves the second.

@@ -1,14 +1,16 @@
 //! `local_shell`: runs a program or a script. Step input reaches it as variables and a file, never as source.
 
+mod streams;
 #[cfg(test)]
 mod tests;
+mod variables;
 
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
-use rondo_machine::{Code, Ending, Failure, Payload};
-use rondo_sandbox::process::{Captured, End, Options};
+use rondo_machine::{Code, Ending, Failure};
+use rondo_sandbox::process::{End, Options};
 use rondo_spec::keys;
 use rondo_spec::keys::{Key, among, flag, list, map_of, text, whole};
 use rondo_spec::vocabulary::{ActionInfo, ConfigFault};
@@ -17,6 +19,7 @@ use serde_json::{Value, json};
 
 use super::{ActionDef, Place};
 use crate::Context;
+use crate::launch_folder::INPUT_FILE;
 
 pub const ACTION: ActionDef = ActionDef {
     info: ActionInfo { name: "local_shell", config_keys: KEYS, check_config, writes: true },
@@ -50,11 +53,6 @@ const KEYS: &[Key] = keys! {
 };
 const DEFAULT_TIMEOUT_MS: u64 = 600_000;
 const LONGEST_TIMEOUT_MS: u64 = 3_600_000;
-/// The system limits each variable, and all of them together. What does not fit is only in the file.
-const VARIABLE_LIMIT: usize = 32 * 1024;
-const ALL_VARIABLES_LIMIT: usize = 128 * 1024;
-/// How much stdout is kept under `parse: json`, where a part is of no use.
-const JSON_LIMIT: usize = 16 << 20;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -157,7 +155,7 @@ fn check_config(config: &Value) -> Vec<ConfigFault> {
 }
 
 /// Other braces are left alone, as in `docker ps --format '{{.Names}}'`.
-fn holds_template(value: &Value) -> bool {
+pub(super) fn holds_template(value: &Value) -> bool {
     let reads_data = |after_braces: &str| {
         let mut words = after_braces.trim_start().split(|c: char| !c.is_alphanumeric() && c != '_');
         matches!(words.next(), Some("input" | "steps" | "item"))
@@ -174,29 +172,33 @@ fn run(context: &Context, config: &Value) -> Result<Ending, Failure> {
     let config: Config = super::read(config, "`config`")?;
     let argv = config.argv().map_err(|fault| Failure::new(Code::InvalidInput, fault.message))?;
     let cwd = working_folder(&context.request.folder, config.cwd.as_deref())?;
-    let input_file = context.dir.join("input.json");
+    let sources = argv.iter().copied().chain(config.env.values().map(|value| value.0.as_str()));
+    let variables = variables::of_input(&context.input, sources, &cwd)?;
+    let input_file = context.dir.join(INPUT_FILE);
     std::fs::write(&input_file, context.input.to_string())?;
 
     let mut command = context.command(argv[0]);
-    command.args(&argv[1..]).current_dir(&cwd).envs(variables(&context.input)).env("RONDO_INPUT", input_file);
+    command.args(&argv[1..]).current_dir(&cwd).envs(variables).env("RONDO_INPUT", &input_file);
     command.envs(config.env.iter().map(|(name, value)| (name, &value.0)));
     let timeout_ms = config.timeout_ms.unwrap_or(DEFAULT_TIMEOUT_MS);
-    let mut options = Options { timeout: Some(Duration::from_millis(timeout_ms)), ..Options::default() };
-    if config.parse.is_some() {
-        options.keep = JSON_LIMIT;
-    }
-    let finished = context.run(command, options)?;
+    let finished =
+        context.run(command, Options { timeout: Some(Duration::from_millis(timeout_ms)), ..streams::options() });
+    // It may hold secrets, and the journal has the input.
+    let _ = std::fs::remove_file(input_file);
+    let mut finished = finished?;
 
     let failure = finished.failure(if config.script.is_some() { "script" } else { argv[0] });
     let timed_out = finished.end == End::TimedOut;
     let own_timeout = timed_out && finished.duration >= Duration::from_millis(timeout_ms);
-    let parsed = config.parse.as_ref().map(|Parse::Json| parse_json(&finished.stdout));
+    let parsed = config.parse.as_ref().map(|Parse::Json| streams::parse_json(&finished.stdout));
+    let is_truncated = finished.stdout.whole.is_none() || finished.stderr.whole.is_none();
     let mut output = json!({
         "success": failure.is_none(),
         "exit_code": finished.exit_code(),
-        "stdout": finished.stdout.text,
-        "stderr": finished.stderr.text,
-        "truncated": finished.stdout.cut || finished.stderr.cut,
+        "stdout": streams::take_text(&mut finished.stdout),
+        "stderr": streams::take_text(&mut finished.stderr),
+        "tail": streams::tail(&finished),
+        "truncated": is_truncated,
         "duration_ms": finished.duration.as_millis(),
         "timed_out": timed_out,
         "timeout_ms": timeout_ms,
@@ -212,7 +214,7 @@ fn run(context: &Context, config: &Value) -> Result<Ending, Failure> {
         Some(failure) => Some(failure),
         None => unparsed.map(|failure| failure.with_stderr(finished.stderr.tail())),
     };
-    let output = Payload::store(&output, &*context.host)?;
+    let output = context.keep(&output)?;
     Ok(match error {
         Some(error) => Ending::Failed { error, output: Some(output) },
         None => Ending::Done(output),
@@ -227,33 +229,4 @@ fn working_folder(folder: &Path, cwd: Option<&Path>) -> Result<PathBuf, Failure>
         return Err(refuse(format!("it is outside the working folder {}", folder.display())));
     }
     Ok(resolved)
-}
-
-/// `INPUT_<KEY>` for each value that a variable can hold.
-fn variables(input: &Value) -> Vec<(String, String)> {
-    let name = |key: &str| key.replace(|c: char| !c.is_ascii_alphanumeric(), "_").to_ascii_uppercase();
-    let mut variables: Vec<_> = (input.as_object().into_iter().flatten())
-        .map(|(key, value)| (format!("INPUT_{}", name(key)), as_text(value)))
-        .filter(|(_, text)| text.len() <= VARIABLE_LIMIT && !text.contains('\0'))
-        .collect();
-    variables.sort_by_key(|(_, text)| text.len());
-    let mut total = 0;
-    variables.retain(|(name, text)| {
-        total += name.len() + text.len();
-        total <= ALL_VARIABLES_LIMIT
-    });
-    variables
-}
-
-fn parse_json(stdout: &Captured) -> Result<Value, Failure> {
-    let refuse = |why: String| Failure::new(Code::InvalidOutput, format!("`parse: json` is set, but stdout {why}"));
-    if stdout.cut {
-        return Err(refuse(format!("is over the limit of {} MiB", JSON_LIMIT >> 20)));
-    }
-    rondo_spec::json::parse_text(&stdout.text).map_err(|fault| {
-        refuse(fault.to_string()).with_hint(match fault {
-            rondo_spec::json::JsonError::TooDeep { .. } => "print a flatter value, or write it to a file",
-            _ => "print one JSON value, and send everything else to stderr",
-        })
-    })
 }

@@ -3,6 +3,7 @@
 mod git;
 mod local_shell;
 mod sleep;
+mod wait_for_event;
 mod workflow_check;
 
 use rondo_machine::{Code, Ending, Failure};
@@ -50,6 +51,7 @@ pub fn all() -> &'static [ActionDef] {
     &[
         local_shell::ACTION,
         sleep::ACTION,
+        wait_for_event::ACTION,
         workflow_check::ACTION,
         git::WORKTREE_SETUP,
         git::WORKTREE_REMOVE,

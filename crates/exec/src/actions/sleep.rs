@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use rondo_machine::{Code, Ending, Failure};
+use rondo_machine::{Awaited, Code, Ending, Failure, Payload};
 use rondo_spec::vocabulary::ActionInfo;
 use serde_json::{Value, json};
 
@@ -17,7 +17,9 @@ pub const ACTION: ActionDef = ActionDef {
     run,
 };
 
-const LONGEST_SECONDS: f64 = 3600.0;
+const LONGEST_SECONDS: f64 = 366.0 * 86_400.0;
+/// A longer sleep is a wait, which needs no process.
+const LONGEST_HELD_SECONDS: f64 = 60.0;
 
 fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
     // Text, as `--input seconds=5` gives it, will do. A schema to type it would slow the start of every run.
@@ -26,6 +28,11 @@ fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
     let seconds = seconds.filter(|seconds| (0.0..=LONGEST_SECONDS).contains(seconds)).ok_or_else(|| {
         Failure::new(Code::InvalidInput, format!("`seconds` must be a number from 0 to {LONGEST_SECONDS}, not {given}"))
     })?;
+    let output = json!({"slept_seconds": seconds});
+    if seconds > LONGEST_HELD_SECONDS {
+        let ms = (seconds * 1000.0).ceil() as u64;
+        return Ok(Ending::Wait(Awaited::Time { ms, output: Payload::inline(&output) }));
+    }
     if seconds > 0.0 {
         let wanted = Duration::from_secs_f64(seconds);
         let allowed = context.deadline.map_or(wanted, |deadline| deadline.saturating_duration_since(Instant::now()));
@@ -34,7 +41,7 @@ fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
             return Err(Failure::new(Code::Timeout, format!("timed out during a sleep of {seconds} s")));
         }
     }
-    context.done(&json!({"slept_seconds": seconds}))
+    context.done(&output)
 }
 
 #[cfg(test)]
@@ -56,7 +63,7 @@ mod tests {
 
     #[test]
     fn a_timeout_or_a_stop_cuts_it_short() {
-        let mut bench = sleep(json!(3600));
+        let mut bench = sleep(json!(60));
         bench.request.launch.timeout_ms = Some(10);
         assert_eq!(bench.failure().0.code, Code::Timeout);
         bench.stop.request();
@@ -65,7 +72,7 @@ mod tests {
 
     #[test]
     fn bad_seconds_are_refused_by_name() {
-        for seconds in [json!(-1), json!(3601), json!("soon"), Value::Null] {
+        for seconds in [json!(-1), json!(1e9), json!("soon"), Value::Null] {
             let (error, _) = sleep(seconds).failure();
             assert!(error.code == Code::InvalidInput && error.message.contains("`seconds`"), "{error:?}");
         }

@@ -3,7 +3,9 @@
 use rondo_git::fingerprint;
 use rondo_machine::{Ending, Failure};
 use rondo_sandbox::process::{End, Options};
-use rondo_spec::vocabulary::ActionInfo;
+use rondo_spec::keys;
+use rondo_spec::keys::{Key, text};
+use rondo_spec::vocabulary::{ActionInfo, ConfigFault};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -11,13 +13,17 @@ use super::{ActionDef, Place};
 use crate::Context;
 
 pub const ACTION: ActionDef = ActionDef {
-    info: ActionInfo { writes: true, ..ActionInfo::plain("workflow_check") },
+    info: ActionInfo { name: "workflow_check", config_keys: KEYS, check_config, writes: true },
     place: Place::StepProcess,
     files: super::Files::Checks,
     takes_folder_alone: false,
     run,
 };
 
+const KEYS: &[Key] = keys! {
+    /// A shell command to run in place of `[workflow] check`. Never templated.
+    Optional "command": text(),
+};
 /// How much of each stream goes into an agent's prompt. The logs have all of it.
 const KEPT_BYTES: usize = 16 * 1024;
 
@@ -26,9 +32,19 @@ struct Input {
     passed_tree: Option<String>,
 }
 
-fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
+fn check_config(config: &Value) -> Vec<ConfigFault> {
+    let message = match &config["command"] {
+        Value::Null => return Vec::new(),
+        command if super::local_shell::holds_template(command) => "a check's command is never templated",
+        Value::String(command) if !command.trim().is_empty() => return Vec::new(),
+        _ => "`command` must be text that is not empty",
+    };
+    vec![ConfigFault { key: Some("command"), message: message.into(), hint: None }]
+}
+
+fn run(context: &Context, config: &Value) -> Result<Ending, Failure> {
     let Input { passed_tree } = super::input(context)?;
-    let Some(check) = &context.request.workflow.check else {
+    let Some(check) = config["command"].as_str().or(context.request.workflow.check.as_deref()) else {
         return context.done(&json!({"passed": true, "ran": false, "report": "", "tree": null}));
     };
     if passed_tree.is_some() && passed_tree == Some(files(context)?) {

@@ -3,9 +3,11 @@
 use std::io;
 use std::sync::Arc;
 
-use rondo_machine::{AuditEvent, BlobRef, Blobs, Ending, Failure};
+use rondo_machine::{AuditEvent, BlobRef, Blobs, Code, Ending, Failure};
 use rondo_sandbox::{Secrets, sounds_secret};
 use rondo_spec::activity::Action;
+use rondo_spec::config::Env;
+use rondo_spec::withheld::is_masked;
 use serde_json::Value;
 
 use super::{Context, Host};
@@ -13,9 +15,25 @@ use crate::request::Request;
 
 /// The values to mask for `request`: its declared secrets, its models' keys, and passed variables named like secrets.
 pub(super) fn declared_secrets(request: &Request) -> Result<Secrets, Failure> {
-    let env = &request.execution.env;
+    let own = request.keys().into_iter().chain(request.crew_secrets.clone());
+    Secrets::sealing_with(&request.mask_key, secret_variables(&request.execution.env).chain(own))
+}
+
+/// The values, in this process, of the declared secrets and of the passed variables that are named like secrets.
+pub fn secret_variables(env: &Env) -> impl Iterator<Item = String> {
     let names = env.pass.iter().filter(|name| sounds_secret(name)).chain(&env.secrets);
-    Secrets::new(names.filter_map(|name| std::env::var(name).ok()).chain(request.keys()))
+    names.filter_map(|name| std::env::var(name).ok())
+}
+
+/// `value` as it was before it was stored, for a command or git to receive. Fails if that cannot be had.
+pub(super) fn restored(secrets: &Secrets, value: Value) -> Result<Value, Failure> {
+    let value = secrets.restore(value);
+    if is_masked(&value) { Err(lost_secret()) } else { Ok(value) }
+}
+
+pub(super) fn lost_secret() -> Failure {
+    Failure::new(Code::InvalidInput, "a value from an earlier step holds a masked secret that this step does not have")
+        .with_hint("set the secret variables as they were for that step, and list them under `[execution] env`")
 }
 
 /// `host`, with what is written through it masked.
@@ -33,7 +51,7 @@ impl Blobs for MaskingHost {
     fn put(&self, bytes: &[u8]) -> io::Result<BlobRef> {
         match self.secrets.mask_json(bytes) {
             Some(value) => self.host.put(&serde_json::to_vec(&value)?),
-            None => self.host.put(&self.secrets.mask_bytes(bytes)),
+            None => self.host.put(&self.secrets.seal_bytes(bytes)),
         }
     }
 
@@ -79,8 +97,10 @@ mod tests {
         for padding in [String::new(), "x".repeat(100_000)] {
             let output = json!({"pin": 12_345_678, "said": "it is 12345678", "padding": padding});
             let stored = secrets.mask_payload(Payload::store(&output, &*host).unwrap());
-            let expected = json!({"pin": "[masked]", "said": "it is [masked]", "padding": padding});
-            assert_eq!(stored.load::<Value>(&*host).unwrap(), expected);
+            let stored: Value = stored.load(&*host).unwrap();
+            assert!(!stored.to_string().contains("12345678"));
+            assert_eq!(restored(&secrets, stored.clone()), Ok(output));
+            assert_eq!(restored(&Secrets::default(), stored), Err(lost_secret()));
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod masking;
 
+use std::borrow::Cow;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -10,13 +11,17 @@ use std::time::{Duration, Instant};
 
 use rondo_agents::transcript;
 use rondo_git::{GitOptions, Owner, Repo, Tracker};
-use rondo_machine::{AuditEvent, Blobs, Ending, Failure, FolderChange, Payload, Reason};
+use rondo_machine::{AuditEvent, BlobRef, Blobs, Ending, Failure, FolderChange, Payload, Reason};
+use rondo_sandbox::logs::is_out_of_room;
 use rondo_sandbox::process::{self, Finished, Options};
 use rondo_sandbox::{Environment, Secrets, Stop, Supervision};
 use rondo_spec::activity::Action;
+use rondo_spec::withheld::{is_masked, masks_in};
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+pub use self::masking::secret_variables;
 use crate::launch_folder::LaunchFolder;
 use crate::request::Request;
 use crate::toolchain::Toolchain;
@@ -44,7 +49,7 @@ pub trait Host: Blobs + Send + Sync {
 pub struct Context {
     pub request: Request,
     /// The step's input, with `run_id` added if it had none.
-    pub input: Value,
+    pub input: Arc<Value>,
     /// The attempt's folder. It exists only for a launch under a step process.
     pub dir: PathBuf,
     /// The way to the store. It masks secrets in all that passes through it.
@@ -67,13 +72,21 @@ pub(crate) struct Found {
     pub conversation: OnceLock<Payload>,
 }
 
+/// A step's input as its launch gets it: with `run_id`, unless it has one of its own.
+pub fn with_run_id(mut input: Value, run_id: &str) -> Value {
+    if let Some(fields) = input.as_object_mut() {
+        fields.entry("run_id").or_insert_with(|| run_id.into());
+    }
+    input
+}
+
 impl Context {
     /// Loads the launch's input and secrets, and starts its clock.
     pub fn new(request: Request, dir: PathBuf, host: Arc<dyn Host>, stop: Stop) -> Result<Self, Failure> {
-        let mut input: Value = request.launch.input.load(&*host)?;
-        if let Some(fields) = input.as_object_mut() {
-            fields.entry("run_id").or_insert_with(|| request.run_id.as_str().into());
-        }
+        let input = match &request.parsed_input {
+            Some(input) => input.clone(),
+            None => Arc::new(with_run_id(request.launch.input.load(&*host)?, &request.run_id)),
+        };
         let deadline = request.launch.timeout_ms.and_then(|ms| Instant::now().checked_add(Duration::from_millis(ms)));
         let secrets = masking::declared_secrets(&request)?;
         Ok(Self {
@@ -90,7 +103,43 @@ impl Context {
 
     /// Ends the launch with `output`.
     pub fn done(&self, output: &impl Serialize) -> Result<Ending, Failure> {
-        Ok(Ending::Done(Payload::store(output, &*self.host)?))
+        Ok(Ending::Done(self.keep(output)?))
+    }
+
+    /// Stores the result of work that is done. One for which the disk has no room stays in the launch's outcome, since
+    /// a failure would have the work done again.
+    pub(crate) fn keep(&self, output: &impl Serialize) -> Result<Payload, Failure> {
+        match Payload::store(output, &*self.host) {
+            Err(error) if is_out_of_room(&error) => {
+                Ok(Payload::inline(&serde_json::to_value(output).map_err(std::io::Error::from)?))
+            }
+            stored => Ok(stored?),
+        }
+    }
+
+    /// This context with its input as it was before it was stored, for an action that runs commands or git.
+    pub(crate) fn with_whole_input(&self) -> Result<Cow<'_, Self>, Failure> {
+        if !is_masked(&self.input) {
+            return Ok(Cow::Borrowed(self));
+        }
+        let input = masking::restored(&self.secrets, Value::clone(&self.input))?;
+        Ok(Cow::Owned(Self { input: Arc::new(input), ..self.clone() }))
+    }
+
+    /// A stored value as it was before its secrets were masked.
+    pub(crate) fn load_whole<T: DeserializeOwned>(&self, payload: &Payload) -> Result<T, Failure> {
+        let value = masking::restored(&self.secrets, payload.load(&*self.host)?)?;
+        Ok(serde_json::from_value(value).map_err(std::io::Error::from)?)
+    }
+
+    /// Stores a file's content, so that [`Self::load_file`] gives every byte of it back.
+    pub(crate) fn store_file(&self, content: &[u8]) -> std::io::Result<BlobRef> {
+        self.host.put(&self.secrets.seal_bytes(content))
+    }
+
+    pub(crate) fn load_file(&self, blob: &BlobRef) -> Result<Vec<u8>, Failure> {
+        let content = self.secrets.restore_bytes(self.host.get(blob)?);
+        if masks_in(&content).next().is_some() { Err(masking::lost_secret()) } else { Ok(content) }
     }
 
     /// Tells people what the step is doing now.

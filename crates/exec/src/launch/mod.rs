@@ -15,7 +15,13 @@ pub fn execute(context: &Context) -> Outcome {
         .and_then(|()| watch::watch(context, || carry_out(context)))
         .unwrap_or_else(Outcome::from);
     let folder = context.found.folder_change.get().cloned().map(Box::new);
-    context.secrets.mask_outcome(Outcome { folder, ..outcome })
+    let conversation = context.found.conversation.get().filter(|_| context.request.launch.keeps_conversation).cloned();
+    let outcome = Outcome { folder, conversation, ..outcome };
+    // The record of the files holds only their names, which must still name them when the answer comes.
+    if context.request.launch.work == Work::RecordFiles && matches!(outcome.ending, Ending::Done(_)) {
+        return outcome;
+    }
+    context.secrets.mask_outcome(outcome)
 }
 
 fn carry_out(context: &Context) -> Outcome {
@@ -64,12 +70,17 @@ fn run_action(context: &Context, activity: &Activity, action: &Action) -> Result
             {
                 return Ok(question);
             }
-            (found.run)(context, &action.config)?
+            // Looking through a large input would cost more than all that an action in the engine does.
+            let is_large = matches!(context.request.launch.input, Payload::Blob(_));
+            match found.place {
+                Place::Engine { .. } if is_large => (found.run)(context, &action.config)?,
+                _ => (found.run)(&*context.with_whole_input()?, &action.config)?,
+            }
         }
         None => context.host.run_action(action, context)?,
     };
     if let (Ending::Done(output), Some(schema)) = (&ending, &activity.output_schema)
-        && let Err(fault) = schema.validate(&output.load(&*context.host)?)
+        && let Err(fault) = schema.validate(&context.secrets.restore(output.load(&*context.host)?))
     {
         let message = format!("the output of `{}` breaks its output_schema_json: {fault}", activity.name);
         return Ok(Ending::Failed { error: Failure::new(Code::InvalidOutput, message), output: Some(output.clone()) });

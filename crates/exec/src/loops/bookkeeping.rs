@@ -1,7 +1,5 @@
 //! The parts of a loop that call no model: begin, apply and finish.
 
-use std::io;
-
 use rondo_git::{Changes, DiffLimit, NewCommit, Owner, some_of};
 use rondo_machine::{Code, Ending, Failure};
 
@@ -28,8 +26,8 @@ pub(super) fn begin(context: &Context) -> Result<Ending, Failure> {
 /// Writes the latest plan to the files, and records the activity's whole change.
 pub(super) fn apply(state: &LoopState) -> Result<Ending, Failure> {
     let written = state.written.last().ok_or_else(|| damaged("its plan"))?;
-    let changes = written.changes.iter().map(|change| change.try_map(|blob| state.context.host.get(blob)));
-    plan::apply(&state.folder, &changes.collect::<io::Result<Vec<_>>>()?)?;
+    let changes = written.changes.iter().map(|change| change.try_map(|blob| state.context.load_file(blob)));
+    plan::apply(&state.folder, &changes.collect::<Result<Vec<_>, _>>()?)?;
 
     let tree = state.tree_now()?;
     let changed_files = state.own_changes(&tree, &[])?;

@@ -16,7 +16,6 @@ use super::record::Written;
 use super::snapshot::{self, Ask, Snapshot};
 use super::turn::{Role, Setback, Turn, again};
 use super::{contract, prompt};
-use crate::Context;
 use crate::plan::{self, Change, Plan, UnusableReply, reply};
 
 /// How often one turn may ask for more files.
@@ -202,6 +201,10 @@ fn understand(turn: &Turn, text: &str, asks: u32) -> Result<Heard, Setback> {
 
 fn write(turn: &Turn, object: Object) -> Result<Ending, Setback> {
     let state = &turn.state;
+    // The model may repeat a mask that it was shown, as in the diff.
+    let Value::Object(object) = state.context.secrets.restore(object.into()) else {
+        unreachable!("it stays an object")
+    };
     let plan = Plan::from_object(object)?;
     let changes = plan::simulate(&state.folder, &plan.operations)?;
     let changed_files: Vec<_> = changes.iter().map(|change| state.in_repo(&change.path)).collect();
@@ -210,8 +213,7 @@ fn write(turn: &Turn, object: Object) -> Result<Ending, Setback> {
         let why = format!("git ignores {}, so the change could be neither reviewed nor committed", some_of(&ignored));
         return Err(UnusableReply(why).into());
     }
-    refuse_secrets(state.context, &changes)?;
-    let changes = changes.iter().map(|change| change.try_map(|content| state.context.host.put(content)));
+    let changes = changes.iter().map(|change| change.try_map(|content| state.context.store_file(content)));
     let changes: Vec<_> = changes.collect::<Result<_, _>>()?;
 
     let exists = |file: &str| {
@@ -234,21 +236,4 @@ fn leave_a_change<'a>(changes: impl Iterator<Item = &'a Change<BlobRef>>) -> boo
         files.entry(&change.path).or_insert((&change.before, &change.after)).1 = &change.after;
     }
     files.values().any(|(first, last)| first != last)
-}
-
-/// The journal masks secrets, and a file written from a masked record would be damaged.
-fn refuse_secrets(context: &Context, changes: &[Change]) -> Result<(), Failure> {
-    let holds_secret = |bytes: &[u8]| {
-        let text = String::from_utf8_lossy(bytes);
-        context.secrets.mask_text(&text) != text
-    };
-    let tainted = changes.iter().find(|change| {
-        holds_secret(change.path.as_bytes()) || change.before.iter().chain(&change.after).any(|it| holds_secret(it))
-    });
-    tainted.map_or(Ok(()), |change| {
-        let message = format!("the plan changes {}, which holds the value of a secret variable", change.path);
-        Err(Failure::new(Code::Policy, message).with_hint(
-            "take the secret out of the file; if it is no secret, drop its variable from `api_key_env` or `[execution] env`",
-        ))
-    })
 }

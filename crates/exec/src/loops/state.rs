@@ -38,16 +38,20 @@ impl<'a> LoopState<'a> {
             return Err(damaged("its beginning"));
         };
         let (blobs, rounds) = (&*context.host, &work.rounds);
+        let plans = rounds.iter().flat_map(|round| &round.plan);
+        let applied = rounds.iter().rev().find_map(|round| round.applied.as_ref());
+        let applied: Option<Applied> = applied.map(|applied| context.load_whole(applied)).transpose()?;
         Ok(Self {
             context,
             work,
             contract: &activity.contract,
             repo: context.tracker()?.repo().clone(),
             folder: context.request.folder.canonicalize()?,
-            begun: begun.load(blobs)?,
+            begun: context.load_whole(begun)?,
             proposals: load_all(rounds.last().into_iter().flat_map(|round| &round.proposals), blobs)?,
-            written: load_all(rounds.iter().flat_map(|round| &round.plan), blobs)?,
-            applied: load_all(rounds.iter().rev().find_map(|round| round.applied.as_ref()), blobs)?.pop(),
+            written: plans.map(|plan| context.load_whole(plan)).collect::<Result<_, _>>()?,
+            // The diff is for models, who get it masked.
+            applied: applied.map(|applied| Applied { diff: context.secrets.seal_text(applied.diff), ..applied }),
             reviews: load_all(rounds.iter().flat_map(|round| &round.reviews), blobs)?,
         })
     }
@@ -96,7 +100,7 @@ impl<'a> LoopState<'a> {
 
     /// The step's input as text, led by its `prompt`.
     pub fn request(&self) -> String {
-        let mut fields = match &self.context.input {
+        let mut fields = match &*self.context.input {
             Value::Object(fields) => fields.clone(),
             Value::String(text) => return text.clone(),
             other => return format!("{other:#}"),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rondo_machine::{Code, Ending, Payload, Reason, Round, Work};
+use rondo_machine::{Ending, Payload, Reason, Round, Work};
 use rondo_spec::activity::Kind;
 use rondo_spec::config::{Api, ModelConfig};
 use rondo_spec::frozen::{Cast, Player};
@@ -246,10 +246,13 @@ fn asking_for_more_files_is_bounded() {
 }
 
 #[test]
-fn a_file_that_holds_a_secret_is_refused_rather_than_written_masked() {
-    let mut stage = Stage::new(Shape::Text, [json!({"operations": [{"operation": "delete", "path": "notes"}]})]);
-    stage.bench.request.execution.env.secrets = vec!["PATH".into()];
-    stage.repo.commit("notes", &std::env::var("PATH").unwrap());
+fn a_plan_is_stored_masked_and_written_whole() {
+    let (name, content) = ("postgres.json", r#"{"image":   "postgres:16"}"#);
+    let plan = json!({"operations": [{"operation": "create", "path": name, "content": content}]});
+    let mut stage = Stage::new(Shape::Text, [plan]);
+    stage.bench.request.crew_secrets = vec!["postgres".into()];
     stage.begin();
-    assert_eq!(stage.failure(write()).code, Code::Policy);
+    assert!(!stage.change().to_string().contains("postgres"));
+    stage.finish(true);
+    assert_eq!(stage.repo.git(&["show", "HEAD:postgres.json"]), content);
 }

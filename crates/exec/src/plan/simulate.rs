@@ -21,7 +21,7 @@ pub struct Change<Content = Vec<u8>> {
 }
 
 impl<A> Change<A> {
-    pub fn try_map<B>(&self, convert: impl Fn(&A) -> io::Result<B>) -> io::Result<Change<B>> {
+    pub fn try_map<B, E>(&self, convert: impl Fn(&A) -> Result<B, E>) -> Result<Change<B>, E> {
         Ok(Change {
             path: self.path.clone(),
             before: self.before.as_ref().map(&convert).transpose()?,

@@ -20,7 +20,7 @@ use rondo_sandbox::{Stop, logs};
 
 pub use self::serve::serve;
 use crate::agents;
-use crate::launch_folder::LaunchFolder;
+use crate::launch_folder::{INPUT_FILE, LaunchFolder};
 pub use crate::program::installed_program;
 use crate::request::Request;
 
@@ -42,6 +42,11 @@ pub fn begun(dir: &Path) -> Option<Request> {
         }
     }
     folder.request().ok()
+}
+
+/// Asks the step process of the launch whose folder is `dir` to stop, if there is one.
+pub fn ask_to_stop(dir: &Path) {
+    LaunchFolder::at(dir).ask_to_stop();
 }
 
 /// Whether the step process of the launch whose folder is `dir` is at work.
@@ -91,6 +96,7 @@ fn attend(dir: &Path, request: impl FnOnce() -> Result<Request, Failure>, stop: 
 fn clear_away(dir: &Path) {
     Tree::of_folder(dir).end(std::thread::sleep);
     agents::remove_abandoned_scratch(dir);
+    let _ = std::fs::remove_file(dir.join(INPUT_FILE));
 }
 
 /// Starts a step process that holds `lock`, and waits until it exits.

@@ -38,7 +38,10 @@ pub fn serve(dir: &Path, make_host: impl FnOnce(&Request) -> Result<Arc<dyn Host
         let host = make_host(&request)?;
         supervise(&folder, Context::new(request, dir.to_owned(), host, Stop::default())?)
     });
-    folder.write_result(&outcome.unwrap_or_else(Outcome::from), began.elapsed() >= WORTH_A_SYNC)
+    folder.write_result(&outcome.unwrap_or_else(Outcome::from), began.elapsed() >= WORTH_A_SYNC)?;
+    // It only saves room.
+    let _ = folder.drop_rounds();
+    Ok(())
 }
 
 /// Runs the launch on a thread, and passes on signals and requests to stop.
@@ -47,6 +50,7 @@ fn supervise(folder: &LaunchFolder, context: Context) -> Result<Outcome, Failure
     if folder.is_asked_to_stop() {
         return Err(Failure::cancelled());
     }
+    folder.reserve_result()?;
     folder.mark_started()?;
     let stop = context.stop.clone();
     let (sender, finished) = mpsc::channel();

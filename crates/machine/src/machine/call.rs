@@ -63,6 +63,7 @@ impl Machine {
             continuation,
             work,
             worktree: self.inherited_worktree(path).cloned().map(Box::new),
+            keeps_conversation: self.continue_of(path).is_some(),
         }
     }
 
@@ -109,6 +110,9 @@ impl Machine {
         if let (Some(change), Ending::Done(_)) = (&outcome.folder, &outcome.ending) {
             self.change_folder(path, change);
         }
+        if let Some(conversation) = &outcome.conversation {
+            self.keep_conversation(path, conversation);
+        }
         let is_approval = self.activity_of(path).is_some_and(|activity| activity.kind == Kind::Approval);
         match &outcome.ending {
             Ending::Done(files) if is_approval => self.ask(path, Some(files.clone())),
@@ -130,6 +134,7 @@ impl Machine {
             }
             Ending::Again(continuation) => self.carry_on(path, continuation.clone()),
             Ending::Ask(files) => self.ask(path, Some(files.clone())),
+            Ending::Wait(awaited) => self.wait(path, awaited),
         }
     }
 
@@ -187,7 +192,11 @@ impl Machine {
         match self.node(path).phase {
             Phase::BackingOff { .. } => self.begin_attempt(path),
             Phase::Parked { .. } => self.unpark(path),
-            _ => self.conclude(path, StepResult::failed(path, Failure::new(Code::Timeout, "nobody decided in time"))),
+            Phase::Waiting { .. } => self.end_wait(path),
+            _ => {
+                self.leave_wait(path);
+                self.conclude(path, StepResult::failed(path, Failure::new(Code::Timeout, "nobody decided in time")));
+            }
         }
     }
 
@@ -206,7 +215,9 @@ impl Machine {
             return self.woke(path);
         }
         let is_action = self.activity_of(path).is_some_and(|activity| matches!(activity.kind, Kind::Action(_)));
-        match (&self.node(path).phase, ending) {
+        let asking = self.node(path).phase.clone();
+        self.leave_wait(path);
+        match (&asking, ending) {
             // An action that asked has yet to do its work.
             (Phase::Asking { files, .. }, Ending::Done(_)) if is_action => {
                 self.launch(path, Some(Continuation { reason: Reason::Approved, conversation: files.clone() }));

@@ -1,11 +1,13 @@
 //! Answers the machine's questions that need values: conditions, templates and lists.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use rondo_spec::expr::{Bindings, ExprError, StepField, Template};
-use rondo_spec::job::{Body, Dependency, Step};
+use rondo_spec::activity::Activity;
+use rondo_spec::expr::{Bindings, Computation, ExprError, StepField, Template};
+use rondo_spec::job::{Body, Dependency, Loop, Sequence, Step};
+use rondo_spec::withheld::is_masked;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
@@ -20,7 +22,31 @@ const INHERITED_BY_HOOKS: [&str; 5] = ["workspace_path", "repo_root", "task_id",
 /// Works out the values that one run's machine asks for.
 pub struct Evaluator {
     run_id: String,
-    cache: RefCell<VecDeque<(Payload, Arc<Value>)>>,
+    support: Option<Box<dyn Support>>,
+    cache: RefCell<VecDeque<Loaded>>,
+    /// The activities whose schema the run's input is known to meet. Each item of a fan-out may be given all of it.
+    take_run_input: RefCell<Vec<Arc<Activity>>>,
+}
+
+/// What an engine does for an [`Evaluator`], which has neither threads nor secrets.
+pub trait Support: Send {
+    /// A stored value with its masks taken off, as far as that can be done.
+    fn restore(&self, value: Value) -> Value;
+    /// A value with its secrets masked for storing.
+    fn seal(&self, value: Value) -> Value;
+    /// Does an expression's work, or gives it up: after `timeout_ms`, or with [`Code::Cancelled`] when the run has
+    /// something more urgent to do.
+    fn compute(&self, work: Computation, timeout_ms: Option<u64>) -> Result<(), Failure>;
+}
+
+/// A payload's value, as expressions read it.
+struct Loaded {
+    payload: Payload,
+    value: Arc<Value>,
+    /// Whether it was stored with masks.
+    had_masks: bool,
+    /// How many children had a later result when it was loaded.
+    revisions: usize,
 }
 
 /// What is visible from one node.
@@ -31,6 +57,10 @@ struct View<'a> {
     path: &'a StepPath,
     /// Whether to read as if from inside the loop's pass, as `break_when` does although it is asked of the loop.
     inside_pass: bool,
+    /// Whether it has read a value whose masks were taken off, so that what it gives must be masked again.
+    has_read_secrets: Cell<bool>,
+    /// Why the engine gave up an expression, if it did.
+    given_up: Cell<Option<Code>>,
 }
 
 impl From<ExprError> for Failure {
@@ -41,10 +71,14 @@ impl From<ExprError> for Failure {
 
 impl Evaluator {
     pub fn new(run_id: &str) -> Self {
-        Self { run_id: run_id.into(), cache: RefCell::default() }
+        Self { run_id: run_id.into(), support: None, cache: RefCell::default(), take_run_input: RefCell::default() }
     }
 
-    /// The event that answers the node's question; `None` if that has lapsed. `jitter` picks a delay from zero up to
+    pub fn with_support(run_id: &str, support: Box<dyn Support>) -> Self {
+        Self { support: Some(support), ..Self::new(run_id) }
+    }
+
+    /// The event that answers the node's question; `None` if that has lapsed or was put off. `jitter` picks a delay from zero up to
     /// its argument.
     pub fn evaluate(
         &self,
@@ -54,12 +88,40 @@ impl Evaluator {
         jitter: impl FnOnce(u64) -> u64,
     ) -> Option<Event> {
         let Phase::Evaluating(query) = machine.state.nodes.get(path)?.phase else { return None };
-        let view = View { evaluator: self, blobs, machine, path, inside_pass: query == Query::BreakWhen };
+        let view = View {
+            evaluator: self,
+            blobs,
+            machine,
+            path,
+            inside_pass: query == Query::BreakWhen,
+            has_read_secrets: Cell::default(),
+            given_up: Cell::default(),
+        };
         let value = match query {
             Query::Backoff { bound_ms } => Evaluation::DelayMs(jitter(bound_ms)),
-            query => view.answer(query).unwrap_or_else(Evaluation::Failed),
+            query => match (view.answer(query), view.given_up.get()) {
+                (Ok(value), _) => value,
+                (Err(_), Some(Code::Cancelled)) => return None,
+                (Err(failure), code) => {
+                    let message = view.sealed_text(failure.message);
+                    Evaluation::Failed(Failure { code: code.unwrap_or(failure.code), message, ..failure })
+                }
+            },
         };
         Some(Event::Evaluated { path: path.clone(), value })
+    }
+}
+
+/// Puts a child run's later result in place of each earlier one in `value`, which may be a fan-out's list of them.
+fn replace_result(value: &mut Value, run: &str, later: &dyn Fn() -> Result<Value, ExprError>) -> Result<(), ExprError> {
+    if value["run_id"] == run && ["status", "finished_at", "output"].iter().all(|key| value.get(key).is_some()) {
+        *value = later()?;
+        return Ok(());
+    }
+    match value {
+        Value::Array(items) => items.iter_mut().try_for_each(|item| replace_result(item, run, later)),
+        Value::Object(fields) => fields.values_mut().try_for_each(|field| replace_result(field, run, later)),
+        _ => Ok(()),
     }
 }
 
@@ -67,19 +129,32 @@ impl View<'_> {
     /// A payload's value, parsed once for as long as it stays in the cache.
     fn load(&self, payload: &Payload) -> Result<Arc<Value>, ExprError> {
         let mut cache = self.evaluator.cache.borrow_mut();
-        let entry = match cache.iter().position(|(key, _)| key == payload).and_then(|at| cache.remove(at)) {
+        let revised = &self.machine.state.revised;
+        cache.retain(|it| it.revisions == revised.len());
+        let entry = match cache.iter().position(|it| it.payload == *payload).and_then(|at| cache.remove(at)) {
             Some(entry) => entry,
             None => {
-                let value = payload
-                    .load(self.blobs)
-                    .map_err(|error| ExprError(format!("a stored value is unreadable: {error}")))?;
-                (payload.clone(), Arc::new(value))
+                let read = |payload: &Payload| -> Result<Value, ExprError> {
+                    payload
+                        .load(self.blobs)
+                        .map_err(|error| ExprError(format!("a stored value is unreadable: {error}")))
+                };
+                let mut value = read(payload)?;
+                for (run, output) in revised {
+                    replace_result(&mut value, run, &|| read(output))?;
+                }
+                let had_masks = is_masked(&value);
+                if had_masks && let Some(support) = &self.evaluator.support {
+                    value = support.restore(value);
+                }
+                Loaded { payload: payload.clone(), value: Arc::new(value), had_masks, revisions: revised.len() }
             }
         };
-        let value = entry.1.clone();
+        self.has_read_secrets.set(self.has_read_secrets.get() || entry.had_masks);
+        let value = entry.value.clone();
         if cache.len() == CACHED_VALUES {
             // Small values go first: parsing a long item list again for each item would take quadratic time.
-            let small = cache.iter().rposition(|(key, _)| matches!(key, Payload::Json(_)));
+            let small = cache.iter().rposition(|it| matches!(it.payload, Payload::Json(_)));
             cache.remove(small.unwrap_or(CACHED_VALUES - 1));
         }
         cache.push_front(entry);
@@ -101,6 +176,18 @@ impl View<'_> {
             (Query::Items, Some(Body::Loop(repeat))) => self.items(repeat.items.as_ref()),
             (Query::Input, Some(Body::Call(call))) => self.step_input(call.input.as_ref()),
             (Query::Input, _) => self.step_input(None),
+            (Query::Output, Some(Body::Sequence(Sequence { output, .. }) | Body::Loop(Loop { output, .. }))) => {
+                self.value(&output.as_ref().map(|output| output.render(self)).transpose()?)
+            }
+            (Query::Message, _) => {
+                let message = self.machine.continue_of(self.path).and_then(|continues| continues.message);
+                let text = match message.map(|message| message.render(self)).transpose()? {
+                    None => String::new(),
+                    Some(Value::String(text)) => text,
+                    Some(other) => other.to_string(),
+                };
+                Ok(Evaluation::Message(self.sealed_text(text)))
+            }
             (Query::Collect, _) => {
                 let outputs = self.node().progress.outputs().iter();
                 let texts = outputs.map(|output| match output {
@@ -115,12 +202,31 @@ impl View<'_> {
     }
 
     fn value(&self, value: &impl serde::Serialize) -> Result<Evaluation, Failure> {
-        Ok(Evaluation::Value(Payload::store(value, self.blobs)?))
+        Ok(Evaluation::Value(self.store(value)?))
+    }
+
+    /// Stores a result, with the secrets that went into it masked again.
+    fn store(&self, value: &impl serde::Serialize) -> std::io::Result<Payload> {
+        match &self.evaluator.support {
+            Some(support) if self.has_read_secrets.get() => {
+                Payload::store(&support.seal(serde_json::to_value(value)?), self.blobs)
+            }
+            _ => Payload::store(value, self.blobs),
+        }
+    }
+
+    fn sealed_text(&self, text: String) -> String {
+        match &self.evaluator.support {
+            Some(support) if self.has_read_secrets.get() => {
+                support.seal(text.into()).as_str().unwrap_or_default().into()
+            }
+            _ => text,
+        }
     }
 
     fn items(&self, template: Option<&Template>) -> Result<Evaluation, Failure> {
         let items = template.map(|template| template.render_items(self)).transpose()?.unwrap_or_default();
-        Ok(Evaluation::Items { list: Payload::store(&items, self.blobs)?, count: items.len() as u32 })
+        Ok(Evaluation::Items { list: self.store(&items)?, count: items.len() as u32 })
     }
 
     /// The input of a step or hook, checked against its activity's schema.
@@ -134,14 +240,23 @@ impl View<'_> {
                 None => self.input()?,
             },
         };
+        let is_run_input = template.is_none() && fed.is_none() && self.node().role == Role::Step;
         if let Some(activity) = self.machine.activity_of(self.path)
-            && let Some(Err(why)) = activity.input_schema.as_ref().map(|schema| schema.validate(&input))
+            && let Some(schema) = &activity.input_schema
         {
-            let message = format!("the input does not fit the schema of `{}`: {why}", activity.name);
-            return Err(Failure::new(Code::InvalidInput, message));
+            let mut known = self.evaluator.take_run_input.borrow_mut();
+            if !is_run_input || !known.iter().any(|other| Arc::ptr_eq(other, &activity)) {
+                schema.validate(&input).map_err(|why| {
+                    let message = format!("the input does not fit the schema of `{}`: {why}", activity.name);
+                    Failure::new(Code::InvalidInput, message)
+                })?;
+                if is_run_input {
+                    known.push(activity.clone());
+                }
+            }
         }
-        match (&self.machine.state.input, template, &self.node().role) {
-            (Some(run_input), None, Role::Step) if fed.is_none() => Ok(Evaluation::Value(run_input.clone())),
+        match &self.machine.state.input {
+            Some(run_input) if is_run_input => Ok(Evaluation::Value(run_input.clone())),
             _ => self.value(&input),
         }
     }
@@ -246,5 +361,19 @@ impl Bindings for View<'_> {
 
     fn run_id(&self) -> &str {
         &self.evaluator.run_id
+    }
+
+    fn compute(&self, work: Computation) -> Result<(), ExprError> {
+        let Some(support) = &self.evaluator.support else {
+            work();
+            return Ok(());
+        };
+        let now = self.machine.state.clock.run_time();
+        let outer = self.machine.outer_deadline(self.path).map(|deadline| (deadline.0 - now.0).max(0).unsigned_abs());
+        let own = self.machine.step_of(self.path).and_then(|step| step.timeout_ms);
+        support.compute(work, outer.into_iter().chain(own).min()).map_err(|failure| {
+            self.given_up.set(Some(failure.code));
+            ExprError(failure.message)
+        })
     }
 }

@@ -18,7 +18,7 @@ impl Machine {
                 // Branches and items run beside it, not after it.
                 if self.node(path).role == Role::Step
                     && let Some(parent) = around.first().and_then(|parent| self.state.nodes.get_mut(parent))
-                    && matches!(parent.progress, Progress::Job(_) | Progress::Passes(_))
+                    && matches!(parent.progress, Progress::Job(_) | Progress::Passes(_) | Progress::Sequence(_))
                 {
                     parent.worktrees.push(worktree.clone());
                 }

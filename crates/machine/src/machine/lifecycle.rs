@@ -14,7 +14,8 @@ impl Query {
     pub(crate) fn takes(self, value: &Evaluation) -> bool {
         match value {
             Evaluation::Holds(_) => matches!(self, Self::When | Self::BreakWhen),
-            Evaluation::Value(_) => matches!(self, Self::Input | Self::Collect | Self::JobOutput),
+            Evaluation::Value(_) => matches!(self, Self::Input | Self::Collect | Self::JobOutput | Self::Output),
+            Evaluation::Message(_) => self == Self::Message,
             Evaluation::Items { .. } => self == Self::Items,
             Evaluation::DelayMs(_) => matches!(self, Self::Backoff { .. }),
             Evaluation::Failed(_) => true,
@@ -25,7 +26,7 @@ impl Query {
 impl Machine {
     /// Makes a node, and puts its start on the agenda.
     pub(crate) fn spawn(&mut self, path: StepPath, parent: Option<StepPath>, index: Option<u32>, role: Role) {
-        let node = Node::new(self.state.next_serial, parent, index, role, self.state.clock.now);
+        let node = Node::new(self.state.next_serial, parent, index, role, &self.state.clock);
         self.state.next_serial += 1;
         self.state.nodes.insert(path.clone(), node);
         self.agenda.push_back(path);
@@ -35,6 +36,7 @@ impl Machine {
     pub(crate) fn restart(&mut self, path: &StepPath) {
         let node = self.node_mut(path);
         (node.stale, node.stopping, node.finished_at, node.spent) = (false, false, None, Spent::default());
+        node.idle.1 = None;
         self.enter(path, Phase::Starting);
         self.agenda.push_back(path.clone());
     }
@@ -54,6 +56,12 @@ impl Machine {
         let step = self.step_of(path);
         if !self.node(path).admitted && step.as_ref().is_some_and(|step| step.when.is_some()) {
             return self.enter(path, Phase::Evaluating(Query::When));
+        }
+        if self.node(path).follow_up.is_none()
+            && self.continue_of(path).is_some()
+            && self.earlier_conversation(path).is_some()
+        {
+            return self.enter(path, Phase::Evaluating(Query::Message));
         }
         if let (None, Some(activity)) = (&self.node(path).input, self.activity_of(path)) {
             let unfed = step.filter(|step| !self.job().job.feeds(step));
@@ -78,6 +86,10 @@ impl Machine {
                 self.node_mut(path).admitted = true;
                 self.prepare(path);
             }
+            (_, Evaluation::Message(message)) => {
+                self.node_mut(path).follow_up = Some(message.clone());
+                self.prepare(path);
+            }
             (Query::Input, Evaluation::Value(input)) => {
                 self.node_mut(path).input = Some(input.clone());
                 self.begin_attempt(path);
@@ -100,15 +112,16 @@ impl Machine {
             _ => None,
         });
         let own = self.step_of(path).and_then(|step| step.timeout_ms).into_iter().chain(loop_timeout).min();
-        let deadline = earliest(self.outer_deadline(path), own.map(|ms| self.state.clock.after(ms)));
+        let own = own.map(|ms| self.state.clock.after(ms));
+        let deadline = earliest(self.outer_deadline(path), own);
         let node = self.node_mut(path);
         node.attempts += 1;
-        node.deadline = deadline;
+        (node.deadline, node.own_deadline) = (deadline, own);
         (node.spent.repairs, node.spent.cut_offs) = (0, 0);
         match (&self.node(path).role, activity.as_ref().map(|activity| &activity.kind)) {
             (Role::Job, _) | (Role::Step, None) | (_, Some(Kind::Loop(_))) => self.open(path),
             (_, Some(Kind::Quiz(_))) => self.ask(path, None),
-            _ => self.launch(path, None),
+            _ => self.launch(path, self.follow_up(path)),
         }
     }
 
@@ -178,6 +191,7 @@ impl Machine {
             }
         }
         self.node_mut(path).finished_at = Some(self.state.clock.now);
+        self.node_mut(path).idle.1 = Some(self.state.clock.idle());
         self.enter(path, Phase::Done(result.clone()));
         self.publish(path, &result);
         if result.fault().is_none() && !path.is_root() {

@@ -3,6 +3,7 @@
 mod blocks;
 mod budget;
 mod call;
+mod conversations;
 mod evaluate;
 mod folders;
 mod lifecycle;
@@ -11,6 +12,7 @@ mod program;
 mod reload;
 mod replay;
 mod state;
+mod waits;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -19,7 +21,7 @@ use rondo_spec::activity::Activity;
 use rondo_spec::frozen::FrozenJob;
 use rondo_spec::job::{Budget, Step};
 
-pub use self::evaluate::Evaluator;
+pub use self::evaluate::{Evaluator, Support};
 use self::program::Program;
 pub use self::program::Unresolved;
 pub use self::reload::{ReloadConflict, ReloadPlan};
@@ -120,6 +122,16 @@ impl Machine {
         usage
     }
 
+    /// For how much of the run's time so far nothing was at work.
+    pub fn idle_ms(&self) -> u64 {
+        self.state.nodes.get(&StepPath::default()).map_or(0, |root| self.idle_ms_of(root))
+    }
+
+    fn idle_ms_of(&self, node: &Node) -> u64 {
+        let (before, after) = node.idle;
+        (after.unwrap_or(self.state.clock.idle()) - before).unsigned_abs()
+    }
+
     /// The limits that are in force.
     pub fn budget(&self) -> Budget {
         self.state.budget
@@ -148,10 +160,19 @@ impl Machine {
             | Event::Deferred { .. }
             | Event::Finished { .. } => matches!(phase, Some(Phase::Launched { .. })),
             Event::Woke { .. } => {
-                matches!(phase, Some(Phase::BackingOff { .. } | Phase::Parked { .. } | Phase::Asking { .. }))
+                matches!(
+                    phase,
+                    Some(
+                        Phase::BackingOff { .. } | Phase::Parked { .. } | Phase::Asking { .. } | Phase::Waiting { .. }
+                    )
+                )
             }
             Event::Decided { .. } | Event::Outdated { .. } => matches!(phase, Some(Phase::Asking { .. })),
-            Event::CancelRequested | Event::Recovered => node.is_some_and(|root| root.result().is_none()),
+            Event::ChildMoved { run } => !self.awaiting_child(run).is_empty(),
+            Event::Signalled { .. } | Event::Revised { .. } => true,
+            Event::CancelRequested | Event::Recovered | Event::Suspended { .. } => {
+                node.is_some_and(|root| root.result().is_none())
+            }
             Event::Resumed => node.and_then(Node::fault).is_some(),
             Event::Reloaded { .. } | Event::BudgetSet { .. } | Event::Shared(_) => true,
         }
@@ -171,7 +192,11 @@ impl Machine {
             }
             Event::Reloaded { job } => self.plan_reload(job).is_ok(),
             Event::Shared(shared) => *shared != self.state.shared,
+            Event::Signalled { key, id, .. } => !self.state.inbox.has_seen(key, id),
+            Event::Revised { run, .. } => self.state.revised.iter().all(|(known, _)| known != run),
             Event::Started { .. }
+            | Event::ChildMoved { .. }
+            | Event::Suspended { .. }
             | Event::Evaluated { .. }
             | Event::CancelRequested
             | Event::Recovered
@@ -182,7 +207,12 @@ impl Machine {
 
     /// Moves the run on by an event that has been accepted, and gives the commands that follow from it.
     pub(crate) fn carry_out(&mut self, entry: &Entry) -> Vec<Command> {
-        self.state.tick(entry.at, matches!(entry.event, Event::Recovered));
+        let absent_ms = match entry.event {
+            Event::Recovered => u64::MAX,
+            Event::Suspended { ms } => ms,
+            _ => 0,
+        };
+        self.state.tick(entry.at, absent_ms);
         self.route(&entry.event);
         while let Some(path) = self.agenda.pop_front() {
             self.attend(&path);
@@ -213,9 +243,15 @@ impl Machine {
             Event::Finished { path, outcome, .. } => self.finished(path, outcome),
             Event::Woke { path } => self.woke(path),
             Event::Decided { path, ending, .. } => self.decided(path, ending),
-            Event::Outdated { path, .. } => self.launch(path, None),
+            Event::Outdated { path, .. } => {
+                self.leave_wait(path);
+                self.launch(path, None);
+            }
+            Event::Signalled { key, id, output } => self.signalled(key, id, output),
+            Event::ChildMoved { run } => self.awaiting_child(run).iter().for_each(|path| self.end_wait(path)),
+            Event::Revised { run, output } => self.revise(run, output),
             Event::CancelRequested => self.stop(&root),
-            Event::Recovered => {}
+            Event::Recovered | Event::Suspended { .. } => {}
             Event::Resumed => self.restart(&root),
             Event::Reloaded { job } => self.reload(job),
             Event::BudgetSet { budget } => self.set_budget(*budget),
@@ -249,6 +285,9 @@ impl Machine {
         let [was_parked, is_parked] = [left, entered].map(|load| matches!(load, Some(Load::Parked)));
         if was_parked != is_parked {
             self.state.note_parked(path, is_parked);
+        }
+        if [left, entered].iter().any(|load| matches!(load, Some(Load::Asking))) {
+            self.hold_outer_timeouts(path);
         }
         if !self.replaying {
             self.commands.extend(self.command_for(path));
@@ -298,10 +337,17 @@ impl Machine {
                 Some(Command::Launch(Box::new(self.describe_launch(path, *id, continuation.clone()))))
             }
             _ => match self.wait_of(node)? {
-                Wait::Person { until: Some(at), .. } | Wait::Quota { until: at, .. } | Wait::Retry { until: at } => {
-                    Some(Command::Wake { path: path.clone(), at })
-                }
-                Wait::Person { until: None, .. } | Wait::Budget(_) | Wait::Worker(_) => None,
+                Wait::Person { until: Some(at), .. }
+                | Wait::Time { until: at }
+                | Wait::Event { until: Some(at), .. }
+                | Wait::Child { wakes_at: Some(at), .. }
+                | Wait::Quota { until: at, .. }
+                | Wait::Retry { until: at } => Some(Command::Wake { path: path.clone(), at }),
+                Wait::Person { until: None, .. }
+                | Wait::Event { until: None, .. }
+                | Wait::Child { wakes_at: None, .. }
+                | Wait::Budget(_)
+                | Wait::Worker(_) => None,
             },
         }
     }
@@ -316,6 +362,7 @@ impl Machine {
             },
             Phase::Parked { pause: Some(pause), .. } => Wait::Quota { until: pause.until, said: pause.said.clone() },
             Phase::Parked { pause: None, .. } => Wait::Budget(self.overspent().unwrap_or_default()),
+            Phase::Waiting { awaited, since } => self.describe_wait(node, awaited, *since),
             Phase::BackingOff { until } => Wait::Retry { until: *until },
             Phase::Launched { .. } => Wait::Worker(node.launches.last()?.needs.clone()?),
             _ => return None,
@@ -335,7 +382,7 @@ impl Machine {
         };
         let status = match &node.phase {
             Phase::Done(result) => result.status(),
-            Phase::Asking { .. } | Phase::Parked { .. } => StepStatus::Waiting,
+            Phase::Asking { .. } | Phase::Parked { .. } | Phase::Waiting { .. } => StepStatus::Waiting,
             _ => StepStatus::InProgress,
         };
         let part = match &node.role {
@@ -356,6 +403,7 @@ impl Machine {
             usage: node.usage,
             started_at: node.started_at,
             finished_at: node.finished_at,
+            idle_ms: self.idle_ms_of(node),
             launches: node.launches.clone(),
             wait: self.wait_of(node),
             tally: node.progress.tally(),

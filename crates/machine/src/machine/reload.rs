@@ -144,7 +144,7 @@ impl Machine {
                     self.node_mut(&path).progress = Progress::None;
                 }
                 let node = self.node_mut(&path);
-                node.input = None;
+                (node.input, node.follow_up) = (None, None);
                 node.admitted &= when_stands;
                 if unlaunched {
                     if held {
@@ -296,7 +296,7 @@ fn items_of(step: &Step) -> Option<&rondo_spec::expr::Template> {
     match &step.body {
         Body::FanOut(fan_out) => Some(&fan_out.items),
         Body::Loop(repeat) => repeat.items.as_ref(),
-        Body::Call(_) | Body::Parallel(_) => None,
+        Body::Call(_) | Body::Parallel(_) | Body::Sequence(_) => None,
     }
 }
 

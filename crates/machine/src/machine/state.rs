@@ -7,8 +7,9 @@ use rondo_spec::job::Budget;
 
 use super::blocks::Progress;
 use super::nodes::Nodes;
+use super::waits::Inbox;
 use crate::{
-    Continuation, Fault, LaunchRecord, Millis, Part, Pause, Payload, SharedBudget, StepPath, StepResult, Usage,
+    Awaited, Continuation, Fault, LaunchRecord, Millis, Part, Pause, Payload, SharedBudget, StepPath, StepResult, Usage,
     Worktree,
 };
 
@@ -28,6 +29,9 @@ pub(crate) struct State {
     pub last_number: u64,
     /// Hooks that had ended when a reload took their activity out of the job, and have not started again since.
     pub orphaned_hooks: BTreeSet<StepPath>,
+    pub inbox: Inbox,
+    /// The later results of child runs, by run id, oldest first.
+    pub revised: Vec<(String, Payload)>,
     pub clock: Clock,
     /// How many nodes are in a phase of each [`Load`].
     pub loads: [u32; 3],
@@ -65,6 +69,12 @@ pub(crate) struct Node {
     pub spent: Spent,
     /// The earliest of its own timeout and those around it.
     pub deadline: Option<RunTime>,
+    /// Its own timeout alone.
+    pub own_deadline: Option<RunTime>,
+    /// It is in a wait that counts against no timeout of the steps around it.
+    pub pauses_outer: bool,
+    /// What its agent is told as it goes on in its conversation of the previous pass.
+    pub follow_up: Option<String>,
     /// How many nodes are parked in it, itself included, and since when that time has not been given back.
     pub parked: (u32, RunTime),
     pub stopping: bool,
@@ -74,6 +84,8 @@ pub(crate) struct Node {
     pub stale: bool,
     pub started_at: Millis,
     pub finished_at: Option<Millis>,
+    /// [`Clock::idle`] at its start, and at its end.
+    pub idle: (i64, Option<i64>),
     pub usage: Usage,
     pub launches: Vec<LaunchRecord>,
     /// What `steps.<id>` reads. Kept by the job and, privately, by each fan-out worker.
@@ -128,6 +140,11 @@ pub(crate) enum Phase {
         question: u64,
         files: Option<Payload>,
     },
+    /// Its launch has ended, and it has waited since then.
+    Waiting {
+        awaited: Box<Awaited>,
+        since: Millis,
+    },
     /// A block whose children are at work.
     Open,
     /// Its recovery activity is at work on this failure.
@@ -148,6 +165,10 @@ pub(crate) enum Query {
         bound_ms: u64,
     },
     JobOutput,
+    /// The `output` of a `steps` body or a loop.
+    Output,
+    /// The `message` of a `continue`.
+    Message,
 }
 
 /// What a phase means for the run as a whole.
@@ -162,7 +183,9 @@ impl Phase {
     pub fn load(&self) -> Option<Load> {
         match self {
             Self::Evaluating(_) | Self::Launched { .. } | Self::BackingOff { .. } => Some(Load::Busy),
-            Self::Asking { .. } => Some(Load::Asking),
+            // A child has timeouts of its own, and its wait counts against none here.
+            Self::Waiting { awaited, .. } if matches!(**awaited, Awaited::Child { .. }) => Some(Load::Parked),
+            Self::Asking { .. } | Self::Waiting { .. } => Some(Load::Asking),
             Self::Parked { .. } => Some(Load::Parked),
             Self::Starting | Self::Open | Self::Recovering(_) | Self::Done(_) => None,
         }
@@ -170,7 +193,7 @@ impl Phase {
 }
 
 impl Node {
-    pub fn new(serial: u64, parent: Option<StepPath>, index: Option<u32>, role: Role, now: Millis) -> Self {
+    pub fn new(serial: u64, parent: Option<StepPath>, index: Option<u32>, role: Role, clock: &Clock) -> Self {
         Self {
             serial,
             parent,
@@ -187,7 +210,11 @@ impl Node {
             stopping: false,
             tolerated: false,
             stale: false,
-            started_at: now,
+            own_deadline: None,
+            pauses_outer: false,
+            follow_up: None,
+            idle: (clock.idle(), None),
+            started_at: clock.now,
             finished_at: None,
             usage: Usage::default(),
             launches: Vec::new(),
@@ -225,25 +252,33 @@ impl State {
             let (count, since) = node.parked;
             let lost = if count > 0 { now.0 - since.0 } else { 0 };
             node.deadline = earliest(node.deadline.map(|deadline| RunTime(deadline.0.saturating_add(lost))), outer);
+            node.own_deadline = node.own_deadline.map(|deadline| RunTime(deadline.0.saturating_add(lost)));
             node.parked = (if parked { count + 1 } else { count - 1 }, now);
             outer = node.deadline;
         }
     }
 
-    /// Moves the clocks to `at`. `idle` says that no engine was there in between.
-    pub fn tick(&mut self, at: Millis, idle: bool) {
+    /// Moves the clocks to `at`. For `absent_ms` of the time in between, no engine was there.
+    pub fn tick(&mut self, at: Millis, absent_ms: u64) {
         // The system clock may step back; the run's must not.
         let elapsed = (at - self.clock.now).max(0);
-        if self.has(Load::Busy) && !idle {
-            self.clock.worked_ms += elapsed;
-        } else if idle || !self.has(Load::Asking) {
-            self.clock.paused_ms += elapsed;
+        let absent = i64::try_from(absent_ms).map_or(elapsed, |absent| absent.min(elapsed));
+        self.clock.paused_ms += absent;
+        if self.has(Load::Busy) {
+            self.clock.worked_ms += elapsed - absent;
+        } else if !self.has(Load::Asking) {
+            self.clock.paused_ms += elapsed - absent;
         }
         self.clock.now += elapsed;
     }
 }
 
 impl Clock {
+    /// A count that grows with the time for which nothing is running.
+    pub fn idle(&self) -> i64 {
+        self.now - self.worked_ms
+    }
+
     /// The present on the clock that timeouts use.
     pub fn run_time(&self) -> RunTime {
         RunTime(self.now - self.paused_ms)

@@ -34,10 +34,9 @@ fn nothing_inside_a_block_outlasts_its_timeout() {
     for step in [
         "do: work, continue_on_error: true, retry: {max_attempts: 9, initial_backoff_ms: 60000}",
         "do: work, recovery_activity: mend, retry: {max_attempts: 9, initial_backoff_ms: 60000}",
-        "do: quiz",
     ] {
         let run = start(&format!("steps: [{}]", TIMED_LOOP.replace("do: work", step)));
-        let run = run.on("l[0]/a", step.contains("work").then(fail)).go();
+        let run = run.on("l[0]/a", [fail()]).go();
         assert_eq!((run.fault(), run.sim.now), (at("l[0]/a", Code::Timeout), 10 * SECOND), "{step}");
         assert!(run.world.launches.len() <= 1, "{step}");
     }

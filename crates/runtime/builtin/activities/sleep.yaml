@@ -4,5 +4,5 @@ metadata:
   name: sleep
 spec:
   type: deterministic
-  description: Wait for `seconds`, from 0 to 3600.
+  description: Wait for `seconds`, up to a year. Past a minute the run waits without a process.
   action: sleep

@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
-use rondo_spec::catalog::{Layer, Origin, Source};
+use rondo_spec::catalog::{Layer, Origin};
 use rondo_spec::config::{Config, File};
+use serde::{Deserialize, Serialize};
 
 use super::files::{read_source, shown_path};
 use crate::access::Role;
@@ -17,19 +18,36 @@ pub fn config(caller: &Caller, workspace: &Workspace) -> Result<Config> {
 
 /// Reads the configuration without a store, as a worker must.
 pub fn read_config(home: &Home, workspace: &Workspace) -> Result<Config> {
-    let user = read_if_there(workspace, &home.config_file())?;
-    let local = read_if_there(workspace, &workspace.root.join(".orbit/config.toml"))?;
-    Config::parse(user.as_ref().map(as_file), local.as_ref().map(as_file)).map_err(Error::invalid)
+    ConfigFiles::read(home, workspace)?.parse()
 }
 
-fn read_if_there(workspace: &Workspace, path: &Path) -> Result<Option<Source>> {
+/// The two files of configuration as they were at one moment, each with its name.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ConfigFiles {
+    user: Option<(String, String)>,
+    local: Option<(String, String)>,
+}
+
+impl ConfigFiles {
+    pub fn read(home: &Home, workspace: &Workspace) -> Result<Self> {
+        let user = read_if_there(workspace, &home.config_file())?;
+        Ok(Self { user, local: read_if_there(workspace, &workspace.root.join(".orbit/config.toml"))? })
+    }
+
+    pub fn parse(&self) -> Result<Config> {
+        Config::parse(self.user.as_ref().map(as_file), self.local.as_ref().map(as_file)).map_err(Error::invalid)
+    }
+}
+
+fn read_if_there(workspace: &Workspace, path: &Path) -> Result<Option<(String, String)>> {
     if matches!(path.try_exists(), Ok(false)) {
         return Ok(None);
     }
     let origin = Origin { layer: Layer::Workspace, path: shown_path(workspace, path) };
-    read_source(origin, path).map(Some).map_err(|unreadable| Error::invalid(unreadable.sentence()))
+    let source = read_source(origin, path).map_err(|unreadable| Error::invalid(unreadable.sentence()))?;
+    Ok(Some((source.origin.path, source.text)))
 }
 
-fn as_file(source: &Source) -> File<'_> {
-    File { name: &source.origin.path, text: &source.text }
+fn as_file((name, text): &(String, String)) -> File<'_> {
+    File { name, text }
 }

@@ -2,8 +2,9 @@
 
 use std::fs::File;
 
-use rondo_machine::Event;
+use rondo_machine::{Event, StepStatus, Wait};
 use rondo_sandbox::Stop;
+use rondo_store::StepFilter;
 
 use super::embedded::Driver;
 use super::{Attendance, Follower, Update, mark_if_damaged};
@@ -17,11 +18,18 @@ pub struct Handle {
     runtime: Runtime,
     /// The right to drive the run here. Unset while something else drives it.
     claim: Option<File>,
+    /// Whether to stay with the run through waits that need no person.
+    stays: bool,
 }
 
 impl Handle {
     pub(crate) fn new(runtime: &Runtime, run: Run, claim: Option<File>) -> Self {
-        Self { run, runtime: runtime.clone(), claim }
+        Self { run, runtime: runtime.clone(), claim, stays: false }
+    }
+
+    /// Has [`Self::drive`] stay with the run through waits that need no person, as a command in the foreground does.
+    pub fn staying(self) -> Self {
+        Self { stays: true, ..self }
     }
 
     /// Drives the run until it ends or waits, or follows whatever does. `cancel` cancels the run.
@@ -30,6 +38,7 @@ impl Handle {
         let engine = super::of(&self.run);
         let mut follower = Follower::of(runtime, &self.run)?;
         engine.notify(runtime, &self.run)?;
+        let _watch = cancel.watch(record_cancellation(runtime, &self.run));
         loop {
             let claim = match self.claim.take() {
                 Some(claim) => Some(claim),
@@ -39,7 +48,11 @@ impl Handle {
             follower.catch_up(&run, observe)?;
             // A waiting run may have a timer that is due, or a quota to wait out.
             let goes_on = match run.status {
-                RunStatus::Waiting => claim.is_some() || engine.attendance(runtime, &run)? == Attendance::Scheduled,
+                RunStatus::Waiting => {
+                    claim.is_some()
+                        || engine.attendance(runtime, &run)? == Attendance::Scheduled
+                        || (self.stays && is_worth_following(runtime, &run)?)
+                }
                 status => status.needs_engine(),
             };
             if !goes_on {
@@ -48,8 +61,12 @@ impl Handle {
             if let Some(_held) = claim {
                 let driver =
                     Driver::load(runtime, &run, observe).inspect_err(|error| mark_if_damaged(runtime, &run, error))?;
-                driver.run(cancel)?;
-                return runtime.stored_run(id);
+                driver.run(cancel, self.stays)?;
+                let run = runtime.stored_run(id)?;
+                if run.status.has_ended() || !cancel.is_requested() {
+                    return Ok(run);
+                }
+                continue;
             }
             follower.wait(&run, cancel, observe)?;
         }
@@ -65,6 +82,50 @@ impl Handle {
         super::of(&self.run).detach(&self.runtime, &self.run, self.claim)?;
         current(&self.runtime, &self.run.id)
     }
+}
+
+/// What to do the moment that a run's cancellation is asked for: put it in the store and tell its step processes, from
+/// the thread that asks. This process may be gone before its engine comes to it, and the run must not go on.
+fn record_cancellation(runtime: &Runtime, run: &Run) -> impl FnOnce() + Send + use<> {
+    let (runtime, run) = (runtime.clone(), run.clone());
+    move || {
+        // If this fails, so does the engine's own attempt, which reports it.
+        if runtime.store.post_cancellation(run.key, runtime.now()).is_ok() {
+            let _ = super::of(&run).notify(&runtime, &run);
+            let working = runtime.store.steps(run.key, &StepFilter::with_status(StepStatus::InProgress));
+            for launch in working.iter().flatten().filter_map(|step| step.launches.last()) {
+                rondo_exec::step_process::ask_to_stop(&runtime.home.launch_dir(&run.id, launch.id));
+            }
+        }
+    }
+}
+
+/// Whether one of the run's waits is for a person's decision or for more budget.
+pub(crate) fn needs_person(runtime: &Runtime, run: &Run) -> Result<bool> {
+    let waiting = runtime.store.steps(run.key, &StepFilter::with_status(StepStatus::Waiting))?;
+    Ok(waiting.iter().any(|step| step.wait.as_ref().is_some_and(Wait::needs_person)))
+}
+
+/// Whether to stay with a waiting run that is not this process's to drive. A wait for quota has its own process.
+fn is_worth_following(runtime: &Runtime, run: &Run) -> Result<bool> {
+    let waiting = runtime.store.steps(run.key, &StepFilter::with_status(StepStatus::Waiting))?;
+    let mut waits = waiting.iter().filter_map(|step| step.wait.as_ref());
+    Ok(!waits.any(|wait| wait.needs_person() || matches!(wait, Wait::Quota { .. })))
+}
+
+/// Gets an engine to a run for which a signal may have been left, if it has none because it is waiting.
+pub(crate) fn wake(runtime: &Runtime, run: &Run) -> Result<()> {
+    if runtime.store.signals(run.key)?.is_empty() {
+        return Ok(());
+    }
+    let engine = super::of(run);
+    if runtime.stored_run(&run.id)?.status == RunStatus::Waiting {
+        let claim = engine.claim(runtime, &run.id)?;
+        if runtime.store.queue_if_signalled(run.key, runtime.now())? {
+            return engine.detach(runtime, run, claim);
+        }
+    }
+    engine.notify(runtime, run)
 }
 
 /// A run as it stands now.

@@ -2,7 +2,6 @@
 
 use std::time::Instant;
 
-use rondo_machine::Event;
 use rondo_sandbox::Stop;
 use rondo_store::StepFilter;
 
@@ -55,7 +54,7 @@ impl<'a> Follower<'a> {
         }
         if cancel.is_requested() && !self.has_cancelled {
             self.has_cancelled = true;
-            self.runtime.store.post(run.key, &[Event::CancelRequested], true, self.runtime.now())?;
+            self.runtime.store.post_cancellation(run.key, self.runtime.now())?;
             engine.notify(self.runtime, run)?;
         }
         std::thread::sleep(POLL);

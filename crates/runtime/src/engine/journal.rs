@@ -7,6 +7,8 @@ use rondo_machine::{Command, Entry, Evaluator, Event, Machine, Millis, Standing,
 use rondo_spec::activity::Kind;
 use rondo_store::{Batch, Signal, Summary};
 
+use super::children::AwaitedChildren;
+use super::expressions::Expressions;
 use super::replay::{Replayed, replay};
 use crate::tasks::holding;
 use crate::{Result, Run, RunStatus, Runtime};
@@ -24,7 +26,10 @@ pub struct JournalledMachine {
     taken: Vec<Signal>,
     /// Launches and stops that wait for that commit.
     due: Vec<Command>,
+    /// Evaluations that gave way to a signal.
+    put_off: Vec<Command>,
     timers: BinaryHeap<Reverse<(Millis, StepPath)>>,
+    children: AwaitedChildren,
     slot: Slot,
     /// What the last commit wrote about the run as a whole.
     written: Option<Summary>,
@@ -61,14 +66,16 @@ impl JournalledMachine {
             |activity| matches!(&activity.kind, Kind::Action(action) if (runtime.registry.starts_children)(action)),
         );
         let mut this = Self {
-            evaluator: Evaluator::new(&run.id),
+            evaluator: Evaluator::with_support(&run.id, Box::new(Expressions::new(runtime, run))),
             runtime: runtime.clone(),
             run: run.clone(),
+            children: AwaitedChildren::of(&machine),
             machine,
             length,
             entries: Vec::new(),
             taken: Vec::new(),
             due: Vec::new(),
+            put_off: Vec::new(),
             timers: BinaryHeap::new(),
             slot,
             written: None,
@@ -94,6 +101,8 @@ impl JournalledMachine {
 
     /// Fires the timers that are due, and asks for the run's place under `max_active_runs`.
     pub fn advance(&mut self) -> Result<()> {
+        let put_off = std::mem::take(&mut self.put_off);
+        self.carry_out(put_off);
         self.fire_timers();
         self.seek_slot()
     }
@@ -120,8 +129,9 @@ impl JournalledMachine {
                 Command::Evaluate(path) => {
                     let jitter = |bound| fastrand::u64(..=bound);
                     let blobs = &self.runtime.store.blobs;
-                    if let Some(event) = self.evaluator.evaluate(&self.machine, blobs, &path, jitter) {
-                        commands.extend(self.feed(event));
+                    match self.evaluator.evaluate(&self.machine, blobs, &path, jitter) {
+                        Some(event) => commands.extend(self.feed(event)),
+                        None => self.put_off.push(Command::Evaluate(path)),
                     }
                 }
                 Command::Wake { path, at } => self.timers.push(Reverse((at, path))),
@@ -156,6 +166,16 @@ impl JournalledMachine {
             self.taken.push(signal);
         }
         Ok(())
+    }
+
+    /// Notes that this process was suspended for so long just now. That moves the deadlines, so timers are set again.
+    pub fn was_suspended(&mut self, ms: u64) {
+        if self.machine.standing() == Standing::Working {
+            self.apply(Event::Suspended { ms });
+            let timers =
+                self.machine.outstanding().into_iter().filter(|command| matches!(command, Command::Wake { .. }));
+            self.carry_out(timers.collect());
+        }
     }
 
     /// Cancels the run, also one that has not started.
@@ -229,6 +249,7 @@ impl JournalledMachine {
             holding::block(&self.runtime, &self.run, fault)?;
         }
         committed.records = self.machine.take_records();
+        self.children.follow(&self.runtime, &committed.records)?;
         committed.signalled = self.runtime.store.append(&Batch {
             run: self.run.key,
             length: self.length,
@@ -245,6 +266,10 @@ impl JournalledMachine {
             committed.status = Some(summary.status);
         }
         self.written = Some(summary);
+        if outdated && let Some(parent) = &self.run.parent {
+            // If this fails, the tick takes the parent up.
+            let _ = super::wake(&self.runtime, &self.runtime.stored_run(parent)?);
+        }
         Ok(committed)
     }
 
@@ -254,6 +279,7 @@ impl JournalledMachine {
             usage: self.machine.usage(),
             budget: self.machine.budget(),
             out_of_time_at: self.machine.out_of_time_at(),
+            idle_ms: self.machine.idle_ms(),
             ..Summary::of(RunStatus::Queued)
         };
         match self.machine.standing() {
@@ -261,6 +287,10 @@ impl JournalledMachine {
             Standing::NotStarted | Standing::Working => {}
             Standing::Waiting => {
                 summary.status = RunStatus::Waiting;
+                // Its time is not passing, so its children cannot run out of it.
+                if self.machine.overspent().is_none() {
+                    summary.out_of_time_at = None;
+                }
                 summary.wake_at = self.timers.peek().map(|Reverse((at, _))| *at);
             }
             Standing::Ended(result) => {

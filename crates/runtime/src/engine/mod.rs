@@ -6,14 +6,17 @@
 //! engine a run has.
 
 mod accounts;
+mod children;
 mod control;
 pub mod embedded;
+mod expressions;
 mod follower;
 mod journal;
 mod launch;
 mod launch_locks;
 mod prepare;
 mod replay;
+mod settings;
 pub mod workers;
 
 use std::fs::File;
@@ -30,7 +33,7 @@ use rondo_store::OnWorkers;
 
 pub use self::accounts::Account;
 pub use self::control::Handle;
-pub(crate) use self::control::{abandoned_runs, as_it_reads, cancel, current, post, take_up};
+pub(crate) use self::control::{abandoned_runs, as_it_reads, cancel, current, needs_person, post, take_up, wake};
 pub use self::follower::Follower;
 pub use self::journal::{Committed, JournalledMachine, Slot};
 pub use self::launch::{guarded, run_here};

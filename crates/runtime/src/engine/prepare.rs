@@ -4,22 +4,27 @@ use std::borrow::Cow;
 use std::cell::LazyCell;
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use rondo_agents::AgentCall;
 use rondo_exec::actions::WORKTREE_SETUP;
 use rondo_exec::{Host, Request};
-use rondo_machine::{AuditEvent, Code, Event, Failure, Launch, LoopWork, Share, Work, Worktree};
+use rondo_machine::{
+    AuditEvent, BlobRef, Code, Ending, Event, Failure, Launch, LoopWork, Outcome, Payload, Reason, Share, Work, Worktree,
+};
+use rondo_sandbox::Secrets;
 use rondo_spec::activity::{Access, Kind};
 use rondo_spec::config::Config;
 use rondo_spec::frozen::{FrozenJob, Player};
 use rondo_spec::policy::Effective;
 use rondo_spec::task::Task;
+use rondo_spec::withheld::is_masked;
 use serde_json::Value;
 
 use super::launch_locks::{LockWaiter, LoopFolders};
+use super::settings;
 use crate::definitions::{self, crews};
-use crate::lock::Mode;
+use crate::lock::{Mode, locked};
 use crate::{Run, Runtime, Workspace, access, tasks};
 
 /// Prepares the launches of one run, under either engine.
@@ -28,8 +33,11 @@ pub struct Preparer {
     pub run: Run,
     pub workspace: Workspace,
     pub loop_folders: LoopFolders,
-    /// The configuration as the first launch read it. It serves actions that start no program, to which a later edit makes no difference.
+    /// The configuration as it was first read. It serves actions that start no program, to which a later edit makes no difference.
     first_config: OnceLock<Config>,
+    mask_key: String,
+    /// The large input that a launch last had. Each item of a fan-out may be given the same.
+    last_input: Mutex<Option<(BlobRef, Arc<Value>)>>,
 }
 
 /// Whether a job commits, merges or otherwise needs a repository.
@@ -65,12 +73,17 @@ impl Preparer {
         if let Some(step) = &mut run.setup.called_from {
             step.folder = access::after_moves(runtime, &workspace.id, &step.folder)?;
         }
+        // Read now, so that there is a sound one to fall back on when a run that has queued comes to its first step.
+        let first_config =
+            settings::config(runtime, &workspace, &run.id).map_or_else(|_| OnceLock::new(), OnceLock::from);
         Ok(Self {
             runtime: runtime.clone(),
             run,
             workspace,
             loop_folders: LoopFolders::default(),
-            first_config: OnceLock::new(),
+            first_config,
+            mask_key: runtime.store.identity()?,
+            last_input: Mutex::default(),
         })
     }
 
@@ -86,8 +99,12 @@ impl Preparer {
             access::require_in_place(runtime, workspace)?;
         }
         let config = self.config(launch)?;
-        let input: Value = launch.input.load(&runtime.store.blobs)?;
-        let (folder, worktree) = self.folder(launch, &input)?;
+        let input = self.input(launch)?;
+        let mut workspace_path = input["workspace_path"].clone();
+        if is_masked(&workspace_path) {
+            workspace_path = settings::secrets(runtime, &config)?.restore(workspace_path);
+        }
+        let (folder, worktree) = self.folder(launch, &workspace_path)?;
         let agent = self.agent(launch, &config, &input).inspect_err(|refusal| {
             if refusal.code == Code::Policy {
                 let _ = self.host(launch).audit(AuditEvent::AgentRefused { reason: refusal.message.clone() });
@@ -112,8 +129,36 @@ impl Preparer {
             execution: config.execution.clone(),
             agent,
             share: Share::default(),
+            mask_key: self.mask_key.clone(),
+            crew_secrets: self.crew_secrets_in(&input, &config),
+            parsed_input: Some(input),
             hosted: None,
         })
+    }
+
+    /// The launch's input, as `exec` takes it.
+    fn input(&self, launch: &Launch) -> Result<Arc<Value>, Failure> {
+        let load = || -> Result<_, Failure> {
+            Ok(Arc::new(rondo_exec::with_run_id(launch.input.load(&self.runtime.store.blobs)?, &self.run.id)))
+        };
+        let Payload::Blob(blob) = &launch.input else { return load() };
+        let mut last = locked(&self.last_input);
+        match &*last {
+            Some((known, input)) if known == blob => Ok(input.clone()),
+            _ => Ok(last.insert((blob.clone(), load()?)).1.clone()),
+        }
+    }
+
+    /// The secrets from the crews' `env` whose masks are in `input`.
+    fn crew_secrets_in(&self, input: &Value, config: &Config) -> Vec<String> {
+        let mut secrets: Vec<_> = settings::crew_secrets(config).collect();
+        if secrets.is_empty() || !is_masked(input) {
+            return Vec::new();
+        }
+        secrets.retain(|value| {
+            Secrets::sealing_with(&self.mask_key, [value.clone()]).is_ok_and(|one| one.restore(input.clone()) != *input)
+        });
+        secrets
     }
 
     fn config(&self, launch: &Launch) -> Result<Cow<'_, Config>, Failure> {
@@ -123,13 +168,13 @@ impl Preparer {
         {
             return Ok(Cow::Borrowed(config));
         }
-        let config = definitions::read_config(&self.runtime.home, &self.workspace)?;
+        let config = settings::config(&self.runtime, &self.workspace, &self.run.id)?;
         self.first_config.get_or_init(|| config.clone());
         Ok(Cow::Owned(config))
     }
 
     /// Where the step works, and the worktree that its launch is told of.
-    fn folder(&self, launch: &Launch, input: &Value) -> Result<(PathBuf, Option<Worktree>), Failure> {
+    fn folder(&self, launch: &Launch, workspace_path: &Value) -> Result<(PathBuf, Option<Worktree>), Failure> {
         let (setup, checkout) = (&self.run.setup, &self.workspace.root);
         if launch.work == Work::Worktree {
             return Ok((checkout.clone(), setup.worktree.clone()));
@@ -140,7 +185,7 @@ impl Preparer {
             (None, Some(step)) => (step.folder.clone(), step.worktree.as_ref()),
             (None, None) => (checkout.clone(), None),
         };
-        let folder: PathBuf = match &input["workspace_path"] {
+        let folder: PathBuf = match workspace_path {
             Value::Null => start.components().collect(),
             Value::String(path) => start.join(path).components().collect(),
             other => {

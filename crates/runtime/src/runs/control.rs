@@ -54,6 +54,7 @@ pub fn resume(caller: &Caller, run: &Run, options: Resume) -> Result<Handle> {
         // Its tasks must stay as they are too, if it cannot go on.
         engine::check_replay(runtime, &run)?;
         _shipping_lock = Some(holding::take_back(runtime, &run)?);
+        events.extend(super::children::revisions(caller, &run)?);
         events.push(Event::Resumed);
     }
     engine::post(runtime, &run, claim, &events)?.ok_or_else(|| Error::refused("the run could not be resumed"))

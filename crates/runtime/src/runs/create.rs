@@ -187,6 +187,7 @@ pub(crate) fn create_as(runtime: &Runtime, owner: Owner, workspace: &Workspace, 
         &mut warnings,
     )?;
     let setup = RunSetup {
+        idle_ms: 0,
         input: Some(Payload::store(&input, &runtime.store.blobs)?),
         source: given_file(&new.source).map_or_else(|| new.source.clone(), |file| file.display().to_string()),
         created_by: owner.name.into(),

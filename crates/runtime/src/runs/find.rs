@@ -112,3 +112,15 @@ fn page(runs: Vec<Run>, filter: &RunFilter) -> Vec<Run> {
 fn asks_about_engines(filter: &RunFilter) -> bool {
     filter.statuses.iter().any(|status| LIVE.contains(status))
 }
+
+/// The runs that keep a queued run from its turn under `max_active_runs`. Empty if that is not what it waits for.
+pub fn queued_behind(caller: &Caller, run: &Run) -> Result<Vec<String>> {
+    caller.check(Role::Viewer, &run.workspace)?;
+    if run.status != RunStatus::Queued {
+        return Ok(Vec::new());
+    }
+    let runtime = &caller.runtime;
+    let limit = runtime.store.frozen_job(run.key)?.job.max_active_runs;
+    let ahead = runtime.store.runs_ahead(run, limit, |id| runtime.home.is_locked(id))?;
+    Ok(if ahead.len() < limit as usize { Vec::new() } else { ahead })
+}

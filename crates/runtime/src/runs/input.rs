@@ -62,13 +62,14 @@ pub fn merge_input(frozen: &FrozenJob, given: &Input, crew: Option<&str>, tasks:
     if let (Some(crew), Some(slot)) = (crew, input.get_mut("crew")) {
         *slot = crew.into();
     }
-    let whole = Value::Object(input.clone());
+    let whole = Value::Object(input);
     for (name, schema) in input_schemas(frozen) {
         schema.validate(&whole).map_err(|why| {
             Error::invalid(format!("the input does not fit the schema of `{name}`: {why}"))
                 .with_hint("give input with `--input KEY=VALUE` or `--input-json`")
         })?;
     }
+    let Value::Object(input) = whole else { unreachable!("it was made an object") };
     Ok(input)
 }
 
@@ -85,7 +86,9 @@ fn typed(frozen: &FrozenJob, key: &str, text: &str) -> Result<Value> {
         return Ok(text.into());
     }
     let parsed = match json::parse_text(text) {
-        Err(fault @ JsonError::TooDeep { .. }) => return Err(Error::invalid(format!("input `{key}` {fault}"))),
+        Err(fault @ (JsonError::TooDeep { .. } | JsonError::TooMany | JsonError::Inexact(_))) => {
+            return Err(Error::invalid(format!("input `{key}` {fault}")));
+        }
         parsed => parsed.ok(),
     };
     let fits = |value: &Value| types.contains(&type_of(value)) || (value.is_number() && types.contains(&"integer"));

@@ -2,6 +2,7 @@
 
 pub mod activity_index;
 pub mod answers;
+mod children;
 mod control;
 mod create;
 mod decide;
@@ -11,6 +12,7 @@ mod gc;
 mod input;
 mod preview;
 mod records;
+mod signal;
 mod spend;
 mod view;
 pub mod words;
@@ -19,19 +21,21 @@ pub use rondo_agents::transcript;
 pub use rondo_git::{DiffLimit, abridge as abridge_diff};
 pub use rondo_store::{Endings, SpendGroup, SpendRow, StepFilter};
 
+pub(crate) use self::children::{child_result, revision};
 pub use self::control::{Resume, cancel, plan_resume, resume, take_up};
 pub use self::create::{Created, Draft, NewRun, create, draft};
 pub(crate) use self::create::{Owner, Parent, create_as, draft_as};
 pub use self::decide::{Asked, Decided, Decision, Question, Verdict, decide, question_diff, questions};
-pub use self::find::{attendance, count, find, get, list, why_queued, workspace_of};
+pub use self::find::{attendance, count, find, get, list, queued_behind, why_queued, workspace_of};
 pub use self::gc::{Kept, Sweep, Swept, gc, why_files_stay};
 pub use self::input::{Input, forbids_commits, merge_input};
 pub use self::preview::{AgentPreview, StepPreview};
 pub use self::records::{
     LogSource, audit_trail, changes, frozen_job, load, log_sources, read_journal, step, steps, unsaved_worktrees,
 };
+pub use self::signal::{Delivery, OutsideEvent, signal};
 pub use self::spend::{endings, over_budget, spend};
 pub use self::view::{
-    AuditView, ErrorView, LaunchView, RunSummary, RunView, StepView, UsageView, WaitView, WorktreeView,
-    activity_run_id, step_view, view, view_without_steps,
+    AuditView, ErrorView, LaunchView, RunSummary, RunView, StepView, UsageView, WaitView, WorktreeView, activity_run_id, outline,
+    step_view, view, view_without_steps,
 };

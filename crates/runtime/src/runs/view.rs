@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 use rondo_machine::{
-    CheckoutTracking, CheckpointRef, Code, Facts, Fault, LaunchRecord, LeftOut, Reason, StepKind, StepPath, StepRecord,
+    CheckoutTracking, CheckpointRef, Code, Facts, Fault, LaunchRecord, LeftOut, PartKind, Payload, Reason, StepKind, StepPath, StepRecord,
     StepResult, StepStatus, Tally, Usage, Wait,
 };
 use rondo_spec::frozen::FrozenJob;
@@ -16,6 +16,8 @@ use serde_json::Value;
 
 use crate::access::Role;
 use crate::{Caller, Result, Run, RunFilter, RunStatus, engine, timestamp};
+
+const OUTLINE_BYTES: u64 = 256;
 
 /// A run in a list.
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
@@ -32,6 +34,9 @@ pub struct RunSummary {
     pub created_at: Timestamp,
     pub started_at: Option<Timestamp>,
     pub finished_at: Option<Timestamp>,
+    /// For how much of the time since its start nothing was at work.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub idle_ms: Option<u64>,
 }
 
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
@@ -57,6 +62,9 @@ pub struct RunView {
     pub steps: Vec<StepView>,
     /// Runs that it started, oldest first.
     pub children: Vec<RunSummary>,
+    /// The runs that keep it from its turn under `max_active_runs`, while it is queued.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub queued_behind: Vec<String>,
 }
 
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
@@ -87,6 +95,9 @@ pub struct StepView {
     pub usage: UsageView,
     pub started_at: Option<Timestamp>,
     pub finished_at: Option<Timestamp>,
+    /// For how much of its time nothing in the run was at work.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub idle_ms: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waiting: Option<WaitView>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -103,7 +114,8 @@ pub struct StepView {
 pub struct LaunchView {
     pub id: u64,
     pub attempt: u32,
-    /// Why it continued an earlier one: `repair`, `more_context`, `quota`, `budget`, `cut_off`, `left_out` or `approved`.
+    /// Why it continued an earlier one: `repair`, `more_context`, `quota`, `budget`, `cut_off`, `left_out`, `approved`,
+    /// `woken` or `follow_up`.
     pub continued: Option<&'static str>,
     /// What a repair was asked to mend.
     pub repair: Option<String>,
@@ -175,6 +187,9 @@ pub enum WaitView {
     Worker {
         needs: String,
     },
+    Time { until: Timestamp },
+    Event { key: String, until: Option<Timestamp> },
+    Child { run_id: String },
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -188,13 +203,41 @@ pub struct AuditView {
 
 /// The run with all of its steps.
 pub fn view(caller: &Caller, run: &Run) -> Result<RunView> {
+    with_steps(caller, run, Ok)
+}
+
+/// The same for people to look over: a large input or output is given as text that holds its beginning.
+pub fn outline(caller: &Caller, run: &Run) -> Result<RunView> {
+    caller.check(Role::Viewer, &run.workspace)?;
+    let shorten = |payload: &mut Payload| -> Result<()> {
+        if let Payload::Blob(blob) = payload {
+            let beginning = caller.runtime.store.blobs.beginning(blob, OUTLINE_BYTES)?;
+            *payload = Payload::inline(&format!("{}…", String::from_utf8_lossy(&beginning)).into());
+        }
+        Ok(())
+    };
+    let mut run = run.clone();
+    run.setup.input.iter_mut().try_for_each(shorten)?;
+    if let Some(StepResult::Completed(output) | StepResult::Failed { output: Some(output), .. }) = &mut run.result {
+        shorten(output)?;
+    }
+    with_steps(caller, &run, |mut record| {
+        // Their verdicts are shown.
+        let is_read = record.kind.is_human() || record.part == Some(PartKind::Review);
+        record.input.iter_mut().chain(record.output.iter_mut().filter(|_| !is_read)).try_for_each(shorten)?;
+        Ok(record)
+    })
+}
+
+/// The run with all of its steps, each as `prepare` leaves its record.
+fn with_steps(caller: &Caller, run: &Run, prepare: impl Fn(StepRecord) -> Result<StepRecord>) -> Result<RunView> {
     let mut view = view_without_steps(caller, run)?;
     let store = &caller.runtime.store;
     let mut records = in_tree_order(store.steps(run.key, &StepFilter::default())?);
     view.summary.usage = super::spend::add_live_usage(caller, run, &mut records).into();
     let started: HashSet<_> = records.iter().map(|record| record.path.clone()).collect();
     for record in records {
-        let step = step_view(caller, run, record)?;
+        let step = step_view(caller, run, prepare(record)?)?;
         match step.kind {
             StepKind::Worktree if step.status == StepStatus::Completed => {}
             StepKind::Turn => {
@@ -246,6 +289,7 @@ pub fn view_without_steps(caller: &Caller, run: &Run) -> Result<RunView> {
         left_out: if has_record { files.left_out(runtime, run, None)? } else { Vec::new() },
         steps: Vec::new(),
         children: children.iter().rev().map(RunSummary::from).collect(),
+        queued_behind: super::queued_behind(caller, run)?,
     })
 }
 
@@ -265,6 +309,7 @@ pub fn step_view(caller: &Caller, run: &Run, record: StepRecord) -> Result<StepV
         usage: record.usage.into(),
         started_at: Some(timestamp(record.started_at)),
         finished_at: record.finished_at.map(timestamp),
+        idle_ms: Some(record.idle_ms).filter(|ms| *ms > 0),
         waiting: record.wait.map(WaitView::from),
         progress: record.tally,
         launches: record.launches.into_iter().map(LaunchView::from).collect(),
@@ -312,6 +357,7 @@ impl StepView {
             usage: Usage::default().into(),
             started_at: None,
             finished_at: None,
+            idle_ms: None,
             waiting: None,
             progress: None,
             launches: Vec::new(),
@@ -335,6 +381,7 @@ impl From<&Run> for RunSummary {
             created_at: timestamp(run.created_at),
             started_at: run.started_at.map(timestamp),
             finished_at: run.finished_at.map(timestamp),
+            idle_ms: Some(run.setup.idle_ms).filter(|ms| *ms > 0),
         }
     }
 }
@@ -350,6 +397,8 @@ impl From<LaunchRecord> for LaunchView {
             Some(Reason::CutOff) => (Some("cut_off"), None),
             Some(Reason::LeftOut(what)) => (Some("left_out"), Some(what)),
             Some(Reason::Approved) => (Some("approved"), None),
+            Some(Reason::Woken) => (Some("woken"), None),
+            Some(Reason::FollowUp(_)) => (Some("follow_up"), None),
         };
         Self {
             id: launch.id,
@@ -396,6 +445,9 @@ impl From<Wait> for WaitView {
             Wait::Quota { until, said } => Self::Quota { until: timestamp(until), said },
             Wait::Retry { until } => Self::Retry { until: timestamp(until) },
             Wait::Worker(needs) => Self::Worker { needs },
+            Wait::Time { until } => Self::Time { until: timestamp(until) },
+            Wait::Event { key, until } => Self::Event { key, until: until.map(timestamp) },
+            Wait::Child { run, .. } => Self::Child { run_id: run },
         }
     }
 }

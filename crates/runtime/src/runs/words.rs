@@ -31,9 +31,16 @@ pub fn elapsed(started: Option<Timestamp>, finished: Option<Timestamp>) -> Strin
     started.map(|at| duration(finished.unwrap_or_else(Timestamp::now).duration_since(at))).unwrap_or_default()
 }
 
-/// How long a run has taken. Empty for an interrupted one, since nobody knows when it stopped.
+/// [`elapsed`], without the time for which nothing was at work.
+pub fn worked(started: Option<Timestamp>, finished: Option<Timestamp>, idle_ms: Option<u64>) -> String {
+    let idle = std::time::Duration::from_millis(idle_ms.unwrap_or(0));
+    elapsed(started.and_then(|at| at.checked_add(idle).ok()), finished)
+}
+
+/// How long a run has worked. Empty for one that is interrupted or waiting, whose row does not tell when it stopped.
 pub fn run_time(run: &RunSummary) -> String {
-    elapsed(run.started_at.filter(|_| run.status != RunStatus::Interrupted), run.finished_at)
+    let is_idle = matches!(run.status, RunStatus::Interrupted | RunStatus::Waiting);
+    worked(run.started_at.filter(|_| !is_idle), run.finished_at, run.idle_ms)
 }
 
 /// In the machine's time zone.

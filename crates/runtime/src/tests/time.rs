@@ -6,7 +6,7 @@ use std::time::Duration;
 use rondo_machine::Code;
 use rondo_spec::task::NewTask;
 
-use super::{HOUR, MINUTE, World, new_run, wait_until};
+use super::{HOUR, MINUTE, World, approve, new_run, wait_until};
 use crate::definitions::{self, crews};
 use crate::runs;
 use crate::schedule::{TickAction, switch_routine, tick};
@@ -89,16 +89,60 @@ fn a_childs_quota_pause_does_not_use_up_its_parents_patience() {
     let children = RunFilter { parent: Some(parent.id.clone()), ..RunFilter::default() };
     let child_status = || runs::list(caller, &children).unwrap().first().map(|child| child.status);
     wait_until("the child waits", || child_status() == Some(RunStatus::Waiting));
-    let let_the_parent_look = || {
-        let before = world.clock.pauses();
-        wait_until("the parent looks again", || {
-            world.clock.pauses() >= before + 2 || world.status(&parent).has_ended()
-        });
-    };
-    let_the_parent_look();
+    wait_until("the parent waits", || world.status(&parent) == RunStatus::Waiting);
     world.clock.advance(MINUTE);
-    let_the_parent_look();
+    assert_eq!(actions_of_a_tick(&world), []);
 
     assert_eq!(child_status(), Some(RunStatus::Waiting));
     assert_eq!(runs::cancel(caller, &parent).unwrap().wait().unwrap().status, RunStatus::Cancelled);
+}
+
+const NAP: &str = "target: 'activity:sleep', default_input: {seconds: 0}";
+
+#[test]
+fn a_long_sleep_is_a_wait_that_the_tick_ends() {
+    let world = World::new();
+    let sleep = "{id: sleep, target: 'activity:sleep', default_input: {seconds: 7200}}";
+    world.job("sleeps", &format!("budget: {{max_duration_seconds: 3}}, steps: [{sleep}, {{id: after, {NAP}}}]"));
+    let run = world.run("sleeps");
+    assert_eq!(run.status, RunStatus::Waiting);
+
+    world.clock.advance(2 * HOUR - MINUTE);
+    assert_eq!(actions_of_a_tick(&world), []);
+    world.clock.advance(MINUTE);
+    assert_eq!(actions_of_a_tick(&world), [TickAction::TookUp]);
+    wait_until("the run completes", || world.status(&run) == RunStatus::Completed);
+}
+
+#[test]
+fn a_childs_wait_spends_none_of_its_parents_duration_and_is_not_shown_as_work() {
+    let world = World::new();
+    world.job("child", &format!("steps: [{{id: ask, approve: 'Go?'}}, {{id: after, {NAP}}}]"));
+    let call = "{id: call, timeout_seconds: 600, target: 'activity:invoke_and_wait', default_input: {job_name: child}}";
+    world.job("parent", &format!("budget: {{max_duration_seconds: 3}}, steps: [{call}, {{id: after, {NAP}}}]"));
+    let parent = world.run("parent");
+    assert_eq!(parent.status, RunStatus::Waiting);
+
+    world.clock.advance(HOUR);
+    let children = RunFilter { parent: Some(parent.id.clone()), ..RunFilter::default() };
+    let child = runs::list(&world.caller, &children).unwrap().remove(0);
+    assert_eq!(approve(&world.caller, &child).unwrap().status, RunStatus::Completed);
+    wait_until("the parent completes", || world.status(&parent) == RunStatus::Completed);
+    let view = runs::view(&world.caller, &runs::get(&world.caller, &parent.id).unwrap()).unwrap();
+    assert_eq!((runs::words::run_time(&view.summary).as_str(), view.steps[0].idle_ms), ("0.0s", Some(3_600_000)));
+}
+
+#[test]
+fn a_wait_for_a_person_counts_against_no_timeout_around_it() {
+    let world = World::new();
+    world.job(
+        "asks",
+        &format!(
+            "steps: [{{id: all, timeout_seconds: 60, steps: [{{id: ask, approve: 'Go?'}}, {{id: after, {NAP}}}]}}]"
+        ),
+    );
+    let run = world.run("asks");
+    world.clock.advance(HOUR);
+    assert_eq!(actions_of_a_tick(&world), []);
+    assert_eq!(approve(&world.caller, &run).unwrap().status, RunStatus::Completed);
 }

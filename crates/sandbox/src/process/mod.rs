@@ -32,6 +32,8 @@ pub struct Options<'a> {
     pub on_tick: Option<&'a mut dyn FnMut() -> Flow>,
     /// How many bytes of each stream to keep.
     pub keep: usize,
+    /// Up to how many bytes a stream is also kept whole and unmasked, as [`Captured::whole`].
+    pub keep_whole: Option<usize>,
     /// Set for a child that runs beside the step's own program, whose logs and orphans it leaves alone.
     pub aside: bool,
 }
@@ -45,6 +47,7 @@ impl Default for Options<'_> {
             on_line: None,
             on_tick: None,
             keep: 1 << 20,
+            keep_whole: None,
             aside: false,
         }
     }

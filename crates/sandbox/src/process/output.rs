@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::io;
 
-use crate::logs::Log;
+use crate::logs::{Log, is_out_of_room};
 use crate::secrets::MaskedStream;
 
 /// The longest line that is offered to a callback, in bytes. A longer one is only logged.
@@ -15,6 +15,8 @@ pub struct Captured {
     pub text: String,
     /// Whether a note in the text stands for its middle.
     pub cut: bool,
+    /// Every byte as it was printed, secrets included, if that was asked for and is within the limit.
+    pub whole: Option<Vec<u8>>,
 }
 
 impl Captured {
@@ -34,16 +36,35 @@ pub(super) struct Recorder {
     head: Vec<u8>,
     tail: VecDeque<u8>,
     left_out: u64,
+    whole: Option<Vec<u8>>,
+    whole_limit: usize,
+    /// How many bytes the log has had no room for.
+    unlogged: usize,
 }
 
 impl Recorder {
-    /// A recorder that keeps `keep` bytes at most.
-    pub fn new(mask: MaskedStream, log: Option<Log>, keep: usize) -> Self {
-        Self { mask, log, half: keep / 2, head: Vec::new(), tail: VecDeque::new(), left_out: 0 }
+    /// A recorder that keeps `keep` bytes at most, and besides that all of a stream of up to `keep_whole` bytes.
+    pub fn new(mask: MaskedStream, log: Option<Log>, keep: usize, keep_whole: Option<usize>) -> Self {
+        let (whole, whole_limit) = (keep_whole.map(|_| Vec::new()), keep_whole.unwrap_or(0));
+        Self {
+            mask,
+            log,
+            half: keep / 2,
+            head: Vec::new(),
+            tail: VecDeque::new(),
+            left_out: 0,
+            whole,
+            whole_limit,
+            unlogged: 0,
+        }
     }
 
     /// Takes the next piece of the stream.
     pub fn push(&mut self, chunk: &[u8]) -> io::Result<()> {
+        match &mut self.whole {
+            Some(whole) if whole.len() + chunk.len() <= self.whole_limit => whole.extend_from_slice(chunk),
+            _ => self.whole = None,
+        }
         let masked = self.mask.push(chunk);
         self.record(&masked)
     }
@@ -57,7 +78,7 @@ impl Recorder {
             self.head.extend(format!("\n[… {} bytes cut …]\n", self.left_out).bytes());
         }
         self.head.extend(self.tail);
-        Ok(Captured { text: String::from_utf8_lossy(&self.head).into_owned(), cut })
+        Ok(Captured { text: String::from_utf8_lossy(&self.head).into_owned(), cut, whole: self.whole })
     }
 
     /// Logs and keeps bytes that are already masked.
@@ -68,8 +89,17 @@ impl Recorder {
         let excess = self.tail.len().saturating_sub(self.half);
         self.tail.drain(..excess);
         self.left_out += excess as u64;
-        if let Some(log) = &mut self.log {
-            log.append(bytes)?;
+        let Some(log) = &mut self.log else { return Ok(()) };
+        // Work is not ended, and so done twice, for want of room to log it. The log says what it lacks once it can.
+        let gap = if self.unlogged > 0 {
+            format!("\n[… {} bytes lost: the disk was full …]\n", self.unlogged)
+        } else {
+            String::new()
+        };
+        match log.append(gap.as_bytes()).and_then(|()| log.append(bytes)) {
+            Ok(()) => self.unlogged = 0,
+            Err(error) if is_out_of_room(&error) => self.unlogged += bytes.len(),
+            Err(error) => return Err(error),
         }
         Ok(())
     }

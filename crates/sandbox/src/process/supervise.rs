@@ -36,7 +36,7 @@ pub fn run(supervision: &Supervision, mut command: Command, options: Options) ->
     if supervision.stop.is_requested() {
         return Err(Failure::cancelled());
     }
-    let Options { stdin, timeout, idle_timeout, on_line, on_tick, keep, aside } = options;
+    let Options { stdin, timeout, idle_timeout, on_line, on_tick, keep, keep_whole, aside } = options;
     let mut tree = Tree::of_next_child(&supervision.dir, !aside);
     command.env(TAG, &tree.tag).process_group(0).stdout(Stdio::piped()).stderr(Stdio::piped());
     command.stdin(if matches!(stdin, Stdin::Closed) { Stdio::null() } else { Stdio::piped() });
@@ -51,7 +51,7 @@ pub fn run(supervision: &Supervision, mut command: Command, options: Options) ->
     let _watch = supervision.stop.watch(move || drop(waker.try_send(Event::StopRequested)));
     let recorder = |name| {
         let log = if aside { None } else { Some(supervision.log(name)) };
-        Recorder::new(supervision.secrets.stream(), log, keep)
+        Recorder::new(supervision.secrets.stream(), log, keep, keep_whole)
     };
     let mut watcher = Watcher {
         events,

@@ -57,7 +57,7 @@ fn a_child_that_ignores_its_input_still_ends() {
 fn long_output_keeps_both_ends_and_says_what_was_cut() {
     let bench = bench();
     let finished = sh(&bench, "printf start-0123456789-end", Options { keep: 10, ..Options::default() });
-    assert_eq!(finished.stdout, Captured { text: "start\n[… 10 bytes cut …]\n9-end".into(), cut: true });
+    assert_eq!(finished.stdout, Captured { text: "start\n[… 10 bytes cut …]\n9-end".into(), cut: true, whole: None });
     assert_eq!(bench.log(logs::STDOUT), "start-0123456789-end");
 }
 

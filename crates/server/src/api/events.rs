@@ -14,7 +14,7 @@ use super::runs::{TAG, with_run};
 use crate::auth::{Client, Viewer};
 use crate::error::{ApiError, JsonResult};
 use crate::extract::{Path, Query};
-use crate::model::events::{self, EventFeed, RunEvent};
+use crate::model::events::{EventFeed, RunEvent};
 use crate::model::request::{Page, Paging};
 
 /// Runs are written by other processes, so a stream has to look.
@@ -35,7 +35,8 @@ async fn list_run_events(
     Path(path): Path<(String, String)>,
     paging: Query<Paging>,
 ) -> JsonResult<Page<RunEvent>> {
-    with_run(&client, path, move |caller, run| events::list(caller, &run, paging.0)).await
+    let server = client.server.clone();
+    with_run(&client, path, move |caller, run| server.event_pages().list(caller, &run, paging.0)).await
 }
 
 /// Follow a run's events until it ends

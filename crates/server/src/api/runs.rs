@@ -1,5 +1,6 @@
 //! The runs of pipelines and of jobs from files.
 
+use rondo_runtime::runs::{self, Delivery, OutsideEvent};
 use rondo_runtime::{Caller, Result, Run};
 use utoipa_axum::routes;
 
@@ -20,6 +21,7 @@ pub fn routes() -> Routes {
         .routes(routes!(start_pipeline_run))
         .routes(routes!(cancel_pipeline_run))
         .routes(routes!(resume_pipeline_run))
+        .routes(routes!(signal_pipeline_run))
         .routes(routes!(list_runs))
         .routes(routes!(get_run))
 }
@@ -96,6 +98,19 @@ async fn resume_pipeline_run(
 ) -> JsonResult<PipelineRun> {
     with_run(&client, path, move |caller, run| PipelineRun::of(caller, &pipeline_runs::resume(caller, &run, request)?))
         .await
+}
+
+/// Bring a run the event that its `wait_for_event` step waits for, now or later
+#[utoipa::path(
+    post, path = "/pipelines/{id}/runs/{run}/signals", tag = TAG, request_body = OutsideEvent,
+    responses((status = OK, body = Delivery))
+)]
+async fn signal_pipeline_run(
+    client: Operator,
+    Path(path): Path<(String, String)>,
+    Body(event): Body<OutsideEvent>,
+) -> JsonResult<Delivery> {
+    with_run(&client, path, move |caller, run| runs::signal(caller, &run, event)).await
 }
 
 /// List all of the workspace's runs, newest first

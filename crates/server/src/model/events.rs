@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use utoipa::ToSchema;
 
-use super::request::{HarnessChoice, Page, Paging};
+use super::request::HarnessChoice;
 use super::runs::CommitMode;
 
 const ENTRIES_AT_ONCE: u32 = 500;
@@ -52,14 +52,6 @@ struct EventLog {
     rest: Option<&'static str>,
 }
 
-/// A page of a run's events, oldest first.
-pub fn list(caller: &Caller, run: &Run, paging: Paging) -> Result<Page<RunEvent>> {
-    let first = u64::from(paging.offset) + 1;
-    let mut feed = EventFeed::new(caller, run, first..first + u64::from(paging.limit))?;
-    while feed.read(caller)? {}
-    Ok(Page { items: feed.take(), total: feed.log.count })
-}
-
 impl EventFeed {
     /// A feed at the start of the run, which keeps only the events whose ids are `wanted`.
     pub fn new(caller: &Caller, run: &Run, wanted: Range<u64>) -> Result<Self> {
@@ -81,6 +73,11 @@ impl EventFeed {
             self.log.add_entry(caller, entry, records, machine)
         })?;
         Ok(has_read)
+    }
+
+    /// How many events it has come past, wanted or not.
+    pub fn count(&self) -> u64 {
+        self.log.count
     }
 
     /// Takes the events that were read since this was last called.

@@ -3,6 +3,7 @@
 //! The doc comments of the types are the descriptions in the OpenAPI document.
 
 pub mod activity_runs;
+pub mod event_pages;
 pub mod events;
 mod frozen;
 pub mod library;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize, Serializer};
-use serde_json::json;
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use strum::{EnumString, IntoStaticStr, VariantArray};
 
@@ -13,7 +13,7 @@ use super::read::Model;
 use super::source::{Layer, Origin, Stored, stored_text};
 use crate::diagnostic::{Diagnostic, SourceFile, Span};
 use crate::quiz;
-use crate::yaml::{self, Document};
+use crate::yaml::{self, Document, Field};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, EnumString, IntoStaticStr, VariantArray)]
 pub enum DefinitionKind {
@@ -47,7 +47,16 @@ enum Content {
 #[derive(Debug)]
 pub(super) struct Parsed {
     pub(super) file: Arc<SourceFile>,
+    /// In the long form.
     pub(super) document: Document,
+    /// Whether it is a job that was written without a header.
+    pub(super) is_bare: bool,
+}
+
+impl Parsed {
+    pub(super) fn new(file: Arc<SourceFile>, document: Document, is_bare: bool) -> Self {
+        Self { file, document: super::short::with_long_steps(document), is_bare }
+    }
 }
 
 #[derive(Debug)]
@@ -123,9 +132,29 @@ impl Definition {
         self.parsed().document.peek(&["spec", "type"]).map(|(name, _)| name)
     }
 
-    /// Its `spec` as written, mistakes included.
-    pub fn spec(&self) -> serde_json::Value {
-        self.parsed().document.json().get_mut("spec").map(serde_json::Value::take).unwrap_or_default()
+    /// Its `spec` in the long form, mistakes included.
+    pub fn spec(&self) -> Value {
+        self.parsed().document.json().get_mut("spec").map(Value::take).unwrap_or_default()
+    }
+
+    pub(super) fn has_spec_key(&self, key: &str) -> bool {
+        self.parsed().document.has_key(&["spec", key])
+    }
+
+    /// Its whole document in the long form. A command's words that keep their digits are given as text.
+    pub(super) fn long_form(&self) -> Value {
+        fn value(field: Field<'_>, is_config: bool, is_word: bool) -> Value {
+            let is_word = is_word || (is_config && ["command", "args", "script", "env"].contains(&field.key()));
+            let inner = |child| value(child, field.key() == "config", is_word);
+            match field.spelling() {
+                Some(written) if is_word => written.into(),
+                _ if field.is_list() => field.children().into_iter().map(inner).collect(),
+                _ if field.is_map() => field.children().into_iter().map(|child| (child.key(), inner(child))).collect(),
+                _ => field.json(),
+            }
+        }
+        let Parsed { file, document, .. } = self.parsed();
+        document.read(file, |root| Some(value(root, false, false))).0.unwrap_or_default()
     }
 
     /// Whether it holds a quiz, whose answers only an operator may read. It may have mistakes.
@@ -145,7 +174,8 @@ impl Definition {
     pub(super) fn parsed(&self) -> &Parsed {
         let parse = |text: String| {
             let file = Arc::new(SourceFile::new(&self.origin.path, text));
-            Parsed { document: yaml::parse(&file).pop().expect("it is one document"), file }
+            let document = yaml::parse(&file).pop().expect("it is one document");
+            Parsed::new(file, document, false)
         };
         match &self.content {
             Content::File(parsed) => parsed,

@@ -190,7 +190,7 @@ fn alone(activity: &Activity) -> Job {
         recovery_activity: None,
         continue_on_error: false,
         depends_on: Vec::new(),
-        body: Body::Call(Call { target: Target::Catalog(activity.name.clone()), input: None }),
+        body: Body::Call(Call { target: Target::Catalog(activity.name.clone()), input: None, continues: None }),
     };
     Job {
         id: activity.id.clone(),

@@ -8,6 +8,7 @@ mod freeze;
 #[cfg(any(test, feature = "fuzz"))]
 pub mod fuzz;
 mod read;
+mod short;
 mod source;
 #[cfg(test)]
 mod tests;
@@ -113,6 +114,16 @@ impl Catalog {
         self.sound(DefinitionKind::Job, key, Model::job)
     }
 
+    /// A sound job as a document without short forms.
+    pub fn expanded_job(&self, key: &str) -> Result<serde_json::Value, Error> {
+        let isolation = self.job(key)?.isolation;
+        let mut document = self.find(DefinitionKind::Job, key)?.long_form();
+        if let Some(isolation) = isolation {
+            document["spec"]["isolation"] = <&str>::from(isolation).into();
+        }
+        Ok(document)
+    }
+
     pub fn activity(&self, key: &str) -> Result<&Arc<Activity>, Error> {
         self.sound(DefinitionKind::Activity, key, Model::activity)
     }
@@ -179,13 +190,15 @@ impl Catalog {
     fn add(&mut self, Source { origin, text }: Source) {
         let file = Arc::new(SourceFile::new(&origin.path, text));
         for document in yaml::parse(&file) {
+            let is_bare = short::is_bare_job(&document);
+            let document = if is_bare { short::with_header(document, &origin.path) } else { document };
             let kind = document.peek(&["kind"]).and_then(|(written, _)| written.parse::<DefinitionKind>().ok());
             let (Some(kind), Some((name, _))) = (kind, document.peek(&["metadata", "name"])) else {
                 let (_, diagnostics) = document.read(&file, |root| read::header(root).map(drop));
                 self.strays.push(Stray::new(origin.clone(), file.slice(document.span), diagnostics));
                 continue;
             };
-            let (name, parsed) = (name.to_owned(), Parsed { file: file.clone(), document });
+            let (name, parsed) = (name.to_owned(), Parsed::new(file.clone(), document, is_bare));
             self.definitions.push(Definition::in_file(kind, &name, origin.clone(), parsed));
         }
     }
@@ -260,7 +273,7 @@ impl Catalog {
         let definition = &self.definitions[index];
         definition.checked.get_or_init(|| {
             let context = read::Context::new(self, definition);
-            let Parsed { file, document } = definition.parsed();
+            let Parsed { file, document, .. } = definition.parsed();
             let (model, mut diagnostics) = document.read(file, |root| context.definition(root));
             diagnostics.extend(definition.clash.clone());
             Checked { model, diagnostics, uses: context.into_uses() }

@@ -43,6 +43,11 @@ impl<'a> Field<'a> {
         self.report
     }
 
+    /// The same value, which messages call the document.
+    pub(crate) fn as_document(self) -> Self {
+        Self { name: Name::Document, ..self }
+    }
+
     /// The key that it, or its list, stands under.
     pub fn key(self) -> &'a str {
         match self.name {

@@ -7,6 +7,7 @@ mod field;
 mod parse;
 #[cfg(test)]
 mod tests;
+pub(crate) mod tree;
 
 use std::sync::Arc;
 
@@ -17,6 +18,11 @@ pub(crate) use self::parse::too_large;
 pub use self::parse::{MAX_ALIAS_BYTES, MAX_DEPTH, MAX_FILE_BYTES, parse};
 use crate::diagnostic::{Diagnostic, Report, SourceFile, Span};
 
+/// Writes a value as YAML.
+pub fn write(value: &Value) -> Result<String, String> {
+    serde_saphyr::to_string(value).map_err(|error| error.to_string())
+}
+
 /// One `---` part of a file.
 #[derive(Debug)]
 pub struct Document {
@@ -24,6 +30,8 @@ pub struct Document {
     pub span: Span,
     /// Unset when it did not parse.
     root: Option<Node>,
+    /// The root as it is in the file, if it has been rewritten since.
+    written: Option<Node>,
     /// What is wrong with it as YAML.
     faults: Vec<Diagnostic>,
 }
@@ -90,7 +98,7 @@ impl Document {
         let Some(root) = &self.root else { return (None, self.faults.clone()) };
         let report = Report::new(file);
         let value = reader(Field::root(&report, root));
-        let mut diagnostics = report.finish(|span| root.path_to(span));
+        let mut diagnostics = report.finish(|span| self.written.as_ref().unwrap_or(root).path_to(span));
         diagnostics.extend(self.faults.iter().cloned());
         diagnostics.sort_by_key(|diagnostic| (diagnostic.line, diagnostic.column));
         if diagnostics.iter().any(Diagnostic::is_error) { (None, diagnostics) } else { (value, diagnostics) }

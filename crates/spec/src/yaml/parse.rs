@@ -24,7 +24,7 @@ const QUOTE_TEMPLATE: &str = "a value that starts with `{{` needs quotes around 
 pub fn parse(file: &SourceFile) -> Vec<Document> {
     if file.text().len() > MAX_FILE_BYTES {
         let span = Span { start: 0, end: file.text().len() };
-        return vec![Document { span, root: None, faults: vec![too_large(file.path())] }];
+        return vec![Document { span, root: None, written: None, faults: vec![too_large(file.path())] }];
     }
     let mut aliased = 0;
     let mut documents = Vec::new();
@@ -44,10 +44,15 @@ pub fn parse(file: &SourceFile) -> Vec<Document> {
                 let fault =
                     Diagnostic::new(Severity::Error, file, span, "the file is over the limit of 1,000 documents");
                 let span = Span { start: 0, end: file.text().len() };
-                return vec![Document { span, root: None, faults: vec![fault.with_hint("split it into several")] }];
+                return vec![Document {
+                    span,
+                    root: None,
+                    written: None,
+                    faults: vec![fault.with_hint("split it into several")],
+                }];
             }
             let stopped = root.is_none();
-            documents.push(Document { span, root, faults });
+            documents.push(Document { span, root, written: None, faults });
             if stopped {
                 break;
             }

@@ -45,9 +45,13 @@ impl Chart<'_> {
             Body::Parallel(parallel) => format!("parallel, join {}", join(parallel.join.mode)),
             Body::FanOut(each) => format!("for each item, {} at once, join {}", each.max_workers, join(each.join.mode)),
             Body::Loop(repeat) => format!("loop, at most {} passes", repeat.max_iterations),
+            Body::Sequence(_) => "in order".into(),
         };
         self.line(depth, format!("subgraph {node} [{}]", label(about, ": ")));
         step.children().iter().for_each(|child| self.step(child, depth + 1));
+        if let Body::Sequence(sequence) = &step.body {
+            self.sequence(&sequence.steps, depth + 1);
+        }
         if let Body::Loop(repeat) = &step.body
             && let Some((first, last)) = repeat.steps.first().zip(repeat.steps.last())
         {

@@ -3,7 +3,7 @@
 mod mermaid;
 
 use rondo_runtime::access::Role;
-use rondo_runtime::{Caller, Result, definitions};
+use rondo_runtime::{Caller, Error, Result, definitions};
 use rondo_spec::catalog::{self, Catalog, Definition, DefinitionKind};
 use rondo_spec::suggest::listed;
 use serde::Serialize;
@@ -173,13 +173,24 @@ pub mod job {
         /// Draw it as a Mermaid flowchart
         #[arg(long)]
         mermaid: bool,
+        /// Print it with every short form written out
+        #[arg(long, conflicts_with = "mermaid")]
+        expanded: bool,
     }
 
     pub fn run(args: Args, global: Global) -> Result<Exit> {
         match args.action {
             Action::List => list(DefinitionKind::Job, global),
-            Action::Show(Show { job, mermaid: false }) => show(DefinitionKind::Job, &job.name, global),
-            Action::Show(Show { job, mermaid: true }) => {
+            Action::Show(Show { job, expanded: true, .. }) => {
+                let (caller, catalog) = load(&global)?;
+                check_may_read(&caller, &catalog, catalog.find(DefinitionKind::Job, &job.name)?)?;
+                let document = catalog.expanded_job(&job.name)?;
+                let text = rondo_spec::yaml::write(&document).map_err(Error::invalid)?;
+                global.print(&document, || text.trim_end());
+                Ok(Exit::Done)
+            }
+            Action::Show(Show { job, mermaid: false, .. }) => show(DefinitionKind::Job, &job.name, global),
+            Action::Show(Show { job, mermaid: true, .. }) => {
                 let (caller, catalog) = load(&global)?;
                 check_may_read(&caller, &catalog, catalog.find(DefinitionKind::Job, &job.name)?)?;
                 let chart = mermaid::draw(&catalog, catalog.job(&job.name)?);

@@ -57,12 +57,16 @@ impl<'a> Graph<'a> {
             },
             Body::FanOut(_) => self.repeated(step, path, record, "item"),
             Body::Loop(_) => self.repeated(step, path, record, "pass"),
+            Body::Sequence(sequence) => html! {
+                ol.flow { @for inner in &sequence.steps { li { (self.node(inner, &path.child(None, &inner.id))) } } }
+            },
         };
         let shape = match step.body {
             Body::Call(_) => "call",
             Body::Parallel(_) => "parallel",
             Body::FanOut(_) => "fan-out",
             Body::Loop(_) => "loop",
+            Body::Sequence(_) => "steps",
         };
         html! {
             div.node data-shape=(shape) data-status=[self.run.map(|_| self.status(record).name())] {
@@ -93,7 +97,7 @@ impl<'a> Graph<'a> {
                     @if record.attempts > 1 { "attempt " (record.attempts) " · " }
                     @if !record.usage.is_zero() { (words::cost(record.usage.into())) " · " }
                     @if self.status(Some(record)) != StepStatus::Interrupted {
-                        (words::elapsed(Some(timestamp(record.started_at)), record.finished_at.map(timestamp)))
+                        (words::worked(Some(timestamp(record.started_at)), record.finished_at.map(timestamp), Some(record.idle_ms)))
                     }
                 } }
                 @if self.run.is_some() { (widgets::status(self.status(record).name())) }
@@ -158,6 +162,7 @@ impl<'a> Graph<'a> {
             Body::Parallel(parallel) => format!("parallel · {}", join(parallel.join.mode)),
             Body::FanOut(fan_out) => format!("fan-out · {} at once · {}", fan_out.max_workers, join(fan_out.join.mode)),
             Body::Loop(repeat) => format!("loop · at most {} passes", repeat.max_iterations),
+            Body::Sequence(_) => "steps in order".into(),
         }];
         parts.extend(step.depends_on.iter().map(|edge| match edge.condition {
             Edge::Success => format!("after {}", edge.step),
@@ -187,6 +192,9 @@ fn waiting(wait: &Wait) -> String {
             format!("Waiting for quota until {}{said}", words::time(timestamp(*until)))
         }
         Wait::Worker(needs) => format!("Waiting for {needs}"),
+        Wait::Time { until } => format!("Sleeping until {}", words::time(timestamp(*until))),
+        Wait::Event { key, .. } => format!("Waiting for the event {key}"),
+        Wait::Child { run, .. } => format!("Waiting for run {run}"),
         Wait::Retry { until } => format!("Tries again at {}", words::time(timestamp(*until))),
     }
 }

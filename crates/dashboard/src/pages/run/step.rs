@@ -24,7 +24,7 @@ pub fn step(visit: &Visit) -> Result<Page> {
     let facts = widgets::facts([
         ("Status", Some(widgets::status(step.status.name()))),
         ("Attempts", Some(html! { (step.attempts) })),
-        ("Time", Some(html! { (words::elapsed(step.started_at, step.finished_at)) })),
+        ("Time", Some(html! { (words::worked(step.started_at, step.finished_at, step.idle_ms)) })),
         ("Usage", Some(words::usage(step.usage)).filter(|usage| !usage.is_empty()).map(|usage| html! { (usage) })),
         ("Confinement", latest.and_then(|facts| facts.confinement.as_ref()).map(|name| html! { (name) })),
     ]);
@@ -61,7 +61,7 @@ fn inside(caller: &Caller, run: &Run, step: &StepView) -> Result<Markup> {
     let records = || runs::steps(caller, run, &StepFilter::default());
     Ok(match step.kind {
         StepKind::LoopActivity => rounds::draw(caller, run, &step.path, &records()?)?,
-        StepKind::Parallel | StepKind::FanOut | StepKind::Loop => {
+        StepKind::Parallel | StepKind::FanOut | StepKind::Loop | StepKind::Sequence => {
             let (job, records) = (runs::frozen_job(caller, run)?, records()?);
             let defined = job.job.all_steps().find(|defined| defined.id == step.id);
             defined.map(|defined| Graph::of_run(&job, run, &records).part(defined, &step.path)).unwrap_or_default()

@@ -12,7 +12,10 @@ const ROWS: usize = 40;
 pub fn draw(run: &Run, records: &[StepRecord], now: Millis) -> Markup {
     let is_work = |record: &&StepRecord| {
         record.attempts > 0
-            && !matches!(record.kind, StepKind::Parallel | StepKind::FanOut | StepKind::Loop | StepKind::LoopActivity)
+            && !matches!(
+                record.kind,
+                StepKind::Parallel | StepKind::FanOut | StepKind::Loop | StepKind::Sequence | StepKind::LoopActivity
+            )
     };
     let work: Vec<_> = records.iter().filter(is_work).collect();
     let shown = &work[work.len().saturating_sub(ROWS)..];

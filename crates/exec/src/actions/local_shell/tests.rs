@@ -21,10 +21,25 @@ fn input_reaches_a_script_as_text_and_never_runs() {
 fn values_that_a_variable_cannot_hold_are_only_in_the_file() {
     let mut input = json!({"big": "x".repeat(1 << 20), "nul": "a\0b", "small": "yes", "run_id": "mine"});
     (0..200).for_each(|n| input[format!("medium{n}")] = "y".repeat(20_000).into());
-    let script = r#"echo "${INPUT_BIG-no} ${INPUT_NUL-no} $INPUT_SMALL" >&2; cat "$RONDO_INPUT""#;
+    let script = r#"echo "$INPUT_SMALL" >&2; cat "$RONDO_INPUT""#;
     let output = Bench::action("local_shell", json!({"script": script, "parse": "json"}), input.clone()).output();
-    assert_eq!(output["stderr"], "no no yes\n");
+    assert_eq!(output["stderr"], "yes\n");
     assert!(output["json"] == input);
+}
+
+#[test]
+fn a_command_that_names_a_variable_which_cannot_be_set_does_not_start() {
+    let mut input = json!({"big": "x".repeat(1 << 20), "nul": "a\0b", "a-b": 1, "a_b": 2, "last": "z".repeat(100_001)});
+    (0..5).for_each(|n| input[format!("medium{n}")] = "y".repeat(100_000).into());
+    for (name, why) in [("BIG", "120 KiB"), ("NUL", "NUL character"), ("A_B", "both have"), ("LAST", "512 KiB")] {
+        let script = format!(r#"printf %s "${{INPUT_{name}}}" > written"#);
+        for config in [json!({"script": script}), json!({"command": "sh", "args": ["./write.sh"]})] {
+            let bench = Bench::action("local_shell", config, input.clone());
+            std::fs::write(bench.request.folder.join("write.sh"), &script).unwrap();
+            let (error, _) = bench.failure();
+            assert!(error.message.contains(why) && !bench.request.folder.join("written").exists(), "{error}");
+        }
+    }
 }
 
 #[test]

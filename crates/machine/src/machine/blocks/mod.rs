@@ -8,6 +8,7 @@ mod job;
 mod join;
 mod passes;
 mod rounds;
+mod sequence;
 
 use std::sync::Arc;
 
@@ -24,6 +25,7 @@ pub(crate) enum Progress {
     Join(Box<join::JoinProgress>),
     Passes(passes::PassProgress),
     Rounds(Box<rounds::RoundProgress>),
+    Sequence(sequence::SequenceProgress),
 }
 
 /// The evaluated `items` of a fan-out or loop.
@@ -39,7 +41,7 @@ type Poll<T> = Result<Option<T>, Arc<Fault>>;
 impl Progress {
     pub fn tally(&self) -> Option<Tally> {
         match self {
-            Self::None | Self::Job(_) => None,
+            Self::None | Self::Job(_) | Self::Sequence(_) => None,
             Self::Join(join) => Some(join.tally()),
             Self::Passes(passes) => Some(passes.tally()),
             Self::Rounds(rounds) => Some(rounds.tally()),
@@ -59,6 +61,7 @@ impl Progress {
         match self {
             Self::Job(job) => Some(&mut job.cursor),
             Self::Passes(passes) => Some(&mut passes.cursor),
+            Self::Sequence(sequence) => Some(&mut sequence.cursor),
             _ => None,
         }
     }
@@ -99,6 +102,7 @@ impl Machine {
             _ if path.is_root() => self.open_job(earlier),
             Some(Body::Parallel(_) | Body::FanOut(_)) => join::open(earlier),
             Some(Body::Loop(repeat)) => passes::open(earlier, repeat),
+            Some(Body::Sequence(_)) => sequence::open(earlier),
             _ => self.open_rounds(path, earlier),
         };
         self.enter(path, Phase::Open);
@@ -112,6 +116,7 @@ impl Machine {
             Some(Body::Parallel(parallel)) => self.advance_parallel(path, parallel),
             Some(Body::FanOut(fan_out)) => self.advance_fan_out(path, fan_out),
             Some(Body::Loop(repeat)) => self.advance_passes(path, repeat),
+            Some(Body::Sequence(sequence)) => self.advance_sequence(path, sequence),
             _ => self.advance_rounds(path),
         };
         if let Some(result) = polled.unwrap_or_else(|fault| Some(fault.into())) {

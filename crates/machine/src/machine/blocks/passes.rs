@@ -1,5 +1,6 @@
 //! `loop`: the same steps in order, pass after pass.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rondo_spec::job::Loop;
@@ -15,6 +16,10 @@ pub(crate) struct PassProgress {
     pub pass: u32,
     /// What `break_when` said about this pass.
     pub verdict: Option<bool>,
+    /// The conversations that agents go on in, by step id.
+    pub conversations: BTreeMap<String, Payload>,
+    /// `break_when` has held, and only the loop's `output` is left.
+    broke: bool,
     pub(super) cursor: usize,
     /// The pass from which `max_iterations` counts.
     first: u32,
@@ -63,7 +68,7 @@ impl Machine {
             }
             _ => {}
         }
-        let mut broke = false;
+        let mut broke = self.pass_progress(path).broke;
         while !broke && self.pass_progress(path).pass < self.pass_progress(path).total() {
             if self.run_pass(path, repeat)?.is_none() {
                 return Ok(None);
@@ -75,6 +80,7 @@ impl Machine {
             self.retire(self.state.nodes.inside(path));
             let progress = self.pass_progress(path);
             broke = progress.verdict.take() == Some(true);
+            progress.broke = broke && repeat.output.is_some();
             (progress.pass, progress.cursor) = (progress.pass + 1, 0);
         }
         let passes = self.pass_progress(path).pass;
@@ -82,9 +88,15 @@ impl Machine {
         // Going through all its items is no exhaustion, unless the loop was looking for a reason to stop.
         let exhausted = !broke && (repeat.break_when.is_some() || repeat.items.is_none());
         if !(exhausted && repeat.fail_when_exhausted) {
+            if repeat.output.is_some() {
+                self.enter(path, Phase::Evaluating(Query::Output));
+                return Ok(None);
+            }
             return Ok(Some(StepResult::Completed(output)));
         }
-        let failure = Failure::new(Code::Exhausted, format!("`break_when` did not hold after {passes} passes"));
+        let message = repeat.exhausted_message.clone();
+        let message = message.unwrap_or_else(|| format!("`break_when` did not hold after {passes} passes"));
+        let failure = Failure::new(Code::Exhausted, message);
         Ok(Some(StepResult::Failed { fault: Arc::new(Fault { path: path.clone(), failure }), output: Some(output) }))
     }
 

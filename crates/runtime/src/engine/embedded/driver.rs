@@ -10,6 +10,9 @@ use crate::engine::{Committed, JournalledMachine, Slot, Update};
 use crate::lock::POLL;
 use crate::{Result, Run, Runtime};
 
+/// A pause of [`POLL`] that takes longer than this was a suspension: Ctrl-Z, or a machine that slept.
+const LONGEST_DELAY_MS: i64 = 1000;
+
 /// Drives one run in this process.
 pub(in crate::engine) struct Driver<'a> {
     runtime: &'a Runtime,
@@ -25,8 +28,8 @@ impl<'a> Driver<'a> {
         Ok(Self { runtime, journal, dispatcher: Dispatcher::new(runtime, run)?, observe })
     }
 
-    /// Drives the run until it has ended, or waits for something that only a person can give.
-    pub fn run(mut self, cancel: &Stop) -> Result<()> {
+    /// Drives the run until it has ended, or waits. With `stays`, it goes on through waits that need no person.
+    pub fn run(mut self, cancel: &Stop, stays: bool) -> Result<()> {
         let mut may_have_signals = true;
         loop {
             if may_have_signals {
@@ -40,10 +43,16 @@ impl<'a> Driver<'a> {
             if may_have_signals {
                 continue;
             }
-            if self.can_rest() {
+            if self.can_rest(stays) {
                 return Ok(());
             }
-            match self.dispatcher.receive(self.patience()) {
+            let before = self.runtime.now();
+            let received = self.dispatcher.receive(self.patience());
+            let gap = self.runtime.now() - before;
+            if gap > LONGEST_DELAY_MS {
+                self.journal.was_suspended(gap.unsigned_abs());
+            }
+            match received {
                 Some(events) => {
                     self.journal.share_budget()?;
                     for event in events {
@@ -80,9 +89,10 @@ impl<'a> Driver<'a> {
     }
 
     /// Whether the process may leave the run. One that is out of quota keeps it, so as to go on at the reset.
-    fn can_rest(&self) -> bool {
+    fn can_rest(&self, stays: bool) -> bool {
         match self.journal.machine.standing() {
             Standing::Ended(_) => true,
+            Standing::Waiting if stays && !self.journal.machine.waits().any(|(_, wait)| wait.needs_person()) => false,
             Standing::Waiting => !self.journal.machine.waits().any(|(_, wait)| matches!(wait, Wait::Quota { .. })),
             Standing::NotStarted | Standing::Working => false,
         }

@@ -4,10 +4,10 @@ use std::time::{Duration, Instant};
 
 use rondo_exec::Context;
 use rondo_exec::actions::input;
-use rondo_machine::{Code, Continuation, Ending, Failure, Reason};
+use rondo_machine::{Awaited, Code, Continuation, Ending, Failure, Payload, Reason};
 use rondo_spec::Object;
 use rondo_spec::vocabulary::ActionInfo;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::StoreAction;
@@ -38,53 +38,102 @@ fn detached(host: &StepHost, context: &Context, _: &Value) -> Result<Ending, Fai
 
 /// Starts the child and waits for its end. How it ends is data, so that the job can clean up before it decides.
 fn and_wait(host: &StepHost, context: &Context, _: &Value) -> Result<Ending, Failure> {
-    let (runtime, invocation) = (&host.runtime, input::<Invocation>(context)?);
-    let mut patience = invocation.timeout_seconds.map_or(DEFAULT_WAIT, Duration::from_secs);
-    let mut child = start(host, context, &invocation, true)?;
+    let invocation = input::<Invocation>(context)?;
+    let (child, patience) = match Memo::of(context)? {
+        Some(memo) => (engine::current(&host.runtime, &memo.run)?, memo.patience),
+        None => (
+            start(host, context, &invocation, true)?,
+            invocation.timeout_seconds.map_or(DEFAULT_WAIT, Duration::from_secs),
+        ),
+    };
+    let (child, status) = match follow(host, context, child, patience)? {
+        Followed::Ended(child) if child.status == RunStatus::Completed => (child, "succeeded"),
+        Followed::Ended(child) => {
+            let status = child.status.name();
+            (child, status)
+        }
+        Followed::Late(child) => (child, "timeout"),
+        Followed::Waits(ending) => return Ok(ending),
+    };
+    context.done(&runs::child_result(&host.engine(), &child, status)?)
+}
+
+/// What a step keeps while it waits for its child without a launch.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Memo {
+    run: String,
+    /// How much longer the child may work.
+    patience: Duration,
+}
+
+impl Memo {
+    /// The memo of the launch before, if this one follows a wait.
+    pub(super) fn of(context: &Context) -> Result<Option<Self>, Failure> {
+        match &context.request.launch.continuation {
+            Some(Continuation { reason: Reason::Woken, conversation: Some(memo) }) => {
+                Ok(Some(memo.load(&*context.host)?))
+            }
+            _ => Ok(None),
+        }
+    }
+}
+
+/// How far a launch has followed a child.
+pub(super) enum Followed {
+    Ended(Run),
+    /// It worked for too long, and was cancelled.
+    Late(Run),
+    /// It is waiting, so the launch ends like this and its step waits too.
+    Waits(Ending),
+}
+
+/// Stays with a child for as long as it works. That may take `patience`.
+pub(super) fn follow(
+    host: &StepHost,
+    context: &Context,
+    mut child: Run,
+    mut patience: Duration,
+) -> Result<Followed, Failure> {
+    let runtime = &host.runtime;
     while !child.status.has_ended() {
         if context.deadline.is_some_and(|deadline| deadline <= Instant::now()) {
             cancel(runtime, &child)?;
             return Err(Failure::new(Code::Timeout, format!("timed out waiting for run {}", child.id)));
         }
         if patience.is_zero() {
-            return report(context, host, &cancel(runtime, &child)?, "timeout");
-        }
-        let began = runtime.now();
-        if let Err(stopped) = runtime.surroundings.clock.pause(POLL, &context.stop) {
-            cancel(runtime, &child)?;
-            return Err(stopped);
-        }
-        child = engine::current(runtime, &child.id)?;
-        // A child that waits for quota or for a person is not late.
-        if child.status != RunStatus::Waiting {
-            patience = patience.saturating_sub(Duration::from_millis((runtime.now() - began).max(0).unsigned_abs()));
+            return Ok(Followed::Late(cancel(runtime, &child)?));
         }
         let is_due = child.status == RunStatus::Waiting && child.wake_at.is_some_and(|at| at <= runtime.now());
         if child.status == RunStatus::Interrupted || is_due {
             if let Some(handle) = engine::take_up(runtime, &child)? {
                 handle.detach()?;
             }
-        } else if child.status == RunStatus::Waiting
-            && runtime.store.shared_budget(&child, runtime.now())?.is_used_up(child.usage)
-        {
-            // The same budget holds this step back, so this run waits too, and its resume comes here again.
-            return Ok(Ending::Again(Continuation { reason: Reason::MoreContext, conversation: None }));
+        } else if child.status == RunStatus::Waiting {
+            return Ok(Followed::Waits(wait_for(runtime, child, patience)?));
         }
+        let began = Instant::now();
+        if let Err(stopped) = context.stop.sleep(POLL) {
+            cancel(runtime, &child)?;
+            return Err(stopped);
+        }
+        child = engine::current(runtime, &child.id)?;
+        // A pause that took far longer than it should was a suspension.
+        patience = patience.saturating_sub(began.elapsed().min(Duration::from_secs(1)));
     }
-    let status = if child.status == RunStatus::Completed { "succeeded" } else { child.status.name() };
-    report(context, host, &child, status)
+    Ok(Followed::Ended(child))
 }
 
-fn report(context: &Context, host: &StepHost, child: &Run, status: &str) -> Result<Ending, Failure> {
-    let view = runs::view_without_steps(&host.engine(), child)?;
-    context.done(&json!({
-        "run_id": child.id,
-        "status": status,
-        "finished_at": view.summary.finished_at,
-        "duration_ms": child.finished_at.map(|at| at - child.created_at),
-        "error": view.summary.error.map(|error| error.message),
-        "skipped": false,
-        "output": view.output,
+/// How a launch ends whose child is waiting.
+fn wait_for(runtime: &Runtime, child: Run, patience: Duration) -> Result<Ending, Failure> {
+    if runtime.store.shared_budget(&child, runtime.now())?.is_used_up(child.usage) {
+        // The same budget holds this step back, so this run waits too, and its resume comes here again.
+        return Ok(Ending::Again(Continuation { reason: Reason::MoreContext, conversation: None }));
+    }
+    Ok(Ending::Wait(Awaited::Child {
+        needs_person: engine::needs_person(runtime, &child)?,
+        wakes_at: child.wake_at,
+        memo: Payload::inline(&json!(Memo { run: child.id.clone(), patience })),
+        run: child.id,
     }))
 }
 

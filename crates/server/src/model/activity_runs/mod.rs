@@ -92,6 +92,7 @@ fn step_not_begun(caller: &Caller, run: &Run) -> Result<Option<StepRecord>> {
     let alone = job.activities.values().find(|activity| activity.id == run.job_id);
     let (Some(activity), Some(step)) = (alone, job.job.steps.first()) else { return Ok(None) };
     Ok(Some(StepRecord {
+        idle_ms: 0,
         serial: 0,
         path: step.id.as_str().into(),
         kind: StepKind::of_activity(activity),

@@ -1,4 +1,4 @@
-//! The three bodies that hold other steps: `parallel`, `fan_out` and `loop`.
+//! The bodies that hold other steps: `steps`, `parallel`, `fan_out` and `loop`.
 
 use serde_json::{Value, json};
 
@@ -6,7 +6,7 @@ use super::flow::{Block, Moment};
 use super::path_part;
 use super::steps::{Steps, condition_schema};
 use crate::expr::Template;
-use crate::job::{FanOut, Join, JoinMode, Loop, Parallel};
+use crate::job::{FanOut, Join, JoinMode, Loop, Parallel, Sequence};
 use crate::keys;
 use crate::keys::{Key, choice, defined, filled_list, flag, list, map, text, when, whole, with};
 use crate::limits::MAX_FAN_OUT_ITEMS;
@@ -44,6 +44,8 @@ pub(super) const LOOP: &[Key] = keys! {
     Optional "break_when": condition_schema(),
     /// What follows if `break_when` never holds. Default: fail; with `items`, continue with a warning.
     Optional "on_exhausted": choice(&FAILS),
+    /// What the failure says if `break_when` never holds.
+    Optional "exhausted_message": text(),
 };
 const JOIN: &[Key] = keys! {
     /// Whether all must succeed, one, or `n`.
@@ -98,7 +100,18 @@ impl<'a> Steps<'a, '_> {
         Some(FanOut { items: items?, worker: worker?, max_workers, join: join?, collect })
     }
 
-    pub(super) fn repeat(&mut self, field: Field<'a>, at: usize) -> Option<Loop> {
+    pub(super) fn sequence(&mut self, field: Field<'a>, step: &Fields<'a>, at: usize) -> Option<Sequence> {
+        self.flow.holds(at, Block::Sequence);
+        let steps = field.non_empty().and_then(|list| self.list(list, Some(at)));
+        let output = self.output(step, at);
+        Some(Sequence { steps: steps?, output })
+    }
+
+    fn output(&mut self, step: &Fields<'a>, at: usize) -> Option<Template> {
+        self.flow.template(step.get("output")?, Moment::After(at))
+    }
+
+    pub(super) fn repeat(&mut self, field: Field<'a>, step: &Fields<'a>, at: usize) -> Option<Loop> {
         let fields = field.keyed(LOOP)?;
         let (list, condition) = (fields.get("items"), fields.written("break_when"));
         self.flow.holds(at, Block::Loop { has_items: list.is_some() });
@@ -125,7 +138,20 @@ impl<'a> Steps<'a, '_> {
         let steps = fields.require("steps").and_then(|list| self.list(list.non_empty()?, Some(at)));
         let break_when = condition.and_then(|field| self.flow.condition(field, Moment::AfterPass(at)));
         let fail_when_exhausted = fails && break_when.is_some();
-        Some(Loop { max_iterations: max_iterations?, items, break_when, fail_when_exhausted, steps: steps? })
+        let exhausted_message = fields.string("exhausted_message");
+        if let Some(message) = fields.get("exhausted_message").filter(|_| !fail_when_exhausted) {
+            message.ignore("this loop does not fail when it runs out; remove the key");
+        }
+        let output = self.output(step, at);
+        Some(Loop {
+            max_iterations: max_iterations?,
+            items,
+            break_when,
+            fail_when_exhausted,
+            exhausted_message,
+            output,
+            steps: steps?,
+        })
     }
 
     fn items(&mut self, field: Field<'a>, at: usize) -> Option<Template> {

@@ -16,12 +16,15 @@ pub(super) enum Moment {
     Before(usize),
     /// Inside this loop, after its steps: `break_when`.
     AfterPass(usize),
+    /// After the steps of this block: its `output`.
+    After(usize),
     /// After every step: the job's `output`.
     End,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Block {
+    Sequence,
     Parallel,
     FanOut { overlapping: bool },
     Loop { has_items: bool },
@@ -118,6 +121,32 @@ impl<'a> Flow<'a> {
     /// How many blocks are around a step whose parent this is.
     pub fn depth_inside(&self, parent: Option<usize>) -> usize {
         self.upward(parent).count()
+    }
+
+    /// The kinds of the blocks around a step, innermost first.
+    fn blocks_around(&self, at: usize) -> impl Iterator<Item = Block> {
+        self.upward(self.nodes[at].parent).filter_map(|block| self.nodes[block].block)
+    }
+
+    /// Whether a loop is around the step, with no fan-out in between.
+    pub fn has_previous_pass(&self, at: usize) -> bool {
+        let nearest = self.blocks_around(at).find(|block| matches!(block, Block::Loop { .. } | Block::FanOut { .. }));
+        matches!(nearest, Some(Block::Loop { .. }))
+    }
+
+    /// Whether two instances of what the step starts can be under way at once. `waits` says that it outlasts that.
+    pub fn overlaps_itself(&self, at: usize, waits: bool) -> bool {
+        self.blocks_around(at).any(|block| match block {
+            Block::FanOut { overlapping } => overlapping || !waits,
+            Block::Loop { .. } => !waits,
+            Block::Parallel | Block::Sequence => false,
+        })
+    }
+
+    /// Whether two steps are in different branches of one `parallel`.
+    pub fn are_branches(&self, one: usize, other: usize) -> bool {
+        let common = self.upward(Some(one)).find(|block| self.upward(Some(other)).any(|it| it == *block));
+        common.is_some_and(|block| self.nodes[block].block == Some(Block::Parallel))
     }
 
     pub fn id(&self, at: usize) -> &'a str {
@@ -246,7 +275,7 @@ impl<'a> Flow<'a> {
     /// The blocks that an expression is evaluated in, innermost first.
     fn around(&self, moment: Moment) -> impl Iterator<Item = usize> {
         self.upward(match moment {
-            Moment::Before(at) => self.nodes[at].parent,
+            Moment::Before(at) | Moment::After(at) => self.nodes[at].parent,
             Moment::AfterPass(at) => Some(at),
             Moment::End => None,
         })
@@ -254,7 +283,7 @@ impl<'a> Flow<'a> {
 
     fn reader(&self, moment: Moment) -> String {
         match moment {
-            Moment::Before(at) | Moment::AfterPass(at) => self.label(at),
+            Moment::Before(at) | Moment::AfterPass(at) | Moment::After(at) => self.label(at),
             Moment::End => "the job's `output`".to_owned(),
         }
     }
@@ -290,7 +319,11 @@ impl<'a> Flow<'a> {
         {
             return Sight::Clear;
         }
-        let (Moment::Before(reader) | Moment::AfterPass(reader)) = moment else { return Sight::Clear };
+        let reader = match moment {
+            Moment::After(block) if inside(block, target) => return Sight::Clear,
+            Moment::Before(reader) | Moment::AfterPass(reader) | Moment::After(reader) => reader,
+            Moment::End => return Sight::Clear,
+        };
         let blocked = |why: &str, hint: &str| Sight::Blocked(why.to_owned(), hint.to_owned());
         match shared().next().map(|common| self.nodes[common].block) {
             _ if target == reader || inside(target, reader) => {

@@ -7,7 +7,7 @@ use super::steps::Steps;
 use super::{Context, MAX_SECONDS, USE_A_CREW, description, json_schema, loops, shared_commits};
 use crate::job::{Budget, Isolation, Job};
 use crate::keys;
-use crate::keys::{Key, any, choice, defined, filled_list, map, map_of, text, whole, words};
+use crate::keys::{Key, Need, any, choice, defined, filled_list, map, map_of, text, whole, words};
 use crate::yaml::Field;
 
 const KEYS: &[Key] = keys! {
@@ -32,7 +32,8 @@ const KEYS: &[Key] = keys! {
     Optional "recovery_activity": text(),
     /// The bare name of an activity that runs once after the failure that ends the run.
     Optional "failure_activity": text(),
-    /// `worktree` gives the run its own worktree and branch. It is the default when the job uses a loop activity.
+    /// `worktree` gives the run its own worktree and branch. It is the default when the job uses a loop activity,
+    /// and in a file with `steps` at the top also when an agent may write.
     Optional "isolation": choice(&words::<Isolation>()),
     /// Once a limit is reached, nothing more launches and the run waits.
     Optional "budget": map(BUDGET),
@@ -48,7 +49,7 @@ const BUDGET: &[Key] = keys! {
     Optional "max_cost_usd": json!({"type": "number", "exclusiveMinimum": 0}),
     /// Input and output tokens together.
     Optional "max_tokens": whole(1..=u64::MAX),
-    /// Time for which something runs. Waiting for a person or for quota is not counted.
+    /// Time for which something runs. Waiting is not counted.
     Optional "max_duration_seconds": whole(1..=MAX_SECONDS),
 };
 const DISABLED: [(&str, bool); 2] = [("enabled", false), ("disabled", true)];
@@ -58,13 +59,25 @@ const KINDS: [(&str, (bool, bool)); 3] =
 const MISPLACED: [(&str, &str); 3] =
     [USE_A_CREW, ("crew", "put `crew` in `default_input`"), ("name", "the name goes under `metadata`")];
 
+const HAS_NO_HEADER: &str = "a file with `steps` at the top is named after the file, and has no header";
+const MISPLACED_IN_BARE: [(&str, &str); 3] =
+    [("name", HAS_NO_HEADER), ("metadata", HAS_NO_HEADER), ("schemaVersion", HAS_NO_HEADER)];
+
+/// The keys of a job that is written without a header.
+pub(super) fn bare_keys() -> Vec<Key> {
+    let keys = all_keys().into_iter().filter(|key| key.name != "kind");
+    keys.map(|key| if key.name == "state" { Key { need: Need::Optional, ..key } } else { key }).collect()
+}
+
 pub(super) fn all_keys() -> Vec<Key> {
     [KEYS, loops::SCOPE].concat()
 }
 
 impl Context<'_> {
     pub(super) fn job(&self, spec: Field<'_>) -> Option<Job> {
-        let fields = spec.map()?.keyed(&all_keys(), &MISPLACED);
+        let is_bare = self.definition.parsed().is_bare;
+        let spec = if is_bare { spec.as_document() } else { spec };
+        let fields = spec.map()?.keyed(&all_keys(), if is_bare { &MISPLACED_IN_BARE } else { &MISPLACED });
         if fields.written("state").is_none() && !fields.misspelt("state") {
             spec.error(format!("{spec} needs `state`")).hint("add `state: enabled`");
         }
@@ -74,6 +87,7 @@ impl Context<'_> {
         reader.flow.check();
         shared_commits::check(self, &reader.flow, steps.as_deref().unwrap_or_default());
         let (subroutine, pipeline) = fields.choice("kind", &KINDS).unwrap_or_default();
+        let implied_isolation = if is_bare && reader.has_writing_agent { Some(Isolation::Worktree) } else { None };
         Some(Job {
             id: self.definition.id.clone(),
             name: self.definition.name.clone(),
@@ -90,7 +104,8 @@ impl Context<'_> {
             recovery_activity: self.helper_activity(fields.get("recovery_activity")),
             failure_activity: self.helper_activity(fields.get("failure_activity")),
             output,
-            isolation: fields.choice("isolation", &words::<Isolation>()),
+            isolation: fields.choice("isolation", &words::<Isolation>()).or(implied_isolation),
+            questions_pause_timeouts: true,
             budget: fields.get("budget").and_then(budget).unwrap_or_default(),
             scope: loops::scope(&fields),
             steps: steps?,

@@ -6,6 +6,7 @@
 mod activity;
 mod agent;
 mod blocks;
+mod children;
 mod flow;
 mod graph;
 mod job;

@@ -28,10 +28,14 @@ impl DefinitionKind {
                 map(PERSONA)
             }
         };
-        let mut root = with(map(HEADER), json!({"definitions": definitions}));
+        let mut root = map(HEADER);
         for (key, schema) in [("kind", among([self.name()])), ("spec", spec)] {
             root["properties"][key] = with(root["properties"][key].take(), schema);
         }
-        document(&format!("Rondo {}", self.noun()), root)
+        if self == Self::Job {
+            let is_bare = json!({"required": ["steps"], "not": {"required": ["kind"]}});
+            root = json!({"type": "object", "if": is_bare, "then": map(&job::bare_keys()), "else": root});
+        }
+        document(&format!("Rondo {}", self.noun()), with(root, json!({"definitions": definitions})))
     }
 }

@@ -1,5 +1,6 @@
-//! A step: its id, its modifiers, and the two bodies that call an activity.
+//! A step: its id, its modifiers, and the bodies that call an activity.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
@@ -10,14 +11,14 @@ use super::flow::{Flow, Moment};
 use super::{ACTIVITY_PREFIX, Context, MAX_SECONDS, Model, USE_A_CREW, path_part};
 use crate::activity::{Access, Activity, Kind};
 use crate::catalog::DefinitionKind;
+use crate::catalog::short::BODIES;
 use crate::diagnostic::one_of;
-use crate::job::{Backoff, Body, Call, Dependency, Edge, Retry, Step, Target};
+use crate::job::{Backoff, Body, Call, Continue, Dependency, Edge, Retry, Step, Target};
 use crate::keys;
-use crate::keys::{Key, choice, defined, flag, list, map, number, text, whole, with, words};
+use crate::keys::{Key, any, choice, defined, either, filled_list, flag, list, map, number, text, whole, with, words};
 use crate::limits::MAX_NESTING;
 use crate::yaml::{Field, Fields};
 
-const BODIES: [&str; 5] = ["target", "spec", "parallel", "fan_out", "loop"];
 const KEYS: &[Key] = keys! {
     /// Unique in the whole job. Later steps read `steps.ID.output`.
     Required "id": text(),
@@ -49,7 +50,42 @@ const KEYS: &[Key] = keys! {
     Optional "fan_out": map(FAN_OUT),
     /// Repeats steps.
     Optional "loop": map(LOOP),
+    /// Runs steps in order, so that a branch or a worker can hold several.
+    Optional "steps": filled_list(defined("step")),
+    /// Beside `steps` or `loop`: the step's output. Any value, with templates.
+    Optional "output": any(),
+    /// Has an agent do this. Short for a `spec` of type `agent_loop` with this `instruction`.
+    Optional "agent": text(),
+    /// Beside `agent`: a command that must pass. Its failures go back to the same conversation.
+    Optional "until": either(text(), map(UNTIL)),
+    /// Runs this shell script. Short for a `spec` with `action: local_shell`.
+    Optional "run": text(),
+    /// Asks a person this, with templates. Short for a `spec` of type `approval`.
+    Optional "approve": text(),
+    /// For an agent inside a `loop`: its own id, to go on in its conversation of the previous pass.
+    Optional "continue": either(text(), map(CONTINUE)),
 };
+const UNTIL: &[Key] = keys! {
+    /// The shell command.
+    Required "run": text(),
+    /// How often the agent works and the command runs, before the step fails. Default: 4.
+    Optional "max_rounds": whole(1..=u32::MAX),
+};
+const CONTINUE: &[Key] = keys! {
+    /// The step's own id.
+    Required "step": text(),
+    /// What the agent is told there, with templates. Default: its whole request again.
+    Optional "message": text(),
+};
+/// The keys that go with some bodies only.
+const OWNERS: [(&str, &[&str]); 6] = [
+    ("default_input", &["target", "spec", "agent", "run", "approve"]),
+    ("fsProfile", &["target", "spec", "agent"]),
+    ("continue", &["target", "spec", "agent"]),
+    ("fan_in", &["fan_out"]),
+    ("until", &["agent"]),
+    ("output", &["steps", "loop"]),
+];
 const RETRY: &[Key] = keys! {
     /// Counts the first attempt.
     Required "max_attempts": whole(1..=u32::MAX),
@@ -88,13 +124,17 @@ pub(super) fn condition_schema() -> Value {
 
 /// Reads the steps of one job.
 pub(super) struct Steps<'a, 'c> {
-    context: &'a Context<'c>,
+    pub(super) context: &'a Context<'c>,
     pub flow: Flow<'a>,
+    /// Whether a step so far runs an agent that may change files.
+    pub has_writing_agent: bool,
+    /// The steps so far that start a job which allows one run at a time, by its name.
+    pub(super) starters: HashMap<&'a str, Vec<usize>>,
 }
 
 impl<'a, 'c> Steps<'a, 'c> {
     pub fn new(context: &'a Context<'c>) -> Self {
-        Self { context, flow: Flow::default() }
+        Self { context, flow: Flow::default(), has_writing_agent: false, starters: HashMap::new() }
     }
 
     pub fn list(&mut self, field: Field<'a>, parent: Option<usize>) -> Option<Vec<Arc<Step>>> {
@@ -138,7 +178,7 @@ impl<'a, 'c> Steps<'a, 'c> {
             }
             [_] => {}
         }
-        for (key, owners) in [("default_input", &BODIES[..2]), ("fsProfile", &BODIES[..2]), ("fan_in", &["fan_out"])] {
+        for (key, owners) in OWNERS {
             if let Some(field) = fields.get(key)
                 && !written.is_empty()
                 && !written.iter().any(|body| owners.contains(&body.key()))
@@ -147,10 +187,18 @@ impl<'a, 'c> Steps<'a, 'c> {
             }
         }
         // Every body is read, so that the steps inside a surplus one are known.
+        let is_alone = written.len() == 1;
         let bodies = written.into_iter().map(|body| match body.key() {
             "parallel" => self.parallel(body, at).map(Body::Parallel),
             "fan_out" => self.fan_out(body, fields, at).map(Body::FanOut),
-            "loop" => self.repeat(body, at).map(Body::Loop),
+            "loop" => self.repeat(body, fields, at).map(Body::Loop),
+            "steps" => self.sequence(body, fields, at).map(Body::Sequence),
+            "agent" | "run" | "approve" => {
+                if is_alone {
+                    report_short(body, fields);
+                }
+                None
+            }
             _ => self.call(body, fields, at).map(Body::Call),
         });
         bodies.fold(None, Option::or)
@@ -174,7 +222,7 @@ impl<'a, 'c> Steps<'a, 'c> {
             let name = target(body)?;
             match self.context.refer(DefinitionKind::Activity, name, body).and_then(Model::activity) {
                 Some(activity) => (Some(name), activity.clone()),
-                None => return Some(Call { target: Target::Catalog(name.to_owned()), input }),
+                None => return Some(Call { target: Target::Catalog(name.to_owned()), input, continues: None }),
             }
         };
         let profile = fields.get("fsProfile");
@@ -185,12 +233,37 @@ impl<'a, 'c> Steps<'a, 'c> {
             check_required(written, &activity);
         }
         self.flow.calls(at, matches!(activity.kind, Kind::Approval), self.writes(&activity));
+        self.has_writing_agent |= matches!(&activity.kind, Kind::Agent(agent) if agent.access == Access::Write);
+        if let (Kind::Action(action), Some(input)) = (&activity.kind, written) {
+            self.note_child(&action.action, input, at);
+        }
+        let continues = fields.get("continue").and_then(|field| self.continues(field, &activity, at));
         // A narrowed activity is this step's own copy, under the id of the original.
         let target = match name {
             Some(name) if profile.is_none() => Target::Catalog(name.into()),
             _ => Target::Inline(activity),
         };
-        Some(Call { target, input })
+        Some(Call { target, input, continues })
+    }
+
+    fn continues(&mut self, field: Field<'a>, activity: &Activity, at: usize) -> Option<Continue> {
+        let (step, message) = if field.is_map() {
+            let fields = field.keyed(CONTINUE)?;
+            (fields.require("step")?, fields.get("message").filter(|message| message.text().is_some()))
+        } else {
+            (field, None)
+        };
+        let message = message.and_then(|message| self.flow.template(message, Moment::Before(at)));
+        if !matches!(activity.kind, Kind::Agent(_)) {
+            field.refuse("only an `agent_loop` has a conversation to continue");
+        } else if step.filled()? != self.flow.id(at) {
+            step.error("a step can continue only its own conversation").hint(format!("write `{}`", self.flow.id(at)));
+        } else if !self.flow.has_previous_pass(at) {
+            field
+                .refuse(format!("{} has no previous pass to continue", self.flow.label(at)))
+                .hint("put it in a `loop`");
+        }
+        Some(Continue { message })
     }
 
     fn writes(&self, activity: &Activity) -> bool {
@@ -222,13 +295,39 @@ impl<'a, 'c> Steps<'a, 'c> {
     }
 }
 
+/// Says what kept a short step from being written out in its long form.
+fn report_short(body: Field<'_>, step: &Fields<'_>) {
+    if body.filled().is_none() {
+        return;
+    }
+    match (body.key(), step.get("until"), step.get("default_input")) {
+        ("agent", Some(until), _) => {
+            if !until.is_map() {
+                until.filled();
+            } else if let Some(fields) = until.keyed(UNTIL) {
+                fields.require("run").and_then(Field::filled);
+                fields.whole("max_rounds", 1..=u32::MAX);
+            }
+            if let Some(field) = step.get("continue") {
+                field.refuse("`until` continues the step's conversation by itself").hint("remove `continue`");
+            }
+        }
+        ("approve", None, Some(input)) => {
+            if let Some(prompt) = input.map().and_then(|fields| fields.written("prompt")) {
+                prompt.refuse("`approve` is the step's `prompt`").hint("keep one of the two");
+            }
+        }
+        _ => {}
+    }
+}
+
 fn target(field: Field<'_>) -> Option<&str> {
     let text = field.filled()?;
     let name = text.strip_prefix(ACTIVITY_PREFIX);
     if name.is_none() {
         field.error(format!("`target` must be `activity:<name>`, but is `{text}`")).hint(match text.split_once(':') {
             Some(("job", _)) => "a step starts a job with `activity:invoke_and_wait`".to_owned(),
-            Some(("script", _)) => "a script runs as a `spec` with `action: local_shell`".to_owned(),
+            Some(("script", _)) => "a script runs as `run: SCRIPT`".to_owned(),
             other => format!("did you mean `activity:{}`?", other.map_or(text, |(_, name)| name)),
         });
     }

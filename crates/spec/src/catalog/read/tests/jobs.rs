@@ -86,7 +86,7 @@ fn a_step_has_exactly_one_body() {
         ("target: activity:nopp", "unknown activity `nopp`…did you mean `nop`?"),
         ("NOP, fan_in: {ALL}", "`fan_in` goes with `fan_out` only"),
         ("fan_out: {items: [], worker: {id: w, NOP}}", "needs `fan_in`"),
-        ("default_input: {}, parallel: {ALL, branches: []}", "goes with `target` or `spec` only"),
+        ("default_input: {}, parallel: {ALL, branches: []}", "goes with `target`, `spec`, `agent`"),
     ]);
 }
 

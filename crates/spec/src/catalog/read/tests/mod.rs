@@ -3,6 +3,7 @@
 mod activities;
 mod jobs;
 mod references;
+mod short;
 
 use serde_json::Value;
 
@@ -44,6 +45,16 @@ fn vocabulary() -> Vocabulary {
     Vocabulary {
         actions: vec![
             ActionInfo { name: "sleep", config_keys: &[], check_config: |_| Vec::new(), writes: false },
+            ActionInfo::plain("invoke_and_wait"),
+            ActionInfo {
+                config_keys: const {
+                    keys! {
+                        /// What it runs.
+                        Optional "command": text(),
+                    }
+                },
+                ..ActionInfo::plain("workflow_check")
+            },
             ActionInfo {
                 name: "local_shell",
                 config_keys: const {

@@ -1,0 +1,116 @@
+//! Jobs in the short form, run for real.
+
+use rondo_testkit::{Project, step};
+use serde_json::json;
+
+use crate::project;
+
+const FIX: &str = "steps:
+  - id: fix
+    agent: Fix what the prompt describes.
+    until: npm test
+  - id: sign_off
+    approve: Merge this?
+  - id: commit
+    target: activity:git_commit
+    default_input: {message: \"{{ input.prompt }}\"}
+  - id: merge
+    target: activity:git_merge
+";
+
+/// `npm test` passes once the file `fixed` exists, and always leaves a report behind.
+fn with_fix_job() -> Project {
+    let project = project();
+    project.script("npm", "echo report > coverage.txt; [ -e fixed ] || { echo 'expected 3, got 2'; exit 1; }");
+    project.commit(".orbit/resources/jobs/fix.yaml", FIX);
+    project
+}
+
+#[test]
+fn a_failure_goes_back_to_the_same_conversation_and_only_the_agents_work_lands() {
+    let project = with_fix_job();
+    project.crew(
+        "mine",
+        r#"case $ENVELOPE in
+        *'"follow_up"'*'expected 3, got 2'*'first try'*) echo yes > fixed; reply '{"did": "second try"}' ;;
+        *) reply '{"did": "first try"}' ;;
+        esac"#,
+    );
+    project.rondo(&["run", "fix", "--input", "prompt=Fix the count"]).exits(3).tells("Merge this?");
+    assert!(!project.path().join("fixed").exists());
+    let run = project.json(&["approve", "last"]);
+    assert_eq!(step(&run, "fix")["output"], json!({"did": "second try"}));
+    assert_eq!(project.git(&["show", "--name-only", "--format=%s", "main"]).trim(), "Fix the count\n\nfixed");
+}
+
+#[test]
+fn until_fails_after_four_rounds_and_a_resume_gives_four_more() {
+    let project = with_fix_job();
+    project.crew("mine", "reply '{}'");
+    let rounds =
+        || project.show("last")["steps"].as_array().unwrap().iter().filter(|it| it["id"] == "fix-agent").count();
+    project.rondo(&["run", "fix"]).exits(1).tells("`npm test` still failed after 4 rounds");
+    assert_eq!(rounds(), 4);
+    project.rondo(&["resume", "last"]).exits(1);
+    assert_eq!(rounds(), 8);
+}
+
+#[test]
+fn a_test_scripts_the_rounds_of_until_and_the_expanded_job_passes_it_too() {
+    let project = with_fix_job();
+    project.write(
+        ".orbit/tests/fix.yaml",
+        "job: fix
+input: {prompt: Fix it}
+replies:
+  fix-agent: {output: {final_message: Done}}
+  fix-check: [{output: {passed: false}}, {output: {passed: true}}]
+  sign_off: {decision: approve}
+  commit: {}
+  merge: {}
+expect:
+  ran: [fix-agent, fix-check, fix-agent, fix-check, sign_off, commit, merge]",
+    );
+    project.rondo(&["test", "--crash"]).exits(0);
+    let expanded = project.rondo(&["job", "show", "fix", "--expanded"]).exits(0).prints("isolation: worktree").stdout;
+    assert!(expanded.contains("type: agent_loop") && !expanded.contains("until"), "{expanded}");
+    project.write(".orbit/resources/jobs/fix.yaml", &expanded);
+    project.rondo(&["test"]).exits(0);
+}
+
+#[test]
+fn a_worker_holds_several_steps_and_goes_on_at_the_one_that_failed() {
+    let project = project();
+    project.write(
+        ".orbit/resources/each.yaml",
+        r#"steps:
+  - id: each
+    fan_in: {join: {mode: all}}
+    fan_out:
+      items: [a, b]
+      max_workers: 1
+      worker:
+        id: both
+        output: "{{ item }}:{{ steps.first.output.stdout }}{{ steps.second.output.stdout }}"
+        steps:
+          - {id: first, run: 'printf %s "$INPUT_X" | tee -a firsts', default_input: {x: "{{ item }}"}}
+          - {id: second, run: 'cat mended'}
+"#,
+    );
+    project.rondo(&["run", "each"]).exits(1);
+    project.write("mended", "!");
+    assert_eq!(project.json(&["resume", "last"])["output"], json!(["a:a!", "b:b!"]));
+    assert_eq!(project.read("firsts"), "ab");
+}
+
+#[test]
+fn a_worktree_that_is_set_up_inside_steps_serves_the_rest_of_them_only() {
+    let project = project();
+    let inside = "[{id: setup, target: 'activity:worktree_setup'}, {id: inner, run: ': > inner'}]";
+    project.commit(
+        ".orbit/resources/job.yaml",
+        &format!("steps: [{{id: apart, steps: {inside}}}, {{id: outer, run: ': > outer'}}]"),
+    );
+    project.rondo(&["run", "job"]).exits(0);
+    assert_eq!(["inner", "outer"].map(|name| project.path().join(name).exists()), [false, true]);
+}

@@ -1,0 +1,47 @@
+//! The configuration as a run that is under way sees it.
+
+use std::fs;
+
+use rondo_sandbox::{Secrets, sounds_secret};
+use rondo_spec::config::Config;
+
+use crate::definitions::ConfigFiles;
+use crate::{Result, Runtime, Workspace};
+
+/// In the run's folder: the files as the run last found them sound.
+const LAST_SOUND: &str = "config.json";
+
+/// The present configuration or, while that has a mistake, the last one that the run read. A person who is halfway
+/// through an edit does not mean to fail what is running.
+pub(super) fn config(runtime: &Runtime, workspace: &Workspace, run_id: &str) -> Result<Config> {
+    let folder = runtime.home.run_dir(run_id);
+    let saved = fs::read(folder.join(LAST_SOUND)).unwrap_or_default();
+    let present = ConfigFiles::read(&runtime.home, workspace).and_then(|files| Ok((files.parse()?, files)));
+    match present {
+        Ok((config, files)) => {
+            let text = serde_json::to_vec(&files).map_err(std::io::Error::from)?;
+            if text != saved {
+                // Without the copy the run only fails as its configuration deserves.
+                let _ = fs::create_dir_all(&folder).and_then(|()| fs::write(folder.join(LAST_SOUND), text));
+            }
+            Ok(config)
+        }
+        Err(mistake) => {
+            let earlier = serde_json::from_slice::<ConfigFiles>(&saved).ok().and_then(|files| files.parse().ok());
+            earlier.ok_or(mistake)
+        }
+    }
+}
+
+/// The secrets that are written in the crews' `env`.
+pub(super) fn crew_secrets(config: &Config) -> impl Iterator<Item = String> {
+    let variables = config.crews.values().flat_map(|crew| &crew.env);
+    let secret = variables.filter(|(name, _)| sounds_secret(name) || config.execution.env.secrets.contains(name));
+    secret.map(|(_, value)| value.clone())
+}
+
+/// The secrets whose masks the engine can take off.
+pub(super) fn secrets(runtime: &Runtime, config: &Config) -> Result<Secrets> {
+    let values = rondo_exec::secret_variables(&config.execution.env).chain(crew_secrets(config));
+    Ok(Secrets::sealing_with(&runtime.store.identity()?, values)?)
+}

@@ -1,0 +1,85 @@
+//! Jobs without a header, short steps, and the `steps` body.
+
+use super::*;
+use crate::job::Isolation;
+
+const FIX: &str = "steps:
+  - id: fix
+    agent: Fix it.
+    until: npm test
+    default_input: {workspace_path: app, prompt: '{{ input.prompt }}'}
+  - id: after
+    steps:
+      - {id: count, run: wc -l}
+      - {id: sign_off, approve: 'Merge {{ steps.fix.output.final_message }}?'}
+    output: '{{ steps.count.output }}'
+";
+
+#[test]
+fn a_short_job_and_its_expanded_form_are_the_same_job() {
+    let short = catalog(FIX);
+    assert_found(&short.check(), &[]);
+    let job = short.job("w").unwrap();
+    assert_eq!((job.disabled, job.isolation), (false, Some(Isolation::Worktree)));
+    let ids = Vec::from_iter(job.all_steps().map(|step| step.id.as_str()));
+    assert_eq!(ids, ["fix", "fix-agent", "fix-check", "after", "count", "sign_off"]);
+    assert_eq!(catalog(&short.expanded_job("w").unwrap().to_string()).job("w").unwrap(), job);
+}
+
+#[test]
+fn only_an_agent_that_may_write_gives_a_job_without_a_header_a_worktree() {
+    for (text, expected) in [
+        ("steps: [{id: a, run: make}, {id: b, agent: Look., fsProfile: reviewer}]", None),
+        ("steps: [{id: a, target: 'activity:edit'}]", Some(Isolation::Worktree)),
+        ("isolation: none\nsteps: [{id: a, agent: Edit.}]", Some(Isolation::None)),
+        (&job("w", "steps: [{id: a, agent: Edit.}]"), None),
+    ] {
+        assert_eq!(catalog(text).job("w").unwrap().isolation, expected, "{text}");
+    }
+}
+
+#[test]
+fn a_mistake_in_a_short_step_is_reported_where_it_is_written() {
+    for (from, to, expected) in [
+        ("Fix it.", "[a]", "w.yaml:3:5…`agent` must be text"),
+        ("npm test", "{rnu: make}", "w.yaml:4:13…did you mean `run`?"),
+        ("npm test", "{run: make, max_rounds: 0}", "w.yaml:4:36…`max_rounds` must be"),
+        ("input.prompt", "steps.nope.output", "w.yaml:5:…`steps.nope`, which does not exist"),
+        ("wc -l}", "'echo {{ input.a }}'}", "w.yaml:8:26…not templated"),
+        ("wc -l}", "wc, until: make}", "w.yaml:8:…`until` goes with `agent` only"),
+        ("wc -l}", "wc, agent: Count.}", "w.yaml:8:…two bodies, `run` and `agent`"),
+        ("?'}", "?', default_input: {prompt: a}}", "w.yaml:9:…`approve` is the step's `prompt`"),
+        ("steps.count.output", "iteration", "w.yaml:10:…reads `iteration`"),
+        ("steps:\n  - id: fix", "name: fix\nsteps:\n  - id: fix", "w.yaml:1:1…named after the file"),
+    ] {
+        assert_says(&FIX.replace(from, to), &[expected]);
+    }
+}
+
+#[test]
+fn an_agent_continues_only_its_own_previous_pass() {
+    let looped = |step: &str| format!("steps: [{{id: l, loop: {{max_iterations: 2, steps: [{step}]}}}}]");
+    assert_says(&looped("{id: a, agent: Go., continue: a}"), &[]);
+    assert_says(&looped("{id: a, agent: Go., continue: l}"), &["only its own conversation"]);
+    assert_says(&looped("{id: a, run: make, continue: a}"), &["only an `agent_loop`"]);
+    assert_says("steps: [{id: a, agent: Go., continue: a}]", &["no previous pass"]);
+}
+
+#[test]
+fn children_that_would_queue_behind_each_other_get_a_warning() {
+    let call = |id| {
+        format!("{{id: {id}, spec: {{type: deterministic, action: invoke_and_wait}}, default_input: {{job_name: c}}}}")
+    };
+    let (a, b, join) = (call("a"), call("b"), "join: {mode: all}");
+    for (steps, overlaps) in [
+        (format!("{{id: f, fan_out: {{items: [1, 2], worker: {a}}}, fan_in: {{{join}}}}}"), true),
+        (format!("{{id: p, parallel: {{branches: [{a}, {b}], {join}}}}}"), true),
+        (format!("{a}, {b}"), false),
+    ] {
+        let with_child = |keys: &str| {
+            job("j", &format!("steps: [{steps}]")) + &job("c", &format!("{keys}steps: [{{id: s, run: make}}]"))
+        };
+        assert_says(&with_child(""), if overlaps { &["warning: …one at a time…`max_active_runs`"] } else { &[] });
+        assert_says(&with_child("max_active_runs: 1, "), &[]);
+    }
+}
