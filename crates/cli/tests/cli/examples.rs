@@ -57,7 +57,7 @@ fn migrate_files_commits_every_file_on_its_own_branch() {
     let project = examples();
     project.commit("a.js", "old");
     project.commit("b é.js", "old");
-    project.crew("mine", r#"for f in *.js; do case $ENVELOPE in *"\"$f\""*) echo new > "$f"; esac; done; reply '{}'"#);
+    project.crew("mine", r#"for f in *.js; do case $ENVELOPE in *"\"$f\""*) echo new > "$f"; esac; done; reply '{}' '{"input_tokens":1}'"#);
     let input = json!({"files": "*.js", "prompt": "Renew", "check": "! grep old *.js"}).to_string();
     let run = project.json(&["run", "migrate_files", "--input-json", &input]);
     let change = project.git(&["diff", "--shortstat", "main", run["branch"].as_str().unwrap()]);

@@ -1,6 +1,6 @@
 //! The tracker, on real repositories.
 
-use rondo_machine::Omission;
+use rondo_machine::{LeftOut, Omission};
 use rondo_testkit::TestRepo;
 
 use super::*;

@@ -16,7 +16,7 @@ use crate::some_of;
 pub struct Writing<'a> {
     tracker: &'a Tracker,
     writer: Writer,
-    presence: Presence,
+    pub(super) presence: Presence,
     /// The commit that was checked out when it began.
     head: String,
     /// Set if its commits are watched.

@@ -9,8 +9,8 @@ use super::blocks::Progress;
 use super::nodes::Nodes;
 use super::waits::Inbox;
 use crate::{
-    Awaited, Continuation, Fault, LaunchRecord, Millis, Part, Pause, Payload, SharedBudget, StepPath, StepResult, Usage,
-    Worktree,
+    Awaited, Continuation, Fault, LaunchRecord, Millis, Part, Pause, Payload, SharedBudget, StepPath, StepResult,
+    Usage, Worktree,
 };
 
 #[derive(Debug, Default)]

@@ -9,9 +9,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use rondo_agents::AgentCall;
 use rondo_exec::actions::WORKTREE_SETUP;
 use rondo_exec::{Host, Request};
-use rondo_machine::{
-    AuditEvent, BlobRef, Code, Ending, Event, Failure, Launch, LoopWork, Outcome, Payload, Reason, Share, Work, Worktree,
-};
+use rondo_machine::{AuditEvent, BlobRef, Code, Event, Failure, Launch, LoopWork, Payload, Share, Work, Worktree};
 use rondo_sandbox::Secrets;
 use rondo_spec::activity::{Access, Kind};
 use rondo_spec::config::Config;

@@ -36,6 +36,6 @@ pub use self::records::{
 pub use self::signal::{Delivery, OutsideEvent, signal};
 pub use self::spend::{endings, over_budget, spend};
 pub use self::view::{
-    AuditView, ErrorView, LaunchView, RunSummary, RunView, StepView, UsageView, WaitView, WorktreeView, activity_run_id, outline,
-    step_view, view, view_without_steps,
+    AuditView, ErrorView, LaunchView, RunSummary, RunView, StepView, UsageView, WaitView, WorktreeView,
+    activity_run_id, outline, step_view, view, view_without_steps,
 };

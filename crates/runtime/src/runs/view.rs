@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 use rondo_machine::{
-    CheckoutTracking, CheckpointRef, Code, Facts, Fault, LaunchRecord, LeftOut, PartKind, Payload, Reason, StepKind, StepPath, StepRecord,
-    StepResult, StepStatus, Tally, Usage, Wait,
+    CheckoutTracking, CheckpointRef, Code, Facts, Fault, LaunchRecord, LeftOut, PartKind, Payload, Reason, StepKind,
+    StepPath, StepRecord, StepResult, StepStatus, Tally, Usage, Wait,
 };
 use rondo_spec::frozen::FrozenJob;
 use rondo_spec::job::Step;
@@ -187,9 +187,16 @@ pub enum WaitView {
     Worker {
         needs: String,
     },
-    Time { until: Timestamp },
-    Event { key: String, until: Option<Timestamp> },
-    Child { run_id: String },
+    Time {
+        until: Timestamp,
+    },
+    Event {
+        key: String,
+        until: Option<Timestamp>,
+    },
+    Child {
+        run_id: String,
+    },
 }
 
 #[derive(Debug, Clone, Serialize)]
