@@ -5,6 +5,7 @@ mod agents;
 mod commit_message;
 mod context;
 pub mod gate;
+pub mod landing;
 mod launch;
 mod launch_folder;
 pub mod loops;

@@ -3,6 +3,7 @@
 //! Paths are relative to the root of the working tree.
 
 mod checkpoint;
+mod clean;
 mod command;
 mod diff;
 pub mod forge;
@@ -21,6 +22,7 @@ mod tracking;
 mod tree;
 mod worktree;
 
+pub use clean::remove_all;
 pub use command::GitOptions;
 pub use diff::{Changes, DiffLimit, ReadableDiff, abridge};
 pub use lock::RepoLock;

@@ -46,14 +46,17 @@ pub(super) fn copy_all(context: &Context, checkout: &Repo, repo: &Repo) -> Resul
     Ok(())
 }
 
-/// Copies the checkout's untracked files that `pattern` names as a file, a folder or a glob, from the workspace's folder or
-/// else from the repository's root. They must be ignored ones. Gives their names.
-fn copy(context: &Context, checkout: &Repo, repo: &Repo, pattern: &str) -> Result<Vec<String>, Failure> {
+/// The checkout's untracked files that `pattern` names as a file, a folder or a glob, from the workspace's folder or else
+/// from the repository's root.
+pub(crate) fn files_to_copy(context: &Context, checkout: &Repo, pattern: &str) -> Result<Vec<String>, Failure> {
     let summary = format!("[workflow] copy cannot use `{pattern}`");
-    let mut files = checkout.untracked_files(&context.request.workspace, pattern, &summary)?;
-    if files.is_empty() {
-        files = checkout.untracked_files(checkout.root(), pattern, &summary)?;
-    }
+    let files = checkout.untracked_files(&context.request.workspace, pattern, &summary)?;
+    if files.is_empty() { checkout.untracked_files(checkout.root(), pattern, &summary) } else { Ok(files) }
+}
+
+/// Copies the files that `pattern` names, which must be ignored ones. Gives their names.
+fn copy(context: &Context, checkout: &Repo, repo: &Repo, pattern: &str) -> Result<Vec<String>, Failure> {
+    let mut files = files_to_copy(context, checkout, pattern)?;
     if files.is_empty() {
         context.activity(&format!("copy: no untracked file matches `{pattern}`"));
     }

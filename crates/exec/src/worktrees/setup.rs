@@ -59,6 +59,14 @@ pub(super) fn set_up(context: &Context, checkout: &Repo, repo: &Repo) -> Result<
     Ok(fs::write(repo.git_path(READY)?, "")?)
 }
 
+/// Does the same in a worktree in which nothing is tracked, whether or not it was done before.
+pub(crate) fn furnish(context: &Context, checkout: &Repo, repo: &Repo) -> Result<(), Failure> {
+    fs::create_dir_all(context.request.folder_in(repo.root()))?;
+    submodules::fill(context, checkout, repo)?;
+    copy_and_run(context, checkout, repo)?;
+    context.toolchain_in(repo.root()).refuse_leading_back()
+}
+
 fn copy_and_run(context: &Context, checkout: &Repo, repo: &Repo) -> Result<(), Failure> {
     let workflow = &context.request.workflow;
     copy::copy_all(context, checkout, repo)?;

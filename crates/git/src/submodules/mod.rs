@@ -17,7 +17,7 @@ const GIVEN: &str = "rondo-given";
 pub(crate) struct Submodule {
     name: String,
     pub path: String,
-    commit: String,
+    pub commit: String,
 }
 
 impl Repo {
@@ -70,7 +70,7 @@ impl Repo {
     }
 
     /// Where this working tree keeps the git folder of a submodule.
-    fn module_dir(&self, submodule: &Submodule) -> Result<PathBuf, Failure> {
+    pub(crate) fn module_dir(&self, submodule: &Submodule) -> Result<PathBuf, Failure> {
         Ok(self.git_path("modules")?.join(&submodule.name))
     }
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use rondo_exec::WorktreeName;
+use rondo_exec::landing::clean;
 use rondo_git::{Removal, Repo};
 use rondo_machine::Millis;
 use serde::Serialize;
@@ -73,6 +74,7 @@ pub fn gc(caller: &Caller, sweep: Sweep) -> Result<Swept> {
             sweeper.swept.worktrees.push(path);
         }
     }
+    sweeper.clean_folders()?;
     let runs = runtime.store.runs(&RunFilter::default())?;
     for run in &runs {
         if sweeper.still_needed(&run.id, KEPT_DAYS)?.is_none() {
@@ -124,6 +126,20 @@ impl Sweeper<'_> {
             Removal::Removed => Fate::Removed { bytes },
             Removal::Kept(reason) => kept(reason),
         })
+    }
+
+    /// Removes the folders in which commits are checked, once they have long been unused.
+    fn clean_folders(&mut self) -> Result<()> {
+        let age = Millis::from(self.sweep.older_than_days.unwrap_or(KEPT_DAYS)) * 24 * HOUR;
+        let cutoff = UNIX_EPOCH + Duration::from_millis((self.runtime.now() - age).max(0).unsigned_abs());
+        for folder in clean::unused_since(&self.runtime.home.worktrees(), cutoff) {
+            let bytes = size(&folder);
+            if self.sweep.dry_run || clean::remove(&folder)? {
+                self.swept.bytes += bytes;
+                self.swept.worktrees.push(folder);
+            }
+        }
+        Ok(())
     }
 
     /// Removes a demo's repository, unless a worktree that stays still needs it.

@@ -48,6 +48,8 @@ pub struct Tree {
     pub(super) group: Option<i32>,
     /// Whether orphans that this process adopted are members when they carry no tag.
     takes_orphans: bool,
+    /// Whether its members descend from this process, if they are anywhere.
+    is_own: bool,
     /// The members last seen. They are remembered, since one may lose its tie to the rest when its parent ends.
     members: HashSet<i32>,
 }
@@ -55,7 +57,13 @@ pub struct Tree {
 impl Tree {
     /// All that was started under a supervision whose folder is `dir`.
     pub fn of_folder(dir: &Path) -> Self {
-        Self { tag: format!("{}/", folder_tag(dir)), group: None, takes_orphans: true, members: HashSet::new() }
+        let tag = format!("{}/", folder_tag(dir));
+        Self { tag, group: None, takes_orphans: true, is_own: true, members: HashSet::new() }
+    }
+
+    /// The same for a supervision in another process, which has died.
+    pub fn left_by(dir: &Path) -> Self {
+        Self { takes_orphans: false, is_own: false, ..Self::of_folder(dir) }
     }
 
     /// The tree of a child that is about to start.
@@ -96,7 +104,7 @@ impl Tree {
 
     /// Finds the members that are alive now, and all their descendants.
     fn refresh(&mut self) {
-        let adopting = ADOPTING.load(Ordering::Relaxed);
+        let adopting = self.is_own && ADOPTING.load(Ordering::Relaxed);
         let any_child = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
         // The usual case, and it saves reading the table: an adopter without children has no descendants.
         if adopting && matches!(waitid(WaitId::All, any_child), Err(Errno::CHILD)) {

@@ -1,0 +1,246 @@
+//! Runs `[workflow] check` on a commit, in a folder that holds only that commit and what `setup` and `copy` make.
+//!
+//! A repository has one such folder. It is kept between uses for the sake of build caches and of the files' times. All
+//! else is removed each time, and `setup` runs each time, since no list of manifests tells which files it reads.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use rondo_git::{Repo, linked_git_dir, remove_all};
+use rondo_machine::{Code, Failure};
+use rondo_sandbox::process::tree::Tree;
+use rondo_sandbox::process::{End, Options};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::files;
+use crate::{Context, worktrees};
+
+/// How long a check may take, unless a step says otherwise.
+pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60 * 60);
+/// The names of the clean folder and of its lock, which lie side by side.
+const FOLDER: &str = "clean";
+const LOCK: &str = "lock";
+/// How much of each stream a result keeps. The logs have all of it.
+const KEPT_BYTES: usize = 8 * 1024;
+/// How many new files a result names.
+const MAX_MADE: usize = 200;
+/// What a shell exits with when a program cannot be run, or is not there.
+const CANNOT_RUN: [i32; 2] = [126, 127];
+
+/// What the check came to on one commit.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Checked {
+    pub command: String,
+    pub commit: String,
+    pub tree: String,
+    pub verdict: Verdict,
+    /// The first of the files that `setup` and the check made and git does not ignore.
+    pub made: Vec<String>,
+    /// Whether this commit passed, and had failed the time before.
+    pub flaky: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Passed,
+    Failed {
+        /// Such as "`make test` exited with code 2".
+        summary: String,
+        /// The end of its stdout, and then of its stderr.
+        output: String,
+    },
+    /// `copy` or `setup` failed, or the shell found no program to run.
+    CouldNotStart(Failure),
+}
+
+impl Checked {
+    pub fn passed(&self) -> bool {
+        self.verdict == Verdict::Passed
+    }
+}
+
+/// The check's result on `commit`, which is run only if none is remembered under the present settings. `None` if the
+/// workspace has no check.
+pub fn check_commit(context: &Context, commit: &str) -> Result<Option<Checked>, Failure> {
+    CleanFolder::of(context, DEFAULT_TIMEOUT)?.map(|folder| folder.check_once(commit, |_| true)).transpose()
+}
+
+/// The clean folder of a launch's repository, with the launch's settings.
+pub struct CleanFolder<'a> {
+    context: &'a Context,
+    checkout: Repo,
+    command: &'a str,
+    timeout: Duration,
+    /// Holds the folder, its lock and the results.
+    home: PathBuf,
+    /// A digest of all besides the commit that a result depends on.
+    settings: String,
+}
+
+impl<'a> CleanFolder<'a> {
+    /// `None` if the workspace has no check. One that runs for longer than `timeout` has failed.
+    pub fn of(context: &'a Context, timeout: Duration) -> Result<Option<Self>, Failure> {
+        let request = &context.request;
+        let Some(command) = &request.workflow.check else { return Ok(None) };
+        let checkout = context.open_repo(&request.workspace)?;
+        let name = files::digest(checkout.common_dir()?.as_os_str().as_bytes());
+        let home = all_clean_folders(&request.worktrees_root).join(name);
+        let settings = settings(context, &checkout)?;
+        Ok(Some(Self { context, checkout, command, timeout, home, settings }))
+    }
+
+    /// The last result on the commit with this id.
+    pub fn remembered(&self, commit: &str) -> Option<Checked> {
+        files::read(&self.result_file(commit))
+    }
+
+    /// The remembered result on `commit` if that `will_do`, and otherwise a new one.
+    pub fn check_once(&self, commit: &str, will_do: impl Fn(&Checked) -> bool) -> Result<Checked, Failure> {
+        let unknown = || Failure::new(Code::InvalidInput, format!("there is no commit `{commit}` to check"));
+        let commit = self.checkout.resolve(commit)?.ok_or_else(unknown)?;
+        let mut is_told = false;
+        let _held = loop {
+            let lock = files::try_lock(&self.home.join(LOCK))?;
+            // After the lock, since its last holder may have been checking the same commit.
+            if let Some(known) = self.remembered(&commit).filter(&will_do) {
+                return Ok(known);
+            }
+            if let Some(lock) = lock {
+                break Held::take_over(lock, &self.home, &self.context.dir)?;
+            }
+            if !std::mem::replace(&mut is_told, true) {
+                self.context.activity("waiting for another run's check in the clean folder");
+            }
+            files::pause(self.context, "the clean folder")?;
+        };
+        let checked = self.run(&commit)?;
+        // What keeps a check from starting is mended outside the repository, so that is found out anew each time.
+        if !matches!(checked.verdict, Verdict::CouldNotStart(_)) {
+            files::forget_old(&self.home.join("results"));
+            files::write(&self.result_file(&commit), &checked)?;
+        }
+        Ok(checked)
+    }
+
+    fn result_file(&self, commit: &str) -> PathBuf {
+        self.home.join("results").join(format!("{commit}-{}.json", self.settings))
+    }
+
+    /// Puts the folder at `commit`, sets it up and runs the check.
+    fn run(&self, commit: &str) -> Result<Checked, Failure> {
+        let Self { context, checkout, .. } = self;
+        context.activity(&format!("checking {commit:.10} in a clean folder"));
+        let repo = checkout.clean_worktree(&self.home.join(FOLDER), commit)?;
+        let verdict = match worktrees::furnish(context, checkout, &repo) {
+            Ok(()) => self.run_check(repo.root())?,
+            Err(failure) if matches!(failure.code, Code::Failed | Code::Setup) => Verdict::CouldNotStart(failure),
+            Err(failure) => return Err(failure),
+        };
+        let mut made = repo.new_files()?;
+        made.truncate(MAX_MADE);
+        let was_unsteady = self.remembered(commit).is_some_and(|last| last.flaky || !last.passed());
+        Ok(Checked {
+            command: self.command.into(),
+            commit: commit.into(),
+            tree: repo.tree_of(commit)?,
+            flaky: verdict == Verdict::Passed && was_unsteady,
+            verdict,
+            made,
+        })
+    }
+
+    fn run_check(&self, root: &Path) -> Result<Verdict, Failure> {
+        let context = self.context;
+        let mut command = context.command_in("sh", root);
+        command.arg("-c").arg(self.command);
+        let finished =
+            context.run(command, Options { keep: KEPT_BYTES, timeout: Some(self.timeout), ..Options::default() })?;
+        let Some(failure) = finished.failure(self.command) else { return Ok(Verdict::Passed) };
+        // The launch's own end says nothing about the commit.
+        if finished.end == End::Stopped || context.supervision().is_overdue() {
+            return Err(failure);
+        }
+        if finished.exit_code().is_some_and(|code| CANNOT_RUN.contains(&code)) {
+            let message = format!("[workflow] check cannot start: {failure}");
+            let failure = Failure { code: Code::Setup, message, ..failure };
+            return Ok(Verdict::CouldNotStart(failure.with_hint("install what it needs, or have `setup` do so")));
+        }
+        let output = format!("{}{}", finished.stdout.text, finished.stderr.text).trim_end().to_owned();
+        Ok(Verdict::Failed { summary: failure.message, output })
+    }
+}
+
+/// The folder that holds one for each repository, with its clean folder inside.
+fn all_clean_folders(worktrees_root: &Path) -> PathBuf {
+    worktrees_root.with_file_name("checks")
+}
+
+/// The clean folders that no check has used since `time`.
+pub fn unused_since(worktrees_root: &Path, time: SystemTime) -> Vec<PathBuf> {
+    let homes = fs::read_dir(all_clean_folders(worktrees_root)).into_iter().flatten().flatten();
+    let is_unused =
+        |home: &PathBuf| home.join(LOCK).metadata().and_then(|lock| lock.modified()).is_ok_and(|at| at < time);
+    let folders = homes.map(|home| home.path()).filter(is_unused).map(|home| home.join(FOLDER));
+    folders.filter(|folder| folder.exists()).collect()
+}
+
+/// Removes a clean folder and git's record of it, and gives whether it did. One that is in use stays.
+pub fn remove(folder: &Path) -> Result<bool, Failure> {
+    let Some(_held) = files::try_lock(&folder.with_file_name(LOCK))? else { return Ok(false) };
+    // A check may have changed the link, so it counts only if the record names this folder in turn.
+    let names_folder = |git_dir: &PathBuf| {
+        let named = fs::read_to_string(git_dir.join("gitdir")).unwrap_or_default();
+        git_dir.join(named.trim_end()).canonicalize().ok() == folder.join(".git").canonicalize().ok()
+    };
+    if let Some(git_dir) = linked_git_dir(folder).filter(names_folder) {
+        remove_all(&git_dir)?;
+    }
+    remove_all(folder)?;
+    Ok(true)
+}
+
+/// A digest of the commands, their variables and the files that `copy` brings.
+fn settings(context: &Context, checkout: &Repo) -> Result<String, Failure> {
+    let request = &context.request;
+    let (workflow, env) = (&request.workflow, &request.execution.env);
+    let names = env.pass.iter().chain(&env.secrets).map(String::as_str).chain(["PATH"]);
+    let variables: Vec<_> = names.map(|name| (name, std::env::var_os(name))).collect();
+    let mut copied = Vec::new();
+    for pattern in &workflow.copy {
+        // A pattern that cannot be used is reported when the folder is set up.
+        for file in worktrees::files_to_copy(context, checkout, pattern).unwrap_or_default() {
+            let found = checkout.root().join(&file).symlink_metadata()?;
+            copied.push((file, found.len(), format!("{:?}", found.modified()?)));
+        }
+    }
+    let all = json!([workflow.check, workflow.setup, request.subfolder.to_string_lossy(), variables, copied]);
+    Ok(files::digest(all.to_string()))
+}
+
+/// The folder's lock. Its file names the holder's launch, until that lets go in good order.
+struct Held(File);
+
+impl Held {
+    /// Ends what a holder that was killed has left running in the folder, and names the launch in `dir` in its place.
+    fn take_over(mut lock: File, home: &Path, dir: &Path) -> Result<Self, Failure> {
+        let last = fs::read(home.join(LOCK))?;
+        if !last.is_empty() {
+            Tree::left_by(Path::new(OsStr::from_bytes(&last))).end(std::thread::sleep);
+            lock.set_len(0)?;
+        }
+        lock.write_all(dir.as_os_str().as_bytes())?;
+        Ok(Self(lock))
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        let _ = self.0.set_len(0);
+    }
+}
