@@ -1,6 +1,6 @@
 //! Finds the JSON answer in a model's reply, whether bare, fenced or in prose. Every reply is read here.
 
-use rondo_spec::json::JsonError;
+use rondo_spec::json::{self, JsonError};
 use serde_json::Value;
 
 /// The marks around a model's reasoning, where a server leaves it in the reply. Some leave only the closing one.
@@ -31,7 +31,8 @@ pub enum NoAnswer {
 
 /// What a reply holds outside its reasoning.
 enum Piece<'a> {
-    Whole(Found),
+    /// A value, and the text that it was read from.
+    Whole(Found, &'a str),
     /// JSON that breaks off after this text.
     Broken(&'a str, serde_json::Error),
 }
@@ -39,29 +40,33 @@ enum Piece<'a> {
 /// The one value in `reply` that `is_answer` accepts, or that has any of `keys`. Two that differ are a doubt, since
 /// guessing could take an example or a quoted `{"approved": true}` for the verdict.
 pub fn find(reply: &str, keys: &[&str], is_answer: impl Fn(&Found) -> bool) -> Result<Value, NoAnswer> {
+    let doubt = |fault: JsonError| NoAnswer::Doubtful(format!("the reply {fault}"));
     if let Ok(value) = serde_json::from_str(reply.trim_start_matches('\u{feff}')) {
         let found = Found { value, stands_alone: true };
-        let is_it = has_any(&found.value, keys) || is_answer(&found);
-        return if is_it { Ok(found.value) } else { Err(NoAnswer::Missing(Some(found.value))) };
+        if !has_any(&found.value, keys) && !is_answer(&found) {
+            return Err(NoAnswer::Missing(Some(found.value)));
+        }
+        json::check_text(reply).map_err(doubt)?;
+        return Ok(found.value);
     }
-    let doubt = |error: serde_json::Error| NoAnswer::Doubtful(format!("the reply {}", JsonError::from(error)));
     let (mut answer, mut other) = (None, None);
     for piece in pieces(reply) {
         match piece {
-            Piece::Whole(found) if has_any(&found.value, keys) || is_answer(&found) => {
+            Piece::Whole(found, text) if has_any(&found.value, keys) || is_answer(&found) => {
+                json::check_text(text).map_err(doubt)?;
                 if answer.as_ref().is_some_and(|first| *first != found.value) {
                     let why = "the reply holds more than one answer; send exactly one JSON value";
                     return Err(NoAnswer::Doubtful(why.into()));
                 }
                 answer = Some(found.value);
             }
-            Piece::Whole(found) => other = Some(found.value),
+            Piece::Whole(found, _) => other = Some(found.value),
             // An answer that breaks off must not be replaced by some fragment beside or inside it.
             Piece::Broken(text, error) => {
                 let has_key = keys.iter().any(|key| text.contains(&format!("\"{key}\"")));
                 let is_long = error.is_eof() || error.line() > 1 || (keys.is_empty() && text.contains("\":"));
                 if has_key || is_long {
-                    return Err(doubt(error));
+                    return Err(doubt(error.into()));
                 }
             }
         }
@@ -108,7 +113,7 @@ fn pieces(reply: &str) -> Vec<Piece<'_>> {
                         other => other.as_object().is_some_and(|fields| fields.is_empty()),
                     };
                     if stands_alone || !is_trivial {
-                        pieces.push(Piece::Whole(Found { value, stands_alone }));
+                        pieces.push(Piece::Whole(Found { value, stands_alone }, &rest[..values.byte_offset()]));
                     }
                 }
                 Some(Err(error)) => {
@@ -153,6 +158,15 @@ mod tests {
 
     fn verdict(reply: &str) -> Result<Value, NoAnswer> {
         find(reply, &["approved"], |_| false)
+    }
+
+    #[test]
+    fn an_integer_that_would_be_rounded_is_a_doubt_only_in_the_answer() {
+        let (long, answer) = ("123456789012345678901", r#"{"approved": true, "id": ID}"#);
+        for reply in [answer.replace("ID", long), format!("Done. {}", answer.replace("ID", long))] {
+            assert!(matches!(verdict(&reply), Err(NoAnswer::Doubtful(why)) if why.contains("64 bits")), "{reply}");
+        }
+        assert!(verdict(&format!("I saw {long}. {}", answer.replace("ID", "1"))).is_ok());
     }
 
     #[test]

@@ -6,7 +6,7 @@ use rondo_machine::{Code, Failure, PauseScope};
 use rondo_spec::json;
 use serde_json::Value;
 
-use super::invocation::Invocation;
+use super::invocation::{Invocation, event_of};
 use super::{Driver, dollars, text, tokens};
 use crate::answer::FinalMessage;
 use crate::refusal::{Refusal, Reset};
@@ -27,16 +27,26 @@ pub const DRIVER: Driver = Driver {
     routes: &[],
 };
 
+/// How much of the output is kept for a response that has several lines.
+const SPREAD_LIMIT: usize = 1 << 20;
+
 /// Runs one turn.
 fn run(invocation: &Invocation) -> Result<TurnReport, Failure> {
     let envelope = format!("{}\n", invocation.envelope.to_json(&invocation.conversation));
     invocation.runner.record(Event::Prompt { text: envelope.trim_end().into() });
-    let (mut report, finished) = invocation.follow(invocation.command(), envelope, read);
+    let mut printed = String::new();
+    let (mut report, finished) = invocation.follow_lines(invocation.command(), envelope, |line, report| {
+        let Some(line) = line else { return };
+        if printed.len() < SPREAD_LIMIT {
+            printed.extend([line, "\n"]);
+        }
+        read_exactly(invocation.name(), line, &event_of(line), report);
+    });
     if let (None, Ok(finished)) = (&report.end, &finished) {
         // A response may also be spread over several lines, if nothing else is printed.
-        read(&serde_json::from_str(&finished.stdout.text).unwrap_or_default(), &mut report);
+        read_exactly(invocation.name(), &printed, &serde_json::from_str(&printed).unwrap_or_default(), &mut report);
         if report.end.is_none() && finished.failure(invocation.name()).is_none() {
-            report.fail(AgentError::Failed(no_response(invocation.name(), &finished.stdout.text)));
+            report.fail(AgentError::Failed(no_response(invocation.name(), &printed)));
         }
     }
     if let Some(Ok(message)) = &report.end {
@@ -44,6 +54,17 @@ fn run(invocation: &Invocation) -> Result<TurnReport, Failure> {
     }
     report.settle(invocation.name(), &finished);
     Ok(report)
+}
+
+/// Reads `event`, which was parsed from `text`. A response that parsing has changed fails the turn.
+fn read_exactly(program: &str, text: &str, event: &Value, report: &mut TurnReport) {
+    read(event, report);
+    if Response::read(event).is_some()
+        && let Err(fault) = json::check_text(text)
+    {
+        let failure = Failure::new(Code::InvalidOutput, format!("what `{program}` printed {fault}"));
+        report.end = Some(Err(AgentError::Failed(failure)));
+    }
 }
 
 /// The failure for a program that exited cleanly without a usable response.

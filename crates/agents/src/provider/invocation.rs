@@ -119,17 +119,27 @@ impl Invocation<'_> {
         &self,
         command: Command,
         input: String,
-        read: impl FnMut(&Value, &mut TurnReport),
+        mut read: impl FnMut(&Value, &mut TurnReport),
+    ) -> (TurnReport, Result<Finished, Failure>) {
+        self.follow_lines(command, input, |line, report| read(&line.map_or(Value::Null, event_of), report))
+    }
+
+    /// [`Self::follow`] for a reader of the lines as they were printed. It gets `None` when only time has passed.
+    pub fn follow_lines(
+        &self,
+        command: Command,
+        input: String,
+        read: impl FnMut(Option<&str>, &mut TurnReport),
     ) -> (TurnReport, Result<Finished, Failure>) {
         let state = RefCell::new((read, Monitor::default(), TurnReport::default()));
-        let take = |event: Value| {
+        let take = |line: Option<&str>| {
             let (read, monitor, report) = &mut *state.borrow_mut();
-            read(&event, report);
+            read(line, report);
             monitor.look(self, report)
         };
-        let on_line = &mut |line: &str| take(serde_json::from_str(line).unwrap_or_else(|_| line.into()));
-        let finished = self.run(command, Stdin::Bytes(input.into_bytes()), on_line, &mut || take(Value::Null));
-        take(Value::Null);
+        let on_line = &mut |line: &str| take(Some(line));
+        let finished = self.run(command, Stdin::Bytes(input.into_bytes()), on_line, &mut || take(None));
+        take(None);
         (state.into_inner().2, finished)
     }
 
@@ -142,4 +152,9 @@ impl Invocation<'_> {
             report.abort(AgentError::Failed(failure));
         }
     }
+}
+
+/// A line of a program's output as JSON, or as text if it is none.
+pub(super) fn event_of(line: &str) -> Value {
+    serde_json::from_str(line).unwrap_or_else(|_| line.into())
 }

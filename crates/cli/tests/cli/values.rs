@@ -85,3 +85,27 @@ fn an_integer_past_64_bits_is_refused_rather_than_rounded() {
         .exits(2)
         .tells("64 bits");
 }
+
+#[test]
+fn a_crews_answer_is_not_rounded() {
+    for end in [" ", r"\n"] {
+        let project = project();
+        let response =
+            format!(r#"{{"schemaVersion":1,"status":"success",{end}"result":{{"id":123456789012345678901}}}}"#);
+        project.crew("mine", &format!(r"printf '{response}\n'"));
+        project.job("job", "steps: [{id: ask, spec: {type: agent_loop}}]");
+        project.rondo(&["run", "job"]).exits(1).tells("does not fit in 64 bits");
+    }
+}
+
+#[test]
+fn a_secret_in_an_answer_of_several_lines_reaches_a_later_command_whole() {
+    let project = project();
+    project.config("execution.env.pass = ['DB_PASSWORD']");
+    project.crew("mine", r#"printf '{"schemaVersion":1,"status":"success",\n"result":{"image":"postgres:16"}}\n'"#);
+    project.shell("write", r#"printf %s "$INPUT_IMAGE" > written"#);
+    let write = "{id: write, target: 'activity:write', default_input: {image: '{{ steps.ask.output.image }}'}}";
+    project.job("job", &format!("steps: [{{id: ask, spec: {{type: agent_loop}}}}, {write}]"));
+    rondo_testkit::Running::start(project.command(&["run", "job"]).env("DB_PASSWORD", "postgres")).wait().exits(0);
+    assert_eq!(project.read("written"), "postgres:16");
+}

@@ -13,6 +13,18 @@ fn three_steps() -> Project {
     project
 }
 
+/// Runs `scenario.sh` with a disk of 8 MB at `folder`, which lasts as long as this one sandbox.
+fn run_with_small_disk(project: &Project, folder: &std::path::Path) {
+    let template = project.command(&[]);
+    let mut command = std::process::Command::new(project.bin().join("bwrap"));
+    command
+        .env_clear()
+        .envs(template.get_envs().filter_map(|(name, value)| Some((name, value?))))
+        .current_dir(project.path());
+    command.args(["--dev-bind", "/", "/", "--size", "8000000", "--tmpfs"]).arg(folder).args(["sh", "scenario.sh"]);
+    Running::start(&mut command).wait().exits(0);
+}
+
 #[test]
 fn a_full_disk_gives_a_clear_error_and_the_run_resumes_once_there_is_room() {
     let project = three_steps();
@@ -22,22 +34,11 @@ fn a_full_disk_gives_a_clear_error_and_the_run_resumes_once_there_is_room() {
         "middle.sh",
         &format!("[ -e filled ] || cat /dev/zero > '{}' 2>/dev/null; touch filled; echo done", filler.display()),
     );
-    // The small disk lasts as long as this one sandbox.
     project.write(
         "scenario.sh",
         "rondo run job 2> full.txt; echo $? > code.txt; rm \"$RONDO_HOME/filler\"; rondo resume last && rondo run job",
     );
-    let template = project.command(&[]);
-    let mut command = std::process::Command::new(project.bin().join("bwrap"));
-    command
-        .env_clear()
-        .envs(template.get_envs().filter_map(|(name, value)| Some((name, value?))))
-        .current_dir(project.path());
-    command
-        .args(["--dev-bind", "/", "/", "--size", "8000000", "--tmpfs"])
-        .arg(project.home())
-        .args(["sh", "scenario.sh"]);
-    Running::start(&mut command).wait().exits(0);
+    run_with_small_disk(&project, &project.home());
 
     let said = project.read("full.txt");
     assert_eq!(project.read("code.txt"), "1\n", "{said}");
@@ -48,6 +49,21 @@ fn a_full_disk_gives_a_clear_error_and_the_run_resumes_once_there_is_room() {
         [2, 2, 2],
         "once in each run: {launches}"
     );
+}
+
+#[test]
+fn a_step_is_not_run_again_because_the_disk_had_no_room_for_its_checkpoint() {
+    let project = Project::new(env!("CARGO_BIN_EXE_rondo"));
+    project.allow("bwrap");
+    let records = project.path().join(".git/rondo");
+    std::fs::create_dir(&records).unwrap();
+    let filler = records.join("filler").display().to_string();
+    project.shell("fill", &format!("echo once >> made; cat /dev/zero > '{filler}' 2>/dev/null; true"));
+    let steps = "{id: fill, target: 'activity:fill'}, {id: commit, target: 'activity:git_commit'}";
+    project.job("job", &format!("steps: [{steps}]"));
+    project.write("scenario.sh", &format!("! rondo run job && rm '{filler}' && rondo resume last"));
+    run_with_small_disk(&project, &records);
+    assert_eq!(project.git(&["show", "HEAD:made"]), "once");
 }
 
 #[test]

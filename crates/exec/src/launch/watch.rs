@@ -1,6 +1,8 @@
 //! Watches what a launch does to the files, and acts on what cannot be committed.
 
-use rondo_git::{Author, Writer, Written, some_of};
+use std::time::Duration;
+
+use rondo_git::{Author, Writer, Writing, Written, some_of};
 use rondo_machine::{Code, Continuation, Ending, Failure, Launch, Omission, Outcome, Part, Reason, StepPath, Work};
 use rondo_spec::activity::{Access, Kind};
 
@@ -30,7 +32,11 @@ pub fn watch(context: &Context, work: impl FnOnce() -> Outcome) -> Result<Outcom
     }
     let mut outcome = work();
     // What the work has cost stays on record, whatever becomes of its files.
-    let written = writing.end().unwrap_or_else(|failure| Written { refusal: Some(failure), ..Written::default() });
+    let written = match outcome.ending {
+        Ending::Failed { .. } => writing.end(),
+        _ => end_finished(context, writer, &writing),
+    };
+    let written = written.unwrap_or_else(|failure| Written { refusal: Some(failure), ..Written::default() });
     outcome.checkpoint = written.checkpoint.as_ref().map(|left| Box::new(left.reference(tracker.name())));
     for file in &written.newly_left_out {
         context.activity(&format!("left out of the change: {} {}", file.path, file.reason));
@@ -44,6 +50,30 @@ pub fn watch(context: &Context, work: impl FnOnce() -> Outcome) -> Result<Outcom
         };
     }
     Ok(outcome)
+}
+
+/// Takes stock after work that is done, which a full disk must not fail: it would be done again.
+fn end_finished(context: &Context, writer: Writer, writing: &Writing) -> Result<Written, Failure> {
+    loop {
+        match writing.end() {
+            Err(failure) if is_for_want_of_room(&failure) => {
+                // The next look finds a command's files as it does a dead writer's. What an agent did to the branch
+                // can only be seen now, and a worker's checkpoint is needed elsewhere.
+                if !writer.is_agent && context.request.hosted.is_none() {
+                    return Ok(Written::default());
+                }
+                context.activity("the disk is full; waiting for room to keep what the step wrote");
+                context.stop.sleep(Duration::from_secs(2)).map_err(|_| failure)?;
+            }
+            ended => return ended,
+        }
+    }
+}
+
+/// Git tells the cause only in the system's words.
+fn is_for_want_of_room(failure: &Failure) -> bool {
+    let said = format!("{failure} {}", failure.stderr.as_deref().unwrap_or_default());
+    ["No space left on device", "Disk quota exceeded", "Out of diskspace"].iter().any(|words| said.contains(words))
 }
 
 fn involvement(launch: &Launch) -> Involvement {

@@ -73,8 +73,8 @@ impl<'a> Writing<'a> {
         self.is_after_telling = true;
     }
 
-    /// Notes what the writer has done, and takes a checkpoint.
-    pub fn end(self) -> Result<Written, Failure> {
+    /// Notes what the writer has done, and takes a checkpoint. If that fails, it may be tried again.
+    pub fn end(&self) -> Result<Written, Failure> {
         let tracker = self.tracker;
         let _lock = tracker.lock()?;
         let written = if tracker.has_company(self.writer, Some(&self.presence))? {
