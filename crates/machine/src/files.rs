@@ -96,7 +96,7 @@ pub enum Omission {
     #[strum(to_string = "belongs to what `setup`, `copy` or the check made")]
     Generated,
     /// No step wrote it. Only a question names such a file, since it is there and its diff is not shown.
-    #[strum(to_string = "differs from the last commit through nothing that a step wrote")]
+    #[strum(to_string = "was changed by `setup` or by you, and not by a step")]
     NotTheRuns,
 }
 

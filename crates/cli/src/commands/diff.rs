@@ -72,6 +72,8 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
         terminal::say_json(&json!({"id": run.id, "branch": first["branch"], key: first[key], "changes": described}));
     } else if !has_changes {
         note(format!("Run {} changed nothing.", run.id));
+    } else if worktrees.len() > 1 && !args.stat {
+        note("These are the patches of several worktrees. To apply one, choose it with `--branch`.");
     }
     Ok(Exit::Done)
 }

@@ -17,13 +17,15 @@ use crate::trackers::SHORTEST_GUESSED_SECRET;
 const KEPT: &str = "rondo-copied.json";
 /// A pattern that brings more files than this names a tool's folder, and not settings.
 pub(super) const MOST_FILES: usize = 20;
+/// A value that is shorter, such as `false`, is a setting whatever its name.
+const SHORTEST_PASSWORD: usize = 6;
 
 /// Keeps what is private in these files of `repo`, which have just been copied.
 pub(super) fn keep(repo: &Repo, files: &[String]) -> Result<(), Failure> {
     let mut private = Vec::new();
     for text in files.iter().filter_map(|file| small_text(&repo.root().join(file))) {
         // A value that the repository has anyway is a placeholder from an example file.
-        for value in named_secrets(&text) {
+        for value in text.lines().flat_map(secrets_in).flatten() {
             if !repo.mentions(value)? {
                 private.push(value.to_owned());
             }
@@ -43,9 +45,21 @@ pub(crate) fn kept(root: &Path) -> Vec<String> {
     stored.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default()
 }
 
-/// The long values in lines such as `API_KEY=…` and `"token": "…"`.
-fn named_secrets(text: &str) -> impl Iterator<Item = &str> {
-    let named = text.lines().filter_map(|line| line.split_once(['=', ':'])).filter(|(name, _)| sounds_secret(name));
-    let values = named.filter_map(|(_, rest)| rest.split([' ', '\t', '"', '\'', ',']).find(|word| !word.is_empty()));
-    values.filter(|value| value.len() >= SHORTEST_GUESSED_SECRET)
+/// What gives away a secret of one line: the password in a URL, and the value in `API_KEY=…` or `"token": "…"`. A short
+/// value may be an ordinary word, so it counts only together with its name.
+fn secrets_in(line: &str) -> [Option<&str>; 2] {
+    let in_url = line.split_once("://").and_then(|(_, rest)| {
+        let login = &rest[..=rest.find('@')?];
+        if login.contains(':') && !login.contains(['/', ' ']) { Some(login) } else { None }
+    });
+    let named = line.split_once(['=', ':']).filter(|(name, _)| sounds_secret(name)).and_then(|(_, rest)| {
+        let value = rest.split([' ', '\t', '"', '\'', ',']).find(|word| !word.is_empty())?;
+        let is_setting = value.len() < SHORTEST_PASSWORD || value.bytes().all(|byte| byte.is_ascii_digit());
+        match value.len() {
+            SHORTEST_GUESSED_SECRET.. => Some(value),
+            _ if is_setting => None,
+            _ => Some(line.trim().trim_start_matches("export ")),
+        }
+    });
+    [in_url, named]
 }

@@ -110,7 +110,11 @@ impl Look<'_> {
         let checks = self.writers.iter().filter(|present| present.writer.author == Author::Check);
         if let Some(began) = checks.map(|present| present.began).min().filter(|_| since.is_none()) {
             let is_rewritten = |path: &TreePath| changed_at(&repo.root.join(path)).is_some_and(|at| at > began);
-            omitted.retain(|path, why| !matches!(why, Omission::Ignored | Omission::Generated) || !is_rewritten(path));
+            omitted.retain(|path, why| match why {
+                Omission::Ignored if build_output::may_be_a_report(path) => !is_rewritten(path),
+                Omission::Generated if self.record.generated.contains_key(path) => !is_rewritten(path),
+                _ => true,
+            });
         }
         for (reason, places) in places {
             // A place that is not on disk is a file that was deleted from a submodule.

@@ -3,6 +3,7 @@
 //! A wrong "yes" loses an agent's file with its worktree, and a wrong "no" only names one file too many. So a name that
 //! people also give to source, such as `build` or `.out`, is never enough.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::Read;
@@ -11,7 +12,7 @@ use std::path::Path;
 
 use walkdir::WalkDir;
 
-use super::path::TreePath;
+use super::path::{Paths, TreePath};
 
 /// The names of folders that only tools fill.
 const TOOLS_FOLDERS: &[&str] = &[
@@ -71,20 +72,39 @@ const TOOLS_ENDINGS: &[&str] = &[
     ".so",
     ".tsbuildinfo",
 ];
+/// The endings of files that tools write, and that people also keep as samples for tests.
+const REPORT_ENDINGS: [&str; 5] = [".d", ".log", ".map", ".out", ".tmp"];
 /// So many new files in one folder are more than anybody writes in a step.
 const MANY: usize = 20;
 
-/// Whether the folder at `path` is build output.
+/// Whether the folder at `path` is one that only a tool fills.
 pub(super) fn is_folder(path: &Path) -> bool {
     let name = name_of(path);
-    if TOOLS_FOLDERS.contains(&name) || name.ends_with(".egg-info") || MARKS.iter().any(|it| path.join(it).exists()) {
-        return true;
+    TOOLS_FOLDERS.contains(&name) || name.ends_with(".egg-info") || MARKS.iter().any(|it| path.join(it).exists())
+}
+
+/// Takes from the files that one step has `written` those that a build has put in a folder such as `dist/`: all of
+/// them where they are many, and otherwise those that are not text.
+pub(super) fn without_built(root: &Path, written: Paths) -> Paths {
+    let mut by_folder = BTreeMap::<_, Vec<&TreePath>>::new();
+    for file in &written {
+        let named = file.folders().find(|folder| OUTPUT_FOLDERS.contains(&name_of(TreePath::new(*folder).as_ref())));
+        by_folder.entry(named).or_default().push(file);
     }
-    if !OUTPUT_FOLDERS.contains(&name) || !path.parent().is_some_and(has_manifest) {
-        return false;
+    let mut kept = Paths::new();
+    for (folder, mut files) in by_folder {
+        if folder.is_some_and(|folder| root.join(TreePath::new(folder)).parent().is_some_and(has_manifest)) {
+            let is_few = files.len() < MANY;
+            files.retain(|file| is_few && !is_binary(&root.join(file)));
+        }
+        kept.extend(files.into_iter().cloned());
     }
-    let files = WalkDir::new(path).into_iter().flatten().filter(|entry| entry.file_type().is_file());
-    files.enumerate().any(|(number, file)| number + 1 >= MANY || is_binary(file.path()))
+    kept
+}
+
+/// Whether a file of this name is output once the check is seen to write it. Others it may only have formatted.
+pub(super) fn may_be_a_report(path: &TreePath) -> bool {
+    REPORT_ENDINGS.iter().any(|ending| name_of(path.as_ref()).ends_with(ending))
 }
 
 /// Whether the file at `path` is build output, as a compiled program is whatever its name.

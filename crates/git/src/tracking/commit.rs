@@ -194,13 +194,15 @@ impl Tracker {
             .with_hint(format!("take it out, or delete the file, in {root}; then resume the run")));
         }
         if let Some(files) = with(Omission::ChangedByBoth) {
-            return Err(Failure::new(
-                Code::Conflict,
-                format!("both you and the run have changed {files}, so nothing was committed"),
-            )
-            .with_hint(format!(
-                "in {root}, commit what you want to keep of that yourself, or undo your own edit; then resume the run"
-            )));
+            let (who, remedy) = match self.owner() {
+                Owner::User => (
+                    "both you and the run have changed",
+                    "commit what you want to keep yourself, or undo your own edit, as `git stash pop` does a stash",
+                ),
+                Owner::Rondo => ("an agent has put work from a stash of yours in", "commit or restore those files"),
+            };
+            return Err(Failure::new(Code::Conflict, format!("{who} {files}, so nothing was committed"))
+                .with_hint(format!("in {root}, {remedy}; then resume the run")));
         }
         if let Some(folders) = with(Omission::Repository) {
             let message =
@@ -255,7 +257,7 @@ impl Tracker {
             return Ok(output.failure("`git commit` failed"));
         }
         let hint = if is_about_message {
-            "set `commit_message` under [workflow] in config.toml, such as \"fix: {{ title }}\", then resume the run"
+            "make `commit_message` under [workflow] in config.toml fit the hook, as in \"fix: {{ title }}\", then resume the run"
                 .into()
         } else {
             format!("fix what it reports in {}, then resume the run", repo.root.display())

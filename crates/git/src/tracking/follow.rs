@@ -21,6 +21,7 @@ impl Look<'_> {
             let committed =
                 status.only_in_head.iter().filter(|path| exists(path) && !self.record.written.contains(*path));
             status.changed.extend(committed.cloned().collect::<Vec<_>>());
+            status.changed.extend(self.undone_on_disk(head)?);
         }
         if status.changed.iter().any(|path| !exists(path)) && repo.is_sparse()? {
             let hidden = self.hidden()?;
@@ -53,6 +54,19 @@ impl Look<'_> {
             }
         }
         Ok(untracked)
+    }
+
+    /// The files that a new `head` has changed, and that are on disk as they were before. Whoever committed them has
+    /// undone that, which is an edit although the last look saw the same.
+    fn undone_on_disk(&self, head: &str) -> Result<Paths, Failure> {
+        let record = &self.record;
+        if record.checkpoint.is_none() {
+            return Ok(Paths::new());
+        }
+        // Git leaves a submodule where it is when its link moves.
+        let files = self.index.differences(head)?.into_iter().filter(|it| !it.is_link()).map(|it| it.path);
+        let differed = [&record.foreign, &record.written, &record.checked];
+        Ok(files.filter(|path| !differed.iter().any(|known| known.contains(path))).collect())
     }
 
     /// Takes from a new `head` what the disk cannot tell: the files that a sparse checkout hides, and the links of

@@ -1,11 +1,14 @@
 //! The user's stashes. Every worktree of a repository shares them, so an agent's `git stash pop` can take one.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
 
 use rondo_machine::Failure;
 
 use super::look::Look;
 use super::path::{Paths, TreePath};
+use super::unseen::was_deleted_since;
+use super::writers::changed_at;
 use crate::Repo;
 
 /// How many of the latest stashes are watched.
@@ -40,24 +43,50 @@ impl Repo {
 }
 
 impl Look<'_> {
-    /// The files of those stashes from `before` a step that it has applied here. One that it also dropped is put back.
+    /// The files that hold work from the stashes that there were `before` an agent. One that it dropped is put back.
     pub(super) fn reclaim_stashes(&self, before: &[Stash]) -> Result<Paths, Failure> {
         let (repo, mut taken) = (&self.tracker.repo, Paths::new());
-        let now = if before.is_empty() { Vec::new() } else { repo.stashes()? };
+        let Some(began) = self.writers.iter().map(|present| present.began).min().filter(|_| !before.is_empty()) else {
+            return Ok(taken);
+        };
+        let now = repo.stashes()?;
         for stash in before.iter().rev() {
             let versions = repo.stashed_versions(stash)?;
-            let files: Paths = versions.keys().cloned().collect();
-            // Otherwise it is the user who has dropped it, or popped it in their own checkout.
-            if files.is_empty() || !files.is_subset(&self.edited) {
-                continue;
-            }
-            if !now.iter().any(|kept| kept.commit == stash.commit) {
+            let is_touched = |file: &TreePath| {
+                changed_at(&repo.root.join(file)).is_some_and(|at| at >= began)
+                    || was_deleted_since(&repo.root, file, began)
+            };
+            // If none of its files was touched here, it is the user who has dropped it.
+            if !now.iter().any(|kept| kept.commit == stash.commit) && versions.keys().any(is_touched) {
                 repo.git(["stash", "store", "--quiet", "--message", &stash.message, &stash.commit]).run()?;
-                taken.extend(files);
-            } else if self.index.versions(&files)? == versions {
-                taken.extend(files);
+            }
+            let edited = versions.keys().filter(|file| self.edited.contains(*file)).cloned().collect();
+            for (file, version) in self.index.versions(&edited)? {
+                let stashed = versions[&file].as_deref();
+                let is_taken = match stashed {
+                    Some(object) => version.as_deref() == stashed || self.has_lines_of(stash, &file, object)?,
+                    None => version.is_none() && edited.len() == versions.len(),
+                };
+                if is_taken {
+                    taken.insert(file);
+                }
             }
         }
         Ok(taken)
+    }
+
+    /// Whether `file` has gained all the lines that a stash adds to it, as when git merges it into a later version.
+    fn has_lines_of(&self, stash: &Stash, file: &TreePath, object: &str) -> Result<bool, Failure> {
+        let repo = &self.tracker.repo;
+        let lines_of = |bytes: &[u8]| -> BTreeSet<Vec<u8>> {
+            let lines = bytes.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii);
+            lines.filter(|line| !line.is_empty()).map(Vec::from).collect()
+        };
+        // A commit that lacks the file gives no lines.
+        let lines_in = |name: &str| repo.git(["cat-file", "blob", name]).output().map(|shown| lines_of(&shown.stdout));
+        let start = self.record.checkpoint.as_ref().map_or("HEAD", |last| &last.head);
+        let added = &lines_in(object)? - &lines_in(&format!("{}^:{file}", stash.commit))?;
+        let added = &added - &lines_in(&format!("{start}:{file}"))?;
+        Ok(!added.is_empty() && added.is_subset(&lines_of(&fs::read(repo.root.join(file)).unwrap_or_default())))
     }
 }

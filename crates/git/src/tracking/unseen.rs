@@ -39,7 +39,7 @@ pub(super) fn written_since<'a>(
             }
         }
     }
-    written
+    build_output::without_built(root, written)
 }
 
 /// Whether the file at `path` is gone from a folder that has changed after `since`.

@@ -35,7 +35,7 @@ pub(super) fn recognise(runtime: &Runtime, root: &Path) -> Result<Workspace> {
             if let Some(mut gone) = other {
                 // Its runs and tasks wait for its repository to turn up, under a path that leads nowhere.
                 gone.former_roots.push(root.into());
-                gone.workspace.root = format!("{} (gone, {})", root.display(), gone.workspace.id).into();
+                gone.workspace.root = format!("{}{}", root.display(), gone_suffix(&gone.workspace.id)).into();
                 store.place_workspace(&gone)?;
             }
             match moved_here(runtime, mark.as_ref())? {
@@ -55,13 +55,19 @@ pub(super) fn recognise(runtime: &Runtime, root: &Path) -> Result<Workspace> {
     Ok(placed.workspace)
 }
 
+/// What ends the root of a workspace whose folder another repository has taken.
+fn gone_suffix(workspace: &str) -> String {
+    format!(" (gone, {workspace})")
+}
+
 /// Fails if the workspace's repository has left its folder, where another may now be.
 pub(crate) fn require_in_place(runtime: &Runtime, workspace: &Workspace) -> Result<()> {
-    if runtime.store.placed_workspace(&workspace.id)?.is_none_or(|placed| is_in_place(&placed)) {
+    let Some(placed) = runtime.store.placed_workspace(&workspace.id)?.filter(|placed| !is_in_place(placed)) else {
         return Ok(());
-    }
-    let message =
-        format!("the repository of workspace `{}` is no longer at {}", workspace.id, workspace.root.display());
+    };
+    let is_replaced = workspace.root.to_string_lossy().ends_with(&gone_suffix(&workspace.id));
+    let root = placed.former_roots.last().filter(|_| is_replaced).unwrap_or(&workspace.root);
+    let message = format!("the repository of workspace `{}` is no longer at {}", workspace.id, root.display());
     Err(Error::refused(message).with_hint("run `rondo runs` in the folder where it is now, and try again"))
 }
 

@@ -65,3 +65,16 @@ fn the_files_count_and_not_what_an_agent_left_in_the_index() {
         ("README.md", "edited\n")
     );
 }
+
+#[test]
+fn what_a_step_commits_and_then_undoes_on_disk_is_undone() {
+    let script = "echo x > made; echo skip >> README.md; echo x > debug; git rm -q kept; git add .; git commit -qm All
+        git show HEAD~:README.md > README.md; git show HEAD~:kept > kept; rm debug";
+    for work in [AGENT, &sh("work", script)] {
+        let project = with_agent(script);
+        let start = project.commit("kept", "x");
+        isolated(&project, &[work, COMMIT, MERGE]);
+        project.rondo(&["run", "job"]).exits(0);
+        assert_eq!(merged_since(&project, &start), "made");
+    }
+}

@@ -27,11 +27,14 @@ fn a_name_that_builds_also_use_does_not_cost_an_agents_file() {
     let files = ["src/build/plan.py", "build/release.sh", ".env.test", "tests/expected.out", "tests/sample.log"];
     let project = with_agent(&format!("mkdir -p src/build build tests; touch made {}", files.join(" ")));
     project.commit("package.json", "{}");
+    project.commit("build/icon.png", "\0");
+    project.config("workflow.check = 'echo formatted >> src/build/plan.py'");
     project.commit(".gitignore", "build/\n.env*\n*.out\n*.log\n");
-    isolated(&project, &[AGENT, COMMIT, MERGE, REMOVE]);
-    project.rondo(&["run", "job"]).exits(0);
+    isolated(&project, &[AGENT, CHECK, COMMIT, MERGE, REMOVE]);
+    let run = project.json(&["run", "job"]);
 
     for file in files {
+        assert!(run["worktrees"][0]["left_out"].to_string().contains(file), "{file}: {run}");
         assert!(told(&project).contains(file) && worktree(&project).join(file).exists(), "{file}: {}", told(&project));
     }
 }
@@ -40,7 +43,7 @@ fn a_name_that_builds_also_use_does_not_cost_an_agents_file() {
 fn what_an_agents_build_made_is_passed_over() {
     let project = with_agent(
         r#"mkdir -p dist out .pytest_cache/v; echo '*' > .pytest_cache/.gitignore; touch made .pytest_cache/v/last
-        printf 'PK\0' > dist/a.whl; echo text > dist/a.txt; printf 'ELF\0' > app; chmod +x app
+        printf 'PK\0' > dist/a.whl; printf 'ELF\0' > app; chmod +x app
         for a in 1 2 3 4 5; do touch out/$a.js out/$a.map out/$a.d.ts out/$a.css; done"#,
     );
     project.commit("package.json", "{}");
@@ -83,10 +86,14 @@ fn a_step_takes_over_a_file_that_setup_made_only_when_it_means_to() {
 #[test]
 fn what_is_private_in_a_copied_file_reaches_no_commit_under_another_name() {
     const KEY: &str = "decoy-0123456789-0123456789";
-    let env = format!("DB_PASSWORD=short\nAPI_KEY=\"{KEY}\"\nSECRET=change-me-before-production\n");
+    let env = format!(
+        "DB_PASSWORD=decoy1\nURL=db://app:decoy2@db/app\nAPI_KEY=\"{KEY}\"\nSECRET=change-me-before-production\n"
+    );
     let cases = [
         ("cp .env notes".into(), 1),
         ("mv .env notes".into(), 1),
+        ("grep DB_ .env > notes".into(), 1),
+        ("grep URL .env > notes".into(), 1),
         (format!("echo 'key = {KEY}' > notes"), 1),
         ("echo 'Replace change-me-before-production' > notes".into(), 0),
     ];

@@ -68,6 +68,7 @@ const GIT_HABITS: &[&str] = &[
     "git add --all; git commit -qm Mine",
     "git commit -qam Mine",
     "git add src; git commit -qm Mine; git reset -q HEAD~$(git log -1 --format=%s | grep -c Mine)",
+    "echo x > passing; git add passing; git commit -qm Mine passing; rm passing",
     "git switch -qc mine-$N",
     "git rm -q --cached services/api/app",
 ];

@@ -90,6 +90,29 @@ fn a_stash_that_an_agent_takes_is_neither_delivered_nor_lost() {
 }
 
 #[test]
+fn a_stash_is_known_again_in_part_and_in_a_later_version_of_its_file() {
+    let cases = [
+        ("git stash pop -q; git checkout -q HEAD .", 0),
+        ("git stash pop -q; git checkout -q HEAD README.md", 1),
+        ("git stash apply -q; git checkout -q HEAD README.md", 1),
+    ];
+    for (takes, code) in cases {
+        let project = with_agent(&format!("echo x > made; {takes}"));
+        project.commit("list", "a\nb\nc\n");
+        project.write("list", "a\nb\nc\nprivate\n");
+        project.write("README.md", "private\n");
+        project.git(&["stash", "--quiet"]);
+        project.commit("list", "later\na\nb\nc\n");
+        let stashes = project.git(&["stash", "list", "--format=%H %gs"]);
+        isolated(&project, &[AGENT, COMMIT, MERGE]);
+        project.rondo(&["run", "job"]).exits(code);
+
+        assert_eq!(project.git(&["stash", "list", "--format=%H %gs"]), stashes, "{takes}");
+        assert!(!project.git(&["log", "--patch", "main"]).contains("private"), "{takes}");
+    }
+}
+
+#[test]
 fn an_agent_cannot_rewrite_the_commit_that_it_started_from() {
     let project = with_agent("echo x > made; git add made; git commit -q --amend -m Rewritten");
     let start = project.commit("theirs", "x");
