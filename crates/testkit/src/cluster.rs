@@ -71,8 +71,9 @@ impl Cluster {
     pub fn add_worker_with(&mut self, config: &str, arguments: &[&str]) -> &Host {
         let machine = Project::plain(self.binary());
         machine.config(config);
-        let identity = "[user]\nname = Worker\nemail = worker@example.com\n";
-        std::fs::write(machine.user_home().join(".gitconfig"), identity).expect("the folder is writable");
+        // The remotes of submodules are folders.
+        let settings = "[user]\nname = Worker\nemail = worker@example.com\n[protocol \"file\"]\nallow = always\n";
+        std::fs::write(machine.user_home().join(".gitconfig"), settings).expect("the folder is writable");
         let arguments = arguments.iter().map(ToString::to_string).collect();
         self.workers.push(Host { name: String::new(), process: None, machine, arguments });
         self.start_worker(self.workers.len() - 1)

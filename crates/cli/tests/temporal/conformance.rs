@@ -33,6 +33,7 @@ cases! {
     a_short_job_goes_on_until_its_command_passes
     a_refinement_makes_one_commit
     each_worktree_is_shown
+    submodules_are_filled_and_what_is_written_there_is_left_out
     shipping_merges_a_task
     the_api_and_the_dashboard
     the_command_line_of_another_machine
@@ -463,6 +464,26 @@ fn each_worktree_is_shown(project: &Rig) -> Value {
     let diffs: Vec<_> = branches.map(|it| project.rondo(&["diff", "last", "--branch", it]).exits(0).stdout).collect();
     assert!(diffs.len() == 2 && diffs[1].contains("b/second"), "{diffs:?}");
     json!(diffs)
+}
+
+fn submodules_are_filled_and_what_is_written_there_is_left_out(project: &Rig) -> Value {
+    let lib = project.beside("lib").display().to_string();
+    let add = format!(
+        "git init -q '{lib}'; echo library > '{lib}/file'; git -C '{lib}' add file
+        git -C '{lib}' -c user.name=Test -c user.email=test@example.com commit -qm First
+        git -c protocol.file.allow=always submodule -q add '{lib}' lib; git commit -qm Submodule"
+    );
+    project.paste(&add).exits(0);
+    agent(project, "cat lib/file > made; touch lib/mine; reply '{}'");
+    project.job(
+        "job",
+        "isolation: worktree\nsteps: [{id: work, spec: {type: agent_loop}}, {id: commit, target: 'activity:git_commit'}]",
+    );
+    let run = project.json(&["run", "job"]);
+    assert_eq!(step(&run, "commit")["output"]["committed_files"], json!(["made"]));
+    project.rondo(&["diff", "last"]).exits(0).prints("+library");
+    assert_eq!(run["worktrees"][0]["left_out"][0]["path"], "lib/mine");
+    gist(&run)
 }
 
 fn shipping_merges_a_task(project: &Rig) -> Value {
