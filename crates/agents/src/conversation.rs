@@ -63,6 +63,12 @@ impl Conversation {
 
     /// What the turn of `report` has used so far.
     pub(crate) fn usage_of(&self, report: &TurnReport, price: Option<Price>) -> Usage {
+        let known = self.reported_usage(report, price);
+        if report.has_uncounted_call { Usage { uncounted_calls: 1, unpriced_calls: 1, ..known } } else { known }
+    }
+
+    /// What the program has told of that.
+    fn reported_usage(&self, report: &TurnReport, price: Option<Price>) -> Usage {
         let (total, counted) = (report.session_total, self.counted);
         let gained = total.tokens.map(|now| now.since(counted.tokens.unwrap_or_default()));
         let tokens = gained.into_iter().chain(report.spent.tokens).reduce(Tokens::most);
@@ -126,6 +132,16 @@ mod tests {
         let report =
             TurnReport { spent: tally(50, 5, None), session_total: tally(150, 15, None), ..TurnReport::default() };
         assert_eq!(conversation.advance(&report, None).tokens(), 55);
+    }
+
+    #[test]
+    fn a_call_that_was_cut_off_leaves_what_is_known_as_a_lower_bound() {
+        let end = Some(Err(AgentError::OutOfBudget));
+        for (spent, known) in [(Tally::default(), 0.0), (tally(3, 1, None), 5.0)] {
+            let report = TurnReport { spent, end: end.clone(), has_uncounted_call: true, ..TurnReport::default() };
+            let usage = Conversation::new(Provider::Codex).advance(&report, Some(PRICE));
+            assert_eq!((usage.uncounted_calls, usage.cost_usd(), usage.known_cost_usd), (1, None, known));
+        }
     }
 
     #[test]

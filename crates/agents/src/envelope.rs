@@ -104,7 +104,8 @@ impl Envelope<'_> {
             ),
             // The request is given again, as the session may have been cut off before it was written down.
             (None, ..) if self.reason.is_some() => format!(
-                "You were interrupted. Go on from where the work stands, and do not redo what is finished.\n\n{}",
+                "You were interrupted. So was any tool call or background work of yours; nobody refused it. \
+                 Go on from where the work stands, and do not redo what is finished.\n\n{}",
                 self.request()
             ),
             (None, ..) => self.request(),

@@ -21,14 +21,21 @@ const UNPAID: [&str; 15] = [
     "usage credits",
     "exceeded your current quota",
     "quota exceeded. check your plan",
-    "specified api usage limits",
+    "api usage limits",
     "hard limit",
     "spend cap",
     "spending cap",
     "spend limit",
     "spending limit",
 ];
-const OVERLOADED: [&str; 5] = ["overloaded", "at capacity", "no capacity", "high demand", "503 service unavailable"];
+const OVERLOADED: [&str; 6] = [
+    "overloaded",
+    "at capacity",
+    "no capacity",
+    "high demand",
+    "503 service unavailable",
+    "temporarily limiting requests",
+];
 const LIMITED: [&str; 5] = ["rate limit", "rate_limit", "usage limit", "too many requests", "daily quota"];
 const BAD_KEY: [&str; 6] = [
     "api key not valid",
@@ -38,8 +45,6 @@ const BAD_KEY: [&str; 6] = [
     "invalid x-api-key",
     "api key expired",
 ];
-/// How often a limit for the day is looked at again.
-const DAILY_WAIT: Duration = Duration::from_secs(30 * 60);
 /// How many characters of a provider's words are kept for a pause.
 const WORDS_LENGTH: usize = 400;
 
@@ -59,6 +64,8 @@ pub enum Refusal {
 pub enum Reset {
     At(Millis),
     In(Duration),
+    /// Within hours or a day: a usage limit or a daily one that names no time.
+    Later,
 }
 
 impl Refusal {
@@ -67,6 +74,9 @@ impl Refusal {
         let lower = said.to_lowercase();
         let has = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
         let reset = reset.or_else(|| named_wait(&lower).map(Reset::In));
+        // An HTTP 400 says that the request itself is refused, so whatever its words, it is no pause.
+        let may_pass = status != Some(400);
+        let reset = reset.filter(|_| may_pass);
         if has(&NEVER) {
             let failure = Failure::new(Code::Setup, format!("the account's limits do not allow this request: {said}"));
             let hint = "waiting does not help; send less, choose another model, or have the limit raised";
@@ -75,12 +85,14 @@ impl Refusal {
             Some(Self::unpaid(said))
         } else if status == Some(401) || has(&BAD_KEY) {
             Some(Self::Authentication(said.into()))
+        } else if !may_pass {
+            None
         } else if matches!(status, Some(503 | 529)) || has(&OVERLOADED) {
             Some(Self::pause(said, reset, PauseScope::Launch))
         } else if status == Some(429) || has(&LIMITED) {
             // A subscription's limit covers all its models, unless it names one. An API limits each model by itself.
             let is_shared = lower.contains("usage limit") && !lower.contains("usage limit for ");
-            let reset = reset.or(if has(&["daily", "per day"]) { Some(Reset::In(DAILY_WAIT)) } else { None });
+            let reset = reset.or(if has(&["usage limit", "daily", "per day"]) { Some(Reset::Later) } else { None });
             Some(Self::pause(said, reset, if is_shared { PauseScope::Account } else { PauseScope::Model }))
         } else {
             None
@@ -124,6 +136,7 @@ mod tests {
             "Usage credits required for 1M context",
             "You exceeded your current quota, please check your plan and billing details.",
             "You have reached your specified API usage limits. You will regain access on 2030-01-01.",
+            "You have reached your specified workspace API usage limits.",
             "Your project has exceeded its monthly spending cap.",
             "Quota exceeded for metric: free_tier_requests, limit: 0, model: pro. Please retry in 3s.",
         ] {
@@ -149,13 +162,25 @@ mod tests {
                 Some(7_500_000),
                 PauseScope::Account,
             ),
-            (None, "You've hit your usage limit for Spark.", None, PauseScope::Model),
+            (Some(429), "Server is temporarily limiting requests (not your usage limit)", None, PauseScope::Launch),
             (Some(529), "Busy", None, PauseScope::Launch),
             (None, "Selected model is at capacity.", None, PauseScope::Launch),
         ] {
             let reset = ms.map(|ms| Reset::In(Duration::from_millis(ms)));
             assert_eq!(Refusal::read(status, said, None), Some(Refusal::Pause { said: said.into(), reset, scope }));
         }
-        assert_eq!(Refusal::read(Some(400), "Unknown model", None), None);
+        for said in ["You've hit your usage limit for Spark.", "Daily quota reached"] {
+            assert_eq!(
+                Refusal::read(None, said, None),
+                Some(Refusal::pause(said, Some(Reset::Later), PauseScope::Model))
+            );
+        }
+    }
+
+    #[test]
+    fn a_bad_request_is_never_a_pause() {
+        for said in ["Unknown model", "Over the usage limit. Try again in 1s.", "No field `rate_limit`", "Overloaded"] {
+            assert_eq!(Refusal::read(Some(400), said, None), None);
+        }
     }
 }

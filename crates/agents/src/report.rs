@@ -28,8 +28,14 @@ pub struct TurnReport {
     pub calls: u64,
     /// Set while the latest of them has yet to say how much it wrote.
     pub is_mid_call: bool,
+    /// The subagents that wait for the model, by the ids of the tool calls that started them.
+    pub asking_subagents: BTreeSet<String>,
+    /// Set when a call was cut off or counted only in part, so that the tokens and the cost are lower bounds.
+    pub has_uncounted_call: bool,
     /// The ids of the tool calls that have not ended.
     pub open_calls: BTreeSet<String>,
+    /// Those of them that are calls of Rondo's `proc.spawn`.
+    pub open_spawns: BTreeSet<String>,
     /// Whether the agent has left commands or subagents running, and will come back to them.
     pub has_background_work: bool,
     /// Whether the model has been heard from, so that something was spent.
@@ -68,20 +74,49 @@ pub struct Tokens {
     pub output: u64,
 }
 
+/// What `proc.spawn` gives. To the agent's CLI the call has succeeded, however the program ended.
+#[derive(Deserialize)]
+struct Spawned {
+    success: bool,
+    exit_code: Option<i64>,
+    stdout: String,
+    stderr: String,
+    timed_out: bool,
+}
+
 impl TurnReport {
     /// Takes note of an event, and keeps it for the transcript.
-    pub fn add(&mut self, event: Event) {
-        match &event {
+    pub fn add(&mut self, mut event: Event) {
+        match &mut event {
             Event::Message { text } | Event::Reasoning { text } if text.is_empty() => return,
             Event::Message { .. } | Event::Reasoning { .. } => self.has_spoken = true,
-            Event::ToolCall { id, .. } => {
+            Event::ToolCall { id, name, .. } => {
                 self.has_spoken = true;
                 self.open_calls.insert(id.clone());
+                // Each CLI adds the server's name in its own way.
+                if name.contains("proc_spawn") {
+                    self.open_spawns.insert(id.clone());
+                }
             }
-            Event::ToolResult { id, .. } => _ = self.open_calls.remove(id),
+            Event::ToolResult { id, failed, exit_code, output } => {
+                self.open_calls.remove(id.as_str());
+                if self.open_spawns.remove(id.as_str())
+                    && let Ok(spawned) = serde_json::from_str::<Spawned>(output)
+                {
+                    (*failed, *exit_code) = (!spawned.success, spawned.exit_code);
+                    let timeout = if spawned.timed_out { "It timed out." } else { "" };
+                    let parts = [spawned.stdout.trim_end(), spawned.stderr.trim_end(), timeout];
+                    *output = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n");
+                }
+            }
             _ => {}
         }
         self.events.push(event);
+    }
+
+    /// Whether a call to the model is under way, as it is whenever an agent that has begun waits for no tool.
+    pub fn awaits_model(&self) -> bool {
+        self.is_mid_call || !self.asking_subagents.is_empty() || (self.session.is_some() && !self.is_working())
     }
 
     /// Whether the agent waits for a tool, so that it may be silent for long.

@@ -1,5 +1,6 @@
 //! What an agent or a model did and said, in events that are the same for every provider.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
@@ -240,10 +241,49 @@ impl Reader {
     }
 }
 
+/// Puts the transcript of a launch into words, also while it grows.
+#[derive(Debug)]
+pub struct Printer {
+    reader: Reader,
+    detail: Detail,
+    /// Each call in one line, by its id.
+    calls: HashMap<String, String>,
+    /// The id of the call that was shown last, if nothing has been shown since.
+    last_call: Option<String>,
+}
+
+impl Printer {
+    /// Starts at the beginning of the transcript in the launch's folder `dir`.
+    pub fn of(dir: &Path, detail: Detail) -> Self {
+        Self { reader: Reader::of(dir), detail, calls: HashMap::new(), last_call: None }
+    }
+
+    /// Gives `take` each new event that is shown, with its words. A result that is apart from its call names that call.
+    pub fn catch_up(&mut self, mut take: impl FnMut(&Event, String)) -> io::Result<()> {
+        self.reader.catch_up(|Entry { event, .. }| {
+            let Some(mut shown) = event.shown(self.detail) else { return };
+            let last_call = self.last_call.take();
+            match &event {
+                Event::ToolCall { id, name, subject, .. } => {
+                    let line = format!("{name} {}", subject.lines().next().unwrap_or_default());
+                    self.calls.insert(id.clone(), cut(line.trim(), 180));
+                    self.last_call = Some(id.clone());
+                }
+                Event::ToolResult { id, .. } if last_call.as_ref() != Some(id) => {
+                    shown = format!("← {}\n{shown}", self.calls.get(id).map_or("an earlier call", String::as_str));
+                }
+                Event::Usage { .. } => self.last_call = last_call,
+                _ => {}
+            }
+            take(&event, shown);
+        })
+    }
+}
+
 /// About the last `bytes` of the brief transcript in the launch's folder `dir`.
 pub fn brief_tail(dir: &Path, bytes: usize) -> io::Result<logs::Tail> {
     let mut text = String::new();
-    Reader::of(dir).catch_up(|entry| text.extend(entry.event.shown(Detail::Brief).map(|shown| shown + "\n")))?;
+    Printer::of(dir, Detail::Brief).catch_up(|_, shown| text.extend([shown.as_str(), "\n"]))?;
     let start = text.ceil_char_boundary(text.len().saturating_sub(bytes));
     Ok(logs::Tail { text: text.split_off(start), cut: start > 0 })
 }
@@ -301,6 +341,17 @@ mod tests {
         log.append(b"\"reason\":\"busy\"}\nnot an event\n").unwrap();
         latest.catch_up();
         assert_eq!(latest.doing.as_deref(), Some("retrying: busy"));
+    }
+
+    #[test]
+    fn a_result_that_comes_late_names_its_call() {
+        let dir = tempfile::tempdir().unwrap();
+        let result = |failed| Event::ToolResult { id: "1".into(), failed, exit_code: None, output: String::new() };
+        let call = Event::ToolCall { id: "1".into(), name: "Bash".into(), subject: "make".into(), input: Value::Null };
+        for event in [call, result(false), Event::Message { text: "Waiting.".into() }, result(true)] {
+            record(&Supervision::logging_to(dir.path()), event);
+        }
+        assert_eq!(brief_tail(dir.path(), 999).unwrap().text, "→ Bash make\n  ok\nWaiting.\n← Bash make\n  failed\n");
     }
 
     #[test]

@@ -15,15 +15,23 @@ use crate::report::AgentError;
 use crate::runner::Runner;
 use crate::transcript::Event;
 
-/// How long to wait when a provider is out of quota and does not say until when.
-const QUOTA_WAIT_MS: i64 = 5 * 60 * 1000;
 /// How long to wait when the reset that a provider names has passed. Codex names only the minute.
 const OVERDUE_WAIT_MS: i64 = 10 * 1000;
-/// The first wait for an overloaded provider, which doubles each time, and the longest.
-const OVERLOAD_WAIT_MS: (i64, i64) = (2 * 1000, 2 * 60 * 1000);
-/// How often in a row a provider may put a step off without naming a time or a usage limit. Some CLIs drop the words
-/// that would tell a limit which never lifts from one that does.
-const MAX_PUT_OFF: u32 = 12;
+/// For an overloaded provider: a quarter of an hour in all.
+const OVERLOAD: Backoff = Backoff { first_ms: 2000, longest_ms: 2 * 60 * 1000, waits: 12 };
+/// For a rate limit: two minutes in all, which outlasts a limit by the minute. Codex drops the words that would tell
+/// one which never lifts.
+const RATE_LIMIT: Backoff = Backoff { first_ms: 2000, longest_ms: 64 * 1000, waits: 6 };
+/// For a usage limit or a daily one: a day in all.
+const USAGE_LIMIT: Backoff = Backoff { first_ms: 5 * 60 * 1000, longest_ms: 30 * 60 * 1000, waits: 50 };
+
+/// How to wait for a provider that names no time. Each wait is twice the last.
+struct Backoff {
+    first_ms: i64,
+    longest_ms: i64,
+    /// After this many in a row, the attempt fails.
+    waits: u32,
+}
 
 /// A crew's program, found and fit to run.
 pub struct AgentProgram<'a> {
@@ -73,9 +81,16 @@ impl<'a> AgentProgram<'a> {
         if let Ok(message) = &end {
             conversation.last_reply = Some(message.text().into_owned());
         }
+        if end.is_err() {
+            for id in report.open_calls {
+                let output = "cut off: the agent's turn ended first".into();
+                runner.record(Event::ToolResult { id, failed: true, exit_code: None, output });
+            }
+        }
         match &end {
             Err(AgentError::Refused(Refusal::Pause { said, reset, .. })) => {
-                conversation.put_off = if reset.is_none() { conversation.put_off + 1 } else { 0 };
+                let names_time = matches!(reset, Some(Reset::At(_) | Reset::In(_)));
+                conversation.put_off = if names_time { 0 } else { conversation.put_off + 1 };
                 runner.record(Event::Error { message: said.clone() });
             }
             Err(AgentError::Refused(Refusal::Authentication(said))) => {
@@ -134,16 +149,26 @@ pub(crate) fn pause(
         (Some(Reset::At(until)), _) if until > now => until,
         (Some(Reset::At(_)), _) => now + OVERDUE_WAIT_MS,
         (Some(Reset::In(wait)), _) => now.saturating_add(wait.as_millis().max(100).try_into().unwrap_or(i64::MAX)),
-        (None, PauseScope::Model | PauseScope::Launch) if put_off > MAX_PUT_OFF => {
-            let message = format!("the provider refused the step {put_off} times in a row: {said}");
-            return Err(Failure::new(Code::Failed, message)
-                .with_hint("look at the account's limits and the provider's status, then run `rondo resume`"));
-        }
-        (None, PauseScope::Launch) => now + (OVERLOAD_WAIT_MS.0 << put_off.saturating_sub(1)).min(OVERLOAD_WAIT_MS.1),
-        (None, _) => now + QUOTA_WAIT_MS,
+        (Some(Reset::Later), _) | (None, PauseScope::Account) => now + USAGE_LIMIT.wait_ms(put_off, &said)?,
+        (None, PauseScope::Model) => now + RATE_LIMIT.wait_ms(put_off, &said)?,
+        (None, PauseScope::Launch) => now + OVERLOAD.wait_ms(put_off, &said)?,
     };
     let said = Some(said).filter(|said| !said.is_empty());
     Ok(Pause { until: until.min(jiff::Timestamp::MAX.as_millisecond()), said, scope })
+}
+
+impl Backoff {
+    /// The wait after `put_off` refusals in a row, of which the last had the words `said`.
+    fn wait_ms(&self, put_off: u32, said: &str) -> Result<i64, Failure> {
+        if put_off > self.waits {
+            let message = format!("the provider refused the step {put_off} times in a row: {said}");
+            let hint = "the request may be larger than the account's limits allow; look at those and at the \
+                        provider's status, then run `rondo resume`";
+            return Err(Failure::new(Code::Failed, message).with_hint(hint));
+        }
+        let factor = 2_i64.saturating_pow(put_off.saturating_sub(1));
+        Ok(self.first_ms.saturating_mul(factor).min(self.longest_ms))
+    }
 }
 
 #[cfg(test)]
@@ -158,14 +183,20 @@ mod tests {
     fn a_reset_time_is_always_in_the_future() {
         assert_eq!(wait(Some(Reset::At(1001)), PauseScope::Account, 0), Ok(1));
         assert_eq!(wait(Some(Reset::At(1000)), PauseScope::Account, 0), Ok(OVERDUE_WAIT_MS));
-        assert_eq!(wait(None, PauseScope::Account, 99), Ok(QUOTA_WAIT_MS));
     }
 
     #[test]
-    fn an_overload_backs_off_and_no_unexplained_refusal_goes_on_for_ever() {
-        assert_eq!([1, 2, 12].map(|n| wait(None, PauseScope::Launch, n)), [Ok(2000), Ok(4000), Ok(120_000)]);
-        for scope in [PauseScope::Launch, PauseScope::Model] {
-            assert!(wait(None, scope, 13).unwrap_err().ends_with("13 times in a row: No."));
+    fn a_refusal_that_names_no_time_backs_off_and_never_goes_on_for_ever() {
+        for (reset, scope, first_ms, minutes_in_all) in [
+            (None, PauseScope::Model, 2000, 2),
+            (None, PauseScope::Launch, 2000, 14),
+            (None, PauseScope::Account, 300_000, 1445),
+            (Some(Reset::Later), PauseScope::Model, 300_000, 1445),
+        ] {
+            let waits: Vec<_> = (1..1000).map_while(|n| wait(reset, scope, n).ok()).collect();
+            assert_eq!((waits[0], waits[1]), (first_ms, 2 * first_ms));
+            assert_eq!(waits.iter().sum::<i64>() / 60_000, minutes_in_all);
+            assert!(wait(reset, scope, 1000).unwrap_err().ends_with("times in a row: No."));
         }
     }
 }

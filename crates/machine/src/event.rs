@@ -105,7 +105,13 @@ pub enum Event {
     },
     BudgetSet {
         budget: Budget,
+        /// Whether a call of unknown cost or tokens is accepted only if `budget` sets that limit. Without this, as in
+        /// the journals of the first release, any new limit accepts it.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        accepts_by_limit: bool,
     },
+    /// A person wants the steps that wait for a provider tried now.
+    PausesLifted,
     /// Runs above or below this one have spent, or been given more.
     Shared(SharedBudget),
 }
@@ -153,6 +159,7 @@ impl Event {
             | Self::Resumed
             | Self::Reloaded { .. }
             | Self::BudgetSet { .. }
+            | Self::PausesLifted
             | Self::Shared(_) => None,
         }
     }

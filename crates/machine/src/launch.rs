@@ -43,6 +43,17 @@ pub enum Work {
     Worktree,
 }
 
+impl Work {
+    /// Whether it calls a model, and so spends from the budget.
+    pub fn calls_model(&self) -> bool {
+        match self {
+            Self::Activity(activity) => matches!(activity.kind, rondo_spec::activity::Kind::Agent(_)),
+            Self::Loop(work) => work.part.agent().is_some(),
+            Self::RecordFiles | Self::Worktree => false,
+        }
+    }
+}
+
 /// One part of a loop activity, with what came before it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct LoopWork {

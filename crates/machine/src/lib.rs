@@ -19,6 +19,7 @@ mod path;
 mod payload;
 mod record;
 mod shared_budget;
+mod shares;
 pub mod simulation;
 #[cfg(test)]
 mod tests;
@@ -39,6 +40,7 @@ pub use path::{Segment, StepPath};
 pub use payload::{BlobRef, Blobs, Payload};
 pub use record::*;
 pub use shared_budget::{Share, SharedBudget, passed};
+pub use shares::{Balance, Metering};
 pub use usage::Usage;
 
 /// Milliseconds since the Unix epoch.

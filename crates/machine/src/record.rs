@@ -127,6 +127,9 @@ pub enum Wait {
         /// The provider's own words.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         said: Option<String>,
+        /// Whether the provider is busy, and no limit of the account is reached.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_overload: bool,
     },
     Retry {
         until: Millis,

@@ -47,7 +47,7 @@ pub use receipts::Receipt;
 pub use reservations::Reservation;
 pub use routines::RoutineState;
 pub use runs::{CallingStep, NewRun, OnWorkers, Run, RunFilter, RunKey, RunSetup, RunStatus};
-pub use shares::{Metering, ShareRequest};
+pub use shares::ShareRequest;
 pub use signals::Signal;
 pub use spend::{Endings, SpendGroup, SpendRow};
 pub use steps::StepFilter;

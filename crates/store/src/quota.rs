@@ -13,6 +13,11 @@ impl Store {
         self.write(|tx| tx.run(sql, (account, pause.until, &pause.said))).map(drop)
     }
 
+    /// Forgets every pause, so that each provider is asked again.
+    pub fn lift_pauses(&self) -> Result<()> {
+        self.write(|tx| tx.run("DELETE FROM quota_pauses", ())).map(drop)
+    }
+
     /// The account's pause, if it is paused.
     pub fn pause_of(&self, account: &str, now: Millis) -> Result<Option<Pause>> {
         let sql = "SELECT until, said FROM quota_pauses WHERE account = ? AND until > ?";

@@ -1,6 +1,6 @@
-//! Divides a budget among the launches that spend from it at once, in a run and in the runs below it.
+//! Keeps the shares of a budget that are set aside for the launches that spend from it at once, in a run and in the runs below it.
 
-use rondo_machine::{Millis, Share, passed};
+use rondo_machine::{Balance, Metering, Millis, Share, passed};
 use rondo_spec::job::Budget;
 use rusqlite::{Connection, Row};
 
@@ -22,17 +22,8 @@ pub struct ShareRequest<'a> {
     /// How it tells of its cost, and of its tokens.
     pub cost: Metering,
     pub tokens: Metering,
-    /// How many launches of any kind its run has open, itself included.
-    pub open_launches: usize,
-}
-
-/// When a launch tells what it has spent.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Metering {
-    /// After each model call, so that it can be paused at its share.
-    Live,
-    /// Only when it ends.
-    AtEnd,
+    /// How many open launches of its run call a model, itself included.
+    pub spending_launches: usize,
 }
 
 /// A run whose budget covers a launch: its own, or one above.
@@ -44,39 +35,10 @@ struct Level {
     parts: f64,
 }
 
-/// One limit, in dollars or in tokens, as a new launch finds it.
-#[derive(Debug, Clone, Copy)]
-struct Pot {
-    /// What has not been spent.
-    left: f64,
-    /// What is set aside of that for launches under way.
-    reserved: f64,
-    is_anyone_running: bool,
-    is_crew_running: bool,
-    /// The most that one launch of the crew has spent, once one has ended.
-    dearest: Option<f64>,
-}
-
-impl Pot {
-    /// What the launch gets. `None` if it has to wait until another ends.
-    fn share(self, metering: Metering, parts: f64) -> Option<f64> {
-        let free = (self.left - self.reserved).max(0.0);
-        let equal_part = (self.left / parts).clamp(0.0, free);
-        let (share, is_covered) = match (metering, self.dearest) {
-            // A crumb would pay for no call, and only have the agent paused again.
-            (Metering::Live, _) => (equal_part, free > 0.0 && free >= self.left / parts / 2.0),
-            (Metering::AtEnd, None) => (equal_part, free > 0.0 && !self.is_crew_running),
-            (Metering::AtEnd, Some(dearest)) => (dearest.min(free), free > 0.0 && dearest <= free),
-        };
-        // Whether anything at all is left is for the machine to say.
-        if is_covered || !self.is_anyone_running { Some(share) } else { None }
-    }
-}
-
 impl Store {
     /// Sets a share of the budgets aside for a launch, until its end is journalled. `None` if it has to wait.
     pub fn reserve_share(&self, run: &Run, request: ShareRequest, now: Millis) -> Result<Option<Share>> {
-        let levels = levels(&self.read(), run, request.open_launches)?;
+        let levels = levels(&self.read(), run, request.spending_launches)?;
         let out_of_time_at = levels.iter().filter_map(|level| level.out_of_time_at).min();
         let time_ms = out_of_time_at.map(|at| at.saturating_sub(now).max(0).unsigned_abs());
         let mut share = Share { time_ms, ..Share::default() };
@@ -87,13 +49,13 @@ impl Store {
             // An earlier engine may have reserved for the same launch.
             release(tx, run.key, request.launch)?;
             for level in levels.iter().filter(|level| level.limits_spending()) {
-                let [cost, tokens] = level.pots(tx, request.crew)?;
-                if let Some(pot) = cost {
-                    let Some(usd) = pot.share(request.cost, level.parts) else { return Ok(None) };
+                let [cost, tokens] = level.balances(tx, request.crew)?;
+                if let Some(balance) = cost {
+                    let Some(usd) = balance.share(request.cost, level.parts) else { return Ok(None) };
                     share.cost_usd = Some(share.cost_usd.map_or(usd, |other| other.min(usd)));
                 }
-                if let Some(pot) = tokens {
-                    let Some(count) = pot.share(request.tokens, level.parts) else { return Ok(None) };
+                if let Some(balance) = tokens {
+                    let Some(count) = balance.share(request.tokens, level.parts) else { return Ok(None) };
                     let count = count.ceil() as u64;
                     share.tokens = Some(share.tokens.map_or(count, |other| other.min(count)));
                 }
@@ -123,33 +85,40 @@ impl Level {
         self.budget.max_cost_usd.is_some() || self.budget.max_tokens.is_some()
     }
 
-    /// Its limits in dollars and in tokens.
-    fn pots(&self, connection: &Connection, crew: &str) -> Result<[Option<Pot>; 2]> {
+    /// Its limits in dollars and in tokens, as a launch of `crew` finds them.
+    fn balances(&self, connection: &Connection, crew: &str) -> Result<[Option<Balance>; 2]> {
         let spent = spent_within(connection, "id = ?1", (&self.run, ""))?;
-        let sql = format!(
-            "{TREE} SELECT total(cost_usd), total(tokens), count(*) > 0, total(crew = ?2) > 0
-             FROM tree JOIN shares ON shares.run = tree.key WHERE status IN ('queued', 'in_progress')"
-        );
-        let read = |row: &Row| Ok((row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?));
-        let (reserved_usd, reserved_tokens, is_anyone_running, is_crew_running) =
-            connection.first(&sql, (&self.run, crew), read)?.unwrap_or_default();
-        let sql = format!(
-            "{TREE} SELECT max(known_cost_usd) FILTER (WHERE unpriced_calls = 0),
-               max(1.0 * input_tokens - cached_input_tokens + output_tokens) FILTER (WHERE uncounted_calls = 0)
-             FROM tree JOIN spend ON spend.run = tree.key WHERE crew = ?2"
-        );
-        let (dearest_usd, dearest_tokens) =
-            connection.first(&sql, (&self.run, crew), |row| Ok((row.get(0)?, row.get(1)?)))?.unwrap_or_default();
-        let pot = |left, reserved, dearest| Pot { left, reserved, is_anyone_running, is_crew_running, dearest };
-        Ok([
-            self.budget.max_cost_usd.map(|max| pot(max - spent.known_cost_usd, reserved_usd, dearest_usd)),
-            self.budget.max_tokens.map(|max| pot(max as f64 - spent.tokens() as f64, reserved_tokens, dearest_tokens)),
-        ])
+        let balance = |unspent: f64, reserved: &str, amount: &str, is_known: &str| -> Result<Balance> {
+            let sql = format!(
+                "{TREE} SELECT * FROM
+                   (SELECT total({reserved}), count(*), count(*) FILTER (WHERE crew = ?2)
+                    FROM tree JOIN shares ON shares.run = tree.key WHERE status IN ('queued', 'in_progress')),
+                   (SELECT count(*), coalesce(max({amount}), 0.0)
+                    FROM tree JOIN spend ON spend.run = tree.key WHERE crew = ?2 AND {is_known})"
+            );
+            let read = |row: &Row| {
+                Ok(Balance {
+                    unspent,
+                    reserved: row.get(0)?,
+                    running: row.get(1)?,
+                    crew_running: row.get(2)?,
+                    crew_finished: row.get(3)?,
+                    dearest_launch: row.get(4)?,
+                })
+            };
+            Ok(connection.first(&sql, (&self.run, crew), read)?.unwrap_or_default())
+        };
+        let cost = |max: f64| balance(max - spent.known_cost_usd, "cost_usd", "known_cost_usd", "unpriced_calls = 0");
+        let tokens = |max: u64| {
+            let amount = "1.0 * input_tokens - cached_input_tokens + output_tokens";
+            balance(max as f64 - spent.tokens() as f64, "tokens", amount, "uncounted_calls = 0")
+        };
+        Ok([self.budget.max_cost_usd.map(cost).transpose()?, self.budget.max_tokens.map(tokens).transpose()?])
     }
 }
 
 /// The run and those above it, innermost first.
-fn levels(connection: &Connection, run: &Run, open_launches: usize) -> Result<Vec<Level>> {
+fn levels(connection: &Connection, run: &Run, spending_launches: usize) -> Result<Vec<Level>> {
     let sql = "SELECT parent, coalesce(budget, '{}'), out_of_time_at,
                  (SELECT count(*) FROM runs WHERE parent = ?1 AND status IN ('queued', 'in_progress'))
                FROM runs WHERE id = ?1";
@@ -159,7 +128,7 @@ fn levels(connection: &Connection, run: &Run, open_launches: usize) -> Result<Ve
         let read = |row: &Row| Ok((row.get(0)?, row.get::<_, Json<Budget>>(1)?.0, row.get(2)?, row.get::<_, u32>(3)?));
         let Some((parent, budget, out_of_time_at, children)) = connection.first(sql, [&id], read)? else { break };
         let parts = match levels.last() {
-            None => (open_launches as f64).max(f64::from(children + 1)),
+            None => spending_launches.max(1) as f64 + f64::from(children),
             Some(below) => below.parts * f64::from(children.max(1)),
         };
         levels.push(Level { run: id, budget, out_of_time_at, parts });
@@ -171,33 +140,4 @@ fn levels(connection: &Connection, run: &Run, open_launches: usize) -> Result<Ve
 /// Frees what was set aside for a launch.
 pub(crate) fn release(connection: &Connection, run: RunKey, launch: u64) -> Result<()> {
     connection.run("DELETE FROM shares WHERE run = ? AND launch = ?", (run.0, int(launch))).map(drop)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// The shares of those of `wanted` launches that may start at once.
-    fn granted(left: f64, wanted: u32, metering: Metering, dearest: Option<f64>) -> Vec<f64> {
-        let mut shares = Vec::new();
-        for _ in 0..wanted {
-            let is_running = !shares.is_empty();
-            let reserved = shares.iter().sum();
-            let pot = Pot { left, reserved, is_anyone_running: is_running, is_crew_running: is_running, dearest };
-            shares.extend(pot.share(metering, wanted.into()));
-        }
-        shares
-    }
-
-    #[test]
-    fn agents_that_can_be_paused_get_equal_parts() {
-        assert_eq!(granted(10.0, 4, Metering::Live, Some(9.0)), [2.5; 4]);
-    }
-
-    #[test]
-    fn agents_that_report_at_the_end_go_one_first_and_then_as_many_as_the_rest_covers() {
-        assert_eq!(granted(10.0, 4, Metering::AtEnd, None).len(), 1);
-        assert_eq!(granted(10.0, 20, Metering::AtEnd, Some(3.0)), [3.0; 3]);
-        assert_eq!(granted(1.0, 20, Metering::AtEnd, Some(3.0)), [1.0]);
-    }
 }

@@ -63,6 +63,9 @@ pub(super) fn reply(
         let ended = runtime.block_on(limits.exchange(post, manner.api, &mut arrival));
         if matches!(ended, Ok(Ok(()))) || arrival.length() > 0 || arrival.tokens.is_some() {
             *spent += usage(request, &arrival);
+        } else if matches!(ended, Err(ModelError::OutOfBudget)) {
+            // The server may have read the prompt, and may charge for it.
+            *spent += Usage { uncounted_calls: 1, ..Usage::call(0, 0, None) };
         }
         transcript::record(supervision, Event::Reasoning { text: std::mem::take(&mut arrival.reasoning) });
         let Err(error) = ended? else { return read(request, arrival) };
@@ -73,15 +76,18 @@ pub(super) fn reply(
             return Err(ModelError::TooLong { context_tokens: error.body["n_ctx"].as_u64(), said: error.said });
         }
         let status = if words.contains("insufficient_quota") { Some(402) } else { error.status };
-        let refusal = Refusal::read(status, &error.said, error.retry_after.map(Reset::In));
+        // Gemini names a delay of seconds also for a quota whose id says that it is for the day.
+        let reset = if words.contains("perday") { Some(Reset::Later) } else { error.retry_after.map(Reset::In) };
+        let refusal = Refusal::read(status, &error.said, reset);
         let backoff = FIRST_PAUSE * 2u32.pow(retries);
         let pause = match refusal {
             Some(Refusal::Final(failure)) => return Err(failure.into()),
             Some(Refusal::Authentication(_)) => return Err(bad_key(endpoint, &base, &error).into()),
             Some(Refusal::Pause { said, reset, scope }) => {
                 let pause = if let Some(Reset::In(wait)) = reset { wait } else { backoff };
-                if pause > LONGEST_PAUSE || retries == RETRIES {
-                    let reset = reset.filter(|_| pause > LONGEST_PAUSE);
+                let is_long = pause > LONGEST_PAUSE || reset == Some(Reset::Later);
+                if is_long || retries == RETRIES {
+                    let reset = reset.filter(|_| is_long);
                     let scope = if scope == PauseScope::Account { PauseScope::Model } else { scope };
                     let now = Timestamp::now().as_millisecond();
                     return Err(ModelError::Quota(crate::turn::pause(said, reset, scope, request.put_off + 1, now)?));

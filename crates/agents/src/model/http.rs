@@ -14,6 +14,7 @@ use serde_json::Value;
 
 use super::ModelError;
 use super::dialect::Arrival;
+use crate::provider::list;
 use crate::transcript::{self, Event};
 
 /// How often a waiting call looks for a stop.
@@ -121,7 +122,7 @@ impl Limits<'_> {
             if body.is_null() {
                 error.said = format!("{:.DETAIL_LENGTH$}", String::from_utf8_lossy(&whole).trim());
             }
-            let retry_after = header(&response, "retry-after").and_then(wait);
+            let retry_after = header(&response, "retry-after").and_then(wait).or(error.retry_after);
             return Ok(Err(ApiError { status: Some(response.status().as_u16()), retry_after, ..error }));
         }
         if !is_stream {
@@ -154,7 +155,11 @@ impl ApiError {
         };
         let number = error["code"].as_u64().filter(|code| (400..600).contains(code)).map(|code| code as u16);
         let status = number.or(of_kind(&error["type"])).or(of_kind(&error["code"]));
-        Self { status, said: format!("{:.DETAIL_LENGTH$}", said.trim()), body: error.clone(), ..Self::default() }
+        // Gemini names the wait here, and in no header.
+        let delay = list(&error["details"]).iter().find_map(|detail| detail["retryDelay"].as_str());
+        let retry_after = delay.and_then(|delay| wait(delay.strip_suffix('s')?));
+        let said = format!("{:.DETAIL_LENGTH$}", said.trim());
+        Self { status, said, body: error.clone(), retry_after, is_broken: false }
     }
 
     fn broken(error: reqwest::Error) -> Self {

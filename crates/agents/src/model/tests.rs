@@ -177,6 +177,18 @@ fn a_stop_or_the_deadline_ends_a_call_that_hangs() {
 }
 
 #[test]
+fn geminis_quota_is_waited_out_for_the_minute_and_parks_the_turn_for_the_day() {
+    let refusal = |quota: &str| {
+        let details = json!([{"violations": [{"quotaId": quota}]}, {"retryDelay": "0.01s"}]);
+        let message = "You exceeded your current quota, please check your plan and billing details.";
+        Scripted::http(429, json!([{"error": {"code": 429, "message": message, "details": details}}]))
+    };
+    let server = ModelServer::replying([refusal("TokensPerMinute"), Scripted::text("hi"), refusal("RequestsPerDay")]);
+    assert_eq!(ask(&bench(), &endpoint(Api::Openai, &server), None).unwrap().text, "hi");
+    assert!(matches!(ask(&bench(), &endpoint(Api::Openai, &server), None), Err(ModelError::Quota(_))));
+}
+
+#[test]
 fn a_lasting_overload_parks_the_turn_and_does_not_fail_it() {
     let server = ModelServer::start(|_| busy(529, "0"));
     let halt = ask(&bench(), &endpoint(Api::Anthropic, &server), None).unwrap_err();

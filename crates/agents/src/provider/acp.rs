@@ -37,6 +37,7 @@ pub const DRIVER: Driver = Driver {
     has_permission_modes: false,
     reports_cost: false,
     counts_live: false,
+    reports_when_interrupted: false,
     keys: &[],
     routes: &[],
 };

@@ -23,6 +23,7 @@ pub const DRIVER: Driver = Driver {
     has_permission_modes: true,
     reports_cost: true,
     counts_live: true,
+    reports_when_interrupted: true,
     keys: &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"],
     routes: &[
         Route {
@@ -66,7 +67,7 @@ const BACKGROUND_RULE: &str = "Before your final message, stop any server or wat
 
 /// Runs one turn.
 fn run(invocation: &Invocation) -> Result<TurnReport, Failure> {
-    let mut stream = Stream::default();
+    let mut stream = Stream::with_cost_limit(cost_limit(invocation));
     let (mut report, mut finished) =
         invocation.follow(command(invocation), invocation.prompt()?, |event, report| stream.read(event, report));
     if let Ok(finished) = &mut finished {
@@ -74,6 +75,13 @@ fn run(invocation: &Invocation) -> Result<TurnReport, Failure> {
     }
     report.settle(invocation.name(), &finished);
     Ok(report)
+}
+
+/// The cost at which Claude Code is to stop by itself. With a price, Rondo follows the cost: Claude Code would go by a
+/// made-up one for a model that it does not know.
+fn cost_limit(invocation: &Invocation) -> Option<f64> {
+    let usd = invocation.runner.share().cost_usd.filter(|_| invocation.crew().price.is_none())?;
+    Some(((usd * 1e6).round() / 1e6).max(1e-6))
 }
 
 /// The command line for a turn. A resumed session remembers none of these flags, so all are given every time.
@@ -84,10 +92,7 @@ fn command(invocation: &Invocation) -> Command {
     command.args(["--include-partial-messages", "--append-system-prompt", BACKGROUND_RULE]);
     // Rondo's own timeouts govern a subagent, which would otherwise be stopped after ten minutes.
     command.env("CLAUDE_CODE_PRINT_BG_WAIT_CEILING_MS", "0");
-    // With a price, Rondo follows the cost itself. Claude Code would go by a made-up one for a model that it does not know.
-    if invocation.crew().price.is_none() {
-        command.args(invocation.runner.share().cost_usd.map(|usd| format!("--max-budget-usd={:.6}", usd.max(1e-6))));
-    }
+    command.args(cost_limit(invocation).map(|usd| format!("--max-budget-usd={usd}")));
     command.arg("--add-dir").arg(invocation.runner.scratch()).env("CLAUDE_CODE_TMPDIR", invocation.runner.scratch());
     command.args(invocation.crew().model.iter().map(|model| format!("--model={model}")));
     command.args(invocation.crew().effort.iter().flat_map(|effort| ["--effort", effort.name()]));

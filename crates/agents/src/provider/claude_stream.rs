@@ -32,6 +32,14 @@ pub(super) struct Stream {
     interim: Option<FinalMessage>,
     /// Whether it has stopped at `--max-budget-usd`.
     is_out_of_budget: bool,
+    /// The amount of that flag.
+    cost_limit: Option<f64>,
+    /// Whether a result has told of a cost that reaches it.
+    has_reached_cost_limit: bool,
+    /// Whether background work has ended, or was stopped, since the agent last asked the model.
+    has_unheard_news: bool,
+    /// Whether a subagent has spoken since the last result. Only a result tells how much it wrote.
+    has_uncounted_output: bool,
     /// The kind of the API error that the last message stood for.
     api_error: String,
     /// The subscription's limit that refused a request.
@@ -39,6 +47,11 @@ pub(super) struct Stream {
 }
 
 impl Stream {
+    /// The reader for a program that was given this `--max-budget-usd`.
+    pub fn with_cost_limit(cost_limit: Option<f64>) -> Self {
+        Self { cost_limit, ..Self::default() }
+    }
+
     /// Adds one event to the report.
     pub fn read(&mut self, event: &Value, report: &mut TurnReport) {
         match (text(&event["type"]), text(&event["subtype"])) {
@@ -51,7 +64,15 @@ impl Stream {
             }
             ("system", "api_retry") => report.add(Event::Retry { reason: text(&event["error"]).into() }),
             ("system", "background_tasks_changed") => report.has_background_work = !list(&event["tasks"]).is_empty(),
+            ("system", "status") if event["status"] == "requesting" => {
+                (report.is_mid_call, self.has_unheard_news) = (true, false);
+            }
+            ("system", "task_started") if event["task_type"] == "local_agent" => {
+                report.asking_subagents.insert(text(&event["tool_use_id"]).into());
+            }
             ("system", "task_notification") => {
+                self.has_unheard_news = true;
+                report.asking_subagents.remove(text(&event["tool_use_id"]));
                 let (id, output) = (text(&event["tool_use_id"]).into(), text(&event["summary"]).to_owned());
                 let code =
                     output.rsplit_once("exit code ").and_then(|(_, code)| code.trim_end_matches(')').parse().ok());
@@ -83,6 +104,16 @@ impl Stream {
         if self.is_out_of_budget && finished.exit_code() == Some(1) {
             finished.end = End::Dismissed;
         }
+        self.weigh_unfinished_work(report);
+    }
+
+    /// Corrects the report for what was under way when the program ended.
+    pub fn weigh_unfinished_work(&self, report: &mut TurnReport) {
+        // At its limit it stops its background work, and gives what it had said before as a success.
+        if self.has_reached_cost_limit && (self.has_unheard_news || report.has_background_work) {
+            report.fail(AgentError::OutOfBudget);
+        }
+        report.has_uncounted_call |= self.has_uncounted_output || !self.streaming.is_empty();
     }
 
     /// Takes in the start of a turn. Another begins when background work has ended, and its result replaces the last.
@@ -104,10 +135,12 @@ impl Stream {
                 let id = text(&piece["message"]["id"]);
                 self.streaming.insert(subagent.into(), id.into());
                 self.count(id, &piece["message"]["usage"], report);
+                report.is_mid_call = true;
             }
             "message_delta" => {
                 let id = self.streaming.remove(subagent).unwrap_or_default();
                 self.count(&id, &piece["usage"], report);
+                report.is_mid_call = !self.streaming.is_empty();
                 if subagent.is_empty() {
                     let stop_reason = text(&piece["delta"]["stop_reason"]);
                     self.is_final = stop_reason == "end_turn";
@@ -116,7 +149,6 @@ impl Stream {
             }
             _ => {}
         }
-        report.is_mid_call = !self.streaming.is_empty();
     }
 
     /// Counts a call as far as `usage` tells of it, in case the program is ended before its result.
@@ -143,6 +175,13 @@ impl Stream {
         }
         self.count(id, &message["usage"], report);
         let is_own = event["parent_tool_use_id"].is_null();
+        if !is_own {
+            self.has_uncounted_output = true;
+            report.asking_subagents.remove(text(&event["parent_tool_use_id"]));
+        } else if self.streaming.is_empty() {
+            // A reply that was not streamed is whole.
+            report.is_mid_call = false;
+        }
         if is_own && self.last_message.0 != id {
             (self.last_message, self.is_final) = ((id.into(), String::new()), false);
         }
@@ -177,6 +216,15 @@ impl Stream {
             if exit_code.is_some() {
                 output = rest.to_owned();
             }
+            if failed && exit_code.is_none() && report.is_hopeless {
+                // Rondo has interrupted it, which Claude Code words as the user's refusal.
+                continue;
+            }
+            report.asking_subagents.extend(event["parent_tool_use_id"].as_str().map(str::to_owned));
+            if !report.has_background_work {
+                // A subagent in the foreground ends with the result of its call.
+                report.asking_subagents.remove(&id);
+            }
             report.add(Event::ToolResult { id, failed, exit_code, output });
             if !failed && matches!(name.as_str(), "Edit" | "MultiEdit" | "Write" | "NotebookEdit") {
                 report.add(Event::FileEdit { path: subject });
@@ -187,11 +235,17 @@ impl Stream {
     /// Takes in the event that ends a turn.
     fn result(&mut self, event: &Value, report: &mut TurnReport) {
         count_session(event, report);
+        (self.has_uncounted_output, report.is_mid_call) = (false, false);
+        if !report.is_hopeless {
+            self.streaming.clear();
+        }
         for denial in list(&event["permission_denials"]) {
             let call = format!("{} {}", text(&denial["tool_name"]), subject(&denial["tool_input"]));
             report.add(Event::Denial { reason: format!("Claude Code did not allow {}", call.trim()) });
         }
         self.is_out_of_budget = event["subtype"] == "error_max_budget_usd";
+        let cost_and_limit = dollars(&event["total_cost_usd"]).zip(self.cost_limit);
+        self.has_reached_cost_limit = self.is_out_of_budget || cost_and_limit.is_some_and(|(cost, max)| cost >= max);
         // `subtype` alone says `success` even after an API error.
         let answer = if event["is_error"] != true && event["subtype"] == "success" {
             text(&event["result"]).to_owned()
@@ -224,9 +278,10 @@ impl Stream {
             _ => event["api_error_status"].as_u64().and_then(|status| status.try_into().ok()),
         };
         match (Refusal::read(status, said, self.limit.and_then(|(reset, _)| reset)), self.limit) {
-            (Some(Refusal::Pause { said, reset, .. }), Some((_, scope))) => {
-                AgentError::Refused(Refusal::Pause { said, reset, scope })
-            }
+            (
+                Some(Refusal::Pause { said, reset, scope: PauseScope::Account | PauseScope::Model }),
+                Some((_, scope)),
+            ) => AgentError::Refused(Refusal::Pause { said, reset, scope }),
             (Some(refusal), _) => AgentError::Refused(refusal),
             (None, _) if said.starts_with("Prompt is too long") => AgentError::too_long(said),
             (None, _) => AgentError::failed(format!("Claude Code failed: {said}")),

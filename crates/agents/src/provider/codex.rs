@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::codex_records::Records;
 use super::invocation::{Invocation, SERVER};
-use super::{Driver, Route, State, content_text, list, session_id, text, tokens};
+use super::{Driver, Route, State, content_text, list, session_id, subject, text, tokens};
 use crate::answer::FinalMessage;
 use crate::refusal::{Refusal, Reset};
 use crate::report::{AgentError, Tokens, TurnReport};
@@ -28,6 +28,7 @@ pub const DRIVER: Driver = Driver {
     has_permission_modes: true,
     reports_cost: false,
     counts_live: true,
+    reports_when_interrupted: false,
     keys: &["CODEX_API_KEY", "OPENAI_API_KEY"],
     routes: &[Route { switches: &["OPENAI_BASE_URL"], companions: &["CODEX_API_KEY", "OPENAI_API_KEY"] }],
 };
@@ -135,7 +136,7 @@ fn tool(item: &Value, has_ended: bool, report: &mut TurnReport) {
         "web_search" => ("web_search", text(&item["query"]).into(), Value::Null, String::new()),
         "mcp_tool_call" => {
             let output = content_text(&item["result"]["content"]) + text(&item["error"]["message"]);
-            (text(&item["tool"]), String::new(), item["arguments"].clone(), output)
+            (text(&item["tool"]), subject(&item["arguments"]), item["arguments"].clone(), output)
         }
         "collab_tool_call" => {
             (text(&item["tool"]), text(&item["prompt"]).into(), Value::Null, item["agents_states"].to_string())
@@ -173,6 +174,8 @@ pub(super) fn classify(said: &str, now: &ZonedDateTime) -> AgentError {
         Some(402)
     } else if has(&["status 529", "status: 529"]) {
         Some(529)
+    } else if has(&["400 bad request", "invalid_request_error"]) && !has(&["429"]) {
+        Some(400)
     } else {
         None
     };

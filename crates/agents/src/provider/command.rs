@@ -23,6 +23,7 @@ pub const DRIVER: Driver = Driver {
     has_permission_modes: false,
     reports_cost: true,
     counts_live: false,
+    reports_when_interrupted: false,
     keys: &[],
     routes: &[],
 };

@@ -19,6 +19,7 @@ pub const DRIVER: Driver = Driver {
     has_permission_modes: true,
     reports_cost: false,
     counts_live: true,
+    reports_when_interrupted: false,
     keys: &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
     routes: &[
         Route {

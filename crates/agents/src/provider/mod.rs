@@ -59,6 +59,8 @@ pub(crate) struct Driver {
     reports_cost: bool,
     /// Whether the tokens of each model call are known as soon as it ends.
     counts_live: bool,
+    /// Whether the program, when it is interrupted, says what it has spent before it exits.
+    reports_when_interrupted: bool,
     /// The variables in which it looks for a key.
     keys: &'static [&'static str],
     /// The ways in which variables send its calls somewhere else.
@@ -148,6 +150,9 @@ pub fn pauses_at_cost(crew: &Crew) -> bool {
 
 /// What a call of a tool is about, as its input tells.
 fn subject(input: &Value) -> String {
+    if let Some(program) = input["program"].as_str() {
+        return [program].into_iter().chain(list(&input["args"]).iter().map(text)).collect::<Vec<_>>().join(" ");
+    }
     let keys = ["command", "file_path", "filePath", "notebook_path", "pattern", "url", "query", "description"];
     keys.iter().find_map(|key| input[key].as_str()).unwrap_or_default().to_owned()
 }

@@ -38,11 +38,20 @@ impl Monitor {
             self.told = usage;
             invocation.runner.record(Event::usage(usage));
         }
-        if report.end.is_none() && self.must_pause(invocation, report, usage) {
-            report.abort(AgentError::OutOfBudget);
+        if report.end.is_none() {
+            let time_ms = invocation.runner.share().time_ms;
+            if time_ms.is_some_and(|ms| invocation.began.elapsed() >= Duration::from_millis(ms)) {
+                report.has_uncounted_call |= report.awaits_model();
+                report.abort(AgentError::OutOfBudget);
+            } else if self.has_outspent_share(invocation, report, usage) {
+                report.has_uncounted_call |= !report.asking_subagents.is_empty();
+                report.abort(AgentError::OutOfBudget);
+            }
         }
+        let can_report = super::driver(invocation.crew().provider).reports_when_interrupted;
         let had_ended = std::mem::replace(&mut self.had_ended, report.end.is_some());
         match &report.end {
+            Some(Err(AgentError::OutOfBudget)) if report.is_hopeless && can_report => Flow::Interrupt(GRACE),
             Some(_) if report.is_hopeless => Flow::EndAfter(Duration::ZERO),
             Some(_) => Flow::EndAfter(GRACE),
             None if had_ended || report.is_working() => Flow::Busy,
@@ -50,16 +59,13 @@ impl Monitor {
         }
     }
 
-    /// Whether the agent has used its share and is going on. A call that gives the answer is let through: it is paid for.
-    fn must_pause(&mut self, invocation: &Invocation, report: &TurnReport, usage: Usage) -> bool {
-        let share = invocation.runner.share();
-        if share.time_ms.is_some_and(|ms| invocation.began.elapsed() >= Duration::from_millis(ms)) {
-            return true;
-        }
-        if report.calls == 0 || !share.is_used_up(usage) {
+    /// Whether the agent has used its share and is going on. A call that is under way is let through: it is paid for,
+    /// and may give the answer.
+    fn has_outspent_share(&mut self, invocation: &Invocation, report: &TurnReport, usage: Usage) -> bool {
+        if report.calls == 0 || !invocation.runner.share().is_used_up(usage) {
             return false;
         }
         let calls_at_limit = *self.calls_at_limit.get_or_insert(report.calls);
-        (report.is_working() && !report.is_mid_call) || report.calls > calls_at_limit
+        !report.is_mid_call && (report.is_working() || report.calls > calls_at_limit)
     }
 }

@@ -33,6 +33,7 @@ pub const DRIVER: Driver = Driver {
     has_permission_modes: true,
     reports_cost: true,
     counts_live: false,
+    reports_when_interrupted: false,
     keys: &["ANTHROPIC_API_KEY", "OPENAI_API_KEY", "OPENROUTER_API_KEY", "GEMINI_API_KEY", "OPENCODE_API_KEY"],
     routes: &[
         Route { switches: &["OPENCODE_CONFIG", "OPENCODE_CONFIG_DIR"], companions: &[] },

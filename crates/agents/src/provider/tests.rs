@@ -106,6 +106,47 @@ fn claudes_result_is_no_end_while_work_goes_on_in_the_background() {
 }
 
 #[test]
+fn claudes_success_is_a_pause_if_its_cost_limit_kept_the_end_of_background_work_from_the_model() {
+    let ended = |limit, status: &str, was_heard: bool| {
+        let mut events = vec![json!({"type": "system", "subtype": "task_notification", "status": status})];
+        if was_heard {
+            events.push(json!({"type": "system", "subtype": "status", "status": "requesting"}));
+        }
+        events.push(claude_turn().remove(3));
+        let mut stream = claude_stream::Stream::with_cost_limit(Some(limit));
+        let mut report = read_all(&events, |event, report| stream.read(event, report));
+        stream.weigh_unfinished_work(&mut report);
+        report.end.unwrap()
+    };
+    for status in ["stopped", "completed"] {
+        assert_eq!(ended(0.4, status, false), Err(AgentError::OutOfBudget));
+        assert!(ended(0.4, status, true).is_ok() && ended(0.6, status, false).is_ok());
+    }
+}
+
+#[test]
+fn the_output_of_claudes_subagent_is_unknown_until_a_result_counts_it() {
+    let mut events = claude_turn();
+    events[2]["parent_tool_use_id"] = "call-1".into();
+    for (length, is_uncounted) in [(2, false), (3, true), (4, false)] {
+        let mut stream = claude_stream::Stream::default();
+        let mut report = read_all(&events[..length], |event, report| stream.read(event, report));
+        stream.weigh_unfinished_work(&mut report);
+        assert_eq!(report.has_uncounted_call, is_uncounted, "{length}");
+    }
+}
+
+#[test]
+fn a_spawned_program_is_shown_with_its_command_and_its_exit_code() {
+    let result = json!({"success": false, "exit_code": 4, "stdout": "out\n", "stderr": "err", "timed_out": false});
+    let report = codex(&[json!({"type": "item.completed", "item": {
+        "id": "1", "type": "mcp_tool_call", "tool": "proc_spawn", "status": "completed",
+        "arguments": {"program": "make", "args": ["test"]}, "result": {"content": [{"text": result.to_string()}]},
+    }})]);
+    assert_eq!(shown(&report), ["→ proc_spawn make test", "  failed with exit code 4\n  │ out\n  │ err"]);
+}
+
+#[test]
 fn an_acp_reply_restarts_after_a_reset() {
     let mut progress = acp_progress::Progress::default();
     progress.report.session = Some("s".into());

@@ -140,7 +140,7 @@ fn excerpt(log: Log) -> io::Result<Excerpt> {
 struct Printer {
     headed: bool,
     printed: HashMap<PathBuf, u64>,
-    readers: HashMap<PathBuf, Reader>,
+    readers: HashMap<PathBuf, transcript::Printer>,
     last: Option<PathBuf>,
 }
 
@@ -155,9 +155,8 @@ fn head(log: &Log, last: &mut Option<PathBuf>, is_wanted: bool) {
 impl Printer {
     /// Prints the new events of the transcript in `dir`.
     fn tell(&mut self, log: &Log, dir: &Path, detail: Detail) -> io::Result<()> {
-        let reader = self.readers.entry(log.path.clone()).or_insert_with(|| Reader::of(dir));
-        reader.catch_up(|Entry { event, .. }| {
-            let Some(shown) = event.shown(detail) else { return };
+        let reader = self.readers.entry(log.path.clone()).or_insert_with(|| transcript::Printer::of(dir, detail));
+        reader.catch_up(|event, shown| {
             head(log, &mut self.last, self.headed);
             let shown = Text::of_program(&shown);
             say(if event.is_failure() { Tone::Bad.on(shown.render(false)) } else { shown });

@@ -40,7 +40,8 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
         global.print(&plan, || describe(&plan));
         return Ok(Exit::Done);
     }
-    args.detach.finish(&app, runs::resume(&app.caller, &run, Resume { reload: args.reload, budget })?)
+    args.detach
+        .finish(&app, runs::resume(&app.caller, &run, Resume { reload: args.reload, budget, lifts_pauses: true })?)
 }
 
 fn describe(plan: &ReloadPlan) -> Table<2> {

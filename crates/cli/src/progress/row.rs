@@ -120,9 +120,10 @@ pub fn waiting(wait: &WaitView) -> String {
         WaitView::Person { until: None, .. } => "waiting for a person".into(),
         WaitView::Person { until: Some(until), .. } => format!("waiting for a person until {}", format::time(*until)),
         WaitView::Budget { reason } => format!("waiting for more budget: {reason}"),
-        WaitView::Quota { until, said: None } => format!("waiting for quota until {}", format::time(*until)),
-        WaitView::Quota { until, said: Some(said) } => {
-            format!("waiting for quota until {}: {said}", format::time(*until))
+        WaitView::Quota { until, said, is_overload } => {
+            let what = if *is_overload { "an overloaded provider" } else { "quota" };
+            let said = said.as_ref().map(|said| format!(": {said}")).unwrap_or_default();
+            format!("waiting for {what} until {}{said}", format::time(*until))
         }
         WaitView::Worker { needs } => format!("waiting for {needs}"),
         WaitView::Time { until } => format!("sleeping until {}", format::time(*until)),

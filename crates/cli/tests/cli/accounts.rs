@@ -31,7 +31,8 @@ fn a_limit_that_waiting_cannot_cure_fails_with_the_providers_words() {
 fn an_overload_is_tried_again_and_spends_no_retry() {
     let busy = refusing(r#"{"code":"overloaded","message":"At capacity"}"#);
     let project = with_first_crew(&format!("if [ -e calls ]; then reply '{{}}'; else {busy}; fi"));
-    let run = project.rondo(&["run", "job", "--json"]).exits(0).tells("At capacity").json();
+    let run =
+        project.rondo(&["run", "job", "--json"]).exits(0).tells("At capacity").tells("an overloaded provider").json();
     assert_eq!(step(&run, "a")["attempts"], 1);
 }
 

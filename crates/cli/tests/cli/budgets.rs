@@ -114,15 +114,52 @@ echo '{"schemaVersion":1,"status":"failed","error":{"code":"quota","message":"li
     assert_eq!(step(&run, "all[0]/think")["attempts"], 1);
     wait_until("it says why", || first.stderr().contains("waiting for quota until"));
 
-    project.rondo(&["resume", "last"]).exits(3).tells("waiting for quota until");
-    assert_eq!(project.show("last")["status"], "waiting");
-
     let second = project.json(&["run", "one", "--detach"]);
     let second = project.wait_for_status(second["id"].as_str().unwrap(), "waiting");
     assert_eq!(step(&second, "all[0]/think")["waiting"], step(&run, "all[0]/think")["waiting"]);
     assert_eq!(calls(&project), 1);
     project.rondo(&["cancel", run["id"].as_str().unwrap()]);
     first.wait().exits(130);
+}
+
+#[test]
+fn a_persons_resume_asks_a_paused_provider_again() {
+    for is_cancelled in [false, true] {
+        let project = with_agent(
+            r#"if [ -e raised ]; then reply '{}'; else
+echo '{"schemaVersion":1,"status":"failed","error":{"code":"quota","message":"limit","retry_after_seconds":3600}}'; fi"#,
+        );
+        project.job("one", &passes(1, "{}"));
+        let first = project.spawn(&["run", "one"]);
+        project.wait_for_status("last", "waiting");
+        if is_cancelled {
+            project.rondo(&["cancel", "last"]);
+        }
+        project.write("raised", "");
+        project.rondo(&["resume", "last"]).exits(0);
+        first.wait();
+    }
+}
+
+#[test]
+fn one_cheap_item_does_not_release_a_whole_fan_out() {
+    let project = with_agent(&format!(
+        r#"if [ -e calls ]; then {ONE_DOLLAR}; else echo call >> calls; reply '{{}}' '{{"cost_usd":0.01}}'; fi"#
+    ));
+    project.job("wide", &three_at_once(THINK).replace("[1, 2, 3]", "[1, 2, 3, 4, 5, 6], max_workers: 6"));
+    project.rondo(&["run", "wide", "--budget", "max_cost_usd=1"]).exits(3);
+    assert!(calls(&project) <= 3, "{}", calls(&project));
+}
+
+#[test]
+fn agents_that_can_be_paused_do_not_all_make_a_first_call() {
+    let project = project();
+    let result = r#"{"type":"result","subtype":"success","result":"Done.","total_cost_usd":0.4}"#;
+    project.script("claude", &format!("echo call >> calls; echo '{result}'"));
+    let job = three_at_once("spec: {type: agent_loop}").replace("[1, 2, 3]", "[1, 2, 3, 4, 5, 6], max_workers: 6");
+    project.job("wide", &job);
+    project.rondo(&["run", "wide", "--budget", "max_cost_usd=0.5"]).exits(3).tells("$0.80 spent");
+    assert_eq!(calls(&project), 2);
 }
 
 #[test]

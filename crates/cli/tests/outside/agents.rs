@@ -326,3 +326,66 @@ fn the_subagents_of_codex_are_counted() {
     });
     assert_eq!(hire_for_work(Vendor::Codex, &server).json(&["run", "work"])["usage"]["input_tokens"], 5300);
 }
+
+/// A model for Claude Code whose subagent makes two calls of $0.21 in the background, and would then go on.
+fn model_with_a_subagent() -> ModelServer {
+    ModelServer::start(|request| match request.text() {
+        text if text.contains("You were interrupted") => Reply::text("Done."),
+        text if !text.contains("Do the work.") => Vendor::Claude.shell("sleep 2").usage(100_000, 1000),
+        _ if request.tool_results().is_empty() => {
+            Reply::tool("Agent", json!({"description": "Help", "prompt": "Help.", "run_in_background": true}))
+        }
+        _ => Reply::text("Still running."),
+    })
+}
+
+#[test]
+fn claude_code_is_paused_with_its_subagent_and_tells_what_both_spent() {
+    for (low, high) in [("max_cost_usd=0.3", "max_cost_usd=9"), ("max_tokens=150000", "max_tokens=900000")] {
+        let server = model_with_a_subagent();
+        let project = hire_for_work(Vendor::Claude, &server);
+        let held = project.rondo(&["run", "work", "--budget", low, "--json"]).exits(3).json();
+        assert_eq!((micro_dollars(&held), &held["usage"]["output_tokens"]), (Some(420_600.0), &json!(2020)), "{low}");
+
+        let run = project.json(&["resume", "last", "--budget", high]);
+        assert_eq!(step(&run, "agent")["output"]["final_message"], "Done.");
+        assert_eq!(continuations(&run), ["budget"]);
+    }
+}
+
+fn micro_dollars(run: &Value) -> Option<f64> {
+    run["usage"]["cost_usd"].as_f64().map(|usd| (usd * 1e6).round())
+}
+
+#[test]
+fn claude_code_tells_its_cost_when_it_is_paused_for_tokens_and_the_cut_off_call_is_shown() {
+    let server =
+        model([Vendor::Claude.shell("sleep 600").usage(100_000, 1000), Reply::text("Done.").usage(200_000, 0)]);
+    let project = hire_for_work(Vendor::Claude, &server);
+    let run = ["run", "work", "--budget", "max_tokens=1000", "--budget", "max_cost_usd=9", "--json"];
+    assert_eq!(micro_dollars(&project.rondo(&run).exits(3).json()), Some(210_000.0));
+    project.rondo(&["logs", "last"]).prints("→ Bash sleep 600\n  failed\n  │ cut off");
+    assert_eq!(micro_dollars(&project.json(&["resume", "last", "--budget", "max_tokens=900000"])), Some(610_000.0));
+}
+
+#[test]
+fn the_thinking_of_gemini_is_counted() {
+    let server = model([Reply::text("Done.").thinking(5000)]);
+    assert_eq!(hire_for_work(Vendor::Gemini, &server).json(&["run", "work"])["usage"]["output_tokens"], 5010);
+}
+
+#[test]
+fn opencode_waits_for_a_tool_for_longer_than_its_own_setting_allows() {
+    let call = json!({"program": "sh", "args": ["-c", "sleep 4; echo slept; exit 4"]});
+    let server = model([Vendor::Opencode.call("proc.spawn", call), Reply::text("Done.")]);
+    let project = hire_for_work(Vendor::Opencode, &server);
+    // Two seconds stand in for its default of a minute.
+    let file = project.user_home().join(".config/opencode/opencode.json");
+    let mut settings: Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
+    settings["experimental"] = json!({"mcp_timeout": 2000});
+    fs::write(file, settings.to_string()).unwrap();
+    define_work(&project, "tools: [proc.spawn]\nproc_allowed_programs: [sh]");
+
+    project.rondo(&["run", "work"]).exits(0);
+    project.rondo(&["logs", "last"]).prints("sh -c sleep 4; echo slept; exit 4\n  failed with exit code 4\n  │ slept");
+}

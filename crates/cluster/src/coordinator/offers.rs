@@ -142,7 +142,8 @@ impl LoadedRun {
                 return Ok(instead);
             }
             let Some(_locks) = place.try_locks(&self.preparer, &request)? else { return Ok(Begun::NotYet) };
-            let Some(share) = self.preparer.reserve_share(&request, self.pending.len())? else {
+            let spending = self.pending.values().filter(|pending| pending.launch.work.calls_model()).count();
+            let Some(share) = self.preparer.reserve_share(&request, spending)? else {
                 return Ok(Begun::NotYet);
             };
             // Another run may have spent the rest in the meantime.

@@ -39,10 +39,14 @@ impl Machine {
     }
 
     /// Lays new limits over the old ones, and launches what was waiting for budget.
-    pub(crate) fn set_budget(&mut self, new: Budget) {
+    pub(crate) fn set_budget(&mut self, new: Budget, accepts_by_limit: bool) {
         self.state.budget = new.or(self.state.budget);
-        self.state.excused_calls = self.usage().unpriced_calls;
-        self.state.excused_uncounted_calls = self.usage().uncounted_calls;
+        if new.max_cost_usd.is_some() || !accepts_by_limit {
+            self.state.excused_calls = self.usage().unpriced_calls;
+        }
+        if new.max_tokens.is_some() || !accepts_by_limit {
+            self.state.excused_uncounted_calls = self.usage().uncounted_calls;
+        }
         self.release_held();
     }
 

@@ -187,6 +187,15 @@ impl Machine {
         self.launch(path, continuation);
     }
 
+    /// Tries again each launch that waits for its provider.
+    pub(crate) fn lift_pauses(&mut self) {
+        let nodes = self.state.nodes.iter();
+        let paused = nodes.filter(|(_, node)| matches!(node.phase, Phase::Parked { pause: Some(_), .. }));
+        for path in paused.map(|(path, _)| path.clone()).collect::<Vec<_>>() {
+            self.unpark(&path);
+        }
+    }
+
     /// Handles a timer: the next attempt begins, a held launch is tried, or a question times out.
     pub(crate) fn woke(&mut self, path: &StepPath) {
         match self.node(path).phase {

@@ -174,7 +174,7 @@ impl Machine {
                 node.is_some_and(|root| root.result().is_none())
             }
             Event::Resumed => node.and_then(Node::fault).is_some(),
-            Event::Reloaded { .. } | Event::BudgetSet { .. } | Event::Shared(_) => true,
+            Event::Reloaded { .. } | Event::BudgetSet { .. } | Event::PausesLifted | Event::Shared(_) => true,
         }
     }
 
@@ -201,6 +201,7 @@ impl Machine {
             | Event::CancelRequested
             | Event::Recovered
             | Event::Resumed
+            | Event::PausesLifted
             | Event::BudgetSet { .. } => true,
         }
     }
@@ -254,7 +255,8 @@ impl Machine {
             Event::Recovered | Event::Suspended { .. } => {}
             Event::Resumed => self.restart(&root),
             Event::Reloaded { job } => self.reload(job),
-            Event::BudgetSet { budget } => self.set_budget(*budget),
+            Event::BudgetSet { budget, accepts_by_limit } => self.set_budget(*budget, *accepts_by_limit),
+            Event::PausesLifted => self.lift_pauses(),
             Event::Shared(shared) => self.share(*shared),
         }
     }
@@ -360,7 +362,11 @@ impl Machine {
                 files: files.clone(),
                 until: node.deadline.map(|deadline| self.state.clock.wall(deadline)),
             },
-            Phase::Parked { pause: Some(pause), .. } => Wait::Quota { until: pause.until, said: pause.said.clone() },
+            Phase::Parked { pause: Some(pause), .. } => Wait::Quota {
+                until: pause.until,
+                said: pause.said.clone(),
+                is_overload: pause.scope == crate::PauseScope::Launch,
+            },
             Phase::Parked { pause: None, .. } => Wait::Budget(self.overspent().unwrap_or_default()),
             Phase::Waiting { awaited, since } => self.describe_wait(node, awaited, *since),
             Phase::BackingOff { until } => Wait::Retry { until: *until },

@@ -167,7 +167,7 @@ impl Machine {
         self.program = new;
         if budget_changed {
             self.state.budget = job.job.budget;
-            self.set_budget(job.job.budget);
+            self.set_budget(job.job.budget, false);
         }
     }
 

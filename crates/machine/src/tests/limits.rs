@@ -9,7 +9,7 @@ fn quota(until: Millis) -> Answer {
 }
 
 fn raise(budget: Value) -> Event {
-    Event::BudgetSet { budget: serde_json::from_value(budget).unwrap() }
+    Event::BudgetSet { budget: serde_json::from_value(budget).unwrap(), accepts_by_limit: true }
 }
 
 #[test]
@@ -59,7 +59,7 @@ fn time_without_an_engine_counts_against_no_timeout_or_budget() {
 fn quota_parks_a_step_and_then_continues_its_conversation_with_no_retry_spent() {
     let mut run = start("steps: [{id: a, do: work, timeout_seconds: 10}]").on("a", [quota(HOUR).after(4)]).past("a");
     assert!(run.is_waiting());
-    assert_eq!(run.step("a").wait, Some(Wait::Quota { until: HOUR, said: None }));
+    assert_eq!(run.step("a").wait, Some(Wait::Quota { until: HOUR, said: None, is_overload: false }));
     assert!(run.sim.apply(Event::Woke { path: "a".into() }).is_err(), "it is not time yet");
     let run = run.go();
     let next = &run.world.launches[1];
@@ -114,7 +114,23 @@ fn a_call_of_unknown_cost_stops_a_cost_budget_until_the_user_accepts_it() {
     let run = start("budget: {max_cost_usd: 10}, steps: [{id: a, do: work}, {id: b, do: work}]");
     let run = run.on("a", [ok().using(1, None)]).go();
     assert!(run.is_waiting());
+    let run = run.then(raise(json!({"max_duration_seconds": 600, "max_tokens": 600})));
+    assert_eq!(run.launched(), "a");
     assert_eq!(run.then(raise(json!({"max_cost_usd": 10}))).launched(), "a b");
+}
+
+#[test]
+fn in_a_journal_of_the_first_release_any_new_limit_accepts_a_call_of_unknown_cost() {
+    let run = start("budget: {max_cost_usd: 10}, steps: [{id: a, do: work}, {id: b, do: work}]");
+    let budget = serde_json::from_value(json!({"max_tokens": 600})).unwrap();
+    let run = run.on("a", [ok().using(1, None)]).go().then(Event::BudgetSet { budget, accepts_by_limit: false });
+    assert_eq!(run.launched(), "a b");
+}
+
+#[test]
+fn a_lifted_pause_ends_at_once() {
+    let run = start("steps: [{id: a, do: work}]").on("a", [quota(HOUR)]).past("a").then(Event::PausesLifted);
+    assert_eq!(run.starts("a"), [0, 0]);
 }
 
 #[test]

@@ -153,7 +153,7 @@ impl Run<Dice> {
         if self.sim.machine.waits().any(|(_, wait)| matches!(wait, Wait::Budget(_))) {
             let max_tokens = Some(self.sim.machine.usage().tokens() + 150);
             let budget = rondo_spec::job::Budget { max_tokens, ..Default::default() };
-            return self.sim.apply(Event::BudgetSet { budget }).is_ok();
+            return self.sim.apply(Event::BudgetSet { budget, accepts_by_limit: true }).is_ok();
         }
         resumes < 2 && self.sim.apply(Event::Resumed).is_ok()
     }

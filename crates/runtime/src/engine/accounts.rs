@@ -2,9 +2,9 @@
 
 use rondo_agents::{AgentCall, pauses_at_cost, pauses_at_tokens};
 use rondo_exec::Request;
-use rondo_machine::{Ending, Failure, Millis, Outcome, Pause, PauseScope, Reason, Share, Work};
+use rondo_machine::{Ending, Failure, Metering, Millis, Outcome, Pause, PauseScope, Reason, Share, Work};
 use rondo_spec::config::{Config, Crew};
-use rondo_store::{Metering, ShareRequest};
+use rondo_store::ShareRequest;
 
 use super::prepare::{Preparer, player};
 use crate::definitions::crews;
@@ -109,7 +109,11 @@ impl Preparer {
     }
 
     /// Sets a share of the budget aside for a launch that calls a model. `None` if it must wait until another has ended.
-    pub fn reserve_share(&self, request: &Request, open_launches: usize) -> Result<Option<Share>, rondo_store::Error> {
+    pub fn reserve_share(
+        &self,
+        request: &Request,
+        spending_launches: usize,
+    ) -> Result<Option<Share>, rondo_store::Error> {
         let metering = |is_live| if is_live { Metering::Live } else { Metering::AtEnd };
         let (crew, cost, tokens) = match (&request.agent, &request.launch.work) {
             (Some(call), _) => {
@@ -120,7 +124,7 @@ impl Preparer {
             }
             _ => return Ok(Some(Share::default())),
         };
-        let request = ShareRequest { launch: request.launch.id, crew, cost, tokens, open_launches };
+        let request = ShareRequest { launch: request.launch.id, crew, cost, tokens, spending_launches };
         self.runtime.store.reserve_share(&self.run, request, self.runtime.now())
     }
 }

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use rondo_machine::{Event, ReloadPlan};
+use rondo_machine::{Event, ReloadPlan, StepStatus, Wait};
 use rondo_spec::frozen::FrozenJob;
 use rondo_spec::job::Budget;
+use rondo_store::StepFilter;
 
 use super::preview::{Planned, preview};
 use crate::access::{self, Role};
@@ -18,6 +19,8 @@ pub struct Resume {
     pub reload: bool,
     /// New limits, counted from the start of the run.
     pub budget: Budget,
+    /// Ask the providers again now, whatever they last said. A person may have raised a limit; a timer has not.
+    pub lifts_pauses: bool,
 }
 
 /// Starts a prepared run, takes up an interrupted or waiting one, or retries what a failed or cancelled one left.
@@ -43,7 +46,14 @@ pub fn resume(caller: &Caller, run: &Run, options: Resume) -> Result<Handle> {
         events.push(Event::Reloaded { job });
     }
     if options.budget != Budget::default() {
-        events.push(Event::BudgetSet { budget: options.budget });
+        events.push(Event::BudgetSet { budget: options.budget, accepts_by_limit: true });
+    }
+    if options.lifts_pauses && run.status != RunStatus::Prepared {
+        runtime.store.lift_pauses()?;
+        let waiting = runtime.store.steps(run.key, &StepFilter::with_status(StepStatus::Waiting))?;
+        if waiting.iter().any(|step| matches!(step.wait, Some(Wait::Quota { .. }))) {
+            events.push(Event::PausesLifted);
+        }
     }
     if events.is_empty() && claim.is_none() && run.status == RunStatus::Waiting {
         // Its own process is waiting for quota, and would never take it off the queue.

@@ -180,6 +180,9 @@ pub enum WaitView {
         /// The provider's own words.
         #[serde(skip_serializing_if = "Option::is_none")]
         said: Option<String>,
+        /// Whether the provider is busy, and no limit of the account is reached.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_overload: bool,
     },
     Retry {
         until: Timestamp,
@@ -449,7 +452,7 @@ impl From<Wait> for WaitView {
         match wait {
             Wait::Person { until, question, .. } => Self::Person { until: until.map(timestamp), question },
             Wait::Budget(reason) => Self::Budget { reason },
-            Wait::Quota { until, said } => Self::Quota { until: timestamp(until), said },
+            Wait::Quota { until, said, is_overload } => Self::Quota { until: timestamp(until), said, is_overload },
             Wait::Retry { until } => Self::Retry { until: timestamp(until) },
             Wait::Worker(needs) => Self::Worker { needs },
             Wait::Time { until } => Self::Time { until: timestamp(until) },

@@ -72,6 +72,8 @@ pub enum Flow {
     Busy,
     /// The caller has what it needs: the child has this long to exit, and timeouts no longer count.
     EndAfter(Duration),
+    /// The same, and it is asked to wind up, as by Ctrl-C.
+    Interrupt(Duration),
 }
 
 /// Why a child's run ended.

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use rondo_machine::{Code, Failure};
 
 use super::output::{Lines, Recorder};
-use super::tree::Tree;
+use super::tree::{Tree, interrupt};
 use super::{End, Finished, Flow, Options, Stdin, TAG};
 use crate::{Stop, Supervision, logs};
 
@@ -64,6 +64,7 @@ pub fn run(supervision: &Supervision, mut command: Command, options: Options) ->
         open_pipes: 2,
         last_output: started,
         dismiss_at: None,
+        uninterrupted_group: tree.group,
         status: None,
         error: None,
     };
@@ -90,6 +91,8 @@ struct Watcher<'a> {
     open_pipes: u8,
     last_output: Instant,
     dismiss_at: Option<Instant>,
+    /// The child's process group, until it has been interrupted.
+    uninterrupted_group: Option<i32>,
     status: Option<ExitStatus>,
     /// The first failure on this side, such as a full disk.
     error: Option<io::Error>,
@@ -147,6 +150,12 @@ impl Watcher<'_> {
             Flow::EndAfter(grace) => {
                 let at = Instant::now() + grace;
                 self.dismiss_at = Some(self.dismiss_at.map_or(at, |earlier| earlier.min(at)));
+            }
+            Flow::Interrupt(grace) => {
+                if let (Some(group), None) = (self.uninterrupted_group.take(), self.status) {
+                    interrupt(group);
+                }
+                self.obey(Flow::EndAfter(grace));
             }
         }
     }

@@ -8,6 +8,7 @@ pub(super) struct Entry {
     pub pid: i32,
     pub parent: i32,
     pub group: i32,
+    pub is_bubblewrap: bool,
     /// What the variable that was asked about held when the process started.
     pub value: Option<String>,
 }
@@ -45,7 +46,8 @@ fn entry(pid: i32, variable: &str) -> Option<Entry> {
     }
     let (parent, group) = (fields.next()?.parse().ok()?, fields.next()?.parse().ok()?);
     let environment = std::fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
-    Some(Entry { pid, parent, group, value: value_of(variable, String::from_utf8_lossy(&environment).split('\0')) })
+    let value = value_of(variable, String::from_utf8_lossy(&environment).split('\0'));
+    Some(Entry { pid, parent, group, is_bubblewrap: stat.starts_with(format!("{pid} (bwrap)").as_bytes()), value })
 }
 
 /// Every live process, with its value of `variable`.
@@ -73,7 +75,7 @@ fn ps(selection: &str, variable: &str) -> Vec<Entry> {
         if has_exited {
             return None;
         }
-        Some(Entry { pid, parent, group, value: value_of(variable, words) })
+        Some(Entry { pid, parent, group, is_bubblewrap: false, value: value_of(variable, words) })
     };
     String::from_utf8_lossy(&listing.stdout).lines().filter_map(entry).collect()
 }

@@ -40,6 +40,14 @@ pub fn reap_adopted() {
     }
 }
 
+/// Sends INT to a process group, as Ctrl-C does. Bubblewrap is spared, since its end would kill all inside it at once.
+pub(super) fn interrupt(group: i32) {
+    let members = table::read(TAG).into_iter().filter(|entry| entry.group == group && !entry.is_bubblewrap);
+    for pid in members.filter_map(|entry| Pid::from_raw(entry.pid)) {
+        _ = kill_process(pid, Signal::INT);
+    }
+}
+
 /// A set of processes that end together.
 pub struct Tree {
     /// What the tags of its members start with.

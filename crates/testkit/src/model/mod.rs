@@ -36,6 +36,7 @@ pub struct Reply {
     input_tokens: u64,
     cached_tokens: u64,
     output_tokens: u64,
+    thinking_tokens: u64,
 }
 
 #[derive(Debug, Clone)]
@@ -90,7 +91,14 @@ async fn answer(State(shared): State<Arc<Shared>>, uri: Uri, headers: HeaderMap,
 
 impl Reply {
     fn new(content: Content) -> Self {
-        Self { content, headers: Vec::new(), input_tokens: 100, cached_tokens: 0, output_tokens: 10 }
+        Self {
+            content,
+            headers: Vec::new(),
+            input_tokens: 100,
+            cached_tokens: 0,
+            output_tokens: 10,
+            thinking_tokens: 0,
+        }
     }
 
     /// A final answer. Like every reply, it reports 100 input and 10 output tokens unless told otherwise.
@@ -135,6 +143,11 @@ impl Reply {
     /// Reports this many of the input tokens as read from the cache.
     pub fn cached(self, cached_tokens: u64) -> Self {
         Self { cached_tokens, ..self }
+    }
+
+    /// Reports this many tokens of thinking beside the output, as only Gemini does.
+    pub fn thinking(self, thinking_tokens: u64) -> Self {
+        Self { thinking_tokens, ..self }
     }
 
     pub fn usage(self, input_tokens: u64, output_tokens: u64) -> Self {

@@ -194,7 +194,8 @@ fn gemini(request: &ModelRequest, reply: &Reply) -> Forms {
         "modelVersion": request.model(),
         "usageMetadata": {
             "promptTokenCount": reply.input_tokens, "candidatesTokenCount": reply.output_tokens,
-            "totalTokenCount": reply.total_tokens(), "cachedContentTokenCount": reply.cached_tokens,
+            "thoughtsTokenCount": reply.thinking_tokens, "cachedContentTokenCount": reply.cached_tokens,
+            "totalTokenCount": reply.total_tokens() + reply.thinking_tokens,
         },
     });
     (whole.clone(), vec![whole])

@@ -187,9 +187,10 @@ fn waiting(wait: &Wait) -> String {
     match wait {
         Wait::Person { .. } => "Waiting for a person".into(),
         Wait::Budget(reason) => format!("Waiting for budget: {reason}"),
-        Wait::Quota { until, said } => {
+        Wait::Quota { until, said, is_overload } => {
+            let what = if *is_overload { "an overloaded provider" } else { "quota" };
             let said = said.as_ref().map(|said| format!(": {said}")).unwrap_or_default();
-            format!("Waiting for quota until {}{said}", words::time(timestamp(*until)))
+            format!("Waiting for {what} until {}{said}", words::time(timestamp(*until)))
         }
         Wait::Worker(needs) => format!("Waiting for {needs}"),
         Wait::Time { until } => format!("Sleeping until {}", words::time(timestamp(*until))),

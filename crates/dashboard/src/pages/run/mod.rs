@@ -75,7 +75,8 @@ pub fn resume(visit: &Visit) -> Result<Done> {
         max_tokens: visit.fields.parsed("max_tokens")?,
         max_duration_seconds: visit.fields.parsed("max_duration_seconds")?,
     };
-    let run = runs::resume(&visit.caller, &visit.run()?, Resume { budget, reload: false })?.detach()?;
+    let run =
+        runs::resume(&visit.caller, &visit.run()?, Resume { budget, reload: false, lifts_pauses: true })?.detach()?;
     Ok(Done::new(format!("/runs/{}", run.id), "Resumed. Finished steps are kept."))
 }
 

@@ -1,7 +1,7 @@
 //! Gives each launch a thread, which prepares it, hands it to `exec`, and reports back.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -22,6 +22,8 @@ pub(super) struct Dispatcher {
     shared: Arc<Shared>,
     messages: Receiver<Message>,
     running: HashMap<u64, (Stop, LaunchThread)>,
+    /// Those of them that call a model.
+    spending: HashSet<u64>,
     /// Threads are used again, since starting one costs as much as the rest of a quick step.
     idle: Vec<LaunchThread>,
     /// What [`Message::Keep`] brought, until the next commit.
@@ -44,8 +46,8 @@ struct Shared {
     messages: Sender<Message>,
     /// Whether the budget was used up at the last commit.
     overspent: AtomicBool,
-    /// How many launches have a thread.
-    open_launches: AtomicUsize,
+    /// How many open launches call a model.
+    spending_launches: AtomicUsize,
     /// Held by the one launch that keeps asking for a share of the budget, while others wait behind it.
     asking_for_share: Mutex<()>,
 }
@@ -67,10 +69,17 @@ impl Dispatcher {
             preparer: Preparer::new(runtime, run)?,
             messages: sender,
             overspent: AtomicBool::default(),
-            open_launches: AtomicUsize::default(),
+            spending_launches: AtomicUsize::default(),
             asking_for_share: Mutex::default(),
         };
-        Ok(Self { shared: Arc::new(shared), messages, running: HashMap::new(), idle: Vec::new(), kept: Vec::new() })
+        Ok(Self {
+            shared: Arc::new(shared),
+            messages,
+            running: HashMap::new(),
+            spending: HashSet::new(),
+            idle: Vec::new(),
+            kept: Vec::new(),
+        })
     }
 
     /// Starts and stops launches. Stops are seen to first, so that a launch that is stopped in the same batch never
@@ -97,7 +106,7 @@ impl Dispatcher {
                 _ => {}
             }
         }
-        self.shared.open_launches.store(self.running.len(), Ordering::SeqCst);
+        self.shared.spending_launches.store(self.spending.len(), Ordering::SeqCst);
         for launch in for_threads {
             let (stop, thread) = &self.running[&launch.id];
             // A thread catches its launch's panic, so it is there for as long as its sender is.
@@ -115,6 +124,9 @@ impl Dispatcher {
             None => self.new_thread()?,
         };
         self.running.insert(launch.id, (Stop::default(), thread));
+        if launch.work.calls_model() {
+            self.spending.insert(launch.id);
+        }
         Ok(())
     }
 
@@ -140,6 +152,7 @@ impl Dispatcher {
                         && let Some((_, thread)) = self.running.remove(launch)
                     {
                         self.idle.push(thread);
+                        self.spending.remove(launch);
                     }
                     events.push(event);
                 }
@@ -211,7 +224,7 @@ impl Shared {
 
     /// Waits until the budget has a share for the launch. `pause` lets a moment pass; its error ends the wait.
     fn wait_for_share(&self, request: &Request, pause: &dyn Fn() -> Result<(), Failure>) -> Result<Share, Failure> {
-        let reserve = || self.preparer.reserve_share(request, self.open_launches.load(Ordering::SeqCst));
+        let reserve = || self.preparer.reserve_share(request, self.spending_launches.load(Ordering::SeqCst));
         if let Some(share) = reserve()? {
             return Ok(share);
         }

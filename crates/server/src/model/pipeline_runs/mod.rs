@@ -63,7 +63,7 @@ pub fn resume(caller: &Caller, run: &Run, request: ResumeRequest) -> Result<Run>
     if run.status == RunStatus::Completed {
         return Err(Error::refused(format!("run {} has already completed", run.id)).coded(UNAVAILABLE));
     }
-    let options = Resume { reload: request.reload, budget: request.budget };
+    let options = Resume { reload: request.reload, budget: request.budget, lifts_pauses: true };
     let handle = runs::resume(caller, run, options).map_err(unavailable(UNAVAILABLE))?;
     detach_and_wait(caller, handle, |_| Ok(true))
 }
