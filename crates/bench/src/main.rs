@@ -4,6 +4,7 @@ mod arena;
 mod files;
 mod floor;
 mod jobs;
+mod queue;
 mod scale;
 mod server;
 mod sizes;
@@ -35,6 +36,7 @@ const GROUPS: &[(&str, Group)] = &[
     ("contention", scale::contention),
     ("checkpoint", files::checkpoint),
     ("approval", files::approval),
+    ("queue", queue::checks),
     ("api", server::requests),
     ("waiting", server::waiting),
     (ON_TEMPORAL, workers::throughput),

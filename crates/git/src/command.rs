@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, BufRead, Read, Seek, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -184,6 +184,29 @@ impl GitCommand {
         })?;
         let stderr = String::from_utf8_lossy(&written(stderr)?).into_owned();
         Ok((GitOutput { what, code: status.code(), stdout: Vec::new(), stderr }, stdout))
+    }
+
+    /// Has `git update-ref --stdin` lock the refs for `updates`, calls `meanwhile`, and commits them if that succeeds.
+    /// Nothing ends it early, since it stands between two states of a person's files.
+    pub fn transaction(self, updates: &str, meanwhile: impl FnOnce() -> io::Result<()>) -> Result<GitOutput, Failure> {
+        let (mut command, what, stderr) = (self.command, self.what, tempfile::tempfile()?);
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(stderr.try_clone()?).spawn()?;
+        let mut result = Ok(());
+        // Git takes the end of its input for an abort. If it has gone itself, its exit code says so.
+        if let (Some(mut input), Some(output)) = (child.stdin.take(), child.stdout.as_mut())
+            && write!(input, "start\n{updates}prepare\n").is_ok()
+            && io::BufReader::new(output).lines().map_while(Result::ok).any(|line| line == "prepare: ok")
+        {
+            result = meanwhile().and_then(|()| input.write_all(b"commit\n"));
+        }
+        let code = child.wait()?.code();
+        result?;
+        Ok(GitOutput {
+            what,
+            code,
+            stdout: Vec::new(),
+            stderr: String::from_utf8_lossy(&written(stderr)?).into_owned(),
+        })
     }
 
     /// Runs it, and fails unless it succeeds.

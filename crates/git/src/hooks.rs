@@ -1,11 +1,12 @@
 //! Runs git with the repository's hooks, or without any.
 
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
 use rondo_machine::Failure;
 
 use crate::Repo;
-use crate::command::GitCommand;
+use crate::command::{GitCommand, GitOutput};
 
 /// The setting under which git finds no hook.
 pub(crate) const NO_HOOKS: &str = "core.hooksPath=/dev/null";
@@ -33,6 +34,20 @@ impl Repo {
     ) -> Result<GitCommand, Failure> {
         let (setting, arguments): (_, Vec<&str>) = (self.hooks_setting()?, arguments.into_iter().collect());
         Ok(self.git(["-c", &setting].into_iter().chain(arguments)).watched())
+    }
+
+    /// Runs one hook as git would, for work that Rondo does in git's place. `None` if there is no such hook.
+    pub(crate) fn run_hook(&self, name: &str, arguments: &[&str], input: &str) -> Result<Option<GitOutput>, Failure> {
+        let hook = self.hooks_folder()?.join(name);
+        if !hook.metadata().is_ok_and(|hook| hook.permissions().mode() & 0o111 != 0) {
+            return Ok(None);
+        }
+        // Through a shell, which also runs a script that names no interpreter.
+        let mut command = self.command("sh", &["-c", r#""$0" "$@" >&2"#], []).arg(hook);
+        for argument in arguments {
+            command = command.arg(argument);
+        }
+        command.stdin(input).watched().output().map(Some)
     }
 
     /// A `git` command for Rondo's own bookkeeping, which no hook is there for.

@@ -55,9 +55,28 @@ impl Repo {
 
     /// Pushes `branch`. With a `lease`, it may replace exactly that commit.
     pub fn push(&self, remote: &str, branch: &str, lease: Option<&str>) -> Result<(), Failure> {
+        self.push_commit(remote, &format!("refs/heads/{branch}"), branch, lease)
+    }
+
+    /// Pushes `branch` as it was at `commit`. Its name goes along while it is still there, since hooks may look at that.
+    pub fn push_at(&self, remote: &str, branch: &str, commit: &str, lease: Option<&str>) -> Result<(), Failure> {
+        if self.tip(branch)?.as_deref() == Some(commit) {
+            return self.push(remote, branch, lease);
+        }
+        self.push_commit(remote, commit, branch, lease)
+    }
+
+    /// Pushes `commit` as the remote's `branch`.
+    pub(crate) fn push_commit(
+        &self,
+        remote: &str,
+        commit: &str,
+        branch: &str,
+        lease: Option<&str>,
+    ) -> Result<(), Failure> {
         let name = format!("refs/heads/{branch}");
         let force = lease.map(|sha| format!("--force-with-lease={name}:{sha}"));
-        let refspec = format!("{name}:{name}");
+        let refspec = format!("{commit}:{name}");
         let hooks = self.hooks_setting()?;
         let push =
             ["-c", &hooks, "push", "--porcelain"].into_iter().chain(force.as_deref()).chain(["--", remote, &refspec]);

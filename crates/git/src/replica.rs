@@ -5,13 +5,10 @@ use std::path::Path;
 
 use rondo_machine::{Code, Failure};
 
-use crate::remote::reached;
 use crate::{Repo, RepoLock};
 
 /// The refs of commits that work starts from, and that no branch of the remote holds.
 pub(crate) const STARTS: &str = "refs/rondo/start";
-/// How often a merge is made again when other hosts move the base meanwhile.
-const LANDINGS: usize = 8;
 
 /// A name for a remote that is the same for every way to write it, and free of credentials. A relative path is taken
 /// from `folder`.
@@ -110,27 +107,11 @@ impl Repo {
             .with_hint(format!("check that `git push {remote}` works here, without a prompt")))
     }
 
-    /// Rebases `branch` on the remote's `base` and pushes it there, again if another host has moved the base meanwhile.
-    pub fn land_on_remote(&self, branch: &str, base: &str, lock: &RepoLock) -> Result<(), Failure> {
-        let remote = self.require_remote()?;
-        let name = format!("refs/heads/{base}");
-        let mut tries = 1..LANDINGS;
-        loop {
-            let fetch = ["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--", &remote];
-            reached(&remote, self.talk(&remote, fetch.into_iter().chain([&*format!("+{name}:{name}")]))?)?;
-            let tip = self.git(["rev-parse", "--verify", &name]).run()?.line();
-            if self.holds(&tip, "HEAD")? {
-                return Ok(());
-            }
-            self.rebase(branch, base, &tip, lock)?;
-            self.fast_forward(branch, base, &tip, lock)?;
-            let Err(refusal) = self.push(&remote, base, None) else { return Ok(()) };
-            // Or the next fetch would read as a reset that dropped these commits.
-            self.git(["update-ref", "-d", &name]).run()?;
-            if self.remote_tip(&remote, base)? == Some(tip) || tries.next().is_none() {
-                return Err(refusal);
-            }
-        }
+    /// Moves the remote's `base` up to the commit `to`, unless another host has moved it from `from`.
+    pub fn land_on_remote(&self, remote: &str, base: &str, from: &str, to: &str, _: &RepoLock) -> Result<(), Failure> {
+        self.push_commit(remote, to, base, Some(from))?;
+        // For later steps on this host. Git refuses it where the branch is checked out.
+        self.git_without_hooks(["branch", "--force", "--no-track", "--", base, to]).output().map(drop)
     }
 }
 

@@ -15,7 +15,7 @@ const ASSIGNED: &str = "rondo-tasks";
 
 /// The file in a worktree's git folder that names the checkout which it was added to.
 const CHECKOUT: &str = "rondo-checkout";
-/// From what age the lock of a reftable is taken for a dead process's.
+/// From what age a lock that all worktrees share is taken for a dead process's.
 const STALE: Duration = Duration::from_secs(10);
 
 /// The git folder that the `.git` file in `root` names, whether or not it is there.
@@ -38,6 +38,18 @@ pub(crate) fn fork_ref(branch: &str) -> String {
 pub(crate) fn assigned_tasks(git_dir: &Path) -> std::io::Result<Vec<String>> {
     let file = git_dir.join(ASSIGNED);
     Ok(if file.exists() { fs::read_to_string(file)?.lines().map(String::from).collect() } else { Vec::new() })
+}
+
+/// Waits until a lock that the whole repository shares is gone. A living process may hold it for a moment, so it is
+/// removed only once it is old.
+fn outwait(lock: &Path) -> io::Result<()> {
+    while let Ok(taken) = lock.metadata().and_then(|lock| lock.modified()) {
+        if taken.elapsed().unwrap_or_else(|ahead| ahead.duration()) > STALE {
+            return crate::remove_all(lock);
+        }
+        std::thread::sleep(Duration::from_millis(25));
+    }
+    Ok(())
 }
 
 impl Repo {
@@ -211,14 +223,21 @@ impl Repo {
     /// Rondo's was.
     pub(crate) fn clear_locks(&self, branch: &str) -> Result<(), Failure> {
         self.clear_ref_locks(branch)?;
-        for name in ["index", "HEAD", "ORIG_HEAD"] {
-            self.clear_lock(name)?;
+        // Nothing but git keeps a file with such a name there.
+        for entry in fs::read_dir(self.git_path(".")?)? {
+            let file = entry?.file_name().to_string_lossy().into_owned();
+            if let Some(name) = file.strip_suffix(".lock")
+                && (name == "index" || name.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_'))
+            {
+                self.clear_lock(name)?;
+            }
         }
-        Ok(())
+        // Even a commit takes this one, to delete what a merge might have left.
+        Ok(outwait(&self.common_dir()?.join("packed-refs.lock"))?)
     }
 
     /// Removes the locks on `branch` and on its fork's ref.
-    fn clear_ref_locks(&self, branch: &str) -> Result<(), Failure> {
+    pub(crate) fn clear_ref_locks(&self, branch: &str) -> Result<(), Failure> {
         self.clear_lock(&format!("refs/heads/{branch}"))?;
         self.clear_lock(&fork_ref(branch))
     }
@@ -230,15 +249,8 @@ impl Repo {
         if lock.exists() {
             fs::remove_file(lock)?;
         }
-        // A reftable has one lock for all its refs, which a living process may hold for a moment.
-        let shared = folder.join("reftable/tables.list.lock");
-        while let Ok(taken) = shared.metadata().and_then(|lock| lock.modified()) {
-            if taken.elapsed().unwrap_or_else(|ahead| ahead.duration()) > STALE {
-                fs::remove_file(&shared)?;
-            }
-            std::thread::sleep(Duration::from_millis(25));
-        }
-        Ok(())
+        // A reftable has one lock for all its refs.
+        Ok(outwait(&folder.join("reftable/tables.list.lock"))?)
     }
 
     /// Clears the locks that work left when it was cut off, if that was on a branch that Rondo made.

@@ -150,6 +150,8 @@ pub enum Code {
     /// The machine itself failed it: a full disk, say.
     Io,
     Conflict,
+    /// A change cannot land until its files are mended.
+    SentBack,
     Expression,
     InvalidInput,
     /// A program, crew, model or setting is missing or wrong.

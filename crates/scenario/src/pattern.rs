@@ -85,7 +85,8 @@ impl Pattern {
                 others.push((StepPath::WORKTREE.into(), Target::Worktree));
             }
         }
-        others.extend(hook(StepPath::RECOVERY, step.and_then(|step| job.job.recovery_of(step))));
+        others
+            .extend(hook(StepPath::RECOVERY, step.and_then(|step| job.repair_of(step).or(job.job.recovery_of(step)))));
         if let Target::Activity(activity) = &self.target
             && let Some(roles) = job.casts.get(&activity.id).map(|cast| &cast.roles)
         {

@@ -5,13 +5,15 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::activity::Activity;
+use crate::activity::{Access, Activity, Agent, Kind};
 use crate::config::ModelConfig;
 use crate::job::{Isolation, Job, Step, Target};
 use crate::loops::{Harness, Roles};
 
 /// The format of a stored [`FrozenJob`].
 pub const FORMAT: u32 = 1;
+/// The action that may send a change back to an agent.
+pub const LAND: &str = "land";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct FrozenJob {
@@ -22,6 +24,9 @@ pub struct FrozenJob {
     pub activities: BTreeMap<String, Arc<Activity>>,
     /// The cast of each loop activity, by activity id.
     pub casts: BTreeMap<String, Arc<Cast>>,
+    /// The activity that mends a change which a `land` step sends back. Unset if the job has no agent that may write.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repair: Option<String>,
 }
 
 /// The harness, instructions and models that a loop activity runs with.
@@ -56,6 +61,24 @@ impl FrozenJob {
     /// The activity that a step calls; `None` for a block.
     pub fn called_by<'a>(&'a self, step: &'a Step) -> Option<&'a Arc<Activity>> {
         self.activity(step.target()?)
+    }
+
+    /// The activity that mends what `step` sends back.
+    pub fn repair_of(&self, step: &Step) -> Option<&String> {
+        self.repair.as_ref().filter(|_| self.lands(step))
+    }
+
+    /// The first agent that may write, with its step. Repairs are done in its name.
+    pub fn author(&self) -> Option<(&Step, &Agent)> {
+        self.job.all_steps().find_map(|step| match &self.called_by(step)?.kind {
+            Kind::Agent(agent) if agent.access == Access::Write => Some((&**step, agent)),
+            _ => None,
+        })
+    }
+
+    /// Whether `step` runs the action `land`.
+    pub(crate) fn lands(&self, step: &Step) -> bool {
+        self.called_by(step).is_some_and(|activity| matches!(&activity.kind, Kind::Action(it) if it.action == LAND))
     }
 
     /// The activity that a target names. Freezing resolves every name, so `None` means a damaged record.

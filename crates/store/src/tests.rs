@@ -11,7 +11,8 @@ use super::*;
 fn run(store: &Store, id: &str, once: Option<&str>) -> Option<Run> {
     let workspace = store.register_workspace(Path::new("/project"), 0).unwrap().id;
     let job = Job { name: "job".into(), ..Job::default() };
-    let job = FrozenJob { format: 1, job, isolation: Isolation::None, activities: [].into(), casts: [].into() };
+    let job =
+        FrozenJob { format: 1, job, isolation: Isolation::None, activities: [].into(), casts: [].into(), repair: None };
     let (setup, status) = (&RunSetup::default(), RunStatus::Queued);
     store
         .create_run(&NewRun { id, workspace: &workspace, parent: None, once, job: &job, setup, status, now: 0 })

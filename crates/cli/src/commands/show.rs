@@ -110,6 +110,7 @@ fn row(step: &StepView) -> [Text; 5] {
     {
         notes.push(format!("approved by {}", decision.decided_by).into());
     }
+    notes.extend(step.doing.iter().map(|doing| Tone::Faint.on(doing).fitted(VALUE_WIDTH)));
     notes.extend([row.progress().into(), row.remarks()]);
     let notes = Text::join(notes, ", ");
     [row.label(""), row.tone().on(step.status.name()), row.elapsed().into(), row.usage().into(), notes]

@@ -188,7 +188,10 @@ impl Painter<'_> {
     fn activity(&self, row: &Row) -> Option<Text> {
         let dir = self.home.launch_dir(&self.run_id, row.launch?);
         let is_command = matches!(row.kind, StepKind::Action | StepKind::Worktree);
-        let names = if is_command { [logs::STDOUT, logs::STDERR] } else { [logs::TRANSCRIPT, logs::STDERR] };
+        // An action's own word, such as its place in the queue, holds until one of its programs prints something.
+        let written = |name: &str| dir.join(name).metadata().and_then(|log| log.modified()).ok();
+        let has_printed = is_command && written(logs::STDOUT).max(written(logs::STDERR)) >= written(logs::TRANSCRIPT);
+        let names = if has_printed { [logs::STDOUT, logs::STDERR] } else { [logs::TRANSCRIPT, logs::STDERR] };
         let mut ends = names.into_iter().flat_map(|name| logs::tail(&dir.join(name), 2048));
         let end = ends.find(|end| !end.text.is_empty())?.text;
         let end = Text::of_program(&end).render(false);

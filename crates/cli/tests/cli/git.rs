@@ -81,6 +81,18 @@ fn a_reservation_holds_off_others_until_it_is_released() {
 }
 
 #[test]
+fn gc_removes_a_clean_folder_that_has_long_been_unused() {
+    let project = project();
+    project.config("workflow.check = 'true'");
+    project.job("j", "isolation: worktree\nsteps: [{id: edit, run: touch new}, {id: land, target: 'activity:land'}]");
+    project.rondo(&["run", "j"]).exits(0);
+    project.rondo(&["gc"]).exits(0);
+    assert!(project.git(&["worktree", "list"]).contains("checks"));
+    project.rondo(&["gc", "--older-than", "0"]).exits(0).prints("/clean");
+    assert_eq!(project.git(&["worktree", "list"]).lines().count(), 1);
+}
+
+#[test]
 fn gc_removes_only_what_no_run_needs_and_a_ref_holds() {
     let project = project();
     project.shell("edit", r#"echo log; touch new; [ "$INPUT_END" = loose ] || { git add new; git commit -qm New; }"#);

@@ -17,6 +17,7 @@ mod fixture;
 mod git;
 mod human;
 mod journals;
+mod landing;
 mod layout;
 mod limits;
 mod loops;

@@ -83,7 +83,7 @@ fn a_failed_check_and_a_reviews_findings_go_back_to_the_agent() {
     project.rondo(&["ship", "--new", "Fix it"]).exits(0);
 
     assert_eq!(project.git(&["ls-files"]), "README.md\nattempt\nfixed\ntested");
-    assert_eq!(fs::read_to_string(project.user_home().join("checks")).unwrap().lines().count(), 3);
+    assert_eq!(fs::read_to_string(project.user_home().join("checks")).unwrap().lines().count(), 4);
     assert_eq!(launches(&project).iter().filter(|launch| launch.ends_with("review")).count(), 2);
 }
 
@@ -130,8 +130,8 @@ fn changing_nothing_fails_unless_the_agent_says_why() {
 }
 
 #[test]
-fn a_conflict_blocks_the_task_until_it_is_resolved_by_hand() {
-    let project = project(&format!("{HOLD}; echo agent > README.md"), APPROVE);
+fn a_conflict_that_its_agent_cannot_mend_blocks_the_task_until_it_is_resolved_by_hand() {
+    let project = project(&format!("{HOLD}; ! grep -q '<<<' README.md || exit 1; echo agent > README.md"), APPROVE);
     let ship = project.spawn(&["ship", "--new", "Reword", "--json"]);
     wait_for_launch(&project);
     let theirs = project.commit("README.md", "person\n");
@@ -140,9 +140,9 @@ fn a_conflict_blocks_the_task_until_it_is_resolved_by_hand() {
     let run = ship.wait().exits(1).tells("conflicts with `trunk` in README.md").json();
     assert_eq!((project.git(&["rev-parse", "HEAD"]), project.git(&["status", "--porcelain"])), (theirs, String::new()));
 
-    rondo_testkit::git(worktree(&run), &["rebase", "--strategy-option=theirs", "trunk"]);
+    fs::write(worktree(&run).join("README.md"), "both\n").unwrap();
     project.rondo(&["resume", "last"]).exits(0);
-    assert_eq!((project.read("README.md").as_str(), launches(&project).len()), ("agent\n", 2));
+    assert_eq!((project.read("README.md").as_str(), launches(&project).len()), ("both\n", 3));
 }
 
 #[test]

@@ -11,11 +11,8 @@ const FIX: &str = "steps:
     until: npm test
   - id: sign_off
     approve: Merge this?
-  - id: commit
-    target: activity:git_commit
-    default_input: {message: \"{{ input.prompt }}\"}
-  - id: merge
-    target: activity:git_merge
+  - id: land
+    target: activity:land
 ";
 
 /// `npm test` passes once the file `fixed` exists, and always leaves a report behind.
@@ -66,10 +63,9 @@ replies:
   fix-agent: {output: {final_message: Done}}
   fix-check: [{output: {passed: false}}, {output: {passed: true}}]
   sign_off: {decision: approve}
-  commit: {}
-  merge: {}
+  land: {}
 expect:
-  ran: [fix-agent, fix-check, fix-agent, fix-check, sign_off, commit, merge]",
+  ran: [fix-agent, fix-check, fix-agent, fix-check, sign_off, land]",
     );
     project.rondo(&["test", "--crash"]).exits(0);
     let expanded = project.rondo(&["job", "show", "fix", "--expanded"]).exits(0).prints("isolation: worktree").stdout;

@@ -32,7 +32,7 @@ fn a_ship_opens_one_pull_request_even_if_the_reply_is_lost() {
     assert_eq!(pull["title"], format!("{title} [{id}]"));
     assert!(pull["body"].as_str().unwrap().contains("Why\n\n- It works\n\nDid it"), "{pull}");
     assert_eq!((&pull["headRefName"], &pull["baseRefName"]), (&run["branch"], &json!("main")));
-    assert_eq!((&run["output"]["pr_url"], &step(&run, "pull_request")["attempts"]), (&pull["url"], &json!(2)));
+    assert_eq!((&run["output"]["pr_url"], &step(&run, "land")["attempts"]), (&pull["url"], &json!(2)));
     let files = git(&github.remote(), &["ls-tree", "--name-only", run["branch"].as_str().unwrap()]);
     assert_eq!((files.as_str(), project.git(&["rev-parse", "main"])), ("README.md\nfix.txt", unpushed));
     assert_eq!(project.task(&id)["status"], "review");
@@ -47,6 +47,41 @@ fn a_missing_login_is_named_and_a_resume_delivers() {
 
     logged_in(&project, &github, &["resume", "last"]).exits(0);
     assert_eq!((github.pull_requests().len(), &project.task("TASK-1")["status"]), (1, &json!("review")));
+}
+
+#[test]
+fn a_pull_requests_branch_is_repaired_and_checked_before_it_is_pushed() {
+    let (project, github) = hosted();
+    project.config("workflow.check = 'test ! -e fix.txt -o ! -e theirs -o -e adapted'");
+    let agent = r#"case $RONDO_STEP in
+        *@recovery) touch adapted ;;
+        *) touch fix.txt; cd "$RONDO_WORKSPACE"; touch theirs; git add theirs; git commit -qm Theirs; git push -q origin main ;;
+        esac"#;
+    project.shipping_crew(agent, r#"reply '{"approved":true,"findings":[]}'"#);
+
+    let run = logged_in(&project, &github, &["ship", "--new", "Fix it", "--json"]).exits(0).json();
+
+    let branch = run["branch"].as_str().unwrap();
+    assert_eq!(git(&github.remote(), &["diff", "--name-only", &format!("{branch}~"), branch]), "adapted\nfix.txt");
+    assert_eq!(step(&run, "land")["output"]["check"]["commit"], git(&github.remote(), &["rev-parse", branch]));
+    assert_eq!(github.pull_requests().len(), 1);
+}
+
+#[test]
+fn a_pull_request_that_would_break_its_base_is_not_merged() {
+    let (project, github) = hosted();
+    project.config("workflow.check = 'test ! -e new -o ! -e theirs'");
+    project.job(
+        "j",
+        r#"isolation: worktree
+steps:
+  - {id: edit, run: touch new}
+  - {id: land, target: 'activity:land', default_input: {mode: pr}}
+  - {id: others, run: 'cd "$RONDO_WORKSPACE"; touch theirs; git add theirs; git commit -qm Theirs; git push -q origin main'}
+  - {id: merge, target: 'activity:git_merge', default_input: {strategy: pr_merge}}"#,
+    );
+    logged_in(&project, &github, &["run", "j"]).exits(1).tells("failed the check twice");
+    assert_eq!(git(&github.remote(), &["ls-tree", "--name-only", "main"]), "README.md\ntheirs");
 }
 
 #[test]

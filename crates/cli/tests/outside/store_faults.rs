@@ -67,6 +67,36 @@ fn a_step_is_not_run_again_because_the_disk_had_no_room_for_its_checkpoint() {
 }
 
 #[test]
+fn a_disk_that_fills_during_a_merge_leaves_the_checkout_whole() {
+    let project = Project::new(env!("CARGO_BIN_EXE_rondo"));
+    project.allow("bwrap");
+    let work = "echo new > README.md; seq 100000 > large; seq 100001 > larger";
+    let steps = format!(
+        "[{{id: work, run: '{work}'}}, {{id: commit, target: 'activity:git_commit'}}, {{id: gate, run: 'test -e ~/go'}}, {{id: merge, target: 'activity:git_merge'}}]"
+    );
+    project.commit(".orbit/resources/job.yaml", &format!("isolation: worktree\nsteps: {steps}"));
+    // Each resume has a little more room than the last, until one is enough.
+    let scenario = r#"set -e
+        cp -a "$1/." .; rondo run job && exit 9; touch ~/go
+        for room in 0 4 8 12 16 20 24 28 32 40 48 64 300 700 1100 1150 1200 1250 4000; do
+            mkdir -p .git/filler; head -c ${room}K /dev/zero > .git/filler/room
+            cat /dev/zero > .git/filler/rest 2>/dev/null || rm .git/filler/room
+            if rondo resume last 2>> ~/said; then break; fi
+            rm .git/filler/rest; echo "$room [$(git status --porcelain)] $(git log -1 --format=%s)" >> ~/seen
+        done
+        rm -r .git/filler; test -z "$(git status --porcelain)"; test $(git rev-list --count main) = 3; test -s larger"#;
+    let (disk, template) = (project.beside("small disk"), project.command(&[]));
+    std::fs::create_dir(&disk).unwrap();
+    let mut command = std::process::Command::new(project.bin().join("bwrap"));
+    command.env_clear().envs(template.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    command.args(["--dev-bind", "/", "/", "--size", "8000000", "--tmpfs"]).arg(&disk).arg("--chdir").arg(&disk);
+    Running::start(command.args(["sh", "-c", scenario, "sh"]).arg(project.path())).wait().exits(0);
+
+    let [seen, said] = ["seen", "said"].map(|name| std::fs::read_to_string(project.user_home().join(name)).unwrap());
+    assert!(seen.lines().count() > 12 && seen.lines().all(|line| line.contains("[]")), "{seen}\n{said}");
+}
+
+#[test]
 fn a_locked_store_gives_a_clear_error_and_loses_no_result() {
     let project = three_steps();
     project.write("middle.sh", "touch waiting; until [ -e go ]; do sleep 0.05; done");

@@ -35,6 +35,7 @@ cases! {
     each_worktree_is_shown
     submodules_are_filled_and_what_is_written_there_is_left_out
     shipping_merges_a_task
+    conflicts_and_clashes_are_repaired_before_they_land
     the_api_and_the_dashboard
     the_command_line_of_another_machine
 }
@@ -501,6 +502,31 @@ fn shipping_merges_a_task(project: &Rig) -> Value {
     project.git(&["pull", "--quiet", "--ff-only", "origin", "main"]);
     assert_eq!(project.git(&["ls-files", "TASK-*"]), "TASK-1.txt\nTASK-2.txt");
     json!([tasks.map(|task| project.task(&task)["status"].clone()), project.git(&["rev-list", "--count", "main"])])
+}
+
+fn conflicts_and_clashes_are_repaired_before_they_land(project: &Rig) -> Value {
+    agent(
+        project,
+        r#"case $RONDO_STEP/$ENVELOPE in
+        *@recovery/*'have conflict markers'*) echo conflict >> "$S/repairs"; grep -v '^[<=>]' log | sort > new; mv new log ;;
+        *@recovery/*) echo clash >> "$S/repairs"; touch adapted ;;
+        *'Add one'*) hold work; echo one > log; touch one ;;
+        *) hold work; echo two > log; touch two ;;
+        esac; reply '{}'"#,
+    );
+    project.config("workflow.check = 'test ! -e one -o ! -e two -o -e adapted'");
+    let job = "max_active_runs: 0\nsteps: [{id: fix, agent: Do it.}, {id: land, target: 'activity:land'}]";
+    project.write(".orbit/resources/fix.yaml", job);
+    let runs =
+        ["prompt=Add one", "prompt=Add two"].map(|prompt| project.spawn(&["run", "fix", "--json", "--input", prompt]));
+    wait_until("both are at work", || lines(project, "work").len() == 2);
+    release(project, "work");
+    let outputs = runs.map(|run| run.wait().exits(0).json()["output"].take());
+    project.git(&["pull", "--quiet", "--ff-only", "origin", "main"]);
+    assert!(outputs.iter().any(|output| output["check"]["commit"] == project.git(&["rev-parse", "main"])));
+    let seen = json!([lines(project, "repairs"), project.read("log"), project.git(&["rev-list", "--count", "main"])]);
+    assert_eq!(seen, json!([["conflict", "clash"], "one\ntwo\n", "3"]));
+    seen
 }
 
 fn the_api_and_the_dashboard(project: &Rig) -> Value {

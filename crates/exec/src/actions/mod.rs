@@ -34,7 +34,8 @@ pub enum Files {
     Checks,
     /// It has git move them, which adds nothing to the change.
     Moves,
-    /// It commits, merges or pushes the change, which any approval must still cover.
+    /// It commits, merges or pushes the change, which any approval must still cover. It may wait for long, so it tells
+    /// the tracker itself when git is at work.
     Delivers,
 }
 
@@ -57,6 +58,7 @@ pub fn all() -> &'static [ActionDef] {
         git::WORKTREE_REMOVE,
         git::COMMIT,
         git::MERGE,
+        git::LAND,
         git::REBASE,
         git::PUSH,
         git::PR_PREPARE,

@@ -1,6 +1,21 @@
 //! Brings checked commits, and no others, to a base branch.
+//!
+//! A step rebases its own branch (`delivery`) and waits with a ticket (`queue`). The step with the oldest ticket takes all
+//! that wait through one `round`, checking them in the `clean` folder. There is no daemon: a crash frees every lock.
 
 pub mod clean;
+mod delivery;
+mod evidence;
 mod files;
+mod queue;
+mod report;
+mod round;
+mod target;
 #[cfg(test)]
 mod tests;
+
+pub(crate) use self::delivery::{Delivery, Settings, as_git};
+pub use self::evidence::{Delivered, PassedCheck, Snapshot};
+pub(crate) use self::evidence::{Judgement, judge};
+pub(crate) use self::report::{failed_check, markers, red_base};
+pub(crate) use self::target::Target;

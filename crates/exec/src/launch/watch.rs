@@ -15,6 +15,8 @@ enum Involvement {
     /// It judges them, so its outcome names the checkpoint that it was about.
     Reads,
     Writes(Writer),
+    /// It takes its own checkpoints, and its outcome names the last.
+    Delivers,
 }
 
 /// Does `work`, and names in its outcome the checkpoint that it left or was about.
@@ -22,6 +24,11 @@ pub fn watch(context: &Context, work: impl FnOnce() -> Outcome) -> Result<Outcom
     let involvement = involvement(&context.request.launch);
     let tracker = if matches!(involvement, Involvement::None) { None } else { context.watched()? };
     let Some(tracker) = tracker else { return Ok(work()) };
+    if matches!(involvement, Involvement::Delivers) {
+        let outcome = work();
+        let last = tracker.repo().last_checkpoint(tracker.name()).unwrap_or_default();
+        return Ok(Outcome { checkpoint: last.map(|last| Box::new(last.reference(tracker.name()))), ..outcome });
+    }
     let Involvement::Writes(writer) = involvement else {
         let checkpoint = Some(Box::new(tracker.checkpoint()?.checkpoint.reference(tracker.name())));
         return Ok(Outcome { checkpoint, ..work() });
@@ -87,7 +94,8 @@ fn involvement(launch: &Launch) -> Involvement {
             Kind::Action(action) => match actions::find(&action.action).map(|found| found.files) {
                 Some(Files::Writes) => writes(step, false),
                 Some(Files::Checks) => writes(Author::Check, false),
-                Some(Files::Moves | Files::Delivers) => writes(Author::Git, false),
+                Some(Files::Moves) => writes(Author::Git, false),
+                Some(Files::Delivers) => Involvement::Delivers,
                 Some(Files::Untouched) | None => Involvement::None,
             },
             _ => Involvement::None,

@@ -10,11 +10,20 @@ use super::copied_secrets;
 use crate::Context;
 use crate::toolchain::{python, small_text};
 
+/// What a worktree is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    /// Steps work there, so a copied file that git does not ignore could be committed.
+    Work,
+    /// A commit is checked there, which may have stopped ignoring a copied file, or have one of its own in its place.
+    Check,
+}
+
 /// Copies what each pattern names from `checkout` into `repo`.
-pub(super) fn copy_all(context: &Context, checkout: &Repo, repo: &Repo) -> Result<(), Failure> {
+pub(super) fn copy_all(context: &Context, checkout: &Repo, repo: &Repo, purpose: Purpose) -> Result<(), Failure> {
     let (mut files, mut settings) = (Vec::new(), Vec::new());
     for pattern in &context.request.workflow.copy {
-        let copied = copy(context, checkout, repo, pattern)?;
+        let copied = copy(context, checkout, repo, pattern, purpose)?;
         if copied.len() <= copied_secrets::MOST_FILES {
             settings.extend(copied.clone());
         }
@@ -54,14 +63,23 @@ pub(crate) fn files_to_copy(context: &Context, checkout: &Repo, pattern: &str) -
     if files.is_empty() { checkout.untracked_files(checkout.root(), pattern, &summary) } else { Ok(files) }
 }
 
-/// Copies the files that `pattern` names, which must be ignored ones. Gives their names.
-fn copy(context: &Context, checkout: &Repo, repo: &Repo, pattern: &str) -> Result<Vec<String>, Failure> {
+/// Copies the files that `pattern` names, and gives their names.
+fn copy(
+    context: &Context,
+    checkout: &Repo,
+    repo: &Repo,
+    pattern: &str,
+    purpose: Purpose,
+) -> Result<Vec<String>, Failure> {
     let mut files = files_to_copy(context, checkout, pattern)?;
     if files.is_empty() {
         context.activity(&format!("copy: no untracked file matches `{pattern}`"));
     }
     let ignored = repo.ignored(&files)?;
-    if ignored.len() < files.len() {
+    if ignored.len() < files.len() && purpose == Purpose::Check {
+        let tracked = repo.tracked_files()?;
+        files.retain(|file| tracked.binary_search(file).is_err());
+    } else if ignored.len() < files.len() {
         files.retain(|file| !ignored.contains(file));
         let message = format!("[workflow] copy names {}, which the run would commit", some_of(&files));
         return Err(Failure::new(Code::Setup, message).with_hint("add it to .gitignore, commit that, and run again"));

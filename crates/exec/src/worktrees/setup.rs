@@ -7,6 +7,7 @@ use rondo_git::{Author, Repo, Writer, linked_git_dir};
 use rondo_machine::{Code, Ending, Failure, Worktree};
 use rondo_sandbox::process::Options;
 
+use super::copy::Purpose;
 use super::{copy, submodules};
 use crate::Context;
 
@@ -52,24 +53,24 @@ pub(super) fn set_up(context: &Context, checkout: &Repo, repo: &Repo) -> Result<
     submodules::fill(context, checkout, repo)?;
     let tracker = context.track(repo.clone())?;
     let writing = tracker.begin(Writer { author: Author::Setup, is_agent: false })?;
-    let result = copy_and_run(context, checkout, repo);
+    let result = copy_and_run(context, checkout, repo, Purpose::Work);
     writing.end()?;
     result?;
     context.toolchain_in(repo.root()).refuse_leading_back()?;
     Ok(fs::write(repo.git_path(READY)?, "")?)
 }
 
-/// Does the same in a worktree in which nothing is tracked, whether or not it was done before.
+/// Does the same in the clean folder, whether or not it was done before.
 pub(crate) fn furnish(context: &Context, checkout: &Repo, repo: &Repo) -> Result<(), Failure> {
     fs::create_dir_all(context.request.folder_in(repo.root()))?;
     submodules::fill(context, checkout, repo)?;
-    copy_and_run(context, checkout, repo)?;
+    copy_and_run(context, checkout, repo, Purpose::Check)?;
     context.toolchain_in(repo.root()).refuse_leading_back()
 }
 
-fn copy_and_run(context: &Context, checkout: &Repo, repo: &Repo) -> Result<(), Failure> {
+fn copy_and_run(context: &Context, checkout: &Repo, repo: &Repo, purpose: Purpose) -> Result<(), Failure> {
     let workflow = &context.request.workflow;
-    copy::copy_all(context, checkout, repo)?;
+    copy::copy_all(context, checkout, repo, purpose)?;
     if let Some(setup) = &workflow.setup {
         context.activity(&format!("setup: {setup}"));
         let mut command = context.command_in("sh", repo.root());

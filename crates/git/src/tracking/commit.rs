@@ -16,6 +16,11 @@ const TRAILER: &str = "Rondo-Step";
 /// How far back to look for a commit that a cut-off step made.
 const RECENT: &str = "--max-count=200";
 
+/// The line of a commit's message that carries `key`.
+pub(crate) fn key_line(key: &str) -> String {
+    format!("{TRAILER}: {key}")
+}
+
 /// A commit to make.
 #[derive(Clone, Copy)]
 pub struct NewCommit<'a> {
@@ -279,11 +284,17 @@ impl Repo {
 
     /// The recent commit that carries `key`.
     pub fn commit_with(&self, key: &str) -> Result<Option<String>, Failure> {
-        let trailer = format!("{TRAILER}: {key}");
+        let trailer = key_line(key);
         let Some(head) = self.head()? else { return Ok(None) };
         let log = self.git(["log", RECENT, "-z", "--no-show-signature", "--format=%H%n%B", &head, "--"]).run()?.names();
         let found = log.iter().find(|entry| entry.lines().any(|line| line == trailer));
         Ok(found.and_then(|entry| entry.lines().next()).map(str::to_owned))
+    }
+
+    /// Whether the commit with this id is here, and carries `key`.
+    pub fn carries(&self, commit: &str, key: &str) -> Result<bool, Failure> {
+        let message = self.git(["log", "-1", "--no-show-signature", "--format=%B", commit, "--"]).output()?.text();
+        Ok(message.lines().any(|line| line == key_line(key)))
     }
 
     /// Moves the branch from one commit back to another, or to before its first if that is the empty tree.

@@ -30,6 +30,7 @@ use std::path::PathBuf;
 use rondo_machine::{Checkpoint, Code, Failure};
 use rondo_sandbox::Secrets;
 
+pub(crate) use self::commit::key_line;
 pub use self::commit::{Commit, NewCommit};
 use self::index::Index;
 use self::look::Look;

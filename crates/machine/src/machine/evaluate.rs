@@ -308,7 +308,28 @@ impl View<'_> {
                 input[key] = failed_input[key].clone();
             }
         }
+        if matches!(&self.node().role, Role::Hook { activity, .. } if machine.job().repair.as_ref() == Some(activity)) {
+            // A repair works where the change is, whatever folder its author's step names.
+            for (key, value) in self.authors_input()?.into_iter().filter(|(key, _)| key != "workspace_path") {
+                if input.get(&key).is_none() {
+                    input[key] = value;
+                }
+            }
+        }
         Ok(input)
+    }
+
+    /// The input of the agent in whose name a repair is done, which has its request and may name its crew. Where that
+    /// cannot be worked out from here, as for an item of a fan-out, the run's stands in.
+    fn authors_input(&self) -> Result<serde_json::Map<String, Value>, ExprError> {
+        let template = match self.machine.job().author().map(|(step, _)| &step.body) {
+            Some(Body::Call(call)) => call.input.as_ref(),
+            _ => None,
+        };
+        Ok(match template.map(|template| template.render(self)) {
+            Some(Ok(Value::Object(own))) => own,
+            _ => self.input()?.as_object().cloned().unwrap_or_default(),
+        })
     }
 
     fn node(&self) -> &Node {

@@ -9,6 +9,9 @@ use super::blocks::Progress;
 use super::state::{Node, Phase, Query, Role, RunTime, Spent, earliest};
 use crate::{Code, Command, Evaluation, Failure, Fault, Machine, StepPath, StepResult, StepStatus};
 
+/// How often a change that cannot land goes back to an agent, before its step fails.
+const MAX_SEND_BACKS: u32 = 4;
+
 impl Query {
     /// Whether `value` is of the kind that answers this query.
     pub(crate) fn takes(self, value: &Evaluation) -> bool {
@@ -134,8 +137,17 @@ impl Machine {
         if self.node(path).stopping || self.state.clock.has_passed(outer) {
             return self.end(path, result);
         }
+        let repair = self.job().repair_of(&step).cloned();
         let node = self.node_mut(path);
         node.deadline = outer;
+        if let Some(activity) = repair
+            && fault.failure.code == Code::SentBack
+            && node.spent.send_backs < MAX_SEND_BACKS
+        {
+            node.spent.send_backs += 1;
+            self.enter(path, Phase::Recovering(result));
+            return self.start_hook(path, StepPath::RECOVERY, activity, fault);
+        }
         node.spent.failures += 1;
         let Spent { failures, recovered, .. } = node.spent;
         let code = fault.failure.code;

@@ -28,7 +28,7 @@ impl Program {
         if let Some(step) = job.all_steps().find(|step| step.target().is_some() && frozen.called_by(step).is_none()) {
             return Err(Unresolved(step.id.clone()));
         }
-        if let Some(name) = job.hooks().find(|name| !frozen.activities.contains_key(*name)) {
+        if let Some(name) = job.hooks().chain(&frozen.repair).find(|name| !frozen.activities.contains_key(*name)) {
             return Err(Unresolved(name.clone()));
         }
         let lacks_cast =

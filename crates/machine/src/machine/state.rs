@@ -100,6 +100,8 @@ pub(crate) struct Spent {
     pub failures: u32,
     pub recovered: bool,
     pub repairs: u32,
+    /// How often its change went back to an agent.
+    pub send_backs: u32,
     pub cut_offs: u32,
 }
 

@@ -4,7 +4,7 @@ metadata:
   name: git_merge
 spec:
   type: deterministic
-  description: Rebase the branch onto its local base and fast-forward the base, or merge its pull request.
+  description: Take the branch through the queue to its local base, or merge its pull request.
   action: git_merge
   input_schema_json:
     type: object
@@ -12,6 +12,7 @@ spec:
       workspace_path: {type: string, description: "The worktree to work in. Default: the run's own, else the checkout."}
       base: {type: string, description: "The base branch. Default: the one the run's worktree started from, else the workspace's."}
       strategy: {type: string, enum: [fast_forward, pr_merge]}
+      check_timeout_seconds: {type: integer, minimum: 1, description: "A check that takes longer has failed. Default: 3600."}
   output_schema_json:
     type: object
     properties:
@@ -19,3 +20,6 @@ spec:
       head: {type: string}
       head_sha: {type: string}
       base: {type: string}
+      head_tree: {type: string}
+      delivered: {type: [object, "null"], description: "The `commit` and `tree` that the base moved to."}
+      check: {type: [object, "null"], description: "What it passed: `command`, `commit`, `tree`, `flaky` and `base_was_red`."}

@@ -4,7 +4,7 @@ metadata:
   name: git_push
 spec:
   type: deterministic
-  description: Push a branch, unless the remote already has it.
+  description: Check a branch in a clean folder and push it, unless the remote already has it.
   action: git_push
   input_schema_json:
     type: object
@@ -14,6 +14,8 @@ spec:
       rewrite_performed: {type: boolean, description: "Whether a rebase has rewritten it."}
       rewrite_head_before: {type: string, description: "Where it was before the rebase."}
       expected_remote_sha: {type: [string, "null"], description: "The one commit that the push may replace after a rebase."}
+      skip_check: {type: boolean, description: "Push it unchecked."}
+      check_timeout_seconds: {type: integer, minimum: 1, description: "A check that takes longer has failed. Default: 3600."}
   output_schema_json:
     type: object
     properties:
@@ -23,3 +25,4 @@ spec:
       local_sha: {type: string}
       remote_sha_before: {type: [string, "null"]}
       force_with_lease: {type: boolean}
+      check: {type: [object, "null"], description: "What it passed: `command`, `commit`, `tree`, `flaky` and `base_was_red`."}

@@ -86,44 +86,15 @@ spec:
         task_id: "{{ input.task_id }}"
         execution_summary: "{{ steps.implement.output.summary }}"
 
-    - id: commit
-      target: activity:git_commit
+    - id: land
+      target: activity:land
+      # A remote may be out of reach for a moment.
+      retry: {max_attempts: 3}
       default_input:
         task_id: "{{ input.task_id }}"
+        mode: "{{ input.mode }}"
         workspace_path: "{{ steps.worktree.output.workspace_path }}"
         no_change_reason: "{{ steps.implement.output.no_change_reason | default('') }}"
-
-    - id: merge
-      when: "{{ input.mode == 'local' and not steps.commit.output.skipped_no_diff_expected }}"
-      target: activity:git_merge
-      # An editor may be holding the checkout's index for a moment.
-      retry: {max_attempts: 3, initial_backoff_ms: 200}
-      default_input:
-        workspace_path: "{{ steps.worktree.output.workspace_path }}"
-        base: "{{ steps.worktree.output.base }}"
-
-    - id: rebase
-      when: "{{ input.mode == 'pr' and not steps.commit.output.skipped_no_diff_expected }}"
-      target: activity:git_rebase
-      default_input:
-        workspace_path: "{{ steps.worktree.output.workspace_path }}"
-        base: "{{ steps.worktree.output.base }}"
-
-    - id: push
-      when: "{{ steps.rebase.status }} == completed"
-      target: activity:git_push
-      retry: {max_attempts: 3}
-      default_input:
-        workspace_path: "{{ steps.worktree.output.workspace_path }}"
-
-    - id: pull_request
-      when: "{{ steps.push.status }} == completed"
-      target: activity:pr_open
-      retry: {max_attempts: 3}
-      default_input:
-        task_id: "{{ input.task_id }}"
-        workspace_path: "{{ steps.worktree.output.workspace_path }}"
-        base: "{{ steps.worktree.output.base }}"
 
     - id: hand_over
       target: activity:update_task
@@ -131,10 +102,10 @@ spec:
         task_id: "{{ input.task_id }}"
         status: review
         note: >-
-          {{ 'Pull request: ' ~ steps.pull_request.output.pr_url if steps.pull_request.output is defined
-             else 'Merged into ' ~ steps.worktree.output.base ~ ' as ' ~ steps.merge.output.head_sha
-             if steps.merge.output is defined
-             else 'No change was needed. ' ~ steps.implement.output.no_change_reason | default('') }}
+          {{ 'Pull request: ' ~ steps.land.output.pr_url if steps.land.output.pr_url
+             else 'Merged into ' ~ steps.land.output.base ~ ' as ' ~ steps.land.output.head_sha if steps.land.output.merged
+             else 'No change was needed. ' ~ steps.implement.output.no_change_reason | default('')
+          }}{{ '. The check is flaky: it failed, and then passed.' if steps.land.output.check and steps.land.output.check.flaky else '' }}
 
     - id: clean_up
       target: activity:worktree_remove
@@ -145,6 +116,6 @@ spec:
     task_id: "{{ input.task_id }}"
     summary: "{{ steps.implement.output.summary }}"
     base: "{{ steps.worktree.output.base }}"
-    commit_sha: "{{ steps.merge.output.head_sha | default(steps.rebase.output.head_sha | default(none)) }}"
-    merged: "{{ steps.merge.output.merged | default(false) }}"
-    pr_url: "{{ steps.pull_request.output.pr_url | default(none) }}"
+    commit_sha: "{{ steps.land.output.head_sha }}"
+    merged: "{{ steps.land.output.merged }}"
+    pr_url: "{{ steps.land.output.pr_url }}"

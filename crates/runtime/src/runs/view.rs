@@ -8,6 +8,7 @@ use rondo_machine::{
     CheckoutTracking, CheckpointRef, Code, Facts, Fault, LaunchRecord, LeftOut, PartKind, Payload, Reason, StepKind,
     StepPath, StepRecord, StepResult, StepStatus, Tally, Usage, Wait,
 };
+use rondo_sandbox::logs;
 use rondo_spec::frozen::FrozenJob;
 use rondo_spec::job::Step;
 use rondo_store::{AuditEntry, StepFilter};
@@ -100,6 +101,9 @@ pub struct StepView {
     pub idle_ms: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waiting: Option<WaitView>,
+    /// What a running action last said that it is doing, such as its place in the queue.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub doing: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub progress: Option<Tally>,
     pub launches: Vec<LaunchView>,
@@ -307,6 +311,7 @@ pub fn view_without_steps(caller: &Caller, run: &Run) -> Result<RunView> {
 pub fn step_view(caller: &Caller, run: &Run, record: StepRecord) -> Result<StepView> {
     caller.check(Role::Viewer, &run.workspace)?;
     Ok(StepView {
+        doing: doing(caller, run, &record),
         id: record.path.name().into(),
         kind: record.kind,
         activity_run_id: activity_run_id(run, &record),
@@ -326,6 +331,14 @@ pub fn step_view(caller: &Caller, run: &Run, record: StepRecord) -> Result<StepV
         turns: Vec::new(),
         path: record.path,
     })
+}
+
+/// The last line in the transcript of an action that is under way.
+fn doing(caller: &Caller, run: &Run, record: &StepRecord) -> Option<String> {
+    let is_running = record.kind == StepKind::Action && run.status == RunStatus::InProgress;
+    let launch = record.launches.last().filter(|launch| is_running && launch.finished_at.is_none())?;
+    let transcript = caller.runtime.home.launch_dir(&run.id, launch.id).join(logs::TRANSCRIPT);
+    logs::tail(&transcript, OUTLINE_BYTES).ok()?.text.lines().last().map(String::from)
 }
 
 /// The id by which the API knows a step whose activity has begun. An activity that runs alone has the id of its run,
@@ -369,6 +382,7 @@ impl StepView {
             finished_at: None,
             idle_ms: None,
             waiting: None,
+            doing: None,
             progress: None,
             launches: Vec::new(),
             turns: Vec::new(),

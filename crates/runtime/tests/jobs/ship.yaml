@@ -13,10 +13,11 @@ replies:
     - output: {approved: true, findings: []}
   recheck: {output: {passed: true, report: ""}}
   note_faults: {}
-  commit: {output: {skipped_no_diff_expected: false}}
-  merge:
+  land:
     - fail: {code: conflict, message: the index is locked}
-    - output: {merged: true, head_sha: c1}
+    - fail: {code: sent_back, message: the change conflicts}
+    - output: {merged: true, base: main, head_sha: c1, pr_url: null, check: {flaky: true}}
+  land/@recovery: {output: {final_message: Kept both}}
   summarize: {}
   hand_over: {}
   clean_up: {}
@@ -28,8 +29,7 @@ expect:
       - input: {feedback: 1 test failed}
       - input: {feedback: [No test for negatives]}
     recheck: {input: {passed_tree: t3}}
-    push: {status: skipped}
-    hand_over: {input: {status: review, note: Merged into main as c1}}
+    hand_over: {input: {status: review, note: "Merged into main as c1. The check is flaky: it failed, and then passed."}}
 ---
 name: opens a pull request
 job: ship
@@ -41,16 +41,13 @@ replies:
   check: {output: {passed: true, report: "", tree: t1}}
   review: {output: {approved: true, findings: []}}
   recheck: {output: {passed: true, report: ""}}
-  commit: {output: {skipped_no_diff_expected: false}}
-  rebase: {output: {head_sha: c2}}
-  push: {}
-  pull_request: {output: {pr_url: "https://example.com/pull/1"}}
+  land: {output: {merged: false, head_sha: c2, pr_url: "https://example.com/pull/1", check: null}}
   summarize: {}
   hand_over: {}
   clean_up: {}
 expect:
   output: {merged: false, commit_sha: c2, pr_url: "https://example.com/pull/1"}
-  ran: [worktree, implement, check, review, recheck, summarize, commit, rebase, push, pull_request, hand_over, clean_up]
+  ran: [worktree, implement, check, review, recheck, summarize, land, hand_over, clean_up]
   steps:
     worktree: {input: {base_sync: remote}}
 ---
@@ -63,7 +60,7 @@ replies:
   check: {output: {passed: true, report: "", tree: t1}}
   review: {output: {approved: true, findings: []}}
   recheck: {output: {passed: true, report: ""}}
-  commit: {output: {skipped_no_diff_expected: true}}
+  land: {output: {merged: false, head_sha: null, pr_url: null, check: null}}
   summarize: {}
   hand_over: {}
   clean_up: {}
@@ -85,4 +82,4 @@ expect:
   error: did not hold after 4 passes
   steps:
     review: {status: skipped}
-    commit: {status: pending}
+    land: {status: pending}

@@ -5,13 +5,16 @@ use std::sync::Arc;
 
 use super::read::{ACTIVITY_PREFIX, Model, step_id_from};
 use super::{Catalog, DefinitionKind, Error, Refusal, Resolved};
-use crate::activity::{Activity, Kind};
+use crate::activity::{Activity, Agent, Kind};
 use crate::config::Config;
 use crate::diagnostic::{Diagnostic, Severity, one_of};
 use crate::frozen::{Cast, FORMAT, FrozenJob, Player};
 use crate::job::{Body, Call, Isolation, Job, Step, Target};
 use crate::loops::{Harness, LoopActivity, Member, Scope};
 use crate::suggest::did_you_mean;
+
+/// The name of the activity to which `land` sends a change back.
+const REPAIR: &str = "land_repair";
 
 /// What a run is made from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -80,7 +83,43 @@ impl Catalog {
             }
         }
         let isolation = job.isolation.unwrap_or(if casts.is_empty() { Isolation::None } else { Isolation::Worktree });
-        Ok((FrozenJob { format: FORMAT, job, isolation, activities, casts }, diagnostics))
+        let mut frozen = FrozenJob { format: FORMAT, job, isolation, activities, casts, repair: None };
+        if let Some(repair) = self.repair(&frozen)? {
+            frozen.activities.insert(REPAIR.into(), repair);
+            frozen.repair = Some(REPAIR.into());
+        }
+        Ok((frozen, diagnostics))
+    }
+
+    /// The activity that mends what the job's `land` steps send back. It is the job's first agent that may write, with
+    /// another instruction, so that a repair has no model or tool that the job's author did not choose.
+    fn repair(&self, frozen: &FrozenJob) -> Result<Option<Arc<Activity>>, Error> {
+        let Some((_, author)) = frozen.author().filter(|_| frozen.job.all_steps().any(|step| frozen.lands(step)))
+        else {
+            return Ok(None);
+        };
+        let repair = self.activity(REPAIR)?;
+        Ok(Some(match &repair.kind {
+            Kind::Agent(Agent { instruction, .. }) => {
+                let instruction =
+                    format!("{instruction}\nThe change was made under this instruction:\n\n{}", author.instruction);
+                Arc::new(Activity {
+                    kind: Kind::Agent(Agent { instruction, ..author.clone() }),
+                    ..Activity::clone(repair)
+                })
+            }
+            Kind::Action(_) => repair.clone(),
+            other => {
+                return Err(Error::Refused {
+                    reason: Refusal::Ambiguous,
+                    message: format!(
+                        "activity `{REPAIR}` is of type `{}`, which cannot mend a change",
+                        other.type_name()
+                    ),
+                    hint: "make it an `agent_loop` or a `deterministic` activity".into(),
+                });
+            }
+        }))
     }
 
     /// Refuses a run that would use a disabled or archived definition.

@@ -13,7 +13,9 @@ use rondo_testkit::{ModelRequest, ModelServer, Project, Reply, wait_until};
 use serde_json::json;
 
 /// The program `launched`, which every script calls. It notes the step, and hangs or fails if the step is listed.
-const LAUNCHED: &str = r#"echo "$RONDO_STEP" >> "$HOME/launches"
+const LAUNCHED: &str = r#"# The check before a merge is no launch of a step, and the first release ran none.
+case $PWD in "$RONDO_HOME"/checks/*) exit ;; esac
+echo "$RONDO_STEP" >> "$HOME/launches"
 while grep -sqxF "$RONDO_STEP" "$HOME/hang"; do sleep 0.05; done
 if grep -sqxF "$RONDO_STEP" "$HOME/fail"; then echo "it broke" >&2; exit 1; fi"#;
 

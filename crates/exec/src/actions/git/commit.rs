@@ -9,6 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{given, tasks};
+use crate::landing::as_git;
 use crate::{Context, actions, commit_message};
 
 /// A task with this tag may end without a change.
@@ -44,14 +45,33 @@ enum Scope {
 /// What the step did, as its output names it.
 #[derive(PartialEq, strum::Display)]
 #[strum(serialize_all = "snake_case")]
-enum Decision {
+pub enum Decision {
     Performed,
     AlreadyCommitted,
     SkippedCommitForbidden,
     SkippedNoDiffExpected,
 }
 
+/// What [`commit`] did.
+pub struct Committed {
+    pub decision: Decision,
+    /// The output of `git_commit`.
+    output: Value,
+}
+
+impl Committed {
+    /// Whether there is nothing to deliver.
+    pub fn is_skipped(&self) -> bool {
+        matches!(self.decision, Decision::SkippedCommitForbidden | Decision::SkippedNoDiffExpected)
+    }
+}
+
 pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
+    context.done(&as_git(context, || commit(context, None))?.output)
+}
+
+/// Commits the change as the step's input says. `title` is for a commit that has neither a message nor a task.
+pub fn commit(context: &Context, title: Option<&str>) -> Result<Committed, Failure> {
     let (input, request): (Input, _) = (actions::input(context)?, &context.request);
     let tracker = context.tracker()?;
     let repo = tracker.repo();
@@ -68,7 +88,7 @@ pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
         for task in &tasks {
             let folders: Vec<_> = task.context_files.iter().map(|own| own.path()).collect();
             let is_tasks = |file: &str| folders.iter().any(|own| Path::new(file).starts_with(own));
-            let (message, key) = (subject(context, std::slice::from_ref(task))?, task_key(&key, task));
+            let (message, key) = (subject(context, std::slice::from_ref(task), None)?, task_key(&key, task));
             let commit = tracker.commit(NewCommit {
                 only: Some(&is_tasks),
                 message: &message,
@@ -81,7 +101,7 @@ pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
             }
         }
     } else if request.may_commit {
-        let message = message(context, &input, &tasks)?;
+        let message = message(context, &input, &tasks, title)?;
         commits.extend(tracker.commit(NewCommit {
             only: None,
             message: &message,
@@ -123,7 +143,7 @@ pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
         return Err(Failure::new(Code::Failed, message).with_hint(hint));
     };
     let covered = tasks::ids(covered);
-    context.done(&json!({
+    let output = json!({
         "phase": "commit",
         "decision": decision.to_string(),
         "committed": !commits.is_empty(),
@@ -134,7 +154,8 @@ pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
         "skipped_task_ids": tasks::ids(tasks.iter().filter(|task| !covered.contains(&task.id.as_str()))),
         "committed_task_ids": covered,
         "committed_files": files,
-    }))
+    });
+    Ok(Committed { decision, output })
 }
 
 fn task_key(key: &str, task: &Task) -> String {
@@ -142,11 +163,11 @@ fn task_key(key: &str, task: &Task) -> String {
 }
 
 /// The step's own message, or else one about its tasks.
-fn message(context: &Context, input: &Input, tasks: &[Task]) -> Result<String, Failure> {
+fn message(context: &Context, input: &Input, tasks: &[Task], title: Option<&str>) -> Result<String, Failure> {
     if let Some(message) = &input.message {
         return Ok(message.clone());
     }
-    let mut message = subject(context, tasks)?;
+    let mut message = subject(context, tasks, title)?;
     if tasks.len() > 1 {
         message += "\n";
         for task in tasks {
@@ -157,8 +178,8 @@ fn message(context: &Context, input: &Input, tasks: &[Task]) -> Result<String, F
 }
 
 /// The first line of a commit for these tasks.
-fn subject(context: &Context, tasks: &[Task]) -> Result<String, Failure> {
-    let of_run = format!("Apply the changes of run {}", context.request.run_id);
+fn subject(context: &Context, tasks: &[Task], title: Option<&str>) -> Result<String, Failure> {
+    let of_run = title.map_or_else(|| format!("Apply the changes of run {}", context.request.run_id), String::from);
     let (title, id) = tasks.first().map_or((of_run.as_str(), ""), |task| (&task.title, &task.id));
     Ok(commit_message::configured(&context.request, title, id)?.or_else(|| tasks::subject(tasks)).unwrap_or(of_run))
 }

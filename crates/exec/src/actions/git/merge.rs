@@ -1,13 +1,15 @@
 //! `git_merge`.
 
-use rondo_git::Repo;
 use rondo_git::forge::GitHub;
 use rondo_machine::{Code, Ending, Failure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Base, working_tree};
-use crate::{Context, actions, worktrees};
+use super::delivery::{self, Way};
+use super::land::with_delivered;
+use super::working_tree;
+use crate::landing::{Delivery, as_git};
+use crate::{Context, actions};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -15,7 +17,7 @@ struct Input {
     strategy: Strategy,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Strategy {
     #[default]
@@ -25,51 +27,40 @@ enum Strategy {
 
 pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
     let Input { strategy } = actions::input(context)?;
-    let repo = working_tree(context)?;
-    let base = Base::name(context, &repo)?;
-    let lock = repo.lock()?;
-    let branch = repo.settled_branch(&lock)?;
-    if branch == base {
-        return Err(Failure::new(
-            Code::InvalidInput,
-            format!("the step works on `{base}` itself, so there is nothing to merge"),
-        )
-        .with_hint("set `isolation: worktree` on the job, or give the step a `workspace_path`"));
-    }
-    context.tracker()?.require_committed()?;
-    let merged = match strategy {
-        Strategy::FastForward if context.request.hosted.is_some() => {
-            repo.land_on_remote(&branch, &base, &lock)?;
-            worktrees::follow_links(context)?;
-            true
-        }
+    let mut delivery =
+        delivery::begin(context, Way { is_remote: strategy == Strategy::PrMerge, takes_repairs: false })?;
+    context.done(&match strategy {
         Strategy::FastForward => {
-            let tip = Base::local(&repo, base.clone())?.sha;
-            if !repo.holds(&tip, "HEAD")? {
-                repo.rebase(&branch, &base, &tip, &lock)?;
-                worktrees::follow_links(context)?;
-                repo.fast_forward(&branch, &base, &tip, &lock)?;
-            }
-            true
+            let (branch, delivered) = delivery.merge()?;
+            with_delivered(json!({"merged": true, "head": branch, "base": delivery.base()}), Some(&delivered))
         }
-        Strategy::PrMerge => {
-            drop(lock);
-            merge_pull_request(&repo, &branch, &base)?
-        }
-    };
-    context.done(&json!({"merged": merged, "head": branch, "head_sha": repo.head()?, "base": base}))
+        Strategy::PrMerge => merge_pull_request(context, &delivery)?,
+    })
 }
 
-/// False if GitHub has only put it in a merge queue.
-fn merge_pull_request(repo: &Repo, branch: &str, base: &str) -> Result<bool, Failure> {
-    let github = GitHub::of(repo);
-    let found = github.pull_request(branch, base)?.ok_or_else(|| {
+/// Has GitHub squash the branch's pull request. `merged` is false if that has only put it in a merge queue.
+fn merge_pull_request(context: &Context, delivery: &Delivery) -> Result<Value, Failure> {
+    let (repo, base) = (working_tree(context)?, delivery.base());
+    let branch = as_git(context, || delivery.committed_branch())?;
+    let (github, head) = (GitHub::of(&repo), repo.first_commit_made()?);
+    let found = github.pull_request(&branch, base)?.ok_or_else(|| {
         Failure::new(Code::Failed, format!("no pull request from `{branch}` into `{base}` is open"))
             .with_hint("put a `pr_open` step before this one")
     })?;
-    if found.is_merged() {
-        return Ok(true);
+    let (mut merged, mut check) = (true, None);
+    if !found.is_merged() {
+        check = delivery.check_squash()?;
+        github.merge_pull_request(found.number, &head)?;
+        merged = github.pull_request(&branch, base)?.is_some_and(|after| after.is_merged());
     }
-    github.merge_pull_request(found.number, &repo.first_commit_made()?)?;
-    Ok(github.pull_request(branch, base)?.is_some_and(|after| after.is_merged()))
+    // GitHub makes the commit, so Rondo cannot name it.
+    Ok(json!({
+        "merged": merged,
+        "head": branch,
+        "head_sha": head,
+        "head_tree": repo.tree_of(&head)?,
+        "base": base,
+        "delivered": null,
+        "check": check,
+    }))
 }

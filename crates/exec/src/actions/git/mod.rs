@@ -1,6 +1,8 @@
 //! The git and pull-request actions, and the inputs that they share. Each looks at what has happened before acting.
 
 mod commit;
+mod delivery;
+mod land;
 mod merge;
 mod pull_request;
 mod push;
@@ -26,6 +28,7 @@ pub const WORKTREE_SETUP: ActionDef =
 pub const WORKTREE_REMOVE: ActionDef = action("worktree_remove", true, Files::Untouched, worktree::remove);
 pub const COMMIT: ActionDef = action("git_commit", false, Files::Delivers, commit::run);
 pub const MERGE: ActionDef = action("git_merge", true, Files::Delivers, merge::run);
+pub const LAND: ActionDef = action(rondo_spec::frozen::LAND, true, Files::Delivers, land::run);
 pub const REBASE: ActionDef = action("git_rebase", true, Files::Moves, rebase::run);
 pub const PUSH: ActionDef = action("git_push", false, Files::Delivers, push::run);
 pub const PR_PREPARE: ActionDef = action("pr_prepare", false, Files::Moves, rebase::prepare);

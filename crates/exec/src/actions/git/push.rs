@@ -1,10 +1,13 @@
 //! `git_push`.
 
+use rondo_git::Repo;
 use rondo_machine::{Code, Ending, Failure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{given, working_tree};
+use super::{delivery, given, working_tree};
+use crate::landing::clean::CleanFolder;
+use crate::landing::{self, Judgement, PassedCheck, as_git};
 use crate::{Context, actions};
 
 #[derive(Default, Deserialize)]
@@ -12,6 +15,7 @@ use crate::{Context, actions};
 struct Input {
     #[serde(deserialize_with = "given")]
     branch: Option<String>,
+    skip_check: bool,
     rewrite_performed: bool,
     #[serde(deserialize_with = "given")]
     rewrite_head_before: Option<String>,
@@ -23,21 +27,17 @@ pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
     let input: Input = actions::input(context)?;
     let repo = working_tree(context)?;
     let remote = repo.require_remote()?;
-    let lock = repo.lock()?;
-    let branch = input.branch.map_or_else(|| repo.settled_branch(&lock), Ok)?;
-    // One run at a time pushes a shared branch, such as the base. Each pushes its own freely.
-    let _lock = if repo.fork(&branch)?.is_none() {
-        Some(lock)
-    } else {
-        drop(lock);
-        None
-    };
+    let branch = input.branch.map_or_else(|| as_git(context, || repo.settled_branch(&repo.lock()?)), Ok)?;
     repo.check_branch_name(&branch)?;
     if repo.branch()?.as_ref() == Some(&branch) {
         context.tracker()?.require_clean_history()?;
     }
     let missing = || Failure::new(Code::InvalidInput, format!("there is no branch `{branch}` to push"));
     let local = repo.tip(&branch)?.ok_or_else(missing)?;
+    let check = if input.skip_check { None } else { check(context, &repo, &branch, &local)? };
+
+    // One run at a time pushes a shared branch, such as the base. Each pushes its own freely.
+    let _lock = if repo.fork(&branch)?.is_none() { Some(repo.lock()?) } else { None };
     let before = repo.remote_tip(&remote, &branch)?;
     let holds = |descendant: &str, ancestor: &str| -> Result<bool, Failure> {
         Ok(repo.resolve(descendant)?.is_some()
@@ -52,7 +52,7 @@ pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
         (expected, _) => expected,
     };
     if !pushed {
-        repo.push(&remote, &branch, lease.as_deref())?;
+        as_git(context, || repo.push_at(&remote, &branch, &local, lease.as_deref()))?;
     }
     context.done(&json!({
         "phase": "push",
@@ -61,5 +61,23 @@ pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
         "local_sha": local,
         "remote_sha_before": before,
         "force_with_lease": lease.is_some(),
+        "check": check,
     }))
+}
+
+/// Fails unless `commit`, the tip of `branch`, is free of conflict markers and passes the check.
+fn check(context: &Context, repo: &Repo, branch: &str, commit: &str) -> Result<Option<PassedCheck>, Failure> {
+    let fork = repo.fork(branch)?;
+    if let Some(fork) = &fork {
+        let marked = repo.marked_files(fork, commit)?;
+        if !marked.is_empty() {
+            return Err(landing::markers(repo, &marked));
+        }
+    }
+    let Some(folder) = CleanFolder::of(context, delivery::check_timeout(context)?)? else { return Ok(None) };
+    match landing::judge(&folder, commit, fork.as_deref())? {
+        Judgement::Passed(evidence) => Ok(Some(evidence)),
+        Judgement::Failed(checked) => Err(landing::failed_check(repo, &checked, "")),
+        Judgement::BaseIsRed { base, .. } => Err(landing::red_base("the base", &base)),
+    }
 }

@@ -70,7 +70,9 @@ pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
     if repo.needs_rebase(&head, &base.reference, &base.sha)? {
         context.tracker()?.require_committed()?;
     }
-    repo.rebase(&head, &base.reference, &base.sha, &lock)?;
+    if let Some(conflict) = repo.rebase(&head, &base.reference, &base.sha, &lock)? {
+        return Err(conflict.failure);
+    }
     drop(lock);
     worktrees::follow_links(context)?;
     let after = repo.first_commit_made()?;

@@ -11,7 +11,7 @@ use crate::catalog::DefinitionKind;
 use crate::expr::{self, Subject};
 use crate::job::{Body, Call, FanOut, Step, Target, descend};
 
-const COMMIT: &str = "git_commit";
+const COMMITS: [&str; 2] = ["git_commit", crate::frozen::LAND];
 const NEW_WORKTREE: &str = "worktree_setup";
 const REMOVE_WORKTREE: &str = "worktree_remove";
 
@@ -45,7 +45,7 @@ struct Rule<'a> {
 /// Reports each commit among `steps` that shares its folder with a writer that runs at the same time.
 pub(super) fn check<'a>(context: &'a Context<'a>, flow: &'a Flow<'a>, steps: &'a [Arc<Step>]) {
     let rule = Rule { context, flow };
-    if descend(steps).any(|step| rule.action_of(step) == Some(COMMIT)) {
+    if descend(steps).any(|step| rule.commits(step)) {
         rule.sequence(steps);
     }
 }
@@ -60,12 +60,16 @@ impl<'a> Rule<'a> {
         }
     }
 
+    fn commits(&self, step: &'a Step) -> bool {
+        self.action_of(step).is_some_and(|action| COMMITS.contains(&action))
+    }
+
     fn call(&self, step: &'a Step, call: &'a Call) -> Visits<'a> {
         let input = call.input.as_ref().map(|input| input.source());
         let named = input.and_then(|input| input.as_str().or(input["workspace_path"].as_str()));
         let visit = Visit { step: &step.id, folder: named.map_or(Folder::Inherited, Folder::Named) };
         let mut visits = Visits::default();
-        if self.action_of(step) == Some(COMMIT) {
+        if self.commits(step) {
             visits.commits.push(visit);
         } else if self.activity_of(step).is_some_and(|activity| self.writes_beside_others(activity)) {
             visits.writes.push(visit);

@@ -2,6 +2,7 @@
 
 mod commit;
 mod merge;
+mod queue;
 mod remote;
 mod worktree;
 

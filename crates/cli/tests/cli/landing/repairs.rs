@@ -1,0 +1,204 @@
+//! What `land` sends back, and who mends it.
+
+use rondo_testkit::{git, step, wait_until};
+use serde_json::{Value, json};
+
+use super::*;
+
+const FIX: &str = "steps:
+  - id: fix
+    agent: Fix what the prompt describes.
+    until: npm test
+  - id: sign_off
+    approve: Merge this?
+  - id: land
+    target: activity:land
+";
+const KEEP_BOTH: &str = "grep -v '^[<=>]\\{7\\}' README.md > both; mv both README.md";
+
+/// A project with the job `fix`. Its agent runs `work` or, for a change that was sent back, `repair`.
+fn project(work: &str, repair: &str) -> Project {
+    let project = crate::project();
+    project.script("npm", "true");
+    project.commit(".orbit/resources/jobs/fix.yaml", FIX);
+    let script = format!(
+        r#"case $RONDO_STEP in
+        *@recovery) printf '%s\n' "$ENVELOPE" >> "$HOME/repairs"; {repair} ;;
+        *) {work} ;;
+        esac
+        reply '{{"summary":"Did it"}}'"#
+    );
+    project.crew("mine", &script);
+    project
+}
+
+fn start(project: &Project) {
+    project.rondo(&["run", "fix", "--input", "prompt=Reword the title\nIt is too long."]).exits(3).tells("Merge this?");
+}
+
+fn worktree(project: &Project) -> PathBuf {
+    project.show("last")["worktree"].as_str().unwrap().into()
+}
+
+fn repairs(project: &Project) -> Vec<Value> {
+    lines(project, "repairs").iter().filter_map(|line| serde_json::from_str(line).ok()).collect()
+}
+
+fn subjects(project: &Project) -> String {
+    project.git(&["log", "--format=%s", "-2", "main"])
+}
+
+#[test]
+fn the_eight_line_job_lands_one_checked_commit() {
+    let project = project("echo agent > README.md", ":");
+    project.config("workflow.check = 'test -s README.md'");
+    start(&project);
+    let run = project.json(&["approve", "last"]);
+    assert_eq!(subjects(&project), "Reword the title\nWrite .orbit/resources/jobs/fix.yaml");
+    assert_eq!(project.read("README.md"), "agent\n");
+    assert_eq!(run["output"]["check"]["tree"], project.git(&["rev-parse", "main^{tree}"]));
+}
+
+#[test]
+fn a_conflict_goes_to_the_agent_with_both_intents_and_the_person_is_asked_again() {
+    let project = project("echo agent > README.md", KEEP_BOTH);
+    start(&project);
+    project.write("README.md", "person\n");
+    project.git(&["commit", "--quiet", "--all", "--message", "Name the product\n\nNobody knew it."]);
+
+    project.rondo(&["approve", "last"]).exits(3).tells("changed after the approval").tells("README.md");
+
+    let told = repairs(&project)[0].to_string();
+    for part in ["markers:\\nREADME.md", "Nobody knew it.", "It is too long.", "Fix what the prompt describes."] {
+        assert!(told.contains(part), "{part} in {told}");
+    }
+    assert_eq!(project.read("README.md"), "person\n");
+    project.rondo(&["approve", "last"]).exits(0);
+    assert_eq!(project.read("README.md"), "person\nagent\n");
+    assert_eq!(subjects(&project), "Reword the title\nName the product");
+    assert!(!project.git(&["log", "--patch", "main"]).contains("<<<<<<<"));
+    assert!(!project.git(&["log", "main"]).contains("Rondo-Conflict"));
+}
+
+#[test]
+fn markers_never_land_rounds_are_bounded_and_a_persons_resolution_stays() {
+    let project = project("echo agent > README.md", ":");
+    start(&project);
+    project.commit("README.md", "person\n");
+    project.rondo(&["approve", "last"]).exits(1).tells("there are conflict markers in README.md");
+    assert_eq!(repairs(&project).len(), 4);
+    project.rondo(&["resume", "last"]).exits(1).tells("there are conflict markers in README.md");
+    assert_eq!((repairs(&project).len(), project.read("README.md").as_str()), (8, "person\n"));
+    assert!(git(&worktree(&project), &["status", "--porcelain", "--branch"]).starts_with("## rondo/"));
+
+    fs::write(worktree(&project).join("README.md"), "by hand\n").unwrap();
+    project.commit("later", "x");
+    project.rondo(&["resume", "last"]).exits(3).tells("changed after the approval");
+    project.rondo(&["approve", "last"]).exits(0);
+    assert_eq!((repairs(&project).len(), project.read("README.md").as_str()), (8, "by hand\n"));
+}
+
+#[test]
+fn a_job_without_an_agent_starts_none() {
+    let project = project(":", KEEP_BOTH);
+    let steps = "[{id: edit, run: 'echo job > README.md'}, {id: ask, approve: 'Merge this?'}, {id: land, target: 'activity:land'}]";
+    project.commit(".orbit/resources/jobs/fix.yaml", &format!("isolation: worktree\nsteps: {steps}"));
+    start(&project);
+    project.commit("README.md", "person\n");
+    project
+        .rondo(&["approve", "last"])
+        .exits(1)
+        .tells("conflicts with `main` in README.md")
+        .tells("resolve the markers in");
+    assert!(repairs(&project).is_empty());
+}
+
+#[test]
+fn the_repair_has_the_crew_and_the_tools_of_the_jobs_agent() {
+    let project =
+        project("echo agent > README.md", &format!(r#"echo "[$ORBIT_ACTIVITY_TOOLS]" > "$HOME/tools"; {KEEP_BOTH}"#));
+    project.crew("default", "exit 1");
+    let agent = "{id: fix, default_input: {crew: mine}, spec: {type: agent_loop, tools: [orbit.search]}}";
+    let steps = format!("steps: [{agent}, {{id: ask, approve: 'Merge this?'}}, {{id: land, target: 'activity:land'}}]");
+    project.commit(".orbit/resources/jobs/fix.yaml", &steps);
+    start(&project);
+    project.commit("README.md", "person\n");
+    project.rondo(&["approve", "last"]).exits(3);
+    assert_eq!(lines(&project, "tools"), ["[orbit.search]"]);
+}
+
+#[test]
+fn a_check_that_passes_only_through_a_file_that_is_not_delivered_sends_the_change_back() {
+    let project = crate::project();
+    project.commit(".gitignore", "*.local\n");
+    project.config("workflow.check = 'test ! -e user || cat helper.*'");
+    let agent = r#"case $RONDO_STEP in
+        *@recovery) printf '%s\n' "$ENVELOPE" >> "$HOME/repairs"; mv helper.local helper.txt ;;
+        *) touch user helper.local ;;
+        esac"#;
+    project.shipping_crew(agent, APPROVE);
+
+    project.rondo(&["ship", "--new", "Use a helper"]).exits(0);
+
+    let told = repairs(&project)[0].to_string();
+    assert!(told.contains("helper.local is ignored by git") && told.contains("No such file"), "{told}");
+    assert_eq!(project.git(&["ls-files"]), ".gitignore\nREADME.md\nhelper.txt\nuser");
+    assert_eq!(subjects(&project), "Use a helper [TASK-1]\nWrite .gitignore");
+}
+
+#[test]
+fn a_hand_edit_after_the_check_is_checked_before_it_lands() {
+    let project = crate::project();
+    project.config("workflow.check = 'test ! -e broken'");
+    project.shipping_crew("touch made", APPROVE);
+    project.hook("pre-commit", r#"test -e "$HOME/go""#);
+    project.rondo(&["ship", "--new", "Fix it"]).exits(1).tells("hook refused");
+
+    fs::write(project.user_home().join("go"), "").unwrap();
+    fs::write(worktree(&project).join("broken"), "").unwrap();
+    project.rondo(&["resume", "last"]).exits(1).tells("failed the check twice in a clean folder");
+
+    assert_eq!(project.git(&["ls-files"]), "README.md");
+    assert!(project.task("TASK-1")["comments"].to_string().contains("failed the check twice"));
+}
+
+#[test]
+fn of_two_tasks_that_clash_the_later_is_told_what_the_other_was_for_and_mends_it() {
+    let project = crate::project();
+    project.commit("old_name", "");
+    project.config(r#"workflow.check = 'test ! -e caller || ls $(cat caller)'"#);
+    let agent = r#"case $ORBIT_TASK_ID/$RONDO_STEP in
+        *@recovery) printf '%s\n' "$ENVELOPE" >> "$HOME/repairs"; echo new_name > caller ;;
+        TASK-1/*) until grep -q TASK-2 "$HOME/launches"; do sleep 0.05; done; mv old_name new_name ;;
+        *) until [ -e "$RONDO_WORKSPACE/new_name" ]; do sleep 0.05; done; echo old_name > caller ;;
+        esac"#;
+    project.shipping_crew(agent, APPROVE);
+    project.add_task(json!({"title": "Rename it", "description": "The old name misleads."}));
+    project.add_task(json!({"title": "Call it"}));
+
+    project.rondo(&["ship", "--all"]).exits(0);
+
+    let told = repairs(&project)[0].to_string();
+    assert!(told.contains("The old name misleads.") && told.contains("old_name") && told.contains("Call it"), "{told}");
+    assert_eq!(subjects(&project), "Call it [TASK-2]\nRename it [TASK-1]");
+    assert_eq!(project.read("caller"), "new_name\n");
+}
+
+#[test]
+fn a_run_shows_its_place_in_the_queue() {
+    let project = project(r#"touch "$RONDO_RUN_ID""#, ":");
+    project.config(r#"workflow.check = 'echo >> "$HOME/checks"; until [ -e "$HOME/go" ]; do sleep 0.05; done'"#);
+    let steps = "max_active_runs: 0\nsteps: [{id: fix, agent: Fix it.}, {id: land, target: 'activity:land'}]";
+    project.commit(".orbit/resources/jobs/fix.yaml", steps);
+    let first = project.spawn(&["run", "fix"]);
+    wait_until("the first is being checked", || !lines(&project, "checks").is_empty());
+    let second = project.spawn(&["run", "fix"]);
+
+    const PLACE: &str = "number 2 of 2 in the queue for `main`";
+    wait_until("it says so", || project.rondo(&["show", "last"]).stdout.contains(PLACE));
+    assert_eq!(step(&project.show("last"), "land")["doing"], PLACE);
+
+    fs::write(project.user_home().join("go"), "").unwrap();
+    first.wait().exits(0);
+    second.wait().exits(0);
+}

@@ -1,0 +1,45 @@
+//! The inputs that `land`, `git_merge` and `git_push` share.
+
+use std::num::NonZeroU64;
+use std::time::Duration;
+
+use rondo_machine::Failure;
+use serde::Deserialize;
+
+use super::{Base, tasks, working_tree};
+use crate::landing::{Delivery, Settings, Target, clean};
+use crate::{Context, actions};
+
+/// A task with this tag is to mend a base that fails the check.
+const MENDS_BASE_TAG: &str = "mends-base";
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Input {
+    check_timeout_seconds: Option<NonZeroU64>,
+    mends_base: bool,
+}
+
+/// How an action delivers.
+pub struct Way {
+    /// Whether the base is the remote's.
+    pub is_remote: bool,
+    pub takes_repairs: bool,
+}
+
+pub fn check_timeout(context: &Context) -> Result<Duration, Failure> {
+    let seconds = actions::input::<Input>(context)?.check_timeout_seconds;
+    Ok(seconds.map_or(clean::DEFAULT_TIMEOUT, |seconds| Duration::from_secs(seconds.get())))
+}
+
+/// The delivery of the step's branch to its base.
+pub fn begin(context: &Context, Way { is_remote, takes_repairs }: Way) -> Result<Delivery<'_>, Failure> {
+    let repo = working_tree(context)?;
+    let name = Base::name(context, &repo)?;
+    // A worker's own branches mean nothing to anyone.
+    let remote = if is_remote || context.request.hosted.is_some() { Some(repo.require_remote()?) } else { None };
+    let is_tagged = tasks::of(context, &repo)?.iter().any(|task| task.tags.iter().any(|tag| tag == MENDS_BASE_TAG));
+    let mends_base = is_tagged || actions::input::<Input>(context)?.mends_base;
+    let settings = Settings { check_timeout: check_timeout(context)?, mends_base, takes_repairs };
+    Delivery::new(context, Target { repo, name, remote }, settings)
+}

@@ -1,0 +1,356 @@
+//! One step's way to its base: rebase the branch, wait in the queue, and act on the verdict.
+
+use std::time::{Duration, Instant};
+
+use rondo_git::{Author, Opened, Owner, Replayed, Repo, Writer, some_of};
+use rondo_machine::{Code, Failure};
+use serde_json::json;
+
+use super::clean::{Checked, CleanFolder};
+use super::evidence::{Delivered, Judgement, PassedCheck, judge};
+use super::queue::{Change, Landed, Place, Queue, Ticket, Verdict};
+use super::round::Round;
+use super::target::Target;
+use super::{files, report};
+use crate::{Context, worktrees};
+
+/// How long a round waits for steps that have taken a ticket and are still committing, so that they share its check.
+const GATHERING: Duration = Duration::from_secs(20);
+
+/// What a step asks of its delivery.
+pub(crate) struct Settings {
+    /// How long the check may take.
+    pub check_timeout: Duration,
+    /// Whether it is the change's task to mend a base that fails the check.
+    pub mends_base: bool,
+    /// Whether the step commits what is then repaired, so that a conflict can be put into the files.
+    pub takes_repairs: bool,
+}
+
+pub(crate) struct Delivery<'a> {
+    context: &'a Context,
+    target: Target,
+    settings: Settings,
+    /// Unset if the workspace has no check.
+    folder: Option<CleanFolder<'a>>,
+    queue: Queue,
+    place: Option<Place>,
+}
+
+/// The branch, on top of the base.
+struct Rebased {
+    onto: String,
+    head: String,
+    /// Where it left the base before.
+    since: String,
+}
+
+/// Does `work` on the step's files as git. A delivery says so only while it moves them, so that what a person edits during
+/// its wait is known for theirs.
+pub(crate) fn as_git<T>(context: &Context, work: impl FnOnce() -> Result<T, Failure>) -> Result<T, Failure> {
+    let writing = context.tracker()?.begin(Writer { author: Author::Git, is_agent: false })?;
+    let result = work();
+    let ended = writing.end();
+    result.and_then(|value| ended.map(|_| value))
+}
+
+impl<'a> Delivery<'a> {
+    pub fn new(context: &'a Context, target: Target, settings: Settings) -> Result<Self, Failure> {
+        let (folder, queue) = (CleanFolder::of(context, settings.check_timeout)?, Queue::of(&target)?);
+        Ok(Self { context, target, settings, folder, queue, place: None })
+    }
+
+    /// Takes a place in the queue ahead of [`Self::merge`], which has a round that is about to begin wait for this step.
+    pub fn join_queue(&mut self) -> Result<(), Failure> {
+        self.place = Some(self.queue.join()?);
+        Ok(())
+    }
+
+    /// The name of the base.
+    pub fn base(&self) -> &str {
+        &self.target.name
+    }
+
+    /// The step's branch, which must hold the whole change.
+    pub fn committed_branch(&self) -> Result<String, Failure> {
+        let branch = self.branch()?;
+        self.context.tracker()?.require_committed()?;
+        Ok(branch)
+    }
+
+    /// The step's branch, once nothing is half done there.
+    pub fn branch(&self) -> Result<String, Failure> {
+        let (repo, base) = (self.repo(), &self.target.name);
+        let branch = repo.settled_branch(&repo.lock()?)?;
+        if branch == *base {
+            let message = format!("the step works on `{base}` itself, so there is nothing to merge");
+            return Err(Failure::new(Code::InvalidInput, message)
+                .with_hint("set `isolation: worktree` on the job, or give the step a `workspace_path`"));
+        }
+        Ok(branch)
+    }
+
+    /// Fails if the change has conflict markers, committed or not.
+    pub fn refuse_markers(&self) -> Result<(), Failure> {
+        let tree = self.context.tracker()?.preview()?.checkpoint.tree;
+        self.refuse_markers_in(&tree, &self.start(&self.target.tip()?)?)
+    }
+
+    /// Has the branch land on the base, through the queue.
+    pub fn merge(&mut self) -> Result<(String, Delivered), Failure> {
+        let place = self.place.take().map_or_else(|| self.queue.join(), Ok)?;
+        let (context, repo) = (self.context, self.repo());
+        let (branch, mut rebased) = as_git(context, || {
+            let branch = self.committed_branch()?;
+            let (head, tip) = (repo.first_commit_made()?, self.target.tip()?);
+            let rebased = match self.queue.landing_of(&self.target, &head, &tip)? {
+                Some(landed) => Err((head, landed)),
+                None if repo.holds(&tip, &head)? => {
+                    let delivered = Delivered::new(repo, &head, &head, None)?;
+                    Err((head.clone(), Landed { onto: repo.fork(&branch)?.unwrap_or(head), delivered }))
+                }
+                None => Ok(self.rebase(&branch, &tip)?),
+            };
+            Ok((branch, rebased))
+        })?;
+        let since = rebased.as_ref().map(|first| first.since.clone()).unwrap_or_default();
+        let (head, landed) = loop {
+            let Rebased { onto, head, .. } = match rebased {
+                Ok(rebased) => rebased,
+                Err(landed) => break landed,
+            };
+            place.offer(&self.change(onto, head.clone()))?;
+            let failed = match self.wait(&place) {
+                Ok(Verdict::Landed(landed)) => break (head, landed),
+                Ok(Verdict::Conflict) => None,
+                Ok(Verdict::Failed(checked)) => Some(checked),
+                Ok(Verdict::BaseIsRed(base)) => {
+                    return Err(report::red_base(&format!("`{}`", self.target.name), &base));
+                }
+                Ok(Verdict::Refused(failure)) => return Err(failure),
+                Err(failure) => break (head, self.leave(place)?.ok_or(failure)?),
+            };
+            self.refuse_edits_since(&head)?;
+            // Also after a failure, which whoever mends it must be able to see in the worktree.
+            let again = as_git(context, || self.rebase(&branch, &self.target.tip()?))?;
+            if let Some(checked) = failed {
+                return Err(self.send_back(&checked, &since, &again.onto));
+            }
+            rebased = Ok(again);
+        };
+        self.follow(&branch, &head, &landed);
+        self.tell_if_flaky(&landed.delivered);
+        Ok((branch, landed.delivered))
+    }
+
+    /// Rebases the branch, checks it and pushes it, for a pull request.
+    pub fn push(&self) -> Result<Delivered, Failure> {
+        let (context, repo) = (self.context, self.repo());
+        let (branch, Rebased { onto, head, since }) = as_git(context, || {
+            let branch = self.committed_branch()?;
+            let rebased = self.rebase(&branch, &self.target.tip()?)?;
+            Ok((branch, rebased))
+        })?;
+        let delivered = self.check(&head, &onto, &since)?;
+        self.refuse_edits_since(&head)?;
+        let remote = repo.require_remote()?;
+        let there = repo.fetch(&remote, &branch)?;
+        if there.as_ref() != Some(&head) {
+            // It replaces only what this branch was itself, here or on a host that has since been lost.
+            let key = context.request.step_key();
+            let is_own = |tip: &str| Ok::<_, Failure>(repo.has_been_at(&branch, tip)? || repo.carries(tip, &key)?);
+            let lease = match &there {
+                Some(tip) if is_own(tip)? => Some(tip.as_str()),
+                _ => None,
+            };
+            as_git(context, || repo.push_at(&remote, &branch, &head, lease))?;
+        }
+        Ok(delivered)
+    }
+
+    /// Checks what a squash of the branch onto the base would come to, and leaves the branch as it is.
+    pub fn check_squash(&self) -> Result<Option<PassedCheck>, Failure> {
+        let repo = self.repo();
+        let (head, tip) = (repo.first_commit_made()?, self.target.tip()?);
+        let start = self.start(&tip)?;
+        self.refuse_markers_in(&head, &start)?;
+        match repo.replay(&start, &head, &tip)? {
+            Replayed::Commit(commit) => Ok(self.check(&commit, &tip, &start)?.check),
+            Replayed::Conflict(files) => {
+                let (base, files) = (self.target.reference(), some_of(&files));
+                Err(Failure::new(Code::Conflict, format!("the pull request conflicts with `{base}` in {files}"))
+                    .with_hint("rebase its branch and push that, then resume the run"))
+            }
+        }
+    }
+
+    fn repo(&self) -> &Repo {
+        &self.target.repo
+    }
+
+    /// Where the branch leaves the base, which is at `tip`.
+    fn start(&self, tip: &str) -> Result<String, Failure> {
+        Ok(self.repo().merge_base("HEAD", tip)?.unwrap_or_else(|| tip.into()))
+    }
+
+    fn refuse_markers_in(&self, tree: &str, start: &str) -> Result<(), Failure> {
+        match &self.repo().marked_files(start, tree)?[..] {
+            [] => Ok(()),
+            files => Err(self.for_repair(report::markers(self.repo(), files))),
+        }
+    }
+
+    /// Puts the branch, with all committed, on the base at `tip`.
+    fn rebase(&self, branch: &str, tip: &str) -> Result<Rebased, Failure> {
+        let (context, repo, base) = (self.context, self.repo(), self.target.reference());
+        let since = self.start(tip)?;
+        self.refuse_markers_in("HEAD", &since)?;
+        // The commits on a branch of the user's own are not Rondo's to fold.
+        let is_rondos = context.tracker()?.owner() == Owner::Rondo;
+        let lock = repo.lock()?;
+        if is_rondos {
+            repo.fold_repairs(branch, &since, &context.request.step_key(), &lock)?;
+        }
+        let refusal = match repo.rebase(branch, &base, tip, &lock)? {
+            None => None,
+            Some(conflict) => {
+                let mut touched = conflict.files.clone();
+                touched.extend(repo.changed_files(&conflict.start, "HEAD")?);
+                let others = report::other_changes(context, repo, &conflict.start, tip, &touched)?;
+                let opened = if self.settings.takes_repairs && is_rondos {
+                    repo.open_conflict(branch, &base, tip, &conflict, &lock)?
+                } else {
+                    Opened::NotText
+                };
+                match opened {
+                    Opened::Clean => None,
+                    Opened::Marked(files) => Some(self.for_repair(report::conflict(repo, &base, &files, &others))),
+                    Opened::NotText => Some(conflict.failure.with_stderr(others)),
+                }
+            }
+        };
+        drop(lock);
+        worktrees::follow_links(context)?;
+        refusal.map_or_else(|| Ok(Rebased { onto: tip.into(), head: repo.first_commit_made()?, since }), Err)
+    }
+
+    fn change(&self, start: String, head: String) -> Change {
+        let (request, Settings { check_timeout, mends_base, .. }) = (&self.context.request, &self.settings);
+        let (workflow, workspace) = (&request.workflow, request.workspace.to_string_lossy());
+        let settings = json!([workflow.check, workflow.setup, workflow.copy, workspace, check_timeout.as_secs()]);
+        Change { start, head, settings: files::digest(settings.to_string()), mends_base: *mends_base }
+    }
+
+    /// Waits for the verdict, and leads a round whenever this step's change is the oldest.
+    fn wait(&self, place: &Place) -> Result<Verdict, Failure> {
+        let mut told = None;
+        loop {
+            let waiting = self.queue.waiting()?;
+            if let Some(verdict) = place.ticket.verdict() {
+                return Ok(verdict);
+            }
+            if waiting.iter().find(|ticket| ticket.is_ready()) == Some(&place.ticket)
+                && let Some(_lead) = self.queue.try_to_lead()?
+            {
+                self.lead(&place.ticket)?;
+                told = None;
+            } else if let Some(ahead) = waiting.iter().position(|ticket| *ticket == place.ticket)
+                && told.replace((ahead, waiting.len())) != Some((ahead, waiting.len()))
+            {
+                let (number, all, base) = (ahead + 1, waiting.len(), &self.target.name);
+                self.context.activity(&format!("number {number} of {all} in the queue for `{base}`"));
+            }
+            if place.ticket.verdict().is_none() {
+                files::pause(self.context, "its turn in the queue")?;
+            }
+        }
+    }
+
+    /// Takes all that waits with the same settings as `own` through one round.
+    fn lead(&self, own: &Ticket) -> Result<(), Failure> {
+        let Self { context, target, queue, folder, .. } = self;
+        let began = Instant::now();
+        while folder.is_some() && began.elapsed() < GATHERING && !queue.waiting()?.iter().all(Ticket::is_ready) {
+            files::pause(context, "its turn in the queue")?;
+        }
+        let settings = own.change().map(|change| change.settings);
+        let offers = queue.waiting()?.into_iter().filter_map(|ticket| Some((ticket.clone(), ticket.change()?)));
+        let alike = offers.filter(|(_, change)| Some(&change.settings) == settings.as_ref()).collect();
+        queue.forget_old_landings();
+        Round { context, target, queue, folder: folder.as_ref() }.run(alike)
+    }
+
+    /// Leaves the queue, and gives how the change has landed if it is too late for that.
+    fn leave(&self, place: Place) -> Result<Option<Landed>, Failure> {
+        let _door = self.queue.lock_door()?;
+        let verdict = place.ticket.verdict();
+        drop(place);
+        Ok(if let Some(Verdict::Landed(landed)) = verdict { Some(landed) } else { None })
+    }
+
+    /// Fails if a person has been at work in the folder since the branch was at `head`.
+    fn refuse_edits_since(&self, head: &str) -> Result<(), Failure> {
+        let now = self.context.tracker()?.checkpoint()?;
+        if now.checkpoint.head == head && now.uncommitted.is_empty() {
+            return Ok(());
+        }
+        let message = format!("{} was edited while its change waited to be checked", self.repo().root().display());
+        Err(Failure::new(Code::Conflict, message).with_hint("resume the run to deliver it as it is now"))
+    }
+
+    /// Moves the branch from `head` to its commits on the base. The change has landed whatever becomes of this, and what a
+    /// person has done in the worktree meanwhile stays.
+    fn follow(&self, branch: &str, head: &str, Landed { onto, delivered }: &Landed) {
+        if head == delivered.head_sha {
+            return;
+        }
+        let followed = as_git(self.context, || {
+            self.repo().follow(branch, head, &delivered.head_sha, onto, &self.repo().lock()?)?;
+            worktrees::follow_links(self.context)
+        });
+        if let Err(failure) = followed {
+            self.context.activity(&format!("the change has landed, and `{branch}` stays as it is: {failure}"));
+        }
+    }
+
+    /// Checks `commit`, which is on the base at `onto`, outside the queue.
+    fn check(&self, commit: &str, onto: &str, since: &str) -> Result<Delivered, Failure> {
+        let check = match self.folder.as_ref().map(|folder| judge(folder, commit, Some(onto))).transpose()? {
+            None => None,
+            Some(Judgement::Passed(evidence)) => Some(evidence),
+            Some(Judgement::BaseIsRed { base, .. }) if !self.settings.mends_base => {
+                return Err(report::red_base(&format!("`{}`", self.target.reference()), &base));
+            }
+            Some(Judgement::Failed(checked) | Judgement::BaseIsRed { commit: checked, .. }) => {
+                return Err(self.send_back(&checked, since, onto));
+            }
+        };
+        let delivered = Delivered::new(self.repo(), commit, commit, check)?;
+        self.tell_if_flaky(&delivered);
+        Ok(delivered)
+    }
+
+    /// The failure of a change that did not pass, with what the base has gained from `since` to `onto`.
+    fn send_back(&self, checked: &Checked, since: &str, onto: &str) -> Failure {
+        let context = self.context;
+        let describe = || -> Result<_, Failure> {
+            let others = report::other_changes(context, self.repo(), since, onto, &[])?;
+            Ok(others + &report::left_out(&context.tracker()?.preview()?.checkpoint.left_out))
+        };
+        match describe() {
+            Ok(circumstances) => self.for_repair(report::failed_check(self.repo(), checked, &circumstances)),
+            Err(failure) => failure,
+        }
+    }
+
+    /// Marks a failure as one that the change's author can mend, if the step takes repairs.
+    fn for_repair(&self, failure: Failure) -> Failure {
+        if self.settings.takes_repairs { Failure { code: Code::SentBack, ..failure } } else { failure }
+    }
+
+    fn tell_if_flaky(&self, delivered: &Delivered) {
+        if let Some(check) = delivered.check.as_ref().filter(|check| check.flaky) {
+            self.context.activity(&format!("the check is flaky: {:.10} failed it, and then passed", check.commit));
+        }
+    }
+}
