@@ -72,6 +72,16 @@ fn an_agent_that_starts_in_a_subfolder_writes_its_whole_worktree() {
 }
 
 #[test]
+fn a_confined_agent_that_writes_what_a_stash_holds_has_not_taken_it() {
+    let project = confined(RONDO, "echo begun >> file; reply '{}'", "worktree", "implementer");
+    project.write("file", "tracked\nbegun\n");
+    project.git(&["stash", "--quiet"]);
+    let steps = "{id: agent, target: 'activity:agent'}, {id: commit, target: 'activity:git_commit'}";
+    project.job("job", &format!("isolation: worktree\nsteps: [{steps}]"));
+    assert_eq!(project.json(&["run", "job"])["output"]["committed_files"], serde_json::json!(["file"]));
+}
+
+#[test]
 fn a_reviewer_cannot_write_its_folder() {
     let project = confined(RONDO, TRIALS, "none", "reviewer");
     assert_eq!(what_worked(&project, |command| command), WRITER.replace(" edit", ""));

@@ -132,6 +132,7 @@ fn run_program(context: &Context, envelope: &Envelope, record: &mut Record) -> R
     rondo_agents::check_route(&dispatch.crew_name, &dispatch.crew, env)?;
     let program = AgentProgram::find(&dispatch.crew, folder)?;
     let runner = AgentRunner::open(context, agent, &program.state_paths())?;
+    let _ = context.found.was_confined.set(runner.is_confined());
     let confinement = if runner.is_confined() {
         Confinement::Bubblewrap
     } else if program.has_permission_modes() {

@@ -70,6 +70,8 @@ pub(crate) struct Found {
     pub folder_change: OnceLock<FolderChange>,
     /// Its agent's conversation, as that ended.
     pub conversation: OnceLock<Payload>,
+    /// Whether its agent ran in Rondo's sandbox.
+    pub was_confined: OnceLock<bool>,
 }
 
 /// A step's input as its launch gets it: with `run_id`, unless it has one of its own.

@@ -38,6 +38,9 @@ pub fn watch(context: &Context, work: impl FnOnce() -> Outcome) -> Result<Outcom
         writing.note_told();
     }
     let mut outcome = work();
+    if context.found.was_confined.get() == Some(&true) {
+        writing.note_confined();
+    }
     // What the work has cost stays on record, whatever becomes of its files.
     let written = match outcome.ending {
         Ending::Failed { .. } => writing.end(),

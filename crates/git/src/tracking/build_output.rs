@@ -104,7 +104,9 @@ pub(super) fn without_built(root: &Path, written: Paths) -> Paths {
 
 /// Whether a file of this name is output once the check is seen to write it. Others it may only have formatted.
 pub(super) fn may_be_a_report(path: &TreePath) -> bool {
-    REPORT_ENDINGS.iter().any(|ending| name_of(path.as_ref()).ends_with(ending))
+    let name = name_of(path.as_ref());
+    REPORT_ENDINGS.iter().any(|ending| name.ends_with(ending))
+        || (name.ends_with(".xml") && ["coverage", "junit", "report"].iter().any(|word| name.contains(word)))
 }
 
 /// Whether the file at `path` is build output, as a compiled program is whatever its name.

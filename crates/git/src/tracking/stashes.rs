@@ -7,8 +7,6 @@ use rondo_machine::Failure;
 
 use super::look::Look;
 use super::path::{Paths, TreePath};
-use super::unseen::was_deleted_since;
-use super::writers::changed_at;
 use crate::Repo;
 
 /// How many of the latest stashes are watched.
@@ -43,28 +41,27 @@ impl Repo {
 }
 
 impl Look<'_> {
-    /// The files that hold work from the stashes that there were `before` an agent. One that it dropped is put back.
+    /// The files that hold work from the stashes that there were `before` an agent. One that is gone is put back.
     pub(super) fn reclaim_stashes(&self, before: &[Stash]) -> Result<Paths, Failure> {
         let (repo, mut taken) = (&self.tracker.repo, Paths::new());
-        let Some(began) = self.writers.iter().map(|present| present.began).min().filter(|_| !before.is_empty()) else {
-            return Ok(taken);
-        };
-        let now = repo.stashes()?;
+        let now = if before.is_empty() { Vec::new() } else { repo.stashes()? };
         for stash in before.iter().rev() {
             let versions = repo.stashed_versions(stash)?;
-            let is_touched = |file: &TreePath| {
-                changed_at(&repo.root.join(file)).is_some_and(|at| at >= began)
-                    || was_deleted_since(&repo.root, file, began)
-            };
-            // If none of its files was touched here, it is the user who has dropped it.
-            if !now.iter().any(|kept| kept.commit == stash.commit) && versions.keys().any(is_touched) {
+            // The user may have dropped it, and can do so again. An agent's drop would be for good.
+            let is_dropped = !now.iter().any(|kept| kept.commit == stash.commit);
+            if is_dropped {
                 repo.git(["stash", "store", "--quiet", "--message", &stash.message, &stash.commit]).run()?;
             }
             let edited = versions.keys().filter(|file| self.edited.contains(*file)).cloned().collect();
             for (file, version) in self.index.versions(&edited)? {
                 let stashed = versions[&file].as_deref();
                 let is_taken = match stashed {
-                    Some(object) => version.as_deref() == stashed || self.has_lines_of(stash, &file, object)?,
+                    Some(object) => {
+                        version.as_deref() == stashed || {
+                            let (added, found) = self.lines_of_stash(stash, &file, object)?;
+                            found > 0 && (found == added || is_dropped)
+                        }
+                    }
                     None => version.is_none() && edited.len() == versions.len(),
                 };
                 if is_taken {
@@ -75,8 +72,8 @@ impl Look<'_> {
         Ok(taken)
     }
 
-    /// Whether `file` has gained all the lines that a stash adds to it, as when git merges it into a later version.
-    fn has_lines_of(&self, stash: &Stash, file: &TreePath, object: &str) -> Result<bool, Failure> {
+    /// How many lines a stash adds to `file`, and how many of those the file has gained.
+    fn lines_of_stash(&self, stash: &Stash, file: &TreePath, object: &str) -> Result<(usize, usize), Failure> {
         let repo = &self.tracker.repo;
         let lines_of = |bytes: &[u8]| -> BTreeSet<Vec<u8>> {
             let lines = bytes.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii);
@@ -87,6 +84,7 @@ impl Look<'_> {
         let start = self.record.checkpoint.as_ref().map_or("HEAD", |last| &last.head);
         let added = &lines_in(object)? - &lines_in(&format!("{}^:{file}", stash.commit))?;
         let added = &added - &lines_in(&format!("{start}:{file}"))?;
-        Ok(!added.is_empty() && added.is_subset(&lines_of(&fs::read(repo.root.join(file)).unwrap_or_default())))
+        let on_disk = lines_of(&fs::read(repo.root.join(file)).unwrap_or_default());
+        Ok((added.len(), added.intersection(&on_disk).count()))
     }
 }

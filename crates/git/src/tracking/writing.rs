@@ -24,6 +24,8 @@ pub struct Writing<'a> {
     /// The user's stashes when an agent began.
     stashes: Vec<Stash>,
     is_after_telling: bool,
+    /// Whether it could not write the repository's git folder.
+    was_confined: bool,
 }
 
 /// What a writer has left.
@@ -52,7 +54,16 @@ impl Tracker {
         let is_watched = writer.is_agent || (writer.author >= Author::Step && self.owner() == Owner::Rondo);
         let branches = if is_watched { Some(self.branches(&at)?) } else { None };
         let stashes = if writer.is_agent { self.repo.stashes()? } else { Vec::new() };
-        Ok(Writing { tracker: self, writer, presence, head: at.head, branches, stashes, is_after_telling: false })
+        Ok(Writing {
+            tracker: self,
+            writer,
+            presence,
+            head: at.head,
+            branches,
+            stashes,
+            is_after_telling: false,
+            was_confined: false,
+        })
     }
 
     /// Whether all who are at work, but for `own`, are alive and like `writer`, so that no look is needed to tell their
@@ -71,6 +82,11 @@ impl<'a> Writing<'a> {
     /// Notes that the agent has been told which of its files are left out, so one that it writes again is meant.
     pub fn note_told(&mut self) {
         self.is_after_telling = true;
+    }
+
+    /// Notes that the agent could not write the git folder, so the user has done whatever happened to commits and stashes.
+    pub fn note_confined(&mut self) {
+        self.was_confined = true;
     }
 
     /// Notes what the writer has done, and takes a checkpoint. If that fails, it may be tried again.
@@ -93,7 +109,7 @@ impl<'a> Writing<'a> {
             _ => None,
         };
         let (mut look, mut next) = self.look()?;
-        let stashed = look.reclaim_stashes(&self.stashes)?;
+        let stashed = if self.was_confined { Paths::new() } else { look.reclaim_stashes(&self.stashes)? };
         if stray.is_none() && self.takes_back_commits(&look, &next, &stashed, &mut written)? {
             (look, next) = self.look()?;
         }
@@ -137,7 +153,8 @@ impl<'a> Writing<'a> {
         written: &mut Written,
     ) -> Result<bool, Failure> {
         let (tracker, repo) = (self.tracker, &self.tracker.repo);
-        if self.branches.is_none() || next.head == self.head || repo.resolve(&self.head)?.is_none() {
+        let is_users = self.was_confined && tracker.owner() == Owner::User;
+        if self.branches.is_none() || is_users || next.head == self.head || repo.resolve(&self.head)?.is_none() {
             return Ok(false);
         }
         let (before, record) = (read_record(&tracker.dir)?, &look.record);

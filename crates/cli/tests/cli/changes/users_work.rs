@@ -93,6 +93,7 @@ fn a_stash_that_an_agent_takes_is_neither_delivered_nor_lost() {
 fn a_stash_is_known_again_in_part_and_in_a_later_version_of_its_file() {
     let cases = [
         ("git stash pop -q; git checkout -q HEAD .", 0),
+        ("git stash clear", 0),
         ("git stash pop -q; git checkout -q HEAD README.md", 1),
         ("git stash apply -q; git checkout -q HEAD README.md", 1),
     ];
