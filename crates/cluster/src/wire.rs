@@ -6,7 +6,7 @@
 use std::path::PathBuf;
 
 use rondo_exec::{HostedWorktree, Request};
-use rondo_machine::{AuditEvent, Outcome};
+use rondo_machine::{AuditEvent, Evidence, Outcome};
 use rondo_spec::config::Temporal;
 use rondo_store::Files;
 use serde::{Deserialize, Serialize};
@@ -106,6 +106,8 @@ pub enum Asks {
     ShellTools,
     /// An entry for the audit trail.
     Audit(AuditEvent),
+    /// The receipt for a pull request, with what the launch has found so far.
+    Receipt(Vec<Evidence>),
 }
 
 impl Queues {

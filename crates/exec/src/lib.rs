@@ -2,13 +2,16 @@
 
 pub mod actions;
 mod agents;
+mod base_check;
 mod commit_message;
 mod context;
+mod folder_check;
 pub mod gate;
 pub mod landing;
 mod launch;
 mod launch_folder;
 pub mod loops;
+mod markdown;
 mod plan;
 mod program;
 mod request;

@@ -43,6 +43,9 @@ pub struct Request {
     pub hidden: Vec<PathBuf>,
     /// False under `commit_mode: forbid`.
     pub may_commit: bool,
+    /// Whether the base is to be checked once the run's own worktree is made.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub checks_base: bool,
     pub workflow: Workflow,
     pub execution: Execution,
     /// Set for an agent, and for a loop's turn on a CLI harness.

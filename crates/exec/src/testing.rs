@@ -45,6 +45,10 @@ impl Host for MemoryHost {
         context.done(&json!({"host_ran": action.action}))
     }
 
+    fn receipt(&self, pending: Vec<rondo_machine::Evidence>) -> Result<String, Failure> {
+        Ok(format!("{pending:?}"))
+    }
+
     fn audit(&self, event: AuditEvent) -> Result<(), Failure> {
         self.audited.lock().unwrap().push((event.name().into(), event.detail()));
         Ok(())
@@ -95,6 +99,7 @@ impl Bench {
             worktrees_root,
             hidden: Vec::new(),
             may_commit: true,
+            checks_base: false,
             workflow: Default::default(),
             execution: Default::default(),
             agent: None,

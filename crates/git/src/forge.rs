@@ -43,6 +43,11 @@ impl<'a> GitHub<'a> {
         self.0.command("gh", &[], arguments).remote().env("GH_PROMPT_DISABLED", "1").env("GH_NO_UPDATE_NOTIFIER", "1")
     }
 
+    /// Fails unless `gh` is there, is logged in, and can read the repository's pull requests.
+    pub(crate) fn require_access(&self) -> Result<(), Failure> {
+        run(self.gh(["pr", "list", "--limit", "1", "--json", "number"])).map(drop)
+    }
+
     /// The pull request from `head` into `base` that is open, or that merged the commit `head` is on.
     pub fn pull_request(&self, head: &str, base: &str) -> Result<Option<PullRequest>, Failure> {
         let fields = "number,url,state,headRefOid,isCrossRepository";

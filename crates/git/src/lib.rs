@@ -10,6 +10,7 @@ pub mod forge;
 mod hooks;
 mod landing;
 mod lock;
+mod readiness;
 mod remote;
 mod removal;
 mod repair;

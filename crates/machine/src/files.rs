@@ -60,6 +60,10 @@ pub struct Cautions {
     pub left_branch: Option<String>,
     /// Commits of other branches that an agent brought in.
     pub borrowed_commits: Vec<String>,
+    /// The new files that the check makes on the untouched base, and the new folders that hold them. They stay out of
+    /// the change when a step makes them too.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub made_by_check: Vec<String>,
 }
 
 /// The checkpoint that a launch left or, if it only read, the one that it was about.

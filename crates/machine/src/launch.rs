@@ -76,5 +76,7 @@ pub struct Round {
     pub proposals: Vec<Payload>,
     pub plan: Option<Payload>,
     pub applied: Option<Payload>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checked: Option<Payload>,
     pub reviews: Vec<Payload>,
 }

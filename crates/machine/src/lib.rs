@@ -10,6 +10,7 @@ mod audit;
 mod command;
 mod decision;
 mod event;
+mod evidence;
 mod files;
 mod launch;
 mod machine;
@@ -29,6 +30,7 @@ pub use audit::AuditEvent;
 pub use command::{Command, Standing};
 pub use decision::{DecisionKind, HumanDecision};
 pub use event::{Entry, Evaluation, Event};
+pub use evidence::{CheckEvidence, CheckPlace, DeliveryEvidence, DeliveryWay, Evidence, ReviewEvidence};
 pub use files::*;
 pub use launch::*;
 pub use machine::{
@@ -39,7 +41,7 @@ pub use part::{Part, PartKind};
 pub use path::{Segment, StepPath};
 pub use payload::{BlobRef, Blobs, Payload};
 pub use record::*;
-pub use shared_budget::{Share, SharedBudget, passed};
+pub use shared_budget::{Share, SharedBudget, passed, reached};
 pub use shares::{Balance, Metering};
 pub use usage::Usage;
 

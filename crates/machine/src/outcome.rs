@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CheckpointRef, FolderChange, Millis, Payload, Usage};
+use crate::{CheckpointRef, Evidence, FolderChange, Millis, Payload, Usage};
 
 /// How a launch ended, and what it spent.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -20,13 +20,16 @@ pub struct Outcome {
     /// The agent's conversation as it ended, if [`crate::Launch::keeps_conversation`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub conversation: Option<Payload>,
+    /// What it found out about the files, or did with them, in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub evidence: Vec<Evidence>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Ending {
     Done(Payload),
-    /// A reviewer's turn is done.
+    /// A reviewer's turn, or a loop activity's check, is done.
     Reviewed {
         approved: bool,
         output: Payload,
@@ -238,6 +241,7 @@ impl<T: Into<Ending>> From<T> for Outcome {
             checkpoint: None,
             folder: None,
             conversation: None,
+            evidence: Vec::new(),
         }
     }
 }

@@ -14,6 +14,8 @@ pub enum Part {
     Write(String),
     /// Write the plan's changes to the files.
     Apply,
+    /// Run `[workflow] check` on the change. If it runs, it ends as [`crate::Ending::Reviewed`].
+    Check,
     /// One agent's review, which ends as [`crate::Ending::Reviewed`].
     Review(String),
     /// Commit. Its output is the step's. Without approval the step fails afterwards.
@@ -30,6 +32,7 @@ pub enum PartKind {
     /// [`Part::Write`].
     Plan,
     Apply,
+    Check,
     Review,
     /// [`Part::Finish`] with approval.
     Commit,
@@ -44,6 +47,7 @@ impl Part {
             Self::Propose(_) => PartKind::Propose,
             Self::Write(_) => PartKind::Plan,
             Self::Apply => PartKind::Apply,
+            Self::Check => PartKind::Check,
             Self::Review(_) => PartKind::Review,
             Self::Finish { approved: true } => PartKind::Commit,
             Self::Finish { approved: false } => PartKind::Keep,
@@ -63,7 +67,7 @@ impl Part {
     pub fn agent(&self) -> Option<&str> {
         match self {
             Self::Propose(agent) | Self::Write(agent) | Self::Review(agent) => Some(agent),
-            Self::Begin | Self::Apply | Self::Finish { .. } => None,
+            Self::Begin | Self::Apply | Self::Check | Self::Finish { .. } => None,
         }
     }
 }

@@ -8,7 +8,7 @@ use rondo_spec::activity::{Activity, Kind};
 use rondo_spec::frozen::FrozenJob;
 use rondo_spec::job::{Body, Step};
 
-use crate::{CheckpointRef, Code, Facts, Failure, Millis, PartKind, Payload, Reason, StepPath, Usage};
+use crate::{CheckpointRef, Code, Evidence, Facts, Failure, Millis, PartKind, Payload, Reason, StepPath, Usage};
 
 /// The latest state of one instance of a step.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -101,6 +101,8 @@ pub struct LaunchRecord {
     pub error: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub checkpoint: Option<Box<CheckpointRef>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub evidence: Vec<Evidence>,
     /// The worker that took it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub host: Option<String>,
@@ -197,6 +199,18 @@ impl StepRecord {
     /// Which part of a loop activity it is, if it is one.
     pub fn part(&self) -> Option<PartKind> {
         self.part
+    }
+
+    /// What its latest launch found out about the files.
+    pub fn evidence(&self) -> &[Evidence] {
+        self.launches.last().map_or(&[], |launch| &launch.evidence)
+    }
+
+    /// Whether it reads as failed only because its check did. To its job it has completed.
+    pub fn is_failed_check(&self) -> bool {
+        self.status == StepStatus::Failed
+            && self.launches.last().is_some_and(|launch| launch.error.is_none())
+            && Evidence::last_check(self.evidence()).is_some_and(|check| check.failure.is_some())
     }
 }
 

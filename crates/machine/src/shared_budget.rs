@@ -12,6 +12,9 @@ pub struct SharedBudget {
     pub below: Usage,
     /// The most that the budgets above it leave for it and the runs below it.
     pub above: Budget,
+    /// The same of the budget that it shares with the other runs of one `rondo ship`.
+    #[serde(default, skip_serializing_if = "is_unlimited")]
+    pub drain: Budget,
 }
 
 /// The part of a budget that one launch may use. An agent that reaches it is paused.
@@ -35,12 +38,30 @@ impl Share {
 impl SharedBudget {
     /// Whether a run that has spent `usage` in all has reached what the budgets above leave it.
     pub fn is_used_up(&self, usage: Usage) -> bool {
-        reached(self.above, usage, 0).is_some()
+        reached(self.above, usage, 0).is_some() || self.reached_in_drain(usage).is_some()
+    }
+
+    /// The name of the drain's limit that a run which has spent `usage` in all has reached.
+    pub(crate) fn reached_in_drain(&self, usage: Usage) -> Option<&'static str> {
+        let Budget { max_cost_usd, max_tokens, max_duration_seconds } = self.drain;
+        if max_cost_usd.is_some_and(|left| usage.known_cost_usd >= left) {
+            Some("max_cost_usd")
+        } else if max_tokens.is_some_and(|left| usage.tokens() >= left) {
+            Some("max_tokens")
+        } else if max_duration_seconds == Some(0) {
+            Some("max_duration_seconds")
+        } else {
+            None
+        }
     }
 }
 
+fn is_unlimited(budget: &Budget) -> bool {
+    *budget == Budget::default()
+}
+
 /// The limit of `budget` that this usage and working time have reached, in words.
-pub(crate) fn reached(budget: Budget, usage: Usage, seconds: u64) -> Option<String> {
+pub fn reached(budget: Budget, usage: Usage, seconds: u64) -> Option<String> {
     if let Some(max) = budget.max_cost_usd.filter(|max| usage.known_cost_usd >= *max) {
         Some(format!("${:.2} spent of max_cost_usd={max}", usage.known_cost_usd))
     } else if let Some(max) = budget.max_tokens.filter(|max| usage.tokens() >= *max) {

@@ -55,6 +55,11 @@ impl Home {
         self.store().join("sent")
     }
 
+    /// Where a drain in the background says what it has done.
+    pub fn drain_log(&self, drain: &str) -> PathBuf {
+        self.store().join("drains").join(format!("{drain}.log"))
+    }
+
     /// Holds a run's lock and the folders of its launches.
     pub fn run_dir(&self, run_id: &str) -> PathBuf {
         self.store().join("runs").join(run_id)

@@ -109,7 +109,8 @@ impl Secrets {
                 conversation: conversation.map(payload),
             }),
         };
-        Outcome { ending, conversation: outcome.conversation.map(payload), ..outcome }
+        let evidence = outcome.evidence.into_iter().map(|found| found.masked(|it| self.mask_text(it).into())).collect();
+        Outcome { ending, conversation: outcome.conversation.map(payload), evidence, ..outcome }
     }
 
     /// The spellings of secrets that occur in `content`, each by a number of its own. It is read in pieces.

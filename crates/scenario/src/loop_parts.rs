@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use rondo_exec::loops::record::{Finished, Plan, Proposal, Review, Written, load_all};
-use rondo_machine::{Blobs, Code, Ending, Failure, LoopWork, Part, Payload};
+use rondo_exec::loops::record::{Checked, Finished, Plan, Proposal, Review, Written, load_all};
+use rondo_machine::{Blobs, CheckEvidence, CheckPlace, Code, Ending, Evidence, Failure, LoopWork, Part, Payload};
 use rondo_spec::activity::Kind;
 use rondo_spec::yaml::{Field, Fields};
 use serde::Deserialize;
@@ -30,6 +30,11 @@ pub(crate) fn check_reply(part: &Part, reply: &Fields<'_>) -> Option<()> {
                 fields.require("feedback")?.filled()?;
             }
         }
+        Part::Check => {
+            let fields = reply.get("output")?.fields(&["passed", "report"])?;
+            fields.string("report");
+            fields.get("passed")?.flag();
+        }
         _ => drop(reply.get("output").map(Field::map)),
     }
     Some(())
@@ -41,6 +46,13 @@ pub(crate) fn ending(work: &LoopWork, given: &Value, may_commit: bool, blobs: &d
     let changed: BTreeSet<String> = plans.iter().flat_map(|written| written.changed_files.clone()).collect();
     let output = match &work.part {
         Part::Begin | Part::Apply => Payload::store(given, blobs)?,
+        Part::Check => match given["passed"].as_bool() {
+            None => Payload::store(&Checked::default(), blobs)?,
+            Some(approved) => {
+                let report = if approved { None } else { Some(given["report"].as_str().unwrap_or_default().into()) };
+                return Ok(Ending::Reviewed { approved, output: Payload::store(&Checked::of(report), blobs)? });
+            }
+        },
         Part::Propose(agent) => {
             let proposal = given.as_object().cloned().unwrap_or_default();
             Payload::store(&Proposal { agent: agent.clone(), proposal }, blobs)?
@@ -78,6 +90,20 @@ pub(crate) fn ending(work: &LoopWork, given: &Value, may_commit: bool, blobs: &d
     Ok(Ending::Done(output))
 }
 
+/// What the part has shown about the files, from the `output` of its reply.
+pub(crate) fn evidence(part: &Part, given: &Value) -> Option<Evidence> {
+    let passed = given["passed"].as_bool().filter(|_| *part == Part::Check)?;
+    let failure =
+        Failure::new(Code::Failed, "it did not pass").with_stderr(given["report"].as_str().unwrap_or_default());
+    Some(Evidence::Check(CheckEvidence {
+        command: "check".into(),
+        tree: None,
+        flaky: false,
+        place: CheckPlace::WorkingFolder,
+        failure: if passed { None } else { Some(failure) },
+    }))
+}
+
 /// The record of a writer's turn, from the `output` of its reply.
 fn written(agent: &str, given: &Value) -> Written {
     let result = given.get("result").filter(|result| !result.is_null()).cloned();
@@ -95,6 +121,10 @@ fn written(agent: &str, given: &Value) -> Written {
 pub(crate) fn as_reply(part: &Part, record: &Value) -> serde_json::Result<Value> {
     Ok(match part {
         Part::Begin | Part::Apply => json!({}),
+        Part::Check => match Checked::deserialize(record)? {
+            Checked { passed: Some(passed), report, .. } => json!({"passed": passed, "report": report}),
+            _ => json!({}),
+        },
         Part::Propose(_) => Proposal::deserialize(record)?.proposal.into(),
         Part::Write(_) => {
             let Written { plan, changed_files, .. } = Written::deserialize(record)?;

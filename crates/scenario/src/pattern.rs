@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rondo_machine::{Part, Segment, StepPath};
-use rondo_spec::activity::Activity;
+use rondo_spec::activity::{Activity, Kind};
 use rondo_spec::frozen::FrozenJob;
 use rondo_spec::job::{Body, Isolation, Step, descend};
 use rondo_spec::suggest::choices;
@@ -93,7 +93,8 @@ impl Pattern {
             let parts = (roles.proposers().iter().map(|player| Part::Propose(player.id.clone())))
                 .chain([Part::Write(roles.writer().id.clone())])
                 .chain(roles.reviewers().iter().map(|player| Part::Review(player.id.clone())))
-                .chain([Part::Begin, Part::Apply, Part::Finish { approved: true }, Part::Finish { approved: false }]);
+                .chain([Part::Begin, Part::Apply, Part::Finish { approved: true }, Part::Finish { approved: false }])
+                .chain(matches!(&activity.kind, Kind::Loop(looped) if looped.check).then_some(Part::Check));
             others.extend(parts.map(|part| (part.name(), Target::Part(part))));
         }
         others

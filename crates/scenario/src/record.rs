@@ -72,7 +72,8 @@ fn as_test(caller: &Caller, run: &Run) -> Result<Value> {
 
     let (mut steps, mut task_ids) = (Object::new(), run.setup.tasks.clone());
     for step in records.iter().filter(|step| is_activity(step) || step.status == StepStatus::Skipped) {
-        let mut expected = json!({"status": step.status});
+        // A test sees a step as its job does.
+        let mut expected = json!({"status": if step.is_failed_check() { StepStatus::Completed } else { step.status }});
         if step.input.is_some() && step.input != run.setup.input {
             expected["input"] = load(step.input.as_ref())?;
         }

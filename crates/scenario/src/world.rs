@@ -78,7 +78,7 @@ impl<'a> ScriptedWorld<'a> {
                 Part::Propose(_) => Some("{output: {…}}"),
                 Part::Write(_) => Some("{output: {changed_files: [FILE]}}"),
                 Part::Review(_) => Some("{output: {approved: true}}"),
-                Part::Begin | Part::Apply | Part::Finish { .. } => None,
+                Part::Begin | Part::Apply | Part::Check | Part::Finish { .. } => None,
             },
             Work::RecordFiles => {
                 let files = FilesToApprove { tree: TREE.into(), ..FilesToApprove::default() };
@@ -94,7 +94,7 @@ impl<'a> ScriptedWorld<'a> {
         };
         let Some(reply) = reply else { return Ok(None) };
         let commits = !forbids_commits(&case.input)?;
-        Ok(self.answer_with(reply, |output| match &launch.work {
+        let mut answer = self.answer_with(reply, |output| match &launch.work {
             Work::Loop(work) => {
                 let is_kept = work.part == Part::Finish { approved: false };
                 loop_parts::ending(
@@ -105,7 +105,11 @@ impl<'a> ScriptedWorld<'a> {
                 )
             }
             _ => Ok(Ending::Done(Payload::store(output, blobs)?)),
-        }))
+        });
+        if let (Some(answer), Work::Loop(work), Some(output)) = (&mut answer, &launch.work, &reply.output) {
+            answer.outcome.evidence.extend(loop_parts::evidence(&work.part, output));
+        }
+        Ok(answer)
     }
 
     /// Works out the agent's tools as a real launch does, and so also refuses what a real launch would.

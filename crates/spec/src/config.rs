@@ -18,6 +18,7 @@ pub use self::engine::{Temporal, Tls};
 pub use self::file::{ConfigError, File};
 pub(crate) use self::names::FOREIGN_PROVIDERS;
 pub use self::names::check_backend;
+use crate::job::Budget;
 use crate::loops::Scope;
 use crate::suggest::{choices, unknown};
 
@@ -56,6 +57,9 @@ pub struct Workflow {
     pub check: Option<String>,
     /// The form of the commit messages that Rondo writes.
     pub commit_message: Option<CommitMessage>,
+    /// The budget of a run whose job sets none. Not serialized: a run has it in its job, and no step needs it.
+    #[serde(skip)]
+    pub budget: Budget,
 }
 
 /// A provider with the model and settings that its agents run with.

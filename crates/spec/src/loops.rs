@@ -11,6 +11,9 @@ pub struct LoopActivity {
     pub roles: Roles<Member>,
     pub stop: StopConditions,
     pub contract: OutputContract,
+    /// Whether each round's change must pass `[workflow] check`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub check: bool,
     /// The Activity scope.
     pub scope: Scope,
 }

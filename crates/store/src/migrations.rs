@@ -19,7 +19,11 @@ const MIGRATIONS: &[&[&str]] = &[
         include_str!("migrations/1/changes.sql"), // what follows the runs' statuses
         include_str!("migrations/1/workers.sql"),
     ],
-    &[include_str!("migrations/2/workspaces.sql"), include_str!("migrations/2/budgets.sql")],
+    &[
+        include_str!("migrations/2/workspaces.sql"),
+        include_str!("migrations/2/budgets.sql"),
+        include_str!("migrations/2/drains.sql"),
+    ],
 ];
 
 /// Runs the migrations that the store lacks, in one transaction.

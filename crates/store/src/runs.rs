@@ -57,6 +57,8 @@ pub struct Run {
     /// The id of its job, or of its activity when that runs alone.
     pub job_id: String,
     pub parent: Option<String>,
+    /// The drain that started it, whose budget it shares.
+    pub drain: Option<String>,
     pub status: RunStatus,
     pub created_at: Millis,
     pub started_at: Option<Millis>,
@@ -154,6 +156,7 @@ pub struct NewRun<'a> {
     pub id: &'a str,
     pub workspace: &'a str,
     pub parent: Option<&'a str>,
+    pub drain: Option<&'a str>,
     pub once: Option<&'a str>,
     pub job: &'a FrozenJob,
     pub setup: &'a RunSetup,
@@ -234,6 +237,7 @@ impl Run {
             job: row.get("job")?,
             job_id: row.get("job_id")?,
             parent: row.get("parent")?,
+            drain: row.get("drain")?,
             status: RunStatus::Failed,
             created_at: row.get("created_at")?,
             started_at: row.get("started_at")?,
@@ -304,12 +308,13 @@ impl Store {
             let params = named_params! {
                 ":id": new.id, ":workspace": new.workspace, ":job": new.job.job.name, ":parent": new.parent,
                 ":once": new.once, ":frozen": put_frozen(tx, new.job)?, ":status": new.status, ":now": new.now,
-                ":setup": Json(new.setup), ":job_id": new.job.job.id,
+                ":setup": Json(new.setup), ":job_id": new.job.job.id, ":drain": new.drain,
             };
             tx.first(
                 "INSERT INTO runs (id, workspace, job, job_id, parent, once, first_frozen, frozen, status, created_at,
-                   queued_at, setup)
-                 VALUES (:id, :workspace, :job, :job_id, :parent, :once, :frozen, :frozen, :status, :now, :now, :setup)
+                   queued_at, setup, drain)
+                 VALUES (:id, :workspace, :job, :job_id, :parent, :once, :frozen, :frozen, :status, :now, :now, :setup,
+                   :drain)
                  ON CONFLICT (once) WHERE once IS NOT NULL DO NOTHING RETURNING *",
                 params,
                 Run::from_row,

@@ -4,14 +4,10 @@ use rondo_machine::{Balance, Metering, Millis, Share, passed};
 use rondo_spec::job::Budget;
 use rusqlite::{Connection, Row};
 
+use crate::drains;
 use crate::spend::spent_within;
 use crate::sql::{Json, Sql, int};
 use crate::{Result, Run, RunKey, Store};
-
-/// The run `?1` and all below it.
-const TREE: &str = "WITH RECURSIVE tree (key, id, status) AS (
-    SELECT key, id, status FROM runs WHERE id = ?1
-    UNION SELECT runs.key, runs.id, runs.status FROM tree JOIN runs ON runs.parent = tree.id)";
 
 /// A launch that is about to call a model.
 #[derive(Debug, Clone, Copy)]
@@ -26,9 +22,11 @@ pub struct ShareRequest<'a> {
     pub spending_launches: usize,
 }
 
-/// A run whose budget covers a launch: its own, or one above.
+/// A budget that covers a launch: that of its run, of one above, or of their drain.
 struct Level {
-    run: String,
+    /// Selects the runs that spend from it, with those below them, given `id` as `?1`.
+    roots: &'static str,
+    id: String,
     budget: Budget,
     out_of_time_at: Option<Millis>,
     /// How many equal parts the budget is cut into on the way down to the launch.
@@ -87,10 +85,15 @@ impl Level {
 
     /// Its limits in dollars and in tokens, as a launch of `crew` finds them.
     fn balances(&self, connection: &Connection, crew: &str) -> Result<[Option<Balance>; 2]> {
-        let spent = spent_within(connection, "id = ?1", (&self.run, ""))?;
+        let spent = spent_within(connection, self.roots, (&self.id, ""))?;
+        let tree = format!(
+            "WITH RECURSIVE tree (key, id, status) AS (SELECT key, id, status FROM runs WHERE {}
+             UNION SELECT runs.key, runs.id, runs.status FROM tree JOIN runs ON runs.parent = tree.id)",
+            self.roots
+        );
         let balance = |unspent: f64, reserved: &str, amount: &str, is_known: &str| -> Result<Balance> {
             let sql = format!(
-                "{TREE} SELECT * FROM
+                "{tree} SELECT * FROM
                    (SELECT total({reserved}), count(*), count(*) FILTER (WHERE crew = ?2)
                     FROM tree JOIN shares ON shares.run = tree.key WHERE status IN ('queued', 'in_progress')),
                    (SELECT count(*), coalesce(max({amount}), 0.0)
@@ -106,7 +109,7 @@ impl Level {
                     dearest_launch: row.get(4)?,
                 })
             };
-            Ok(connection.first(&sql, (&self.run, crew), read)?.unwrap_or_default())
+            Ok(connection.first(&sql, (&self.id, crew), read)?.unwrap_or_default())
         };
         let cost = |max: f64| balance(max - spent.known_cost_usd, "cost_usd", "known_cost_usd", "unpriced_calls = 0");
         let tokens = |max: u64| {
@@ -117,22 +120,34 @@ impl Level {
     }
 }
 
-/// The run and those above it, innermost first.
+/// The run, those above it and their drain, innermost first.
 fn levels(connection: &Connection, run: &Run, spending_launches: usize) -> Result<Vec<Level>> {
     let sql = "SELECT parent, coalesce(budget, '{}'), out_of_time_at,
-                 (SELECT count(*) FROM runs WHERE parent = ?1 AND status IN ('queued', 'in_progress'))
+                 (SELECT count(*) FROM runs WHERE parent = ?1 AND status IN ('queued', 'in_progress')), drain
                FROM runs WHERE id = ?1";
     let mut levels: Vec<Level> = Vec::new();
-    let mut next = Some(run.id.clone());
+    let (mut next, mut drain) = (Some(run.id.clone()), None::<String>);
     while let Some(id) = next {
-        let read = |row: &Row| Ok((row.get(0)?, row.get::<_, Json<Budget>>(1)?.0, row.get(2)?, row.get::<_, u32>(3)?));
-        let Some((parent, budget, out_of_time_at, children)) = connection.first(sql, [&id], read)? else { break };
+        let read = |row: &Row| {
+            Ok((row.get(0)?, row.get::<_, Json<Budget>>(1)?.0, row.get(2)?, row.get::<_, u32>(3)?, row.get(4)?))
+        };
+        let Some((parent, budget, out_of_time_at, children, its_drain)) = connection.first(sql, [&id], read)? else {
+            break;
+        };
         let parts = match levels.last() {
             None => spending_launches.max(1) as f64 + f64::from(children),
             Some(below) => below.parts * f64::from(children.max(1)),
         };
-        levels.push(Level { run: id, budget, out_of_time_at, parts });
-        next = parent;
+        levels.push(Level { roots: "id = ?1", id, budget, out_of_time_at, parts });
+        (next, drain) = (parent, its_drain);
+    }
+    if let (Some(id), Some(below)) = (drain, levels.last())
+        && let Some(drain) = drains::find(connection, &id)?
+    {
+        let sql = "SELECT count(*) FROM runs WHERE drain = ? AND status IN ('queued', 'in_progress')";
+        let at_work: u32 = connection.first(sql, [&id], |row| row.get(0))?.unwrap_or_default();
+        let (parts, out_of_time_at) = (below.parts * f64::from(at_work.max(1)), drain.out_of_time_at());
+        levels.push(Level { roots: "drain = ?1", id, budget: drain.budget, out_of_time_at, parts });
     }
     Ok(levels)
 }

@@ -4,6 +4,7 @@ use rondo_machine::{Millis, Outcome, SharedBudget, Usage};
 use rondo_spec::job::Budget;
 use rusqlite::{Connection, Row};
 
+use crate::drains::{self, RUNS_OF_DRAIN};
 use crate::sql::{Json, Sql, int};
 use crate::{Result, Run, RunKey, Store};
 
@@ -84,26 +85,37 @@ impl Store {
         if has_children {
             shared.below = spent_within(&connection, "parent = ?1", (&run.id, &run.id))?;
         }
-        let mut next = run.parent.clone();
+        let (mut next, mut drain) = (run.parent.clone(), run.drain.clone());
         while let Some(ancestor) = next {
-            let sql = "SELECT parent, coalesce(budget, '{}'), out_of_time_at FROM runs WHERE id = ?";
-            let read =
-                |row: &Row| Ok((row.get(0)?, row.get::<_, Json<Budget>>(1)?.0, row.get::<_, Option<Millis>>(2)?));
-            let Some((parent, budget, out_of_time_at)) = connection.first(sql, [&ancestor], read)? else { break };
+            let sql = "SELECT parent, coalesce(budget, '{}'), out_of_time_at, drain FROM runs WHERE id = ?";
+            let read = |row: &Row| Ok((row.get(0)?, row.get::<_, Json<Budget>>(1)?.0, row.get(2)?, row.get(3)?));
+            let Some((parent, budget, out_of_time_at, its_drain)) = connection.first(sql, [&ancestor], read)? else {
+                break;
+            };
             if budget != Budget::default() {
                 let others = spent_within(&connection, "id = ?1", (&ancestor, &run.id))?;
-                let above = &mut shared.above;
-                let cost = budget.max_cost_usd.map(|max| max - others.known_cost_usd);
-                above.max_cost_usd = above.max_cost_usd.into_iter().chain(cost).reduce(f64::min);
-                let tokens = budget.max_tokens.map(|max| max.saturating_sub(others.tokens()));
-                above.max_tokens = above.max_tokens.into_iter().chain(tokens).min();
-                if out_of_time_at.is_some_and(|at| at <= now) {
-                    above.max_duration_seconds = Some(0);
-                }
+                narrow(&mut shared.above, budget, others, out_of_time_at, now);
             }
-            next = parent;
+            (next, drain) = (parent, its_drain);
+        }
+        if let Some(id) = drain
+            && let Some(drain) = drains::find(&connection, &id)?.filter(|drain| drain.budget != Budget::default())
+        {
+            let others = spent_within(&connection, RUNS_OF_DRAIN, (&id, &run.id))?;
+            narrow(&mut shared.drain, drain.budget, others, drain.out_of_time_at(), now);
         }
         Ok(shared)
+    }
+}
+
+/// Lowers `left` to what `budget` leaves after what `others` have spent.
+fn narrow(left: &mut Budget, budget: Budget, others: Usage, out_of_time_at: Option<Millis>, now: Millis) {
+    let cost = budget.max_cost_usd.map(|max| max - others.known_cost_usd);
+    left.max_cost_usd = left.max_cost_usd.into_iter().chain(cost).reduce(f64::min);
+    let tokens = budget.max_tokens.map(|max| max.saturating_sub(others.tokens()));
+    left.max_tokens = left.max_tokens.into_iter().chain(tokens).min();
+    if out_of_time_at.is_some_and(|at| at <= now) {
+        left.max_duration_seconds = Some(0);
     }
 }
 

@@ -15,7 +15,17 @@ fn run(store: &Store, id: &str, once: Option<&str>) -> Option<Run> {
         FrozenJob { format: 1, job, isolation: Isolation::None, activities: [].into(), casts: [].into(), repair: None };
     let (setup, status) = (&RunSetup::default(), RunStatus::Queued);
     store
-        .create_run(&NewRun { id, workspace: &workspace, parent: None, once, job: &job, setup, status, now: 0 })
+        .create_run(&NewRun {
+            id,
+            workspace: &workspace,
+            parent: None,
+            drain: None,
+            once,
+            job: &job,
+            setup,
+            status,
+            now: 0,
+        })
         .unwrap()
 }
 

@@ -109,8 +109,14 @@ fn is_at_work(caller: &Caller, run: &Run) -> Result<bool> {
 /// The logs of one launch that are not empty.
 fn logs_of(source: &LogSource, raw: bool) -> impl Iterator<Item = Log> {
     let has_text = |name: &&str| source.dir.join(name).metadata().is_ok_and(|file| file.len() > 0);
-    let choices = if raw { [STDOUT, EVENTS, TRANSCRIPT] } else { [EVENTS, TRANSCRIPT, STDOUT] };
-    choices.into_iter().find(has_text).into_iter().chain([STDERR].into_iter().filter(has_text)).map(|name| Log {
+    let mut names = vec![TRANSCRIPT, STDOUT];
+    if source.is_agent {
+        let choices = if raw { [STDOUT, EVENTS, TRANSCRIPT] } else { [EVENTS, TRANSCRIPT, STDOUT] };
+        names = Vec::from_iter(choices.into_iter().find(has_text));
+    }
+    names.push(STDERR);
+    names.retain(has_text);
+    names.into_iter().map(|name| Log {
         step: source.step.clone(),
         attempt: source.attempt,
         stream: name.split_once('.').map_or(name, |(stream, _)| stream),

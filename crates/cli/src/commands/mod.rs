@@ -17,6 +17,7 @@ mod logs;
 mod man;
 mod mcp;
 mod options;
+mod receipt;
 mod remote;
 mod resume;
 mod routine;
@@ -45,6 +46,7 @@ use hidden::{drive, relay, step};
 use options::{BudgetOption, Limit, RunName};
 use rondo_runtime::Result;
 pub use routing::Routing;
+use ship::background as drain;
 
 use crate::app::Global;
 use crate::exit::Exit;
@@ -106,6 +108,7 @@ commands! {
     Show => show,
     Logs => logs,
     Diff => diff,
+    Receipt => receipt,
     Resume => resume,
     Cancel => cancel,
     Approve => approve,
@@ -131,6 +134,7 @@ commands! {
     Gc => gc,
     #[command(name = rondo_exec::step_process::COMMAND, hide = true)] Step => step,
     #[command(name = rondo_runtime::engine::embedded::DRIVE_COMMAND, hide = true)] Drive => drive,
+    #[command(name = drain::COMMAND, hide = true)] Drain => drain,
     #[command(name = rondo_exec::gate::RELAY_COMMAND, hide = true)] Relay => relay,
     #[command(name = rondo_server::commands::COMMAND, hide = true)] Remote => remote,
 }

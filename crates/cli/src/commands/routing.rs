@@ -38,7 +38,7 @@ impl Routing {
                 return Self::Local;
             }
             [hidden] if hidden.starts_with("__") => return Self::Local,
-            ["runs" | "show" | "logs" | "diff" | "audit" | "usage"]
+            ["runs" | "show" | "logs" | "diff" | "receipt" | "audit" | "usage"]
             | ["job" | "activity" | "persona", "list" | "show"]
             | ["task", "list" | "search" | "show"]
             | ["routine" | "tool", "list"] => (Role::Viewer, false),

@@ -2,7 +2,7 @@
 
 use rondo_machine::{HumanDecision, StepKind, StepPath, StepStatus};
 use rondo_runtime::Result;
-use rondo_runtime::runs::{self, RunView, StepView};
+use rondo_runtime::runs::{self, ErrorView, RunView, StepView};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -32,8 +32,13 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
     if global.json {
         terminal::say_json(&view);
     } else {
-        let parts =
-            [facts(&view), steps(&view.steps, args.all), children(&view), standing::details(&app.caller, &run)?];
+        let parts = [
+            facts(&view),
+            steps(&view.steps, args.all),
+            failed_check(&view),
+            children(&view),
+            standing::details(&app.caller, &run)?,
+        ];
         terminal::say(Text::join(parts, "\n\n"));
     }
     Ok(Exit::Done)
@@ -114,6 +119,19 @@ fn row(step: &StepView) -> [Text; 5] {
     notes.extend([row.progress().into(), row.remarks()]);
     let notes = Text::join(notes, ", ");
     [row.label(""), row.tone().on(step.status.name()), row.elapsed().into(), row.usage().into(), notes]
+}
+
+/// The end of what the latest failed check printed, unless the run's own error has it.
+fn failed_check(view: &RunView) -> Text {
+    let all = view.steps.iter().flat_map(|step| std::iter::once(step).chain(&step.turns));
+    let failed = all.filter(|step| step.check.as_ref().is_some_and(|check| !check.passed));
+    let Some(step) = failed.max_by_key(|step| step.finished_at) else { return Text::default() };
+    let output_of = |error: &Option<ErrorView>| error.as_ref().and_then(|error| error.stderr.clone());
+    if output_of(&step.error).is_none() || output_of(&step.error) == output_of(&view.summary.error) {
+        return Text::default();
+    }
+    let title = Text::from(format!("The check in `{}` ended with:", step.path));
+    Text::lines(std::iter::once(title).chain(Row::from(step).check_output()))
 }
 
 fn children(view: &RunView) -> Text {

@@ -98,7 +98,8 @@ impl Lines {
         };
         let totals = if record.status.has_ended() { [row.progress(), row.usage()] } else { Default::default() };
         let details = Text::join([row.tone().on(state), Text::join(totals, ", "), row.remarks()], ", ");
-        Some(self.prefix.clone() + record.path.as_str() + ": " + details)
+        let lines = std::iter::once(Text::from(record.path.as_str()) + ": " + details).chain(row.check_output());
+        Some(Text::lines(lines.map(|line| self.prefix.clone() + line)))
     }
 }
 

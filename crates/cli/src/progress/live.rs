@@ -143,15 +143,33 @@ impl Painter<'_> {
     }
 
     fn lines(&self, tree: &Tree, most: usize) -> Vec<Text> {
-        let text = |line| match line {
-            Line::Step(row) => self.step(row),
-            Line::More { depth, count } => Tone::Faint.on(format!("{}  {count} more running", "  ".repeat(depth))),
-        };
         let mut lines = tree.lines();
-        if lines.len() > most.saturating_sub(2) {
+        let room = most.saturating_sub(2);
+        if lines.len() > room {
             lines.retain(|line| !matches!(line, Line::Step(row) if row.status.has_ended()));
         }
-        lines.into_iter().take(most).map(text).collect()
+        // What failed checks printed takes the room that steps leave, the latest first.
+        let mut room = room.saturating_sub(lines.len());
+        let mut texts = Vec::new();
+        for line in lines.into_iter().take(most).rev() {
+            match line {
+                Line::Step(row) => {
+                    let output = row.check_output();
+                    if let Some(left) = room.checked_sub(output.len()) {
+                        room = left;
+                        texts.extend(
+                            output.into_iter().rev().map(|line| Text::from("  ".repeat(row.path.depth())) + line),
+                        );
+                    }
+                    texts.push(self.step(row));
+                }
+                Line::More { depth, count } => {
+                    texts.push(Tone::Faint.on(format!("{}  {count} more running", "  ".repeat(depth))));
+                }
+            }
+        }
+        texts.reverse();
+        texts
     }
 
     fn step(&self, row: &Row) -> Text {

@@ -3,11 +3,14 @@
 use jiff::Timestamp;
 use rondo_exec::loops::record::Review;
 use rondo_machine::{Facts, PartKind, Payload, StepKind, StepPath, StepRecord, StepStatus, Tally, Usage};
-use rondo_runtime::runs::{StepView, UsageView, WaitView};
+use rondo_runtime::runs::{CheckView, ReviewView, StepView, UsageView, WaitView};
 use rondo_runtime::{timestamp, words};
 use serde::Deserialize;
 
 use crate::terminal::{Text, Tone, format};
+
+/// How many of a failed check's last lines are shown under its step.
+const CHECK_LINES: usize = 5;
 
 /// What is shown of one step.
 #[derive(Debug, Clone)]
@@ -30,8 +33,10 @@ pub struct Row {
     waiting: Option<WaitView>,
     /// Only of a failure that began in this step.
     error: Option<String>,
-    /// What a reviewer in a loop activity said.
+    /// What a reviewer said.
     verdict: Text,
+    /// The end of what its check printed, if that failed.
+    check_output: Option<String>,
 }
 
 impl Row {
@@ -99,19 +104,34 @@ impl Row {
         remarks.push(self.verdict.clone());
         Text::join(remarks, ", ")
     }
+
+    /// The last lines of its failed check, to go under it.
+    pub fn check_output(&self) -> Vec<Text> {
+        let output = Text::of_program(self.check_output.as_deref().unwrap_or_default()).render(false);
+        let lines: Vec<_> = output.lines().filter(|line| !line.trim().is_empty()).collect();
+        let last = &lines[lines.len().saturating_sub(CHECK_LINES)..];
+        last.iter().map(|line| Tone::Faint.on("  │ ") + Text::from(*line).fitted(200)).collect()
+    }
+}
+
+/// What a reviewer said, in one line.
+fn verdict(ReviewView { approved, findings }: ReviewView) -> Text {
+    let word = match (approved, findings.is_empty()) {
+        (true, true) => return Tone::Good.on("approved"),
+        (true, false) => "approved, but found",
+        (false, _) => "rejected",
+    };
+    Text::join([Tone::Caution.on(word), findings.join("; ").into()], ": ").fitted(200)
+}
+
+/// The verdict in the output of a loop activity's review. A run of format 1 has it nowhere else.
+fn of_loop(Review { approved, feedback, .. }: Review) -> ReviewView {
+    ReviewView { approved, findings: if approved { Vec::new() } else { vec![feedback] } }
 }
 
 /// Says so if a launch went to a fallback.
 fn fallback(facts: &Facts) -> Option<String> {
     Some(format!("on crew `{}`, as `{}` was out of quota", facts.crew.as_ref()?, facts.fallback_for.as_ref()?))
-}
-
-/// What a reviewer said, in one line.
-fn verdict(review: Review) -> Text {
-    if review.approved {
-        return Tone::Good.on("approved");
-    }
-    Text::join([Tone::Caution.on("rejected"), review.feedback.into()], ": ").fitted(200)
 }
 
 /// What a step waits for, in words.
@@ -146,7 +166,8 @@ impl From<&StepRecord> for Row {
             _ => None,
         };
         Self {
-            verdict: review.map(verdict).unwrap_or_default(),
+            verdict: ReviewView::of(record).or(review.map(of_loop)).map(verdict).unwrap_or_default(),
+            check_output: CheckView::of(record).and(own_fault).and_then(|fault| fault.failure.stderr.clone()),
             path: record.path.clone(),
             kind: record.kind,
             status: record.status,
@@ -169,7 +190,8 @@ impl From<&StepView> for Row {
     fn from(step: &StepView) -> Self {
         let review = if step.kind == StepKind::Turn { Review::deserialize(&step.output).ok() } else { None };
         Self {
-            verdict: review.map(verdict).unwrap_or_default(),
+            verdict: step.review.clone().or(review.map(of_loop)).map(verdict).unwrap_or_default(),
+            check_output: step.check.as_ref().and(step.error.as_ref()).and_then(|error| error.stderr.clone()),
             path: step.path.clone(),
             kind: step.kind,
             status: step.status,

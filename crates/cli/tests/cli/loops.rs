@@ -1,5 +1,6 @@
 //! Loop activities through `louie`, against a loopback model.
 
+mod checks;
 mod harnesses;
 mod limits;
 

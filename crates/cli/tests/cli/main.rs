@@ -16,6 +16,7 @@ mod examples;
 mod fixture;
 mod git;
 mod human;
+mod init;
 mod journals;
 mod landing;
 mod layout;

@@ -119,7 +119,7 @@ fn a_missing_or_unused_reply_fails_the_test() {
     ] {
         test(&project, &format!("job: audit\nreplies: {rest}")).exits(1).prints(shown);
     }
-    test(&project, "job: ship\ninput: {task_id: TASK-4}\nreplies: {worktree: {output: {workspace_path: w, check: c}}}")
+    test(&project, "job: ship\ninput: {task_id: TASK-4}\nreplies: {worktree: {output: {workspace_path: w, check: c}}, preflight: {output: {report: '', check_files: []}}}")
         .exits(1)
         .prints("the task `TASK-4`, which this test does not have");
     test(&project, "job: direct\ninput: {prompt: x}\nreplies: {direct/plan: {output: {}}}")

@@ -39,14 +39,45 @@ fn a_ship_opens_one_pull_request_even_if_the_reply_is_lost() {
 }
 
 #[test]
-fn a_missing_login_is_named_and_a_resume_delivers() {
+fn a_missing_login_or_a_remote_elsewhere_is_refused_before_anything_is_paid() {
     let (project, github) = hosted();
-    let mut ship = project.command(&["ship", "--new", "Fix it"]);
-    Running::start(ship.envs(github.env()).env("GH_TOKEN", "expired")).wait().exits(1).tells("gh auth login");
-    assert_eq!(project.task("TASK-1")["status"], "blocked");
+    let id = project.add_task(json!({"title": "Fix it"}));
+    let with_token = |arguments: &[&str], token| {
+        Running::start(project.command(arguments).envs(github.env()).env("GH_TOKEN", token)).wait()
+    };
+    for token in ["", "expired"] {
+        with_token(&["ship", &id], token).exits(1).tells("`gh` is not logged in").tells("gh auth login");
+    }
+    assert_eq!(project.json(&["runs"]), json!([]));
+    with_token(&["run", "ship", "--task", &id, "--input", "mode=pr"], "expired").exits(1).tells("gh auth login");
 
-    logged_in(&project, &github, &["resume", "last"]).exits(0);
-    assert_eq!((github.pull_requests().len(), &project.task("TASK-1")["status"]), (1, &json!("review")));
+    project.git(&["remote", "remove", "github"]);
+    logged_in(&project, &github, &["ship", &id]).exits(1).tells("`origin` is not on GitHub").tells("--mode local");
+    assert_eq!(
+        (project.user_home().join("launches").exists(), &project.task(&id)["status"]),
+        (false, &json!("backlog"))
+    );
+}
+
+#[test]
+fn a_pull_request_ends_with_the_receipt_for_its_commit_however_long_its_task() {
+    let (project, github) = hosted();
+    project.config("workflow.check = 'true # ```'");
+    project.hook("pre-commit", "echo tidy > fix.txt");
+    let id = project.add_task(json!({"title": "Fix it", "description": "Why. ".repeat(13_100)}));
+
+    let run = logged_in(&project, &github, &["ship", &id, "--json"]).exits(0).json();
+
+    let pull = &github.pull_requests()[0];
+    let (body, commit) = (pull["body"].as_str().unwrap(), pull["headRefOid"].as_str().unwrap());
+    assert!(body.chars().count() <= 65_536 && body.ends_with("\n````"));
+    let receipt = body.split_once("\n````\n").unwrap().1;
+    let (delivered, other) = receipt.split_once("About other files").unwrap();
+    assert!(delivered.contains(&format!("Pull request for main: commit {commit:.12}")), "{receipt}");
+    assert!(delivered.contains("check     passed in a clean folder: true # ```"), "{receipt}");
+    assert!(delivered.contains("review    none of this tree") && delivered.contains("changed fix.txt"), "{receipt}");
+    assert!(other.contains("approved by shipper"), "{receipt}");
+    project.rondo(&["receipt", run["id"].as_str().unwrap()]).prints(delivered);
 }
 
 #[test]

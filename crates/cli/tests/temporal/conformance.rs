@@ -36,6 +36,9 @@ cases! {
     submodules_are_filled_and_what_is_written_there_is_left_out
     shipping_merges_a_task
     conflicts_and_clashes_are_repaired_before_they_land
+    a_ship_checks_its_base_and_has_a_receipt
+    a_drain_keeps_its_budget
+    a_loop_feeds_its_check_back
     the_api_and_the_dashboard
     the_command_line_of_another_machine
 }
@@ -527,6 +530,73 @@ fn conflicts_and_clashes_are_repaired_before_they_land(project: &Rig) -> Value {
     let seen = json!([lines(project, "repairs"), project.read("log"), project.git(&["rev-list", "--count", "main"])]);
     assert_eq!(seen, json!([["conflict", "clash"], "one\ntwo\n", "3"]));
     seen
+}
+
+fn a_ship_checks_its_base_and_has_a_receipt(project: &Rig) -> Value {
+    agent(
+        project,
+        r#"date +%N > junit.xml
+        if [ "${RONDO_STEP##*/}" = review ]; then reply '{"approved":true,"findings":[]}'; exit; fi
+        case "$ENVELOPE" in *'"feedback":"The check'*) touch mended ;; *'"base_failure":"The check'*) touch tried ;; esac
+        reply '{"summary":"Did it"}'"#,
+    );
+    project.config("workflow.check = 'run-the-tests'");
+    project.rondo(&["ship", "--new", "Mend it", "--mode", "local"]).exits(1).tells("check cannot start");
+    assert_eq!(project.task("TASK-1")["status"], "backlog");
+
+    project.config("workflow.check = 'touch junit.xml; test -e mended || { echo broken; false; }'");
+    let run = project.json(&["ship", "TASK-1", "--mode", "local"]);
+
+    project.git(&["pull", "--quiet", "--ff-only", "origin", "main"]);
+    assert_eq!(project.git(&["ls-files", "mended", "tried", "junit.xml"]), "mended\ntried");
+    project.rondo(&["logs", "last", "rounds[0]/check"]).prints("broken\n");
+    let receipt = project.json(&["receipt", "last"]);
+    let merged = &receipt["deliveries"][0];
+    assert_eq!(merged["tree"], project.git(&["rev-parse", "main^{tree}"]));
+    let verdicts = |all: &Value| -> Value {
+        all.as_array()
+            .unwrap()
+            .iter()
+            .map(|it| json!([it["step"], it["passed"], it["approved"], it["place"]]))
+            .collect()
+    };
+    assert_eq!(
+        (verdicts(&merged["checks"])[1][3].as_str(), &merged["reviews"][0]["approved"]),
+        (Some("clean_folder"), &json!(true))
+    );
+    let errors = ["preflight", "rounds[0]/check"].map(|path| &step(&run, path)["error"]);
+    json!([errors, verdicts(&merged["checks"]), verdicts(&receipt["other_trees"]["checks"]), receipt["agents"]])
+}
+
+fn a_drain_keeps_its_budget(project: &Rig) -> Value {
+    agent(
+        project,
+        r#"echo done > "$ORBIT_TASK_ID.txt"
+        reply '{"summary":"Did it","approved":true,"findings":[]}' '{"input_tokens":9,"output_tokens":1,"cost_usd":1}'"#,
+    );
+    let tasks = ["One", "Two", "Three"].map(|title| project.add_task(json!({"title": title})));
+    let drain = ["ship", "--all", "--mode", "local", "--concurrency", "1", "--budget", "max_cost_usd=3"];
+    project.rondo(&drain).exits(3).tells("not shipped: TASK-3");
+    let statuses = || tasks.each_ref().map(|task| project.task(task)["status"].clone());
+    assert_eq!(statuses(), ["review", "in-progress", "backlog"]);
+    project.rondo(&["resume", "last", "--budget", "max_cost_usd=5"]).exits(0);
+    project.rondo(&["ship", "--all", "--mode", "local", "--detach"]).exits(0);
+    wait_until("the last task is shipped", || statuses() == ["review"; 3]);
+    project.wait_for_status("last", "completed")["usage"].clone()
+}
+
+fn a_loop_feeds_its_check_back(project: &Rig) -> Value {
+    let plan =
+        |operation, content| json!({"operations": [{"operation": operation, "path": "word", "content": content}]});
+    let server = ModelServer::replying(
+        [plan("create", "helo"), plan("replace", "hello"), json!({"approved": true})].map(Reply::json),
+    );
+    project.config(&format!("models.m = {{api = 'openai', base_url = '{}/v1'}}", server.url()));
+    project.config("workflow.check = '! grep -s helo word'");
+    let run = project.json(&["run", "refine", "--model", "m", "--input", "prompt=Greet"]);
+    assert!(server.requests()[1].text().contains("exited with code 1.\n\nhelo"));
+    assert_eq!(project.git(&["show", &format!("{}:word", run["branch"].as_str().unwrap())]), "hello");
+    step(&run, "refine")["turns"].as_array().unwrap().iter().map(|turn| json!([turn["path"], turn["status"]])).collect()
 }
 
 fn the_api_and_the_dashboard(project: &Rig) -> Value {

@@ -79,6 +79,7 @@ impl Coordinator {
             Asks::Tool { name, arguments } => host.call_tool_once(&name, arguments, Some(once)),
             Asks::ShellTool { name, arguments } => shell.once(once).call(&name, arguments),
             Asks::ShellTools => Ok(json!(shell.list()?)),
+            Asks::Receipt(pending) => Ok(host.receipt(pending)?.into()),
             Asks::Audit(event) => {
                 host.audit(event)?;
                 Ok(Value::Null)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rondo_exec::gate::{Tool, Tools};
 use rondo_exec::{Context, HOST_VARIABLE, Host, LAUNCH_VARIABLE, Request};
-use rondo_machine::{AuditEvent, BlobRef, Blobs, Code, Ending, Failure};
+use rondo_machine::{AuditEvent, BlobRef, Blobs, Code, Ending, Evidence, Failure};
 use rondo_runtime::{Result, random_hex, tools};
 use rondo_spec::activity::Action;
 use serde_json::Value;
@@ -73,6 +73,10 @@ impl Host for RemoteHost {
     fn run_action(&self, action: &Action, _: &Context) -> Result<Ending, Failure> {
         Err(Failure::new(Code::Setup, format!("worker {} has no action `{}`", self.claim.host, action.action))
             .with_hint("run the same release of Rondo on the server and its workers"))
+    }
+
+    fn receipt(&self, pending: Vec<Evidence>) -> Result<String, Failure> {
+        rondo_exec::actions::read(&self.ask(Asks::Receipt(pending))?, "the server's receipt")
     }
 
     fn audit(&self, event: AuditEvent) -> Result<(), Failure> {

@@ -2,6 +2,7 @@
 
 mod git;
 mod local_shell;
+mod preflight;
 mod sleep;
 mod wait_for_event;
 mod workflow_check;
@@ -54,6 +55,7 @@ pub fn all() -> &'static [ActionDef] {
         sleep::ACTION,
         wait_for_event::ACTION,
         workflow_check::ACTION,
+        preflight::ACTION,
         git::WORKTREE_SETUP,
         git::WORKTREE_REMOVE,
         git::COMMIT,

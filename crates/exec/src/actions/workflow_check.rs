@@ -2,7 +2,6 @@
 
 use rondo_git::fingerprint;
 use rondo_machine::{Ending, Failure};
-use rondo_sandbox::process::{End, Options};
 use rondo_spec::keys;
 use rondo_spec::keys::{Key, text};
 use rondo_spec::vocabulary::{ActionInfo, ConfigFault};
@@ -10,7 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{ActionDef, Place};
-use crate::Context;
+use crate::{Context, folder_check};
 
 pub const ACTION: ActionDef = ActionDef {
     info: ActionInfo { name: "workflow_check", config_keys: KEYS, check_config, writes: true },
@@ -24,8 +23,6 @@ const KEYS: &[Key] = keys! {
     /// A shell command to run in place of `[workflow] check`. Never templated.
     Optional "command": text(),
 };
-/// How much of each stream goes into an agent's prompt. The logs have all of it.
-const KEPT_BYTES: usize = 16 * 1024;
 
 #[derive(Deserialize)]
 struct Input {
@@ -44,28 +41,16 @@ fn check_config(config: &Value) -> Vec<ConfigFault> {
 
 fn run(context: &Context, config: &Value) -> Result<Ending, Failure> {
     let Input { passed_tree } = super::input(context)?;
-    let Some(check) = config["command"].as_str().or(context.request.workflow.check.as_deref()) else {
+    let Some(command) = config["command"].as_str().or(context.request.workflow.check.as_deref()) else {
         return context.done(&json!({"passed": true, "ran": false, "report": "", "tree": null}));
     };
     if passed_tree.is_some() && passed_tree == Some(files(context)?) {
         return context.done(&json!({"passed": true, "ran": false, "report": "", "tree": passed_tree}));
     }
-    // The run may have been resumed from another shell than the one that set its worktree up.
-    if let Some(root) = context.request.worktree_root() {
-        context.toolchain_in(&root).refuse_leading_back()?;
-    }
-    context.activity(check);
-    let mut command = context.command("sh");
-    command.arg("-c").arg(check);
-    let finished = context.run(command, Options { keep: KEPT_BYTES, ..Options::default() })?;
-    match (finished.failure(check), finished.end) {
-        (None, _) => context.done(&json!({"passed": true, "ran": true, "report": "", "tree": files(context)?})),
-        (Some(failure), End::Exited(_)) => {
-            let report = format!("The check {failure}.\n\n{}{}", finished.stdout.text, finished.stderr.text);
-            context.done(&json!({"passed": false, "ran": true, "report": report.trim_end(), "tree": null}))
-        }
-        (Some(failure), _) => Err(failure),
-    }
+    context.done(&match folder_check::run(context, command, None)? {
+        None => json!({"passed": true, "ran": true, "report": "", "tree": files(context)?}),
+        Some(report) => json!({"passed": false, "ran": true, "report": report, "tree": null}),
+    })
 }
 
 /// What the check is about: the tree of the change where that is tracked, and otherwise the folder as it is.

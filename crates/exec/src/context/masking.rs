@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
-use rondo_machine::{AuditEvent, BlobRef, Blobs, Code, Ending, Failure};
+use rondo_machine::{AuditEvent, BlobRef, Blobs, Code, Ending, Evidence, Failure};
 use rondo_sandbox::{Secrets, sounds_secret};
 use rondo_spec::activity::Action;
 use rondo_spec::config::Env;
@@ -71,6 +71,12 @@ impl Host for MaskingHost {
 
     fn run_action(&self, action: &Action, context: &Context) -> Result<Ending, Failure> {
         self.host.run_action(action, context)
+    }
+
+    fn receipt(&self, pending: Vec<Evidence>) -> Result<String, Failure> {
+        let masked = |found: Evidence| found.masked(|text| self.secrets.mask_text(text).into());
+        // A person's comment may hold a secret too.
+        Ok(self.secrets.mask_text(&self.host.receipt(pending.into_iter().map(masked).collect())?).into())
     }
 
     fn audit(&self, event: AuditEvent) -> Result<(), Failure> {

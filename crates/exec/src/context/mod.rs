@@ -6,12 +6,12 @@ use std::borrow::Cow;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use rondo_agents::transcript;
 use rondo_git::{GitOptions, Owner, Repo, Tracker};
-use rondo_machine::{AuditEvent, BlobRef, Blobs, Ending, Failure, FolderChange, Payload, Reason};
+use rondo_machine::{AuditEvent, BlobRef, Blobs, Ending, Evidence, Failure, FolderChange, Payload, Reason};
 use rondo_sandbox::logs::is_out_of_room;
 use rondo_sandbox::process::{self, Finished, Options};
 use rondo_sandbox::{Environment, Secrets, Stop, Supervision};
@@ -42,6 +42,8 @@ pub trait Host: Blobs + Send + Sync {
     fn run_action(&self, action: &Action, context: &Context) -> Result<Ending, Failure>;
     /// Adds to the audit trail of this run and step.
     fn audit(&self, event: AuditEvent) -> Result<(), Failure>;
+    /// The text of the receipt for the last delivery in `pending`, which is what this launch has found so far.
+    fn receipt(&self, pending: Vec<Evidence>) -> Result<String, Failure>;
 }
 
 /// A launch under way: its request, its limits and its way to the store.
@@ -72,6 +74,8 @@ pub(crate) struct Found {
     pub conversation: OnceLock<Payload>,
     /// Whether its agent ran in Rondo's sandbox.
     pub was_confined: OnceLock<bool>,
+    /// What it has shown about the files, in order.
+    evidence: Mutex<Vec<Evidence>>,
 }
 
 /// A step's input as its launch gets it: with `run_id`, unless it has one of its own.
@@ -151,6 +155,28 @@ impl Context {
         } else {
             self.supervision().activity(line);
         }
+    }
+
+    /// Adds to the evidence that the launch's outcome will hold.
+    pub(crate) fn record(&self, evidence: Evidence) {
+        self.with_evidence(|all| all.push(evidence));
+    }
+
+    /// All the evidence so far.
+    pub(crate) fn evidence(&self) -> Vec<Evidence> {
+        self.with_evidence(|all| all.clone())
+    }
+
+    /// Gives `work` the evidence, with what hooks have changed until now at its end.
+    fn with_evidence<T>(&self, work: impl FnOnce(&mut Vec<Evidence>) -> T) -> T {
+        let mut all = self.found.evidence.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(tracker) = self.found.tracker.get() {
+            let files = tracker.take_hook_edits();
+            if !files.is_empty() {
+                all.push(Evidence::HookEdits { worktree: tracker.name().into(), files });
+            }
+        }
+        work(&mut all)
     }
 
     /// Why this launch continues an earlier one, if it does.

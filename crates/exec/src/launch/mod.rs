@@ -1,6 +1,7 @@
 //! Hands a launch to the code that carries it out.
 
 mod approval;
+mod evidence;
 mod watch;
 
 use rondo_machine::{Code, Ending, Failure, Launch, Outcome, Payload, Work};
@@ -14,9 +15,13 @@ pub fn execute(context: &Context) -> Outcome {
     let outcome = worktrees::enter(context, runs_in_process(&context.request.launch))
         .and_then(|()| watch::watch(context, || carry_out(context)))
         .unwrap_or_else(Outcome::from);
+    // Work that is done stands. A receipt that lacks an entry only claims less.
+    if let Err(failure) = evidence::record_output(context, &outcome) {
+        context.activity(&format!("not recorded for the receipt: {failure}"));
+    }
     let folder = context.found.folder_change.get().cloned().map(Box::new);
     let conversation = context.found.conversation.get().filter(|_| context.request.launch.keeps_conversation).cloned();
-    let outcome = Outcome { folder, conversation, ..outcome };
+    let outcome = Outcome { folder, evidence: context.evidence(), conversation, ..outcome };
     // The record of the files holds only their names, which must still name them when the answer comes.
     if context.request.launch.work == Work::RecordFiles && matches!(outcome.ending, Ending::Done(_)) {
         return outcome;

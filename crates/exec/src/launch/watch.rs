@@ -109,6 +109,7 @@ fn involvement(launch: &Launch) -> Involvement {
                 Involvement::None
             }
             Part::Write(_) | Part::Apply => writes(step, true),
+            Part::Check => writes(Author::Check, false),
             Part::Review(_) => Involvement::Reads,
             Part::Finish { .. } => writes(Author::Git, false),
             Part::Begin | Part::Propose(_) => Involvement::None,

@@ -1,17 +1,19 @@
-//! The parts of a loop that call no model: begin, apply and finish.
+//! The parts of a loop that call no model: begin, apply, check and finish.
 
 use rondo_git::{Changes, DiffLimit, NewCommit, Owner, some_of};
-use rondo_machine::{Code, Ending, Failure};
+use rondo_machine::{Code, Ending, Failure, LoopWork, Payload};
+use rondo_spec::activity::Kind;
 
-use super::record::{Applied, Begun, Finished};
+use super::record::{Applied, Begun, Checked, Finished};
 use super::state::{LoopState, damaged};
-use crate::{Context, commit_message, plan};
+use crate::landing::clean::DEFAULT_TIMEOUT;
+use crate::{Context, base_check, commit_message, folder_check, plan};
 
 /// The longest commit subject that is made from the request, in characters.
 const SUBJECT_LENGTH: usize = 72;
 
-/// Records the files as the loop finds them. Fails if the user has uncommitted work there.
-pub(super) fn begin(context: &Context) -> Result<Ending, Failure> {
+/// Records the files as the loop finds them. Fails if the user has uncommitted work there, or if its check cannot start.
+pub(super) fn begin(context: &Context, work: &LoopWork) -> Result<Ending, Failure> {
     let tracker = context.tracker()?;
     let now = tracker.checkpoint()?;
     if tracker.owner() == Owner::User && !now.foreign.is_empty() {
@@ -20,7 +22,9 @@ pub(super) fn begin(context: &Context) -> Result<Ending, Failure> {
         return Err(Failure::new(Code::Setup, message)
             .with_hint("commit or stash it and resume the run, or give the job `isolation: worktree`"));
     }
-    context.done(&Begun { tree: now.checkpoint.tree })
+    let is_checked = matches!(&work.activity.kind, Kind::Loop(looped) if looped.check);
+    let base_failure = if is_checked { base_check::run(context, tracker)?.report } else { None };
+    context.done(&Begun { tree: now.checkpoint.tree, base_failure })
 }
 
 /// Writes the latest plan to the files, and records the activity's whole change.
@@ -29,11 +33,31 @@ pub(super) fn apply(state: &LoopState) -> Result<Ending, Failure> {
     let changes = written.changes.iter().map(|change| change.try_map(|blob| state.context.load_file(blob)));
     plan::apply(&state.folder, &changes.collect::<Result<Vec<_>, _>>()?)?;
 
-    let tree = state.tree_now()?;
-    let changed_files = state.own_changes(&tree, &[])?;
+    state.context.done(&whole_change(state, state.tree_now()?, &[])?)
+}
+
+/// Runs the workspace's check on the change, if there are both.
+pub(super) fn check(state: &LoopState) -> Result<Ending, Failure> {
+    let context = state.context;
+    let Some(command) = context.request.workflow.check.as_ref().filter(|_| !state.changed_files().is_empty()) else {
+        return context.done(&Checked::default());
+    };
+    let before = state.tree_now()?;
+    let mut checked = Checked::of(folder_check::run(context, command, Some(DEFAULT_TIMEOUT))?);
+    let after = state.tree_now()?;
+    if after != before {
+        checked.edited = state.repo.changed_files(&before, &after)?;
+        checked.applied = Some(whole_change(state, after, &checked.edited)?);
+    }
+    Ok(Ending::Reviewed { approved: checked.passed == Some(true), output: Payload::store(&checked, &*context.host)? })
+}
+
+/// The activity's change as `tree` has it, with the files in `fresh` counted as its own.
+fn whole_change(state: &LoopState, tree: String, fresh: &[String]) -> Result<Applied, Failure> {
+    let changed_files = state.own_changes(&tree, fresh)?;
     let changes = Changes::between(state.repo.clone(), &state.begun.tree, &tree).only(&changed_files);
     let diff = changes.diff(DiffLimit::STORED)?;
-    state.context.done(&Applied { changed_files, diff, tree })
+    Ok(Applied { changed_files, diff, tree })
 }
 
 /// Commits the change where that is allowed, and gives the step's output.

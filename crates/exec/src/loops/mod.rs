@@ -25,8 +25,9 @@ pub(crate) fn run(context: &Context, work: &LoopWork) -> Outcome {
 fn carry_out(context: &Context, work: &LoopWork) -> Result<Outcome, Failure> {
     let state = || LoopState::load(context, work);
     let (role, agent) = match &work.part {
-        Part::Begin => return bookkeeping::begin(context).map(Outcome::from),
+        Part::Begin => return bookkeeping::begin(context, work).map(Outcome::from),
         Part::Apply => return bookkeeping::apply(&state()?).map(Outcome::from),
+        Part::Check => return bookkeeping::check(&state()?).map(Outcome::from),
         Part::Finish { approved } => return bookkeeping::finish(&state()?, *approved).map(Outcome::from),
         Part::Propose(agent) => (Role::Proposer, agent),
         Part::Write(agent) => (Role::Writer, agent),

@@ -8,6 +8,7 @@ use super::contract::needs_result;
 use super::louie::MAX_ASKS;
 use super::state::LoopState;
 use super::turn::{Role, Turn};
+use crate::markdown::fenced;
 
 /// The most of an unusable reply that goes back to the model.
 const ECHO_BUDGET: usize = 200_000;
@@ -94,6 +95,11 @@ fn result_rule(shape: &Shape) -> &'static str {
 pub(super) fn task(turn: &Turn) -> String {
     let state = &turn.state;
     let mut parts = vec![format!("# Request\n\n{}", state.request()), contract(state)];
+    if let Some(report) = &state.begun.base_failure {
+        let report = fenced(&state.context.secrets.seal_text(report.clone()));
+        let rule = "A change is accepted only once the check passes. An answer that changes nothing does not need it.";
+        parts.push(format!("# The repository's check failed before any change\n\n{rule}\n\n{report}"));
+    }
     if turn.role == Role::Writer {
         for proposal in &state.proposals {
             let text = format!("{:#}", Value::Object(proposal.proposal.clone()));
@@ -121,7 +127,12 @@ pub(super) fn task(turn: &Turn) -> String {
         let title = format!("# Feedback from {}, who {verdict} round {}", review.agent, review.iteration);
         parts.push(format!("{title}\n\n{}", fenced(&review.feedback)));
     }
-    if turn.role == Role::Writer && !earlier.is_empty() {
+    let failed_check = state.checks.last().filter(|checked| checked.passed == Some(false));
+    if let Some(checked) = failed_check {
+        let report = state.context.secrets.seal_text(checked.report.clone());
+        parts.push(format!("# The change so far fails the repository's check\n\n{}", fenced(&report)));
+    }
+    if turn.role == Role::Writer && (!earlier.is_empty() || failed_check.is_some()) {
         parts.push("Go on from the files as they are now, and act on all of the feedback.".into());
     }
     parts.join("\n\n")
@@ -150,11 +161,4 @@ pub(super) fn echo(reply: &str) -> String {
         "" => "(nothing)".into(),
         text => text[..text.floor_char_boundary(ECHO_BUDGET)].into(),
     }
-}
-
-/// In a fence that nothing in `text` can close.
-pub(super) fn fenced(text: &str) -> String {
-    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(longest.max(2) + 1);
-    format!("{fence}\n{}\n{fence}", text.strip_suffix('\n').unwrap_or(text))
 }

@@ -14,6 +14,9 @@ pub use crate::plan::{Change, Operation, Plan};
 pub(super) struct Begun {
     /// The files as the activity found them.
     pub tree: String,
+    /// The report of the check, if the base fails it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub base_failure: Option<String>,
 }
 
 /// One agent's proposal at a round table.
@@ -44,6 +47,27 @@ pub(super) struct Applied {
     pub changed_files: Vec<String>,
     pub diff: String,
     pub tree: String,
+}
+
+/// What the check made of one round. All is unset if it had no need to run.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Checked {
+    pub passed: Option<bool>,
+    /// The command, its exit code and its output, if it failed.
+    pub report: String,
+    /// The tracked files that it edited, as a formatter does.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) edited: Vec<String>,
+    /// The change with those edits.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) applied: Option<Applied>,
+}
+
+impl Checked {
+    /// The record of a check that ran and edited nothing. It has a `report` if it failed.
+    pub fn of(report: Option<String>) -> Self {
+        Self { passed: Some(report.is_none()), report: report.unwrap_or_default(), ..Self::default() }
+    }
 }
 
 /// One reviewer's verdict on one round.

@@ -9,7 +9,7 @@ use rondo_spec::activity::Kind;
 use rondo_spec::loops::OutputContract;
 use serde_json::Value;
 
-use super::record::{Applied, Begun, Proposal, Review, Written, load_all};
+use super::record::{Applied, Begun, Checked, Proposal, Review, Written, load_all};
 use crate::Context;
 
 /// A loop as one of its parts finds it.
@@ -27,6 +27,8 @@ pub(super) struct LoopState<'a> {
     pub written: Vec<Written>,
     /// The change as it was last applied.
     pub applied: Option<Applied>,
+    /// The checks of all rounds that got as far.
+    pub checks: Vec<Checked>,
     /// The reviews of all rounds.
     pub reviews: Vec<Review>,
 }
@@ -39,8 +41,15 @@ impl<'a> LoopState<'a> {
         };
         let (blobs, rounds) = (&*context.host, &work.rounds);
         let plans = rounds.iter().flat_map(|round| &round.plan);
-        let applied = rounds.iter().rev().find_map(|round| round.applied.as_ref());
-        let applied: Option<Applied> = applied.map(|applied| context.load_whole(applied)).transpose()?;
+        let checks = rounds.iter().flat_map(|round| &round.checked).map(|checked| context.load_whole(checked));
+        let mut checks: Vec<Checked> = checks.collect::<Result<_, _>>()?;
+        // The check of the last round to be applied may have edited the change since.
+        let last = rounds.iter().rfind(|round| round.applied.is_some());
+        let last_check = checks.last_mut().filter(|_| last.is_some_and(|round| round.checked.is_some()));
+        let applied: Option<Applied> = match last_check.and_then(|checked| checked.applied.take()) {
+            Some(edited) => Some(edited),
+            None => last.and_then(|round| round.applied.as_ref()).map(|it| context.load_whole(it)).transpose()?,
+        };
         Ok(Self {
             context,
             work,
@@ -52,6 +61,7 @@ impl<'a> LoopState<'a> {
             written: plans.map(|plan| context.load_whole(plan)).collect::<Result<_, _>>()?,
             // The diff is for models, who get it masked.
             applied: applied.map(|applied| Applied { diff: context.secrets.seal_text(applied.diff), ..applied }),
+            checks,
             reviews: load_all(rounds.iter().flat_map(|round| &round.reviews), blobs)?,
         })
     }
@@ -81,10 +91,10 @@ impl<'a> LoopState<'a> {
         self.written.last()?.plan.result.as_ref()
     }
 
-    /// The files in `tree` that differ through the plans so far or are among `fresh`. Others are somebody else's work.
+    /// The files in `tree` that differ through the plans and checks so far or are among `fresh`. Others are somebody else's work.
     pub fn own_changes(&self, tree: &str, fresh: &[String]) -> Result<Vec<String>, Failure> {
-        let touched: BTreeSet<_> =
-            self.written.iter().flat_map(|written| &written.changed_files).chain(fresh).collect();
+        let written = self.written.iter().flat_map(|written| &written.changed_files);
+        let touched: BTreeSet<_> = written.chain(self.checks.iter().flat_map(|it| &it.edited)).chain(fresh).collect();
         let mut files = self.repo.changed_files(&self.begun.tree, tree)?;
         files.retain(|file| touched.contains(file));
         Ok(files)

@@ -43,6 +43,7 @@ impl Stage {
         };
         let reviewers = vec![Player { id: "critic".into(), ..generator.clone() }];
         let activity = LoopActivity {
+            check: false,
             roles: Roles::Direct { generator: Member { id: "writer".into(), persona_id: "p".into(), model_id: None } },
             stop: Default::default(),
             contract: OutputContract { description: "A change.".into(), shape },

@@ -9,7 +9,7 @@ use rondo_sandbox::process::Options;
 
 use super::copy::Purpose;
 use super::{copy, submodules};
-use crate::Context;
+use crate::{Context, base_check};
 
 /// The file in a worktree's git folder which says that it has been set up.
 const READY: &str = "rondo-ready";
@@ -25,7 +25,10 @@ pub fn run_worktree(context: &Context) -> Result<Ending, Failure> {
             context.open_repo(&context.request.workspace)?.rebuild_worktree(from, &worktree.path, &worktree.branch)?;
         context.track(repo)?.start_from(from)?;
     }
-    prepare_worktree(context, worktree)?;
+    let repo = prepare_worktree(context, worktree)?;
+    if context.request.checks_base {
+        base_check::run(context, &context.track(repo)?)?;
+    }
     context.done(worktree)
 }
 

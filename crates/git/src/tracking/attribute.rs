@@ -19,6 +19,7 @@ impl Look<'_> {
         let root = &self.tracker.repo.root;
         let began = self.writers.iter().map(|present| present.began).min();
         let (mut edits, mut made, mut generated) = (Vec::new(), Paths::new(), Vec::new());
+        let of_check = self.made_by_check();
         for path in status.changed.union(&status.new).filter(|path| !path.is_under(&self.record.made)) {
             let (is_new, at) = (status.new.contains(path), changed_at(&root.join(path)));
             let mut author = self.author_at(at);
@@ -26,6 +27,9 @@ impl Look<'_> {
             let is_uncovered = is_new && path.is_under(&self.record.ignored) && began.is_some() && at < began;
             if is_uncovered && !self.record.omitted.contains_key(path) {
                 author = if self.tracker.options.owner == Owner::User { Author::Person } else { Author::Setup };
+            }
+            if is_new && author >= Author::Step && path.is_under(&of_check) && !self.record.written.contains(path) {
+                author = Author::Check;
             }
             if author == Author::Setup && self.record.uncommitted.contains(path) {
                 self.overwritten.insert(path.clone());
@@ -37,12 +41,18 @@ impl Look<'_> {
             }
         }
         self.set_aside(&made, &status.ignored);
-        generated.retain(|(path, _)| !path.is_folder() && self.record.made.contains(path));
+        generated.retain(|(path, _)| !path.is_folder() && self.record.made.contains(path) && !of_check.contains(path));
         self.record.generated.extend(generated);
         if self.author_at(None) == Author::Setup {
             self.record.made.extend(status.ignored.difference(&self.record.ignored).cloned());
         }
         edits
+    }
+
+    /// What the check is known to make, whoever runs it.
+    fn made_by_check(&self) -> Paths {
+        let known = self.record.checkpoint.iter().flat_map(|last| &last.cautions.made_by_check);
+        known.map(|path| TreePath::new(path.as_bytes())).collect()
     }
 
     /// Lets a step take over a single file that setup or the check made, such as a first lock file, by writing it.
@@ -54,6 +64,10 @@ impl Look<'_> {
             let is_meant = !has_agent || (self.is_after_telling && self.record.told.contains(&path));
             if at != seen && self.author_at(Some(at)) >= Author::Step && is_meant {
                 self.record.made.remove(&path);
+                // In a folder of the check's it would be taken for the check's again.
+                if path.is_under(&self.made_by_check()) {
+                    self.record.written.insert(path);
+                }
             } else {
                 self.record.generated.insert(path, at);
             }
@@ -105,6 +119,7 @@ impl Look<'_> {
             (Omission::InSubmodule, &in_submodules),
             (Omission::Generated, &self.record.made),
         ];
+        let of_check = self.made_by_check();
         let mut omitted = std::mem::take(&mut self.record.omitted);
         // What the check writes anew is its output, and no longer an agent's only copy.
         let checks = self.writers.iter().filter(|present| present.writer.author == Author::Check);
@@ -125,7 +140,7 @@ impl Look<'_> {
             omitted.retain(|path, known| *known != reason || is_still_there(path));
             let Some(since) = since else { continue };
             for path in unseen::written_since(&repo.root, places, since) {
-                if !self.record.written.contains(&path) {
+                if !self.record.written.contains(&path) && !of_check.contains(&path) {
                     omitted.insert(path, reason);
                 }
             }

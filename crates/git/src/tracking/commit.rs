@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::sync::PoisonError;
 
 use rondo_machine::{Checkpoint, Code, Failure, Omission};
 
@@ -103,7 +104,10 @@ impl Tracker {
         let output = command.env("GIT_INDEX_FILE", index.path()).stdin(message).output()?;
 
         let (look, after) = self.look()?;
-        let offered = if output.succeeded() { repo.head_tree()? } else { tree };
+        let offered = if output.succeeded() { repo.head_tree()? } else { tree.clone() };
+        // A hook may write a file without staging it, or stage something without writing it.
+        self.note_hook_edits(&at.tree, &after.tree)?;
+        self.note_hook_edits(&tree, &offered)?;
         let goes_again = !is_last_try
             && !look.edited.is_empty()
             && look.index_of_change(&after.head, &wanted)?.write_tree()? != offered;
@@ -116,6 +120,22 @@ impl Tracker {
             return Ok(Attempt::Edited);
         }
         Ok(Attempt::Made)
+    }
+
+    /// The files that hooks have changed in [`Self::commit`] since the last call of this.
+    pub fn take_hook_edits(&self) -> Vec<String> {
+        let mut files = std::mem::take(&mut *self.hook_edits.lock().unwrap_or_else(PoisonError::into_inner));
+        files.sort();
+        files.dedup();
+        files
+    }
+
+    fn note_hook_edits(&self, before: &str, after: &str) -> Result<(), Failure> {
+        if before != after {
+            let files = self.repo.changed_files(before, after)?;
+            self.hook_edits.lock().unwrap_or_else(PoisonError::into_inner).extend(files);
+        }
+        Ok(())
     }
 
     /// Fails unless the branch holds nothing but what may be delivered.

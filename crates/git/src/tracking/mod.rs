@@ -26,6 +26,7 @@ mod writing;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::PathBuf;
+use std::sync::Mutex;
 
 use rondo_machine::{Checkpoint, Code, Failure};
 use rondo_sandbox::Secrets;
@@ -77,6 +78,8 @@ pub struct Tracker {
     dir: PathBuf,
     git_dir: PathBuf,
     options: TrackerOptions,
+    /// The files that hooks have changed in the commits made through it, until they are asked for.
+    hook_edits: Mutex<Vec<String>>,
 }
 
 /// The files as they are now.
@@ -101,7 +104,14 @@ impl Repo {
     /// Tracks this working tree's change under `name`, going on from what is known under that name.
     pub fn track(self, name: &str, options: TrackerOptions) -> Result<Tracker, Failure> {
         let dir = self.tracking_dir()?.join(name);
-        Ok(Tracker { git_dir: self.git_path(".")?, repo: self, name: name.into(), dir, options })
+        Ok(Tracker {
+            git_dir: self.git_path(".")?,
+            repo: self,
+            name: name.into(),
+            dir,
+            options,
+            hook_edits: Mutex::default(),
+        })
     }
 
     /// The latest checkpoint under `name`, whether or not its working tree is still there.
@@ -166,6 +176,25 @@ impl Tracker {
                 next.cautions.changed_since_asked = Some(Vec::new());
             }
         })
+    }
+
+    /// Notes the new `files` that the check makes on the untouched base. A step that runs the check makes them too, and
+    /// they would count as its work. Gives those that are not here yet, as setup's are.
+    pub fn expect_of_check(&self, mut files: Vec<String>) -> Result<Vec<String>, Failure> {
+        let is_missing = |path: &str| self.repo.root.join(path).symlink_metadata().is_err();
+        files.retain(|file| is_missing(file));
+        if files.is_empty() {
+            return Ok(files);
+        }
+        let folders = files.iter().filter_map(|file| Some(&file[..=file.rfind('/')?]));
+        let folders: Vec<_> = folders.filter(|folder| is_missing(folder)).map(String::from).collect();
+        self.checkpoint_with(|next| {
+            let known = &mut next.cautions.made_by_check;
+            known.extend(files.iter().cloned().chain(folders));
+            known.sort();
+            known.dedup();
+        })?;
+        Ok(files)
     }
 
     /// What a checkpoint would be now. It keeps nothing, and waits for nobody.

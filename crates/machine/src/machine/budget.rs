@@ -23,6 +23,16 @@ impl Machine {
         {
             return Some(format!("a call did not report its tokens, so max_tokens={max} cannot be kept"));
         }
+        let drain = self.state.shared.drain;
+        if let Some(limit) = self.state.shared.reached_in_drain(usage) {
+            return Some(format!("the tasks that were shipped together have used up their {limit}"));
+        }
+        if drain.max_cost_usd.is_some() && usage.unpriced_calls > self.state.excused_calls {
+            return Some("a call did not report its cost, so the max_cost_usd of `rondo ship` cannot be kept".into());
+        }
+        if drain.max_tokens.is_some() && usage.uncounted_calls > self.state.excused_uncounted_calls {
+            return Some("a call did not report its tokens, so the max_tokens of `rondo ship` cannot be kept".into());
+        }
         if self.state.shared.is_used_up(usage) {
             return Some("a parent run's budget is used up".into());
         }

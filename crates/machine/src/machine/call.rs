@@ -36,6 +36,7 @@ impl Machine {
             usage: Usage::default(),
             error: None,
             checkpoint: None,
+            evidence: Vec::new(),
             host: None,
             needs: None,
         });
@@ -101,11 +102,15 @@ impl Machine {
             launch.finished_at = Some(now);
             launch.usage = outcome.usage;
             launch.checkpoint.clone_from(&outcome.checkpoint);
+            launch.evidence.clone_from(&outcome.evidence);
             launch.facts = outcome.facts.clone().or(launch.facts.take());
             launch.error = match &outcome.ending {
                 Ending::Failed { error, .. } => Some(error.message.clone()),
                 _ => None,
             };
+        }
+        for evidence in &outcome.evidence {
+            self.note_evidence(path, evidence);
         }
         if let (Some(change), Ending::Done(_)) = (&outcome.folder, &outcome.ending) {
             self.change_folder(path, change);

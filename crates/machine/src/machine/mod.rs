@@ -28,7 +28,7 @@ pub use self::reload::{ReloadConflict, ReloadPlan};
 pub use self::replay::{Mismatch, StepState};
 use self::state::{Load, Node, Phase, Role, State};
 use crate::{
-    Command, Entry, Event, Pause, Standing, StepKind, StepPath, StepRecord, StepResult, StepStatus, Usage, Wait,
+    Command, Entry, Event, Fault, Pause, Standing, StepKind, StepPath, StepRecord, StepResult, StepStatus, Usage, Wait,
 };
 
 /// An event that does not fit the run's state. It came too late to matter, and is dropped.
@@ -387,13 +387,19 @@ impl Machine {
             Role::Part(_) => StepKind::Turn,
         };
         let status = match &node.phase {
-            Phase::Done(result) => result.status(),
+            Phase::Done(result) => node.status_as_read(result),
             Phase::Asking { .. } | Phase::Parked { .. } | Phase::Waiting { .. } => StepStatus::Waiting,
             _ => StepStatus::InProgress,
         };
         let part = match &node.role {
             Role::Part(part) => Some(part.kind()),
             _ => None,
+        };
+        let error = match node.result() {
+            Some(StepResult::Completed(_)) => {
+                node.check_failure().map(|failure| Arc::new(Fault { path: path.clone(), failure }))
+            }
+            other => other.and_then(StepResult::fault).cloned(),
         };
         Some(StepRecord {
             serial: node.serial,
@@ -405,7 +411,7 @@ impl Machine {
             attempts: node.attempts,
             input: node.input.clone(),
             output: node.result().and_then(StepResult::output).cloned(),
-            error: node.result().and_then(StepResult::fault).cloned(),
+            error,
             usage: node.usage,
             started_at: node.started_at,
             finished_at: node.finished_at,

@@ -157,7 +157,7 @@ impl Machine {
 impl StepState {
     fn of_node(node: &Node) -> Self {
         match &node.phase {
-            Phase::Done(result) => Self::Ended(result.status()),
+            Phase::Done(result) => Self::Ended(node.status_as_read(result)),
             Phase::Launched { .. } => Self::Launched,
             Phase::Asking { .. } => Self::Asking,
             _ => Self::UnderWay,

@@ -9,8 +9,8 @@ use super::blocks::Progress;
 use super::nodes::Nodes;
 use super::waits::Inbox;
 use crate::{
-    Awaited, Continuation, Fault, LaunchRecord, Millis, Part, Pause, Payload, SharedBudget, StepPath, StepResult,
-    Usage, Worktree,
+    Awaited, CheckEvidence, CheckPlace, Continuation, Evidence, Failure, Fault, LaunchRecord, Millis, Part, Pause,
+    Payload, SharedBudget, StepPath, StepResult, StepStatus, Usage, Worktree,
 };
 
 #[derive(Debug, Default)]
@@ -32,6 +32,8 @@ pub(crate) struct State {
     pub inbox: Inbox,
     /// The later results of child runs, by run id, oldest first.
     pub revised: Vec<(String, Payload)>,
+    /// Whether the commit that the work starts from has failed the check.
+    pub is_base_red: bool,
     pub clock: Clock,
     /// How many nodes are in a phase of each [`Load`].
     pub loads: [u32; 3],
@@ -230,6 +232,30 @@ impl Node {
             Phase::Done(result) => Some(result),
             _ => None,
         }
+    }
+
+    /// The status that people are shown for its `result`. A check that did not pass is an answer to its job, and a
+    /// failure to them; one that a loop activity had no need to run is no success.
+    pub fn status_as_read(&self, result: &StepResult) -> StepStatus {
+        match (result, self.last_check()) {
+            (StepResult::Completed(_), Some(check)) if check.failure.is_some() => StepStatus::Failed,
+            (StepResult::Completed(_), None) if self.role == Role::Part(Part::Check) => StepStatus::Skipped,
+            _ => result.status(),
+        }
+    }
+
+    /// How the check of its latest launch failed, if it did.
+    pub fn check_failure(&self) -> Option<Failure> {
+        let check = self.last_check()?;
+        let mut failure = check.failure.clone()?;
+        if check.place == CheckPlace::Base {
+            failure.message = format!("the base fails the check before any change: {failure}");
+        }
+        Some(failure)
+    }
+
+    fn last_check(&self) -> Option<&CheckEvidence> {
+        Evidence::last_check(&self.launches.last()?.evidence)
     }
 
     /// Its failure, unless that is tolerated.

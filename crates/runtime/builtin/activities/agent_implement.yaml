@@ -32,6 +32,10 @@ spec:
     5. Run the tests and linters that bear on the change, and `input.check` if it is given. Then read your own diff, and
        remove scratch files and debugging output.
 
+    If `input.base_failure` holds anything, the check failed so before any change. Nothing is delivered until it passes:
+    mend that too if the cause is plain and small, and otherwise fail and say that the base is broken. The files in
+    `input.check_files` are made by the check, and are never delivered.
+
     Keep to the task. File other work that you notice with `orbit.task.add`, after `orbit.search` shows that it is not
     filed already. Leave the task's status alone, and do not reword it to fit what you did.
 

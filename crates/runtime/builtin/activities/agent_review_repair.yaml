@@ -38,4 +38,5 @@ spec:
 
     Set `approved` only if the folder, as you leave it, meets the request and nothing must still change. In `findings`,
     list what must still change, the most serious first, each with its file and line, the case that goes wrong, and what
-    would mend it. In `summary`, say what you repaired and what you ran.
+    would mend it. Any finding sends the change back to its author, so put remarks that need no change in `summary`.
+    There, also say what you repaired and what you ran.

@@ -17,6 +17,7 @@ spec:
       head: {type: string, description: "Default: the branch that is checked out."}
       title: {type: string, description: "Default: the tasks' titles, else the last commit's subject."}
       body: {type: string, description: "Default: the tasks' descriptions and summaries."}
+      receipt: {type: boolean, description: "Whether the body ends with the run's receipt. Default: unless `body` is given."}
       landing_branch: {type: string, description: "Where the base is itself to be merged."}
       base_obsolescence: {type: string, enum: [enforce, ignore]}
   output_schema_json:

@@ -20,6 +20,7 @@ spec:
         config:
           agents:
             - { persona_id: engineer, role: generator }
+          check: true
           stop_conditions:
             max_iterations: 1
           output_contract:

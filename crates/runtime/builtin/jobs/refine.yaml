@@ -3,7 +3,7 @@ kind: Job
 metadata:
   name: refine
 spec:
-  description: An engineer makes the change and revises it until a reviewer approves, in three rounds at most.
+  description: An engineer makes the change and revises it until the check passes and a reviewer approves, in three rounds at most.
   state: enabled
   input_schema_json:
     type: object
@@ -21,6 +21,7 @@ spec:
           agents:
             - { persona_id: engineer, role: generator }
             - { persona_id: reviewer, role: reviewer }
+          check: true
           stop_conditions:
             max_iterations: 3
           output_contract:

@@ -22,6 +22,7 @@ spec:
             - { persona_id: engineer, role: generator }
             - { persona_id: architect, role: generator }
             - { id: aggregator, persona_id: engineer, role: aggregator }
+          check: true
           stop_conditions:
             max_iterations: 1
           output_contract:

@@ -26,18 +26,22 @@ spec:
         base_sync: "{{ 'remote' if input.mode == 'pr' else 'local' }}"
         branch_prefix: rondo
 
+    # Fails before an agent is paid if the work could not be checked or delivered.
+    - id: preflight
+      target: activity:preflight
+
     - id: rounds
       loop:
         max_iterations: 4
-        on_exhausted: fail
         break_when: "{{ steps.recheck.output.passed | default(false) }}"
         steps:
           - id: implement
             target: activity:agent_implement
             default_input:
               task_id: "{{ input.task_id }}"
-              workspace_path: "{{ steps.worktree.output.workspace_path }}"
               check: "{{ steps.worktree.output.check }}"
+              check_files: "{{ steps.preflight.output.check_files }}"
+              base_failure: "{{ steps.preflight.output.report }}"
               # Read before this round's check and review, these are the previous round's.
               feedback: >-
                 {{ steps.check.output.report | default('')
@@ -47,26 +51,22 @@ spec:
           - id: check
             target: activity:workflow_check
             timeout_seconds: 3600
-            default_input:
-              workspace_path: "{{ steps.worktree.output.workspace_path }}"
 
           - id: review
             when: "{{ steps.check.output.passed }}"
             target: activity:agent_review_repair
             default_input:
               task_id: "{{ input.task_id }}"
-              workspace_path: "{{ steps.worktree.output.workspace_path }}"
               base_sha: "{{ steps.worktree.output.base_sha }}"
               check: "{{ steps.worktree.output.check }}"
               findings: "{{ steps.review.output.findings | default([]) }}"
 
-          # The reviewer may have made repairs. If it has not, nothing runs.
+          # A review with findings is no approval. The check runs again only if the reviewer has made repairs.
           - id: recheck
-            when: "{{ steps.review.output.approved | default(false) }}"
+            when: "{{ steps.check.output.passed and steps.review.output.approved and not steps.review.output.findings }}"
             target: activity:workflow_check
             timeout_seconds: 3600
             default_input:
-              workspace_path: "{{ steps.worktree.output.workspace_path }}"
               passed_tree: "{{ steps.check.output.tree }}"
 
           - id: note_faults

@@ -5,13 +5,16 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
+use rondo_machine::reached;
 use rondo_sandbox::Stop;
+use rondo_spec::job::Budget;
 use rondo_spec::task::{Status, Task};
 
 use super::ship::{Shipper, Start};
-use crate::runs::Created;
-use crate::tasks::{self, board::Board};
-use crate::{Error, Result, Run};
+use crate::access::Role;
+use crate::runs::{self, Created};
+use crate::tasks::{self, board::Board, holding};
+use crate::{Caller, Error, Result, Run, Workspace, random_hex};
 
 /// How often to look again at what other processes hold.
 const PAUSE: Duration = Duration::from_millis(250);
@@ -35,7 +38,54 @@ pub struct Shipped {
     pub held: Vec<String>,
 }
 
+/// The runs that failed before their work began. They tell whether more would only do the same.
+#[derive(Default)]
+struct Refusals {
+    /// The ids of those since the last run that got further.
+    in_a_row: Vec<String>,
+    has_any_run_worked: bool,
+}
+
+impl Refusals {
+    /// How many in a row end a drain that has been working. Fewer may be a registry that was away for a moment.
+    const TOLERATED: usize = 3;
+
+    fn note(&mut self, run: &Run, was_refused: bool) {
+        if was_refused {
+            self.in_a_row.push(run.id.clone());
+        } else {
+            *self = Self { in_a_row: Vec::new(), has_any_run_worked: true };
+        }
+    }
+
+    fn why_halted(&self) -> Option<String> {
+        let last =
+            self.in_a_row.last().filter(|_| !self.has_any_run_worked || self.in_a_row.len() >= Self::TOLERATED)?;
+        Some(format!("run {last} could not begin its work, and no other would"))
+    }
+}
+
+/// Begins a drain, whose runs share `budget`, and gives its id.
+pub fn begin_drain(caller: &Caller, workspace: &Workspace, budget: Budget) -> Result<String> {
+    caller.check(Role::Operator, &workspace.id)?;
+    runs::check_budget(budget)?;
+    let id = random_hex::<5>()?;
+    caller.runtime.store.create_drain(&id, &workspace.id, budget, caller.runtime.now())?;
+    Ok(id)
+}
+
+/// Has every drain of the workspace start no more tasks. The runs that they have started go on.
+pub fn stop_drains(caller: &Caller, workspace: &Workspace) -> Result<()> {
+    caller.check(Role::Operator, &workspace.id)?;
+    Ok(caller.runtime.store.stop_drains(&workspace.id)?)
+}
+
 impl Shipper {
+    /// The ids of the tasks in the backlog, in the order in which a drain would try them.
+    pub fn backlog(&self) -> Result<Vec<String>> {
+        Ok(Board::of(&self.caller.runtime, &self.workspace)?.backlog().iter().map(|task| task.id.clone()).collect())
+    }
+
     /// Ships the selected tasks, `concurrency` at a time, until none can start.
     /// `drive` takes each run to its rest, on a thread of its own. `waiting` hears once why a task waits.
     pub fn drain(
@@ -51,6 +101,7 @@ impl Shipper {
             Selection::Backlog => None,
         };
         let (mut shipped, mut tried, mut held) = (Shipped::default(), HashSet::new(), BTreeMap::new());
+        let mut refusals = Refusals::default();
         let (sender, ended) = mpsc::channel();
         thread::scope(|scope| -> Result<()> {
             let (mut active, mut idle_passes) = (0, 0);
@@ -59,8 +110,15 @@ impl Shipper {
                 let board = Board::of(&self.caller.runtime, &self.workspace)?;
                 let candidates = named.as_ref().map_or_else(|| board.backlog(), |tasks| tasks.iter().collect());
                 held.retain(|id, _| candidates.iter().any(|task| task.id == *id));
+                let halt = self.why_halted()?.or_else(|| refusals.why_halted());
                 let mut passing = false;
+                let mut left = Vec::new();
                 for task in candidates {
+                    if halt.is_some() && !tried.contains(&task.id) {
+                        held.remove(&task.id);
+                        left.push(task.id.as_str());
+                        continue;
+                    }
                     if active >= concurrency || cancel.is_requested() || tried.contains(&task.id) {
                         continue;
                     }
@@ -90,6 +148,8 @@ impl Shipper {
                     held.remove(&task.id);
                     tried.insert(task.id.clone());
                 }
+                shipped.held =
+                    Vec::from_iter(halt.filter(|_| !left.is_empty()).map(|why| format!("{}: {why}", left.join(", "))));
                 idle_passes = if active == 0 && !passing { idle_passes + 1 } else { 0 };
                 let result = match idle_passes {
                     0 if active >= concurrency => ended.recv().ok(),
@@ -98,7 +158,12 @@ impl Shipper {
                 };
                 active -= usize::from(result.is_some());
                 match result {
-                    Some(Ok(run)) => shipped.runs.push(run),
+                    Some(Ok(run)) => {
+                        let fault = run.result.as_ref().and_then(|result| result.fault());
+                        let was_refused = fault.map(|fault| holding::was_refused(&self.caller.runtime, &run, fault));
+                        refusals.note(&run, was_refused.transpose()?.unwrap_or(false));
+                        shipped.runs.push(run);
+                    }
                     Some(Err(error)) => shipped.errors.push(error),
                     None => {}
                 }
@@ -106,7 +171,7 @@ impl Shipper {
             Ok(())
         })?;
         shipped.runs.sort_by_key(|run| std::cmp::Reverse(run.key));
-        shipped.held = held.into_values().collect();
+        shipped.held.extend(held.into_values());
         Ok(shipped)
     }
 
@@ -124,6 +189,24 @@ impl Shipper {
             }
         }
         if shipped.runs.is_empty() && !shipped.errors.is_empty() { Err(shipped.errors.remove(0)) } else { Ok(shipped) }
+    }
+
+    /// Why the drain may start no more tasks: it was told to stop, or its budget has run out.
+    fn why_halted(&self) -> Result<Option<String>> {
+        let runtime = &self.caller.runtime;
+        let Some(id) = &self.request.drain else { return Ok(None) };
+        let Some(drain) = runtime.store.drain(id)? else { return Ok(None) };
+        if drain.is_stopped {
+            return Ok(Some("`rondo ship --stop` was given".into()));
+        }
+        let (budget, spent) = (drain.budget, runtime.store.spent_by_drain(id)?);
+        if budget.max_cost_usd.is_some() && spent.unpriced_calls > 0 {
+            return Ok(Some("a call did not report its cost, so the budget cannot be kept".into()));
+        }
+        if budget.max_tokens.is_some() && spent.uncounted_calls > 0 {
+            return Ok(Some("a call did not report its tokens, so the budget cannot be kept".into()));
+        }
+        Ok(reached(budget, spent, (runtime.now() - drain.created_at).max(0).unsigned_abs() / 1000))
     }
 
     fn has_left_backlog(&self, task: &Task) -> bool {

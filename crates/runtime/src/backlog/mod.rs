@@ -3,5 +3,5 @@
 mod drain;
 mod ship;
 
-pub use self::drain::{Selection, Shipped};
+pub use self::drain::{Selection, Shipped, begin_drain, stop_drains};
 pub use self::ship::{Delivery, ShipOptions, Shipper};

@@ -4,6 +4,7 @@ use rondo_git::Repo;
 use rondo_spec::activity::Kind;
 use rondo_spec::config::{Config, Provider};
 use rondo_spec::frozen::FrozenJob;
+use rondo_spec::job::Budget;
 use rondo_spec::task::{Status, Task};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -26,12 +27,16 @@ pub enum Delivery {
     Pr,
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct ShipOptions {
     /// Unset: `pr` if the repository has a remote.
     pub mode: Option<Delivery>,
     pub base: Option<String>,
     pub crew: Option<String>,
+    /// Limits for each run by itself.
+    pub budget: Budget,
+    /// What [`super::begin_drain`] gave, for runs that share a budget.
+    pub drain: Option<String>,
 }
 
 /// Starts ship runs in a workspace that is known to be fit for them.
@@ -40,7 +45,7 @@ pub struct Shipper {
     pub(super) workspace: Workspace,
     mode: Delivery,
     /// Every run's request, but for its task.
-    request: NewRun,
+    pub(super) request: NewRun,
 }
 
 /// What came of trying to start a task.
@@ -65,19 +70,20 @@ impl Shipper {
         let mode = options.mode.unwrap_or(if repo.remote()?.is_some() { Delivery::Pr } else { Delivery::Local });
         if mode == Delivery::Pr {
             repo.require_remote()?;
-            which::which("gh").map_err(|_| {
-                Error::refused("a pull request needs `gh`, which is not on PATH")
-                    .with_hint("install the GitHub CLI, or ship with `--mode local`")
-            })?;
         }
         let config = definitions::config(caller, workspace)?;
+        // A worker has an identity and a login of its own, which each run looks at before it spends anything.
+        if engine::configured(&config).runs_agents_here() {
+            repo.require_delivery(mode == Delivery::Pr)?;
+        }
         let base = match options.base.or(config.workflow.base_branch.clone()) {
             Some(base) => Some(base),
             None => repo.default_branch()?,
         };
         let base = base.ok_or_else(|| Error::invalid("there is no base branch").with_hint("name one with `--base`"))?;
         repo.check_branch_name(&base)?;
-        let mut request = NewRun { source: holding::SHIP_JOB.into(), crew: options.crew, ..NewRun::default() };
+        let ShipOptions { crew, budget, drain, .. } = options;
+        let mut request = NewRun { source: holding::SHIP_JOB.into(), crew, budget, drain, ..NewRun::default() };
         request.input.values.extend([("mode".into(), json!(mode)), ("base_branch".into(), base.into())]);
 
         let mut trial = request.clone();

@@ -80,7 +80,7 @@ impl JournalledMachine {
             slot,
             written: None,
             // Before a reload it may have started some.
-            shares_budget: starts_children || run.parent.is_some() || length > 0,
+            shares_budget: starts_children || run.parent.is_some() || run.drain.is_some() || length > 0,
         };
         if this.machine.standing() == Standing::Working {
             this.apply(Event::Recovered);

@@ -55,6 +55,15 @@ pub(crate) fn watches_checkout(runtime: &Runtime, job: &FrozenJob) -> bool {
     uses_git(job) || job.all_activities().any(|activity| starts_children(&activity.kind))
 }
 
+/// Whether a job pays an agent for work that must pass the workspace's check to land, and has no `preflight` to find
+/// out first whether any could.
+fn needs_base_check(job: &FrozenJob) -> bool {
+    let uses =
+        |name: &str| job.all_activities().any(|it| matches!(&it.kind, Kind::Action(found) if found.action == name));
+    let has_agent = job.all_activities().any(|activity| matches!(activity.kind, Kind::Agent(_)));
+    has_agent && uses("land") && !uses("preflight")
+}
+
 fn takes_folder_alone(action: &str) -> bool {
     rondo_exec::actions::find(action).is_some_and(|found| found.takes_folder_alone)
 }
@@ -122,6 +131,7 @@ impl Preparer {
             dirty_at_start: run.setup.dirty_at_start.clone(),
             worktrees_root: runtime.home.worktrees(),
             hidden: vec![runtime.home.store(), runtime.home.config_file()],
+            checks_base: launch.work == Work::Worktree && needs_base_check(&*runtime.store.frozen_job(run.key)?),
             may_commit: !run.setup.forbid_commits,
             workflow: config.workflow.clone(),
             execution: config.execution.clone(),

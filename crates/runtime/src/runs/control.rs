@@ -47,6 +47,9 @@ pub fn resume(caller: &Caller, run: &Run, options: Resume) -> Result<Handle> {
     }
     if options.budget != Budget::default() {
         events.push(Event::BudgetSet { budget: options.budget, accepts_by_limit: true });
+        if let Some(drain) = &run.drain {
+            runtime.store.raise_drain(drain, options.budget)?;
+        }
     }
     if options.lifts_pauses && run.status != RunStatus::Prepared {
         runtime.store.lift_pauses()?;
@@ -102,7 +105,7 @@ fn reloaded(runtime: &Runtime, run: &Run) -> Result<(Arc<FrozenJob>, ReloadPlan)
     config.user = runtime.store.user_defaults(&run.setup.created_by)?.or(&config.user);
     let source = access::after_moves(runtime, &workspace.id, run.setup.source.as_ref())?;
     let (mut job, _) = definitions::freeze(runtime, &workspace, &source.to_string_lossy(), &run.setup.scope, &config)?;
-    job.job.budget = run.setup.budget.or(job.job.budget);
+    job.job.budget = super::create::budget_of(&job, run.setup.budget, &config, run.parent.is_some());
     let job = Arc::new(job);
     let run_crew = run.setup.crew.as_deref();
     let planned = Planned { job: &job, config: &config, run_crew, tasks: &[], cost_is_capped: false };
@@ -115,7 +118,7 @@ fn reloaded(runtime: &Runtime, run: &Run) -> Result<(Arc<FrozenJob>, ReloadPlan)
     Ok((job, plan))
 }
 
-pub(super) fn check_budget(budget: Budget) -> Result<()> {
+pub(crate) fn check_budget(budget: Budget) -> Result<()> {
     match budget.fault() {
         Some((key, reason)) => Err(Error::field(&format!("budget.{key}"), reason)),
         None => Ok(()),

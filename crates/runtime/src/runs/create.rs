@@ -7,7 +7,7 @@ use rondo_exec::{Request, WorktreeName};
 use rondo_git::Repo;
 use rondo_machine::{CheckoutTracking, Checkpoint, Payload, Worktree};
 use rondo_spec::Object;
-use rondo_spec::config::ModelConfig;
+use rondo_spec::config::{Config, ModelConfig};
 use rondo_spec::diagnostic::Diagnostic;
 use rondo_spec::frozen::FrozenJob;
 use rondo_spec::job::{Budget, Isolation};
@@ -40,6 +40,8 @@ pub struct NewRun {
     pub models: BTreeMap<String, ModelConfig>,
     /// Each limit set here replaces the job's own.
     pub budget: Budget,
+    /// The drain whose budget it shares.
+    pub drain: Option<String>,
     /// Of several requests with the same value, one creates a run and all get that run.
     pub once: Option<String>,
     /// Leave it `prepared` until [`super::resume`] starts it.
@@ -124,13 +126,14 @@ fn draft_with_engine(
         return Err(Error::refused(format!("job `{name}` is a subroutine, which only another job can start"))
             .with_hint("set `kind: workflow` to run it by name"));
     }
-    job.job.budget = new.budget.or(job.job.budget);
+    job.job.budget = budget_of(&job, new.budget, &config, owner.parent.is_some());
     let tasks = tasks::of_step(runtime, workspace, &Value::Null, &new.tasks)?;
     let ids: Vec<_> = tasks.iter().map(|task| task.id.clone()).collect();
     let input = merge_input(&job, &new.input, new.crew.as_deref(), &ids)?;
-    let cost_is_capped = match owner.parent {
-        Some(parent) => has_cost_budget(runtime, parent.run)?,
-        None => false,
+    let cost_is_capped = match (owner.parent, &new.drain) {
+        (Some(parent), _) => has_cost_budget(runtime, parent.run)?,
+        (None, Some(id)) => runtime.store.drain(id)?.is_some_and(|drain| drain.budget.max_cost_usd.is_some()),
+        (None, None) => false,
     };
     let mut warnings = config.warnings.clone();
     let planned = Planned { job: &job, config: &config, run_crew: crew_of(new, &input), tasks: &tasks, cost_is_capped };
@@ -234,6 +237,7 @@ pub(crate) fn create_as(runtime: &Runtime, owner: Owner, workspace: &Workspace, 
         id: &id,
         workspace: &workspace.id,
         parent: owner.parent.map(|parent| parent.run.id.as_str()),
+        drain: new.drain.as_deref(),
         once: new.once.as_deref(),
         job: &job,
         setup: &setup,
@@ -282,10 +286,18 @@ fn crew_of<'a>(new: &'a NewRun, input: &'a Object) -> Option<&'a str> {
     new.crew.as_deref().or_else(|| input.get("crew")?.as_str())
 }
 
-/// Whether a run, or one above it, has a limit in dollars.
+/// A run's budget: each limit that was `given`, and else its job's. The workspace's stands in for a job that sets none,
+/// but not in a child run, which spends from its parent's.
+pub(super) fn budget_of(job: &FrozenJob, given: Budget, config: &Config, is_child: bool) -> Budget {
+    let has_own = is_child || job.job.budget != Budget::default();
+    given.or(if has_own { job.job.budget } else { config.workflow.budget })
+}
+
+/// Whether a run, one above it or their drain has a limit in dollars.
 fn has_cost_budget(runtime: &Runtime, run: &Run) -> Result<bool> {
     let own = runtime.store.frozen_job(run.key)?.job.budget;
-    Ok(own.or(runtime.store.shared_budget(run, runtime.now())?.above).max_cost_usd.is_some())
+    let shared = runtime.store.shared_budget(run, runtime.now())?;
+    Ok(own.or(shared.above).or(shared.drain).max_cost_usd.is_some())
 }
 
 /// The run that an earlier request with the same `once` created.

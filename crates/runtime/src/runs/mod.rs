@@ -11,6 +11,7 @@ mod find;
 mod gc;
 mod input;
 mod preview;
+pub mod receipt;
 mod records;
 mod signal;
 mod spend;
@@ -22,6 +23,7 @@ pub use rondo_git::{DiffLimit, abridge as abridge_diff};
 pub use rondo_store::{Endings, SpendGroup, SpendRow, StepFilter};
 
 pub(crate) use self::children::{child_result, revision};
+pub(crate) use self::control::check_budget;
 pub use self::control::{Resume, cancel, plan_resume, resume, take_up};
 pub use self::create::{Created, Draft, NewRun, create, draft};
 pub(crate) use self::create::{Owner, Parent, create_as, draft_as};
@@ -30,12 +32,13 @@ pub use self::find::{attendance, count, find, get, list, queued_behind, why_queu
 pub use self::gc::{Kept, Sweep, Swept, gc, why_files_stay};
 pub use self::input::{Input, forbids_commits, merge_input};
 pub use self::preview::{AgentPreview, StepPreview};
+pub use self::receipt::{Receipt, receipt};
 pub use self::records::{
     LogSource, audit_trail, changes, frozen_job, load, log_sources, read_journal, step, steps, unsaved_worktrees,
 };
 pub use self::signal::{Delivery, OutsideEvent, signal};
 pub use self::spend::{endings, over_budget, spend};
 pub use self::view::{
-    AuditView, ErrorView, LaunchView, RunSummary, RunView, StepView, UsageView, WaitView, WorktreeView,
-    activity_run_id, outline, step_view, view, view_without_steps,
+    AuditView, CheckView, ErrorView, LaunchView, ReviewView, RunSummary, RunView, StepView, UsageView, WaitView,
+    WorktreeView, activity_run_id, outline, step_view, view, view_without_steps,
 };

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use rondo_git::Changes;
-use rondo_machine::{Entry, Payload, StepPath, StepRecord, Worktree};
+use rondo_machine::{Entry, PartKind, Payload, StepKind, StepPath, StepRecord, Worktree};
 use rondo_spec::frozen::FrozenJob;
 use rondo_spec::suggest::choices;
 use rondo_store::StepFilter;
@@ -22,6 +22,8 @@ pub struct LogSource {
     pub launch: u64,
     pub attempt: u32,
     pub dir: PathBuf,
+    /// Whether it is an agent's, whose transcript tells what its stdout holds.
+    pub is_agent: bool,
 }
 
 /// The job that the run follows now, after any reloads.
@@ -75,9 +77,16 @@ pub fn log_sources(caller: &Caller, run: &Run, step: Option<&str>) -> Result<Vec
     }
     let mut sources = Vec::new();
     for record in records {
+        let is_agent = record.kind == StepKind::Agent || record.part.is_some_and(PartKind::is_turn);
         for launch in record.launches {
             let dir = runtime.home.launch_dir(&run.id, launch.id);
-            sources.push(LogSource { step: record.path.clone(), launch: launch.id, attempt: launch.attempt, dir });
+            sources.push(LogSource {
+                step: record.path.clone(),
+                launch: launch.id,
+                attempt: launch.attempt,
+                dir,
+                is_agent,
+            });
         }
     }
     sources.sort_by_key(|source| source.launch);

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 use rondo_machine::{
-    CheckoutTracking, CheckpointRef, Code, Facts, Fault, LaunchRecord, LeftOut, PartKind, Payload, Reason, StepKind,
-    StepPath, StepRecord, StepResult, StepStatus, Tally, Usage, Wait,
+    CheckoutTracking, CheckpointRef, Code, Evidence, Facts, Fault, LaunchRecord, LeftOut, PartKind, Payload, Reason,
+    StepKind, StepPath, StepRecord, StepResult, StepStatus, Tally, Usage, Wait,
 };
 use rondo_sandbox::logs;
 use rondo_spec::frozen::FrozenJob;
@@ -106,11 +106,30 @@ pub struct StepView {
     pub doing: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub progress: Option<Tally>,
+    /// Set if it ran a check. One that did not pass reads as `failed`, and its job goes on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub check: Option<CheckView>,
+    /// Set if it is an agent's verdict on the files.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub review: Option<ReviewView>,
     pub launches: Vec<LaunchView>,
     /// The parts of a loop activity.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schema(no_recursion)]
     pub turns: Vec<StepView>,
+}
+
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
+pub struct CheckView {
+    pub command: String,
+    pub passed: bool,
+}
+
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
+pub struct ReviewView {
+    pub approved: bool,
+    /// The first things that must still change, each shortened.
+    pub findings: Vec<String>,
 }
 
 /// One process or call of a step. An attempt has several when it was repaired or continued.
@@ -313,6 +332,8 @@ pub fn step_view(caller: &Caller, run: &Run, record: StepRecord) -> Result<StepV
     Ok(StepView {
         doing: doing(caller, run, &record),
         id: record.path.name().into(),
+        check: CheckView::of(&record),
+        review: ReviewView::of(&record),
         kind: record.kind,
         activity_run_id: activity_run_id(run, &record),
         activity_id: record.activity_id,
@@ -384,9 +405,27 @@ impl StepView {
             waiting: None,
             doing: None,
             progress: None,
+            check: None,
+            review: None,
             launches: Vec::new(),
             turns: Vec::new(),
         }
+    }
+}
+
+impl CheckView {
+    /// The check that the step ran last.
+    pub fn of(record: &StepRecord) -> Option<Self> {
+        let check = Evidence::last_check(record.evidence())?;
+        Some(Self { command: check.command.clone(), passed: check.failure.is_none() })
+    }
+}
+
+impl ReviewView {
+    /// The step's verdict.
+    pub fn of(record: &StepRecord) -> Option<Self> {
+        let review = Evidence::review(record.evidence())?;
+        Some(Self { approved: review.approved, findings: review.findings.clone() })
     }
 }
 

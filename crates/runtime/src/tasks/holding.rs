@@ -1,8 +1,11 @@
 //! A run's hold on its tasks: taking one to ship it, blocking them when the run fails, and taking them back on a resume.
 
 use std::fs::File;
+use std::sync::Arc;
 
 use rondo_machine::{Code, Fault};
+use rondo_spec::activity::Kind;
+use rondo_spec::job::Step;
 use rondo_spec::task::{Actor, Status, Task, TaskPatch};
 
 use super::rules;
@@ -10,6 +13,8 @@ use crate::{Error, Result, Run, RunFilter, RunStatus, Runtime, Subject};
 
 /// The job that ships a task.
 pub(crate) const SHIP_JOB: &str = "ship";
+/// The actions with which it makes ready, before any work on the task.
+const PREPARATIONS: [&str; 2] = ["worktree_setup", "preflight"];
 
 /// Takes the workspace's shipping lock, which is held from looking at a task until its run has it.
 pub(crate) fn lock_shipping(runtime: &Runtime, workspace: &str) -> Result<File> {
@@ -55,8 +60,21 @@ pub(crate) fn take(runtime: &Runtime, workspace: &str, task_id: &str, run: &str)
     })
 }
 
-/// Blocks the tasks that a failed run has in progress. An engine calls it before it records the end, so that a crash
-/// repeats it.
+/// Whether a ship failed in making ready for its task, so that the fault is the workspace's and not the task's.
+pub(crate) fn was_refused(runtime: &Runtime, run: &Run, fault: &Fault) -> Result<bool> {
+    if run.job != SHIP_JOB || fault.failure.code == Code::Cancelled {
+        return Ok(false);
+    }
+    let job = runtime.store.frozen_job(run.key)?;
+    let is_preparation = |step: &&Arc<Step>| {
+        let kind = job.called_by(step).map(|activity| &activity.kind);
+        matches!(kind, Some(Kind::Action(action)) if PREPARATIONS.contains(&action.action.as_str()))
+    };
+    Ok(job.job.steps.iter().take_while(is_preparation).any(|step| step.id == fault.path.as_str()))
+}
+
+/// Blocks the tasks that a failed run has in progress, or returns them to the backlog if it [`was_refused`].
+/// An engine calls it before it records the end, so that a crash repeats it.
 pub(crate) fn block(runtime: &Runtime, run: &Run, fault: &Fault) -> Result<()> {
     let in_progress = runtime.store.tasks(&run.workspace, &[Status::InProgress])?;
     if !in_progress.iter().any(|task| is_held_by(task, &run.id)) {
@@ -64,7 +82,8 @@ pub(crate) fn block(runtime: &Runtime, run: &Run, fault: &Fault) -> Result<()> {
     }
     // The run is read again, since a step may have made its worktree meanwhile.
     let comment = Some(explain(&runtime.stored_run(&run.id)?, fault));
-    let patch = TaskPatch { comment, ..TaskPatch::status(Status::Blocked) };
+    let status = if was_refused(runtime, run, fault)? { Status::Backlog } else { Status::Blocked };
+    let patch = TaskPatch { comment, ..TaskPatch::status(status) };
     runtime.store.write_tasks(&run.workspace, |table| {
         for task in table.list(&[Status::InProgress])? {
             if is_held_by(&task, &run.id) {

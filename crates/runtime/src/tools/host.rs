@@ -3,13 +3,14 @@
 use std::io;
 
 use rondo_exec::{Context, Host};
-use rondo_machine::{AuditEvent, BlobRef, Blobs, Ending, Failure, Launch, StepPath, Work};
+use rondo_machine::{AuditEvent, BlobRef, Blobs, Ending, Evidence, Failure, Launch, StepPath, Work};
 use rondo_spec::activity::{Action, Kind};
 use rondo_spec::task::Actor;
 use serde_json::Value;
 
 use super::{Session, actions};
 use crate::audit::{self, Origin};
+use crate::runs::receipt;
 use crate::{Caller, Runtime, Workspace};
 
 /// Serves one launch's calls of tools and actions, and keeps its blobs and audit entries.
@@ -66,6 +67,11 @@ impl Host for StepHost {
 
     fn run_action(&self, action: &Action, context: &Context) -> Result<Ending, Failure> {
         actions::run(self, action, context)
+    }
+
+    fn receipt(&self, pending: Vec<Evidence>) -> Result<String, Failure> {
+        let run = self.runtime.stored_run(&self.run_id)?;
+        Ok(receipt::for_launch(&self.runtime, &run, &self.step, pending)?.to_string())
     }
 
     fn audit(&self, event: AuditEvent) -> Result<(), Failure> {

@@ -38,7 +38,8 @@ fn call(session: &Session, arguments: Object) -> Result<Value> {
     if task_ids.is_empty() {
         return Err(Error::invalid("`task_ids` must name at least one task"));
     }
-    let shipper = Shipper::new(&session.caller, &session.workspace, ShipOptions { mode, base, crew })?;
+    let shipper =
+        Shipper::new(&session.caller, &session.workspace, ShipOptions { mode, base, crew, ..ShipOptions::default() })?;
     let shipped = shipper.detach(&task_ids)?;
     let runs: Vec<_> = shipped.runs.iter().map(RunSummary::from).collect();
     Ok(json!({"runs": runs, "not_started": shipped.errors.iter().map(ToString::to_string).collect::<Vec<_>>()}))

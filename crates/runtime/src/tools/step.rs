@@ -4,7 +4,7 @@ use std::io;
 use std::sync::{Arc, LazyLock};
 
 use rondo_exec::{Context, Host, Request};
-use rondo_machine::{AuditEvent, BlobRef, Blobs, Ending, Failure};
+use rondo_machine::{AuditEvent, BlobRef, Blobs, Ending, Evidence, Failure};
 use rondo_spec::activity::Action;
 use serde_json::Value;
 
@@ -56,6 +56,10 @@ impl<F: FnOnce() -> Result<StepHost, Failure> + Send> Host for Unopened<F> {
 
     fn run_action(&self, action: &Action, context: &Context) -> Result<Ending, Failure> {
         self.open()?.run_action(action, context)
+    }
+
+    fn receipt(&self, pending: Vec<Evidence>) -> Result<String, Failure> {
+        self.open()?.receipt(pending)
     }
 
     fn audit(&self, event: AuditEvent) -> Result<(), Failure> {

@@ -3,6 +3,7 @@ job: ship
 tasks: [{title: Fix the rounding, required_tools: [orbit.search]}]
 replies:
   worktree: {output: {workspace_path: /wt, base: main, base_sha: b0, check: make test}}
+  preflight: {output: {passed: true, report: "", check_files: []}}
   implement: {output: {summary: Rounded half up}}
   check:
     - output: {passed: false, report: 1 test failed, tree: t1}
@@ -37,6 +38,7 @@ input: {mode: pr}
 tasks: [{title: Fix the rounding}]
 replies:
   worktree: {output: {workspace_path: /wt, base: main, base_sha: b0, check: make test}}
+  preflight: {output: {passed: true, report: "", check_files: []}}
   implement: {output: {summary: Rounded half up}}
   check: {output: {passed: true, report: "", tree: t1}}
   review: {output: {approved: true, findings: []}}
@@ -47,7 +49,7 @@ replies:
   clean_up: {}
 expect:
   output: {merged: false, commit_sha: c2, pr_url: "https://example.com/pull/1"}
-  ran: [worktree, implement, check, review, recheck, summarize, land, hand_over, clean_up]
+  ran: [worktree, preflight, implement, check, review, recheck, summarize, land, hand_over, clean_up]
   steps:
     worktree: {input: {base_sync: remote}}
 ---
@@ -56,6 +58,7 @@ job: ship
 tasks: [{title: Fix the rounding}]
 replies:
   worktree: {output: {workspace_path: /wt, base: main, base_sha: b0, check: make test}}
+  preflight: {output: {passed: true, report: "", check_files: []}}
   implement: {output: {summary: Nothing to do, no_change_reason: It already rounds.}}
   check: {output: {passed: true, report: "", tree: t1}}
   review: {output: {approved: true, findings: []}}
@@ -74,6 +77,7 @@ job: ship
 tasks: [{title: Fix the rounding}]
 replies:
   worktree: {output: {workspace_path: /wt, base: main, base_sha: b0, check: make test}}
+  preflight: {output: {passed: true, report: "", check_files: []}}
   implement: {output: {summary: Tried}}
   check: {output: {passed: false, report: 1 test failed, tree: t1}}
   note_faults: {}

@@ -1,6 +1,6 @@
 //! The runs of pipelines and of jobs from files.
 
-use rondo_runtime::runs::{self, Delivery, OutsideEvent};
+use rondo_runtime::runs::{self, Delivery, OutsideEvent, Receipt};
 use rondo_runtime::{Caller, Result, Run};
 use utoipa_axum::routes;
 
@@ -18,6 +18,7 @@ pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(list_pipeline_runs, create_pipeline_run))
         .routes(routes!(get_pipeline_run))
+        .routes(routes!(get_pipeline_run_receipt))
         .routes(routes!(start_pipeline_run))
         .routes(routes!(cancel_pipeline_run))
         .routes(routes!(resume_pipeline_run))
@@ -72,6 +73,12 @@ async fn create_pipeline_run(
 #[utoipa::path(get, path = "/pipelines/{id}/runs/{run}", tag = TAG, responses((status = OK, body = PipelineRun)))]
 async fn get_pipeline_run(client: Viewer, Path(path): Path<(String, String)>) -> JsonResult<PipelineRun> {
     with_run(&client, path, |caller, run| PipelineRun::of(caller, &run)).await
+}
+
+/// Get what a run delivered, and the checks, reviews and approvals that held for exactly those files
+#[utoipa::path(get, path = "/pipelines/{id}/runs/{run}/receipt", tag = TAG, responses((status = OK, body = Receipt)))]
+async fn get_pipeline_run_receipt(client: Viewer, Path(path): Path<(String, String)>) -> JsonResult<Receipt> {
+    with_run(&client, path, |caller, run| runs::receipt(caller, &run)).await
 }
 
 /// Start a prepared run

@@ -10,6 +10,7 @@ use toml::de::DeTable;
 
 use super::names::{FOREIGN_PROVIDERS, check_backend};
 use super::{Api, Config, Crew, CrewError, Effort, Execution, ModelConfig, Price, Provider};
+use crate::job::Budget;
 use crate::loops::Scope;
 use crate::suggest::did_you_mean;
 
@@ -50,6 +51,7 @@ struct WorkflowLayer {
     copy: Option<Vec<String>>,
     check: Option<String>,
     commit_message: Option<super::CommitMessage>,
+    budget: Option<Budget>,
     system_crew: Option<String>,
     auto_ship: Option<bool>,
 }
@@ -96,6 +98,9 @@ impl Config {
         sources.check(&["runtime", "backend"], user.runtime.backend.as_deref().map_or(Ok(()), check_backend))?;
         config.set_workflow(user.workflow, &sources);
         config.set_workflow(over.workflow, &sources);
+        if let Some((key, why)) = config.workflow.budget.fault() {
+            return Err(sources.error(&["workflow", "budget", key], format!("`{key}` is not usable: {why}")));
+        }
         let mut crews = user.crews;
         for (name, crew) in over.crews {
             let under = crews.remove(&name).unwrap_or_default();
@@ -146,6 +151,7 @@ impl Config {
         workflow.setup = layer.setup.or(workflow.setup.take());
         workflow.check = layer.check.or(workflow.check.take());
         workflow.commit_message = layer.commit_message.or(workflow.commit_message.take());
+        workflow.budget = layer.budget.unwrap_or(workflow.budget);
         workflow.copy = layer.copy.unwrap_or(std::mem::take(&mut workflow.copy));
     }
 

@@ -1,5 +1,7 @@
 //! `rondo init`.
 
+mod proposal;
+
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
@@ -9,25 +11,34 @@ use rondo_runtime::{Error, ErrorKind, Result, definitions};
 use rondo_spec::catalog::{DefinitionKind, Layer};
 use serde_json::json;
 
+use self::proposal::Proposal;
 use crate::app::Global;
 use crate::exit::Exit;
 use crate::file_kind::FileKind;
 use crate::standing;
 use crate::terminal::{Table, Text, Tone};
 
+const CONFIG_FILE: &str = ".orbit/config.toml";
 const CONFIG: &str = include_str!("config.toml");
 /// Outside the folders that are searched for YAML. The first line of each job points here.
 const SCHEMAS: &str = ".orbit/schemas";
 const JOBS: [(&str, &str); 2] = [("hello", include_str!("hello.yaml")), ("explain", include_str!("explain.yaml"))];
 
-/// Write a starter `.orbit/` with example jobs, and schemas for editors. Only the schemas are ever overwritten
+/// Write a starter `.orbit/` with a `setup` and a `check` for the project, example jobs, and schemas for editors. Only the schemas are ever overwritten
 #[derive(clap::Args)]
 pub struct Args {}
 
 pub fn run(_: Args, global: Global) -> Result<Exit> {
     let app = global.open()?;
     let catalog = definitions::catalog(&app.caller, &app.workspace, &[])?;
-    let mut files = vec![(".orbit/config.toml".to_owned(), CONFIG)];
+    let mut proposal = Proposal::for_folder(&app.workspace.root)?;
+    // What is set already stands, in either file. A file with a mistake is for `rondo check` to report.
+    if let Ok(config) = definitions::config(&app.caller, &app.workspace) {
+        proposal.setup.take_if(|_| config.workflow.setup.is_some());
+        proposal.check.take_if(|_| config.workflow.check.is_some());
+    }
+    let config = config_with(&proposal);
+    let mut files = vec![(CONFIG_FILE.to_owned(), config.as_str())];
     for (name, text) in JOBS {
         // A second job of the same name would break the first.
         let own = catalog.find(DefinitionKind::Job, name).ok().filter(|job| job.origin.layer == Layer::Workspace);
@@ -50,15 +61,41 @@ pub fn run(_: Args, global: Global) -> Result<Exit> {
         replace(&root.join(&name), &format!("{schema:#}\n")).map_err(|error| fault(&name, error))?;
         schemas.push(name);
     }
-    global.print(&json!({"workspace": root, "created": created, "kept": kept, "schemas": schemas}), || {
+    let is_written = created.iter().any(|name| name == CONFIG_FILE);
+    let result = json!({"workspace": root, "created": created, "kept": kept, "schemas": schemas, "proposed": proposal});
+    global.print(&result, || {
         let created = created.iter().map(|name| [Tone::Good.on("created"), name.into()]);
         let kept = kept.iter().map(|name| [Tone::Faint.on("kept"), name.into()]);
         let schemas = [Tone::Good.on("wrote"), format!("{SCHEMAS}/*.json").into()];
         let next = [("rondo run hello".into(), "needs no agent"), ("rondo doctor".into(), "looks for agent CLIs")];
         let files = Text::from(Table::bare(created.chain(kept).chain([schemas]))).indented("  ");
-        Text::from(format!("In {}:\n", root.display())) + files + "\n\n" + standing::next(next)
+        let files = Text::from(format!("In {}:\n", root.display())) + files;
+        Text::join([files, tell(&proposal, is_written), standing::next(next)], "\n\n")
     });
     Ok(Exit::Done)
+}
+
+/// The starter's `config.toml`, with the proposed settings in place of their examples.
+fn config_with(proposal: &Proposal) -> String {
+    let settings = proposal.lines();
+    let line = |line: &str| match settings.iter().find(|(key, _)| line.starts_with(&format!("# {key} = "))) {
+        Some((_, setting)) => format!("{setting}   {}\n", &line[line.rfind('#').unwrap_or(0)..]),
+        None => format!("{line}\n"),
+    };
+    CONFIG.lines().map(line).collect()
+}
+
+/// Shows the proposed settings, which are in the file if that `is_written`.
+fn tell(proposal: &Proposal, is_written: bool) -> Text {
+    let settings = Text::lines(proposal.lines().into_iter().map(|(_, line)| line));
+    if settings.is_empty() {
+        return settings;
+    }
+    let lead = match is_written {
+        true => format!("{CONFIG_FILE} has these for this project. Change them if it is built or tested otherwise:\n"),
+        false => format!("These would suit this project. Add them under [workflow] in {CONFIG_FILE}:\n"),
+    };
+    Text::from(lead) + settings.indented("  ")
 }
 
 /// Writes a file anew. A link in the file's place is replaced, not written through.

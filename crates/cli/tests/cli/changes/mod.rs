@@ -10,6 +10,7 @@ mod hooks;
 mod made;
 mod property;
 mod questions;
+mod receipts;
 mod shapes;
 mod sharing;
 mod submodules;

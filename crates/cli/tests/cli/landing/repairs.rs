@@ -186,8 +186,9 @@ fn of_two_tasks_that_clash_the_later_is_told_what_the_other_was_for_and_mends_it
 
 #[test]
 fn a_run_shows_its_place_in_the_queue() {
-    let project = project(r#"touch "$RONDO_RUN_ID""#, ":");
-    project.config(r#"workflow.check = 'echo >> "$HOME/checks"; until [ -e "$HOME/go" ]; do sleep 0.05; done'"#);
+    let project = project(r#"touch changed "$RONDO_RUN_ID""#, ":");
+    let hold = r#"echo >> "$HOME/checks"; until [ -e "$HOME/go" ]; do sleep 0.05; done"#;
+    project.config(&format!("workflow.check = '[ -e changed ] || exit 0; {hold}'"));
     let steps = "max_active_runs: 0\nsteps: [{id: fix, agent: Fix it.}, {id: land, target: 'activity:land'}]";
     project.commit(".orbit/resources/jobs/fix.yaml", steps);
     let first = project.spawn(&["run", "fix"]);

@@ -2,12 +2,14 @@
 
 use rondo_git::Repo;
 use rondo_git::forge::GitHub;
-use rondo_machine::{Code, Ending, Failure};
+use rondo_machine::{CheckEvidence, CheckPlace, Code, DeliveryEvidence, DeliveryWay, Ending, Evidence, Failure};
 use rondo_spec::task::{Status, Task};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Base, given, tasks, working_tree};
+use crate::landing::clean::{Checked, CleanFolder, DEFAULT_TIMEOUT};
+use crate::markdown::fenced;
 use crate::{Context, actions};
 
 /// GitHub refuses longer ones, in characters.
@@ -26,6 +28,8 @@ struct Input {
     #[serde(deserialize_with = "given")]
     landing_branch: Option<String>,
     base_obsolescence: Obsolescence,
+    /// Unset: only in a body that Rondo writes.
+    receipt: Option<bool>,
 }
 
 #[derive(Default, PartialEq, Deserialize)]
@@ -46,6 +50,7 @@ pub fn open(context: &Context, _: &Value) -> Result<Ending, Failure> {
     let github = GitHub::of(&repo);
     let existing = github.pull_request(&head, &base)?;
     let reused = existing.is_some();
+    let delivery = delivery(context, &repo, &remote, &head, &base)?;
     let (number, url) = match existing {
         Some(found) => (found.number, found.url),
         None => {
@@ -55,10 +60,17 @@ pub fn open(context: &Context, _: &Value) -> Result<Ending, Failure> {
             }
             let tasks = tasks::of(context, &repo)?;
             let title = input.title.or_else(|| tasks::subject(&tasks)).map_or_else(|| repo.subject(&head), Ok)?;
+            let mut receipt = String::new();
+            if let Some(delivery) = delivery.clone().filter(|_| input.receipt.unwrap_or(input.body.is_none())) {
+                let text = context.host.receipt([context.evidence(), vec![delivery]].concat())?;
+                receipt = format!("\n\n{}", fenced(&fit(&text, BODY_LIMIT / 4)));
+            }
             let body = input.body.unwrap_or_else(|| describe(&tasks, &context.request.run_id));
-            github.open_pull_request(&head, &base, &fit(&title, TITLE_LIMIT), &fit(&body, BODY_LIMIT))?
+            let body = fit(&body, BODY_LIMIT - receipt.chars().count()) + &receipt;
+            github.open_pull_request(&head, &base, &fit(&title, TITLE_LIMIT), &body)?
         }
     };
+    delivery.into_iter().for_each(|delivery| context.record(delivery));
     context.done(&json!({
         "phase": "pr_open",
         "decision": if reused { "reused" } else { "performed" },
@@ -67,6 +79,27 @@ pub fn open(context: &Context, _: &Value) -> Result<Ending, Failure> {
         "pr_number": number.to_string(),
         "pr_url": url,
     }))
+}
+
+/// The commit that a pull request from `head` holds, which is the remote's. `None` if that is unknown here.
+/// It also records the check that this commit has passed.
+fn delivery(context: &Context, repo: &Repo, remote: &str, head: &str, base: &str) -> Result<Option<Evidence>, Failure> {
+    let Some(tip) = repo.remote_tip(remote, head)? else { return Ok(None) };
+    let Some(commit) = repo.resolve(&tip)? else { return Ok(None) };
+    // `land` has checked it in this same launch, whose output comes too late for the pull request's body.
+    let checked = CleanFolder::of(context, DEFAULT_TIMEOUT)?.and_then(|folder| folder.remembered(&commit));
+    if let Some(Checked { command, tree, flaky, .. }) = checked.filter(Checked::passed) {
+        let (tree, place) = (Some(tree), CheckPlace::CleanFolder);
+        context.record(Evidence::Check(CheckEvidence { command, tree, place, failure: None, flaky }));
+    }
+    Ok(Some(Evidence::Delivery(DeliveryEvidence {
+        worktree: context.tracker()?.name().into(),
+        way: DeliveryWay::PullRequest,
+        branch: Some(base.into()),
+        tree: repo.tree_of(&commit)?,
+        commit,
+        own_commit: None,
+    })))
 }
 
 /// Work merged into a base that has itself been merged would never reach the landing branch.

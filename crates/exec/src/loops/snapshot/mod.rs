@@ -14,7 +14,7 @@ use rondo_spec::Object;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::prompt::fenced;
+use crate::markdown::fenced;
 use crate::plan::{MAX_BYTES, UnusableReply, path, text};
 
 /// The most bytes in a snapshot, and in each answer to a request for more.

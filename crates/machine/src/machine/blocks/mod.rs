@@ -6,6 +6,7 @@
 mod graph;
 mod job;
 mod join;
+mod objections;
 mod passes;
 mod rounds;
 mod sequence;

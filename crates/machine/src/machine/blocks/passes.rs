@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rondo_spec::job::Loop;
 use serde_json::json;
 
+use super::objections::Objections;
 use super::{Items, Poll, Progress};
 use crate::machine::state::{Phase, Query};
 use crate::{Code, Failure, Fault, Machine, Payload, StepPath, StepResult, Tally};
@@ -21,6 +22,7 @@ pub(crate) struct PassProgress {
     /// `break_when` has held, and only the loop's `output` is left.
     broke: bool,
     pub(super) cursor: usize,
+    pub(super) objections: Box<Objections>,
     /// The pass from which `max_iterations` counts.
     first: u32,
     limit: u32,
@@ -79,6 +81,7 @@ impl Machine {
             }
             self.retire(self.state.nodes.inside(path));
             let progress = self.pass_progress(path);
+            progress.objections.end_round();
             broke = progress.verdict.take() == Some(true);
             progress.broke = broke && repeat.output.is_some();
             (progress.pass, progress.cursor) = (progress.pass + 1, 0);
@@ -94,9 +97,13 @@ impl Machine {
             }
             return Ok(Some(StepResult::Completed(output)));
         }
-        let message = repeat.exhausted_message.clone();
-        let message = message.unwrap_or_else(|| format!("`break_when` did not hold after {passes} passes"));
-        let failure = Failure::new(Code::Exhausted, message);
+        let is_base_red = self.state.is_base_red;
+        let mut failure = self.pass_progress(path).objections.failure(passes, is_base_red).unwrap_or_else(|| {
+            Failure::new(Code::Exhausted, format!("`break_when` did not hold after {passes} passes"))
+        });
+        if let Some(message) = &repeat.exhausted_message {
+            failure.message.clone_from(message);
+        }
         Ok(Some(StepResult::Failed { fault: Arc::new(Fault { path: path.clone(), failure }), output: Some(output) }))
     }
 

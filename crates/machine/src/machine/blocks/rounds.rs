@@ -6,6 +6,7 @@ use rondo_spec::activity::{Activity, Kind};
 use rondo_spec::frozen::Cast;
 use rondo_spec::loops::StopConditions;
 
+use super::objections::Objections;
 use super::{Poll, Progress};
 use crate::machine::state::Role;
 use crate::{Code, Failure, Fault, LoopWork, Machine, Part, Payload, Round, StepPath, StepResult, Tally};
@@ -16,6 +17,9 @@ pub(crate) struct RoundProgress {
     rounds: Vec<Round>,
     /// A reviewer rejected the current round.
     rejected: bool,
+    /// The current round did not pass the check.
+    failed_check: bool,
+    pub(super) objections: Objections,
     /// The number of rounds at which `max_iterations` is reached.
     limit: u32,
     /// Tokens used before this attempt, which `max_tokens` does not count.
@@ -27,6 +31,16 @@ pub(crate) struct RoundProgress {
 impl RoundProgress {
     pub fn tally(&self) -> Tally {
         Tally { done: self.rounds.len() as u32, failed: 0, total: self.limit }
+    }
+
+    /// Why the activity fails after its last round.
+    fn exhaustion(&self, is_base_red: bool) -> Failure {
+        let rounds = self.rounds.len() as u32;
+        self.objections.failure(rounds, is_base_red).filter(|_| self.failed_check).unwrap_or_else(|| {
+            let plural = if rounds == 1 { "" } else { "s" };
+            Failure::new(Code::Exhausted, format!("not approved after {rounds} round{plural}"))
+                .with_hint("read the reviews; a resume allows `max_iterations` more rounds")
+        })
     }
 
     fn current(&mut self) -> &mut Round {
@@ -55,7 +69,7 @@ impl Machine {
             if let Some(node) = self.state.nodes.get_mut(&keep) {
                 node.stale = true;
             }
-            if progress.rejected && progress.rounds.len() as u32 >= progress.limit {
+            if (progress.rejected || progress.failed_check) && progress.rounds.len() as u32 >= progress.limit {
                 progress.limit = progress.limit.saturating_add(rounds);
             }
         }
@@ -89,7 +103,8 @@ impl Machine {
 
     /// Runs rounds until one is not rejected.
     fn run_rounds(&mut self, path: &StepPath) -> Poll<()> {
-        let roles = &self.loop_of(path).1.roles;
+        let (activity, cast, _) = self.loop_of(path);
+        let roles = &cast.roles;
         loop {
             let proposers = roles.proposers().iter().map(|player| Part::Propose(player.id.clone()));
             let Some(proposals) = self.parts_at_once(path, proposers)? else { return Ok(None) };
@@ -101,22 +116,28 @@ impl Machine {
             let Some(applied) = self.part(path, Part::Apply)? else { return Ok(None) };
             self.round_progress(path).current().applied = Some(applied);
 
-            let reviewers = roles.reviewers().iter().map(|player| Part::Review(player.id.clone()));
-            let Some(reviews) = self.parts_at_once(path, reviewers)? else { return Ok(None) };
-            let progress = self.round_progress(path);
-            progress.current().reviews = reviews;
+            if matches!(&activity.kind, Kind::Loop(looped) if looped.check) {
+                let Some(checked) = self.part(path, Part::Check)? else { return Ok(None) };
+                self.round_progress(path).current().checked = Some(checked);
+            }
 
-            if !progress.rejected {
+            // No reviewer is paid for a change that fails the check.
+            if !self.round_progress(path).failed_check {
+                let reviewers = roles.reviewers().iter().map(|player| Part::Review(player.id.clone()));
+                let Some(reviews) = self.parts_at_once(path, reviewers)? else { return Ok(None) };
+                self.round_progress(path).current().reviews = reviews;
+            }
+
+            let is_base_red = self.state.is_base_red;
+            let progress = self.round_progress(path);
+            if !progress.rejected && !progress.failed_check {
                 return Ok(Some(()));
             }
-            let rounds = progress.rounds.len();
-            if rounds as u32 >= progress.limit {
-                let plural = if rounds == 1 { "" } else { "s" };
-                let failure = Failure::new(Code::Exhausted, format!("not approved after {rounds} round{plural}"))
-                    .with_hint("read the reviews; a resume allows `max_iterations` more rounds");
-                return Err(Arc::new(Fault { path: path.clone(), failure }));
+            progress.objections.end_round();
+            if progress.rounds.len() as u32 >= progress.limit {
+                return Err(Arc::new(Fault { path: path.clone(), failure: progress.exhaustion(is_base_red) }));
             }
-            progress.rejected = false;
+            (progress.rejected, progress.failed_check) = (false, false);
             progress.rounds.push(Round::default());
         }
     }
@@ -140,10 +161,12 @@ impl Machine {
         polled.into_iter().collect()
     }
 
-    /// Marks the current round as rejected if this review did not approve.
+    /// Holds it against the current round if this review or check did not approve.
     pub(crate) fn note_review(&mut self, path: &StepPath, approved: bool) {
-        if let Some((step, Part::Review(_))) = self.part_of(path) {
-            self.round_progress(&step).rejected |= !approved;
+        match self.part_of(path) {
+            Some((step, Part::Review(_))) => self.round_progress(&step).rejected |= !approved,
+            Some((step, Part::Check)) => self.round_progress(&step).failed_check = !approved,
+            _ => {}
         }
     }
 

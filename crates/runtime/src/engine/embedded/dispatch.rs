@@ -35,7 +35,7 @@ type LaunchThread = Sender<(Box<Launch>, Stop)>;
 
 /// What a launch's thread tells the driver.
 enum Message {
-    Event(Event),
+    Event(Box<Event>),
     /// A value to drop once all that was sent before it is on disk.
     Keep(Box<dyn Send>),
 }
@@ -148,13 +148,13 @@ impl Dispatcher {
         for message in std::iter::once(first).chain(self.messages.try_iter()) {
             match message {
                 Message::Event(event) => {
-                    if let Event::Finished { launch, .. } | Event::Deferred { launch, .. } = &event
+                    if let Event::Finished { launch, .. } | Event::Deferred { launch, .. } = &*event
                         && let Some((_, thread)) = self.running.remove(launch)
                     {
                         self.idle.push(thread);
                         self.spending.remove(launch);
                     }
-                    events.push(event);
+                    events.push(*event);
                 }
                 Message::Keep(value) => self.kept.push(value),
             }
@@ -181,7 +181,7 @@ impl Shared {
     }
 
     fn finish(&self, launch: &Launch, outcome: Outcome) {
-        self.send(Message::Event(Event::Finished { path: launch.path.clone(), launch: launch.id, outcome }));
+        self.send(Message::Event(Box::new(Event::Finished { path: launch.path.clone(), launch: launch.id, outcome })));
     }
 
     /// Waits until the driver has counted all that has been spent so far, in parent and child runs too.
@@ -196,12 +196,12 @@ impl Shared {
         let mut prepared = Prepared::default();
         let mut outcome = guarded(|| self.execute(&mut prepared, launch, stop));
         if let Some(Pause { until, said, .. }) = prepared.deferred.take() {
-            return self.send(Message::Event(Event::Deferred {
+            return self.send(Message::Event(Box::new(Event::Deferred {
                 path: launch.path.clone(),
                 launch: launch.id,
                 until,
                 said,
-            }));
+            })));
         }
         self.preparer.note_quota(prepared.account.as_ref(), &mut outcome);
         self.finish(launch, outcome);
@@ -272,7 +272,7 @@ impl Shared {
             }
         }
         if let Some(event) = self.preparer.announce(&request)? {
-            self.messages.send(Message::Event(event)).map_err(|_| Failure::cancelled())?;
+            self.messages.send(Message::Event(Box::new(event))).map_err(|_| Failure::cancelled())?;
         }
         Ok(request)
     }

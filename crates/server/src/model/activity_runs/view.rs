@@ -152,7 +152,7 @@ fn loop_state(caller: &Caller, run: &Run, path: &StepPath, harness: Harness) -> 
     Ok(match part {
         None => State::Running,
         Some(PartKind::Begin) => State::AwaitingSnapshot,
-        Some(PartKind::Apply) => State::AwaitingApply,
+        Some(PartKind::Apply | PartKind::Check) => State::AwaitingApply,
         Some(PartKind::Commit | PartKind::Keep) => State::AwaitingCommit,
         Some(_) if harness != Harness::Louie => State::AwaitingHarness,
         Some(PartKind::Review) => State::AwaitingReviewInput,

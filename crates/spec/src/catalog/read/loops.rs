@@ -10,7 +10,7 @@ use crate::catalog::DefinitionKind;
 use crate::catalog::read::Model;
 use crate::diagnostic::one_of;
 use crate::keys;
-use crate::keys::{Key, among, choice, either, filled_list, map, names, text, when, whole, with, words};
+use crate::keys::{Key, among, choice, either, filled_list, flag, map, names, text, when, whole, with, words};
 use crate::loops::{Harness, LoopActivity, Member, OutputContract, Roles, Scope, Shape, StopConditions};
 use crate::yaml::{Field, Fields};
 
@@ -58,6 +58,8 @@ const CONFIG: &[Key] = keys! {
     Required "stop_conditions": with(map(STOP_CONDITIONS), json!({"minProperties": 1})),
     /// What the writer must deliver.
     Required "output_contract": contract_schema(),
+    /// Whether each round's change must pass `[workflow] check` before it is reviewed or committed. Default: false.
+    Optional "check": flag(),
 };
 const AGENT: &[Key] = keys! {
     /// The name or id of the persona that gives it its instructions.
@@ -123,7 +125,8 @@ impl Context<'_> {
         let roles = config.require("agents").and_then(|agents| self.roles(agents, pattern));
         let stop = config.require("stop_conditions").and_then(stop_conditions);
         let contract = config.require("output_contract").and_then(|contract| self.contract(contract));
-        Some(LoopActivity { roles: roles?, stop: stop?, contract: contract?, scope })
+        let check = config.get("check").and_then(Field::flag).unwrap_or(false);
+        Some(LoopActivity { roles: roles?, stop: stop?, contract: contract?, check, scope })
     }
 
     fn roles(&self, agents: Field<'_>, pattern: Pattern) -> Option<Roles<Member>> {

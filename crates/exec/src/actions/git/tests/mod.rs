@@ -58,6 +58,10 @@ impl Host for Tasks {
         self.memory.run_action(action, context)
     }
 
+    fn receipt(&self, pending: Vec<rondo_machine::Evidence>) -> Result<String, Failure> {
+        Ok(format!("{pending:?}"))
+    }
+
     fn audit(&self, event: AuditEvent) -> Result<(), Failure> {
         self.memory.audit(event)
     }

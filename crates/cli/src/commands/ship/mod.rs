@@ -1,13 +1,15 @@
 //! `rondo ship`.
 
+pub mod background;
+
 use std::num::NonZeroUsize;
 
-use rondo_machine::Code;
-use rondo_runtime::backlog::{Delivery, Selection, ShipOptions, Shipped, Shipper};
+use rondo_runtime::backlog::{self, Delivery, Selection, ShipOptions, Shipped, Shipper};
 use rondo_runtime::runs::{self, Created, RunSummary};
-use rondo_runtime::{Error, Result, Run, definitions, tasks};
+use rondo_runtime::{Error, Result, Run, RunStatus, definitions, tasks};
 use rondo_spec::task::{Actor, NewTask, Task};
 
+use super::BudgetOption;
 use crate::app::{App, Global};
 use crate::drive::{self, Detach, warn_of};
 use crate::exit::Exit;
@@ -16,10 +18,13 @@ use crate::terminal::{self, Table, Text, Tone, format, note};
 
 /// Longer text from `--new` becomes the description, under a shortened title.
 const TITLE_CHARS: usize = 120;
+const DEFAULT_CONCURRENCY: usize = 4;
+const BUDGET_HELP: &str = "A limit for all the tasks together: max_cost_usd, max_tokens or max_duration_seconds";
 
 /// Implement, check, review and deliver tasks, each in a worktree of its own
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("what").required(true))]
+#[command(mut_arg("budget", |budget| budget.help(BUDGET_HELP)))]
 pub struct Args {
     /// Tasks in the backlog
     #[arg(value_name = "TASK", group = "what")]
@@ -28,31 +33,59 @@ pub struct Args {
     #[arg(long, value_name = "TEXT", group = "what", allow_hyphen_values = true)]
     new: Option<String>,
     /// Ship the whole backlog, by priority and dependency
-    #[arg(long, group = "what", conflicts_with = "detach")]
+    #[arg(long, group = "what")]
     all: bool,
+    /// Stop this workspace's drains from starting more tasks. Runs that are under way go on
+    #[arg(long, group = "what", conflicts_with_all = ["mode", "base", "concurrency", "crew", "budget", "detach"])]
+    stop: bool,
     /// `local` merges into the base branch and `pr` opens a pull request [default: pr if there is a remote]
     #[arg(long, value_parser = ["local", "pr"])]
     mode: Option<String>,
     /// The branch to deliver to
     #[arg(long, value_name = "BRANCH")]
     base: Option<String>,
-    /// How many tasks to ship at once
-    #[arg(long, value_name = "N", default_value = "4", conflicts_with = "detach")]
-    concurrency: NonZeroUsize,
+    /// How many tasks to ship at once [default: 4]
+    #[arg(long, value_name = "N")]
+    concurrency: Option<NonZeroUsize>,
     /// The crew of its agents
     #[arg(long)]
     crew: Option<String>,
+    #[command(flatten)]
+    budget: BudgetOption,
     #[command(flatten)]
     detach: Detach,
 }
 
 pub fn run(args: Args, global: Global) -> Result<Exit> {
     let (app, session) = global.open_session()?;
+    if args.stop {
+        backlog::stop_drains(&app.caller, &app.workspace)?;
+        global.print(
+            &serde_json::json!({"stopped": true}),
+            || "No more tasks are started. Runs that are under way go on.",
+        );
+        return Ok(Exit::Done);
+    }
+    if args.detach.detach && !args.all && args.concurrency.is_some() {
+        return Err(Error::invalid(
+            "`--detach` starts all the named tasks at once, so `--concurrency` goes only with `--all`",
+        ));
+    }
+    let concurrency = args.concurrency.map_or(DEFAULT_CONCURRENCY, NonZeroUsize::get);
+    let alone = !args.all && args.tasks.len() <= 1;
     let mode = args.mode.map(|mode| if mode == "pr" { Delivery::Pr } else { Delivery::Local });
-    let options = ShipOptions { mode, base: args.base, crew: args.crew };
-    let shipper = Shipper::new(&app.caller, &app.workspace, options)?;
+    let mut options = ShipOptions { mode, base: args.base, crew: args.crew, ..ShipOptions::default() };
+    if alone {
+        options.budget = args.budget.read()?;
+    } else {
+        options.drain = Some(backlog::begin_drain(&app.caller, &app.workspace, args.budget.read()?)?);
+    }
+    let shipper = Shipper::new(&app.caller, &app.workspace, options.clone())?;
     if definitions::config(&app.caller, &app.workspace)?.workflow.check.is_none() {
         terminal::warn("no `[workflow] check` is set in .orbit/config.toml, so no tests run before delivery");
+    }
+    if args.all && args.detach.detach {
+        return background::start(&app, &shipper, options, concurrency);
     }
     let mut ids = args.tasks;
     if let Some(text) = &args.new {
@@ -60,14 +93,12 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
         note(format!("Filed {}", task.id));
         ids.push(task.id);
     }
-    let alone = ids.len() == 1;
     let mut shipped = if args.detach.detach {
         shipper.detach(&ids)?
     } else {
         let selection = if args.all { Selection::Backlog } else { Selection::Tasks(ids) };
         let follow = |task: &Task, created| follow(&app, task, created, alone);
-        let waiting = |reason: &str| note(Tone::Faint.on(format!("waiting: {reason}")));
-        shipper.drain(&selection, args.concurrency.get(), &drive::no_more_runs(&app)?, &follow, &waiting)?
+        shipper.drain(&selection, concurrency, &drive::no_more_runs(&app)?, &follow, &tell_wait)?
     };
     // A task that was asked for by name and not shipped is a refusal; in a backlog it is only news.
     if !args.all {
@@ -105,25 +136,25 @@ fn follow(app: &App, task: &Task, created: Created, alone: bool) -> Result<Run> 
     if alone {
         return drive::attend(app, created.handle);
     }
-    note(
-        Tone::Strong.on(&task.id)
-            + format!(" {}", task.title)
-            + Tone::Faint.on(format!("  run {}", created.handle.run.id)),
-    );
+    announce(task, &created.handle.run);
     drive::drive(app, created.handle, Some(&task.id))
 }
 
-/// Tells where the task stands, with the run's last comment. When the rounds ran out, that is the comment that says
-/// what the last one found, since the error does not.
+/// Says which run ships a task.
+fn announce(task: &Task, run: &Run) {
+    note(Tone::Strong.on(&task.id) + format!(" {}", task.title) + Tone::Faint.on(format!("  run {}", run.id)));
+}
+
+fn tell_wait(reason: &str) {
+    note(Tone::Faint.on(format!("waiting: {reason}")));
+}
+
+/// Tells where the task stands, with the run's last comment unless that only repeats its error.
 fn tell_task(app: &App, run: &Run) -> Result<()> {
     let Some(id) = run.setup.tasks.first() else { return Ok(()) };
     let task = tasks::get(&app.caller, &app.workspace, id)?;
-    let mut own = task.comments.iter().rev().filter(|comment| comment.by == Actor::Engine(run.id.clone()));
-    let comment = match RunSummary::from(run).error {
-        Some(error) if error.code == Code::Exhausted => own.nth(1),
-        Some(_) => None,
-        None => own.next(),
-    };
+    let last = task.comments.iter().rfind(|comment| comment.by == Actor::Engine(run.id.clone()));
+    let comment = last.filter(|_| run.status == RunStatus::Completed);
     let comment = comment.map(|comment| Text::of_program(&comment.text)).unwrap_or_default();
     note(Text::from("\n") + Text::join([Text::from(format!("{id} is now `{}`.", task.status)), comment], " "));
     Ok(())
@@ -141,6 +172,9 @@ fn report_all(app: &App, Shipped { runs, errors, held }: &Shipped, detached: boo
     });
     held.iter().for_each(|reason| note(format!("not shipped: {reason}")));
     errors.iter().for_each(|error| note(terminal::error(error)));
+    if let Some(run) = runs.iter().find(|run| run.status == RunStatus::Waiting && !detached) {
+        note(standing::ending(&app.caller, run)?);
+    }
     if runs.is_empty() && held.is_empty() && errors.is_empty() {
         note(
             Text::from("The backlog is empty.\n")

@@ -1,0 +1,29 @@
+//! What `rondo init` proposes for a project.
+
+use serde_json::json;
+
+#[test]
+fn a_new_configuration_holds_a_setup_and_a_check_that_runs_use() {
+    let project = crate::project();
+    project.commit("go.mod", "module example.com/widgets\n");
+    project.script("go", r#"echo "$*" >> "$HOME/go""#);
+
+    project.rondo(&["init"]).exits(0).prints(r#"check = "go test ./...""#);
+
+    project.job("job", "isolation: worktree\nsteps: [{id: check, target: 'activity:workflow_check'}]");
+    project.rondo(&["run", "job"]).exits(0);
+    assert_eq!(std::fs::read_to_string(project.user_home().join("go")).unwrap(), "mod download\ntest ./...\n");
+}
+
+#[test]
+fn an_existing_configuration_is_kept_and_told_only_what_it_lacks() {
+    let project = crate::project();
+    project.commit("Cargo.toml", "[package]\n");
+    let config = "[workflow]\ncheck = 'make test'\n";
+    project.write(".orbit/config.toml", config);
+
+    project.rondo(&["init"]).exits(0).prints("Add them under [workflow]").prints(r#"setup = "cargo fetch""#);
+
+    assert_eq!(project.json(&["init"])["proposed"], json!({"setup": "cargo fetch", "check": null}));
+    assert_eq!(project.read(".orbit/config.toml"), config);
+}

@@ -1,0 +1,129 @@
+//! Reads from a launch that has ended what it showed about the files: a review, or a delivery.
+
+use rondo_machine::{
+    CheckEvidence, CheckPlace, DeliveryEvidence, DeliveryWay, Ending, Evidence, Failure, Outcome, Part, Payload,
+    ReviewEvidence, Work,
+};
+use rondo_spec::activity::{Activity, Kind};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::Context;
+
+/// How many of a review's findings are kept as evidence, and how many characters of each. Its output has all.
+const MAX_FINDINGS: usize = 20;
+const FINDING_CHARS: usize = 600;
+
+/// Records the evidence in the launch's output.
+pub fn record_output(context: &Context, outcome: &Outcome) -> Result<(), Failure> {
+    let (Ending::Done(output) | Ending::Reviewed { output, .. }) = &outcome.ending else { return Ok(()) };
+    let load = |output: &Payload| output.load::<Value>(&*context.host);
+    let review = |approved: bool, findings: Vec<String>| {
+        let tree = outcome.checkpoint.as_ref().map(|checkpoint| checkpoint.tree.clone());
+        context.record(Evidence::Review(ReviewEvidence { tree, approved, findings }));
+    };
+    match &context.request.launch.work {
+        Work::Activity(activity) => match &activity.kind {
+            Kind::Agent(_) if is_review(activity) => {
+                let output = load(output)?;
+                review(output["approved"] == true, findings(&output["findings"]));
+            }
+            Kind::Action(action) if DELIVERING.contains(&action.action.as_str()) => {
+                record_action(context, &action.action, &load(output)?)?;
+            }
+            _ => {}
+        },
+        Work::Loop(work) => match work.part {
+            Part::Review(_) => {
+                // The feedback of an approval says why the change is right.
+                let output = load(output)?;
+                let approved = output["approved"] == true;
+                review(approved, if approved { Vec::new() } else { findings(&output["feedback"]) });
+            }
+            Part::Finish { approved: true } => record_commit(context, load(output)?["commit_sha"].as_str())?,
+            _ => {}
+        },
+        Work::RecordFiles | Work::Worktree => {}
+    }
+    Ok(())
+}
+
+/// Whether an agent's answer is a verdict: its schema requires a flag called `approved`.
+fn is_review(activity: &Activity) -> bool {
+    let Some(schema) = activity.output_schema.as_ref().map(|schema| schema.as_json()) else { return false };
+    let is_required = schema["required"].as_array().is_some_and(|keys| keys.contains(&"approved".into()));
+    is_required && schema["properties"]["approved"]["type"] == "boolean"
+}
+
+fn findings(given: &Value) -> Vec<String> {
+    let all = match given {
+        Value::Array(all) => all.as_slice(),
+        Value::Null => &[],
+        one => std::slice::from_ref(one),
+    };
+    let texts = all.iter().map(|finding| finding.as_str().map_or_else(|| finding.to_string(), str::to_owned));
+    let shortened = |mut text: String| {
+        if let Some((end, _)) = text.char_indices().nth(FINDING_CHARS) {
+            text.replace_range(end.., "…");
+        }
+        text
+    };
+    texts.filter(|text| !text.trim().is_empty()).take(MAX_FINDINGS).map(shortened).collect()
+}
+
+/// The actions whose output names a commit that they delivered. `pr_open` records its own.
+const DELIVERING: [&str; 4] = ["git_commit", "git_push", "git_merge", "land"];
+
+/// The `check` in the output of a delivery: one that passed in the clean folder.
+#[derive(Deserialize)]
+struct PassedCheck {
+    command: String,
+    tree: String,
+    flaky: bool,
+}
+
+fn record_action(context: &Context, action: &str, output: &Value) -> Result<(), Failure> {
+    if let Ok(PassedCheck { command, tree, flaky }) = PassedCheck::deserialize(&output["check"]) {
+        let (tree, place) = (Some(tree), CheckPlace::CleanFolder);
+        context.record(Evidence::Check(CheckEvidence { command, tree, place, failure: None, flaky }));
+    }
+    let text = |key: &str| output[key].as_str();
+    match action {
+        "git_commit" if output["committed"] == true || output["decision"] == "already_committed" => {
+            record_commit(context, text("commit_sha"))
+        }
+        "git_push" => record_delivery(context, DeliveryWay::Pushed, text("branch"), text("local_sha"), None),
+        // What GitHub makes of a pull request is a commit that Rondo has not seen.
+        "git_merge" if context.input["strategy"] == "pr_merge" => Ok(()),
+        "git_merge" | "land" if output["merged"] == true => {
+            let (own, whole) = (text("head_sha"), output["delivered"]["commit"].as_str());
+            record_delivery(context, DeliveryWay::Merged, text("base"), whole.or(own), own)
+        }
+        _ => Ok(()),
+    }
+}
+
+fn record_commit(context: &Context, commit: Option<&str>) -> Result<(), Failure> {
+    let branch = context.tracker()?.repo().branch()?;
+    record_delivery(context, DeliveryWay::Committed, branch.as_deref(), commit, None)
+}
+
+/// Records that `commit` went to `branch`, if there is a commit.
+fn record_delivery(
+    context: &Context,
+    way: DeliveryWay,
+    branch: Option<&str>,
+    commit: Option<&str>,
+    own_commit: Option<&str>,
+) -> Result<(), Failure> {
+    let (tracker, Some(commit)) = (context.tracker()?, commit) else { return Ok(()) };
+    context.record(Evidence::Delivery(DeliveryEvidence {
+        worktree: tracker.name().into(),
+        way,
+        branch: branch.map(String::from),
+        commit: commit.into(),
+        tree: tracker.repo().tree_of(commit)?,
+        own_commit: own_commit.filter(|own| *own != commit).map(String::from),
+    }));
+    Ok(())
+}
