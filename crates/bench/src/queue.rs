@@ -35,16 +35,16 @@ fn count_checks(options: &Options, culprit: Option<usize>) -> Result<usize> {
         json!({ "id": "land", "target": "activity:land" }),
     ];
     let arena = Arena::with_job(options, steps)?;
-    let check = r#"echo >> "$RONDO_HOME/checks"; sleep 1; test ! -e broken"#;
+    let check = r#"echo >> "$RONDO_HOME/checked" && sleep 1 && test ! -e broken"#;
     fs::write(arena.home().join("config.toml"), format!("[workflow]\ncheck = '{check}'\n"))?;
-    let count = |name: &str| fs::read(arena.home().join(name)).unwrap_or_default().len();
+    let ready = || fs::read(arena.home().join("ready")).unwrap_or_default().len();
 
     let mut runs = Vec::new();
     for task in 0..TASKS {
         let file = if culprit == Some(task) { "file=broken".into() } else { format!("file=f{task}") };
         runs.push(arena.command(&["run", "job", "--input", &file]).spawn()?);
     }
-    wait_until("all have done their work", || count("ready") == TASKS);
+    wait_until("all have done their work", || ready() == TASKS);
     fs::write(arena.home().join("go"), "")?;
     for (task, run) in runs.iter_mut().enumerate() {
         if run.wait()?.success() == (culprit == Some(task)) {
@@ -55,5 +55,5 @@ fn count_checks(options: &Options, culprit: Option<usize>) -> Result<usize> {
     if String::from_utf8(landed)?.lines().count() != TASKS - usize::from(culprit.is_some()) {
         return Err("the base lacks a change, or has the one that breaks it".into());
     }
-    Ok(count("checks"))
+    Ok(fs::read(arena.home().join("checked"))?.len())
 }
