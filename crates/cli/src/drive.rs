@@ -1,9 +1,10 @@
 //! Driving a run in the foreground and reporting how it ends, for every command that does.
 
 use rondo_runtime::engine::Handle;
-use rondo_runtime::{Result, Run, RunStatus, runs};
+use rondo_runtime::{Error, Result, Run, RunStatus, runs};
 use rondo_sandbox::Stop;
 use rondo_spec::diagnostic::Diagnostic;
+use rondo_spec::withheld::why_unreadable;
 use serde_json::Value;
 
 use crate::app::App;
@@ -25,6 +26,7 @@ pub struct Detach {
 impl Detach {
     /// [`finish`], unless the run is to go on in the background.
     pub fn finish(self, app: &App, handle: Handle) -> Result<Exit> {
+        handle.warnings.iter().for_each(terminal::warn);
         if !self.detach {
             return finish(app, handle);
         }
@@ -78,24 +80,51 @@ pub fn drive(app: &App, handle: Handle, label: Option<&str>) -> Result<Run> {
 
 /// Prints the result on stdout and where the run stands on stderr, and gives the run's exit code.
 pub fn report(app: &App, run: &Run) -> Result<Exit> {
+    let mut said = Ok(());
     if app.global.json {
         terminal::say_json(&runs::view(&app.caller, run)?);
     } else if run.status == RunStatus::Completed {
-        say_result(&runs::view_without_steps(&app.caller, run)?.output);
+        said = say_result(app, run, &runs::view_without_steps(&app.caller, run)?.output);
     }
     note(standing::ending(&app.caller, run)?);
-    Ok(run.status.into())
+    said.map(|()| run.status.into())
 }
 
 /// Prints a run's output: an agent's last message or a command's stdout as it is, and anything else as JSON.
-fn say_result(output: &Value) {
-    let shell_stdout = if output.get("exit_code").is_some() { output["stdout"].as_str() } else { None };
-    match (output["final_message"].as_str().or(output.as_str()), shell_stdout) {
-        (Some(message), _) => say(message.trim_end()),
-        (None, Some(stdout)) => terminal::say_exactly(stdout, Text::of_program),
-        (None, None) if output.is_null() => {}
-        (None, None) => terminal::say_json(output),
+fn say_result(app: &App, run: &Run, output: &Value) -> Result<()> {
+    let stdout = &output["stdout"];
+    let is_of_command = output.get("exit_code").is_some() && (stdout.is_string() || why_unreadable(stdout).is_some());
+    match output["final_message"].as_str().or(output.as_str()) {
+        Some(message) => say(message.trim_end()),
+        None if is_of_command => return say_stdout(app, run, output),
+        None if output.is_null() => {}
+        None => terminal::say_json(output),
     }
+    Ok(())
+}
+
+/// Prints a command's stdout. A pipe or file gets it exactly or not at all, but for its real secrets.
+fn say_stdout(app: &App, run: &Run, output: &Value) -> Result<()> {
+    let text = output["stdout"].as_str().or(output["tail"].as_str()).unwrap_or_default();
+    let logs = format!("`rondo logs {}` has all of it", run.id);
+    match (why_unreadable(&output["stdout"]), Screen::current().stdout_is_terminal) {
+        (Some(why), false) => {
+            return Err(Error::refused(format!("the run completed, but its stdout {why}")).with_hint(logs));
+        }
+        (Some(_), true) => {
+            terminal::say_exactly(text, Text::of_program);
+            terminal::warn(format!("this is only the end of the output; {logs}"));
+        }
+        (None, true) => terminal::say_exactly(text, Text::of_program),
+        (None, false) => {
+            let exact = runs::exact_text(&app.caller, run, text)?;
+            terminal::say_exactly(&exact.text, Text::of_program);
+            if exact.lacks_secret {
+                terminal::warn("stdout holds a secret, which was masked; to keep it, have the command write a file");
+            }
+        }
+    }
+    Ok(())
 }
 
 /// The stop that says that no further run should begin. Ctrl-C requests it, and so does a remote client's leaving.

@@ -53,7 +53,14 @@ pub fn details(caller: &Caller, run: &Run) -> Result<Text> {
     });
     let over_budget = runs::over_budget(caller, run)?
         .map(|limit| Tone::Caution.on(format!("Work that was under way took it over its budget: {limit}.")));
-    Ok(Text::join([over_budget.unwrap_or_default(), Text::lines(unsaved), work::summary(caller, run)?, state], "\n\n"))
+    let parent = run.parent.as_ref().map(|id| runs::get(caller, id)).transpose()?;
+    let mut left = Vec::new();
+    for run in [run].into_iter().chain(&parent) {
+        left.extend(runs::why_left(caller, run)?.map(|why| Tone::Caution.on(why)));
+    }
+    let parts =
+        [over_budget.unwrap_or_default(), Text::lines(unsaved), work::summary(caller, run)?, state, Text::lines(left)];
+    Ok(Text::join(parts, "\n\n"))
 }
 
 /// Commands to paste, each with what it does.

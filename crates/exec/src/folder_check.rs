@@ -2,16 +2,33 @@
 
 use std::time::Duration;
 
-use rondo_machine::{CheckEvidence, CheckPlace, Evidence, Failure};
+use rondo_machine::{CheckEvidence, CheckPlace, Code, Evidence, Failure};
 use rondo_sandbox::process::{End, Options};
 
 use crate::Context;
+use crate::actions::local_shell::pass_input;
 
 /// How much of the output goes into an agent's prompt. The logs have all of it.
 const KEPT_BYTES: usize = 32 * 1024;
+/// How a shell exits when it cannot find a program.
+const NOT_FOUND: i32 = 127;
+
+/// Who has written a check's command.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Author {
+    /// It is `[workflow] check`, which is known to start, since it has run on the base.
+    Workspace,
+    /// It stands in the step, whose input it gets.
+    Step,
+}
 
 /// Runs `command`, and records what came of it. Gives the report of a check that failed, for an agent to read.
-pub(crate) fn run(context: &Context, command: &str, timeout: Option<Duration>) -> Result<Option<String>, Failure> {
+pub(crate) fn run(
+    context: &Context,
+    command: &str,
+    author: Author,
+    timeout: Option<Duration>,
+) -> Result<Option<String>, Failure> {
     // The run may have been resumed from another shell than the one that set its worktree up.
     if let Some(root) = context.request.worktree_root() {
         context.toolchain_in(&root).refuse_leading_back()?;
@@ -22,10 +39,18 @@ pub(crate) fn run(context: &Context, command: &str, timeout: Option<Duration>) -
     // One stream keeps the order of what was printed, so that its end is the true one.
     let mut shell = context.command("sh");
     shell.args(["-c", r#"exec sh -c "$1" 2>&1"#, "sh", command]);
+    let _input_file = match author {
+        Author::Step => Some(pass_input(context, &mut shell, [command].into_iter(), &context.request.folder)?),
+        Author::Workspace => None,
+    };
     let finished = context.run(shell, Options { keep: KEPT_BYTES, timeout, ..Options::default() })?;
     let failure = finished.failure(command).map(|failure| failure.with_stderr(finished.stdout.tail()));
     let report = match (&failure, finished.end) {
         (None, _) => None,
+        (Some(failure), _) if author == Author::Step && finished.exit_code() == Some(NOT_FOUND) => {
+            let hint = "a program that it runs was not found; install it or mend the command, and resume the run";
+            return Err(Failure { code: Code::Setup, ..failure.clone() }.with_hint(hint));
+        }
         (Some(failure), End::Exited(_)) => {
             context.activity(&format!("failed: {failure}"));
             Some(format!("The check {failure}.\n\n{}", finished.stdout.text).trim_end().to_owned())

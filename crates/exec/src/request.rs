@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use rondo_agents::AgentCall;
 use rondo_machine::{CheckoutTracking, Checkpoint, Launch, Share, Work, Worktree};
-use rondo_sandbox::sounds_secret;
+use rondo_sandbox::Secret;
 use rondo_spec::config::{Execution, Workflow};
+use rondo_spec::withheld::Strength;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -58,7 +59,7 @@ pub struct Request {
     pub mask_key: String,
     /// The secrets from other steps' crews that the input holds, sealed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub crew_secrets: Vec<String>,
+    pub crew_secrets: Vec<Secret>,
     /// The launch's input with `run_id`, if the engine has it at hand. The items of a fan-out may share a large one.
     #[serde(skip)]
     pub parsed_input: Option<Arc<Value>>,
@@ -111,17 +112,14 @@ impl Request {
     }
 
     /// The values that the launch's models and crew log in with.
-    pub(crate) fn keys(&self) -> Vec<String> {
+    pub(crate) fn keys(&self) -> Vec<Secret> {
         let mut keys = Vec::new();
         if let Work::Loop(work) = &self.launch.work {
             let names = work.cast.roles.iter().filter_map(|player| player.endpoint.as_ref()?.api_key_env.as_ref());
-            keys.extend(names.filter_map(|name| std::env::var(name).ok()));
+            keys.extend(names.filter_map(|name| Some((std::env::var(name).ok()?, Strength::Real))));
         }
-        for (name, value) in self.agent.iter().flat_map(|call| &call.crew.env) {
-            if sounds_secret(name) || self.execution.env.secrets.contains(name) {
-                keys.push(value.clone());
-            }
-        }
+        let variables = self.agent.iter().flat_map(|call| &call.crew.env);
+        keys.extend(variables.filter_map(|(name, value)| crate::secret_in(&self.execution.env, name, value)));
         keys
     }
 

@@ -6,13 +6,13 @@ use rondo_git::{Owner, Repo, Tracker, TrackerOptions, UntrackedStart};
 use rondo_machine::{CheckoutTracking, Failure};
 use rondo_sandbox::{Secrets, sounds_secret};
 use rondo_spec::config::Execution;
+use rondo_spec::withheld::{Masks, Strength};
 
 use crate::worktrees::copied_secrets;
 use crate::{Request, WorktreeName};
 
-/// A value that only its variable's name marks as a secret counts as one in files from this length on. Shorter ones,
-/// such as a test database's password, are words that source has anyway.
-pub(crate) const SHORTEST_GUESSED_SECRET: usize = 20;
+/// A value that is not declared as a secret counts as one in files from this length on.
+pub(crate) const SHORTEST_GUESSED_SECRET: usize = rondo_sandbox::SHORTEST_REAL_SECRET;
 
 /// What a run has settled about the tracking of its changes.
 pub struct Trackers<'a> {
@@ -26,6 +26,8 @@ pub struct Trackers<'a> {
     pub execution: &'a Execution,
     /// The values that the run's models and crews log in with.
     pub keys: Vec<String>,
+    /// The store's masks. An agent that copies one from its input has not written the text that it stands for.
+    pub masks: Masks,
 }
 
 impl<'a> Trackers<'a> {
@@ -40,7 +42,8 @@ impl<'a> Trackers<'a> {
             dirty_at_start: &request.dirty_at_start,
             base: base.or(request.workflow.base_branch.as_deref()),
             execution: &request.execution,
-            keys: request.keys(),
+            keys: request.keys().into_iter().map(|(key, _)| key).collect(),
+            masks: Masks::of(&request.mask_key),
         }
     }
 
@@ -77,6 +80,12 @@ impl<'a> Trackers<'a> {
         let value = |name: &String| std::env::var(name).ok();
         let guessed = env.pass.iter().filter(|name| sounds_secret(name)).filter_map(value).chain(self.keys.clone());
         let guessed = guessed.filter(|value| value.len() >= SHORTEST_GUESSED_SECRET);
-        Secrets::new(env.secrets.iter().filter_map(value).chain(guessed).chain(copied_secrets::kept(root)))
+        let values = env.secrets.iter().filter_map(value).chain(guessed).chain(copied_secrets::kept(root));
+        let mut values: Vec<_> = values.collect();
+        // With no secret there is no mask, and files need not be searched.
+        if !values.is_empty() || !self.keys.is_empty() || env.pass.iter().any(|name| sounds_secret(name)) {
+            values.extend([Strength::Real, Strength::Guessed].map(|strength| self.masks.start(strength)));
+        }
+        Secrets::new(values)
     }
 }

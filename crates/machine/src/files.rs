@@ -87,7 +87,7 @@ pub struct LeftOut {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
 pub enum Omission {
-    #[strum(to_string = "holds the value of a secret")]
+    #[strum(to_string = "holds the value of a secret, or a `[masked:…]` that stands for one")]
     Secret,
     #[strum(to_string = "was also changed by the user")]
     ChangedByBoth,

@@ -9,6 +9,6 @@ mod stop;
 mod supervision;
 
 pub use environment::{BASE_ENVIRONMENT, Environment};
-pub use secrets::{Secrets, sounds_secret};
+pub use secrets::{SHORTEST_REAL_SECRET, Secret, Secrets, sounds_secret};
 pub use stop::{Stop, Watch};
 pub use supervision::Supervision;

@@ -12,12 +12,20 @@ use std::sync::Arc;
 
 use aho_corasick::{AhoCorasick, MatchKind};
 use rondo_machine::{Code, Continuation, Ending, Failure, Outcome, Pause, Payload, Reason};
+use rondo_spec::withheld::{Masks, Strength};
 use serde_json::Value;
 
 /// What stands in a secret's place.
 const MASK: &str = "[masked]";
 /// The length of the shortest value that is masked. A shorter one, such as `true`, would garble ordinary output.
 const SHORTEST: usize = 6;
+
+/// A value that only its variable's name marks as a secret is a real one from this length on. Shorter ones, such as a
+/// test database's password, are words that source and prose have anyway.
+pub const SHORTEST_REAL_SECRET: usize = 20;
+
+/// A value to mask, and how it is known to be a secret.
+pub type Secret = (String, Strength);
 
 /// A set of values to mask. It is cheap to clone.
 #[derive(Clone, Default)]
@@ -28,32 +36,37 @@ struct Patterns {
     spellings: Vec<String>,
     /// The tagged mask of each spelling.
     masks: Vec<String>,
+    strengths: Vec<Strength>,
+    of_store: Masks,
     finder: AhoCorasick,
 }
 
 impl Secrets {
     /// Masks `values`, also where they are escaped for JSON.
     pub fn new(values: impl IntoIterator<Item = String>) -> Result<Self, Failure> {
-        Self::sealing_with("", values)
+        Self::sealing_with("", values.into_iter().map(|value| (value, Strength::Real)))
     }
 
     /// The same, for values that are stored. `key` goes into the tags, so that no outside text can name a secret.
-    pub fn sealing_with(key: &str, values: impl IntoIterator<Item = String>) -> Result<Self, Failure> {
+    pub fn sealing_with(key: &str, values: impl IntoIterator<Item = Secret>) -> Result<Self, Failure> {
         let mut spellings = Vec::new();
-        for value in values.into_iter().filter(|value| value.trim().len() >= SHORTEST) {
+        for (value, strength) in values.into_iter().filter(|(value, _)| value.trim().len() >= SHORTEST) {
+            let strength = if value.len() >= SHORTEST_REAL_SECRET { Strength::Real } else { strength };
             // An agent's event stream holds JSON text inside JSON text.
             let escaped = escape(value.trim());
-            spellings.extend([value.trim().to_owned(), escape(&escaped), escaped]);
+            spellings.extend([value.trim().to_owned(), escape(&escaped), escaped].map(|spelling| (spelling, strength)));
         }
         if spellings.is_empty() {
             return Ok(Self(None));
         }
         spellings.sort();
-        spellings.dedup();
+        // Of a value that is given twice, this keeps the real one.
+        spellings.dedup_by(|later, first| later.0 == first.0);
+        let masks = spellings.iter().map(|(spelling, strength)| sealing::mask_of(key, spelling, *strength)).collect();
+        let (spellings, strengths): (Vec<_>, _) = spellings.into_iter().unzip();
         let finder = (AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&spellings))
             .map_err(|error| Failure::new(Code::Setup, format!("cannot mask the declared secrets: {error}")))?;
-        let masks = spellings.iter().map(|spelling| sealing::mask_of(key, spelling)).collect();
-        Ok(Self(Some(Arc::new(Patterns { spellings, masks, finder }))))
+        Ok(Self(Some(Arc::new(Patterns { spellings, masks, strengths, of_store: Masks::of(key), finder }))))
     }
 
     /// Whether there is nothing to mask.

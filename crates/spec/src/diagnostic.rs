@@ -259,6 +259,8 @@ impl<'a> Report<'a> {
     pub fn finish(self, field: impl Fn(Span) -> Option<String>) -> Vec<Diagnostic> {
         let mut found = self.found.into_inner();
         found.sort_by_key(|(span, _)| span.start);
+        // A short form may put what is written once in two steps.
+        found.dedup_by(|later, first| later.0 == first.0 && later.1.message == first.1.message);
         found.into_iter().map(|(span, diagnostic)| Diagnostic { field: field(span), ..diagnostic }).collect()
     }
 }

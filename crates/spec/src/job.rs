@@ -152,7 +152,7 @@ pub struct Loop {
     pub fail_when_exhausted: bool,
     /// What that failure says.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub exhausted_message: Option<String>,
+    pub exhausted_message: Option<Template>,
     /// Its output when it succeeds. Unset: how many passes it made.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output: Option<Template>,

@@ -37,6 +37,11 @@ impl Store {
         })
     }
 
+    /// Posts an event that the run takes when it next goes on. Its status stays.
+    pub fn post_for_later(&self, run: RunKey, event: &Event, now: Millis) -> Result<()> {
+        self.write(|tx| leave(tx, run, event, now))
+    }
+
     /// Posts a cancellation for a run that some process is seeing to. One that has ended is left as it is.
     pub fn post_cancellation(&self, run: RunKey, now: Millis) -> Result<()> {
         self.write(|tx| {

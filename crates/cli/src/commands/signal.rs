@@ -2,6 +2,7 @@
 
 use rondo_runtime::Result;
 use rondo_runtime::runs::{self, OutsideEvent};
+use rondo_spec::suggest::listed;
 
 use super::RunName;
 use crate::app::Global;
@@ -35,11 +36,17 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
     let delivery = runs::signal(&app.caller, &app.find_run(&args.run.name)?, event)?;
     global.print(&delivery, || {
         let (run, key) = (&delivery.run_id, &delivery.key);
-        if delivery.is_repeat {
+        let arrival = if delivery.is_repeat {
             format!("Run {run} has had this event `{key}` before, so it was dropped; `--id` makes it another.")
-        } else {
+        } else if delivery.awaited_keys.contains(key) {
             format!("Run {run} has the event `{key}`.")
-        }
+        } else if delivery.awaited_keys.is_empty() {
+            format!("Run {run} keeps the event `{key}`, for which no step waits now.")
+        } else {
+            let awaited = listed(delivery.awaited_keys.iter());
+            format!("Run {run} keeps the event `{key}`, for which no step waits now. It waits for {awaited}.")
+        };
+        Vec::from_iter([arrival].into_iter().chain(delivery.note.clone())).join("\n")
     });
     Ok(Exit::Done)
 }

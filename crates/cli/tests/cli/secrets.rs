@@ -117,3 +117,88 @@ fn a_mask_whose_secret_has_changed_fails_the_step_that_reads_it() {
     approve.wait().exits(1).tells("masked secret");
     assert!(!project.path().join("written").exists());
 }
+
+/// A project with a declared secret, and a word that only its variable's name makes one.
+fn with_both_kinds() -> Project {
+    let project = project();
+    project.config("execution.env = {secrets = ['DEPLOY'], pass = ['POSTGRES_PASSWORD']}");
+    project
+}
+
+const BOTH: [(&str, &str); 2] = [("DEPLOY", "s3cr3t-of-the-deploy"), ("POSTGRES_PASSWORD", "postgres")];
+
+#[test]
+fn a_commit_message_gets_a_guessed_secret_whole_and_a_real_one_masked() {
+    let project = with_both_kinds();
+    project.crew("crew", r#"echo x > a.py; reply "{\"said\": \"Use postgres with $DEPLOY\"}""#);
+    project.job(
+        "job",
+        "isolation: worktree
+steps:
+- {id: a, agent: Go.}
+- {id: commit, target: 'activity:git_commit', default_input: {message: '{{ steps.a.output.said }}'}}
+- {id: merge, target: 'activity:git_merge'}",
+    );
+    run_with(&project, "job", &BOTH).exits(0);
+    assert_eq!(project.git(&["log", "-1", "--format=%s"]).trim(), "Use postgres with [masked]");
+}
+
+#[test]
+fn a_real_secret_that_a_template_cuts_or_changes_is_never_stored_or_shown() {
+    let read = "steps.print.output.stdout";
+    for (step, code, told) in [
+        (format!("when: '{{{{ {read} }}}}', run: 'true'"), 1, "must be true or false"),
+        (format!("when: '{{{{ {read} > 5 }}}}', run: 'true'"), 1, "compares the text"),
+        (format!("default_input: {{t: '{{{{ {read}[:60] }}}}'}}, run: 'true'"), 1, "cuts or changes"),
+        (format!("default_input: {{t: \"{{{{ {read} | split('-') }}}}\"}}, run: 'true'"), 1, "cuts or changes"),
+        (format!("approve: '{{{{ {read}[:60] }}}} {{{{ {read} | upper }}}}'"), 3, "[MASKED:"),
+        (format!("default_input: {{t: '{{{{ {read} | trim }}}}'}}, run: 'test \"${{INPUT_T#* }}\" = $DEPLOY'"), 0, ""),
+    ] {
+        let project = with_both_kinds();
+        let print = format!("{{id: print, run: 'echo {} $DEPLOY'}}", "x".repeat(49));
+        project.job("job", &format!("steps: [{print}, {{id: use, {step}}}]"));
+        let ran = run_with(&project, "job", &BOTH).exits(code).tells(told);
+        assert!(!ran.to_string().contains("S3CR3T"), "{ran}");
+        assert_not_recorded(&project, &ran);
+    }
+}
+
+#[test]
+fn a_file_into_which_an_agent_copies_a_mask_is_not_committed() {
+    let project = with_both_kinds();
+    project.crew(
+        "crew",
+        r#"case $ENVELOPE in *'that stands for one'*) echo 'image: mended' > compose.yml ;;
+        *) printf %s "$ENVELOPE" > compose.yml ;; esac; reply '{}'"#,
+    );
+    project.job(
+        "job",
+        "isolation: worktree
+steps:
+- {id: print, run: 'echo postgres:16'}
+- {id: a, agent: Go., default_input: {image: '{{ steps.print.output.stdout }}'}}
+- {id: commit, target: 'activity:git_commit', default_input: {message: m}}
+- {id: merge, target: 'activity:git_merge'}",
+    );
+    run_with(&project, "job", &BOTH).exits(0);
+    assert_eq!(project.read("compose.yml"), "image: mended\n");
+}
+
+#[test]
+fn stdout_in_a_pipe_is_exact_but_for_real_secrets() {
+    let project = with_both_kinds();
+    project.shell("print", "echo image: postgres:16 $DEPLOY");
+    let ran = run_with(&project, "activity:print", &BOTH).exits(0).tells("stdout holds a secret");
+    assert_eq!(ran.stdout, "image: postgres:16 [masked]\n");
+}
+
+#[test]
+fn text_that_only_looks_like_a_mask_is_text() {
+    let project = with_both_kinds();
+    let other = with_both_kinds();
+    other.shell("print", "printf $DEPLOY");
+    let printed = Running::start(other.command(&["run", "activity:print", "--json"]).envs(BOTH)).wait().json();
+    let text = format!("[masked:3fa9c1d27b4e] {}", printed["output"]["stdout"].as_str().unwrap());
+    project.job("job", r#"steps: [{id: a, default_input: {t: '{{ input.t | trim }}'}, run: 'printf %s "$INPUT_T"'}]"#);
+    assert_eq!(project.rondo(&["run", "job", "--input", &format!("t={text}")]).exits(0).stdout, text);
+}

@@ -110,3 +110,42 @@ fn a_worktree_that_is_set_up_inside_steps_serves_the_rest_of_them_only() {
     project.rondo(&["run", "job"]).exits(0);
     assert_eq!(["inner", "outer"].map(|name| project.path().join(name).exists()), [false, true]);
 }
+
+#[test]
+fn until_reads_the_steps_input_stops_at_a_failing_line_and_shows_its_last_output() {
+    let project = project();
+    project.crew("mine", "reply '{}'");
+    let until = r#"{max_rounds: 1, run: ": {{.Name}}\necho looked at $INPUT_FILE\nfalse\ntrue"}"#;
+    for input in ["", ", default_input: {file: '{{ input.file }}', other: 1}"] {
+        project.job("job", &format!("steps: [{{id: fix, agent: Go., until: {until}{input}}}]"));
+        let run = project.rondo(&["run", "job", "--input", "file=a.py", "--json"]).exits(1).json();
+        assert_eq!(run["error"]["message"], "`: {{.Name}}` still failed after 1 round");
+        assert!(run["error"]["stderr"].as_str().unwrap().ends_with("looked at a.py"), "{run}");
+    }
+}
+
+#[test]
+fn until_fails_at_once_when_its_command_is_not_found() {
+    let project = project();
+    project.crew("mine", "echo turn >> turns; reply '{}'");
+    project.job("job", "steps: [{id: fix, agent: Go., until: no-such-program}]");
+    project.rondo(&["run", "job"]).exits(1).tells("was not found");
+    assert_eq!(project.read("turns"), "turn\n");
+}
+
+#[test]
+fn run_stops_at_its_first_failing_line_and_has_as_long_as_its_step() {
+    let project = project();
+    project.job("job", r#"steps: [{id: a, timeout_seconds: 7200, run: "false\n: > after"}]"#);
+    let run = project.rondo(&["run", "job", "--json"]).exits(1).json();
+    assert!(!project.path().join("after").exists());
+    assert!(step(&run, "a")["output"]["timeout_ms"].as_u64().unwrap() > 7_000_000, "{run}");
+}
+
+#[test]
+fn a_template_in_until_is_refused_with_the_way_to_pass_a_value() {
+    let project = project();
+    project.job("job", "steps: [{id: fix, agent: Go., until: 'make {{ input.a }}'}]");
+    let ran = project.rondo(&["check"]).exits(2);
+    assert!(ran.to_string().contains("$INPUT_NAME"), "{ran}");
+}

@@ -109,3 +109,10 @@ fn a_secret_in_an_answer_of_several_lines_reaches_a_later_command_whole() {
     rondo_testkit::Running::start(project.command(&["run", "job"]).env("DB_PASSWORD", "postgres")).wait().exits(0);
     assert_eq!(project.read("written"), "postgres:16");
 }
+
+#[test]
+fn stdout_that_could_not_be_kept_is_not_replaced_by_other_text_in_a_pipe() {
+    let project = project();
+    project.shell("print", r"printf 'caf\351'");
+    assert_eq!(project.rondo(&["run", "activity:print"]).exits(1).tells("is not UTF-8 text").stdout, "");
+}

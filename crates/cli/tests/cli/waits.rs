@@ -1,6 +1,6 @@
 //! Runs that wait for an event or for a child, and hold no process meanwhile.
 
-use rondo_testkit::{Project, step, wait_until};
+use rondo_testkit::{Project, Running, step, wait_until};
 use serde_json::{Value, json};
 
 use crate::project;
@@ -20,6 +20,8 @@ fn a_detached_run_waits_without_a_process_and_a_signal_takes_it_up() {
     project.json(&["run", "job", "--detach"]);
     assert_eq!(step(&rest(&project), "wait")["waiting"], json!({"for": "event", "key": "deploy", "until": null}));
     project.rondo(&["show", "last"]).prints("rondo signal");
+    project.rondo(&["signal", "last", "delpoy"]).exits(0).prints("no step waits now. It waits for `deploy`");
+    rest(&project);
     project.rondo(&["signal", "last", "deploy", r#"{"ok": true}"#]).exits(0);
     assert_eq!(project.wait_for_status("last", "completed")["output"]["payload"], json!({"ok": true}));
     project.rondo(&["signal", "last", "deploy", r#"{"ok": true}"#]).exits(0).prints("dropped");
@@ -85,6 +87,7 @@ fn a_parent_waits_with_its_child_and_goes_on_when_that_is_approved() {
     let child = child_of(&project);
     ran.tells(&format!("rondo approve {child}"));
     assert_eq!(step(&rest(&project), "call")["waiting"], json!({"for": "child", "run_id": child}));
+    project.rondo(&["approve", "last"]).exits(1).tells(&format!("it waits for its child {child}"));
     project.rondo(&["approve", &child]).exits(0);
     assert_eq!(project.wait_for_status("last", "completed")["output"], "done");
 }
@@ -128,4 +131,72 @@ fn a_queued_run_names_the_run_ahead_of_it() {
     project.rondo(&["show", "last"]).prints("`max_active_runs`");
     project.write("go", "");
     second.wait().exits(0);
+}
+
+#[test]
+fn a_run_is_woken_only_by_a_process_that_has_its_variables() {
+    for is_parent in [false, true] {
+        let project = family("{id: ask, approve: 'Go?'}", "");
+        project.config("execution.env.secrets = ['DEPLOY']");
+        let wait =
+            if is_parent { "target: 'activity:invoke_and_wait', default_input: {job_name: child}" } else { WAIT };
+        project.job("job", &format!("steps: [{{id: wait, {wait}}}, {{id: use, run: 'printf %s ${{#DEPLOY}}'}}]"));
+        let with_it = |arguments: &[&str]| Running::start(project.command(arguments).env("DEPLOY", "12345678")).wait();
+        with_it(&["run", "job", "--detach"]).exits(0);
+        rest(&project);
+        if is_parent {
+            project.rondo(&["approve", &child_of(&project)]).exits(0).tells("that has DEPLOY");
+        } else {
+            project.rondo(&["signal", "last", "deploy"]).exits(0).prints("that has DEPLOY");
+        }
+        rest(&project);
+        with_it(&["tick"]).exits(0);
+        assert_eq!(project.wait_for_status("last", "completed")["output"]["stdout"], "8");
+    }
+}
+
+#[test]
+fn a_run_that_a_shell_step_signals_outlives_that_step() {
+    let project = project();
+    project.job(
+        "job",
+        &format!("steps: [{{id: wait, {WAIT}}}, {{id: held, run: 'until [ -e go ]; do sleep 0.05; done'}}]"),
+    );
+    project.job("send", r#"steps: [{id: send, run: 'rondo signal "$INPUT_RUN" deploy'}]"#);
+    let id = project.json(&["run", "job", "--detach"])["id"].as_str().unwrap().to_owned();
+    rest(&project);
+    project.rondo(&["run", "send", "--input", &format!("run={id}")]).exits(0).prints("when this step has ended");
+    project.write("go", "");
+    project.wait_for_status(&id, "completed");
+}
+
+#[test]
+fn reloading_a_parent_reloads_its_failed_child() {
+    let project = family("{id: work, run: 'false'}", "");
+    project.rondo(&["run", "parent"]).exits(1);
+    project.job("child", "steps: [{id: work, run: printf edited}]");
+    assert_eq!(project.json(&["resume", "last", "--reload"])["output"], "edited");
+}
+
+#[test]
+fn a_step_that_was_skipped_over_a_childs_failure_runs_once_the_child_has_succeeded() {
+    for is_resumed_first in [true, false] {
+        let project = family("{id: work, run: cat mended}", "");
+        project.job(
+            "parent",
+            "steps:
+- {id: call, target: 'activity:invoke_and_wait', default_input: {job_name: child}}
+- {id: publish, when: '{{ steps.call.output.status }} == succeeded', run: 'echo publish >> log'}
+- {id: always, run: 'echo always >> log'}
+- {id: guard, target: 'activity:pipeline_success_guard', default_input: {result: '{{ steps.call.output }}'}}
+- {id: last, run: 'echo last >> log'}",
+        );
+        project.rondo(&["run", "parent"]).exits(1);
+        project.write("mended", "well");
+        if is_resumed_first {
+            project.rondo(&["resume", &child_of(&project)]).exits(0);
+        }
+        project.rondo(&["resume", "last"]).exits(0);
+        assert_eq!(project.read("log"), "always\npublish\nlast\n");
+    }
 }

@@ -7,6 +7,7 @@ mod variables;
 
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
+use std::process::Command;
 use std::time::Duration;
 
 use rondo_machine::{Code, Ending, Failure};
@@ -42,7 +43,7 @@ const KEYS: &[Key] = keys! {
     Optional "cwd": text(),
     /// More variables, as written.
     Optional "env": map_of(Word::schema()),
-    /// The longest that the program may run. Default: 600000.
+    /// The longest that the program may run. Default: 600000, or the step's `timeout_seconds` if that is longer.
     Optional "timeout_ms": whole(1..=LONGEST_TIMEOUT_MS),
     /// The step succeeds after a non-zero exit or `timeout_ms`; read `output.success`. Default: false.
     Optional "allow_nonzero_exit": flag(),
@@ -173,23 +174,22 @@ fn run(context: &Context, config: &Value) -> Result<Ending, Failure> {
     let argv = config.argv().map_err(|fault| Failure::new(Code::InvalidInput, fault.message))?;
     let cwd = working_folder(&context.request.folder, config.cwd.as_deref())?;
     let sources = argv.iter().copied().chain(config.env.values().map(|value| value.0.as_str()));
-    let variables = variables::of_input(&context.input, sources, &cwd)?;
-    let input_file = context.dir.join(INPUT_FILE);
-    std::fs::write(&input_file, context.input.to_string())?;
-
     let mut command = context.command(argv[0]);
-    command.args(&argv[1..]).current_dir(&cwd).envs(variables).env("RONDO_INPUT", &input_file);
+    command.args(&argv[1..]).current_dir(&cwd);
+    let input_file = pass_input(context, &mut command, sources, &cwd)?;
     command.envs(config.env.iter().map(|(name, value)| (name, &value.0)));
-    let timeout_ms = config.timeout_ms.unwrap_or(DEFAULT_TIMEOUT_MS);
-    let finished =
-        context.run(command, Options { timeout: Some(Duration::from_millis(timeout_ms)), ..streams::options() });
-    // It may hold secrets, and the journal has the input.
-    let _ = std::fs::remove_file(input_file);
+    // A step that is given longer than the default is held to that alone.
+    let longer_ms =
+        context.request.launch.timeout_ms.filter(|ms| *ms > DEFAULT_TIMEOUT_MS && config.timeout_ms.is_none());
+    let timeout_ms = longer_ms.or(config.timeout_ms).unwrap_or(DEFAULT_TIMEOUT_MS);
+    let timeout = if longer_ms.is_some() { None } else { Some(Duration::from_millis(timeout_ms)) };
+    let finished = context.run(command, Options { timeout, ..streams::options() });
+    drop(input_file);
     let mut finished = finished?;
 
     let failure = finished.failure(if config.script.is_some() { "script" } else { argv[0] });
     let timed_out = finished.end == End::TimedOut;
-    let own_timeout = timed_out && finished.duration >= Duration::from_millis(timeout_ms);
+    let own_timeout = timed_out && timeout.is_some_and(|timeout| finished.duration >= timeout);
     let parsed = config.parse.as_ref().map(|Parse::Json| streams::parse_json(&finished.stdout));
     let is_truncated = finished.stdout.whole.is_none() || finished.stderr.whole.is_none();
     let mut output = json!({
@@ -219,6 +219,29 @@ fn run(context: &Context, config: &Value) -> Result<Ending, Failure> {
         Some(error) => Ending::Failed { error, output: Some(output) },
         None => Ending::Done(output),
     })
+}
+
+/// The file that holds a step's input. It is removed when dropped: it may hold secrets, and the journal has the input.
+pub(crate) struct InputFile(PathBuf);
+
+impl Drop for InputFile {
+    fn drop(&mut self) {
+        let _ = std::fs::remove_file(&self.0);
+    }
+}
+
+/// Gives `command`, whose text is `sources`, the step's input as variables and a file.
+pub(crate) fn pass_input<'a>(
+    context: &Context,
+    command: &mut Command,
+    sources: impl Iterator<Item = &'a str>,
+    cwd: &Path,
+) -> Result<InputFile, Failure> {
+    let variables = variables::of_input(&context.input, sources, cwd)?;
+    let file = InputFile(context.dir.join(INPUT_FILE));
+    std::fs::write(&file.0, context.input.to_string())?;
+    command.envs(variables).env("RONDO_INPUT", &file.0);
+    Ok(file)
 }
 
 fn working_folder(folder: &Path, cwd: Option<&Path>) -> Result<PathBuf, Failure> {

@@ -1,7 +1,7 @@
 //! The actions that work on files and processes. A new one is a file and a line in [`all`].
 
 mod git;
-mod local_shell;
+pub(crate) mod local_shell;
 mod preflight;
 mod sleep;
 mod wait_for_event;

@@ -9,7 +9,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{ActionDef, Place};
-use crate::{Context, folder_check};
+use crate::Context;
+use crate::folder_check::{self, Author};
 
 pub const ACTION: ActionDef = ActionDef {
     info: ActionInfo { name: "workflow_check", config_keys: KEYS, check_config, writes: true },
@@ -20,7 +21,7 @@ pub const ACTION: ActionDef = ActionDef {
 };
 
 const KEYS: &[Key] = keys! {
-    /// A shell command to run in place of `[workflow] check`. Never templated.
+    /// A shell command to run in place of `[workflow] check`. Never templated: it reads the step's input as "$INPUT_KEY".
     Optional "command": text(),
 };
 
@@ -36,7 +37,9 @@ fn check_config(config: &Value) -> Vec<ConfigFault> {
         Value::String(command) if !command.trim().is_empty() => return Vec::new(),
         _ => "`command` must be text that is not empty",
     };
-    vec![ConfigFault { key: Some("command"), message: message.into(), hint: None }]
+    let hint = r#"pass a value in the step's `default_input`, say as `name`, and read "$INPUT_NAME""#;
+    let hint = Some(hint.into()).filter(|_| super::local_shell::holds_template(config));
+    vec![ConfigFault { key: Some("command"), message: message.into(), hint }]
 }
 
 fn run(context: &Context, config: &Value) -> Result<Ending, Failure> {
@@ -47,7 +50,8 @@ fn run(context: &Context, config: &Value) -> Result<Ending, Failure> {
     if passed_tree.is_some() && passed_tree == Some(files(context)?) {
         return context.done(&json!({"passed": true, "ran": false, "report": "", "tree": passed_tree}));
     }
-    context.done(&match folder_check::run(context, command, None)? {
+    let author = if config["command"].is_string() { Author::Step } else { Author::Workspace };
+    context.done(&match folder_check::run(context, command, author, None)? {
         None => json!({"passed": true, "ran": true, "report": "", "tree": files(context)?}),
         Some(report) => json!({"passed": false, "ran": true, "report": report, "tree": null}),
     })

@@ -4,10 +4,10 @@ use std::io;
 use std::sync::Arc;
 
 use rondo_machine::{AuditEvent, BlobRef, Blobs, Code, Ending, Evidence, Failure};
-use rondo_sandbox::{Secrets, sounds_secret};
+use rondo_sandbox::{Secret, Secrets, sounds_secret};
 use rondo_spec::activity::Action;
 use rondo_spec::config::Env;
-use rondo_spec::withheld::is_masked;
+use rondo_spec::withheld::{Masks, Strength};
 use serde_json::Value;
 
 use super::{Context, Host};
@@ -20,15 +20,25 @@ pub(super) fn declared_secrets(request: &Request) -> Result<Secrets, Failure> {
 }
 
 /// The values, in this process, of the declared secrets and of the passed variables that are named like secrets.
-pub fn secret_variables(env: &Env) -> impl Iterator<Item = String> {
-    let names = env.pass.iter().filter(|name| sounds_secret(name)).chain(&env.secrets);
-    names.filter_map(|name| std::env::var(name).ok())
+pub fn secret_variables(env: &Env) -> impl Iterator<Item = Secret> {
+    let names = env.pass.iter().chain(&env.secrets);
+    names.filter_map(|name| secret_in(env, name, &std::env::var(name).ok()?))
 }
 
-/// `value` as it was before it was stored, for a command or git to receive. Fails if that cannot be had.
-pub(super) fn restored(secrets: &Secrets, value: Value) -> Result<Value, Failure> {
-    let value = secrets.restore(value);
-    if is_masked(&value) { Err(lost_secret()) } else { Ok(value) }
+/// The value of the variable `name` as a secret, if it is one.
+pub fn secret_in(env: &Env, name: &String, value: &str) -> Option<Secret> {
+    if env.secrets.contains(name) {
+        Some((value.into(), Strength::Real))
+    } else if sounds_secret(name) {
+        Some((value.into(), Strength::Guessed))
+    } else {
+        None
+    }
+}
+
+/// `value`, unless a mask is left in it that should have been taken off.
+pub(super) fn unless_masked(masks: Masks, value: Value) -> Result<Value, Failure> {
+    if masks.are_in(&value) { Err(lost_secret()) } else { Ok(value) }
 }
 
 pub(super) fn lost_secret() -> Failure {
@@ -105,8 +115,8 @@ mod tests {
             let stored = secrets.mask_payload(Payload::store(&output, &*host).unwrap());
             let stored: Value = stored.load(&*host).unwrap();
             assert!(!stored.to_string().contains("12345678"));
-            assert_eq!(restored(&secrets, stored.clone()), Ok(output));
-            assert_eq!(restored(&Secrets::default(), stored), Err(lost_secret()));
+            assert_eq!(secrets.restore(stored.clone()), output);
+            assert_eq!(unless_masked(Masks::of(""), stored), Err(lost_secret()));
         }
     }
 }

@@ -16,12 +16,12 @@ use rondo_sandbox::logs::is_out_of_room;
 use rondo_sandbox::process::{self, Finished, Options};
 use rondo_sandbox::{Environment, Secrets, Stop, Supervision};
 use rondo_spec::activity::Action;
-use rondo_spec::withheld::{is_masked, masks_in};
+use rondo_spec::withheld::Masks;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub use self::masking::secret_variables;
+pub use self::masking::{secret_in, secret_variables};
 use crate::launch_folder::LaunchFolder;
 use crate::request::Request;
 use crate::toolchain::Toolchain;
@@ -123,18 +123,37 @@ impl Context {
         }
     }
 
-    /// This context with its input as it was before it was stored, for an action that runs commands or git.
+    fn masks(&self) -> Masks {
+        Masks::of(&self.request.mask_key)
+    }
+
+    /// This context with its input as it was before it was stored, for an action that runs the author's commands.
     pub(crate) fn with_whole_input(&self) -> Result<Cow<'_, Self>, Failure> {
-        if !is_masked(&self.input) {
+        self.with_input(|input| self.secrets.restore(input))
+    }
+
+    /// The same with real secrets still masked, for an action that may put its input where others read it.
+    pub(crate) fn with_publishable_input(&self) -> Result<Cow<'_, Self>, Failure> {
+        self.with_input(|input| self.secrets.for_publishing(self.masks(), input))
+    }
+
+    fn with_input(&self, unmask: impl FnOnce(Value) -> Value) -> Result<Cow<'_, Self>, Failure> {
+        if !self.masks().are_in(&self.input) {
             return Ok(Cow::Borrowed(self));
         }
-        let input = masking::restored(&self.secrets, Value::clone(&self.input))?;
+        let input = masking::unless_masked(self.masks(), unmask(Value::clone(&self.input)))?;
         Ok(Cow::Owned(Self { input: Arc::new(input), ..self.clone() }))
+    }
+
+    /// `text` with a plain mask for each real secret, and nothing else masked.
+    pub(crate) fn publishable(&self, text: String) -> String {
+        let sealed = self.secrets.seal_text(text);
+        self.secrets.for_publishing(self.masks(), sealed.into()).as_str().unwrap_or_default().into()
     }
 
     /// A stored value as it was before its secrets were masked.
     pub(crate) fn load_whole<T: DeserializeOwned>(&self, payload: &Payload) -> Result<T, Failure> {
-        let value = masking::restored(&self.secrets, payload.load(&*self.host)?)?;
+        let value = masking::unless_masked(self.masks(), self.secrets.restore(payload.load(&*self.host)?))?;
         Ok(serde_json::from_value(value).map_err(std::io::Error::from)?)
     }
 
@@ -145,7 +164,7 @@ impl Context {
 
     pub(crate) fn load_file(&self, blob: &BlobRef) -> Result<Vec<u8>, Failure> {
         let content = self.secrets.restore_bytes(self.host.get(blob)?);
-        if masks_in(&content).next().is_some() { Err(masking::lost_secret()) } else { Ok(content) }
+        if self.masks().in_bytes(&content).next().is_some() { Err(masking::lost_secret()) } else { Ok(content) }
     }
 
     /// Tells people what the step is doing now.

@@ -79,7 +79,10 @@ fn run_action(context: &Context, activity: &Activity, action: &Action) -> Result
             let is_large = matches!(context.request.launch.input, Payload::Blob(_));
             match found.place {
                 Place::Engine { .. } if is_large => (found.run)(context, &action.config)?,
-                _ => (found.run)(&*context.with_whole_input()?, &action.config)?,
+                _ if matches!(found.files, Files::Writes | Files::Checks) => {
+                    (found.run)(&*context.with_whole_input()?, &action.config)?
+                }
+                _ => (found.run)(&*context.with_publishable_input()?, &action.config)?,
             }
         }
         None => context.host.run_action(action, context)?,

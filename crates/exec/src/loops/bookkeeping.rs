@@ -6,6 +6,7 @@ use rondo_spec::activity::Kind;
 
 use super::record::{Applied, Begun, Checked, Finished};
 use super::state::{LoopState, damaged};
+use crate::folder_check::Author;
 use crate::landing::clean::DEFAULT_TIMEOUT;
 use crate::{Context, base_check, commit_message, folder_check, plan};
 
@@ -43,7 +44,7 @@ pub(super) fn check(state: &LoopState) -> Result<Ending, Failure> {
         return context.done(&Checked::default());
     };
     let before = state.tree_now()?;
-    let mut checked = Checked::of(folder_check::run(context, command, Some(DEFAULT_TIMEOUT))?);
+    let mut checked = Checked::of(folder_check::run(context, command, Author::Workspace, Some(DEFAULT_TIMEOUT))?);
     let after = state.tree_now()?;
     if after != before {
         checked.edited = state.repo.changed_files(&before, &after)?;
@@ -86,8 +87,8 @@ fn commit(state: &LoopState, files: &[String], approved: bool) -> Result<Option<
         return Ok(None);
     }
     let given = state.written.iter().rev().find_map(|written| written.plan.commit_message.clone());
-    let message = given.unwrap_or_else(|| {
-        let request = state.request();
+    let message = given.map(|message| state.context.publishable(message)).unwrap_or_else(|| {
+        let request = state.context.publishable(state.request().to_string());
         request.trim().lines().next().unwrap_or(&state.work.activity.name).chars().take(SUBJECT_LENGTH).collect()
     });
     let (message, key) = if approved {

@@ -8,6 +8,7 @@ use rondo_spec::config::{Api, ModelConfig};
 use rondo_spec::frozen::{Cast, Player};
 use rondo_spec::loops::{Harness, LoopActivity, Member, OutputContract, Roles, Shape};
 use rondo_spec::schema::Schema;
+use rondo_spec::withheld::Strength;
 use rondo_testkit::{ModelServer, Reply, TestRepo};
 use serde_json::{Value, json};
 
@@ -251,9 +252,22 @@ fn a_plan_is_stored_masked_and_written_whole() {
     let (name, content) = ("postgres.json", r#"{"image":   "postgres:16"}"#);
     let plan = json!({"operations": [{"operation": "create", "path": name, "content": content}]});
     let mut stage = Stage::new(Shape::Text, [plan]);
-    stage.bench.request.crew_secrets = vec!["postgres".into()];
+    stage.bench.request.crew_secrets = vec![("postgres".into(), Strength::Guessed)];
     stage.begin();
     assert!(!stage.change().to_string().contains("postgres"));
     stage.finish(true);
     assert_eq!(stage.repo.git(&["show", "HEAD:postgres.json"]), content);
+}
+
+#[test]
+fn a_plans_commit_message_keeps_a_real_secret_masked() {
+    let create = json!({"operation": "create", "path": "a.txt", "content": "a"});
+    let plan = json!({"operations": [create], "commit_message": "Use postgres with hunter22"});
+    let mut stage = Stage::new(Shape::Text, [plan]);
+    stage.bench.request.crew_secrets =
+        vec![("postgres".into(), Strength::Guessed), ("hunter22".into(), Strength::Real)];
+    stage.begin();
+    stage.change();
+    stage.finish(true);
+    assert_eq!(stage.repo.git(&["log", "-1", "--format=%s"]).trim(), "Use postgres with [masked]");
 }

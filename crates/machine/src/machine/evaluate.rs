@@ -1,16 +1,19 @@
 //! Answers the machine's questions that need values: conditions, templates and lists.
 
+mod secrets;
+
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use rondo_spec::activity::Activity;
+use rondo_spec::activity::{Activity, Kind};
 use rondo_spec::expr::{Bindings, Computation, ExprError, StepField, Template};
 use rondo_spec::job::{Body, Dependency, Loop, Sequence, Step};
-use rondo_spec::withheld::is_masked;
+use rondo_spec::withheld::Masks;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use self::secrets::Reader;
 use super::state::{Node, Phase, Query, Role};
 use crate::{Blobs, Code, Evaluation, Event, Failure, Fault, Machine, Payload, StepPath, StepResult, StepStatus};
 
@@ -32,6 +35,10 @@ pub struct Evaluator {
 pub trait Support: Send {
     /// A stored value with its masks taken off, as far as that can be done.
     fn restore(&self, value: Value) -> Value;
+    /// The same, but real secrets stay masked.
+    fn restore_guessed(&self, value: Value) -> Value;
+    /// The masks of the run's store.
+    fn masks(&self) -> Masks;
     /// A value with its secrets masked for storing.
     fn seal(&self, value: Value) -> Value;
     /// Does an expression's work, or gives it up: after `timeout_ms`, or with [`Code::Cancelled`] when the run has
@@ -43,6 +50,8 @@ pub trait Support: Send {
 struct Loaded {
     payload: Payload,
     value: Arc<Value>,
+    /// The value with its real secrets still masked, if it has any.
+    masked: Option<Arc<Value>>,
     /// Whether it was stored with masks.
     had_masks: bool,
     /// How many children had a later result when it was loaded.
@@ -59,6 +68,10 @@ struct View<'a> {
     inside_pass: bool,
     /// Whether it has read a value whose masks were taken off, so that what it gives must be masked again.
     has_read_secrets: Cell<bool>,
+    /// Whether the template at hand has read a value that holds a real secret.
+    has_read_real_secret: Cell<bool>,
+    /// Whether values are read with their real secrets still masked.
+    reads_masked: Cell<bool>,
     /// Why the engine gave up an expression, if it did.
     given_up: Cell<Option<Code>>,
 }
@@ -95,6 +108,8 @@ impl Evaluator {
             path,
             inside_pass: query == Query::BreakWhen,
             has_read_secrets: Cell::default(),
+            has_read_real_secret: Cell::default(),
+            reads_masked: Cell::default(),
             given_up: Cell::default(),
         };
         let value = match query {
@@ -143,15 +158,22 @@ impl View<'_> {
                 for (run, output) in revised {
                     replace_result(&mut value, run, &|| read(output))?;
                 }
-                let had_masks = is_masked(&value);
-                if had_masks && let Some(support) = &self.evaluator.support {
-                    value = support.restore(value);
+                let support = self.evaluator.support.as_ref().filter(|support| support.masks().are_in(&value));
+                let mut masked = None;
+                if let Some(support) = support {
+                    let partly = support.restore_guessed(value);
+                    value = support.restore(partly.clone());
+                    if partly != value {
+                        masked = Some(Arc::new(partly));
+                    }
                 }
-                Loaded { payload: payload.clone(), value: Arc::new(value), had_masks, revisions: revised.len() }
+                let (value, had_masks) = (Arc::new(value), support.is_some());
+                Loaded { payload: payload.clone(), value, masked, had_masks, revisions: revised.len() }
             }
         };
         self.has_read_secrets.set(self.has_read_secrets.get() || entry.had_masks);
-        let value = entry.value.clone();
+        self.has_read_real_secret.set(self.has_read_real_secret.get() || entry.masked.is_some());
+        let value = entry.masked.as_ref().filter(|_| self.reads_masked.get()).unwrap_or(&entry.value).clone();
         if cache.len() == CACHED_VALUES {
             // Small values go first: parsing a long item list again for each item would take quadratic time.
             let small = cache.iter().rposition(|it| matches!(it.payload, Payload::Json(_)));
@@ -167,27 +189,23 @@ impl View<'_> {
         match (query, body) {
             (Query::When, _) => {
                 let when = step.as_ref().and_then(|step| step.when.as_ref());
-                Ok(Evaluation::Holds(when.map_or(Ok(true), |when| when.holds(self))?))
+                Ok(Evaluation::Holds(when.map_or(Ok(true), |when| self.holds(when))?))
             }
             (Query::BreakWhen, Some(Body::Loop(repeat))) => {
-                Ok(Evaluation::Holds(repeat.break_when.as_ref().map_or(Ok(false), |when| when.holds(self))?))
+                Ok(Evaluation::Holds(repeat.break_when.as_ref().map_or(Ok(false), |when| self.holds(when))?))
             }
             (Query::Items, Some(Body::FanOut(fan_out))) => self.items(Some(&fan_out.items)),
             (Query::Items, Some(Body::Loop(repeat))) => self.items(repeat.items.as_ref()),
             (Query::Input, Some(Body::Call(call))) => self.step_input(call.input.as_ref()),
             (Query::Input, _) => self.step_input(None),
             (Query::Output, Some(Body::Sequence(Sequence { output, .. }) | Body::Loop(Loop { output, .. }))) => {
-                self.value(&output.as_ref().map(|output| output.render(self)).transpose()?)
+                self.value(&output.as_ref().map(|output| self.render(output, Reader::Any)).transpose()?)
             }
             (Query::Message, _) => {
                 let message = self.machine.continue_of(self.path).and_then(|continues| continues.message);
-                let text = match message.map(|message| message.render(self)).transpose()? {
-                    None => String::new(),
-                    Some(Value::String(text)) => text,
-                    Some(other) => other.to_string(),
-                };
-                Ok(Evaluation::Message(self.sealed_text(text)))
+                self.message(message.as_ref())
             }
+            (Query::Exhausted, Some(Body::Loop(repeat))) => self.message(repeat.exhausted_message.as_ref()),
             (Query::Collect, _) => {
                 let outputs = self.node().progress.outputs().iter();
                 let texts = outputs.map(|output| match output {
@@ -197,8 +215,20 @@ impl View<'_> {
                 });
                 self.value(&texts.collect::<Result<Vec<Option<Arc<RawValue>>>, _>>()?)
             }
-            _ => self.value(&self.machine.job().job.output.as_ref().map(|output| output.render(self)).transpose()?),
+            _ => self.value(
+                &self.machine.job().job.output.as_ref().map(|output| self.render(output, Reader::Any)).transpose()?,
+            ),
         }
+    }
+
+    /// Text for an agent or a person.
+    fn message(&self, template: Option<&Template>) -> Result<Evaluation, Failure> {
+        let text = match template.map(|template| self.render(template, Reader::SeesMasks)).transpose()? {
+            None => String::new(),
+            Some(Value::String(text)) => text,
+            Some(other) => other.to_string(),
+        };
+        Ok(Evaluation::Message(self.sealed_text(text)))
     }
 
     fn value(&self, value: &impl serde::Serialize) -> Result<Evaluation, Failure> {
@@ -225,15 +255,19 @@ impl View<'_> {
     }
 
     fn items(&self, template: Option<&Template>) -> Result<Evaluation, Failure> {
-        let items = template.map(|template| template.render_items(self)).transpose()?.unwrap_or_default();
+        let items = template.map(|template| self.render_items(template)).transpose()?.unwrap_or_default();
         Ok(Evaluation::Items { list: self.store(&items)?, count: items.len() as u32 })
     }
 
     /// The input of a step or hook, checked against its activity's schema.
     fn step_input(&self, template: Option<&Template>) -> Result<Evaluation, Failure> {
         let fed = self.machine.step_of(self.path).filter(|step| self.machine.job().job.feeds(step));
+        let reader = match self.machine.activity_of(self.path).as_ref().map(|activity| &activity.kind) {
+            None | Some(Kind::Action(_)) => Reader::Any,
+            Some(_) => Reader::SeesMasks,
+        };
         let input = match (template, &self.node().role) {
-            (Some(template), _) => Arc::new(template.render(self)?),
+            (Some(template), _) => Arc::new(self.render(template, reader)?),
             (None, Role::Hook { fault, .. }) => Arc::new(self.hook_input(fault)?),
             (None, _) => match &fed {
                 Some(step) => self.input_with_dependencies(step)?,
@@ -247,6 +281,7 @@ impl View<'_> {
             let mut known = self.evaluator.take_run_input.borrow_mut();
             if !is_run_input || !known.iter().any(|other| Arc::ptr_eq(other, &activity)) {
                 schema.validate(&input).map_err(|why| {
+                    let why = self.misfit_without_secrets(schema, &input).unwrap_or(why.to_string());
                     let message = format!("the input does not fit the schema of `{}`: {why}", activity.name);
                     Failure::new(Code::InvalidInput, message)
                 })?;
@@ -382,6 +417,10 @@ impl Bindings for View<'_> {
 
     fn run_id(&self) -> &str {
         &self.evaluator.run_id
+    }
+
+    fn masks(&self) -> Option<Masks> {
+        self.evaluator.support.as_ref().filter(|_| !self.reads_masked.get()).map(|support| support.masks())
     }
 
     fn compute(&self, work: Computation) -> Result<(), ExprError> {

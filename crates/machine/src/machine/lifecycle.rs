@@ -18,7 +18,7 @@ impl Query {
         match value {
             Evaluation::Holds(_) => matches!(self, Self::When | Self::BreakWhen),
             Evaluation::Value(_) => matches!(self, Self::Input | Self::Collect | Self::JobOutput | Self::Output),
-            Evaluation::Message(_) => self == Self::Message,
+            Evaluation::Message(_) => matches!(self, Self::Message | Self::Exhausted),
             Evaluation::Items { .. } => self == Self::Items,
             Evaluation::DelayMs(_) => matches!(self, Self::Backoff { .. }),
             Evaluation::Failed(_) => true,
@@ -88,6 +88,10 @@ impl Machine {
             (Query::When, _) => {
                 self.node_mut(path).admitted = true;
                 self.prepare(path);
+            }
+            (Query::Exhausted, Evaluation::Message(message)) => {
+                let result = self.exhausted(path, Some(message));
+                self.conclude(path, result);
             }
             (_, Evaluation::Message(message)) => {
                 self.node_mut(path).follow_up = Some(message.clone());
@@ -214,6 +218,7 @@ impl Machine {
         }
         if let Some(parent) = self.node(path).parent.clone() {
             self.child_ended(&parent, path);
+            self.rewind(&parent);
             self.agenda.push_back(parent);
         }
     }

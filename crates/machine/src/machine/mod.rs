@@ -277,7 +277,12 @@ impl Machine {
     /// Moves a node to `phase`, and gives the command that the phase waits on.
     pub(crate) fn enter(&mut self, path: &StepPath, phase: Phase) {
         let entered = phase.load();
-        let left = std::mem::replace(&mut self.node_mut(path).phase, phase).load();
+        let serial = self.node(path).serial;
+        let before = std::mem::replace(&mut self.node_mut(path).phase, phase);
+        if let Some(node) = self.state.nodes.get(path) {
+            self.state.waiters.note(serial, path, &before, &node.phase);
+        }
+        let left = before.load();
         if let Some(load) = entered {
             self.state.loads[load as usize] += 1;
         }

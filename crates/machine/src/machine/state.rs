@@ -7,7 +7,7 @@ use rondo_spec::job::Budget;
 
 use super::blocks::Progress;
 use super::nodes::Nodes;
-use super::waits::Inbox;
+use super::waits::{Inbox, Waiters};
 use crate::{
     Awaited, CheckEvidence, CheckPlace, Continuation, Evidence, Failure, Fault, LaunchRecord, Millis, Part, Pause,
     Payload, SharedBudget, StepPath, StepResult, StepStatus, Usage, Worktree,
@@ -30,6 +30,7 @@ pub(crate) struct State {
     /// Hooks that had ended when a reload took their activity out of the job, and have not started again since.
     pub orphaned_hooks: BTreeSet<StepPath>,
     pub inbox: Inbox,
+    pub waiters: Waiters,
     /// The later results of child runs, by run id, oldest first.
     pub revised: Vec<(String, Payload)>,
     /// Whether the commit that the work starts from has failed the check.
@@ -84,6 +85,8 @@ pub(crate) struct Node {
     pub tolerated: bool,
     /// It has ended, but starts again when its parent next comes to it.
     pub stale: bool,
+    /// A child run's result has changed, so the steps in it that were skipped are to be decided again.
+    pub reconsiders: bool,
     pub started_at: Millis,
     pub finished_at: Option<Millis>,
     /// [`Clock::idle`] at its start, and at its end.
@@ -173,6 +176,8 @@ pub(crate) enum Query {
     Output,
     /// The `message` of a `continue`.
     Message,
+    /// The `exhausted_message` of a loop.
+    Exhausted,
 }
 
 /// What a phase means for the run as a whole.
@@ -214,6 +219,7 @@ impl Node {
             stopping: false,
             tolerated: false,
             stale: false,
+            reconsiders: false,
             own_deadline: None,
             pauses_outer: false,
             follow_up: None,

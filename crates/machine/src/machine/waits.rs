@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
+use rondo_spec::expr::Subject;
+
 use super::state::{Load, Node, Phase, Role, earliest};
 use crate::{Awaited, Code, Continuation, Failure, Machine, Millis, Payload, Reason, StepPath, StepResult, Wait};
 
@@ -17,6 +19,43 @@ pub(crate) struct Inbox {
 impl Inbox {
     pub fn has_seen(&self, key: &str, id: &str) -> bool {
         self.seen.contains(&(key.into(), id.into()))
+    }
+}
+
+/// What a step can be woken by.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Cause {
+    Event(String),
+    Child(String),
+}
+
+/// The steps that wait for each event and child, oldest first, so that waking one never looks over the run.
+#[derive(Debug, Default)]
+pub(crate) struct Waiters(BTreeMap<Cause, BTreeMap<u64, StepPath>>);
+
+impl Waiters {
+    /// Takes note of a node's move from one phase to another.
+    pub fn note(&mut self, serial: u64, path: &StepPath, left: &Phase, entered: &Phase) {
+        if let Some(cause) = cause_of(left)
+            && let Some(waiting) = self.0.get_mut(&cause)
+        {
+            waiting.remove(&serial);
+            if waiting.is_empty() {
+                self.0.remove(&cause);
+            }
+        }
+        if let Some(cause) = cause_of(entered) {
+            self.0.entry(cause).or_default().insert(serial, path.clone());
+        }
+    }
+}
+
+fn cause_of(phase: &Phase) -> Option<Cause> {
+    let Phase::Waiting { awaited, .. } = phase else { return None };
+    match &**awaited {
+        Awaited::Event { key } => Some(Cause::Event(key.clone())),
+        Awaited::Child { run, .. } => Some(Cause::Child(run.clone())),
+        Awaited::Time { .. } => None,
     }
 }
 
@@ -37,9 +76,9 @@ impl Machine {
     /// Gives an event to the step that began first among those that wait for its key, or keeps it for the next to wait.
     pub(crate) fn signalled(&mut self, key: &str, id: &str, output: &Payload) {
         self.state.inbox.seen.insert((key.into(), id.into()));
-        let waiting = self.awaiting(|awaited| matches!(awaited, Awaited::Event { key: wanted } if wanted == key));
-        let in_time = waiting.filter(|(_, node)| !self.state.clock.has_passed(node.deadline));
-        match in_time.min_by_key(|(_, node)| node.serial).map(|(path, _)| path.clone()) {
+        let in_time =
+            self.awaiting(Cause::Event(key.into())).find(|(_, node)| !self.state.clock.has_passed(node.deadline));
+        match in_time.map(|(path, _)| path.clone()) {
             Some(path) => {
                 self.leave_wait(&path);
                 self.conclude(&path, StepResult::Completed(output.clone()));
@@ -50,15 +89,12 @@ impl Machine {
 
     /// The steps that wait for the child run with this id.
     pub(crate) fn awaiting_child(&self, id: &str) -> Vec<StepPath> {
-        let waiting = self.awaiting(|awaited| matches!(awaited, Awaited::Child { run, .. } if run == id));
-        waiting.map(|(path, _)| path.clone()).collect()
+        self.awaiting(Cause::Child(id.into())).map(|(path, _)| path.clone()).collect()
     }
 
-    fn awaiting(&self, is_meant: impl Fn(&Awaited) -> bool) -> impl Iterator<Item = (&StepPath, &Node)> {
-        self.state
-            .nodes
-            .iter()
-            .filter(move |(_, node)| matches!(&node.phase, Phase::Waiting { awaited, .. } if is_meant(awaited)))
+    fn awaiting(&self, cause: Cause) -> impl Iterator<Item = (&StepPath, &Node)> {
+        let paths = self.state.waiters.0.get(&cause).into_iter().flat_map(BTreeMap::values);
+        paths.filter_map(|path| Some((path, self.state.nodes.get(path)?)))
     }
 
     /// Ends a wait whose time has come, or whose child has moved on.
@@ -115,7 +151,8 @@ impl Machine {
         node.deadline.map(|deadline| self.state.clock.wall(deadline))
     }
 
-    /// Takes a child's later result. What failed may have done so over the earlier one, so it is judged afresh.
+    /// Takes a child's later result. What failed or was skipped may have been so over the earlier one, so it is judged
+    /// afresh.
     pub(crate) fn revise(&mut self, run: &str, output: &Payload) {
         self.state.revised.push((run.into(), output.clone()));
         let failed = self.state.nodes.iter().filter(|(_, node)| node.role == Role::Step && node.fault().is_some());
@@ -123,5 +160,44 @@ impl Machine {
             let node = self.node_mut(&path);
             (node.input, node.admitted) = (None, false);
         }
+        let skipped = self.state.nodes.iter().filter(|(_, node)| node.result() == Some(&StepResult::Skipped));
+        for block in skipped.filter_map(|(_, node)| node.parent.clone()).collect::<Vec<_>>() {
+            self.node_mut(&block).reconsiders = true;
+        }
+    }
+
+    /// Takes a sequence back to its skipped steps, if a child's result has changed. Those that ran are found finished.
+    /// It is called between two of its steps, so that none is under way.
+    pub(crate) fn rewind(&mut self, block: &StepPath) {
+        if !self.node(block).reconsiders {
+            return;
+        }
+        let node = self.node_mut(block);
+        node.reconsiders = false;
+        let Some(cursor) = node.progress.cursor_mut() else { return };
+        *cursor = 0;
+        for path in self.state.nodes.inside(block) {
+            let node = self.node(&path);
+            let is_skipped = node.parent.as_ref() == Some(block) && node.result() == Some(&StepResult::Skipped);
+            if is_skipped && !self.reads_later_step(block, &path) {
+                self.node_mut(&path).stale = true;
+            }
+        }
+        if block.is_root() {
+            self.reschedule();
+        }
+    }
+
+    /// Whether a step's `when` reads a step that has run after it. In a loop it meant that of the previous pass, which
+    /// is gone.
+    fn reads_later_step(&self, block: &StepPath, path: &StepPath) -> bool {
+        let (node, step) = (self.node(path), self.step_of(path));
+        let Some(when) = step.as_ref().and_then(|step| step.when.as_ref()) else { return false };
+        when.reads().iter().any(|read| match &read.subject {
+            Subject::Step { id, .. } => {
+                self.state.nodes.get(&block.child(node.index, id)).is_some_and(|other| other.serial >= node.serial)
+            }
+            _ => false,
+        })
     }
 }

@@ -104,7 +104,7 @@ spec:
         note: >-
           {{ 'Pull request: ' ~ steps.land.output.pr_url if steps.land.output.pr_url
              else 'Merged into ' ~ steps.land.output.base ~ ' as ' ~ steps.land.output.head_sha if steps.land.output.merged
-             else 'No change was needed. ' ~ steps.implement.output.no_change_reason | default('')
+             else 'No change was needed. ' ~ steps.implement.output.no_change_reason | default('', true)
           }}{{ '. The check is flaky: it failed, and then passed.' if steps.land.output.check and steps.land.output.check.flaky else '' }}
 
     - id: clean_up

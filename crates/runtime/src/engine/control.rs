@@ -4,6 +4,7 @@ use std::fs::File;
 
 use rondo_machine::{Event, StepStatus, Wait};
 use rondo_sandbox::Stop;
+use rondo_sandbox::process::inside_step;
 use rondo_store::StepFilter;
 
 use super::embedded::Driver;
@@ -15,6 +16,8 @@ use crate::{Error, Result, Run, RunFilter, RunStatus, Runtime};
 #[must_use = "drive or detach it"]
 pub struct Handle {
     pub run: Run,
+    /// What whoever asked for this should be told.
+    pub warnings: Vec<String>,
     runtime: Runtime,
     /// The right to drive the run here. Unset while something else drives it.
     claim: Option<File>,
@@ -24,7 +27,7 @@ pub struct Handle {
 
 impl Handle {
     pub(crate) fn new(runtime: &Runtime, run: Run, claim: Option<File>) -> Self {
-        Self { run, runtime: runtime.clone(), claim, stays: false }
+        Self { run, warnings: Vec::new(), runtime: runtime.clone(), claim, stays: false }
     }
 
     /// Has [`Self::drive`] stay with the run through waits that need no person, as a command in the foreground does.
@@ -113,19 +116,61 @@ fn is_worth_following(runtime: &Runtime, run: &Run) -> Result<bool> {
     Ok(!waits.any(|wait| wait.needs_person() || matches!(wait, Wait::Quota { .. })))
 }
 
-/// Gets an engine to a run for which a signal may have been left, if it has none because it is waiting.
+/// Gets an engine to a run for which a signal may have been left, if it has none because it is waiting. One
+/// that this process is unfit to drive stays due, for the tick or whoever else is fit.
 pub(crate) fn wake(runtime: &Runtime, run: &Run) -> Result<()> {
     if runtime.store.signals(run.key)?.is_empty() {
         return Ok(());
     }
     let engine = super::of(run);
-    if runtime.stored_run(&run.id)?.status == RunStatus::Waiting {
+    if runtime.stored_run(&run.id)?.status == RunStatus::Waiting && is_fit_to_wake(run) {
         let claim = engine.claim(runtime, &run.id)?;
         if runtime.store.queue_if_signalled(run.key, runtime.now())? {
             return engine.detach(runtime, run, claim);
         }
     }
     engine.notify(runtime, run)
+}
+
+/// Whether a driver that this process starts would serve the run. One started inside a step would end with that step.
+fn is_fit_to_wake(run: &Run) -> bool {
+    run.setup.on_workers.is_some() || (lacking_variables(run).is_empty() && !inside_step())
+}
+
+/// The variables that the run was created with and this process lacks, so that its steps would fail here or use another
+/// account. Workers have their own.
+pub(crate) fn lacking_variables(run: &Run) -> Vec<&str> {
+    let names = run.setup.variables.iter().map(String::as_str).filter(|_| run.setup.on_workers.is_none());
+    names.filter(|name| std::env::var_os(name).is_none_or(|value| value.is_empty())).collect()
+}
+
+/// Wakes the waiting runs that have been signalled and left, as a step's own commands must leave them.
+pub(super) fn wake_signalled(runtime: &Runtime) -> Result<()> {
+    for run in runtime.store.runs_due(runtime.now())? {
+        if super::of(&run).attendance(runtime, &run)? == Attendance::Nobody {
+            wake(runtime, &run)?;
+        }
+    }
+    Ok(())
+}
+
+/// What a person must know of a waiting run that has been signalled, and that nothing has taken up.
+pub(crate) fn why_left(runtime: &Runtime, id: &str) -> Result<Option<String>> {
+    let run = runtime.stored_run(id)?;
+    if run.status != RunStatus::Waiting
+        || runtime.store.signals(run.key)?.is_empty()
+        || super::of(&run).attendance(runtime, &run)? != Attendance::Nobody
+    {
+        return Ok(None);
+    }
+    let when = match lacking_variables(&run)[..] {
+        [] if inside_step() => "when this step has ended".to_owned(),
+        [] => format!("at the next tick, or with `rondo resume {id}`"),
+        ref names => {
+            format!("at a tick or a `rondo resume {id}` that has {}, which this process lacks", names.join(", "))
+        }
+    };
+    Ok(Some(format!("Run {id} goes on {when}.")))
 }
 
 /// A run as it stands now.
@@ -164,7 +209,16 @@ pub(crate) fn post(runtime: &Runtime, run: &Run, claim: Option<File>, events: &[
     if !runtime.store.post(run.key, events, is_driven_elsewhere, runtime.now())? {
         return Ok(None);
     }
-    Ok(Some(Handle::new(runtime, runtime.stored_run(&run.id)?, claim)))
+    let lacking = if is_driven_elsewhere || events.contains(&Event::CancelRequested) {
+        Vec::new()
+    } else {
+        lacking_variables(run)
+    };
+    let mut handle = Handle::new(runtime, runtime.stored_run(&run.id)?, claim);
+    if !lacking.is_empty() {
+        handle.warnings.push(format!("the run was started with {}, and goes on here without", lacking.join(", ")));
+    }
+    Ok(Some(handle))
 }
 
 /// Asks for a run to end. Drive the handle to wait until its processes are gone.

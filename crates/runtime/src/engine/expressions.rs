@@ -7,6 +7,7 @@ use std::time::Duration;
 use rondo_machine::{Code, Event, Failure, Support};
 use rondo_sandbox::Secrets;
 use rondo_spec::expr::Computation;
+use rondo_spec::withheld::Masks;
 use serde_json::Value;
 
 use super::settings;
@@ -24,6 +25,7 @@ type Order = (Computation, Sender<()>);
 pub(super) struct Expressions {
     runtime: Runtime,
     run: Run,
+    masks: Masks,
     /// Read when a mask is first met.
     secrets: OnceCell<Secrets>,
     /// The thread that does the work. It is left to itself when its work is given up.
@@ -31,17 +33,19 @@ pub(super) struct Expressions {
 }
 
 impl Expressions {
-    pub fn new(runtime: &Runtime, run: &Run) -> Self {
-        Self { runtime: runtime.clone(), run: run.clone(), secrets: OnceCell::new(), thread: RefCell::default() }
+    pub fn new(runtime: &Runtime, run: &Run) -> Result<Self> {
+        Ok(Self {
+            runtime: runtime.clone(),
+            run: run.clone(),
+            masks: Masks::of(&runtime.store.identity()?),
+            secrets: OnceCell::new(),
+            thread: RefCell::default(),
+        })
     }
 
     /// With none, masks stay on, and an expression that needs what is under one fails.
     fn secrets(&self) -> &Secrets {
-        let read = || -> Result<Secrets> {
-            let workspace = self.runtime.workspace_of(&self.run)?;
-            settings::secrets(&self.runtime, &settings::config(&self.runtime, &workspace, &self.run.id)?)
-        };
-        self.secrets.get_or_init(|| read().unwrap_or_default())
+        self.secrets.get_or_init(|| settings::secrets_of(&self.runtime, &self.run).unwrap_or_default())
     }
 
     fn is_to_be_cancelled(&self) -> bool {
@@ -64,6 +68,14 @@ fn new_thread() -> std::io::Result<Sender<Order>> {
 impl Support for Expressions {
     fn restore(&self, value: Value) -> Value {
         self.secrets().restore(value)
+    }
+
+    fn restore_guessed(&self, value: Value) -> Value {
+        self.secrets().restore_guessed(value)
+    }
+
+    fn masks(&self) -> Masks {
+        self.masks
     }
 
     fn seal(&self, value: Value) -> Value {

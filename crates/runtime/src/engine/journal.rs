@@ -66,7 +66,7 @@ impl JournalledMachine {
             |activity| matches!(&activity.kind, Kind::Action(action) if (runtime.registry.starts_children)(action)),
         );
         let mut this = Self {
-            evaluator: Evaluator::with_support(&run.id, Box::new(Expressions::new(runtime, run))),
+            evaluator: Evaluator::with_support(&run.id, Box::new(Expressions::new(runtime, run)?)),
             runtime: runtime.clone(),
             run: run.clone(),
             children: AwaitedChildren::of(&machine),

@@ -33,7 +33,9 @@ use rondo_store::OnWorkers;
 
 pub use self::accounts::Account;
 pub use self::control::Handle;
-pub(crate) use self::control::{abandoned_runs, as_it_reads, cancel, current, needs_person, post, take_up, wake};
+pub(crate) use self::control::{
+    abandoned_runs, as_it_reads, cancel, current, lacking_variables, needs_person, post, take_up, wake, why_left,
+};
 pub use self::follower::Follower;
 pub use self::journal::{Committed, JournalledMachine, Slot};
 pub use self::launch::{guarded, run_here};
@@ -43,6 +45,7 @@ pub use self::prepare::{Preparer, uses_git};
 pub use self::replay::StepHistory;
 pub use self::replay::mark_if_damaged;
 pub(crate) use self::replay::{check as check_replay, replay};
+pub(crate) use self::settings::secrets_of;
 use crate::{Result, Run, RunStatus, Runtime};
 
 /// What differs between the engines, as any process sees them.

@@ -10,13 +10,13 @@ use rondo_agents::AgentCall;
 use rondo_exec::actions::WORKTREE_SETUP;
 use rondo_exec::{Host, Request};
 use rondo_machine::{AuditEvent, BlobRef, Code, Event, Failure, Launch, LoopWork, Payload, Share, Work, Worktree};
-use rondo_sandbox::Secrets;
+use rondo_sandbox::{Secret, Secrets};
 use rondo_spec::activity::{Access, Kind};
 use rondo_spec::config::Config;
 use rondo_spec::frozen::{FrozenJob, Player};
 use rondo_spec::policy::Effective;
 use rondo_spec::task::Task;
-use rondo_spec::withheld::is_masked;
+use rondo_spec::withheld::Masks;
 use serde_json::Value;
 
 use super::launch_locks::{LockWaiter, LoopFolders};
@@ -108,7 +108,7 @@ impl Preparer {
         let config = self.config(launch)?;
         let input = self.input(launch)?;
         let mut workspace_path = input["workspace_path"].clone();
-        if is_masked(&workspace_path) {
+        if Masks::of(&self.mask_key).are_in(&workspace_path) {
             workspace_path = settings::secrets(runtime, &config)?.restore(workspace_path);
         }
         let (folder, worktree) = self.folder(launch, &workspace_path)?;
@@ -158,9 +158,9 @@ impl Preparer {
     }
 
     /// The secrets from the crews' `env` whose masks are in `input`.
-    fn crew_secrets_in(&self, input: &Value, config: &Config) -> Vec<String> {
+    fn crew_secrets_in(&self, input: &Value, config: &Config) -> Vec<Secret> {
         let mut secrets: Vec<_> = settings::crew_secrets(config).collect();
-        if secrets.is_empty() || !is_masked(input) {
+        if secrets.is_empty() || !Masks::of(&self.mask_key).are_in(input) {
             return Vec::new();
         }
         secrets.retain(|value| {

@@ -2,11 +2,11 @@
 
 use std::fs;
 
-use rondo_sandbox::{Secrets, sounds_secret};
+use rondo_sandbox::{Secret, Secrets};
 use rondo_spec::config::Config;
 
 use crate::definitions::ConfigFiles;
-use crate::{Result, Runtime, Workspace};
+use crate::{Result, Run, Runtime, Workspace};
 
 /// In the run's folder: the files as the run last found them sound.
 const LAST_SOUND: &str = "config.json";
@@ -34,14 +34,18 @@ pub(super) fn config(runtime: &Runtime, workspace: &Workspace, run_id: &str) -> 
 }
 
 /// The secrets that are written in the crews' `env`.
-pub(super) fn crew_secrets(config: &Config) -> impl Iterator<Item = String> {
+pub(super) fn crew_secrets(config: &Config) -> impl Iterator<Item = Secret> {
     let variables = config.crews.values().flat_map(|crew| &crew.env);
-    let secret = variables.filter(|(name, _)| sounds_secret(name) || config.execution.env.secrets.contains(name));
-    secret.map(|(_, value)| value.clone())
+    variables.filter_map(|(name, value)| rondo_exec::secret_in(&config.execution.env, name, value))
 }
 
 /// The secrets whose masks the engine can take off.
 pub(super) fn secrets(runtime: &Runtime, config: &Config) -> Result<Secrets> {
     let values = rondo_exec::secret_variables(&config.execution.env).chain(crew_secrets(config));
     Ok(Secrets::sealing_with(&runtime.store.identity()?, values)?)
+}
+
+/// The same for one run.
+pub(crate) fn secrets_of(runtime: &Runtime, run: &Run) -> Result<Secrets> {
+    secrets(runtime, &config(runtime, &runtime.workspace_of(run)?, &run.id)?)
 }

@@ -11,7 +11,7 @@ use super::preview::{Planned, preview};
 use crate::access::{self, Role};
 use crate::engine::{self, Handle};
 use crate::tasks::holding;
-use crate::{Caller, Error, Result, Run, RunStatus, Runtime, definitions};
+use crate::{Caller, Error, Result, Run, RunFilter, RunStatus, Runtime, definitions};
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Resume {
@@ -33,17 +33,14 @@ pub fn resume(caller: &Caller, run: &Run, options: Resume) -> Result<Handle> {
     if run.status == RunStatus::Completed {
         return Ok(Handle::new(runtime, run, None));
     }
-    let mut events = Vec::new();
+    let (mut events, mut warnings) = (Vec::new(), Vec::new());
     if options.reload {
         if claim.is_none() && run.status.needs_engine() {
             return Err(Error::refused(format!("run {} is still running, so it cannot be reloaded", run.id))
                 .with_hint(format!("wait for it, or `rondo cancel {}` first", run.id)));
         }
-        let (job, _) = reloaded(runtime, &run)?;
-        if engine::watches_checkout(runtime, &job) {
-            runtime.store.watch_checkout(&run.id)?;
-        }
-        events.push(Event::Reloaded { job });
+        events.push(reload(runtime, &run)?);
+        reload_children(runtime, &run, &mut warnings)?;
     }
     if options.budget != Budget::default() {
         events.push(Event::BudgetSet { budget: options.budget, accepts_by_limit: true });
@@ -70,7 +67,33 @@ pub fn resume(caller: &Caller, run: &Run, options: Resume) -> Result<Handle> {
         events.extend(super::children::revisions(caller, &run)?);
         events.push(Event::Resumed);
     }
-    engine::post(runtime, &run, claim, &events)?.ok_or_else(|| Error::refused("the run could not be resumed"))
+    let handle = engine::post(runtime, &run, claim, &events)?;
+    let mut handle = handle.ok_or_else(|| Error::refused("the run could not be resumed"))?;
+    handle.warnings.extend(warnings);
+    Ok(handle)
+}
+
+/// The event that gives a run today's definitions.
+fn reload(runtime: &Runtime, run: &Run) -> Result<Event> {
+    let (job, _) = reloaded(runtime, run)?;
+    if engine::watches_checkout(runtime, &job) {
+        runtime.store.watch_checkout(&run.id)?;
+    }
+    Ok(Event::Reloaded { job })
+}
+
+/// Leaves today's definitions for each failed or cancelled run below `parent`, to take if it is resumed. One that cannot
+/// take them gets a warning, since the parent may not need it again.
+fn reload_children(runtime: &Runtime, parent: &Run, warnings: &mut Vec<String>) -> Result<()> {
+    let statuses = vec![RunStatus::Failed, RunStatus::Cancelled];
+    for child in runtime.store.runs(&RunFilter { parent: Some(parent.id.clone()), statuses, ..RunFilter::default() })? {
+        match reload(runtime, &child) {
+            Ok(event) => runtime.store.post_for_later(child.key, &event, runtime.now())?,
+            Err(error) => warnings.push(format!("the child run {} keeps its definitions: {}", child.id, error.message)),
+        }
+        reload_children(runtime, &child, warnings)?;
+    }
+    Ok(())
 }
 
 /// What a resume would keep and what it would run.

@@ -123,7 +123,14 @@ pub fn decide(caller: &Caller, run: &Run, decision: &Decision) -> Result<Decided
     if decision.comment.as_ref().is_some_and(|comment| comment.chars().count() > MAX_COMMENT_CHARS) {
         return Err(Error::invalid("a comment is limited to 4,000 characters"));
     }
-    let question = pick(run, questions(caller, run)?, decision)?;
+    let open = questions(caller, run)?;
+    if open.is_empty()
+        && let Some(child) = child_that_asks(caller, run)?
+    {
+        return Err(Error::refused(format!("run {} asks nothing itself; it waits for its child {child}", run.id))
+            .with_hint(format!("give the same command for {child}; `rondo show {child}` tells what it asks")));
+    }
+    let question = pick(run, open, decision)?;
     let (path, number) = (question.step.clone(), question.number);
     let job = runtime.store.frozen_job(run.key)?;
     let asked = Asked {
@@ -206,6 +213,21 @@ impl Decision {
         };
         Ok((output, refusal.map(|message| Failure::new(Code::Rejected, message))))
     }
+}
+
+/// The id of a run with an open question that this one waits for, at any depth.
+fn child_that_asks(caller: &Caller, run: &Run) -> Result<Option<String>> {
+    for step in caller.runtime.store.steps(run.key, &StepFilter::with_status(StepStatus::Waiting))? {
+        let Some(Wait::Child { run: child, .. }) = step.wait else { continue };
+        let child = caller.runtime.stored_run(&child)?;
+        if !questions(caller, &child)?.is_empty() {
+            return Ok(Some(child.id));
+        }
+        if let Some(deeper) = child_that_asks(caller, &child)? {
+            return Ok(Some(deeper));
+        }
+    }
+    Ok(None)
 }
 
 /// The one open question that a decision is about.

@@ -10,6 +10,7 @@ pub mod feed;
 mod find;
 mod gc;
 mod input;
+mod output;
 mod preview;
 pub mod receipt;
 mod records;
@@ -31,12 +32,13 @@ pub use self::decide::{Asked, Decided, Decision, Question, Verdict, decide, ques
 pub use self::find::{attendance, count, find, get, list, queued_behind, why_queued, workspace_of};
 pub use self::gc::{Kept, Sweep, Swept, gc, why_files_stay};
 pub use self::input::{Input, forbids_commits, merge_input};
+pub use self::output::{ExactText, exact_text};
 pub use self::preview::{AgentPreview, StepPreview};
 pub use self::receipt::{Receipt, receipt};
 pub use self::records::{
     LogSource, audit_trail, changes, frozen_job, load, log_sources, read_journal, step, steps, unsaved_worktrees,
 };
-pub use self::signal::{Delivery, OutsideEvent, signal};
+pub use self::signal::{Delivery, OutsideEvent, signal, why_left};
 pub use self::spend::{endings, over_budget, spend};
 pub use self::view::{
     AuditView, CheckView, ErrorView, LaunchView, ReviewView, RunSummary, RunView, StepView, UsageView, WaitView,

@@ -1,11 +1,14 @@
 //! Events from outside, for a run's `wait_for_event` steps.
 
-use rondo_machine::{Payload, check_event_key};
+use std::collections::BTreeSet;
+
+use rondo_machine::{Payload, StepStatus, Wait, check_event_key};
+use rondo_store::StepFilter;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::access::Role;
-use crate::{Caller, Error, Result, Run, RunStatus, engine};
+use crate::{Caller, Error, Result, Run, RunStatus, Runtime, engine};
 
 #[derive(Debug, Clone, Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -26,6 +29,10 @@ pub struct Delivery {
     pub key: String,
     /// The run has had it before, so it was dropped.
     pub is_repeat: bool,
+    /// The keys that steps were waiting for when it came. If its own is not among them, it is kept for a later step.
+    pub awaited_keys: Vec<String>,
+    /// When the run goes on, if it could not be taken up at once.
+    pub note: Option<String>,
 }
 
 /// Puts an event in the run's inbox, where it is kept until a step waits for it. A waiting run goes on in the background.
@@ -45,7 +52,29 @@ pub fn signal(caller: &Caller, run: &Run, OutsideEvent { key, payload, id }: Out
         return Err(Error::refused(format!("run {} has already completed", run.id)));
     }
     let output = Payload::store(&json!({"key": key, "payload": payload}), &runtime.store.blobs)?;
+    let awaited_keys = awaited_keys(runtime, run)?;
     let is_new = runtime.store.post_once(run.key, &key, &id, output, runtime.now())?;
     engine::wake(runtime, run)?;
-    Ok(Delivery { run_id: run.id.clone(), key, is_repeat: !is_new })
+    Ok(Delivery {
+        run_id: run.id.clone(),
+        key,
+        is_repeat: !is_new,
+        awaited_keys,
+        note: engine::why_left(runtime, &run.id)?,
+    })
+}
+
+/// When a run goes on that has been signalled and that nothing has taken up. `None` for any other run.
+pub fn why_left(caller: &Caller, run: &Run) -> Result<Option<String>> {
+    caller.check(Role::Viewer, &run.workspace)?;
+    engine::why_left(&caller.runtime, &run.id)
+}
+
+fn awaited_keys(runtime: &Runtime, run: &Run) -> Result<Vec<String>> {
+    let waiting = runtime.store.steps(run.key, &StepFilter::with_status(StepStatus::Waiting))?;
+    let keys = waiting.into_iter().filter_map(|step| match step.wait? {
+        Wait::Event { key, .. } => Some(key),
+        _ => None,
+    });
+    Ok(Vec::from_iter(BTreeSet::from_iter(keys)))
 }

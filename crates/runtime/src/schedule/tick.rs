@@ -52,7 +52,7 @@ pub fn tick(caller: &Caller, at: Timestamp, dry_run: bool) -> Result<Vec<Ticked>
     let _lock = runtime.home.lock("tick")?;
     let mut done = Vec::new();
     for run in engine::abandoned_runs(runtime)? {
-        let lacking = lacking_variables(&run);
+        let lacking = engine::lacking_variables(&run);
         let taken = if dry_run || !lacking.is_empty() { Ok(true) } else { take_up(runtime, &run) };
         let (action, detail) = match taken {
             _ if !lacking.is_empty() => {
@@ -72,13 +72,6 @@ pub fn tick(caller: &Caller, at: Timestamp, dry_run: bool) -> Result<Vec<Ticked>
         }
     }
     Ok(done)
-}
-
-/// The variables that the run was created with and this process lacks, so that its steps would fail here or use another
-/// account. Workers have their own.
-fn lacking_variables(run: &Run) -> Vec<&str> {
-    let names = run.setup.variables.iter().map(String::as_str).filter(|_| run.setup.on_workers.is_none());
-    names.filter(|name| std::env::var_os(name).is_none_or(|value| value.is_empty())).collect()
 }
 
 /// Lets an abandoned run go on in the background. Gives false if something else has got there first.

@@ -4,6 +4,7 @@
 
 use serde_json::json;
 
+use super::DefinitionKind;
 use crate::yaml::Document;
 use crate::yaml::tree::{Map, Tree};
 
@@ -12,9 +13,10 @@ pub(super) const BODIES: [&str; 9] =
     ["target", "spec", "parallel", "fan_out", "loop", "steps", "agent", "run", "approve"];
 const DEFAULT_ROUNDS: u64 = 4;
 
-/// Whether a document is a job without a header.
+/// Whether a document is a job without a header. Its `kind` is then the job's own, such as `subroutine`.
 pub(super) fn is_bare_job(document: &Document) -> bool {
-    document.has_key(&["steps"]) && !document.has_key(&["kind"])
+    let has_header = document.peek(&["kind"]).is_some_and(|(kind, _)| kind.parse::<DefinitionKind>().is_ok());
+    document.has_key(&["steps"]) && !has_header
 }
 
 /// Gives a job without a header its header, with the name of the file at `path`.
@@ -64,7 +66,7 @@ fn long_form(step: Map) -> Option<Map> {
     match (body, step.get("until")) {
         ("agent", None) => Some(step.with("spec", of_type("agent_loop").with("instruction", text))),
         ("agent", Some(check)) => until(step, of_type("agent_loop").with("instruction", text), &check),
-        ("run", None) => Some(step.with("spec", action("local_shell", "script", text))),
+        ("run", None) => Some(step.with("spec", action("local_shell", "script", strict(text)))),
         ("approve", None) => {
             let given = step.get("default_input").map_or(Some(Map::new(place)), |input| input.map())?;
             if given.place_of("prompt").is_some() {
@@ -78,6 +80,14 @@ fn long_form(step: Map) -> Option<Map> {
 
 fn is_filled(value: &Tree) -> bool {
     value.text().is_some_and(|text| !text.trim().is_empty())
+}
+
+/// A script that stops at its first failing line, since only the last would count otherwise. Lines keep their numbers.
+fn strict(script: Tree) -> Tree {
+    match script.text() {
+        Some(text) if text.trim().contains('\n') => Tree::new(format!("set -e; {text}"), script.span()),
+        _ => script,
+    }
 }
 
 /// The `spec` of an action with one setting.
@@ -116,15 +126,16 @@ fn until(step: Map, agent: Map, until: &Tree) -> Option<Map> {
         .with_entry_of(&step, "default_input")
         .with_entry_of(&step, "fsProfile")
         .with("spec", agent);
-    // The check runs where the agent worked, and needs nothing else of its input.
-    let check = Map::new(place).with("id", Tree::new(check_id, id.span()));
-    let check = match step.get("default_input").and_then(|input| input.map()) {
-        Some(input) => check.with("default_input", Map::new(place).with_entry_of(&input, "workspace_path")),
-        None => check.with_entry_of(&step, "default_input"),
-    };
     let name = command.text().unwrap_or_default().trim().lines().next().unwrap_or_default();
-    let failure = format!("`{name}` still failed after {rounds} round{}", if rounds == 1 { "" } else { "s" });
-    let check = check.with("spec", action("workflow_check", "command", command));
+    let failure = format!(
+        "`{}` still failed after {rounds} round{}\n{{{{ {of_check}.report | default('') }}}}",
+        name.replace("{{", "{{ '{{' }}"),
+        if rounds == 1 { "" } else { "s" }
+    );
+    let check = Map::new(place)
+        .with("id", Tree::new(check_id, id.span()))
+        .with_entry_of(&step, "default_input")
+        .with("spec", action("workflow_check", "command", strict(command)));
     let rounds = Map::new(place)
         .with("max_iterations", Tree::new(rounds, place))
         .with("break_when", Tree::new(format!("{{{{ {of_check}.passed }}}}"), place))

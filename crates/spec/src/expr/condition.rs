@@ -10,7 +10,6 @@ use super::budget::Budget;
 use super::data::{STILL_MASKED, describe};
 use super::text::{Text, template_end, trimmed};
 use super::{Analysis, Bindings, ExprError, ParseError, Read};
-use crate::withheld::holds_mask;
 
 const OPERATORS: [&str; 4] = ["||", "&&", "==", "!="];
 const USE_ONE_TEMPLATE: &str = "put the whole test in one template, as in `{{ input.n > 0 and not input.skip }}`";
@@ -201,7 +200,7 @@ impl Operand {
 
     fn render(&self, bindings: &dyn Bindings) -> Result<String, ExprError> {
         let text = self.text.render_text(bindings, &mut Budget::new())?;
-        if holds_mask(&text) {
+        if bindings.masks().is_some_and(|masks| masks.are_in_text(&text)) {
             return Err(ExprError(format!("the comparison cannot be made: {STILL_MASKED}")));
         }
         Ok(if self.quoted { text } else { text.trim().into() })

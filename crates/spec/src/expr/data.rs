@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::budget::Budget;
 use super::refuse;
-use crate::withheld::{holds_mask, why_unreadable};
+use crate::withheld::{Masks, why_unreadable};
 
 /// Why nothing can be worked out from a text whose mask the engine could not take off.
 pub const STILL_MASKED: &str = "a text that it reads holds a masked secret, whose value the run's engine lacks; \
@@ -18,6 +18,7 @@ pub const STILL_MASKED: &str = "a text that it reads holds a masked secret, whos
 pub struct View {
     root: Arc<Value>,
     keys: Vec<String>,
+    masks: Option<Masks>,
 }
 
 /// A field of an object, or an element of a list; a negative index counts from the end.
@@ -33,8 +34,8 @@ fn child<'a>(value: &'a Value, key: &str) -> Option<&'a Value> {
 }
 
 impl View {
-    pub fn new(root: Arc<Value>) -> Self {
-        Self { root, keys: Vec::new() }
+    pub fn new(root: Arc<Value>, masks: Option<Masks>) -> Self {
+        Self { root, keys: Vec::new(), masks }
     }
 
     pub fn value(&self) -> &Value {
@@ -55,7 +56,9 @@ impl View {
         }
         match self.value() {
             Value::Array(_) | Value::Object(_) => Ok(Jinja::from_object(self)),
-            Value::String(text) if holds_mask(text) => Err(refuse(STILL_MASKED.into())),
+            Value::String(text) if self.masks.is_some_and(|masks| masks.are_in_text(text)) => {
+                Err(refuse(STILL_MASKED.into()))
+            }
             scalar => Ok(minijinja::value::Serde(scalar).into()),
         }
     }

@@ -9,8 +9,8 @@ const COMPARISONS: [&str; 6] = ["==", "!=", "<", "<=", ">", ">="];
 /// The signs and words that bind more loosely than a comparison, except `not`.
 const SEPARATORS: [&str; 7] = [",", ":", "=", "if", "else", "and", "or"];
 const ARITHMETIC: [&str; 6] = ["+", "-", "~", "*", "/", "%"];
-const KEYED_FILTERS: [&str; 10] =
-    ["selectattr", "rejectattr", "map", "sort", "groupby", "unique", "min", "max", "sum", "join"];
+const KEYED_FILTERS: [&str; 12] =
+    ["select", "reject", "selectattr", "rejectattr", "map", "sort", "groupby", "unique", "min", "max", "sum", "join"];
 
 /// A word, a sign, or a bracket with all that is inside it.
 struct Piece<'a> {
@@ -108,10 +108,13 @@ fn comparison(pieces: &[Piece]) -> String {
     if arguments.is_empty() { last } else { format!(" _compare({}, {last}) ", arguments.join(", ")) }
 }
 
-/// Writes terms with the signs between them, with a check on each factor that is not written out as text.
+/// Writes terms with the signs between them, with a check on each that is not written out as text.
 fn arithmetic(pieces: &[Piece]) -> String {
     let is_sign = |index: usize| pieces.get(index).is_some_and(|piece| ARITHMETIC.contains(&piece.word));
-    let (mut code, mut follows_times) = (String::new(), false);
+    let is_text = |piece: &Piece| piece.word.starts_with(['\'', '"']);
+    // Beside text that is written out, `+` is plainly meant to join.
+    let joins = pieces.iter().any(is_text);
+    let (mut code, mut before) = (String::new(), None);
     for (index, piece) in pieces.iter().enumerate() {
         code.push_str(&piece.text);
         let next = pieces.get(index + 1).map(|next| next.word);
@@ -119,10 +122,17 @@ fn arithmetic(pieces: &[Piece]) -> String {
         if !ends_term {
             continue;
         }
-        if (follows_times || next == Some("*")) && !piece.word.starts_with(['\'', '"']) && piece.word != "_one" {
+        let is_beside = |sign| before == Some(sign) || next == Some(sign);
+        if is_beside("*") && !is_text(piece) && piece.word != "_one" {
             code.push_str("|_factor ");
         }
-        follows_times = next == Some("*");
+        if is_beside("+") && !joins {
+            code.push_str("|_addend ");
+        }
+        if is_beside("~") {
+            code.push_str("|_joined ");
+        }
+        before = next;
     }
     code
 }

@@ -24,6 +24,7 @@ use strum::{EnumString, IntoStaticStr, VariantNames};
 pub use self::condition::Condition;
 pub(crate) use self::engine::render_plain;
 pub use self::template::Template;
+use crate::withheld::Masks;
 
 /// What an expression can read. Values are fetched only when it names them.
 pub trait Bindings {
@@ -33,6 +34,11 @@ pub trait Bindings {
     fn item(&self) -> Result<Option<Arc<Value>>, ExprError>;
     fn iteration(&self) -> Option<u32>;
     fn run_id(&self) -> &str;
+
+    /// The masks that stand for text which should be there, so that nothing may be worked out from them.
+    fn masks(&self) -> Option<Masks> {
+        None
+    }
 
     /// Does the work of one expression. An engine does it where it can be given up, since some take very long.
     fn compute(&self, work: Computation) -> Result<(), ExprError> {

@@ -93,7 +93,7 @@ impl Path {
                     _ => None,
                 };
                 match added {
-                    Some(value) => return Ok(Start { value: Ok(View::new(value)), taken: 1 }),
+                    Some(value) => return Ok(Start { value: Ok(View::new(value, bindings.masks())), taken: 1 }),
                     None => Ok(bindings.input()?),
                 }
             }
@@ -113,7 +113,7 @@ impl Path {
                 }
             },
         };
-        Ok(Start { value: value.map(View::new), taken: 0 })
+        Ok(Start { value: value.map(|value| View::new(value, bindings.masks())), taken: 0 })
     }
 
     /// Follows the keys, taking those that an expression computes from `computed`.

@@ -2,8 +2,9 @@
 //! number or a flag, and for a key that an item lacks.
 
 use std::cmp::Ordering;
+use std::collections::BTreeMap;
 
-use minijinja::value::{Rest, Value as Jinja, ValueKind, ValueOrKwargs};
+use minijinja::value::{Kwargs, Rest, Value as Jinja, ValueKind, ValueOrKwargs};
 use minijinja::{Environment, Error, State};
 
 use super::data::describe_jinja as describe;
@@ -19,10 +20,40 @@ pub fn install(jinja: &mut Environment<'static>) {
         Some(_) => Err(refuse(format!("`*` would repeat {}; {CONVERT}", describe(&value)))),
         None => Ok(value),
     });
+    jinja.add_filter("_addend", |value: Jinja| match number_in(&value) {
+        Some(_) => Err(refuse(format!("`+` would not add {}; {CONVERT}, or join with `~`", describe(&value)))),
+        None => Ok(value),
+    });
+    jinja.add_filter("_joined", |value: Jinja| not_null("`~`", &value).map(|()| value));
     jinja.add_filter("_keyed", keyed);
     jinja.add_filter("bool", |state: &State, value: &Jinja| match flag_in(value) {
         Some(flag) => Ok(flag),
+        None if value.as_str().is_some_and(|text| !text.is_empty()) => Err(refuse(format!(
+            "{} says neither yes nor no; to ask whether there is any text, write `!= ''`",
+            describe(value)
+        ))),
         None => minijinja::filters::bool(state, value),
+    });
+    jinja.add_filter(
+        "int",
+        |state: &State, value: &Jinja, default: Option<Jinja>, base: Option<u32>, named: Kwargs| {
+            if value.is_none() {
+                return in_place_of_null("`int`", default, &named);
+            }
+            minijinja::filters::int(state, value, default, base, named)
+        },
+    );
+    jinja.add_filter("float", |state: &State, value: &Jinja, default: Option<Jinja>, named: Kwargs| {
+        if value.is_none() {
+            return in_place_of_null("`float`", default, &named);
+        }
+        minijinja::filters::float(state, value, default, named)
+    });
+    jinja.add_test("odd", |value: Jinja| number("odd", &value).map(|()| minijinja::tests::is_odd(value)));
+    jinja.add_test("even", |value: Jinja| number("even", &value).map(|()| minijinja::tests::is_even(value)));
+    jinja.add_test("divisibleby", |value: &Jinja, divisor: &Jinja| {
+        number("divisibleby", value)?;
+        number("divisibleby", divisor).map(|()| minijinja::tests::is_divisibleby(value, divisor))
     });
     let tests: [(&str, &[&str]); 7] = [
         ("==", &["eq", "equalto"]),
@@ -40,6 +71,29 @@ pub fn install(jinja: &mut Environment<'static>) {
     }
 }
 
+/// Refuses `null`, which would become 0 or the text `None`.
+fn not_null(what: &str, value: &Jinja) -> Result<(), Error> {
+    if value.is_none() {
+        return Err(refuse(format!("{what} is given `null`; if that is expected, add `| default(…, true)`")));
+    }
+    Ok(())
+}
+
+/// Refuses anything but a number, for which the test `name` would never hold.
+fn number(name: &str, value: &Jinja) -> Result<(), Error> {
+    present(value)?;
+    match value.kind() {
+        ValueKind::Number => Ok(()),
+        _ => Err(refuse(format!("`{name}` is asked of {}; {CONVERT}", describe(value)))),
+    }
+}
+
+/// What a conversion gives for `null`: the default that it was given, or else an error.
+fn in_place_of_null(filter: &str, default: Option<Jinja>, named: &Kwargs) -> Result<Jinja, Error> {
+    let default = default.or(named.get("default")?).unwrap_or(Jinja::from(()));
+    not_null(filter, &default).map(|()| default)
+}
+
 /// The number that a text spells.
 fn number_in(value: &Jinja) -> Option<f64> {
     value.as_str()?.trim().parse().ok().filter(|number: &f64| number.is_finite())
@@ -48,10 +102,10 @@ fn number_in(value: &Jinja) -> Option<f64> {
 /// The flag that a text spells.
 fn flag_in(value: &Jinja) -> Option<bool> {
     let text = value.as_str()?.trim();
-    let is_among = |words: [&str; 4]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
-    if is_among(["false", "no", "off", "0"]) {
+    let is_among = |words: [&str; 5]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
+    if is_among(["false", "no", "n", "off", "0"]) {
         Some(false)
-    } else if is_among(["true", "yes", "on", "1"]) {
+    } else if is_among(["true", "yes", "y", "on", "1"]) {
         Some(true)
     } else {
         None
@@ -169,7 +223,7 @@ fn order(state: &State, left: &Jinja, right: &Jinja) -> Result<Ordering, Error> 
     }
 }
 
-/// Applies the filter `name`, once every item is seen to have the keys that the filter is to read.
+/// Applies the filter `name`, once every item is seen to have the keys that it reads, with values that it reads rightly.
 fn keyed(state: &mut State, items: Jinja, name: &str, arguments: Rest<ValueOrKwargs>) -> Result<Jinja, Error> {
     let arguments = arguments.into_values();
     let named = |key: &str| {
@@ -186,22 +240,41 @@ fn keyed(state: &mut State, items: Jinja, name: &str, arguments: Rest<ValueOrKwa
         _ => named("attribute"),
     };
     let paths = attribute.map(|attribute| attribute.to_string());
-    let picks = matches!(name, "min" | "max");
-    if paths.is_some() || picks {
+    let (picks, sorts) = (matches!(name, "min" | "max"), name == "sort");
+    let tests_truth = (selects && given(1).is_none()) || (matches!(name, "select" | "reject") && given(0).is_none());
+    if paths.is_some() || picks || sorts || tests_truth || name == "join" {
         let mut last: Option<Jinja> = None;
+        // For each key that orders the items, the texts in it that spell numbers.
+        let mut numerals: BTreeMap<usize, Vec<Jinja>> = BTreeMap::new();
         for (index, item) in items.try_iter()?.enumerate() {
             state.consume_fuel(1)?;
-            let mut key = item.clone();
+            let mut keys = Vec::new();
             for path in paths.iter().flat_map(|paths| paths.split(',')) {
-                key = field(&item, path.trim()).ok_or_else(|| lacking(name, index, &item, path.trim()))?;
+                let key = field(&item, path.trim()).ok_or_else(|| lacking(name, index, &item, path.trim()))?;
                 present(&key)?;
+                keys.push(key);
             }
-            if selects && given(1).is_none() {
-                check_truth(&key)?;
+            if keys.is_empty() {
+                keys.push(item);
             }
-            if picks && let Some(last) = last.replace(key.clone()) {
-                order(state, &last, &key)?;
+            for (place, key) in keys.into_iter().enumerate() {
+                if tests_truth {
+                    check_truth(&key)?;
+                }
+                if name == "join" {
+                    not_null("`join`", &key)?;
+                }
+                if picks && let Some(last) = last.replace(key.clone()) {
+                    order(state, &last, &key)?;
+                }
+                if (picks || sorts) && number_in(&key).is_some() {
+                    numerals.entry(place).or_default().push(key);
+                }
             }
+        }
+        for mut texts in numerals.into_values() {
+            texts.sort();
+            texts.windows(2).try_for_each(|pair| order(state, &pair[0], &pair[1]).map(drop))?;
         }
     }
     state.apply_filter(name, &[&[items], &arguments[..]].concat())

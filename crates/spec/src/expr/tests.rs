@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use serde_json::json;
 
 use super::*;
+use crate::withheld::Strength;
 
 /// A run in which `build` and `my-step` completed and `lint` was skipped.
 struct World {
@@ -42,6 +43,14 @@ impl Bindings for World {
     fn run_id(&self) -> &str {
         "r1"
     }
+
+    fn masks(&self) -> Option<Masks> {
+        Some(Masks::of("store"))
+    }
+}
+
+fn mask_of(store: &str) -> String {
+    Masks::of(store).mask(Strength::Real, "0123456789ab")
 }
 
 fn world() -> World {
@@ -50,7 +59,7 @@ fn world() -> World {
         "trap": "{{ input.n }}", "operators": "a == a || true",
         "map": {"k": {"deep": 1}}, "rows": [{"id": 2}, {"id": 1}], "grid": [[1, 2]],
         "off": "false", "ten": "10", "outs": [{"stdout": crate::withheld::unreadable("is too long")}],
-        "masked": "a [masked:0123456789ab] b",
+        "masked": format!("a {} b", mask_of("store")), "foreign": mask_of("another store"),
     });
     World { input: Arc::new(input), item: Some(json!("k")), fetched: RefCell::default() }
 }
@@ -207,6 +216,33 @@ fn text_never_passes_for_a_number_or_a_flag() {
 }
 
 #[test]
+fn sums_orders_tests_and_conversions_refuse_what_they_would_get_wrong() {
+    fails(&[
+        ("input.seven + input.ten", "`+` would not add the text \"7\""),
+        ("['9', '10'] | sort", "letter by letter"),
+        ("['10', '1', '2'] | max", "letter by letter"),
+        ("[{'n': '9'}, {'n': '10'}] | sort(attribute='n')", "letter by letter"),
+        ("input.seven is odd", "`odd` is asked of the text"),
+        ("input.ten is divisibleby 5", "`divisibleby` is asked of the text"),
+        ("['false'] | select | list", "would count as true"),
+        ("['false'] | reject | list", "would count as true"),
+        ("input.nothing | int", "`int` is given `null`"),
+        ("input.nothing | float", "`float` is given `null`"),
+        ("input.nothing ~ 'x'", "`~` is given `null`"),
+        ("[1, input.nothing] | join", "`join` is given `null`"),
+        ("'nope' | bool", "neither yes nor no"),
+    ]);
+    renders(&[
+        (
+            "{{ [input.seven | int + input.ten | int, 'v' + input.ten, input.seven ~ input.ten] }}",
+            json!([17, "v10", "710"]),
+        ),
+        ("{{ ['n' | bool, 'Y' | bool, input.empty | bool, input.n is odd] }}", json!([false, true, false, true])),
+        ("{{ ['b', '2', '', '1', none] | select | sort }}", json!(["1", "2", "b"])),
+    ]);
+}
+
+#[test]
 fn a_filter_fails_on_an_item_that_lacks_its_key() {
     let filters = [
         "selectattr('no', 'eq', 'high')",
@@ -241,7 +277,8 @@ fn a_value_that_was_not_kept_fails_its_reader_even_under_a_default() {
 
 #[test]
 fn a_mask_is_passed_on_and_never_computed_with() {
-    renders(&[("{{ input.masked }}!", json!("a [masked:0123456789ab] b!"))]);
+    renders(&[("{{ input.masked }}!", json!(format!("a {} b!", mask_of("store"))))]);
+    renders(&[("{{ input.foreign[:7] }}", json!("[masked"))]);
     fails(&[("input.masked | length", "holds a masked secret")]);
     assert!(holds("{{ input.masked }} != x").unwrap_err().0.contains("holds a masked secret"));
 }

@@ -139,7 +139,11 @@ impl<'a> Field<'a> {
             let is_decimal = digits.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
             let has_leading_zero = digits.starts_with('0') && digits[1..].starts_with(|c: char| c.is_ascii_digit());
             let has_trailing_zero = digits.contains('.') && digits.ends_with('0') && !digits.ends_with(".0");
-            if is_decimal && (has_leading_zero || has_trailing_zero || is_rounded(written)) {
+            let bare = |digits: &str| digits.trim_matches(['0', '.']).to_owned();
+            // Rust prints a fraction without an exponent, and with the fewest digits that give the same value.
+            let is_cut = digits.contains('.')
+                && number.as_f64().is_some_and(|read| bare(&read.abs().to_string()) != bare(digits));
+            if !is_decimal || has_leading_zero || has_trailing_zero || is_cut || is_rounded(written) {
                 field
                     .error(format!("`{written}` would be read as the number {number}"))
                     .hint(format!("write `\"{written}\"` to keep it as it is, or `{number}` if that is meant"));

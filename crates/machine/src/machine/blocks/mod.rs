@@ -106,6 +106,7 @@ impl Machine {
             Some(Body::Sequence(_)) => sequence::open(earlier),
             _ => self.open_rounds(path, earlier),
         };
+        self.rewind(path);
         self.enter(path, Phase::Open);
         self.advance(path);
     }

@@ -11,6 +11,9 @@ use super::{Items, Poll, Progress};
 use crate::machine::state::{Phase, Query};
 use crate::{Code, Failure, Fault, Machine, Payload, StepPath, StepResult, Tally};
 
+/// How much of the end of an `exhausted_message` is kept.
+const SHOWN_BYTES: usize = 2048;
+
 #[derive(Debug, Default)]
 pub(crate) struct PassProgress {
     pub items: Option<Items>,
@@ -97,14 +100,31 @@ impl Machine {
             }
             return Ok(Some(StepResult::Completed(output)));
         }
+        if repeat.exhausted_message.is_some() {
+            self.enter(path, Phase::Evaluating(Query::Exhausted));
+            return Ok(None);
+        }
+        Ok(Some(self.exhausted(path, None)))
+    }
+
+    /// The result of a loop that has run out. The first line of its own `message`, if it has one, is the error, and the
+    /// rest is output to show under it.
+    pub(crate) fn exhausted(&mut self, path: &StepPath, message: Option<&str>) -> StepResult {
         let is_base_red = self.state.is_base_red;
-        let mut failure = self.pass_progress(path).objections.failure(passes, is_base_red).unwrap_or_else(|| {
+        let progress = self.pass_progress(path);
+        let passes = progress.pass;
+        let mut failure = progress.objections.failure(passes, is_base_red).unwrap_or_else(|| {
             Failure::new(Code::Exhausted, format!("`break_when` did not hold after {passes} passes"))
         });
-        if let Some(message) = &repeat.exhausted_message {
-            failure.message.clone_from(message);
+        if let Some(message) = message.map(str::trim) {
+            let (headline, rest) = message.split_once('\n').unwrap_or((message, ""));
+            failure.message = headline.into();
+            if !rest.is_empty() {
+                failure.stderr = Some(rest[rest.ceil_char_boundary(rest.len().saturating_sub(SHOWN_BYTES))..].into());
+            }
         }
-        Ok(Some(StepResult::Failed { fault: Arc::new(Fault { path: path.clone(), failure }), output: Some(output) }))
+        let output = Payload::inline(&json!({ "iterations": passes, "broke": false }));
+        StepResult::Failed { fault: Arc::new(Fault { path: path.clone(), failure }), output: Some(output) }
     }
 
     /// Runs the steps of the current pass in order.

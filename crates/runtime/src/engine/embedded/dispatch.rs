@@ -218,7 +218,10 @@ impl Shared {
         if rondo_exec::runs_in_process(launch) {
             run_here(request, dir, self.preparer.host(launch), stop)
         } else {
-            step_process::run(&dir, request, stop)
+            let outcome = step_process::run(&dir, request, stop);
+            // If this fails, the tick takes them up.
+            let _ = crate::engine::control::wake_signalled(runtime);
+            outcome
         }
     }
 

@@ -44,7 +44,7 @@ pub(super) const LOOP: &[Key] = keys! {
     Optional "break_when": condition_schema(),
     /// What follows if `break_when` never holds. Default: fail; with `items`, continue with a warning.
     Optional "on_exhausted": choice(&FAILS),
-    /// What the failure says if `break_when` never holds.
+    /// What the failure says if `break_when` never holds, with templates. Lines after the first are shown as output.
     Optional "exhausted_message": text(),
 };
 const JOIN: &[Key] = keys! {
@@ -138,7 +138,8 @@ impl<'a> Steps<'a, '_> {
         let steps = fields.require("steps").and_then(|list| self.list(list.non_empty()?, Some(at)));
         let break_when = condition.and_then(|field| self.flow.condition(field, Moment::AfterPass(at)));
         let fail_when_exhausted = fails && break_when.is_some();
-        let exhausted_message = fields.string("exhausted_message");
+        let exhausted_message = fields.get("exhausted_message").filter(|message| message.text().is_some());
+        let exhausted_message = exhausted_message.and_then(|message| self.flow.template(message, Moment::After(at)));
         if let Some(message) = fields.get("exhausted_message").filter(|_| !fail_when_exhausted) {
             message.ignore("this loop does not fail when it runs out; remove the key");
         }

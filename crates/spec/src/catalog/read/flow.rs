@@ -128,6 +128,11 @@ impl<'a> Flow<'a> {
         self.upward(self.nodes[at].parent).filter_map(|block| self.nodes[block].block)
     }
 
+    /// Whether the step's templates can read `item` or `iteration`.
+    pub fn sets(&self, at: usize, variable: &Subject) -> bool {
+        self.missing_variable(Moment::Before(at), variable).is_none()
+    }
+
     /// Whether a loop is around the step, with no fan-out in between.
     pub fn has_previous_pass(&self, at: usize) -> bool {
         let nearest = self.blocks_around(at).find(|block| matches!(block, Block::Loop { .. } | Block::FanOut { .. }));
@@ -158,7 +163,10 @@ impl<'a> Flow<'a> {
         self.names.get(id).map(|(_, field)| *field)
     }
 
+    /// A step as a message names it. One that a short form stands for has the name of the step that the user wrote.
     pub fn label(&self, at: usize) -> String {
+        let place = |at: usize| self.nodes[at].id.map(|(_, field)| field.span());
+        let at = self.nodes[at].parent.filter(|parent| place(*parent) == place(at)).unwrap_or(at);
         self.nodes[at].id.map_or_else(|| "this step".to_owned(), |(id, _)| format!("step `{id}`"))
     }
 

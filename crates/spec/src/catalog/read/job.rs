@@ -65,7 +65,7 @@ const MISPLACED_IN_BARE: [(&str, &str); 3] =
 
 /// The keys of a job that is written without a header.
 pub(super) fn bare_keys() -> Vec<Key> {
-    let keys = all_keys().into_iter().filter(|key| key.name != "kind");
+    let keys = all_keys().into_iter();
     keys.map(|key| if key.name == "state" { Key { need: Need::Optional, ..key } } else { key }).collect()
 }
 

@@ -33,7 +33,8 @@ impl DefinitionKind {
             root["properties"][key] = with(root["properties"][key].take(), schema);
         }
         if self == Self::Job {
-            let is_bare = json!({"required": ["steps"], "not": {"required": ["kind"]}});
+            let is_bare =
+                json!({"required": ["steps"], "not": {"required": ["kind"], "properties": {"kind": {"const": "Job"}}}});
             root = json!({"type": "object", "if": is_bare, "then": map(&job::bare_keys()), "else": root});
         }
         document(&format!("Rondo {}", self.noun()), with(root, json!({"definitions": definitions})))

@@ -13,6 +13,7 @@ use crate::activity::{Access, Activity, Kind};
 use crate::catalog::DefinitionKind;
 use crate::catalog::short::BODIES;
 use crate::diagnostic::one_of;
+use crate::expr::Subject;
 use crate::job::{Backoff, Body, Call, Continue, Dependency, Edge, Retry, Step, Target};
 use crate::keys;
 use crate::keys::{Key, any, choice, defined, either, filled_list, flag, list, map, number, text, whole, with, words};
@@ -237,6 +238,9 @@ impl<'a, 'c> Steps<'a, 'c> {
         if let (Kind::Action(action), Some(input)) = (&activity.kind, written) {
             self.note_child(&action.action, input, at);
         }
+        if let (Kind::Action(action), None) = (&activity.kind, fields.get("default_input")) {
+            self.check_position_variables(body, &action.config, at);
+        }
         let continues = fields.get("continue").and_then(|field| self.continues(field, &activity, at));
         // A narrowed activity is this step's own copy, under the id of the original.
         let target = match name {
@@ -244,6 +248,22 @@ impl<'a, 'c> Steps<'a, 'c> {
             _ => Target::Inline(activity),
         };
         Some(Call { target, input, continues })
+    }
+
+    /// Reports a script that reads its item or iteration as a variable, in a step that only gets the run's input.
+    fn check_position_variables(&self, body: Field<'a>, config: &Value, at: usize) {
+        let script = config["script"].as_str().or(config["command"].as_str()).unwrap_or_default();
+        for (variable, key) in [(Subject::Item, "item"), (Subject::Iteration, "iteration")] {
+            let name = format!("INPUT_{}", key.to_uppercase());
+            let mut words = script.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+            if words.any(|word| word == name) && self.flow.sets(at, &variable) {
+                let message = format!("{} reads `${name}`, but its input is the run's", self.flow.label(at));
+                // A short form's `spec` stands where its script does. A long form may mean a key of the run's input.
+                let is_short = body.key_span() == body.span();
+                let reported = if is_short { body.error(message) } else { body.warn(message) };
+                reported.hint(format!("add `default_input: {{{key}: \"{{{{ {key} }}}}\"}}` to the step"));
+            }
+        }
     }
 
     fn continues(&mut self, field: Field<'a>, activity: &Activity, at: usize) -> Option<Continue> {

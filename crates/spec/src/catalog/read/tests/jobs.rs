@@ -158,6 +158,10 @@ fn a_loop_without_items_fails_by_default_when_it_runs_out() {
 fn a_number_that_would_lose_digits_is_refused_in_data() {
     assert_steps(&[
         ("NOP, default_input: {python: [3.9, 3.10, 1.0, 0.5, 0]}", "error: `3.10` would be read as the number 3.1"),
+        ("NOP, default_input: {sha: 1234e56}", "`1234e56` would be read as"),
+        ("NOP, default_input: {n: [1e3, 0.00000001, 100.0, -.5]}", "`1e3` would be read as the number 1000.0"),
+        ("NOP, default_input: {n: 0x1F}", "the number 31"),
+        ("NOP, default_input: {n: 1.23456789012345678901}", "the number 1.2345678901234567"),
         ("NOP, default_input: {mode: 0755}", "the number 755…write `\"0755\"`"),
         ("NOP, default_input: {id: 123456789012345678901}", "`123456789012345678901` would be read as"),
     ]);

@@ -44,7 +44,7 @@ fn a_mistake_in_a_short_step_is_reported_where_it_is_written() {
         ("Fix it.", "[a]", "w.yaml:3:5…`agent` must be text"),
         ("npm test", "{rnu: make}", "w.yaml:4:13…did you mean `run`?"),
         ("npm test", "{run: make, max_rounds: 0}", "w.yaml:4:36…`max_rounds` must be"),
-        ("input.prompt", "steps.nope.output", "w.yaml:5:…`steps.nope`, which does not exist"),
+        ("input.prompt", "steps.nope.output", "w.yaml:5:…step `fix` reads `steps.nope`, which does not exist"),
         ("wc -l}", "'echo {{ input.a }}'}", "w.yaml:8:26…not templated"),
         ("wc -l}", "wc, until: make}", "w.yaml:8:…`until` goes with `agent` only"),
         ("wc -l}", "wc, agent: Count.}", "w.yaml:8:…two bodies, `run` and `agent`"),
@@ -82,4 +82,19 @@ fn children_that_would_queue_behind_each_other_get_a_warning() {
         assert_says(&with_child(""), if overlaps { &["warning: …one at a time…`max_active_runs`"] } else { &[] });
         assert_says(&with_child("max_active_runs: 1, "), &[]);
     }
+}
+
+#[test]
+fn a_job_without_a_header_may_say_what_kind_of_job_it_is() {
+    assert!(catalog("kind: subroutine\nsteps: [{id: a, run: make}]").job("w").unwrap().subroutine);
+}
+
+#[test]
+fn a_worker_that_reads_its_item_as_a_variable_is_told_to_pass_it() {
+    let with_worker = |keys: &str| {
+        let worker = format!("{{id: w, run: echo $INPUT_ITEM{keys}}}");
+        format!("steps: [{{id: f, fan_out: {{items: [a], worker: {worker}}}, fan_in: {{join: {{mode: all}}}}}}]")
+    };
+    assert_says(&with_worker(""), &["error: step `w` reads `$INPUT_ITEM`…default_input"]);
+    assert_says(&with_worker(", default_input: {item: '{{ item }}'}"), &[]);
 }
