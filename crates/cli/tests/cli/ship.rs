@@ -73,8 +73,8 @@ fn a_new_task_is_merged_beside_the_users_work_and_its_worktree_removed() {
 fn a_failed_check_and_a_reviews_findings_go_back_to_the_agent() {
     let project = project(
         r#"case "$ENVELOPE" in
-             *'"feedback":["add a test"]'*) touch tested ;;
-             *'"feedback":"The check'*'no such thing'*) touch fixed ;;
+             *'"feedback":"Round 2: The review found: add a test"'*) touch tested ;;
+             *'"feedback":"Round 1: The check'*'no such thing'*) touch fixed ;;
              *) touch attempt ;;
            esac"#,
         &format!(

@@ -537,7 +537,7 @@ fn a_ship_checks_its_base_and_has_a_receipt(project: &Rig) -> Value {
         project,
         r#"date +%N > junit.xml
         if [ "${RONDO_STEP##*/}" = review ]; then reply '{"approved":true,"findings":[]}'; exit; fi
-        case "$ENVELOPE" in *'"feedback":"The check'*) touch mended ;; *'"base_failure":"The check'*) touch tried ;; esac
+        case "$ENVELOPE" in *'"feedback":"Round '[1-4]': The check'*) touch mended ;; *'"base_failure":"The check'*) touch tried ;; esac
         reply '{"summary":"Did it"}'"#,
     );
     project.config("workflow.check = 'run-the-tests'");

@@ -15,6 +15,7 @@ spec:
       base: {type: string, description: "The base branch. Default: the one the run's worktree started from, else the workspace's."}
       task_id: {type: string}
       task_ids: {type: array, items: {type: string}}
+      summary: {type: [string, "null"], description: "What was done, for the tasks and a pull request's body."}
       allow_empty: {type: boolean, description: "Succeed when nothing changed."}
       no_change_reason: {type: [string, "null"], description: "Any text here also allows no change."}
       mends_base: {type: boolean, description: "Whether the change is to mend a base that fails the check."}

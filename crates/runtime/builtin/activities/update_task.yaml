@@ -19,3 +19,4 @@ spec:
     properties:
       task_id: {type: string}
       status: {type: string}
+      note: {type: [string, "null"]}

@@ -13,24 +13,24 @@ replies:
     - output: {approved: false, findings: [No test for negatives]}
     - output: {approved: true, findings: []}
   recheck: {output: {passed: true, report: ""}}
-  note_faults: {}
+  note_faults: [{output: {note: The first note}}, {output: {note: The second note}}]
   land:
     - fail: {code: conflict, message: the index is locked}
     - fail: {code: sent_back, message: the change conflicts}
     - output: {merged: true, base: main, head_sha: c1, pr_url: null, check: {flaky: true}}
   land/@recovery: {output: {final_message: Kept both}}
-  summarize: {}
-  hand_over: {}
   clean_up: {}
 expect:
   output: {task_id: TASK-1, merged: true, commit_sha: c1, pr_url: null}
   steps:
     implement:
       - {input: {feedback: ""}, tasks: [{title: Fix the rounding}]}
-      - input: {feedback: 1 test failed}
-      - input: {feedback: [No test for negatives]}
+      - input: {feedback: The first note}
+      - input: {feedback: The second note}
+    note_faults:
+      - input: {note: "Round 1: 1 test failed"}
+      - input: {note: "Round 2: The review found: No test for negatives"}
     recheck: {input: {passed_tree: t3}}
-    hand_over: {input: {status: review, note: "Merged into main as c1. The check is flaky: it failed, and then passed."}}
 ---
 name: opens a pull request
 job: ship
@@ -44,12 +44,10 @@ replies:
   review: {output: {approved: true, findings: []}}
   recheck: {output: {passed: true, report: ""}}
   land: {output: {merged: false, head_sha: c2, pr_url: "https://example.com/pull/1", check: null}}
-  summarize: {}
-  hand_over: {}
   clean_up: {}
 expect:
   output: {merged: false, commit_sha: c2, pr_url: "https://example.com/pull/1"}
-  ran: [worktree, preflight, implement, check, review, recheck, summarize, land, hand_over, clean_up]
+  ran: [worktree, preflight, implement, check, review, recheck, land, clean_up]
   steps:
     worktree: {input: {base_sync: remote}}
 ---
@@ -64,13 +62,11 @@ replies:
   review: {output: {approved: true, findings: []}}
   recheck: {output: {passed: true, report: ""}}
   land: {output: {merged: false, head_sha: null, pr_url: null, check: null}}
-  summarize: {}
-  hand_over: {}
   clean_up: {}
 expect:
   output: {merged: false, commit_sha: null}
   steps:
-    hand_over: {input: {note: No change was needed. It already rounds.}}
+    land: {input: {summary: Nothing to do, no_change_reason: It already rounds.}}
 ---
 name: commits nothing when the check never passes
 job: ship

@@ -52,7 +52,7 @@ fn logs_hold_what_setup_printed() {
 #[test]
 fn a_review_that_approves_and_lists_findings_sends_them_back() {
     let project = project(
-        r#"case "$ENVELOPE" in *'"feedback":["leaks a file"]'*) touch mended ;; *) touch attempt ;; esac"#,
+        r#"case "$ENVELOPE" in *'"feedback":"Round 1: The review found: leaks a file"'*) touch mended ;; *) touch attempt ;; esac"#,
         &format!(
             r#"if [ -e mended ]; then {APPROVE}; else reply '{{"approved":true,"findings":["leaks a file"]}}'; fi"#
         ),
@@ -67,4 +67,15 @@ fn findings_that_stay_are_the_final_error() {
     let ran = project.rondo(&["ship", "--new", "Fix it"]).exits(1);
     ran.tells("the review found faults in all 4 rounds\n  │ leaks a file");
     assert_eq!(project.git(&["rev-list", "--count", "trunk"]), "1");
+}
+
+#[test]
+fn a_check_that_passes_only_at_the_second_try_is_told_to_the_task() {
+    let project = project("touch change", APPROVE);
+    let once = r#"[ -e "$HOME/failed" ] || { touch "$HOME/failed"; exit 1; }"#;
+    project.config(&format!("workflow.check = 'case $PWD in */checks/*) [ ! -e change ] || {once} ;; esac'"));
+    project.rondo(&["ship", "--new", "Fix it"]).exits(0);
+    let told = comments(&project, "TASK-1");
+    assert!(told.starts_with("Merged into trunk as "), "{told}");
+    assert!(told.ends_with(". The check is flaky: it failed, and then passed.\n"), "{told}");
 }

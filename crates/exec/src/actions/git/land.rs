@@ -1,10 +1,12 @@
-//! `land`: commits the change, and takes it through the queue or to a pull request.
+//! `land`: commits the change, takes it through the queue or to a pull request, and hands its tasks over for review.
 
 use rondo_machine::{Ending, Failure};
+use rondo_spec::task::Status;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{commit, delivery, pull_request, working_tree};
+use super::commit::{self, Decision};
+use super::{delivery, given, pull_request, tasks, working_tree};
 use crate::landing::{Delivered, as_git};
 use crate::{Context, actions};
 
@@ -15,6 +17,10 @@ const TITLE_LIMIT: usize = 100;
 #[serde(default)]
 struct Input {
     mode: Mode,
+    #[serde(deserialize_with = "given")]
+    summary: Option<String>,
+    #[serde(deserialize_with = "given")]
+    no_change_reason: Option<String>,
 }
 
 #[derive(Default, PartialEq, Deserialize)]
@@ -27,7 +33,10 @@ enum Mode {
 }
 
 pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
-    let Input { mode } = actions::input(context)?;
+    let Input { mode, summary, no_change_reason } = actions::input(context)?;
+    if let Some(summary) = summary {
+        record_summary(context, &summary)?;
+    }
     let mut delivery = delivery::begin(context, delivery::Way { is_remote: mode == Mode::Pr, takes_repairs: true })?;
     if mode == Mode::Local {
         delivery.join_queue()?;
@@ -42,24 +51,57 @@ pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
         json!({"merged": false, "head": branch, "base": delivery.base(), "pr_url": null, "pr_number": null});
     if committed.is_skipped() {
         output["decision"] = committed.decision.to_string().into();
+        let outcome = match committed.decision {
+            Decision::SkippedCommitForbidden => "The run may not commit, so its change stays in its worktree.".into(),
+            _ => format!("No change was needed. {}", no_change_reason.unwrap_or_default()),
+        };
+        hand_over(context, outcome.trim_end())?;
         return context.done(&with_delivered(output, None));
     }
     output["committed_tree"] = working_tree(context)?.head_tree()?.into();
-    let delivered = match mode {
+    let (delivered, mut outcome) = match mode {
         Mode::Local => {
             let delivered = delivery.merge()?.1;
             (output["decision"], output["merged"]) = ("merged".into(), true.into());
-            delivered
+            let outcome =
+                format!("Merged into {} as {}", output["base"].as_str().unwrap_or_default(), delivered.head_sha);
+            (delivered, outcome)
         }
         Mode::Pr => {
             let delivered = delivery.push()?;
             let opened = open_pull_request(context)?;
             output["decision"] = "opened".into();
             (output["pr_url"], output["pr_number"]) = (opened["pr_url"].clone(), opened["pr_number"].clone());
-            delivered
+            (delivered, format!("Pull request: {}", opened["pr_url"].as_str().unwrap_or_default()))
         }
     };
+    if delivered.check.as_ref().is_some_and(|check| check.flaky) {
+        outcome += ". The check is flaky: it failed, and then passed.";
+    }
+    hand_over(context, &outcome)?;
     context.done(&with_delivered(output, Some(&delivered)))
+}
+
+/// Says on each task what was done. A pull request's body quotes that.
+fn record_summary(context: &Context, summary: &str) -> Result<(), Failure> {
+    for task in tasks::of(context, &working_tree(context)?)? {
+        if task.execution_summary != summary {
+            tasks::update(context, json!({"id": task.id, "execution_summary": summary}))?;
+        }
+    }
+    Ok(())
+}
+
+/// Tells each task the `outcome`, once also after a crash, and moves those that are in progress to `review`.
+fn hand_over(context: &Context, outcome: &str) -> Result<(), Failure> {
+    for task in tasks::of(context, &working_tree(context)?)? {
+        if task.status == Status::InProgress {
+            tasks::update(context, json!({"id": task.id, "status": "review", "comment": outcome}))?;
+        } else if task.comments.iter().all(|comment| comment.text != outcome) {
+            tasks::update(context, json!({"id": task.id, "comment": outcome}))?;
+        }
+    }
+    Ok(())
 }
 
 /// `output` with what was delivered, or with nulls in its place.

@@ -29,9 +29,9 @@ fn run(host: &StepHost, context: &Context, _: &Value) -> Result<Ending, Failure>
         let task = table.get(&task_id)?.ok_or_else(|| Error::not_found(Subject::Task, &task_id))?;
         // A step that is repeated after a crash does not say the same thing twice.
         let last = task.comments.iter().rfind(|comment| comment.by == by);
-        let comment = note.filter(|note| last.is_none_or(|last| last.text != *note));
+        let comment = note.clone().filter(|note| last.is_none_or(|last| last.text != *note));
         let patch = TaskPatch { status, comment, execution_summary, ..TaskPatch::default() };
         rules::patch(table, &task, patch, &by, host.runtime.timestamp())
     })?;
-    context.done(&json!({"task_id": task.id, "status": task.status}))
+    context.done(&json!({"task_id": task.id, "status": task.status, "note": note}))
 }
