@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use strum::{EnumString, IntoStaticStr, VariantArray};
 
-use super::Resolved;
 use super::read::Model;
 use super::source::{Layer, Origin, Stored, stored_text};
+use super::{Resolved, short};
 use crate::diagnostic::{Diagnostic, SourceFile, Span};
 use crate::quiz;
 use crate::yaml::{self, Document, Field};
@@ -54,8 +54,11 @@ pub(super) struct Parsed {
 }
 
 impl Parsed {
-    pub(super) fn new(file: Arc<SourceFile>, document: Document, is_bare: bool) -> Self {
-        Self { file, document: super::short::with_long_steps(document), is_bare }
+    /// Writes out the short forms of a document from the file at `path`.
+    pub(super) fn new(file: Arc<SourceFile>, document: Document, path: &str) -> Self {
+        let is_bare = short::is_bare_job(&document);
+        let document = if is_bare { short::with_header(document, path) } else { document };
+        Self { file, document: short::with_long_steps(document), is_bare }
     }
 }
 
@@ -175,7 +178,7 @@ impl Definition {
         let parse = |text: String| {
             let file = Arc::new(SourceFile::new(&self.origin.path, text));
             let document = yaml::parse(&file).pop().expect("it is one document");
-            Parsed::new(file, document, false)
+            Parsed::new(file, document, &self.origin.path)
         };
         match &self.content {
             Content::File(parsed) => parsed,

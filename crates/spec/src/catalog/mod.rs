@@ -190,15 +190,15 @@ impl Catalog {
     fn add(&mut self, Source { origin, text }: Source) {
         let file = Arc::new(SourceFile::new(&origin.path, text));
         for document in yaml::parse(&file) {
-            let is_bare = short::is_bare_job(&document);
-            let document = if is_bare { short::with_header(document, &origin.path) } else { document };
+            let parsed = Parsed::new(file.clone(), document, &origin.path);
+            let document = &parsed.document;
             let kind = document.peek(&["kind"]).and_then(|(written, _)| written.parse::<DefinitionKind>().ok());
             let (Some(kind), Some((name, _))) = (kind, document.peek(&["metadata", "name"])) else {
                 let (_, diagnostics) = document.read(&file, |root| read::header(root).map(drop));
                 self.strays.push(Stray::new(origin.clone(), file.slice(document.span), diagnostics));
                 continue;
             };
-            let (name, parsed) = (name.to_owned(), Parsed::new(file.clone(), document, is_bare));
+            let name = name.to_owned();
             self.definitions.push(Definition::in_file(kind, &name, origin.clone(), parsed));
         }
     }
