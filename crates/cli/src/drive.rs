@@ -95,6 +95,9 @@ fn say_result(app: &App, run: &Run, output: &Value) -> Result<()> {
     let stdout = &output["stdout"];
     let is_of_command = output.get("exit_code").is_some() && (stdout.is_string() || why_unreadable(stdout).is_some());
     match output["final_message"].as_str().or(output.as_str()) {
+        Some(text) if output.is_string() && !Screen::current().stdout_is_terminal => {
+            say(runs::exact_text(&app.caller, run, text)?.text.trim_end());
+        }
         Some(message) => say(message.trim_end()),
         None if is_of_command => return say_stdout(app, run, output),
         None if output.is_null() => {}

@@ -192,10 +192,16 @@ pub(crate) struct MaskedStream {
     held: Vec<u8>,
 }
 
+/// A piece of a stream, as a log gets it and as a later step does.
+pub(crate) struct Piece<'a> {
+    pub masked: Cow<'a, [u8]>,
+    pub sealed: Cow<'a, [u8]>,
+}
+
 impl MaskedStream {
     /// Takes the next piece, and gives what can be shown so far.
-    pub fn push<'a>(&mut self, chunk: &'a [u8]) -> Cow<'a, [u8]> {
-        let Some(patterns) = &self.secrets.0 else { return chunk.into() };
+    pub fn push<'a>(&mut self, chunk: &'a [u8]) -> Piece<'a> {
+        let Some(patterns) = &self.secrets.0 else { return Piece { masked: chunk.into(), sealed: chunk.into() } };
         self.held.extend_from_slice(chunk);
         let text = &self.held;
         let unsettled = (text.len().saturating_sub(patterns.finder.max_pattern_len())..text.len())
@@ -203,14 +209,18 @@ impl MaskedStream {
             .unwrap_or(text.len());
         let straddling = patterns.finder.find_iter(text).find(|found| found.end() > unsettled);
         let settled = straddling.map_or(unsettled, |found| found.start().min(unsettled));
-        let masked = self.secrets.mask_bytes(&text[..settled]).into_owned();
-        self.held.drain(..settled);
-        masked.into()
+        self.release(settled)
     }
 
     /// Gives what was held back, at the end of the stream.
-    pub fn finish(&mut self) -> Vec<u8> {
-        self.secrets.mask_bytes(&std::mem::take(&mut self.held)).into_owned()
+    pub fn finish(&mut self) -> Piece<'static> {
+        self.release(self.held.len())
+    }
+
+    fn release(&mut self, length: usize) -> Piece<'static> {
+        let bytes: Vec<u8> = self.held.drain(..length).collect();
+        let masked = self.secrets.mask_bytes(&bytes).into_owned().into();
+        Piece { masked, sealed: self.secrets.seal_bytes(&bytes).into_owned().into() }
     }
 }
 
@@ -230,15 +240,16 @@ mod tests {
         let text = b"abcabcabd abcabd-long-tail abcabd-lo long-tail abcabd";
         for size in 1..=text.len() {
             let mut stream = secrets.stream();
-            let mut shown: Vec<u8> = text.chunks(size).flat_map(|chunk| stream.push(chunk).into_owned()).collect();
-            shown.extend(stream.finish());
+            let mut shown: Vec<u8> =
+                text.chunks(size).flat_map(|chunk| stream.push(chunk).masked.into_owned()).collect();
+            shown.extend(stream.finish().masked.iter());
             assert_eq!(String::from_utf8(shown).unwrap(), "abc[masked] [masked]-tail [masked]-lo [masked] [masked]");
         }
     }
 
     #[test]
     fn output_that_cannot_start_a_secret_is_not_held_back() {
-        assert_eq!(&*secrets(&["hunter22"]).stream().push(b"building\n"), b"building\n");
+        assert_eq!(&*secrets(&["hunter22"]).stream().push(b"building\n").masked, b"building\n");
     }
 
     #[test]

@@ -54,6 +54,7 @@ impl Progress {
             // The stream broke off, and the reply begins again.
             "agent_thought_chunk" if update["_meta"]["retry"] == true => {
                 self.message.clear();
+                self.report.has_uncounted_call = true;
                 self.report.add(Event::Retry { reason: "the model's stream was interrupted".into() });
             }
             "agent_thought_chunk" if self.thought.len() < LINE_LIMIT => self.thought += words,
@@ -73,6 +74,7 @@ impl Progress {
     fn say(&mut self, words: &str, update: &Value) {
         if update["_meta"]["reset"] == true {
             self.message.clear();
+            self.report.has_uncounted_call = true;
         }
         if !update["messageId"].is_null() && update["messageId"] != self.message_id {
             self.end_message();

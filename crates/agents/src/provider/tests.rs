@@ -157,6 +157,7 @@ fn an_acp_reply_restarts_after_a_reset() {
     }
     progress.finish(&from_value(json!({"stopReason": "end_turn"})).unwrap());
     assert_eq!(progress.report.end, Some(Ok(FinalMessage::Text("Rejected.".into()))));
+    assert!(progress.report.has_uncounted_call);
 }
 
 #[test]

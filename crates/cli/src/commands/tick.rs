@@ -4,8 +4,8 @@ use std::process::Command;
 
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, civil};
-use rondo_runtime::Result;
 use rondo_runtime::schedule::{self, TickAction, Ticked, Timer};
+use rondo_runtime::{Result, definitions};
 use serde_json::json;
 
 use crate::app::Global;
@@ -53,7 +53,12 @@ fn line(ticked: &Ticked, dry_run: bool) -> String {
 }
 
 fn install(global: Global) -> Result<Exit> {
-    let timer = Timer::install()?;
+    let app = global.open()?;
+    let timer = Timer::install(&definitions::config(&app.caller, &app.workspace)?.execution.env)?;
+    if !timer.left_out.is_empty() {
+        let names = timer.left_out.join(", ");
+        terminal::warn(format!("the timer keeps no secret, so routines start without {names}; `rondo serve` has them"));
+    }
     let files: Vec<_> = timer.files.iter().map(|(path, _)| path.display().to_string()).collect();
     let active =
         Command::new(&timer.activate[0]).args(&timer.activate[1..]).output().is_ok_and(|ran| ran.status.success());

@@ -111,13 +111,14 @@ fn a_tick_leaves_a_run_whose_variables_it_lacks() {
 #[test]
 fn the_timer_keeps_settings_proxies_and_the_ssh_agent_but_no_key() {
     let project = project();
-    let kept = ["CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "HTTPS_PROXY", "SSH_AUTH_SOCK"];
+    let kept = ["CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "HTTPS_PROXY", "SSH_AUTH_SOCK", "AWS_PROFILE"];
+    project.config("execution.env.pass = ['AWS_PROFILE', 'ANTHROPIC_API_KEY']");
     // The system's own service manager is left alone.
     project.script("systemctl", "true");
     project.script("launchctl", "true");
     let mut command = project.command(&["tick", "--install", "--json"]);
     command.envs(kept.map(|name| (name, "kept"))).env("ANTHROPIC_API_KEY", "dummy");
-    let installed = Running::start(&mut command).wait().exits(0).json();
+    let installed = Running::start(&mut command).wait().exits(0).tells("start without ANTHROPIC_API_KEY").json();
     let unit = std::fs::read_to_string(installed["files"][0].as_str().unwrap()).unwrap();
     assert!(kept.iter().all(|name| unit.contains(name)) && !unit.contains("ANTHROPIC_API_KEY"), "{unit}");
 }

@@ -59,7 +59,7 @@ fn a_command_gets_a_secret_but_no_log_output_or_error_holds_it() {
         printf %s "$DATABASE_URL" | cut -c1-3 | tr -d '\n'; sleep 0.1; printf '%s\n' "$DATABASE_URL" | cut -c4-
         seq 20000; printf 'cannot reach %s\n' "$DATABASE_URL" >&2; exit 1"#,
     );
-    let ran = run_with(&project, "activity:leak", &[("DATABASE_URL", SECRET)]).exits(1).tells("cannot reach [masked]");
+    let ran = run_with(&project, "activity:leak", &[("DATABASE_URL", SECRET)]).exits(1).tells("cannot reach [masked:");
     assert_eq!(project.read("got"), SECRET);
     project.rondo(&["logs", "last"]).exits(0).prints("[masked]");
     assert_not_recorded(&project, &ran);
@@ -201,4 +201,54 @@ fn text_that_only_looks_like_a_mask_is_text() {
     let text = format!("[masked:3fa9c1d27b4e] {}", printed["output"]["stdout"].as_str().unwrap());
     project.job("job", r#"steps: [{id: a, default_input: {t: '{{ input.t | trim }}'}, run: 'printf %s "$INPUT_T"'}]"#);
     assert_eq!(project.rondo(&["run", "job", "--input", &format!("t={text}")]).exits(0).stdout, text);
+}
+
+#[test]
+fn a_process_that_lacks_a_secret_of_the_run_changes_nothing() {
+    let project = with_both_kinds();
+    project.job("job", "steps: [{id: a, run: 'echo $DEPLOY > file'}, {id: ask, approve: Go?}, {id: b, run: cat file}]");
+    run_with(&project, "job", &BOTH).exits(3);
+    let approve = |variables: &[(&str, &str)]| {
+        Running::start(project.command(&["approve", "last"]).envs(variables.iter().copied())).wait()
+    };
+    approve(&BOTH[1..]).exits(2).tells("was started with the secret DEPLOY,");
+    assert_eq!(project.show("last")["status"], "waiting");
+    assert_not_recorded(&project, &approve(&BOTH).exits(0));
+}
+
+#[test]
+fn a_mask_that_an_agent_copies_from_a_checks_output_is_not_committed() {
+    let project = with_both_kinds();
+    project.crew(
+        "crew",
+        r#"case $ENVELOPE in *'that stands for one'*) echo 'image: mended' > compose.yml ;;
+        *'image: [masked'*) printf %s "$ENVELOPE" > compose.yml ;; esac; reply '{}'"#,
+    );
+    project.job(
+        "job",
+        r#"isolation: worktree
+steps:
+- {id: a, agent: Go., until: 'test -s compose.yml || { echo "image: $POSTGRES_PASSWORD:16"; exit 1; }'}
+- {id: land, target: 'activity:land', default_input: {message: m}}"#,
+    );
+    run_with(&project, "job", &BOTH).exits(0);
+    assert_eq!(project.read("compose.yml"), "image: mended\n");
+}
+
+#[test]
+fn a_guessed_secret_comes_whole_through_a_task_a_tail_and_a_jobs_output() {
+    let project = with_both_kinds();
+    project.job(
+        "job",
+        "isolation: worktree
+output: '{{ steps.print.output.tail }}'
+steps:
+- {id: print, run: 'touch file; echo Upgrade postgres'}
+- id: task
+  target: activity:orbit_tool_call
+  default_input: {tool_name: orbit.task.add, args: {title: '{{ steps.print.output.stdout | trim }}', description: x}}
+- {id: land, target: 'activity:land', default_input: {task_id: '{{ steps.task.output.id }}'}}",
+    );
+    assert_eq!(run_with(&project, "job", &BOTH).exits(0).stdout, "Upgrade postgres\n");
+    assert_eq!(project.git(&["log", "-1", "--format=%s"]).trim(), "Upgrade postgres [TASK-1]");
 }

@@ -149,3 +149,15 @@ fn a_template_in_until_is_refused_with_the_way_to_pass_a_value() {
     let ran = project.rondo(&["check"]).exits(2);
     assert!(ran.to_string().contains("$INPUT_NAME"), "{ran}");
 }
+
+#[test]
+fn a_node_project_without_a_setup_is_told_so_before_anything_is_spent() {
+    let project = project();
+    project.crew("crew", "reply '{}'");
+    project.write("node_modules/left-pad/index.js", "");
+    project.write(".orbit/resources/jobs/fix.yaml", FIX);
+    let dry_run = || project.rondo(&["run", "fix", "--dry-run"]).exits(0).stderr;
+    assert!(dry_run().contains("no `[workflow] setup` is set"));
+    project.config("workflow.setup = 'npm ci'");
+    assert!(!dry_run().contains("`[workflow] setup`"));
+}

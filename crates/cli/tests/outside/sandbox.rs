@@ -72,6 +72,21 @@ fn an_agent_that_starts_in_a_subfolder_writes_its_whole_worktree() {
 }
 
 #[test]
+fn a_stash_that_the_user_pops_beside_a_confined_agent_is_not_committed() {
+    let script = "touch begun; until grep -q mine file; do sleep 0.05; done; reply '{}'";
+    let project = confined(RONDO, script, "none", "implementer");
+    project.write("file", "tracked\nmine\n");
+    project.git(&["stash", "--quiet"]);
+    let steps = "{id: agent, target: 'activity:agent'}, {id: commit, target: 'activity:git_commit'}";
+    project.job("job", &format!("steps: [{steps}]"));
+    let run = project.spawn(&["run", "job"]);
+    rondo_testkit::wait_until("the agent has begun", || project.path().join("begun").exists());
+    project.git(&["stash", "pop", "--quiet"]);
+    run.wait().exits(1).tells("file");
+    assert_eq!((project.git(&["show", "HEAD:file"]), project.git(&["stash", "list"])), ("tracked".into(), "".into()));
+}
+
+#[test]
 fn a_confined_agent_that_writes_what_a_stash_holds_has_not_taken_it() {
     let project = confined(RONDO, "echo begun >> file; reply '{}'", "worktree", "implementer");
     project.write("file", "tracked\nbegun\n");

@@ -149,7 +149,7 @@ fn a_secret_in_arguments_reaches_neither_the_tool_nor_the_audit_trail() {
     step.bench.request.agent.as_mut().unwrap().crew.env.insert("API_KEY".into(), "sk-12345".into());
     step.calling(|gate| {
         let result = gate.call("orbit.task.show", json!({"note": "sk-12345"})).unwrap();
-        assert_eq!(result["arguments"]["note"], "[masked]");
+        assert!(result["arguments"]["note"].as_str().unwrap().starts_with("[masked:"), "{result}");
     });
     assert_eq!(step.bench.host.audited.lock().unwrap()[0].1["arguments"]["note"], "[masked]");
 }

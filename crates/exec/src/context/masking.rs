@@ -25,6 +25,11 @@ pub fn secret_variables(env: &Env) -> impl Iterator<Item = Secret> {
     names.filter_map(|name| secret_in(env, name, &std::env::var(name).ok()?))
 }
 
+/// The variables that are declared as secrets, or passed and named like one.
+pub fn secret_names(env: &Env) -> impl Iterator<Item = &str> {
+    env.secrets.iter().chain(env.pass.iter().filter(|name| sounds_secret(name))).map(String::as_str)
+}
+
 /// The value of the variable `name` as a secret, if it is one.
 pub fn secret_in(env: &Env, name: &String, value: &str) -> Option<Secret> {
     if env.secrets.contains(name) {
@@ -76,7 +81,7 @@ impl Host for MaskingHost {
     }
 
     fn call_tool(&self, name: &str, arguments: Value) -> Result<Value, Failure> {
-        self.host.call_tool(name, self.secrets.mask_value(arguments))
+        self.host.call_tool(name, self.secrets.seal(arguments))
     }
 
     fn run_action(&self, action: &Action, context: &Context) -> Result<Ending, Failure> {

@@ -21,7 +21,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub use self::masking::{secret_in, secret_variables};
+pub use self::masking::{secret_in, secret_names, secret_variables};
 use crate::launch_folder::LaunchFolder;
 use crate::request::Request;
 use crate::toolchain::Toolchain;
@@ -149,6 +149,11 @@ impl Context {
     pub(crate) fn publishable(&self, text: String) -> String {
         let sealed = self.secrets.seal_text(text);
         self.secrets.for_publishing(self.masks(), sealed.into()).as_str().unwrap_or_default().into()
+    }
+
+    /// A stored value as others may read it: its guessed secrets whole, and a plain mask for each real one.
+    pub(crate) fn publishable_value(&self, stored: Value) -> Result<Value, Failure> {
+        masking::unless_masked(self.masks(), self.secrets.for_publishing(self.masks(), stored))
     }
 
     /// A stored value as it was before its secrets were masked.
@@ -334,7 +339,7 @@ mod tests {
         let mut command = context.command("sh");
         command.args(["-c", script]);
         let finished = context.run(command, Options::default()).unwrap();
-        assert_eq!(finished.stdout.text, "MIT [masked] unset run-1/step\n");
-        assert_eq!(bench.log(logs::STDOUT), finished.stdout.text);
+        assert!(finished.stdout.text.starts_with("MIT [masked:"), "{}", finished.stdout.text);
+        assert_eq!(bench.log(logs::STDOUT), "MIT [masked] unset run-1/step\n");
     }
 }

@@ -21,15 +21,34 @@ pub(super) const MOST_FILES: usize = 20;
 const MOST_LINES: usize = 50;
 /// A value that is shorter, such as `false`, is a setting whatever its name.
 const SHORTEST_PASSWORD: usize = 6;
-/// How the names of secrets end. `TOKEN_TTL` and `KEY_PREFIX` are settings.
-const NAME_ENDINGS: [&str; 6] = ["KEY", "PASS", "PASSWORD", "PWD", "SECRET", "TOKEN"];
+/// The words that make a name a password's, wherever they stand in it.
+const PASSWORD_WORDS: [&str; 8] = ["APIKEY", "KEY", "PASS", "PASSWD", "PASSWORD", "PWD", "SECRET", "TOKEN"];
+/// The last words of names that say something about a secret, as `TOKEN_TTL` and `KEY_PATH` do.
+const SETTING_WORDS: [&str; 16] = [
+    "ALGORITHM",
+    "DIR",
+    "EXPIRY",
+    "FIELD",
+    "FILE",
+    "HEADER",
+    "IN",
+    "LENGTH",
+    "NAME",
+    "PATH",
+    "POLICY",
+    "PREFIX",
+    "TIMEOUT",
+    "TTL",
+    "TYPE",
+    "URL",
+];
 
 /// Keeps what is private in these files of `repo`, which have just been copied.
 pub(super) fn keep(repo: &Repo, files: &[String]) -> Result<(), Failure> {
     let mut private = Vec::new();
     for text in files.iter().filter_map(|file| small_text(&repo.root().join(file))) {
         // A value that the repository has anyway is a placeholder from an example file.
-        for value in text.lines().flat_map(secrets_in).flatten() {
+        for value in text.lines().flat_map(secrets_in) {
             if !repo.mentions(value)? {
                 private.push(value.to_owned());
             }
@@ -59,34 +78,68 @@ fn has_line_of_its_own(repo: &Repo, text: &str) -> Result<bool, Failure> {
     Ok(text.lines().count() > MOST_LINES)
 }
 
-/// What gives away a secret of one line: the password in a URL, and the value in `API_KEY=…` or `"token": "…"`.
-fn secrets_in(line: &str) -> [Option<&str>; 2] {
-    let in_url = line.split_once("://").and_then(|(_, rest)| {
-        let login = rest.split_once('@')?.0;
-        let (user, password) = login.split_once(':').filter(|_| !login.contains(['/', ' ']))?;
-        telltale(user, password, login)
-    });
-    let line = line.trim().trim_start_matches("export ");
-    let named = line.split_once(['=', ':']).and_then(|(name, rest)| {
-        let value = rest.split([' ', '\t', '"', '\'', ',']).find(|word| !word.is_empty())?;
-        let upper = name.trim_end_matches([' ', '"', '\'']).to_ascii_uppercase();
-        let is_secret = NAME_ENDINGS.iter().any(|ending| upper.ends_with(ending))
-            || (sounds_secret(name) && value.len() >= SHORTEST_GUESSED_SECRET && !value.contains("://"));
-        let end = name.len() + 1 + rest.find(value)? + value.len();
-        telltale(name, value, &line[..end]).filter(|_| is_secret)
-    });
-    [in_url, named]
+/// What gives away the secrets of one line: a password in a URL, and the value in `API_KEY=…` or `"token": "…"`.
+fn secrets_in(line: &str) -> Vec<&str> {
+    let mut found = Vec::from_iter(assigned_secret(line.trim().trim_start_matches("export ")));
+    if let Some((_, url)) = line.split_once("://") {
+        let url = url.split([' ', '"', '\'']).next().unwrap_or_default();
+        found.extend(url.split_once('@').and_then(|(login, _)| {
+            let (user, password) = login.split_once(':').filter(|_| !login.contains('/'))?;
+            telltale(user, password, login)
+        }));
+        found.extend(url.split(['?', '&', ';']).skip(1).filter_map(assigned_secret));
+    }
+    found
+}
+
+/// What gives away the value of `NAME=value` or `"name": "value"`, if the name is a secret's.
+fn assigned_secret(assignment: &str) -> Option<&str> {
+    let (name, rest) = assignment.split_once(['=', ':'])?;
+    let rest = rest.trim_start();
+    let (from, value) = match rest.strip_prefix(['"', '\'']) {
+        Some(quoted) => (quoted, quoted.split(&rest[..1]).next()?),
+        None => (rest, rest.split([' ', '\t', ',']).next()?),
+    };
+    let words = words_of(name);
+    if words.last().is_some_and(|last| SETTING_WORDS.contains(&last.as_str())) {
+        return None;
+    }
+    let is_secret = words.iter().any(|word| PASSWORD_WORDS.contains(&word.as_str()) || word.ends_with("PASSWORD"))
+        || (sounds_secret(name) && value.len() >= SHORTEST_GUESSED_SECRET && !value.contains("://"));
+    telltale(name, value, &assignment[..assignment.len() - from.len() + value.len()]).filter(|_| is_secret)
+}
+
+/// The words of `DB_PASSWORD2` or `dbPassword`, in capitals.
+fn words_of(name: &str) -> Vec<String> {
+    let mut spaced = String::new();
+    for (before, letter) in " ".chars().chain(name.chars()).zip(name.chars()) {
+        if before.is_ascii_lowercase() && letter.is_ascii_uppercase() {
+            spaced.push(' ');
+        }
+        spaced.push(if letter.is_ascii_alphabetic() { letter.to_ascii_uppercase() } else { ' ' });
+    }
+    spaced.split_whitespace().map(String::from).collect()
 }
 
 /// What to look for to find the secret `value`. A plain word counts only together with its name, which is `both`, and
-/// not at all if it repeats that name, as a default does.
+/// not at all if it repeats that name, as a default does, or only refers to a variable.
 fn telltale<'a>(name: &str, value: &'a str, both: &'a str) -> Option<&'a str> {
-    if value.len() < SHORTEST_PASSWORD || name.to_ascii_lowercase().contains(&value.to_ascii_lowercase()) {
+    let is_variable = value.strip_prefix('$').is_some_and(|name| {
+        name.starts_with('{') || name.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_')
+    });
+    if value.len() < SHORTEST_PASSWORD || is_variable || name.to_ascii_lowercase().contains(&value.to_ascii_lowercase())
+    {
         return None;
     }
     let is_plain = value.bytes().all(|byte| byte.is_ascii_digit())
-        || value.bytes().all(|byte| byte.is_ascii_lowercase() || b"_-./".contains(&byte));
+        || value.bytes().all(|byte| byte.is_ascii_lowercase() || b"_-./".contains(&byte))
+        || is_camel_case(value);
     Some(if is_plain && value.len() < SHORTEST_GUESSED_SECRET { both } else { value })
+}
+
+/// Whether `value` is a few words such as `createdAt`, and not random letters.
+fn is_camel_case(value: &str) -> bool {
+    value.bytes().all(|byte| byte.is_ascii_alphabetic()) && value.bytes().filter(u8::is_ascii_uppercase).count() <= 2
 }
 
 #[cfg(test)]
@@ -104,12 +157,22 @@ mod tests {
             ("URL=db://app:sunshine@db/app", Some("app:sunshine")),
             ("URL=postgres://postgres:postgres@localhost:5432/app", None),
             ("POSTGRES_PASSWORD=postgres", None),
+            ("DB_PASSWORD_PROD=decoy2decoy2", Some("decoy2decoy2")),
+            ("DB_PASSWORD2=Decoy-1", Some("Decoy-1")),
+            ("PGPASSWORD=Decoy-1", Some("Decoy-1")),
+            ("authToken: Decoy-1", Some("Decoy-1")),
+            (r#"DB_PASSWORD="my Decoy-1""#, Some("my Decoy-1")),
+            ("URL=db://db/app?user=app&password=Decoy-1&ssl=1", Some("Decoy-1")),
+            ("URL=db://app:${DB_PASSWORD}@db", None),
+            ("SORT_KEY=createdAt", Some("SORT_KEY=createdAt")),
+            ("CACHE_BYPASS=enabled", None),
+            ("JWT_PRIVATE_KEY_PATH=config/keys/private.pem", None),
             ("TOKEN_TTL=15minutes", None),
             ("KEY_PREFIX=myapp_", None),
             ("TOKEN_URL=https://login.example.com/token", None),
         ];
         for (line, expected) in cases {
-            assert_eq!(secrets_in(line).into_iter().flatten().next(), expected, "{line}");
+            assert_eq!(secrets_in(line).first().copied(), expected, "{line}");
         }
     }
 }

@@ -9,8 +9,8 @@ use super::look::Look;
 use super::path::{Paths, TreePath};
 use crate::Repo;
 
-/// How many of the latest stashes are watched.
-const WATCHED: &str = "--max-count=10";
+/// With how many of the latest stashes an agent's edits are compared, besides those that have gone.
+const COMPARED: usize = 10;
 
 pub(super) struct Stash {
     commit: String,
@@ -18,9 +18,9 @@ pub(super) struct Stash {
 }
 
 impl Repo {
-    /// The latest stashes, newest first.
+    /// The stashes, newest first.
     pub(super) fn stashes(&self) -> Result<Vec<Stash>, Failure> {
-        let listed = self.git(["stash", "list", WATCHED, "--no-show-signature", "--format=%H %gs"]).run()?.text();
+        let listed = self.git(["stash", "list", "--no-show-signature", "--format=%H %gs"]).run()?.text();
         let entries = listed.lines().filter_map(|line| line.split_once(' '));
         Ok(entries.map(|(commit, message)| Stash { commit: commit.into(), message: message.into() }).collect())
     }
@@ -41,15 +41,19 @@ impl Repo {
 }
 
 impl Look<'_> {
-    /// The files that hold work from the stashes that there were `before` an agent. One that is gone is put back.
-    pub(super) fn reclaim_stashes(&self, before: &[Stash]) -> Result<Paths, Failure> {
+    /// The files that hold work from the stashes that there were `before` an agent. One that is gone is put back,
+    /// unless the agent `was_confined`: then the user has taken it, and no other counts.
+    pub(super) fn reclaim_stashes(&self, before: &[Stash], was_confined: bool) -> Result<Paths, Failure> {
         let (repo, mut taken) = (&self.tracker.repo, Paths::new());
         let now = if before.is_empty() { Vec::new() } else { repo.stashes()? };
-        for stash in before.iter().rev() {
+        for (age, stash) in before.iter().enumerate().rev() {
+            let is_dropped = !now.iter().any(|kept| kept.commit == stash.commit);
+            if !is_dropped && (was_confined || age >= COMPARED) {
+                continue;
+            }
             let versions = repo.stashed_versions(stash)?;
             // The user may have dropped it, and can do so again. An agent's drop would be for good.
-            let is_dropped = !now.iter().any(|kept| kept.commit == stash.commit);
-            if is_dropped {
+            if is_dropped && !was_confined {
                 repo.git(["stash", "store", "--quiet", "--message", &stash.message, &stash.commit]).run()?;
             }
             let edited = versions.keys().filter(|file| self.edited.contains(*file)).cloned().collect();

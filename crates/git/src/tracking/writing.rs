@@ -109,7 +109,9 @@ impl<'a> Writing<'a> {
             _ => None,
         };
         let (mut look, mut next) = self.look()?;
-        let stashed = if self.was_confined { Paths::new() } else { look.reclaim_stashes(&self.stashes)? };
+        let is_out_of_reach = self.was_confined && tracker.owner() == Owner::Rondo;
+        let stashed =
+            if is_out_of_reach { Paths::new() } else { look.reclaim_stashes(&self.stashes, self.was_confined)? };
         if stray.is_none() && self.takes_back_commits(&look, &next, &stashed, &mut written)? {
             (look, next) = self.look()?;
         }

@@ -206,14 +206,15 @@ pub(crate) fn post(runtime: &Runtime, run: &Run, claim: Option<File>, events: &[
     if !is_replayed {
         super::replay::check(runtime, run)?;
     }
-    if !runtime.store.post(run.key, events, is_driven_elsewhere, runtime.now())? {
-        return Ok(None);
-    }
     let lacking = if is_driven_elsewhere || events.contains(&Event::CancelRequested) {
         Vec::new()
     } else {
         lacking_variables(run)
     };
+    super::settings::refuse_without_secrets(runtime, run, &lacking)?;
+    if !runtime.store.post(run.key, events, is_driven_elsewhere, runtime.now())? {
+        return Ok(None);
+    }
     let mut handle = Handle::new(runtime, runtime.stored_run(&run.id)?, claim);
     if !lacking.is_empty() {
         handle.warnings.push(format!("the run was started with {}, and goes on here without", lacking.join(", ")));

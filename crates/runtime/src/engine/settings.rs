@@ -6,7 +6,7 @@ use rondo_sandbox::{Secret, Secrets};
 use rondo_spec::config::Config;
 
 use crate::definitions::ConfigFiles;
-use crate::{Result, Run, Runtime, Workspace};
+use crate::{Error, Result, Run, Runtime, Workspace};
 
 /// In the run's folder: the files as the run last found them sound.
 const LAST_SOUND: &str = "config.json";
@@ -48,4 +48,20 @@ pub(super) fn secrets(runtime: &Runtime, config: &Config) -> Result<Secrets> {
 /// The same for one run.
 pub(crate) fn secrets_of(runtime: &Runtime, run: &Run) -> Result<Secrets> {
     secrets(runtime, &config(runtime, &runtime.workspace_of(run)?, &run.id)?)
+}
+
+/// Fails if a secret is among the run's variables that this process is `lacking`. Earlier steps may have written its
+/// value to a file, and only a process that knows the value can keep it out of commits and logs.
+pub(super) fn refuse_without_secrets(runtime: &Runtime, run: &Run, lacking: &[&str]) -> Result<()> {
+    if lacking.is_empty() {
+        return Ok(());
+    }
+    let env = config(runtime, &runtime.workspace_of(run)?, &run.id)?.execution.env;
+    let names = Vec::from_iter(rondo_exec::secret_names(&env).filter(|name| lacking.contains(name))).join(", ");
+    if names.is_empty() {
+        return Ok(());
+    }
+    let why = "and without its value this process could not keep it out of commits and logs";
+    Err(Error::refused(format!("run {} was started with the secret {names}, {why}", run.id))
+        .with_hint("set the variable and do this again, or take it out of `[execution] env` if it is no secret"))
 }

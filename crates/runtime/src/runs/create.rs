@@ -17,7 +17,7 @@ use serde_json::Value;
 
 use super::control::check_budget;
 use super::input::{Input, forbids_commits, merge_input};
-use super::preview::{Planned, StepPreview, preview, variables_in_use};
+use super::preview::{Planned, StepPreview, missing_setup, preview, variables_in_use};
 use crate::access::{self, Role};
 use crate::definitions::files::given_file;
 use crate::engine::{self, Engine, Handle, Proposal};
@@ -138,6 +138,7 @@ fn draft_with_engine(
     let mut warnings = config.warnings.clone();
     let planned = Planned { job: &job, config: &config, run_crew: crew_of(new, &input), tasks: &tasks, cost_is_capped };
     let steps = preview(runtime, planned, &mut warnings)?;
+    warnings.extend(missing_setup(&job, &config.workflow, &workspace.root).filter(|_| owner.parent.is_none()));
     let variables = variables_in_use(&job, &config, &steps);
     Ok((Draft { job, input, tasks: ids, steps, variables, diagnostics, warnings }, engine))
 }

@@ -1,13 +1,14 @@
 //! What a run would launch, worked out before it exists: for `--dry-run`, and to refuse a run that is bound to fail.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::sync::Arc;
 
 use rondo_machine::StepKind;
 use rondo_spec::activity::{Activity, Kind};
-use rondo_spec::config::{Config, Crew};
+use rondo_spec::config::{Config, Crew, Workflow};
 use rondo_spec::frozen::FrozenJob;
-use rondo_spec::job::{Body, Step};
+use rondo_spec::job::{Body, Isolation, Step};
 use rondo_spec::policy::ToolInfo;
 use rondo_spec::task::Task;
 use serde::Serialize;
@@ -179,6 +180,20 @@ impl Previewer<'_> {
             self.warnings.push(warning);
         }
     }
+}
+
+/// A warning if the job makes a worktree of a Node project, and nothing brings its packages there. Other ecosystems
+/// fetch theirs by themselves.
+pub(super) fn missing_setup(job: &FrozenJob, workflow: &Workflow, root: &Path) -> Option<String> {
+    let is_worktree_setup = |kind: &Kind| matches!(kind, Kind::Action(action) if action.action == "worktree_setup");
+    let makes_worktree = job.job.isolation == Isolation::Worktree
+        || job.all_activities().any(|activity| is_worktree_setup(&activity.kind));
+    let lacks_packages = workflow.setup.is_none() && root.join("node_modules").is_dir();
+    (makes_worktree && lacks_packages).then(|| {
+        "no `[workflow] setup` is set, so tests and git hooks run in a worktree without your installed packages; \
+         `rondo init` proposes one"
+            .into()
+    })
 }
 
 /// The names of this process's variables that the run's steps would get, beyond those that every process has.

@@ -6,6 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use rondo_sandbox::BASE_ENVIRONMENT;
+use rondo_spec::config::Env;
 
 use crate::{Error, Result};
 
@@ -19,11 +20,13 @@ pub struct Timer {
     pub files: Vec<(PathBuf, String)>,
     /// The program and arguments that switch it on.
     pub activate: Vec<String>,
+    /// The secrets that steps get from the installing shell, and will not get from the timer.
+    pub left_out: Vec<String>,
 }
 
 impl Timer {
-    /// Writes a systemd user timer, or on macOS a launchd agent.
-    pub fn install() -> Result<Self> {
+    /// Writes a systemd user timer, or on macOS a launchd agent. It keeps those of `env` that are no secrets.
+    pub fn install(env: &Env) -> Result<Self> {
         let dirs = directories::BaseDirs::new()
             .ok_or_else(|| Error::invalid("there is no home folder").with_hint("set HOME"))?;
         let program = rondo_exec::step_process::installed_program()?.display().to_string();
@@ -31,9 +34,13 @@ impl Timer {
             "RONDO_HOME" => Some(std::path::absolute(std::env::var_os(name)?).ok()?.display().to_string()),
             _ => std::env::var(name).ok(),
         };
-        let mut names = rondo_agents::setting_variables();
+        let mut names: Vec<&str> = rondo_agents::setting_variables();
         names.extend(BASE_ENVIRONMENT.iter().filter(|name| !OF_THE_SESSION.contains(name)));
         names.extend(KEPT_VARIABLES);
+        let secrets = Vec::from_iter(rondo_exec::secret_names(env));
+        let passed =
+            env.pass.iter().map(String::as_str).filter(|name| !secrets.contains(name) && !names.contains(name));
+        names.extend(Vec::from_iter(passed));
         let variables: Vec<_> = names.into_iter().filter_map(|name| Some((name, value(name)?))).collect();
         let timer = if cfg!(target_os = "macos") {
             launchd(&dirs.home_dir().join("Library/LaunchAgents"), &program, &variables)
@@ -45,7 +52,8 @@ impl Timer {
                 path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| write_private(path, text));
             written.map_err(|error| Error::refused(format!("cannot write {}: {error}", path.display())))?;
         }
-        Ok(timer)
+        let left_out = secrets.into_iter().filter(|name| value(name).is_some()).map(String::from).collect();
+        Ok(Timer { left_out, ..timer })
     }
 }
 
@@ -72,6 +80,7 @@ fn systemd(dir: &Path, program: &str, variables: &[(&str, String)]) -> Timer {
     Timer {
         files: vec![(dir.join("rondo-tick.service"), service), (dir.join("rondo-tick.timer"), timer.into())],
         activate: ["systemctl", "--user", "enable", "--now", "rondo-tick.timer"].map(String::from).into(),
+        left_out: Vec::new(),
     }
 }
 
@@ -101,6 +110,7 @@ fn launchd(dir: &Path, program: &str, variables: &[(&str, String)]) -> Timer {
     Timer {
         activate: vec!["launchctl".into(), "load".into(), "-w".into(), path.display().to_string()],
         files: vec![(path, plist)],
+        left_out: Vec::new(),
     }
 }
 

@@ -4,12 +4,12 @@ use std::collections::VecDeque;
 use std::io;
 
 use crate::logs::{Log, is_out_of_room};
-use crate::secrets::MaskedStream;
+use crate::secrets::{MaskedStream, Piece};
 
 /// The longest line that is offered to a callback, in bytes. A longer one is only logged.
 pub const LINE_LIMIT: usize = 32 << 20;
 
-/// The kept part of a stream, with secrets masked.
+/// The kept part of a stream. Its secrets are sealed, since an agent may be told it and copy a mask into a file.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Captured {
     pub text: String,
@@ -65,8 +65,8 @@ impl Recorder {
             Some(whole) if whole.len() + chunk.len() <= self.whole_limit => whole.extend_from_slice(chunk),
             _ => self.whole = None,
         }
-        let masked = self.mask.push(chunk);
-        self.record(&masked)
+        let piece = self.mask.push(chunk);
+        self.record(&piece)
     }
 
     /// Ends the stream, and gives what was kept.
@@ -81,9 +81,9 @@ impl Recorder {
         Ok(Captured { text: String::from_utf8_lossy(&self.head).into_owned(), cut, whole: self.whole })
     }
 
-    /// Logs and keeps bytes that are already masked.
-    fn record(&mut self, bytes: &[u8]) -> io::Result<()> {
-        let (early, late) = bytes.split_at(bytes.len().min(self.half - self.head.len()));
+    /// Logs and keeps a piece.
+    fn record(&mut self, Piece { masked, sealed }: &Piece) -> io::Result<()> {
+        let (early, late) = sealed.split_at(sealed.len().min(self.half - self.head.len()));
         self.head.extend_from_slice(early);
         self.tail.extend(late);
         let excess = self.tail.len().saturating_sub(self.half);
@@ -96,9 +96,9 @@ impl Recorder {
         } else {
             String::new()
         };
-        match log.append(gap.as_bytes()).and_then(|()| log.append(bytes)) {
+        match log.append(gap.as_bytes()).and_then(|()| log.append(masked)) {
             Ok(()) => self.unlogged = 0,
-            Err(error) if is_out_of_room(&error) => self.unlogged += bytes.len(),
+            Err(error) if is_out_of_room(&error) => self.unlogged += masked.len(),
             Err(error) => return Err(error),
         }
         Ok(())

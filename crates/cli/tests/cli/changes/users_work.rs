@@ -121,3 +121,16 @@ fn an_agent_cannot_rewrite_the_commit_that_it_started_from() {
     project.rondo(&["run", "job"]).exits(0);
     assert_eq!((merged_since(&project, &start), project.git(&["rev-parse", "main~"])), ("made".into(), start));
 }
+
+#[test]
+fn every_stash_that_an_agent_clears_is_put_back() {
+    let project = with_agent("echo x > made; git stash clear");
+    for number in 0..12 {
+        project.write("README.md", &format!("draft {number}\n"));
+        project.git(&["stash", "--quiet"]);
+    }
+    let stashes = project.git(&["stash", "list", "--format=%H %gs"]);
+    isolated(&project, &[AGENT, COMMIT]);
+    project.rondo(&["run", "job"]).exits(0);
+    assert_eq!(project.git(&["stash", "list", "--format=%H %gs"]), stashes);
+}

@@ -34,8 +34,10 @@ pub fn of(context: &Context, repo: &Repo) -> Result<Vec<Task>, Failure> {
     repo.assigned_tasks()?.iter().map(|id| show(context, id)).collect()
 }
 
+/// A task, fit for a commit message or a pull request.
 fn show(context: &Context, id: &str) -> Result<Task, Failure> {
-    actions::read(&context.host.call_tool("orbit.task.show", json!({"id": id}))?, "the task")
+    let task = context.host.call_tool("orbit.task.show", json!({"id": id}))?;
+    actions::read(&context.publishable_value(task)?, "the task")
 }
 
 pub fn update(context: &Context, change: Value) -> Result<(), Failure> {
