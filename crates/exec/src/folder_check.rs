@@ -29,6 +29,33 @@ pub(crate) fn run(
     author: Author,
     timeout: Option<Duration>,
 ) -> Result<Option<String>, Failure> {
+    let (evidence, report) = run_unrecorded(context, command, author, timeout)?;
+    context.record(Evidence::Check(evidence));
+    Ok(report)
+}
+
+/// The same, but a check that fails is run once more.
+pub(crate) fn run_twice(context: &Context, command: &str, author: Author) -> Result<Option<String>, Failure> {
+    let (mut evidence, mut report) = run_unrecorded(context, command, author, None)?;
+    if report.is_some() {
+        let failed_tree = evidence.tree;
+        (evidence, report) = run_unrecorded(context, command, author, None)?;
+        // One that has mended the files itself, as a formatter does, is not flaky.
+        evidence.flaky = report.is_none() && evidence.tree == failed_tree;
+    }
+    if evidence.flaky {
+        context.activity("the check is flaky: it failed, and then passed");
+    }
+    context.record(Evidence::Check(evidence));
+    Ok(report)
+}
+
+fn run_unrecorded(
+    context: &Context,
+    command: &str,
+    author: Author,
+    timeout: Option<Duration>,
+) -> Result<(CheckEvidence, Option<String>), Failure> {
     // The run may have been resumed from another shell than the one that set its worktree up.
     if let Some(root) = context.request.worktree_root() {
         context.toolchain_in(&root).refuse_leading_back()?;
@@ -58,6 +85,5 @@ pub(crate) fn run(
         (Some(failure), _) => return Err(failure.clone()),
     };
     let place = CheckPlace::WorkingFolder;
-    context.record(Evidence::Check(CheckEvidence { command: command.into(), tree, place, failure, flaky: false }));
-    Ok(report)
+    Ok((CheckEvidence { command: command.into(), tree, place, failure, flaky: false }, report))
 }

@@ -28,6 +28,17 @@ impl Repo {
         Ok(worktree)
     }
 
+    /// Puts back the files of `commit` that have been changed here, and names them.
+    pub fn restore_files_of(&self, commit: &str) -> Result<Vec<String>, Failure> {
+        let diff =
+            ["diff", "--name-only", "-z", "--no-renames", "--diff-filter=a", "--ignore-submodules", commit, "--"];
+        let changed = self.git_without_hooks(diff).run()?.names();
+        if !changed.is_empty() {
+            self.git_without_hooks(["read-tree", "--reset", "-u", commit]).remote().run()?;
+        }
+        Ok(changed)
+    }
+
     /// The files that git neither tracks nor ignores.
     pub fn new_files(&self) -> Result<Vec<String>, Failure> {
         Ok(self.git(["ls-files", "-z", "--others", "--exclude-standard"]).run()?.names())

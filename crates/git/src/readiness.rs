@@ -11,6 +11,7 @@ impl Repo {
         self.require_identity().map_err(|failure| {
             failure.with_hint("set `git config --global user.name NAME` and `git config --global user.email ADDRESS`")
         })?;
+        self.require_signing()?;
         if !by_pull_request {
             return Ok(());
         }
@@ -29,6 +30,19 @@ impl Repo {
                 _ => failure,
             }
         })
+    }
+
+    /// Fails if commits are to be signed, and cannot be.
+    fn require_signing(&self) -> Result<(), Failure> {
+        if !self.signs_commits()? {
+            return Ok(());
+        }
+        let trial = self.git(["commit-tree", "-S", "-m", "Trial", &self.empty_tree()?]).remote().output()?;
+        if trial.succeeded() {
+            return Ok(());
+        }
+        Err(Failure { code: Code::Setup, ..trial.failure("git cannot sign commits") }
+            .with_hint("unlock or mend `user.signingKey`, or set `commit.gpgSign` to false"))
     }
 }
 

@@ -155,6 +155,8 @@ pub enum Code {
     Conflict,
     /// A change cannot land until its files are mended.
     SentBack,
+    /// A change that was mended conflicts anew, because another has landed meanwhile.
+    Overtaken,
     Expression,
     InvalidInput,
     /// A program, crew, model or setting is missing or wrong.

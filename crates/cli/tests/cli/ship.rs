@@ -87,7 +87,7 @@ fn a_failed_check_and_a_reviews_findings_go_back_to_the_agent() {
     project.rondo(&["ship", "--new", "Fix it"]).exits(0);
 
     assert_eq!(project.git(&["ls-files"]), "README.md\nattempt\nfixed\ntested");
-    assert_eq!(fs::read_to_string(project.user_home().join("checks")).unwrap().lines().count(), 5);
+    assert_eq!(fs::read_to_string(project.user_home().join("checks")).unwrap().lines().count(), 7);
     assert_eq!(launches(&project).iter().filter(|launch| launch.ends_with("review")).count(), 2);
 }
 

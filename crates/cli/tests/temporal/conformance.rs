@@ -545,6 +545,7 @@ fn a_ship_checks_its_base_and_has_a_receipt(project: &Rig) -> Value {
     assert_eq!(project.task("TASK-1")["status"], "backlog");
 
     project.config("workflow.check = 'touch junit.xml; test -e mended || { echo broken; false; }'");
+    project.rondo(&["task", "update", "TASK-1", "--tag", "mends-base"]).exits(0);
     let run = project.json(&["ship", "TASK-1", "--mode", "local"]);
 
     project.git(&["pull", "--quiet", "--ff-only", "origin", "main"]);

@@ -8,6 +8,7 @@ use rondo_spec::vocabulary::{ActionInfo, ConfigFault};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::git::delivery::{self, Way};
 use super::{ActionDef, Place};
 use crate::Context;
 use crate::folder_check::{self, Author};
@@ -28,6 +29,19 @@ const KEYS: &[Key] = keys! {
 #[derive(Deserialize)]
 struct Input {
     passed_tree: Option<String>,
+    #[serde(default)]
+    blame: Blame,
+    mode: Option<Value>,
+}
+
+/// Which failures are reported as the change's.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Blame {
+    #[default]
+    Always,
+    /// Those that come twice, and that the base does not have.
+    Change,
 }
 
 fn check_config(config: &Value) -> Vec<ConfigFault> {
@@ -43,7 +57,7 @@ fn check_config(config: &Value) -> Vec<ConfigFault> {
 }
 
 fn run(context: &Context, config: &Value) -> Result<Ending, Failure> {
-    let Input { passed_tree } = super::input(context)?;
+    let Input { passed_tree, blame, mode } = super::input(context)?;
     let Some(command) = config["command"].as_str().or(context.request.workflow.check.as_deref()) else {
         return context.done(&json!({"passed": true, "ran": false, "report": "", "tree": null}));
     };
@@ -51,7 +65,18 @@ fn run(context: &Context, config: &Value) -> Result<Ending, Failure> {
         return context.done(&json!({"passed": true, "ran": false, "report": "", "tree": passed_tree}));
     }
     let author = if config["command"].is_string() { Author::Step } else { Author::Workspace };
-    context.done(&match folder_check::run(context, command, author, None)? {
+    let report = match blame {
+        Blame::Always => folder_check::run(context, command, author, None)?,
+        Blame::Change => match folder_check::run_twice(context, command, author)? {
+            Some(report) if author == Author::Workspace => {
+                let way = Way { is_remote: mode.is_some_and(|mode| mode == "pr"), takes_repairs: false };
+                let on_mended_base = delivery::begin(context, way)?.look_past_red_base()?;
+                on_mended_base.map_or(Some(report), |checked| checked.report())
+            }
+            report => report,
+        },
+    };
+    context.done(&match report {
         None => json!({"passed": true, "ran": true, "report": "", "tree": files(context)?}),
         Some(report) => json!({"passed": false, "ran": true, "report": report, "tree": null}),
     })

@@ -10,10 +10,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use rondo_git::{Repo, linked_git_dir, remove_all};
-use rondo_machine::{Code, Failure};
+use rondo_git::{Repo, linked_git_dir, remove_all, some_of};
+use rondo_machine::{CheckEvidence, CheckPlace, Code, Evidence, Failure};
 use rondo_sandbox::process::tree::Tree;
-use rondo_sandbox::process::{End, Options};
+use rondo_sandbox::process::{Captured, End, Options};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -63,12 +63,34 @@ impl Checked {
     pub fn passed(&self) -> bool {
         self.verdict == Verdict::Passed
     }
+
+    /// How it failed, for an agent to read. `None` if it passed.
+    pub fn report(&self) -> Option<String> {
+        let Verdict::Failed { summary, output } = &self.verdict else { return self.failure().map(|it| it.to_string()) };
+        Some(format!("The check {summary}.\n\n{output}").trim_end().to_owned())
+    }
+
+    /// This result, for a receipt.
+    pub fn evidence(&self, place: CheckPlace) -> Evidence {
+        let (command, tree) = (self.command.clone(), Some(self.tree.clone()));
+        Evidence::Check(CheckEvidence { command, tree, place, failure: self.failure(), flaky: self.flaky })
+    }
+
+    fn failure(&self) -> Option<Failure> {
+        match &self.verdict {
+            Verdict::Passed => None,
+            Verdict::Failed { summary, output } => {
+                let printed = Captured { text: output.clone(), ..Captured::default() };
+                Some(Failure::new(Code::Failed, summary).with_stderr(printed.tail()))
+            }
+            Verdict::CouldNotStart(failure) => Some(failure.clone()),
+        }
+    }
 }
 
-/// The check's result on `commit`, which is run only if none is remembered under the present settings. `None` if the
-/// workspace has no check.
+/// The check's result on `commit`, as [`CleanFolder::check_fairly`] gives it. `None` if the workspace has no check.
 pub fn check_commit(context: &Context, commit: &str) -> Result<Option<Checked>, Failure> {
-    CleanFolder::of(context, DEFAULT_TIMEOUT)?.map(|folder| folder.check_once(commit, |_| true)).transpose()
+    CleanFolder::of(context, DEFAULT_TIMEOUT)?.map(|folder| folder.check_fairly(commit)).transpose()
 }
 
 /// The clean folder of a launch's repository, with the launch's settings.
@@ -98,6 +120,17 @@ impl<'a> CleanFolder<'a> {
     /// The last result on the commit with this id.
     pub fn remembered(&self, commit: &str) -> Option<Checked> {
         files::read(&self.result_file(commit))
+    }
+
+    /// A remembered pass of the commit with this id, or else its result now. A failure counts only if it is the second in a
+    /// row, and is never taken from memory: what caused it may have been mended outside the repository.
+    pub fn check_fairly(&self, commit: &str) -> Result<Checked, Failure> {
+        let failed_last_time = self.remembered(commit).is_some_and(|last| !last.passed());
+        let checked = self.check_once(commit, Checked::passed)?;
+        match checked.verdict {
+            Verdict::Failed { .. } if !failed_last_time => self.check_once(commit, Checked::passed),
+            _ => Ok(checked),
+        }
     }
 
     /// The remembered result on `commit` if that `will_do`, and otherwise a new one.
@@ -138,7 +171,8 @@ impl<'a> CleanFolder<'a> {
         context.activity(&format!("checking {commit:.10} in a clean folder"));
         let repo = checkout.clean_worktree(&self.home.join(FOLDER), commit)?;
         let verdict = match worktrees::furnish(context, checkout, &repo) {
-            Ok(()) => self.run_check(repo.root())?,
+            // A pass must be about the commit's own files, such as a lock file that `setup` would bring up to date.
+            Ok(()) => self.run_check(repo.root(), &repo.restore_files_of(commit)?)?,
             Err(failure) if matches!(failure.code, Code::Failed | Code::Setup) => Verdict::CouldNotStart(failure),
             Err(failure) => return Err(failure),
         };
@@ -155,7 +189,8 @@ impl<'a> CleanFolder<'a> {
         })
     }
 
-    fn run_check(&self, root: &Path) -> Result<Verdict, Failure> {
+    /// Runs the check at `root`, where the edits of `setup` to the `restored` files have been undone.
+    fn run_check(&self, root: &Path, restored: &[String]) -> Result<Verdict, Failure> {
         let context = self.context;
         let mut command = context.command_in("sh", root);
         command.arg("-c").arg(self.command);
@@ -171,7 +206,11 @@ impl<'a> CleanFolder<'a> {
             let failure = Failure { code: Code::Setup, message, ..failure };
             return Ok(Verdict::CouldNotStart(failure.with_hint("install what it needs, or have `setup` do so")));
         }
-        let output = format!("{}{}", finished.stdout.text, finished.stderr.text).trim_end().to_owned();
+        let mut output = format!("{}{}", finished.stdout.text, finished.stderr.text).trim_end().to_owned();
+        if !restored.is_empty() {
+            let files = some_of(restored);
+            output += &format!("\n`setup` had changed {files}. That was undone, since the commit lacks those edits.");
+        }
         Ok(Verdict::Failed { summary: failure.message, output })
     }
 }

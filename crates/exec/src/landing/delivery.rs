@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use rondo_git::{Author, Opened, Owner, Replayed, Repo, Writer, some_of};
-use rondo_machine::{Code, Failure};
+use rondo_machine::{CheckPlace, Code, Failure};
 use serde_json::json;
 
 use super::clean::{Checked, CleanFolder};
@@ -11,7 +11,7 @@ use super::evidence::{Delivered, Judgement, PassedCheck, judge};
 use super::queue::{Change, Landed, Place, Queue, Ticket, Verdict};
 use super::round::Round;
 use super::target::Target;
-use super::{files, report};
+use super::{files, red_base, report};
 use crate::{Context, worktrees};
 
 /// How long a round waits for steps that have taken a ticket and are still committing, so that they share its check.
@@ -43,6 +43,13 @@ struct Rebased {
     head: String,
     /// Where it left the base before.
     since: String,
+}
+
+/// Where a branch stands with its base.
+enum Standing {
+    Waiting(Rebased),
+    /// The change that ends in this commit has landed.
+    Landed(String, Landed),
 }
 
 /// Does `work` on the step's files as git. A delivery says so only while it moves them, so that what a person edits during
@@ -100,33 +107,30 @@ impl<'a> Delivery<'a> {
     pub fn merge(&mut self) -> Result<(String, Delivered), Failure> {
         let place = self.place.take().map_or_else(|| self.queue.join(), Ok)?;
         let (context, repo) = (self.context, self.repo());
-        let (branch, mut rebased) = as_git(context, || {
+        let (branch, mut standing) = as_git(context, || {
             let branch = self.committed_branch()?;
             let (head, tip) = (repo.first_commit_made()?, self.target.tip()?);
-            let rebased = match self.queue.landing_of(&self.target, &head, &tip)? {
-                Some(landed) => Err((head, landed)),
+            let standing = match self.queue.landing_of(&self.target, &head, &tip)? {
+                Some(landed) => Standing::Landed(head, landed),
                 None if repo.holds(&tip, &head)? => {
                     let delivered = Delivered::new(repo, &head, &head, None)?;
-                    Err((head.clone(), Landed { onto: repo.fork(&branch)?.unwrap_or(head), delivered }))
+                    Standing::Landed(head.clone(), Landed { onto: repo.fork(&branch)?.unwrap_or(head), delivered })
                 }
-                None => Ok(self.rebase(&branch, &tip)?),
+                None => Standing::Waiting(self.rebase(&branch, &tip)?),
             };
-            Ok((branch, rebased))
+            Ok((branch, standing))
         })?;
-        let since = rebased.as_ref().map(|first| first.since.clone()).unwrap_or_default();
         let (head, landed) = loop {
-            let Rebased { onto, head, .. } = match rebased {
-                Ok(rebased) => rebased,
-                Err(landed) => break landed,
+            let Rebased { onto, head, since } = match standing {
+                Standing::Waiting(rebased) => rebased,
+                Standing::Landed(head, landed) => break (head, landed),
             };
             place.offer(&self.change(onto, head.clone()))?;
             let failed = match self.wait(&place) {
                 Ok(Verdict::Landed(landed)) => break (head, landed),
                 Ok(Verdict::Conflict) => None,
                 Ok(Verdict::Failed(checked)) => Some(checked),
-                Ok(Verdict::BaseIsRed(base)) => {
-                    return Err(report::red_base(&format!("`{}`", self.target.name), &base));
-                }
+                Ok(Verdict::BaseIsRed(base)) => return Err(self.stop_at_red_base(&base)),
                 Ok(Verdict::Refused(failure)) => return Err(failure),
                 Err(failure) => break (head, self.leave(place)?.ok_or(failure)?),
             };
@@ -136,7 +140,7 @@ impl<'a> Delivery<'a> {
             if let Some(checked) = failed {
                 return Err(self.send_back(&checked, &since, &again.onto));
             }
-            rebased = Ok(again);
+            standing = Standing::Waiting(Rebased { since, ..again });
         };
         self.follow(&branch, &head, &landed);
         self.tell_if_flaky(&landed.delivered);
@@ -184,6 +188,14 @@ impl<'a> Delivery<'a> {
         }
     }
 
+    /// For uncommitted work that has failed the check in its folder: see [`red_base::look_past`].
+    pub fn look_past_red_base(&self) -> Result<Option<Checked>, Failure> {
+        match &self.folder {
+            Some(folder) if !self.settings.mends_base => red_base::look_past(self.context, &self.target, folder),
+            _ => Ok(None),
+        }
+    }
+
     fn repo(&self) -> &Repo {
         &self.target.repo
     }
@@ -209,7 +221,11 @@ impl<'a> Delivery<'a> {
         let is_rondos = context.tracker()?.owner() == Owner::Rondo;
         let lock = repo.lock()?;
         if is_rondos {
+            let before = repo.first_commit_made()?;
             repo.fold_repairs(branch, &since, &context.request.step_key(), &lock)?;
+            if before != since && repo.first_commit_made()? == since {
+                return Err(report::emptied());
+            }
         }
         let refusal = match repo.rebase(branch, &base, tip, &lock)? {
             None => None,
@@ -224,7 +240,11 @@ impl<'a> Delivery<'a> {
                 };
                 match opened {
                     Opened::Clean => None,
-                    Opened::Marked(files) => Some(self.for_repair(report::conflict(repo, &base, &files, &others))),
+                    Opened::Marked(files) => {
+                        // A repair leaves the change on top of the base, so a later conflict is no fault of that repair.
+                        let code = if context.request.launch.attempt > 1 { Code::Overtaken } else { Code::SentBack };
+                        Some(Failure { code, ..report::conflict(repo, &base, &files, &others) })
+                    }
                     Opened::NotText => Some(conflict.failure.with_stderr(others)),
                 }
             }
@@ -319,7 +339,7 @@ impl<'a> Delivery<'a> {
             None => None,
             Some(Judgement::Passed(evidence)) => Some(evidence),
             Some(Judgement::BaseIsRed { base, .. }) if !self.settings.mends_base => {
-                return Err(report::red_base(&format!("`{}`", self.target.reference()), &base));
+                return Err(self.stop_at_red_base(&base));
             }
             Some(Judgement::Failed(checked) | Judgement::BaseIsRed { commit: checked, .. }) => {
                 return Err(self.send_back(&checked, since, onto));
@@ -333,6 +353,7 @@ impl<'a> Delivery<'a> {
     /// The failure of a change that did not pass, with what the base has gained from `since` to `onto`.
     fn send_back(&self, checked: &Checked, since: &str, onto: &str) -> Failure {
         let context = self.context;
+        context.record(checked.evidence(CheckPlace::CleanFolder));
         let describe = || -> Result<_, Failure> {
             let others = report::other_changes(context, self.repo(), since, onto, &[])?;
             Ok(others + &report::left_out(&context.tracker()?.preview()?.checkpoint.left_out))
@@ -341,6 +362,11 @@ impl<'a> Delivery<'a> {
             Ok(circumstances) => self.for_repair(report::failed_check(self.repo(), checked, &circumstances)),
             Err(failure) => failure,
         }
+    }
+
+    fn stop_at_red_base(&self, base: &Checked) -> Failure {
+        self.context.record(base.evidence(CheckPlace::Base));
+        report::red_base(&format!("`{}`", self.target.reference()), base)
     }
 
     /// Marks a failure as one that the change's author can mend, if the step takes repairs.

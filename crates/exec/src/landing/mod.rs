@@ -8,6 +8,7 @@ mod delivery;
 mod evidence;
 mod files;
 mod queue;
+mod red_base;
 mod report;
 mod round;
 mod target;

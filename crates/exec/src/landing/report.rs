@@ -37,6 +37,12 @@ pub(crate) fn failed_check(repo: &Repo, checked: &Checked, circumstances: &str) 
         .with_hint(format!("mend it in {}, then resume the run", repo.root().display()))
 }
 
+pub(super) fn emptied() -> Failure {
+    Failure::new(Code::InvalidInput, "the repair has left nothing of the change, so nothing was delivered").with_hint(
+        "if the base has made it needless, tag the task `no-diff-expected` and resume the run; otherwise start it again",
+    )
+}
+
 pub(crate) fn red_base(base: &str, checked: &Checked) -> Failure {
     let (summary, output) = outcome(checked);
     let message = format!(

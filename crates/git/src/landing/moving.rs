@@ -258,6 +258,11 @@ impl Repo {
         Ok(())
     }
 
+    /// [`Self::undo_cut_off_move`], for whoever knows that no landing may come to do that.
+    pub fn undo_any_cut_off_move(&self) -> Result<(), Failure> {
+        if self.common_dir()?.join(NOTE).exists() { self.undo_cut_off_move(&self.lock()?) } else { Ok(()) }
+    }
+
     /// Clears away what a move left when it was cut off, and puts the files back unless the branch has moved.
     pub fn undo_cut_off_move(&self, _: &RepoLock) -> Result<(), Failure> {
         let note_file = self.common_dir()?.join(NOTE);

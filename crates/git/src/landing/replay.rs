@@ -154,7 +154,7 @@ impl Repo {
     /// Makes a commit of `tree` on `parent`, with the author and message of `original`. It is signed if the user's are.
     pub(super) fn copy_commit(&self, original: &Original, tree: &str, parent: &str) -> Result<String, Failure> {
         let mut command = self.git(["-c", "i18n.commitEncoding=UTF-8", "commit-tree", "-p", parent, tree]);
-        if self.git(["config", "--type=bool", "commit.gpgSign"]).answer()?.is_some_and(|signs| signs == "true") {
+        if self.signs_commits()? {
             command = command.arg("-S").watched();
         }
         for (name, value) in
@@ -167,5 +167,10 @@ impl Repo {
             self.require_identity()?;
         }
         Ok(output.checked()?.line())
+    }
+
+    /// Whether `commit.gpgSign` is set.
+    pub(crate) fn signs_commits(&self) -> Result<bool, Failure> {
+        Ok(self.git(["config", "--type=bool", "commit.gpgSign"]).answer()?.is_some_and(|signs| signs == "true"))
     }
 }

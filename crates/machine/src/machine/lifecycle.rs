@@ -11,6 +11,8 @@ use crate::{Code, Command, Evaluation, Failure, Fault, Machine, StepPath, StepRe
 
 /// How often a change that cannot land goes back to an agent, before its step fails.
 const MAX_SEND_BACKS: u32 = 4;
+/// How often it is repaired besides, for a conflict with what has landed during its last repair.
+const MAX_LOST_RACES: u32 = 12;
 
 impl Query {
     /// Whether `value` is of the kind that answers this query.
@@ -144,11 +146,15 @@ impl Machine {
         let repair = self.job().repair_of(&step).cloned();
         let node = self.node_mut(path);
         node.deadline = outer;
-        if let Some(activity) = repair
-            && fault.failure.code == Code::SentBack
-            && node.spent.send_backs < MAX_SEND_BACKS
+        let repairs = match fault.failure.code {
+            Code::SentBack => Some((&mut node.spent.send_backs, MAX_SEND_BACKS)),
+            Code::Overtaken => Some((&mut node.spent.lost_races, MAX_LOST_RACES)),
+            _ => None,
+        };
+        if let (Some(activity), Some((made, most))) = (repair, repairs)
+            && *made < most
         {
-            node.spent.send_backs += 1;
+            *made += 1;
             self.enter(path, Phase::Recovering(result));
             return self.start_hook(path, StepPath::RECOVERY, activity, fault);
         }

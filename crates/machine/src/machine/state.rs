@@ -107,6 +107,8 @@ pub(crate) struct Spent {
     pub repairs: u32,
     /// How often its change went back to an agent.
     pub send_backs: u32,
+    /// How often it was repaired only because other changes had landed first.
+    pub lost_races: u32,
     pub cut_offs: u32,
 }
 

@@ -11,6 +11,7 @@ spec:
     properties:
       workspace_path: {type: string}
       passed_tree: {type: [string, "null"], description: "The `tree` of an earlier pass. If no file has changed, it stands."}
+      blame: {type: string, enum: [always, change], description: "`change`: a failure is tried again, and one that the base has too fails the step."}
   output_schema_json:
     type: object
     properties:

@@ -30,7 +30,10 @@ steps:
             check_files: "{{ steps.preflight.output.check_files }}"
             base_failure: "{{ steps.preflight.output.report }}"
             feedback: "{{ steps.note_faults.output.note | default('') }}" # of the round before
-        - {id: check, target: activity:workflow_check, timeout_seconds: 3600}
+        - id: check
+          target: activity:workflow_check
+          timeout_seconds: 7200
+          default_input: {blame: change, mode: "{{ input.mode }}"}
         - id: review
           when: "{{ steps.check.output.passed }}"
           target: activity:agent_review_repair
@@ -42,8 +45,8 @@ steps:
         - id: recheck # Runs the check again only if the reviewer has made repairs.
           when: "{{ steps.check.output.passed and steps.review.output.approved and not steps.review.output.findings }}"
           target: activity:workflow_check
-          timeout_seconds: 3600
-          default_input: {passed_tree: "{{ steps.check.output.tree }}"}
+          timeout_seconds: 7200
+          default_input: {blame: change, mode: "{{ input.mode }}", passed_tree: "{{ steps.check.output.tree }}"}
         - id: note_faults
           when: "{{ not steps.recheck.output.passed | default(false) }}"
           target: activity:update_task
@@ -51,7 +54,7 @@ steps:
             task_id: "{{ input.task_id }}"
             note: >-
               Round {{ iteration + 1 }}: {{ steps.check.output.report or steps.recheck.output.report | default('')
-              or 'The review found: ' ~ steps.review.output.findings | default([]) | join('; ') }}
+              or 'The review found: ' ~ (steps.review.output.findings | join('; ') or steps.review.output.summary | default('')) }}
   - id: land
     target: activity:land
     retry: {max_attempts: 3} # A remote may be out of reach for a moment.

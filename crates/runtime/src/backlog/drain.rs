@@ -14,7 +14,7 @@ use super::ship::{Shipper, Start};
 use crate::access::Role;
 use crate::runs::{self, Created};
 use crate::tasks::{self, board::Board, holding};
-use crate::{Caller, Error, Result, Run, Workspace, random_hex};
+use crate::{Caller, Error, Result, Run, Workspace, definitions, random_hex};
 
 /// How often to look again at what other processes hold.
 const PAUSE: Duration = Duration::from_millis(250);
@@ -191,9 +191,14 @@ impl Shipper {
         if shipped.runs.is_empty() && !shipped.errors.is_empty() { Err(shipped.errors.remove(0)) } else { Ok(shipped) }
     }
 
-    /// Why the drain may start no more tasks: it was told to stop, or its budget has run out.
+    /// Why the drain may start no more tasks: its check has changed, it was told to stop, or its budget has run out.
     fn why_halted(&self) -> Result<Option<String>> {
         let runtime = &self.caller.runtime;
+        // A task that has landed, or a switch of branch, may have weakened it.
+        let config = definitions::config(&self.caller, &self.workspace);
+        if self.check.is_some() && config.is_ok_and(|config| config.workflow.check != self.check) {
+            return Ok(Some("`[workflow] check` is no longer what it was when shipping began".into()));
+        }
         let Some(id) = &self.request.drain else { return Ok(None) };
         let Some(drain) = runtime.store.drain(id)? else { return Ok(None) };
         if drain.is_stopped {

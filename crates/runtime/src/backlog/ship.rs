@@ -44,6 +44,8 @@ pub struct Shipper {
     pub(super) caller: Caller,
     pub(super) workspace: Workspace,
     mode: Delivery,
+    /// `[workflow] check`, as it was when the person asked.
+    pub(super) check: Option<String>,
     /// Every run's request, but for its task.
     pub(super) request: NewRun,
 }
@@ -89,7 +91,13 @@ impl Shipper {
         let mut trial = request.clone();
         trial.input.values.extend([("task_id".into(), json!("TASK")), ("task_ids".into(), json!(["TASK"]))]);
         refuse_without_agents(&runs::draft(caller, workspace, &trial)?.job, &config)?;
-        Ok(Self { caller: caller.clone(), workspace: workspace.clone(), mode, request })
+        Ok(Self {
+            caller: caller.clone(),
+            workspace: workspace.clone(),
+            mode,
+            check: config.workflow.check.clone(),
+            request,
+        })
     }
 
     /// The task with this id, if it may be shipped once nothing stands in its way.

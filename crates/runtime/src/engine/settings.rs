@@ -11,25 +11,28 @@ use crate::{Error, Result, Run, Runtime, Workspace};
 /// In the run's folder: the files as the run last found them sound.
 const LAST_SOUND: &str = "config.json";
 
-/// The present configuration or, while that has a mistake, the last one that the run read. A person who is halfway
-/// through an edit does not mean to fail what is running.
+/// The present configuration or, while that has a mistake or has lost its check, the last one that the run read. A person
+/// who is halfway through an edit does not mean to fail what is running, nor does a `git stash` mean to leave it unchecked.
 pub(super) fn config(runtime: &Runtime, workspace: &Workspace, run_id: &str) -> Result<Config> {
     let folder = runtime.home.run_dir(run_id);
     let saved = fs::read(folder.join(LAST_SOUND)).unwrap_or_default();
     let present = ConfigFiles::read(&runtime.home, workspace).and_then(|files| Ok((files.parse()?, files)));
+    let earlier = || serde_json::from_slice::<ConfigFiles>(&saved).ok().and_then(|files| files.parse().ok());
     match present {
         Ok((config, files)) => {
             let text = serde_json::to_vec(&files).map_err(std::io::Error::from)?;
             if text != saved {
+                if config.workflow.check.is_none()
+                    && let Some(checking) = earlier().filter(|earlier| earlier.workflow.check.is_some())
+                {
+                    return Ok(checking);
+                }
                 // Without the copy the run only fails as its configuration deserves.
                 let _ = fs::create_dir_all(&folder).and_then(|()| fs::write(folder.join(LAST_SOUND), text));
             }
             Ok(config)
         }
-        Err(mistake) => {
-            let earlier = serde_json::from_slice::<ConfigFiles>(&saved).ok().and_then(|files| files.parse().ok());
-            earlier.ok_or(mistake)
-        }
+        Err(mistake) => earlier().ok_or(mistake),
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use rondo_git::Repo;
 use rondo_machine::{Event, ReloadPlan, StepStatus, Wait};
 use rondo_spec::frozen::FrozenJob;
 use rondo_spec::job::Budget;
@@ -109,6 +110,12 @@ pub fn plan_resume(caller: &Caller, run: &Run, reload: bool) -> Result<ReloadPla
 /// Asks for a run to end. Drive the handle to wait until its processes are gone.
 pub fn cancel(caller: &Caller, run: &Run) -> Result<Handle> {
     caller.check(Role::Operator, &run.workspace)?;
+    // A kill while the base was moving has left the checkout locked, and only a resume would have freed it.
+    if run.status == RunStatus::Interrupted
+        && let Ok(Some(repo)) = Repo::find(&caller.runtime.workspace_of(run)?.root)
+    {
+        repo.undo_any_cut_off_move()?;
+    }
     engine::cancel(&caller.runtime, run)
 }
 

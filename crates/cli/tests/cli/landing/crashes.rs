@@ -175,3 +175,16 @@ fn a_cancel_during_the_rebase_leaves_the_worktree_on_its_branch() {
         finish(&project);
     });
 }
+
+#[test]
+fn a_cancel_after_a_kill_while_the_base_moved_frees_the_checkout() {
+    let calls = all_calls();
+    let is_moving_base = |call: &String| call.ends_with("проект") && call.contains("reference-transaction prepared");
+    let project = project(calls.iter().rposition(is_moving_base).unwrap());
+    let _ship = ship_until_stopped(&project);
+    cut_the_power(&project);
+    assert!(!locks(&project).is_empty());
+    project.rondo(&["cancel", "last"]).exits(0);
+    assert_whole(&project);
+    assert_eq!((locks(&project), project.path().join(".rondo-moving").exists()), (Vec::new(), false));
+}

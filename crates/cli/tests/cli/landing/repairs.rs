@@ -203,3 +203,37 @@ fn a_run_shows_its_place_in_the_queue() {
     first.wait().exits(0);
     second.wait().exits(0);
 }
+
+const UNASKED: &str = "steps: [{id: fix, agent: Fix it.}, {id: land, target: 'activity:land'}]";
+/// Commits another README in the checkout, as a person or another run would.
+const OVERTAKE: &str = r#"(cd "$RONDO_WORKSPACE"; echo "other $$" > README.md; git commit -qam Other)"#;
+
+#[test]
+fn a_repair_that_drops_the_whole_change_is_not_called_a_merge() {
+    let project = project(&format!("echo agent > README.md; {OVERTAKE}"), r#"cp "$RONDO_WORKSPACE/README.md" ."#);
+    project.commit(".orbit/resources/jobs/fix.yaml", UNASKED);
+    project.rondo(&["run", "fix"]).exits(1).tells("the repair has left nothing of the change");
+    project.rondo(&["resume", "last"]).exits(1);
+    project.rondo(&["receipt", "last"]).prints("It has delivered nothing.");
+}
+
+#[test]
+fn repairs_that_are_right_and_come_too_late_do_not_use_up_the_rounds() {
+    let repair = format!(r#"echo agent > README.md; [ "$(grep -c . "$HOME/repairs")" -gt 5 ] || {OVERTAKE}"#);
+    let project = project(&format!("echo agent > README.md; {OVERTAKE}"), &repair);
+    project.commit(".orbit/resources/jobs/fix.yaml", UNASKED);
+    project.rondo(&["run", "fix"]).exits(0);
+    assert_eq!((repairs(&project).len(), project.read("README.md").as_str()), (6, "agent\n"));
+}
+
+#[test]
+fn an_edit_of_setup_to_a_tracked_file_does_not_pass_for_the_commits_and_the_receipt_lists_the_failure() {
+    let project = project("echo new > manifest", ":");
+    project.commit("manifest", "old\n");
+    project.commit("lock", "old\n");
+    project.commit(".orbit/resources/jobs/fix.yaml", UNASKED);
+    project.config("[workflow]\nsetup = 'cp manifest lock'\ncheck = 'cmp manifest lock'");
+    project.rondo(&["run", "fix"]).exits(1).tells("`setup` had changed lock.");
+    assert_eq!(project.read("manifest"), "old\n");
+    project.rondo(&["receipt", "last"]).prints("failed in a clean folder: cmp manifest lock");
+}

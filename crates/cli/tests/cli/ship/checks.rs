@@ -79,3 +79,22 @@ fn a_check_that_passes_only_at_the_second_try_is_told_to_the_task() {
     assert!(told.starts_with("Merged into trunk as "), "{told}");
     assert!(told.ends_with(". The check is flaky: it failed, and then passed.\n"), "{told}");
 }
+
+#[test]
+fn a_check_that_goes_from_the_configuration_still_holds_for_the_run_and_halts_the_drain() {
+    let project = project(r#"rm -f "$RONDO_WORKSPACE/.orbit/config.toml"; touch broken"#, APPROVE);
+    project.write(".orbit/config.toml", "workflow.check = 'test ! -e broken'");
+    for title in ["One", "Two"] {
+        project.add_task(json!({"title": title}));
+    }
+    let ran = project.rondo(&["ship", "--all", "--concurrency", "1"]).exits(1);
+    ran.tells("TASK-2: `[workflow] check` is no longer what it was");
+    assert_eq!(project.git(&["ls-files"]), "README.md");
+}
+
+#[test]
+fn a_rejection_without_findings_gives_its_summary() {
+    let project = project(WRITE, r#"reply '{"approved":false,"findings":[],"summary":"Wrong approach"}'"#);
+    project.rondo(&["ship", "--new", "Fix it"]).exits(1);
+    assert!(comments(&project, "TASK-1").contains("Round 1: The review found: Wrong approach"));
+}

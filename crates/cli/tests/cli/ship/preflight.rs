@@ -64,10 +64,45 @@ fn a_red_base_is_told_to_the_agent_and_the_user() {
 }
 
 #[test]
-fn a_change_is_not_blamed_alone_for_what_the_base_fails_too() {
+fn a_red_base_costs_one_round_and_the_work_goes_on_once_it_is_mended() {
+    let project = project(WRITE, APPROVE);
+    project.config("workflow.check = 'test -e mended'");
+    project.rondo(&["ship", "--new", "Fix it"]).exits(1).tells("`trunk` already fails the check");
+    assert_eq!(launches(&project), ["TASK-1 implement"]);
+
+    project.commit("mended", "");
+    project.rondo(&["resume", "last"]).exits(0);
+    assert_eq!(launches(&project), ["TASK-1 implement", "TASK-1 review"]);
+    assert_eq!(project.git(&["ls-files"]), "README.md\nTASK-1.txt\nmended");
+}
+
+#[test]
+fn a_task_that_is_to_mend_the_base_gets_all_its_rounds() {
     let project = project(WRITE, APPROVE);
     project.config("workflow.check = 'false'");
-    project.rondo(&["ship", "--new", "Fix it"]).exits(1).tells("the base fails the check too");
+    let id = project.add_task(json!({"title": "Mend it", "tags": ["mends-base"]}));
+    project.rondo(&["ship", &id]).exits(1).tells("the base fails the check too");
+    assert_eq!(launches(&project).len(), 4);
+}
+
+#[test]
+fn one_failure_neither_marks_the_base_nor_costs_a_round() {
+    let project = project(&format!(r#"echo "$ENVELOPE" > "$HOME/told"; {WRITE}"#), APPROVE);
+    // The first run is on the base, and the third on the change.
+    project.config(r#"workflow.check = 'echo >> "$HOME/runs"; case $(wc -l < "$HOME/runs") in *1|*3) false ;; esac'"#);
+    project.rondo(&["ship", "--new", "Fix it"]).exits(0);
+    assert!(fs::read_to_string(project.user_home().join("told")).unwrap().contains(r#""base_failure":"""#));
+    assert_eq!(launches(&project), ["TASK-1 implement", "TASK-1 review"]);
+    project.rondo(&["receipt", "last"]).prints("failed, and then passed in the working folder");
+}
+
+#[test]
+fn a_signing_key_that_does_not_work_costs_nothing() {
+    let project = project(WRITE, APPROVE);
+    project.git(&["config", "commit.gpgSign", "true"]);
+    project.git(&["config", "gpg.program", "false"]);
+    project.rondo(&["ship", "--new", "Fix it"]).exits(1).tells("git cannot sign commits");
+    assert_eq!(launches(&project).len(), 0);
 }
 
 #[test]

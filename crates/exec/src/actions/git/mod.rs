@@ -1,7 +1,7 @@
 //! The git and pull-request actions, and the inputs that they share. Each looks at what has happened before acting.
 
 mod commit;
-mod delivery;
+pub(super) mod delivery;
 mod land;
 mod merge;
 mod pull_request;

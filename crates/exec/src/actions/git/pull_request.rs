@@ -2,7 +2,7 @@
 
 use rondo_git::Repo;
 use rondo_git::forge::GitHub;
-use rondo_machine::{CheckEvidence, CheckPlace, Code, DeliveryEvidence, DeliveryWay, Ending, Evidence, Failure};
+use rondo_machine::{CheckPlace, Code, DeliveryEvidence, DeliveryWay, Ending, Evidence, Failure};
 use rondo_spec::task::{Status, Task};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -88,9 +88,8 @@ fn delivery(context: &Context, repo: &Repo, remote: &str, head: &str, base: &str
     let Some(commit) = repo.resolve(&tip)? else { return Ok(None) };
     // `land` has checked it in this same launch, whose output comes too late for the pull request's body.
     let checked = CleanFolder::of(context, DEFAULT_TIMEOUT)?.and_then(|folder| folder.remembered(&commit));
-    if let Some(Checked { command, tree, flaky, .. }) = checked.filter(Checked::passed) {
-        let (tree, place) = (Some(tree), CheckPlace::CleanFolder);
-        context.record(Evidence::Check(CheckEvidence { command, tree, place, failure: None, flaky }));
+    if let Some(checked) = checked.filter(Checked::passed) {
+        context.record(checked.evidence(CheckPlace::CleanFolder));
     }
     Ok(Some(Evidence::Delivery(DeliveryEvidence {
         worktree: context.tracker()?.name().into(),
