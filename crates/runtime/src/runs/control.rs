@@ -50,9 +50,9 @@ pub fn resume(caller: &Caller, run: &Run, options: Resume) -> Result<Handle> {
         }
     }
     if options.lifts_pauses && run.status != RunStatus::Prepared {
-        runtime.store.lift_pauses()?;
         let waiting = runtime.store.steps(run.key, &StepFilter::with_status(StepStatus::Waiting))?;
         if waiting.iter().any(|step| matches!(step.wait, Some(Wait::Quota { .. }))) {
+            runtime.store.lift_pauses()?;
             events.push(Event::PausesLifted);
         }
     }

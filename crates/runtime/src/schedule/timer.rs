@@ -1,5 +1,6 @@
 //! The files that make the system run `rondo tick` each minute.
 
+use std::collections::BTreeSet;
 use std::fs::{File, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -34,13 +35,11 @@ impl Timer {
             "RONDO_HOME" => Some(std::path::absolute(std::env::var_os(name)?).ok()?.display().to_string()),
             _ => std::env::var(name).ok(),
         };
-        let mut names: Vec<&str> = rondo_agents::setting_variables();
+        let mut names: BTreeSet<&str> = rondo_agents::setting_variables();
         names.extend(BASE_ENVIRONMENT.iter().filter(|name| !OF_THE_SESSION.contains(name)));
         names.extend(KEPT_VARIABLES);
         let secrets = Vec::from_iter(rondo_exec::secret_names(env));
-        let passed =
-            env.pass.iter().map(String::as_str).filter(|name| !secrets.contains(name) && !names.contains(name));
-        names.extend(Vec::from_iter(passed));
+        names.extend(env.pass.iter().map(String::as_str).filter(|name| !secrets.contains(name)));
         let variables: Vec<_> = names.into_iter().filter_map(|name| Some((name, value(name)?))).collect();
         let timer = if cfg!(target_os = "macos") {
             launchd(&dirs.home_dir().join("Library/LaunchAgents"), &program, &variables)

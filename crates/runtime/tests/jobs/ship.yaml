@@ -30,6 +30,7 @@ expect:
     note_faults:
       - input: {note: "Round 1: 1 test failed"}
       - input: {note: "Round 2: The review found: No test for negatives"}
+      - status: skipped
     recheck: {input: {passed_tree: t3}}
 ---
 name: opens a pull request

@@ -28,7 +28,7 @@ fn a_name_that_builds_also_use_does_not_cost_an_agents_file() {
     let project = with_agent(&format!("mkdir -p src/build build tests; touch made {}", files.join(" ")));
     project.commit("package.json", "{}");
     project.commit("build/icon.png", "\0");
-    project.config("workflow.check = 'echo formatted >> src/build/plan.py'");
+    project.config("workflow.check = '[ ! -e src/build ] || echo formatted >> src/build/plan.py'");
     project.commit(".gitignore", "build/\n.env*\n*.out\n*.log\n");
     isolated(&project, &[AGENT, CHECK, COMMIT, MERGE, REMOVE]);
     let run = project.json(&["run", "job"]);
