@@ -211,7 +211,7 @@ fn a_process_that_lacks_a_secret_of_the_run_changes_nothing() {
     let approve = |variables: &[(&str, &str)]| {
         Running::start(project.command(&["approve", "last"]).envs(variables.iter().copied())).wait()
     };
-    approve(&BOTH[1..]).exits(2).tells("was started with the secret DEPLOY,");
+    approve(&BOTH[1..]).exits(1).tells("was started with the secret DEPLOY,");
     assert_eq!(project.show("last")["status"], "waiting");
     assert_not_recorded(&project, &approve(&BOTH).exits(0));
 }

@@ -84,7 +84,9 @@ fn a_failed_check_and_a_reviews_findings_go_back_to_the_agent() {
     project
         .config(r#"workflow.check = 'echo ran >> "$HOME/checks"; test -e fixed || { echo no such thing; exit 1; }'"#);
 
-    project.rondo(&["ship", "--new", "Fix it"]).exits(0);
+    let id = project.add_task(json!({"title": "Fix it", "tags": ["mends-base"]}));
+
+    project.rondo(&["ship", &id]).exits(0);
 
     assert_eq!(project.git(&["ls-files"]), "README.md\nattempt\nfixed\ntested");
     assert_eq!(fs::read_to_string(project.user_home().join("checks")).unwrap().lines().count(), 7);

@@ -179,8 +179,8 @@ fn a_cancel_during_the_rebase_leaves_the_worktree_on_its_branch() {
 #[test]
 fn a_cancel_after_a_kill_while_the_base_moved_frees_the_checkout() {
     let calls = all_calls();
-    let is_moving_base = |call: &String| call.ends_with("проект") && call.contains("reference-transaction prepared");
-    let project = project(calls.iter().rposition(is_moving_base).unwrap());
+    let written = calls.iter().rposition(|call| call == "filter smudge in проект").unwrap();
+    let project = project((written..calls.len()).find(|at| calls[*at].contains("transaction prepared")).unwrap());
     let _ship = ship_until_stopped(&project);
     cut_the_power(&project);
     assert!(!locks(&project).is_empty());

@@ -32,7 +32,7 @@ fn check(bench: &Bench, commit: &str) -> Checked {
 }
 
 #[test]
-fn a_result_is_remembered_until_the_commit_a_setting_or_a_copied_file_changes() {
+fn a_pass_is_remembered_until_the_commit_a_setting_or_a_copied_file_changes() {
     let repo = TestRepo::new();
     repo.commit(".gitignore", ".env\n");
     repo.write(".env", "bad");
@@ -40,15 +40,17 @@ fn a_result_is_remembered_until_the_commit_a_setting_or_a_copied_file_changes() 
     bench.request.workflow.copy = vec![".env".into()];
     let first = check(&bench, "main");
     assert!(matches!(&first.verdict, Verdict::Failed { output, .. } if output == "badwhy"), "{first:?}");
-    assert_eq!((check(&bench, "main"), count(&repo)), (first, 1));
+    assert_eq!(count(&repo), 2, "a failure is tried again");
+    assert_eq!((check(&bench, "main"), count(&repo)), (first, 3));
 
     repo.write(".env", "good");
     assert!(check(&bench, "main").passed());
+    assert_eq!((check(&bench, "main").passed(), count(&repo)), (true, 4));
     bench.request.workflow.setup = Some("true".into());
     check(&bench, "main");
     let commit = repo.commit("a", "x");
     let last = check(&bench, "main");
-    assert_eq!((last.commit, last.tree, count(&repo)), (commit, repo.git(&["rev-parse", "main^{tree}"]), 4));
+    assert_eq!((last.commit, last.tree, count(&repo)), (commit, repo.git(&["rev-parse", "main^{tree}"]), 6));
 }
 
 #[test]
