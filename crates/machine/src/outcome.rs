@@ -157,6 +157,8 @@ pub enum Code {
     SentBack,
     /// A change that was mended conflicts anew, because another has landed meanwhile.
     Overtaken,
+    /// The base fails the check without the change.
+    RedBase,
     Expression,
     InvalidInput,
     /// A program, crew, model or setting is missing or wrong.

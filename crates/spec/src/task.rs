@@ -118,6 +118,11 @@ impl Task {
         Requirements { task: &self.id, tools: &self.required_tools }
     }
 
+    /// Whether its purpose is to mend a base that fails the check.
+    pub fn mends_base(&self) -> bool {
+        self.tags.iter().any(|tag| tag == "mends-base")
+    }
+
     /// Whether the two name any of the same files, so that they should not be worked on at once.
     pub fn overlaps(&self, other: &Self) -> bool {
         self.context_files.iter().any(|mine| other.context_files.iter().any(|theirs| mine.overlaps(theirs)))

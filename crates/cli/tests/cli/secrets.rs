@@ -252,3 +252,26 @@ steps:
     assert_eq!(run_with(&project, "job", &BOTH).exits(0).stdout, "Upgrade postgres\n");
     assert_eq!(project.git(&["log", "-1", "--format=%s"]).trim(), "Upgrade postgres [TASK-1]");
 }
+
+#[test]
+fn a_file_with_a_secret_stays_held_back_after_the_secret_has_changed() {
+    let project = with_both_kinds();
+    project.job(
+        "job",
+        "isolation: worktree
+steps:
+- {id: a, run: 'echo $DEPLOY > file'}
+- {id: ask, approve: Go?}
+- {id: format, run: 'echo >> file'}
+- {id: land, target: 'activity:land', default_input: {message: m}}",
+    );
+    run_with(&project, "job", &BOTH).exits(3);
+    let rotated =
+        |command| Running::start(project.command(&[command, "last"]).envs(BOTH).env("DEPLOY", "rotated")).wait();
+    rotated("approve").exits(1).tells("the value of a secret is in file");
+
+    fs::write(format!("{}/file", project.show("last")["worktree"].as_str().unwrap()), "mended").unwrap();
+    rotated("resume").exits(3).tells("changed after the approval");
+    rotated("approve").exits(0);
+    assert_eq!(project.read("file"), "mended");
+}

@@ -122,10 +122,11 @@ impl<'a> CleanFolder<'a> {
         files::read(&self.result_file(commit))
     }
 
-    /// A remembered pass of the commit with this id, or else its result now. A failure counts only if it is the second in a
+    /// A remembered pass of `commit`, or else its result now. A failure counts only if it is the second in a
     /// row, and is never taken from memory: what caused it may have been mended outside the repository.
     pub fn check_fairly(&self, commit: &str) -> Result<Checked, Failure> {
-        let failed_last_time = self.remembered(commit).is_some_and(|last| !last.passed());
+        let last = self.checkout.resolve(commit)?.and_then(|id| self.remembered(&id));
+        let failed_last_time = last.is_some_and(|last| !last.passed());
         let checked = self.check_once(commit, Checked::passed)?;
         match checked.verdict {
             Verdict::Failed { .. } if !failed_last_time => self.check_once(commit, Checked::passed),

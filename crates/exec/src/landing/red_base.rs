@@ -4,6 +4,7 @@ use rondo_git::{Replayed, some_of};
 use rondo_machine::{CheckPlace, Code, Failure};
 
 use super::clean::{Checked, CleanFolder};
+use super::evidence::failure_of_base;
 use super::report;
 use super::target::Target;
 use crate::Context;
@@ -13,17 +14,12 @@ use crate::Context;
 /// stands.
 pub(super) fn look_past(context: &Context, target: &Target, folder: &CleanFolder) -> Result<Option<Checked>, Failure> {
     let work = context.tracker()?.checkpoint()?.checkpoint;
-    if folder.remembered(&work.fork).is_none_or(|start| start.passed()) {
-        return Ok(None);
-    }
+    let Some(of_start) = failure_of_base(folder, &work.fork)? else { return Ok(None) };
     let (base, tip) = (format!("`{}`", target.reference()), target.tip()?);
-    let of_base = folder.check_fairly(&tip)?;
+    let of_base = if tip == work.fork { of_start } else { folder.check_fairly(&tip)? };
     if !of_base.passed() {
         context.record(of_base.evidence(CheckPlace::Base));
         return Err(report::red_base(&base, &of_base));
-    }
-    if tip == work.fork {
-        return Ok(None);
     }
     match target.repo.replay(&work.fork, work.commit.as_ref().unwrap_or(&work.head), &tip)? {
         Replayed::Commit(commit) => {

@@ -49,7 +49,7 @@ pub(crate) fn red_base(base: &str, checked: &Checked) -> Failure {
         "{base} already fails the check at {:.10}, without this change, so nothing was delivered: {summary}",
         checked.commit
     );
-    Failure::new(Code::Setup, message).with_stderr(output).with_hint(format!(
+    Failure::new(Code::RedBase, message).with_stderr(output).with_hint(format!(
         "mend {base}, then resume the run. If mending it is this change's task, tag the task `mends-base` first"
     ))
 }

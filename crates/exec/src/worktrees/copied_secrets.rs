@@ -21,8 +21,8 @@ pub(super) const MOST_FILES: usize = 20;
 const MOST_LINES: usize = 50;
 /// A value that is shorter, such as `false`, is a setting whatever its name.
 const SHORTEST_PASSWORD: usize = 6;
-/// The words that make a name a password's, wherever they stand in it.
-const PASSWORD_WORDS: [&str; 8] = ["APIKEY", "KEY", "PASS", "PASSWD", "PASSWORD", "PWD", "SECRET", "TOKEN"];
+/// How the words end that make a name a password's.
+const PASSWORD_ENDINGS: [&str; 7] = ["KEY", "PASS", "PASSWD", "PASSWORD", "PWD", "SECRET", "TOKEN"];
 /// The last words of names that say something about a secret, as `TOKEN_TTL` and `KEY_PATH` do.
 const SETTING_WORDS: [&str; 16] = [
     "ALGORITHM",
@@ -100,13 +100,21 @@ fn assigned_secret(assignment: &str) -> Option<&str> {
         Some(quoted) => (quoted, quoted.split(&rest[..1]).next()?),
         None => (rest, rest.split([' ', '\t', ',']).next()?),
     };
-    let words = words_of(name);
-    if words.last().is_some_and(|last| SETTING_WORDS.contains(&last.as_str())) {
-        return None;
+    let both = &assignment[..assignment.len() - from.len() + value.len()];
+    let (words, telltale) = (words_of(name), telltale(name, value, both)?);
+    let (last, is_long) = (words.last()?.as_str(), value.len() >= SHORTEST_GUESSED_SECRET);
+    if SETTING_WORDS.contains(&last) {
+        return Some(telltale).filter(|_| last == "URL" && is_long && words.iter().any(|word| word == "SECRET"));
     }
-    let is_secret = words.iter().any(|word| PASSWORD_WORDS.contains(&word.as_str()) || word.ends_with("PASSWORD"))
-        || (sounds_secret(name) && value.len() >= SHORTEST_GUESSED_SECRET && !value.contains("://"));
-    telltale(name, value, &assignment[..assignment.len() - from.len() + value.len()]).filter(|_| is_secret)
+    if is_password_word(last) || (sounds_secret(name) && is_long && !value.contains("://")) {
+        return Some(telltale);
+    }
+    // The name does not tell `DB_PASSWORD_PROD` from `PASSWORD_HASHER`, so the value counts only beside it.
+    words.iter().any(|word| is_password_word(word)).then_some(both)
+}
+
+fn is_password_word(word: &str) -> bool {
+    word != "BYPASS" && PASSWORD_ENDINGS.iter().any(|ending| word.ends_with(ending))
 }
 
 /// The words of `DB_PASSWORD2` or `dbPassword`, in capitals.
@@ -157,7 +165,10 @@ mod tests {
             ("URL=db://app:sunshine@db/app", Some("app:sunshine")),
             ("URL=postgres://postgres:postgres@localhost:5432/app", None),
             ("POSTGRES_PASSWORD=postgres", None),
-            ("DB_PASSWORD_PROD=decoy2decoy2", Some("decoy2decoy2")),
+            ("DB_PASSWORD_PROD=decoy2decoy2", Some("DB_PASSWORD_PROD=decoy2decoy2")),
+            ("PASSWORD_HASHER=argon2id", Some("PASSWORD_HASHER=argon2id")),
+            ("JWTSECRET=Decoy-1", Some("Decoy-1")),
+            ("SECRET_HOOK_URL=https://example.com/decoy", Some("https://example.com/decoy")),
             ("DB_PASSWORD2=Decoy-1", Some("Decoy-1")),
             ("PGPASSWORD=Decoy-1", Some("Decoy-1")),
             ("authToken: Decoy-1", Some("Decoy-1")),

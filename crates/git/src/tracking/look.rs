@@ -78,13 +78,17 @@ impl<'a> Look<'a> {
                 self.note_repository(edit);
                 continue;
             }
+            let is_in_doubt = self.may_hold_unknown_secret(edit);
             if self.record.omitted.get(path) != Some(&Omission::ChangedByBoth) {
                 self.record.omitted.remove(path);
             }
             if !self.record.note(owner, edit) {
                 noted.insert(path.clone());
-            } else if self.holds_secret(path)? {
+            } else if is_in_doubt {
                 self.record.omitted.insert(path.clone(), Omission::Secret);
+                noted.insert(path.clone());
+            } else if self.holds_secret(path)? {
+                self.withhold(path.clone());
                 noted.insert(path.clone());
             } else {
                 stored.insert(path.clone());
@@ -100,7 +104,7 @@ impl<'a> Look<'a> {
         if self.writers.len() > 1 {
             for path in stored {
                 if self.holds_secret(&path)? {
-                    self.record.omitted.insert(path, Omission::Secret);
+                    self.withhold(path);
                 }
             }
         }
@@ -116,6 +120,24 @@ impl<'a> Look<'a> {
             self.record.written.insert(path.clone());
             self.record.omitted.insert(path.clone(), Omission::Repository);
         }
+    }
+
+    fn withhold(&mut self, path: TreePath) {
+        self.record.withheld_under.insert(path.clone(), self.tracker.options.secrets.fingerprint());
+        self.record.omitted.insert(path, Omission::Secret);
+    }
+
+    /// Whether a step has edited a file that was withheld by a look that knew other secrets, as before a key was rotated.
+    /// This one cannot tell whether the secret is still there, so only a person's edit frees the file.
+    fn may_hold_unknown_secret(&self, Edit { path, author, .. }: &Edit) -> bool {
+        self.record.is_withheld(path)
+            && *author != Author::Person
+            && self.tracker.repo.root.join(path).is_file()
+            && self
+                .record
+                .withheld_under
+                .get(path)
+                .is_some_and(|then| *then != self.tracker.options.secrets.fingerprint())
     }
 
     fn holds_secret(&self, path: &TreePath) -> Result<bool, Failure> {

@@ -34,6 +34,8 @@ pub(super) struct Record {
     pub ignored: Paths,
     /// What steps wrote that cannot be committed.
     pub omitted: BTreeMap<TreePath, Omission>,
+    /// For each that was found to hold a secret, the fingerprint of the secrets that were known then.
+    pub withheld_under: BTreeMap<TreePath, String>,
     /// Those of them that an agent has been told of.
     pub told: Paths,
     /// The objects that files of the change were until the user edited them. None for one that a step had deleted.

@@ -5,7 +5,7 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
-use rondo_machine::reached;
+use rondo_machine::{Code, reached};
 use rondo_sandbox::Stop;
 use rondo_spec::job::Budget;
 use rondo_spec::task::{Status, Task};
@@ -38,12 +38,14 @@ pub struct Shipped {
     pub held: Vec<String>,
 }
 
-/// The runs that failed before their work began. They tell whether more would only do the same.
+/// The runs that failed before their work began, or through no fault of it. They tell whether more would only do the same.
 #[derive(Default)]
 struct Refusals {
     /// The ids of those since the last run that got further.
     in_a_row: Vec<String>,
     has_any_run_worked: bool,
+    /// The run that found the base failing the check, unless one has completed since.
+    at_red_base: Option<String>,
 }
 
 impl Refusals {
@@ -54,8 +56,19 @@ impl Refusals {
         if was_refused {
             self.in_a_row.push(run.id.clone());
         } else {
-            *self = Self { in_a_row: Vec::new(), has_any_run_worked: true };
+            (self.in_a_row, self.has_any_run_worked) = (Vec::new(), true);
         }
+        match run.result.as_ref().map(|result| result.fault()) {
+            Some(Some(fault)) if fault.failure.code == Code::RedBase => self.at_red_base = Some(run.id.clone()),
+            Some(None) => self.at_red_base = None,
+            _ => {}
+        }
+    }
+
+    /// Why `task` would only be paid for and then stopped.
+    fn why_in_vain(&self, task: &Task) -> Option<String> {
+        let run = self.at_red_base.as_ref().filter(|_| !task.mends_base())?;
+        Some(format!("run {run} found that the base fails the check"))
     }
 
     fn why_halted(&self) -> Option<String> {
@@ -112,11 +125,13 @@ impl Shipper {
                 held.retain(|id, _| candidates.iter().any(|task| task.id == *id));
                 let halt = self.why_halted()?.or_else(|| refusals.why_halted());
                 let mut passing = false;
-                let mut left = Vec::new();
+                let mut left: BTreeMap<String, Vec<&str>> = BTreeMap::new();
                 for task in candidates {
-                    if halt.is_some() && !tried.contains(&task.id) {
+                    if let Some(why) = halt.clone().or_else(|| refusals.why_in_vain(task))
+                        && !tried.contains(&task.id)
+                    {
                         held.remove(&task.id);
-                        left.push(task.id.as_str());
+                        left.entry(why).or_default().push(task.id.as_str());
                         continue;
                     }
                     if active >= concurrency || cancel.is_requested() || tried.contains(&task.id) {
@@ -148,8 +163,7 @@ impl Shipper {
                     held.remove(&task.id);
                     tried.insert(task.id.clone());
                 }
-                shipped.held =
-                    Vec::from_iter(halt.filter(|_| !left.is_empty()).map(|why| format!("{}: {why}", left.join(", "))));
+                shipped.held = left.into_iter().map(|(why, ids)| format!("{}: {why}", ids.join(", "))).collect();
                 idle_passes = if active == 0 && !passing { idle_passes + 1 } else { 0 };
                 let result = match idle_passes {
                     0 if active >= concurrency => ended.recv().ok(),

@@ -45,7 +45,7 @@ pub use self::prepare::{Preparer, uses_git};
 pub use self::replay::StepHistory;
 pub use self::replay::mark_if_damaged;
 pub(crate) use self::replay::{check as check_replay, replay};
-pub(crate) use self::settings::secrets_of;
+pub(crate) use self::settings::{secrets_of, take_present_check};
 use crate::{Result, Run, RunStatus, Runtime};
 
 /// What differs between the engines, as any process sees them.

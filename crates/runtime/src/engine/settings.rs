@@ -5,14 +5,14 @@ use std::fs;
 use rondo_sandbox::{Secret, Secrets};
 use rondo_spec::config::Config;
 
-use crate::definitions::ConfigFiles;
+use crate::definitions::{self, ConfigFiles};
 use crate::{Error, Result, Run, Runtime, Workspace};
 
 /// In the run's folder: the files as the run last found them sound.
 const LAST_SOUND: &str = "config.json";
 
-/// The present configuration or, while that has a mistake or has lost its check, the last one that the run read. A person
-/// who is halfway through an edit does not mean to fail what is running, nor does a `git stash` mean to leave it unchecked.
+/// The present configuration or, while that has a mistake or another check, the last one that the run read. A person who
+/// is halfway through an edit does not mean to fail what is running, nor does a `git stash` mean to weaken its check.
 pub(super) fn config(runtime: &Runtime, workspace: &Workspace, run_id: &str) -> Result<Config> {
     let folder = runtime.home.run_dir(run_id);
     let saved = fs::read(folder.join(LAST_SOUND)).unwrap_or_default();
@@ -22,8 +22,8 @@ pub(super) fn config(runtime: &Runtime, workspace: &Workspace, run_id: &str) -> 
         Ok((config, files)) => {
             let text = serde_json::to_vec(&files).map_err(std::io::Error::from)?;
             if text != saved {
-                if config.workflow.check.is_none()
-                    && let Some(checking) = earlier().filter(|earlier| earlier.workflow.check.is_some())
+                if let Some(checking) = earlier().filter(|earlier| earlier.workflow.check.is_some())
+                    && checking.workflow.check != config.workflow.check
                 {
                     return Ok(checking);
                 }
@@ -34,6 +34,15 @@ pub(super) fn config(runtime: &Runtime, workspace: &Workspace, run_id: &str) -> 
         }
         Err(mistake) => earlier().ok_or(mistake),
     }
+}
+
+/// Has the run take the check that is configured now, if there is one, in place of the one that it has kept.
+pub(crate) fn take_present_check(runtime: &Runtime, run: &Run) -> Result<()> {
+    let present = definitions::read_config(&runtime.home, &runtime.workspace_of(run)?);
+    if present.is_ok_and(|config| config.workflow.check.is_some()) {
+        rondo_git::remove_all(&runtime.home.run_dir(&run.id).join(LAST_SOUND))?;
+    }
+    Ok(())
 }
 
 /// The secrets that are written in the crews' `env`.

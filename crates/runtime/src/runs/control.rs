@@ -34,6 +34,9 @@ pub fn resume(caller: &Caller, run: &Run, options: Resume) -> Result<Handle> {
     if run.status == RunStatus::Completed {
         return Ok(Handle::new(runtime, run, None));
     }
+    if run.status.has_ended() || options.reload {
+        engine::take_present_check(runtime, &run)?;
+    }
     let (mut events, mut warnings) = (Vec::new(), Vec::new());
     if options.reload {
         if claim.is_none() && run.status.needs_engine() {

@@ -61,6 +61,11 @@ impl Patterns {
 }
 
 impl Secrets {
+    /// A digest that differs between sets of secrets.
+    pub fn fingerprint(&self) -> String {
+        hex::encode(Sha256::digest(self.0.as_ref().map(|patterns| patterns.spellings.join("\0")).unwrap_or_default()))
+    }
+
     /// `bytes` with a tagged mask in place of each secret.
     pub fn seal_bytes<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
         match self.found_in(bytes) {

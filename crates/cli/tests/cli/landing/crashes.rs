@@ -179,8 +179,8 @@ fn a_cancel_during_the_rebase_leaves_the_worktree_on_its_branch() {
 #[test]
 fn a_cancel_after_a_kill_while_the_base_moved_frees_the_checkout() {
     let calls = all_calls();
-    let written = calls.iter().rposition(|call| call == "filter smudge in проект").unwrap();
-    let project = project((written..calls.len()).find(|at| calls[*at].contains("transaction prepared")).unwrap());
+    let merged = calls.iter().position(|call| call.contains("hook post-merge")).unwrap();
+    let project = project(calls[..merged].iter().rposition(|call| call.contains("transaction prepared")).unwrap());
     let _ship = ship_until_stopped(&project);
     cut_the_power(&project);
     assert!(!locks(&project).is_empty());

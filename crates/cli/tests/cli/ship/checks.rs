@@ -93,6 +93,15 @@ fn a_check_that_goes_from_the_configuration_still_holds_for_the_run_and_halts_th
 }
 
 #[test]
+fn a_run_keeps_its_check_until_it_is_resumed() {
+    let project =
+        project(r#"echo "workflow.check = 'true'" > "$RONDO_WORKSPACE/.orbit/config.toml"; touch broken"#, APPROVE);
+    project.write(".orbit/config.toml", "workflow.check = 'test ! -e broken'");
+    project.rondo(&["ship", "--new", "Fix it"]).exits(1).tells("the check failed in all 4 rounds");
+    project.rondo(&["resume", "last"]).exits(0);
+}
+
+#[test]
 fn a_rejection_without_findings_gives_its_summary() {
     let project = project(WRITE, r#"reply '{"approved":false,"findings":[],"summary":"Wrong approach"}'"#);
     project.rondo(&["ship", "--new", "Fix it"]).exits(1);

@@ -77,6 +77,19 @@ fn a_red_base_costs_one_round_and_the_work_goes_on_once_it_is_mended() {
 }
 
 #[test]
+fn a_base_that_turns_red_holds_the_drain_until_a_task_has_mended_it() {
+    let agent = r#"case $ORBIT_TASK_ID in TASK-1) touch "$HOME/down" ;; TASK-3) touch mended ;; esac"#;
+    let project = project(&format!("{agent}; {WRITE}"), APPROVE);
+    project.config(r#"workflow.check = 'test -e mended || test ! -e "$HOME/down"'"#);
+    project.add_task(json!({"title": "One"}));
+    project.add_task(json!({"title": "Two"}));
+    project.add_task(json!({"title": "Mend it", "tags": ["mends-base"]}));
+    project.rondo(&["ship", "--all", "--concurrency", "1"]).exits(1);
+    assert_eq!(launches(&project)[..3], ["TASK-1 implement", "TASK-3 implement", "TASK-3 review"]);
+    assert_eq!(project.git(&["ls-files", "TASK-*"]), "TASK-2.txt\nTASK-3.txt");
+}
+
+#[test]
 fn a_task_that_is_to_mend_the_base_gets_all_its_rounds() {
     let project = project(WRITE, APPROVE);
     project.config("workflow.check = 'false'");

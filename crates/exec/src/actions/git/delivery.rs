@@ -4,14 +4,12 @@ use std::num::NonZeroU64;
 use std::time::Duration;
 
 use rondo_machine::Failure;
+use rondo_spec::task::Task;
 use serde::Deserialize;
 
 use super::{Base, tasks, working_tree};
 use crate::landing::{Delivery, Settings, Target, clean};
 use crate::{Context, actions};
-
-/// A task with this tag is to mend a base that fails the check.
-const MENDS_BASE_TAG: &str = "mends-base";
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -38,7 +36,7 @@ pub fn begin(context: &Context, Way { is_remote, takes_repairs }: Way) -> Result
     let name = Base::name(context, &repo)?;
     // A worker's own branches mean nothing to anyone.
     let remote = if is_remote || context.request.hosted.is_some() { Some(repo.require_remote()?) } else { None };
-    let is_tagged = tasks::of(context, &repo)?.iter().any(|task| task.tags.iter().any(|tag| tag == MENDS_BASE_TAG));
+    let is_tagged = tasks::of(context, &repo)?.iter().any(Task::mends_base);
     let mends_base = is_tagged || actions::input::<Input>(context)?.mends_base;
     let settings = Settings { check_timeout: check_timeout(context)?, mends_base, takes_repairs };
     Delivery::new(context, Target { repo, name, remote }, settings)

@@ -159,7 +159,7 @@ fn a_red_base_is_nobodys_fault_but_that_of_the_change_which_is_to_mend_it() {
     let repo = TestRepo::new();
     let red = repo.commit("broken", "x");
     let run = change(&repo, "r1", CHECK, &["a"]);
-    assert_fails(run.act("land", json!({})), Code::Setup, "`main` already fails the check");
+    assert_fails(run.act("land", json!({})), Code::RedBase, "`main` already fails the check");
     assert_fails(run.act("land", json!({"mends_base": true})), Code::SentBack, "failed the check twice");
     run.add_task(json!({"title": "Mend it", "tags": ["mends-base"]}));
     assert_fails(run.act("land", json!({"task_id": "TASK-1"})), Code::SentBack, "failed the check twice");
@@ -189,7 +189,7 @@ fn a_base_that_passed_before_its_database_went_down_does_not_get_a_change_blamed
     change(&repo, "r1", check, &["a"]).act("git_merge", json!({})).unwrap();
     fs::write(repo.beside("checked.down"), "").unwrap();
     let run = change(&repo, "r2", check, &["b"]);
-    assert_fails(run.act("git_merge", json!({})), Code::Setup, "already fails the check");
+    assert_fails(run.act("git_merge", json!({})), Code::RedBase, "already fails the check");
     fs::remove_file(repo.beside("checked.down")).unwrap();
     run.act("git_merge", json!({})).unwrap();
 }
