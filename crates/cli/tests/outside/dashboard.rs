@@ -60,7 +60,7 @@ fn model(request: &ModelRequest) -> Reply {
 fn set_up(project: &Project, models: &ModelServer) {
     project.job("release", RELEASE);
     project.job("gate", "steps: [{id: ask, spec: {type: approval, config: {}}}]");
-    project.job("forever", "steps: [{id: wait, target: 'activity:sleep', default_input: {seconds: 3600}}]");
+    project.job("forever", "steps: [{id: wait, run: 'until false; do sleep 1; done'}]");
     project.shell("held", &format!("until [ -e '{}' ]; do sleep 0.1; done", project.beside("go").display()));
     project.write(
         ".orbit/routines/nightly.yaml",

@@ -158,7 +158,9 @@ fn claude_code_ships_a_task_after_a_failed_check() {
     ]);
     let project = project();
     Vendor::Claude.hire(&project, &server);
-    project.config("workflow.check = 'grep -q hello greeting || { echo found $(cat greeting); exit 1; }'");
+    project.config(
+        "workflow.check = '[ ! -e greeting ] || grep -q hello greeting || { echo found $(cat greeting); exit 1; }'",
+    );
 
     project.rondo(&["ship", "--new", "Greet the reader"]).exits(0);
 
