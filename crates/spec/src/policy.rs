@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::suggest::closest;
 
+/// The tool that starts programs. The rules and hooks of an agent's CLI never see those, so no disallow list gives it.
+pub const SPAWN: &str = "proc.spawn";
+
 /// The tools that an activity allows its agent, or denies it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -118,7 +121,7 @@ impl ToolPolicy {
     pub fn admits(&self, name: &str) -> bool {
         match self {
             Self::Allow(list) => covering(list, name).is_some(),
-            Self::Deny { list, .. } => covering(list, name).is_none(),
+            Self::Deny { list, .. } => name != SPAWN && covering(list, name).is_none(),
         }
     }
 }

@@ -14,7 +14,7 @@ use super::{Tool, schema_of};
 use crate::Context;
 use crate::spawner::Spawner;
 
-pub const NAME: &str = "proc.spawn";
+pub const NAME: &str = rondo_spec::policy::SPAWN;
 const DEFAULT_TIMEOUT_MS: u64 = 600_000;
 /// How many bytes of each stream are kept. The result goes into a model's context.
 const OUTPUT_LIMIT: usize = 64 * 1024;

@@ -71,9 +71,11 @@ fn no_list_makes_an_inactive_or_inner_tool_callable() {
 }
 
 #[test]
-fn a_disallow_list_gives_every_other_tool_by_name() {
-    let effective = launch(&deny("orbit.task.*", Conflict::Refuse), &["orbit.search"]).unwrap();
-    assert_eq!((effective.tools, effective.required_tools), (names("orbit.search proc.spawn"), names("orbit.search")));
+fn a_disallow_list_gives_every_other_tool_by_name_and_proc_spawn_only_to_a_task_that_requires_it() {
+    let policy = deny("orbit.task.*", Conflict::Refuse);
+    let effective = launch(&policy, &["orbit.search"]).unwrap();
+    assert_eq!((effective.tools, effective.required_tools), (names("orbit.search"), names("orbit.search")));
+    assert_eq!(launch(&policy, &["proc.spawn"]).unwrap().callable, names("orbit.search proc.spawn"));
 }
 
 #[test]
@@ -88,7 +90,7 @@ fn a_requirement_that_the_disallow_list_covers_is_refused() {
 #[test]
 fn a_non_implementer_drops_it_with_a_note_and_cannot_call_it() {
     let effective = launch(&deny("orbit.task.*", Conflict::Drop), &["orbit.task.add orbit.search"]).unwrap();
-    assert_eq!(effective.callable, names("orbit.search proc.spawn"));
+    assert_eq!(effective.callable, names("orbit.search"));
     assert_eq!((effective.tools, effective.required_tools), (effective.callable, names("orbit.search")));
     assert_eq!(effective.notes, ["dropped `orbit.task.add`, which task T-1 requires: this activity disallows it"]);
 }

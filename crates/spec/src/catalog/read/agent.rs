@@ -16,7 +16,7 @@ pub(super) const KEYS: &[Key] = keys! {
     Optional "instruction": text(),
     /// Rondo's tools that it may call: names, or families such as `orbit.task.*`. Its tasks add theirs.
     Optional "tools": list(defined("tool")),
-    /// In place of `tools`: it may call every agent-facing tool but these.
+    /// In place of `tools`: it may call every agent-facing tool but these and `proc.spawn`.
     Optional "tool_disallow_list": list(defined("tool")),
     /// What follows a call that the policy denies. Default: terminate.
     Optional "on_denial": choice(&words::<OnDenial>()),
