@@ -17,6 +17,7 @@ mod program;
 mod request;
 mod spawner;
 pub mod step_process;
+pub mod step_secrets;
 #[cfg(test)]
 mod testing;
 mod toolchain;

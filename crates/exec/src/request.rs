@@ -60,6 +60,10 @@ pub struct Request {
     /// The secrets from other steps' crews that the input holds, sealed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub crew_secrets: Vec<Secret>,
+    /// The names in the `secrets` of all steps of this run and of those above it. Every launch masks their values and
+    /// keeps them out of commits, since one step may leave them in a file that another reads.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub step_secrets: Vec<String>,
     /// The launch's input with `run_id`, if the engine has it at hand. The items of a fan-out may share a large one.
     #[serde(skip)]
     pub parsed_input: Option<Arc<Value>>,

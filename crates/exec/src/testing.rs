@@ -82,6 +82,7 @@ impl Bench {
             continuation: None,
             work,
             keeps_conversation: false,
+            secrets: Vec::new(),
             worktree: None,
         };
         let request = Request {
@@ -106,6 +107,7 @@ impl Bench {
             share: Default::default(),
             mask_key: "key".into(),
             crew_secrets: Vec::new(),
+            step_secrets: Vec::new(),
             parsed_input: None,
             hosted: None,
         };

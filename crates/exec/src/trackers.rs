@@ -26,6 +26,8 @@ pub struct Trackers<'a> {
     pub execution: &'a Execution,
     /// The values that the run's models and crews log in with.
     pub keys: Vec<String>,
+    /// The names in the `secrets` of the run's steps.
+    pub step_secrets: &'a [String],
     /// The store's masks. An agent that copies one from its input has not written the text that it stands for.
     pub masks: Masks,
 }
@@ -43,6 +45,7 @@ impl<'a> Trackers<'a> {
             base: base.or(request.workflow.base_branch.as_deref()),
             execution: &request.execution,
             keys: request.keys().into_iter().map(|(key, _)| key).collect(),
+            step_secrets: &request.step_secrets,
             masks: Masks::of(&request.mask_key),
         }
     }
@@ -80,7 +83,13 @@ impl<'a> Trackers<'a> {
         let value = |name: &String| std::env::var(name).ok();
         let guessed = env.pass.iter().filter(|name| sounds_secret(name)).filter_map(value).chain(self.keys.clone());
         let guessed = guessed.filter(|value| value.len() >= SHORTEST_GUESSED_SECRET);
-        let values = env.secrets.iter().filter_map(value).chain(guessed).chain(copied_secrets::kept(root));
+        let values = env
+            .secrets
+            .iter()
+            .chain(self.step_secrets)
+            .filter_map(value)
+            .chain(guessed)
+            .chain(copied_secrets::kept(root));
         let mut values: Vec<_> = values.collect();
         // With no secret there is no mask, and files need not be searched.
         if !values.is_empty() || !self.keys.is_empty() || env.pass.iter().any(|name| sounds_secret(name)) {

@@ -27,6 +27,9 @@ pub struct Launch {
     /// Whether a later pass goes on in its agent's conversation.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub keeps_conversation: bool,
+    /// The names of the variables that its step alone gets. A recovery has none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub secrets: Vec<String>,
 }
 
 /// What a launch does.

@@ -15,6 +15,7 @@ use strum::{Display, EnumString, IntoStaticStr, VariantArray};
 
 pub use self::commit_message::{CommitFacts, CommitMessage};
 pub use self::engine::{Temporal, Tls};
+pub(crate) use self::file::check_variable;
 pub use self::file::{ConfigError, File};
 pub(crate) use self::names::FOREIGN_PROVIDERS;
 pub use self::names::check_backend;
@@ -190,6 +191,9 @@ pub struct Env {
     pub pass: Vec<String>,
     /// Variables that are passed and masked whatever their name.
     pub secrets: Vec<String>,
+    /// Variables that a step's `secrets` may give to an agent, or to code that one could have written.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub agent_secrets: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -101,6 +101,9 @@ pub struct Call {
     /// `continue`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub continues: Option<Continue>,
+    /// The names of the variables that its programs get, and no other step's.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub secrets: Vec<String>,
 }
 
 /// An agent goes on in the conversation that it had in the previous pass of the loop around it.
@@ -249,6 +252,11 @@ impl Step {
     /// The activity that it calls; `None` for a block.
     pub fn target(&self) -> Option<&Target> {
         if let Body::Call(call) = &self.body { Some(&call.target) } else { None }
+    }
+
+    /// The names of the variables that it alone gets.
+    pub fn secrets(&self) -> &[String] {
+        if let Body::Call(call) = &self.body { &call.secrets } else { &[] }
     }
 
     /// The steps directly inside it.

@@ -30,6 +30,9 @@ pub struct Host {
 }
 
 impl Cluster {
+    /// A variable that every worker has, and the server lacks.
+    pub const WORKERS_SECRET: (&str, &str) = ("DEPLOY_WORD", "decoy-value");
+
     /// `project` has its remote and its crews. The `temporal` program is the one that `RONDO_TEMPORAL` names.
     pub fn start(project: Project, host_timeout_seconds: u32) -> Self {
         let (temporal_port, listen) = (free_port(), format!("127.0.0.1:{}", free_port()));
@@ -82,6 +85,7 @@ impl Cluster {
     pub fn start_worker(&mut self, index: usize) -> &Host {
         let host = &mut self.workers[index];
         let mut command = host.machine.command(&["worker", "--json", "--server", &format!("http://{}", self.listen)]);
+        command.envs([Self::WORKERS_SECRET]);
         let process =
             host.process.insert(Running::start(command.args(&host.arguments).env("RONDO_TOKEN", &self.token)));
         let told = || serde_json::from_str::<Value>(&process.stdout());

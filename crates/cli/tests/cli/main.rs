@@ -36,6 +36,7 @@ mod ship;
 mod short_jobs;
 mod snapshots;
 mod sql;
+mod step_secrets;
 mod tasks;
 mod tools;
 mod values;

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use rondo_testkit::{ModelRequest, ModelServer, Project, Reply, Running, Served, step, wait_until};
+use rondo_testkit::{Cluster, ModelRequest, ModelServer, Project, Reply, Running, Served, step, wait_until};
 use serde_json::{Value, json};
 
 use crate::{cluster, detach, is_alive, lines, release, script, sh, shared, wait_for};
@@ -26,6 +26,7 @@ cases! {
     parallel_agents_share_a_budget
     max_active_runs_and_crew_seats_hold
     child_runs
+    a_secret_reaches_its_step_alone
     later_steps_find_what_items_wrote
     steps_and_children_inherit_their_folder
     only_the_change_is_committed_and_a_recovery_asks_again
@@ -290,6 +291,33 @@ fn max_active_runs_and_crew_seats_hold(project: &Rig) -> Value {
     let seen = json!([together("agents"), together("single")]);
     assert_eq!(lines(project, "overlaps"), [""; 0]);
     seen
+}
+
+fn a_secret_reaches_its_step_alone(project: &Rig) -> Value {
+    let note = |who| format!(r#"echo "{who} ${{DEPLOY_WORD-none}}" >> "$S/seen"; echo "${{DEPLOY_WORD-none}}""#);
+    agent(project, &format!("{}; reply '{{}}'", note("agent")));
+    project.config("execution.env.agent_secrets = ['DEPLOY_WORD']");
+    let [with, without] = ["with", "without"].map(|who| sh(project, &note(who)));
+    project.job(
+        "job",
+        &format!(
+            "
+steps:
+  - {{id: with, secrets: [DEPLOY_WORD], {with}}}
+  - {{id: without, {without}}}
+  - {{id: plain, agent: Go.}}
+  - {{id: trusted, agent: Go., secrets: [DEPLOY_WORD]}}
+  - {{id: lacking, secrets: [NOT_EXPORTED], continue_on_error: true, {with}}}"
+        ),
+    );
+    let ran =
+        Running::start(project.command(&["run", "job", "--json"]).envs([Cluster::WORKERS_SECRET])).wait().exits(0);
+    assert_eq!(lines(project, "seen"), ["with decoy-value", "without none", "agent none", "agent decoy-value"]);
+    assert!(!ran.to_string().contains("decoy-value"), "{ran}");
+    project.rondo(&["logs", "last", "with"]).exits(0).prints("[masked]");
+    let error = step(&ran.json(), "lacking")["error"].clone();
+    assert_eq!(error["message"], "the secret NOT_EXPORTED is not set");
+    error
 }
 
 fn child_runs(project: &Rig) -> Value {

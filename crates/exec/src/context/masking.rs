@@ -12,10 +12,15 @@ use serde_json::Value;
 
 use super::{Context, Host};
 use crate::request::Request;
+use crate::step_secrets;
 
 /// The values to mask for `request`: its declared secrets, its models' keys, and passed variables named like secrets.
 pub(super) fn declared_secrets(request: &Request) -> Result<Secrets, Failure> {
-    let own = request.keys().into_iter().chain(request.crew_secrets.clone());
+    let own = request
+        .keys()
+        .into_iter()
+        .chain(request.crew_secrets.clone())
+        .chain(step_secrets::values(&request.step_secrets));
     Secrets::sealing_with(&request.mask_key, secret_variables(&request.execution.env).chain(own))
 }
 

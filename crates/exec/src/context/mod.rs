@@ -220,10 +220,13 @@ impl Context {
 
     /// A command that starts in the step's folder with the base environment, the declared variables and the step's own.
     pub(crate) fn command(&self, program: impl AsRef<OsStr>) -> Command {
-        self.environment().command(program)
+        // Git's hooks, `setup` and the check of a base are not the step's programs, and get none of its secrets.
+        let mut environment = self.environment();
+        environment.declared.extend(self.request.launch.secrets.iter().cloned());
+        environment.command(program)
     }
 
-    /// The same for the worktree at `root`, whichever one the step works in.
+    /// The same for the worktree at `root`, whichever one the step works in, and without the step's secrets.
     pub(crate) fn command_in(&self, program: impl AsRef<OsStr>, root: &Path) -> Command {
         Environment { folder: self.request.folder_in(root), ..self.environment_for(Some(root)) }.command(program)
     }

@@ -8,11 +8,12 @@ use rondo_machine::{Code, Ending, Failure, Launch, Outcome, Payload, Work};
 use rondo_spec::activity::{Action, Activity, Kind};
 
 use crate::actions::{Files, Place};
-use crate::{Context, actions, agents, loops, worktrees};
+use crate::{Context, actions, agents, loops, step_secrets, worktrees};
 
 /// Carries out the launch, and gives its outcome with secrets masked.
 pub fn execute(context: &Context) -> Outcome {
-    let outcome = worktrees::enter(context, runs_in_process(&context.request.launch))
+    let outcome = step_secrets::require(&context.request)
+        .and_then(|()| worktrees::enter(context, runs_in_process(&context.request.launch)))
         .and_then(|()| watch::watch(context, || carry_out(context)))
         .unwrap_or_else(Outcome::from);
     // Work that is done stands. A receipt that lacks an entry only claims less.

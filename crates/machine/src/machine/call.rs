@@ -55,6 +55,7 @@ impl Machine {
         let input =
             self.state.nodes.lineage(path).find_map(|(_, node)| node.input.as_ref()).or(self.state.input.as_ref());
         let now = self.state.clock.run_time();
+        let step = self.step_of(if let Work::Loop(work) = &work { &work.step } else { path });
         Launch {
             id,
             path: path.clone(),
@@ -65,6 +66,7 @@ impl Machine {
             work,
             worktree: self.inherited_worktree(path).cloned().map(Box::new),
             keeps_conversation: self.continue_of(path).is_some(),
+            secrets: step.map(|step| step.secrets().to_vec()).unwrap_or_default(),
         }
     }
 

@@ -34,6 +34,8 @@ pub struct Preparer {
     /// The configuration as it was first read. It serves actions that start no program, to which a later edit makes no difference.
     first_config: OnceLock<Config>,
     mask_key: String,
+    /// What [`settings::step_secrets`] gave, once a launch has needed it.
+    step_secrets: OnceLock<Vec<String>>,
     /// The large input that a launch last had. Each item of a fan-out may be given the same.
     last_input: Mutex<Option<(BlobRef, Arc<Value>)>>,
 }
@@ -90,6 +92,7 @@ impl Preparer {
             loop_folders: LoopFolders::default(),
             first_config,
             mask_key: runtime.store.identity()?,
+            step_secrets: OnceLock::new(),
             last_input: Mutex::default(),
         })
     }
@@ -109,7 +112,7 @@ impl Preparer {
         let input = self.input(launch)?;
         let mut workspace_path = input["workspace_path"].clone();
         if Masks::of(&self.mask_key).are_in(&workspace_path) {
-            workspace_path = settings::secrets(runtime, &config)?.restore(workspace_path);
+            workspace_path = settings::secrets(runtime, run, &config)?.restore(workspace_path);
         }
         let (folder, worktree) = self.folder(launch, &workspace_path)?;
         let agent = self.agent(launch, &config, &input).inspect_err(|refusal| {
@@ -139,6 +142,7 @@ impl Preparer {
             share: Share::default(),
             mask_key: self.mask_key.clone(),
             crew_secrets: self.crew_secrets_in(&input, &config),
+            step_secrets: self.step_secrets(launch)?,
             parsed_input: Some(input),
             hosted: None,
         })
@@ -155,6 +159,14 @@ impl Preparer {
             Some((known, input)) if known == blob => Ok(input.clone()),
             _ => Ok(last.insert((blob.clone(), load()?)).1.clone()),
         }
+    }
+
+    /// The names of the steps' secrets. Those of `launch` may have come with a reload since the others were read.
+    fn step_secrets(&self, launch: &Launch) -> Result<Vec<String>, Failure> {
+        if self.step_secrets.get().is_none() {
+            let _ = self.step_secrets.set(settings::step_secrets(&self.runtime, &self.run)?);
+        }
+        Ok(self.step_secrets.get().into_iter().flatten().chain(&launch.secrets).cloned().collect())
     }
 
     /// The secrets from the crews' `env` whose masks are in `input`.

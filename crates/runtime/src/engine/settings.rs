@@ -1,5 +1,6 @@
 //! The configuration as a run that is under way sees it.
 
+use std::collections::BTreeSet;
 use std::fs;
 
 use rondo_sandbox::{Secret, Secrets};
@@ -51,15 +52,26 @@ pub(super) fn crew_secrets(config: &Config) -> impl Iterator<Item = Secret> {
     variables.filter_map(|(name, value)| rondo_exec::secret_in(&config.execution.env, name, value))
 }
 
-/// The secrets whose masks the engine can take off.
-pub(super) fn secrets(runtime: &Runtime, config: &Config) -> Result<Secrets> {
-    let values = rondo_exec::secret_variables(&config.execution.env).chain(crew_secrets(config));
-    Ok(Secrets::sealing_with(&runtime.store.identity()?, values)?)
+/// The names in the `secrets` of the steps of `run`, and of the runs above it, whose files and values it may be given.
+pub(super) fn step_secrets(runtime: &Runtime, run: &Run) -> Result<Vec<String>> {
+    let above = std::iter::successors(Some(run.clone()), |run| runtime.stored_run(run.parent.as_ref()?).ok());
+    let mut names = BTreeSet::new();
+    for run in above {
+        names.extend(runtime.store.frozen_job(run.key)?.job.all_steps().flat_map(|step| step.secrets()).cloned());
+    }
+    Ok(names.into_iter().collect())
 }
 
-/// The same for one run.
+/// The secrets whose masks the engine can take off for `run`.
+pub(super) fn secrets(runtime: &Runtime, run: &Run, config: &Config) -> Result<Secrets> {
+    let of_steps = step_secrets(runtime, run)?;
+    let values = rondo_exec::secret_variables(&config.execution.env).chain(crew_secrets(config));
+    Ok(Secrets::sealing_with(&runtime.store.identity()?, values.chain(rondo_exec::step_secrets::values(&of_steps)))?)
+}
+
+/// The same under the run's present configuration.
 pub(crate) fn secrets_of(runtime: &Runtime, run: &Run) -> Result<Secrets> {
-    secrets(runtime, &config(runtime, &runtime.workspace_of(run)?, &run.id)?)
+    secrets(runtime, run, &config(runtime, &runtime.workspace_of(run)?, &run.id)?)
 }
 
 /// Fails if a secret is among the run's variables that this process is `lacking`. Earlier steps may have written its
@@ -69,7 +81,9 @@ pub(super) fn refuse_without_secrets(runtime: &Runtime, run: &Run, lacking: &[&s
         return Ok(());
     }
     let env = config(runtime, &runtime.workspace_of(run)?, &run.id)?.execution.env;
-    let names = Vec::from_iter(rondo_exec::secret_names(&env).filter(|name| lacking.contains(name))).join(", ");
+    let of_steps = step_secrets(runtime, run)?;
+    let secrets: BTreeSet<_> = rondo_exec::secret_names(&env).chain(of_steps.iter().map(String::as_str)).collect();
+    let names = Vec::from_iter(secrets.into_iter().filter(|name| lacking.contains(name))).join(", ");
     if names.is_empty() {
         return Ok(());
     }

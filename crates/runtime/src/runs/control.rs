@@ -9,6 +9,7 @@ use rondo_spec::job::Budget;
 use rondo_store::StepFilter;
 
 use super::preview::{Planned, preview};
+use super::step_secrets::Survey;
 use crate::access::{self, Role};
 use crate::engine::{self, Handle};
 use crate::tasks::holding;
@@ -148,6 +149,7 @@ fn reloaded(runtime: &Runtime, run: &Run) -> Result<(Arc<FrozenJob>, ReloadPlan)
         Error::refused(format!("run {} cannot be reloaded: {}", run.id, list.join("; ")))
             .with_hint("undo those changes, resume without `--reload`, or start a new run")
     })?;
+    Survey { runtime, workspace: &workspace, config: &config, scope: &run.setup.scope }.check(&job, &plan.kept)?;
     Ok((job, plan))
 }
 

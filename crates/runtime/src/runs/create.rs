@@ -18,6 +18,7 @@ use serde_json::Value;
 use super::control::check_budget;
 use super::input::{Input, forbids_commits, merge_input};
 use super::preview::{Planned, StepPreview, missing_setup, preview, variables_in_use};
+use super::step_secrets::Survey;
 use crate::access::{self, Role};
 use crate::definitions::files::given_file;
 use crate::engine::{self, Engine, Handle, Proposal};
@@ -139,7 +140,11 @@ fn draft_with_engine(
     let planned = Planned { job: &job, config: &config, run_crew: crew_of(new, &input), tasks: &tasks, cost_is_capped };
     let steps = preview(runtime, planned, &mut warnings)?;
     warnings.extend(missing_setup(&job, &config.workflow, &workspace.root).filter(|_| owner.parent.is_none()));
-    let variables = variables_in_use(&job, &config, &steps);
+    let secrets = Survey { runtime, workspace, config: &config, scope: &new.scope }.check(&job, &[])?;
+    warnings.extend(secrets.warnings);
+    let mut variables = secrets.names;
+    variables.extend(variables_in_use(&job, &config, &steps));
+    let variables = variables.into_iter().collect();
     Ok((Draft { job, input, tasks: ids, steps, variables, diagnostics, warnings }, engine))
 }
 

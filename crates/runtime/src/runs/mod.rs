@@ -16,6 +16,7 @@ pub mod receipt;
 mod records;
 mod signal;
 mod spend;
+mod step_secrets;
 mod view;
 pub mod words;
 

@@ -229,7 +229,12 @@ fn alone(activity: &Activity) -> Job {
         recovery_activity: None,
         continue_on_error: false,
         depends_on: Vec::new(),
-        body: Body::Call(Call { target: Target::Catalog(activity.name.clone()), input: None, continues: None }),
+        body: Body::Call(Call {
+            target: Target::Catalog(activity.name.clone()),
+            input: None,
+            continues: None,
+            secrets: Vec::new(),
+        }),
     };
     Job {
         id: activity.id.clone(),

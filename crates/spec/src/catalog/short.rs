@@ -124,6 +124,7 @@ fn until(step: Map, agent: Map, until: &Tree) -> Option<Map> {
         .with("id", Tree::new(agent_id.as_str(), id.span()))
         .with("continue", Tree::new(json!({"step": agent_id, "message": message}), place))
         .with_entry_of(&step, "default_input")
+        .with_entry_of(&step, "secrets")
         .with_entry_of(&step, "fsProfile")
         .with("spec", agent);
     let name = command.text().unwrap_or_default().trim().lines().next().unwrap_or_default();
@@ -135,12 +136,13 @@ fn until(step: Map, agent: Map, until: &Tree) -> Option<Map> {
     let check = Map::new(place)
         .with("id", Tree::new(check_id, id.span()))
         .with_entry_of(&step, "default_input")
+        .with_entry_of(&step, "secrets")
         .with("spec", action("workflow_check", "command", strict(command)));
     let rounds = Map::new(place)
         .with("max_iterations", Tree::new(rounds, place))
         .with("break_when", Tree::new(format!("{{{{ {of_check}.passed }}}}"), place))
         .with("exhausted_message", Tree::new(failure, place))
         .with("steps", Tree::list([agent.into(), check.into()], place));
-    let step = step.without("until").without("default_input").without("fsProfile");
+    let step = step.without("until").without("default_input").without("fsProfile").without("secrets");
     Some(step.with("loop", rounds).with("output", Tree::new(format!("{{{{ {of_agent} }}}}"), place)))
 }

@@ -123,7 +123,8 @@ impl Config {
             }
             check_model(id, model, &sources)?;
         }
-        for (key, names) in [("pass", &config.execution.env.pass), ("secrets", &config.execution.env.secrets)] {
+        let env = &config.execution.env;
+        for (key, names) in [("pass", &env.pass), ("secrets", &env.secrets), ("agent_secrets", &env.agent_secrets)] {
             sources.check(&["execution", "env", key], names.iter().try_for_each(|name| check_variable(name)))?;
         }
         if config.execution.idle_timeout_seconds == Some(0) {
@@ -237,7 +238,7 @@ fn check_url(key: &str, url: &str) -> Result<(), String> {
 }
 
 /// Checks the name of a variable. The message leaves the text out, since it may be a key that was pasted in by mistake.
-fn check_variable(name: &str) -> Result<(), &'static str> {
+pub(crate) fn check_variable(name: &str) -> Result<(), &'static str> {
     let valid = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     if valid { Ok(()) } else { Err("this takes the name of an environment variable: letters, digits and `_`") }
 }

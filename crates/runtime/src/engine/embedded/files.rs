@@ -121,6 +121,7 @@ fn tracker(runtime: &Runtime, run: &Run, repo: Repo) -> Result<Tracker> {
         base: None,
         execution: &config.execution,
         keys: Vec::new(),
+        step_secrets: &crate::engine::settings::step_secrets(runtime, run).unwrap_or_default(),
         masks: rondo_spec::withheld::Masks::of(&runtime.store.identity()?),
     };
     Ok(trackers.track(repo)?)

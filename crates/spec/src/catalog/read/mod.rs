@@ -12,6 +12,7 @@ mod graph;
 mod job;
 mod loops;
 mod schema;
+mod secrets;
 mod shared_commits;
 mod steps;
 #[cfg(test)]

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::activity::{PROFILES, narrow};
 use super::blocks::{FAN_IN, FAN_OUT, LOOP, PARALLEL};
 use super::flow::{Flow, Moment};
-use super::{ACTIVITY_PREFIX, Context, MAX_SECONDS, Model, USE_A_CREW, path_part};
+use super::{ACTIVITY_PREFIX, Context, MAX_SECONDS, Model, USE_A_CREW, path_part, secrets};
 use crate::activity::{Access, Activity, Kind};
 use crate::catalog::DefinitionKind;
 use crate::catalog::short::BODIES;
@@ -39,6 +39,8 @@ const KEYS: &[Key] = keys! {
     Optional "default_input": json!({"type": ["object", "string"], "pattern": r"\{\{"}),
     /// `reviewer` makes the agent of a `target` or `spec` read-only. A step cannot widen access.
     Optional "fsProfile": choice(&PROFILES),
+    /// The names of environment variables that this step gets, and no other. Their values are masked.
+    Optional "secrets": list(text()),
     /// Beside `fan_out`: when it counts as a success.
     Optional "fan_in": map(FAN_IN),
     /// Runs an activity, as `activity:NAME`. `rondo activity list` names them.
@@ -79,10 +81,11 @@ const CONTINUE: &[Key] = keys! {
     Optional "message": text(),
 };
 /// The keys that go with some bodies only.
-const OWNERS: [(&str, &[&str]); 6] = [
+const OWNERS: [(&str, &[&str]); 7] = [
     ("default_input", &["target", "spec", "agent", "run", "approve"]),
     ("fsProfile", &["target", "spec", "agent"]),
     ("continue", &["target", "spec", "agent"]),
+    ("secrets", &["target", "spec", "agent", "run"]),
     ("fan_in", &["fan_out"]),
     ("until", &["agent"]),
     ("output", &["steps", "loop"]),
@@ -223,7 +226,10 @@ impl<'a, 'c> Steps<'a, 'c> {
             let name = target(body)?;
             match self.context.refer(DefinitionKind::Activity, name, body).and_then(Model::activity) {
                 Some(activity) => (Some(name), activity.clone()),
-                None => return Some(Call { target: Target::Catalog(name.to_owned()), input, continues: None }),
+                None => {
+                    let target = Target::Catalog(name.to_owned());
+                    return Some(Call { target, input, continues: None, secrets: Vec::new() });
+                }
             }
         };
         let profile = fields.get("fsProfile");
@@ -242,12 +248,13 @@ impl<'a, 'c> Steps<'a, 'c> {
             self.check_position_variables(body, &action.config, at);
         }
         let continues = fields.get("continue").and_then(|field| self.continues(field, &activity, at));
+        let secrets = fields.get("secrets").and_then(|field| secrets::read(field, &activity)).unwrap_or_default();
         // A narrowed activity is this step's own copy, under the id of the original.
         let target = match name {
             Some(name) if profile.is_none() => Target::Catalog(name.into()),
             _ => Target::Inline(activity),
         };
-        Some(Call { target, input, continues })
+        Some(Call { target, input, continues, secrets })
     }
 
     /// Reports a script that reads its item or iteration as a variable, in a step that only gets the run's input.

@@ -98,3 +98,21 @@ fn a_worker_that_reads_its_item_as_a_variable_is_told_to_pass_it() {
     assert_says(&with_worker(""), &["error: step `w` reads `$INPUT_ITEM`…default_input"]);
     assert_says(&with_worker(", default_input: {item: '{{ item }}'}"), &[]);
 }
+
+#[test]
+fn secrets_go_to_an_agent_and_its_command_and_never_to_a_block() {
+    let sound = catalog("steps: [{id: a, agent: Go., until: make, secrets: [NPM_TOKEN]}, {id: b, run: make}]");
+    assert_found(&sound.check(), &[]);
+    let secrets = Vec::from_iter(sound.job("w").unwrap().all_steps().map(|step| step.secrets().join(",")));
+    assert_eq!(secrets, ["", "NPM_TOKEN", "NPM_TOKEN", ""]);
+    for (step, words) in [
+        ("steps: [{id: b, run: make}], secrets: [A]", "goes with"),
+        ("spec: {type: approval}, secrets: [A]", "runs an agent, a shell command or a check"),
+        ("run: make, secrets: [A=value]", "the name of an environment variable"),
+        ("run: make, secrets: [RONDO_TOKEN]", "Rondo's own"),
+        ("run: make, secrets: A", "list"),
+    ] {
+        let found = catalog(&format!("steps: [{{id: a, {step}}}]")).check();
+        assert!(found.iter().any(|it| it.is_error() && it.message.contains(words)), "{step}: {found:?}");
+    }
+}

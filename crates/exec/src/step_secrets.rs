@@ -1,0 +1,57 @@
+//! The variables that a step's `secrets` names: who may have them, and their values.
+
+use rondo_machine::{Code, Failure, Work};
+use rondo_sandbox::Secret;
+use rondo_spec::activity::Kind;
+use rondo_spec::config::Env;
+use rondo_spec::withheld::Strength;
+
+use crate::Request;
+use crate::actions::local_shell;
+
+/// The values that `names` have in this process.
+pub fn values(names: &[String]) -> impl Iterator<Item = Secret> {
+    names.iter().filter_map(|name| Some((std::env::var(name).ok()?, Strength::Real)))
+}
+
+/// Fails unless this process has the variable.
+pub fn require_set(name: &str) -> Result<(), Failure> {
+    match std::env::var(name) {
+        Ok(value) if !value.is_empty() => Ok(()),
+        Err(std::env::VarError::NotUnicode(_)) => {
+            Err(Failure::new(Code::Setup, format!("the secret {name} is not UTF-8, so it could not be masked")))
+        }
+        _ => Err(Failure::new(Code::Setup, format!("the secret {name} is not set")).with_hint(format!(
+            "export {name} for the process that runs the step: your shell, the server or the worker"
+        ))),
+    }
+}
+
+/// Fails if a step of this kind would give the variable to an agent or to its code, and the user has not allowed that.
+/// A job may come from a repository, which must not choose what agents get.
+pub fn require_allowed(name: &str, kind: &Kind, env: &Env) -> Result<(), Failure> {
+    let is_authors_own = matches!(kind, Kind::Action(call) if call.action == local_shell::ACTION.info.name);
+    if is_authors_own || env.agent_secrets.iter().chain(&env.pass).chain(&env.secrets).any(|listed| listed == name) {
+        return Ok(());
+    }
+    let all: Vec<_> = env.agent_secrets.iter().map(String::as_str).chain([name]).collect();
+    Err(Failure::new(
+        Code::Setup,
+        format!("the secret {name} would reach an agent or its code, which you have not allowed"),
+    )
+    .with_hint(format!("to allow it, set `env.agent_secrets = {all:?}` under `[execution]` in your config.toml")))
+}
+
+/// Fails unless the launch can and may have all its secrets.
+pub(crate) fn require(request: &Request) -> Result<(), Failure> {
+    let activity = match &request.launch.work {
+        Work::Activity(activity) => activity,
+        Work::Loop(work) => &work.activity,
+        Work::RecordFiles | Work::Worktree => return Ok(()),
+    };
+    for name in &request.launch.secrets {
+        require_allowed(name, &activity.kind, &request.execution.env)?;
+        require_set(name)?;
+    }
+    Ok(())
+}
