@@ -11,6 +11,9 @@ use crate::answer::FinalMessage;
 use crate::refusal::Refusal;
 use crate::transcript::Event;
 
+/// How many remarks a turn makes at most. The transcript has every denial.
+const MOST_NOTES: usize = 20;
+
 /// What is known of a turn from the events of its program.
 #[derive(Debug, Default)]
 pub struct TurnReport {
@@ -109,9 +112,17 @@ impl TurnReport {
                     *output = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n");
                 }
             }
+            Event::Denial { reason } => self.note(reason.clone()),
             _ => {}
         }
         self.events.push(event);
+    }
+
+    /// Adds a remark for the attempt's facts, unless it is there already or there are many.
+    pub fn note(&mut self, note: String) {
+        if self.notes.len() < MOST_NOTES && !self.notes.contains(&note) {
+            self.notes.push(note);
+        }
     }
 
     /// Whether a call to the model is under way, as it is whenever an agent that has begun waits for no tool.
@@ -141,6 +152,14 @@ impl TurnReport {
     pub fn never_began(&self) -> bool {
         self.session.is_none()
             && matches!(&self.end, Some(Err(AgentError::Failed(failure))) if failure.code == Code::Failed)
+    }
+
+    /// What such a program printed on stderr.
+    pub fn said_instead_of_beginning(&self) -> Option<&str> {
+        match &self.end {
+            Some(Err(AgentError::Failed(failure))) if self.never_began() => failure.stderr.as_deref(),
+            _ => None,
+        }
     }
 
     /// Weighs what the program said against how it ended. Success takes both an answer and a clean end.

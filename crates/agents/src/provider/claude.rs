@@ -4,11 +4,12 @@ use std::process::Command;
 
 use rondo_machine::Failure;
 use rondo_spec::activity::Access;
-use serde_json::json;
+use serde_json::{Value, json};
 
+use super::claude_dialogue::Dialogue;
 use super::claude_stream::Stream;
 use super::invocation::{Invocation, SERVER};
-use super::{Driver, Route, State};
+use super::{Driver, Route, State, list, text};
 use crate::report::TurnReport;
 
 /// The driver for Claude Code.
@@ -65,16 +66,52 @@ pub const DRIVER: Driver = Driver {
 /// What the model is told, since its turn lasts until all that it started has ended.
 const BACKGROUND_RULE: &str = "Before your final message, stop any server or watcher that you left in the background.";
 
+/// What the model is told, since a company's settings may keep Rondo's MCP server from it.
+const TOOLS_RULE: &str = "If you have no tools of the MCP server `rondo`, use them through Bash: `rondo tool list --json`, \
+                          and `rondo tool call NAME JSON`.";
+/// What Claude Code says as it exits, where a company alone chooses the MCP servers.
+const MANAGED: [&str; 2] = ["enterprise MCP config", "--mcp-config is disabled by your organization"];
+
+/// Who chooses the MCP servers.
+#[derive(Clone, Copy, PartialEq)]
+enum Servers {
+    Rondo,
+    Company,
+}
+
 /// Runs one turn.
 fn run(invocation: &Invocation) -> Result<TurnReport, Failure> {
+    let prompt = invocation.prompt()?;
+    let report = run_with(invocation, &prompt, Servers::Rondo);
+    if report.said_instead_of_beginning().is_some_and(|said| MANAGED.iter().any(|words| said.contains(words))) {
+        return Ok(run_with(invocation, &prompt, Servers::Company));
+    }
+    Ok(report)
+}
+
+fn run_with(invocation: &Invocation, prompt: &str, servers: Servers) -> TurnReport {
     let mut stream = Stream::with_cost_limit(cost_limit(invocation));
-    let (mut report, mut finished) =
-        invocation.follow(command(invocation), invocation.prompt()?, |event, report| stream.read(event, report));
+    let (mut dialogue, stdin) = Dialogue::begin(prompt, invocation.runner.folder());
+    let (mut report, mut finished) = invocation.follow(command(invocation, servers), stdin, |event, report| {
+        stream.read(event, report);
+        dialogue.read(event, report);
+        if event["subtype"] == "init" {
+            note_missing_servers(invocation, list(&event["mcp_servers"]), report);
+        }
+    });
     if let Ok(finished) = &mut finished {
         stream.close(&mut report, finished);
     }
     report.settle(invocation.name(), &finished);
-    Ok(report)
+    report
+}
+
+/// Notes the servers that Claude Code was to have and that are not among those which it has `loaded`.
+fn note_missing_servers(invocation: &Invocation, loaded: &[Value], report: &mut TurnReport) {
+    let status = |name: &str| loaded.iter().find(|server| server["name"] == name).map(|server| text(&server["status"]));
+    if invocation.runner.mcp_server().is_some() && status(SERVER).is_none() {
+        report.note("Claude Code's settings allow no MCP server of Rondo's, so it is told to use `rondo tool`".into());
+    }
 }
 
 /// The cost at which Claude Code is to stop by itself. With a price, Rondo follows the cost: Claude Code would go by a
@@ -85,11 +122,15 @@ fn cost_limit(invocation: &Invocation) -> Option<f64> {
 }
 
 /// The command line for a turn. A resumed session remembers none of these flags, so all are given every time.
-fn command(invocation: &Invocation) -> Command {
+fn command(invocation: &Invocation, servers: Servers) -> Command {
     let mut command = invocation.command();
-    command.args(["-p", "--output-format", "stream-json", "--verbose", "--strict-mcp-config"]);
+    command.args(["-p", "--output-format", "stream-json", "--verbose"]);
+    command.args(["--input-format", "stream-json", "--permission-prompt-tool", "stdio", "--include-hook-events"]);
     // Only the partial messages tell how much each call wrote.
-    command.args(["--include-partial-messages", "--append-system-prompt", BACKGROUND_RULE]);
+    command.arg("--include-partial-messages");
+    let relay = invocation.runner.mcp_server();
+    let rules: Vec<_> = [BACKGROUND_RULE].into_iter().chain(relay.map(|_| TOOLS_RULE)).collect();
+    command.args(["--append-system-prompt", &rules.join("\n")]);
     // Rondo's own timeouts govern a subagent, which would otherwise be stopped after ten minutes.
     command.env("CLAUDE_CODE_PRINT_BG_WAIT_CEILING_MS", "0");
     command.args(cost_limit(invocation).map(|usd| format!("--max-budget-usd={usd}")));
@@ -100,14 +141,18 @@ fn command(invocation: &Invocation) -> Command {
 
     // Named permissions work as root, where skipping all permissions is refused.
     command.args(match invocation.envelope.agent.access {
-        Access::Write => ["--permission-mode", "acceptEdits", "--disallowedTools", "EnterWorktree"],
+        Access::Write => ["--permission-mode", "acceptEdits", "--disallowedTools", "EnterWorktree,AskUserQuestion"],
         Access::ReadOnly => ["--permission-mode", "dontAsk", "--tools", "Read,Grep,Glob,Bash"],
     });
     // Unless it is allowed, Bash runs only commands that Claude Code knows to be read-only, such as `git diff`.
     let own = if invocation.restraint() == Some(Access::ReadOnly) { "Read" } else { "Read,Bash,WebFetch,WebSearch" };
-    command.args(["--allowedTools", &format!("{own},mcp__{SERVER}")]);
+    command.args(["--allowedTools", &format!("{own},Bash(rondo tool:*),mcp__{SERVER}")]);
 
-    if let Some([program, args @ ..]) = invocation.runner.mcp_server() {
+    if servers == Servers::Company {
+        return command;
+    }
+    command.arg("--strict-mcp-config");
+    if let Some([program, args @ ..]) = relay {
         let servers = json!({"mcpServers": {SERVER: {"command": program, "args": args}}});
         command.args(["--mcp-config", &servers.to_string()]).env("ENABLE_TOOL_SEARCH", "false");
     }

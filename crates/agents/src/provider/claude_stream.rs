@@ -6,6 +6,7 @@ use rondo_machine::PauseScope;
 use rondo_sandbox::process::{End, Finished};
 use serde_json::Value;
 
+use super::claude_dialogue::EDITING_TOOLS;
 use super::invocation::SERVER;
 use super::{content_text, dollars, list, session_id, subject, text, tokens};
 use crate::answer::FinalMessage;
@@ -226,7 +227,7 @@ impl Stream {
                 report.asking_subagents.remove(&id);
             }
             report.add(Event::ToolResult { id, failed, exit_code, output });
-            if !failed && matches!(name.as_str(), "Edit" | "MultiEdit" | "Write" | "NotebookEdit") {
+            if !failed && EDITING_TOOLS.contains(&name.as_str()) {
                 report.add(Event::FileEdit { path: subject });
             }
         }

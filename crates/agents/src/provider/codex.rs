@@ -5,6 +5,7 @@ use std::process::Command;
 use jiff::ZonedDateTime;
 use jiff::civil::{DateTime, Time};
 use rondo_machine::Failure;
+use rondo_sandbox::process::Stdin;
 use rondo_spec::activity::Access;
 use serde_json::{Value, json};
 
@@ -37,12 +38,13 @@ pub const DRIVER: Driver = Driver {
 fn run(invocation: &Invocation) -> Result<TurnReport, Failure> {
     let mut stream = Stream::default();
     let mut records = HOME.find(invocation.crew()).map(|home| Records::under(&home));
-    let (mut report, finished) = invocation.follow(command(invocation), invocation.prompt()?, |event, report| {
-        stream.read(event, report);
-        if let Some(records) = &mut records {
-            records.catch_up(report);
-        }
-    });
+    let (mut report, finished) =
+        invocation.follow(command(invocation), Stdin::Bytes(invocation.prompt()?.into()), |event, report| {
+            stream.read(event, report);
+            if let Some(records) = &mut records {
+                records.catch_up(report);
+            }
+        });
     report.settle(invocation.name(), &finished);
     Ok(report)
 }

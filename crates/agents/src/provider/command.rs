@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use rondo_machine::{Code, Failure, PauseScope};
+use rondo_sandbox::process::Stdin;
 use rondo_spec::json;
 use serde_json::Value;
 
@@ -36,13 +37,14 @@ fn run(invocation: &Invocation) -> Result<TurnReport, Failure> {
     let envelope = format!("{}\n", invocation.envelope.to_json(&invocation.conversation));
     invocation.runner.record(Event::Prompt { text: envelope.trim_end().into() });
     let mut printed = String::new();
-    let (mut report, finished) = invocation.follow_lines(invocation.command(), envelope, |line, report| {
-        let Some(line) = line else { return };
-        if printed.len() < SPREAD_LIMIT {
-            printed.extend([line, "\n"]);
-        }
-        read_exactly(invocation.name(), line, &event_of(line), report);
-    });
+    let (mut report, finished) =
+        invocation.follow_lines(invocation.command(), Stdin::Bytes(envelope.into()), |line, report| {
+            let Some(line) = line else { return };
+            if printed.len() < SPREAD_LIMIT {
+                printed.extend([line, "\n"]);
+            }
+            read_exactly(invocation.name(), line, &event_of(line), report);
+        });
     if let (None, Ok(finished)) = (&report.end, &finished) {
         // A response may also be spread over several lines, if nothing else is printed.
         read_exactly(invocation.name(), &printed, &serde_json::from_str(&printed).unwrap_or_default(), &mut report);

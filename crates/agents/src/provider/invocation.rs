@@ -118,7 +118,7 @@ impl Invocation<'_> {
     pub fn follow(
         &self,
         command: Command,
-        input: String,
+        input: Stdin,
         mut read: impl FnMut(&Value, &mut TurnReport),
     ) -> (TurnReport, Result<Finished, Failure>) {
         self.follow_lines(command, input, |line, report| read(&line.map_or(Value::Null, event_of), report))
@@ -128,7 +128,7 @@ impl Invocation<'_> {
     pub fn follow_lines(
         &self,
         command: Command,
-        input: String,
+        input: Stdin,
         read: impl FnMut(Option<&str>, &mut TurnReport),
     ) -> (TurnReport, Result<Finished, Failure>) {
         let state = RefCell::new((read, Monitor::default(), TurnReport::default()));
@@ -138,7 +138,7 @@ impl Invocation<'_> {
             monitor.look(self, report)
         };
         let on_line = &mut |line: &str| take(Some(line));
-        let finished = self.run(command, Stdin::Bytes(input.into_bytes()), on_line, &mut || take(None));
+        let finished = self.run(command, input, on_line, &mut || take(None));
         take(None);
         (state.into_inner().2, finished)
     }

@@ -4,6 +4,7 @@ mod account;
 mod acp;
 mod acp_progress;
 mod claude;
+mod claude_dialogue;
 mod claude_stream;
 mod codex;
 mod codex_records;

@@ -1,5 +1,7 @@
 //! `rondo show`.
 
+use std::collections::BTreeSet;
+
 use rondo_machine::{HumanDecision, StepKind, StepPath, StepStatus};
 use rondo_runtime::Result;
 use rondo_runtime::runs::{self, ErrorView, RunView, StepView};
@@ -14,6 +16,7 @@ use crate::standing;
 use crate::terminal::{self, Table, Text, Tone, format};
 
 const VALUE_WIDTH: usize = 200;
+const MOST_NOTES: usize = 10;
 
 /// Show a run: its steps, what each cost, what it waits for, and what to do next
 #[derive(clap::Args)]
@@ -35,6 +38,7 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
         let parts = [
             facts(&view),
             steps(&view.steps, args.all),
+            notes(&view),
             failed_check(&view),
             children(&view),
             standing::details(&app.caller, &run)?,
@@ -119,6 +123,24 @@ fn row(step: &StepView) -> [Text; 5] {
     notes.extend([row.progress().into(), row.remarks()]);
     let notes = Text::join(notes, ", ");
     [row.label(""), row.tone().on(step.status.name()), row.elapsed().into(), row.usage().into(), notes]
+}
+
+/// What agents were refused or had to do without, as their launches noted it.
+fn notes(view: &RunView) -> Text {
+    let mut lines = Vec::new();
+    for step in view.steps.iter().flat_map(|step| std::iter::once(step).chain(&step.turns)) {
+        let facts = step.launches.iter().filter_map(|launch| launch.facts.as_ref());
+        let notes: BTreeSet<_> = facts.flat_map(|facts| &facts.notes).collect();
+        lines.extend(
+            notes.into_iter().map(|note| Tone::Caution.on(format!("{}: {note}", step.path)).fitted(VALUE_WIDTH)),
+        );
+    }
+    if lines.len() > MOST_NOTES {
+        let rest = format::count(lines.len() - MOST_NOTES, "note");
+        lines.truncate(MOST_NOTES);
+        lines.push(Tone::Faint.on(format!("{rest} left out; `--json` has all.")));
+    }
+    Text::lines(lines)
 }
 
 /// The end of what the latest failed check printed, unless the run's own error has it.

@@ -1,6 +1,7 @@
 //! End-to-end tests that need outside programs. `scripts/test-outside` installs them and runs these.
 
 mod agents;
+mod company;
 mod dashboard;
 mod mcp_client;
 mod refinement;

@@ -20,6 +20,9 @@ use self::runner::AgentRunner;
 pub(crate) use self::runner::remove_abandoned_scratch;
 use crate::Context;
 
+/// How many characters of a note the journal keeps.
+const LONGEST_NOTE: usize = 500;
+
 /// A prompt for the launch's crew.
 pub struct TurnRequest<'a> {
     /// The whole request, also when the launch continues a conversation.
@@ -106,6 +109,10 @@ fn converse(context: &Context, agent: &Agent, prompt: Option<&str>, schema: Opti
         }
         None => Err(Failure::new(Code::Setup, "the step was dispatched without a crew").into()),
     };
+    // A note may quote a command that the agent was refused.
+    for note in &mut record.facts.notes {
+        *note = context.secrets.mask_text(note).chars().take(LONGEST_NOTE).collect();
+    }
     TurnResult { answer, conversation: record.conversation, usage: record.usage, facts: record.facts }
 }
 

@@ -104,18 +104,18 @@ fn the_session_is_saved_while_the_agent_still_works() {
 
 #[test]
 fn a_cut_off_agent_continues_its_session() {
-    let script = format!("echo \"$@\" > $OUT/args; cat > $OUT/prompt; {CLAUDE_OPENS}; {CLAUDE_ANSWERS}");
+    let script = format!("echo \"$@\" > $OUT/args; head -n 1 > $OUT/prompt; {CLAUDE_OPENS}; {CLAUDE_ANSWERS}");
     let mut bench = bench(Provider::Claude, Access::Write, &script);
     continuing(&mut bench, Reason::CutOff, "old", None);
     bench.output();
     assert!(bench.log("args").contains("--resume old --permission-mode acceptEdits"));
-    assert!(bench.log("prompt").starts_with("You were interrupted."));
+    assert!(bench.log("prompt").contains(r#""content":"You were interrupted."#));
 }
 
 #[test]
 fn a_repair_whose_session_is_gone_starts_afresh_with_the_whole_request() {
     let script =
-        format!("case \"$*\" in *--resume*) exit 1;; esac; cat > $OUT/prompt; {CLAUDE_OPENS}; {CLAUDE_ANSWERS}");
+        format!("case \"$*\" in *--resume*) exit 1;; esac; head -n 1 > $OUT/prompt; {CLAUDE_OPENS}; {CLAUDE_ANSWERS}");
     let mut bench = bench(Provider::Claude, Access::Write, &script);
     continuing(&mut bench, Reason::Repair("too vague".into()), "old", Some("A few."));
     assert_eq!(crate::execute(&bench.context()).facts.unwrap().session_id.unwrap(), "new");
@@ -126,7 +126,8 @@ fn a_repair_whose_session_is_gone_starts_afresh_with_the_whole_request() {
 
 #[test]
 fn a_prompt_too_long_for_a_message_arrives_intact_in_a_file() {
-    let script = format!("cp \"$(grep request.txt)\" $OUT/prompt; {CLAUDE_OPENS}; {CLAUDE_ANSWERS}");
+    let script =
+        format!(r#"cp "$(head -n 1 | grep -o '/[^\\]*request.txt')" $OUT/prompt; {CLAUDE_OPENS}; {CLAUDE_ANSWERS}"#);
     let bench = bench(Provider::Claude, Access::Write, &script);
     let prompt = "Größe 文字\n".repeat(700_000);
     let result = turn(&bench.context(), &TurnRequest { prompt: &prompt, access: Access::Write, schema: None });
@@ -137,7 +138,7 @@ fn a_prompt_too_long_for_a_message_arrives_intact_in_a_file() {
 #[test]
 fn a_model_reads_the_task_and_the_input_once() {
     for input in [json!({"check": "make all"}), json!({"prompt": "make all"})] {
-        let mut bench = bench(Provider::Claude, Access::Write, &format!("cat > $OUT/prompt; {CLAUDE_ANSWERS}"));
+        let mut bench = bench(Provider::Claude, Access::Write, &format!("head -n 1 > $OUT/prompt; {CLAUDE_ANSWERS}"));
         bench.request.launch.input = Payload::inline(&input);
         bench.request.agent.as_mut().unwrap().tasks = vec![json!({"title": "Mend the fence"})];
         bench.output();

@@ -61,6 +61,8 @@ pub enum Stdin {
     Bytes(Vec<u8>),
     /// The messages of a dialogue. Dropping the sender closes stdin, and dismisses a child that does not then exit.
     Channel(Receiver<Vec<u8>>),
+    /// The same for a child that may go on working: dropping the sender only closes stdin.
+    Messages(Receiver<Vec<u8>>),
 }
 
 /// What a callback wants to become of the child.

@@ -251,6 +251,7 @@ fn feed(mut pipe: ChildStdin, stdin: Stdin, events: &SyncSender<Event>) {
     match stdin {
         Stdin::Closed => {}
         Stdin::Bytes(bytes) => _ = pipe.write_all(&bytes),
+        Stdin::Messages(messages) => messages.iter().for_each(|message| _ = pipe.write_all(&message)),
         Stdin::Channel(messages) => {
             for message in messages {
                 _ = pipe.write_all(&message);

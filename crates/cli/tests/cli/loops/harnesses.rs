@@ -5,7 +5,7 @@ use super::*;
 /// Stands in for Claude Code, to misbehave as a real one cannot be made to. `script` has the prompt in `$PROMPT`.
 fn play_claude(project: &Project, script: &str) {
     let end = r#"printf '{"type":"result","subtype":"success","is_error":false,"session_id":"s","result":"%s"}\n' "$(printf %s "$ANSWER" | sed 's/"/\\"/g')""#;
-    project.script("claude", &format!("PROMPT=$(cat)\n{script}\n{end}"));
+    project.script("claude", &format!("read -r PROMPT\n{script}\n{end}"));
     project.config("execution.sandbox = 'off'\nuser = {harness = 'claude_cli', model_id = 'users'}");
 }
 
