@@ -5,6 +5,7 @@
 mod answer;
 mod conversation;
 mod envelope;
+pub mod mcp_servers;
 pub mod model;
 mod provider;
 mod refusal;

@@ -9,6 +9,7 @@ use rondo_spec::config::{Crew, Env};
 use crate::answer::{Answer, FinalMessage};
 use crate::conversation::Conversation;
 use crate::envelope::Envelope;
+use crate::mcp_servers::DeclaredServers;
 use crate::provider::{self, Driver, Invocation};
 use crate::refusal::{Refusal, Reset};
 use crate::report::AgentError;
@@ -63,9 +64,18 @@ impl<'a> AgentProgram<'a> {
         envelope: &Envelope,
         runner: &dyn Runner,
         conversation: Conversation,
+        servers: &DeclaredServers,
         facts: &mut Facts,
     ) -> Result<EndedTurn, Failure> {
-        let mut invocation = Invocation { envelope, program: &self.path, runner, conversation, began: Instant::now() };
+        let mut invocation = Invocation {
+            envelope,
+            program: &self.path,
+            runner,
+            conversation,
+            began: Instant::now(),
+            servers: Vec::new(),
+        };
+        invocation.take_servers(servers, &mut facts.notes)?;
         let mut report = (self.driver.run)(&invocation)?;
         if invocation.conversation.session.is_some() && report.never_began() {
             facts.notes.push("the earlier conversation was gone, so a new one began".into());

@@ -35,6 +35,9 @@ pub struct Request {
     pub checkout: Option<CheckoutTracking>,
     /// The commit that the checkout was on when the run was created.
     pub start_commit: Option<String>,
+    /// For an agent: the commit that the work began from, before any step of this run or of one above it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub base_commit: Option<String>,
     /// The files that were uncommitted in the checkout then. Only a run that began unwatched needs them.
     #[serde(default)]
     pub dirty_at_start: Vec<String>,

@@ -96,6 +96,7 @@ impl Bench {
             starts_from: None,
             checkout: None,
             start_commit: None,
+            base_commit: None,
             dirty_at_start: Vec::new(),
             worktrees_root,
             hidden: Vec::new(),

@@ -79,6 +79,15 @@ impl Repo {
         Ok(self.git(["rev-parse", "--verify", "--end-of-options", &format!("{commit}^{{tree}}")]).run()?.line())
     }
 
+    /// What the file at `path` holds in `commit`, if that has one there. Links within the commit are followed.
+    pub fn file_in(&self, commit: &str, path: &Path) -> Result<Option<Vec<u8>>, Failure> {
+        let asked = format!("{commit}:{}\n", path.display());
+        let mut printed =
+            self.git(["cat-file", "--batch=%(objecttype)", "--follow-symlinks"]).stdin(asked).run()?.stdout;
+        printed.pop();
+        Ok(printed.strip_prefix(b"blob\n").map(<[u8]>::to_vec))
+    }
+
     /// The id of the tree that holds nothing.
     pub fn empty_tree(&self) -> Result<String, Failure> {
         Ok(self.git(["hash-object", "-t", "tree", "--stdin"]).run()?.line())

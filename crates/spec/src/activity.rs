@@ -55,6 +55,9 @@ pub struct Agent {
     pub wall_clock_timeout_seconds: u64,
     /// The longest time without output. Unset: `[execution] idle_timeout_seconds`.
     pub idle_timeout_seconds: Option<u64>,
+    /// Which of the servers in the repository's `.mcp.json` it gets. Unset: all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mcp_servers: Option<Vec<String>>,
 }
 
 /// What becomes of an agent after a call that its policy denies.

@@ -7,10 +7,11 @@ use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
 use agent_client_protocol::schema::ProtocolVersion;
 use agent_client_protocol::v1::ConnectionTo;
 use agent_client_protocol::v1::schema::{
-    ContentBlock, InitializeRequest, LoadSessionRequest, McpServer, McpServerStdio, NewSessionRequest,
-    PermissionOptionKind, PromptRequest, RequestPermissionOutcome, RequestPermissionRequest, RequestPermissionResponse,
-    SelectedPermissionOutcome, SessionConfigOption, SessionConfigOptionCategory, SessionConfigValueId, SessionId,
-    SessionNotification, SetSessionConfigOptionRequest, TextContent, ToolCallUpdateFields, ToolKind,
+    ContentBlock, EnvVariable, HttpHeader, InitializeRequest, LoadSessionRequest, McpCapabilities, McpServer,
+    McpServerHttp, McpServerSse, McpServerStdio, NewSessionRequest, PermissionOptionKind, PromptRequest,
+    RequestPermissionOutcome, RequestPermissionRequest, RequestPermissionResponse, SelectedPermissionOutcome,
+    SessionConfigOption, SessionConfigOptionCategory, SessionConfigValueId, SessionId, SessionNotification,
+    SetSessionConfigOptionRequest, TextContent, ToolCallUpdateFields, ToolKind,
 };
 use agent_client_protocol::{
     Agent, Channel, Client, Error, ErrorCode, TransportFrame, on_receive_notification, on_receive_request,
@@ -24,6 +25,7 @@ use super::acp_progress::Progress;
 use super::gemini_records::Records;
 use super::invocation::{Invocation, SERVER};
 use super::monitor::Monitor;
+use crate::mcp_servers::{Address, Program, Server, Transport, left_out};
 use crate::refusal::Refusal;
 use crate::report::{AgentError, TurnReport};
 use crate::transcript::Event;
@@ -192,14 +194,18 @@ impl Session<'_> {
 
     /// Loads the conversation's session or makes a new one. Gives its id and the options that it offers.
     async fn open(&self, agent: &ConnectionTo<Agent>) -> Result<(SessionId, Vec<SessionConfigOption>), Error> {
-        agent.send_request(InitializeRequest::new(ProtocolVersion::V1)).block_task().await?;
+        let hello = agent.send_request(InitializeRequest::new(ProtocolVersion::V1)).block_task().await?;
         let folder = self.invocation.runner.folder();
-        let servers = match self.invocation.runner.mcp_server() {
-            Some([program, args @ ..]) => {
-                vec![McpServer::Stdio(McpServerStdio::new(SERVER, program).args(args.into()))]
+        let mut servers = Vec::new();
+        if let Some([program, args @ ..]) = self.invocation.runner.mcp_server() {
+            servers.push(McpServer::Stdio(McpServerStdio::new(SERVER, program).args(args.into())));
+        }
+        for server in &self.invocation.servers {
+            match offer(server, &hello.agent_capabilities.mcp_capabilities) {
+                Some(offered) => servers.push(offered),
+                None => self.progress().report.note(left_out(&server.name, "the agent does not speak its transport")),
             }
-            _ => Vec::new(),
-        };
+        }
         if let Some(id) = self.invocation.conversation.session.as_deref().map(SessionId::new) {
             let request = LoadSessionRequest::new(id.clone(), folder).mcp_servers(servers);
             Ok((id, agent.send_request(request).block_task().await?.config_options.unwrap_or_default()))
@@ -231,6 +237,23 @@ impl Session<'_> {
             }
             None => RequestPermissionOutcome::Cancelled,
         })
+    }
+}
+
+/// `server` in the protocol's terms, if the agent `can` reach it.
+fn offer(Server { name, transport }: &Server, can: &McpCapabilities) -> Option<McpServer> {
+    let headers =
+        |address: &Address| address.headers.iter().map(|(name, value)| HttpHeader::new(name, value)).collect();
+    match transport {
+        Transport::Stdio(Program { command, args, env }) => {
+            let env = env.iter().map(|(name, value)| EnvVariable::new(name, value)).collect();
+            Some(McpServer::Stdio(McpServerStdio::new(name, command).args(args.clone()).env(env)))
+        }
+        Transport::Http(at) if can.http => {
+            Some(McpServer::Http(McpServerHttp::new(name, &at.url).headers(headers(at))))
+        }
+        Transport::Sse(at) if can.sse => Some(McpServer::Sse(McpServerSse::new(name, &at.url).headers(headers(at)))),
+        Transport::Http(_) | Transport::Sse(_) => None,
     }
 }
 

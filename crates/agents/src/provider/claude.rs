@@ -10,6 +10,7 @@ use super::claude_dialogue::Dialogue;
 use super::claude_stream::Stream;
 use super::invocation::{Invocation, SERVER};
 use super::{Driver, Route, State, list, text};
+use crate::mcp_servers::left_out;
 use crate::report::TurnReport;
 
 /// The driver for Claude Code.
@@ -112,6 +113,14 @@ fn note_missing_servers(invocation: &Invocation, loaded: &[Value], report: &mut 
     if invocation.runner.mcp_server().is_some() && status(SERVER).is_none() {
         report.note("Claude Code's settings allow no MCP server of Rondo's, so it is told to use `rondo tool`".into());
     }
+    for server in &invocation.servers {
+        match status(&server.name) {
+            None => report.note(left_out(&server.name, "Claude Code's settings do not allow it")),
+            Some("failed") => report.note(left_out(&server.name, "it did not start, or could not be reached")),
+            Some("needs-auth") => report.note(left_out(&server.name, "it needs a login")),
+            Some(_) => {}
+        }
+    }
 }
 
 /// The cost at which Claude Code is to stop by itself. With a price, Rondo follows the cost: Claude Code would go by a
@@ -146,7 +155,12 @@ fn command(invocation: &Invocation, servers: Servers) -> Command {
     });
     // Unless it is allowed, Bash runs only commands that Claude Code knows to be read-only, such as `git diff`.
     let own = if invocation.restraint() == Some(Access::ReadOnly) { "Read" } else { "Read,Bash,WebFetch,WebSearch" };
-    command.args(["--allowedTools", &format!("{own},Bash(rondo tool:*),mcp__{SERVER}")]);
+    let mut allowed = format!("{own},Bash(rondo tool:*),mcp__{SERVER}");
+    // The company's own servers may have the same names.
+    if servers == Servers::Rondo {
+        allowed.extend(invocation.servers.iter().map(|server| format!(",mcp__{}", server.name)));
+    }
+    command.args(["--allowedTools", &allowed]);
 
     if servers == Servers::Company {
         return command;
@@ -155,6 +169,9 @@ fn command(invocation: &Invocation, servers: Servers) -> Command {
     if let Some([program, args @ ..]) = relay {
         let servers = json!({"mcpServers": {SERVER: {"command": program, "args": args}}});
         command.args(["--mcp-config", &servers.to_string()]).env("ENABLE_TOOL_SEARCH", "false");
+    }
+    if let Some(file) = invocation.servers_file() {
+        command.arg("--mcp-config").arg(file).env("ENABLE_TOOL_SEARCH", "false");
     }
     command
 }

@@ -10,9 +10,10 @@ use rondo_spec::activity::Access;
 use serde_json::{Value, json};
 
 use super::codex_records::Records;
-use super::invocation::{Invocation, SERVER};
-use super::{Driver, Route, State, content_text, list, session_id, subject, text, tokens};
+use super::invocation::Invocation;
+use super::{Driver, Route, State, codex_servers, content_text, list, session_id, subject, text, tokens};
 use crate::answer::FinalMessage;
+use crate::mcp_servers::{Server, Transport, left_out};
 use crate::refusal::{Refusal, Reset};
 use crate::report::{AgentError, Tokens, TurnReport};
 use crate::transcript::Event;
@@ -34,23 +35,45 @@ pub const DRIVER: Driver = Driver {
     routes: &[Route { switches: &["OPENAI_BASE_URL"], companions: &["CODEX_API_KEY", "OPENAI_API_KEY"] }],
 };
 
-/// Runs one turn.
+/// Runs one turn. Where Codex refuses to begin over a server of the repository's, it is started again without that.
 fn run(invocation: &Invocation) -> Result<TurnReport, Failure> {
+    let prompt = invocation.prompt()?;
+    let (mut servers, unspoken): (Vec<_>, Vec<_>) =
+        invocation.servers.iter().cloned().partition(|server| !matches!(server.transport, Transport::Sse(_)));
+    let mut notes: Vec<_> = unspoken.iter().map(|server| left_out(&server.name, "Codex does not speak SSE")).collect();
+    loop {
+        let mut report = run_once(invocation, command(invocation, &servers), &prompt);
+        let said = report.said_instead_of_beginning().unwrap_or_default();
+        let faults: Vec<_> = servers
+            .iter()
+            .filter_map(|server| Some((server.name.clone(), codex_servers::fault_of(&server.name, said)?)))
+            .collect();
+        if faults.is_empty() {
+            report.notes.extend(notes);
+            return Ok(report);
+        }
+        for (name, why) in faults {
+            servers.retain(|server| server.name != name);
+            notes.push(left_out(&name, &why));
+        }
+    }
+}
+
+fn run_once(invocation: &Invocation, command: Command, prompt: &str) -> TurnReport {
     let mut stream = Stream::default();
     let mut records = HOME.find(invocation.crew()).map(|home| Records::under(&home));
-    let (mut report, finished) =
-        invocation.follow(command(invocation), Stdin::Bytes(invocation.prompt()?.into()), |event, report| {
-            stream.read(event, report);
-            if let Some(records) = &mut records {
-                records.catch_up(report);
-            }
-        });
+    let (mut report, finished) = invocation.follow(command, Stdin::Bytes(prompt.into()), |event, report| {
+        stream.read(event, report);
+        if let Some(records) = &mut records {
+            records.catch_up(report);
+        }
+    });
     report.settle(invocation.name(), &finished);
-    Ok(report)
+    report
 }
 
 /// The command line for a turn. A resumed session remembers none of these flags, so all are given every time.
-fn command(invocation: &Invocation) -> Command {
+fn command(invocation: &Invocation, servers: &[Server]) -> Command {
     let mut command = invocation.command();
     command.args(["exec", "--json", "--skip-git-repo-check"]);
     command.args(invocation.crew().model.iter().map(|model| format!("--model={model}")));
@@ -67,17 +90,8 @@ fn command(invocation: &Invocation) -> Command {
             command.args(["--sandbox", "workspace-write", "--add-dir"]).arg(invocation.runner.scratch())
         }
     };
-    if let Some([program, args @ ..]) = invocation.runner.mcp_server() {
-        let server = [
-            ("command", json!(program)),
-            ("args", json!(args)),
-            ("required", json!(true)),
-            ("default_tools_approval_mode", json!("approve")),
-            // Rondo's own timeouts govern a long call.
-            ("tool_timeout_sec", json!(24 * 60 * 60)),
-        ];
-        settings.extend(server.map(|(key, value)| (format!("mcp_servers.{SERVER}.{key}"), value)));
-    }
+    codex_servers::add_own(&mut command, invocation.runner.mcp_server().unwrap_or_default());
+    codex_servers::add_declared(&mut command, servers);
     for (key, value) in settings {
         command.args(["-c", &format!("{key}={value}")]);
     }

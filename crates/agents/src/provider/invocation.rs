@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -16,12 +16,14 @@ use super::monitor::Monitor;
 use crate::DEFAULT_IDLE_SECONDS;
 use crate::conversation::Conversation;
 use crate::envelope::Envelope;
+pub(super) use crate::mcp_servers::OWN as SERVER;
+use crate::mcp_servers::{self, DeclaredServers, Server};
 use crate::report::{AgentError, TurnReport};
 use crate::runner::Runner;
 use crate::transcript::Event;
 
-/// The name under which agents know Rondo's MCP server.
-pub const SERVER: &str = "rondo";
+/// The variable that names a file with the repository's MCP servers, for a program that Rondo cannot hand them to.
+const SERVERS_VARIABLE: &str = "RONDO_MCP_CONFIG";
 
 /// The longest prompt that is sent as a message. Codex refuses a longer one, and few models could read it.
 const MESSAGE_LIMIT: usize = 1 << 20;
@@ -34,6 +36,8 @@ pub struct Invocation<'a> {
     pub conversation: Conversation,
     /// When the turn began.
     pub began: Instant,
+    /// The repository's MCP servers that the agent is to get.
+    pub servers: Vec<Server>,
 }
 
 impl Invocation<'_> {
@@ -50,6 +54,24 @@ impl Invocation<'_> {
     /// What the provider's own permission mode must hold the agent to. `None` where the sandbox does it.
     pub fn restraint(&self) -> Option<Access> {
         if self.runner.is_confined() { None } else { Some(self.envelope.agent.access) }
+    }
+
+    /// Settles the agent's MCP servers, and writes them to [`Self::servers_file`]. They can name only the variables that
+    /// the agent gets.
+    pub fn take_servers(&mut self, declared: &DeclaredServers, notes: &mut Vec<String>) -> Result<(), Failure> {
+        let mut command = self.command();
+        command.env("CLAUDE_PROJECT_DIR", self.runner.folder());
+        let variable = |name: &str| Some(command.get_envs().find(|(key, _)| *key == name)?.1?.to_str()?.to_owned());
+        self.servers = declared.resolve(&variable, notes);
+        if let Some(file) = self.servers_file() {
+            fs::write(file, mcp_servers::to_json(&self.servers).to_string())?;
+        }
+        Ok(())
+    }
+
+    /// The file that holds those servers, if there are any. They may hold secrets, which a command line would show.
+    pub fn servers_file(&self) -> Option<PathBuf> {
+        if self.servers.is_empty() { None } else { Some(self.runner.scratch().join(".mcp.json")) }
     }
 
     /// What to send to a model. One that is too long for a message goes into a file, which the message names.
@@ -87,7 +109,7 @@ impl Invocation<'_> {
         {
             command.env("ORBIT_TASK_ID", id).env("ORBIT_ACTIVE_TASK_ID", id);
         }
-        command.envs(&crew.env);
+        command.envs(self.servers_file().map(|file| (SERVERS_VARIABLE, file))).envs(&crew.env);
         command
     }
 

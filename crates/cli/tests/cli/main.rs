@@ -23,6 +23,7 @@ mod layout;
 mod limits;
 mod loops;
 mod manual;
+mod mcp_servers;
 mod processes;
 mod released;
 mod reload;

@@ -9,22 +9,7 @@ use rustix::process::{Pid, kill_process};
 use serde_json::{Value, json};
 
 use crate::project;
-use crate::vendor::{Vendor, model, turns};
-
-/// One test for each vendor, in a module named after the behaviour.
-macro_rules! on_each {
-    ($behaviour:ident: $($name:ident = $vendor:ident),+) => {
-        mod $behaviour {
-            $(#[test]
-            fn $name() {
-                super::$behaviour(super::Vendor::$vendor);
-            })+
-        }
-    };
-    ($behaviour:ident) => {
-        on_each!($behaviour: claude = Claude, codex = Codex, gemini = Gemini, opencode = Opencode);
-    };
-}
+use crate::vendor::{Vendor, model, on_each, turns};
 
 /// Defines the job `work`, whose one step `agent` has these fields too.
 fn define_work(project: &Project, fields: &str) {

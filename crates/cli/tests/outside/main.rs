@@ -4,6 +4,7 @@ mod agents;
 mod company;
 mod dashboard;
 mod mcp_client;
+mod mcp_servers;
 mod refinement;
 mod sandbox;
 mod schemathesis;

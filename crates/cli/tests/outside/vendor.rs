@@ -18,6 +18,22 @@ pub enum Vendor {
     Opencode,
 }
 
+/// One test for each vendor, in a module named after the behaviour.
+macro_rules! on_each {
+    ($behaviour:ident: $($name:ident = $vendor:ident),+) => {
+        mod $behaviour {
+            $(#[test]
+            fn $name() {
+                super::$behaviour(super::Vendor::$vendor);
+            })+
+        }
+    };
+    ($behaviour:ident) => {
+        on_each!($behaviour: claude = Claude, codex = Codex, gemini = Gemini, opencode = Opencode);
+    };
+}
+pub(crate) use on_each;
+
 /// Gives `replies` to the agent's turns. A request without tools is the CLI's own errand, such as naming a session.
 pub fn model(replies: impl IntoIterator<Item = Reply>) -> ModelServer {
     let replies = Mutex::new(replies.into_iter().collect::<VecDeque<_>>());
@@ -105,8 +121,18 @@ impl Vendor {
 
     /// A call of one of Rondo's tools.
     pub fn call(self, tool: &str, arguments: Value) -> Reply {
-        let prefix = ["mcp__rondo__", "", "mcp_rondo_", "rondo_"][self as usize];
-        Reply::tool(format!("{prefix}{}", tool.replace('.', "_")), arguments)
+        self.call_of("rondo", &tool.replace('.', "_"), arguments)
+    }
+
+    /// A call of a tool of the MCP server with this name.
+    pub fn call_of(self, server: &str, tool: &str, arguments: Value) -> Reply {
+        let name = match self {
+            Self::Claude => format!("mcp__{server}__{tool}"),
+            Self::Codex => format!("mcp__{server}/{tool}"),
+            Self::Gemini => format!("mcp_{server}_{tool}"),
+            Self::Opencode => format!("{server}_{tool}"),
+        };
+        Reply::tool(name, arguments)
     }
 
     pub fn shell(self, script: &str) -> Reply {

@@ -33,6 +33,7 @@ impl Step {
             effort: None,
             wall_clock_timeout_seconds: 600,
             idle_timeout_seconds: None,
+            mcp_servers: None,
         };
         let mut bench = Bench::activity(Kind::Agent(agent.clone()), json!({}));
         let policy = Effective { tools: tools.clone(), callable: tools, ..Effective::default() };

@@ -3,6 +3,7 @@
 mod change;
 #[cfg(test)]
 mod gate_tests;
+mod mcp_servers;
 mod runner;
 #[cfg(test)]
 mod tests;
@@ -79,6 +80,7 @@ fn plain_agent(access: Access) -> Agent {
         effort: None,
         wall_clock_timeout_seconds: Agent::DEFAULT_TIMEOUT_SECONDS,
         idle_timeout_seconds: None,
+        mcp_servers: None,
     }
 }
 
@@ -152,7 +154,8 @@ fn run_program(context: &Context, envelope: &Envelope, record: &mut Record) -> R
     let tree_before = if is_watched { Some(fingerprint(folder)?) } else { None };
 
     let conversation = conversation(context, dispatch.crew.provider)?;
-    let ended = program.take_turn(envelope, &runner, conversation, &mut record.facts)?;
+    let servers = mcp_servers::of(context, agent, runner.is_confined(), &mut record.facts.notes)?;
+    let ended = program.take_turn(envelope, &runner, conversation, &servers, &mut record.facts)?;
     record.usage = ended.usage;
 
     if let Some(before) = tree_before

@@ -120,6 +120,7 @@ impl Preparer {
                 let _ = self.host(launch).audit(AuditEvent::AgentRefused { reason: refusal.message.clone() });
             }
         })?;
+        let base_commit = agent.as_ref().and_then(|_| self.base_commit(worktree.as_ref()));
         Ok(Request {
             format: Request::FORMAT,
             run_id: run.id.clone(),
@@ -131,6 +132,7 @@ impl Preparer {
             starts_from: run.setup.called_from.as_ref().and_then(|step| step.files.clone()),
             checkout: run.setup.checkout.clone(),
             start_commit: run.setup.start_commit.clone(),
+            base_commit,
             dirty_at_start: run.setup.dirty_at_start.clone(),
             worktrees_root: runtime.home.worktrees(),
             hidden: vec![runtime.home.store(), runtime.home.config_file()],
@@ -146,6 +148,21 @@ impl Preparer {
             parsed_input: Some(input),
             hosted: None,
         })
+    }
+
+    /// The commit that work in `worktree`, or else in the checkout, began from. A child's own worktree may start from
+    /// what its parent's agents have committed, so the parent's counts there.
+    fn base_commit(&self, worktree: Option<&Worktree>) -> Option<String> {
+        let (mut run, mut worktree) = (self.run.clone(), worktree.cloned());
+        while let (Some(step), Some(parent)) = (&run.setup.called_from, &run.parent) {
+            let is_derived = worktree.is_none() || worktree == run.setup.worktree || worktree == step.worktree;
+            if !is_derived {
+                break;
+            }
+            worktree = step.worktree.clone();
+            run = self.runtime.stored_run(parent).ok()?;
+        }
+        worktree.map(|worktree| worktree.base_sha).or(run.setup.start_commit)
     }
 
     /// The launch's input, as `exec` takes it.

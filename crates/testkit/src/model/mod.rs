@@ -120,7 +120,8 @@ impl Reply {
         Self::text("")
     }
 
-    /// A call of the tool `name`. In the Responses dialect, a string calls a free-form tool.
+    /// A call of the tool `name`. In the Responses dialect, a string calls a free-form tool, and the name may be
+    /// `NAMESPACE/TOOL`.
     pub fn tool(name: impl Into<String>, arguments: Value) -> Self {
         Self::new(Content::Tool { name: name.into(), arguments })
     }

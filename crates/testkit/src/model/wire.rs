@@ -119,7 +119,10 @@ fn responses(request: &ModelRequest, reply: &Reply, serial: usize) -> Forms {
             json!({"type": "custom_tool_call", "id": id, "call_id": call_id, "name": name, "input": input})
         }
         Some((name, arguments)) => {
-            let namespace = request.offered().into_iter().find(|tool| tool.1 == name).and_then(|tool| tool.0);
+            let (namespace, name) = match name.split_once('/') {
+                Some((namespace, name)) => (Some(namespace), name),
+                None => (request.offered().into_iter().find(|tool| tool.1 == name).and_then(|tool| tool.0), name),
+            };
             json!({
                 "type": "function_call", "id": id, "call_id": call_id, "name": name, "namespace": namespace,
                 "arguments": arguments.to_string(),

@@ -18,6 +18,8 @@ pub(super) const KEYS: &[Key] = keys! {
     Optional "tools": list(defined("tool")),
     /// In place of `tools`: it may call every agent-facing tool but these and `proc.spawn`.
     Optional "tool_disallow_list": list(defined("tool")),
+    /// Which of the servers in the repository's `.mcp.json` it gets, by name. Default: all.
+    Optional "mcp_servers": list(text()),
     /// What follows a call that the policy denies. Default: terminate.
     Optional "on_denial": choice(&words::<OnDenial>()),
     /// For built-in activities only: what to do with a task's required tool that is disallowed.
@@ -72,6 +74,7 @@ impl Context<'_> {
                 .whole("wall_clock_timeout_seconds", 1..=MAX_SECONDS)
                 .unwrap_or(Agent::DEFAULT_TIMEOUT_SECONDS),
             idle_timeout_seconds: fields.whole("idle_timeout_seconds", 1..=MAX_SECONDS),
+            mcp_servers: fields.get("mcp_servers").map(names),
         };
         if let Some(field) = fields.get("provider") {
             provider(field, &mut agent);
@@ -155,9 +158,12 @@ fn provider(field: Field<'_>, agent: &mut Agent) {
     }
 }
 
+fn names(list: Field<'_>) -> Vec<String> {
+    list.each(|name| name.filled().map(str::to_owned)).unwrap_or_default()
+}
+
 /// Reads what `proc.spawn` may start. With neither list, that is nothing.
 fn programs(fields: &Fields<'_>) -> Programs {
-    let names = |list: Field<'_>| list.each(|name| name.filled().map(str::to_owned)).unwrap_or_default();
     match (fields.get("proc_allowed_programs"), fields.get("proc_disallowed_programs")) {
         (None, Some(denied)) => Programs::AllBut(names(denied)),
         (allowed, denied) => {

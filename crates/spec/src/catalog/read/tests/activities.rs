@@ -46,7 +46,7 @@ fn every_field_of_an_agent_is_kept() {
     let read = agent(
         "instruction: Go, tool_disallow_list: [orbit.task.update], on_denial: continue, fsProfile: reviewer, \
          proc_disallowed_programs: [rm], provider: anthropic, model: opus, reasoning_effort: high, \
-         wall_clock_timeout_seconds: 9, idle_timeout_seconds: 4",
+         wall_clock_timeout_seconds: 9, idle_timeout_seconds: 4, mcp_servers: [docs]",
     );
     let expected = Agent {
         instruction: "Go".into(),
@@ -59,6 +59,7 @@ fn every_field_of_an_agent_is_kept() {
         effort: Some(Effort::High),
         wall_clock_timeout_seconds: 9,
         idle_timeout_seconds: Some(4),
+        mcp_servers: Some(vec!["docs".into()]),
     };
     assert_eq!(read, expected);
     assert!(matches!(agent("tools: [], tool_disallow_list: []").policy, ToolPolicy::Deny { .. }));
