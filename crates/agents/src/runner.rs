@@ -1,6 +1,6 @@
 //! What an agent's program needs from whoever starts it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use rondo_machine::{Failure, Share};
@@ -17,6 +17,9 @@ pub trait Runner: Sync {
     fn scratch(&self) -> &Path;
     /// Whether a sandbox holds the program to its access.
     fn is_confined(&self) -> bool;
+    /// What the agent's commands may write besides its folder and the scratch folder. A program that has a sandbox of its
+    /// own must be told.
+    fn writable(&self) -> Vec<PathBuf>;
     /// The program and arguments of the MCP server to attach, if the agent may call any tool.
     fn mcp_server(&self) -> Option<&[String]>;
     /// Whether the agent has started that server.

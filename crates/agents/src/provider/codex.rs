@@ -11,7 +11,9 @@ use serde_json::{Value, json};
 
 use super::codex_records::Records;
 use super::invocation::Invocation;
-use super::{Driver, Route, State, codex_servers, content_text, list, session_id, subject, text, tokens};
+use super::{
+    Driver, Route, State, codex_sandbox, codex_servers, content_text, list, session_id, subject, text, tokens,
+};
 use crate::answer::FinalMessage;
 use crate::mcp_servers::{Server, Transport, left_out};
 use crate::refusal::{Refusal, Reset};
@@ -35,15 +37,29 @@ pub const DRIVER: Driver = Driver {
     routes: &[Route { switches: &["OPENAI_BASE_URL"], companions: &["CODEX_API_KEY", "OPENAI_API_KEY"] }],
 };
 
-/// Runs one turn. Where Codex refuses to begin over a server of the repository's, it is started again without that.
+/// Runs one turn. Where Codex refuses to begin without its own sandbox, or with a server of the repository's, it is
+/// started again as it wants.
 fn run(invocation: &Invocation) -> Result<TurnReport, Failure> {
     let prompt = invocation.prompt()?;
     let (mut servers, unspoken): (Vec<_>, Vec<_>) =
         invocation.servers.iter().cloned().partition(|server| !matches!(server.transport, Transport::Sse(_)));
     let mut notes: Vec<_> = unspoken.iter().map(|server| left_out(&server.name, "Codex does not speak SSE")).collect();
+    let mut own_sandbox = invocation.restraint();
+    if own_sandbox.is_some() {
+        codex_sandbox::require_working(invocation)?;
+    }
     loop {
-        let mut report = run_once(invocation, command(invocation, &servers), &prompt);
+        let mut report = run_once(invocation, command(invocation, own_sandbox, &servers), &prompt);
         let said = report.said_instead_of_beginning().unwrap_or_default();
+        if own_sandbox.is_none() && said.contains(codex_sandbox::REQUIRED) {
+            codex_sandbox::require_working(invocation).map_err(|failure| {
+                let message = format!("{}; a policy forbids it to do without one", failure.message);
+                Failure { message, ..failure }
+            })?;
+            own_sandbox = Some(invocation.envelope.agent.access);
+            notes.push("a policy requires Codex's own sandbox, so it runs inside Rondo's".into());
+            continue;
+        }
         let faults: Vec<_> = servers
             .iter()
             .filter_map(|server| Some((server.name.clone(), codex_servers::fault_of(&server.name, said)?)))
@@ -68,28 +84,23 @@ fn run_once(invocation: &Invocation, command: Command, prompt: &str) -> TurnRepo
             records.catch_up(report);
         }
     });
+    // It drops a server that a company does not allow, and says nothing.
+    if report.has_spoken && invocation.runner.mcp_server().is_some() && !invocation.runner.mcp_connected() {
+        report.note("Codex's settings allow no MCP server of Rondo's, so the agent had none of its tools".into());
+    }
     report.settle(invocation.name(), &finished);
     report
 }
 
 /// The command line for a turn. A resumed session remembers none of these flags, so all are given every time.
-fn command(invocation: &Invocation, servers: &[Server]) -> Command {
+fn command(invocation: &Invocation, own_sandbox: Option<Access>, servers: &[Server]) -> Command {
     let mut command = invocation.command();
     command.args(["exec", "--json", "--skip-git-repo-check"]);
     command.args(invocation.crew().model.iter().map(|model| format!("--model={model}")));
     // These values are written alike in JSON and in TOML.
     let mut settings = vec![("approval_policy".to_owned(), json!("never"))];
     settings.extend(invocation.crew().effort.map(|effort| ("model_reasoning_effort".into(), json!(effort))));
-    match invocation.restraint() {
-        // Inside Rondo's sandbox a second one would only take away the build caches and the tool socket.
-        None => command.args(["--sandbox", "danger-full-access"]),
-        Some(Access::ReadOnly) => command.args(["--sandbox", "read-only"]),
-        Some(Access::Write) => {
-            let keys = ["network_access", "exclude_slash_tmp"];
-            settings.extend(keys.map(|key| (format!("sandbox_workspace_write.{key}"), json!(true))));
-            command.args(["--sandbox", "workspace-write", "--add-dir"]).arg(invocation.runner.scratch())
-        }
-    };
+    codex_sandbox::add_flags(&mut command, invocation, own_sandbox);
     codex_servers::add_own(&mut command, invocation.runner.mcp_server().unwrap_or_default());
     codex_servers::add_declared(&mut command, servers);
     for (key, value) in settings {
@@ -117,6 +128,11 @@ impl Stream {
                 report.add(Event::Message { text: self.last_message.clone() });
             }
             ("item.completed", "reasoning") => report.add(Event::Reasoning { text: text(&item["text"]).into() }),
+            ("item.completed", "error") => {
+                if let Some(failure) = codex_sandbox::overruled(text(&item["message"])) {
+                    report.abort(AgentError::Failed(failure));
+                }
+            }
             (stage @ ("item.started" | "item.completed"), _) => tool(item, stage == "item.completed", report),
             ("error", _) => {
                 let said = text(&event["message"]);

@@ -8,6 +8,7 @@ mod claude_dialogue;
 mod claude_stream;
 mod codex;
 mod codex_records;
+mod codex_sandbox;
 mod codex_servers;
 mod command;
 #[cfg(any(test, feature = "fuzz"))]

@@ -84,3 +84,48 @@ fn claude_code_works_and_reaches_rondos_tools_where_a_company_chooses_its_mcp_se
         assert!(step(&run, "agent")["launches"][0]["notes"].to_string().contains("allow no MCP server"), "{run:#}");
     }
 }
+
+#[test]
+fn codex_in_its_own_sandbox_can_write_the_caches_and_what_is_writable_and_no_more() {
+    let project = project();
+    let script = "for folder in .cache .npm extra .; do touch ~/$folder/made; done";
+    let server = model([Vendor::Codex.shell(script), Reply::text("Done.")]);
+    Vendor::Codex.hire(&project, &server);
+    project.script("npm", "");
+    project.config("execution = {sandbox = 'off', writable = ['~/extra', '~/notes.txt']}");
+    fs::write(project.user_home().join("notes.txt"), "").unwrap();
+    project.job("work", "steps: [{id: agent, agent: Build.}]");
+    project.rondo(&["run", "work"]).exits(0);
+    let made = [".cache", ".npm", "extra", "."].map(|folder| project.user_home().join(folder).join("made").exists());
+    assert_eq!(made, [true, true, true, false]);
+
+    let no_namespaces = ["--unshare-user", "--disable-userns", "--cap-drop", "ALL"].map(Into::into);
+    let error = run_under(&project, &no_namespaces, &["run", "work", "--json"]).exits(1).json()["error"].take();
+    assert!(error["message"].as_str().unwrap().contains("its own sandbox fails here: bwrap:"), "{error}");
+    assert_eq!((&error["code"], turns(&server).len()), (&json!("setup"), 2));
+}
+
+#[test]
+fn codex_works_within_a_companys_requirements_or_its_step_fails_with_the_reason() {
+    for (requirements, fault) in [
+        ("allowed_sandbox_modes = ['read-only', 'workspace-write']", None),
+        ("allowed_approval_policies = ['on-request']", None),
+        ("allowed_sandbox_modes = ['read-only']", Some("forbids the sandbox mode")),
+        ("allowed_approval_policies = ['untrusted']", Some("approve each command")),
+    ] {
+        let project = project();
+        let server = model([Vendor::Codex.shell("echo built > made"), Reply::text("Done.")]);
+        Vendor::Codex.hire(&project, &server);
+        project.job("work", "steps: [{id: agent, agent: Build., retry: {max_attempts: 2}}]");
+        let run = run_managed(&project, "codex", "requirements.toml", requirements).json();
+        let agent = step(&run, "agent");
+        assert_eq!((project.path().join("made").exists(), &agent["attempts"]), (fault.is_none(), &json!(1)), "{run:#}");
+        match fault {
+            None => assert_eq!(agent["status"], "completed"),
+            Some(fault) => {
+                let message = agent["error"]["message"].as_str().unwrap();
+                assert!(message.contains(fault) && message.contains("/etc/codex/requirements.toml"), "{message}");
+            }
+        }
+    }
+}

@@ -7,6 +7,7 @@ mod mcp_servers;
 mod runner;
 #[cfg(test)]
 mod tests;
+mod writable;
 
 use rondo_agents::{AgentProgram, Answer, Conversation, Envelope, Runner};
 use rondo_git::fingerprint;

@@ -91,6 +91,10 @@ impl Runner for AgentRunner<'_> {
         self.spawner.sandbox.is_some()
     }
 
+    fn writable(&self) -> Vec<PathBuf> {
+        super::writable::of(&self.context.request, self.is_confined())
+    }
+
     fn mcp_server(&self) -> Option<&[String]> {
         self.relay.as_deref()
     }

@@ -150,8 +150,11 @@ fn a_model_reads_the_task_and_the_input_once() {
 fn silence_during_a_command_is_no_idleness() {
     let item = |stage| format!(r#"echo '{{"type":"item.{stage}","item":{{"id":"1","type":"command_execution"}}}}'"#);
     let end = r#"echo '{"type":"item.completed","item":{"type":"agent_message","text":"Done."}}'; echo '{"type":"turn.completed"}'"#;
-    let mut bench =
-        bench(Provider::Codex, Access::Write, &format!("{}; sleep 3; {}; {end}", item("started"), item("completed")));
+    let mut bench = bench(
+        Provider::Codex,
+        Access::Write,
+        &format!("test $1 = exec || exit 0; {}; sleep 3; {}; {end}", item("started"), item("completed")),
+    );
     bench.request.execution.idle_timeout_seconds = Some(2);
     crew(&mut bench).env.insert("CODEX_HOME".into(), "/nonexistent".into());
     assert_eq!(bench.output(), json!({"final_message": "Done."}));
