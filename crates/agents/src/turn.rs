@@ -58,6 +58,27 @@ impl<'a> AgentProgram<'a> {
         self.driver.has_permission_modes
     }
 
+    fn invocation<'b>(
+        &'b self,
+        envelope: &'b Envelope,
+        runner: &'b dyn Runner,
+        conversation: Conversation,
+    ) -> Invocation<'b> {
+        let (program, began) = (&self.path, Instant::now());
+        Invocation { envelope, program, runner, conversation, began, servers: Vec::new(), sends_prompt: true }
+    }
+
+    /// Fails unless the program starts in `runner` and has a login there. It calls no model. `env` names the variables
+    /// that the program is given.
+    pub fn check_login(&self, envelope: &Envelope, runner: &dyn Runner, env: &Env) -> Result<(), Failure> {
+        let invocation = self.invocation(envelope, runner, Conversation::new(self.crew.provider));
+        match provider::check_login(&Invocation { sends_prompt: false, ..invocation }) {
+            Ok(()) | Err(AgentError::OutOfBudget | AgentError::Refused(Refusal::Pause { .. })) => Ok(()),
+            Err(AgentError::Refused(Refusal::Authentication(detail))) => Err(not_logged_in(envelope, env, &detail)),
+            Err(AgentError::Refused(Refusal::Final(failure)) | AgentError::Failed(failure)) => Err(failure),
+        }
+    }
+
     /// Runs one turn of `conversation`, or of a new one if its session is gone. Adds the session and notes to `facts`.
     pub fn take_turn(
         &self,
@@ -67,14 +88,7 @@ impl<'a> AgentProgram<'a> {
         servers: &DeclaredServers,
         facts: &mut Facts,
     ) -> Result<EndedTurn, Failure> {
-        let mut invocation = Invocation {
-            envelope,
-            program: &self.path,
-            runner,
-            conversation,
-            began: Instant::now(),
-            servers: Vec::new(),
-        };
+        let mut invocation = self.invocation(envelope, runner, conversation);
         invocation.take_servers(servers, &mut facts.notes)?;
         let mut report = (self.driver.run)(&invocation)?;
         if invocation.conversation.session.is_some() && report.never_began() {
@@ -136,14 +150,15 @@ impl EndedTurn {
                 let now = jiff::Timestamp::now().as_millisecond();
                 Ok(Err(Reason::Quota(pause(said, reset, scope, self.conversation.put_off, now)?)))
             }
-            Err(AgentError::Refused(Refusal::Authentication(detail))) => {
-                let dispatch = envelope.dispatch;
-                let message = format!("crew `{}` is not logged in: {detail}", dispatch.crew_name);
-                Err(Failure::new(Code::Authentication, message).with_hint(provider::login_hint(&dispatch.crew, env)))
-            }
+            Err(AgentError::Refused(Refusal::Authentication(detail))) => Err(not_logged_in(envelope, env, &detail)),
             Err(AgentError::Refused(Refusal::Final(failure)) | AgentError::Failed(failure)) => Err(failure),
         }
     }
+}
+
+fn not_logged_in(Envelope { dispatch, .. }: &Envelope, env: &Env, detail: &str) -> Failure {
+    let message = format!("crew `{}` is not logged in: {detail}", dispatch.crew_name);
+    Failure::new(Code::Authentication, message).with_hint(provider::login_hint(&dispatch.crew, env))
 }
 
 /// The wait after a provider has put a step off, `put_off` times in a row without naming a time. It always ends in the

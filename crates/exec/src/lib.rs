@@ -22,6 +22,7 @@ pub mod step_secrets;
 mod testing;
 mod toolchain;
 mod trackers;
+pub mod trial;
 mod worktree_name;
 mod worktrees;
 

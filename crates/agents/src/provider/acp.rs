@@ -25,6 +25,7 @@ use super::acp_progress::Progress;
 use super::gemini_records::Records;
 use super::invocation::{Invocation, SERVER};
 use super::monitor::Monitor;
+use crate::answer::FinalMessage;
 use crate::mcp_servers::{Address, Program, Server, Transport, left_out};
 use crate::refusal::Refusal;
 use crate::report::{AgentError, TurnReport};
@@ -184,6 +185,10 @@ impl Session<'_> {
                     return Ok(());
                 }
             }
+        }
+        if !self.invocation.sends_prompt {
+            self.progress().report.end = Some(Ok(FinalMessage::Text(String::new())));
+            return Ok(());
         }
         self.note(|progress| progress.report.session = Some(id.to_string()));
         let prompt = vec![ContentBlock::Text(TextContent::new(self.prompt.as_str()))];

@@ -38,6 +38,8 @@ pub struct Invocation<'a> {
     pub began: Instant,
     /// The repository's MCP servers that the agent is to get.
     pub servers: Vec<Server>,
+    /// Unset where a session is opened only to see that it can be.
+    pub sends_prompt: bool,
 }
 
 impl Invocation<'_> {

@@ -16,6 +16,7 @@ pub mod fuzz;
 mod gemini;
 mod gemini_records;
 mod invocation;
+mod login;
 mod monitor;
 mod opencode;
 #[cfg(test)]
@@ -32,6 +33,7 @@ use self::account::Route;
 pub(crate) use self::account::login_hint;
 pub use self::account::{check_route, setting_variables};
 pub(crate) use self::invocation::Invocation;
+pub(crate) use self::login::check as check_login;
 use crate::report::{Tokens, TurnReport};
 
 /// The driver for `provider`.

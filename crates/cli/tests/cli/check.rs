@@ -103,11 +103,11 @@ fn init_overwrites_nothing_and_defines_no_name_twice() {
 }
 
 #[test]
-fn doctor_finds_agent_programs_without_starting_them() {
+fn a_quick_doctor_finds_agent_programs_without_starting_them() {
     let project = project();
     assert_eq!(finding(&project.json(&["doctor"]), "agents")["status"], "warning");
     let program = project.script("codex", "touch started");
-    let report = project.json(&["doctor"]);
+    let report = project.json(&["doctor", "--quick"]);
     assert_eq!(finding(&report, "crew codex")["detail"], program.to_str().unwrap());
     assert_eq!(finding(&report, "crew claude")["status"], "absent");
     assert!(!project.path().join("started").exists());
@@ -122,4 +122,26 @@ fn doctor_fails_on_what_would_stop_a_run_and_still_reports_the_rest() {
     assert_eq!(statuses, ["error", "error", "ok"]);
     project.config("execution.sandbx = 'off'");
     project.rondo(&["doctor"]).exits(1).prints("sandbx").prints(project.home().to_str().unwrap());
+}
+
+#[test]
+fn doctor_runs_setup_and_the_check_anew_on_the_base_in_a_clean_folder() {
+    let project = project();
+    project.config("workflow = {setup = 'touch ready', check = 'test -e ready && cat needed'}");
+    project.write("needed", "only in the checkout");
+    project.rondo(&["doctor"]).exits(1).prints("exited with code 1").prints("needed: No such file");
+    project.rondo(&["doctor", "--quick"]).exits(0);
+    project.commit("needed", "committed");
+    assert_eq!(finding(&project.json(&["doctor"]), "check")["status"], "ok");
+    // What it passed before says nothing of the machine as it is now.
+    project.script("cat", "exit 3");
+    project.rondo(&["doctor"]).exits(1).prints("exited with code 3");
+    assert!(!project.path().join("ready").exists());
+    assert_eq!(project.json(&["runs"]), json!([]));
+
+    let project = crate::project();
+    project.config("workflow.setup = 'echo no mirror >&2; exit 4'");
+    project.git(&["config", "user.useConfigOnly", "true"]);
+    project.git(&["config", "--unset", "user.email"]);
+    project.rondo(&["doctor"]).exits(1).prints("setup failed").prints("no mirror").prints("user.email");
 }

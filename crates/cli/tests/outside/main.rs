@@ -3,6 +3,7 @@
 mod agents;
 mod company;
 mod dashboard;
+mod doctor;
 mod mcp_client;
 mod mcp_servers;
 mod refinement;

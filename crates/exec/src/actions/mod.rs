@@ -12,6 +12,7 @@ use rondo_spec::vocabulary::ActionInfo;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+pub(crate) use self::git::local_base;
 pub use self::git::{WORKTREE_SETUP, worktree_name};
 use crate::Context;
 

@@ -3,6 +3,7 @@
 mod change;
 #[cfg(test)]
 mod gate_tests;
+pub(crate) mod login;
 mod mcp_servers;
 mod runner;
 #[cfg(test)]

@@ -17,6 +17,7 @@ mod launch_locks;
 mod prepare;
 mod replay;
 mod settings;
+mod trial;
 pub mod workers;
 
 use std::fs::File;
@@ -46,6 +47,7 @@ pub use self::replay::StepHistory;
 pub use self::replay::mark_if_damaged;
 pub(crate) use self::replay::{check as check_replay, replay};
 pub(crate) use self::settings::{secrets_of, take_present_check};
+pub use self::trial::Trial;
 use crate::{Result, Run, RunStatus, Runtime};
 
 /// What differs between the engines, as any process sees them.

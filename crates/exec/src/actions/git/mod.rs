@@ -123,3 +123,10 @@ impl Base {
         Self::local(repo, name)
     }
 }
+
+/// The name of the branch that a ship would start from and land on, and its commit.
+pub(crate) fn local_base(context: &Context) -> Result<(String, String), Failure> {
+    let checkout = context.open_repo(&context.request.workspace)?;
+    let Base { name, sha, .. } = Base::local(&checkout, Base::name(context, &checkout)?)?;
+    Ok((name, sha))
+}

@@ -1,6 +1,8 @@
 //! `rondo doctor`.
 
-use std::collections::BTreeSet;
+mod crews;
+mod ship;
+
 use std::io;
 use std::net::{TcpStream, ToSocketAddrs};
 use std::path::Path;
@@ -8,20 +10,33 @@ use std::process::Command;
 use std::time::Duration;
 
 use rondo_git::Repo;
+use rondo_machine::Failure;
+use rondo_runtime::engine::Trial;
 use rondo_runtime::engine::workers::is_coordinated;
 use rondo_runtime::{Error, Home, Result, definitions};
 use rondo_sandbox::bubblewrap;
-use rondo_spec::config::{Config, Provider, Sandbox};
+use rondo_spec::config::{Config, Sandbox};
 use serde::Serialize;
 use serde_json::json;
 
 use crate::app::{App, Global};
 use crate::exit::Exit;
+use crate::interrupt;
 use crate::terminal::{Table, Text, Tone, format};
 
-/// Check git, the store, the configuration, crews and the sandbox. It starts no agent
+/// Find out whether a ship would work: the settings, the sandbox, each crew's login, `setup` and the check
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// Run neither `setup`, the check nor any crew's program
+    #[arg(long)]
+    quick: bool,
+    /// Send each crew one short prompt, which costs a model call. Only that finds a login that is no longer good
+    #[arg(long, conflicts_with = "quick")]
+    call: bool,
+}
+
+/// How many of the last lines that a failed program printed are shown.
+const OUTPUT_LINES: usize = 12;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -50,6 +65,19 @@ impl Status {
         let Error { message, hint, .. } = error.into();
         Finding { hint, ..self.of(name, message) }
     }
+
+    /// The same with the end of what the program printed.
+    fn of_failure(self, name: impl Into<String>, failure: Failure) -> Finding {
+        let printed: Vec<_> = failure.stderr.as_deref().unwrap_or_default().trim_end().lines().collect();
+        let end = printed[printed.len().saturating_sub(OUTPUT_LINES)..].iter().map(|line| format!("\n│ {line}"));
+        let detail = failure.message + &end.collect::<String>();
+        Finding { hint: failure.hint, ..self.of(name, detail) }
+    }
+
+    /// What a fault on this machine amounts to. With workers, steps may never run here.
+    fn of_fault_here(config: &Config) -> Self {
+        if config.temporal.is_none() { Self::Error } else { Self::Warning }
+    }
 }
 
 impl Finding {
@@ -58,14 +86,14 @@ impl Finding {
     }
 }
 
-pub fn run(_: Args, global: Global) -> Result<Exit> {
+pub fn run(args: Args, global: Global) -> Result<Exit> {
     let home = Home::locate()?;
     let mut findings = vec![Status::Ok.of("rondo", env!("CARGO_PKG_VERSION")), git()];
     match global.open() {
         Ok(app) => {
             findings.extend([Status::Ok.of("store", home.store().display()), workspace(&app.workspace.root)]);
             findings.push(definitions(&app).unwrap_or_else(|error| Status::Error.of_error("definitions", error)));
-            findings.extend(configuration(&app));
+            findings.extend(configuration(&app, &args)?);
         }
         Err(error) => {
             let message = format!("{}: {error}", home.store().display());
@@ -114,7 +142,7 @@ fn definitions(app: &App) -> Result<Finding> {
     })
 }
 
-fn configuration(app: &App) -> Vec<Finding> {
+fn configuration(app: &App, args: &Args) -> Result<Vec<Finding>> {
     let files = [
         ("user config", app.caller.runtime().home().config_file()),
         ("config", app.workspace.root.join(".orbit/config.toml")),
@@ -128,13 +156,18 @@ fn configuration(app: &App) -> Vec<Finding> {
         Ok(config) => {
             findings.extend(config.warnings.iter().map(|warning| Status::Warning.of("settings", warning)));
             findings.extend(config.temporal.as_ref().map(|settings| engine(app, &settings.address)));
-            findings.extend(crews(&config));
+            let trial = Trial::new(&app.caller, &app.workspace, &config, interrupt::ctrl_c()?)?;
+            let trial = if args.quick { None } else { Some(&trial) };
+            findings.extend(crews::findings(&config, trial, args.call));
             findings.extend(models(&config));
             findings.push(confinement(config.execution.sandbox));
+            if let Some(trial) = trial.filter(|_| workspace(&app.workspace.root).status == Status::Ok) {
+                findings.extend(ship::findings(&config, trial, app));
+            }
         }
         Err(error) => findings.push(Status::Error.of_error("settings", error)),
     }
-    findings
+    Ok(findings)
 }
 
 fn engine(app: &App, address: &str) -> Finding {
@@ -152,33 +185,6 @@ fn engine(app: &App, address: &str) -> Finding {
             .with_hint("unless this machine is only a worker, start `rondo serve`"),
         _ => Status::Ok.of("engine", format!("Temporal at {address}")),
     }
-}
-
-fn crews(config: &Config) -> Vec<Finding> {
-    let default = config.workflow.default_crew.as_deref();
-    let declared: BTreeSet<_> =
-        config.crews.keys().chain(config.unavailable_crews.keys()).map(String::as_str).chain(default).collect();
-    let vendors = Provider::VENDORS.map(Provider::name).into_iter().filter(|name| !declared.contains(name));
-    let finding = |name: &str| {
-        let label = format!("crew {name}{}", if default == Some(name) { " (default)" } else { "" });
-        let missing = if default == Some(name) && config.temporal.is_none() { Status::Error } else { Status::Warning };
-        match config.crew(name).map(|crew| (rondo_agents::locate(&crew), crew)) {
-            Ok((Ok(program), crew)) => {
-                let facts = [Some(program.display().to_string()), crew.model, crew.effort.map(|it| it.name().into())];
-                Status::Ok.of(label, facts.into_iter().flatten().collect::<Vec<_>>().join(", "))
-            }
-            Ok((Err(_), _)) if !declared.contains(name) => Status::Absent.of(label, "not on PATH"),
-            Ok((Err(failure), _)) => missing.of_error(label, failure),
-            Err(error) => missing.of(label, error),
-        }
-    };
-    let mut findings: Vec<_> = declared.iter().copied().map(finding).chain(vendors.map(finding)).collect();
-    if findings.iter().all(|finding| finding.status == Status::Absent) {
-        let hint = "install one (`npm install -g @anthropic-ai/claude-code`), or declare a crew in config.toml";
-        findings
-            .push(Status::Warning.of("agents", "no agent CLI was found, so agent steps cannot run").with_hint(hint));
-    }
-    findings
 }
 
 fn models(config: &Config) -> impl Iterator<Item = Finding> {

@@ -1,0 +1,46 @@
+//! Tries what a ship would need, outside any run, with the code that a ship uses.
+
+use rondo_machine::{Code, Failure, Usage};
+
+use crate::Context;
+use crate::actions::local_base;
+use crate::agents::login;
+use crate::landing::clean::{CleanFolder, DEFAULT_TIMEOUT, Verdict};
+
+/// Fails unless commits can be made in the workspace.
+pub fn commits(context: &Context) -> Result<(), Failure> {
+    context.open_repo(&context.request.workspace)?.require_delivery(false)
+}
+
+/// Runs `setup` and the check on the base in the clean folder, whatever is remembered of it. Gives the base's name.
+pub fn base(context: &Context) -> Result<String, Failure> {
+    masked(context, || {
+        let (name, commit) = local_base(context)?;
+        let mut context = context.clone();
+        // A workspace without a check still has its `setup` to try.
+        context.request.workflow.check.get_or_insert_with(|| ":".into());
+        let Some(folder) = CleanFolder::of(&context, DEFAULT_TIMEOUT)? else { return Ok(name) };
+        match folder.check_once(&commit, |_| false)?.verdict {
+            Verdict::Passed => Ok(name),
+            Verdict::CouldNotStart(failure) => Err(failure),
+            Verdict::Failed { summary, output } => {
+                Err(Failure::new(Code::Failed, format!("on `{name}`, {summary}")).with_stderr(output))
+            }
+        }
+    })
+}
+
+/// Fails unless the request's crew has a login where its agents run.
+pub fn login(context: &Context) -> Result<(), Failure> {
+    masked(context, || login::check(context))
+}
+
+/// Has the request's crew answer a short prompt, and gives what that cost.
+pub fn call(context: &Context) -> Result<Usage, Failure> {
+    masked(context, || login::call(context))
+}
+
+fn masked<T>(context: &Context, work: impl FnOnce() -> Result<T, Failure>) -> Result<T, Failure> {
+    let mask = |text: String| context.secrets.mask_text(&text).into_owned();
+    work().map_err(|failure| Failure { message: mask(failure.message), stderr: failure.stderr.map(mask), ..failure })
+}
