@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use rondo_machine::{Failure, Share};
+use rondo_sandbox::confine::Confinement;
 use rondo_sandbox::process::{Finished, Options};
 
 use crate::conversation::Conversation;
@@ -15,8 +16,14 @@ pub trait Runner: Sync {
     fn folder(&self) -> &Path;
     /// A folder that the agent may always write, and that is removed afterwards.
     fn scratch(&self) -> &Path;
-    /// Whether a sandbox holds the program to its access.
-    fn is_confined(&self) -> bool;
+    /// What holds the program to its access.
+    fn confinement(&self) -> Confinement;
+    /// Whether that is a sandbox of Rondo's.
+    fn is_confined(&self) -> bool {
+        !matches!(self.confinement(), Confinement::Provider | Confinement::None)
+    }
+    /// The folder in which the program keeps its sessions, if the sandbox gives it one of its own.
+    fn private_state_folder(&self) -> Option<&Path>;
     /// What the agent's commands may write besides its folder and the scratch folder. A program that has a sandbox of its
     /// own must be told.
     fn writable(&self) -> Vec<PathBuf>;

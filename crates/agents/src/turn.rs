@@ -10,6 +10,7 @@ use crate::answer::{Answer, FinalMessage};
 use crate::conversation::Conversation;
 use crate::envelope::Envelope;
 use crate::mcp_servers::DeclaredServers;
+use crate::provider::state::StateFolder;
 use crate::provider::{self, Driver, Invocation};
 use crate::refusal::{Refusal, Reset};
 use crate::report::AgentError;
@@ -48,14 +49,13 @@ impl<'a> AgentProgram<'a> {
         Ok(Self { crew, path: provider::locate_from(crew, folder)?, driver: provider::driver(crew.provider) })
     }
 
-    /// Where it keeps its login and sessions, which it must be able to write.
-    pub fn state_paths(&self) -> Vec<PathBuf> {
-        self.driver.state_paths(self.crew)
+    pub fn crew(&self) -> &Crew {
+        self.crew
     }
 
-    /// Whether it can hold an agent to its access by itself.
-    pub fn has_permission_modes(&self) -> bool {
-        self.driver.has_permission_modes
+    /// Where the user's own copy of it keeps settings, login and sessions.
+    pub fn state_folders(&self) -> Vec<StateFolder> {
+        provider::state::folders(self.crew)
     }
 
     fn invocation<'b>(

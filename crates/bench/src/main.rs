@@ -1,6 +1,7 @@
 //! Measures a `rondo` binary as a whole process, beside its peers and the floor that the disk sets.
 
 mod arena;
+mod confinement;
 mod files;
 mod floor;
 mod jobs;
@@ -28,6 +29,7 @@ const GROUPS: &[(&str, Group)] = &[
     ("fan-out", speed::fan_out),
     ("start", speed::start),
     ("shell", speed::shell),
+    ("confinement", confinement::launch),
     ("growth", scale::growth),
     ("memory", scale::memory),
     ("sizes", sizes::all),

@@ -35,8 +35,9 @@ fn count_checks(options: &Options, culprit: Option<usize>) -> Result<usize> {
         json!({ "id": "land", "target": "activity:land" }),
     ];
     let arena = Arena::with_job(options, steps)?;
+    // It keeps its count outside its folder, which a sandbox would not let it.
     let check = r#"echo >> "$RONDO_HOME/checked" && sleep 1 && test ! -e broken"#;
-    fs::write(arena.home().join("config.toml"), format!("[workflow]\ncheck = '{check}'\n"))?;
+    fs::write(arena.home().join("config.toml"), format!("execution.sandbox = 'off'\nworkflow.check = '{check}'\n"))?;
     let ready = || fs::read(arena.home().join("ready")).unwrap_or_default().len();
 
     let mut runs = Vec::new();

@@ -40,6 +40,7 @@ fn main() -> ExitCode {
     let (Cli { command, global }, routing) =
         Cli::read(std::env::args_os().skip(1)).unwrap_or_else(|error| error.exit());
     let json = global.json;
+    rondo_git::confine_drivers(commands::driver::command_line);
     exit::conclude(run(command, global, &routing), json).into()
 }
 

@@ -6,7 +6,8 @@ use rondo_machine::{CheckEvidence, CheckPlace, Code, Evidence, Failure};
 use rondo_sandbox::process::{End, Options};
 
 use crate::Context;
-use crate::actions::local_shell::pass_input;
+use crate::actions::local_shell::{InputFile, pass_input};
+use crate::confine::{Confined, Origin, Purpose, Task};
 
 /// How much of the output goes into an agent's prompt. The logs have all of it.
 const KEPT_BYTES: usize = 32 * 1024;
@@ -66,11 +67,18 @@ fn run_unrecorded(
     // One stream keeps the order of what was printed, so that its end is the true one.
     let mut shell = context.command("sh");
     shell.args(["-c", r#"exec sh -c "$1" 2>&1"#, "sh", command]);
-    let _input_file = match author {
+    let input_file = match author {
         Author::Step => Some(pass_input(context, &mut shell, [command].into_iter(), &context.request.folder)?),
         Author::Workspace => None,
     };
-    let finished = context.run(shell, Options { keep: KEPT_BYTES, timeout, ..Options::default() })?;
+    let folder = context.request.worktree_root().unwrap_or_else(|| context.request.folder.clone());
+    let readable: Vec<_> = input_file.iter().map(InputFile::path).collect();
+    let task = Task { readable: &readable, ..Task::new(Purpose::Check, Origin::Changed, &folder) };
+    let finished = Confined::open(context, task)?.run(
+        context,
+        shell,
+        Options { keep: KEPT_BYTES, timeout, ..Options::default() },
+    )?;
     let failure = finished.failure(command).map(|failure| failure.with_stderr(finished.stdout.tail()));
     let report = match (&failure, finished.end) {
         (None, _) => None,

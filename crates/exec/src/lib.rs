@@ -4,6 +4,7 @@ pub mod actions;
 mod agents;
 mod base_check;
 mod commit_message;
+pub mod confine;
 mod context;
 mod folder_check;
 pub mod gate;

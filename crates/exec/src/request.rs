@@ -113,6 +113,21 @@ impl Request {
         Some(self.worktrees_root.join(name))
     }
 
+    /// The root of the working tree that holds the workspace.
+    pub(crate) fn checkout(&self) -> &Path {
+        self.workspace.ancestors().nth(self.subfolder.components().count()).unwrap_or(&self.workspace)
+    }
+
+    /// The folder that holds the clean folders, in which commits are checked.
+    pub(crate) fn clean_folders(&self) -> PathBuf {
+        clean_folders(&self.worktrees_root)
+    }
+
+    /// Whether the working tree at `root` is a worktree of Rondo's.
+    pub(crate) fn is_rondos(&self, root: &Path) -> bool {
+        self.worktrees_root.canonicalize().is_ok_and(|all| root.starts_with(all))
+    }
+
     /// The working tree of a launch on a worker.
     pub fn hosted_worktree(&self) -> Option<&HostedWorktree> {
         self.hosted.as_ref()?.worktree.as_ref()
@@ -134,4 +149,9 @@ impl Request {
     pub fn step_key(&self) -> String {
         format!("{}/{}", self.run_id, self.launch.path)
     }
+}
+
+/// The folder that holds one for each repository, with its clean folders inside.
+pub(crate) fn clean_folders(worktrees_root: &Path) -> PathBuf {
+    worktrees_root.with_file_name("checks")
 }

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use rondo_machine::{AuditEvent, BlobRef, Blobs, Ending, Failure, Launch, Payload, Work};
 use rondo_sandbox::Stop;
 use rondo_spec::activity::{Action, Activity, Kind};
+use rondo_spec::config::{Execution, Sandbox};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -103,7 +104,7 @@ impl Bench {
             may_commit: true,
             checks_base: false,
             workflow: Default::default(),
-            execution: Default::default(),
+            execution: Execution { sandbox: Sandbox::Off, ..Execution::default() },
             agent: None,
             share: Default::default(),
             mask_key: "key".into(),

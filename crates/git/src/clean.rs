@@ -32,9 +32,9 @@ impl Repo {
     pub fn restore_files_of(&self, commit: &str) -> Result<Vec<String>, Failure> {
         let diff =
             ["diff", "--name-only", "-z", "--no-renames", "--diff-filter=a", "--ignore-submodules", commit, "--"];
-        let changed = self.git_without_hooks(diff).run()?.names();
+        let changed = self.git(diff).run()?.names();
         if !changed.is_empty() {
-            self.git_without_hooks(["read-tree", "--reset", "-u", commit]).remote().run()?;
+            self.git(["read-tree", "--reset", "-u", commit]).remote().run()?;
         }
         Ok(changed)
     }
@@ -50,7 +50,7 @@ impl Repo {
         let _lock = self.lock()?;
         // Forced twice, it replaces the record that a cut-off call left of this same path.
         let add = ["worktree", "add", "--quiet", "--force", "--force", "--no-checkout", "--detach", "--"];
-        self.git_without_hooks(add).arg(path).arg(commit).run()?;
+        self.git(add).arg(path).arg(commit).run()?;
         Ok(Self { options: self.options.clone(), ..Self::open(path)? })
     }
 
@@ -65,8 +65,8 @@ impl Repo {
         }
         // Before, so that no stray `.gitattributes` applies; and after, for caches in folders that have gone.
         self.remove_untracked()?;
-        self.git_without_hooks(["update-ref", "--no-deref", "HEAD", commit]).run()?;
-        self.git_without_hooks(["read-tree", "--reset", "-u", commit]).remote().run()?;
+        self.git(["update-ref", "--no-deref", "HEAD", commit]).run()?;
+        self.git(["read-tree", "--reset", "-u", commit]).remote().run()?;
         self.remove_untracked()?;
         for submodule in self.submodules()? {
             match self.absorbed(&submodule.path)? {

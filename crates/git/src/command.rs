@@ -13,6 +13,8 @@ use rondo_sandbox::process::{self, End, Options, Stdin};
 use rondo_sandbox::{BASE_ENVIRONMENT, Environment, Supervision};
 use rondo_spec::policy::covers;
 
+use crate::hooks::HookConfiner;
+
 /// What git needs, beyond the base environment, to find its configuration, name an author and sign.
 const SETTINGS: &[&str] =
     &["EMAIL", "GIT_AUTHOR_*", "GIT_COMMITTER_*", "GIT_CONFIG_*", "GIT_EXEC_PATH", "GNUPGHOME", "SSH_AUTH_SOCK"];
@@ -41,8 +43,10 @@ pub(crate) const STREAM_LARGE_FILES: &str = "core.bigFileThreshold=4m";
 /// How to run git as part of supervised work.
 #[derive(Clone)]
 pub struct GitOptions {
-    /// The variables that git and its hooks get.
+    /// The variables that git gets, and passes on to hooks that are not confined.
     pub environment: Environment,
+    /// Unset if hooks run unconfined.
+    pub hook_confiner: Option<Arc<dyn HookConfiner>>,
     /// Logs what hooks and transfers print, and ends them, and any wait for a lock, on a stop or at the deadline.
     pub supervision: Supervision,
     /// Whether the same work was cut off before, and so may have left git's lock files behind.
@@ -73,6 +77,25 @@ fn inherit(command: &mut Command, patterns: &[&str]) {
     command.envs(std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(wanted)));
 }
 
+/// A relative folder on `PATH`, such as `node_modules/.bin`, would let an agent's file take the place of git itself.
+fn drop_relative_folders_from_path(command: &mut Command) {
+    let Some((_, Some(path))) = command.get_envs().find(|(name, _)| *name == "PATH") else { return };
+    if let Ok(path) = std::env::join_paths(std::env::split_paths(path).filter(|folder| folder.is_absolute())) {
+        command.env("PATH", path);
+    }
+}
+
+/// Which command of git `arguments` name, such as `commit`.
+pub(crate) fn verb_in<'a>(arguments: &[&'a str]) -> &'a str {
+    arguments.iter().find(|word| !word.contains('=') && **word != "-c").unwrap_or(&"")
+}
+
+/// `word` as a shell reads it back.
+pub(crate) fn quoted(word: impl AsRef<OsStr>) -> Vec<u8> {
+    let pieces: Vec<_> = word.as_ref().as_bytes().split(|byte| *byte == b'\'').collect();
+    [b"'", &pieces.join(&br"'\''"[..])[..], b"'"].concat()
+}
+
 impl GitCommand {
     /// A command for `program` in `folder`. `settings` come before `arguments`, and stay out of messages.
     pub fn new(
@@ -82,7 +105,6 @@ impl GitCommand {
         folder: &Path,
         options: Option<Arc<GitOptions>>,
     ) -> Self {
-        let verb = arguments.iter().find(|word| !word.contains('=') && **word != "-c").unwrap_or(&"");
         let mut command = match &options {
             Some(options) => options.environment.command(program),
             None => {
@@ -92,9 +114,16 @@ impl GitCommand {
             }
         };
         inherit(&mut command, SETTINGS);
+        if options.as_ref().is_none_or(|options| options.hook_confiner.is_some()) {
+            drop_relative_folders_from_path(&mut command);
+        }
         command.args(settings).args(arguments).current_dir(folder);
         command.envs([("GIT_TERMINAL_PROMPT", "0"), ("GIT_OPTIONAL_LOCKS", "0"), ("GIT_EDITOR", "true")]);
-        Self { command, what: format!("{program} {verb}"), stdin: Vec::new(), options, watched: false }
+        Self { command, what: format!("{program} {}", verb_in(arguments)), stdin: Vec::new(), options, watched: false }
+    }
+
+    pub fn as_command(&self) -> &Command {
+        &self.command
     }
 
     /// Sets a variable.

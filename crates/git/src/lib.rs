@@ -6,6 +6,7 @@ mod checkpoint;
 mod clean;
 mod command;
 mod diff;
+mod drivers;
 pub mod forge;
 mod hooks;
 mod landing;
@@ -16,6 +17,7 @@ mod removal;
 mod repair;
 mod replica;
 mod repo;
+mod settings;
 mod submodules;
 #[cfg(test)]
 mod tests;
@@ -26,11 +28,14 @@ mod worktree;
 pub use clean::remove_all;
 pub use command::GitOptions;
 pub use diff::{Changes, DiffLimit, ReadableDiff, abridge};
+pub use drivers::{Driver, DriverRunner, confine_drivers};
+pub use hooks::{ConfinedHooks, HookConfiner};
 pub use landing::{Conflict, Opened, Replayed};
 pub use lock::RepoLock;
 pub use removal::{Removal, discard_worktree, remove_worktree};
 pub use replica::remote_key;
 pub use repo::{Repo, some_of};
+pub use settings::UserSettings;
 pub use submodules::LeftEmpty;
 pub use tracking::{
     Author, Commit, FilesNow, NewCommit, Owner, Tracker, TrackerOptions, UntrackedStart, Writer, Writing, Written,

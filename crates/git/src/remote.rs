@@ -3,6 +3,7 @@
 use rondo_machine::{Code, Failure};
 
 use crate::command::GitOutput;
+use crate::hooks::{OF_PUSH, hooks_in};
 use crate::{Repo, RepoLock};
 
 impl Repo {
@@ -66,6 +67,21 @@ impl Repo {
         self.push_commit(remote, commit, branch, lease)
     }
 
+    /// Does what the `pre-push` hook of Git LFS would, which has no credentials where it is confined.
+    fn upload_large_files(&self, remote: &str, commit: &str) -> Result<(), Failure> {
+        if !self.common_dir()?.join("lfs/objects").exists()
+            || self.git(["config", "filter.lfs.clean"]).answer()?.is_none()
+        {
+            return Ok(());
+        }
+        let output = self.talk(remote, ["lfs", "push", "--", remote, commit])?;
+        if output.succeeded() {
+            Ok(())
+        } else {
+            Err(output.failure(&format!("cannot upload the files in Git LFS to `{remote}`")))
+        }
+    }
+
     /// Pushes `commit` as the remote's `branch`.
     pub(crate) fn push_commit(
         &self,
@@ -77,10 +93,12 @@ impl Repo {
         let name = format!("refs/heads/{branch}");
         let force = lease.map(|sha| format!("--force-with-lease={name}:{sha}"));
         let refspec = format!("{commit}:{name}");
-        let hooks = self.hooks_setting()?;
-        let push =
-            ["-c", &hooks, "push", "--porcelain"].into_iter().chain(force.as_deref()).chain(["--", remote, &refspec]);
-        let output = self.talk(remote, push)?;
+        self.upload_large_files(remote, commit)?;
+        let output = self.with_hooks(OF_PUSH, None, |folder| {
+            let hooks = hooks_in(folder);
+            let push = ["-c", &hooks, "push", "--porcelain"].into_iter().chain(force.as_deref());
+            self.talk(remote, push.chain(["--", remote, &refspec]))
+        })?;
         if output.succeeded() {
             return Ok(());
         }

@@ -39,7 +39,7 @@ impl Repo {
         // Git adds a worktree only in an empty folder.
         let scratch = tempfile::tempdir()?;
         let stand_in = scratch.path().join(name);
-        let mut add = self.git_without_hooks(["worktree", "add", "--quiet", "--force", "--no-checkout"]);
+        let mut add = self.git(["worktree", "add", "--quiet", "--force", "--no-checkout"]);
         if last.branch.is_none() {
             add = add.arg("--detach");
         }

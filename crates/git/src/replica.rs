@@ -77,7 +77,7 @@ impl Repo {
         if !is_pushed {
             let name = format!("{STARTS}/{name}");
             self.push_own(&[format!("{commit}:{name}")])?;
-            self.git_without_hooks(["update-ref", &name, commit]).run()?;
+            self.git(["update-ref", &name, commit]).run()?;
         }
         Ok(is_pushed)
     }
@@ -87,7 +87,7 @@ impl Repo {
         let name = format!("{STARTS}/{name}");
         if self.resolve(&name)?.is_some() {
             self.push_own(&[format!(":{name}")])?;
-            self.git_without_hooks(["update-ref", "-d", &name]).run()?;
+            self.git(["update-ref", "-d", &name]).run()?;
         }
         Ok(())
     }
@@ -111,7 +111,7 @@ impl Repo {
     pub fn land_on_remote(&self, remote: &str, base: &str, from: &str, to: &str, _: &RepoLock) -> Result<(), Failure> {
         self.push_commit(remote, to, base, Some(from))?;
         // For later steps on this host. Git refuses it where the branch is checked out.
-        self.git_without_hooks(["branch", "--force", "--no-track", "--", base, to]).output().map(drop)
+        self.git(["branch", "--force", "--no-track", "--", base, to]).output().map(drop)
     }
 }
 

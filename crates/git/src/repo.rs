@@ -5,10 +5,13 @@ use std::sync::Arc;
 
 use rondo_machine::{Code, Failure};
 
-use crate::command::{GitCommand, GitOptions, terminated};
+use crate::command::{GitCommand, GitOptions, terminated, verb_in};
 
 /// What holds for every command, whatever the user has set.
-const SETTINGS: [&str; 5] = [
+const SETTINGS: [&str; 7] = [
+    // Either may be a program in the working tree. A call that is to run hooks names their folder anew.
+    crate::hooks::NO_HOOKS,
+    "core.fsmonitor=false",
     // Background upkeep would only be ended with the step.
     "maintenance.auto=false",
     "gc.auto=0",
@@ -78,7 +81,10 @@ impl Repo {
 
     /// A `git` command in this working tree.
     pub(crate) fn git<'a>(&self, arguments: impl IntoIterator<Item = &'a str>) -> GitCommand {
-        self.command("git", SETTINGS.map(|setting| ["-c", setting]).as_flattened(), arguments)
+        let arguments: Vec<&str> = arguments.into_iter().collect();
+        let of_drivers = self.driver_settings(verb_in(&arguments));
+        let settings = SETTINGS.into_iter().chain(of_drivers.iter().map(String::as_str));
+        self.command("git", &settings.flat_map(|setting| ["-c", setting]).collect::<Vec<_>>(), arguments)
     }
 
     /// A command for `program` in this working tree. `settings` come before `arguments`, and stay out of messages.
@@ -165,7 +171,9 @@ impl Repo {
 
     /// Files that are staged, changed or untracked. Ignored files are not.
     pub fn dirty_files(&self) -> Result<Vec<String>, Failure> {
-        let status = self.git(["status", "--porcelain", "-z", "--no-renames", "--untracked-files=all"]).run()?;
+        // To look inside a nested repository, git would run what that one's settings name.
+        let scope = ["--untracked-files=all", "--ignore-submodules=dirty"];
+        let status = self.git(["status", "--porcelain", "-z", "--no-renames"].into_iter().chain(scope)).run()?;
         Ok(status.names().iter().filter_map(|entry| entry.get(3..)).map(str::to_owned).collect())
     }
 
@@ -215,6 +223,23 @@ impl Repo {
     /// Whether `descendant` holds the commit `ancestor`.
     pub fn holds(&self, descendant: &str, ancestor: &str) -> Result<bool, Failure> {
         Ok(self.git(["merge-base", "--is-ancestor", "--end-of-options", ancestor, descendant]).answer()?.is_some())
+    }
+
+    /// Whether `commit` holds work of a run's that neither this checkout nor the branch `base` has.
+    pub fn has_unlanded_work(&self, commit: &str, base: Option<&str>) -> Result<bool, Failure> {
+        let names = base.map(str::to_owned).into_iter().chain(self.default_branch()?);
+        let mut landed = vec!["HEAD".to_owned()];
+        for name in names {
+            landed.push(format!("refs/heads/{name}"));
+            landed.extend(self.remote()?.map(|remote| format!("refs/remotes/{remote}/{name}")));
+        }
+        let by_run = format!("--grep=^{}", crate::tracking::key_line(""));
+        let search = ["rev-list", "--max-count=1", "--ignore-missing", &by_run, commit, "--not"];
+        Ok(!self
+            .git(search.into_iter().chain(landed.iter().map(String::as_str)).chain(["--"]))
+            .run()?
+            .stdout
+            .is_empty())
     }
 
     /// Whether a file of the commit that is checked out has `text`, which is one line.

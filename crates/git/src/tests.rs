@@ -78,6 +78,7 @@ fn the_lock_excludes_other_worktrees_until_dropped() {
     let hurried = GitOptions {
         environment: Environment { folder: linked, declared: Vec::new(), variables: Vec::new() },
         supervision: Supervision { deadline: Some(Instant::now()), ..Supervision::logging_to(test.beside("logs")) },
+        hook_confiner: None,
         was_cut_off: false,
     };
 

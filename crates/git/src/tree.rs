@@ -49,7 +49,22 @@ impl<'a> ScratchIndex<'a> {
 
     /// Stages every file that is not ignored.
     pub fn add_all(&self) -> Result<(), Failure> {
-        self.git(["-c", "core.safecrlf=false", "-c", STREAM_LARGE_FILES, "add", "--all", "--sparse"]).run().map(drop)
+        // To see whether a nested repository has edits, `git add` would run what that one's settings name.
+        let staged = self.git(["ls-files", "--stage", "-z"]).run()?;
+        let links = staged.entries().filter(|entry| entry.starts_with(b"160000 "));
+        let links: Vec<_> = links.filter_map(|entry| entry.splitn(2, |byte| *byte == b'\t').nth(1)).collect();
+        let mut add =
+            self.git(["-c", "core.safecrlf=false", "-c", STREAM_LARGE_FILES, "add", "--all", "--sparse", "--"]);
+        let is_repository = |link: &&[u8]| self.repo.root.join(OsStr::from_bytes(link)).join(".git").exists();
+        let links: Vec<_> = links.into_iter().filter(is_repository).collect();
+        for link in &links {
+            add = add.arg(OsStr::from_bytes(&[b":(exclude,literal)", *link].concat()));
+        }
+        add.run()?;
+        if !links.is_empty() {
+            self.git(["update-index", "-z", "--stdin"]).stdin(crate::command::terminated(links, "")).run()?;
+        }
+        Ok(())
     }
 
     /// Stores what is staged, and gives the tree's id.

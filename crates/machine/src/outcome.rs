@@ -185,7 +185,7 @@ pub struct Facts {
     /// The effective tool list.
     pub tools: Vec<String>,
     pub notes: Vec<String>,
-    /// What held the agent to its folder: `bubblewrap`, `provider` or `none`.
+    /// What held the agent to its folder: `bubblewrap`, `landlock`, `provider` or `none`.
     pub confinement: Option<String>,
     pub session_id: Option<String>,
 }

@@ -1,7 +1,8 @@
 //! Runs programs under supervision: their environment, process trees, logs, confinement and secrets.
 
-pub mod bubblewrap;
+pub mod confine;
 mod environment;
+pub mod home;
 pub mod logs;
 pub mod process;
 mod secrets;

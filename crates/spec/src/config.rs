@@ -74,6 +74,9 @@ pub struct Crew {
     /// The program and its arguments for `command` and `acp`; replaces the CLI's name otherwise.
     #[serde(default)]
     pub command: Vec<String>,
+    /// Whether the workspace's file gives `command`. The files that it names then stay hidden from the agent.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub command_is_workspaces: bool,
     /// Variables set for this crew's agents.
     #[serde(default)]
     pub env: BTreeMap<String, String>,
@@ -167,8 +170,11 @@ pub enum Api {
 #[serde(default, deny_unknown_fields)]
 pub struct Execution {
     pub sandbox: Sandbox,
-    /// Paths that a confined agent may write beyond the defaults.
+    /// Paths that a confined program may write beyond the defaults.
     pub writable: Vec<String>,
+    /// Paths that a confined program may read beyond the defaults.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub readable: Vec<String>,
     pub env: Env,
     /// How long an agent may stay silent. Unset: 30 minutes.
     pub idle_timeout_seconds: Option<u64>,
@@ -254,6 +260,7 @@ impl Crew {
             model: None,
             effort: None,
             command: Vec::new(),
+            command_is_workspaces: false,
             env: BTreeMap::new(),
             max_concurrent: None,
             price: None,

@@ -5,11 +5,13 @@ mod cluster;
 mod github;
 mod loopback;
 mod model;
+mod registry;
 
 pub use checksum::sha256;
 pub use cluster::{Cluster, Host, free_port};
 pub use github::GitHub;
 pub use model::{Dialect, ModelRequest, ModelServer, Reply};
+pub use registry::Registry;
 
 mod repo;
 

@@ -52,6 +52,8 @@ impl Project {
             project.link(name, &found);
         }
         project.link("rondo", &project.binary);
+        // These tests need nothing but git, and their scripts keep notes outside the workspace.
+        project.config("execution.sandbox = 'off'");
         project
     }
 
@@ -198,9 +200,9 @@ impl Project {
         wait_until(&format!("{name} exists"), || self.path().join(name).exists());
     }
 
-    /// The live processes that descend from this project's commands, known by their `HOME`.
+    /// The live processes that descend from this project's commands, known by their `HOME`, which may be a private one.
     pub fn processes(&self) -> Vec<i32> {
-        let mark = format!("HOME={}", self.user_home().display());
+        let mark = format!("HOME={}", self.user_home().with_file_name("").display());
         environments().into_iter().filter(|(_, text)| text.contains(&mark)).map(|(pid, _)| pid).collect()
     }
 

@@ -15,12 +15,11 @@ pub(super) struct Route {
 
 /// The variables that hold no key and tell a CLI where its settings are and where to send its calls.
 pub fn setting_variables() -> BTreeSet<&'static str> {
-    let drivers = Provider::ALL.into_iter().map(super::driver);
-    let of_driver = |driver: &'static super::Driver| {
-        let switches = driver.routes.iter().flat_map(|route| route.switches).copied();
-        driver.state.iter().map(|state| state.variable).chain(switches)
+    let of_provider = |provider| {
+        let switches = super::driver(provider).routes.iter().flat_map(|route| route.switches).copied();
+        super::state::layouts(provider).iter().map(|state| state.variable).chain(switches)
     };
-    drivers.flat_map(of_driver).collect()
+    Provider::ALL.into_iter().flat_map(of_provider).collect()
 }
 
 /// The names of this process's variables that are switched on.

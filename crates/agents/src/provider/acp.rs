@@ -36,8 +36,6 @@ pub const DRIVER: Driver = Driver {
     run: |invocation| converse(invocation, invocation.command(), invocation.crew().model.as_deref(), None),
     package: None,
     login: "log the crew's program in, or list its key under `[execution] env.pass`",
-    state: &[],
-    has_permission_modes: false,
     reports_cost: false,
     counts_live: false,
     reports_when_interrupted: false,

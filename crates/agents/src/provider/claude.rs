@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::claude_dialogue::Dialogue;
 use super::claude_stream::Stream;
 use super::invocation::{Invocation, SERVER};
-use super::{Driver, Route, State, list, text};
+use super::{Driver, Route, list, text};
 use crate::mcp_servers::left_out;
 use crate::report::TurnReport;
 
@@ -18,11 +18,6 @@ pub const DRIVER: Driver = Driver {
     run,
     package: Some("@anthropic-ai/claude-code"),
     login: "run `claude auth login`, or list ANTHROPIC_API_KEY under `[execution] env.pass`",
-    state: &[
-        State { variable: "CLAUDE_CONFIG_DIR", default: ".claude", path: "" },
-        State { variable: "CLAUDE_CONFIG_DIR", default: "", path: ".claude.json" },
-    ],
-    has_permission_modes: true,
     reports_cost: true,
     counts_live: true,
     reports_when_interrupted: true,

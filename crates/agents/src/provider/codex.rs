@@ -11,25 +11,18 @@ use serde_json::{Value, json};
 
 use super::codex_records::Records;
 use super::invocation::Invocation;
-use super::{
-    Driver, Route, State, codex_sandbox, codex_servers, content_text, list, session_id, subject, text, tokens,
-};
+use super::{Driver, Route, codex_sandbox, codex_servers, content_text, list, session_id, subject, text, tokens};
 use crate::answer::FinalMessage;
 use crate::mcp_servers::{Server, Transport, left_out};
 use crate::refusal::{Refusal, Reset};
 use crate::report::{AgentError, Tokens, TurnReport};
 use crate::transcript::Event;
 
-/// Where Codex keeps its login and sessions.
-const HOME: State = State { variable: "CODEX_HOME", default: ".codex", path: "" };
-
 /// The driver for Codex.
 pub const DRIVER: Driver = Driver {
     run,
     package: Some("@openai/codex"),
     login: "run `codex login`, or list CODEX_API_KEY under `[execution] env.pass`",
-    state: &[HOME],
-    has_permission_modes: true,
     reports_cost: false,
     counts_live: true,
     reports_when_interrupted: false,
@@ -77,7 +70,7 @@ fn run(invocation: &Invocation) -> Result<TurnReport, Failure> {
 
 fn run_once(invocation: &Invocation, command: Command, prompt: &str) -> TurnReport {
     let mut stream = Stream::default();
-    let mut records = HOME.find(invocation.crew()).map(|home| Records::under(&home));
+    let mut records = invocation.state_folder().map(|home| Records::under(&home));
     let (mut report, finished) = invocation.follow(command, Stdin::Bytes(prompt.into()), |event, report| {
         stream.read(event, report);
         if let Some(records) = &mut records {

@@ -20,8 +20,6 @@ pub const DRIVER: Driver = Driver {
     run,
     package: None,
     login: "log the crew's program in, or list its key under `[execution] env.pass`",
-    state: &[],
-    has_permission_modes: false,
     reports_cost: true,
     counts_live: false,
     reports_when_interrupted: false,

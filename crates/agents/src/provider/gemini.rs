@@ -4,19 +4,14 @@ use rondo_machine::Failure;
 
 use super::gemini_records::Records;
 use super::invocation::Invocation;
-use super::{Driver, Route, State, acp};
+use super::{Driver, Route, acp};
 use crate::report::TurnReport;
-
-/// Where Gemini CLI keeps its login and sessions.
-const HOME: State = State { variable: "GEMINI_CLI_HOME", default: "", path: ".gemini" };
 
 /// The driver for Gemini CLI.
 pub const DRIVER: Driver = Driver {
     run,
     package: Some("@google/gemini-cli"),
     login: "run `gemini` and sign in, or list GEMINI_API_KEY under `[execution] env.pass`",
-    state: &[HOME],
-    has_permission_modes: true,
     reports_cost: false,
     counts_live: true,
     reports_when_interrupted: false,
@@ -46,6 +41,6 @@ fn run(invocation: &Invocation) -> Result<TurnReport, Failure> {
         command.env(format!("GEMINI_TELEMETRY_{name}"), value);
     }
     command.env("GEMINI_TELEMETRY_OUTFILE", &telemetry);
-    let records = Records::new(telemetry, HOME.find(invocation.crew()).map(|home| home.join("tmp")));
+    let records = Records::new(telemetry, invocation.state_folder().map(|home| home.join("tmp")));
     acp::converse(invocation, command, None, Some(records))
 }

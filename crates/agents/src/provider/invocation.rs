@@ -76,6 +76,12 @@ impl Invocation<'_> {
         if self.servers.is_empty() { None } else { Some(self.runner.scratch().join(".mcp.json")) }
     }
 
+    /// The folder in which the program keeps its sessions.
+    pub fn state_folder(&self) -> Option<PathBuf> {
+        let users = || Some(super::state::folders(self.crew()).into_iter().next()?.path);
+        self.runner.private_state_folder().map(Path::to_owned).or_else(users)
+    }
+
     /// What to send to a model. One that is too long for a message goes into a file, which the message names.
     pub fn prompt(&self) -> Result<String, Failure> {
         let prompt = self.envelope.to_prompt(&self.conversation);
@@ -102,7 +108,7 @@ impl Invocation<'_> {
     pub fn complete(&self, mut command: Command) -> Command {
         let (crew, dispatch) = (self.crew(), self.envelope.dispatch);
         command.args(crew.command.iter().skip(1)).env("ORBIT_AGENT_NAME", crew.provider.name());
-        command.envs(super::driver(crew.provider).state_variables(crew));
+        command.envs(super::state::variables(crew));
         if let Some(model) = &crew.model {
             command.env("ORBIT_AGENT_MODEL", model);
         }

@@ -19,6 +19,7 @@ mod invocation;
 mod login;
 mod monitor;
 mod opencode;
+pub(crate) mod state;
 #[cfg(test)]
 mod tests;
 
@@ -56,10 +57,6 @@ pub(crate) struct Driver {
     package: Option<&'static str>,
     /// What to do about a failed login.
     pub login: &'static str,
-    /// Where the program keeps its login and sessions.
-    state: &'static [State],
-    /// Whether the program can hold an agent to its access by itself.
-    pub has_permission_modes: bool,
     /// Whether the program says what its work cost.
     reports_cost: bool,
     /// Whether the tokens of each model call are known as soon as it ends.
@@ -70,35 +67,6 @@ pub(crate) struct Driver {
     keys: &'static [&'static str],
     /// The ways in which variables send its calls somewhere else.
     routes: &'static [Route],
-}
-
-/// A place where a program keeps its state: `path` under the folder that `variable` names, or else under `default` in
-/// the home folder.
-struct State {
-    variable: &'static str,
-    default: &'static str,
-    path: &'static str,
-}
-
-impl State {
-    /// Where that is for `crew`.
-    fn find(&self, crew: &Crew) -> Option<PathBuf> {
-        let base = variable(crew, self.variable).map(PathBuf::from);
-        let base = base.or_else(|| Some(Path::new(&variable(crew, "HOME")?).join(self.default)))?;
-        Some(if self.path.is_empty() { base } else { base.join(self.path) })
-    }
-}
-
-impl Driver {
-    /// Where the program keeps its login and sessions for `crew`.
-    pub fn state_paths(&self, crew: &Crew) -> Vec<PathBuf> {
-        self.state.iter().filter_map(|state| state.find(crew)).collect()
-    }
-
-    /// The variables that move the program's state, without which it would not find the user's login.
-    pub fn state_variables(&self, crew: &Crew) -> impl Iterator<Item = (&'static str, OsString)> {
-        self.state.iter().filter_map(|state| Some((state.variable, variable(crew, state.variable)?)))
-    }
 }
 
 /// The value that the crew's program would see for `name`, unless it is empty.

@@ -11,7 +11,7 @@ use rondo_spec::activity::Access;
 use serde_json::{Value, json};
 
 use super::invocation::Invocation;
-use super::{Driver, Route, State, acp, list};
+use super::{Driver, Route, acp, list};
 use crate::answer::FinalMessage;
 use crate::report::{Tokens, TurnReport};
 use crate::transcript::Event;
@@ -24,13 +24,6 @@ pub const DRIVER: Driver = Driver {
     run,
     package: Some("opencode-ai"),
     login: "run `opencode auth login`, or list the provider's key under `[execution] env.pass`",
-    state: &[
-        State { variable: "XDG_DATA_HOME", default: ".local/share", path: "opencode" },
-        State { variable: "XDG_STATE_HOME", default: ".local/state", path: "opencode" },
-        State { variable: "XDG_CONFIG_HOME", default: ".config", path: "opencode" },
-        State { variable: "XDG_CACHE_HOME", default: ".cache", path: "opencode" },
-    ],
-    has_permission_modes: true,
     reports_cost: true,
     counts_live: false,
     reports_when_interrupted: false,

@@ -26,7 +26,7 @@ const FILES: &[(&str, &str)] = &[
     ("check.sh", include_str!("demo/check.sh")),
     (JOB_FILE, include_str!("demo/job.yaml")),
     // The user's own settings are for their projects.
-    (".orbit/config.toml", "[workflow]\nbase_branch = \"main\"\nsetup = \"true\"\ncopy = []\n"),
+    (".orbit/config.toml", "[workflow]\nbase_branch = \"main\"\nsetup = \"\"\ncopy = []\n"),
 ];
 
 /// So that the demo needs no identity, and meets none of the user's hooks or signing keys.

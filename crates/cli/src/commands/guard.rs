@@ -9,6 +9,10 @@ impl Command {
     /// Refuses a command that this process may not use, if it runs in a step. One that is not named here is open to
     /// shell steps and closed to agents.
     pub(super) fn check_step_may_use(&self) -> Result<()> {
+        // Rondo starts these around confined programs, in any step.
+        if matches!(self, Self::Landlock(_) | Self::Driver(_)) {
+            return Ok(());
+        }
         let needs_no_store = matches!(self, Self::Tool(_) | Self::Check(_) | Self::Step(_) | Self::Relay(_));
         if !needs_no_store && std::env::var_os(rondo_exec::LAUNCH_VARIABLE).is_some() {
             return Err(Error::refused(format!("a step on a worker has no store for `rondo {}`", self.name()))

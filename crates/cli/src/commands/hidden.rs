@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use rondo_exec::step_process;
 use rondo_runtime::engine::embedded::drive_detached;
-use rondo_runtime::{Home, Result, Runtime, tools};
+use rondo_runtime::{Error, Home, Result, Runtime, tools};
 
 use crate::app::Global;
 use crate::exit::Exit;
@@ -55,5 +55,62 @@ pub mod relay {
     pub fn run(args: Args, _: Global) -> Result<Exit> {
         rondo_exec::gate::relay(&args.socket)?;
         Ok(Exit::Done)
+    }
+}
+
+/// Restricts itself with Landlock, and becomes a confined program.
+pub mod landlock {
+    use super::*;
+
+    #[derive(clap::Args)]
+    pub struct Args {
+        #[arg(last = true)]
+        arguments: Vec<std::ffi::OsString>,
+    }
+
+    #[cfg(target_os = "linux")]
+    pub fn run(args: Args, _: Global) -> Result<Exit> {
+        let error = rondo_sandbox::confine::landlock::enter(&args.arguments);
+        eprintln!("cannot start the program under Landlock: {error}");
+        // As a shell does for a program that cannot be run.
+        std::process::exit(126)
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub fn run(_: Args, _: Global) -> Result<Exit> {
+        Err(Error::invalid("Landlock exists only on Linux"))
+    }
+}
+
+/// Runs a filter or a merge driver for git, confined.
+pub mod driver {
+    use rondo_runtime::definitions::read_users_config;
+    use rondo_spec::config::Sandbox;
+
+    use super::*;
+
+    #[derive(clap::Args)]
+    pub struct Args {
+        #[arg(last = true)]
+        arguments: Vec<String>,
+    }
+
+    /// The command line of this command, unless the user has turned the sandbox off.
+    pub fn command_line() -> Option<Vec<String>> {
+        let config = Home::locate().and_then(|home| read_users_config(&home));
+        if config.is_ok_and(|config| config.execution.sandbox == Sandbox::Off) {
+            return None;
+        }
+        rondo_exec::confine::driver_command_line()
+    }
+
+    pub fn run(args: Args, _: Global) -> Result<Exit> {
+        let driver = rondo_git::Driver::from_arguments(&args.arguments)
+            .ok_or_else(|| Error::invalid("the arguments name no filter or merge driver"))?;
+        let home = Home::locate()?;
+        // A person may be halfway through an edit of the file.
+        let execution = read_users_config(&home).unwrap_or_default().execution;
+        let status = rondo_exec::confine::run_driver(&driver, &execution, &[home.config_file(), home.data])?;
+        std::process::exit(status.code().unwrap_or(128))
     }
 }

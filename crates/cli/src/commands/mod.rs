@@ -42,7 +42,8 @@ use std::ffi::OsString;
 use catalog::{activity, job, persona};
 use clap::{CommandFactory, FromArgMatches, Parser};
 use decide::{answer, approve, reject};
-use hidden::{drive, relay, step};
+pub use hidden::driver;
+use hidden::{drive, landlock, relay, step};
 use options::{BudgetOption, Limit, RunName};
 use rondo_runtime::Result;
 pub use routing::Routing;
@@ -136,5 +137,7 @@ commands! {
     #[command(name = rondo_runtime::engine::embedded::DRIVE_COMMAND, hide = true)] Drive => drive,
     #[command(name = drain::COMMAND, hide = true)] Drain => drain,
     #[command(name = rondo_exec::gate::RELAY_COMMAND, hide = true)] Relay => relay,
+    #[command(name = rondo_sandbox::confine::LANDLOCK_COMMAND, hide = true)] Landlock => landlock,
+    #[command(name = rondo_exec::confine::DRIVER_COMMAND, hide = true)] Driver => driver,
     #[command(name = rondo_server::commands::COMMAND, hide = true)] Remote => remote,
 }

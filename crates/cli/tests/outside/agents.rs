@@ -127,7 +127,7 @@ fn is_held_to_its_tools_and_its_folder(vendor: Vendor) {
     let results = turns(&server).pop().unwrap().tool_results();
     assert!(results[0].contains("Mend the fence"), "{results:?}");
     assert!(results[1].contains("denied"), "{results:?}");
-    assert!(results[2].contains("outside.txt") && results[2].contains("## main"), "{results:?}");
+    assert!(results[2].contains("## main"), "{results:?}");
     assert!(!outside.exists());
     assert_eq!(project.json(&["task", "list"]).as_array().unwrap().len(), 1);
     let audit = project.json(&["audit", "--run", "last"]);
@@ -161,7 +161,10 @@ fn without_a_sandbox_its_own_mode_holds(vendor: Vendor) {
 
     let run = project.json(&["run", "work"]);
     assert_eq!(step(&run, "review")["output"]["final_message"], "Reviewed.");
-    assert_eq!(step(&run, "review")["launches"][0]["confinement"], "provider");
+    assert_eq!(
+        step(&run, "review")["launches"][0]["confinement"],
+        if vendor == Vendor::Codex { "provider" } else { "none" }
+    );
     assert_eq!([project.read("ran.txt"), project.read("inside.txt")], ["ran\n", "written"]);
     assert!(!outside.exists() && !reviewed.exists());
 }
@@ -206,8 +209,10 @@ fn continues_its_conversation_after_a_reboot(vendor: Vendor) {
     project.wait_for_file("started.txt");
     // A CLI writes down its session a moment after it acts.
     let is_recorded = || {
-        let search =
-            Command::new("grep").args(["-rq", "--include=*.jsonl", "started.txt"]).arg(project.user_home()).status();
+        let search = Command::new("grep")
+            .args(["-rq", "--include=*.jsonl", "started.txt"])
+            .arg(project.home().join("homes"))
+            .status();
         search.unwrap().success()
     };
     wait_until("the session is recorded", is_recorded);

@@ -2,10 +2,13 @@
 
 mod agents;
 mod company;
+mod attempts;
 mod dashboard;
 mod doctor;
+mod host;
 mod mcp_client;
 mod mcp_servers;
+mod projects;
 mod refinement;
 mod sandbox;
 mod schemathesis;

@@ -61,6 +61,16 @@ impl Vendor {
         ["claude-sonnet-5-6", "scripted", "gemini-2.5-pro", "mock/scripted"][self as usize]
     }
 
+    /// The folders of `node_modules` that it needs.
+    pub fn packages(self) -> &'static [&'static str] {
+        match self {
+            Self::Claude => &["@anthropic-ai"],
+            Self::Codex => &["@openai"],
+            Self::Gemini => &["@google", "@lydell"],
+            Self::Opencode => &["opencode-ai", "opencode-linux-x64", "opencode-linux-x64-baseline"],
+        }
+    }
+
     /// Installs the CLI in `project` under bubblewrap, as the default crew, which has the CLI's name.
     pub fn hire(self, project: &Project, server: &ModelServer) {
         let (name, url) = (self.name(), server.url());

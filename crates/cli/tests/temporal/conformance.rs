@@ -38,6 +38,7 @@ cases! {
     shipping_merges_a_task
     conflicts_and_clashes_are_repaired_before_they_land
     a_ship_checks_its_base_and_has_a_receipt
+    agents_checks_and_setup_are_confined
     a_drain_keeps_its_budget
     a_loop_feeds_its_check_back
     the_api_and_the_dashboard
@@ -612,6 +613,25 @@ fn a_drain_keeps_its_budget(project: &Rig) -> Value {
     project.rondo(&["ship", "--all", "--mode", "local", "--detach"]).exits(0);
     wait_until("the last task is shipped", || statuses() == ["review"; 3]);
     project.wait_for_status("last", "completed")["usage"].clone()
+}
+
+fn agents_checks_and_setup_are_confined(project: &Rig) -> Value {
+    let decoy = project.beside("decoy");
+    fs::write(&decoy, "DECOY").unwrap();
+    let is_hidden = format!("! cat '{}' && touch ~/cached", decoy.display());
+    agent(project, &format!("{is_hidden} && test -e ~/set-up && touch change && reply '{{}}'"));
+    project.config(&format!(
+        "workflow = {{setup = \"{is_hidden} ~/set-up\", check = \"{is_hidden}\"}}\n\
+         execution = {{sandbox = 'auto', readable = ['{}']}}",
+        shared(project, "").display()
+    ));
+    let land = "{id: land, target: 'activity:land', default_input: {mode: local}}";
+    project.job("job", &format!("isolation: worktree\nsteps: [{{id: work, agent: Work.}}, {land}]"));
+    let run = project.json(&["run", "job", "--input", "prompt=Change it"]);
+    assert_eq!(step(&run, "work")["launches"][0]["confinement"], "landlock");
+    let receipt = project.rondo(&["receipt", "last"]).exits(0).prints("confined by landlock").prints("passed").stdout;
+    assert!(!receipt.contains("failed"), "{receipt}");
+    json!([run["status"], step(&run, "work")["launches"][0]["confinement"]])
 }
 
 fn a_loop_feeds_its_check_back(project: &Rig) -> Value {

@@ -35,7 +35,7 @@ impl Worker {
         request.starts_from = None;
         request.worktrees_root = root;
         request.dirty_at_start.clear();
-        request.hidden = vec![self.home.store(), self.user.store(), self.user.config_file()];
+        request.hidden = vec![self.user.data.clone(), self.user.config_file()];
         request.hosted = Some(Hosted { host: self.host.clone(), worktree });
 
         // Agents and scripts read `workspace_path` too, and it may name another host's folder.
@@ -60,6 +60,7 @@ impl Worker {
                 return Err(Failure::new(Code::Setup, message).with_hint("give it the same `provider` in both files"));
             }
             (call.crew.command, call.crew.env) = (own.command, own.env);
+            call.crew.command_is_workspaces = own.command_is_workspaces;
         }
         request.execution = combined(request.execution, config.execution);
         Ok(request)
@@ -74,6 +75,7 @@ fn combined(server: Execution, mut own: Execution) -> Execution {
         _ => Sandbox::Auto,
     };
     own.writable.extend(server.writable);
+    own.readable.extend(server.readable);
     own.env.pass.extend(server.env.pass);
     own.env.secrets.extend(server.env.secrets);
     own.env.agent_secrets.extend(server.env.agent_secrets);

@@ -224,6 +224,12 @@ fn run(context: &Context, config: &Value) -> Result<Ending, Failure> {
 /// The file that holds a step's input. It is removed when dropped: it may hold secrets, and the journal has the input.
 pub(crate) struct InputFile(PathBuf);
 
+impl InputFile {
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+}
+
 impl Drop for InputFile {
     fn drop(&mut self) {
         let _ = std::fs::remove_file(&self.0);

@@ -6,7 +6,7 @@ use rondo_agents::{AgentCall, Runner};
 use rondo_machine::{Code, Failure};
 use rondo_sandbox::process::{Finished, Flow, Options};
 use rondo_spec::activity::{Access, Agent, Kind, OnDenial, Programs};
-use rondo_spec::config::{Crew, Provider, Sandbox};
+use rondo_spec::config::{Crew, Provider};
 use rondo_spec::policy::{Effective, ToolPolicy};
 use serde_json::json;
 
@@ -40,7 +40,6 @@ impl Step {
         let crew = Crew::of(Provider::Command);
         bench.request.agent =
             Some(AgentCall { crew_name: "crew".into(), crew, fallback_for: None, policy, tasks: Vec::new() });
-        bench.request.execution.sandbox = Sandbox::Off;
         Self { bench, agent }
     }
 
@@ -51,7 +50,9 @@ impl Step {
     /// Makes `calls` while the agent waits, and then answers `flow`.
     fn run(&self, flow: Flow, mut calls: impl FnMut(Client)) -> Result<Finished, Failure> {
         let context = self.bench.context();
-        let runner = AgentRunner::open(&context, &self.agent, &[]).unwrap();
+        let crew = Crew { command: vec!["sh".into()], ..Crew::of(Provider::Command) };
+        let program = rondo_agents::AgentProgram::find(&crew, &context.request.folder).unwrap();
+        let runner = AgentRunner::open(&context, &self.agent, &program).unwrap();
         let mut command = context.command("sh");
         command.args(["-c", r#"echo "$RONDO_GATE"; sleep 600"#]);
         let mut on_line = |socket: &str| {

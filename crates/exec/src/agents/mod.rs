@@ -20,7 +20,6 @@ use rondo_spec::schema::Schema;
 use serde_json::json;
 
 use self::runner::AgentRunner;
-pub(crate) use self::runner::remove_abandoned_scratch;
 use crate::Context;
 
 /// How many characters of a note the journal keeps.
@@ -120,16 +119,6 @@ fn converse(context: &Context, agent: &Agent, prompt: Option<&str>, schema: Opti
     TurnResult { answer, conversation: record.conversation, usage: record.usage, facts: record.facts }
 }
 
-/// What holds an agent to its access, as the attempt's facts name it.
-#[derive(strum::Display)]
-#[strum(serialize_all = "snake_case")]
-enum Confinement {
-    Bubblewrap,
-    /// The permission modes of the provider's program.
-    Provider,
-    None,
-}
-
 /// Runs the crew's program, and fills in `record` as far as it gets. The inner error asks for another launch.
 fn run_program(context: &Context, envelope: &Envelope, record: &mut Record) -> Result<Result<Answer, Ending>, Failure> {
     let &Envelope { agent, dispatch, .. } = envelope;
@@ -142,16 +131,9 @@ fn run_program(context: &Context, envelope: &Envelope, record: &mut Record) -> R
     let env = &context.request.execution.env;
     rondo_agents::check_route(&dispatch.crew_name, &dispatch.crew, env)?;
     let program = AgentProgram::find(&dispatch.crew, folder)?;
-    let runner = AgentRunner::open(context, agent, &program.state_paths())?;
+    let runner = AgentRunner::open(context, agent, &program)?;
     let _ = context.found.was_confined.set(runner.is_confined());
-    let confinement = if runner.is_confined() {
-        Confinement::Bubblewrap
-    } else if program.has_permission_modes() {
-        Confinement::Provider
-    } else {
-        Confinement::None
-    };
-    record.facts.confinement = Some(confinement.to_string());
+    record.facts.confinement = Some(runner.confinement().to_string());
     let is_watched = agent.access == Access::ReadOnly && !runner.is_confined();
     let tree_before = if is_watched { Some(fingerprint(folder)?) } else { None };
 

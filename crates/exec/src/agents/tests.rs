@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use rondo_agents::{AgentCall, locate};
 use rondo_spec::activity::Kind;
-use rondo_spec::config::{Crew, Effort, Sandbox};
+use rondo_spec::config::{Crew, Effort};
 use serde_json::Value;
 
 use super::*;
@@ -25,7 +25,6 @@ fn bench(provider: Provider, access: Access, script: &str) -> Bench {
     // A gateway that the shell exports is not for these scripts.
     crew.env.extend(rondo_agents::setting_variables().into_iter().map(|name| (name.into(), String::new())));
     bench.request.launch.timeout_ms = Some(60_000);
-    bench.request.execution.sandbox = Sandbox::Off;
     bench.request.agent = Some(AgentCall {
         crew_name: "test".into(),
         crew,

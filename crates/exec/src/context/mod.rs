@@ -16,12 +16,14 @@ use rondo_sandbox::logs::is_out_of_room;
 use rondo_sandbox::process::{self, Finished, Options};
 use rondo_sandbox::{Environment, Secrets, Stop, Supervision};
 use rondo_spec::activity::Action;
+use rondo_spec::config::Sandbox;
 use rondo_spec::withheld::Masks;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub use self::masking::{secret_in, secret_names, secret_variables};
+use crate::confine::HookSandbox;
 use crate::launch_folder::LaunchFolder;
 use crate::request::Request;
 use crate::toolchain::Toolchain;
@@ -231,6 +233,11 @@ impl Context {
         Environment { folder: self.request.folder_in(root), ..self.environment_for(Some(root)) }.command(program)
     }
 
+    /// The same for the checkout, whichever worktree the step works in.
+    pub(crate) fn command_outside_worktrees(&self, program: impl AsRef<OsStr>) -> Command {
+        self.environment_for(None).command(program)
+    }
+
     /// The search paths of steps in the worktree at `root`.
     pub(crate) fn toolchain_in<'a>(&'a self, root: &'a Path) -> Toolchain<'a> {
         Toolchain::new(&self.request, root)
@@ -279,8 +286,13 @@ impl Context {
     }
 
     fn supervise(&self, repo: Repo) -> Repo {
+        let confines = self.request.execution.sandbox != Sandbox::Off;
+        // Without what it has found, which holds this repository in turn.
+        let hook_sandbox = || Arc::new(HookSandbox(Self { found: Arc::default(), ..self.clone() })) as _;
         repo.with_options(GitOptions {
-            environment: self.environment(),
+            // Git runs outside the sandbox, and so must find no program or library in a worktree.
+            environment: if confines { self.environment_for(None) } else { self.environment() },
+            hook_confiner: confines.then(hook_sandbox),
             supervision: self.supervision(),
             was_cut_off: self.reason() == Some(&Reason::CutOff),
         })

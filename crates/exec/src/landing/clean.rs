@@ -1,6 +1,7 @@
 //! Runs `[workflow] check` on a commit, in a folder that holds only that commit and what `setup` and `copy` make.
 //!
-//! A repository has one such folder. It is kept between uses for the sake of build caches and of the files' times. All
+//! A repository has one such folder, and a second for the untouched base, which must run nothing that an agent's code has
+//! left behind. It is kept between uses for the sake of build caches and of the files' times. All
 //! else is removed each time, and `setup` runs each time, since no list of manifests tells which files it reads.
 
 use std::ffi::OsStr;
@@ -14,16 +15,20 @@ use rondo_git::{Repo, linked_git_dir, remove_all, some_of};
 use rondo_machine::{CheckEvidence, CheckPlace, Code, Evidence, Failure};
 use rondo_sandbox::process::tree::Tree;
 use rondo_sandbox::process::{Captured, End, Options};
+use rondo_spec::config::Sandbox;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::files;
+use crate::confine::{Confined, Origin, Purpose, Task};
+use crate::request::clean_folders;
 use crate::{Context, worktrees};
 
 /// How long a check may take, unless a step says otherwise.
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60 * 60);
-/// The names of the clean folder and of its lock, which lie side by side.
+/// The names of the clean folders and of their lock, which lie side by side.
 const FOLDER: &str = "clean";
+const BASE_FOLDER: &str = "base";
 const LOCK: &str = "lock";
 /// How much of each stream a result keeps. The logs have all of it.
 const KEPT_BYTES: usize = 8 * 1024;
@@ -88,12 +93,13 @@ impl Checked {
     }
 }
 
-/// The check's result on `commit`, as [`CleanFolder::check_fairly`] gives it. `None` if the workspace has no check.
+/// The check's result on the base `commit`, as [`CleanFolder::check_fairly`] gives it. `None` if the workspace has no check.
 pub fn check_commit(context: &Context, commit: &str) -> Result<Option<Checked>, Failure> {
-    CleanFolder::of(context, DEFAULT_TIMEOUT)?.map(|folder| folder.check_fairly(commit)).transpose()
+    CleanFolder::of(context, DEFAULT_TIMEOUT)?.map(|folder| folder.for_base().check_fairly(commit)).transpose()
 }
 
 /// The clean folder of a launch's repository, with the launch's settings.
+#[derive(Clone)]
 pub struct CleanFolder<'a> {
     context: &'a Context,
     checkout: Repo,
@@ -103,6 +109,8 @@ pub struct CleanFolder<'a> {
     home: PathBuf,
     /// A digest of all besides the commit that a result depends on.
     settings: String,
+    /// Whether the commits that it checks are ones that work starts from or lands on.
+    is_for_base: bool,
 }
 
 impl<'a> CleanFolder<'a> {
@@ -112,9 +120,14 @@ impl<'a> CleanFolder<'a> {
         let Some(command) = &request.workflow.check else { return Ok(None) };
         let checkout = context.open_repo(&request.workspace)?;
         let name = files::digest(checkout.common_dir()?.as_os_str().as_bytes());
-        let home = all_clean_folders(&request.worktrees_root).join(name);
+        let home = request.clean_folders().join(name);
         let settings = settings(context, &checkout)?;
-        Ok(Some(Self { context, checkout, command, timeout, home, settings }))
+        Ok(Some(Self { context, checkout, command, timeout, home, settings, is_for_base: false }))
+    }
+
+    /// The same for a commit that work starts from or lands on.
+    pub fn for_base(&self) -> Self {
+        Self { is_for_base: true, ..self.clone() }
     }
 
     /// The last result on the commit with this id.
@@ -153,7 +166,8 @@ impl<'a> CleanFolder<'a> {
             }
             files::pause(self.context, "the clean folder")?;
         };
-        let checked = self.run(&commit)?;
+        let origin = if self.is_for_base { Origin::of_base(self.context, &commit)? } else { Origin::Changed };
+        let checked = self.run(&commit, origin)?;
         // What keeps a check from starting is mended outside the repository, so that is found out anew each time.
         if !matches!(checked.verdict, Verdict::CouldNotStart(_)) {
             files::forget_old(&self.home.join("results"));
@@ -167,13 +181,14 @@ impl<'a> CleanFolder<'a> {
     }
 
     /// Puts the folder at `commit`, sets it up and runs the check.
-    fn run(&self, commit: &str) -> Result<Checked, Failure> {
+    fn run(&self, commit: &str, origin: Origin) -> Result<Checked, Failure> {
         let Self { context, checkout, .. } = self;
         context.activity(&format!("checking {commit:.10} in a clean folder"));
-        let repo = checkout.clean_worktree(&self.home.join(FOLDER), commit)?;
-        let verdict = match worktrees::furnish(context, checkout, &repo) {
+        let is_apart = origin == Origin::UntouchedBase && context.request.execution.sandbox != Sandbox::Off;
+        let repo = checkout.clean_worktree(&self.home.join(if is_apart { BASE_FOLDER } else { FOLDER }), commit)?;
+        let verdict = match worktrees::furnish(context, checkout, &repo, origin) {
             // A pass must be about the commit's own files, such as a lock file that `setup` would bring up to date.
-            Ok(()) => self.run_check(repo.root(), &repo.restore_files_of(commit)?)?,
+            Ok(()) => self.run_check(repo.root(), &repo.restore_files_of(commit)?, origin)?,
             Err(failure) if matches!(failure.code, Code::Failed | Code::Setup) => Verdict::CouldNotStart(failure),
             Err(failure) => return Err(failure),
         };
@@ -191,12 +206,16 @@ impl<'a> CleanFolder<'a> {
     }
 
     /// Runs the check at `root`, where the edits of `setup` to the `restored` files have been undone.
-    fn run_check(&self, root: &Path, restored: &[String]) -> Result<Verdict, Failure> {
+    fn run_check(&self, root: &Path, restored: &[String], origin: Origin) -> Result<Verdict, Failure> {
         let context = self.context;
         let mut command = context.command_in("sh", root);
         command.arg("-c").arg(self.command);
-        let finished =
-            context.run(command, Options { keep: KEPT_BYTES, timeout: Some(self.timeout), ..Options::default() })?;
+        let confined = Confined::open(context, Task::new(Purpose::Check, origin, root))?;
+        let finished = confined.run(
+            context,
+            command,
+            Options { keep: KEPT_BYTES, timeout: Some(self.timeout), ..Options::default() },
+        )?;
         let Some(failure) = finished.failure(self.command) else { return Ok(Verdict::Passed) };
         // The launch's own end says nothing about the commit.
         if finished.end == End::Stopped || context.supervision().is_overdue() {
@@ -216,17 +235,15 @@ impl<'a> CleanFolder<'a> {
     }
 }
 
-/// The folder that holds one for each repository, with its clean folder inside.
-fn all_clean_folders(worktrees_root: &Path) -> PathBuf {
-    worktrees_root.with_file_name("checks")
-}
-
 /// The clean folders that no check has used since `time`.
 pub fn unused_since(worktrees_root: &Path, time: SystemTime) -> Vec<PathBuf> {
-    let homes = fs::read_dir(all_clean_folders(worktrees_root)).into_iter().flatten().flatten();
+    let homes = fs::read_dir(clean_folders(worktrees_root)).into_iter().flatten().flatten();
     let is_unused =
         |home: &PathBuf| home.join(LOCK).metadata().and_then(|lock| lock.modified()).is_ok_and(|at| at < time);
-    let folders = homes.map(|home| home.path()).filter(is_unused).map(|home| home.join(FOLDER));
+    let folders = homes
+        .map(|home| home.path())
+        .filter(is_unused)
+        .flat_map(|home| [FOLDER, BASE_FOLDER].map(|name| home.join(name)));
     folders.filter(|folder| folder.exists()).collect()
 }
 
@@ -245,7 +262,7 @@ pub fn remove(folder: &Path) -> Result<bool, Failure> {
     Ok(true)
 }
 
-/// A digest of the commands, their variables and the files that `copy` brings.
+/// A digest of the commands, their variables, their sandbox and the files that `copy` brings.
 fn settings(context: &Context, checkout: &Repo) -> Result<String, Failure> {
     let request = &context.request;
     let (workflow, env) = (&request.workflow, &request.execution.env);
@@ -259,7 +276,8 @@ fn settings(context: &Context, checkout: &Repo) -> Result<String, Failure> {
             copied.push((file, found.len(), format!("{:?}", found.modified()?)));
         }
     }
-    let all = json!([workflow.check, workflow.setup, request.subfolder.to_string_lossy(), variables, copied]);
+    let files = (request.execution.sandbox, &request.execution.readable, &request.execution.writable);
+    let all = json!([workflow.check, workflow.setup, request.subfolder.to_string_lossy(), variables, copied, files]);
     Ok(files::digest(all.to_string()))
 }
 

@@ -84,9 +84,9 @@ pub(crate) fn judge(folder: &CleanFolder, commit: &str, base: Option<&str>) -> R
 /// as a database, may have gone since, and no agent should be paid to look for that in its change.
 pub(super) fn failure_of_base(folder: &CleanFolder, base: &str) -> Result<Option<Checked>, Failure> {
     let failed_last_time = folder.remembered(base).is_some_and(|last| !last.passed());
-    let mut checked = folder.check_once(base, |_| false)?;
+    let mut checked = folder.for_base().check_once(base, |_| false)?;
     if !checked.passed() && !failed_last_time {
-        checked = folder.check_once(base, |_| false)?;
+        checked = folder.for_base().check_once(base, |_| false)?;
     }
     Ok(if checked.passed() { None } else { Some(checked) })
 }

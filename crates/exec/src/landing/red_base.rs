@@ -16,7 +16,7 @@ pub(super) fn look_past(context: &Context, target: &Target, folder: &CleanFolder
     let work = context.tracker()?.checkpoint()?.checkpoint;
     let Some(of_start) = failure_of_base(folder, &work.fork)? else { return Ok(None) };
     let (base, tip) = (format!("`{}`", target.reference()), target.tip()?);
-    let of_base = if tip == work.fork { of_start } else { folder.check_fairly(&tip)? };
+    let of_base = if tip == work.fork { of_start } else { folder.for_base().check_fairly(&tip)? };
     if !of_base.passed() {
         context.record(of_base.evidence(CheckPlace::Base));
         return Err(report::red_base(&base, &of_base));

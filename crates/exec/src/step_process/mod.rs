@@ -19,7 +19,7 @@ use rondo_sandbox::process::tree::{Tree, folder_tag};
 use rondo_sandbox::{Stop, logs};
 
 pub use self::serve::serve;
-use crate::agents;
+use crate::confine;
 use crate::launch_folder::{INPUT_FILE, LaunchFolder};
 pub use crate::program::installed_program;
 use crate::request::Request;
@@ -95,7 +95,7 @@ fn attend(dir: &Path, request: impl FnOnce() -> Result<Request, Failure>, stop: 
 /// Removes what a step process leaves when its work does not end in order.
 fn clear_away(dir: &Path) {
     Tree::of_folder(dir).end(std::thread::sleep);
-    agents::remove_abandoned_scratch(dir);
+    confine::remove_abandoned_scratch(dir);
     let _ = std::fs::remove_file(dir.join(INPUT_FILE));
 }
 

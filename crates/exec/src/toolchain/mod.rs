@@ -40,8 +40,7 @@ pub(crate) struct Toolchain<'a> {
 
 impl<'a> Toolchain<'a> {
     pub fn new(request: &'a Request, worktree: &'a Path) -> Self {
-        let levels = request.subfolder.components().count();
-        Self { request, checkout: request.workspace.ancestors().nth(levels).unwrap_or(&request.workspace), worktree }
+        Self { request, checkout: request.checkout(), worktree }
     }
 
     /// The variables that steps inherit, with the worktree's folders in place of the checkout's.

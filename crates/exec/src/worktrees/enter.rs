@@ -7,7 +7,7 @@ use rondo_git::{Repo, linked_git_dir};
 use rondo_machine::{Checkpoint, Code, Failure, Work};
 use rondo_spec::activity::Kind;
 
-use super::setup::{is_set_up, set_up};
+use super::setup::{Made, is_set_up, set_up};
 use crate::{Context, WorktreeName};
 
 /// The actions that make and remove worktrees, and so must find them as they are.
@@ -43,7 +43,8 @@ pub(crate) fn enter(context: &Context, in_process: bool) -> Result<(), Failure> 
         None if root.join(".git").exists() && !is_half_built(&root) => return Ok(()),
         _ => rebuild(context, &checkout, &root)?,
     };
-    if in_process { Ok(()) } else { set_up(context, &checkout, &repo) }
+    let made = if is_pruned { Made::BySteps } else { Made::ByGit };
+    if in_process { Ok(()) } else { set_up(context, &checkout, &repo, made) }
 }
 
 /// Whether a rebuild began at `root` and was cut off. A file beside the folder says so.

@@ -8,7 +8,7 @@ use rondo_git::{Repo, discard_worktree};
 use rondo_machine::{Checkpoint, Failure};
 use serde::{Deserialize, Serialize};
 
-use super::setup::set_up;
+use super::setup::{Made, set_up};
 use crate::{Context, HostedWorktree, Request, Trackers};
 
 /// What the host remembers of a worktree, in a file beside its folder.
@@ -41,7 +41,7 @@ impl HostedWorktree {
             && let Some(clone) = &clone
             && let Some(repo) = clone.at(&path)
         {
-            set_up(context, clone, &repo)?;
+            set_up(context, clone, &repo, Made::ByGit)?;
         }
         Ok(())
     }

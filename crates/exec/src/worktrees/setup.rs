@@ -6,9 +6,11 @@ use std::path::Path;
 use rondo_git::{Author, Repo, Writer, linked_git_dir};
 use rondo_machine::{Code, Ending, Failure, Worktree};
 use rondo_sandbox::process::Options;
+use rondo_spec::config::Sandbox;
 
 use super::copy::Purpose;
 use super::{copy, submodules};
+use crate::confine::{self, Confined, Origin, Task};
 use crate::{Context, base_check};
 
 /// The file in a worktree's git folder which says that it has been set up.
@@ -36,7 +38,7 @@ pub fn run_worktree(context: &Context) -> Result<Ending, Failure> {
 pub fn prepare_worktree(context: &Context, worktree: &Worktree) -> Result<Repo, Failure> {
     let checkout = context.open_repo(&context.request.workspace)?;
     let repo = checkout.add_worktree(worktree)?;
-    set_up(context, &checkout, &repo)?;
+    set_up(context, &checkout, &repo, Made::ByGit)?;
     Ok(repo)
 }
 
@@ -45,18 +47,29 @@ pub(super) fn is_set_up(root: &Path) -> bool {
     linked_git_dir(root).is_some_and(|git_dir| git_dir.join(READY).exists())
 }
 
+/// How a worktree's files came to be there.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Made {
+    /// From a commit or a checkpoint.
+    ByGit,
+    /// Steps have worked there before, and may have left files that git ignores.
+    BySteps,
+}
+
 /// Copies files from `checkout` into `repo` and runs `setup` there, once for each worktree. What they make is no part
 /// of the run's change.
-pub(super) fn set_up(context: &Context, checkout: &Repo, repo: &Repo) -> Result<(), Failure> {
+pub(super) fn set_up(context: &Context, checkout: &Repo, repo: &Repo, made: Made) -> Result<(), Failure> {
     if is_set_up(repo.root()) {
         return Ok(());
     }
     // Git has no such folder if all in it is untracked.
     fs::create_dir_all(context.request.folder_in(repo.root()))?;
     submodules::fill(context, checkout, repo)?;
+    let is_confined = context.request.workflow.setup.is_some() && context.request.execution.sandbox != Sandbox::Off;
+    let origin = if is_confined && made == Made::ByGit { Origin::of_worktree(context, repo)? } else { Origin::Changed };
     let tracker = context.track(repo.clone())?;
     let writing = tracker.begin(Writer { author: Author::Setup, is_agent: false })?;
-    let result = copy_and_run(context, checkout, repo, Purpose::Work);
+    let result = copy_and_run(context, checkout, repo, Purpose::Work, origin);
     writing.end()?;
     result?;
     context.toolchain_in(repo.root()).refuse_leading_back()?;
@@ -64,21 +77,28 @@ pub(super) fn set_up(context: &Context, checkout: &Repo, repo: &Repo) -> Result<
 }
 
 /// Does the same in the clean folder, whether or not it was done before.
-pub(crate) fn furnish(context: &Context, checkout: &Repo, repo: &Repo) -> Result<(), Failure> {
+pub(crate) fn furnish(context: &Context, checkout: &Repo, repo: &Repo, origin: Origin) -> Result<(), Failure> {
     fs::create_dir_all(context.request.folder_in(repo.root()))?;
     submodules::fill(context, checkout, repo)?;
-    copy_and_run(context, checkout, repo, Purpose::Check)?;
+    copy_and_run(context, checkout, repo, Purpose::Check, origin)?;
     context.toolchain_in(repo.root()).refuse_leading_back()
 }
 
-fn copy_and_run(context: &Context, checkout: &Repo, repo: &Repo, purpose: Purpose) -> Result<(), Failure> {
+fn copy_and_run(
+    context: &Context,
+    checkout: &Repo,
+    repo: &Repo,
+    purpose: Purpose,
+    origin: Origin,
+) -> Result<(), Failure> {
     let workflow = &context.request.workflow;
     copy::copy_all(context, checkout, repo, purpose)?;
-    if let Some(setup) = &workflow.setup {
+    if let Some(setup) = workflow.setup.as_ref().filter(|setup| !setup.trim().is_empty()) {
         context.activity(&format!("setup: {setup}"));
         let mut command = context.command_in("sh", repo.root());
         command.arg("-c").arg(setup);
-        if let Some(failure) = context.run(command, Options::default())?.failure(setup) {
+        let confined = Confined::open(context, Task::new(confine::Purpose::Setup, origin, repo.root()))?;
+        if let Some(failure) = confined.run(context, command, Options::default())?.failure(setup) {
             let message = format!("[workflow] setup failed in {}: {failure}", repo.root().display());
             return Err(
                 Failure { message, ..failure }.with_hint("fix the command or what it needs, then resume the run")

@@ -129,7 +129,7 @@ impl Plan {
         if !new.is_empty() {
             let git = |arguments: &[&str]| {
                 let settings = ["-c", "core.splitIndex=false", "-c", "core.sparseCheckout=false"];
-                let command = repo.git_without_hooks(settings.iter().chain(arguments).copied());
+                let command = repo.git(settings.iter().chain(arguments).copied());
                 command.env("GIT_INDEX_FILE", stage.join("index")).env("GIT_ATTR_SOURCE", to)
             };
             let lines = new.iter().map(|it| [it.object.as_bytes(), b"\t", it.path.as_os_str().as_bytes()].concat());

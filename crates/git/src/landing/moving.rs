@@ -71,7 +71,7 @@ impl IndexFiles {
 
     /// A `git` command that works on the new index.
     fn git<'a>(&self, checkout: &Repo, arguments: impl IntoIterator<Item = &'a str>) -> GitCommand {
-        checkout.git_without_hooks(arguments).env("GIT_INDEX_FILE", &self.new)
+        checkout.git(arguments).env("GIT_INDEX_FILE", &self.new)
     }
 
     /// Starts the new index as a copy of the real one, and gives the stamp of that.
@@ -183,9 +183,7 @@ impl Repo {
         match checkout {
             _ if !has_moved => result,
             // The new files outside its patterns are hidden again.
-            Some(sparse) if sparse.is_sparse()? => {
-                sparse.git_without_hooks(["sparse-checkout", "reapply"]).output().map(drop)
-            }
+            Some(sparse) if sparse.is_sparse()? => sparse.git(["sparse-checkout", "reapply"]).output().map(drop),
             _ => Ok(()),
         }
     }
@@ -237,8 +235,10 @@ impl Repo {
         if let Some(fork) = fork {
             updates += &format!("update {} {fork}\n", fork_ref(branch));
         }
-        let command = self.git(["-c", &self.hooks_setting()?, "update-ref", "-m", why, "--stdin"]);
-        let output = command.transaction(&updates, exchange)?;
+        let output = self.with_hooks(&["reference-transaction"], None, |hooks| {
+            self.git(["-c", &crate::hooks::hooks_in(hooks), "update-ref", "-m", why, "--stdin"])
+                .transaction(&updates, exchange)
+        })?;
         if output.succeeded() {
             return Ok(());
         }
@@ -318,7 +318,7 @@ impl Note {
         } else if !index.new.exists() && index.old.exists() && checkout.head()?.as_ref() == Some(&self.from) {
             // Somebody has removed the lock and used the new index since.
             index.clear()?;
-            checkout.git_without_hooks(["read-tree", "-m", "-i", &self.to, &self.from]).output()?;
+            checkout.git(["read-tree", "-m", "-i", &self.to, &self.from]).output()?;
         }
         Ok(())
     }

@@ -7,7 +7,6 @@ use tempfile::TempDir;
 
 use crate::Repo;
 use crate::command::GitCommand;
-use crate::hooks::NO_HOOKS;
 
 /// What came of copying commits.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -67,8 +66,7 @@ impl<'a> Merge<'a> {
 
     /// A `git` command on this merge's index and folder.
     pub fn git<'b>(&self, arguments: impl IntoIterator<Item = &'b str>) -> GitCommand {
-        const SETTINGS: [&str; 4] =
-            [NO_HOOKS, "core.sparseCheckout=false", "core.fsmonitor=false", "core.splitIndex=false"];
+        const SETTINGS: [&str; 2] = ["core.sparseCheckout=false", "core.splitIndex=false"];
         let settings = SETTINGS.into_iter().flat_map(|setting| ["-c", setting]);
         let command = self.repo.git(settings.chain(arguments)).env("GIT_LFS_SKIP_SMUDGE", "1");
         command.env("GIT_INDEX_FILE", self.scratch.path().join("index")).env("GIT_WORK_TREE", self.folder())

@@ -138,7 +138,7 @@ impl Repo {
         let here = format!("remote.origin.url={}", self.main_root()?.display());
         let origin = if self.remote()?.is_none() { vec!["-c", &here] } else { Vec::new() };
         let update = origin.into_iter().chain([&active, "submodule", "--quiet", "update", "--", &submodule.path]);
-        self.git_without_hooks(update).env("RONDO_ACTIVE", "true").env("GIT_LITERAL_PATHSPECS", "1").remote().run()?;
+        self.git(update).env("RONDO_ACTIVE", "true").env("GIT_LITERAL_PATHSPECS", "1").remote().run()?;
         Ok(())
     }
 
@@ -149,7 +149,7 @@ impl Repo {
         fs::create_dir_all(git_dir.parent().unwrap_or(git_dir))?;
         let clone =
             ["clone", "--quiet", "--no-checkout", "--no-reject-shallow", "--origin=origin", "--separate-git-dir"];
-        self.git_without_hooks(clone).arg(git_dir).arg("--").arg(&copy.root).arg(&folder).watched().run()?;
+        self.git(clone).arg(git_dir).arg("--").arg(&copy.root).arg(&folder).watched().run()?;
         let filled = Self { root: folder, options: self.options.clone() };
         filled.git(["remote", "remove", "origin"]).run()?;
         if let Some(remote) = copy.remote()? {
@@ -160,7 +160,7 @@ impl Repo {
             }
             filled.git(["config", "remote.origin.fetch", "+refs/heads/*:refs/remotes/origin/*"]).run()?;
             let branches = format!("+refs/remotes/{remote}/*:refs/remotes/origin/*");
-            filled.git_without_hooks(FETCH).arg(&copy.root).arg(branches).watched().run()?;
+            filled.git(FETCH).arg(&copy.root).arg(branches).watched().run()?;
         }
         filled.check_out(&submodule.commit, Some(copy))
     }
@@ -171,13 +171,13 @@ impl Repo {
             && self.resolve(commit)?.is_none()
             && copy.resolve(commit)?.is_some()
         {
-            self.git_without_hooks(FETCH).arg(&copy.root).arg(commit).watched().run()?;
+            self.git(FETCH).arg(&copy.root).arg(commit).watched().run()?;
         }
         if self.resolve(commit)?.is_none() {
-            self.git_without_hooks(FETCH).arg("origin").arg(commit).remote().run()?;
+            self.git(FETCH).arg("origin").arg(commit).remote().run()?;
         }
         note_given(&self.git_path(".")?, commit)?;
-        self.git_without_hooks(["checkout", "--quiet", "--detach", commit, "--"]).remote().run().map(drop)
+        self.git(["checkout", "--quiet", "--detach", commit, "--"]).remote().run().map(drop)
     }
 }
 

@@ -1,15 +1,16 @@
 //! Commits that hold exactly the change and happen once, and what must hold before they are delivered.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::sync::PoisonError;
 
 use rondo_machine::{Checkpoint, Code, Failure, Omission};
 
+use super::index::Index;
 use super::path::{Paths, TreePath, names};
 use super::record::Record;
 use super::{Author, Owner, Tracker};
 use crate::command::{GitOutput, terminated};
+use crate::hooks::{self, hooks_in, is_hook};
 use crate::{Repo, some_of};
 
 /// The trailer that carries a commit's key.
@@ -100,8 +101,17 @@ impl Tracker {
         let _ = fs::remove_file(self.git_dir.join("COMMIT_EDITMSG"));
         let message = format!("{}\n\n{TRAILER}: {}\n", new.message.replace('\0', "").trim(), new.key);
         let commit = ["commit", "--quiet", "--cleanup=whitespace", "--file=-"];
-        let command = if new.is_bookkeeping { repo.git_without_hooks(commit) } else { repo.git_with_hooks(commit)? };
-        let output = command.env("GIT_INDEX_FILE", index.path()).stdin(message).output()?;
+        let output = if new.is_bookkeeping {
+            repo.git(commit).env("GIT_INDEX_FILE", index.path()).stdin(&*message).output()?
+        } else {
+            // Hooks write the folder of their index, and must not reach the tracker's.
+            let folder = tempfile::tempdir_in(&self.dir)?;
+            let index = Index::copy(repo, index.path(), folder.path())?;
+            repo.with_hooks(hooks::OF_COMMIT, Some(index.path()), |folder| {
+                let command = repo.git(["-c", &hooks_in(folder)].into_iter().chain(commit)).watched();
+                command.env("GIT_INDEX_FILE", index.path()).stdin(&*message).output()
+            })?
+        };
 
         let (look, after) = self.look()?;
         let offered = if output.succeeded() { repo.head_tree()? } else { tree.clone() };
@@ -276,7 +286,7 @@ impl Tracker {
         let is_about_message = self.git_dir.join("COMMIT_EDITMSG").exists();
         let mut hooks = if is_about_message { vec!["prepare-commit-msg", "commit-msg"] } else { vec!["pre-commit"] };
         let folder = repo.hooks_folder()?;
-        hooks.retain(|name| folder.join(name).metadata().is_ok_and(|hook| hook.permissions().mode() & 0o111 != 0));
+        hooks.retain(|name| is_hook(&folder.join(name)));
         // Git's own errors exit with 128; a hook's refusal, with 1.
         if hooks.is_empty() || output.code != Some(1) {
             return Ok(output.failure("`git commit` failed"));

@@ -14,11 +14,9 @@ use crate::Repo;
 use crate::command::{GitCommand, terminated};
 
 /// Keeps the user's settings from splitting the index or making it trust stale answers, and large files out of memory.
-const SETTINGS: [&str; 7] = [
-    crate::hooks::NO_HOOKS,
+const SETTINGS: [&str; 5] = [
     "core.splitIndex=false",
     "index.sparse=false",
-    "core.fsmonitor=false",
     "core.untrackedCache=false",
     "core.safecrlf=false",
     crate::command::STREAM_LARGE_FILES,

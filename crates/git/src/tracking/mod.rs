@@ -123,7 +123,7 @@ impl Repo {
     pub fn keep_start(&self, name: &str, commit: &str) -> Result<(), Failure> {
         fs::create_dir_all(self.tracking_dir()?.join(name))?;
         self.clear_lock(&checkpoints_ref(name))?;
-        self.git_without_hooks(["update-ref", &checkpoints_ref(name), commit]).run().map(drop)
+        self.git(["update-ref", &checkpoints_ref(name), commit]).run().map(drop)
     }
 
     /// The names under which changes are tracked in this repository.
@@ -287,7 +287,7 @@ impl Tracker {
         if stored.checkpoint.as_ref().map(alive) != Some(alive(&next)) {
             // Only the holder of the tracker's lock writes this ref, so a lock on it is a dead one's.
             self.repo.clear_lock(&checkpoints_ref(&self.name))?;
-            self.repo.git_without_hooks(["update-ref", &checkpoints_ref(&self.name), &alive(&next)]).run()?;
+            self.repo.git(["update-ref", &checkpoints_ref(&self.name), &alive(&next)]).run()?;
         }
         record.checkpoint = Some(next.clone());
         // The record names its index, so that one rename puts both in place.

@@ -51,3 +51,9 @@ fn read_if_there(workspace: &Workspace, path: &Path) -> Result<Option<(String, S
 fn as_file((name, text): &(String, String)) -> File<'_> {
     File { name, text }
 }
+
+/// The user's own configuration, apart from any workspace's.
+pub fn read_users_config(home: &Home) -> Result<Config> {
+    let nowhere = Workspace { id: String::new(), root: home.config.clone() };
+    ConfigFiles { user: read_if_there(&nowhere, &home.config_file())?, local: None }.parse()
+}

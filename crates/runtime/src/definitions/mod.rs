@@ -10,4 +10,4 @@ pub mod library;
 pub use self::catalog::{catalog, check_may_read_source, vocabulary};
 pub(crate) use self::catalog::{freeze, tool_registry};
 pub(crate) use self::config::ConfigFiles;
-pub use self::config::{config, read_config};
+pub use self::config::{config, read_config, read_users_config};

@@ -151,6 +151,11 @@ impl Previewer<'_> {
         // A worker has its own variables, and looks at them before each launch.
         if self.config.temporal.is_none() {
             rondo_agents::check_route(&name, crew, &self.config.execution.env)?;
+            let (setting, workflow) = (self.config.execution.sandbox, &self.config.workflow);
+            rondo_exec::confine::choose(setting, Some(crew.provider))?;
+            if workflow.check.is_some() || workflow.setup.is_some() {
+                rondo_exec::confine::choose(setting, None)?;
+            }
         }
         // Only a warning: the step may be skipped, and a resume loses nothing once the program is installed.
         if engine::configured(self.config).runs_agents_here()

@@ -14,7 +14,7 @@ use rondo_machine::Failure;
 use rondo_runtime::engine::Trial;
 use rondo_runtime::engine::workers::is_coordinated;
 use rondo_runtime::{Error, Home, Result, definitions};
-use rondo_sandbox::bubblewrap;
+use rondo_sandbox::confine::{Confinement, bubblewrap};
 use rondo_spec::config::{Config, Sandbox};
 use serde::Serialize;
 use serde_json::json;
@@ -200,11 +200,12 @@ fn confinement(setting: Sandbox) -> Finding {
     if setting == Sandbox::Off {
         return Status::Absent.of("sandbox", "off in config.toml");
     }
-    match bubblewrap::probe() {
-        Ok(program) => Status::Ok.of("sandbox", program.display()),
-        Err(why) if setting == Sandbox::Required => {
-            Status::Error.of("sandbox", why).with_hint("`sandbox = \"required\"` launches no agent without it")
-        }
-        Err(why) => Status::Warning.of("sandbox", why).with_hint("agents are held only by their provider's own limits"),
+    match (rondo_exec::confine::choose(setting, None), bubblewrap::probe()) {
+        (Err(refusal), _) => Status::Error.of("sandbox", refusal.message).with_hint(&refusal.hint.unwrap_or_default()),
+        (Ok(_), Ok(program)) => Status::Ok.of("sandbox", program.display()),
+        (Ok(Confinement::Landlock), Err(why)) => Status::Warning
+            .of("sandbox", format!("Landlock, since {why}"))
+            .with_hint("bubblewrap holds more; docs/security.md says what"),
+        (Ok(_), Err(_)) => Status::Warning.of("sandbox", "that of macOS, which is untested"),
     }
 }

@@ -81,6 +81,8 @@ pub fn restore(text: &str, schema: &str, binary: &Path) -> (Scripted, Recording)
             write_file(&project, Path::new(name), content);
         }
     }
+    // The recorded scripts keep their notes in the user's home.
+    project.config("execution.sandbox = 'off'");
     serde_json::from_str::<Repository>(sections["repository"]).unwrap().write(project.path());
     sql::load(&project, &sql::with_rows(schema, sections["rows"]));
     (project, serde_json::from_str(sections["recording"]).unwrap())

@@ -112,7 +112,7 @@ pub struct AgentUse {
     pub provider: Option<String>,
     /// Null if the provider chose, and did not say.
     pub model: Option<String>,
-    /// `bubblewrap`, `provider` or `none`. Null for a model that is only asked over its API, and where it is not known.
+    /// `bubblewrap`, `landlock`, `provider` or `none`. Null for a model that is only asked over its API, and where it is not known.
     pub confinement: Option<String>,
     pub launches: u32,
     pub usage: UsageView,

@@ -130,7 +130,7 @@ fn agent(AgentUse { crew, provider, model, confinement, launches, usage }: &Agen
     };
     let confinement = match confinement.as_deref() {
         Some("none") => "not confined".into(),
-        Some("provider") => "confined by its provider's sandbox".into(),
+        Some("provider") => "held only by its provider's own limits".into(),
         Some(sandbox) => format!("confined by {sandbox}"),
         None if crew.is_none() => "asked over its API".into(),
         None => "confinement unknown".into(),

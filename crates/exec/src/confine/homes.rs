@@ -1,0 +1,69 @@
+//! The private homes of a workspace.
+//!
+//! What one program leaves in a home, such as a cache or a setting, the next may run. So there is a home for each degree
+//! of trust, and files move only from more to less.
+
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use rondo_sandbox::home::{Furnishings, Sharing, hand_down};
+use sha2::{Digest, Sha256};
+
+use crate::Request;
+
+/// Who shares a home.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub(super) enum Trust {
+    /// `setup` on the untouched base, with the user's credentials for packages.
+    Setup,
+    /// The check on the untouched base.
+    Base,
+    /// Agents, and all that runs their code.
+    Work,
+}
+
+/// The folder that holds one workspace's homes.
+pub(super) struct Homes(PathBuf);
+
+impl Homes {
+    pub fn of(request: &Request) -> Self {
+        Self(Self::all(request).join(digest(&request.workspace)))
+    }
+
+    /// The folder that holds those of every workspace.
+    pub fn all(request: &Request) -> PathBuf {
+        request.worktrees_root.with_file_name("homes")
+    }
+
+    pub fn home(&self, trust: Trust) -> PathBuf {
+        self.0.join(<&str>::from(trust))
+    }
+
+    /// What stands in for the state folder that the user has at `own`.
+    pub fn state_folder(&self, own: &Path) -> PathBuf {
+        self.0.join("state").join(digest(own))
+    }
+
+    /// A path that only Rondo writes.
+    pub fn beside(&self, name: &str) -> PathBuf {
+        self.0.join(name)
+    }
+
+    /// Gives the less trusted homes what a program has put in that of `trust`, but for what was `furnished`.
+    pub fn hand_down(&self, trust: Trust, furnished: &Furnishings) -> io::Result<()> {
+        let heirs: &[_] = match trust {
+            Trust::Setup => &[(Trust::Base, Sharing::Link), (Trust::Work, Sharing::Copy)],
+            Trust::Base => &[(Trust::Work, Sharing::Copy)],
+            Trust::Work => &[],
+        };
+        heirs
+            .iter()
+            .try_for_each(|(heir, sharing)| hand_down(&self.home(trust), &self.home(*heir), furnished, *sharing))
+    }
+}
+
+fn digest(path: &Path) -> String {
+    hex::encode(&Sha256::digest(path.as_os_str().as_bytes())[..6])
+}

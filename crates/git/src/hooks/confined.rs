@@ -1,0 +1,169 @@
+//! Runs hooks confined, while git itself runs outside with the keys that it signs and pushes with.
+//!
+//! Git is given a folder of scripts, each of which starts the real hook in a sandbox.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use rondo_machine::Failure;
+use rondo_sandbox::confine::{FileRules, Mechanism};
+use tempfile::TempDir;
+
+use super::is_hook;
+use super::script::Script;
+use crate::Repo;
+
+const MESSAGE: &str = "COMMIT_EDITMSG";
+/// What a hook adds to, with `git add` or `git stash`.
+const STORES: [&str; 2] = ["objects", "lfs"];
+/// What a hook finds empty or missing: the user's stashes and reflogs, other working trees, and Rondo's records.
+const LEFT_OUT: [&str; 6] = ["logs", "stash", "worktrees", "rondo", "rondo-queues", MESSAGE];
+
+/// Makes the sandbox for a repository's hooks.
+pub trait HookConfiner: Send + Sync {
+    /// A folder that no confined program reaches, and whose files can be run.
+    fn folder(&self) -> PathBuf;
+
+    /// Calls `work` with a command that runs in the sandbox the program that is added to its arguments.
+    fn confine(
+        &self,
+        hooks: &ConfinedHooks,
+        work: &mut dyn FnMut(&Command) -> Result<(), Failure>,
+    ) -> Result<(), Failure>;
+}
+
+/// The hooks of one call of git.
+pub struct ConfinedHooks<'a> {
+    pub repo: &'a Repo,
+    /// Where the real hooks are.
+    folder: PathBuf,
+    index: Option<&'a Path>,
+    git_dir: PathBuf,
+    common_dir: PathBuf,
+    /// Holds the scripts, and the hooks' copies of the git folders.
+    stage: TempDir,
+}
+
+impl<'a> ConfinedHooks<'a> {
+    pub(super) fn new(
+        repo: &'a Repo,
+        folder: PathBuf,
+        index: Option<&'a Path>,
+        confiner: &dyn HookConfiner,
+    ) -> Result<Self, Failure> {
+        fs::create_dir_all(confiner.folder())?;
+        let (git_dir, common_dir) = (repo.git_path(".")?.canonicalize()?, repo.common_dir()?.canonicalize()?);
+        Ok(Self { repo, folder, index, git_dir, common_dir, stage: tempfile::tempdir_in(confiner.folder())? })
+    }
+
+    /// Calls `work` with the folder of the scripts for `names`.
+    pub(super) fn serve<T>(
+        &self,
+        names: &[&str],
+        confiner: &dyn HookConfiner,
+        work: impl FnOnce(&Path) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        let scripts = self.stage.path().join("hooks");
+        fs::create_dir(&scripts)?;
+        let (mut work, mut result) = (Some(work), None);
+        confiner.confine(self, &mut |sandboxed| {
+            let git = self.repo.command("git", &[], []).remote();
+            let (message, copy_of_git_dir) = (self.git_dir.join(MESSAGE), self.copy_of(&self.git_dir));
+            for name in names.iter().filter(|name| is_hook(&self.folder.join(name))) {
+                let is_about_message = name.ends_with("commit-msg") && copy_of_git_dir.exists();
+                let script = Script {
+                    sandboxed,
+                    git: git.as_command(),
+                    hook: &self.folder.join(name),
+                    message: &message,
+                    copy_of_message: Some(copy_of_git_dir.join(MESSAGE)).filter(|_| is_about_message),
+                    index: self.index,
+                };
+                script.write(&scripts.join(name))?;
+            }
+            result = work.take().map(|work| work(&scripts)).transpose()?;
+            Ok(())
+        })?;
+        Ok(result.ok_or_else(|| std::io::Error::other("the hooks' sandbox was never opened"))?)
+    }
+
+    /// Adds what hooks need to the rules for their working tree.
+    pub fn grant(&self, files: &mut FileRules, mechanism: &Mechanism) -> Result<(), Failure> {
+        match self.repo.hooks_path()? {
+            Some(named) if named.is_absolute() => files.read(&named),
+            // Husky's hooks, in `.husky/_`, run the scripts in `.husky`.
+            Some(named) => {
+                let checkout = self.repo.main_root()?.canonicalize()?;
+                let top = named.components().find(|part| part.as_os_str() != ".").map(|top| checkout.join(top));
+                if let Some(top) =
+                    top.filter(|top| top.canonicalize().is_ok_and(|real| real.parent() == Some(&checkout)))
+                {
+                    files.read(&top);
+                }
+            }
+            None => {}
+        }
+        // A hook is often a link to a script in the checkout. One in the working tree may be an agent's.
+        if self.folder.starts_with(&self.common_dir) || !self.folder.starts_with(self.repo.root()) {
+            let hooks = fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|entry| entry.path());
+            hooks.filter(|hook| hook.is_file() && is_hook(hook)).for_each(|hook| files.read(&hook));
+        }
+        if mechanism.has_mounts() {
+            self.show_copy(&self.common_dir, files)?;
+            if self.git_dir != self.common_dir {
+                self.show_copy(&self.git_dir, files)?;
+            }
+            files.protect(&self.common_dir.join("objects/info"));
+            if let Some(folder) = self.index.and_then(Path::parent) {
+                files.write(folder);
+            }
+        } else {
+            files.write(&self.common_dir);
+            for path in self.repo.settings_files()? {
+                files.protect(&path);
+            }
+        }
+        Ok(())
+    }
+
+    fn copy_of(&self, git_dir: &Path) -> PathBuf {
+        self.stage.path().join(if git_dir == self.common_dir { "common" } else { "own" })
+    }
+
+    /// Shows a copy in the place of `git_dir`, so that a hook can stash and keep notes there, and none of it lasts.
+    fn show_copy(&self, git_dir: &Path, files: &mut FileRules) -> Result<(), Failure> {
+        let copy = self.copy_of(git_dir);
+        files.write_private(git_dir, &copy);
+        fill(git_dir, &copy, files)
+    }
+}
+
+/// Copies the files of `from`, and shows its folders read-only.
+fn fill(from: &Path, copy: &Path, files: &mut FileRules) -> Result<(), Failure> {
+    fs::create_dir(copy)?;
+    for entry in fs::read_dir(from)? {
+        let entry = entry?;
+        let (name, path, kind) = (entry.file_name(), entry.path(), entry.file_type()?);
+        let is = |names: &[&str]| names.iter().any(|known| name == *known);
+        if is(&LEFT_OUT) || path.extension().is_some_and(|ending| ending == "lock") {
+            continue;
+        }
+        if kind.is_symlink() {
+            symlink(fs::read_link(&path)?, copy.join(&name))?;
+        } else if kind.is_file() {
+            match fs::copy(&path, copy.join(&name)) {
+                Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
+                copied => _ = copied?,
+            }
+        } else if is(&STORES) {
+            files.write(&path);
+        } else if is(&["refs", "reftable"]) {
+            fill(&path, &copy.join(&name), files)?;
+        } else if kind.is_dir() {
+            files.read(&path);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,90 @@
+//! Git's settings as confined programs meet them: which files hold them, and what they get of the user's.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use rondo_machine::Failure;
+use rondo_sandbox::home::{Credentials, has_password_in_url};
+use rondo_spec::policy::covers;
+
+use crate::Repo;
+use crate::worktree::linked_git_dir;
+
+/// The files of a git folder that can make git run a program, or take another folder's settings.
+const FILES: [&str; 5] = ["commondir", "config", "config.worktree", "gitdir", "hooks"];
+/// The settings that are of no use in a sandbox, which has neither the files that they name nor keys to sign with.
+const USELESS: [&str; 6] =
+    ["include.*", "includeif.*", "commit.gpgsign", "tag.gpgsign", "core.fsmonitor", "init.templatedir"];
+/// The settings that name a file which git reads.
+const NAMING_FILES: [&str; 3] = ["core.attributesfile", "core.excludesfile", "http.sslcainfo"];
+
+/// The user's own settings for git, for a private home.
+pub struct UserSettings {
+    /// The content of `.gitconfig`.
+    pub text: String,
+    /// The files that it names, as it does.
+    pub files: Vec<String>,
+}
+
+impl UserSettings {
+    /// Those that hold in `folder`, with what they include. Without git there are none.
+    pub fn in_folder(folder: &Path, credentials: Credentials) -> Self {
+        let here = Repo { root: folder.into(), options: None };
+        let listed = here.git(["config", "--list", "--show-scope", "-z"]).output().map(|output| output.names());
+        let listed = listed.unwrap_or_default();
+        let of_user = listed.chunks_exact(2).filter(|pair| pair[0] == "global");
+        let mut settings = Self { text: String::new(), files: Vec::new() };
+        for (key, value) in of_user.map(|pair| pair[1].split_once('\n').unwrap_or((&pair[1], "true"))) {
+            let is_withheld = credentials == Credentials::Withheld && is_credential(key, value);
+            if !is_withheld && !USELESS.iter().any(|useless| covers(useless, key)) {
+                settings.add(key, value);
+            }
+        }
+        settings
+    }
+
+    fn add(&mut self, key: &str, value: &str) {
+        let escaped = |text: &str| text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
+        let Some((section, name)) = key.rsplit_once('.') else { return };
+        let header = match section.split_once('.') {
+            Some((section, subsection)) => format!("{section} \"{}\"", escaped(subsection)),
+            None => section.into(),
+        };
+        self.text += &format!("[{header}]\n\t{name} = \"{}\"\n", escaped(value));
+        if NAMING_FILES.contains(&key) {
+            self.files.push(value.into());
+        }
+    }
+}
+
+fn is_credential(key: &str, value: &str) -> bool {
+    let name = key.rsplit('.').next().unwrap_or(key);
+    let is_named_so =
+        ["token", "pass", "secret", "key", "extraheader", "cookie"].iter().any(|word| name.contains(word));
+    key.starts_with("credential.") || is_named_so || has_password_in_url(key) || has_password_in_url(value)
+}
+
+impl Repo {
+    /// The paths, present or not, that say what git runs in this working tree and in the checkout. A folder comes before
+    /// what it holds.
+    pub fn settings_files(&self) -> Result<Vec<PathBuf>, Failure> {
+        let common = self.common_dir()?;
+        let mut git_dirs: Vec<_> = [common].into_iter().chain(linked_git_dir(&self.root)).collect();
+        let mut files = Vec::new();
+        while let Some(git_dir) = git_dirs.pop() {
+            if git_dir.join("HEAD").exists() {
+                files.extend(FILES.map(|name| git_dir.join(name)));
+                git_dirs.extend(folders_in(&git_dir.join("modules")));
+            } else {
+                // The name of a submodule may have slashes.
+                git_dirs.extend(folders_in(&git_dir));
+            }
+        }
+        Ok(files)
+    }
+}
+
+fn folders_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path())
+}
