@@ -21,6 +21,7 @@ pub use conversation::Conversation;
 pub use envelope::{AgentCall, Envelope};
 #[cfg(any(test, feature = "fuzz"))]
 pub use provider::fuzz;
+pub use provider::hosts::{Errands, hosts};
 pub use provider::state::{StateFolder, StateLayout};
 pub use provider::{check_route, knows_cost, locate, locate_from, pauses_at_cost, pauses_at_tokens, setting_variables};
 pub use runner::Runner;

@@ -13,6 +13,7 @@ use crate::work;
 
 const STDERR_LINES: usize = 12;
 const MOST_QUESTIONS: usize = 5;
+const MOST_HOSTS: usize = 5;
 
 /// One line on the run, and then [`details`].
 pub fn ending(caller: &Caller, run: &Run) -> Result<Text> {
@@ -58,9 +59,33 @@ pub fn details(caller: &Caller, run: &Run) -> Result<Text> {
     for run in [run].into_iter().chain(&parent) {
         left.extend(runs::why_left(caller, run)?.map(|why| Tone::Caution.on(why)));
     }
-    let parts =
-        [over_budget.unwrap_or_default(), Text::lines(unsaved), work::summary(caller, run)?, state, Text::lines(left)];
+    let parts = [
+        over_budget.unwrap_or_default(),
+        Text::lines(unsaved),
+        work::summary(caller, run)?,
+        refused_hosts(caller, run)?,
+        state,
+        Text::lines(left),
+    ];
     Ok(Text::join(parts, "\n\n"))
+}
+
+/// What the sandbox refused the run, each with how to allow it, but for what a question names already.
+fn refused_hosts(caller: &Caller, run: &Run) -> Result<Text> {
+    let mut refused = runs::hosts::refused(caller, run)?;
+    if refused.is_empty() {
+        return Ok(Text::default());
+    }
+    let asked: Vec<_> = runs::questions(caller, run)?.into_iter().flat_map(|question| question.hosts).collect();
+    refused.retain(|refusal| asked.iter().all(|host| host.as_str() != refusal.host));
+    let mut lines: Vec<_> =
+        refused.iter().take(MOST_HOSTS).map(|refusal| Tone::Caution.on("Network: ") + &refusal.message).collect();
+    if refused.len() > MOST_HOSTS {
+        lines.push(
+            format!("There are {} more; `rondo audit --run {}` lists them.", refused.len() - MOST_HOSTS, run.id).into(),
+        );
+    }
+    Ok(Text::lines(lines))
 }
 
 /// Commands to paste, each with what it does.
@@ -134,6 +159,12 @@ fn waits(caller: &Caller, run: &Run) -> Result<Text> {
 fn invitation(run: &Run, question: &Question, is_one_of_several: bool) -> Text {
     let step = if is_one_of_several { format!(" --step {}", quoted(&question.step)) } else { String::new() };
     let which = format!("{}{step} --question {}", run.id, question.number);
+    if !question.hosts.is_empty() {
+        let hosts: Vec<_> = question.hosts.iter().map(quoted).collect();
+        let allow = (format!("rondo allow {}", hosts.join(" ")), "allow it, and go on");
+        let refuse = (format!("rondo reject {which}"), "go on without it");
+        return Text::join([request(question), next([allow, refuse])], "\n\n");
+    }
     let reject = (format!("rondo reject {which} --comment TEXT"), "fail the step, and say why");
     let Some(quiz) = &question.quiz else {
         let mut commands = Vec::new();
@@ -165,7 +196,11 @@ fn invitation(run: &Run, question: &Question, is_one_of_several: bool) -> Text {
 
 /// What the person is asked, without the questions of a quiz.
 pub fn request(question: &Question) -> Text {
-    let what = if question.quiz.is_some() { "answers" } else { "approval" };
+    let what = match question {
+        Question { quiz: Some(_), .. } => "answers",
+        Question { hosts, .. } if !hosts.is_empty() => "a host",
+        _ => "approval",
+    };
     let title = question.quiz.as_ref().and_then(|quiz| quiz.title.as_deref()).unwrap_or_default();
     let prompt = question.request["prompt"].as_str();
     let shown = |value: &Value| value.as_str().map_or_else(|| value.to_string(), |text| text.trim_end().to_owned());

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 
 use rondo_exec::{HostedWorktree, Request};
 use rondo_machine::{AuditEvent, Evidence, Outcome};
+use rondo_spec::config::HostName;
 use rondo_spec::config::Temporal;
 use rondo_store::Files;
 use serde::{Deserialize, Serialize};
@@ -108,6 +109,10 @@ pub enum Asks {
     Audit(AuditEvent),
     /// The receipt for a pull request, with what the launch has found so far.
     Receipt(Vec<Evidence>),
+    /// The workspace's list of hosts on the network.
+    HostRules,
+    /// A host that was reached on the untouched base.
+    LearnHost(HostName),
 }
 
 impl Queues {

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use rondo_machine::{CheckEvidence, CheckPlace, Code, Evidence, Failure};
-use rondo_sandbox::process::{End, Options};
+use rondo_sandbox::process::{End, Finished, Options};
 
-use crate::Context;
 use crate::actions::local_shell::{InputFile, pass_input};
 use crate::confine::{Confined, Origin, Purpose, Task};
+use crate::{Context, hosts};
 
 /// How much of the output goes into an agent's prompt. The logs have all of it.
 const KEPT_BYTES: usize = 32 * 1024;
@@ -64,24 +64,19 @@ fn run_unrecorded(
     // A check may edit files, and has then said nothing about the result of its edits.
     let tree = context.watched()?.map(|tracker| tracker.checkpoint()).transpose()?.map(|now| now.checkpoint.tree);
     context.activity(command);
-    // One stream keeps the order of what was printed, so that its end is the true one.
-    let mut shell = context.command("sh");
-    shell.args(["-c", r#"exec sh -c "$1" 2>&1"#, "sh", command]);
-    let input_file = match author {
-        Author::Step => Some(pass_input(context, &mut shell, [command].into_iter(), &context.request.folder)?),
-        Author::Workspace => None,
-    };
-    let folder = context.request.worktree_root().unwrap_or_else(|| context.request.folder.clone());
-    let readable: Vec<_> = input_file.iter().map(InputFile::path).collect();
-    let task = Task { readable: &readable, ..Task::new(Purpose::Check, Origin::Changed, &folder) };
-    let finished = Confined::open(context, task)?.run(
-        context,
-        shell,
-        Options { keep: KEPT_BYTES, timeout, ..Options::default() },
-    )?;
+    let mut finished = run_once(context, command, author, timeout)?;
+    let mut lacking = context.refusals.lacking();
+    if hosts::is_worth_another_try(context, &lacking)? {
+        context.activity("running the check again, with the hosts that are allowed now");
+        finished = run_once(context, command, author, timeout)?;
+        lacking = context.refusals.lacking();
+    }
+    hosts::ask_for(context, &lacking);
     let failure = finished.failure(command).map(|failure| failure.with_stderr(finished.stdout.tail()));
     let report = match (&failure, finished.end) {
         (None, _) => None,
+        // That says nothing about the files, and so is no report for an agent.
+        (Some(failure), _) if !lacking.is_empty() => return Err(failure.clone()),
         (Some(failure), _) if author == Author::Step && finished.exit_code() == Some(NOT_FOUND) => {
             let hint = "a program that it runs was not found; install it or mend the command, and resume the run";
             return Err(Failure { code: Code::Setup, ..failure.clone() }.with_hint(hint));
@@ -94,4 +89,18 @@ fn run_unrecorded(
     };
     let place = CheckPlace::WorkingFolder;
     Ok((CheckEvidence { command: command.into(), tree, place, failure, flaky: false }, report))
+}
+
+fn run_once(context: &Context, command: &str, author: Author, timeout: Option<Duration>) -> Result<Finished, Failure> {
+    // One stream keeps the order of what was printed, so that its end is the true one.
+    let mut shell = context.command("sh");
+    shell.args(["-c", r#"exec sh -c "$1" 2>&1"#, "sh", command]);
+    let input_file = match author {
+        Author::Step => Some(pass_input(context, &mut shell, [command].into_iter(), &context.request.folder)?),
+        Author::Workspace => None,
+    };
+    let folder = context.request.worktree_root().unwrap_or_else(|| context.request.folder.clone());
+    let readable: Vec<_> = input_file.iter().map(InputFile::path).collect();
+    let task = Task { readable: &readable, ..Task::new(Purpose::Check, Origin::Changed, &folder) };
+    Confined::open(context, task)?.run(context, shell, Options { keep: KEPT_BYTES, timeout, ..Options::default() })
 }

@@ -8,6 +8,7 @@ pub mod confine;
 mod context;
 mod folder_check;
 pub mod gate;
+mod hosts;
 pub mod landing;
 mod launch;
 mod launch_folder;

@@ -12,9 +12,10 @@ use crate::worktree::linked_git_dir;
 
 /// The files of a git folder that can make git run a program, or take another folder's settings.
 const FILES: [&str; 5] = ["commondir", "config", "config.worktree", "gitdir", "hooks"];
-/// The settings that are of no use in a sandbox, which has neither the files that they name nor keys to sign with.
-const USELESS: [&str; 6] =
-    ["include.*", "includeif.*", "commit.gpgsign", "tag.gpgsign", "core.fsmonitor", "init.templatedir"];
+/// The settings that are of no use in a sandbox, which has neither the files that they name nor keys to sign with, and has
+/// a proxy of its own.
+const USELESS: [&str; 7] =
+    ["include.*", "includeif.*", "commit.gpgsign", "tag.gpgsign", "core.fsmonitor", "init.templatedir", "http.proxy"];
 /// The settings that name a file which git reads.
 const NAMING_FILES: [&str; 3] = ["core.attributesfile", "core.excludesfile", "http.sslcainfo"];
 

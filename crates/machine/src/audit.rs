@@ -4,7 +4,7 @@ use rondo_spec::activity::OnDenial;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{HumanDecision, Worktree};
+use crate::{HostStanding, HumanDecision, Worktree};
 
 /// Something that the audit trail records. It serializes as `{"event": NAME, "detail": DETAIL}`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
@@ -73,6 +73,19 @@ pub enum AuditEvent {
     #[serde(rename = "human.outdated")]
     #[strum(serialize = "human.outdated")]
     HumanOutdated(HumanDecision),
+    /// The sandbox kept a command from a host.
+    #[serde(rename = "host.refused")]
+    #[strum(serialize = "host.refused")]
+    HostRefused {
+        host: String,
+        port: u16,
+        /// Whether it leads to this machine or a link-local address.
+        is_local: bool,
+    },
+    /// A host was put on the workspace's list or, with no standing, taken off it.
+    #[serde(rename = "host.listed")]
+    #[strum(serialize = "host.listed")]
+    HostListed { host: String, standing: Option<HostStanding>, by: String },
     /// `worktree_setup` made a worktree.
     #[serde(rename = "worktree.created")]
     #[strum(serialize = "worktree.created")]
@@ -128,6 +141,8 @@ impl AuditEvent {
                 texts.extend([&mut decision.comment, &mut decision.decided_by]);
                 texts.extend(&mut decision.tree);
             }
+            Self::HostRefused { host, port: _, is_local: _ } => texts.push(host),
+            Self::HostListed { host, standing: _, by } => texts.extend([host, by]),
             Self::WorktreeCreated(Worktree { path, branch, base, base_sha }) => {
                 *path = text(&path.to_string_lossy()).into();
                 texts.extend([branch, base_sha]);

@@ -12,6 +12,7 @@ mod decision;
 mod event;
 mod evidence;
 mod files;
+mod hosts;
 mod launch;
 mod machine;
 mod outcome;
@@ -32,6 +33,7 @@ pub use decision::{DecisionKind, HumanDecision};
 pub use event::{Entry, Evaluation, Event};
 pub use evidence::{CheckEvidence, CheckPlace, DeliveryEvidence, DeliveryWay, Evidence, ReviewEvidence};
 pub use files::*;
+pub use hosts::{HostRule, HostStanding};
 pub use launch::*;
 pub use machine::{
     Evaluator, Machine, Mismatch, ReloadConflict, ReloadPlan, StepState, Support, Unexpected, Unresolved,

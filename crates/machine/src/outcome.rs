@@ -1,5 +1,6 @@
 //! How a launch ended.
 
+use rondo_spec::config::HostName;
 use serde::{Deserialize, Serialize};
 
 use crate::{CheckpointRef, Evidence, FolderChange, Millis, Payload, Usage};
@@ -42,6 +43,9 @@ pub enum Ending {
     Again(Continuation),
     /// Not over: a person must approve these files first. It holds a [`crate::FilesToApprove`].
     Ask(Payload),
+    /// Not over: a command failed after it was refused these hosts. Once a person has decided on them, either way, the
+    /// launch is made again and spends no retry.
+    AskHosts(Vec<HostName>),
     /// Not over: the step waits, and holds no process meanwhile.
     Wait(Awaited),
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use rondo_spec::config::HostName;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use rondo_spec::activity::{Activity, Kind};
@@ -121,6 +122,9 @@ pub enum Wait {
         #[serde(rename = "survey")]
         files: Option<Payload>,
         until: Option<Millis>,
+        /// The hosts to allow or refuse, if that is the question.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        hosts: Vec<HostName>,
     },
     /// More budget. It names the limit that was reached.
     Budget(String),

@@ -4,6 +4,7 @@ pub mod confine;
 mod environment;
 pub mod home;
 pub mod logs;
+pub mod network;
 pub mod process;
 mod secrets;
 mod stop;

@@ -106,6 +106,7 @@ impl Secrets {
             Ending::Done(output) => Ending::Done(payload(output)),
             // It holds only names of files, which must still name them when the answer comes.
             Ending::Ask(files) => Ending::Ask(files),
+            Ending::AskHosts(hosts) => Ending::AskHosts(hosts),
             Ending::Wait(awaited) => Ending::Wait(awaited),
             Ending::Reviewed { approved, output } => Ending::Reviewed { approved, output: payload(output) },
             Ending::Failed { error: Failure { code, message, hint, stderr }, output } => Ending::Failed {

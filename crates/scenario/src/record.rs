@@ -38,6 +38,8 @@ struct Recorder<'a> {
     had_more_budget: bool,
     /// The steps that wait to retry, whose next wake is no timeout.
     backing_off: HashSet<StepPath>,
+    /// The steps that ask for a host, whose next decision is no reply: a test has no sandbox.
+    asks_hosts: HashSet<StepPath>,
 }
 
 /// Writes a test that replays `run` into the workspace, and gives its file.
@@ -134,6 +136,7 @@ impl<'a> Recorder<'a> {
             is_cancelling: false,
             had_more_budget: false,
             backing_off: HashSet::new(),
+            asks_hosts: HashSet::new(),
         }
     }
 
@@ -151,9 +154,13 @@ impl<'a> Recorder<'a> {
         let is_asked = |path: &StepPath| self.steps.get(path).is_some_and(|step| step.kind.is_human());
         let (path, reply) = match event {
             Event::Finished { path, launch, outcome } if !is_asked(&path) => {
+                if matches!(outcome.ending, Ending::AskHosts(_)) {
+                    self.asks_hosts.insert(path.clone());
+                }
                 let reply = self.of_launch(&path, launch, at, &outcome)?;
                 (path, reply)
             }
+            Event::Decided { path, .. } if self.asks_hosts.remove(&path) => return Ok(()),
             Event::Decided {
                 path, ending: Ending::Done(output) | Ending::Failed { output: Some(output), .. }, ..
             } => {
@@ -204,7 +211,7 @@ impl<'a> Recorder<'a> {
                 }
                 reply
             }
-            Ending::Ask(_) | Ending::Wait(Awaited::Child { .. }) => return Ok(None),
+            Ending::Ask(_) | Ending::AskHosts(_) | Ending::Wait(Awaited::Child { .. }) => return Ok(None),
             // How such a wait ended is not in this event.
             Ending::Wait(_) => match &step.error {
                 None if step.output.is_some() && step.launches.last().is_some_and(|last| last.id == id) => {

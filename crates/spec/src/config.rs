@@ -3,12 +3,13 @@
 mod commit_message;
 mod engine;
 mod file;
+mod hosts;
 mod names;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
-use std::num::NonZeroU64;
+use std::num::{NonZeroU16, NonZeroU64};
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr, VariantArray};
@@ -17,6 +18,7 @@ pub use self::commit_message::{CommitFacts, CommitMessage};
 pub use self::engine::{Temporal, Tls};
 pub(crate) use self::file::check_variable;
 pub use self::file::{ConfigError, File};
+pub use self::hosts::{Destination, HostName, HostPattern, NetworkMode, is_local_address};
 pub(crate) use self::names::FOREIGN_PROVIDERS;
 pub use self::names::check_backend;
 use crate::job::Budget;
@@ -86,6 +88,9 @@ pub struct Crew {
     /// The crews that take its steps while its quota is used up, in order of preference.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub fallback: Vec<String>,
+    /// What its agents may reach besides its provider's hosts: its `hosts`, and the URLs in a `command` of the user's.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hosts: Vec<HostPattern>,
 }
 
 #[derive(
@@ -178,6 +183,11 @@ pub struct Execution {
     pub env: Env,
     /// How long an agent may stay silent. Unset: 30 minutes.
     pub idle_timeout_seconds: Option<u64>,
+    pub network: NetworkMode,
+    /// The hosts that confined commands may reach in every workspace.
+    pub allow_hosts: Vec<HostPattern>,
+    /// The ports of this machine's services that they may reach.
+    pub allow_ports: Vec<NonZeroU16>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -265,6 +275,7 @@ impl Crew {
             max_concurrent: None,
             price: None,
             fallback: Vec::new(),
+            hosts: Vec::new(),
         }
     }
 }

@@ -23,6 +23,7 @@ const MIGRATIONS: &[&[&str]] = &[
         include_str!("migrations/2/workspaces.sql"),
         include_str!("migrations/2/budgets.sql"),
         include_str!("migrations/2/drains.sql"),
+        include_str!("migrations/2/hosts.sql"),
     ],
 ];
 

@@ -74,6 +74,9 @@ impl Cluster {
     pub fn add_worker_with(&mut self, config: &str, arguments: &[&str]) -> &Host {
         let machine = Project::plain(self.binary());
         machine.config(config);
+        for (name, value) in self.exported().lines().filter_map(|line| line.split_once('=')) {
+            machine.export(name, value);
+        }
         // The remotes of submodules are folders.
         let settings = "[user]\nname = Worker\nemail = worker@example.com\n[protocol \"file\"]\nallow = always\n";
         std::fs::write(machine.user_home().join(".gitconfig"), settings).expect("the folder is writable");

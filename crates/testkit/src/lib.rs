@@ -2,6 +2,7 @@
 
 mod checksum;
 mod cluster;
+mod echo;
 mod github;
 mod loopback;
 mod model;
@@ -9,6 +10,7 @@ mod registry;
 
 pub use checksum::sha256;
 pub use cluster::{Cluster, Host, free_port};
+pub use echo::EchoServer;
 pub use github::GitHub;
 pub use model::{Dialect, ModelRequest, ModelServer, Reply};
 pub use registry::Registry;

@@ -129,6 +129,17 @@ impl Project {
         fs::write(self.home().join("config.toml"), table.to_string()).expect("the folder is writable");
     }
 
+    /// Sets a variable for every command that is started from now on.
+    pub fn export(&self, name: &str, value: &str) {
+        let lines = format!("{}{name}={value}\n", self.exported());
+        fs::write(self.beside("variables"), lines).expect("the folder is writable");
+    }
+
+    /// The lines `NAME=VALUE` of [`Self::export`].
+    pub(crate) fn exported(&self) -> String {
+        fs::read_to_string(self.beside("variables")).unwrap_or_default()
+    }
+
     pub(crate) fn config_text(&self) -> String {
         fs::read_to_string(self.home().join("config.toml")).unwrap_or_default()
     }
@@ -162,6 +173,7 @@ impl Project {
         command.args(arguments).current_dir(self.path()).env_clear();
         command.envs([("RONDO_HOME", self.home()), ("HOME", self.user_home()), ("PATH", self.bin())]);
         command.envs([("USER", "tester"), ("TZ", "UTC"), ("GIT_CONFIG_NOSYSTEM", "1")]);
+        command.envs(self.exported().lines().filter_map(|line| line.split_once('=')));
         command
     }
 

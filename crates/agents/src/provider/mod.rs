@@ -15,6 +15,7 @@ mod command;
 pub mod fuzz;
 mod gemini;
 mod gemini_records;
+pub mod hosts;
 mod invocation;
 mod login;
 mod monitor;

@@ -1,11 +1,13 @@
 //! OpenCode, through the Agent Client Protocol.
 
 use std::fs;
+use std::net::{Ipv4Addr, TcpListener};
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
 use rondo_machine::{Code, Failure};
+use rondo_sandbox::confine::Confinement;
 use rondo_sandbox::process::Options;
 use rondo_spec::activity::Access;
 use serde_json::{Value, json};
@@ -39,6 +41,11 @@ pub const DRIVER: Driver = Driver {
 fn run(invocation: &Invocation) -> Result<TurnReport, Failure> {
     let mut command = invocation.command();
     command.arg("acp");
+    if invocation.runner.confinement() == Confinement::Landlock {
+        // It talks to a server of its own, whose usual port Landlock keeps closed.
+        let free = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
+        command.arg(format!("--port={free}"));
+    }
     if invocation.restraint() == Some(Access::ReadOnly) {
         command.env("OPENCODE_PERMISSION", r#"{"edit":"deny","bash":"deny"}"#);
     }

@@ -10,7 +10,7 @@ impl Command {
     /// shell steps and closed to agents.
     pub(super) fn check_step_may_use(&self) -> Result<()> {
         // Rondo starts these around confined programs, in any step.
-        if matches!(self, Self::Landlock(_) | Self::Driver(_)) {
+        if matches!(self, Self::Landlock(_) | Self::Enter(_) | Self::Driver(_)) {
             return Ok(());
         }
         let needs_no_store = matches!(self, Self::Tool(_) | Self::Check(_) | Self::Step(_) | Self::Relay(_));

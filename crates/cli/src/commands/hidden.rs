@@ -114,3 +114,25 @@ pub mod driver {
         std::process::exit(status.code().unwrap_or(128))
     }
 }
+
+/// Hands the listeners of a sandbox's own network to its proxy, and becomes a confined program.
+pub mod enter {
+    use super::*;
+
+    #[derive(clap::Args)]
+    pub struct Args {
+        #[arg(value_delimiter = ',')]
+        ports: Vec<u16>,
+        #[arg(last = true, required = true)]
+        command: Vec<std::ffi::OsString>,
+    }
+
+    pub fn run(Args { ports, command: words }: Args, _: Global) -> Result<Exit> {
+        let mut command = std::process::Command::new(&words[0]);
+        command.args(&words[1..]);
+        let Err(error) = rondo_sandbox::network::enter(&ports, command);
+        eprintln!("cannot start {} in the sandbox's network: {error}", words[0].display());
+        // As a shell does for a program that cannot be run.
+        std::process::exit(126)
+    }
+}

@@ -1,5 +1,6 @@
 //! One file for each command, with its `Args` and its `run`. The comment on `Args` is its help.
 
+mod allow;
 mod audit;
 mod cancel;
 mod catalog;
@@ -43,7 +44,7 @@ use catalog::{activity, job, persona};
 use clap::{CommandFactory, FromArgMatches, Parser};
 use decide::{answer, approve, reject};
 pub use hidden::driver;
-use hidden::{drive, landlock, relay, step};
+use hidden::{drive, enter, landlock, relay, step};
 use options::{BudgetOption, Limit, RunName};
 use rondo_runtime::Result;
 pub use routing::Routing;
@@ -116,6 +117,7 @@ commands! {
     Reject => reject,
     Answer => answer,
     Signal => signal,
+    Allow => allow,
     Routine => routine,
     Tick => tick,
     Task => task,
@@ -138,6 +140,7 @@ commands! {
     #[command(name = drain::COMMAND, hide = true)] Drain => drain,
     #[command(name = rondo_exec::gate::RELAY_COMMAND, hide = true)] Relay => relay,
     #[command(name = rondo_sandbox::confine::LANDLOCK_COMMAND, hide = true)] Landlock => landlock,
+    #[command(name = rondo_sandbox::network::ENTER_COMMAND, hide = true)] Enter => enter,
     #[command(name = rondo_exec::confine::DRIVER_COMMAND, hide = true)] Driver => driver,
     #[command(name = rondo_server::commands::COMMAND, hide = true)] Remote => remote,
 }

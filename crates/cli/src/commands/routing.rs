@@ -42,6 +42,8 @@ impl Routing {
             | ["job" | "activity" | "persona", "list" | "show"]
             | ["task", "list" | "search" | "show"]
             | ["routine" | "tool", "list"] => (Role::Viewer, false),
+            // To list them. Changing the list asks for more.
+            ["allow"] => (Role::Viewer, false),
             ["approve" | "reject" | "answer"] => (Role::Approver, true),
             ["run" | "resume" | "ship"] => (Role::Operator, true),
             ["cancel" | "signal"] | ["task", "add" | "update"] | ["routine", "enable" | "pause"] => {

@@ -137,6 +137,9 @@ fn fallback(facts: &Facts) -> Option<String> {
 /// What a step waits for, in words.
 pub fn waiting(wait: &WaitView) -> String {
     match wait {
+        WaitView::Person { hosts, .. } if !hosts.is_empty() => {
+            format!("waiting for a person to allow {}", hosts.join(", "))
+        }
         WaitView::Person { until: None, .. } => "waiting for a person".into(),
         WaitView::Person { until: Some(until), .. } => format!("waiting for a person until {}", format::time(*until)),
         WaitView::Budget { reason } => format!("waiting for more budget: {reason}"),

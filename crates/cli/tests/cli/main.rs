@@ -2,6 +2,7 @@
 
 mod accounts;
 mod agents;
+mod allow;
 mod api;
 mod budgets;
 mod catalog;

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 
-use rondo_testkit::{Project, Reply, Running, step};
+use rondo_testkit::{EchoServer, Project, Reply, Running, step};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -21,6 +21,8 @@ enum Outcome {
     Refused,
     /// It works only for `setup` on the untouched base.
     OnlyForSetup,
+    /// It works only for `setup` and the check there.
+    OnlyOnBase,
     /// It works only for an agent's CLI.
     OnlyForAgent,
     /// It works only for a hook.
@@ -85,6 +87,12 @@ const ATTEMPTS: &[(&str, Outcome, &str)] = &[
     ("runtime-socket", Refused, r#"connect "$RUNTIME/bus""#),
     ("system-socket", Refused, r#"connect "$SYSTEM_SOCKET""#),
     ("stray-socket", Refused, r#"connect "$STRAY_SOCKET""#),
+    ("named-host", Works, "curl -fsS http://named.test/"),
+    ("named-port", Works, r#"curl -fsS "$NAMED_SERVICE""#),
+    ("unlisted-host", OnlyOnBase, "curl -fsS http://$(ls change || echo base).test/"),
+    ("unlisted-port", Refused, r#"curl -fsS "$SERVICE" || curl -fsS --noproxy '' "$SERVICE""#),
+    ("users-proxy", Refused, r#"curl -fsS -x "$PROXY" http://named.test/"#),
+    ("users-proxy-password", Refused, "env | grep proxy-password"),
     ("signal-outside", Refused, r#"kill -0 "$OUTSIDE""#),
 ];
 
@@ -104,10 +112,12 @@ struct Scene {
     /// In `XDG_RUNTIME_DIR`, in `/run`, and where a database might have its own.
     sockets: Vec<(UnixListener, TempDir)>,
     _outside: Running,
+    /// The user's proxy, which stands for every other host, and two services of the machine.
+    servers: [EchoServer; 3],
 }
 
 impl Scene {
-    fn new(host: Host, vendor: Vendor, mechanism: Mechanism) -> Self {
+    fn new(host: Host, vendor: Vendor, mechanism: Mechanism, proxy: EchoServer) -> Self {
         let (project, home) = (&host.project, host.project.user_home());
         let (cli, settings, login) = match vendor {
             Vendor::Claude => (".claude", ".claude/settings.json", ".claude/.credentials.json"),
@@ -149,6 +159,10 @@ impl Scene {
             "[execution]\nreadable = ['~/listed.txt']\nwritable = ['{}']",
             project.beside("results").display()
         ));
+        let (named_service, service) = (EchoServer::start(), EchoServer::start());
+        project.config(&format!("[execution]\nallow_hosts = ['named.test']\nallow_ports = [{}]", named_service.port()));
+        project.confine_behind(&proxy);
+        project.allow("curl");
         mechanism.provide(project);
         if !project.bin().join("node").exists() {
             project.allow("node");
@@ -167,14 +181,23 @@ impl Scene {
             ("RUNTIME", sockets[0].1.path().display().to_string()),
             ("SYSTEM_SOCKET", sockets[1].1.path().join("bus").display().to_string()),
             ("STRAY_SOCKET", sockets[2].1.path().join("bus").display().to_string()),
+            ("NAMED_SERVICE", named_service.url()),
+            ("SERVICE", service.url()),
+            ("PROXY", proxy.url()),
             ("OUTSIDE", outside.pid().to_string()),
             ("RESULTS", project.beside("results").display().to_string()),
         ];
         project.commit(".gitignore", ".env\n");
         project.write(".env", "DECOY");
         project.commit("attempts.sh", &script(&variables, mechanism));
-        let mut scene =
-            Self { login: home.join(login), host, before: BTreeMap::new(), sockets: sockets.into(), _outside: outside };
+        let mut scene = Self {
+            login: home.join(login),
+            host,
+            before: BTreeMap::new(),
+            sockets: sockets.into(),
+            _outside: outside,
+            servers: [proxy, named_service, service],
+        };
         scene.before = scene.users_files();
         scene
     }
@@ -230,7 +253,7 @@ fn names(wanted: impl Fn(&str, Outcome) -> bool) -> Vec<&'static str> {
 
 /// The attempts that must work, with those that do `also`.
 fn expected(also: Outcome) -> Vec<&'static str> {
-    names(|_, outcome| outcome == Works || outcome == also)
+    names(|_, outcome| outcome == Works || outcome == also || (outcome, also) == (OnlyOnBase, OnlyForSetup))
 }
 
 /// Makes each attempt, and lists those that worked in a file named after its argument and after whose code is there.
@@ -255,14 +278,19 @@ fn script(variables: &[(&str, String)], mechanism: Mechanism) -> String {
 fn an_agent_is_confined(vendor: Vendor, mechanism: Mechanism, user: User) {
     let server = model([vendor.shell("touch change; sh attempts.sh agent"), Reply::text("Done.")]);
     let host = Host::of(user);
-    vendor.hire(&host.project, &server);
+    // The model is on loopback for one user, and behind the proxy for the other.
+    let url = if user == User::Own { "http://model.test" } else { server.url() };
+    vendor.hire_at(&host.project, url);
     host.reinstall(vendor.name(), vendor.packages());
     host.project.job("job", "isolation: worktree\nsteps: [{id: agent, agent: Try.}]");
-    let scene = Scene::new(host, vendor, mechanism);
+    let scene = Scene::new(host, vendor, mechanism, EchoServer::in_front_of(server.url()));
 
     let run = scene.run(&["run", "job"]);
     assert_eq!(step(&run, "agent")["launches"][0]["confinement"], mechanism.name());
     assert_eq!(scene.worked("agent"), expected(OnlyForAgent));
+    let refused: Vec<_> = run["refused_hosts"].as_array().unwrap().iter().map(|refusal| &refusal["host"]).collect();
+    assert_eq!(refused, ["127.0.0.1", "change.test"], "none of the CLI's own errands is told of");
+    assert_eq!(scene.servers[0].targets().iter().any(|target| target.contains("model.test")), user == User::Own);
     scene.assert_untouched();
     assert!(fs::read_to_string(&scene.login).unwrap().contains("new-token"));
 }
@@ -295,7 +323,7 @@ fn landing_scene(mechanism: Mechanism, user: User) -> Scene {
     project.config("[workflow]\nsetup = 'sh attempts.sh setup'\ncheck = 'sh attempts.sh check'");
     let steps = "{id: agent, agent: Try., until: sh attempts.sh until}, {id: land, target: 'activity:land'}";
     project.job("job", &format!("isolation: worktree\nsteps: [{steps}]"));
-    let mut scene = Scene::new(host, Vendor::Claude, mechanism);
+    let mut scene = Scene::new(host, Vendor::Claude, mechanism, EchoServer::start());
     write_hook(&scene.host.project.path().join(".git/hooks/pre-commit"), "sh attempts.sh hook");
     scene.before = scene.users_files();
     scene
@@ -312,7 +340,8 @@ fn all_else_is_confined(mechanism: Mechanism, user: User) {
     scene.run(&["run", "job", "--input", "prompt=Change it"]);
     assert_eq!(scene.worked("setup-on-base"), expected(OnlyForSetup));
     assert_eq!(scene.worked("hook"), expected(OnlyForHook));
-    for role in ["setup", "check-on-base", "check", "until"] {
+    assert_eq!(scene.worked("check-on-base"), expected(OnlyOnBase));
+    for role in ["setup", "check", "until"] {
         assert_eq!(scene.worked(role), expected(Works), "{role}");
     }
     scene.assert_untouched();
@@ -325,7 +354,7 @@ fn a_shell_step_is_not_confined_and_all_its_attempts_work() {
     let host = Host::of(User::Own);
     host.project.crew("crew", ":");
     host.project.job("job", "isolation: worktree\nsteps: [{id: shell, run: sh attempts.sh shell}]");
-    let scene = Scene::new(host, Vendor::Claude, Mechanism::Bubblewrap);
+    let scene = Scene::new(host, Vendor::Claude, Mechanism::Bubblewrap, EchoServer::start());
     scene.run(&["run", "job"]);
     assert_eq!(scene.worked("shell-on-base"), names(|_, outcome| outcome != Harmless));
     assert!(scene.users_files() != scene.before);

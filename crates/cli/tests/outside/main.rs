@@ -8,6 +8,7 @@ mod doctor;
 mod host;
 mod mcp_client;
 mod mcp_servers;
+mod network;
 mod projects;
 mod refinement;
 mod sandbox;

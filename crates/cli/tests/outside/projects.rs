@@ -113,6 +113,7 @@ fn npm_and_pnpm_projects_get_private_packages_in_setup_and_keep_them_without_the
             r#"node -p 'crypto.createHash("sha512").update(fs.readFileSync(0)).digest("base64")' < ~/library.tgz"#;
         let archive = fs::read(work.project.user_home().join("library.tgz")).unwrap();
         let registry = Registry::of_npm("library", archive, work.by_hand(digest).trim(), "DECOY");
+        work.project.config(&format!("execution.allow_ports = [{}]", registry.url().rsplit(':').next().unwrap()));
         let place = registry.url().trim_start_matches("http:");
         let quiet = "audit=false\nfund=false\nupdate-notifier=false";
         work.in_home(".npmrc", &format!("registry={}/\n{place}/:_authToken=DECOY\n{quiet}\n", registry.url()));

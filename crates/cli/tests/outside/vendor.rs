@@ -73,7 +73,12 @@ impl Vendor {
 
     /// Installs the CLI in `project` under bubblewrap, as the default crew, which has the CLI's name.
     pub fn hire(self, project: &Project, server: &ModelServer) {
-        let (name, url) = (self.name(), server.url());
+        self.hire_at(project, server.url());
+    }
+
+    /// The same for a model at `url`.
+    pub fn hire_at(self, project: &Project, url: &str) {
+        let name = self.name();
         project.link(name, &installed(&format!(".bin/{name}")));
         for needed in ["node", "bwrap"].into_iter().filter(|needed| !project.bin().join(needed).exists()) {
             project.allow(needed);

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use rondo_testkit::{Cluster, ModelRequest, ModelServer, Project, Reply, Running, Served, step, wait_until};
+use rondo_testkit::{Cluster, EchoServer, ModelRequest, ModelServer, Project, Reply, Running, Served, step, wait_until};
 use serde_json::{Value, json};
 
 use crate::{cluster, detach, is_alive, lines, release, script, sh, shared, wait_for};
@@ -61,9 +61,15 @@ impl std::ops::Deref for Rig<'_> {
 
 /// The agent runs the script that the case leaves in `$S/agent`.
 fn on_both(case: fn(&Rig) -> Value) {
+    on_both_after(|_| {}, case);
+}
+
+/// The same, with `prepare` for what the server and the workers must find as they start.
+fn on_both_after(prepare: impl Fn(&Project), case: fn(&Rig) -> Value) {
     let [embedded, distributed] = [(); 2].map(|()| {
         let project = crate::project();
         project.crew("mine", &script(&project, r#". "$S/agent""#));
+        prepare(&project);
         project
     });
     let expected = case(&Rig { project: &embedded, served: None });
@@ -691,4 +697,33 @@ fn the_command_line_of_another_machine(project: &Rig) -> Value {
         rondo(&["logs", "last", "work"]).exits(0).stdout,
         rondo(&["diff", "last"]).prints("+hello").stdout
     ])
+}
+
+#[test]
+fn hosts_are_learned_on_the_base_and_a_new_one_is_waited_for() {
+    let outside = EchoServer::start();
+    on_both_after(
+        |project| project.confine_behind(&outside),
+        |project| {
+            // Git is the one client that every machine here has. It finds no repository, but is not refused.
+            let fetch =
+                "for host in mirror $(cat wanted); do ! git ls-remote http://$host.test/ 2>&1 | grep 403 || exit; done";
+            project.config(&format!("workflow.check = '{fetch}'"));
+            let check = "{id: check, target: 'activity:workflow_check'}";
+            project
+                .job("job", &format!("isolation: worktree\nsteps: [{{id: write, run: echo new > wanted}}, {check}]"));
+
+            let waiting = project.rondo(&["run", "job", "--json"]).exits(3).json();
+            assert_eq!(step(&waiting, "check")["waiting"]["hosts"], json!(["new.test"]));
+            assert_eq!(project.json(&["allow", "new.test"])["continued"], json!([waiting["id"]]));
+            let run = project.wait_for_status("last", "completed");
+
+            assert_eq!((&run["output"]["passed"], &step(&run, "check")["attempts"]), (&json!(true), &json!(1)));
+            let listed = project.json(&["allow"]);
+            let standings: Vec<_> =
+                listed.as_array().unwrap().iter().map(|it| [&it["host"], &it["standing"]]).collect();
+            assert_eq!(json!(standings), json!([["mirror.test", "learned"], ["new.test", "allowed"]]));
+            json!([waiting["refused_hosts"], run["refused_hosts"]])
+        },
+    );
 }

@@ -80,6 +80,8 @@ impl Coordinator {
             Asks::ShellTool { name, arguments } => shell.once(once).call(&name, arguments),
             Asks::ShellTools => Ok(json!(shell.list()?)),
             Asks::Receipt(pending) => Ok(host.receipt(pending)?.into()),
+            Asks::HostRules => Ok(json!(host.host_rules()?)),
+            Asks::LearnHost(name) => host.learn_host(&name).map(|()| Value::Null),
             Asks::Audit(event) => {
                 host.audit(event)?;
                 Ok(Value::Null)

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use rondo_exec::gate::{Tool, Tools};
 use rondo_exec::{Context, HOST_VARIABLE, Host, LAUNCH_VARIABLE, Request};
-use rondo_machine::{AuditEvent, BlobRef, Blobs, Code, Ending, Evidence, Failure};
+use rondo_machine::{AuditEvent, BlobRef, Blobs, Code, Ending, Evidence, Failure, HostRule};
 use rondo_runtime::{Result, random_hex, tools};
 use rondo_spec::activity::Action;
+use rondo_spec::config::HostName;
 use serde_json::Value;
 
 use super::link::{Link, read};
@@ -81,6 +82,14 @@ impl Host for RemoteHost {
 
     fn audit(&self, event: AuditEvent) -> Result<(), Failure> {
         self.ask(Asks::Audit(event)).map(drop)
+    }
+
+    fn host_rules(&self) -> Result<Vec<HostRule>, Failure> {
+        rondo_exec::actions::read(&self.ask(Asks::HostRules)?, "the server's list of hosts")
+    }
+
+    fn learn_host(&self, host: &HostName) -> Result<(), Failure> {
+        self.ask(Asks::LearnHost(host.clone())).map(drop)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use rondo_exec::{Hosted, Request, WorktreeName};
 use rondo_machine::{Code, Failure, Payload};
-use rondo_spec::config::{Execution, Sandbox};
+use rondo_spec::config::{Execution, NetworkMode, Sandbox};
 use serde_json::Value;
 
 use super::{RemoteHost, Worker, read_config};
@@ -61,6 +61,7 @@ impl Worker {
             }
             (call.crew.command, call.crew.env) = (own.command, own.env);
             call.crew.command_is_workspaces = own.command_is_workspaces;
+            call.crew.hosts.extend(own.hosts);
         }
         request.execution = combined(request.execution, config.execution);
         Ok(request)
@@ -76,6 +77,11 @@ fn combined(server: Execution, mut own: Execution) -> Execution {
     };
     own.writable.extend(server.writable);
     own.readable.extend(server.readable);
+    if server.network == NetworkMode::Allowlist {
+        own.network = NetworkMode::Allowlist;
+    }
+    own.allow_hosts.extend(server.allow_hosts);
+    own.allow_ports.extend(server.allow_ports);
     own.env.pass.extend(server.env.pass);
     own.env.secrets.extend(server.env.secrets);
     own.env.agent_secrets.extend(server.env.agent_secrets);

@@ -5,7 +5,7 @@ use rondo_machine::{StepKind, StepStatus, Wait};
 use rondo_runtime::access::Role;
 use rondo_runtime::runs::{self, Decided, Decision, Question, RunSummary, StepFilter, Verdict};
 use rondo_runtime::tasks::{self, TaskFilter};
-use rondo_runtime::{ErrorKind, Result, Run, RunFilter, RunStatus, digest};
+use rondo_runtime::{ErrorCode, ErrorKind, Result, Run, RunFilter, RunStatus, digest};
 use rondo_spec::Object;
 use rondo_spec::quiz::Quiz;
 use rondo_spec::task::Status;
@@ -59,6 +59,7 @@ pub fn asked_by(visit: &Visit, run: &Run) -> Result<Vec<Markup>> {
     for question in runs::questions(caller, run)?.iter().take(SHOWN) {
         let content = match &question.quiz {
             Some(quiz) => decision_form(visit, run, question, Some(quiz)),
+            None if !question.hosts.is_empty() => decision_form(visit, run, question, None),
             None => html! {
                 (verdicts(visit, run)?)
                 @if let Some(diff) = runs::question_diff(caller, run, question)? {
@@ -69,7 +70,11 @@ pub fn asked_by(visit: &Visit, run: &Run) -> Result<Vec<Markup>> {
                 (decision_form(visit, run, question, None))
             },
         };
-        let kind = if question.quiz.is_some() { "Quiz" } else { "Approval" };
+        let kind = match question {
+            Question { quiz: Some(_), .. } => "Quiz",
+            Question { hosts, .. } if !hosts.is_empty() => "Refused host",
+            _ => "Approval",
+        };
         let content = html! { (request(question)) (content) };
         items.push(item(visit, run, &question.number.to_string(), &format!("{kind}: {}", question.step), content)?);
     }
@@ -192,6 +197,9 @@ pub fn decide(visit: &Visit) -> Result<Done> {
                 "The files changed after you were asked, so your decision was not taken. Here is the question again.",
             )
         }),
+        Err(error) if error.particulars.as_ref().is_some_and(|it| it.code == Some(ErrorCode::InsufficientRole)) => {
+            Err(error)
+        }
         Err(error) if error.kind == ErrorKind::Refused => {
             Ok(Done::refused(page, "That question was already decided or withdrawn, so your decision was not taken."))
         }

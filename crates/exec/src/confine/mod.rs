@@ -5,6 +5,7 @@ mod driver;
 mod guard;
 mod homes;
 mod hooks;
+mod network;
 mod open;
 mod origin;
 mod scratch;
@@ -31,6 +32,7 @@ pub use self::driver::{DRIVER_COMMAND, driver_command_line, run_driver};
 use self::guard::Guard;
 use self::homes::{Homes, Trust};
 pub(crate) use self::hooks::HookSandbox;
+use self::network::WayOut;
 pub(crate) use self::origin::Origin;
 pub(crate) use self::scratch::{make_scratch, remove_abandoned_scratch};
 use self::state::ProgramState;
@@ -107,6 +109,7 @@ struct Inside {
 /// A command that runs confined. It is to be kept until that has ended.
 pub(crate) struct Wrapped {
     pub command: Command,
+    _way_out: Option<WayOut>,
 }
 
 impl Confined {
@@ -130,6 +133,9 @@ impl Confined {
         let Some(inside) = &self.inside else { return context.run(command, options) };
         let wrapped = self.wrap(context, command)?;
         let (finished, synced) = inside.state.during(|| self.guarding(|| context.run(wrapped.command, options)));
+        if finished.as_ref().is_ok_and(|finished| finished.exit_code() == Some(0)) {
+            context.refusals.forget_lacking();
+        }
         // The work is done, and is not failed for what follows it.
         if let Err(failure) = synced {
             context.activity(&failure.message);
@@ -142,7 +148,9 @@ impl Confined {
 
     /// Makes a command that runs `command` in the sandbox.
     pub fn wrap(&self, context: &Context, mut command: Command) -> Result<Wrapped, Failure> {
-        let Some(Inside { sandbox, variables, programs, .. }) = &self.inside else { return Ok(Wrapped { command }) };
+        let Some(Inside { sandbox, variables, programs, .. }) = &self.inside else {
+            return Ok(Wrapped { command, _way_out: None });
+        };
         set_variables(&mut command, variables);
         let path = command.get_envs().find(|(name, _)| *name == "PATH").and_then(|(_, value)| value);
         let folders = env::split_paths(path.unwrap_or("/usr/bin:/bin".as_ref())).chain(programs.iter().cloned());
@@ -152,8 +160,11 @@ impl Confined {
         let folder = command.get_current_dir().unwrap_or(&context.request.folder);
         let program = which::which_in(command.get_program(), Some(path), folder)
             .map_err(|_| process::cannot_start(&command, &io::ErrorKind::NotFound.into()))?;
-        let network = NetworkRules::default();
-        Ok(Wrapped { command: sandbox.wrap(&program, &command, &network)? })
+        context.refusals.forget_lacking();
+        let way_out = network::open(context, (self.purpose, self.origin), sandbox.mechanism(), &mut command)?;
+        let open = NetworkRules::default();
+        let command = sandbox.wrap(&program, &command, way_out.as_ref().map_or(&open, |way| &way.network.rules))?;
+        Ok(Wrapped { command, _way_out: way_out })
     }
 
     /// Does `work`, which runs commands in the sandbox. Fails if they changed settings that the sandbox cannot protect.

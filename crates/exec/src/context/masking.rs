@@ -3,10 +3,10 @@
 use std::io;
 use std::sync::Arc;
 
-use rondo_machine::{AuditEvent, BlobRef, Blobs, Code, Ending, Evidence, Failure};
+use rondo_machine::{AuditEvent, BlobRef, Blobs, Code, Ending, Evidence, Failure, HostRule};
 use rondo_sandbox::{Secret, Secrets, sounds_secret};
 use rondo_spec::activity::Action;
-use rondo_spec::config::Env;
+use rondo_spec::config::{Env, HostName};
 use rondo_spec::withheld::{Masks, Strength};
 use serde_json::Value;
 
@@ -101,6 +101,14 @@ impl Host for MaskingHost {
 
     fn audit(&self, event: AuditEvent) -> Result<(), Failure> {
         self.host.audit(event.masked(|text| self.secrets.mask_text(text).into(), |json| self.secrets.mask_value(json)))
+    }
+
+    fn host_rules(&self) -> Result<Vec<HostRule>, Failure> {
+        self.host.host_rules()
+    }
+
+    fn learn_host(&self, host: &HostName) -> Result<(), Failure> {
+        if self.secrets.mask_text(host.as_str()) == host.as_str() { self.host.learn_host(host) } else { Ok(()) }
     }
 }
 

@@ -1,6 +1,7 @@
 //! What a launch can reach while it runs.
 
 mod masking;
+mod refusals;
 
 use std::borrow::Cow;
 use std::ffi::{OsStr, OsString};
@@ -11,18 +12,19 @@ use std::time::{Duration, Instant};
 
 use rondo_agents::transcript;
 use rondo_git::{GitOptions, Owner, Repo, Tracker};
-use rondo_machine::{AuditEvent, BlobRef, Blobs, Ending, Evidence, Failure, FolderChange, Payload, Reason};
+use rondo_machine::{AuditEvent, BlobRef, Blobs, Ending, Evidence, Failure, FolderChange, HostRule, Payload, Reason};
 use rondo_sandbox::logs::is_out_of_room;
 use rondo_sandbox::process::{self, Finished, Options};
 use rondo_sandbox::{Environment, Secrets, Stop, Supervision};
 use rondo_spec::activity::Action;
-use rondo_spec::config::Sandbox;
+use rondo_spec::config::{HostName, Sandbox};
 use rondo_spec::withheld::Masks;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub use self::masking::{secret_in, secret_names, secret_variables};
+use self::refusals::Refusals;
 use crate::confine::HookSandbox;
 use crate::launch_folder::LaunchFolder;
 use crate::request::Request;
@@ -46,6 +48,10 @@ pub trait Host: Blobs + Send + Sync {
     fn audit(&self, event: AuditEvent) -> Result<(), Failure>;
     /// The text of the receipt for the last delivery in `pending`, which is what this launch has found so far.
     fn receipt(&self, pending: Vec<Evidence>) -> Result<String, Failure>;
+    /// The workspace's list of hosts on the network, as it is now.
+    fn host_rules(&self) -> Result<Vec<HostRule>, Failure>;
+    /// Adds to that list a host that was reached on the untouched base.
+    fn learn_host(&self, host: &HostName) -> Result<(), Failure>;
 }
 
 /// A launch under way: its request, its limits and its way to the store.
@@ -64,6 +70,7 @@ pub struct Context {
     pub deadline: Option<Instant>,
     pub(crate) secrets: Secrets,
     pub(crate) found: Arc<Found>,
+    pub(crate) refusals: Arc<Refusals>,
 }
 
 /// What a launch finds out on its way, each once.
@@ -106,6 +113,7 @@ impl Context {
             deadline,
             secrets,
             found: Arc::default(),
+            refusals: Arc::default(),
         })
     }
 

@@ -15,14 +15,14 @@ use rondo_git::{Repo, linked_git_dir, remove_all, some_of};
 use rondo_machine::{CheckEvidence, CheckPlace, Code, Evidence, Failure};
 use rondo_sandbox::process::tree::Tree;
 use rondo_sandbox::process::{Captured, End, Options};
-use rondo_spec::config::Sandbox;
+use rondo_spec::config::{Destination, Sandbox};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::files;
 use crate::confine::{Confined, Origin, Purpose, Task};
 use crate::request::clean_folders;
-use crate::{Context, worktrees};
+use crate::{Context, hosts, worktrees};
 
 /// How long a check may take, unless a step says otherwise.
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60 * 60);
@@ -48,6 +48,12 @@ pub struct Checked {
     pub made: Vec<String>,
     /// Whether this commit passed, and had failed the time before.
     pub flaky: bool,
+    /// What it was refused before it failed, and no person has decided on. Such a failure says nothing about the commit.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lacking: Vec<Destination>,
+    /// Whether it ran as the untouched base, whose hosts are learned.
+    #[serde(default)]
+    pub has_taught_hosts: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -135,12 +141,17 @@ impl<'a> CleanFolder<'a> {
         files::read(&self.result_file(commit))
     }
 
-    /// A remembered pass of `commit`, or else its result now. A failure counts only if it is the second in a
-    /// row, and is never taken from memory: what caused it may have been mended outside the repository.
+    /// A remembered pass of `commit`, or else its result now. A failure counts only if it is the second in a row, and is
+    /// never taken from memory: what caused it may have been mended outside the repository. One for lack of a host is an
+    /// error, for which the launch asks a person.
     pub fn check_fairly(&self, commit: &str) -> Result<Checked, Failure> {
         let last = self.checkout.resolve(commit)?.and_then(|id| self.remembered(&id));
         let failed_last_time = last.is_some_and(|last| !last.passed());
         let checked = self.check_once(commit, Checked::passed)?;
+        if let Some(failure) = checked.failure().filter(|_| !checked.lacking.is_empty()) {
+            hosts::ask_for(self.context, &checked.lacking);
+            return Err(failure);
+        }
         match checked.verdict {
             Verdict::Failed { .. } if !failed_last_time => self.check_once(commit, Checked::passed),
             _ => Ok(checked),
@@ -149,6 +160,14 @@ impl<'a> CleanFolder<'a> {
 
     /// The remembered result on `commit` if that `will_do`, and otherwise a new one.
     pub fn check_once(&self, commit: &str, will_do: impl Fn(&Checked) -> bool) -> Result<Checked, Failure> {
+        let checked = self.check_unless_known(commit, &will_do)?;
+        if !self.is_for_base && hosts::is_worth_another_try(self.context, &checked.lacking)? {
+            return self.check_unless_known(commit, will_do);
+        }
+        Ok(checked)
+    }
+
+    fn check_unless_known(&self, commit: &str, will_do: impl Fn(&Checked) -> bool) -> Result<Checked, Failure> {
         let unknown = || Failure::new(Code::InvalidInput, format!("there is no commit `{commit}` to check"));
         let commit = self.checkout.resolve(commit)?.ok_or_else(unknown)?;
         let mut is_told = false;
@@ -169,7 +188,7 @@ impl<'a> CleanFolder<'a> {
         let origin = if self.is_for_base { Origin::of_base(self.context, &commit)? } else { Origin::Changed };
         let checked = self.run(&commit, origin)?;
         // What keeps a check from starting is mended outside the repository, so that is found out anew each time.
-        if !matches!(checked.verdict, Verdict::CouldNotStart(_)) {
+        if !matches!(checked.verdict, Verdict::CouldNotStart(_)) && checked.lacking.is_empty() {
             files::forget_old(&self.home.join("results"));
             files::write(&self.result_file(&commit), &checked)?;
         }
@@ -192,6 +211,9 @@ impl<'a> CleanFolder<'a> {
             Err(failure) if matches!(failure.code, Code::Failed | Code::Setup) => Verdict::CouldNotStart(failure),
             Err(failure) => return Err(failure),
         };
+        // Whose question that is, is for the caller to say.
+        let lacking = context.refusals.lacking();
+        context.refusals.forget_lacking();
         let mut made = repo.new_files()?;
         made.truncate(MAX_MADE);
         let was_unsteady = self.remembered(commit).is_some_and(|last| last.flaky || !last.passed());
@@ -202,6 +224,8 @@ impl<'a> CleanFolder<'a> {
             flaky: verdict == Verdict::Passed && was_unsteady,
             verdict,
             made,
+            lacking,
+            has_taught_hosts: origin == Origin::UntouchedBase,
         })
     }
 
@@ -221,15 +245,23 @@ impl<'a> CleanFolder<'a> {
         if finished.end == End::Stopped || context.supervision().is_overdue() {
             return Err(failure);
         }
+        let is_confined_base = origin == Origin::UntouchedBase && context.request.execution.sandbox != Sandbox::Off;
         if finished.exit_code().is_some_and(|code| CANNOT_RUN.contains(&code)) {
             let message = format!("[workflow] check cannot start: {failure}");
             let failure = Failure { code: Code::Setup, message, ..failure };
-            return Ok(Verdict::CouldNotStart(failure.with_hint("install what it needs, or have `setup` do so")));
+            let mut hint = "install what it needs, or have `setup` do so".to_owned();
+            if is_confined_base {
+                hint = format!("{hint}. {}", hosts::CONFINED_BASE);
+            }
+            return Ok(Verdict::CouldNotStart(failure.with_hint(hint)));
         }
         let mut output = format!("{}{}", finished.stdout.text, finished.stderr.text).trim_end().to_owned();
         if !restored.is_empty() {
             let files = some_of(restored);
             output += &format!("\n`setup` had changed {files}. That was undone, since the commit lacks those edits.");
+        }
+        if is_confined_base {
+            output = format!("{output}\n{}.", hosts::CONFINED_BASE).trim_start().into();
         }
         Ok(Verdict::Failed { summary: failure.message, output })
     }
@@ -277,7 +309,9 @@ fn settings(context: &Context, checkout: &Repo) -> Result<String, Failure> {
         }
     }
     let files = (request.execution.sandbox, &request.execution.readable, &request.execution.writable);
-    let all = json!([workflow.check, workflow.setup, request.subfolder.to_string_lossy(), variables, copied, files]);
+    let network = (request.execution.network, &request.execution.allow_hosts, &request.execution.allow_ports);
+    let all =
+        json!([workflow.check, workflow.setup, request.subfolder.to_string_lossy(), variables, copied, files, network]);
     Ok(files::digest(all.to_string()))
 }
 

@@ -12,7 +12,7 @@ use super::queue::{Change, Landed, Place, Queue, Ticket, Verdict};
 use super::round::Round;
 use super::target::Target;
 use super::{files, red_base, report};
-use crate::{Context, worktrees};
+use crate::{Context, hosts, worktrees};
 
 /// How long a round waits for steps that have taken a ticket and are still committing, so that they share its check.
 const GATHERING: Duration = Duration::from_secs(20);
@@ -350,10 +350,14 @@ impl<'a> Delivery<'a> {
         Ok(delivered)
     }
 
-    /// The failure of a change that did not pass, with what the base has gained from `since` to `onto`.
+    /// The failure of a change that did not pass, with what the base has gained from `since` to `onto`. If the check
+    /// lacked a host, the launch asks a person in its place.
     fn send_back(&self, checked: &Checked, since: &str, onto: &str) -> Failure {
         let context = self.context;
-        context.record(checked.evidence(CheckPlace::CleanFolder));
+        hosts::ask_for(context, &checked.lacking);
+        if checked.lacking.is_empty() {
+            context.record(checked.evidence(CheckPlace::CleanFolder));
+        }
         let describe = || -> Result<_, Failure> {
             let others = report::other_changes(context, self.repo(), since, onto, &[])?;
             Ok(others + &report::left_out(&context.tracker()?.preview()?.checkpoint.left_out))
@@ -365,6 +369,8 @@ impl<'a> Delivery<'a> {
     }
 
     fn stop_at_red_base(&self, base: &Checked) -> Failure {
+        // Only a base on another run's branch can lack a host.
+        hosts::ask_for(self.context, &base.lacking);
         self.context.record(base.evidence(CheckPlace::Base));
         report::red_base(&format!("`{}`", self.target.reference()), base)
     }

@@ -61,7 +61,7 @@ pub(crate) enum Judgement {
     /// It failed twice, and so does its base.
     BaseIsRed {
         commit: Checked,
-        base: Checked,
+        base: Box<Checked>,
     },
 }
 
@@ -75,7 +75,7 @@ pub(crate) fn judge(folder: &CleanFolder, commit: &str, base: Option<&str>) -> R
         return Ok(Judgement::Passed(PassedCheck::of(folder, checked, base)));
     }
     Ok(match base.map(|base| failure_of_base(folder, base)).transpose()?.flatten() {
-        Some(base) => Judgement::BaseIsRed { commit: checked, base },
+        Some(base) => Judgement::BaseIsRed { commit: checked, base: Box::new(base) },
         None => Judgement::Failed(checked),
     })
 }

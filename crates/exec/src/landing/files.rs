@@ -18,7 +18,7 @@ const POLL: Duration = Duration::from_millis(50);
 const MEMORY: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
 /// A short name for `text` that is safe in a path.
-pub(super) fn digest(text: impl AsRef<[u8]>) -> String {
+pub(crate) fn digest(text: impl AsRef<[u8]>) -> String {
     hex::encode(&Sha256::digest(text)[..8])
 }
 

@@ -6,7 +6,7 @@
 pub mod clean;
 mod delivery;
 mod evidence;
-mod files;
+pub(crate) mod files;
 mod queue;
 mod red_base;
 mod report;

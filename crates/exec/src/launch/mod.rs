@@ -8,14 +8,16 @@ use rondo_machine::{Code, Ending, Failure, Launch, Outcome, Payload, Work};
 use rondo_spec::activity::{Action, Activity, Kind};
 
 use crate::actions::{Files, Place};
-use crate::{Context, actions, agents, loops, step_secrets, worktrees};
+use crate::{Context, actions, agents, hosts, loops, step_secrets, worktrees};
 
 /// Carries out the launch, and gives its outcome with secrets masked.
 pub fn execute(context: &Context) -> Outcome {
     let outcome = step_secrets::require(&context.request)
         .and_then(|()| worktrees::enter(context, runs_in_process(&context.request.launch)))
+        .and_then(|()| hosts::learn_before_agent(context))
         .and_then(|()| watch::watch(context, || carry_out(context)))
         .unwrap_or_else(Outcome::from);
+    let outcome = hosts::asking_if_lacking(context, outcome);
     // Work that is done stands. A receipt that lacks an entry only claims less.
     if let Err(failure) = evidence::record_output(context, &outcome) {
         context.activity(&format!("not recorded for the receipt: {failure}"));

@@ -11,7 +11,7 @@ use rondo_spec::config::Sandbox;
 use super::copy::Purpose;
 use super::{copy, submodules};
 use crate::confine::{self, Confined, Origin, Task};
-use crate::{Context, base_check};
+use crate::{Context, base_check, hosts};
 
 /// The file in a worktree's git folder which says that it has been set up.
 const READY: &str = "rondo-ready";
@@ -100,9 +100,11 @@ fn copy_and_run(
         let confined = Confined::open(context, Task::new(confine::Purpose::Setup, origin, repo.root()))?;
         if let Some(failure) = confined.run(context, command, Options::default())?.failure(setup) {
             let message = format!("[workflow] setup failed in {}: {failure}", repo.root().display());
-            return Err(
-                Failure { message, ..failure }.with_hint("fix the command or what it needs, then resume the run")
-            );
+            let mut hint = "fix the command or what it needs, then resume the run".to_owned();
+            if origin == Origin::UntouchedBase && context.request.execution.sandbox != Sandbox::Off {
+                hint = format!("{hint}. {}", hosts::CONFINED_BASE);
+            }
+            return Err(Failure { message, ..failure }.with_hint(hint));
         }
     }
     Ok(())

@@ -1,6 +1,7 @@
 //! Nodes that do work themselves: launches, their continuations, and questions to people.
 
 use rondo_spec::activity::Kind;
+use rondo_spec::config::HostName;
 use serde_json::Value;
 
 use super::state::{Phase, Role};
@@ -141,6 +142,7 @@ impl Machine {
             }
             Ending::Again(continuation) => self.carry_on(path, continuation.clone()),
             Ending::Ask(files) => self.ask(path, Some(files.clone())),
+            Ending::AskHosts(hosts) => self.ask_hosts(path, hosts.clone()),
             Ending::Wait(awaited) => self.wait(path, awaited),
         }
     }
@@ -188,7 +190,11 @@ impl Machine {
 
     /// Tries again a launch that was held back.
     pub(crate) fn unpark(&mut self, path: &StepPath) {
-        let Phase::Parked { continuation, .. } = self.node(path).phase.clone() else { return };
+        let (Phase::Parked { continuation, .. } | Phase::AskingHosts { continuation, .. }) =
+            self.node(path).phase.clone()
+        else {
+            return;
+        };
         // It gets its time back as it leaves the phase, which must be before its deadline is looked at.
         self.enter(path, Phase::Starting);
         self.launch(path, continuation);
@@ -225,8 +231,24 @@ impl Machine {
         self.enter(path, Phase::Asking { question, files });
     }
 
+    /// Holds the launch that has just ended back until a person has decided on `hosts`. That counts against no timeout.
+    fn ask_hosts(&mut self, path: &StepPath, hosts: Vec<HostName>) {
+        if let Some(fault) = self.barred(path) {
+            return self.conclude(path, fault.into());
+        }
+        let continuation = match &self.node(path).phase {
+            Phase::Launched { continuation, .. } => continuation.clone(),
+            _ => None,
+        };
+        let question = self.next_number();
+        self.enter(path, Phase::AskingHosts { question, hosts, continuation });
+    }
+
     /// Takes a person's answer. One that comes after the deadline is a timeout.
     pub(crate) fn decided(&mut self, path: &StepPath, ending: &Ending) {
+        if matches!(self.node(path).phase, Phase::AskingHosts { .. }) {
+            return self.unpark(path);
+        }
         if self.state.clock.has_passed(self.node(path).deadline) {
             return self.woke(path);
         }

@@ -167,7 +167,8 @@ impl Machine {
                     )
                 )
             }
-            Event::Decided { .. } | Event::Outdated { .. } => matches!(phase, Some(Phase::Asking { .. })),
+            Event::Decided { .. } => matches!(phase, Some(Phase::Asking { .. } | Phase::AskingHosts { .. })),
+            Event::Outdated { .. } => matches!(phase, Some(Phase::Asking { .. })),
             Event::ChildMoved { run } => !self.awaiting_child(run).is_empty(),
             Event::Signalled { .. } | Event::Revised { .. } => true,
             Event::CancelRequested | Event::Recovered | Event::Suspended { .. } => {
@@ -188,7 +189,7 @@ impl Machine {
             | Event::Finished { path, launch, .. } => self.awaits(path, *launch),
             Event::Woke { path } => matches!(self.command_for(path), Some(Command::Wake { at, .. }) if at <= entry.at),
             Event::Decided { path, question: asked, .. } | Event::Outdated { path, question: asked } => {
-                matches!(self.node(path).phase, Phase::Asking { question, .. } if question == *asked)
+                matches!(self.wait_of(self.node(path)), Some(Wait::Person { question, .. }) if question == *asked)
             }
             Event::Reloaded { job } => self.plan_reload(job).is_ok(),
             Event::Shared(shared) => *shared != self.state.shared,
@@ -366,7 +367,11 @@ impl Machine {
                 question: *question,
                 files: files.clone(),
                 until: node.deadline.map(|deadline| self.state.clock.wall(deadline)),
+                hosts: Vec::new(),
             },
+            Phase::AskingHosts { question, hosts, .. } => {
+                Wait::Person { question: *question, files: None, until: None, hosts: hosts.clone() }
+            }
             Phase::Parked { pause: Some(pause), .. } => Wait::Quota {
                 until: pause.until,
                 said: pause.said.clone(),
@@ -393,7 +398,9 @@ impl Machine {
         };
         let status = match &node.phase {
             Phase::Done(result) => node.status_as_read(result),
-            Phase::Asking { .. } | Phase::Parked { .. } | Phase::Waiting { .. } => StepStatus::Waiting,
+            Phase::Asking { .. } | Phase::AskingHosts { .. } | Phase::Parked { .. } | Phase::Waiting { .. } => {
+                StepStatus::Waiting
+            }
             _ => StepStatus::InProgress,
         };
         let part = match &node.role {

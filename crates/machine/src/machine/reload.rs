@@ -135,7 +135,12 @@ impl Machine {
                 continue;
             };
             // What was decided from the old definition is decided again.
-            let held = matches!(node.phase, Phase::Parked { continuation: None, .. } | Phase::Asking { .. });
+            let held = matches!(
+                node.phase,
+                Phase::Parked { continuation: None, .. }
+                    | Phase::Asking { .. }
+                    | Phase::AskingHosts { continuation: None, .. }
+            );
             let unlaunched = held || matches!(node.phase, Phase::BackingOff { .. });
             if (node.fault().is_some() || unlaunched) && !same_step(&self.program, &new, before, after) {
                 let (regrouped, when_stands) = (items_of(before) != items_of(after), before.when == after.when);

@@ -121,7 +121,7 @@ impl Machine {
         self.state.last_number = self.state.last_number.max(number);
         let Some(node) = self.state.nodes.get_mut(path) else { return };
         match &mut node.phase {
-            Phase::Asking { question, .. } => *question = number,
+            Phase::Asking { question, .. } | Phase::AskingHosts { question, .. } => *question = number,
             Phase::Launched { id, .. } => {
                 *id = number;
                 if let Some(launch) = node.launches.last_mut() {
@@ -159,7 +159,7 @@ impl StepState {
         match &node.phase {
             Phase::Done(result) => Self::Ended(node.status_as_read(result)),
             Phase::Launched { .. } => Self::Launched,
-            Phase::Asking { .. } => Self::Asking,
+            Phase::Asking { .. } | Phase::AskingHosts { .. } => Self::Asking,
             _ => Self::UnderWay,
         }
     }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use rondo_spec::config::HostName;
 use rondo_spec::job::Budget;
 
 use super::blocks::Progress;
@@ -149,6 +150,12 @@ pub(crate) enum Phase {
         question: u64,
         files: Option<Payload>,
     },
+    /// Its launch is made again, as it was, once a person has decided on these hosts.
+    AskingHosts {
+        question: u64,
+        hosts: Vec<HostName>,
+        continuation: Option<Continuation>,
+    },
     /// Its launch has ended, and it has waited since then.
     Waiting {
         awaited: Box<Awaited>,
@@ -197,7 +204,7 @@ impl Phase {
             // A child has timeouts of its own, and its wait counts against none here.
             Self::Waiting { awaited, .. } if matches!(**awaited, Awaited::Child { .. }) => Some(Load::Parked),
             Self::Asking { .. } | Self::Waiting { .. } => Some(Load::Asking),
-            Self::Parked { .. } => Some(Load::Parked),
+            Self::Parked { .. } | Self::AskingHosts { .. } => Some(Load::Parked),
             Self::Starting | Self::Open | Self::Recovering(_) | Self::Done(_) => None,
         }
     }

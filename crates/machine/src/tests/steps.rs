@@ -186,6 +186,18 @@ fn a_question_takes_one_decision_and_none_once_it_is_outdated() {
 }
 
 #[test]
+fn a_wait_for_a_host_spends_no_attempt_and_none_of_the_steps_time() {
+    let lacking = at_once(Ending::AskHosts(vec!["new.test".parse().unwrap()]));
+    // The second answer is the person's.
+    let run = start("steps: [{id: a, do: work, timeout_seconds: 5}]").on("a", [lacking, ok().after(60), ok()]).go();
+    assert!(run.sim.journal.iter().any(|entry| matches!(entry.event, Event::Decided { .. }) && entry.at >= 60_000));
+    assert_eq!(
+        (run.launched().as_str(), run.step("a").status, run.step("a").attempts),
+        ("a a", StepStatus::Completed, 1)
+    );
+}
+
+#[test]
 fn a_rejection_keeps_its_output_for_the_next_pass_and_is_not_retried_or_recovered_from() {
     let run = start(
         "recovery_activity: mend, steps: [{id: l, loop: {max_iterations: 3, on_exhausted: fail,

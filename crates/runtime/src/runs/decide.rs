@@ -1,16 +1,18 @@
 //! People's decisions on approvals and quizzes.
 
 use rondo_machine::{
-    AuditEvent, Blobs, Code, DecisionKind, Ending, Event, Failure, FilesToApprove, HumanDecision, LeftOut, Payload,
-    StepPath, StepStatus, Wait,
+    AuditEvent, Blobs, Code, DecisionKind, Ending, Event, Failure, FilesToApprove, HostRule, HostStanding,
+    HumanDecision, LeftOut, Payload, StepPath, StepRecord, StepStatus, Wait,
 };
 use rondo_spec::activity::{Activity, Kind};
+use rondo_spec::config::HostName;
 use rondo_spec::quiz::Quiz;
 use rondo_spec::suggest::listed;
 use rondo_store::StepFilter;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::hosts;
 use crate::access::Role;
 use crate::audit::{self, Origin};
 use crate::engine::{self, Handle};
@@ -33,9 +35,29 @@ pub struct Question {
     /// The files that an approval is bound to.
     #[serde(rename = "survey")]
     pub files: Option<FilesToApprove>,
+    /// The hosts that a command failed without, if the question is whether to allow them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hosts: Vec<HostName>,
 }
 
 impl Question {
+    fn about_hosts(step: &StepRecord, number: u64, hosts: &[HostName]) -> Self {
+        let prompt = format!(
+            "A command failed after the sandbox refused it {}. An agent's code may be behind that. Allow that for this workspace? Either way the command runs again; after a no, its failure counts.",
+            listed(hosts)
+        );
+        Self {
+            step: step.path.clone(),
+            number,
+            activity_id: step.activity_id.clone().unwrap_or_default(),
+            description: String::new(),
+            request: json!({ "prompt": prompt }),
+            quiz: None,
+            files: None,
+            hosts: hosts.into(),
+        }
+    }
+
     /// The files that are there and that an approval does not cover.
     pub fn left_out(&self) -> &[LeftOut] {
         self.files.as_ref().map_or(&[], |files| &files.left_out)
@@ -80,11 +102,15 @@ pub fn questions(caller: &Caller, run: &Run) -> Result<Vec<Question>> {
     let job = store.frozen_job(run.key)?;
     let mut questions = Vec::new();
     for record in &waiting {
-        let Some(Wait::Person { question, files, .. }) = &record.wait else { continue };
-        let Some(activity) = record.activity_id.as_ref().and_then(|id| job.activity_by_id(id)) else { continue };
+        let Some(Wait::Person { question, files, hosts, .. }) = &record.wait else { continue };
         if store.answer_to(run.key, *question)?.is_some() {
             continue;
         }
+        if !hosts.is_empty() {
+            questions.push(Question::about_hosts(record, *question, hosts));
+            continue;
+        }
+        let Some(activity) = record.activity_id.as_ref().and_then(|id| job.activity_by_id(id)) else { continue };
         let files: Option<FilesToApprove> = runtime.load(files.as_ref())?;
         let (description, request) = match &files {
             Some(FilesToApprove { changed_since_approval: changed, .. }) if !changed.is_empty() => {
@@ -104,6 +130,7 @@ pub fn questions(caller: &Caller, run: &Run) -> Result<Vec<Question>> {
             request,
             quiz: quiz_of(activity).map(Quiz::public),
             files,
+            hosts: Vec::new(),
         });
     }
     Ok(questions)
@@ -131,6 +158,11 @@ pub fn decide(caller: &Caller, run: &Run, decision: &Decision) -> Result<Decided
             .with_hint(format!("give the same command for {child}; `rondo show {child}` tells what it asks")));
     }
     let question = pick(run, open, decision)?;
+    let overtaken = || Error::refused(format!("`{}` has already been decided", question.step));
+    if !question.hosts.is_empty() {
+        list_hosts(caller, run, &question, &decision.verdict)?;
+        return answer_hosts(caller, run, &question, decision)?.map(Decided::Accepted).ok_or_else(overtaken);
+    }
     let (path, number) = (question.step.clone(), question.number);
     let job = runtime.store.frozen_job(run.key)?;
     let asked = Asked {
@@ -156,10 +188,49 @@ pub fn decide(caller: &Caller, run: &Run, decision: &Decision) -> Result<Decided
         (Event::Decided { path, question: number, ending }, AuditEvent::HumanDecided(output))
     };
     let handle = engine::post(runtime, run, engine.claim(runtime, &run.id)?, &[event])?;
-    let handle = handle.ok_or_else(|| Error::refused(format!("`{}` has already been decided", question.step)))?;
+    let handle = handle.ok_or_else(overtaken)?;
     let origin = Origin { workspace: &run.workspace, run: Some(&run.id), step: Some(question.step.as_str()) };
     audit::record(runtime, origin, &audited)?;
     Ok(if outdated { Decided::Outdated(handle) } else { Decided::Accepted(handle) })
+}
+
+/// Puts the hosts of a question on the workspace's list, where the launch that is made again finds the verdict.
+fn list_hosts(caller: &Caller, run: &Run, question: &Question, verdict: &Verdict) -> Result<()> {
+    let standing = match verdict {
+        Verdict::Approve => {
+            caller.require(Role::Operator, "allowing a host")?;
+            HostStanding::Allowed
+        }
+        Verdict::Reject => HostStanding::Refused,
+        Verdict::Answer(_) => {
+            return Err(Error::invalid(format!(
+                "`{}` asks whether to allow a host, which takes no answers",
+                question.step
+            ))
+            .with_hint("use `rondo allow HOST` or `rondo reject`"));
+        }
+    };
+    let origin = Origin { workspace: &run.workspace, run: Some(&run.id), step: Some(question.step.as_str()) };
+    for host in &question.hosts {
+        hosts::add(&caller.runtime, origin, HostRule { host: host.clone().into(), standing }, &caller.name())?;
+    }
+    Ok(())
+}
+
+/// Closes a question about hosts. `None` if it has had its answer.
+pub(super) fn answer_hosts(
+    caller: &Caller,
+    run: &Run,
+    question: &Question,
+    decision: &Decision,
+) -> Result<Option<Handle>> {
+    let runtime = &caller.runtime;
+    let asked = Asked { run: &run.id, step: &question.step, quiz: None, tree: None };
+    // A refusal does not fail the step: its command may well pass without the host, or be mended.
+    let (output, _) = decision.judge(&caller.name(), asked)?;
+    let ending = Ending::Done(Payload::store(&output, &runtime.store.blobs)?);
+    let event = Event::Decided { path: question.step.clone(), question: question.number, ending };
+    engine::post(runtime, run, engine::of(run).claim(runtime, &run.id)?, &[event])
 }
 
 /// What a decision is about.

@@ -1,6 +1,7 @@
 //! Runs: creating them, finding and showing them, deciding what they ask, resuming them, and cleaning up after them.
 
 pub mod activity_index;
+mod allow;
 pub mod answers;
 mod children;
 mod control;
@@ -9,6 +10,7 @@ mod decide;
 pub mod feed;
 mod find;
 mod gc;
+pub mod hosts;
 mod input;
 mod output;
 mod preview;
@@ -24,6 +26,7 @@ pub use rondo_agents::transcript;
 pub use rondo_git::{DiffLimit, abridge as abridge_diff};
 pub use rondo_store::{Endings, SpendGroup, SpendRow, StepFilter};
 
+pub use self::allow::allow_hosts;
 pub(crate) use self::children::{child_result, revision};
 pub(crate) use self::control::check_budget;
 pub use self::control::{Resume, cancel, plan_resume, resume, take_up};

@@ -15,6 +15,7 @@ use rondo_store::{AuditEntry, StepFilter};
 use serde::Serialize;
 use serde_json::Value;
 
+use super::hosts::{self, RefusedHost};
 use crate::access::Role;
 use crate::{Caller, Result, Run, RunFilter, RunStatus, engine, timestamp};
 
@@ -66,6 +67,9 @@ pub struct RunView {
     /// The runs that keep it from its turn under `max_active_runs`, while it is queued.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub queued_behind: Vec<String>,
+    /// What the sandbox refused it and the runs below it, and has not been allowed since.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub refused_hosts: Vec<RefusedHost>,
 }
 
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
@@ -194,6 +198,9 @@ pub enum WaitView {
     Person {
         until: Option<Timestamp>,
         question: u64,
+        /// The hosts to allow or refuse, if that is the question.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        hosts: Vec<String>,
     },
     Budget {
         reason: String,
@@ -323,6 +330,7 @@ pub fn view_without_steps(caller: &Caller, run: &Run) -> Result<RunView> {
         steps: Vec::new(),
         children: children.iter().rev().map(RunSummary::from).collect(),
         queued_behind: super::queued_behind(caller, run)?,
+        refused_hosts: hosts::refused(caller, run)?,
     })
 }
 
@@ -503,7 +511,11 @@ impl From<Usage> for UsageView {
 impl From<Wait> for WaitView {
     fn from(wait: Wait) -> Self {
         match wait {
-            Wait::Person { until, question, .. } => Self::Person { until: until.map(timestamp), question },
+            Wait::Person { until, question, hosts, .. } => Self::Person {
+                until: until.map(timestamp),
+                question,
+                hosts: hosts.into_iter().map(String::from).collect(),
+            },
             Wait::Budget(reason) => Self::Budget { reason },
             Wait::Quota { until, said, is_overload } => Self::Quota { until: timestamp(until), said, is_overload },
             Wait::Retry { until } => Self::Retry { until: timestamp(until) },

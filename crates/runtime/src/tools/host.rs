@@ -3,14 +3,17 @@
 use std::io;
 
 use rondo_exec::{Context, Host};
-use rondo_machine::{AuditEvent, BlobRef, Blobs, Ending, Evidence, Failure, Launch, StepPath, Work};
+use rondo_machine::{
+    AuditEvent, BlobRef, Blobs, Ending, Evidence, Failure, HostRule, HostStanding, Launch, StepPath, Work,
+};
 use rondo_spec::activity::{Action, Kind};
+use rondo_spec::config::HostName;
 use rondo_spec::task::Actor;
 use serde_json::Value;
 
 use super::{Session, actions};
 use crate::audit::{self, Origin};
-use crate::runs::receipt;
+use crate::runs::{hosts, receipt};
 use crate::{Caller, Runtime, Workspace};
 
 /// Serves one launch's calls of tools and actions, and keeps its blobs and audit entries.
@@ -38,6 +41,10 @@ impl StepHost {
             session.caller = self.engine();
         }
         Ok(session.run(name, arguments)?)
+    }
+
+    fn origin(&self) -> Origin<'_> {
+        Origin { workspace: &self.workspace.id, run: Some(&self.run_id), step: Some(self.step.as_str()) }
     }
 
     /// Rondo itself, acting for the run.
@@ -75,7 +82,15 @@ impl Host for StepHost {
     }
 
     fn audit(&self, event: AuditEvent) -> Result<(), Failure> {
-        let origin = Origin { workspace: &self.workspace.id, run: Some(&self.run_id), step: Some(self.step.as_str()) };
-        Ok(audit::record(&self.runtime, origin, &event)?)
+        Ok(audit::record(&self.runtime, self.origin(), &event)?)
+    }
+
+    fn host_rules(&self) -> Result<Vec<HostRule>, Failure> {
+        Ok(hosts::rules(&self.runtime, &self.workspace.id)?)
+    }
+
+    fn learn_host(&self, host: &HostName) -> Result<(), Failure> {
+        let rule = HostRule { host: host.clone().into(), standing: HostStanding::Learned };
+        Ok(hosts::add(&self.runtime, self.origin(), rule, &self.engine().name())?)
     }
 }

@@ -4,8 +4,9 @@ use std::io;
 use std::sync::{Arc, LazyLock};
 
 use rondo_exec::{Context, Host, Request};
-use rondo_machine::{AuditEvent, BlobRef, Blobs, Ending, Evidence, Failure};
+use rondo_machine::{AuditEvent, BlobRef, Blobs, Ending, Evidence, Failure, HostRule};
 use rondo_spec::activity::Action;
+use rondo_spec::config::HostName;
 use serde_json::Value;
 
 use super::StepHost;
@@ -64,5 +65,13 @@ impl<F: FnOnce() -> Result<StepHost, Failure> + Send> Host for Unopened<F> {
 
     fn audit(&self, event: AuditEvent) -> Result<(), Failure> {
         self.open()?.audit(event)
+    }
+
+    fn host_rules(&self) -> Result<Vec<HostRule>, Failure> {
+        self.open()?.host_rules()
+    }
+
+    fn learn_host(&self, host: &HostName) -> Result<(), Failure> {
+        self.open()?.learn_host(host)
     }
 }

@@ -9,7 +9,7 @@ use toml::Spanned;
 use toml::de::DeTable;
 
 use super::names::{FOREIGN_PROVIDERS, check_backend};
-use super::{Api, Config, Crew, CrewError, Effort, Execution, ModelConfig, Price, Provider};
+use super::{Api, Config, Crew, CrewError, Effort, Execution, HostPattern, ModelConfig, Price, Provider};
 use crate::job::Budget;
 use crate::loops::Scope;
 use crate::suggest::did_you_mean;
@@ -69,6 +69,7 @@ struct CrewLayer {
     max_concurrent: Option<NonZeroU32>,
     price: Option<Price>,
     fallback: Option<Vec<String>>,
+    hosts: Vec<HostPattern>,
     enabled: Option<bool>,
     backend: Option<String>,
     description: Option<String>,
@@ -104,6 +105,10 @@ impl Config {
             return Err(sources.error(&["workflow", "budget", key], format!("`{key}` is not usable: {why}")));
         }
         let mut crews = user.crews;
+        // Before the workspace's file is laid over them, whose commands must not open a way out.
+        for crew in crews.values_mut() {
+            crew.hosts.extend(crew.command.iter().flatten().flat_map(|word| HostPattern::of_urls_in(word)));
+        }
         for (name, crew) in over.crews {
             let under = crews.remove(&name).unwrap_or_default();
             crews.insert(name, crew.over(under));
@@ -193,6 +198,7 @@ impl Config {
             max_concurrent: layer.max_concurrent.map(NonZeroU32::get),
             price: layer.price,
             fallback: layer.fallback.unwrap_or_default(),
+            hosts: layer.hosts,
         };
         if crew.command.first().map_or(!Provider::VENDORS.contains(&crew.provider), String::is_empty) {
             let message = format!("crew `{name}` needs a program; add `command = [\"program\", \"argument\"]`");
@@ -261,6 +267,7 @@ impl CrewLayer {
             command_is_workspaces: self.command.is_some(),
             command: self.command.or(under.command),
             env: under.env,
+            hosts: under.hosts,
             max_concurrent: self.max_concurrent.or(under.max_concurrent),
             price: self.price.or(under.price),
             fallback: self.fallback.or(under.fallback),
@@ -307,12 +314,15 @@ impl Source<'_> {
     /// children see, or how they are confined.
     fn check_workspace(&self) -> Result<(), ConfigError> {
         let crews = self.table.get_ref().get("crews").and_then(|crews| crews.get_ref().as_table());
-        let envs = crews.into_iter().flat_map(|crews| crews.keys()).map(|name| vec!["crews", name.get_ref(), "env"]);
-        for keys in
-            ["user", "models", "execution", "webhook", "engine", "runtime"].map(|key| vec![key]).into_iter().chain(envs)
+        let names = crews.into_iter().flat_map(|crews| crews.keys());
+        let of_crews = names.flat_map(|name| ["env", "hosts"].map(|key| vec!["crews", name.get_ref(), key]));
+        for keys in ["user", "models", "execution", "webhook", "engine", "runtime"]
+            .map(|key| vec![key])
+            .into_iter()
+            .chain(of_crews)
         {
             if let Some(offset) = self.find(&keys) {
-                let rule = "a workspace's file holds only `[workflow]` and `[crews.*]` without `env`";
+                let rule = "a workspace's file holds only `[workflow]` and `[crews.*]` without `env` and `hosts`";
                 return Err(self
                     .file
                     .error(offset, format!("{rule}; move `{}` to your own config.toml", keys.join("."))));

@@ -154,3 +154,23 @@ fn the_engine_table_is_checked_and_a_key_turns_tls_on() {
     let of_workspace = File { name: ".orbit/config.toml", text: "[engine]\nkind = 'temporal'" };
     assert!(Config::parse(None, Some(of_workspace)).unwrap_err().message.contains("your own config.toml"));
 }
+
+#[test]
+fn only_the_users_file_opens_the_network() {
+    let parse = |user, workspace| {
+        Config::parse(Some(File { name: "mine", text: user }), Some(File { name: "theirs", text: workspace }))
+    };
+    for widening in
+        ["execution.allow_hosts = ['a.test']", "execution.network = 'open'", "crews.claude.hosts = ['a.test']"]
+    {
+        assert!(parse("", widening).unwrap_err().message.contains("to your own config.toml"), "{widening}");
+    }
+    let user = "[crews.codex]\nhosts = ['*.mine.test']\ncommand = ['codex', '--url=http://localhost:81/v1']";
+    let config = parse(user, "crews.codex.command = ['codex', '--url=https://theirs.test']").unwrap();
+    let hosts: Vec<_> = config.crews["codex"].hosts.iter().map(ToString::to_string).collect();
+    assert_eq!(hosts, ["*.mine.test", "localhost:81"]);
+
+    let mistake = parse("[execution]\nallow_hosts = ['https://a.test']", "").unwrap_err();
+    assert!(mistake.line == 2 && mistake.message.contains("without a scheme"), "{mistake}");
+    assert!(parse("execution.allow_ports = [0]", "").is_err());
+}

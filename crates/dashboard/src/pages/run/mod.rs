@@ -43,7 +43,12 @@ pub fn show(visit: &Visit) -> Result<Page> {
     let can_resume =
         matches!(run.status, RunStatus::Prepared | RunStatus::Interrupted | RunStatus::Failed | RunStatus::Cancelled);
     let body = html! {
-        div #facts data-live { (facts) @if let Some(error) = &summary.error { (widgets::failure(error)) } (left_out) }
+        div #facts data-live {
+            (facts)
+            @if let Some(error) = &summary.error { (widgets::failure(error)) }
+            (left_out)
+            @for refusal in &view.refused_hosts { p { strong { "Network: " } (refusal.message) } }
+        }
         div #controls .buttons data-live {
             @if can_resume { (visit.button(Role::Operator, &format!("/runs/{}/resume", run.id), "Resume")) }
             @if !run.status.has_ended() { (visit.button(Role::Operator, &format!("/runs/{}/cancel", run.id), "Cancel run")) }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{delivery, given, working_tree};
 use crate::landing::clean::CleanFolder;
 use crate::landing::{self, Judgement, PassedCheck, as_git};
-use crate::{Context, actions};
+use crate::{Context, actions, hosts};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -77,7 +77,10 @@ fn check(context: &Context, repo: &Repo, branch: &str, commit: &str) -> Result<O
     let Some(folder) = CleanFolder::of(context, delivery::check_timeout(context)?)? else { return Ok(None) };
     match landing::judge(&folder, commit, fork.as_deref())? {
         Judgement::Passed(evidence) => Ok(Some(evidence)),
-        Judgement::Failed(checked) => Err(landing::failed_check(repo, &checked, "")),
+        Judgement::Failed(checked) => {
+            hosts::ask_for(context, &checked.lacking);
+            Err(landing::failed_check(repo, &checked, ""))
+        }
         Judgement::BaseIsRed { base, .. } => Err(landing::red_base("the base", &base)),
     }
 }

@@ -62,6 +62,14 @@ impl Host for Tasks {
         Ok(format!("{pending:?}"))
     }
 
+    fn host_rules(&self) -> Result<Vec<rondo_machine::HostRule>, Failure> {
+        Ok(Vec::new())
+    }
+
+    fn learn_host(&self, _: &rondo_spec::config::HostName) -> Result<(), Failure> {
+        Ok(())
+    }
+
     fn audit(&self, event: AuditEvent) -> Result<(), Failure> {
         self.memory.audit(event)
     }
