@@ -20,7 +20,7 @@ pub fn base(context: &Context) -> Result<String, Failure> {
         // A workspace without a check still has its `setup` to try.
         context.request.workflow.check.get_or_insert_with(|| ":".into());
         let Some(folder) = CleanFolder::of(&context, DEFAULT_TIMEOUT)? else { return Ok(name) };
-        match folder.check_once(&commit, |_| false)?.verdict {
+        match folder.for_base().check_once(&commit, |_| false)?.verdict {
             Verdict::Passed => Ok(name),
             Verdict::CouldNotStart(failure) => Err(failure),
             Verdict::Failed { summary, output } => {

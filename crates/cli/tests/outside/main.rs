@@ -1,8 +1,8 @@
 //! End-to-end tests that need outside programs. `scripts/test-outside` installs them and runs these.
 
 mod agents;
-mod company;
 mod attempts;
+mod company;
 mod dashboard;
 mod doctor;
 mod host;

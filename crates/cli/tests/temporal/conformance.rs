@@ -2,7 +2,9 @@
 
 use std::fs;
 
-use rondo_testkit::{Cluster, EchoServer, ModelRequest, ModelServer, Project, Reply, Running, Served, step, wait_until};
+use rondo_testkit::{
+    Cluster, EchoServer, ModelRequest, ModelServer, Project, Reply, Running, Served, step, wait_until,
+};
 use serde_json::{Value, json};
 
 use crate::{cluster, detach, is_alive, lines, release, script, sh, shared, wait_for};

@@ -20,7 +20,7 @@ pub fn check(context: &Context) -> Result<(), Failure> {
     let dispatch = request.agent.as_ref().ok_or_else(|| Failure::new(Code::Setup, "there is no crew to try"))?;
     rondo_agents::check_route(&dispatch.crew_name, &dispatch.crew, &request.execution.env)?;
     let program = AgentProgram::find(&dispatch.crew, &request.folder)?;
-    let runner = AgentRunner::open(context, agent, &program.state_paths())?;
+    let runner = AgentRunner::open(context, agent, &program)?;
     let (run_id, step, input) = (&request.run_id, request.launch.path.as_str(), &context.input);
     let envelope = Envelope { agent, dispatch, run_id, step, input, prompt: None, schema: None, reason: None };
     program.check_login(&envelope, &runner, &request.execution.env)
