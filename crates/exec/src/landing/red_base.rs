@@ -7,7 +7,7 @@ use super::clean::{Checked, CleanFolder};
 use super::evidence::failure_of_base;
 use super::report;
 use super::target::Target;
-use crate::Context;
+use crate::{Context, hosts};
 
 /// Judges work that has failed the check in its folder, if it began on a commit that fails too. While the base still does,
 /// that is an error. Once the base has been mended, this is the result of the work on top of it. `None` if the failure
@@ -18,6 +18,7 @@ pub(super) fn look_past(context: &Context, target: &Target, folder: &CleanFolder
     let (base, tip) = (format!("`{}`", target.reference()), target.tip()?);
     let of_base = if tip == work.fork { of_start } else { folder.for_base().check_fairly(&tip)? };
     if !of_base.passed() {
+        hosts::ask_for(context, &of_base.lacking);
         context.record(of_base.evidence(CheckPlace::Base));
         return Err(report::red_base(&base, &of_base));
     }
