@@ -35,7 +35,7 @@ fn what_is_no_host_or_is_local_is_refused_with_the_remedy() {
 fn a_step_cannot_allow_a_host() {
     let project = project();
     project.shell("widen", "rondo allow example.com");
-    project.rondo(&["run", "widen"]).exits(1).tells("a step cannot change which hosts are allowed");
+    project.rondo(&["run", "activity:widen"]).exits(1).tells("a step cannot change which hosts are allowed");
     assert_eq!(project.json(&["allow"]), json!([]));
 }
 

@@ -122,7 +122,7 @@ fn commands_print_and_exit_as_on_the_server_and_leave_no_store() {
     }
     assert_eq!(pair.host.show("last")["created_by"], "ada");
     for folder in [pair.laptop.home(), pair.laptop.user_home()] {
-        assert_eq!(fs::read_dir(folder).unwrap().count(), 0);
+        assert!(fs::read_dir(folder).unwrap().flatten().all(|entry| entry.file_name() == "config.toml"));
     }
 }
 

@@ -137,7 +137,7 @@ fn a_queued_run_names_the_run_ahead_of_it() {
 fn a_run_is_woken_only_by_a_process_that_has_its_variables() {
     for is_parent in [false, true] {
         let project = family("{id: ask, approve: 'Go?'}", "");
-        project.config("execution.env.secrets = ['DEPLOY']");
+        project.config("execution.env.pass = ['DEPLOY']");
         let wait =
             if is_parent { "target: 'activity:invoke_and_wait', default_input: {job_name: child}" } else { WAIT };
         project.job("job", &format!("steps: [{{id: wait, {wait}}}, {{id: use, run: 'printf %s ${{#DEPLOY}}'}}]"));

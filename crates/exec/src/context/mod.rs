@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use rondo_agents::transcript;
-use rondo_git::{GitOptions, Owner, Repo, Tracker};
+use rondo_git::{GitOptions, HookConfiner, Owner, Repo, Tracker};
 use rondo_machine::{AuditEvent, BlobRef, Blobs, Ending, Evidence, Failure, FolderChange, HostRule, Payload, Reason};
 use rondo_sandbox::logs::is_out_of_room;
 use rondo_sandbox::process::{self, Finished, Options};
@@ -25,7 +25,6 @@ use serde_json::Value;
 
 pub use self::masking::{secret_in, secret_names, secret_variables};
 use self::refusals::Refusals;
-use crate::confine::HookSandbox;
 use crate::launch_folder::LaunchFolder;
 use crate::request::Request;
 use crate::toolchain::Toolchain;
@@ -71,7 +70,11 @@ pub struct Context {
     pub(crate) secrets: Secrets,
     pub(crate) found: Arc<Found>,
     pub(crate) refusals: Arc<Refusals>,
+    pub(crate) hook_sandbox: MakeHookSandbox,
 }
+
+/// Makes the sandbox for the hooks that git runs for a launch.
+type MakeHookSandbox = fn(Context) -> Arc<dyn HookConfiner>;
 
 /// What a launch finds out on its way, each once.
 #[derive(Default)]
@@ -96,8 +99,14 @@ pub fn with_run_id(mut input: Value, run_id: &str) -> Value {
 }
 
 impl Context {
-    /// Loads the launch's input and secrets, and starts its clock.
-    pub fn new(request: Request, dir: PathBuf, host: Arc<dyn Host>, stop: Stop) -> Result<Self, Failure> {
+    /// See [`Self::new`].
+    pub(crate) fn with_hook_sandbox(
+        request: Request,
+        dir: PathBuf,
+        host: Arc<dyn Host>,
+        stop: Stop,
+        hook_sandbox: MakeHookSandbox,
+    ) -> Result<Self, Failure> {
         let input = match &request.parsed_input {
             Some(input) => input.clone(),
             None => Arc::new(with_run_id(request.launch.input.load(&*host)?, &request.run_id)),
@@ -114,6 +123,7 @@ impl Context {
             secrets,
             found: Arc::default(),
             refusals: Arc::default(),
+            hook_sandbox,
         })
     }
 
@@ -296,7 +306,7 @@ impl Context {
     fn supervise(&self, repo: Repo) -> Repo {
         let confines = self.request.execution.sandbox != Sandbox::Off;
         // Without what it has found, which holds this repository in turn.
-        let hook_sandbox = || Arc::new(HookSandbox(Self { found: Arc::default(), ..self.clone() })) as _;
+        let hook_sandbox = || (self.hook_sandbox)(Self { found: Arc::default(), ..self.clone() });
         repo.with_options(GitOptions {
             // Git runs outside the sandbox, and so must find no program or library in a worktree.
             environment: if confines { self.environment_for(None) } else { self.environment() },

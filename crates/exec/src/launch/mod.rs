@@ -1,6 +1,7 @@
 //! Hands a launch to the code that carries it out.
 
 mod approval;
+mod begin;
 mod evidence;
 mod watch;
 

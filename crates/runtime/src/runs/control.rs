@@ -58,6 +58,9 @@ pub fn resume(caller: &Caller, run: &Run, options: Resume) -> Result<Handle> {
         if waiting.iter().any(|step| matches!(step.wait, Some(Wait::Quota { .. }))) {
             runtime.store.lift_pauses()?;
             events.push(Event::PausesLifted);
+        } else if run.status == RunStatus::Cancelled {
+            // It may have been cancelled during such a wait, to which it would go straight back.
+            runtime.store.lift_pauses()?;
         }
     }
     if events.is_empty() && claim.is_none() && run.status == RunStatus::Waiting {

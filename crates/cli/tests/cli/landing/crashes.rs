@@ -178,9 +178,10 @@ fn a_cancel_during_the_rebase_leaves_the_worktree_on_its_branch() {
 
 #[test]
 fn a_cancel_after_a_kill_while_the_base_moved_frees_the_checkout() {
-    let calls = all_calls();
-    let merged = calls.iter().position(|call| call.contains("hook post-merge")).unwrap();
-    let project = project(calls[..merged].iter().rposition(|call| call.contains("transaction prepared")).unwrap());
+    let project = project(usize::MAX);
+    let hang_as_the_base_moves = r#"if [ -n "$HOME" ] && [ ! -e "$HOME/stopped" ] && [ "$1" = prepared ] && grep -q ' refs/heads/main$'
+        then : > "$HOME/stopped"; until [ -e "$HOME/go" ]; do sleep 0.05; done; fi"#;
+    project.hook("reference-transaction", hang_as_the_base_moves);
     let _ship = ship_until_stopped(&project);
     cut_the_power(&project);
     assert!(!locks(&project).is_empty());

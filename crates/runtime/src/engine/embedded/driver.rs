@@ -39,6 +39,8 @@ impl<'a> Driver<'a> {
                 self.journal.cancel();
             }
             self.journal.advance()?;
+            // From here on the process only waits, for the disk and then for its launches.
+            let before = self.runtime.now();
             may_have_signals = self.commit()?;
             if may_have_signals {
                 continue;
@@ -46,7 +48,6 @@ impl<'a> Driver<'a> {
             if self.can_rest(stays) {
                 return Ok(());
             }
-            let before = self.runtime.now();
             let received = self.dispatcher.receive(self.patience());
             let gap = self.runtime.now() - before;
             if gap > LONGEST_DELAY_MS {
