@@ -24,7 +24,7 @@ pub(crate) fn learn_before_agent(context: &Context) -> Result<(), Failure> {
     let may_write = match &request.launch.work {
         Work::Activity(activity) => matches!(&activity.kind, Kind::Agent(agent) if agent.access == Access::Write),
         Work::Loop(work) => matches!(work.part, Part::Write(_)) && request.agent.is_some(),
-        Work::RecordFiles | Work::Worktree => false,
+        Work::RecordFiles | Work::Worktree | Work::Chore(_) => false,
     };
     let has_proxy = request.execution.sandbox != Sandbox::Off && request.execution.network == NetworkMode::Allowlist;
     if !may_write || !has_proxy || request.workflow.check.is_none() {

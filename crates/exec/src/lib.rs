@@ -9,6 +9,7 @@ mod context;
 mod folder_check;
 pub mod gate;
 mod hosts;
+mod isolation;
 pub mod landing;
 mod launch;
 mod launch_folder;

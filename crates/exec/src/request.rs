@@ -35,7 +35,7 @@ pub struct Request {
     pub checkout: Option<CheckoutTracking>,
     /// The commit that the checkout was on when the run was created.
     pub start_commit: Option<String>,
-    /// For an agent: the commit that the work began from, before any step of this run or of one above it.
+    /// For an agent or a lane: the commit that the work began from, before any step of this run or of one above it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub base_commit: Option<String>,
     /// The files that were uncommitted in the checkout then. Only a run that began unwatched needs them.

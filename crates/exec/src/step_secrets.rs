@@ -47,7 +47,7 @@ pub(crate) fn require(request: &Request) -> Result<(), Failure> {
     let activity = match &request.launch.work {
         Work::Activity(activity) => activity,
         Work::Loop(work) => &work.activity,
-        Work::RecordFiles | Work::Worktree => return Ok(()),
+        Work::RecordFiles | Work::Worktree | Work::Chore(_) => return Ok(()),
     };
     for name in &request.launch.secrets {
         require_allowed(name, &activity.kind, &request.execution.env)?;

@@ -3,11 +3,16 @@
 use std::fmt;
 use std::path::Path;
 
+use rondo_machine::Lane;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 /// The part that names a run's stand-in for the checkout.
 const CHECKOUT: &str = "checkout";
+/// How the part that names a lane begins.
+const LANE: &str = "lane";
+/// How many characters of a step's path go into the name of its branch.
+const PATH_IN_BRANCH: usize = 60;
 
 /// The name of a worktree: `RUN`, `RUN-PART`, or either with `+COPY` for a copy. It is stored as that text.
 ///
@@ -31,6 +36,23 @@ impl WorktreeName {
     /// The worktree that one step of a run makes. `key` tells it from those of the run's other steps.
     pub fn of_step(run_id: &str, key: &str) -> Self {
         Self::new(run_id, Some(&hex::encode(&Sha256::digest(key)[..5])))
+    }
+
+    /// A worktree that the run's isolated steps use in turn.
+    pub fn of_lane(run_id: &str, Lane { step, number }: &Lane) -> Self {
+        Self::new(run_id, Some(&format!("{LANE}{number}-{}", hex::encode(&Sha256::digest(step)[..5]))))
+    }
+
+    pub fn is_lane(&self) -> bool {
+        self.part.as_ref().is_some_and(|part| part.starts_with(LANE))
+    }
+
+    /// The branch of the isolated step at `path`, such as `rondo/RUN-each-3-migrate-1a2b3c4d`.
+    pub fn branch_of_isolated(run_id: &str, path: &str) -> String {
+        let words = path.split(|it: char| !it.is_ascii_alphanumeric() && it != '_').filter(|word| !word.is_empty());
+        let mut readable: String = words.map(|word| format!("{word}-")).collect();
+        readable.truncate(PATH_IN_BRANCH);
+        Self::new(run_id, Some(&(readable + &hex::encode(&Sha256::digest(path)[..4])))).branch()
     }
 
     /// The worktree that stands in for the user's checkout, which no worker has.

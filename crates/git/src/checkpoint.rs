@@ -12,7 +12,7 @@ use crate::worktree::fork_ref;
 use crate::{Changes, Repo};
 
 /// The author of checkpoints. They are Rondo's own commits, which must not depend on the host's git identity.
-const IDENTITY: [(&str, &str); 4] = [
+pub(crate) const IDENTITY: [(&str, &str); 4] = [
     ("GIT_AUTHOR_NAME", "Rondo"),
     ("GIT_AUTHOR_EMAIL", "rondo@localhost"),
     ("GIT_COMMITTER_NAME", "Rondo"),

@@ -94,7 +94,7 @@ impl Repo {
 
 /// Whether a folder declares itself a cache, which its tool holds against the source before it uses any of it. A Python
 /// environment and pytest's list of tests to skip carry the same tag, and are no such thing.
-fn is_build_cache(folder: &Path) -> bool {
+pub(crate) fn is_build_cache(folder: &Path) -> bool {
     !folder.is_symlink()
         && folder.join("CACHEDIR.TAG").is_file()
         && !folder.join("pyvenv.cfg").exists()

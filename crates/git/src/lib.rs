@@ -9,6 +9,7 @@ mod diff;
 mod drivers;
 pub mod forge;
 mod hooks;
+mod isolated;
 mod landing;
 mod lock;
 mod readiness;
@@ -30,7 +31,7 @@ pub use command::GitOptions;
 pub use diff::{Changes, DiffLimit, ReadableDiff, abridge};
 pub use drivers::{Driver, DriverRunner, confine_drivers};
 pub use hooks::{ConfinedHooks, HookConfiner};
-pub use landing::{Conflict, Opened, Replayed};
+pub use landing::{Combined, Conflict, Opened, Replayed};
 pub use lock::RepoLock;
 pub use removal::{Removal, discard_worktree, remove_worktree};
 pub use replica::remote_key;
@@ -38,7 +39,8 @@ pub use repo::{Repo, some_of};
 pub use settings::UserSettings;
 pub use submodules::LeftEmpty;
 pub use tracking::{
-    Author, Commit, FilesNow, NewCommit, Owner, Tracker, TrackerOptions, UntrackedStart, Writer, Writing, Written,
+    Author, Commit, FilesNow, NewCommit, Owner, PresentFiles, Tracker, TrackerOptions, UntrackedStart, Writer, Writing,
+    Written,
 };
 pub use tree::{fingerprint, list_files};
 pub use worktree::linked_git_dir;

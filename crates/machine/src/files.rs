@@ -1,5 +1,6 @@
 //! What a run knows about its files: its worktrees, their checkpoints, and what a person is asked about.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -24,6 +25,10 @@ pub enum FolderChange {
     Entered(Worktree),
     /// It removed the worktree at this path.
     Left(PathBuf),
+    /// It readied this worktree for the isolated step that it belongs to.
+    Isolated(Worktree),
+    /// It found files in that step's worktree that no branch can hold, so no other step may have the worktree.
+    Occupied,
 }
 
 /// A working tree at one moment: all that is needed to rebuild it, on any host.
@@ -64,6 +69,18 @@ pub struct Cautions {
     /// the change when a step makes them too.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub made_by_check: Vec<String>,
+    /// How far each merge of isolated changes has come that met a conflict here, by its key.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub merges: BTreeMap<String, MergeProgress>,
+}
+
+/// A merge of several changes that stops for repairs.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MergeProgress {
+    /// How many of the changes are in the files.
+    pub merged: usize,
+    /// The files in which the last of those has left conflict markers.
+    pub marked: Vec<String>,
 }
 
 /// The checkpoint that a launch left or, if it only read, the one that it was about.

@@ -6,7 +6,7 @@ use rondo_spec::activity::Activity;
 use rondo_spec::frozen::Cast;
 use serde::{Deserialize, Serialize};
 
-use crate::{Continuation, Part, Payload, StepPath, Worktree};
+use crate::{Chore, Continuation, Part, Payload, StepPath, Worktree};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Launch {
@@ -44,6 +44,8 @@ pub enum Work {
     RecordFiles,
     /// Make the run's own worktree.
     Worktree,
+    /// See to the worktree or the change of a step with `isolation: worktree`.
+    Chore(Arc<Chore>),
 }
 
 impl Work {
@@ -52,7 +54,7 @@ impl Work {
         match self {
             Self::Activity(activity) => matches!(activity.kind, rondo_spec::activity::Kind::Agent(_)),
             Self::Loop(work) => work.part.agent().is_some(),
-            Self::RecordFiles | Self::Worktree => false,
+            Self::RecordFiles | Self::Worktree | Self::Chore(_) => false,
         }
     }
 }

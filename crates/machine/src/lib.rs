@@ -13,6 +13,7 @@ mod event;
 mod evidence;
 mod files;
 mod hosts;
+mod isolation;
 mod launch;
 mod machine;
 mod outcome;
@@ -34,6 +35,7 @@ pub use event::{Entry, Evaluation, Event};
 pub use evidence::{CheckEvidence, CheckPlace, DeliveryEvidence, DeliveryWay, Evidence, ReviewEvidence};
 pub use files::*;
 pub use hosts::{HostRule, HostStanding};
+pub use isolation::{Chore, Lane};
 pub use launch::*;
 pub use machine::{
     Evaluator, Machine, Mismatch, ReloadConflict, ReloadPlan, StepState, Support, Unexpected, Unresolved,

@@ -64,8 +64,12 @@ pub enum StepKind {
     Sequence,
     /// A part of a loop activity: a turn, or a step of its bookkeeping.
     Turn,
-    /// The making of the run's worktree.
+    /// The making of the run's worktree, or the making or removal of an isolated step's.
     Worktree,
+    /// The keeping of an isolated step's change on its branch.
+    Change,
+    /// The merging of such changes into the enclosing folder.
+    Merge,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema, strum::IntoStaticStr)]

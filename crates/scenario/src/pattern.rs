@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use rondo_machine::{Part, Segment, StepPath};
+use rondo_machine::{Chore, Part, Segment, StepPath};
 use rondo_spec::activity::{Activity, Kind};
 use rondo_spec::frozen::FrozenJob;
-use rondo_spec::job::{Body, Isolation, Step, descend};
+use rondo_spec::job::{Body, Isolation, MergeBack, Step, descend};
 use rondo_spec::suggest::choices;
 use rondo_spec::yaml::Field;
 
@@ -24,7 +24,11 @@ pub(crate) enum Target {
     Block,
     Activity(Arc<Activity>),
     Part(Part),
+    /// The making or removal of a worktree.
     Worktree,
+    /// The keeping of an isolated step's change.
+    Change,
+    Merge,
 }
 
 impl Pattern {
@@ -47,6 +51,10 @@ impl Pattern {
             };
             let others = pattern.others(step, job);
             let chain = chain_to(inside, name);
+            if step.is_some() && chain.is_empty() && name == Chore::MERGE && is_member(&pattern, job) {
+                let block = &pattern.segments[pattern.segments.len() - 2].0;
+                return Err((format!("`{block}` merges for all steps inside it"), format!("write `{block}/{name}`")));
+            }
             step = chain.last().copied();
             pattern.target = match (step, others.iter().find(|(other, _)| other == name)) {
                 (Some(step), _) => job.called_by(step).cloned().map_or(Target::Block, Target::Activity),
@@ -87,6 +95,10 @@ impl Pattern {
         }
         others
             .extend(hook(StepPath::RECOVERY, step.and_then(|step| job.repair_of(step).or(job.job.recovery_of(step)))));
+        if matches!(self.target, Target::Merge) {
+            others.extend(hook(StepPath::RECOVERY, job.repair.as_ref()));
+        }
+        others.extend(step.into_iter().flat_map(chores_of).map(|(name, target)| (name.to_owned(), target)));
         if let Target::Activity(activity) = &self.target
             && let Some(roles) = job.casts.get(&activity.id).map(|cast| &cast.roles)
         {
@@ -119,6 +131,38 @@ impl Pattern {
             |(name, index): &(String, Option<u32>)| index.map_or_else(|| name.clone(), |at| format!("{name}[{at}]"));
         Vec::from_iter(self.segments.iter().map(spell)).join("/")
     }
+}
+
+/// Whether the pattern so far names a branch or a worker that holds no isolated ones itself.
+fn is_member(pattern: &Pattern, job: &FrozenJob) -> bool {
+    let [.., (block, _), (own, _)] = &pattern.segments[..] else { return false };
+    let members = |id: &str| job.job.all_steps().find(|step| step.id == id).map_or(&[][..], |step| members_of(step));
+    let is_isolated = |step: &Arc<Step>| step.isolation.is_some();
+    members(block).iter().any(|step| step.id == *own && is_isolated(step)) && !members(own).iter().any(is_isolated)
+}
+
+/// The steps that run side by side in this one.
+fn members_of(step: &Step) -> &[Arc<Step>] {
+    if matches!(step.body, Body::Parallel(_) | Body::FanOut(_)) { step.children() } else { &[] }
+}
+
+/// What Rondo may add inside a step, for its own `isolation` or that of the steps in it.
+fn chores_of(step: &Step) -> Vec<(&'static str, Target)> {
+    let modes = Vec::from_iter(members_of(step).iter().filter_map(|member| member.isolation).chain(step.isolation));
+    let mut chores = Vec::new();
+    if step.isolation.is_some() {
+        chores.extend([(StepPath::WORKTREE, Target::Worktree), (Chore::KEEP, Target::Change)]);
+    }
+    if !modes.is_empty() {
+        chores.push((Chore::START, Target::Worktree));
+    }
+    if modes.iter().any(|mode| *mode != MergeBack::Never) {
+        chores.push((Chore::MERGE, Target::Merge));
+    }
+    if step.isolation.is_some() || descend(step.children()).any(|inner| inner.isolation.is_some()) {
+        chores.push((Chore::REMOVE, Target::Worktree));
+    }
+    chores
 }
 
 /// Reads `each[2]`, as a test writes it.

@@ -197,7 +197,7 @@ impl<'a> Recorder<'a> {
                     let reply = loop_parts::as_reply(part, &self.load(Some(output))?);
                     json!({"output": reply.map_err(|why| self.damaged(path, &why))?})
                 }
-                Target::Worktree => json!({"output": {}}),
+                Target::Worktree | Target::Merge => json!({"output": {}}),
                 _ => json!({"output": self.load(Some(output))?}),
             },
             Ending::Failed { .. } if self.is_cancelling => return Ok(None),
@@ -254,7 +254,10 @@ impl<'a> Recorder<'a> {
             }
         }
         let needs_reply = is_activity(step) || step.part == Some(PartKind::Propose);
-        let is_routine = !needs_reply && replies == [json!({"output": {}})];
+        // How many worktrees are made and removed depends on which steps overlap.
+        let is_plain = |reply: &Value| reply.get("fail").is_none();
+        let is_routine = (!needs_reply && replies == [json!({"output": {}})])
+            || (step.kind == StepKind::Worktree && step.path.depth() > 0 && replies.iter().all(is_plain));
         if replies.is_empty() || is_routine { None } else { Some(replies.into()) }
     }
 }

@@ -89,7 +89,7 @@ fn keys_for(pattern: &Pattern, field: Field<'_>) -> Option<&'static [Key]> {
     let name = &pattern.text;
     let hint = match &pattern.target {
         Target::Part(part) if part.agent().is_some() => return Some(OF_MODELS),
-        Target::Part(_) | Target::Worktree => return Some(OF_ACTIONS),
+        Target::Part(_) | Target::Worktree | Target::Change | Target::Merge => return Some(OF_ACTIONS),
         Target::Activity(activity) => match activity.kind {
             Kind::Agent(_) => return Some(OF_MODELS),
             Kind::Action(_) => return Some(OF_ACTIONS),

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use rondo_machine::simulation::{Answer, World};
 use rondo_machine::{
-    Blobs, Code, Continuation, Ending, Failure, FilesToApprove, Launch, Outcome, Part, Payload, Reason, StepPath,
-    StepRecord, Work,
+    Blobs, Chore, Code, Continuation, Ending, Failure, FilesToApprove, Launch, Outcome, Part, Payload, Reason,
+    StepPath, StepRecord, Work,
 };
 use rondo_runtime::definitions::crews;
 use rondo_runtime::runs::forbids_commits;
@@ -20,6 +20,7 @@ use crate::case::Case;
 use crate::loop_parts;
 use crate::problem::Problem;
 use crate::reply::{End, ScriptedReply, StepReplies, TREE};
+use crate::values::overlaid;
 
 /// All that lies outside the machine in one run of a test.
 pub(crate) struct ScriptedWorld<'a> {
@@ -84,7 +85,7 @@ impl<'a> ScriptedWorld<'a> {
                 let files = FilesToApprove { tree: TREE.into(), ..FilesToApprove::default() };
                 return Ok(Some(Answer { after_ms: 0, outcome: Ending::Done(Payload::store(&files, blobs)?).into() }));
             }
-            Work::Worktree => None,
+            Work::Worktree | Work::Chore(_) => None,
         };
         // The parts that Rondo carries out itself succeed unless the test says otherwise.
         let unscripted = ScriptedReply::default();
@@ -103,6 +104,11 @@ impl<'a> ScriptedWorld<'a> {
                     commits && (!is_kept || case.job.isolation == Isolation::Worktree),
                     blobs,
                 )
+            }
+            Work::Chore(chore) if matches!(**chore, Chore::Keep { .. }) => {
+                let step = launch.path.parent().unwrap_or_default();
+                let change = json!({"branch": format!("test/{step}"), "tree": TREE, "files": [], "step": step});
+                Ok(Ending::Done(Payload::store(&overlaid(change, Some(output)), blobs)?))
             }
             _ => Ok(Ending::Done(Payload::store(output, blobs)?)),
         });

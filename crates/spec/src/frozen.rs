@@ -14,6 +14,10 @@ use crate::loops::{Harness, Roles};
 pub const FORMAT: u32 = 1;
 /// The action that may send a change back to an agent.
 pub const LAND: &str = "land";
+/// The action that merges a change which was kept apart. It may send a conflict to an agent too.
+pub const ADOPT: &str = "git_adopt";
+/// The actions that deliver or rebase a branch, which a step with `isolation: worktree` must not do with its own.
+pub const BARRED_IN_ISOLATION: [&str; 5] = [LAND, "git_merge", "git_push", "git_rebase", "pr_prepare"];
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct FrozenJob {
@@ -24,7 +28,7 @@ pub struct FrozenJob {
     pub activities: BTreeMap<String, Arc<Activity>>,
     /// The cast of each loop activity, by activity id.
     pub casts: BTreeMap<String, Arc<Cast>>,
-    /// The activity that mends a change which a `land` step sends back. Unset if the job has no agent that may write.
+    /// The activity that mends a change which `land` or a merge sends back. Unset if the job has no agent that may write.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub repair: Option<String>,
 }
@@ -65,7 +69,7 @@ impl FrozenJob {
 
     /// The activity that mends what `step` sends back.
     pub fn repair_of(&self, step: &Step) -> Option<&String> {
-        self.repair.as_ref().filter(|_| self.lands(step))
+        self.repair.as_ref().filter(|_| self.may_send_back(step))
     }
 
     /// The first agent that may write, with its step. Repairs are done in its name.
@@ -76,9 +80,10 @@ impl FrozenJob {
         })
     }
 
-    /// Whether `step` runs the action `land`.
-    pub(crate) fn lands(&self, step: &Step) -> bool {
-        self.called_by(step).is_some_and(|activity| matches!(&activity.kind, Kind::Action(it) if it.action == LAND))
+    /// Whether `step` runs the action `land` or `git_adopt`.
+    pub(crate) fn may_send_back(&self, step: &Step) -> bool {
+        let kind = self.called_by(step).map(|activity| &activity.kind);
+        matches!(kind, Some(Kind::Action(it)) if it.action == LAND || it.action == ADOPT)
     }
 
     /// The activity that a target names. Freezing resolves every name, so `None` means a damaged record.

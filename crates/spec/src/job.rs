@@ -51,6 +51,18 @@ pub enum Isolation {
     Worktree,
 }
 
+/// Whether the change of an isolated step is merged into the enclosing folder, and what follows from a conflict.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum MergeBack {
+    /// `merge: true`.
+    OrFail,
+    /// `merge: repair`.
+    OrRepair,
+    /// `merge: false`.
+    Never,
+}
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Budget {
@@ -77,6 +89,9 @@ pub struct Step {
     /// The steps that must end first. Only top-level steps have any.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub depends_on: Vec<Dependency>,
+    /// Set under `isolation: worktree`: what becomes of its change.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub isolation: Option<MergeBack>,
     /// What it does. Flattened so that the deepest job stays within a JSON parser's 128 levels.
     #[serde(flatten)]
     pub body: Body,
@@ -212,6 +227,11 @@ impl Job {
     /// Every step at any depth, parents first.
     pub fn all_steps(&self) -> impl Iterator<Item = &Arc<Step>> {
         descend(&self.steps)
+    }
+
+    /// Whether any step has `isolation: worktree`.
+    pub fn has_isolated_steps(&self) -> bool {
+        self.all_steps().any(|step| step.isolation.is_some())
     }
 
     /// The activities that are written inside steps.

@@ -35,6 +35,8 @@ pub struct Row {
     error: Option<String>,
     /// What a reviewer said.
     verdict: Text,
+    /// The branch on which it has kept an isolated step's change.
+    branch: Option<String>,
     /// The end of what its check printed, if that failed.
     check_output: Option<String>,
 }
@@ -101,6 +103,7 @@ impl Row {
         {
             remarks.push(Tone::Bad.on(message.lines().next().unwrap_or_default()).fitted(200));
         }
+        remarks.extend(self.branch.iter().map(|branch| Tone::Faint.on(format!("on {branch}"))));
         remarks.push(self.verdict.clone());
         Text::join(remarks, ", ")
     }
@@ -127,6 +130,10 @@ fn verdict(ReviewView { approved, findings }: ReviewView) -> Text {
 /// The verdict in the output of a loop activity's review. A run of format 1 has it nowhere else.
 fn of_loop(Review { approved, feedback, .. }: Review) -> ReviewView {
     ReviewView { approved, findings: if approved { Vec::new() } else { vec![feedback] } }
+}
+
+fn branch_of(change: &serde_json::Value) -> Option<String> {
+    change["branch"].as_str().map(String::from)
 }
 
 /// Says so if a launch went to a fallback.
@@ -168,7 +175,12 @@ impl From<&StepRecord> for Row {
             }
             _ => None,
         };
+        let change = match &record.output {
+            Some(Payload::Json(output)) if record.kind == StepKind::Change => serde_json::from_str(output.get()).ok(),
+            _ => None,
+        };
         Self {
+            branch: change.as_ref().and_then(branch_of),
             verdict: ReviewView::of(record).or(review.map(of_loop)).map(verdict).unwrap_or_default(),
             check_output: CheckView::of(record).and(own_fault).and_then(|fault| fault.failure.stderr.clone()),
             path: record.path.clone(),
@@ -193,6 +205,7 @@ impl From<&StepView> for Row {
     fn from(step: &StepView) -> Self {
         let review = if step.kind == StepKind::Turn { Review::deserialize(&step.output).ok() } else { None };
         Self {
+            branch: if step.kind == StepKind::Change { branch_of(&step.output) } else { None },
             verdict: step.review.clone().or(review.map(of_loop)).map(verdict).unwrap_or_default(),
             check_output: step.check.as_ref().and(step.error.as_ref()).and_then(|error| error.stderr.clone()),
             path: step.path.clone(),

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use rondo_testkit::Project;
+use rondo_testkit::{Project, step};
 use serde_json::json;
 
 fn examples() -> Project {
@@ -53,16 +53,28 @@ fn review_branch_shows_each_crew_the_diff() {
 }
 
 #[test]
-fn migrate_files_commits_every_file_on_its_own_branch() {
+fn migrate_files_checks_each_file_apart_and_a_resume_pays_for_the_one_that_failed() {
     let project = examples();
-    project.commit("a.js", "old");
-    project.commit("b é.js", "old");
-    project.crew("mine", r#"for f in *.js; do case $ENVELOPE in *"\"$f\""*) echo new > "$f"; esac; done; reply '{}' '{"input_tokens":1}'"#);
-    let input = json!({"files": "*.js", "prompt": "Renew", "check": "! grep old *.js"}).to_string();
-    let run = project.json(&["run", "migrate_files", "--input-json", &input]);
+    let names = ["a.js", "b é.js", "c.js", "d.js", "e.js", "f.js", "g.js"];
+    names.iter().for_each(|name| drop(project.commit(name, "old")));
+    project.config(r#"workflow.setup = 'echo >> "$HOME/set_up"; touch by_setup'"#);
+    let check =
+        r#"test -e by_setup -a "$(grep -l new *.js)" = "$INPUT_FILE" && test "$INPUT_FILE" != c.js -o -e ~/mended"#;
+    project.crew("mine", r#"echo >> "$HOME/paid"; for f in *.js; do case $ENVELOPE in *"\"$f\""*) echo new > "$f"; esac; done; reply '{}' '{"input_tokens":1}'"#);
+    let input = json!({"files": "*.js", "prompt": "Renew", "check": check, "check_all": "! grep old *.js"}).to_string();
+    project.rondo(&["run", "migrate_files", "--input-json", &input]).exits(1).tells("is on the branch");
+    let lines = |name: &str| fs::read_to_string(project.user_home().join(name)).unwrap().lines().count();
+    assert_eq!((lines("paid"), lines("set_up")), (6 + 2, 1 + 4), "one worktree for the run, and one for each worker");
+
+    fs::write(project.user_home().join("mended"), "").unwrap();
+    let run = project.json(&["resume", "last"]);
+    assert_eq!(lines("paid"), 6 + 2 + 1);
+    for (at, name) in names.iter().enumerate() {
+        assert_eq!(step(&run, &format!("each_file[{at}]/migrate/@change"))["output"]["files"], json!([name]));
+    }
     let change = project.git(&["diff", "--shortstat", "main", run["branch"].as_str().unwrap()]);
-    assert!(change.contains("2 files changed"), "{change}");
-    assert_eq!(project.read("a.js"), "old");
+    assert!(change.contains("7 files changed"), "{change}");
+    assert_eq!((project.read("a.js"), project.git(&["worktree", "list"]).lines().count()), ("old".into(), 2));
 }
 
 #[test]

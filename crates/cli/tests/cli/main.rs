@@ -4,6 +4,7 @@ mod accounts;
 mod agents;
 mod allow;
 mod api;
+mod best_of;
 mod budgets;
 mod catalog;
 mod changes;

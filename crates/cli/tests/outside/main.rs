@@ -2,6 +2,7 @@
 
 mod agents;
 mod attempts;
+mod best_of;
 mod company;
 mod dashboard;
 mod doctor;

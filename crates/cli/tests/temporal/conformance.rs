@@ -47,7 +47,7 @@ cases! {
     the_command_line_of_another_machine
 }
 
-struct Rig<'a> {
+pub struct Rig<'a> {
     project: &'a Project,
     /// Set on Temporal, which cannot do without.
     served: Option<&'a Served>,
@@ -62,7 +62,7 @@ impl std::ops::Deref for Rig<'_> {
 }
 
 /// The agent runs the script that the case leaves in `$S/agent`.
-fn on_both(case: fn(&Rig) -> Value) {
+pub fn on_both(case: fn(&Rig) -> Value) {
     on_both_after(|_| {}, case);
 }
 
@@ -80,7 +80,7 @@ fn on_both_after(prepare: impl Fn(&Project), case: fn(&Rig) -> Value) {
     assert!(seen == expected, "Temporal gave\n{seen}\nand the embedded driver\n{expected}");
 }
 
-fn agent(project: &Project, script: &str) {
+pub fn agent(project: &Project, script: &str) {
     fs::write(shared(project, "agent"), script).unwrap();
 }
 

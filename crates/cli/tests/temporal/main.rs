@@ -2,6 +2,7 @@
 
 mod conformance;
 mod failures;
+mod isolation;
 mod limits;
 mod placement;
 mod tls;

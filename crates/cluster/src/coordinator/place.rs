@@ -104,6 +104,11 @@ fn target(preparer: &Preparer, store: &Store, request: &Request) -> Result<Targe
     if launch.work == Work::Worktree {
         return Ok(Target { name: WorktreeName::of_run(&run.id), owner: run.clone(), within: None });
     }
+    if let Work::Chore(chore) = &launch.work
+        && let Some(lane) = chore.lane()
+    {
+        return Ok(Target { name: WorktreeName::of_lane(&run.id, lane), owner: run.clone(), within: None });
+    }
     let action = action_of(launch).and_then(actions::find);
     if action.is_some_and(|action| action.info.name == actions::WORKTREE_SETUP.info.name) {
         let name = actions::worktree_name(request, &launch.input.load(&store.blobs)?);

@@ -108,6 +108,11 @@ impl Worker {
                 tracing::warn!(%error, path = %path.display(), "cannot remove");
             }
         }
+        for (clone, run) in self.clones.values().flat_map(|clone| removable.iter().map(move |run| (clone, run))) {
+            if let Err(error) = Repo::open(clone).and_then(|repo| repo.forget_shared(run)) {
+                tracing::warn!(%error, run, "cannot remove the branches of isolated steps");
+            }
+        }
         Ok(())
     }
 }

@@ -39,6 +39,8 @@ pub enum Files {
     /// It commits, merges or pushes the change, which any approval must still cover. It may wait for long, so it tells
     /// the tracker itself when git is at work.
     Delivers,
+    /// It adds other steps' changes to the run's, and tells the tracker itself when it writes.
+    Merges,
 }
 
 /// Where an action runs.
@@ -62,6 +64,8 @@ pub fn all() -> &'static [ActionDef] {
         git::COMMIT,
         git::MERGE,
         git::LAND,
+        git::ADOPT,
+        git::CHANGE_DIFFS,
         git::REBASE,
         git::PUSH,
         git::PR_PREPARE,

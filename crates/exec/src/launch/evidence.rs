@@ -43,7 +43,7 @@ pub fn record_output(context: &Context, outcome: &Outcome) -> Result<(), Failure
             Part::Finish { approved: true } => record_commit(context, load(output)?["commit_sha"].as_str())?,
             _ => {}
         },
-        Work::RecordFiles | Work::Worktree => {}
+        Work::RecordFiles | Work::Worktree | Work::Chore(_) => {}
     }
     Ok(())
 }

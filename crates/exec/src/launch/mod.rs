@@ -7,9 +7,10 @@ mod watch;
 
 use rondo_machine::{Code, Ending, Failure, Launch, Outcome, Payload, Work};
 use rondo_spec::activity::{Action, Activity, Kind};
+use rondo_spec::frozen::BARRED_IN_ISOLATION;
 
 use crate::actions::{Files, Place};
-use crate::{Context, actions, agents, hosts, loops, step_secrets, worktrees};
+use crate::{Context, WorktreeName, actions, agents, hosts, isolation, loops, step_secrets, worktrees};
 
 /// Carries out the launch, and gives its outcome with secrets masked.
 pub fn execute(context: &Context) -> Outcome {
@@ -43,6 +44,7 @@ fn carry_out(context: &Context) -> Outcome {
         Work::Loop(work) => loops::run(context, work),
         Work::RecordFiles => approval::record_files(context).unwrap_or_else(Outcome::from),
         Work::Worktree => worktrees::run_worktree(context).unwrap_or_else(Ending::from).into(),
+        Work::Chore(chore) => isolation::run(context, chore).unwrap_or_else(Ending::from).into(),
     }
 }
 
@@ -56,7 +58,7 @@ pub fn runs_in_process(launch: &Launch) -> bool {
             _ => false,
         },
         Work::RecordFiles => true,
-        Work::Loop(_) | Work::Worktree => false,
+        Work::Loop(_) | Work::Worktree | Work::Chore(_) => false,
     }
 }
 
@@ -72,6 +74,7 @@ pub fn is_instant(launch: &Launch) -> bool {
 
 /// Runs an action, here or through the host, and holds its output to the activity's schema.
 fn run_action(context: &Context, activity: &Activity, action: &Action) -> Result<Ending, Failure> {
+    refuse_in_isolation(context, &action.action)?;
     let ending = match actions::find(&action.action) {
         Some(found) => {
             if found.files == Files::Delivers
@@ -83,7 +86,7 @@ fn run_action(context: &Context, activity: &Activity, action: &Action) -> Result
             let is_large = matches!(context.request.launch.input, Payload::Blob(_));
             match found.place {
                 Place::Engine { .. } if is_large => (found.run)(context, &action.config)?,
-                _ if matches!(found.files, Files::Writes | Files::Checks) => {
+                _ if matches!(found.files, Files::Writes | Files::Checks | Files::Merges) => {
                     (found.run)(&*context.with_whole_input()?, &action.config)?
                 }
                 _ => (found.run)(&*context.with_publishable_input()?, &action.config)?,
@@ -98,6 +101,19 @@ fn run_action(context: &Context, activity: &Activity, action: &Action) -> Result
         return Ok(Ending::Failed { error: Failure::new(Code::InvalidOutput, message), output: Some(output.clone()) });
     }
     Ok(ending)
+}
+
+/// Keeps an isolated step's branch from being delivered, since it also holds the enclosing folder's uncommitted files.
+/// The check of a job does not see a child run's steps, or where a `workspace_path` leads.
+fn refuse_in_isolation(context: &Context, action: &str) -> Result<(), Failure> {
+    let is_in_lane = || context.request.worktree_root().is_some_and(|root| WorktreeName::of_path(&root).is_lane());
+    if BARRED_IN_ISOLATION.contains(&action) && is_in_lane() {
+        return Err(Failure::new(Code::Policy, format!("`{action}` cannot run under a step's `isolation: worktree`"))
+            .with_hint(
+                "deliver after the change is merged back, or make the worktree with `activity:worktree_setup`",
+            ));
+    }
+    Ok(())
 }
 
 /// The outcome for a kind of activity that the machine should never launch.

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use rondo_git::{Author, Writer, Writing, Written, some_of};
-use rondo_machine::{Code, Continuation, Ending, Failure, Launch, Omission, Outcome, Part, Reason, StepPath, Work};
+use rondo_machine::{
+    Chore, Code, Continuation, Ending, Failure, Launch, Omission, Outcome, Part, Reason, StepPath, Work,
+};
 use rondo_spec::activity::{Access, Kind};
 
 use crate::Context;
@@ -98,7 +100,7 @@ fn involvement(launch: &Launch) -> Involvement {
                 Some(Files::Writes) => writes(step, false),
                 Some(Files::Checks) => writes(Author::Check, false),
                 Some(Files::Moves) => writes(Author::Git, false),
-                Some(Files::Delivers) => Involvement::Delivers,
+                Some(Files::Delivers | Files::Merges) => Involvement::Delivers,
                 Some(Files::Untouched) | None => Involvement::None,
             },
             _ => Involvement::None,
@@ -114,7 +116,8 @@ fn involvement(launch: &Launch) -> Involvement {
             Part::Finish { .. } => writes(Author::Git, false),
             Part::Begin | Part::Propose(_) => Involvement::None,
         },
-        Work::RecordFiles | Work::Worktree => Involvement::None,
+        Work::Chore(chore) if matches!(**chore, Chore::Start | Chore::Merge { .. }) => Involvement::Delivers,
+        Work::RecordFiles | Work::Worktree | Work::Chore(_) => Involvement::None,
     }
 }
 

@@ -25,6 +25,7 @@ pub(crate) fn enter(context: &Context, in_process: bool) -> Result<(), Failure> 
             !in_process && !OWN_ACTIONS.contains(&action.action.as_str())
         }
         Work::Worktree => false,
+        Work::Chore(chore) => chore.lane().is_none(),
         _ => true,
     };
     let Some(root) = request.worktree_root().filter(|_| needs_files) else { return Ok(()) };

@@ -14,7 +14,7 @@ use rondo_machine::{Code, Failure, Worktree};
 
 pub(crate) use self::copy::files_to_copy;
 pub(crate) use self::enter::enter;
-pub(crate) use self::setup::{furnish, prepare_worktree, run_worktree};
+pub(crate) use self::setup::{furnish, prepare_worktree, run_worktree, use_for_other_work};
 pub(crate) use self::submodules::follow_links;
 use crate::worktree_name::WorktreeName;
 

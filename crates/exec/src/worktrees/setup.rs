@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use rondo_git::{Author, Repo, Writer, linked_git_dir};
-use rondo_machine::{Code, Ending, Failure, Worktree};
+use rondo_machine::{Cautions, Code, Ending, Failure, Worktree};
 use rondo_sandbox::process::Options;
 use rondo_spec::config::Sandbox;
 
@@ -40,6 +40,27 @@ pub fn prepare_worktree(context: &Context, worktree: &Worktree) -> Result<Repo, 
     let repo = checkout.add_worktree(worktree)?;
     set_up(context, &checkout, &repo, Made::ByGit)?;
     Ok(repo)
+}
+
+/// Has `worktree` hold its branch. One that was set up for earlier work is used again, unless git cannot switch it.
+pub(crate) fn use_for_other_work(
+    context: &Context,
+    checkout: &Repo,
+    worktree: &Worktree,
+    cautions: Cautions,
+) -> Result<(), Failure> {
+    if let Some(repo) = checkout.at(&worktree.path).filter(|_| is_set_up(&worktree.path)) {
+        // If this is cut off, the next launch makes the worktree anew.
+        let ready = repo.git_path(READY)?;
+        fs::remove_file(&ready)?;
+        if context.track(repo)?.turn_to(&worktree.branch, cautions.clone())? {
+            fs::create_dir_all(context.request.folder_in(&worktree.path))?;
+            return Ok(fs::write(ready, "")?);
+        }
+    }
+    let repo = checkout.replace_worktree(worktree)?;
+    context.track(repo.clone())?.start_anew(cautions)?;
+    set_up(context, checkout, &repo, Made::ByGit)
 }
 
 /// Whether the worktree at `root` has been set up.

@@ -65,6 +65,18 @@ impl Repo {
         for commit in self.originals(&["HEAD", "--not", from])? {
             opened.extend(commit.message.lines().filter_map(|line| line.strip_prefix(TRAILER)).map(String::from));
         }
+        self.with_more_markers(from, to, &opened)
+    }
+
+    /// Those of `files`, which were given conflict markers since the last commit, that have any left in the tree `to`.
+    pub fn still_marked(&self, files: &[String], to: &str) -> Result<Vec<String>, Failure> {
+        let mut marked = if files.is_empty() { Vec::new() } else { self.with_more_markers("HEAD", to, files)? };
+        marked.retain(|file| files.contains(file));
+        Ok(marked)
+    }
+
+    /// The files in which `to` has more markers than `from`. `opened` are those that are known to have had a conflict.
+    fn with_more_markers(&self, from: &str, to: &str, opened: &[String]) -> Result<Vec<String>, Failure> {
         let search = ["diff-tree", "-r", "-z", "--name-status", "-M", "--diff-filter=d", "-G^(<<<|>>>|===|\\|\\|\\|)"];
         let found = self.git(search.into_iter().chain([from, to])).run()?;
         let (mut entries, mut marked) = (found.entries(), Vec::new());
@@ -132,7 +144,7 @@ fn is_marker(line: &[u8], signs: &[u8], size: usize) -> bool {
 }
 
 /// Stages each file of `merge` that is not merged, with markers in it. Gives false if one can have none.
-fn mark_all(merge: &Merge, base: &str) -> Result<bool, Failure> {
+pub(super) fn mark_all(merge: &Merge, base: &str) -> Result<bool, Failure> {
     let unmerged = merge.git(["ls-files", "--unmerged", "-z"]).run()?;
     // Stage 1 is the version that both began with, 2 the base's and 3 the change's.
     let mut stages = BTreeMap::<&[u8], Vec<u8>>::new();

@@ -82,14 +82,7 @@ impl Plan {
         if plan.changes.is_empty() {
             return Ok(plan);
         }
-        let is_stage = |part: &OsStr| part.eq_ignore_ascii_case(STAGE);
-        if plan.changes.iter().any(|change| change.path.iter().next().is_some_and(is_stage)) {
-            return Err(Failure::new(
-                Code::Policy,
-                format!("a commit has `{STAGE}`, which is a name that Rondo needs"),
-            )
-            .with_hint("take it out of the commit, then resume the run"));
-        }
+        plan.refuse_stage()?;
         let dirty: HashSet<_> = repo.dirty_files()?.into_iter().collect();
         let name = |change: &Change| change.path.to_string_lossy().into_owned();
         let is_dirty = |change: &mut Change| change.before != Entry::Submodule && dirty.contains(&name(change));
@@ -98,17 +91,60 @@ impl Plan {
             let differing = repo.changed_files(&repo.write_tree()?, to)?;
             (plan.in_the_way, plan.in_place) = edited.into_iter().partition(|file| differing.contains(file));
         }
-        let going = plan.changes.iter().filter(|change| change.before == Entry::File);
+        plan.find_strangers(repo);
+        Ok(plan)
+    }
+
+    /// The plan for a working tree whose files are those of the tree `from`, committed or not. The files among
+    /// `replaceable` may be overwritten although `from` lacks them.
+    pub fn over_uncommitted(repo: &Repo, from: &str, to: &str, replaceable: &[String]) -> Result<Self, Failure> {
+        let mut plan = Self { changes: changes(repo, from, to)?, in_place: Vec::new(), in_the_way: Vec::new() };
+        plan.refuse_stage()?;
+        for change in &mut plan.changes {
+            let name = change.path.to_string_lossy().into_owned();
+            let obstacle = match (change.before, change.after, change.stamp) {
+                (Entry::Submodule, ..) | (_, Entry::Submodule, _) => "is a submodule",
+                (Entry::File, _, None) => "is not on disk, as in a sparse checkout",
+                (Entry::Nothing, _, Some(_)) if replaceable.contains(&name) => {
+                    change.before = Entry::File;
+                    continue;
+                }
+                _ => continue,
+            };
+            return Err(Failure::new(
+                Code::Conflict,
+                format!("a change is about {name}, which {obstacle}; nothing was merged"),
+            )
+            .with_hint("change it in a step without `isolation: worktree`"));
+        }
+        plan.find_strangers(repo);
+        Ok(plan)
+    }
+
+    fn refuse_stage(&self) -> Result<(), Failure> {
+        let is_stage = |part: &OsStr| part.eq_ignore_ascii_case(STAGE);
+        if self.changes.iter().any(|change| change.path.iter().next().is_some_and(is_stage)) {
+            return Err(Failure::new(
+                Code::Policy,
+                format!("a commit has `{STAGE}`, which is a name that Rondo needs"),
+            )
+            .with_hint("take it out of the commit, then resume the run"));
+        }
+        Ok(())
+    }
+
+    /// Notes the files on disk that git does not know, and that a new one would displace.
+    fn find_strangers(&mut self, repo: &Repo) {
+        let going = self.changes.iter().filter(|change| change.before == Entry::File);
         // By inode, since on some disks a file answers to a name in either case.
         let going: HashSet<_> = going.filter_map(|change| Some(change.stamp?.inode)).collect();
         let mut strangers = BTreeSet::new();
-        for change in plan.changes.iter().filter(|change| change.after != Entry::Nothing) {
+        for change in self.changes.iter().filter(|change| change.after != Entry::Nothing) {
             let found = files_at(&repo.root, change).into_iter();
             strangers.extend(found.filter(|file| Stamp::of(file).is_some_and(|stamp| !going.contains(&stamp.inode))));
         }
         let names = strangers.iter().filter_map(|file| file.strip_prefix(&repo.root).ok());
-        plan.in_the_way.extend(names.map(|file| file.to_string_lossy().into_owned()));
-        Ok(plan)
+        self.in_the_way.extend(names.map(|file| file.to_string_lossy().into_owned()));
     }
 
     /// Whether no file has been touched since the plan was made.
@@ -156,6 +192,11 @@ impl Plan {
 impl Exchange {
     pub fn root(&self) -> &Path {
         Path::new(&self.root)
+    }
+
+    /// Whether what it keeps in the working tree is still there.
+    pub fn is_staged(&self) -> bool {
+        self.root().join(STAGE).is_dir()
     }
 
     /// Moves the old files out and the new ones in.

@@ -3,6 +3,7 @@
 //! New commits are made apart from every working tree (`replay`). Only then does a branch move, together with its files
 //! (`moving`). So no working tree is ever left in the middle of a rebase or on no branch.
 
+mod combine;
 mod conflicts;
 mod files;
 mod moving;
@@ -12,6 +13,7 @@ mod settled;
 #[cfg(test)]
 mod tests;
 
+pub use self::combine::Combined;
 pub use self::conflicts::Opened;
 pub use self::rebase::Conflict;
 pub use self::replay::Replayed;

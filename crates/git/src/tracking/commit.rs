@@ -213,7 +213,7 @@ impl Tracker {
     }
 
     /// Fails if a file that belongs in the commit cannot go in.
-    fn refuse_omissions(&self, record: &Record, wanted: &dyn Fn(&TreePath) -> bool) -> Result<(), Failure> {
+    pub(super) fn refuse_omissions(&self, record: &Record, wanted: &dyn Fn(&TreePath) -> bool) -> Result<(), Failure> {
         let root = self.repo.root.display();
         let with = |reason: Omission| {
             let files = names(
@@ -249,7 +249,7 @@ impl Tracker {
     }
 
     /// Fails while another step is at work here, whose files may be half written.
-    fn refuse_other_writers(&self, writers: &[super::Present]) -> Result<(), Failure> {
+    pub(super) fn refuse_other_writers(&self, writers: &[super::Present]) -> Result<(), Failure> {
         if !writers.iter().any(|other| other.lived_until.is_none() && other.writer.author >= Author::Step) {
             return Ok(());
         }

@@ -140,7 +140,7 @@ impl<'a> Look<'a> {
                 .is_some_and(|then| *then != self.tracker.options.secrets.fingerprint())
     }
 
-    fn holds_secret(&self, path: &TreePath) -> Result<bool, Failure> {
+    pub fn holds_secret(&self, path: &TreePath) -> Result<bool, Failure> {
         let file = self.tracker.repo.root.join(path);
         if self.tracker.options.secrets.is_empty() || !file.symlink_metadata().is_ok_and(|it| it.is_file()) {
             return Ok(false);

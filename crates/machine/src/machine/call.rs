@@ -49,6 +49,7 @@ impl Machine {
         let node = self.node(path);
         let work = match (&node.role, self.activity_of(path)) {
             (Role::Part(part), _) => Work::Loop(self.loop_work(path, part.clone())),
+            (Role::Chore(chore), _) => Work::Chore(chore.clone()),
             (_, Some(activity)) if activity.kind == Kind::Approval => Work::RecordFiles,
             (_, Some(activity)) => Work::Activity(activity),
             (_, None) => Work::Worktree,
@@ -62,7 +63,10 @@ impl Machine {
             path: path.clone(),
             attempt: node.attempts,
             input: input.cloned().unwrap_or_else(|| Payload::inline(&Value::Null)),
-            timeout_ms: node.deadline.map(|deadline| (deadline.0 - now.0).max(1).unsigned_abs()),
+            timeout_ms: node
+                .deadline
+                .filter(|_| !node.comes_after_work())
+                .map(|deadline| (deadline.0 - now.0).max(1).unsigned_abs()),
             continuation,
             work,
             worktree: self.inherited_worktree(path).cloned().map(Box::new),

@@ -392,13 +392,22 @@ impl Bindings for View<'_> {
     }
 
     fn step(&self, id: &str, field: StepField) -> Result<Option<Arc<Value>>, ExprError> {
-        let result = self.machine.state.nodes.lineage(self.path).find_map(|(_, node)| node.results.get(id));
+        let owner = self.machine.state.nodes.lineage(self.path).find(|(_, node)| node.results.contains_key(id));
+        let result = owner.and_then(|(_, node)| node.results.get(id));
+        let changes = owner.and_then(|(_, node)| node.changes.get(id));
+        let load_change = |change: &Option<Payload>| match change {
+            Some(change) => self.load(change).map(|change| Value::clone(&change)),
+            None => Ok(Value::Null),
+        };
         let value: Value = match field {
             StepField::Output => {
                 return result.and_then(StepResult::output).map(|output| self.load(output)).transpose();
             }
             StepField::Status => result.map_or(StepStatus::Pending, StepResult::status).name().into(),
             StepField::Error => result.and_then(StepResult::fault).map(|fault| fault.failure.message.as_str()).into(),
+            StepField::Change | StepField::Changes if result.is_none() => return Ok(None),
+            StepField::Change => changes.map(|changes| load_change(&changes.own)).transpose()?.into(),
+            StepField::Changes => changes.iter().flat_map(|it| &it.inner).map(load_change).collect::<Result<_, _>>()?,
         };
         Ok(Some(Arc::new(value)))
     }

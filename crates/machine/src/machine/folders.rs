@@ -5,9 +5,10 @@ use super::state::Role;
 use crate::{FolderChange, Machine, StepPath, Worktree};
 
 impl Machine {
-    /// The latest worktree that was made in the nearest sequence around `path` that has one.
+    /// The latest worktree that was made in the nearest sequence around `path` that has one, or that of the nearest
+    /// isolated step around it.
     pub(crate) fn inherited_worktree(&self, path: &StepPath) -> Option<&Worktree> {
-        self.state.nodes.lineage(path).find_map(|(_, node)| node.worktrees.last())
+        self.state.nodes.lineage(path).find_map(|(_, node)| node.worktrees.last().or(node.isolated_worktree()))
     }
 
     /// Has the steps after `path` work in the worktree that it made, or no longer in the one that it removed.
@@ -23,6 +24,8 @@ impl Machine {
                     parent.worktrees.push(worktree.clone());
                 }
             }
+            FolderChange::Isolated(worktree) => self.note_isolated(&around[0], worktree),
+            FolderChange::Occupied => self.note_occupied(&around[0]),
             FolderChange::Left(removed) => {
                 for path in around {
                     if let Some(node) = self.state.nodes.get_mut(&path) {

@@ -7,7 +7,7 @@ use rondo_spec::job::{Body, descend};
 
 use super::blocks::Progress;
 use super::state::{Node, Phase, Query, Role, RunTime, Spent, earliest};
-use crate::{Code, Command, Evaluation, Failure, Fault, Machine, StepPath, StepResult, StepStatus};
+use crate::{Chore, Code, Command, Evaluation, Failure, Fault, Machine, StepPath, StepResult, StepStatus};
 
 /// How often a change that cannot land goes back to an agent, before its step fails.
 const MAX_SEND_BACKS: u32 = 4;
@@ -52,6 +52,8 @@ impl Machine {
             Some(Phase::Starting) => self.prepare(path),
             Some(Phase::Open) => self.advance(path),
             Some(Phase::Recovering(failed)) => self.follow_recovery(path, failed.clone()),
+            Some(Phase::Isolating) => self.follow_isolating(path),
+            Some(Phase::Closing(result)) => self.end(path, result.clone()),
             _ => {}
         }
     }
@@ -115,6 +117,9 @@ impl Machine {
 
     /// Sets the attempt's deadline, and opens the block, asks the person or launches the work.
     pub(crate) fn begin_attempt(&mut self, path: &StepPath) {
+        if self.isolate(path) {
+            return;
+        }
         let activity = self.activity_of(path);
         let loop_timeout = activity.as_ref().and_then(|activity| match &activity.kind {
             Kind::Loop(looped) => looped.stop.timeout_seconds.map(|seconds| seconds.saturating_mul(1000)),
@@ -136,6 +141,10 @@ impl Machine {
 
     /// Ends an attempt. A failed one is retried or recovered from, where the step allows.
     pub(crate) fn conclude(&mut self, path: &StepPath, result: StepResult) {
+        if let Some((activity, fault)) = self.take_merge_repair(path, &result) {
+            self.enter(path, Phase::Recovering(result));
+            return self.start_hook(path, StepPath::RECOVERY, activity, fault);
+        }
         let (Some(fault), Some(step)) = (result.fault().cloned(), self.step_of(path)) else {
             return self.end(path, result);
         };
@@ -179,6 +188,23 @@ impl Machine {
         }
     }
 
+    /// The activity that is to mend the conflict of a merge, and that conflict, unless the merge has had its repairs.
+    fn take_merge_repair(&mut self, path: &StepPath, result: &StepResult) -> Option<(String, Arc<Fault>)> {
+        let Role::Chore(chore) = &self.node(path).role else { return None };
+        let Chore::Merge { changes, takes_repairs: true } = &**chore else { return None };
+        let (changes, activity, fault) = (changes.len(), self.job().repair.clone()?, result.fault()?.clone());
+        let Node { spent, stopping: false, .. } = self.node_mut(path) else { return None };
+        match fault.failure.code {
+            Code::SentBack if spent.send_backs < MAX_SEND_BACKS => spent.send_backs += 1,
+            // The last conflict is resolved, and a later change has another.
+            Code::Overtaken if (spent.lost_races as usize) < changes => {
+                (spent.lost_races, spent.send_backs) = (spent.lost_races + 1, 1);
+            }
+            _ => return None,
+        }
+        Some((activity, fault))
+    }
+
     /// Starts a recovery or failure activity. Each failure gets one of its own, so one from before a resume starts
     /// over. What it spent stays on record.
     pub(crate) fn start_hook(&mut self, parent: &StepPath, name: &str, activity: String, fault: Arc<Fault>) {
@@ -202,8 +228,9 @@ impl Machine {
         }
     }
 
-    /// Gives a node its final result, and tells its parent.
-    pub(crate) fn end(&mut self, path: &StepPath, mut result: StepResult) {
+    /// Gives a node its final result once its change has been seen to, and tells its parent.
+    pub(crate) fn end(&mut self, path: &StepPath, result: StepResult) {
+        let Some(mut result) = self.close(path, result) else { return };
         if let (StepStatus::Failed, Some(parent)) = (result.status(), self.node(path).parent.clone()) {
             if self.node(path).stopping {
                 // It has not had its retries, so nothing may treat the failure as its last word.
@@ -218,13 +245,19 @@ impl Machine {
         self.publish(path, &result);
         if result.fault().is_none() && !path.is_root() {
             let node = self.node(path);
-            if node.spent.recovered || node.attempts > 1 || !matches!(node.progress, Progress::None) {
+            let has_helpers = node.spent.recovered || node.attempts > 1 || node.isolation.is_some();
+            if has_helpers || !matches!(node.progress, Progress::None) {
                 self.retire(self.state.nodes.inside(path));
             }
         }
         if let Some(parent) = self.node(path).parent.clone() {
-            self.child_ended(&parent, path);
-            self.rewind(&parent);
+            if let Role::Chore(chore) = self.node(path).role.clone() {
+                self.chore_ended(&parent, &chore, &result);
+            } else {
+                self.hand_up_change(path, &parent);
+                self.child_ended(&parent, path);
+                self.rewind(&parent);
+            }
             self.agenda.push_back(parent);
         }
     }
@@ -232,17 +265,22 @@ impl Machine {
     /// Makes a step's result readable as `steps.<id>`.
     fn publish(&mut self, path: &StepPath, result: &StepResult) {
         let Some(step) = self.step_of(path) else { return };
+        let changes = self.read_changes(path, &step);
         let owner =
             self.state.nodes.lineage(path).find(|(_, node)| self.keeps_results(node)).map(|(owner, _)| owner.clone());
         let Some(owner) = owner.and_then(|owner| self.state.nodes.get_mut(&owner)) else { return };
         // In a loop, the steps inside a skipped block must not keep showing the previous pass.
         let reach = if *result == StepResult::Skipped { usize::MAX } else { 1 };
         for step in descend(std::slice::from_ref(&step)).take(reach) {
-            owner.results.insert(step.id.clone(), result.clone());
-            if let Body::FanOut(fan_out) = &step.body
-                && let Some(name) = &fan_out.collect
-            {
+            let collect = if let Body::FanOut(fan_out) = &step.body { fan_out.collect.as_ref() } else { None };
+            for name in [&step.id].into_iter().chain(collect) {
                 owner.results.insert(name.clone(), result.clone());
+                match &changes {
+                    Some(changes) if *result != StepResult::Skipped => {
+                        owner.changes.insert(name.clone(), changes.clone())
+                    }
+                    _ => owner.changes.remove(name),
+                };
             }
         }
     }
@@ -257,13 +295,18 @@ impl Machine {
         let mut open = self.state.nodes.inside(path);
         open.push(path.clone());
         open.retain(|path| self.node(path).result().is_none() && !self.node(path).stopping);
+        if !path.is_root() {
+            open.retain(|path| !self.node(path).comes_after_work());
+        }
         for path in &open {
             self.node_mut(path).stopping = true;
         }
         for path in &open {
             match self.node(path).phase {
                 Phase::Launched { id, .. } => self.commands.push(Command::Stop { launch: id }),
-                Phase::Open | Phase::Recovering(_) => self.agenda.push_back(path.clone()),
+                Phase::Open | Phase::Recovering(_) | Phase::Isolating | Phase::Closing(_) => {
+                    self.agenda.push_back(path.clone())
+                }
                 _ => self.end(path, StepResult::failed(path, Failure::cancelled())),
             }
         }
@@ -279,7 +322,7 @@ impl Machine {
         let node = self.node(path);
         let failure = if node.stopping {
             Failure::cancelled()
-        } else if self.state.clock.has_passed(node.deadline) {
+        } else if self.state.clock.has_passed(node.deadline) && !node.comes_after_work() {
             Failure::new(Code::Timeout, "timed out")
                 .with_hint("raise `timeout_seconds` on this step or the one around it")
         } else {

@@ -6,6 +6,8 @@ mod call;
 mod conversations;
 mod evaluate;
 mod folders;
+mod isolation;
+mod lanes;
 mod lifecycle;
 mod nodes;
 mod program;
@@ -332,7 +334,7 @@ impl Machine {
         match &self.node(path).role {
             Role::Step => self.program.activity_of(self.program.step(path.name())?),
             Role::Hook { activity, .. } => self.job().activities.get(activity).cloned(),
-            Role::Job | Role::Worktree | Role::Part(_) => None,
+            Role::Job | Role::Worktree | Role::Chore(_) | Role::Part(_) => None,
         }
     }
 
@@ -394,6 +396,7 @@ impl Machine {
             Role::Step => StepKind::of_step(self.job(), self.program.step(path.name())?),
             Role::Hook { .. } => StepKind::of_activity(activity.as_ref()?),
             Role::Worktree => StepKind::Worktree,
+            Role::Chore(chore) => chore.kind(),
             Role::Part(_) => StepKind::Turn,
         };
         let status = match &node.phase {

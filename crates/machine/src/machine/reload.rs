@@ -74,7 +74,11 @@ impl Machine {
                 continue;
             };
             conflicts.extend(self.reordering(&new, path));
-            if finished.contains(id.as_str()) && !same_step(old, &new, before, after) {
+            // Of a step that has only its merge left, all but how that is done must stay.
+            let outdates_work = node.has_finished_work()
+                && before.target().is_some()
+                && !same_step(old, &new, before, &Step { isolation: before.isolation, ..Step::clone(after) });
+            if outdates_work || (finished.contains(id.as_str()) && !same_step(old, &new, before, after)) {
                 conflicts.insert(ReloadConflict::Changed(id));
             } else if items_of(before) != items_of(after) || changes_members(old, &new, node, before, after) {
                 conflicts.insert(ReloadConflict::Regrouped(id));
@@ -113,7 +117,7 @@ impl Machine {
                     let kind_in = |job: &FrozenJob| job.activities.get(activity).map(|it| StepKind::of_activity(it));
                     kind_in(job) == kind_in(self.job())
                 }
-                Role::Job | Role::Worktree | Role::Part(_) => true,
+                Role::Job | Role::Worktree | Role::Chore(_) | Role::Part(_) => true,
             };
             if !can_go_on {
                 return Some(path.clone());
@@ -228,7 +232,7 @@ impl Machine {
 
     /// Whether the step must stay where it is: it is finished, is under way, or holds finished work.
     fn is_anchored(&self, path: &StepPath, node: &Node) -> bool {
-        let has_progress = node.progress.tally().is_some_and(|tally| tally.done > 0);
+        let has_progress = node.progress.tally().is_some_and(|tally| tally.done > 0) || node.has_finished_work();
         let holds_work = || {
             self.state
                 .nodes

@@ -7,11 +7,13 @@ use rondo_spec::config::HostName;
 use rondo_spec::job::Budget;
 
 use super::blocks::Progress;
+use super::isolation::{Isolation, ReadChanges};
+use super::lanes::Lanes;
 use super::nodes::Nodes;
 use super::waits::{Inbox, Waiters};
 use crate::{
-    Awaited, CheckEvidence, CheckPlace, Continuation, Evidence, Failure, Fault, LaunchRecord, Millis, Part, Pause,
-    Payload, SharedBudget, StepPath, StepResult, StepStatus, Usage, Worktree,
+    Awaited, CheckEvidence, CheckPlace, Chore, Continuation, Evidence, Failure, Fault, LaunchRecord, Millis, Part,
+    Pause, Payload, SharedBudget, StepPath, StepResult, StepStatus, Usage, Worktree,
 };
 
 #[derive(Debug, Default)]
@@ -32,6 +34,7 @@ pub(crate) struct State {
     pub orphaned_hooks: BTreeSet<StepPath>,
     pub inbox: Inbox,
     pub waiters: Waiters,
+    pub lanes: Lanes,
     /// The later results of child runs, by run id, oldest first.
     pub revised: Vec<(String, Payload)>,
     /// Whether the commit that the work starts from has failed the check.
@@ -98,6 +101,10 @@ pub(crate) struct Node {
     pub results: BTreeMap<String, StepResult>,
     /// The worktrees that the steps of this sequence have made and not removed, oldest first.
     pub worktrees: Vec<Worktree>,
+    /// Set once it, or a step inside it, has needed a worktree under `isolation`.
+    pub isolation: Option<Box<Isolation>>,
+    /// The changes that go with `results`.
+    pub changes: BTreeMap<String, ReadChanges>,
 }
 
 /// The second chances that a node has used. A resume gives them back.
@@ -125,6 +132,7 @@ pub(crate) enum Role {
         fault: Arc<Fault>,
     },
     Worktree,
+    Chore(Arc<Chore>),
     Part(Part),
 }
 
@@ -161,6 +169,10 @@ pub(crate) enum Phase {
         awaited: Box<Awaited>,
         since: Millis,
     },
+    /// It waits for a chore or a lane before its attempt.
+    Isolating,
+    /// Its work has come to this result, and a chore is seeing to its change or its worktrees.
+    Closing(StepResult),
     /// A block whose children are at work.
     Open,
     /// Its recovery activity is at work on this failure.
@@ -205,6 +217,7 @@ impl Phase {
             Self::Waiting { awaited, .. } if matches!(**awaited, Awaited::Child { .. }) => Some(Load::Parked),
             Self::Asking { .. } | Self::Waiting { .. } => Some(Load::Asking),
             Self::Parked { .. } | Self::AskingHosts { .. } => Some(Load::Parked),
+            Self::Isolating | Self::Closing(_) => None,
             Self::Starting | Self::Open | Self::Recovering(_) | Self::Done(_) => None,
         }
     }
@@ -239,6 +252,8 @@ impl Node {
             launches: Vec::new(),
             results: BTreeMap::new(),
             worktrees: Vec::new(),
+            isolation: None,
+            changes: BTreeMap::new(),
         }
     }
 

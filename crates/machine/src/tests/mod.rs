@@ -2,6 +2,7 @@
 
 mod blocks;
 mod graph;
+mod isolation;
 mod limits;
 mod random;
 mod reload;
@@ -27,10 +28,11 @@ const SECOND: i64 = 1000;
 const HOUR: i64 = 3600 * SECOND;
 
 /// The activities that every job here can call, each with its `type` and further fields.
-const ACTIVITIES: [(&str, &str); 8] = [
+const ACTIVITIES: [(&str, &str); 9] = [
     ("work", "agent_loop"),
     ("mend", "agent_loop"),
     ("alarm", "agent_loop"),
+    ("land_repair", "agent_loop"),
     ("picky", "agent_loop, input_schema_json: {required: [file]}"),
     ("gate", "approval"),
     ("quiz", "quiz, config: {quiz: {questions: [{id: q, prompt: Why}]}}"),
@@ -53,7 +55,7 @@ fn job(spec: &str) -> Arc<FrozenJob> {
     let document = |kind: &str, name: &str, spec: &str| {
         format!("--- {{schemaVersion: 2, kind: {kind}, metadata: {{name: {name}}}, spec: {{{spec}}}}}\n")
     };
-    let isolation = if spec.contains("isolation:") { "" } else { "isolation: none," };
+    let isolation = if spec.split("steps:").next().unwrap().contains("isolation:") { "" } else { "isolation: none," };
     let mut text =
         document("Job", "j", &format!("state: enabled, {isolation} {spec}").replace("do: ", "target: activity:"));
     text += &document("Persona", "p", "instructions: Work");

@@ -1,6 +1,6 @@
 //! Seeded random jobs, stopped or cancelled after every event.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use fastrand::Rng;
@@ -66,6 +66,8 @@ impl Author {
             (5, "continue_on_error: true"),
         ];
         let modifiers = modifiers.map(|(one_in, text)| self.sometimes(one_in, text)).concat();
+        let isolation = self.pick(&["", "merge: false,", "merge: repair,"]) + "isolation: worktree";
+        let modifiers = modifiers + &self.sometimes(5, &isolation);
         let mode = self.pick(&["all", "all", "any", "quorum, n: 2"]);
         let join = format!("join: {{{} mode: {mode}}}", self.sometimes(3, "cancel_rest: true"));
         let body = match self.rng.u32(..if depth == 0 || self.steps > 4 { 3 } else { 6 }) {
@@ -102,6 +104,8 @@ struct Dice {
     seed: u64,
     calls: HashMap<StepPath, u32>,
     launches: HashSet<u64>,
+    /// The step that last entered each lane.
+    lanes: BTreeMap<Lane, StepPath>,
 }
 
 impl Dice {
@@ -123,6 +127,33 @@ impl Dice {
 impl World for Dice {
     fn launch(&mut self, launch: &Launch) -> Option<Answer> {
         assert!(self.launches.insert(launch.id), "launch {} was started twice", launch.id);
+        let step = launch.path.parent().unwrap_or_default();
+        if let Some(Worktree { branch, path, .. }) = launch.worktree.as_deref() {
+            let lane = serde_json::from_str(path.to_str().unwrap()).unwrap();
+            assert!(launch.path.is_within(&branch.as_str().into()), "`{}` works for `{branch}`", launch.path);
+            assert_eq!(self.lanes.get(&lane).map(StepPath::as_str), Some(&**branch), "`{}` lost its lane", launch.path);
+        }
+        if let Work::Chore(chore) = &launch.work {
+            let mut answer = done(json!(step));
+            match &**chore {
+                Chore::Enter { lane, .. } => {
+                    self.lanes.insert(lane.clone(), step.clone());
+                    let (path, branch) = (json!(lane).to_string().into(), step.to_string());
+                    let worktree = Worktree { path, branch, base: None, base_sha: String::new() };
+                    answer.outcome.folder = Some(Box::new(FolderChange::Isolated(worktree)));
+                }
+                Chore::Remove { lane } => drop(self.lanes.remove(lane)),
+                _ => {}
+            }
+            return self.roll(&launch.path, |rng| match (rng.u32(..6), &**chore) {
+                (0, Chore::Merge { .. }) => fail_as(Code::SentBack),
+                (0, Chore::Keep { .. }) => {
+                    answer.outcome.folder = Some(Box::new(FolderChange::Occupied));
+                    answer
+                }
+                _ => answer,
+            });
+        }
         self.roll(&launch.path, |rng| {
             let answer = match (rng.u32(..16), &launch.work) {
                 (0, _) => again(Reason::Repair("unusable".into())),
@@ -141,7 +172,11 @@ impl World for Dice {
 
 impl Run<Dice> {
     fn seeded(job: &Arc<FrozenJob>, seed: u64) -> Self {
-        Self::new(job.clone(), &json!({}), Dice { seed, calls: HashMap::new(), launches: HashSet::new() })
+        Self::new(
+            job.clone(),
+            &json!({}),
+            Dice { seed, calls: HashMap::new(), launches: HashSet::new(), lanes: BTreeMap::new() },
+        )
     }
 
     /// One event, with a user who raises a spent budget and resumes a failed run twice.
@@ -172,8 +207,9 @@ impl Run<Dice> {
                 _ => continue,
             };
             assert!(!finished.contains(path), "`{path}` ran again after it had finished");
-            // Hooks and `keep` run anew for each failure, and the files are recorded before their approval.
-            let recurs = ["@recovery", "@failure", "keep"].contains(&path.name())
+            // Hooks, chores and `keep` run anew for each failure, and the files are recorded before their approval.
+            let recurs = path.name().starts_with('@') && path.as_str() != StepPath::WORKTREE
+                || path.name() == "keep"
                 || (self.step(path.as_str()).kind == StepKind::Approval
                     && matches!(entry.event, Event::Finished { .. }));
             if matches!(ending, Ending::Done(_) | Ending::Reviewed { .. }) && !recurs {
@@ -201,6 +237,7 @@ fn edits_of(seed: u64) -> Vec<Arc<FrozenJob>> {
         ("recovery_activity: mend,", ""),
         ("failure_activity: alarm,", ""),
         ("isolation: worktree,", ""),
+        ("merge: false,", ""),
         ("max_iterations: 2", "max_iterations: 3"),
         ("condition: failure", "condition: success"),
     ] {
@@ -208,6 +245,11 @@ fn edits_of(seed: u64) -> Vec<Arc<FrozenJob>> {
             specs.push(format!("{before}{new}{after}"));
         }
     }
+    // Without `isolation`, a step can have no `merge`.
+    specs.retain(|spec| {
+        spec.matches("merge: ").count()
+            == spec.matches("false,isolation").count() + spec.matches("repair,isolation").count()
+    });
     specs.iter().map(|spec| job(spec)).collect()
 }
 
@@ -235,14 +277,14 @@ fn stopping_after_every_event_changes_nothing() {
         kinds.extend(calm.sim.records().iter().map(|record| format!("{:?}", record.kind)));
         endings.insert(calm.result().status().name());
     });
-    assert_eq!((kinds.len(), endings), (9, ["completed", "failed"].into()), "the jobs are varied: {kinds:?}");
+    assert_eq!((kinds.len(), endings), (11, ["completed", "failed"].into()), "the jobs are varied: {kinds:?}");
 }
 
 /// All that a machine remembers but its counters, as text, since its nodes cannot be compared.
 fn state_of(machine: &Machine) -> String {
     let state = &machine.state;
     let nodes = Vec::from_iter(state.nodes.iter());
-    let rest = (&state.input, state.budget, state.shared, state.excused_calls, &state.clock, state.loads);
+    let rest = (&state.input, state.budget, state.shared, state.excused_calls, &state.clock, state.loads, &state.lanes);
     format!("{nodes:?} {rest:?} {:?}", machine.outstanding())
 }
 

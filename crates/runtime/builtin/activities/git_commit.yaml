@@ -14,6 +14,7 @@ spec:
       task_ids: {type: array, items: {type: string}}
       completed_task_ids: {type: array, items: {type: string}}
       message: {type: string, description: "Default: the tasks' titles with their ids."}
+      title_from: {type: string, description: "Without a message or a task, the title is the first line of this."}
       scope: {type: string, enum: [all, per_task, per_task_finalize]}
       base_sha: {type: string, description: "Where the work began."}
       allow_empty: {type: boolean, description: "Succeed when nothing changed."}

@@ -4,12 +4,12 @@ metadata:
   name: land_repair
 spec:
   type: agent_loop
-  description: Mend a change that `land` has sent back. It runs with the model and tools of the job's first agent that may write.
+  description: Mend a change that `land` or a merge has sent back. It runs with the model and tools of the job's first agent that may write.
   tool_disallow_list: [orbit.workflow.ship, orbit.workflow.run.start]
   proc_disallowed_programs: [sudo, su, doas, ssh, gh, rondo, orbit]
   on_denial: continue
   instruction: |
-    The change in this folder is finished, but could not land on its base branch. `input.error_message` says why.
+    The change in this folder is finished, but could not be merged with other changes. `input.error_message` says why.
     `input.stderr` has the files at fault, what other changes have landed meanwhile and why, and the check's output.
     The folder already holds those other changes. Make this change work together with them.
 

@@ -9,7 +9,9 @@ use std::sync::{Arc, Mutex, OnceLock};
 use rondo_agents::AgentCall;
 use rondo_exec::actions::WORKTREE_SETUP;
 use rondo_exec::{Host, Request};
-use rondo_machine::{AuditEvent, BlobRef, Code, Event, Failure, Launch, LoopWork, Payload, Share, Work, Worktree};
+use rondo_machine::{
+    AuditEvent, BlobRef, Chore, Code, Event, Failure, Launch, LoopWork, Payload, Share, Work, Worktree,
+};
 use rondo_sandbox::{Secret, Secrets};
 use rondo_spec::activity::{Access, Kind};
 use rondo_spec::config::Config;
@@ -42,11 +44,12 @@ pub struct Preparer {
 
 /// Whether a job commits, merges or otherwise needs a repository.
 pub fn uses_git(job: &FrozenJob) -> bool {
-    job.all_activities().any(|activity| match &activity.kind {
-        Kind::Action(action) => takes_folder_alone(&action.action),
-        Kind::Loop(_) => true,
-        _ => false,
-    })
+    job.job.has_isolated_steps()
+        || job.all_activities().any(|activity| match &activity.kind {
+            Kind::Action(action) => takes_folder_alone(&action.action),
+            Kind::Loop(_) => true,
+            _ => false,
+        })
 }
 
 /// Whether a job needs its steps' writes in the checkout told from the user's: to commit them, or to hand them to
@@ -120,7 +123,8 @@ impl Preparer {
                 let _ = self.host(launch).audit(AuditEvent::AgentRefused { reason: refusal.message.clone() });
             }
         })?;
-        let base_commit = agent.as_ref().and_then(|_| self.base_commit(worktree.as_ref()));
+        let needs_base = agent.is_some() || matches!(&launch.work, Work::Chore(chore) if chore.lane().is_some());
+        let base_commit = if needs_base { self.base_commit(worktree.as_ref()) } else { None };
         Ok(Request {
             format: Request::FORMAT,
             run_id: run.id.clone(),
@@ -254,7 +258,7 @@ impl Preparer {
                 let Some((crew_name, crew)) = found else { return Ok(None) };
                 AgentCall { crew_name, crew, fallback_for: None, policy: Effective::default(), tasks: Vec::new() }
             }
-            Work::RecordFiles | Work::Worktree => return Ok(None),
+            Work::RecordFiles | Work::Worktree | Work::Chore(_) => return Ok(None),
         };
         Ok(Some(call))
     }
@@ -292,7 +296,11 @@ impl Preparer {
                     locks.push(take_folder(mode)?);
                 }
             }
-            Work::RecordFiles | Work::Worktree => {}
+            Work::Chore(chore) if chore.lane().is_none() => {
+                loop_folders.yield_to(&launch.path);
+                locks.push(take_folder(if **chore == Chore::Start { Mode::Shared } else { Mode::Alone })?);
+            }
+            Work::RecordFiles | Work::Worktree | Work::Chore(_) => {}
         }
         if let Some(call) = agent
             && let Some(limit) = call.crew.max_concurrent

@@ -131,6 +131,7 @@ fn draft_with_engine(
     let tasks = tasks::of_step(runtime, workspace, &Value::Null, &new.tasks)?;
     let ids: Vec<_> = tasks.iter().map(|task| task.id.clone()).collect();
     let input = merge_input(&job, &new.input, new.crew.as_deref(), &ids)?;
+    super::isolation::require_crews(&job, &config, &input)?;
     let cost_is_capped = match (owner.parent, &new.drain) {
         (Some(parent), _) => has_cost_budget(runtime, parent.run)?,
         (None, Some(id)) => runtime.store.drain(id)?.is_some_and(|drain| drain.budget.max_cost_usd.is_some()),
@@ -169,6 +170,7 @@ pub(crate) fn create_as(runtime: &Runtime, owner: Owner, workspace: &Workspace, 
         return Err(Error::refused(format!("`core.worktree` says that the files of {here} are in {there}"))
             .with_hint(format!("put a `.git` file with `gitdir: {here}/.git` there, and run Rondo there")));
     }
+    super::isolation::require_commit(&job, start_commit.as_deref())?;
     let id = new_id();
     let mut worktree = match job.isolation {
         Isolation::Worktree => Some(rondo_exec::plan_worktree(&workspace.root, &runtime.home.worktrees(), &id)?),

@@ -12,6 +12,7 @@ mod find;
 mod gc;
 pub mod hosts;
 mod input;
+mod isolation;
 mod output;
 mod preview;
 pub mod receipt;

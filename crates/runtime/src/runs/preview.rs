@@ -191,8 +191,9 @@ impl Previewer<'_> {
 /// fetch theirs by themselves.
 pub(super) fn missing_setup(job: &FrozenJob, workflow: &Workflow, root: &Path) -> Option<String> {
     let is_worktree_setup = |kind: &Kind| matches!(kind, Kind::Action(action) if action.action == "worktree_setup");
-    let makes_worktree =
-        job.isolation == Isolation::Worktree || job.all_activities().any(|activity| is_worktree_setup(&activity.kind));
+    let makes_worktree = job.isolation == Isolation::Worktree
+        || job.job.has_isolated_steps()
+        || job.all_activities().any(|activity| is_worktree_setup(&activity.kind));
     let lacks_packages = workflow.setup.is_none() && root.join("node_modules").is_dir();
     (makes_worktree && lacks_packages).then(|| {
         "no `[workflow] setup` is set, so tests and git hooks run in a worktree without your installed packages; \

@@ -166,7 +166,7 @@ impl EventLog {
     fn add_step(&mut self, caller: &Caller, record: &StepRecord, machine: &Machine, at: Millis) -> Result<()> {
         let subject = match record.kind {
             StepKind::Turn if record.part.is_some_and(PartKind::is_turn) => "harness_turn",
-            StepKind::Turn | StepKind::Worktree => return Ok(()),
+            StepKind::Turn | StepKind::Worktree | StepKind::Change | StepKind::Merge => return Ok(()),
             _ => "pipeline_step",
         };
         // Its condition is still being evaluated.

@@ -9,7 +9,7 @@ use crate::activity::{Activity, Agent, Kind};
 use crate::config::Config;
 use crate::diagnostic::{Diagnostic, Severity, one_of};
 use crate::frozen::{Cast, FORMAT, FrozenJob, Player};
-use crate::job::{Body, Call, Isolation, Job, Step, Target};
+use crate::job::{Body, Call, Isolation, Job, MergeBack, Step, Target};
 use crate::loops::{Harness, LoopActivity, Member, Scope};
 use crate::suggest::did_you_mean;
 
@@ -91,11 +91,12 @@ impl Catalog {
         Ok((frozen, diagnostics))
     }
 
-    /// The activity that mends what the job's `land` steps send back. It is the job's first agent that may write, with
+    /// The activity that mends what the job's `land` steps and merges send back. It is the job's first agent that may write, with
     /// another instruction, so that a repair has no model or tool that the job's author did not choose.
     fn repair(&self, frozen: &FrozenJob) -> Result<Option<Arc<Activity>>, Error> {
-        let Some((_, author)) = frozen.author().filter(|_| frozen.job.all_steps().any(|step| frozen.lands(step)))
-        else {
+        let takes_repairs =
+            |step: &Arc<Step>| frozen.may_send_back(step) || step.isolation == Some(MergeBack::OrRepair);
+        let Some((_, author)) = frozen.author().filter(|_| frozen.job.all_steps().any(takes_repairs)) else {
             return Ok(None);
         };
         let repair = self.activity(REPAIR)?;
@@ -229,6 +230,7 @@ fn alone(activity: &Activity) -> Job {
         recovery_activity: None,
         continue_on_error: false,
         depends_on: Vec::new(),
+        isolation: None,
         body: Body::Call(Call {
             target: Target::Catalog(activity.name.clone()),
             input: None,

@@ -29,7 +29,7 @@ use crate::withheld::Masks;
 /// What an expression can read. Values are fetched only when it names them.
 pub trait Bindings {
     fn input(&self) -> Result<Arc<Value>, ExprError>;
-    /// The `output`, `status` or `error` of a step or `collect` name; `None` is undefined.
+    /// A field of a step or `collect` name; `None` is undefined.
     fn step(&self, id: &str, field: StepField) -> Result<Option<Arc<Value>>, ExprError>;
     fn item(&self) -> Result<Option<Arc<Value>>, ExprError>;
     fn iteration(&self) -> Option<u32>;
@@ -56,6 +56,10 @@ pub enum StepField {
     Output,
     Status,
     Error,
+    /// Of a step with `isolation: worktree`.
+    Change,
+    /// Of the isolated steps directly inside a block.
+    Changes,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -7,6 +7,7 @@ mod commits;
 mod diffs;
 mod folders;
 mod hooks;
+mod isolated_steps;
 mod made;
 mod property;
 mod questions;

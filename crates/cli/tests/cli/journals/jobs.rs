@@ -55,6 +55,21 @@ enum Wait {
 pub fn all() -> Vec<Job> {
     vec![
         Job {
+            name: "best_of",
+            prepare: |project| {
+                project.agent(
+                    r#"case $RONDO_STEP in
+*/judge) RESULT='{"winner":0,"reason":"Plain"}' ;;
+*) echo Hello > hello.txt; RESULT='{"summary":"Greeted"}' ;;
+esac"#,
+                );
+            },
+            input: json!({"prompt": "Greet the world", "crews": ["agent", "agent"]}),
+            weak_step: "verdict[0]/judge",
+            waits_for: Wait::Tokens(100),
+            output: json!({"winner": "agent", "changed_files": ["hello.txt"]}),
+        },
+        Job {
             name: "direct",
             prepare: |_| {},
             input: json!({"prompt": "Read up first, then greet the world"}),
@@ -118,8 +133,8 @@ RESULT='{"summary":"Mended"}'"#,
                 }
                 project.agent(r#"for f in *.js; do case $ENVELOPE in *"\"$f\""*) echo new > "$f"; esac; done"#);
             },
-            input: json!({"files": "*.js", "prompt": "Renew", "check": "launched && ! grep old *.js"}),
-            weak_step: "each_file[4]/migrate",
+            input: json!({"files": "*.js", "prompt": "Renew", "check": r#"launched && ! grep old "$INPUT_FILE""#}),
+            weak_step: "each_file[4]/migrate[0]/migrate-agent",
             waits_for: Wait::Tokens(100),
             output: json!({"files": 5}),
         },

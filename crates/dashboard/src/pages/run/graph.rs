@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use maud::{Markup, html};
-use rondo_machine::{StepKind, StepPath, StepRecord, StepStatus, Wait};
+use rondo_machine::{Chore, StepKind, StepPath, StepRecord, StepStatus, Wait};
 use rondo_runtime::{Run, timestamp, words};
 use rondo_spec::frozen::FrozenJob;
 use rondo_spec::job::{Body, Edge, JoinMode, Step, Target};
@@ -74,15 +74,21 @@ impl<'a> Graph<'a> {
                 p.quiet { (self.describe(step)) }
                 @if let Some(wait) = record.and_then(|record| record.wait.as_ref()) { p { (waiting(wait)) } }
                 (inside)
+                @for (name, title) in [(Chore::START, "record the files"), (StepPath::WORKTREE, "prepare the worktree"), (Chore::KEEP, "keep the change"), (Chore::MERGE, "merge")] {
+                    @if let Some(chore) = self.shown_engine_step(&path.child(None, name)) { (self.heading(title, Some(chore))) }
+                }
                 @if let Some(hook) = self.by_path.get(&path.child(None, StepPath::RECOVERY)) { (self.heading("recovery", Some(hook))) }
             }
         }
     }
 
     /// A step that Rondo adds to the job, if it is worth showing.
+    fn shown_engine_step(&self, path: &StepPath) -> Option<&StepRecord> {
+        self.by_path.get(path).copied().filter(|it| it.kind != StepKind::Worktree || it.status != StepStatus::Completed)
+    }
+
     fn engine_step(&self, path: &StepPath, name: &str) -> Markup {
-        let shown =
-            self.by_path.get(path).filter(|it| it.kind != StepKind::Worktree || it.status != StepStatus::Completed);
+        let shown = self.shown_engine_step(path);
         html! { @if let Some(record) = shown { li { div.node data-status=(record.status.name()) { (self.heading(name, Some(record))) } } } }
     }
 

@@ -8,12 +8,14 @@ use rondo_spec::task::Task;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{given, tasks};
+use super::{given, pull_request, tasks};
 use crate::landing::as_git;
 use crate::{Context, actions, commit_message};
 
 /// A task with this tag may end without a change.
 const NO_DIFF_TAG: &str = "no-diff-expected";
+/// How many characters of a longer text may become a commit's title.
+const TITLE_LIMIT: usize = 100;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -67,7 +69,14 @@ impl Committed {
 }
 
 pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
-    context.done(&as_git(context, || commit(context, None))?.output)
+    let title = title_from(&context.input["title_from"]);
+    context.done(&as_git(context, || commit(context, title.as_deref()))?.output)
+}
+
+/// The first line of `text`, cut to the length of a title.
+pub fn title_from(text: &Value) -> Option<String> {
+    let line = text.as_str()?.lines().map(str::trim).find(|line| !line.is_empty())?;
+    Some(pull_request::fit(line, TITLE_LIMIT))
 }
 
 /// Commits the change as the step's input says. `title` is for a commit that has neither a message nor a task.

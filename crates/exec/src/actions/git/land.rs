@@ -10,9 +10,6 @@ use super::{delivery, given, pull_request, tasks, working_tree};
 use crate::landing::{Delivered, as_git};
 use crate::{Context, actions};
 
-/// How many characters of a prompt may become a commit's title.
-const TITLE_LIMIT: usize = 100;
-
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Input {
@@ -45,7 +42,7 @@ pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
         let branch = delivery.branch()?;
         // Before the commit, whose hooks would only stumble over them.
         delivery.refuse_markers()?;
-        Ok((branch, commit::commit(context, title_of_prompt(context).as_deref())?))
+        Ok((branch, commit::commit(context, commit::title_from(&context.input["prompt"]).as_deref())?))
     })?;
     let mut output =
         json!({"merged": false, "head": branch, "base": delivery.base(), "pr_url": null, "pr_number": null});
@@ -111,12 +108,6 @@ pub fn with_delivered(mut output: Value, delivered: Option<&Delivered>) -> Value
         output[key] = delivered[key].clone();
     }
     output
-}
-
-/// The first line of the input's `prompt`.
-fn title_of_prompt(context: &Context) -> Option<String> {
-    let line = context.input["prompt"].as_str()?.lines().map(str::trim).find(|line| !line.is_empty())?;
-    Some(pull_request::fit(line, TITLE_LIMIT))
 }
 
 /// The output of `pr_open`.

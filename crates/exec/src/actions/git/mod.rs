@@ -1,5 +1,6 @@
 //! The git and pull-request actions, and the inputs that they share. Each looks at what has happened before acting.
 
+mod adopt;
 mod commit;
 pub(super) mod delivery;
 mod land;
@@ -29,6 +30,9 @@ pub const WORKTREE_REMOVE: ActionDef = action("worktree_remove", true, Files::Un
 pub const COMMIT: ActionDef = action("git_commit", false, Files::Delivers, commit::run);
 pub const MERGE: ActionDef = action("git_merge", true, Files::Delivers, merge::run);
 pub const LAND: ActionDef = action(rondo_spec::frozen::LAND, true, Files::Delivers, land::run);
+pub const ADOPT: ActionDef = action(rondo_spec::frozen::ADOPT, true, Files::Merges, adopt::adopt);
+pub const CHANGE_DIFFS: ActionDef =
+    ActionDef { takes_folder_alone: false, ..action("change_diffs", false, Files::Untouched, adopt::diffs) };
 pub const REBASE: ActionDef = action("git_rebase", true, Files::Moves, rebase::run);
 pub const PUSH: ActionDef = action("git_push", false, Files::Delivers, push::run);
 pub const PR_PREPARE: ActionDef = action("pr_prepare", false, Files::Moves, rebase::prepare);

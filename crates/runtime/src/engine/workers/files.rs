@@ -78,6 +78,8 @@ impl RunFiles for Checkpoints {
     fn release(&self, runtime: &Runtime, run: &Run, dry_run: bool) -> Result<Vec<String>> {
         if !dry_run {
             withdraw_start(runtime, run)?;
+            // A repository or remote that is out of reach keeps them until the next time.
+            let _ = Repo::open(&runtime.workspace_of(run)?.root).and_then(|repo| repo.withdraw_shared(&run.id));
         }
         let mut released = Vec::new();
         for (name, record) in runtime.store.placements_of(&run.id)? {
@@ -169,7 +171,15 @@ pub fn unsaved_worktrees(runtime: &Runtime, run: &Run) -> Result<Vec<UnsavedWork
 /// A completed run's own branch also goes to the remote, for those who have no access to the server's disk.
 pub fn fetch_branches(runtime: &Runtime, run: &Run, status: RunStatus) -> Result<()> {
     let root = runtime.workspace_of(run)?.root;
-    for (name, record) in runtime.store.placements_of(&run.id)? {
+    let origin = || Origin { workspace: &run.workspace, run: Some(&run.id), step: None };
+    let placements = runtime.store.placements_of(&run.id)?;
+    if placements.iter().any(|(name, _)| WorktreeName::from(name.clone()).is_lane())
+        && let Err(failure) = Repo::open(&root).and_then(|repo| repo.fetch_shared_branches(&run.id))
+    {
+        let event = AuditEvent::BranchNotDelivered { branch: None, checkpoint: None, error: failure.message };
+        audit::record(runtime, origin(), &event)?;
+    }
+    for (name, record) in placements {
         let Some(latest) = record.checkpoint else { continue };
         let name = WorktreeName::from(name);
         if let Some(branch) = latest.branch.clone()
@@ -187,11 +197,10 @@ pub fn fetch_branches(runtime: &Runtime, run: &Run, status: RunStatus) -> Result
             status == RunStatus::Completed && has_commits && !record.is_unsaved && pristine(run, &name).is_some();
         // The work is safe in its checkpoint, so a failure does not keep the run from ending.
         if let Err(failure) = Repo::open(&root).and_then(|repo| repo.adopt(name.as_str(), &latest, share)) {
-            let origin = Origin { workspace: &run.workspace, run: Some(&run.id), step: None };
             let (branch, checkpoint) = (latest.branch, latest.commit);
             audit::record(
                 runtime,
-                origin,
+                origin(),
                 &AuditEvent::BranchNotDelivered { branch, checkpoint, error: failure.message },
             )?;
         }

@@ -6,7 +6,7 @@ use std::collections::hash_map::Entry;
 use serde_json::Value;
 
 use super::graph::Graph;
-use crate::expr::{self, Analysis, Condition, Read, Subject, Template};
+use crate::expr::{self, Analysis, Condition, Read, StepField, Subject, Template};
 use crate::yaml::Field;
 
 /// When an expression is evaluated.
@@ -39,6 +39,9 @@ struct Node<'a> {
     /// A step at or inside this one that asks for approval, and one that may change files.
     approval: Option<usize>,
     writer: Option<usize>,
+    /// Whether it has `isolation: worktree`, and whether a step directly inside it has.
+    is_isolated: bool,
+    holds_isolated: bool,
 }
 
 #[derive(Default)]
@@ -62,7 +65,16 @@ enum Sight {
 impl<'a> Flow<'a> {
     pub fn open(&mut self, parent: Option<usize>, id: Option<(&'a str, Field<'a>)>) -> usize {
         let at = self.nodes.len();
-        self.nodes.push(Node { id, parent, end: at + 1, block: None, approval: None, writer: None });
+        self.nodes.push(Node {
+            id,
+            parent,
+            end: at + 1,
+            block: None,
+            approval: None,
+            writer: None,
+            is_isolated: false,
+            holds_isolated: false,
+        });
         if let Some((id, field)) = id {
             self.name(at, id, field);
         }
@@ -90,6 +102,18 @@ impl<'a> Flow<'a> {
         self.nodes[at].writer = if writer { Some(at) } else { None };
     }
 
+    pub fn isolates(&mut self, at: usize) {
+        self.nodes[at].is_isolated = true;
+        if let Some(parent) = self.nodes[at].parent {
+            self.nodes[parent].holds_isolated = true;
+        }
+    }
+
+    /// Whether the step, or one around it, has `isolation: worktree`.
+    pub fn is_in_isolation(&self, at: usize) -> bool {
+        self.upward(Some(at)).any(|step| self.nodes[step].is_isolated)
+    }
+
     pub fn depends(&mut self, at: usize, on: &'a str, field: Field<'a>) {
         self.edges.push((at, on, field));
     }
@@ -98,6 +122,10 @@ impl<'a> Flow<'a> {
         self.nodes[at].end = self.nodes.len();
         let Node { parent: Some(parent), approval, writer, .. } = self.nodes[at] else { return };
         let Node { block, approval: earlier_approval, writer: earlier_writer, .. } = self.nodes[parent];
+        // An isolated branch or item shares no file with those beside it.
+        if self.nodes[at].is_isolated && matches!(block, Some(Block::Parallel | Block::FanOut { .. })) {
+            return;
+        }
         let overlap = match block {
             Some(Block::Parallel) => approval.zip(earlier_writer).or(earlier_approval.zip(writer)),
             Some(Block::FanOut { overlapping: true }) => approval.zip(writer),
@@ -201,7 +229,7 @@ impl<'a> Flow<'a> {
         let mut through_graph = Vec::new();
         for (moment, field, read) in &self.reads {
             let place = || field.span_of(read.range.clone());
-            let Subject::Step { id, .. } = &read.subject else {
+            let Subject::Step { id, field: wanted } = &read.subject else {
                 if !read.optional
                     && let Some((name, hint)) = self.missing_variable(*moment, &read.subject)
                 {
@@ -213,6 +241,10 @@ impl<'a> Flow<'a> {
             let refuse = move |why: &str| {
                 field.report().error(place(), format!("{} reads `steps.{id}`, {why}", self.reader(*moment)))
             };
+            if let Some(hint) = self.names.get(id.as_str()).and_then(|(target, _)| self.lacks(*target, *wanted)) {
+                refuse(&format!("which has no `{}`", wanted.name())).hint(hint);
+                continue;
+            }
             match self.names.get(id.as_str()).map(|(target, _)| self.sight(*moment, *target)) {
                 None => _ = refuse("which does not exist").suggest(id, self.names.keys().copied()),
                 Some(Sight::Clear) => {}
@@ -228,6 +260,18 @@ impl<'a> Flow<'a> {
                 self.id(from)
             ));
         }
+    }
+
+    /// A hint, if the step can have no such field.
+    fn lacks(&self, at: usize, field: StepField) -> Option<&'static str> {
+        let Node { is_isolated, holds_isolated, .. } = self.nodes[at];
+        Some(match field {
+            StepField::Change if !is_isolated && holds_isolated => "`changes` lists those of the steps inside it",
+            StepField::Change if !is_isolated => "only a step with `isolation: worktree` has one",
+            StepField::Changes if !holds_isolated && is_isolated => "its own is `change`",
+            StepField::Changes if !holds_isolated => "no step directly inside it has `isolation: worktree`",
+            _ => return None,
+        })
     }
 
     fn record(&mut self, field: Field<'a>, moment: Moment, analysis: Analysis) {

@@ -9,6 +9,7 @@ mod blocks;
 mod children;
 mod flow;
 mod graph;
+mod isolation;
 mod job;
 mod loops;
 mod schema;

@@ -52,12 +52,13 @@ pub(super) fn check<'a>(context: &'a Context<'a>, flow: &'a Flow<'a>, steps: &'a
 
 impl<'a> Rule<'a> {
     fn step(&self, step: &'a Step) -> Visits<'a> {
-        match &step.body {
+        let visits = match &step.body {
             Body::Call(call) => self.call(step, call),
             Body::Parallel(parallel) => self.parallel(step, &parallel.branches),
             Body::FanOut(fan_out) => self.fan_out(step, fan_out),
             _ => self.sequence(step.children()),
-        }
+        };
+        if step.isolation.is_some() { Visits::default() } else { visits }
     }
 
     fn commits(&self, step: &'a Step) -> bool {

@@ -8,13 +8,14 @@ use serde_json::{Value, json};
 use super::activity::{PROFILES, narrow};
 use super::blocks::{FAN_IN, FAN_OUT, LOOP, PARALLEL};
 use super::flow::{Flow, Moment};
-use super::{ACTIVITY_PREFIX, Context, MAX_SECONDS, Model, USE_A_CREW, path_part, secrets};
+use super::{ACTIVITY_PREFIX, Context, MAX_SECONDS, Model, USE_A_CREW, isolation, path_part, secrets};
 use crate::activity::{Access, Activity, Kind};
 use crate::catalog::DefinitionKind;
 use crate::catalog::short::BODIES;
 use crate::diagnostic::one_of;
 use crate::expr::Subject;
-use crate::job::{Backoff, Body, Call, Continue, Dependency, Edge, Retry, Step, Target};
+use crate::frozen::BARRED_IN_ISOLATION;
+use crate::job::{Backoff, Body, Call, Continue, Dependency, Edge, Isolation, Retry, Step, Target};
 use crate::keys;
 use crate::keys::{Key, any, choice, defined, either, filled_list, flag, list, map, number, text, whole, with, words};
 use crate::limits::MAX_NESTING;
@@ -35,6 +36,10 @@ const KEYS: &[Key] = keys! {
     Optional "continue_on_error": flag(),
     /// For top-level steps. If any step has it, dependencies order the job instead of position.
     Optional "depends_on": list(map(DEPENDENCY)),
+    /// `worktree` has the step work in a worktree of its own, and merges its change back when it succeeds.
+    Optional "isolation": choice(&words::<Isolation>()),
+    /// Beside `isolation`: `false` keeps the change apart, and `repair` has an agent resolve a conflict. Default: true.
+    Optional "merge": isolation::merge_schema(),
     /// The input of a `target` or `spec`: a map with templates, or one template. It replaces the run's input.
     Optional "default_input": json!({"type": ["object", "string"], "pattern": r"\{\{"}),
     /// `reviewer` makes the agent of a `target` or `spec` read-only. A step cannot widen access.
@@ -156,6 +161,10 @@ impl<'a, 'c> Steps<'a, 'c> {
         let at = self.flow.open(parent, id);
         let when = fields.written("when").and_then(|field| self.flow.condition(field, Moment::Before(at)));
         let depends_on = fields.get("depends_on").and_then(|field| self.dependencies(field, at, parent));
+        let isolation = isolation::read(&fields);
+        if isolation.is_some() {
+            self.flow.isolates(at);
+        }
         let body = self.body(&fields, at);
         self.flow.close(at);
         Some(Arc::new(Step {
@@ -165,6 +174,7 @@ impl<'a, 'c> Steps<'a, 'c> {
             recovery_activity: self.context.helper_activity(fields.get("recovery_activity")),
             continue_on_error: fields.flag("continue_on_error"),
             depends_on: depends_on.unwrap_or_default(),
+            isolation,
             id: id?.0.to_owned(),
             body: body?,
         }))
@@ -241,6 +251,13 @@ impl<'a, 'c> Steps<'a, 'c> {
         }
         self.flow.calls(at, matches!(activity.kind, Kind::Approval), self.writes(&activity));
         self.has_writing_agent |= matches!(&activity.kind, Kind::Agent(agent) if agent.access == Access::Write);
+        if let Kind::Action(action) = &activity.kind
+            && BARRED_IN_ISOLATION.contains(&action.action.as_str())
+            && self.flow.is_in_isolation(at)
+        {
+            body.error(format!("`{}` cannot run under a step's `isolation: worktree`", action.action))
+                .hint("deliver after the change is merged back, or make the worktree with `activity:worktree_setup`");
+        }
         if let (Kind::Action(action), Some(input)) = (&activity.kind, written) {
             self.note_child(&action.action, input, at);
         }

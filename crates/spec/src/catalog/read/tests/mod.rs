@@ -1,6 +1,7 @@
 //! Each rule for definitions, and the helpers that write them briefly.
 
 mod activities;
+mod isolation;
 mod jobs;
 mod references;
 mod short;

@@ -1,0 +1,55 @@
+//! The built-in job `best_of`.
+
+use std::fs;
+
+use rondo_testkit::{Project, step};
+use serde_json::json;
+
+const RUN: [&str; 6] = ["run", "best_of", "--input", "prompt=Answer it", "--input", r#"crews=["ada","bob","cyd"]"#];
+
+/// Three crews that write their answers, and a judge that takes the diff with `42`.
+fn contest(check: &str) -> Project {
+    let project = crate::project();
+    project.config(&format!("workflow.check = '{check}'"));
+    for (crew, answer) in [("ada", "wrong"), ("bob", "42"), ("cyd", "41")] {
+        project
+            .crew(crew, &format!(r#"test ! -e answer && echo {answer} > answer; reply '{{"summary": "By {crew}"}}'"#));
+    }
+    project.crew(
+        "judge",
+        r#"printf %s "$ENVELOPE" > "$HOME/judged"
+case $ENVELOPE in *+42*+41*) n=0 ;; *) n=1 ;; esac
+reply "{\"winner\": $n, \"reason\": \"It is right\"}""#,
+    );
+    project
+}
+
+#[test]
+fn the_judge_chooses_blind_among_those_that_pass_and_only_branches_stay() {
+    let project = contest("! grep wrong answer");
+    let run = project.json(&RUN);
+    assert_eq!((&run["output"]["winner"], &run["output"]["summary"]), (&json!("bob"), &json!("By bob")));
+    let branch = run["branch"].as_str().unwrap();
+    assert_eq!(project.git(&["log", "--format=%s", &format!("main..{branch}")]), "Answer it");
+    assert_eq!(project.git(&["show", &format!("{branch}:answer")]), "42");
+
+    let judged = fs::read_to_string(project.user_home().join("judged")).unwrap();
+    for hidden in ["+wrong", "\"ada", "By bob", "\"bob", "\"cyd", "attempts["] {
+        assert!(!judged.contains(hidden), "{hidden} in {judged}");
+    }
+    for (at, answer) in ["wrong", "42", "41"].into_iter().enumerate() {
+        let branch = step(&run, &format!("attempts[{at}]/attempt/@change"))["output"]["branch"].as_str().unwrap();
+        assert_eq!(project.git(&["show", &format!("{branch}:answer")]), answer);
+    }
+    assert_eq!(project.git(&["worktree", "list"]).lines().count(), 2);
+}
+
+#[test]
+fn it_fails_if_none_passes_and_starts_no_run_with_a_crew_that_does_not_exist() {
+    let project = contest("false");
+    project.rondo(&[&RUN[..5], &[r#"crews=["ada","bobb"]"#]].concat()).tells("bobb");
+    assert_eq!(project.json(&["runs"]), json!([]));
+
+    project.rondo(&RUN).exits(1).tells("the check failed");
+    assert!(!project.user_home().join("judged").exists());
+}

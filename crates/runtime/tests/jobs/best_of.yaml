@@ -1,0 +1,44 @@
+name: adopts the change that the judge chooses among those that pass
+job: best_of
+input: {prompt: Fix the pager, crews: [a, b, c]}
+replies:
+  implement: {output: {summary: Fixed}}
+  check: {output: {passed: true}}
+  attempts[0]/check: {output: {passed: false, report: It is still off by one}}
+  attempts[2]/attempt/@change: {output: {files: [pager.py]}}
+  diffs: {output: {diffs: [{number: 0, diff: one}, {number: 1, diff: other}], positions: [2, 1]}}
+  judge:
+    - output: {winner: 2, reason: There is no such diff}
+    - output: {winner: 0, reason: It has a test}
+  adopt: {output: {files: [pager.py]}}
+  commit: {output: {commit_sha: abc123}}
+expect:
+  output: {winner: c, reason: It has a test, summary: Fixed, commit_sha: abc123, changed_files: [pager.py]}
+  steps:
+    diffs: {input: {changes: [null, {step: "attempts[1]/attempt"}, {step: "attempts[2]/attempt"}]}}
+    adopt: {input: {change: {files: [pager.py]}}}
+---
+name: fails if no attempt passes the check
+job: best_of
+input: {prompt: Fix the pager, crews: [a, b]}
+replies:
+  implement: {output: {summary: Fixed}}
+  check: {output: {passed: false, report: It is still off by one}}
+expect:
+  status: failed
+  steps:
+    judge: {status: pending}
+---
+name: fails if the judge does
+job: best_of
+input: {prompt: Fix the pager, crews: [a]}
+replies:
+  implement: {output: {summary: Fixed}}
+  check: {output: {passed: true}}
+  diffs: {output: {diffs: [{number: 0, diff: one}], positions: [0]}}
+  judge: {fail: None of them fixes it}
+expect:
+  status: failed
+  error: None of them fixes it
+  steps:
+    adopt: {status: pending}
