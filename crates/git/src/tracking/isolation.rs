@@ -91,9 +91,12 @@ impl Tracker {
         edits.retain(|edit| look.record.checked.contains(&edit.path));
         look.index.restore(&edits)?;
         look.index.write_out(&edits.into_iter().map(|edit| edit.path).collect())?;
+        // Git reads the record of every worktree, and fails over one that is just being added.
+        let others_wait = repo.lock()?;
         if !repo.git(["checkout", "--quiet", "--no-guess", branch, "--"]).remote().output()?.succeeded() {
             return Ok(false);
         }
+        drop(others_wait);
         // A switch leaves submodules as they are.
         if repo.has_submodules()? && repo.has_work_in_submodules()? {
             return Ok(false);
