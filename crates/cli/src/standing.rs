@@ -168,7 +168,9 @@ fn invitation(run: &Run, question: &Question, is_one_of_several: bool) -> Text {
     let reject = (format!("rondo reject {which} --comment TEXT"), "fail the step, and say why");
     let Some(quiz) = &question.quiz else {
         let mut commands = Vec::new();
-        if let Some(files) = question.files.as_ref().filter(|files| files.diff.is_some()) {
+        if question.isolated_worktree().is_some() {
+            commands.push((work::step_diff_command(run, &question.step), "see the change"));
+        } else if let Some(files) = question.files.as_ref().filter(|files| files.diff.is_some()) {
             commands.push((work::diff_command(run, work::asked_about(run, files)), "see the change"));
         }
         commands.extend([(format!("rondo approve {which}"), "go on"), reject]);

@@ -2,7 +2,7 @@
 
 use rondo_exec::WorktreeName;
 use rondo_git::{Changes, Repo, some_of};
-use rondo_machine::{FilesToApprove, LeftOut, Worktree};
+use rondo_machine::{FilesToApprove, LeftOut, StepPath, Worktree};
 use rondo_runtime::runs::{self, WorktreeView};
 use rondo_runtime::{Caller, Result, Run, RunStatus};
 
@@ -68,6 +68,11 @@ pub fn diff_command(run: &Run, worktree: Option<&Worktree>) -> String {
         }
         _ => format!("rondo diff {}", run.id),
     }
+}
+
+/// The command that shows the change of an isolated step, or the one that an approval inside it is about.
+pub fn step_diff_command(run: &Run, step: &StepPath) -> String {
+    format!("rondo diff {} --step {}", run.id, quoted(step))
 }
 
 /// What one branch holds, and the commands that bring it in.

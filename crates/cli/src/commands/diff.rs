@@ -29,14 +29,18 @@ pub struct Args {
     /// Show only the worktree of this branch, when the run has several
     #[arg(long)]
     branch: Option<String>,
+    /// Show only the change of this isolated step, or the one that this approval inside it is about
+    #[arg(long, conflicts_with = "branch")]
+    step: Option<String>,
 }
 
 pub fn run(args: Args, global: Global) -> Result<Exit> {
     let app = global.open()?;
     let run = app.find_run(&args.run.name)?;
-    let worktrees = chosen(&run, args.branch.as_deref())?;
+    let worktrees = if args.step.is_some() { vec![None] } else { chosen(&run, args.branch.as_deref())? };
     // Without a worktree, the diff may hold all that anyone has done in the checkout since the run began.
     if worktrees == [None]
+        && args.step.is_none()
         && let Err(refusal) = app.caller.require(Role::Operator, "the diff of the server's checkout")
     {
         let asked = if args.stat { None } else { of_approval(&app, &run)? };
@@ -53,7 +57,11 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
 
     let (mut described, mut has_changes) = (Vec::new(), false);
     for worktree in &worktrees {
-        let changes = runs::changes(&app.caller, &run, *worktree)?.ok_or_else(|| {
+        let changes = match &args.step {
+            Some(step) => runs::change_of_step(&app.caller, &run, &step.as_str().into())?,
+            None => runs::changes(&app.caller, &run, *worktree)?,
+        };
+        let changes = changes.ok_or_else(|| {
             Error::refused(format!("run {} is not in a git repository, so it has no diff", run.id))
                 .with_hint("`git init` and a first commit give later runs one")
         })?;
@@ -71,9 +79,16 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
         let key = if args.stat { "stat" } else { "diff" };
         terminal::say_json(&json!({"id": run.id, "branch": first["branch"], key: first[key], "changes": described}));
     } else if !has_changes {
-        note(format!("Run {} changed nothing.", run.id));
+        let who = args.step.as_ref().map_or_else(|| format!("Run {}", run.id), |step| format!("Step `{step}`"));
+        note(format!("{who} changed nothing."));
     } else if worktrees.len() > 1 && !args.stat {
         note("These are the patches of several worktrees. To apply one, choose it with `--branch`.");
+    }
+    if args.step.is_none()
+        && let Some(question) = runs::questions(&app.caller, &run)?.iter().find(|it| it.isolated_worktree().is_some())
+    {
+        let command = work::step_diff_command(&run, &question.step);
+        note(format!("`{}` asks about an isolated step's change, which is not in this diff: {command}", question.step));
     }
     Ok(Exit::Done)
 }

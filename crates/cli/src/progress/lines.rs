@@ -73,7 +73,8 @@ impl Lines {
         let tally = if is_large(record) { record.tally } else { None };
         let tenths = tally.map_or(0, |tally| u64::from(tally.done + tally.failed) * 10 / u64::from(tally.total));
         let lacks_worker = matches!(record.wait, Some(Wait::Worker(_)));
-        let now = Told { status: record.status, attempts: record.attempts, tenths, lacks_worker };
+        // An isolated step has begun before its first attempt.
+        let now = Told { status: record.status, attempts: record.attempts.max(1), tenths, lacks_worker };
         if record.status.has_ended() {
             self.told.remove(&record.serial);
         } else if self.told.get(&record.serial) == Some(&now) {

@@ -4,7 +4,7 @@ use rondo_testkit::{git, step};
 use serde_json::{Value, json};
 
 use crate::conformance::{Rig, agent, on_both};
-use crate::{lines, script, sh, shared};
+use crate::{cluster, detach, host, lines, project, release, script, sh, shared, wait_for};
 
 fn file_on(project: &Rig, branch: &Value, name: &str) -> String {
     project.git(&["show", &format!("{}:{name}", branch.as_str().unwrap())])
@@ -65,6 +65,33 @@ esac"#,
         let run = project.json(&["run", "best_of", "--input", "prompt=Answer", "--input", r#"crews=["mine","mine"]"#]);
         let loser = &step(&run, "attempts[0]/attempt/@change")["output"]["branch"];
         assert_eq!([file_on(project, &run["branch"], "answer"), file_on(project, loser, "answer")], ["10", "00"]);
+        project.rondo(&["diff", "last", "--step", "attempts[0]/attempt"]).exits(0).prints("+00");
         run["output"]["changed_files"].clone()
     });
+}
+
+#[test]
+fn an_isolated_step_goes_on_elsewhere_when_its_host_is_lost() {
+    let mut cluster = cluster(project(), 2);
+    let [draft, held] = ["touch draft", "test -e draft && hold held && touch late"].map(|text| sh(&cluster, text));
+    cluster.job(
+        "job",
+        &format!(
+            "
+isolation: worktree
+steps:
+  - {{id: draft, {draft}}}
+  - {{id: apart, isolation: worktree, {held}}}
+  - {{id: commit, target: 'activity:git_commit'}}"
+        ),
+    );
+    let id = detach(&cluster, &["job"]);
+    wait_for(&cluster, "held");
+    let lost = cluster.worker_named(&host(&cluster.show(&id), "apart"));
+    drop(cluster.workers.remove(lost));
+    release(&cluster, "held");
+
+    let run = cluster.wait_for_status(&id, "completed");
+    assert_eq!(run["output"]["committed_files"], json!(["draft", "late"]));
+    assert_eq!(lines(&cluster, "held").len(), 2);
 }

@@ -41,6 +41,12 @@ pub struct Question {
 }
 
 impl Question {
+    /// The name of the isolated step's worktree that it is about, if it is about one.
+    pub fn isolated_worktree(&self) -> Option<&str> {
+        let name = self.files.as_ref()?.worktree.as_deref()?;
+        rondo_exec::WorktreeName::from(name.to_owned()).is_lane().then_some(name)
+    }
+
     fn about_hosts(step: &StepRecord, number: u64, hosts: &[HostName]) -> Self {
         let prompt = format!(
             "A command failed after the sandbox refused it {}. An agent's code may be behind that. Allow that for this workspace? Either way the command runs again; after a no, its failure counts.",

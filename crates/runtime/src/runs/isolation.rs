@@ -1,5 +1,7 @@
-//! What is checked before a run with isolated steps is created.
+//! Runs with isolated steps: what is checked before one is created, and each such step's change.
 
+use rondo_git::{Changes, Repo};
+use rondo_machine::{Chore, StepPath, Worktree};
 use rondo_spec::Object;
 use rondo_spec::activity::Kind;
 use rondo_spec::config::Config;
@@ -7,7 +9,28 @@ use rondo_spec::frozen::FrozenJob;
 use rondo_spec::job::{Body, Step};
 use serde_json::Value;
 
-use crate::{Error, Result};
+use super::StepFilter;
+use crate::{Caller, Error, Result, Run, engine};
+
+/// The change of the isolated step at `path`, or the one that the approval at `path` is about.
+pub fn change_of_step(caller: &Caller, run: &Run, path: &StepPath) -> Result<Option<Changes>> {
+    let question = super::questions(caller, run)?.into_iter().find(|question| question.step == *path);
+    if let Some(name) = question.as_ref().and_then(super::Question::isolated_worktree) {
+        let path = caller.runtime.home.worktrees().join(name);
+        let lane = Worktree { path, branch: String::new(), base: None, base_sha: String::new() };
+        return super::changes(caller, run, Some(&lane));
+    }
+    let kept = path.child(None, Chore::KEEP);
+    let record = super::steps(caller, run, &StepFilter::default())?.into_iter().rfind(|record| record.path == kept);
+    let change: Value = super::load(caller, run, record.as_ref().and_then(|record| record.output.as_ref()))?;
+    let (Some(base), Some(commit)) = (change["base"].as_str(), change["commit"].as_str()) else {
+        return Err(Error::invalid(format!("run {} has no isolated step `{path}` that has ended", run.id))
+            .with_hint(format!("in `rondo show {}`, each such step has a `{}`", run.id, Chore::KEEP)));
+    };
+    let repo = Repo::open(&caller.runtime.workspace_of(run)?.root)?;
+    repo.require_commit(Some(run.id.as_str()).filter(|_| !engine::of(run).files().are_local()), commit)?;
+    Ok(Some(Changes::between(repo, base, commit)))
+}
 
 /// Refuses a job with isolated steps where there is no commit for their worktrees to start from.
 pub(super) fn require_commit(job: &FrozenJob, start_commit: Option<&str>) -> Result<()> {

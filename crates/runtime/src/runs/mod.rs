@@ -37,6 +37,7 @@ pub use self::decide::{Asked, Decided, Decision, Question, Verdict, decide, ques
 pub use self::find::{attendance, count, find, get, list, queued_behind, why_queued, workspace_of};
 pub use self::gc::{Kept, Sweep, Swept, gc, why_files_stay};
 pub use self::input::{Input, forbids_commits, merge_input};
+pub use self::isolation::change_of_step;
 pub use self::output::{ExactText, exact_text};
 pub use self::preview::{AgentPreview, StepPreview};
 pub use self::receipt::{Receipt, receipt};

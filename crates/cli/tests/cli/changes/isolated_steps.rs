@@ -113,6 +113,19 @@ fn a_change_that_was_kept_apart_arrives_when_it_is_adopted() {
 }
 
 #[test]
+fn an_approval_inside_an_isolated_step_offers_that_steps_diff() {
+    let project = crate::project();
+    job(&project, &[&format!("{{id: try, isolation: worktree, steps: [{}, {ASK}]}}", sh("write", "echo apart > new"))]);
+    let asked = project.rondo(&["run", "job"]).exits(3);
+    project.paste(offered(&(asked.stdout + &asked.stderr), "rondo diff")).exits(0).prints("+apart");
+    project.rondo(&["diff", "last"]).exits(0).tells("--step try/ask");
+
+    project.rondo(&["approve", "last"]).exits(0);
+    project.rondo(&["diff", "last", "--step", "try"]).exits(0).prints("+apart");
+    project.rondo(&["diff", "last", "--step", "try/write"]).exits(2).tells("no isolated step `try/write`");
+}
+
+#[test]
 fn the_next_item_finds_what_setup_made_and_nothing_of_the_item_before() {
     let project = crate::project();
     project.commit(".gitignore", "packages/\nscratch\n");
