@@ -69,6 +69,7 @@ fn migrate_files_checks_each_file_apart_and_a_resume_pays_for_the_one_that_faile
     fs::write(project.user_home().join("mended"), "").unwrap();
     let run = project.json(&["resume", "last"]);
     assert_eq!(lines("paid"), 6 + 2 + 1);
+    assert_eq!(step(&run, "each_file[2]/migrate/@change")["attempts"], 2);
     for (at, name) in names.iter().enumerate() {
         assert_eq!(step(&run, &format!("each_file[{at}]/migrate/@change"))["output"]["files"], json!([name]));
     }

@@ -293,11 +293,13 @@ impl Machine {
         Some(Chore::Merge { changes: due.into_iter().map(|(_, change)| change.clone()).collect(), takes_repairs })
     }
 
-    /// Starts a chore of the step at `parent`. One that failed before is tried again under the same record.
+    /// Starts a chore of the step at `parent`. One that failed is tried again under the same record, and a step has one
+    /// record of its change.
     fn start_chore(&mut self, parent: &StepPath, chore: Chore) {
         self.isolation(parent).is_busy = true;
+        let is_keep = matches!(chore, Chore::Keep { .. });
         let (path, role) = (parent.child(None, chore.name()), Role::Chore(Arc::new(chore)));
-        if self.state.nodes.get(&path).is_some_and(|earlier| earlier.fault().is_some()) {
+        if self.state.nodes.get(&path).is_some_and(|earlier| is_keep || earlier.fault().is_some()) {
             self.node_mut(&path).role = role;
             return self.restart(&path);
         }

@@ -82,7 +82,10 @@ impl Machine {
                 self.enter(path, Phase::Evaluating(Query::BreakWhen));
                 return Ok(None);
             }
-            self.retire(self.state.nodes.inside(path));
+            let mut done = self.state.nodes.inside(path);
+            // The loop's own chores belong to no pass.
+            done.retain(|inner| self.node(inner).parent.as_ref() != Some(path) || !self.node(inner).comes_after_work());
+            self.retire(done);
             let progress = self.pass_progress(path);
             progress.objections.end_round();
             broke = progress.verdict.take() == Some(true);
