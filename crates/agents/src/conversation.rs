@@ -37,6 +37,11 @@ impl Conversation {
         }
     }
 
+    /// What a fork keeps of it: the last reply, and no session to write to.
+    pub fn for_fork(self) -> Self {
+        Self { last_reply: self.last_reply, ..Self::new(self.provider) }
+    }
+
     /// Drops the session, so that the next turn opens a new one.
     pub(crate) fn forget_session(&mut self) {
         self.session = None;

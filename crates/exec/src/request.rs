@@ -31,6 +31,12 @@ pub struct Request {
     /// The files that the run's own worktree starts from, if those are not the checkout's last commit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub starts_from: Option<Checkpoint>,
+    /// In a fork: what this `worktree_setup` made in the origin, so that it starts from the same commit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub earlier_worktree: Option<Worktree>,
+    /// In a fork: why this action must ask a person first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hold: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub checkout: Option<CheckoutTracking>,
     /// The commit that the checkout was on when the run was created.

@@ -103,6 +103,8 @@ impl Bench {
             subfolder: PathBuf::new(),
             worktree: None,
             starts_from: None,
+            earlier_worktree: None,
+            hold: None,
             checkout: None,
             start_commit: None,
             base_commit: None,

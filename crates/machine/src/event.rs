@@ -114,6 +114,12 @@ pub enum Event {
     PausesLifted,
     /// Runs above or below this one have spent, or been given more.
     Shared(SharedBudget),
+    /// The events before this one are kept from the run `origin`, which paid for them.
+    Forked {
+        origin: String,
+        /// For how long kept branches went on beside the fork's first step. That counts against no timeout.
+        overlap_ms: u64,
+    },
 }
 
 /// The value of a condition, template, list or retry delay.
@@ -159,6 +165,7 @@ impl Event {
             | Self::Resumed
             | Self::Reloaded { .. }
             | Self::BudgetSet { .. }
+            | Self::Forked { .. }
             | Self::PausesLifted
             | Self::Shared(_) => None,
         }

@@ -140,6 +140,9 @@ pub struct FilesToApprove {
     /// Set when a delivery asks again: the files that have changed since the last approval.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub changed_since_approval: Vec<String>,
+    /// Set when a fork asks before anything leaves its worktree: why it must.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub held_because: Option<String>,
 }
 
 /// How a run's writes to the user's checkout are told from the user's own.

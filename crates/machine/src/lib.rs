@@ -37,6 +37,7 @@ pub use files::*;
 pub use hosts::{HostRule, HostStanding};
 pub use isolation::{Chore, Lane};
 pub use launch::*;
+pub use machine::{Cut, ForkPoint, Inheritance, Past, PastLaunch, PastStep};
 pub use machine::{
     Evaluator, Machine, Mismatch, ReloadConflict, ReloadPlan, StepState, Support, Unexpected, Unresolved,
 };

@@ -157,6 +157,15 @@ impl<'a> Simulation<'a> {
         Ok(())
     }
 
+    /// Takes up a fork, with the journal and the records that it is stored with.
+    #[cfg(test)]
+    pub(crate) fn begin_with(&mut self, mut journal: Vec<Entry>, records: Vec<StepRecord>) -> Result<(), ReplayError> {
+        let last = journal.pop().expect("a fork's journal ends with its mark");
+        (self.now, self.journal) = (last.at, journal);
+        self.commit(last, records);
+        self.restart(0)
+    }
+
     /// Takes an event that a release with other rules accepted.
     #[cfg(test)]
     pub(crate) fn take_as_recorded(&mut self, event: Event) -> Result<(), Mismatch> {

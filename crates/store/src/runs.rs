@@ -14,7 +14,7 @@ use strum::{EnumString, IntoStaticStr, VariantArray};
 
 use crate::blobs::digest;
 use crate::sql::{Json, Sql};
-use crate::{Error, Result, Store};
+use crate::{Error, Fork, Result, Store};
 
 /// A run's row. It means nothing outside one store.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -110,6 +110,9 @@ pub struct RunSetup {
     /// Set if Temporal drives it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub on_workers: Option<OnWorkers>,
+    /// Set if it was made from another run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fork: Option<Box<Fork>>,
 }
 
 /// What is settled for a run that workers carry out.
@@ -304,22 +307,7 @@ impl RunFilter {
 impl Store {
     /// Stores a new run with its job; `None` if a run with the same `once` exists.
     pub fn create_run(&self, new: &NewRun) -> Result<Option<Run>> {
-        self.write(|tx| {
-            let params = named_params! {
-                ":id": new.id, ":workspace": new.workspace, ":job": new.job.job.name, ":parent": new.parent,
-                ":once": new.once, ":frozen": put_frozen(tx, new.job)?, ":status": new.status, ":now": new.now,
-                ":setup": Json(new.setup), ":job_id": new.job.job.id, ":drain": new.drain,
-            };
-            tx.first(
-                "INSERT INTO runs (id, workspace, job, job_id, parent, once, first_frozen, frozen, status, created_at,
-                   queued_at, setup, drain)
-                 VALUES (:id, :workspace, :job, :job_id, :parent, :once, :frozen, :frozen, :status, :now, :now, :setup,
-                   :drain)
-                 ON CONFLICT (once) WHERE once IS NOT NULL DO NOTHING RETURNING *",
-                params,
-                Run::from_row,
-            )
-        })
+        self.write(|tx| insert_run(tx, new))
     }
 
     pub fn run(&self, id: &str) -> Result<Option<Run>> {
@@ -410,6 +398,23 @@ impl Store {
             Ok(admitted)
         })
     }
+}
+
+pub(crate) fn insert_run(tx: &Connection, new: &NewRun) -> Result<Option<Run>> {
+    let params = named_params! {
+        ":id": new.id, ":workspace": new.workspace, ":job": new.job.job.name, ":parent": new.parent,
+        ":once": new.once, ":frozen": put_frozen(tx, new.job)?, ":status": new.status, ":now": new.now,
+        ":setup": Json(new.setup), ":job_id": new.job.job.id, ":drain": new.drain,
+    };
+    tx.first(
+        "INSERT INTO runs (id, workspace, job, job_id, parent, once, first_frozen, frozen, status, created_at,
+           queued_at, setup, drain)
+         VALUES (:id, :workspace, :job, :job_id, :parent, :once, :frozen, :frozen, :status, :now, :now, :setup,
+           :drain)
+         ON CONFLICT (once) WHERE once IS NOT NULL DO NOTHING RETURNING *",
+        params,
+        Run::from_row,
+    )
 }
 
 fn runs_ahead(connection: &Connection, run: &Run, limit: u32, is_live: impl Fn(&str) -> bool) -> Result<Vec<String>> {

@@ -154,6 +154,6 @@ fn placement(connection: &Connection, name: &str) -> Result<Placement> {
     Ok(found.map(|found| found.0).unwrap_or_default())
 }
 
-fn put_placement(connection: &Connection, name: &str, record: &Placement) -> Result<()> {
+pub(crate) fn put_placement(connection: &Connection, name: &str, record: &Placement) -> Result<()> {
     connection.run("REPLACE INTO sites VALUES (?, ?)", (name, Json(record))).map(drop)
 }

@@ -5,11 +5,13 @@ mod audit;
 mod cancel;
 mod catalog;
 mod check;
+mod compare;
 mod completions;
 mod decide;
 mod demo;
 mod diff;
 mod doctor;
+mod fork;
 mod gc;
 mod guard;
 mod hidden;
@@ -112,6 +114,8 @@ commands! {
     Diff => diff,
     Receipt => receipt,
     Resume => resume,
+    Fork => fork,
+    Compare => compare,
     Cancel => cancel,
     Approve => approve,
     Reject => reject,

@@ -38,14 +38,14 @@ impl Routing {
                 return Self::Local;
             }
             [hidden] if hidden.starts_with("__") => return Self::Local,
-            ["runs" | "show" | "logs" | "diff" | "receipt" | "audit" | "usage"]
+            ["runs" | "show" | "logs" | "diff" | "receipt" | "compare" | "audit" | "usage"]
             | ["job" | "activity" | "persona", "list" | "show"]
             | ["task", "list" | "search" | "show"]
             | ["routine" | "tool", "list"] => (Role::Viewer, false),
             // To list them. Changing the list asks for more.
             ["allow"] => (Role::Viewer, false),
             ["approve" | "reject" | "answer"] => (Role::Approver, true),
-            ["run" | "resume" | "ship"] => (Role::Operator, true),
+            ["run" | "resume" | "fork" | "ship"] => (Role::Operator, true),
             ["cancel" | "signal"] | ["task", "add" | "update"] | ["routine", "enable" | "pause"] => {
                 (Role::Operator, false)
             }

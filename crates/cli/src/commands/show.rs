@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use rondo_machine::{HumanDecision, StepKind, StepPath, StepStatus};
 use rondo_runtime::Result;
-use rondo_runtime::runs::{self, ErrorView, RunView, StepView};
+use rondo_runtime::runs::{self, ErrorView, ForkView, RunView, StepView};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -60,6 +60,8 @@ fn facts(view: &RunView) -> Text {
         ("job", Text::from(&run.job)),
         ("created", format!("{} by {}", format::time(run.created_at), run.created_by).into()),
         ("parent", Text::join(&run.parent, "")),
+        ("fork of", Text::join(view.forked_from.iter().map(origin), "")),
+        ("note", Text::join(view.forked_from.iter().flat_map(|fork| &fork.note), "").fitted(VALUE_WIDTH)),
         ("tasks", Text::join(&view.tasks, ", ")),
         ("branch", Text::join(view.worktrees.iter().map(|worktree| &worktree.branch), ", ")),
         ("worktree", Text::join(folders.filter(|it| it.exists()).map(|it| it.display().to_string()), ", ")),
@@ -67,6 +69,13 @@ fn facts(view: &RunView) -> Text {
         ("output", brief(&view.output)),
     ];
     standing::headline(run) + "\n" + terminal::facts(facts)
+}
+
+fn origin(fork: &ForkView) -> String {
+    match fork.step.as_ref().filter(|step| !step.is_root()) {
+        Some(step) => format!("{}, from `{step}`", fork.run_id),
+        None => fork.run_id.clone(),
+    }
 }
 
 /// The table of steps. Without `all`, it lists only the items of a large fan-out that need attention.
@@ -102,7 +111,7 @@ fn steps(steps: &[StepView], all: bool) -> Text {
 
 fn row(step: &StepView) -> [Text; 5] {
     let row = Row::from(step);
-    let mut notes = Vec::new();
+    let mut notes = Vec::from_iter(step.kept.map(|_| Tone::Faint.on("kept")));
     if let Some(facts) = step.launches.iter().rev().find_map(|launch| launch.facts.as_ref()) {
         notes.push(Text::join([facts.crew.as_ref(), facts.model.as_ref()].into_iter().flatten(), " "));
     }

@@ -16,6 +16,7 @@ mod demo;
 mod engine;
 mod examples;
 mod fixture;
+mod forks;
 mod git;
 mod human;
 mod init;

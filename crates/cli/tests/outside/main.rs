@@ -6,6 +6,7 @@ mod best_of;
 mod company;
 mod dashboard;
 mod doctor;
+mod fork;
 mod host;
 mod mcp_client;
 mod mcp_servers;

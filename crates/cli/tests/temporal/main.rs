@@ -2,6 +2,7 @@
 
 mod conformance;
 mod failures;
+mod forks;
 mod isolation;
 mod limits;
 mod placement;

@@ -78,6 +78,11 @@ pub fn find(name: &str) -> Option<&'static ActionDef> {
     all().iter().find(|action| action.info.name == name)
 }
 
+/// Whether the action with this name takes work beyond its worktree: to the base branch, the remote or a task's review.
+pub fn leaves_worktree(name: &str) -> bool {
+    [git::MERGE, git::LAND, git::PUSH, git::PR_OPEN, git::PR_PROMOTE].iter().any(|action| action.info.name == name)
+}
+
 /// The step's input as a `T`.
 pub fn input<T: DeserializeOwned>(context: &Context) -> Result<T, Failure> {
     read(&context.input, "the step's input")

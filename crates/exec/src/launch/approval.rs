@@ -52,6 +52,15 @@ pub fn ask_again(context: &Context) -> Result<Option<Ending>, Failure> {
     Ok(Some(Ending::Ask(Payload::store(&files, &*context.host)?)))
 }
 
+/// The question of a fork that is held back, for the reason `why`, from letting anything leave its worktree.
+pub fn ask_to_leave(context: &Context, why: &str) -> Result<Ending, Failure> {
+    let files = match context.watched()? {
+        Some(tracker) => describe(context, tracker, tracker.checkpoint_for_question()?)?,
+        None => as_they_are(context)?,
+    };
+    Ok(Ending::Ask(Payload::store(&FilesToApprove { held_because: Some(why.into()), ..files }, &*context.host)?))
+}
+
 /// One checkpoint gives both the diff and the tree, so that what is shown is what is approved.
 fn describe(context: &Context, tracker: &Tracker, now: FilesNow) -> Result<FilesToApprove, Failure> {
     let changes = Changes::at(tracker.repo().clone(), &now.checkpoint);
@@ -64,5 +73,6 @@ fn describe(context: &Context, tracker: &Tracker, now: FilesNow) -> Result<Files
         submodules: now.submodules,
         left_out: now.checkpoint.left_out.into_iter().chain(others).collect(),
         changed_since_approval: Vec::new(),
+        held_because: None,
     })
 }

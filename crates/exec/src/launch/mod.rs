@@ -9,6 +9,7 @@ use rondo_machine::{Code, Ending, Failure, Launch, Outcome, Payload, Work};
 use rondo_spec::activity::{Action, Activity, Kind};
 use rondo_spec::frozen::BARRED_IN_ISOLATION;
 
+pub use self::watch::may_write;
 use crate::actions::{Files, Place};
 use crate::{Context, WorktreeName, actions, agents, hosts, isolation, loops, step_secrets, worktrees};
 
@@ -77,6 +78,9 @@ fn run_action(context: &Context, activity: &Activity, action: &Action) -> Result
     refuse_in_isolation(context, &action.action)?;
     let ending = match actions::find(&action.action) {
         Some(found) => {
+            if let Some(why) = &context.request.hold {
+                return approval::ask_to_leave(context, why);
+            }
             if found.files == Files::Delivers
                 && let Some(question) = approval::ask_again(context)?
             {

@@ -88,6 +88,11 @@ fn is_for_want_of_room(failure: &Failure) -> bool {
     ["No space left on device", "Disk quota exceeded", "Out of diskspace"].iter().any(|words| said.contains(words))
 }
 
+/// Whether a launch may change the files or the commits of its folder.
+pub fn may_write(launch: &Launch) -> bool {
+    matches!(involvement(launch), Involvement::Writes(_) | Involvement::Delivers)
+}
+
 fn involvement(launch: &Launch) -> Involvement {
     let is_hook = [StepPath::RECOVERY, StepPath::FAILURE].iter().any(|hook| launch.path.has_step(hook));
     let step = if is_hook { Author::Recovery } else { Author::Step };

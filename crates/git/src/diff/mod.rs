@@ -137,6 +137,14 @@ impl Changes {
         Ok(git.diff_tree(&format, &self.from, &self.to, self.only.as_ref()).run()?.line())
     }
 
+    /// How many lines it adds to each changed file, and how many it takes away. A binary file has none.
+    pub fn line_counts(&self) -> Result<Vec<(u64, u64)>, Failure> {
+        let (git, format) = (Comparer::of(&self.repo)?, ["--numstat", "--find-renames"]);
+        let listed = git.diff_tree(&format, &self.from, &self.to, self.only.as_ref()).run()?.line();
+        let count = |line: &str, column| line.split('\t').nth(column).and_then(|it| it.parse().ok()).unwrap_or(0);
+        Ok(listed.lines().map(|line| (count(line, 0), count(line, 1))).collect())
+    }
+
     /// The files of which its commits hold a version that was later deleted or replaced.
     pub fn only_in_history(&self) -> Result<Vec<String>, Failure> {
         let files: RawPaths =

@@ -17,6 +17,7 @@ mod isolation;
 mod look;
 mod path;
 mod record;
+mod seed;
 mod stashes;
 #[cfg(test)]
 mod tests;

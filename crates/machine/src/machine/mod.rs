@@ -6,6 +6,7 @@ mod call;
 mod conversations;
 mod evaluate;
 mod folders;
+mod fork;
 mod isolation;
 mod lanes;
 mod lifecycle;
@@ -24,6 +25,7 @@ use rondo_spec::frozen::FrozenJob;
 use rondo_spec::job::{Budget, Step};
 
 pub use self::evaluate::{Evaluator, Support};
+pub use self::fork::{Cut, ForkPoint, Inheritance, Past, PastLaunch, PastStep};
 use self::program::Program;
 pub use self::program::Unresolved;
 pub use self::reload::{ReloadConflict, ReloadPlan};
@@ -176,6 +178,7 @@ impl Machine {
             Event::CancelRequested | Event::Recovered | Event::Suspended { .. } => {
                 node.is_some_and(|root| root.result().is_none())
             }
+            Event::Forked { .. } => node.is_some_and(|root| root.result().is_none()),
             Event::Resumed => node.and_then(Node::fault).is_some(),
             Event::Reloaded { .. } | Event::BudgetSet { .. } | Event::PausesLifted | Event::Shared(_) => true,
         }
@@ -194,6 +197,8 @@ impl Machine {
                 matches!(self.wait_of(self.node(path)), Some(Wait::Person { question, .. }) if question == *asked)
             }
             Event::Reloaded { job } => self.plan_reload(job).is_ok(),
+            // Only the journal that a fork is created with has it.
+            Event::Forked { .. } => false,
             Event::Shared(shared) => *shared != self.state.shared,
             Event::Signalled { key, id, .. } => !self.state.inbox.has_seen(key, id),
             Event::Revised { run, .. } => self.state.revised.iter().all(|(known, _)| known != run),
@@ -212,7 +217,7 @@ impl Machine {
     /// Moves the run on by an event that has been accepted, and gives the commands that follow from it.
     pub(crate) fn carry_out(&mut self, entry: &Entry) -> Vec<Command> {
         let absent_ms = match entry.event {
-            Event::Recovered => u64::MAX,
+            Event::Recovered | Event::Forked { .. } => u64::MAX,
             Event::Suspended { ms } => ms,
             _ => 0,
         };
@@ -258,6 +263,7 @@ impl Machine {
             Event::Recovered | Event::Suspended { .. } => {}
             Event::Resumed => self.restart(&root),
             Event::Reloaded { job } => self.reload(job),
+            Event::Forked { overlap_ms, .. } => self.forked(*overlap_ms),
             Event::BudgetSet { budget, accepts_by_limit } => self.set_budget(*budget, *accepts_by_limit),
             Event::PausesLifted => self.lift_pauses(),
             Event::Shared(shared) => self.share(*shared),

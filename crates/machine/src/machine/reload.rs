@@ -34,6 +34,9 @@ pub enum ReloadConflict {
     Regrouped(String),
     #[error("the job's {0} cannot change during a run")]
     Job(&'static str),
+    /// Only a fork has this conflict.
+    #[error("no step would be left to run")]
+    NothingLeft,
 }
 
 impl Machine {
@@ -278,7 +281,7 @@ impl Machine {
 }
 
 /// The steps that `program` has directly inside the job or block at `path`.
-fn children<'a>(program: &'a Program, path: &StepPath) -> Option<&'a [Arc<Step>]> {
+pub(super) fn children<'a>(program: &'a Program, path: &StepPath) -> Option<&'a [Arc<Step>]> {
     if path.is_root() {
         return Some(&program.frozen.job.steps);
     }
@@ -291,7 +294,7 @@ fn siblings<'a>(program: &'a Program, node: &Node) -> Option<&'a [Arc<Step>]> {
 }
 
 /// Whether two steps are alike, together with the activities that they call.
-fn same_step(old: &Program, new: &Program, before: &Arc<Step>, after: &Step) -> bool {
+pub(super) fn same_step(old: &Program, new: &Program, before: &Arc<Step>, after: &Step) -> bool {
     let same_activity = |step: &Arc<Step>| {
         let activity = old.activity_of(step);
         activity == new.activity_of(step)

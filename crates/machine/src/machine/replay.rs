@@ -8,7 +8,7 @@ use std::fmt;
 use foldhash::HashMap;
 
 use super::state::{Node, Phase};
-use crate::{Entry, Event, Machine, StepPath, StepRecord, StepStatus, Wait};
+use crate::{Command, Entry, Event, Machine, StepPath, StepRecord, StepStatus, Wait};
 
 /// A stored run that this machine cannot follow. The machine is left as it was before the call that gave it.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -40,7 +40,7 @@ impl Machine {
     /// Applies an event from the journal. After the last one, call [`Self::reconcile`].
     pub fn replay(&mut self, entry: &Entry) -> Result<(), Mismatch> {
         self.replaying = true;
-        let replayed = self.follow(entry);
+        let replayed = self.follow(entry).map(drop);
         self.replaying = false;
         replayed
     }
@@ -92,8 +92,8 @@ impl Machine {
         Ok(())
     }
 
-    /// Carries out a recorded event under its recorded number.
-    fn follow(&mut self, entry: &Entry) -> Result<(), Mismatch> {
+    /// Carries out a recorded event under its recorded number, and gives the commands that followed from it.
+    pub(super) fn follow(&mut self, entry: &Entry) -> Result<Vec<Command>, Mismatch> {
         let event = &entry.event;
         if let Some(step) = self.unready_for(event) {
             return Err(Mismatch::Event { kind: event.kind(), step });
@@ -101,8 +101,7 @@ impl Machine {
         if let (Some(path), Some(number)) = (event.path(), event.number()) {
             self.adopt_number(path, number);
         }
-        self.carry_out(entry);
-        Ok(())
+        Ok(self.carry_out(entry))
     }
 
     /// The step that is in no state to take `event`, if there is one. The job itself is the empty path.

@@ -60,6 +60,14 @@ pub fn for_harness(config: &Config, harness: Harness, player: &Player) -> Option
     Some((provider.name().into(), crew))
 }
 
+/// The crew with another model. Its price was that of its own.
+pub fn with_model(crew: Crew, model: &str) -> Crew {
+    if crew.model.as_deref() == Some(model) {
+        return crew;
+    }
+    Crew { model: Some(model.into()), price: None, ..crew }
+}
+
 /// The tools that an agent gets, given what its tasks require.
 pub fn policy(agent: &Agent, tasks: &[Task], registry: &[ToolInfo]) -> Result<Effective, Failure> {
     let requirements: Vec<_> = tasks.iter().map(Task::requirements).collect();

@@ -11,6 +11,7 @@ mod control;
 pub mod embedded;
 mod expressions;
 mod follower;
+mod fork;
 mod journal;
 mod launch;
 mod launch_locks;
@@ -38,6 +39,7 @@ pub(crate) use self::control::{
     abandoned_runs, as_it_reads, cancel, current, lacking_variables, needs_person, post, take_up, wake, why_left,
 };
 pub use self::follower::Follower;
+pub(crate) use self::fork::with_descendants;
 pub use self::journal::{Committed, JournalledMachine, Slot};
 pub use self::launch::{guarded, run_here};
 pub use self::launch_locks::{LockWaiter, LoopFolders};
@@ -45,7 +47,7 @@ pub(crate) use self::prepare::watches_checkout;
 pub use self::prepare::{Preparer, uses_git};
 pub use self::replay::StepHistory;
 pub use self::replay::mark_if_damaged;
-pub(crate) use self::replay::{check as check_replay, replay};
+pub(crate) use self::replay::{check as check_replay, past, replay};
 pub(crate) use self::settings::{secrets_of, take_present_check};
 pub use self::trial::Trial;
 use crate::{Result, Run, RunStatus, Runtime};
@@ -93,6 +95,12 @@ pub(crate) trait RunFiles {
 
     /// A checkpoint of the working tree that holds a step's `folder`, if that is of the workspace's repository.
     fn checkpoint_at(&self, runtime: &Runtime, run: &Run, folder: &Path) -> Result<Option<Checkpoint>>;
+
+    /// The latest checkpoint of the worktree `name`, with its commits brought into `repo`. `None` once it is removed.
+    fn last_checkpoint(&self, runtime: &Runtime, repo: &Repo, name: &WorktreeName) -> Result<Option<Checkpoint>>;
+
+    /// Has the worktree `name`, which does not exist yet, built from `files` when a step needs it.
+    fn seed(&self, runtime: &Runtime, repo: &Repo, name: &WorktreeName, files: &Checkpoint) -> Result<()>;
 
     /// Whether worktrees are on this machine.
     fn are_local(&self) -> bool;

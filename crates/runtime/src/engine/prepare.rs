@@ -17,7 +17,6 @@ use rondo_spec::activity::{Access, Kind};
 use rondo_spec::config::Config;
 use rondo_spec::frozen::{FrozenJob, Player};
 use rondo_spec::policy::Effective;
-use rondo_spec::task::Task;
 use rondo_spec::withheld::Masks;
 use serde_json::Value;
 
@@ -33,6 +32,8 @@ pub struct Preparer {
     pub run: Run,
     pub workspace: Workspace,
     pub loop_folders: LoopFolders,
+    /// The fork that the run is, or is below.
+    pub(super) fork: Option<Run>,
     /// The configuration as it was first read. It serves actions that start no program, to which a later edit makes no difference.
     first_config: OnceLock<Config>,
     mask_key: String,
@@ -89,6 +90,7 @@ impl Preparer {
         let first_config =
             settings::config(runtime, &workspace, &run.id).map_or_else(|_| OnceLock::new(), OnceLock::from);
         Ok(Self {
+            fork: super::fork::enclosing(runtime, &run)?,
             runtime: runtime.clone(),
             run,
             workspace,
@@ -125,7 +127,7 @@ impl Preparer {
         })?;
         let needs_base = agent.is_some() || matches!(&launch.work, Work::Chore(chore) if chore.lane().is_some());
         let base_commit = if needs_base { self.base_commit(worktree.as_ref()) } else { None };
-        Ok(Request {
+        self.for_fork(Request {
             format: Request::FORMAT,
             run_id: run.id.clone(),
             launch: launch.clone(),
@@ -134,6 +136,8 @@ impl Preparer {
             subfolder: run.setup.subfolder.clone(),
             worktree,
             starts_from: run.setup.called_from.as_ref().and_then(|step| step.files.clone()),
+            earlier_worktree: None,
+            hold: None,
             checkout: run.setup.checkout.clone(),
             start_commit: run.setup.start_commit.clone(),
             base_commit,
@@ -248,9 +252,11 @@ impl Preparer {
                 let Kind::Agent(agent) = &activity.kind else { return Ok(None) };
                 let tasks = tasks::of_step(runtime, workspace, input, &run.setup.tasks)?;
                 let policy = crews::policy(agent, &tasks, &definitions::tool_registry(runtime)?)?;
-                let found = crews::named(config, input["crew"].as_str(), run.setup.crew.as_deref(), &tasks, agent)?;
+                let found =
+                    crews::named(config, self.crew_of_step(launch, input), run.setup.crew.as_deref(), &tasks, agent)?;
                 let (crew_name, crew) = found.ok_or_else(crews::none_found)?;
-                let tasks = tasks.iter().map(Task::envelope).collect();
+                let crew = self.with_forks_model(launch, input, crew);
+                let tasks = tasks.iter().map(|task| self.task_for_agent(task)).collect();
                 self.with_fallback(config, AgentCall { crew_name, crew, fallback_for: None, policy, tasks })?
             }
             Work::Loop(work) => {

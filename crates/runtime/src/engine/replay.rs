@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rondo_machine::{Code, Entry, Failure, Fault, Machine, Mismatch, StepPath, StepRecord};
+use rondo_machine::{Code, Entry, Failure, Fault, Machine, Mismatch, Past, StepPath, StepRecord};
 use rondo_store::{Batch, StepFilter, Summary};
 
 use crate::access::Role;
@@ -66,6 +66,17 @@ fn catch_up(runtime: &Runtime, run: &Run, Replayed { machine, length }: &mut Rep
     }
     machine.reconcile(&records).map_err(|why| mismatch(run, *length, why))?;
     Ok(true)
+}
+
+/// Reads a run's whole journal, to fork it.
+pub(crate) fn past(runtime: &Runtime, run: &Run) -> Result<Past> {
+    let mut journal = Vec::new();
+    runtime.store.read_journal(run.key, 0, None, |_, entry| -> Result<()> {
+        journal.push(entry);
+        Ok(())
+    })?;
+    Past::read(runtime.store.first_frozen_job(run.key)?, journal)
+        .map_err(|why| Error::new(ErrorKind::JournalMismatch, format!("run {} cannot be forked: {why}", run.id)))
 }
 
 /// Refuses a run whose journal does not fit this release. Damage is left for the run's engine to record.

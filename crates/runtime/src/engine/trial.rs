@@ -81,6 +81,8 @@ impl<'a> Trial<'a> {
             subfolder: subfolder.map(PathBuf::from).unwrap_or_default(),
             worktree: None,
             starts_from: None,
+            earlier_worktree: None,
+            hold: None,
             checkout: None,
             start_commit: None,
             base_commit: None,

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use rondo_git::Repo;
 use rondo_machine::{Event, ReloadPlan, StepStatus, Wait};
+use rondo_spec::config::Config;
 use rondo_spec::frozen::FrozenJob;
 use rondo_spec::job::Budget;
 use rondo_store::StepFilter;
@@ -134,23 +135,40 @@ pub fn take_up(caller: &Caller, run: &Run) -> Result<Option<Handle>> {
     engine::take_up(&caller.runtime, run)
 }
 
-/// Freezes the run's job from today's definitions, and works out what a resume would then keep.
-fn reloaded(runtime: &Runtime, run: &Run) -> Result<(Arc<FrozenJob>, ReloadPlan)> {
-    let workspace = runtime.workspace_of(run)?;
-    let mut config = definitions::read_config(&runtime.home, &workspace)?;
+/// Today's configuration, for the run's engine and its creator.
+pub(super) fn config_of(runtime: &Runtime, run: &Run) -> Result<Config> {
+    let mut config = definitions::read_config(&runtime.home, &runtime.workspace_of(run)?)?;
     engine::settle(&mut config, false, Some(run));
     config.user = runtime.store.user_defaults(&run.setup.created_by)?.or(&config.user);
+    Ok(config)
+}
+
+/// Freezes the run's job from today's definitions.
+pub(super) fn todays_job(runtime: &Runtime, run: &Run, config: &Config) -> Result<FrozenJob> {
+    let workspace = runtime.workspace_of(run)?;
     let source = access::after_moves(runtime, &workspace.id, run.setup.source.as_ref())?;
-    let (mut job, _) = definitions::freeze(runtime, &workspace, &source.to_string_lossy(), &run.setup.scope, &config)?;
-    job.job.budget = super::create::budget_of(&job, run.setup.budget, &config, run.parent.is_some());
-    let job = Arc::new(job);
+    let (mut job, _) = definitions::freeze(runtime, &workspace, &source.to_string_lossy(), &run.setup.scope, config)?;
+    job.job.budget = super::create::budget_of(&job, run.setup.budget, config, run.parent.is_some());
+    Ok(job)
+}
+
+/// [`todays_job`], and what a resume would then keep.
+fn reloaded(runtime: &Runtime, run: &Run) -> Result<(Arc<FrozenJob>, ReloadPlan)> {
+    let (workspace, config) = (runtime.workspace_of(run)?, config_of(runtime, run)?);
+    let job = Arc::new(todays_job(runtime, run, &config)?);
     let run_crew = run.setup.crew.as_deref();
     let planned = Planned { job: &job, config: &config, run_crew, tasks: &[], cost_is_capped: false };
     preview(runtime, planned, &mut Vec::new())?;
     let plan = engine::replay(runtime, run)?.machine.plan_reload(&job).map_err(|conflicts| {
         let list: Vec<_> = conflicts.iter().map(ToString::to_string).collect();
+        let otherwise = match (&run.parent, &run.setup.start_commit) {
+            (None, Some(_)) => {
+                format!("make a new run from the first step that changed: `rondo fork {} --reload`", run.id)
+            }
+            _ => "start a new run".into(),
+        };
         Error::refused(format!("run {} cannot be reloaded: {}", run.id, list.join("; ")))
-            .with_hint("undo those changes, resume without `--reload`, or start a new run")
+            .with_hint(format!("undo those changes, resume without `--reload`, or {otherwise}"))
     })?;
     Survey { runtime, workspace: &workspace, config: &config, scope: &run.setup.scope }.check(&job, &plan.kept)?;
     Ok((job, plan))

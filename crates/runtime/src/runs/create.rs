@@ -217,6 +217,7 @@ pub(crate) fn create_as(runtime: &Runtime, owner: Owner, workspace: &Workspace, 
         later_worktrees: Vec::new(),
         variables,
         on_workers,
+        fork: None,
     };
     let leaves_checkout = setup.worktree.is_some() || setup.shared_repo().is_some();
     if let Some(repo) = &repo
@@ -285,7 +286,7 @@ fn calling_step(runtime: &Runtime, Parent { run, request }: Parent, own: Option<
     Ok(CallingStep { folder, worktree, files })
 }
 
-fn new_id() -> String {
+pub(super) fn new_id() -> String {
     (0..ID_LENGTH).map(|_| char::from(ID_ALPHABET[fastrand::usize(..ID_ALPHABET.len())])).collect()
 }
 

@@ -119,6 +119,11 @@ pub fn questions(caller: &Caller, run: &Run) -> Result<Vec<Question>> {
         let Some(activity) = record.activity_id.as_ref().and_then(|id| job.activity_by_id(id)) else { continue };
         let files: Option<FilesToApprove> = runtime.load(files.as_ref())?;
         let (description, request) = match &files {
+            Some(FilesToApprove { held_because: Some(why), .. }) => {
+                let prompt =
+                    format!("This step reaches beyond the worktree of a fork, and {why}. Go on with this change?");
+                (String::new(), json!({ "prompt": prompt }))
+            }
             Some(FilesToApprove { changed_since_approval: changed, .. }) if !changed.is_empty() => {
                 let prompt = format!(
                     "These files were changed after the approval, by hand or by a recovery: {}. Go on with the change as it is now?",

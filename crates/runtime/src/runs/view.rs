@@ -48,6 +48,8 @@ pub struct RunView {
     pub input: Value,
     pub output: Value,
     pub tasks: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub forked_from: Option<super::ForkView>,
     /// The limit that it went beyond, in words, once it has ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub over_budget: Option<String>,
@@ -93,6 +95,9 @@ pub struct StepView {
     /// Set once its activity has begun.
     pub activity_run_id: Option<String>,
     pub status: StepStatus,
+    /// True in a fork for a step that another run did, and paid for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kept: Option<bool>,
     pub attempts: u32,
     pub input: Value,
     pub output: Value,
@@ -322,6 +327,7 @@ pub fn view_without_steps(caller: &Caller, run: &Run) -> Result<RunView> {
         input: runtime.load(run.setup.input.as_ref())?,
         output: runtime.load(run.result.as_ref().and_then(StepResult::output))?,
         tasks: run.setup.tasks.clone(),
+        forked_from: super::ForkView::of(run),
         over_budget: super::over_budget(caller, run)?,
         worktree: worktrees.first().and_then(|first| first.path.clone()),
         base_branch: run.setup.shown_worktree().and_then(|worktree| worktree.base.clone()),
@@ -339,6 +345,7 @@ pub fn step_view(caller: &Caller, run: &Run, record: StepRecord) -> Result<StepV
     caller.check(Role::Viewer, &run.workspace)?;
     Ok(StepView {
         doing: doing(caller, run, &record),
+        kept: run.setup.fork.as_ref().map(|fork| fork.keeps(&record)).filter(|is_kept| *is_kept),
         id: record.path.name().into(),
         check: CheckView::of(&record),
         review: ReviewView::of(&record),
@@ -402,6 +409,7 @@ impl StepView {
             activity_id: activity.map(|activity| activity.id.clone()),
             activity_run_id: None,
             status: StepStatus::Pending,
+            kept: None,
             attempts: 0,
             input: Value::Null,
             output: Value::Null,

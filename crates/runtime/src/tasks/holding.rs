@@ -143,6 +143,7 @@ fn is_held_by(task: &Task, run: &str) -> bool {
     task.job_run_id.as_deref() == Some(run)
 }
 
+/// Whether the run was made to ship the task. A fork has no claim on it until it delivers.
 fn ships(run: &Run, task: &Task) -> bool {
-    run.job == SHIP_JOB && run.setup.tasks.contains(&task.id)
+    run.job == SHIP_JOB && run.setup.fork.is_none() && run.setup.tasks.contains(&task.id)
 }

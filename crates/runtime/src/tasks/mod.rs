@@ -62,7 +62,7 @@ pub fn update(caller: &Caller, workspace: &Workspace, id: &str, patch: TaskPatch
     check_crew(runtime, workspace, patch.crew.as_deref())?;
     runtime.store.write_tasks(&workspace.id, |table| {
         let task = table.get(id)?.ok_or_else(|| unknown(id))?;
-        rules::patch(table, &task, patch, caller.actor(), runtime.timestamp())
+        rules::patch_unless_borrowed(table, &task, patch, caller.actor(), runtime.timestamp())
     })
 }
 

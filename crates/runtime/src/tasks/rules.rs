@@ -42,6 +42,29 @@ pub(crate) fn patch(table: &TaskTable, task: &Task, patch: TaskPatch, by: &Actor
     Ok(patched)
 }
 
+/// The same for a change that a step may have asked for. A fork's steps leave the tasks that it has borrowed as they
+/// are, and are only given the task as it would read.
+pub(crate) fn patch_unless_borrowed(
+    table: &TaskTable,
+    task: &Task,
+    change: TaskPatch,
+    by: &Actor,
+    now: Timestamp,
+) -> Result<Task> {
+    let mut next = match by {
+        Actor::Engine(run) => Some(run.clone()),
+        Actor::Agent(place) => place.split_once('/').map(|(run, _)| run.to_owned()),
+        Actor::Person(_) => None,
+    };
+    while let Some(run) = next.map(|id| table.run(&id)).transpose()?.flatten() {
+        if run.setup.fork.is_some_and(|fork| fork.borrowed_tasks.contains(&task.id)) {
+            return Ok(task.patched(TaskPatch { status: None, ..change }, by, now, false)?);
+        }
+        next = run.parent;
+    }
+    patch(table, task, change, by, now)
+}
+
 /// Deletes a task that is not in progress, and that no other depends on.
 pub(crate) fn delete(table: &TaskTable, task: &Task) -> Result<()> {
     let dependent = table.list(&[])?.into_iter().find(|other| other.dependencies.contains(&task.id));

@@ -6,6 +6,7 @@ pub mod commands;
 mod definitions;
 mod document;
 mod events;
+mod forks;
 mod runs;
 mod tasks;
 
@@ -29,8 +30,15 @@ impl Deleted {
 }
 
 pub fn router() -> Router<Server> {
-    let routes =
-        [definitions::routes, runs::routes, events::routes, activity_runs::routes, tasks::routes, account::routes];
+    let routes = [
+        definitions::routes,
+        runs::routes,
+        forks::routes,
+        events::routes,
+        activity_runs::routes,
+        tasks::routes,
+        account::routes,
+    ];
     let routes = routes.into_iter().fold(Routes::new(), |all, part| all.merge(part()));
     let (router, described) = Routes::new().nest("/api/v1", routes).split_for_parts();
     let document = std::sync::Arc::new(document::complete(described));

@@ -34,7 +34,10 @@ pub fn setup(context: &Context, _: &Value) -> Result<Ending, Failure> {
     let (input, request): (Input, _) = (actions::input(context)?, &context.request);
     let tasks = tasks::named(context)?;
     let checkout = context.open_repo(&request.workspace)?;
-    let base = Base::synced(context, &checkout)?;
+    let mut base = Base::synced(context, &checkout)?;
+    if let Some(earlier) = request.earlier_worktree.as_ref().filter(|it| it.base.as_ref() == Some(&base.name)) {
+        base.sha.clone_from(&earlier.base_sha);
+    }
     let run_id = input.run_id.unwrap_or_else(|| request.run_id.clone());
     let name = worktree_name(request, &context.input);
     let planned = Worktree {

@@ -71,6 +71,14 @@ impl RunFiles for OnThisMachine {
         }
     }
 
+    fn last_checkpoint(&self, _: &Runtime, repo: &Repo, name: &WorktreeName) -> Result<Option<Checkpoint>> {
+        Ok(repo.last_checkpoint(name.as_str())?)
+    }
+
+    fn seed(&self, _: &Runtime, repo: &Repo, name: &WorktreeName, files: &Checkpoint) -> Result<()> {
+        Ok(repo.seed_tracked(name.as_str(), files)?)
+    }
+
     fn are_local(&self) -> bool {
         true
     }

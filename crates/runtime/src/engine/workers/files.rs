@@ -70,6 +70,18 @@ impl RunFiles for Checkpoints {
         Ok(Some(latest))
     }
 
+    fn last_checkpoint(&self, runtime: &Runtime, repo: &Repo, name: &WorktreeName) -> Result<Option<Checkpoint>> {
+        let Some(latest) = runtime.store.placement(name.as_str())?.checkpoint else { return Ok(None) };
+        repo.fetch_checkpoint(name.as_str(), &latest)?;
+        Ok(Some(latest))
+    }
+
+    fn seed(&self, runtime: &Runtime, repo: &Repo, name: &WorktreeName, files: &Checkpoint) -> Result<()> {
+        // No host has the generation zero.
+        repo.push_checkpoint(name.as_str(), 0, files)?;
+        Ok(runtime.store.seed_placement(name.as_str(), files)?)
+    }
+
     fn are_local(&self) -> bool {
         false
     }

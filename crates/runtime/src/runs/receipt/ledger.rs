@@ -14,7 +14,7 @@ use crate::{Result, Run, RunFilter, Runtime};
 /// All that a run and the runs below it have recorded.
 #[derive(Default)]
 pub(super) struct Ledger {
-    grounds: Grounds,
+    pub grounds: Grounds,
     /// Each with the files that hooks had changed in its working tree by then.
     deliveries: Vec<(DeliveryEvidence, Vec<String>)>,
     /// By the name of the working tree.
@@ -33,7 +33,7 @@ impl Ledger {
     pub fn of(runtime: &Runtime, run: &Run) -> Result<Self> {
         let (mut items, mut runs) = (Vec::new(), vec![run.clone()]);
         while let Some(run) = runs.pop() {
-            items.extend(read(runtime, &run)?.into_iter().map(|(at, step, item)| (at, run.id.clone(), step, item)));
+            items.extend(read(runtime, &run)?);
             runs.extend(runtime.store.runs(&RunFilter { parent: Some(run.id), ..RunFilter::default() })?);
         }
         items.sort_by_key(|(at, ..)| *at);
@@ -146,9 +146,9 @@ impl Ledger {
     }
 }
 
-/// The events of one run's journal that bear on a receipt.
-fn read(runtime: &Runtime, run: &Run) -> Result<Vec<(Millis, StepPath, Item)>> {
-    let (mut items, mut dispatched, mut now) = (Vec::new(), HashMap::new(), 0);
+/// The events of one run's journal that bear on a receipt, each with the id of the run in which it happened.
+fn read(runtime: &Runtime, run: &Run) -> Result<Vec<(Millis, String, StepPath, Item)>> {
+    let (mut items, mut dispatched, mut now) = (Vec::<(_, String, _, _)>::new(), HashMap::new(), 0);
     runtime.store.read_journal(run.key, 0, None, |_, entry| -> Result<()> {
         // The system clock may step back, and the journal's order must stay.
         now = entry.at.max(now);
@@ -157,13 +157,25 @@ fn read(runtime: &Runtime, run: &Run) -> Result<Vec<(Millis, StepPath, Item)>> {
             Event::Finished { path, launch, outcome: Outcome { usage, facts, evidence, .. } } => {
                 let facts = facts.or(dispatched.remove(&launch));
                 if facts.is_some() || !usage.is_zero() || !evidence.is_empty() {
-                    items.push((now, path, Item::Launch { facts, usage, evidence }));
+                    items.push((now, run.id.clone(), path, Item::Launch { facts, usage, evidence }));
                 }
             }
             Event::Decided { path, ending, .. } => {
                 // A quiz is about no files.
                 let decision: Option<HumanDecision> = runtime.load(decision_in(&ending))?;
-                items.extend(decision.filter(|it| it.tree.is_some()).map(|it| (now, path, Item::Decision(it))));
+                items.extend(
+                    decision.filter(|it| it.tree.is_some()).map(|it| (now, run.id.clone(), path, Item::Decision(it))),
+                );
+            }
+            // What was found about a tree holds for it in a fork too. What was paid and sent is the origin's alone.
+            Event::Forked { origin, .. } => {
+                for (_, run_id, _, item) in items.iter_mut().filter(|(_, run_id, ..)| *run_id == run.id) {
+                    run_id.clone_from(&origin);
+                    if let Item::Launch { usage, evidence, .. } = item {
+                        *usage = Usage::default();
+                        evidence.retain(|it| !matches!(it, Evidence::Delivery(it) if it.way != DeliveryWay::Committed));
+                    }
+                }
             }
             _ => {}
         }

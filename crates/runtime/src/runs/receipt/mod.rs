@@ -124,6 +124,11 @@ pub fn receipt(caller: &Caller, run: &Run) -> Result<Receipt> {
     Ok(Ledger::of(&caller.runtime, run)?.close(run))
 }
 
+/// All of a run's checks, reviews and approvals, whichever files they were about.
+pub(super) fn all_grounds(runtime: &Runtime, run: &Run) -> Result<Grounds> {
+    Ok(Ledger::of(runtime, run)?.grounds)
+}
+
 /// The receipt of the last delivery in `pending`: what the launch under way at `step` has found, which the journal does
 /// not hold yet.
 pub(crate) fn for_launch(runtime: &Runtime, run: &Run, step: &StepPath, pending: Vec<Evidence>) -> Result<Receipt> {

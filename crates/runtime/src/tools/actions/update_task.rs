@@ -31,7 +31,7 @@ fn run(host: &StepHost, context: &Context, _: &Value) -> Result<Ending, Failure>
         let last = task.comments.iter().rfind(|comment| comment.by == by);
         let comment = note.clone().filter(|note| last.is_none_or(|last| last.text != *note));
         let patch = TaskPatch { status, comment, execution_summary, ..TaskPatch::default() };
-        rules::patch(table, &task, patch, &by, host.runtime.timestamp())
+        rules::patch_unless_borrowed(table, &task, patch, &by, host.runtime.timestamp())
     })?;
     context.done(&json!({"task_id": task.id, "status": task.status, "note": note}))
 }

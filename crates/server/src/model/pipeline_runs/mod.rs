@@ -4,7 +4,7 @@ mod view;
 
 use jiff::Timestamp;
 use rondo_runtime::definitions::library::{Library, check_not_archived};
-use rondo_runtime::runs::{self, NewRun, Resume};
+use rondo_runtime::runs::{self, Compared, NewFork, NewRun, Resume};
 use rondo_runtime::{Caller, Error, ErrorCode, Result, Run, RunFilter, RunStatus, Subject, Workspace};
 use rondo_spec::catalog::DefinitionKind;
 use rondo_spec::job::Budget;
@@ -16,6 +16,7 @@ use super::request::{Page, Paging};
 use super::runs::{RunRequest, asks_first, detach_and_wait, run_within, unavailable};
 
 const UNAVAILABLE: ErrorCode = ErrorCode::PipelineRunUnavailable;
+const MAX_COMPARED: usize = 50;
 
 #[derive(Debug, Clone, Copy, Default, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -32,6 +33,13 @@ pub struct RunQuery {
     #[param(inline)]
     pub status: Option<RunStatus>,
     pub created_from: Option<Timestamp>,
+}
+
+#[derive(Debug, Clone, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct ComparisonQuery {
+    /// The ids of the other runs, with commas between them.
+    pub with: String,
 }
 
 /// Freezes a run, and leaves it `prepared`.
@@ -66,6 +74,23 @@ pub fn resume(caller: &Caller, run: &Run, request: ResumeRequest) -> Result<Run>
     let options = Resume { reload: request.reload, budget: request.budget, lifts_pauses: true };
     let handle = runs::resume(caller, run, options).map_err(unavailable(UNAVAILABLE))?;
     detach_and_wait(caller, handle, |_| Ok(true))
+}
+
+/// Makes and starts forks of a run.
+pub fn fork(caller: &Caller, run: &Run, request: &NewFork) -> Result<Page<PipelineRun>> {
+    let created = runs::fork(caller, run, request).map_err(unavailable(UNAVAILABLE))?;
+    let items = created.into_iter().map(|created| created.handle.detach()).collect::<Result<Vec<_>>>()?;
+    Page { total: items.len() as u64, items }.map(|fork| PipelineRun::of(caller, &fork))
+}
+
+/// The run with this id, and after it those that the query names.
+pub fn compare(caller: &Caller, workspace: &Workspace, id: &str, query: &ComparisonQuery) -> Result<Page<Compared>> {
+    let ids: Vec<_> = std::iter::once(id).chain(query.with.split(',')).collect();
+    if ids.len() > MAX_COMPARED {
+        return Err(Error::field("with", format!("at most {MAX_COMPARED} runs are compared at once")));
+    }
+    let found = ids.into_iter().map(|id| find(caller, workspace, None, id)).collect::<Result<Vec<_>>>()?;
+    Ok(Page { total: found.len() as u64, items: runs::compare(caller, &found)? })
 }
 
 /// Cancels a run, and returns once it has ended, unless its steps are slow to stop.

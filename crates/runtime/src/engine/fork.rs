@@ -1,0 +1,224 @@
+//! What differs for the launches of a fork, and of the runs below it: who the agent is, what it is told, and what has to
+//! wait for a person.
+
+use std::sync::Arc;
+
+use rondo_exec::{Request, WorktreeName, actions};
+use rondo_machine::{Code, DeliveryWay, Evidence, Failure, Launch, Reason, Work};
+use rondo_spec::activity::Kind;
+use rondo_spec::config::Crew;
+use rondo_spec::frozen::Player;
+use rondo_spec::task::{Status, Task};
+use rondo_store::{Fork, StepFilter};
+use serde_json::Value;
+
+use super::Preparer;
+use super::workers::worktree_at;
+use crate::definitions::crews;
+use crate::tasks::holding;
+use crate::{Result, Run, RunFilter, Runtime, timestamp};
+
+/// The fork that `run` is, or is below.
+pub(super) fn enclosing(runtime: &Runtime, run: &Run) -> Result<Option<Run>> {
+    let mut top = run.clone();
+    while let Some(parent) = &top.parent {
+        top = runtime.stored_run(parent)?;
+    }
+    Ok(if top.setup.fork.is_some() { Some(top) } else { None })
+}
+
+/// The run, and all that are below it.
+pub(crate) fn with_descendants(runtime: &Runtime, run: &Run) -> Result<Vec<Run>> {
+    let (mut all, mut open) = (Vec::new(), vec![run.clone()]);
+    while let Some(run) = open.pop() {
+        open.extend(runtime.store.runs(&RunFilter { parent: Some(run.id.clone()), ..RunFilter::default() })?);
+        all.push(run);
+    }
+    Ok(all)
+}
+
+impl Preparer {
+    /// The crew that an agent's step asks for. The step that a fork was made from gives way to the fork's.
+    pub(super) fn crew_of_step<'a>(&self, launch: &Launch, input: &'a Value) -> Option<&'a str> {
+        let gives_way = self.run.setup.fork.as_ref().is_some_and(|fork| fork.has_own_crew && is_named(fork, launch));
+        if gives_way { None } else { input["crew"].as_str() }
+    }
+
+    /// The crew with the fork's model, unless the step has asked for another crew than the fork's.
+    pub(super) fn with_forks_model(&self, launch: &Launch, input: &Value, crew: Crew) -> Crew {
+        let Some(top) = &self.fork else { return crew };
+        let Some(model) = top.setup.fork.as_ref().and_then(|fork| fork.model.as_ref()) else { return crew };
+        let asked_for = input["crew"].as_str().filter(|name| !name.is_empty()).or(self.run.setup.crew.as_deref());
+        let is_first = self.run.setup.fork.as_ref().is_some_and(|fork| is_named(fork, launch));
+        if is_first || asked_for == top.setup.crew.as_deref() { crews::with_model(crew, model) } else { crew }
+    }
+
+    /// A task as an agent is shown it. A fork's agents do not read what later steps of its origin said of their work.
+    pub(super) fn task_for_agent(&self, task: &Task) -> Value {
+        let fork = self.fork.as_ref().and_then(|top| top.setup.fork.as_ref());
+        let Some(fork) = fork.filter(|fork| fork.borrowed_tasks.contains(&task.id)) else { return task.envelope() };
+        let mut task = task.clone();
+        task.comments.retain(|comment| comment.by.is_person() || comment.at <= timestamp(fork.kept_until));
+        task.execution_summary.clear();
+        if task.job_run_id.is_some() {
+            task.status = Status::InProgress;
+        }
+        task.envelope()
+    }
+
+    /// Makes a request that of a fork.
+    pub(super) fn for_fork(&self, mut request: Request) -> Result<Request, Failure> {
+        let Some(top) = &self.fork else { return Ok(request) };
+        if let Some(fork) = &self.run.setup.fork {
+            request.earlier_worktree = fork.bases.get(&request.launch.path).cloned();
+            let path = &request.launch.path;
+            if let Some(note) =
+                fork.note.as_ref().filter(|_| path.is_within(&fork.named) || path.has_step(fork.named.as_str()))
+            {
+                add_note(&mut request.launch.work, note);
+            }
+        }
+        let action = match &request.launch.work {
+            Work::Activity(activity) if let Kind::Action(action) = &activity.kind => Some(action.action.as_str()),
+            _ => None,
+        };
+        let delivers = action.is_some_and(actions::leaves_worktree);
+        let moves_task =
+            action == Some("update_task") && request.parsed_input.as_ref().is_some_and(|it| !it["status"].is_null());
+        let is_outside = rondo_exec::may_write(&request.launch) && self.is_outside(top, &request)?;
+        // A command with secrets of its own has them to reach something beyond its folder.
+        let uses_secrets =
+            action.is_some_and(|name| actions::find(name).is_some()) && !request.launch.secrets.is_empty();
+        if !(delivers || moves_task || is_outside || uses_secrets) {
+            return Ok(request);
+        }
+        // It is read again, since its tasks may be its own by now.
+        let top = self.runtime.stored_run(&top.id)?;
+        let hold = if self.is_released()? { None } else { why_held(&self.runtime, &top)? };
+        match hold {
+            None if delivers || moves_task => self.take_tasks(&top)?,
+            None => {}
+            Some(_) if moves_task => {}
+            Some(why) if action.is_some() => request.hold = Some(why),
+            Some(why) => {
+                let message = format!(
+                    "the agent would write in {}, outside this fork's worktrees, and {why}",
+                    request.folder.display()
+                );
+                return Err(Failure::new(Code::Policy, message)
+                    .with_hint("take `workspace_path` off the step, or start a new run"));
+            }
+        }
+        Ok(request)
+    }
+
+    /// Whether the launch's folder is in no worktree of the fork `top`. It fails if it is in one of another run's.
+    fn is_outside(&self, top: &Run, request: &Request) -> Result<bool, Failure> {
+        let found = worktree_at(&self.runtime, &request.folder)?;
+        let Some(found) =
+            found.filter(|found| !self.workspace.root.starts_with(request.worktrees_root.join(&found.name)))
+        else {
+            return Ok(true);
+        };
+        if enclosing(&self.runtime, &found.owner)?.is_some_and(|other| other.id == top.id) {
+            return Ok(false);
+        }
+        let message =
+            format!("the step would write in a worktree of run {}, which a fork leaves as it is", found.owner.id);
+        Err(Failure::new(Code::Policy, message)
+            .with_hint("fork from the step that made that worktree, or from one before it"))
+    }
+
+    /// Whether a person has let a step of this run go on that had asked first.
+    fn is_released(&self) -> Result<bool> {
+        let last_kept = self.run.setup.fork.as_ref().map_or(0, |fork| fork.last_kept_launch);
+        let steps = self.runtime.store.steps(self.run.key, &StepFilter::default())?;
+        let mut launches = steps.iter().flat_map(|step| &step.launches);
+        Ok(launches.any(|launch| launch.id > last_kept && launch.reason == Some(Reason::Approved)))
+    }
+
+    /// Makes the borrowed tasks the fork's to change, and takes up those that its origin left blocked.
+    fn take_tasks(&self, top: &Run) -> Result<()> {
+        let Some(fork) = top.setup.fork.as_ref().filter(|fork| !fork.borrowed_tasks.is_empty()) else { return Ok(()) };
+        let runtime = &self.runtime;
+        let _lock = holding::lock_shipping(runtime, &top.workspace)?;
+        for id in &fork.borrowed_tasks {
+            let is_free = |task: &Task| task.approved && matches!(task.status, Status::Blocked | Status::Backlog);
+            if runtime.store.task(&top.workspace, id)?.is_some_and(|task| task.job_run_id.is_some() && is_free(&task)) {
+                holding::take(runtime, &top.workspace, id, &self.run.id)?;
+            }
+        }
+        Ok(runtime.store.clear_borrowed_tasks(top.key)?)
+    }
+}
+
+/// Whether the launch is that of the very step which the fork was made from.
+fn is_named(fork: &Fork, launch: &Launch) -> bool {
+    fork.step.is_some() && (launch.path == fork.named || launch.path.name() == fork.named.as_str())
+}
+
+/// Adds a person's note to the instructions of whichever agent does `work`.
+fn add_note(work: &mut Work, note: &str) {
+    let with_note =
+        |instructions: &str| format!("{instructions}\n\nA person adds this for you:\n{note}").trim_start().to_owned();
+    match work {
+        Work::Activity(activity) => {
+            if let Kind::Agent(agent) = &mut Arc::make_mut(activity).kind {
+                agent.instruction = with_note(&agent.instruction);
+            }
+        }
+        Work::Loop(work) => {
+            let told = |player: &Player| Ok(Player { instructions: with_note(&player.instructions), ..player.clone() });
+            let Ok::<_, std::convert::Infallible>(roles) = work.cast.roles.try_map(told);
+            Arc::make_mut(&mut work.cast).roles = roles;
+        }
+        _ => {}
+    }
+}
+
+/// Why a fork must ask before anything leaves its worktrees, if it must. The words read on from "and".
+fn why_held(runtime: &Runtime, run: &Run) -> Result<Option<String>> {
+    let Some(fork) = &run.setup.fork else { return Ok(None) };
+    for relative in runtime.store.family(&run.workspace, &fork.root)?.iter().filter(|other| other.id != run.id) {
+        if has_delivered(runtime, relative)? {
+            return Ok(Some(format!("run {} has already delivered this work", relative.id)));
+        }
+    }
+    if fork.hold.is_some() {
+        return Ok(fork.hold.clone());
+    }
+    for id in &fork.borrowed_tasks {
+        let Some(task) = runtime.store.task(&run.workspace, id)? else { continue };
+        match (task.status, task.job_run_id) {
+            (Status::Backlog | Status::Blocked, _) if task.approved => {}
+            (Status::InProgress, Some(holder)) if holder == run.id => {}
+            (Status::InProgress, Some(holder)) => return Ok(Some(format!("{id} is in progress in run {holder}"))),
+            (status, _) => return Ok(Some(format!("{id} is `{status}`"))),
+        }
+    }
+    Ok(None)
+}
+
+/// Whether a run, or one below it, has merged, pushed, opened a pull request or committed in the checkout.
+fn has_delivered(runtime: &Runtime, run: &Run) -> Result<bool> {
+    let checkout = WorktreeName::of_checkout(&run.id);
+    let all = with_descendants(runtime, run)?;
+    let is_own_branch =
+        |branch: &String| all.iter().flat_map(|run| run.setup.worktrees()).any(|own| own.branch == *branch);
+    for run in &all {
+        let last_kept = run.setup.fork.as_ref().map_or(0, |fork| fork.last_kept_launch);
+        let launches = runtime.store.steps(run.key, &StepFilter::default())?.into_iter().flat_map(|step| step.launches);
+        for evidence in launches.filter(|launch| launch.id > last_kept).flat_map(|launch| launch.evidence) {
+            let Evidence::Delivery(delivery) = evidence else { continue };
+            let has_left = match delivery.way {
+                DeliveryWay::Committed => delivery.worktree == checkout.as_str(),
+                DeliveryWay::Merged => !delivery.branch.as_ref().is_some_and(is_own_branch),
+                DeliveryWay::Pushed | DeliveryWay::PullRequest => true,
+            };
+            if has_left {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
+}
