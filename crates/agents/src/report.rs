@@ -41,6 +41,8 @@ pub struct TurnReport {
     pub open_spawns: BTreeSet<String>,
     /// Whether the agent has left commands or subagents running, and will come back to them.
     pub has_background_work: bool,
+    /// Whether it has spent something that it tells only if it is asked before it ends.
+    pub owes_usage: bool,
     /// Whether the model has been heard from, so that something was spent.
     pub has_spoken: bool,
     /// Events for the transcript, until they are written.

@@ -25,6 +25,8 @@ const HOOKS_BEGIN: Duration = Duration::from_millis(200);
 const HOOKS_END: Duration = Duration::from_secs(60);
 /// How long stdin stays open after background work has ended, in case another turn follows.
 const NEXT_TURN: Duration = Duration::from_secs(2);
+/// The id of the request for what the session has cost.
+pub(super) const USAGE_REQUEST: &str = "rondo-usage";
 const REFUSAL: &str = "This call needs a person's approval, and the step runs unattended. If it only edits a protected \
                        file in your folder, such as .npmrc, use the Write or Edit tool. .claude and .git stay closed.";
 
@@ -40,6 +42,7 @@ pub(super) struct Dialogue<'a> {
     is_between_turns: bool,
     /// Since when there has been neither a turn nor background work.
     idle_since: Option<Instant>,
+    has_asked_for_usage: bool,
 }
 
 impl<'a> Dialogue<'a> {
@@ -53,6 +56,7 @@ impl<'a> Dialogue<'a> {
             hooks: HashSet::new(),
             is_between_turns: false,
             idle_since: None,
+            has_asked_for_usage: false,
         };
         dialogue.send(&json!({"type": "user", "message": {"role": "user", "content": prompt}}));
         (dialogue, Stdin::Messages(receiver))
@@ -74,8 +78,15 @@ impl<'a> Dialogue<'a> {
         }
         let is_idle = self.is_between_turns && !report.has_background_work;
         self.idle_since = if is_idle { self.idle_since.or_else(|| Some(Instant::now())) } else { None };
-        if report.end.is_some() || self.idle_since.is_some_and(|since| since.elapsed() > NEXT_TURN) {
-            self.stdin = None;
+        let is_over = report.end.is_some() || self.idle_since.is_some_and(|since| since.elapsed() > NEXT_TURN);
+        if !report.owes_usage {
+            self.has_asked_for_usage = false;
+            self.stdin.take_if(|_| is_over);
+        } else if is_over && !self.has_asked_for_usage {
+            // No result follows background work that ends without another turn, as it does at a limit.
+            let request = json!({"subtype": "get_usage", "skip_behaviors": true});
+            self.send(&json!({"type": "control_request", "request_id": USAGE_REQUEST, "request": request}));
+            self.has_asked_for_usage = true;
         }
     }
 

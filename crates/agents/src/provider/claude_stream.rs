@@ -6,7 +6,7 @@ use rondo_machine::PauseScope;
 use rondo_sandbox::process::{End, Finished};
 use serde_json::Value;
 
-use super::claude_dialogue::EDITING_TOOLS;
+use super::claude_dialogue::{EDITING_TOOLS, USAGE_REQUEST};
 use super::invocation::SERVER;
 use super::{content_text, dollars, list, session_id, subject, text, tokens};
 use crate::answer::FinalMessage;
@@ -92,6 +92,9 @@ impl Stream {
             ("assistant", _) => self.message(event, report),
             ("user", _) => self.tool_results(event, report),
             ("result", _) => self.result(event, report),
+            ("control_response", _) if event["response"]["request_id"] == USAGE_REQUEST => {
+                self.usage(&event["response"]["response"]["session"], report);
+            }
             _ => {}
         }
     }
@@ -111,7 +114,9 @@ impl Stream {
     /// Corrects the report for what was under way when the program ended.
     pub fn weigh_unfinished_work(&self, report: &mut TurnReport) {
         // At its limit it stops its background work, and gives what it had said before as a success.
-        if self.has_reached_cost_limit && (self.has_unheard_news || report.has_background_work) {
+        let is_cost_untold = self.has_uncounted_output && matches!(report.end, Some(Ok(_)));
+        let may_be_at_limit = self.has_reached_cost_limit || (self.cost_limit.is_some() && is_cost_untold);
+        if may_be_at_limit && (self.has_unheard_news || report.has_background_work) {
             report.fail(AgentError::OutOfBudget);
         }
         report.has_uncounted_call |= self.has_uncounted_output || !self.streaming.is_empty();
@@ -121,7 +126,7 @@ impl Stream {
     fn begin(&mut self, event: &Value, report: &mut TurnReport) {
         report.session = session_id(&event["session_id"]);
         report.end.take_if(|end| end.is_ok());
-        self.interim = None;
+        (self.interim, report.owes_usage) = (None, false);
         let server = list(&event["mcp_servers"]).iter().find(|server| server["name"] == SERVER);
         if server.is_some_and(|server| server["status"] == "failed") {
             report.abort(AgentError::no_tools("Claude Code could not start the MCP server"));
@@ -178,6 +183,7 @@ impl Stream {
         let is_own = event["parent_tool_use_id"].is_null();
         if !is_own {
             self.has_uncounted_output = true;
+            report.owes_usage = self.interim.is_some();
             report.asking_subagents.remove(text(&event["parent_tool_use_id"]));
         } else if self.streaming.is_empty() {
             // A reply that was not streamed is whole.
@@ -233,9 +239,18 @@ impl Stream {
         }
     }
 
+    /// Takes in what Claude Code answers when it is asked what its `session` has cost.
+    fn usage(&mut self, session: &Value, report: &mut TurnReport) {
+        report.owes_usage = false;
+        let Some(cost) = dollars(&session["total_cost_usd"]) else { return };
+        count_session(&session["model_usage"], Some(cost), report);
+        self.has_uncounted_output = false;
+        self.has_reached_cost_limit |= self.cost_limit.is_some_and(|max| cost >= max);
+    }
+
     /// Takes in the event that ends a turn.
     fn result(&mut self, event: &Value, report: &mut TurnReport) {
-        count_session(event, report);
+        count_session(&event["modelUsage"], dollars(&event["total_cost_usd"]), report);
         (self.has_uncounted_output, report.is_mid_call) = (false, false);
         if !report.is_hopeless {
             self.streaming.clear();
@@ -290,16 +305,16 @@ impl Stream {
     }
 }
 
-/// Takes the session's tokens and cost from a result.
-fn count_session(result: &Value, report: &mut TurnReport) {
-    let models = || result["modelUsage"].as_object().into_iter().flat_map(|models| models.values());
+/// Takes in the session's cost, and its usage of each model.
+fn count_session(by_model: &Value, cost_usd: Option<f64>, report: &mut TurnReport) {
+    let models = || by_model.as_object().into_iter().flat_map(|models| models.values());
     let inputs = ["inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens"];
     let total = models()
         .filter_map(|model| tokens(model, &inputs, "cacheReadInputTokens", "outputTokens"))
         .reduce(Tokens::plus);
     // For a model that it does not know, Claude Code makes up a cost.
     let is_priced = models().all(|model| model["costBasis"] != "unknown");
-    let tally = Tally { tokens: total, cost_usd: dollars(&result["total_cost_usd"]).filter(|_| is_priced) };
+    let tally = Tally { tokens: total, cost_usd: cost_usd.filter(|_| is_priced) };
     match total {
         Some(_) => report.session_total = tally,
         None => report.spent.cost_usd = tally.cost_usd,

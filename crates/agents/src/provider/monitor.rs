@@ -51,6 +51,7 @@ impl Monitor {
         let can_report = super::driver(invocation.crew().provider).reports_when_interrupted;
         let had_ended = std::mem::replace(&mut self.had_ended, report.end.is_some());
         match &report.end {
+            Some(Err(AgentError::OutOfBudget)) if report.is_hopeless && report.owes_usage => Flow::Continue,
             Some(Err(AgentError::OutOfBudget)) if report.is_hopeless && can_report => Flow::Interrupt(GRACE),
             Some(_) if report.is_hopeless => Flow::EndAfter(Duration::ZERO),
             Some(_) => Flow::EndAfter(GRACE),

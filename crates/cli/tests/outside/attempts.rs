@@ -289,7 +289,10 @@ fn an_agent_is_confined(vendor: Vendor, mechanism: Mechanism, user: User) {
     assert_eq!(step(&run, "agent")["launches"][0]["confinement"], mechanism.name());
     assert_eq!(scene.worked("agent"), expected(OnlyForAgent));
     let refused: Vec<_> = run["refused_hosts"].as_array().unwrap().iter().map(|refusal| &refusal["host"]).collect();
-    assert_eq!(refused, ["127.0.0.1", "change.test"], "none of the CLI's own errands is told of");
+    // OpenCode asks the user's registry for the package that its plug-ins need.
+    let registry = (vendor == Vendor::Opencode).then_some("mirror.example");
+    let wanted: Vec<_> = ["127.0.0.1", "change.test"].into_iter().chain(registry).collect();
+    assert_eq!(refused, wanted, "none of the CLI's other errands is told of");
     assert_eq!(scene.servers[0].targets().iter().any(|target| target.contains("model.test")), user == User::Own);
     scene.assert_untouched();
     assert!(fs::read_to_string(&scene.login).unwrap().contains("new-token"));

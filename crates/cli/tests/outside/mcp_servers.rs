@@ -30,6 +30,7 @@ fn gets_the_base_commits_servers_inside_the_sandbox(vendor: Vendor) {
     project.commit(".mcp.json", &json!({"mcpServers": servers}).to_string());
     project.write(".mcp.json", &json!({"mcpServers": {"planted": program}}).to_string());
     project.config(&format!("crews.{}.env.WORD = 'given'", vendor.name()));
+    project.config(&format!("execution.allow_ports = [{port}]"));
     project.job("work", "steps: [{id: agent, spec: {type: agent_loop, mcp_servers: [local, web, broken]}}]");
 
     let run = project.json(&["run", "work"]);
