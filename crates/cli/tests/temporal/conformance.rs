@@ -210,7 +210,10 @@ steps:
 fn cancelling_ends_the_process_tree(project: &Rig) -> Value {
     project.job(
         "job",
-        &format!("steps: [{{id: work, {}}}]", sh(project, r#"sleep 600 & echo $! > "$S/child"; hold work"#)),
+        &format!(
+            "steps: [{{id: work, {}}}]",
+            sh(project, r#"exec 2>/dev/null; sleep 600 & echo $! > "$S/child"; hold work"#)
+        ),
     );
     let running = project.spawn(&["run", "job"]);
     wait_for(project, "work");
