@@ -35,7 +35,17 @@ steps:
 }
 
 #[test]
-fn a_fan_out_of_ten_thousand_continues_as_new_beside_a_step_that_goes_on() {
+fn a_fan_out_of_two_thousand_continues_as_new_beside_a_step_that_goes_on() {
+    a_fan_out_continues_as_new(2000);
+}
+
+#[test]
+#[ignore = "takes minutes: scripts/test-temporal --ignored"]
+fn a_fan_out_of_ten_thousand_does_too() {
+    a_fan_out_continues_as_new(10_000);
+}
+
+fn a_fan_out_continues_as_new(items: u32) {
     let mut cluster = cluster(project(), 0);
     (0..2).for_each(|_| _ = cluster.add_worker(32));
     cluster.job(
@@ -51,7 +61,7 @@ steps:
         - id: each
           fan_in: {{join: {{mode: all}}}}
           fan_out:
-            items: '{{{{ range(10000) | list }}}}'
+            items: '{{{{ range({items}) | list }}}}'
             max_workers: 64
             worker: {{id: nap, target: 'activity:sleep', default_input: {{seconds: 0}}}}
 output: '{{{{ steps.each.output | length }}}}'",
@@ -64,7 +74,7 @@ output: '{{{{ steps.each.output | length }}}}'",
     let done =
         || database.query_row("SELECT count(*) FROM steps WHERE status = 'completed'", [], |row| row.get::<_, u32>(0));
     // Each thousand has a test's whole patience.
-    for thousands in 1..=10 {
+    for thousands in 1..=items / 1000 {
         rondo_testkit::wait_until("items end", || {
             std::thread::sleep(std::time::Duration::from_millis(500));
             done().unwrap() >= thousands * 1000
@@ -72,7 +82,7 @@ output: '{{{{ steps.each.output | length }}}}'",
     }
     release(&cluster, "long");
     let run = cluster.json(&["resume", &id]);
-    assert_eq!((&run["output"], lines(&cluster, "long").len()), (&Value::from(10_000), 1));
+    assert_eq!((&run["output"], lines(&cluster, "long").len()), (&Value::from(items), 1));
     let executions = cluster.workflow(&["list"]).json();
     let executions = executions.as_array().unwrap();
     assert!(executions.len() > 2, "{executions:?}");
