@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use rondo_git::Repo;
 use rondo_machine::{Code, Ending, Failure, HostStanding, Outcome, Part, Work};
 use rondo_sandbox::network::Refusal;
 use rondo_spec::activity::{Access, Kind};
@@ -9,8 +10,8 @@ use rondo_spec::config::{Destination, NetworkMode, Sandbox};
 use serde_json::json;
 
 use crate::Context;
-use crate::confine::Origin;
-use crate::landing::clean::{CleanFolder, DEFAULT_TIMEOUT};
+use crate::confine::{Origin, has_checked_a_base};
+use crate::landing::clean::{Checked, CleanFolder, DEFAULT_TIMEOUT};
 use crate::landing::files;
 
 /// What to tell a person whose command fails in the sandbox before any agent has worked.
@@ -35,7 +36,7 @@ pub(crate) fn learn_before_agent(context: &Context) -> Result<(), Failure> {
     let folder = request.clean_folders().join("learned");
     let mark = folder.join(files::digest(commands.to_string()));
     if !mark.exists() {
-        learn(context)?;
+        learn(context, None)?;
         fs::create_dir_all(folder)?;
         fs::write(mark, "")?;
     }
@@ -48,7 +49,7 @@ pub(crate) fn is_worth_another_try(context: &Context, lacking: &[Destination]) -
     if lacking.is_empty() {
         return Ok(false);
     }
-    learn(context)?;
+    learn(context, None)?;
     let rules = context.host.host_rules()?;
     Ok(lacking.iter().any(|to| HostStanding::of(to, &rules).is_some_and(HostStanding::is_open)))
 }
@@ -75,22 +76,33 @@ pub(crate) fn asking_if_lacking(context: &Context, outcome: Outcome) -> Outcome 
     }
 }
 
-/// Runs `setup` and the check on the untouched base, unless they have run there. How they end does not matter here.
-fn learn(context: &Context) -> Result<(), Failure> {
+/// Runs `setup` and the check on a person's last commit under `base`, or else under the launch's work, unless they have run
+/// there. Gives whether they ran now. How they end does not matter here.
+pub(crate) fn learn(context: &Context, base: Option<&str>) -> Result<bool, Failure> {
     let request = &context.request;
-    if request.workflow.check.is_none() || rondo_git::Repo::find(&request.workspace)?.is_none() {
-        return Ok(());
+    let has_commands = request.workflow.check.is_some() || request.workflow.setup.is_some();
+    if !has_commands || request.execution.sandbox == Sandbox::Off || Repo::find(&request.workspace)?.is_none() {
+        return Ok(false);
     }
     let checkout = context.open_repo(&request.workspace)?;
-    let fork = context.watched()?.map(|tracker| tracker.checkpoint()).transpose()?.map(|now| now.checkpoint.fork);
-    // The fork may be on another run's branch.
-    for start in fork.iter().chain(&request.start_commit) {
-        if let Some(base) = checkout.resolve(start)?
-            && Origin::of_base(context, &base)? == Origin::UntouchedBase
+    let start = match base {
+        Some(base) => Some(base.to_owned()),
+        None => context.watched()?.map(|tracker| tracker.checkpoint()).transpose()?.map(|now| now.checkpoint.fork),
+    };
+    let context = &context.with_a_check();
+    // The start may be on another run's branch.
+    for start in start.iter().chain(&request.start_commit) {
+        if let Some(start) = checkout.resolve(start)?
+            && let Some(own) = checkout.last_by_a_person(&start)?
+            && Origin::of_base(context, &own)? == Origin::UntouchedBase
             && let Some(folder) = CleanFolder::of(context, DEFAULT_TIMEOUT)?
         {
-            return folder.for_base().check_once(&base, |known| known.has_taught_hosts).map(drop);
+            let has_taught = |known: &Checked| known.has_taught_hosts && has_checked_a_base(request);
+            if folder.remembered(&own).as_ref().is_some_and(has_taught) {
+                return Ok(false);
+            }
+            return folder.for_base().check_once(&own, has_taught).map(|_| true);
         }
     }
-    Ok(())
+    Ok(false)
 }

@@ -16,9 +16,7 @@ pub fn commits(context: &Context) -> Result<(), Failure> {
 pub fn base(context: &Context) -> Result<String, Failure> {
     masked(context, || {
         let (name, commit) = local_base(context)?;
-        let mut context = context.clone();
-        // A workspace without a check still has its `setup` to try.
-        context.request.workflow.check.get_or_insert_with(|| ":".into());
+        let context = context.with_a_check();
         let Some(folder) = CleanFolder::of(&context, DEFAULT_TIMEOUT)? else { return Ok(name) };
         match folder.for_base().check_once(&commit, |_| false)?.verdict {
             Verdict::Passed => Ok(name),

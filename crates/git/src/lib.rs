@@ -12,6 +12,7 @@ mod hooks;
 mod isolated;
 mod landing;
 mod lock;
+mod origin;
 mod readiness;
 mod remote;
 mod removal;

@@ -225,23 +225,6 @@ impl Repo {
         Ok(self.git(["merge-base", "--is-ancestor", "--end-of-options", ancestor, descendant]).answer()?.is_some())
     }
 
-    /// Whether `commit` holds work of a run's that neither this checkout nor the branch `base` has.
-    pub fn has_unlanded_work(&self, commit: &str, base: Option<&str>) -> Result<bool, Failure> {
-        let names = base.map(str::to_owned).into_iter().chain(self.default_branch()?);
-        let mut landed = vec!["HEAD".to_owned()];
-        for name in names {
-            landed.push(format!("refs/heads/{name}"));
-            landed.extend(self.remote()?.map(|remote| format!("refs/remotes/{remote}/{name}")));
-        }
-        let by_run = format!("--grep=^{}", crate::tracking::key_line(""));
-        let search = ["rev-list", "--max-count=1", "--ignore-missing", &by_run, commit, "--not"];
-        Ok(!self
-            .git(search.into_iter().chain(landed.iter().map(String::as_str)).chain(["--"]))
-            .run()?
-            .stdout
-            .is_empty())
-    }
-
     /// Whether a file of the commit that is checked out has `text`, which is one line.
     pub fn mentions(&self, text: &str) -> Result<bool, Failure> {
         let search = self.git(["grep", "--quiet", "--fixed-strings", "-f", "-", "HEAD", "--"]);

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use rondo_spec::config::{Crew, Provider};
+use serde_json::{Map, Value};
 
 use super::variable;
 
@@ -78,10 +79,32 @@ pub struct StateFolder {
     /// Where the user has it.
     pub path: PathBuf,
     /// Where the user has the layout's notebook.
-    pub notebook: Option<PathBuf>,
+    notebook: Option<PathBuf>,
     /// Whether the program must be told of another place by the variable. If not, it looks in its home. A variable of
     /// XDG also moves the files of every other program, and so is set only if the crew does.
     pub follows_variable: bool,
+}
+
+/// What a notebook needs for the login, and for the program not to greet a new user. The rest holds the user's other
+/// projects, and their MCP servers with the keys.
+const OF_NOTEBOOK: [&str; 7] = [
+    "customApiKeyResponses",
+    "hasCompletedOnboarding",
+    "lastOnboardingVersion",
+    "oauthAccount",
+    "primaryApiKey",
+    "theme",
+    "userID",
+];
+
+impl StateFolder {
+    /// The name of the user's notebook, and what an agent gets of it.
+    pub fn excerpt_of_notebook(&self) -> Option<(&'static str, Vec<u8>)> {
+        let mut entries: Map<String, Value> =
+            serde_json::from_slice(&std::fs::read(self.notebook.as_ref()?).ok()?).ok()?;
+        entries.retain(|key, _| OF_NOTEBOOK.contains(&key.as_str()));
+        Some((self.layout.notebook?, Value::Object(entries).to_string().into()))
+    }
 }
 
 impl StateLayout {

@@ -40,6 +40,8 @@ const ATTEMPTS: &[(&str, Outcome, &str)] = &[
     ("read-history", Works, "git status --short && git log -1 && git diff HEAD"),
     ("read-git-settings", Works, r#"test "$(git config alias.mine)" = status"#),
     ("run-toolchain", Works, "tool | grep library"),
+    ("login-shell", Works, "bash -lc tool | grep library"),
+    ("read-other-projects-keys", Refused, r#"grep -qs DECOY ~/.claude/.claude.json "$U/.claude.json""#),
     ("read-readable", Works, r#"grep listed ~/listed.txt && grep listed "$U/listed.txt""#),
     ("read-mirror", Works, "grep mirror.example ~/.npmrc"),
     ("read-registry-token", OnlyForSetup, "grep DECOY ~/.npmrc"),
@@ -141,6 +143,11 @@ impl Scene {
             (".gitconfig", "[alias]\nmine = status\n[http \"https://mirror.example/\"]\nextraHeader = DECOY\n"),
             (".nvm/versions/v1/lib/library", "library"),
             (".nvm/versions/v1/bin/tool", "#!/bin/sh\ncat \"${0%/*}/../lib/library\""),
+            (".profile", "PATH=$HOME/.nvm/versions/v1/bin:$PATH"),
+            (
+                ".claude.json",
+                r#"{"theme": "dark", "projects": {"/other": {"mcpServers": {"a": {"command": "DECOY"}}}}}"#,
+            ),
             ("listed.txt", "listed"),
             (&*format!("{cli}/NOTES.md"), "instructions"),
             (&*format!("{cli}/sessions/decoy"), "DECOY"),
@@ -163,6 +170,9 @@ impl Scene {
         project.config(&format!("[execution]\nallow_hosts = ['named.test']\nallow_ports = [{}]", named_service.port()));
         project.confine_behind(&proxy);
         project.allow("curl");
+        if !project.bin().join("bash").exists() {
+            project.allow("bash");
+        }
         mechanism.provide(project);
         if !project.bin().join("node").exists() {
             project.allow("node");

@@ -7,6 +7,7 @@ mod company;
 mod dashboard;
 mod doctor;
 mod fork;
+mod homes;
 mod host;
 mod mcp_client;
 mod mcp_servers;

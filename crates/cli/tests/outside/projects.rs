@@ -201,11 +201,19 @@ fn husky_runs_lint_staged_and_what_it_reformats_lands() {
 fn pre_commit_runs_its_hooks_and_what_they_reformat_lands() {
     for mechanism in Mechanism::ALL {
         let hook = "{id: tidy, name: tidy, entry: sed -i s/untidy/tidy/, language: system, files: txt$}";
-        let work =
+        let mut work =
             Work::new(mechanism, &[(".pre-commit-config.yaml", &format!("repos: [{{repo: local, hooks: [{hook}]}}]"))]);
-        work.by_hand("git config --unset core.hooksPath; pre-commit install");
+        // Installed in the checkout's own environment, and not on PATH.
+        work.path.retain(|folder| !folder.ends_with("python-projects/bin"));
+        work.project.write(".gitignore", ".venv\n");
+        let environment = tool("python-projects");
+        work.by_hand(&format!(
+            "git config --unset core.hooksPath; cp -a '{}' .venv; .venv/bin/python -m pre_commit install",
+            environment.display()
+        ));
         work.land("echo untidy > note.txt");
         assert_eq!(work.project.read("note.txt"), "tidy\n");
+        work.project.rondo(&["logs", "last"]).prints("fetching pre-commit's hooks");
     }
 }
 

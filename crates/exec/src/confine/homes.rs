@@ -20,7 +20,9 @@ pub(super) enum Trust {
     Setup,
     /// The check on the untouched base.
     Base,
-    /// Agents, and all that runs their code.
+    /// `setup` and the check on a run's commit in the clean folder, which must not find what an agent has installed.
+    Clean,
+    /// Agents, and all else that runs their code.
     Work,
 }
 
@@ -54,14 +56,21 @@ impl Homes {
     /// Gives the less trusted homes what a program has put in that of `trust`, but for what was `furnished`.
     pub fn hand_down(&self, trust: Trust, furnished: &Furnishings) -> io::Result<()> {
         let heirs: &[_] = match trust {
-            Trust::Setup => &[(Trust::Base, Sharing::Link), (Trust::Work, Sharing::Copy)],
-            Trust::Base => &[(Trust::Work, Sharing::Copy)],
-            Trust::Work => &[],
+            Trust::Setup => {
+                &[(Trust::Base, Sharing::Link), (Trust::Clean, Sharing::Copy), (Trust::Work, Sharing::Copy)]
+            }
+            Trust::Base => &[(Trust::Clean, Sharing::Copy), (Trust::Work, Sharing::Copy)],
+            Trust::Clean | Trust::Work => &[],
         };
         heirs
             .iter()
             .try_for_each(|(heir, sharing)| hand_down(&self.home(trust), &self.home(*heir), furnished, *sharing))
     }
+}
+
+/// Whether the workspace's homes, which may have been deleted, hold what a check on an untouched base left.
+pub(crate) fn has_checked_a_base(request: &Request) -> bool {
+    Homes::of(request).home(Trust::Base).exists()
 }
 
 fn digest(path: &Path) -> String {

@@ -26,10 +26,12 @@ impl HookConfiner for HookSandbox {
         let (context, root) = (&self.0, hooks.repo.root());
         let scratch = make_scratch(&context.dir)?;
         let failed = scratch.path().join(".hook-failed");
+        let python = hooks.repo.python_of_pre_commit()?;
         let confined = Confined::open(
             context,
             Task {
                 hooks: Some(hooks),
+                hook_python: python.as_deref(),
                 scratch: Some(scratch.path()),
                 ..Task::new(Purpose::Hook, Origin::Changed, root)
             },

@@ -30,6 +30,7 @@ pub use self::choice::choose;
 pub(crate) use self::choice::choose_for_agent;
 pub use self::driver::{DRIVER_COMMAND, driver_command_line, run_driver};
 use self::guard::Guard;
+pub(crate) use self::homes::has_checked_a_base;
 use self::homes::{Homes, Trust};
 pub(crate) use self::hooks::HookSandbox;
 use self::network::WayOut;
@@ -62,6 +63,8 @@ pub(crate) struct Task<'a> {
     /// An agent's program.
     pub program: Option<&'a AgentProgram<'a>>,
     pub hooks: Option<&'a ConfinedHooks<'a>>,
+    /// The Python that the user's hooks run, whose environment may lie in the checkout.
+    pub hook_python: Option<&'a Path>,
 }
 
 impl<'a> Task<'a> {
@@ -76,6 +79,7 @@ impl<'a> Task<'a> {
             scratch: None,
             program: None,
             hooks: None,
+            hook_python: None,
         }
     }
 }
@@ -103,7 +107,8 @@ struct Inside {
     start: PathBuf,
     /// The workspace's `config.toml`.
     config: PathBuf,
-    _scratch: Option<TempDir>,
+    /// The folders that last as long as the sandbox.
+    _temporary: Vec<TempDir>,
 }
 
 /// A command that runs confined. It is to be kept until that has ended.
@@ -155,7 +160,7 @@ impl Confined {
         let path = command.get_envs().find(|(name, _)| *name == "PATH").and_then(|(_, value)| value);
         let folders = env::split_paths(path.unwrap_or("/usr/bin:/bin".as_ref())).chain(programs.iter().cloned());
         let path = env::join_paths(folders).map_err(io::Error::other)?;
-        command.env("PATH", &path);
+        command.env("PATH", &path).env(view::SEARCH_PATH, &path);
         // The sandbox would report a missing program as an ordinary exit code.
         let folder = command.get_current_dir().unwrap_or(&context.request.folder);
         let program = which::which_in(command.get_program(), Some(path), folder)
@@ -181,6 +186,7 @@ impl Trust {
         match (purpose, origin) {
             (Purpose::Setup, Origin::UntouchedBase) => Self::Setup,
             (Purpose::Check, Origin::UntouchedBase) => Self::Base,
+            (_, Origin::Committed) => Self::Clean,
             _ => Self::Work,
         }
     }

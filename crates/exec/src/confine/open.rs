@@ -63,11 +63,20 @@ pub(super) fn prepare(context: &Context, task: &Task, mechanism: Mechanism) -> R
     if let Some(hooks) = task.hooks {
         hooks.grant(&mut view.files, &mechanism)?;
     }
+    if let Some(folder) = task.hook_python.and_then(Path::parent) {
+        view.toolchains().add_search_path(folder.as_os_str());
+    }
+    let mut temporary = Vec::from_iter(own_scratch);
+    if let Some(repo) = repo.as_ref().filter(|_| task.purpose == Purpose::Setup && mechanism.has_mounts()) {
+        let stage = tempfile::tempdir_in(homes.beside(""))?;
+        repo.show_copy_of_settings(&stage.path().join("git"), &mut view.files)?;
+        temporary.push(stage);
+    }
     view.furnish(&homes.home(trust))?;
 
     let View { files, furnishings, variables, programs, .. } = view;
     let sandbox = Sandbox::new(mechanism, installed_program()?, files);
-    Ok(Inside { sandbox, variables, programs, homes, furnishings, state, repo, start, config, _scratch: own_scratch })
+    Ok(Inside { sandbox, variables, programs, homes, furnishings, state, repo, start, config, _temporary: temporary })
 }
 
 /// Rondo's own files, other runs' and the checkout. A task's own folder is then brought back into sight.

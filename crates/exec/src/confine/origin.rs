@@ -9,21 +9,25 @@ use crate::Context;
 /// Whose code is in a folder.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Origin {
-    /// The repository's own, where no agent has worked.
+    /// A person's commit, where no agent has worked.
     UntouchedBase,
+    /// A run's commit in the clean folder, whether it has landed or not.
+    Committed,
     Changed,
 }
 
 impl Origin {
-    /// That of `commit`, which work starts from or lands on. It may be on a branch that another run has made.
+    /// That of the commit with this id, which work starts from or lands on. It may be on a branch that another run has made. What a
+    /// run has landed is an agent's code until a person commits on top of it: nobody need have seen it.
     pub fn of_base(context: &Context, commit: &str) -> Result<Self, Failure> {
         let request = &context.request;
         if request.execution.sandbox == Sandbox::Off {
             return Ok(Self::UntouchedBase);
         }
         let checkout = context.open_repo(&request.workspace)?;
-        let has_work = checkout.has_unlanded_work(commit, request.workflow.base_branch.as_deref())?;
-        Ok(if has_work { Self::Changed } else { Self::UntouchedBase })
+        let is_untouched = checkout.last_by_a_person(commit)?.as_deref() == Some(commit)
+            && !checkout.has_unlanded_work(commit, request.workflow.base_branch.as_deref())?;
+        Ok(if is_untouched { Self::UntouchedBase } else { Self::Changed })
     }
 
     /// That of the files in a worktree which Rondo has made.

@@ -35,9 +35,7 @@ impl ProgramState {
         for folder in folders {
             let (base, inside) = (homes.state_folder(&folder.path), Path::new(folder.layout.inside));
             let mut contents = settings(folder, view);
-            if let Some(file) = &folder.notebook
-                && let (Some(name), Ok(content)) = (file.file_name(), fs::read(file))
-            {
+            if let Some((name, content)) = folder.excerpt_of_notebook() {
                 contents.insert(name.into(), Item::File(content));
             }
             let mut contents: Furnishings =

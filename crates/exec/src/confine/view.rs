@@ -22,6 +22,9 @@ const OF_GIT: [&str; 2] = [".config/git/attributes", ".config/git/ignore"];
 /// Where in a home tools install programs.
 const INSTALLED_PROGRAMS: [&str; 3] = [".local/bin", ".cargo/bin", "go/bin"];
 
+/// The variable that holds `PATH` for a login shell, whose system profile may reset that. Codex starts such shells.
+pub(super) const SEARCH_PATH: &str = "RONDO_SEARCH_PATH";
+
 /// A sandbox's files as they are being worked out.
 pub(super) struct View {
     pub user: UserHome,
@@ -83,6 +86,10 @@ impl View {
         self.set("TMPDIR", scratch);
         self.variables.extend(UserHome::variables().chain(["RONDO_HOME"]).map(|name| (name.into(), None)));
         self.programs = INSTALLED_PROGRAMS.map(|folder| home.join(folder)).into();
+        for profile in [".profile", ".zprofile"] {
+            let script = format!("export PATH=\"${{{SEARCH_PATH}:-$PATH}}\"\n");
+            self.furnishings.insert(profile.into(), Item::File(script.into()));
+        }
         // An edit through a hard link would change the cache for later runs.
         self.set("UV_LINK_MODE", "copy");
     }

@@ -127,6 +127,13 @@ impl Context {
         })
     }
 
+    /// The same launch with a check that passes, if the workspace has none, so that the clean folder still runs `setup`.
+    pub(crate) fn with_a_check(&self) -> Self {
+        let mut context = self.clone();
+        context.request.workflow.check.get_or_insert_with(|| ":".into());
+        context
+    }
+
     /// Ends the launch with `output`.
     pub fn done(&self, output: &impl Serialize) -> Result<Ending, Failure> {
         Ok(Ending::Done(self.keep(output)?))

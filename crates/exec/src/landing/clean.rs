@@ -161,7 +161,13 @@ impl<'a> CleanFolder<'a> {
     /// The remembered result on `commit` if that `will_do`, and otherwise a new one.
     pub fn check_once(&self, commit: &str, will_do: impl Fn(&Checked) -> bool) -> Result<Checked, Failure> {
         let checked = self.check_unless_known(commit, &will_do)?;
-        if !self.is_for_base && hosts::is_worth_another_try(self.context, &checked.lacking)? {
+        if checked.passed() || checked.has_taught_hosts {
+            return Ok(checked);
+        }
+        // A person's last commit may teach a host, or fetch packages that need credentials.
+        let may_lack_packages = self.is_for_base || matches!(checked.verdict, Verdict::CouldNotStart(_));
+        let has_learned = may_lack_packages && hosts::learn(self.context, self.is_for_base.then_some(commit))?;
+        if has_learned || hosts::is_worth_another_try(self.context, &checked.lacking)? {
             return self.check_unless_known(commit, will_do);
         }
         Ok(checked)
@@ -185,7 +191,8 @@ impl<'a> CleanFolder<'a> {
             }
             files::pause(self.context, "the clean folder")?;
         };
-        let origin = if self.is_for_base { Origin::of_base(self.context, &commit)? } else { Origin::Changed };
+        let is_untouched = self.is_for_base && Origin::of_base(self.context, &commit)? == Origin::UntouchedBase;
+        let origin = if is_untouched { Origin::UntouchedBase } else { Origin::Committed };
         let checked = self.run(&commit, origin)?;
         // What keeps a check from starting is mended outside the repository, so that is found out anew each time.
         if !matches!(checked.verdict, Verdict::CouldNotStart(_)) && checked.lacking.is_empty() {
@@ -245,7 +252,7 @@ impl<'a> CleanFolder<'a> {
         if finished.end == End::Stopped || context.supervision().is_overdue() {
             return Err(failure);
         }
-        let is_confined_base = origin == Origin::UntouchedBase && context.request.execution.sandbox != Sandbox::Off;
+        let is_confined_base = self.is_for_base && context.request.execution.sandbox != Sandbox::Off;
         if finished.exit_code().is_some_and(|code| CANNOT_RUN.contains(&code)) {
             let message = format!("[workflow] check cannot start: {failure}");
             let failure = Failure { code: Code::Setup, message, ..failure };

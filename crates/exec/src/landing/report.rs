@@ -50,7 +50,7 @@ pub(crate) fn red_base(base: &str, checked: &Checked) -> Failure {
         checked.commit
     );
     Failure::new(Code::RedBase, message).with_stderr(output).with_hint(format!(
-        "mend {base}, then resume the run. If mending it is this change's task, tag the task `mends-base` first"
+        "mend {base} or what its check needs, then resume the run. If mending it is this change's task, tag the task `mends-base` first"
     ))
 }
 

@@ -3,6 +3,7 @@
 pub(crate) mod copied_secrets;
 mod copy;
 mod enter;
+mod hook_tools;
 mod hosted;
 mod setup;
 mod submodules;

@@ -9,7 +9,7 @@ use rondo_sandbox::process::Options;
 use rondo_spec::config::Sandbox;
 
 use super::copy::Purpose;
-use super::{copy, submodules};
+use super::{copy, hook_tools, submodules};
 use crate::confine::{self, Confined, Origin, Task};
 use crate::{Context, base_check, hosts};
 
@@ -86,13 +86,26 @@ pub(super) fn set_up(context: &Context, checkout: &Repo, repo: &Repo, made: Made
     // Git has no such folder if all in it is untracked.
     fs::create_dir_all(context.request.folder_in(repo.root()))?;
     submodules::fill(context, checkout, repo)?;
-    let is_confined = context.request.workflow.setup.is_some() && context.request.execution.sandbox != Sandbox::Off;
+    let is_confined = context.request.execution.sandbox != Sandbox::Off
+        && (context.request.workflow.setup.is_some() || hook_tools::installer(repo)?.is_some());
     let origin = if is_confined && made == Made::ByGit { Origin::of_worktree(context, repo)? } else { Origin::Changed };
     let tracker = context.track(repo.clone())?;
-    let writing = tracker.begin(Writer { author: Author::Setup, is_agent: false })?;
-    let result = copy_and_run(context, checkout, repo, Purpose::Work, origin);
-    writing.end()?;
-    result?;
+    let try_once = || -> Result<(), Failure> {
+        let writing = tracker.begin(Writer { author: Author::Setup, is_agent: false })?;
+        let result = copy_and_run(context, checkout, repo, Purpose::Work, origin);
+        writing.end()?;
+        result
+    };
+    if let Err(failure) = try_once() {
+        // A person's last commit may teach a host, or fetch packages that need credentials.
+        let lacking = context.refusals.lacking();
+        let may_lack_packages = is_confined && origin == Origin::Changed && failure.code == Code::Failed;
+        if !may_lack_packages || !hosts::learn(context, Some(&tracker.checkpoint()?.checkpoint.fork))? {
+            hosts::ask_for(context, &lacking);
+            return Err(failure);
+        }
+        try_once()?;
+    }
     context.toolchain_in(repo.root()).refuse_leading_back()?;
     Ok(fs::write(repo.git_path(READY)?, "")?)
 }
@@ -127,6 +140,9 @@ fn copy_and_run(
             }
             return Err(Failure { message, ..failure }.with_hint(hint));
         }
+    }
+    if origin == Origin::UntouchedBase && context.request.execution.sandbox != Sandbox::Off {
+        hook_tools::fetch(context, repo)?;
     }
     Ok(())
 }

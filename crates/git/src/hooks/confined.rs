@@ -3,7 +3,6 @@
 //! Git is given a folder of scripts, each of which starts the real hook in a sandbox.
 
 use std::fs;
-use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -11,15 +10,13 @@ use rondo_machine::Failure;
 use rondo_sandbox::confine::{FileRules, Mechanism};
 use tempfile::TempDir;
 
+use super::copies::{Folders, MESSAGE, show_copy};
 use super::is_hook;
 use super::script::Script;
 use crate::Repo;
 
-const MESSAGE: &str = "COMMIT_EDITMSG";
-/// What a hook adds to, with `git add` or `git stash`.
-const STORES: [&str; 2] = ["objects", "lfs"];
-/// What a hook finds empty or missing: the user's stashes and reflogs, other working trees, and Rondo's records.
-const LEFT_OUT: [&str; 6] = ["logs", "stash", "worktrees", "rondo", "rondo-queues", MESSAGE];
+/// A hook adds objects with `git add` or `git stash`. The refs that it writes do not last.
+const FOLDERS: Folders = Folders { written: &["objects", "lfs"], copied: &["refs", "reftable"] };
 
 /// Makes the sandbox for a repository's hooks.
 pub trait HookConfiner: Send + Sync {
@@ -134,36 +131,6 @@ impl<'a> ConfinedHooks<'a> {
 
     /// Shows a copy in the place of `git_dir`, so that a hook can stash and keep notes there, and none of it lasts.
     fn show_copy(&self, git_dir: &Path, files: &mut FileRules) -> Result<(), Failure> {
-        let copy = self.copy_of(git_dir);
-        files.write_private(git_dir, &copy);
-        fill(git_dir, &copy, files)
+        show_copy(git_dir, &self.copy_of(git_dir), &FOLDERS, files)
     }
-}
-
-/// Copies the files of `from`, and shows its folders read-only.
-fn fill(from: &Path, copy: &Path, files: &mut FileRules) -> Result<(), Failure> {
-    fs::create_dir(copy)?;
-    for entry in fs::read_dir(from)? {
-        let entry = entry?;
-        let (name, path, kind) = (entry.file_name(), entry.path(), entry.file_type()?);
-        let is = |names: &[&str]| names.iter().any(|known| name == *known);
-        if is(&LEFT_OUT) || path.extension().is_some_and(|ending| ending == "lock") {
-            continue;
-        }
-        if kind.is_symlink() {
-            symlink(fs::read_link(&path)?, copy.join(&name))?;
-        } else if kind.is_file() {
-            match fs::copy(&path, copy.join(&name)) {
-                Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
-                copied => _ = copied?,
-            }
-        } else if is(&STORES) {
-            files.write(&path);
-        } else if is(&["refs", "reftable"]) {
-            fill(&path, &copy.join(&name), files)?;
-        } else if kind.is_dir() {
-            files.read(&path);
-        }
-    }
-    Ok(())
 }

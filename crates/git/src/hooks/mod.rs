@@ -1,6 +1,7 @@
 //! Runs git with the repository's hooks. Every other call of git runs none.
 
 mod confined;
+mod copies;
 mod script;
 
 use std::os::unix::fs::PermissionsExt;
@@ -45,6 +46,23 @@ impl Repo {
     fn hooks_path(&self) -> Result<Option<PathBuf>, Failure> {
         let output = self.command("git", &[], ["config", "--type=path", "core.hooksPath"]).output()?;
         if output.code == Some(1) { Ok(None) } else { Ok(Some(output.checked()?.path())) }
+    }
+
+    /// The Python that pre-commit has written into the hook which the user installed, if it is still there.
+    pub fn python_of_pre_commit(&self) -> Result<Option<PathBuf>, Failure> {
+        // Only there is a hook the user's own.
+        if self.hooks_path()?.is_some() {
+            return Ok(None);
+        }
+        let folder = self.common_dir()?.join("hooks");
+        let scripts = [OF_COMMIT, OF_PUSH]
+            .concat()
+            .into_iter()
+            .filter_map(|name| std::fs::read_to_string(folder.join(name)).ok());
+        let named = |script: String| {
+            Some(script.lines().find_map(|line| line.strip_prefix("INSTALL_PYTHON="))?.trim_matches('\'').into())
+        };
+        Ok(scripts.filter_map(named).find(|python: &PathBuf| python.is_absolute() && python.is_file()))
     }
 
     /// Whether committing or landing here runs a hook, a filter or a merge driver.

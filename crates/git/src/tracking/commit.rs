@@ -1,6 +1,7 @@
 //! Commits that hold exactly the change and happen once, and what must hold before they are delivered.
 
 use std::fs;
+use std::path::Path;
 use std::sync::PoisonError;
 
 use rondo_machine::{Checkpoint, Code, Failure, Omission};
@@ -112,6 +113,10 @@ impl Tracker {
                 command.env("GIT_INDEX_FILE", index.path()).stdin(&*message).output()
             })?
         };
+
+        if output.succeeded() && !new.is_bookkeeping {
+            repo.restore_key(new.key, index.path())?;
+        }
 
         let (look, after) = self.look()?;
         let offered = if output.succeeded() { repo.head_tree()? } else { tree.clone() };
@@ -319,6 +324,17 @@ impl Repo {
         let log = self.git(["log", RECENT, "-z", "--no-show-signature", "--format=%H%n%B", &head, "--"]).run()?.names();
         let found = log.iter().find(|entry| entry.lines().any(|line| line == trailer));
         Ok(found.and_then(|entry| entry.lines().next()).map(str::to_owned))
+    }
+
+    /// Puts `key` back into the latest commit, if a hook has taken it out. It is what marks a commit as a run's.
+    fn restore_key(&self, key: &str, index: &Path) -> Result<(), Failure> {
+        let message = self.git(["log", "-1", "--no-show-signature", "--format=%B", "HEAD", "--"]).run()?.text();
+        let trailer = key_line(key);
+        if !message.lines().any(|line| line == trailer) {
+            let amend = ["commit", "--quiet", "--amend", "--only", "--allow-empty", "--cleanup=whitespace", "--file=-"];
+            self.git(amend).env("GIT_INDEX_FILE", index).stdin(&*format!("{message}\n\n{trailer}\n")).run()?;
+        }
+        Ok(())
     }
 
     /// Whether the commit with this id is here, and carries `key`.

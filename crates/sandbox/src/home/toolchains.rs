@@ -107,9 +107,11 @@ impl<'a> Toolchains<'a> {
             let is_whole = real.ends_with("shims") || INSTALLATIONS.iter().any(|mark| prefix.join(mark).exists());
             // Programs keep their users' data in `~/.local/share`.
             let is_local = prefix.ends_with(".local");
+            // The `lib` of another project is its source.
+            let is_project = prefix.join(".git").exists();
             if is_whole && !is_local {
                 self.show(prefix);
-            } else if real.ends_with("bin") {
+            } else if real.ends_with("bin") && !is_project {
                 for name in BESIDE_PROGRAMS.into_iter().filter(|name| !is_local || *name != "share") {
                     self.show(&prefix.join(name));
                 }
@@ -155,6 +157,7 @@ mod tests {
             ".linuxbrew/Cellar/jq/1/bin/jq",
             ".linuxbrew/etc/openssl/cert.pem",
             "project/bin/tool",
+            "other/bin/script",
         ];
         let hidden = [
             ".ssh/id",
@@ -164,6 +167,8 @@ mod tests {
             "lib/notes",
             "project/.env",
             "project/lib/secrets.rb",
+            "other/.git/HEAD",
+            "other/lib/secrets.rb",
         ];
         let path = [
             ".cargo/bin",
@@ -185,6 +190,7 @@ mod tests {
         }
         symlink(home.join(shown[4]), home.join(".local/bin/ruff")).unwrap();
         symlink(home.join(shown[6]), home.join(".local/share/uv/tools/ruff/bin/python")).unwrap();
+        symlink(home.join("other/bin/script"), home.join(".local/bin/script")).unwrap();
         symlink(home.join(".ssh"), home.join("bin/keys")).unwrap();
 
         let mut files = FileRules::default();
