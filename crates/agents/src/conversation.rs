@@ -1,11 +1,11 @@
 //! What one launch hands to the next, so that the same session goes on and nothing is counted twice.
 
-use rondo_machine::Usage;
+use rondo_machine::{Code, Failure, Reason, Usage};
 use rondo_spec::config::{Price, Provider};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use crate::answer::FinalMessage;
+use crate::envelope::Envelope;
 use crate::report::{AgentError, Tally, Tokens, TurnReport};
 
 /// An agent's session with its provider, and what it has consumed so far.
@@ -21,20 +21,70 @@ pub struct Conversation {
     /// How many launches in a row the provider has put off without saying until when.
     #[serde(default)]
     pub(crate) put_off: u32,
+    /// The message of the latest `continue`, for a program without sessions that is started again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) follow_up: Option<String>,
+    /// The run whose steps had it. A fork of that run must leave its session alone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    run_id: Option<String>,
+    /// Whether a crew's fallback had it last.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_fallbacks: bool,
 }
 
 impl Conversation {
     /// A conversation that has not begun.
     pub fn new(provider: Provider) -> Self {
-        Self { provider, session: None, counted: Tally::default(), last_reply: None, put_off: 0 }
+        let counted = Tally::default();
+        Self {
+            provider,
+            session: None,
+            counted,
+            last_reply: None,
+            put_off: 0,
+            follow_up: None,
+            run_id: None,
+            is_fallbacks: false,
+        }
     }
 
-    /// The conversation that `saved` records. It is a new one if the crew has changed provider since.
-    pub fn resume(saved: Value, provider: Provider) -> Self {
-        match Self::deserialize(saved) {
-            Ok(conversation) if conversation.provider == provider => conversation,
-            _ => Self::new(provider),
-        }
+    pub fn provider(&self) -> Provider {
+        self.provider
+    }
+
+    /// The conversation for a turn on `envelope`: `saved`, or else a new one. Where that stands in for `saved`, `notes`
+    /// say why. Fails if `continue` asks for one that the crew cannot have.
+    pub fn for_turn(saved: Option<Self>, envelope: &Envelope, notes: &mut Vec<String>) -> Result<Self, Failure> {
+        let (provider, is_fallbacks) = (envelope.dispatch.crew.provider, envelope.dispatch.fallback_for.is_some());
+        let anew = |last_reply| Self { last_reply, ..Self::new(provider) };
+        let conversation = match (saved, envelope.continues) {
+            (None, None) => anew(None),
+            (None, Some(other)) => return Err(lost(other)),
+            (Some(saved), _) if saved.run_id.as_ref().is_some_and(|id| id != envelope.run_id) => {
+                notes
+                    .push("the earlier conversation is another run's, so a new one began from its last message".into());
+                anew(saved.last_reply)
+            }
+            (Some(saved), _) if saved.provider == provider => saved,
+            (Some(saved), other) => {
+                let [then, now] = [saved.provider, provider].map(Provider::name);
+                let is_next_pass = matches!(envelope.reason, Some(Reason::FollowUp(_)));
+                if other.is_some() || (is_next_pass && !is_fallbacks && !saved.is_fallbacks) {
+                    let (whose, crew) = (other.unwrap_or(envelope.step), &envelope.dispatch.crew_name);
+                    let message =
+                        format!("the conversation of `{whose}` is with `{then}`, but crew `{crew}` is `{now}`");
+                    let hint = format!("give the step a crew of `{then}`, or remove its `continue`");
+                    return Err(Failure::new(Code::Setup, message).with_hint(hint));
+                }
+                notes.push(format!("the earlier conversation was with `{then}`, so a new one began with `{now}`"));
+                anew(saved.last_reply)
+            }
+        };
+        let follow_up = match envelope.reason {
+            Some(Reason::FollowUp(message)) => Some(message.clone()),
+            _ => conversation.follow_up,
+        };
+        Ok(Self { follow_up, run_id: Some(envelope.run_id.into()), is_fallbacks, ..conversation })
     }
 
     /// What a fork keeps of it: the last reply, and no session to write to.
@@ -107,6 +157,12 @@ impl Conversation {
             _ => false,
         }
     }
+}
+
+/// The failure of a step that cannot have the conversation of the step `other`.
+pub(crate) fn lost(other: &str) -> Failure {
+    Failure::new(Code::Setup, format!("the conversation of `{other}` could not be opened, so it cannot be continued"))
+        .with_hint("its session may be gone; to do without it, remove `continue` and run `rondo resume --reload`")
 }
 
 #[cfg(test)]

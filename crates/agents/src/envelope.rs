@@ -1,9 +1,9 @@
 //! What an agent is told.
 
-use rondo_machine::{Facts, Reason};
+use rondo_machine::{Facts, Message, Reason};
 use rondo_spec::activity::{Access, Agent};
 use rondo_spec::config::Crew;
-use rondo_spec::policy::Effective;
+use rondo_spec::policy::{ASK, Effective};
 use rondo_spec::schema::Schema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -13,6 +13,14 @@ use crate::conversation::Conversation;
 const PREAMBLE: &str = "\
 You are carrying out one step of a Rondo workflow, and nobody can answer questions. Do what `instruction` and any \
 `prompt` in the envelope below ask. `input` and `tasks` are the material to work on.";
+const PREAMBLE_WITH_PERSON: &str = "\
+You are carrying out one step of a Rondo workflow, and only `orbit.ask` gets a question answered. Do what `instruction` \
+and any `prompt` in the envelope below ask. `input` and `tasks` are the material to work on.";
+const WAS_STEERED: &str = "\
+A person has sent you a message. A tool call that was under way was cut off for it; nobody refused that call.";
+const WAS_ATTACHED: &str = "\
+A person paused you to take over this conversation, and has now left it. A tool call that was under way was cut off; \
+nobody refused it. Files may have changed.";
 const MAY_EDIT: &str = "\
 Work in the current folder and leave your changes there. Rondo commits them: do not stage, commit, push or switch \
 branches yourself.";
@@ -66,25 +74,54 @@ pub struct Envelope<'a> {
     pub schema: Option<&'a Schema>,
     /// Why an earlier turn is continued, if one is.
     pub reason: Option<&'a Reason>,
+    /// The other step in whose conversation the agent must go on.
+    pub continues: Option<&'a str>,
+}
+
+/// What marks a message in a conversation.
+pub(crate) fn tag(message: &Message) -> String {
+    format!("[message {}]", message.id)
+}
+
+/// A person's message as a model reads it.
+pub(crate) fn worded(message: &Message) -> String {
+    let (tag, Message { by, text, .. }) = (tag(message), message);
+    match &message.answers {
+        Some(question) => format!("{tag} You asked: {question}\n{by} answers: {text}"),
+        None => format!("{tag} {by}, who oversees this run, says: {text}"),
+    }
 }
 
 impl Envelope<'_> {
     /// The request as a `command` provider reads it.
-    pub fn to_json(&self, conversation: &Conversation) -> Value {
+    pub fn to_json(&self, conversation: &Conversation, messages: &[Message]) -> Value {
         let mut envelope = self.fields();
         if let Some(reason) = self.repair() {
             envelope["repair"] = json!({"reason": reason, "previous": conversation.last_reply});
         }
-        if let Some(Reason::FollowUp(message)) = self.reason {
+        if let Some(message) = &conversation.follow_up {
             envelope["follow_up"] = json!({"message": message, "previous": conversation.last_reply});
+        }
+        if !messages.is_empty() {
+            envelope["messages"] = json!(messages);
         }
         envelope
     }
 
-    /// The request as a model reads it. A repair in the same session leaves out what the session already holds.
-    pub fn to_prompt(&self, conversation: &Conversation) -> String {
-        if let Some(Reason::FollowUp(message)) = self.reason {
-            return self.follow_up(message, conversation);
+    /// The request as a model reads it, followed by people's `messages`.
+    pub fn to_prompt(&self, conversation: &Conversation, messages: &[Message]) -> String {
+        Vec::from_iter([self.lead(conversation)].into_iter().chain(messages.iter().map(worded))).join("\n\n")
+    }
+
+    /// What a turn is for. One that goes on in a session leaves out what the session already holds.
+    fn lead(&self, conversation: &Conversation) -> String {
+        let go_on = |why: &str| format!("{why} Go on from where the work stands. {}", self.format());
+        match (self.reason, &conversation.session) {
+            (Some(Reason::FollowUp(message)), _) => return self.follow_up(message, conversation),
+            (Some(Reason::Steered), Some(_)) => return go_on(WAS_STEERED),
+            (Some(Reason::Asked(_)), Some(_)) => return go_on("Your question has been answered."),
+            (Some(Reason::Attached), Some(_)) => return go_on(WAS_ATTACHED),
+            _ => {}
         }
         let ask_again = |reason| match self.reason {
             Some(Reason::LeftOut(_)) => {
@@ -112,10 +149,11 @@ impl Envelope<'_> {
         }
     }
 
-    /// What an agent is told as it goes on from its previous pass. Without a session it gets its request again.
+    /// What an agent is told as it goes on from an earlier step or pass. Without a session it gets its request again.
     fn follow_up(&self, message: &str, conversation: &Conversation) -> String {
         match (&conversation.session, message) {
             (Some(_), "") => self.request(),
+            (Some(_), message) if self.continues.is_some() => format!("{}\n{message}", self.request()),
             (Some(_), message) => format!("{message}\n\nGo on from where the work stands. {}", self.format()),
             (None, message) => format!(
                 "{}\n\nAn earlier turn worked on this, and its final message was:\n{}\n\n{message}",
@@ -142,7 +180,8 @@ impl Envelope<'_> {
                 format!("{prompt}\n\n{access}\n{}\noutput_schema: {}", self.format(), schema.as_json())
             }
             (None, _) => {
-                let mut rules = vec![PREAMBLE, access];
+                let may_ask = self.dispatch.policy.callable.iter().any(|tool| tool == ASK);
+                let mut rules = vec![if may_ask { PREAMBLE_WITH_PERSON } else { PREAMBLE }, access];
                 if !self.dispatch.policy.callable.is_empty() {
                     rules.push(HAS_TOOLS);
                 }

@@ -23,7 +23,9 @@ pub use envelope::{AgentCall, Envelope};
 pub use provider::fuzz;
 pub use provider::hosts::{Errands, hosts};
 pub use provider::state::{StateFolder, StateLayout};
-pub use provider::{check_route, knows_cost, locate, locate_from, pauses_at_cost, pauses_at_tokens, setting_variables};
+pub use provider::{
+    check_route, has_interface, knows_cost, locate, locate_from, pauses_at_cost, pauses_at_tokens, setting_variables,
+};
 pub use runner::Runner;
 pub use turn::{AgentProgram, EndedTurn};
 

@@ -58,6 +58,8 @@ pub enum AgentError {
     Refused(Refusal),
     /// The agent was paused at its share of the budget.
     OutOfBudget,
+    /// The agent was interrupted for a person.
+    Interrupted,
     /// Anything else.
     Failed(Failure),
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use rondo_machine::{Failure, Share};
+use rondo_machine::{Failure, Mail, Share};
 use rondo_sandbox::confine::Confinement;
 use rondo_sandbox::process::{Finished, Options};
 
@@ -41,6 +41,10 @@ pub trait Runner: Sync {
     fn record(&self, event: Event);
     /// The part of the budget that the launch may use.
     fn share(&self) -> Share;
+    /// What people want of the agent by now.
+    fn mail(&self) -> Mail;
+    /// Records that the message with this id is in the conversation.
+    fn note_delivered(&self, id: &str);
     /// Records where the conversation stands, so that work that is cut off can go on from there.
     fn save_conversation(&self, conversation: &Conversation) -> Result<(), Failure>;
 }

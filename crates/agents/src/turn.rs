@@ -4,16 +4,17 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use rondo_machine::{Code, Facts, Failure, Millis, Pause, PauseScope, Reason, Usage};
+use rondo_sandbox::process::{Finished, Options, Stdin};
 use rondo_spec::config::{Crew, Env};
 
 use crate::answer::{Answer, FinalMessage};
-use crate::conversation::Conversation;
+use crate::conversation::{self, Conversation};
 use crate::envelope::Envelope;
 use crate::mcp_servers::DeclaredServers;
 use crate::provider::state::StateFolder;
-use crate::provider::{self, Driver, Invocation};
+use crate::provider::{self, Driver, Invocation, Mailbox};
 use crate::refusal::{Refusal, Reset};
-use crate::report::AgentError;
+use crate::report::{AgentError, TurnReport};
 use crate::runner::Runner;
 use crate::transcript::Event;
 
@@ -65,7 +66,10 @@ impl<'a> AgentProgram<'a> {
         conversation: Conversation,
     ) -> Invocation<'b> {
         let (program, began) = (&self.path, Instant::now());
-        Invocation { envelope, program, runner, conversation, began, servers: Vec::new(), sends_prompt: true }
+        let sessions =
+            self.driver.session_files.and_then(|name| Some(provider::state_folder(self.crew, runner)?.join(name)));
+        let mailbox = Mailbox::new(runner, sessions);
+        Invocation { envelope, program, runner, conversation, mailbox, began, servers: Vec::new(), sends_prompt: true }
     }
 
     /// Fails unless the program starts in `runner` and has a login there. It calls no model. `env` names the variables
@@ -73,13 +77,32 @@ impl<'a> AgentProgram<'a> {
     pub fn check_login(&self, envelope: &Envelope, runner: &dyn Runner, env: &Env) -> Result<(), Failure> {
         let invocation = self.invocation(envelope, runner, Conversation::new(self.crew.provider));
         match provider::check_login(&Invocation { sends_prompt: false, ..invocation }) {
-            Ok(()) | Err(AgentError::OutOfBudget | AgentError::Refused(Refusal::Pause { .. })) => Ok(()),
+            Ok(())
+            | Err(AgentError::OutOfBudget | AgentError::Interrupted | AgentError::Refused(Refusal::Pause { .. })) => {
+                Ok(())
+            }
             Err(AgentError::Refused(Refusal::Authentication(detail))) => Err(not_logged_in(envelope, env, &detail)),
             Err(AgentError::Refused(Refusal::Final(failure)) | AgentError::Failed(failure)) => Err(failure),
         }
     }
 
-    /// Runs one turn of `conversation`, or of a new one if its session is gone. Adds the session and notes to `facts`.
+    /// Opens `conversation` in the program's own interface on this process's terminal, until the person leaves it.
+    pub fn open_interface(
+        &self,
+        envelope: &Envelope,
+        runner: &dyn Runner,
+        conversation: Conversation,
+        servers: &DeclaredServers,
+    ) -> Result<Finished, Failure> {
+        let (Some(interface), Some(session)) = (self.driver.interface, conversation.session.clone()) else {
+            return Err(Failure::new(Code::Setup, "the step's agent has no conversation that can be opened"));
+        };
+        let mut invocation = self.invocation(envelope, runner, conversation);
+        invocation.take_servers(servers, &mut Vec::new())?;
+        runner.run(interface(&invocation, &session), Options { stdin: Stdin::Terminal, ..Options::default() })
+    }
+
+    /// Runs one turn of `conversation`, or of a new one if its own session is gone. Adds the session and notes to `facts`.
     pub fn take_turn(
         &self,
         envelope: &Envelope,
@@ -92,11 +115,16 @@ impl<'a> AgentProgram<'a> {
         invocation.take_servers(servers, &mut facts.notes)?;
         let mut report = (self.driver.run)(&invocation)?;
         if invocation.conversation.session.is_some() && report.never_began() {
+            if let Some(other) = envelope.continues {
+                return Err(conversation::lost(other).with_stderr(reason_for_not_beginning(&report)));
+            }
             facts.notes.push("the earlier conversation was gone, so a new one began".into());
             invocation.conversation.forget_session();
             report = (self.driver.run)(&invocation)?;
         }
 
+        invocation.mailbox.close(&report);
+        let has_undelivered = invocation.mailbox.has_undelivered();
         let mut conversation = invocation.conversation;
         let usage = conversation.advance(&report, self.crew.price);
         facts.session_id = conversation.session.clone();
@@ -124,9 +152,19 @@ impl<'a> AgentProgram<'a> {
                 runner.record(Event::Error { message: failure.message.clone() });
             }
             Err(AgentError::OutOfBudget) => facts.notes.push("paused at its share of the budget".into()),
+            Err(AgentError::Interrupted) => {}
             Ok(_) => conversation.put_off = 0,
         }
-        Ok(EndedTurn { conversation, usage, end })
+        Ok(EndedTurn { conversation, usage, end, has_undelivered })
+    }
+}
+
+fn reason_for_not_beginning(report: &TurnReport) -> String {
+    match &report.end {
+        Some(Err(AgentError::Failed(Failure { message, stderr, .. }))) => {
+            format!("{message}\n{}", stderr.as_deref().unwrap_or_default())
+        }
+        _ => String::new(),
     }
 }
 
@@ -137,13 +175,25 @@ pub struct EndedTurn {
     /// What this turn alone consumed.
     pub usage: Usage,
     end: Result<FinalMessage, AgentError>,
+    /// Whether a person's message came that the agent has not had.
+    has_undelivered: bool,
 }
 
 impl EndedTurn {
+    /// Whether the program came to a halt from which it can go on, whatever it said last.
+    pub fn can_go_on(&self) -> bool {
+        matches!(
+            self.end,
+            Ok(_) | Err(AgentError::Interrupted | AgentError::OutOfBudget | AgentError::Refused(Refusal::Pause { .. }))
+        )
+    }
+
     /// The answer to `envelope`, or the reason to take another turn. Fails if another turn would not help.
     /// `env` names the variables that the program was given.
     pub fn answer(&self, envelope: &Envelope, env: &Env) -> Result<Result<Answer, Reason>, Failure> {
         match self.end.clone() {
+            Ok(_) if self.has_undelivered => Ok(Err(Reason::Steered)),
+            Err(AgentError::Interrupted) => Ok(Err(Reason::Steered)),
             Ok(message) => Ok(message.into_answer(envelope.schema)?.map_err(Reason::Repair)),
             Err(AgentError::OutOfBudget) => Ok(Err(Reason::Budget)),
             Err(AgentError::Refused(Refusal::Pause { said, reset, scope })) => {

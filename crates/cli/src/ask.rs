@@ -1,8 +1,9 @@
-//! Asks the person at the terminal a waiting run's approvals and quizzes.
+//! Asks the person at the terminal a waiting run's approvals, quizzes and agents' questions.
 
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 
+use rondo_machine::AgentQuestion;
 use rondo_runtime::access::Role;
 use rondo_runtime::engine::{Attendance, Handle};
 use rondo_runtime::runs::{self, Decided, Decision, DiffLimit, Question, Verdict};
@@ -95,9 +96,10 @@ impl<'a> Asker<'a> {
         // Keys that were pressed before the question was shown must not decide it.
         terminal::discard_typed();
         self.reading.take_if(|reading| reading.try_recv().is_ok());
-        let (verdict, comment) = match &question.quiz {
-            Some(quiz) => (Verdict::Answer(self.answers(asked, quiz)?), None),
-            None => self.approval(asked, diff.as_deref())?,
+        let (verdict, comment) = match (&question.quiz, &question.asked) {
+            (Some(quiz), _) => (Verdict::Answer(self.answers(asked, quiz)?), None),
+            (_, Some(of_agent)) => (Verdict::Text(self.text(asked, of_agent)?), None),
+            (None, None) => self.approval(asked, diff.as_deref())?,
         };
         let step = Some(question.step.to_string());
         Ok(Decision { step, question: Some(question.number), verdict, comment })
@@ -153,6 +155,23 @@ impl<'a> Asker<'a> {
             answers.insert(question.id.clone(), answer);
         }
         Ok(answers.into())
+    }
+
+    /// Reads the answer to an agent. A number stands for that option, unless options are numbers themselves.
+    fn text(&mut self, asked: Asked, AgentQuestion { options, .. }: &AgentQuestion) -> Result<String, Unanswered> {
+        let is_numbered = options.iter().all(|option| option.parse::<usize>().is_err());
+        for (at, option) in options.iter().enumerate() {
+            note(if is_numbered { format!("  {}. {option}", at + 1) } else { format!("  - {option}") });
+        }
+        note(Tone::Faint.on("Ctrl-D leaves the question for later."));
+        loop {
+            let line = self.line(asked, Tone::Strong.on("Answer: "))?;
+            let picked =
+                line.parse::<usize>().ok().filter(|_| is_numbered).and_then(|n| options.get(n.checked_sub(1)?));
+            if !line.is_empty() {
+                return Ok(picked.cloned().unwrap_or(line));
+            }
+        }
     }
 
     /// Prompts for a line. It reads on a thread, so that Ctrl-C and decisions from elsewhere are noticed meanwhile.

@@ -16,6 +16,7 @@ mod arguments;
 mod ask;
 mod commands;
 mod drive;
+mod editor;
 mod exit;
 mod file_kind;
 mod interrupt;

@@ -126,9 +126,12 @@ fn waits(caller: &Caller, run: &Run) -> Result<Text> {
     }
     let filter = StepFilter::with_status(StepStatus::Waiting);
     let held = runs::steps(caller, run, &filter)?.into_iter().find_map(|step| match step.wait? {
-        wait @ (Wait::Budget(_) | Wait::Quota { .. } | Wait::Time { .. } | Wait::Event { .. } | Wait::Child { .. }) => {
-            Some((step.path, wait))
-        }
+        wait @ (Wait::Attached { .. }
+        | Wait::Budget(_)
+        | Wait::Quota { .. }
+        | Wait::Time { .. }
+        | Wait::Event { .. }
+        | Wait::Child { .. }) => Some((step.path, wait)),
         Wait::Person { .. } | Wait::Retry { .. } | Wait::Worker(_) => None,
     });
     if let Some((path, wait)) = held {
@@ -141,6 +144,7 @@ fn waits(caller: &Caller, run: &Run) -> Result<Text> {
                 Some((format!("rondo signal {} {} JSON", run.id, quoted(key)), "bring the event"))
             }
             Wait::Child { .. } => None,
+            Wait::Attached { .. } => Some((format!("rondo resume {}", run.id), "go on, if they have gone")),
             _ if runs::attendance(caller, run)? != Attendance::Nobody => None,
             _ => Some((format!("rondo resume {}", run.id), "wait for it here")),
         };
@@ -166,6 +170,11 @@ fn invitation(run: &Run, question: &Question, is_one_of_several: bool) -> Text {
         return Text::join([request(question), next([allow, refuse])], "\n\n");
     }
     let reject = (format!("rondo reject {which} --comment TEXT"), "fail the step, and say why");
+    if let Some(asked) = &question.asked {
+        let options = Text::lines(asked.options.iter().map(|option| Text::from(format!("- {option}")))).indented("  ");
+        let answer = (format!("rondo answer {which} --text TEXT"), "go on in the same conversation");
+        return Text::join([request(question), options, next([answer, reject])], "\n\n");
+    }
     let Some(quiz) = &question.quiz else {
         let mut commands = Vec::new();
         if question.isolated_worktree().is_some() {
@@ -201,6 +210,7 @@ pub fn request(question: &Question) -> Text {
     let what = match question {
         Question { quiz: Some(_), .. } => "answers",
         Question { hosts, .. } if !hosts.is_empty() => "a host",
+        Question { asked: Some(_), .. } => "an answer",
         _ => "approval",
     };
     let title = question.quiz.as_ref().and_then(|quiz| quiz.title.as_deref()).unwrap_or_default();

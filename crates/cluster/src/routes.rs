@@ -29,6 +29,7 @@ pub fn routes(coordinator: Arc<Coordinator>) -> WorkerRoutes {
         .route("/begin", answer(|it, (claim, has): (Claim, Vec<Needs>)| it.begin(&claim, &has)))
         .route("/wanted", answer(|it, claim: Claim| it.wanted(&claim)))
         .route("/report", answer(|it, (claim, result): (Claim, LaunchResult)| it.report(&claim, result)))
+        .route("/mail", answer(|it, (claim, delivered): (Claim, Vec<String>)| it.exchange_mail(&claim, delivered)))
         .route("/spent", answer(|it, runs| Ok(it.removable(runs))))
         .route("/call", post(call))
         .route("/log", post(log))

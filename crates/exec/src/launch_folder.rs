@@ -6,7 +6,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rondo_machine::{Code, Ending, Failure, Outcome, Payload, Work};
+use rondo_machine::{AgentQuestion, Code, Ending, Failure, Mail, Outcome, Payload, Work};
 use rondo_sandbox::logs;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -22,6 +22,12 @@ pub(crate) const INPUT_FILE: &str = "input.json";
 /// How much room is set aside for the result. Larger outputs are blobs.
 const RESULT_ROOM: usize = 32 * 1024;
 const CONVERSATION: &str = "conversation.json";
+/// What people want of the agent, if that has changed since the request.
+const MAIL: &str = "mail.json";
+/// The ids of the messages that the agent has had, one to a line.
+const DELIVERED: &str = "delivered";
+/// What the agent has asked a person.
+const QUESTION: &str = "question.json";
 /// Asks the step process to stop. Unlike a signal, it cannot come too early or reach another process.
 const STOP: &str = "stop";
 
@@ -166,6 +172,36 @@ impl LaunchFolder {
             Ok(saved) => Some(saved.value),
             Err(_) => self.request().ok()?.launch.continuation?.conversation,
         }
+    }
+
+    /// Leaves the agent's mail for the step process. It is not synced, since every engine that takes up the run writes it.
+    pub fn write_mail(&self, mail: &Mail) -> Result<(), Failure> {
+        self.replace(MAIL, mail, false).map_err(|error| cannot("write", &self.0.join(MAIL), &error))
+    }
+
+    pub fn mail(&self) -> Option<Mail> {
+        Some(self.read::<Versioned<Mail>>(MAIL).ok()?.value)
+    }
+
+    pub fn note_delivered(&self, id: &str) -> io::Result<()> {
+        let mut file = File::options().append(true).create(true).open(self.0.join(DELIVERED))?;
+        file.write_all(format!("{id}\n").as_bytes())?;
+        file.sync_data()
+    }
+
+    /// The ids of the messages that the agent has had.
+    pub fn delivered(&self) -> Vec<String> {
+        let text = fs::read_to_string(self.0.join(DELIVERED)).unwrap_or_default();
+        text.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n')).map(str::to_owned).collect()
+    }
+
+    /// Writes the agent's question, so that it is asked also if the launch is cut off.
+    pub fn save_question(&self, question: &AgentQuestion) -> Result<(), Failure> {
+        self.replace(QUESTION, question, true).map_err(|error| cannot("write", &self.0.join(QUESTION), &error))
+    }
+
+    pub fn question(&self) -> Option<AgentQuestion> {
+        Some(self.read::<Versioned<AgentQuestion>>(QUESTION).ok()?.value)
     }
 
     /// What a step process said as it gave up.

@@ -2,6 +2,7 @@
 
 pub mod actions;
 mod agents;
+pub mod attach;
 mod base_check;
 mod commit_message;
 pub mod confine;

@@ -91,6 +91,8 @@ impl Bench {
             continuation: None,
             work,
             keeps_conversation: false,
+            continues: None,
+            mail: Default::default(),
             secrets: Vec::new(),
             worktree: None,
         };

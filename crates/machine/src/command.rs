@@ -1,6 +1,6 @@
 //! What the machine asks of its driver.
 
-use crate::{Launch, Millis, StepPath, StepResult};
+use crate::{Launch, Mail, Millis, StepPath, StepResult};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Command {
@@ -10,6 +10,12 @@ pub enum Command {
     Launch(Box<Launch>),
     Stop {
         launch: u64,
+    },
+    /// Replaces an open launch's [`Launch::mail`]. Answer with [`crate::Event::Delivered`] for each message that arrives.
+    Tell {
+        path: StepPath,
+        launch: u64,
+        mail: Box<Mail>,
     },
     /// Answer with [`crate::Event::Woke`]. The machine refuses one that no longer matters.
     Wake {

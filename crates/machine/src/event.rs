@@ -6,7 +6,7 @@ use rondo_spec::frozen::FrozenJob;
 use rondo_spec::job::Budget;
 use serde::{Deserialize, Serialize};
 
-use crate::{Ending, Facts, Failure, Millis, Outcome, Payload, SharedBudget, StepPath};
+use crate::{Ending, Facts, Failure, Message, Millis, Outcome, Payload, SharedBudget, StepPath};
 
 /// An event and when it happened.
 #[derive(Debug, Clone, PartialEq)]
@@ -73,6 +73,25 @@ pub enum Event {
     Outdated {
         path: StepPath,
         question: u64,
+    },
+    /// A person's message is queued for a step's agent. `attempt` is the one that they saw under way.
+    Steered {
+        path: StepPath,
+        attempt: u32,
+        message: Message,
+    },
+    /// The message with this id is in the agent's conversation.
+    Delivered {
+        path: StepPath,
+        id: String,
+    },
+    /// A person wants to take over an agent's conversation. The step pauses until they have left it.
+    Attached {
+        path: StepPath,
+        by: String,
+    },
+    Detached {
+        path: StepPath,
     },
     /// An event from outside, for a `wait_for_event` step that waits now or will. One with the `key` and `id` of an
     /// earlier one is a repeat.
@@ -153,6 +172,10 @@ impl Event {
             | Self::Deferred { path, .. }
             | Self::Finished { path, .. }
             | Self::Woke { path }
+            | Self::Steered { path, .. }
+            | Self::Delivered { path, .. }
+            | Self::Attached { path, .. }
+            | Self::Detached { path }
             | Self::Decided { path, .. }
             | Self::Outdated { path, .. } => Some(path),
             Self::Started { .. }

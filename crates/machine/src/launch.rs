@@ -6,7 +6,7 @@ use rondo_spec::activity::Activity;
 use rondo_spec::frozen::Cast;
 use serde::{Deserialize, Serialize};
 
-use crate::{Chore, Continuation, Part, Payload, StepPath, Worktree};
+use crate::{Chore, Continuation, Mail, Part, Payload, StepPath, Worktree};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Launch {
@@ -24,9 +24,14 @@ pub struct Launch {
     /// The worktree that the nearest step before it made, in its own sequence or one around it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub worktree: Option<Box<Worktree>>,
-    /// Whether a later pass goes on in its agent's conversation.
+    /// Whether a later step or pass goes on in its agent's conversation.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub keeps_conversation: bool,
+    /// The other step in whose conversation its agent must go on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub continues: Option<String>,
+    #[serde(default, skip_serializing_if = "Mail::is_empty")]
+    pub mail: Mail,
     /// The names of the variables that its step alone gets. A recovery has none.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub secrets: Vec<String>,

@@ -16,6 +16,7 @@ mod hosts;
 mod isolation;
 mod launch;
 mod machine;
+mod mail;
 mod outcome;
 mod part;
 mod path;
@@ -41,6 +42,7 @@ pub use machine::{Cut, ForkPoint, Inheritance, Past, PastLaunch, PastStep};
 pub use machine::{
     Evaluator, Machine, Mismatch, ReloadConflict, ReloadPlan, StepState, Support, Unexpected, Unresolved,
 };
+pub use mail::{AgentQuestion, Mail, Message, MessageRecord};
 pub use outcome::*;
 pub use part::{Part, PartKind};
 pub use path::{Segment, StepPath};

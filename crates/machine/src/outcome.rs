@@ -3,7 +3,7 @@
 use rondo_spec::config::HostName;
 use serde::{Deserialize, Serialize};
 
-use crate::{CheckpointRef, Evidence, FolderChange, Millis, Payload, Usage};
+use crate::{AgentQuestion, CheckpointRef, Evidence, FolderChange, Millis, Payload, Usage};
 
 /// How a launch ended, and what it spent.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -89,8 +89,14 @@ pub enum Reason {
     Approved,
     /// The child run that the launch before waited for has moved on. The conversation is that launch's memo.
     Woken,
-    /// The step goes on in its conversation of the previous pass, with this message or, if it is empty, its request.
+    /// The step goes on in a conversation that was kept for it, as `continue` says, with this message if it has one.
     FollowUp(String),
+    /// A person's message came, which the agent could not take while it ran.
+    Steered,
+    /// The agent has asked a person this. It goes on once they have answered.
+    Asked(AgentQuestion),
+    /// A person took over the conversation. It goes on once they have left.
+    Attached,
 }
 
 /// A provider's refusal that time will cure.

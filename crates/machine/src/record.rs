@@ -9,7 +9,10 @@ use rondo_spec::activity::{Activity, Kind};
 use rondo_spec::frozen::FrozenJob;
 use rondo_spec::job::{Body, Step};
 
-use crate::{CheckpointRef, Code, Evidence, Facts, Failure, Millis, PartKind, Payload, Reason, StepPath, Usage};
+use crate::{
+    AgentQuestion, CheckpointRef, Code, Evidence, Facts, Failure, MessageRecord, Millis, PartKind, Payload, Reason,
+    StepPath, Usage,
+};
 
 /// The latest state of one instance of a step.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -43,6 +46,9 @@ pub struct StepRecord {
     pub idle_ms: u64,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub launches: Vec<LaunchRecord>,
+    /// What people have told its agent, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub messages: Vec<MessageRecord>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub wait: Option<Wait>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -129,6 +135,13 @@ pub enum Wait {
         /// The hosts to allow or refuse, if that is the question.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         hosts: Vec<HostName>,
+        /// What the step's agent asks, if the question is its own.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        asked: Option<AgentQuestion>,
+    },
+    /// That a person leaves its agent's conversation.
+    Attached {
+        by: String,
     },
     /// More budget. It names the limit that was reached.
     Budget(String),

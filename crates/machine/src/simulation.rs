@@ -3,15 +3,15 @@
 //! What happens at the same moment happens in the order in which the steps started, so a run is the same each time.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::io;
 use std::sync::Arc;
 
 use rondo_spec::frozen::FrozenJob;
 
 use crate::{
-    BlobRef, Blobs, Code, Command, Entry, Evaluator, Event, Failure, Launch, Machine, Millis, Mismatch, Outcome,
-    Standing, StepPath, StepRecord, Unexpected, Unresolved, Wait,
+    BlobRef, Blobs, Code, Command, Entry, Evaluator, Event, Failure, Launch, Machine, Message, Millis, Mismatch,
+    Outcome, Standing, StepPath, StepRecord, Unexpected, Unresolved, Wait,
 };
 
 /// Everything outside the machine. `None` is an answer that never comes.
@@ -20,6 +20,10 @@ pub trait World {
     fn launch(&mut self, launch: &Launch) -> Option<Answer>;
     /// Called once for each question to a person.
     fn ask(&mut self, step: &StepRecord) -> Option<Answer>;
+    /// Called after [`Self::launch`]: what people tell that launch's agent as it begins.
+    fn steer(&mut self, _launch: &Launch) -> Vec<Message> {
+        Vec::new()
+    }
 }
 
 /// How a launch or question ends, and when.
@@ -67,6 +71,8 @@ pub struct Simulation<'a> {
     /// What outlives the engine, as step processes and people do. Timers are here too, and are set again.
     due: BTreeMap<Due, Event>,
     running: HashMap<u64, (Due, StepPath)>,
+    /// Messages on their way to agents, which take no time.
+    post: VecDeque<Event>,
     unasked: BTreeMap<u64, StepRecord>,
     asked: HashSet<u64>,
 }
@@ -99,6 +105,7 @@ impl<'a> Simulation<'a> {
             launches: BTreeMap::new(),
             due: BTreeMap::new(),
             running: HashMap::new(),
+            post: VecDeque::new(),
             unasked: BTreeMap::new(),
             asked: HashSet::new(),
         })
@@ -126,6 +133,11 @@ impl<'a> Simulation<'a> {
             }
         }
         self.consult(world);
+        while let Some(event) = self.post.pop_front() {
+            if self.apply(event).is_ok() {
+                return true;
+            }
+        }
         while let Some(((at, _, id), event)) = self.due.pop_first() {
             self.running.remove(&id);
             if self.apply_at(at.max(self.now), event).is_ok() {
@@ -213,8 +225,22 @@ impl<'a> Simulation<'a> {
                 Command::Launch(launch) if self.running.contains_key(&launch.id) => {}
                 Command::Launch(launch) => drop(self.launches.insert(launch.id, *launch)),
                 Command::Stop { launch } => self.stop(launch),
+                Command::Tell { path, launch, mail } if self.running.contains_key(&launch) => {
+                    self.deliver(&path, &mail.queued);
+                }
+                Command::Tell { launch, mail, .. } => {
+                    if let Some(unbegun) = self.launches.get_mut(&launch) {
+                        unbegun.mail = *mail;
+                    }
+                }
             }
         }
+    }
+
+    /// Has the agent at `path` hear these messages. The machine refuses to be told so twice.
+    fn deliver(&mut self, path: &StepPath, messages: &[Message]) {
+        self.post
+            .extend(messages.iter().map(|message| Event::Delivered { path: path.clone(), id: message.id.clone() }));
     }
 
     /// Cancels a launch. One that is over already keeps its result, and one that has not begun never does.
@@ -239,6 +265,11 @@ impl<'a> Simulation<'a> {
                 }
                 (answer, _) => answer,
             };
+            let messages = world.steer(&launch);
+            for message in messages.iter().cloned() {
+                self.post.push_back(Event::Steered { path: launch.path.clone(), attempt: launch.attempt, message });
+            }
+            self.deliver(&launch.path, &[launch.mail.queued.clone(), messages].concat());
             self.finish(launch.path, id, answer);
         }
         while let Some((question, record)) = self.unasked.pop_first() {

@@ -56,6 +56,7 @@ pub enum Subject {
     Job,
     Kind,
     Log,
+    Message,
     Persona,
     Pipeline,
     #[strum(to_string = "pipeline run")]

@@ -11,7 +11,7 @@ use std::io::{self, Read};
 use std::sync::Arc;
 
 use aho_corasick::{AhoCorasick, MatchKind};
-use rondo_machine::{Code, Continuation, Ending, Failure, Outcome, Pause, Payload, Reason};
+use rondo_machine::{AgentQuestion, Code, Continuation, Ending, Failure, Outcome, Pause, Payload, Reason};
 use rondo_spec::withheld::{Masks, Strength};
 use serde_json::Value;
 
@@ -117,6 +117,10 @@ impl Secrets {
                 reason: match reason {
                     Reason::Repair(why) => Reason::Repair(text(why)),
                     Reason::LeftOut(what) => Reason::LeftOut(text(what)),
+                    Reason::Asked(AgentQuestion { question, options }) => Reason::Asked(AgentQuestion {
+                        question: text(question),
+                        options: options.into_iter().map(text).collect(),
+                    }),
                     Reason::Quota(pause) => Reason::Quota(Pause { said: pause.said.map(text), ..pause }),
                     other => other,
                 },

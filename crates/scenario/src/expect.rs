@@ -123,7 +123,9 @@ impl Expected {
                     )?);
                     continue;
                 };
+                let delivered = step.messages.iter().filter(|known| known.delivered_at.is_some());
                 let facts = json!({
+                    "messages": Vec::from_iter(delivered.map(|known| &known.message.text)),
                     "status": step.status, "attempts": step.attempts, "input": load(step.input.as_ref())?,
                     "output": load(step.output.as_ref())?, "error": step.error.as_ref().map(|fault| &fault.failure.message),
                 });
@@ -162,7 +164,7 @@ fn checks(fields: &Fields<'_>, keys: &[Key], statuses: &[StepStatus]) -> Vec<Che
             "status" => field.choice(&Vec::from_iter(statuses.iter().map(|status| (status.name(), ()))))?,
             "error" => drop(field.filled()?),
             "attempts" => drop(field.whole(0..=u32::MAX)?),
-            "tools" => drop(field.each(Field::text)?),
+            "tools" | "messages" => drop(field.each(Field::text)?),
             _ => {}
         }
         Some(Check { key, value: field.json(), line: line_of(field) })

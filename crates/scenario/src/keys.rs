@@ -17,7 +17,7 @@ pub(crate) const TEST: &[Key] = keys! {
     Optional "tasks": list(map(TASK)),
     /// What each step answers, by a name such as `lint` or `each[2]/lint`. A lone reply serves every call, and a list
     /// gives one to each.
-    Optional "replies": map_of(one_or_list(map(&[OF_MODELS, OF_PEOPLE].concat()))),
+    Optional "replies": map_of(one_or_list(map(&[OF_AGENTS, OF_PEOPLE].concat()))),
     /// What must be true at the end. Default: the run completes.
     Optional "expect": map(OF_RUNS),
     /// How often the run is resumed after it fails. Default: 0.
@@ -48,8 +48,8 @@ pub(crate) const TASK: &[Key] = keys! {
     Optional "required_tools": list(text()),
 };
 
-/// The last two are for agents and turns only.
-pub(crate) const OF_MODELS: &[Key] = keys! {
+/// The first three are for actions too, and the first five for turns.
+pub(crate) const OF_AGENTS: &[Key] = keys! {
     /// The step's output. Default: {}.
     Optional "output": any(),
     /// Fails the attempt, with this message.
@@ -60,8 +60,19 @@ pub(crate) const OF_MODELS: &[Key] = keys! {
     Optional "usage": map(USAGE),
     /// For agents and turns: why the reply goes back for repair.
     Optional "unusable": text(),
+    /// For agents: what a person tells it during this call, as with `rondo steer`.
+    Optional "steer": one_or_list(text()),
+    /// For agents: the question with which it ends this call. The next reply in the list is for the call that follows.
+    Optional "ask": text(),
+    /// Beside `ask`: the person's answer, or `{reject: COMMENT}`. Default: nobody answers.
+    Optional "answer": either(text(), map(REFUSAL)),
 };
-pub(crate) const OF_ACTIONS: &[Key] = OF_MODELS.split_at(3).0;
+pub(crate) const REFUSAL: &[Key] = keys! {
+    /// What the person says as they fail the step. It may be empty.
+    Required "reject": text(),
+};
+pub(crate) const OF_MODELS: &[Key] = OF_AGENTS.split_at(5).0;
+pub(crate) const OF_ACTIONS: &[Key] = OF_AGENTS.split_at(3).0;
 pub(crate) const OF_PEOPLE: &[Key] = keys! {
     /// For approvals and quizzes. With `none`, nobody decides.
     Optional "decision": choice(&DECISIONS),
@@ -107,7 +118,7 @@ pub(crate) const OF_RUNS: &[Key] = keys! {
     /// By a step's name: a map for its last instance, or a list with a map for each.
     Optional "steps": map_of(one_or_list(map(OF_AGENT_STEPS))),
 };
-/// The last two are for agents only.
+/// The last three are for agents only.
 pub(crate) const OF_AGENT_STEPS: &[Key] = keys! {
     /// It is `pending` if the run never came to the step.
     Optional "status": among(STEP_STATUSES),
@@ -123,6 +134,8 @@ pub(crate) const OF_AGENT_STEPS: &[Key] = keys! {
     Optional "tools": list(text()),
     /// The tasks in an agent's envelope.
     Optional "tasks": any(),
+    /// The messages and answers that reached an agent, in order.
+    Optional "messages": list(text()),
 };
 pub(crate) const OF_STEPS: &[Key] = OF_AGENT_STEPS.split_at(5).0;
 pub(crate) const STEP_STATUSES: &[StepStatus] = {

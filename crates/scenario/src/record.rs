@@ -40,6 +40,8 @@ struct Recorder<'a> {
     backing_off: HashSet<StepPath>,
     /// The steps that ask for a host, whose next decision is no reply: a test has no sandbox.
     asks_hosts: HashSet<StepPath>,
+    /// The messages for each agent since its last reply.
+    steering: HashMap<StepPath, Vec<String>>,
 }
 
 /// Writes a test that replays `run` into the workspace, and gives its file.
@@ -137,6 +139,7 @@ impl<'a> Recorder<'a> {
             had_more_budget: false,
             backing_off: HashSet::new(),
             asks_hosts: HashSet::new(),
+            steering: HashMap::new(),
         }
     }
 
@@ -152,13 +155,23 @@ impl<'a> Recorder<'a> {
     /// Takes in one event of the journal.
     fn note(&mut self, Entry { at, event }: Entry) -> Result<()> {
         let is_asked = |path: &StepPath| self.steps.get(path).is_some_and(|step| step.kind.is_human());
+        let is_agent = |path: &StepPath| self.steps.get(path).is_some_and(|step| step.kind == StepKind::Agent);
         let (path, reply) = match event {
             Event::Finished { path, launch, outcome } if !is_asked(&path) => {
                 if matches!(outcome.ending, Ending::AskHosts(_)) {
                     self.asks_hosts.insert(path.clone());
                 }
-                let reply = self.of_launch(&path, launch, at, &outcome)?;
+                let mut reply = self.of_launch(&path, launch, at, &outcome)?;
+                if let Some(reply) = &mut reply
+                    && let Some(messages) = self.steering.remove(&path)
+                {
+                    reply["steer"] = messages.into();
+                }
                 (path, reply)
+            }
+            Event::Steered { path, message, .. } if is_agent(&path) => {
+                self.steering.entry(path).or_default().push(message.text);
+                return Ok(());
             }
             Event::Decided { path, .. } if self.asks_hosts.remove(&path) => return Ok(()),
             Event::Decided {
@@ -166,6 +179,12 @@ impl<'a> Recorder<'a> {
             } => {
                 let decision =
                     serde_json::from_value(self.load(Some(&output))?).map_err(|why| self.damaged(&path, &why))?;
+                if is_agent(&path) {
+                    if let Some(asking) = self.replies.get_mut(&path).and_then(|replies| replies.last_mut()) {
+                        asking["answer"] = of_answer(decision);
+                    }
+                    return Ok(());
+                }
                 (path, Some(of_decision(decision)))
             }
             Event::Woke { path } if is_asked(&path) && !self.backing_off.remove(&path) => {
@@ -221,6 +240,7 @@ impl<'a> Recorder<'a> {
             },
             Ending::Again(continuation) => match &continuation.reason {
                 Reason::Repair(why) => json!({"unusable": why}),
+                Reason::Asked(asked) => json!({"ask": asked.question}),
                 _ => return Ok(None),
             },
         };
@@ -259,6 +279,14 @@ impl<'a> Recorder<'a> {
         let is_routine = (!needs_reply && replies == [json!({"output": {}})])
             || (step.kind == StepKind::Worktree && step.path.depth() > 0 && replies.iter().all(is_plain));
         if replies.is_empty() || is_routine { None } else { Some(replies.into()) }
+    }
+}
+
+/// The `answer` that would end an agent's question as a person did.
+fn of_answer(decided: HumanDecision) -> Value {
+    match decided.decision {
+        DecisionKind::Approved => decided.comment.into(),
+        DecisionKind::Rejected => json!({"reject": decided.comment}),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use rondo_machine::{Code, Failure, Part, StepPath, Usage};
+use rondo_machine::{Code, Ending, Failure, Part, Payload, StepPath, Usage};
 use rondo_runtime::runs::{Asked, Decision, Verdict};
 use rondo_spec::activity::Kind;
 use rondo_spec::frozen::FrozenJob;
@@ -12,7 +12,7 @@ use rondo_spec::yaml::{Field, Fields};
 use serde_json::{Value, json};
 
 use crate::fields::{entries, line_of};
-use crate::keys::{DECISIONS, FAILURE, OF_ACTIONS, OF_MODELS, OF_PEOPLE, USAGE, YEAR_SECONDS};
+use crate::keys::{DECISIONS, FAILURE, OF_ACTIONS, OF_AGENTS, OF_MODELS, OF_PEOPLE, REFUSAL, USAGE, YEAR_SECONDS};
 use crate::loop_parts;
 use crate::pattern::{Pattern, Target};
 use crate::values::overlaid;
@@ -44,6 +44,8 @@ pub(crate) struct ScriptedReply {
     pub end: End,
     pub after_ms: u64,
     pub usage: Usage,
+    /// What a person tells the agent during the call.
+    pub messages: Vec<String>,
 }
 
 /// How a reply ends its attempt.
@@ -54,6 +56,11 @@ pub(crate) enum End {
     Failure(Failure),
     /// The model is asked to repair its reply, for this reason.
     Unusable(String),
+    /// The agent asks a person this. `answer` is how they end the question, if they do.
+    Question {
+        question: String,
+        answer: Option<Ending>,
+    },
     /// Nobody decides.
     Silence,
 }
@@ -70,6 +77,10 @@ impl Script {
             let keys = keys_for(&pattern, field)?;
             let read = |field: Field<'_>| ScriptedReply::read(&field.keyed(keys)?, &pattern);
             let replies = if field.is_list() { field.each(read)? } else { vec![read(field)?] };
+            if !field.is_list() && matches!(replies[0].end, End::Question { answer: Some(Ending::Done(_)), .. }) {
+                let hint = "make it a list, with the reply that follows the answer";
+                field.refuse("a lone reply serves every call, so the agent would ask for ever").hint(hint);
+            }
             Some(StepReplies { line: line_of(field), is_list: field.is_list(), replies, pattern })
         })?;
         Some(Self { steps, by_name })
@@ -91,7 +102,7 @@ fn keys_for(pattern: &Pattern, field: Field<'_>) -> Option<&'static [Key]> {
         Target::Part(part) if part.agent().is_some() => return Some(OF_MODELS),
         Target::Part(_) | Target::Worktree | Target::Change | Target::Merge => return Some(OF_ACTIONS),
         Target::Activity(activity) => match activity.kind {
-            Kind::Agent(_) => return Some(OF_MODELS),
+            Kind::Agent(_) => return Some(OF_AGENTS),
             Kind::Action(_) => return Some(OF_ACTIONS),
             Kind::Approval | Kind::Quiz(_) => return Some(OF_PEOPLE),
             Kind::Loop(_) => format!("script its turns, such as `{name}/{}`", Part::Write(String::new()).name()),
@@ -111,7 +122,18 @@ impl ScriptedReply {
             end: End::Success,
             after_ms: (after.unwrap_or(0.0) * 1000.0).round() as u64,
             usage: fields.get("usage").and_then(usage).unwrap_or_default(),
+            messages: fields.get("steer").and_then(texts).unwrap_or_default(),
         };
+        if let Some(ask) = fields.get("ask") {
+            if let Some(other) = ["output", "fail", "unusable"].into_iter().find_map(|key| fields.written(key)) {
+                other.refuse(format!("a reply has `ask` or {other}, not both")).hint("move it to the next reply");
+            }
+            let answer = fields.get("answer").and_then(|field| answer(field, pattern));
+            return Some(Self { end: End::Question { question: ask.filled()?.into(), answer }, ..reply });
+        }
+        if let Some(answer) = fields.get("answer") {
+            answer.refuse("`answer` goes with `ask` only");
+        }
         match (fields.get("fail"), fields.get("unusable"), &pattern.target) {
             (Some(_), Some(other), _) => drop(other.refuse("a reply has `fail` or `unusable`, not both")),
             (Some(fail), _, _) => reply.end = End::Failure(failure(fail)?),
@@ -162,6 +184,30 @@ impl ScriptedReply {
         self.end = refusal.map_or(End::Success, End::Failure);
         Some(())
     }
+}
+
+/// Reads one text, or a list of them.
+fn texts(field: Field<'_>) -> Option<Vec<String>> {
+    let read = |field: Field<'_>| field.filled().map(str::to_owned);
+    if field.is_list() { field.each(read) } else { Some(vec![read(field)?]) }
+}
+
+/// Reads a person's answer to an agent, and judges it as a real run would.
+fn answer(field: Field<'_>, pattern: &Pattern) -> Option<Ending> {
+    let (verdict, comment) = if field.is_map() {
+        let comment = field.keyed(REFUSAL)?.require("reject")?.text()?;
+        (Verdict::Reject, Some(comment.to_owned()).filter(|comment| !comment.is_empty()))
+    } else {
+        (Verdict::Text(field.text()?.into()), None)
+    };
+    let asked = Asked { run: "RUN", step: &pattern.text.as_str().into(), quiz: None, tree: None };
+    let judged = Decision { step: None, question: None, verdict, comment }.judge_for_agent("tester", asked);
+    let (decision, refusal) = judged.map_err(|why| field.error(why.message)).ok()?;
+    let decision = Payload::inline(&json!(decision));
+    Some(match refusal {
+        Some(error) => Ending::Failed { error, output: Some(decision) },
+        None => Ending::Done(decision),
+    })
 }
 
 /// Reads `fail`: a message, or a map.

@@ -4,15 +4,15 @@ use std::collections::HashMap;
 
 use rondo_machine::simulation::{Answer, World};
 use rondo_machine::{
-    Blobs, Chore, Code, Continuation, Ending, Failure, FilesToApprove, Launch, Outcome, Part, Payload, Reason,
-    StepPath, StepRecord, Work,
+    AgentQuestion, Blobs, Chore, Code, Continuation, Ending, Failure, FilesToApprove, Launch, Message, Outcome, Part,
+    Payload, Reason, StepPath, StepRecord, Work,
 };
 use rondo_runtime::definitions::crews;
 use rondo_runtime::runs::forbids_commits;
 use rondo_runtime::tasks;
 use rondo_spec::activity::{Agent, Kind};
 use rondo_spec::job::Isolation;
-use rondo_spec::policy::ToolInfo;
+use rondo_spec::policy::{ASK, ToolInfo};
 use rondo_spec::task::{Task, number_of};
 use serde_json::{Value, json};
 
@@ -31,6 +31,10 @@ pub(crate) struct ScriptedWorld<'a> {
     calls: Vec<usize>,
     /// What each agent was last launched with, beside its input: `tools` and `tasks`.
     pub received: HashMap<StepPath, Value>,
+    /// What is told to the agent that was launched last.
+    steering: Vec<String>,
+    /// How a person ends each agent's open question, if they do.
+    answers: HashMap<StepPath, Option<Ending>>,
     /// Why the test cannot go on.
     pub problem: Option<Problem>,
 }
@@ -40,7 +44,20 @@ impl World for ScriptedWorld<'_> {
         self.answer(launch).unwrap_or_else(|failure| Some(Answer { after_ms: 0, outcome: failure.into() }))
     }
 
+    fn steer(&mut self, launch: &Launch) -> Vec<Message> {
+        let message = |(at, text): (usize, &String)| Message {
+            id: format!("{}-{at}", launch.id),
+            by: "tester".into(),
+            text: text.clone(),
+            answers: None,
+        };
+        std::mem::take(&mut self.steering).iter().enumerate().map(message).collect()
+    }
+
     fn ask(&mut self, step: &StepRecord) -> Option<Answer> {
+        if let Some(ending) = self.answers.remove(&step.path) {
+            return Some(Answer { after_ms: 0, outcome: ending?.into() });
+        }
         let reply = self.next_reply(&step.path, "{decision: approve}")?;
         self.answer_with(reply, |output| Ok(Ending::Done(Payload::inline(output))))
     }
@@ -48,7 +65,16 @@ impl World for ScriptedWorld<'_> {
 
 impl<'a> ScriptedWorld<'a> {
     pub fn new(case: &'a Case, registry: &'a [ToolInfo], blobs: &'a dyn Blobs) -> Self {
-        Self { case, registry, blobs, calls: vec![0; case.script.steps.len()], received: HashMap::new(), problem: None }
+        Self {
+            case,
+            registry,
+            blobs,
+            calls: vec![0; case.script.steps.len()],
+            received: HashMap::new(),
+            steering: Vec::new(),
+            answers: HashMap::new(),
+            problem: None,
+        }
     }
 
     /// The replies that were never asked for. A lone one that names no instance may go unused, so that tests can
@@ -68,10 +94,11 @@ impl<'a> ScriptedWorld<'a> {
     /// Answers a launch. The error is how it would fail before anything is started.
     fn answer(&mut self, launch: &Launch) -> Result<Option<Answer>, Failure> {
         let (blobs, case) = (self.blobs, self.case);
+        let mut may_ask = false;
         let example = match &launch.work {
             Work::Activity(activity) => {
                 if let Kind::Agent(agent) = &activity.kind {
-                    self.prepare_agent(launch, agent)?;
+                    may_ask = self.prepare_agent(launch, agent)?.iter().any(|tool| tool == ASK);
                 }
                 Some("{output: {…}}")
             }
@@ -94,6 +121,15 @@ impl<'a> ScriptedWorld<'a> {
             _ => self.next_reply(&launch.path, example.unwrap_or("{}")),
         };
         let Some(reply) = reply else { return Ok(None) };
+        self.steering.clone_from(&reply.messages);
+        if let End::Question { answer, .. } = &reply.end {
+            if !may_ask {
+                let message = format!("`{}` asks, but its agent does not have `{ASK}`", launch.path);
+                self.stop(Problem::new(reply.line, message).with_hint("add `may_ask: true` to its activity"));
+                return Ok(None);
+            }
+            self.answers.insert(launch.path.clone(), answer.clone());
+        }
         let commits = !forbids_commits(&case.input)?;
         let mut answer = self.answer_with(reply, |output| match &launch.work {
             Work::Loop(work) => {
@@ -115,11 +151,14 @@ impl<'a> ScriptedWorld<'a> {
         if let (Some(answer), Work::Loop(work), Some(output)) = (&mut answer, &launch.work, &reply.output) {
             answer.outcome.evidence.extend(loop_parts::evidence(&work.part, output));
         }
+        if let Some(answer) = answer.as_mut().filter(|_| launch.keeps_conversation) {
+            answer.outcome.conversation = Some(Payload::inline(&Value::Null));
+        }
         Ok(answer)
     }
 
-    /// Works out the agent's tools as a real launch does, and so also refuses what a real launch would.
-    fn prepare_agent(&mut self, launch: &Launch, agent: &Agent) -> Result<(), Failure> {
+    /// Gives the tools that the agent may call, as a real launch does, and so also refuses what a real launch would.
+    fn prepare_agent(&mut self, launch: &Launch, agent: &Agent) -> Result<Vec<String>, Failure> {
         let case = self.case;
         let tasks = tasks::named_by(&launch.input.load(self.blobs)?, &case.given_tasks, |id| {
             let found = case.tasks.iter().find(|task| number_of(&task.id) == number_of(id));
@@ -131,10 +170,10 @@ impl<'a> ScriptedWorld<'a> {
                 Failure::new(Code::InvalidInput, message).into()
             })
         })?;
-        let tools = crews::policy(agent, &tasks, self.registry)?.tools;
+        let policy = crews::policy(agent, &tasks, self.registry)?;
         let tasks = Vec::from_iter(tasks.iter().map(Task::envelope));
-        self.received.insert(launch.path.clone(), json!({"tools": tools, "tasks": tasks}));
-        Ok(())
+        self.received.insert(launch.path.clone(), json!({"tools": policy.tools, "tasks": tasks}));
+        Ok(policy.callable)
     }
 
     /// Takes the next reply for `path`. If there is none the test stops, with `example` in its hint.
@@ -169,6 +208,10 @@ impl<'a> ScriptedWorld<'a> {
             }
             End::Unusable(why) => {
                 Ok(Ending::Again(Continuation { reason: Reason::Repair(why.clone()), conversation: None }))
+            }
+            End::Question { question, .. } => {
+                let reason = Reason::Asked(AgentQuestion { question: question.clone(), options: Vec::new() });
+                Ok(Ending::Again(Continuation { reason, conversation: None }))
             }
             End::Silence => return None,
         };

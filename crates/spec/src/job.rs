@@ -121,10 +121,13 @@ pub struct Call {
     pub secrets: Vec<String>,
 }
 
-/// An agent goes on in the conversation that it had in the previous pass of the loop around it.
+/// An agent goes on in an earlier conversation.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Continue {
-    /// What it is told there. Unset: its whole request again.
+    /// The id of the step whose conversation that is. Unset: its own, of the previous pass of the loop around it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub step: Option<String>,
+    /// What it is told there: in its own conversation in place of its request, and in another's after it.
     pub message: Option<Template>,
 }
 
@@ -269,6 +272,22 @@ impl Job {
 }
 
 impl Step {
+    /// The step whose conversation a `continue` means that names `named`: itself, or the agent inside its `until`.
+    pub fn agent_of(named: &Arc<Self>) -> Option<&Arc<Self>> {
+        match &named.body {
+            Body::Call(_) => Some(named),
+            _ => named.children().first(),
+        }
+    }
+
+    /// Its `continue`.
+    pub fn continues(&self) -> Option<&Continue> {
+        match &self.body {
+            Body::Call(call) => call.continues.as_ref(),
+            _ => None,
+        }
+    }
+
     /// The activity that it calls; `None` for a block.
     pub fn target(&self) -> Option<&Target> {
         if let Body::Call(call) = &self.body { Some(&call.target) } else { None }

@@ -11,6 +11,8 @@ use crate::suggest::closest;
 
 /// The tool that starts programs. The rules and hooks of an agent's CLI never see those, so no disallow list gives it.
 pub const SPAWN: &str = "proc.spawn";
+/// The tool that asks a person. A run that was meant to go unattended would wait, so no disallow list gives it either.
+pub const ASK: &str = "orbit.ask";
 
 /// The tools that an activity allows its agent, or denies it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,6 +23,9 @@ pub enum ToolPolicy {
     Deny {
         list: Vec<String>,
         on_conflict: Conflict,
+        /// Whether it has [`ASK`] besides.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        may_ask: bool,
     },
 }
 
@@ -121,7 +126,9 @@ impl ToolPolicy {
     pub fn admits(&self, name: &str) -> bool {
         match self {
             Self::Allow(list) => covering(list, name).is_some(),
-            Self::Deny { list, .. } => name != SPAWN && covering(list, name).is_none(),
+            Self::Deny { list, may_ask, .. } => {
+                name != SPAWN && (name != ASK || *may_ask) && covering(list, name).is_none()
+            }
         }
     }
 }
@@ -187,7 +194,7 @@ pub fn effective(policy: &ToolPolicy, tasks: &[Requirements], registry: &[ToolIn
         let refusal = |reason| Refusal { task: task.into(), tool: tool.clone(), reason };
         check_requirement(tool, registry).map_err(refusal)?;
         let conflict = match policy {
-            ToolPolicy::Deny { list, on_conflict } => covering(list, tool).map(|entry| (entry, on_conflict)),
+            ToolPolicy::Deny { list, on_conflict, .. } => covering(list, tool).map(|entry| (entry, on_conflict)),
             ToolPolicy::Allow(_) => None,
         };
         match conflict {

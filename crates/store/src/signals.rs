@@ -72,6 +72,19 @@ impl Store {
         has_event(&self.read(), run, key, id)
     }
 
+    /// Posts an [`Event::Steered`] whose message has this id, unless the run has had one with it. Its status stays.
+    pub fn post_message(&self, run: RunKey, id: &str, event: &Event, now: Millis) -> Result<()> {
+        self.write(|tx| match message(tx, run, id)? {
+            Some(_) => Ok(()),
+            None => leave(tx, run, event, now),
+        })
+    }
+
+    /// The [`Event::Steered`] that was posted with this id, and whether the engine has dealt with it.
+    pub fn message(&self, run: RunKey, id: &str) -> Result<Option<(Entry, bool)>> {
+        message(&self.read(), run, id)
+    }
+
     /// Queues a run if it is waiting and has signals, and gives whether it did.
     pub fn queue_if_signalled(&self, run: RunKey, now: Millis) -> Result<bool> {
         let sql = "UPDATE runs SET status = 'queued', queued_at = ?2 WHERE key = ?1 AND status = 'waiting'
@@ -103,6 +116,12 @@ fn has_event(connection: &Connection, run: RunKey, key: &str, id: &str) -> Resul
     let sql =
         "SELECT 1 FROM signals WHERE run = ? AND body ->> '$.signalled.key' = ? AND body ->> '$.signalled.id' = ?";
     Ok(connection.first(sql, (run.0, key, id), |_| Ok(()))?.is_some())
+}
+
+fn message(connection: &Connection, run: RunKey, id: &str) -> Result<Option<(Entry, bool)>> {
+    let sql = "SELECT at, body, taken FROM signals WHERE run = ? AND body ->> '$.steered.message.id' = ?";
+    connection
+        .first(sql, (run.0, id), |row| Ok((Entry { at: row.get(0)?, event: row.get::<_, Json<_>>(1)?.0 }, row.get(2)?)))
 }
 
 fn question_of(event: &Event) -> Option<i64> {

@@ -20,11 +20,11 @@ use rondo_machine::{Code, Failure};
 use rondo_sandbox::process::{Flow, Stdin};
 use rondo_spec::activity::Access;
 
-use super::Driver;
 use super::acp_progress::Progress;
 use super::gemini_records::Records;
 use super::invocation::{Invocation, SERVER};
 use super::monitor::Monitor;
+use super::{Driver, Listens};
 use crate::answer::FinalMessage;
 use crate::mcp_servers::{Address, Program, Server, Transport, left_out};
 use crate::refusal::Refusal;
@@ -34,6 +34,9 @@ use crate::transcript::Event;
 /// The driver for any agent that speaks the protocol.
 pub const DRIVER: Driver = Driver {
     run: |invocation| converse(invocation, invocation.command(), invocation.crew().model.as_deref(), None),
+    interface: None,
+    session_files: None,
+    listens: Listens::AfterToolCall,
     package: None,
     login: "log the crew's program in, or list its key under `[execution] env.pass`",
     reports_cost: false,

@@ -9,13 +9,17 @@ use serde_json::{Value, json};
 use super::claude_dialogue::Dialogue;
 use super::claude_stream::Stream;
 use super::invocation::{Invocation, SERVER};
-use super::{Driver, Route, list, text};
+use super::{Driver, Listens, Route, list, text};
+use crate::envelope::worded;
 use crate::mcp_servers::left_out;
 use crate::report::TurnReport;
 
 /// The driver for Claude Code.
 pub const DRIVER: Driver = Driver {
     run,
+    interface: Some(interface),
+    session_files: Some("projects"),
+    listens: Listens::WhileRunning,
     package: Some("@anthropic-ai/claude-code"),
     login: "run `claude auth login`, or list ANTHROPIC_API_KEY under `[execution] env.pass`",
     reports_cost: true,
@@ -91,6 +95,10 @@ fn run_with(invocation: &Invocation, prompt: &str, servers: Servers) -> TurnRepo
     let (mut report, mut finished) = invocation.follow(command(invocation, servers), stdin, |event, report| {
         stream.read(event, report);
         dialogue.read(event, report);
+        // Until it has begun, it may yet be started again.
+        if event.is_null() && report.session.is_some() && dialogue.is_open() {
+            invocation.mailbox.take_new().iter().for_each(|message| dialogue.say(&worded(message)));
+        }
         if event["subtype"] == "init" {
             note_missing_servers(invocation, list(&event["mcp_servers"]), report);
         }
@@ -130,18 +138,31 @@ fn command(invocation: &Invocation, servers: Servers) -> Command {
     let mut command = invocation.command();
     command.args(["-p", "--output-format", "stream-json", "--verbose"]);
     command.args(["--input-format", "stream-json", "--permission-prompt-tool", "stdio", "--include-hook-events"]);
+    command.arg("--add-dir").arg(invocation.runner.scratch());
     // Only the partial messages tell how much each call wrote.
     command.arg("--include-partial-messages");
-    let relay = invocation.runner.mcp_server();
-    let rules: Vec<_> = [BACKGROUND_RULE].into_iter().chain(relay.map(|_| TOOLS_RULE)).collect();
+    let rules: Vec<_> =
+        [BACKGROUND_RULE].into_iter().chain(invocation.runner.mcp_server().map(|_| TOOLS_RULE)).collect();
     command.args(["--append-system-prompt", &rules.join("\n")]);
     // Rondo's own timeouts govern a subagent, which would otherwise be stopped after ten minutes.
     command.env("CLAUDE_CODE_PRINT_BG_WAIT_CEILING_MS", "0");
     command.args(cost_limit(invocation).map(|usd| format!("--max-budget-usd={usd}")));
-    command.arg("--add-dir").arg(invocation.runner.scratch()).env("CLAUDE_CODE_TMPDIR", invocation.runner.scratch());
+    command.args(invocation.conversation.session.iter().flat_map(|session| ["--resume", session]));
+    add_settings(command, invocation, servers)
+}
+
+/// The command line that opens `session` for a person.
+fn interface(invocation: &Invocation, session: &str) -> Command {
+    let mut command = invocation.command();
+    command.args(["--resume", session]);
+    add_settings(command, invocation, Servers::Rondo)
+}
+
+/// Adds the model, the permissions and the MCP servers, which are the same for a turn and for a person.
+fn add_settings(mut command: Command, invocation: &Invocation, servers: Servers) -> Command {
+    command.env("CLAUDE_CODE_TMPDIR", invocation.runner.scratch());
     command.args(invocation.crew().model.iter().map(|model| format!("--model={model}")));
     command.args(invocation.crew().effort.iter().flat_map(|effort| ["--effort", effort.name()]));
-    command.args(invocation.conversation.session.iter().flat_map(|session| ["--resume", session]));
 
     // Named permissions work as root, where skipping all permissions is refused.
     command.args(match invocation.envelope.agent.access {
@@ -161,7 +182,7 @@ fn command(invocation: &Invocation, servers: Servers) -> Command {
         return command;
     }
     command.arg("--strict-mcp-config");
-    if let Some([program, args @ ..]) = relay {
+    if let Some([program, args @ ..]) = invocation.runner.mcp_server() {
         let servers = json!({"mcpServers": {SERVER: {"command": program, "args": args}}});
         command.args(["--mcp-config", &servers.to_string()]).env("ENABLE_TOOL_SEARCH", "false");
     }

@@ -1,4 +1,4 @@
-//! Rondo's side of Claude Code's stdin: the prompt, and the answers to its requests for permission.
+//! Rondo's side of Claude Code's stdin: the prompt, people's messages, and the answers to its requests for permission.
 //!
 //! Claude Code asks before it edits a file such as `.npmrc`, and no rule or flag can allow that beforehand. Rondo allows
 //! it inside the agent's folder, and refuses all else that needs a person. What a deny rule or a hook forbids is never
@@ -58,8 +58,17 @@ impl<'a> Dialogue<'a> {
             idle_since: None,
             has_asked_for_usage: false,
         };
-        dialogue.send(&json!({"type": "user", "message": {"role": "user", "content": prompt}}));
+        dialogue.say(prompt);
         (dialogue, Stdin::Messages(receiver))
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.stdin.is_some()
+    }
+
+    /// Sends a user's message. One that comes during a turn goes into its next call to the model, or begins another.
+    pub fn say(&self, text: &str) {
+        self.send(&json!({"type": "user", "message": {"role": "user", "content": text}}));
     }
 
     /// Takes in an event, or null when only time has passed. `report` has taken it in already.

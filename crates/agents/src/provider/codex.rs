@@ -11,7 +11,9 @@ use serde_json::{Value, json};
 
 use super::codex_records::Records;
 use super::invocation::Invocation;
-use super::{Driver, Route, codex_sandbox, codex_servers, content_text, list, session_id, subject, text, tokens};
+use super::{
+    Driver, Listens, Route, codex_sandbox, codex_servers, content_text, list, session_id, subject, text, tokens,
+};
 use crate::answer::FinalMessage;
 use crate::mcp_servers::{Server, Transport, left_out};
 use crate::refusal::{Refusal, Reset};
@@ -21,6 +23,9 @@ use crate::transcript::Event;
 /// The driver for Codex.
 pub const DRIVER: Driver = Driver {
     run,
+    interface: Some(interface),
+    session_files: Some("sessions"),
+    listens: Listens::AfterToolCall,
     package: Some("@openai/codex"),
     login: "run `codex login`, or list CODEX_API_KEY under `[execution] env.pass`",
     reports_cost: false,
@@ -89,18 +94,40 @@ fn run_once(invocation: &Invocation, command: Command, prompt: &str) -> TurnRepo
 fn command(invocation: &Invocation, own_sandbox: Option<Access>, servers: &[Server]) -> Command {
     let mut command = invocation.command();
     command.args(["exec", "--json", "--skip-git-repo-check"]);
+    add_settings(&mut command, invocation, own_sandbox, servers);
+    command.args(invocation.conversation.session.iter().flat_map(|session| ["resume", session])).arg("-");
+    command
+}
+
+/// The command line that opens `session` for a person. A daemon would run its commands outside this sandbox.
+fn interface(invocation: &Invocation, session: &str) -> Command {
+    let mut command = invocation.command();
+    command.args(["resume", session, "--no-daemon"]);
+    if invocation.runner.is_confined() {
+        // It would ask whether to trust the folder, and fail to save the answer, since its settings are read-only.
+        let folder = json!(invocation.runner.folder().to_string_lossy());
+        command.args(["-c", &format!(r#"projects={{{folder}={{trust_level="trusted"}}}}"#)]);
+    }
+    let mut servers = invocation.servers.clone();
+    servers.retain(|server| !matches!(server.transport, Transport::Sse(_)));
+    add_settings(&mut command, invocation, invocation.restraint(), &servers);
+    command
+}
+
+/// Adds the folder, the model, the sandbox and the MCP servers, which are the same for a turn and for a person.
+fn add_settings(command: &mut Command, invocation: &Invocation, own_sandbox: Option<Access>, servers: &[Server]) {
+    // A resumed session would run its commands in the folder where it began.
+    command.arg("--cd").arg(invocation.runner.folder());
     command.args(invocation.crew().model.iter().map(|model| format!("--model={model}")));
     // These values are written alike in JSON and in TOML.
     let mut settings = vec![("approval_policy".to_owned(), json!("never"))];
     settings.extend(invocation.crew().effort.map(|effort| ("model_reasoning_effort".into(), json!(effort))));
-    codex_sandbox::add_flags(&mut command, invocation, own_sandbox);
-    codex_servers::add_own(&mut command, invocation.runner.mcp_server().unwrap_or_default());
-    codex_servers::add_declared(&mut command, servers);
+    codex_sandbox::add_flags(command, invocation, own_sandbox);
+    codex_servers::add_own(command, invocation.runner.mcp_server().unwrap_or_default());
+    codex_servers::add_declared(command, servers);
     for (key, value) in settings {
         command.args(["-c", &format!("{key}={value}")]);
     }
-    command.args(invocation.conversation.session.iter().flat_map(|session| ["resume", session])).arg("-");
-    command
 }
 
 /// Reads the events that Codex prints.

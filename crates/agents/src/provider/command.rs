@@ -8,7 +8,7 @@ use rondo_spec::json;
 use serde_json::Value;
 
 use super::invocation::{Invocation, event_of};
-use super::{Driver, dollars, text, tokens};
+use super::{Driver, Listens, dollars, text, tokens};
 use crate::answer::FinalMessage;
 use crate::refusal::{Refusal, Reset};
 use crate::report::{AgentError, Tally, TurnReport};
@@ -18,6 +18,9 @@ use crate::transcript::Event;
 /// The driver for a crew's own program.
 pub const DRIVER: Driver = Driver {
     run,
+    interface: None,
+    session_files: None,
+    listens: Listens::AfterRestart,
     package: None,
     login: "log the crew's program in, or list its key under `[execution] env.pass`",
     reports_cost: true,
@@ -32,11 +35,13 @@ const SPREAD_LIMIT: usize = 1 << 20;
 
 /// Runs one turn.
 fn run(invocation: &Invocation) -> Result<TurnReport, Failure> {
-    let envelope = format!("{}\n", invocation.envelope.to_json(&invocation.conversation));
+    let messages = invocation.mailbox.for_prompt(None);
+    let envelope = format!("{}\n", invocation.envelope.to_json(&invocation.conversation, &messages));
     invocation.runner.record(Event::Prompt { text: envelope.trim_end().into() });
     let mut printed = String::new();
     let (mut report, finished) =
         invocation.follow_lines(invocation.command(), Stdin::Bytes(envelope.into()), |line, report| {
+            invocation.mailbox.note_prompt_taken();
             let Some(line) = line else { return };
             if printed.len() < SPREAD_LIMIT {
                 printed.extend([line, "\n"]);

@@ -1,15 +1,20 @@
 //! Gemini CLI, through the Agent Client Protocol.
 
+use std::process::Command;
+
 use rondo_machine::Failure;
 
 use super::gemini_records::Records;
 use super::invocation::Invocation;
-use super::{Driver, Route, acp};
+use super::{Driver, Listens, Route, acp};
 use crate::report::TurnReport;
 
 /// The driver for Gemini CLI.
 pub const DRIVER: Driver = Driver {
     run,
+    interface: Some(interface),
+    session_files: None,
+    listens: Listens::AfterToolCall,
     package: Some("@google/gemini-cli"),
     login: "run `gemini` and sign in, or list GEMINI_API_KEY under `[execution] env.pass`",
     reports_cost: false,
@@ -43,4 +48,12 @@ fn run(invocation: &Invocation) -> Result<TurnReport, Failure> {
     command.env("GEMINI_TELEMETRY_OUTFILE", &telemetry);
     let records = Records::new(telemetry, invocation.state_folder().map(|home| home.join("tmp")));
     acp::converse(invocation, command, None, Some(records))
+}
+
+/// The command line that opens `session` for a person.
+fn interface(invocation: &Invocation, session: &str) -> Command {
+    let mut command = invocation.command();
+    command.args(["--skip-trust", "--resume", session]);
+    command.args(invocation.crew().model.iter().map(|model| format!("--model={model}")));
+    command
 }

@@ -12,6 +12,7 @@ use rondo_spec::activity::Access;
 use rondo_spec::config::Crew;
 use serde_json::Value;
 
+use super::mailbox::Mailbox;
 use super::monitor::Monitor;
 use crate::DEFAULT_IDLE_SECONDS;
 use crate::conversation::Conversation;
@@ -34,6 +35,7 @@ pub struct Invocation<'a> {
     pub program: &'a Path,
     pub runner: &'a dyn Runner,
     pub conversation: Conversation,
+    pub mailbox: Mailbox<'a>,
     /// When the turn began.
     pub began: Instant,
     /// The repository's MCP servers that the agent is to get.
@@ -78,13 +80,13 @@ impl Invocation<'_> {
 
     /// The folder in which the program keeps its sessions.
     pub fn state_folder(&self) -> Option<PathBuf> {
-        let users = || Some(super::state::folders(self.crew()).into_iter().next()?.path);
-        self.runner.private_state_folder().map(Path::to_owned).or_else(users)
+        state_folder(self.crew(), self.runner)
     }
 
     /// What to send to a model. One that is too long for a message goes into a file, which the message names.
     pub fn prompt(&self) -> Result<String, Failure> {
-        let prompt = self.envelope.to_prompt(&self.conversation);
+        let messages = self.mailbox.for_prompt(self.conversation.session.as_deref());
+        let prompt = self.envelope.to_prompt(&self.conversation, &messages);
         self.runner.record(Event::Prompt { text: prompt.clone() });
         if prompt.len() <= MESSAGE_LIMIT {
             return Ok(prompt);
@@ -182,6 +184,12 @@ impl Invocation<'_> {
             report.abort(AgentError::Failed(failure));
         }
     }
+}
+
+/// The folder in which the crew's program keeps its sessions under `runner`.
+pub(crate) fn state_folder(crew: &Crew, runner: &dyn Runner) -> Option<PathBuf> {
+    let users = || Some(super::state::folders(crew).into_iter().next()?.path);
+    runner.private_state_folder().map(Path::to_owned).or_else(users)
 }
 
 /// A line of a program's output as JSON, or as text if it is none.

@@ -18,6 +18,7 @@ mod gemini_records;
 pub mod hosts;
 mod invocation;
 mod login;
+mod mailbox;
 mod monitor;
 mod opencode;
 pub(crate) mod state;
@@ -26,6 +27,7 @@ mod tests;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use rondo_machine::{Code, Failure};
 use rondo_spec::config::{Crew, Provider};
@@ -34,8 +36,9 @@ use serde_json::Value;
 use self::account::Route;
 pub(crate) use self::account::login_hint;
 pub use self::account::{check_route, setting_variables};
-pub(crate) use self::invocation::Invocation;
+pub(crate) use self::invocation::{Invocation, state_folder};
 pub(crate) use self::login::check as check_login;
+pub(crate) use self::mailbox::Mailbox;
 use crate::report::{Tokens, TurnReport};
 
 /// The driver for `provider`.
@@ -54,6 +57,12 @@ pub(crate) fn driver(provider: Provider) -> &'static Driver {
 pub(crate) struct Driver {
     /// Runs one turn, and gives its settled report.
     pub run: fn(&Invocation) -> Result<TurnReport, Failure>,
+    /// Gives the command that opens the session in the program's own terminal interface, if it has one.
+    pub interface: Option<fn(&Invocation, &str) -> Command>,
+    /// Where in its state folder it keeps a file of JSON lines for each session, if it does.
+    pub session_files: Option<&'static str>,
+    /// When it can take a person's message.
+    listens: Listens,
     /// The npm package. Without one, the crew names the program.
     package: Option<&'static str>,
     /// What to do about a failed login.
@@ -68,6 +77,21 @@ pub(crate) struct Driver {
     keys: &'static [&'static str],
     /// The ways in which variables send its calls somewhere else.
     routes: &'static [Route],
+}
+
+/// When a person's message can reach a program's agent.
+#[derive(Clone, Copy, PartialEq)]
+enum Listens {
+    WhileRunning,
+    /// In the next prompt. It is interrupted when it waits for a tool, so that no call to the model is lost.
+    AfterToolCall,
+    /// In the next prompt. It tells nothing of its work, so it is interrupted at once.
+    AfterRestart,
+}
+
+/// Whether a person can open this provider's conversations in its own terminal interface.
+pub fn has_interface(provider: Provider) -> bool {
+    driver(provider).interface.is_some()
 }
 
 /// The value that the crew's program would see for `name`, unless it is empty.

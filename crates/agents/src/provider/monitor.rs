@@ -1,10 +1,11 @@
-//! Watches a turn while it goes on: writes its transcript, and pauses the agent at its share of the budget.
+//! Watches a turn while it goes on: writes its transcript, and pauses the agent for the budget or for a person.
 
 use std::time::Duration;
 
 use rondo_machine::Usage;
 use rondo_sandbox::process::Flow;
 
+use super::Listens;
 use super::invocation::Invocation;
 use crate::report::{AgentError, TurnReport};
 use crate::transcript::Event;
@@ -33,6 +34,7 @@ impl Monitor {
         for event in report.events.drain(..) {
             invocation.runner.record(event);
         }
+        invocation.mailbox.follow(report);
         let usage = invocation.conversation.usage_of(report, invocation.crew().price);
         if usage != self.told && (usage.input_tokens > 0 || usage.output_tokens > 0) {
             self.told = usage;
@@ -46,13 +48,18 @@ impl Monitor {
             } else if self.has_outspent_share(invocation, report, usage) {
                 report.has_uncounted_call |= !report.asking_subagents.is_empty();
                 report.abort(AgentError::OutOfBudget);
+            } else if is_wanted_by_person(invocation, report) {
+                report.has_uncounted_call |= !report.asking_subagents.is_empty();
+                report.abort(AgentError::Interrupted);
             }
         }
         let can_report = super::driver(invocation.crew().provider).reports_when_interrupted;
         let had_ended = std::mem::replace(&mut self.had_ended, report.end.is_some());
         match &report.end {
             Some(Err(AgentError::OutOfBudget)) if report.is_hopeless && report.owes_usage => Flow::Continue,
-            Some(Err(AgentError::OutOfBudget)) if report.is_hopeless && can_report => Flow::Interrupt(GRACE),
+            Some(Err(AgentError::OutOfBudget | AgentError::Interrupted)) if report.is_hopeless && can_report => {
+                Flow::Interrupt(GRACE)
+            }
             Some(_) if report.is_hopeless => Flow::EndAfter(Duration::ZERO),
             Some(_) => Flow::EndAfter(GRACE),
             None if had_ended || report.is_working() => Flow::Busy,
@@ -69,4 +76,14 @@ impl Monitor {
         let calls_at_limit = *self.calls_at_limit.get_or_insert(report.calls);
         !report.is_mid_call && (report.is_working() || report.calls > calls_at_limit)
     }
+}
+
+/// Whether the agent is to be interrupted now, so that a person can have their say. A call to the model is let through.
+fn is_wanted_by_person(invocation: &Invocation, report: &TurnReport) -> bool {
+    let listens = super::driver(invocation.crew().provider).listens;
+    let waits_for_tool = report.session.is_some() && report.is_working() && !report.is_mid_call;
+    if !waits_for_tool && listens != Listens::AfterRestart {
+        return false;
+    }
+    invocation.runner.mail().must_pause || (listens != Listens::WhileRunning && invocation.mailbox.has_new())
 }

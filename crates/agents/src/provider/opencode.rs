@@ -13,7 +13,7 @@ use rondo_spec::activity::Access;
 use serde_json::{Value, json};
 
 use super::invocation::Invocation;
-use super::{Driver, Route, acp, list};
+use super::{Driver, Listens, Route, acp, list};
 use crate::answer::FinalMessage;
 use crate::report::{Tokens, TurnReport};
 use crate::transcript::Event;
@@ -24,6 +24,9 @@ const SETTINGS: &str = "OPENCODE_CONFIG_CONTENT";
 /// The driver for OpenCode.
 pub const DRIVER: Driver = Driver {
     run,
+    interface: Some(interface),
+    session_files: None,
+    listens: Listens::AfterToolCall,
     package: Some("opencode-ai"),
     login: "run `opencode auth login`, or list the provider's key under `[execution] env.pass`",
     reports_cost: true,
@@ -41,13 +44,11 @@ pub const DRIVER: Driver = Driver {
 fn run(invocation: &Invocation) -> Result<TurnReport, Failure> {
     let mut command = invocation.command();
     command.arg("acp");
+    add_settings(&mut command, invocation);
     if invocation.runner.confinement() == Confinement::Landlock {
         // It talks to a server of its own, whose usual port Landlock keeps closed.
         let free = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
         command.arg(format!("--port={free}"));
-    }
-    if invocation.restraint() == Some(Access::ReadOnly) {
-        command.env("OPENCODE_PERMISSION", r#"{"edit":"deny","bash":"deny"}"#);
     }
     allow_long_calls(&mut command)?;
     let mut report = acp::converse(invocation, command, invocation.crew().model.as_deref(), None)?;
@@ -70,6 +71,22 @@ fn run(invocation: &Invocation) -> Result<TurnReport, Failure> {
         }
     }
     Ok(report)
+}
+
+/// The command line that opens `session` for a person.
+fn interface(invocation: &Invocation, session: &str) -> Command {
+    let mut command = invocation.command();
+    command.arg(format!("--session={session}"));
+    command.args(invocation.crew().model.iter().map(|model| format!("--model={model}")));
+    add_settings(&mut command, invocation);
+    command
+}
+
+/// Holds a read-only agent to that, where no sandbox does.
+fn add_settings(command: &mut Command, invocation: &Invocation) {
+    if invocation.restraint() == Some(Access::ReadOnly) {
+        command.env("OPENCODE_PERMISSION", r#"{"edit":"deny","bash":"deny"}"#);
+    }
 }
 
 /// Lifts the limit of a minute on a call over MCP, so that Rondo's own timeouts govern it.

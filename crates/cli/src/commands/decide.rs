@@ -1,15 +1,15 @@
 //! `rondo approve`, `rondo reject` and `rondo answer`.
 
 use rondo_runtime::runs::{self, Decided, Decision, Verdict};
-use rondo_runtime::{Error, Result};
+use rondo_runtime::{Caller, Error, Result, Run};
 
 use super::RunName;
 use crate::app::Global;
 use crate::ask::OUTDATED;
 use crate::drive::{self, Detach};
 use crate::exit::Exit;
-use crate::standing;
 use crate::terminal::note;
+use crate::{editor, standing};
 
 // What every decision takes.
 #[derive(clap::Args)]
@@ -30,9 +30,18 @@ struct Common {
 }
 
 fn decide(args: Common, verdict: Verdict, global: Global) -> Result<Exit> {
+    decide_with(args, verdict, global, runs::decide)
+}
+
+fn decide_with(
+    args: Common,
+    verdict: Verdict,
+    global: Global,
+    decide: impl FnOnce(&Caller, &Run, &Decision) -> Result<Decided>,
+) -> Result<Exit> {
     let app = global.open()?;
     let decision = Decision { step: args.step, question: args.question, verdict, comment: args.comment };
-    match runs::decide(&app.caller, &app.find_run(&args.run.name)?, &decision)? {
+    match decide(&app.caller, &app.find_run(&args.run.name)?, &decision)? {
         Decided::Accepted(handle) => args.detach.finish(&app, handle),
         Decided::Outdated(handle) => {
             let run = if args.detach.detach { handle.detach()? } else { drive::drive(&app, handle, None)? };
@@ -50,17 +59,28 @@ pub mod approve {
     pub struct Args {
         #[command(flatten)]
         common: Common,
+        /// First open the changed files in $VISUAL or $EDITOR, and approve them as you leave them
+        #[arg(long)]
+        edit: bool,
     }
 
     pub fn run(args: Args, global: Global) -> Result<Exit> {
-        decide(args.common, Verdict::Approve, global)
+        if !args.edit {
+            return decide(args.common, Verdict::Approve, global);
+        }
+        let command = editor::configured()?;
+        decide_with(args.common, Verdict::Approve, global, |caller, run, decision| {
+            runs::decide_after_editing(caller, run, decision, &mut |folder, files| {
+                editor::edit(&command, folder, files)
+            })
+        })
     }
 }
 
 pub mod reject {
     use super::*;
 
-    /// Fail a waiting approval or quiz, and continue the run
+    /// Fail a step that waits for a person, and continue the run
     #[derive(clap::Args)]
     pub struct Args {
         #[command(flatten)]
@@ -75,23 +95,30 @@ pub mod reject {
 pub mod answer {
     use super::*;
 
-    /// Answer a waiting quiz, and continue the run
+    /// Answer a waiting quiz or an agent's question, and continue the run
     #[derive(clap::Args)]
     pub struct Args {
-        /// An object with an answer for each question's id
-        #[arg(long, value_name = "JSON|@FILE")]
-        answers: String,
+        /// For a quiz: an object with an answer for each question's id
+        #[arg(long, value_name = "JSON|@FILE", required_unless_present = "text")]
+        answers: Option<String>,
+        /// For an agent's question: the answer
+        #[arg(long, allow_hyphen_values = true, conflicts_with_all = ["answers", "comment"])]
+        text: Option<String>,
         #[command(flatten)]
         common: Common,
     }
 
     impl Args {
         pub fn file(&self) -> Option<&str> {
-            self.answers.strip_prefix('@')
+            self.answers.as_ref()?.strip_prefix('@')
         }
     }
 
     pub fn run(args: Args, global: Global) -> Result<Exit> {
-        decide(args.common, Verdict::Answer(global.json_argument("--answers", &args.answers)?), global)
+        let verdict = match args.answers {
+            Some(answers) => Verdict::Answer(global.json_argument("--answers", &answers)?),
+            None => Verdict::Text(args.text.unwrap_or_default()),
+        };
+        decide(args.common, verdict, global)
     }
 }

@@ -1,6 +1,7 @@
 //! One file for each command, with its `Args` and its `run`. The comment on `Args` is its help.
 
 mod allow;
+mod attach;
 mod audit;
 mod cancel;
 mod catalog;
@@ -32,6 +33,7 @@ mod serve;
 mod ship;
 mod show;
 mod signal;
+mod steer;
 mod task;
 mod test;
 mod tick;
@@ -46,7 +48,7 @@ use catalog::{activity, job, persona};
 use clap::{CommandFactory, FromArgMatches, Parser};
 use decide::{answer, approve, reject};
 pub use hidden::driver;
-use hidden::{drive, enter, landlock, relay, step};
+use hidden::{drive, enter, interface, landlock, relay, step};
 use options::{BudgetOption, Limit, RunName};
 use rondo_runtime::Result;
 pub use routing::Routing;
@@ -120,6 +122,8 @@ commands! {
     Approve => approve,
     Reject => reject,
     Answer => answer,
+    Steer => steer,
+    Attach => attach,
     Signal => signal,
     Allow => allow,
     Routine => routine,
@@ -141,6 +145,7 @@ commands! {
     Gc => gc,
     #[command(name = rondo_exec::step_process::COMMAND, hide = true)] Step => step,
     #[command(name = rondo_runtime::engine::embedded::DRIVE_COMMAND, hide = true)] Drive => drive,
+    #[command(name = rondo_exec::attach::COMMAND, hide = true)] Interface => interface,
     #[command(name = drain::COMMAND, hide = true)] Drain => drain,
     #[command(name = rondo_exec::gate::RELAY_COMMAND, hide = true)] Relay => relay,
     #[command(name = rondo_sandbox::confine::LANDLOCK_COMMAND, hide = true)] Landlock => landlock,

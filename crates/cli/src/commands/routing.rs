@@ -31,7 +31,10 @@ impl Routing {
         let path = std::iter::successors(matches.subcommand(), |(_, inner)| inner.subcommand());
         let words: Vec<_> = path.map(|(word, _)| word).collect();
         let records = matches.subcommand_matches("test").is_some_and(|test| test.contains_id("record"));
+        let edits = matches.subcommand_matches("approve").is_some_and(|approve| approve.get_flag("edit"));
         let (role, drives) = match words[..] {
+            // It would start an editor on the server.
+            ["approve"] if edits => return Self::Refused("approve --edit".into()),
             // It would record a run of this machine's store.
             ["test"] if records => return Self::Refused("test --record".into()),
             ["demo" | "init" | "doctor" | "check" | "test" | "completions" | "man" | "schema" | "serve" | "worker"] => {
@@ -46,7 +49,7 @@ impl Routing {
             ["allow"] => (Role::Viewer, false),
             ["approve" | "reject" | "answer"] => (Role::Approver, true),
             ["run" | "resume" | "fork" | "ship"] => (Role::Operator, true),
-            ["cancel" | "signal"] | ["task", "add" | "update"] | ["routine", "enable" | "pause"] => {
+            ["cancel" | "signal" | "steer"] | ["task", "add" | "update"] | ["routine", "enable" | "pause"] => {
                 (Role::Operator, false)
             }
             _ => return Self::Refused(words.join(" ")),

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use rondo_machine::{HumanDecision, StepKind, StepPath, StepStatus};
 use rondo_runtime::Result;
-use rondo_runtime::runs::{self, ErrorView, ForkView, RunView, StepView};
+use rondo_runtime::runs::{self, ErrorView, ForkView, MessageStatus, RunView, StepView};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -39,6 +39,7 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
             facts(&view),
             steps(&view.steps, args.all),
             notes(&view),
+            messages(&view),
             failed_check(&view),
             children(&view),
             standing::details(&app.caller, &run)?,
@@ -150,6 +151,22 @@ fn notes(view: &RunView) -> Text {
         lines.push(Tone::Faint.on(format!("{rest} left out; `--json` has all.")));
     }
     Text::lines(lines)
+}
+
+/// What people have told agents, and whether it arrived.
+fn messages(view: &RunView) -> Text {
+    let steps = view.steps.iter().flat_map(|step| std::iter::once(step).chain(&step.turns));
+    Text::lines(steps.flat_map(|step| &step.messages).map(|message| {
+        let status = match message.status {
+            MessageStatus::Queued => Tone::Active.on("queued"),
+            MessageStatus::Delivered => Tone::Faint.on("delivered"),
+            MessageStatus::TooLate => Tone::Caution.on("came too late"),
+        };
+        let (kind, text) =
+            (if message.answers.is_some() { "answer" } else { "message" }, message.text.replace('\n', " "));
+        (Text::from(format!("{}: {kind} from {}, ", message.step, message.by)) + status + format!(": {text}"))
+            .fitted(VALUE_WIDTH)
+    }))
 }
 
 /// The end of what the latest failed check printed, unless the run's own error has it.

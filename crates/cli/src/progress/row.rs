@@ -147,6 +147,8 @@ pub fn waiting(wait: &WaitView) -> String {
         WaitView::Person { hosts, .. } if !hosts.is_empty() => {
             format!("waiting for a person to allow {}", hosts.join(", "))
         }
+        WaitView::Person { asked: Some(_), .. } => "waiting for the answer to its question".into(),
+        WaitView::Attached { by } => format!("paused while {by} has its conversation"),
         WaitView::Person { until: None, .. } => "waiting for a person".into(),
         WaitView::Person { until: Some(until), .. } => format!("waiting for a person until {}", format::time(*until)),
         WaitView::Budget { reason } => format!("waiting for more budget: {reason}"),

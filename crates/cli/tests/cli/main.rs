@@ -10,6 +10,7 @@ mod catalog;
 mod changes;
 mod check;
 mod children;
+mod conversations;
 mod crashes;
 mod dashboard;
 mod demo;

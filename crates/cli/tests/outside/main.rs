@@ -4,6 +4,7 @@ mod agents;
 mod attempts;
 mod best_of;
 mod company;
+mod conversations;
 mod dashboard;
 mod doctor;
 mod fork;

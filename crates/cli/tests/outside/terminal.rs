@@ -5,7 +5,7 @@ use std::process::Command;
 use rondo_testkit::{Project, Running, step, wait_until};
 
 /// A project with one terminal. The project ends its tmux server.
-struct Terminal(Project);
+pub struct Terminal(pub Project);
 
 impl Terminal {
     /// Runs a job whose first step shows a line, edits a file and lasts until `../go` exists.
@@ -33,7 +33,7 @@ impl Terminal {
         terminal
     }
 
-    fn tmux(&self, arguments: &[&str]) -> String {
+    pub fn tmux(&self, arguments: &[&str]) -> String {
         let mut tmux = Command::new(self.0.bin().join("tmux"));
         let rondo = self.0.command(&[]);
         tmux.env_clear().envs(rondo.get_envs().filter_map(|(name, value)| Some((name, value?))));
@@ -43,12 +43,12 @@ impl Terminal {
     }
 
     #[track_caller]
-    fn shows(&self, text: &str) -> String {
+    pub fn shows(&self, text: &str) -> String {
         wait_until(&format!("the screen shows {text:?}"), || self.tmux(&["capture-pane", "-p"]).contains(text));
         self.tmux(&["capture-pane", "-p"])
     }
 
-    fn enter(&self, line: &str) {
+    pub fn enter(&self, line: &str) {
         self.tmux(&["send-keys", line, "Enter"]);
     }
 }

@@ -1,5 +1,7 @@
 //! One suite for both drivers. Each case says what it expects, and what it saw must be the same on both.
 
+mod conversations;
+
 use std::fs;
 
 use rondo_testkit::{

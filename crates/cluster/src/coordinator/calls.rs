@@ -1,4 +1,4 @@
-//! What a launch on a worker needs of the store while it runs: blobs, logs, tools and the audit trail.
+//! What a launch on a worker needs of the store while it runs: blobs, logs, mail, tools and the audit trail.
 
 use std::fs::{self, File};
 use std::io;
@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 
 use rondo_exec::Host;
 use rondo_exec::gate::Tools;
-use rondo_machine::{BlobRef, Blobs, Code, Failure, Launch};
+use rondo_machine::{BlobRef, Blobs, Code, Event, Failure, Launch, Mail};
 use rondo_runtime::tools::{Session, StepHost};
 use rondo_runtime::{Error, Result, Subject, Workspace};
 use rondo_sandbox::logs;
@@ -44,6 +44,21 @@ impl Coordinator {
             file.write_all_at(bytes, *offset)?;
         }
         Ok(Some(file.metadata()?.len()))
+    }
+
+    /// Journals which messages have reached a launch's agent, and gives its mail. `None` once it is not that host's.
+    pub(crate) fn exchange_mail(&self, claim: &Claim, delivered: Vec<String>) -> Result<Option<Mail>> {
+        self.with_run(&claim.run, |loaded| {
+            let Some(pending) = loaded.claimed(claim) else { return Ok(None) };
+            let (path, mail) = (pending.launch.path.clone(), pending.launch.mail.clone());
+            if !delivered.is_empty() {
+                for id in delivered {
+                    loaded.journal.apply(Event::Delivered { path: path.clone(), id });
+                }
+                loaded.commit()?;
+            }
+            Ok(Some(mail))
+        })
     }
 
     /// Answers a launch's call. One that was answered before gets the same answer.

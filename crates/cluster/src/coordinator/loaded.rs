@@ -163,6 +163,11 @@ impl LoadedRun {
         for command in committed.due {
             match command {
                 Command::Launch(launch) if self.journal.machine.awaits(&launch.path, launch.id) => self.add(*launch),
+                Command::Tell { launch, mail, .. } => {
+                    if let Some(pending) = self.pending.get_mut(&launch) {
+                        pending.launch.mail = *mail;
+                    }
+                }
                 Command::Stop { launch } => {
                     if let Some(pending) = self.pending.get(&launch) {
                         pending.stop.request();

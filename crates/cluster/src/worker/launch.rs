@@ -4,11 +4,12 @@ use std::fs::{self, File};
 use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use rondo_exec::{HostedWorktree, Request, step_process};
-use rondo_machine::{Checkpoint, Code, Failure, Outcome, Work};
+use rondo_machine::{Checkpoint, Code, Failure, Mail, Outcome, Work};
 use rondo_runtime::Result;
 use rondo_runtime::engine::{LockWaiter, guarded, run_here};
 use rondo_runtime::lock::POLL;
@@ -22,6 +23,8 @@ use crate::wire::{Begun, Claim, LaunchResult, Wanted};
 
 /// How often logs are sent, and how often the server is asked again for a launch or whether it still wants one.
 const BEAT: Duration = Duration::from_millis(250);
+/// At every how many beats the server is asked for an agent's mail.
+const BEATS_FOR_MAIL: u32 = 2;
 const LOG_PIECE: u64 = 1 << 20;
 /// The pause after a refusal, which would otherwise come again at once, and the time that a stopped step has to save.
 const BACK_OFF: Duration = Duration::from_secs(5);
@@ -39,6 +42,8 @@ struct OfferedLaunch<'a> {
     stop: Stop,
     /// It came by a queue that other workers poll too.
     is_shared: bool,
+    /// Set once it is known to run an agent, which may get mail.
+    has_agent: AtomicBool,
 }
 
 /// Sees a launch through. Its folder stays until the server has its result.
@@ -50,6 +55,7 @@ pub(super) fn attend(worker: &Worker, run: String, launch: u64, is_shared: bool,
         dir,
         stop: Stop::default(),
         is_shared,
+        has_agent: AtomicBool::new(false),
     };
     match this.see_through(thread) {
         Ok(()) => drop(fs::remove_dir_all(&this.dir)),
@@ -66,7 +72,13 @@ impl OfferedLaunch<'_> {
         let (done, mut sent) = (Stop::default(), [0; logs::ALL.len()]);
         let ended = std::thread::scope(|scope| {
             scope.spawn(|| {
+                let (mut beats, mut mail) = (0_u32, Mail::default());
                 while done.sleep(BEAT).is_ok() {
+                    beats = beats.wrapping_add(1);
+                    if beats.is_multiple_of(BEATS_FOR_MAIL) && self.has_agent.load(Ordering::Relaxed) {
+                        // It is tried again in a moment.
+                        let _ = self.fetch_mail(&mut mail);
+                    }
                     if let Ok(false) = self.keep_in_touch(thread, &mut sent) {
                         self.stop.request();
                     }
@@ -79,8 +91,25 @@ impl OfferedLaunch<'_> {
         let Some((outcome, files)) = ended else { return Ok(()) };
         // A log that a proxy refuses must not hold back the result.
         let _ = self.send_logs(&mut sent);
+        if !step_process::delivered(&self.dir).is_empty() {
+            self.exchange_mail()?;
+        }
         let result = LaunchResult { outcome, files, is_unattended: thread.has_lost_activity() };
         self.worker.link.ask("report", &(&self.claim, result))
+    }
+
+    /// Tells the server which messages have reached the agent, and gives the mail that it has for it.
+    fn exchange_mail(&self) -> Result<Option<Mail>> {
+        self.worker.link.ask("mail", &(&self.claim, step_process::delivered(&self.dir)))
+    }
+
+    /// Passes the server's mail on to the agent, if it differs from what was `known`.
+    fn fetch_mail(&self, known: &mut Mail) -> Result<()> {
+        if let Some(mail) = self.exchange_mail()?.filter(|mail| mail != known) {
+            step_process::tell(&self.dir, &mail)?;
+            *known = mail;
+        }
+        Ok(())
     }
 
     /// Sends the new logs, and gives whether the server still wants the launch.
@@ -107,6 +136,7 @@ impl OfferedLaunch<'_> {
             Ok(request) => request,
             Err(failure) => return Ok(Some((failure.into(), Files::NothingToSave))),
         };
+        self.has_agent.store(request.agent.is_some(), Ordering::Relaxed);
         tracing::info!(run = self.claim.run, step = request.launch.path.as_str(), "launch");
         let outcome = guarded(|| match request.launch.work {
             Work::Activity(_) if rondo_exec::runs_in_process(&request.launch) => {

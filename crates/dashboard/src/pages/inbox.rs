@@ -59,7 +59,7 @@ pub fn asked_by(visit: &Visit, run: &Run) -> Result<Vec<Markup>> {
     for question in runs::questions(caller, run)?.iter().take(SHOWN) {
         let content = match &question.quiz {
             Some(quiz) => decision_form(visit, run, question, Some(quiz)),
-            None if !question.hosts.is_empty() => decision_form(visit, run, question, None),
+            None if !question.hosts.is_empty() || question.asked.is_some() => decision_form(visit, run, question, None),
             None => html! {
                 (verdicts(visit, run)?)
                 @if let Some(diff) = runs::question_diff(caller, run, question)? {
@@ -73,6 +73,7 @@ pub fn asked_by(visit: &Visit, run: &Run) -> Result<Vec<Markup>> {
         let kind = match question {
             Question { quiz: Some(_), .. } => "Quiz",
             Question { hosts, .. } if !hosts.is_empty() => "Refused host",
+            Question { asked: Some(_), .. } => "Question",
             _ => "Approval",
         };
         let content = html! { (request(question)) (content) };
@@ -157,9 +158,15 @@ fn decision_form(visit: &Visit, run: &Run, question: &Question, quiz: Option<&Qu
                 } }
             }
         }
-        label { "Comment" textarea name="comment" rows="2" maxlength="4000" {} }
+        @if let Some(asked) = &question.asked {
+            @if !asked.options.is_empty() { ul { @for option in &asked.options { li { (option) } } } }
+            label { "Your answer" textarea name="comment" rows="3" maxlength="4000" required {} }
+        } @else {
+            label { "Comment" textarea name="comment" rows="2" maxlength="4000" {} }
+        }
         div.buttons {
             @if quiz.is_some() { button.primary name="verdict" value="answer" { "Submit answers" } }
+            @else if question.asked.is_some() { button.primary name="verdict" value="text" { "Answer" } }
             @else { button.primary name="verdict" value="approve" { "Approve" } }
             button.danger name="verdict" value="reject" formnovalidate { "Reject" }
         }
@@ -181,13 +188,14 @@ fn budget_form(visit: &Visit, run: &Run) -> Markup {
 pub fn decide(visit: &Visit) -> Result<Done> {
     let (run, fields) = (visit.run()?, &visit.fields);
     let number = fields.parsed("question")?;
+    let mut comment = fields.get("comment").map(str::to_owned);
     let (verdict, said) = match fields.get("verdict") {
+        Some("text") => (Verdict::Text(comment.take().unwrap_or_default()), "The agent goes on with your answer."),
         Some("approve") => (Verdict::Approve, "Approved."),
         Some("answer") => (Verdict::Answer(answers(visit, &run, number)?), "Your answers are in."),
         Some("reject") => (Verdict::Reject, "Rejected."),
         _ => return Err(rondo_runtime::Error::invalid("the form did not say what you decided")),
     };
-    let comment = fields.get("comment").map(str::to_owned);
     let page = format!("/runs/{}", run.id);
     match runs::decide(&visit.caller, &run, &Decision { step: None, question: number, verdict, comment }) {
         Ok(Decided::Accepted(handle)) => handle.detach().map(|_| Done::new(page, said)),

@@ -167,5 +167,5 @@ fn proc_spawn_describes_its_arguments() {
             "timeout_ms": {"type": "integer", "description": "Ten minutes by default"},
         },
     });
-    assert_eq!(crate::gate::spawn_tool().input_schema, expected);
+    assert_eq!(crate::gate::own_tool("proc.spawn").unwrap().input_schema, expected);
 }

@@ -22,7 +22,8 @@ pub fn check(context: &Context) -> Result<(), Failure> {
     let program = AgentProgram::find(&dispatch.crew, &request.folder)?;
     let runner = AgentRunner::open(context, agent, &program)?;
     let (run_id, step, input) = (&request.run_id, request.launch.path.as_str(), &context.input);
-    let envelope = Envelope { agent, dispatch, run_id, step, input, prompt: None, schema: None, reason: None };
+    let envelope =
+        Envelope { agent, dispatch, run_id, step, input, prompt: None, schema: None, reason: None, continues: None };
     program.check_login(&envelope, &runner, &request.execution.env)
 }
 

@@ -14,7 +14,6 @@ use rondo_agents::{AgentProgram, Answer, Conversation, Envelope, Runner};
 use rondo_git::fingerprint;
 use rondo_machine::{Code, Continuation, Ending, Facts, Failure, Outcome, Payload, Reason, Usage, Work};
 use rondo_spec::activity::{Access, Agent, OnDenial, Programs};
-use rondo_spec::config::Provider;
 use rondo_spec::policy::ToolPolicy;
 use rondo_spec::schema::Schema;
 use serde_json::json;
@@ -96,22 +95,9 @@ struct Record {
 /// Takes one turn of `agent`. `prompt` stands in for the envelope where a vendor's CLI reads it.
 fn converse(context: &Context, agent: &Agent, prompt: Option<&str>, schema: Option<&Schema>) -> TurnResult {
     let mut record = Record::default();
-    let answer = match &context.request.agent {
-        Some(dispatch) => {
-            let envelope = Envelope {
-                agent,
-                dispatch,
-                run_id: &context.request.run_id,
-                step: context.request.launch.path.as_str(),
-                input: &context.input,
-                prompt,
-                schema,
-                reason: context.reason(),
-            };
-            run_program(context, &envelope, &mut record).unwrap_or_else(|failure| Err(failure.into()))
-        }
-        None => Err(Failure::new(Code::Setup, "the step was dispatched without a crew").into()),
-    };
+    let answer = envelope(context, agent, prompt, schema)
+        .and_then(|envelope| run_program(context, &envelope, &mut record))
+        .unwrap_or_else(|failure| Err(failure.into()));
     // A note may quote a command that the agent was refused.
     for note in &mut record.facts.notes {
         *note = context.secrets.mask_text(note).chars().take(LONGEST_NOTE).collect();
@@ -137,7 +123,7 @@ fn run_program(context: &Context, envelope: &Envelope, record: &mut Record) -> R
     let is_watched = agent.access == Access::ReadOnly && !runner.is_confined();
     let tree_before = if is_watched { Some(fingerprint(folder)?) } else { None };
 
-    let conversation = conversation(context, dispatch.crew.provider)?;
+    let conversation = conversation(context, envelope, &mut record.facts.notes)?;
     let servers = mcp_servers::of(context, agent, runner.is_confined(), &mut record.facts.notes)?;
     let ended = program.take_turn(envelope, &runner, conversation, &servers, &mut record.facts)?;
     record.usage = ended.usage;
@@ -150,18 +136,58 @@ fn run_program(context: &Context, envelope: &Envelope, record: &mut Record) -> R
             .with_hint("look at the changes; if the agent is meant to edit, remove `fsProfile: reviewer`"));
     }
 
-    let answer = ended.answer(envelope, env)?;
     let conversation = Payload::store(&ended.conversation, &*context.host)?;
     record.conversation = Some(context.found.conversation.get_or_init(|| conversation).clone());
+    let answer = match context.found.question.get() {
+        Some(question) if ended.can_go_on() => Err(Reason::Asked(question.clone())),
+        _ if ended.can_go_on() && runner.mail().must_pause => Err(Reason::Attached),
+        _ => ended.answer(envelope, env)?,
+    };
     Ok(answer.map_err(|reason| Ending::Again(Continuation { reason, conversation: record.conversation.clone() })))
 }
 
+/// Opens the conversation of a paused launch on this process's terminal, in the sandbox that its turns have.
+pub fn open_for_person(context: &Context, agent: &Agent) -> Result<(), Failure> {
+    let envelope = envelope(context, agent, None, None)?;
+    let dispatch = envelope.dispatch;
+    rondo_agents::check_route(&dispatch.crew_name, &dispatch.crew, &context.request.execution.env)?;
+    let program = AgentProgram::find(&dispatch.crew, &context.request.folder)?;
+    let runner = AgentRunner::open(context, agent, &program)?;
+    let _ = context.found.was_confined.set(runner.is_confined());
+    let conversation = conversation(context, &envelope, &mut Vec::new())?;
+    let servers = mcp_servers::of(context, agent, runner.is_confined(), &mut Vec::new())?;
+    let finished = program.open_interface(&envelope, &runner, conversation, &servers)?;
+    finished.failure(dispatch.crew.provider.name()).map_or(Ok(()), Err)
+}
+
+fn envelope<'a>(
+    context: &'a Context,
+    agent: &'a Agent,
+    prompt: Option<&'a str>,
+    schema: Option<&'a Schema>,
+) -> Result<Envelope<'a>, Failure> {
+    let request = &context.request;
+    let no_crew = || Failure::new(Code::Setup, "the step was dispatched without a crew");
+    Ok(Envelope {
+        agent,
+        dispatch: request.agent.as_ref().ok_or_else(no_crew)?,
+        run_id: &request.run_id,
+        step: request.launch.path.as_str(),
+        input: &context.input,
+        prompt,
+        schema,
+        reason: context.reason(),
+        continues: request.launch.continues.as_deref(),
+    })
+}
+
 /// The conversation that the launch continues, or else a new one.
-fn conversation(context: &Context, provider: Provider) -> Result<Conversation, Failure> {
-    match &context.request.launch.continuation {
+fn conversation(context: &Context, envelope: &Envelope, notes: &mut Vec<String>) -> Result<Conversation, Failure> {
+    let saved = match &context.request.launch.continuation {
         Some(Continuation { conversation: Some(saved), .. }) => {
-            Ok(Conversation::resume(saved.load(&*context.host)?, provider))
+            serde_json::from_value(saved.load(&*context.host)?).ok()
         }
-        _ => Ok(Conversation::new(provider)),
-    }
+        _ => None,
+    };
+    Conversation::for_turn(saved, envelope, notes)
 }

@@ -9,7 +9,7 @@ use std::{fs, io};
 
 use rondo_agents::transcript::{self, Event};
 use rondo_agents::{AgentProgram, Conversation, Runner};
-use rondo_machine::{Code, Failure, Share};
+use rondo_machine::{Code, Failure, Mail, Share};
 use rondo_sandbox::confine::Confinement;
 use rondo_sandbox::process::{Finished, Options};
 use rondo_spec::activity::{Access, Agent, Programs};
@@ -20,6 +20,7 @@ use super::change;
 use crate::Context;
 use crate::confine::{self, Confined, Origin, Purpose, Task};
 use crate::gate::{self, Gate};
+use crate::launch_folder::LaunchFolder;
 use crate::program::installed_program;
 use crate::spawner::Spawner;
 
@@ -132,6 +133,16 @@ impl Runner for AgentRunner<'_> {
 
     fn share(&self) -> Share {
         self.context.request.share
+    }
+
+    fn mail(&self) -> Mail {
+        LaunchFolder::at(&self.context.dir).mail().unwrap_or_else(|| self.context.request.launch.mail.clone())
+    }
+
+    fn note_delivered(&self, id: &str) {
+        if let Err(error) = LaunchFolder::at(&self.context.dir).note_delivered(id) {
+            self.context.activity(&format!("cannot record that the message {id} has arrived: {error}"));
+        }
     }
 
     fn save_conversation(&self, conversation: &Conversation) -> Result<(), Failure> {

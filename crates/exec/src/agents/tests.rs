@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use rondo_agents::{AgentCall, locate};
 use rondo_spec::activity::Kind;
-use rondo_spec::config::{Crew, Effort};
+use rondo_spec::config::{Crew, Effort, Provider};
 use serde_json::Value;
 
 use super::*;

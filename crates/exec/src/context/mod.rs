@@ -12,7 +12,9 @@ use std::time::{Duration, Instant};
 
 use rondo_agents::transcript;
 use rondo_git::{GitOptions, HookConfiner, Owner, Repo, Tracker};
-use rondo_machine::{AuditEvent, BlobRef, Blobs, Ending, Evidence, Failure, FolderChange, HostRule, Payload, Reason};
+use rondo_machine::{
+    AgentQuestion, AuditEvent, BlobRef, Blobs, Ending, Evidence, Failure, FolderChange, HostRule, Payload, Reason,
+};
 use rondo_sandbox::logs::is_out_of_room;
 use rondo_sandbox::process::{self, Finished, Options};
 use rondo_sandbox::{Environment, Secrets, Stop, Supervision};
@@ -84,6 +86,8 @@ pub(crate) struct Found {
     pub folder_change: OnceLock<FolderChange>,
     /// Its agent's conversation, as that ended.
     pub conversation: OnceLock<Payload>,
+    /// What its agent has asked a person.
+    pub question: OnceLock<AgentQuestion>,
     /// Whether its agent ran in Rondo's sandbox.
     pub was_confined: OnceLock<bool>,
     /// What it has shown about the files, in order.

@@ -1,5 +1,6 @@
 //! The one way from an agent to Rondo's tools. It admits calls by the frozen policy, and audits each.
 
+mod ask;
 mod client;
 pub mod mcp;
 mod schema;
@@ -16,10 +17,11 @@ pub use client::Client;
 pub use schema::schema_of;
 pub(crate) use server::Gate;
 pub use server::abridged;
-pub use spawn::{NAME as SPAWN_TOOL, tool as spawn_tool};
 
 /// The hidden command that calls [`relay`] with the socket that follows it.
 pub const RELAY_COMMAND: &str = "__relay";
+/// The tools that the gate serves itself, and so only to a step's agent.
+pub const OWN_TOOLS: [&str; 2] = [ask::NAME, spawn::NAME];
 pub(crate) const SOCKET_VARIABLE: &str = "RONDO_GATE";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -54,6 +56,15 @@ pub fn relay(socket: &Path) -> Result<(), Failure> {
     let client = Client::at(socket);
     client.ask(&Ask::Hello)?;
     mcp::serve(client)
+}
+
+/// The one of [`OWN_TOOLS`] that has this name.
+pub fn own_tool(name: &str) -> Option<Tool> {
+    match name {
+        ask::NAME => Some(ask::tool()),
+        spawn::NAME => Some(spawn::tool()),
+        _ => None,
+    }
 }
 
 /// A tool's name over MCP. Model APIs do not take dots.

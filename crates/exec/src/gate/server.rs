@@ -13,7 +13,7 @@ use rondo_sandbox::Stop;
 use rondo_spec::activity::{Agent, OnDenial, Programs};
 use serde_json::{Value, json};
 
-use super::{Ask, Tool, resolve, spawn};
+use super::{Ask, Tool, ask, own_tool, resolve, spawn};
 use crate::spawner::Spawner;
 use crate::{Context, actions};
 
@@ -155,6 +155,7 @@ impl GateState {
         context.host.audit(AuditEvent::ToolCalled { tool: name.into(), arguments: abridged(&arguments), by: None })?;
         let result = match spawning {
             Some(asked) => asked.and_then(|asked| asked.run(context, &self.spawner)),
+            None if name == ask::NAME => ask::call(context, &arguments),
             None => context.host.call_tool(name, arguments),
         };
         if let Err(failure) = &result {
@@ -185,8 +186,8 @@ impl GateState {
 
 /// The tool of this name, if there is one.
 fn describe(context: &Context, name: &str) -> Option<Tool> {
-    if name == spawn::NAME {
-        return Some(spawn::tool());
+    if let Some(tool) = own_tool(name) {
+        return Some(tool);
     }
     context.host.describe_tool(name).map(|(description, input_schema)| Tool {
         name: name.into(),

@@ -35,6 +35,21 @@ pub fn execute(context: &Context) -> Outcome {
     context.secrets.mask_outcome(outcome)
 }
 
+/// Gives a person the conversation of a paused launch. What is written meanwhile counts as that step's.
+pub(crate) fn execute_for_person(context: &Context) -> Outcome {
+    let open = || match &context.request.launch.work {
+        Work::Activity(activity) if let Kind::Agent(agent) = &activity.kind => {
+            agents::open_for_person(context, agent).and_then(|()| context.done(&())).unwrap_or_else(Ending::from).into()
+        }
+        _ => unsupported("attach"),
+    };
+    let outcome = step_secrets::require(&context.request)
+        .and_then(|()| worktrees::enter(context, false))
+        .and_then(|()| watch::watch(context, open))
+        .unwrap_or_else(Outcome::from);
+    context.secrets.mask_outcome(outcome)
+}
+
 fn carry_out(context: &Context) -> Outcome {
     match &context.request.launch.work {
         Work::Activity(activity) => match &activity.kind {

@@ -13,7 +13,7 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
 
-use rondo_machine::{Code, Continuation, Ending, Failure, Outcome, Reason};
+use rondo_machine::{Code, Continuation, Ending, Failure, Mail, Outcome, Reason};
 use rondo_sandbox::process::TAG;
 use rondo_sandbox::process::tree::{Tree, folder_tag};
 use rondo_sandbox::{Stop, logs};
@@ -47,6 +47,16 @@ pub fn begun(dir: &Path) -> Option<Request> {
 /// Asks the step process of the launch whose folder is `dir` to stop, if there is one.
 pub fn ask_to_stop(dir: &Path) {
     LaunchFolder::at(dir).ask_to_stop();
+}
+
+/// Gives new mail to the agent of the launch whose folder is `dir`, which need not have begun.
+pub fn tell(dir: &Path, mail: &Mail) -> Result<(), Failure> {
+    LaunchFolder::create(dir)?.write_mail(mail)
+}
+
+/// The ids of the messages that have reached the agent of the launch whose folder is `dir`.
+pub fn delivered(dir: &Path) -> Vec<String> {
+    LaunchFolder::at(dir).delivered()
 }
 
 /// Whether the step process of the launch whose folder is `dir` is at work.
@@ -86,7 +96,8 @@ fn attend(dir: &Path, request: impl FnOnce() -> Result<Request, Failure>, stop: 
     // This engine did not ask for the stop: the machine shut down, or an earlier engine died before recording it.
     if matches!(&outcome.ending, Ending::Failed { error, .. } if error.code == Code::Cancelled) && !stop.is_requested()
     {
-        let cut_off = Continuation { reason: Reason::CutOff, conversation: folder.conversation() };
+        let reason = folder.question().map_or(Reason::CutOff, Reason::Asked);
+        let cut_off = Continuation { reason, conversation: folder.conversation() };
         return Ok(Outcome { ending: Ending::Again(cut_off), ..outcome });
     }
     Ok(outcome)

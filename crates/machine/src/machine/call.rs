@@ -21,6 +21,9 @@ impl Machine {
         if let Some(fault) = self.barred(path).or_else(|| self.out_of_tokens(path)) {
             return self.conclude(path, fault.into());
         }
+        if self.node(path).attached_by.is_some() {
+            return self.enter(path, Phase::Attached { continuation });
+        }
         if self.overspent().is_some() {
             return self.park(path, None, continuation);
         }
@@ -70,15 +73,19 @@ impl Machine {
             continuation,
             work,
             worktree: self.inherited_worktree(path).cloned().map(Box::new),
-            keeps_conversation: self.continue_of(path).is_some(),
+            keeps_conversation: self.conversation_id(path).is_some(),
+            continues: self.continue_of(path).and_then(|continues| continues.step),
+            mail: self.mail_of(path),
             secrets: step.map(|step| step.secrets().to_vec()).unwrap_or_default(),
         }
     }
 
     /// The worker that took the step's last launch to be taken by one, and whether that launch is the one under way.
+    /// Before its first, it is the worker that has the conversation which the step goes on in.
     pub fn last_host(&self, path: &StepPath) -> Option<(&str, bool)> {
         let mut launches = self.state.nodes.get(path)?.launches.iter().rev();
-        launches.find_map(|launch| Some((launch.host.as_deref()?, launch.finished_at.is_none())))
+        let own = launches.find_map(|launch| Some((launch.host.as_deref()?, launch.finished_at.is_none())));
+        own.or_else(|| Some((self.earlier_conversation(path)?.host.as_deref()?, false)))
     }
 
     /// Changes the record of the node's latest launch.
@@ -123,7 +130,7 @@ impl Machine {
             self.change_folder(path, change);
         }
         if let Some(conversation) = &outcome.conversation {
-            self.keep_conversation(path, conversation);
+            self.keep_conversation(path, conversation, &outcome.ending);
         }
         let is_approval = self.activity_of(path).is_some_and(|activity| activity.kind == Kind::Approval);
         match &outcome.ending {
@@ -164,6 +171,7 @@ impl Machine {
                 )
             }
             Reason::Quota(pause) => return self.park(path, Some(pause.clone()), Some(continuation)),
+            Reason::Asked(asked) => return self.consult(path, asked.clone(), continuation.conversation.clone()),
             reason => {
                 match reason {
                     Reason::Repair(_) => spent.repairs += 1,
@@ -194,8 +202,9 @@ impl Machine {
 
     /// Tries again a launch that was held back.
     pub(crate) fn unpark(&mut self, path: &StepPath) {
-        let (Phase::Parked { continuation, .. } | Phase::AskingHosts { continuation, .. }) =
-            self.node(path).phase.clone()
+        let (Phase::Parked { continuation, .. }
+        | Phase::AskingHosts { continuation, .. }
+        | Phase::Attached { continuation }) = self.node(path).phase.clone()
         else {
             return;
         };
@@ -253,6 +262,13 @@ impl Machine {
         if matches!(self.node(path).phase, Phase::AskingHosts { .. }) {
             return self.unpark(path);
         }
+        if matches!(self.node(path).phase, Phase::Consulting { .. }) {
+            if let Ending::Done(decision) = ending {
+                return self.answered(path, decision);
+            }
+            self.leave_wait(path);
+            return self.settle(path, ending);
+        }
         if self.state.clock.has_passed(self.node(path).deadline) {
             return self.woke(path);
         }
@@ -269,7 +285,7 @@ impl Machine {
     }
 
     /// The number for a new launch or question. They share one count, so that no number is used twice in a run.
-    fn next_number(&mut self) -> u64 {
+    pub(crate) fn next_number(&mut self) -> u64 {
         self.state.last_number += 1;
         self.state.last_number
     }

@@ -135,7 +135,10 @@ impl Machine {
         match (&self.node(path).role, activity.as_ref().map(|activity| &activity.kind)) {
             (Role::Job, _) | (Role::Step, None) | (_, Some(Kind::Loop(_))) => self.open(path),
             (_, Some(Kind::Quiz(_))) => self.ask(path, None),
-            _ => self.launch(path, self.follow_up(path)),
+            _ => match self.follow_up(path) {
+                Ok(continuation) => self.launch(path, continuation),
+                Err(failure) => self.conclude(path, StepResult::failed(path, failure)),
+            },
         }
     }
 
@@ -216,6 +219,7 @@ impl Machine {
         self.retire(self.state.nodes.inside(&path));
         let node = self.node_mut(&path);
         (node.role, node.input, node.progress) = (role, None, Progress::None);
+        node.messages.clear();
         self.restart(&path);
     }
 
@@ -240,6 +244,7 @@ impl Machine {
             }
         }
         self.node_mut(path).finished_at = Some(self.state.clock.now);
+        self.node_mut(path).attached_by = None;
         self.node_mut(path).idle.1 = Some(self.state.clock.idle());
         self.enter(path, Phase::Done(result.clone()));
         self.publish(path, &result);
@@ -286,7 +291,7 @@ impl Machine {
     }
 
     /// Whether the results of the steps inside the node are kept there. That holds for the job and for fan-out workers.
-    fn keeps_results(&self, node: &Node) -> bool {
+    pub(crate) fn keeps_results(&self, node: &Node) -> bool {
         node.parent.as_ref().is_none_or(|parent| node.index.is_some() && self.node(parent).progress.is_fan_out())
     }
 

@@ -15,6 +15,7 @@ mod program;
 mod reload;
 mod replay;
 mod state;
+mod steering;
 mod waits;
 
 use std::collections::{BTreeSet, VecDeque};
@@ -77,11 +78,14 @@ impl Machine {
         Ok(self.carry_out(entry))
     }
 
-    /// The commands that have been given and not answered. A `Stop` comes after its `Launch`.
+    /// The commands that have been given and not answered. A `Tell` or `Stop` comes after its `Launch`.
     pub fn outstanding(&self) -> Vec<Command> {
         let mut commands = Vec::new();
         for (path, node) in self.state.nodes.iter() {
             commands.extend(self.command_for(path));
+            if node.attached_by.is_some() || !node.messages.is_empty() {
+                commands.extend(self.tell_command(path));
+            }
             if let (Phase::Launched { id, .. }, true) = (&node.phase, node.stopping) {
                 commands.push(Command::Stop { launch: *id });
             }
@@ -171,7 +175,12 @@ impl Machine {
                     )
                 )
             }
-            Event::Decided { .. } => matches!(phase, Some(Phase::Asking { .. } | Phase::AskingHosts { .. })),
+            Event::Decided { .. } => {
+                matches!(phase, Some(Phase::Asking { .. } | Phase::AskingHosts { .. } | Phase::Consulting { .. }))
+            }
+            Event::Steered { path, .. } | Event::Attached { path, .. } => self.is_agent_under_way(path),
+            Event::Delivered { path, id } => self.has_queued(path, id),
+            Event::Detached { .. } => node.is_some_and(|node| node.attached_by.is_some()),
             Event::Outdated { .. } => matches!(phase, Some(Phase::Asking { .. })),
             Event::ChildMoved { run } => !self.awaiting_child(run).is_empty(),
             Event::Signalled { .. } | Event::Revised { .. } => true,
@@ -199,10 +208,14 @@ impl Machine {
             Event::Reloaded { job } => self.plan_reload(job).is_ok(),
             // Only the journal that a fork is created with has it.
             Event::Forked { .. } => false,
+            Event::Steered { path, attempt, message } => self.takes_message(path, *attempt, message),
             Event::Shared(shared) => *shared != self.state.shared,
             Event::Signalled { key, id, .. } => !self.state.inbox.has_seen(key, id),
             Event::Revised { run, .. } => self.state.revised.iter().all(|(known, _)| known != run),
             Event::Started { .. }
+            | Event::Delivered { .. }
+            | Event::Attached { .. }
+            | Event::Detached { .. }
             | Event::ChildMoved { .. }
             | Event::Suspended { .. }
             | Event::Evaluated { .. }
@@ -256,6 +269,10 @@ impl Machine {
                 self.leave_wait(path);
                 self.launch(path, None);
             }
+            Event::Steered { path, message, .. } => self.queue_message(path, message.clone()),
+            Event::Delivered { path, id } => self.note_delivered(path, id),
+            Event::Attached { path, by } => self.set_attached(path, Some(by.clone())),
+            Event::Detached { path } => self.set_attached(path, None),
             Event::Signalled { key, id, output } => self.signalled(key, id, output),
             Event::ChildMoved { run } => self.awaiting_child(run).iter().for_each(|path| self.end_wait(path)),
             Event::Revised { run, output } => self.revise(run, output),
@@ -363,6 +380,7 @@ impl Machine {
                 | Wait::Event { until: None, .. }
                 | Wait::Child { wakes_at: None, .. }
                 | Wait::Budget(_)
+                | Wait::Attached { .. }
                 | Wait::Worker(_) => None,
             },
         }
@@ -376,10 +394,19 @@ impl Machine {
                 files: files.clone(),
                 until: node.deadline.map(|deadline| self.state.clock.wall(deadline)),
                 hosts: Vec::new(),
+                asked: None,
             },
             Phase::AskingHosts { question, hosts, .. } => {
-                Wait::Person { question: *question, files: None, until: None, hosts: hosts.clone() }
+                Wait::Person { question: *question, files: None, until: None, hosts: hosts.clone(), asked: None }
             }
+            Phase::Consulting { question, asked, .. } => Wait::Person {
+                question: *question,
+                files: None,
+                until: None,
+                hosts: Vec::new(),
+                asked: Some(asked.clone()),
+            },
+            Phase::Attached { .. } => Wait::Attached { by: node.attached_by.clone()? },
             Phase::Parked { pause: Some(pause), .. } => Wait::Quota {
                 until: pause.until,
                 said: pause.said.clone(),
@@ -407,9 +434,12 @@ impl Machine {
         };
         let status = match &node.phase {
             Phase::Done(result) => node.status_as_read(result),
-            Phase::Asking { .. } | Phase::AskingHosts { .. } | Phase::Parked { .. } | Phase::Waiting { .. } => {
-                StepStatus::Waiting
-            }
+            Phase::Asking { .. }
+            | Phase::AskingHosts { .. }
+            | Phase::Consulting { .. }
+            | Phase::Attached { .. }
+            | Phase::Parked { .. }
+            | Phase::Waiting { .. } => StepStatus::Waiting,
             _ => StepStatus::InProgress,
         };
         let part = match &node.role {
@@ -438,6 +468,7 @@ impl Machine {
             finished_at: node.finished_at,
             idle_ms: self.idle_ms_of(node),
             launches: node.launches.clone(),
+            messages: node.messages.clone(),
             wait: self.wait_of(node),
             tally: node.progress.tally(),
         })

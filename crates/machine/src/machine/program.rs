@@ -19,6 +19,8 @@ pub(crate) struct Program {
     steps: HashMap<String, Arc<Step>>,
     /// The `depends_on` entries that name a step: the position of the step that has each, and its condition.
     dependents: HashMap<String, Vec<(usize, Edge)>>,
+    /// For each step that shares a conversation, the id of the step that begins it.
+    conversations: HashMap<String, String>,
 }
 
 impl Program {
@@ -43,7 +45,13 @@ impl Program {
                 dependents.entry(dependency.step.clone()).or_default().push((at, dependency.condition));
             }
         }
-        Ok(Self { is_graph: job.is_graph(), steps, dependents, frozen })
+        let conversations = conversations(&steps);
+        Ok(Self { is_graph: job.is_graph(), steps, dependents, conversations, frozen })
+    }
+
+    /// The id of the step that begins the conversation of step `id`, if any step or pass goes on in that.
+    pub fn conversation_of(&self, id: &str) -> Option<&str> {
+        self.conversations.get(id).map(String::as_str)
     }
 
     /// The top-level steps that depend on `id`, by position, each with its condition.
@@ -58,4 +66,18 @@ impl Program {
     pub fn activity_of(&self, step: &Step) -> Option<Arc<Activity>> {
         self.frozen.called_by(step).cloned()
     }
+}
+
+/// Follows each `continue` back to the step that begins its conversation.
+fn conversations(steps: &HashMap<String, Arc<Step>>) -> HashMap<String, String> {
+    let mut first_steps = HashMap::default();
+    for step in steps.values().filter(|step| step.continues().is_some()) {
+        let earlier =
+            std::iter::successors(Some(step), |step| Step::agent_of(steps.get(step.continues()?.step.as_ref()?)?));
+        // The check of a job refuses a circle, which would otherwise have no end.
+        let first = &earlier.take(steps.len()).last().unwrap_or(step).id;
+        first_steps.insert(step.id.clone(), first.clone());
+        first_steps.insert(first.clone(), first.clone());
+    }
+    first_steps
 }

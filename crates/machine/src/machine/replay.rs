@@ -120,7 +120,9 @@ impl Machine {
         self.state.last_number = self.state.last_number.max(number);
         let Some(node) = self.state.nodes.get_mut(path) else { return };
         match &mut node.phase {
-            Phase::Asking { question, .. } | Phase::AskingHosts { question, .. } => *question = number,
+            Phase::Asking { question, .. }
+            | Phase::AskingHosts { question, .. }
+            | Phase::Consulting { question, .. } => *question = number,
             Phase::Launched { id, .. } => {
                 *id = number;
                 if let Some(launch) = node.launches.last_mut() {
@@ -158,7 +160,7 @@ impl StepState {
         match &node.phase {
             Phase::Done(result) => Self::Ended(node.status_as_read(result)),
             Phase::Launched { .. } => Self::Launched,
-            Phase::Asking { .. } | Phase::AskingHosts { .. } => Self::Asking,
+            Phase::Asking { .. } | Phase::AskingHosts { .. } | Phase::Consulting { .. } => Self::Asking,
             _ => Self::UnderWay,
         }
     }

@@ -7,13 +7,14 @@ use rondo_spec::config::HostName;
 use rondo_spec::job::Budget;
 
 use super::blocks::Progress;
+use super::conversations::KeptConversation;
 use super::isolation::{Isolation, ReadChanges};
 use super::lanes::Lanes;
 use super::nodes::Nodes;
 use super::waits::{Inbox, Waiters};
 use crate::{
-    Awaited, CheckEvidence, CheckPlace, Chore, Continuation, Evidence, Failure, Fault, LaunchRecord, Millis, Part,
-    Pause, Payload, SharedBudget, StepPath, StepResult, StepStatus, Usage, Worktree,
+    AgentQuestion, Awaited, CheckEvidence, CheckPlace, Chore, Continuation, Evidence, Failure, Fault, LaunchRecord,
+    MessageRecord, Millis, Part, Pause, Payload, SharedBudget, StepPath, StepResult, StepStatus, Usage, Worktree,
 };
 
 #[derive(Debug, Default)]
@@ -80,8 +81,14 @@ pub(crate) struct Node {
     pub own_deadline: Option<RunTime>,
     /// It is in a wait that counts against no timeout of the steps around it.
     pub pauses_outer: bool,
-    /// What its agent is told as it goes on in its conversation of the previous pass.
+    /// What its agent is told as it goes on in an earlier conversation.
     pub follow_up: Option<String>,
+    /// What people have told its agent, oldest first.
+    pub messages: Vec<MessageRecord>,
+    /// The person who has its agent's conversation, or waits for it.
+    pub attached_by: Option<String>,
+    /// The conversations that steps go on in, by the step that began each. Kept where `results` are.
+    pub conversations: BTreeMap<String, KeptConversation>,
     /// How many nodes are parked in it, itself included, and since when that time has not been given back.
     pub parked: (u32, RunTime),
     pub stopping: bool,
@@ -164,6 +171,16 @@ pub(crate) enum Phase {
         hosts: Vec<HostName>,
         continuation: Option<Continuation>,
     },
+    /// Its agent goes on in `conversation` once a person has answered it.
+    Consulting {
+        question: u64,
+        asked: AgentQuestion,
+        conversation: Option<Payload>,
+    },
+    /// Not launched, because a person has its agent's conversation.
+    Attached {
+        continuation: Option<Continuation>,
+    },
     /// Its launch has ended, and it has waited since then.
     Waiting {
         awaited: Box<Awaited>,
@@ -216,7 +233,9 @@ impl Phase {
             // A child has timeouts of its own, and its wait counts against none here.
             Self::Waiting { awaited, .. } if matches!(**awaited, Awaited::Child { .. }) => Some(Load::Parked),
             Self::Asking { .. } | Self::Waiting { .. } => Some(Load::Asking),
-            Self::Parked { .. } | Self::AskingHosts { .. } => Some(Load::Parked),
+            Self::Parked { .. } | Self::AskingHosts { .. } | Self::Consulting { .. } | Self::Attached { .. } => {
+                Some(Load::Parked)
+            }
             Self::Isolating | Self::Closing(_) => None,
             Self::Starting | Self::Open | Self::Recovering(_) | Self::Done(_) => None,
         }
@@ -245,6 +264,9 @@ impl Node {
             own_deadline: None,
             pauses_outer: false,
             follow_up: None,
+            messages: Vec::new(),
+            attached_by: None,
+            conversations: BTreeMap::new(),
             idle: (clock.idle(), None),
             started_at: clock.now,
             finished_at: None,

@@ -1,6 +1,7 @@
 //! Jobs written in YAML, run on the simulation with scripted answers.
 
 mod blocks;
+mod conversations;
 mod fork;
 mod graph;
 mod isolation;

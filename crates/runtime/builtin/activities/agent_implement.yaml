@@ -8,6 +8,7 @@ spec:
   tool_disallow_list: [orbit.workflow.ship, orbit.workflow.run.start]
   proc_disallowed_programs: [sudo, su, doas, ssh, gh, rondo, orbit]
   on_denial: continue
+  may_ask: true
   output_schema_json:
     type: object
     required: [summary]
@@ -38,6 +39,9 @@ spec:
 
     Keep to the task. File other work that you notice with `orbit.task.add`, after `orbit.search` shows that it is not
     filed already. Leave the task's status alone, and do not reword it to fit what you did.
+
+    Decide for yourself what the task, the code or common practice settles. Only where a wrong guess would be costly or
+    hard to undo, and nothing here tells you, ask with `orbit.ask`: the run then waits until a person has answered.
 
     In `summary`, say what you changed and why, what you ran and what it showed, and what you could not verify. Set
     `no_change_reason` only if the folder already meets the request, and give the evidence. If you cannot do the work,

@@ -24,6 +24,7 @@ steps:
       steps:
         - id: implement
           target: activity:agent_implement
+          continue: implement # It still knows the code that it read in the round before.
           default_input:
             task_id: "{{ input.task_id }}"
             check: "{{ steps.worktree.output.check }}"

@@ -3,7 +3,7 @@
 use rondo_agents::{AgentCall, pauses_at_cost, pauses_at_tokens};
 use rondo_exec::Request;
 use rondo_machine::{Ending, Failure, Metering, Millis, Outcome, Pause, PauseScope, Reason, Share, Work};
-use rondo_spec::config::{Config, Crew};
+use rondo_spec::config::{Config, Crew, Provider};
 use rondo_store::ShareRequest;
 
 use super::prepare::{Preparer, player};
@@ -85,8 +85,13 @@ impl Preparer {
     }
 
     /// Gives a call to the first of its crew and that crew's fallbacks that has quota. If none has, it goes to the one
-    /// whose pause ends first, and waits for that.
-    pub(super) fn with_fallback(&self, config: &Config, mut call: AgentCall) -> Result<AgentCall, Failure> {
+    /// whose pause ends first, and waits for that. A call that is `bound_to` a provider goes to no other.
+    pub(super) fn with_fallback(
+        &self,
+        config: &Config,
+        mut call: AgentCall,
+        bound_to: Option<Provider>,
+    ) -> Result<AgentCall, Failure> {
         if call.crew.fallback.is_empty() {
             return Ok(call);
         }
@@ -98,6 +103,7 @@ impl Preparer {
             let free_at = pause.map(|pause| pause.until).filter(|until| until - now > WORTH_A_FALLBACK_MS);
             candidates.push((free_at, name, crew));
         }
+        candidates.retain(|(_, _, crew)| bound_to.is_none_or(|provider| crew.provider == provider));
         let Some((free_at, name, crew)) = candidates.into_iter().min_by_key(|(free_at, ..)| *free_at) else {
             return Ok(call);
         };

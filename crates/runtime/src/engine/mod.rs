@@ -23,7 +23,7 @@ pub mod workers;
 
 use std::fs::File;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rondo_exec::WorktreeName;
@@ -81,6 +81,9 @@ pub(crate) trait Engine: Sync {
     fn files(&self) -> &'static dyn RunFiles;
 }
 
+/// Lets a person edit some files in a folder, and returns when they are done.
+pub type Editor<'a> = &'a mut dyn FnMut(&Path, &[PathBuf]) -> Result<()>;
+
 /// A run's files, wherever its engine keeps them.
 pub(crate) trait RunFiles {
     /// What the run changed in one of its worktrees or, with none, in the folder that it was started in. `None` outside
@@ -92,6 +95,10 @@ pub(crate) trait RunFiles {
 
     /// Whether the files differ from those that a person was asked about.
     fn have_changed(&self, runtime: &Runtime, run: &Run, asked_about: &FilesToApprove) -> Result<bool>;
+
+    /// Has a person edit the files that they were asked about, so that their edits are part of the change. `edit` gets
+    /// the folder and the changed files in it.
+    fn edit(&self, runtime: &Runtime, run: &Run, asked_about: &FilesToApprove, edit: Editor) -> Result<()>;
 
     /// A checkpoint of the working tree that holds a step's `folder`, if that is of the workspace's repository.
     fn checkpoint_at(&self, runtime: &Runtime, run: &Run, folder: &Path) -> Result<Option<Checkpoint>>;

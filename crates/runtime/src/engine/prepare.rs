@@ -6,7 +6,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use rondo_agents::AgentCall;
+use rondo_agents::{AgentCall, Conversation};
 use rondo_exec::actions::WORKTREE_SETUP;
 use rondo_exec::{Host, Request};
 use rondo_machine::{
@@ -14,7 +14,7 @@ use rondo_machine::{
 };
 use rondo_sandbox::{Secret, Secrets};
 use rondo_spec::activity::{Access, Kind};
-use rondo_spec::config::Config;
+use rondo_spec::config::{Config, Provider};
 use rondo_spec::frozen::{FrozenJob, Player};
 use rondo_spec::policy::Effective;
 use rondo_spec::withheld::Masks;
@@ -257,7 +257,8 @@ impl Preparer {
                 let (crew_name, crew) = found.ok_or_else(crews::none_found)?;
                 let crew = self.with_forks_model(launch, input, crew);
                 let tasks = tasks.iter().map(|task| self.task_for_agent(task)).collect();
-                self.with_fallback(config, AgentCall { crew_name, crew, fallback_for: None, policy, tasks })?
+                let call = AgentCall { crew_name, crew, fallback_for: None, policy, tasks };
+                self.with_fallback(config, call, self.bound_provider(launch))?
             }
             Work::Loop(work) => {
                 let found = player(work).and_then(|player| crews::for_harness(config, work.cast.harness, player));
@@ -267,6 +268,13 @@ impl Preparer {
             Work::RecordFiles | Work::Worktree | Work::Chore(_) => return Ok(None),
         };
         Ok(Some(call))
+    }
+
+    /// The provider of the conversation that a launch cannot do without: another step's, or one that a person opens.
+    fn bound_provider(&self, launch: &Launch) -> Option<Provider> {
+        let is_bound = launch.continues.is_some() || launch.mail.must_pause;
+        let saved = launch.continuation.as_ref().filter(|_| is_bound)?.conversation.as_ref()?;
+        Some(saved.load::<Conversation>(&self.runtime.store.blobs).ok()?.provider())
     }
 
     /// Waits for the locks that a launch needs: always the folder before the crew's seat, so that two launches cannot

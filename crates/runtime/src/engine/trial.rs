@@ -69,6 +69,8 @@ impl<'a> Trial<'a> {
             work: Work::Worktree,
             worktree: None,
             keeps_conversation: false,
+            continues: None,
+            mail: Default::default(),
             secrets: Vec::new(),
         };
         let host = (runtime.registry.host)(runtime, workspace, NAME, &launch);

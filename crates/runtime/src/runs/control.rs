@@ -63,6 +63,7 @@ pub fn resume(caller: &Caller, run: &Run, options: Resume) -> Result<Handle> {
             // It may have been cancelled during such a wait, to which it would go straight back.
             runtime.store.lift_pauses()?;
         }
+        events.extend(super::attach::abandoned(runtime, &run)?);
     }
     if events.is_empty() && claim.is_none() && run.status == RunStatus::Waiting {
         // Its own process is waiting for quota, and would never take it off the queue.

@@ -1,8 +1,8 @@
-//! People's decisions on approvals and quizzes.
+//! People's decisions on approvals and quizzes, and their answers to agents.
 
 use rondo_machine::{
-    AuditEvent, Blobs, Code, DecisionKind, Ending, Event, Failure, FilesToApprove, HostRule, HostStanding,
-    HumanDecision, LeftOut, Payload, StepPath, StepRecord, StepStatus, Wait,
+    AgentQuestion, AuditEvent, Blobs, Code, DecisionKind, Ending, Event, Failure, FilesToApprove, HostRule,
+    HostStanding, HumanDecision, LeftOut, Payload, StepPath, StepRecord, StepStatus, Wait,
 };
 use rondo_spec::activity::{Activity, Kind};
 use rondo_spec::config::HostName;
@@ -12,7 +12,7 @@ use rondo_store::StepFilter;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::hosts;
+use super::{hosts, steer};
 use crate::access::Role;
 use crate::audit::{self, Origin};
 use crate::engine::{self, Handle};
@@ -38,6 +38,9 @@ pub struct Question {
     /// The hosts that a command failed without, if the question is whether to allow them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub hosts: Vec<HostName>,
+    /// What the step's agent asks, if the question is its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub asked: Option<AgentQuestion>,
 }
 
 impl Question {
@@ -61,6 +64,15 @@ impl Question {
             quiz: None,
             files: None,
             hosts: hosts.into(),
+            asked: None,
+        }
+    }
+
+    fn of_agent(step: &StepRecord, number: u64, asked: &AgentQuestion) -> Self {
+        Self {
+            request: json!({ "prompt": asked.question }),
+            asked: Some(asked.clone()),
+            ..Self::about_hosts(step, number, &[])
         }
     }
 
@@ -87,6 +99,8 @@ pub enum Verdict {
     Reject,
     /// By question id.
     Answer(Value),
+    /// To an agent's question.
+    Text(String),
 }
 
 /// What became of a decision. Either way the run has something to do.
@@ -108,8 +122,12 @@ pub fn questions(caller: &Caller, run: &Run) -> Result<Vec<Question>> {
     let job = store.frozen_job(run.key)?;
     let mut questions = Vec::new();
     for record in &waiting {
-        let Some(Wait::Person { question, files, hosts, .. }) = &record.wait else { continue };
+        let Some(Wait::Person { question, files, hosts, asked, .. }) = &record.wait else { continue };
         if store.answer_to(run.key, *question)?.is_some() {
+            continue;
+        }
+        if let Some(asked) = asked {
+            questions.push(Question::of_agent(record, *question, asked));
             continue;
         }
         if !hosts.is_empty() {
@@ -142,6 +160,7 @@ pub fn questions(caller: &Caller, run: &Run) -> Result<Vec<Question>> {
             quiz: quiz_of(activity).map(Quiz::public),
             files,
             hosts: Vec::new(),
+            asked: None,
         });
     }
     Ok(questions)
@@ -158,17 +177,8 @@ pub fn question_diff(caller: &Caller, run: &Run, question: &Question) -> Result<
 pub fn decide(caller: &Caller, run: &Run, decision: &Decision) -> Result<Decided> {
     caller.check(Role::Approver, &run.workspace)?;
     let runtime = &caller.runtime;
-    if decision.comment.as_ref().is_some_and(|comment| comment.chars().count() > MAX_COMMENT_CHARS) {
-        return Err(Error::invalid("a comment is limited to 4,000 characters"));
-    }
-    let open = questions(caller, run)?;
-    if open.is_empty()
-        && let Some(child) = child_that_asks(caller, run)?
-    {
-        return Err(Error::refused(format!("run {} asks nothing itself; it waits for its child {child}", run.id))
-            .with_hint(format!("give the same command for {child}; `rondo show {child}` tells what it asks")));
-    }
-    let question = pick(run, open, decision)?;
+    check_comment(decision)?;
+    let question = open_question(caller, run, decision)?;
     let overtaken = || Error::refused(format!("`{}` has already been decided", question.step));
     if !question.hosts.is_empty() {
         list_hosts(caller, run, &question, &decision.verdict)?;
@@ -182,8 +192,16 @@ pub fn decide(caller: &Caller, run: &Run, decision: &Decision) -> Result<Decided
         quiz: job.activity_by_id(&question.activity_id).and_then(quiz_of),
         tree: question.files.as_ref().map(|files| files.tree.as_str()),
     };
-    let (output, refusal) = Decision { question: Some(number), ..decision.clone() }.judge(&caller.name(), asked)?;
-    let stored = Payload::store(&output, &runtime.store.blobs)?;
+    let decision = Decision { question: Some(number), ..decision.clone() };
+    let (output, refusal) = match question.asked {
+        Some(_) => decision.judge_for_agent(&caller.name(), asked)?,
+        None => decision.judge(&caller.name(), asked)?,
+    };
+    // The machine reads an answer to an agent, and cannot load a blob.
+    let stored = match question.asked {
+        Some(_) => Payload::inline(&json!(output)),
+        None => Payload::store(&output, &runtime.store.blobs)?,
+    };
     let ending = match refusal {
         Some(error) => Ending::Failed { error, output: Some(stored) },
         None => Ending::Done(stored),
@@ -205,6 +223,25 @@ pub fn decide(caller: &Caller, run: &Run, decision: &Decision) -> Result<Decided
     Ok(if outdated { Decided::Outdated(handle) } else { Decided::Accepted(handle) })
 }
 
+pub(super) fn check_comment(decision: &Decision) -> Result<()> {
+    if decision.comment.as_ref().is_some_and(|comment| comment.chars().count() > MAX_COMMENT_CHARS) {
+        return Err(Error::invalid("a comment is limited to 4,000 characters"));
+    }
+    Ok(())
+}
+
+/// The open question that `decision` is about.
+pub(super) fn open_question(caller: &Caller, run: &Run, decision: &Decision) -> Result<Question> {
+    let open = questions(caller, run)?;
+    if open.is_empty()
+        && let Some(child) = child_that_asks(caller, run)?
+    {
+        return Err(Error::refused(format!("run {} asks nothing itself; it waits for its child {child}", run.id))
+            .with_hint(format!("give the same command for {child}; `rondo show {child}` tells what it asks")));
+    }
+    pick(run, open, decision)
+}
+
 /// Puts the hosts of a question on the workspace's list, where the launch that is made again finds the verdict.
 fn list_hosts(caller: &Caller, run: &Run, question: &Question, verdict: &Verdict) -> Result<()> {
     let standing = match verdict {
@@ -213,7 +250,7 @@ fn list_hosts(caller: &Caller, run: &Run, question: &Question, verdict: &Verdict
             HostStanding::Allowed
         }
         Verdict::Reject => HostStanding::Refused,
-        Verdict::Answer(_) => {
+        Verdict::Answer(_) | Verdict::Text(_) => {
             return Err(Error::invalid(format!(
                 "`{}` asks whether to allow a host, which takes no answers",
                 question.step
@@ -257,6 +294,24 @@ pub struct Asked<'a> {
 }
 
 impl Decision {
+    /// [`Self::judge`] for an agent's own question. The answer is the `comment` of what it gives.
+    pub fn judge_for_agent(&self, by: &str, asked: Asked) -> Result<(HumanDecision, Option<Failure>)> {
+        match &self.verdict {
+            Verdict::Text(_) if self.comment.is_some() => {
+                Err(Error::invalid("an answer to an agent takes no comment").with_hint("say it all in the text"))
+            }
+            Verdict::Text(text) => {
+                steer::check_text("text", text)?;
+                Self { verdict: Verdict::Approve, comment: Some(text.clone()), ..self.clone() }.judge(by, asked)
+            }
+            Verdict::Reject => self.judge(by, asked),
+            Verdict::Approve | Verdict::Answer(_) => {
+                Err(Error::invalid(format!("the agent of `{}` has asked a question, which takes text", asked.step))
+                    .with_hint(format!("use `rondo answer {} --text TEXT`", asked.run)))
+            }
+        }
+    }
+
     /// Gives the step's output, and why the step fails, if it does. `by` names the person.
     pub fn judge(&self, by: &str, Asked { run, step, quiz, tree }: Asked) -> Result<(HumanDecision, Option<Failure>)> {
         let question = match self.question {
@@ -270,7 +325,13 @@ impl Decision {
         let grade = match (&self.verdict, quiz) {
             (Verdict::Answer(answers), Some(quiz)) => Some(grade(quiz, answers)?),
             (Verdict::Approve, Some(quiz)) => Some(grade(quiz, &json!({}))?),
-            (Verdict::Answer(_), None) => {
+            (Verdict::Text(_), Some(_)) => {
+                return Err(Error::invalid(format!(
+                    "`{step}` is a quiz, which takes an answer for each question's id"
+                ))
+                .with_hint(format!("use `rondo answer {question} --answers JSON`")));
+            }
+            (Verdict::Answer(_) | Verdict::Text(_), None) => {
                 return Err(Error::invalid(format!("`{step}` is an approval, which takes no answers"))
                     .with_hint(format!("use `rondo approve {question}` or `rondo reject {question}`")));
             }

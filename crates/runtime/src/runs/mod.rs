@@ -3,11 +3,13 @@
 pub mod activity_index;
 mod allow;
 pub mod answers;
+mod attach;
 mod children;
 mod compare;
 mod control;
 mod create;
 mod decide;
+mod edit;
 pub mod feed;
 mod find;
 mod fork;
@@ -21,6 +23,7 @@ pub mod receipt;
 mod records;
 mod signal;
 mod spend;
+mod steer;
 mod step_secrets;
 mod view;
 pub mod words;
@@ -30,6 +33,7 @@ pub use rondo_git::{DiffLimit, abridge as abridge_diff};
 pub use rondo_store::{Endings, SpendGroup, SpendRow, StepFilter};
 
 pub use self::allow::allow_hosts;
+pub use self::attach::{Attachment, attach};
 pub(crate) use self::children::{child_result, revision};
 pub use self::compare::{Compared, ComparedAgent, Diffstat, Verdicts, compare};
 pub(crate) use self::control::check_budget;
@@ -37,6 +41,7 @@ pub use self::control::{Resume, cancel, plan_resume, resume, take_up};
 pub use self::create::{Created, Draft, NewRun, create, draft};
 pub(crate) use self::create::{Owner, Parent, create_as, draft_as};
 pub use self::decide::{Asked, Decided, Decision, Question, Verdict, decide, question_diff, questions};
+pub use self::edit::decide_after_editing;
 pub use self::find::{attendance, count, find, get, list, queued_behind, why_queued, workspace_of};
 pub use self::fork::{ForkView, NewFork, fork};
 pub use self::gc::{Kept, Sweep, Swept, gc, why_files_stay};
@@ -50,6 +55,7 @@ pub use self::records::{
 };
 pub use self::signal::{Delivery, OutsideEvent, signal, why_left};
 pub use self::spend::{endings, over_budget, spend};
+pub use self::steer::{MessageStatus, MessageView, NewMessage, is_at_work, message, steer};
 pub use self::view::{
     AuditView, CheckView, ErrorView, LaunchView, ReviewView, RunSummary, RunView, StepView, UsageView, WaitView,
     WorktreeView, activity_run_id, outline, step_view, view, view_without_steps,

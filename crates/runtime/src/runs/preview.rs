@@ -75,7 +75,28 @@ pub(super) fn preview(runtime: &Runtime, planned: Planned, warnings: &mut Vec<St
             previewer.agents(activity, &Value::Null)?;
         }
     }
+    check_conversations(job, &previewer.steps)?;
     Ok(previewer.steps)
+}
+
+/// Refuses a step that is to go on in a conversation with another provider. One whose crew is decided later is checked
+/// before its launch.
+fn check_conversations(job: &FrozenJob, previews: &[StepPreview]) -> Result<()> {
+    let provider_of = |id: &str| previews.iter().find(|step| step.id == id)?.agents.first()?.provider.as_ref();
+    for step in job.job.all_steps() {
+        let Some(name) = step.continues().and_then(|continues| continues.step.as_ref()) else { continue };
+        let earlier = job.job.all_steps().find(|other| other.id == *name).and_then(Step::agent_of);
+        if let (Some(then), Some(now)) = (earlier.and_then(|other| provider_of(&other.id)), provider_of(&step.id))
+            && then != now
+        {
+            let message =
+                format!("step `{}` runs on `{now}`, so it cannot continue `{name}`, which runs on `{then}`", step.id);
+            return Err(
+                Error::invalid(message).with_hint("give both steps crews of one provider, or remove `continue`")
+            );
+        }
+    }
+    Ok(())
 }
 
 impl Previewer<'_> {

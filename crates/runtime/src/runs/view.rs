@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 use rondo_machine::{
-    CheckoutTracking, CheckpointRef, Code, Evidence, Facts, Fault, LaunchRecord, LeftOut, PartKind, Payload, Reason,
-    StepKind, StepPath, StepRecord, StepResult, StepStatus, Tally, Usage, Wait,
+    AgentQuestion, CheckoutTracking, CheckpointRef, Code, Evidence, Facts, Fault, LaunchRecord, LeftOut, MessageRecord,
+    PartKind, Payload, Reason, StepKind, StepPath, StepRecord, StepResult, StepStatus, Tally, Usage, Wait,
 };
 use rondo_sandbox::logs;
 use rondo_spec::frozen::FrozenJob;
@@ -16,6 +16,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::hosts::{self, RefusedHost};
+use super::steer::MessageView;
 use crate::access::Role;
 use crate::{Caller, Result, Run, RunFilter, RunStatus, engine, timestamp};
 
@@ -122,6 +123,9 @@ pub struct StepView {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub review: Option<ReviewView>,
     pub launches: Vec<LaunchView>,
+    /// What people have told its agent, oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub messages: Vec<MessageView>,
     /// The parts of a loop activity.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schema(no_recursion)]
@@ -147,7 +151,7 @@ pub struct LaunchView {
     pub id: u64,
     pub attempt: u32,
     /// Why it continued an earlier one: `repair`, `more_context`, `quota`, `budget`, `cut_off`, `left_out`, `approved`,
-    /// `woken` or `follow_up`.
+    /// `woken`, `follow_up`, `steered`, `answered` or `attached`.
     pub continued: Option<&'static str>,
     /// What a repair was asked to mend.
     pub repair: Option<String>,
@@ -206,6 +210,13 @@ pub enum WaitView {
         /// The hosts to allow or refuse, if that is the question.
         #[serde(skip_serializing_if = "Vec::is_empty")]
         hosts: Vec<String>,
+        /// What the step's agent asks, if the question is its own.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        asked: Option<AgentQuestion>,
+    },
+    /// That this person leaves its agent's conversation.
+    Attached {
+        by: String,
     },
     Budget {
         reason: String,
@@ -343,7 +354,9 @@ pub fn view_without_steps(caller: &Caller, run: &Run) -> Result<RunView> {
 /// One step, without the turns inside it.
 pub fn step_view(caller: &Caller, run: &Run, record: StepRecord) -> Result<StepView> {
     caller.check(Role::Viewer, &run.workspace)?;
+    let message = |known: &MessageRecord| MessageView::of(&record.path, known.clone(), record.status.has_ended());
     Ok(StepView {
+        messages: record.messages.iter().map(message).collect(),
         doing: doing(caller, run, &record),
         kept: run.setup.fork.as_ref().map(|fork| fork.keeps(&record)).filter(|is_kept| *is_kept),
         id: record.path.name().into(),
@@ -424,6 +437,7 @@ impl StepView {
             check: None,
             review: None,
             launches: Vec::new(),
+            messages: Vec::new(),
             turns: Vec::new(),
         }
     }
@@ -478,6 +492,9 @@ impl From<LaunchRecord> for LaunchView {
             Some(Reason::Approved) => (Some("approved"), None),
             Some(Reason::Woken) => (Some("woken"), None),
             Some(Reason::FollowUp(_)) => (Some("follow_up"), None),
+            Some(Reason::Steered) => (Some("steered"), None),
+            Some(Reason::Asked(_)) => (Some("answered"), None),
+            Some(Reason::Attached) => (Some("attached"), None),
         };
         Self {
             id: launch.id,
@@ -519,11 +536,13 @@ impl From<Usage> for UsageView {
 impl From<Wait> for WaitView {
     fn from(wait: Wait) -> Self {
         match wait {
-            Wait::Person { until, question, hosts, .. } => Self::Person {
+            Wait::Person { until, question, hosts, asked, .. } => Self::Person {
                 until: until.map(timestamp),
                 question,
                 hosts: hosts.into_iter().map(String::from).collect(),
+                asked,
             },
+            Wait::Attached { by } => Self::Attached { by },
             Wait::Budget(reason) => Self::Budget { reason },
             Wait::Quota { until, said, is_overload } => Self::Quota { until: timestamp(until), said, is_overload },
             Wait::Retry { until } => Self::Retry { until: timestamp(until) },

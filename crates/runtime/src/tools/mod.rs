@@ -99,9 +99,9 @@ fn find(name: &str) -> Option<&'static ToolDef> {
     ALL.iter().find(|tool| tool.name == name)
 }
 
-/// Every tool's name, with who may call it. An agent's gate serves `proc.spawn` itself.
+/// Every tool's name, with who may call it. An agent's gate serves some itself.
 fn names() -> impl Iterator<Item = (&'static str, Trust)> + Clone {
-    ALL.iter().map(|tool| (tool.name, tool.open_to)).chain([(gate::SPAWN_TOOL, Trust::Agent)])
+    ALL.iter().map(|tool| (tool.name, tool.open_to)).chain(gate::OWN_TOOLS.map(|name| (name, Trust::Agent)))
 }
 
 fn unknown(name: &str) -> Error {
@@ -112,10 +112,10 @@ fn unknown(name: &str) -> Error {
 pub fn list(caller: &Caller) -> Result<Vec<ToolView>> {
     caller.require(Role::Viewer, "this")?;
     let view = |(ToolInfo { name, agent_facing, active }, (_, open_to))| {
-        let tool = find(name).map_or_else(gate::spawn_tool, ToolDef::tool);
-        ToolView { tool, agent_facing, open_to, active }
+        let tool = find(name).map(ToolDef::tool).or_else(|| gate::own_tool(name))?;
+        Some(ToolView { tool, agent_facing, open_to, active })
     };
-    Ok(definitions::tool_registry(&caller.runtime)?.into_iter().zip(names()).map(view).collect())
+    Ok(definitions::tool_registry(&caller.runtime)?.into_iter().zip(names()).filter_map(view).collect())
 }
 
 /// Switches a tool on or off in every workspace, from the next launch on. `workspace` is where that is audited.

@@ -3,6 +3,7 @@
 use rondo_exec::gate::{self, Tool, Tools};
 use rondo_machine::{AuditEvent, Code, Failure};
 use rondo_spec::json::check_fields;
+use rondo_spec::policy::{ASK, SPAWN};
 use rondo_spec::task::Actor;
 use serde_json::{Value, json};
 
@@ -95,7 +96,10 @@ impl Session {
 pub(super) fn denial(name: &str, trust: Trust, disabled: &[String]) -> Option<Error> {
     let deny = |why: &str, hint: String| Some(Error::refused(format!("denied: `{name}` {why}")).with_hint(hint));
     match find(name) {
-        None if name == gate::SPAWN_TOOL => {
+        None if name == ASK => {
+            deny("is served only to an agent in a step", "ask with an `approval` or `quiz` step".into())
+        }
+        None if name == SPAWN => {
             deny("is served only to an agent in a step", "run the program itself, or in a `local_shell` step".into())
         }
         None => Some(unknown(name)),

@@ -63,6 +63,8 @@ pub enum Stdin {
     Channel(Receiver<Vec<u8>>),
     /// The same for a child that may go on working: dropping the sender only closes stdin.
     Messages(Receiver<Vec<u8>>),
+    /// A person's keys. It gets all three of this process's streams and stays in its group, and nothing is logged.
+    Terminal,
 }
 
 /// What a callback wants to become of the child.

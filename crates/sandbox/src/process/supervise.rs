@@ -38,11 +38,15 @@ pub fn run(supervision: &Supervision, mut command: Command, options: Options) ->
     }
     let Options { stdin, timeout, idle_timeout, on_line, on_tick, keep, keep_whole, aside } = options;
     let mut tree = Tree::of_next_child(&supervision.dir, !aside);
-    command.env(TAG, &tree.tag).process_group(0).stdout(Stdio::piped()).stderr(Stdio::piped());
-    command.stdin(if matches!(stdin, Stdin::Closed) { Stdio::null() } else { Stdio::piped() });
+    command.env(TAG, &tree.tag);
+    let is_piped = !matches!(stdin, Stdin::Terminal);
+    if is_piped {
+        command.process_group(0).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command.stdin(if matches!(stdin, Stdin::Closed) { Stdio::null() } else { Stdio::piped() });
+    }
     let started = Instant::now();
     let child = command.spawn().map_err(|error| cannot_start(&command, &error))?;
-    tree.group = i32::try_from(child.id()).ok();
+    tree.group = i32::try_from(child.id()).ok().filter(|_| is_piped);
 
     // Bounded, so that a child that outruns the disk waits for it.
     let (sender, events) = sync_channel(16);
@@ -61,7 +65,7 @@ pub fn run(supervision: &Supervision, mut command: Command, options: Options) ->
         on_line,
         on_tick,
         last_tick: started,
-        open_pipes: 2,
+        open_pipes: if is_piped { 2 } else { 0 },
         last_output: started,
         dismiss_at: None,
         uninterrupted_group: tree.group,
@@ -249,7 +253,7 @@ fn serve(mut child: Child, stdin: Stdin, events: &SyncSender<Event>) -> io::Resu
 /// Writes the child's input. A child need not read all its input, so a failed write is no error.
 fn feed(mut pipe: ChildStdin, stdin: Stdin, events: &SyncSender<Event>) {
     match stdin {
-        Stdin::Closed => {}
+        Stdin::Closed | Stdin::Terminal => {}
         Stdin::Bytes(bytes) => _ = pipe.write_all(&bytes),
         Stdin::Messages(messages) => messages.iter().for_each(|message| _ = pipe.write_all(&message)),
         Stdin::Channel(messages) => {

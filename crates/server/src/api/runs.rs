@@ -1,6 +1,6 @@
 //! The runs of pipelines and of jobs from files.
 
-use rondo_runtime::runs::{self, Delivery, OutsideEvent, Receipt};
+use rondo_runtime::runs::{self, Delivery, MessageView, NewMessage, OutsideEvent, Receipt};
 use rondo_runtime::{Caller, Result, Run};
 use utoipa_axum::routes;
 
@@ -23,6 +23,8 @@ pub fn routes() -> Routes {
         .routes(routes!(cancel_pipeline_run))
         .routes(routes!(resume_pipeline_run))
         .routes(routes!(signal_pipeline_run))
+        .routes(routes!(steer_pipeline_run))
+        .routes(routes!(get_pipeline_run_message))
         .routes(routes!(list_runs))
         .routes(routes!(get_run))
 }
@@ -118,6 +120,31 @@ async fn signal_pipeline_run(
     Body(event): Body<OutsideEvent>,
 ) -> JsonResult<Delivery> {
     with_run(&client, path, move |caller, run| runs::signal(caller, &run, event)).await
+}
+
+/// Queue a message for an agent that is under way
+#[utoipa::path(
+    post, path = "/pipelines/{id}/runs/{run}/messages", tag = TAG, request_body = NewMessage,
+    responses((status = OK, body = MessageView))
+)]
+async fn steer_pipeline_run(
+    client: Operator,
+    Path(path): Path<(String, String)>,
+    Body(message): Body<NewMessage>,
+) -> JsonResult<MessageView> {
+    with_run(&client, path, move |caller, run| runs::steer(caller, &run, message)).await
+}
+
+/// Get a message, with whether it has reached its agent
+#[utoipa::path(
+    get, path = "/pipelines/{id}/runs/{run}/messages/{message}", tag = TAG,
+    responses((status = OK, body = MessageView))
+)]
+async fn get_pipeline_run_message(
+    client: Viewer,
+    Path((id, run, message)): Path<(String, String, String)>,
+) -> JsonResult<MessageView> {
+    with_run(&client, (id, run), move |caller, run| runs::message(caller, &run, &message)).await
 }
 
 /// List all of the workspace's runs, newest first

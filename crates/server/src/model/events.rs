@@ -26,7 +26,7 @@ pub struct RunEvent {
     pub id: u64,
     pub event_type: String,
     pub activity_id: Option<String>,
-    /// The user who created the run or made the decision; null for all other events.
+    /// The user who created the run, made the decision or sent the message; null for all other events.
     pub actor_id: Option<String>,
     #[schema(value_type = Object)]
     pub payload: Value,
@@ -122,6 +122,17 @@ impl EventLog {
             Event::Decided { path, ending, .. } => {
                 let step = records.iter().find(|record| record.path == *path);
                 self.add_decision(caller, step, ending, entry.at)?;
+            }
+            Event::Steered { path, message, .. } => {
+                if let Some(event) = self.add("message_queued", entry.at) {
+                    event.actor_id = Some(message.by.clone());
+                    event.payload = json!({ "step": path, "id": message.id, "text": message.text });
+                }
+            }
+            Event::Delivered { path, id } => {
+                if let Some(event) = self.add("message_delivered", entry.at) {
+                    event.payload = json!({ "step": path, "id": id });
+                }
             }
             _ => {}
         }

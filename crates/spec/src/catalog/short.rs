@@ -108,7 +108,10 @@ fn until(step: Map, agent: Map, until: &Tree) -> Option<Map> {
         }
         None => (until.clone(), DEFAULT_ROUNDS),
     };
-    let is_taken = ["continue", "output"].iter().any(|key| step.get(key).is_some());
+    let earlier = step.get("continue");
+    let names_other =
+        |earlier: &Tree| is_filled(earlier) && step.get("id").is_none_or(|id| id.text() != earlier.text());
+    let is_taken = step.get("output").is_some() || earlier.as_ref().is_some_and(|earlier| !names_other(earlier));
     if !is_filled(&command) || !(1..=u32::MAX.into()).contains(&rounds) || is_taken {
         return None;
     }
@@ -119,10 +122,14 @@ fn until(step: Map, agent: Map, until: &Tree) -> Option<Map> {
         |id: &str| if id.contains('\'') { format!("steps[\"{id}\"].output") } else { format!("steps['{id}'].output") };
     let (of_agent, of_check) = (output_of(&agent_id), output_of(&check_id));
 
-    let message = format!("{{{{ {of_check}.report | default('The check failed.') }}}}");
+    let report = format!("{of_check}.report | default('The check failed.')");
+    let (continued, message) = match earlier {
+        Some(earlier) => (earlier, format!("{{{{ ({report}) if iteration > 0 else '' }}}}")),
+        None => (Tree::new(agent_id.as_str(), place), format!("{{{{ {report} }}}}")),
+    };
     let agent = Map::new(place)
         .with("id", Tree::new(agent_id.as_str(), id.span()))
-        .with("continue", Tree::new(json!({"step": agent_id, "message": message}), place))
+        .with("continue", Map::new(place).with("step", continued).with("message", Tree::new(message, place)))
         .with_entry_of(&step, "default_input")
         .with_entry_of(&step, "secrets")
         .with_entry_of(&step, "fsProfile")
@@ -143,6 +150,7 @@ fn until(step: Map, agent: Map, until: &Tree) -> Option<Map> {
         .with("break_when", Tree::new(format!("{{{{ {of_check}.passed }}}}"), place))
         .with("exhausted_message", Tree::new(failure, place))
         .with("steps", Tree::list([agent.into(), check.into()], place));
-    let step = step.without("until").without("default_input").without("fsProfile").without("secrets");
+    let step =
+        step.without("until").without("continue").without("default_input").without("fsProfile").without("secrets");
     Some(step.with("loop", rounds).with("output", Tree::new(format!("{{{{ {of_agent} }}}}"), place)))
 }

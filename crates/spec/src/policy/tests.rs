@@ -24,7 +24,7 @@ fn allow(list: &str) -> ToolPolicy {
 }
 
 fn deny(list: &str, on_conflict: Conflict) -> ToolPolicy {
-    ToolPolicy::Deny { list: names(list), on_conflict }
+    ToolPolicy::Deny { list: names(list), on_conflict, may_ask: false }
 }
 
 fn launch(policy: &ToolPolicy, tasks: &[&str]) -> Result<Effective, Refusal> {

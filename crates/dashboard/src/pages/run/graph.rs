@@ -192,6 +192,7 @@ fn urgency(status: StepStatus) -> u8 {
 fn waiting(wait: &Wait) -> String {
     match wait {
         Wait::Person { .. } => "Waiting for a person".into(),
+        Wait::Attached { by } => format!("Paused while {by} has its conversation"),
         Wait::Budget(reason) => format!("Waiting for budget: {reason}"),
         Wait::Quota { until, said, is_overload } => {
             let what = if *is_overload { "an overloaded provider" } else { "quota" };

@@ -1,6 +1,6 @@
 //! `loop`: the same steps in order, pass after pass.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use rondo_spec::job::Loop;
@@ -20,8 +20,8 @@ pub(crate) struct PassProgress {
     pub pass: u32,
     /// What `break_when` said about this pass.
     pub verdict: Option<bool>,
-    /// The conversations that agents go on in, by step id.
-    pub conversations: BTreeMap<String, Payload>,
+    /// The ids of the steps whose agents have a conversation from an earlier pass.
+    pub have_conversed: BTreeSet<String>,
     /// `break_when` has held, and only the loop's `output` is left.
     broke: bool,
     pub(super) cursor: usize,

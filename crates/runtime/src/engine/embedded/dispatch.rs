@@ -13,6 +13,7 @@ use rondo_exec::{Request, step_process};
 use rondo_machine::{Code, Command, Event, Failure, Launch, Outcome, Pause, Share, StepRecord};
 use rondo_sandbox::Stop;
 
+use super::post::Post;
 use crate::engine::{Account, Preparer, guarded, run_here};
 use crate::lock::POLL;
 use crate::{Result, Run, Runtime};
@@ -28,6 +29,7 @@ pub(super) struct Dispatcher {
     idle: Vec<LaunchThread>,
     /// What [`Message::Keep`] brought, until the next commit.
     kept: Vec<Box<dyn Send>>,
+    post: Post,
 }
 
 /// A thread that attends one launch at a time, and ends when this is dropped.
@@ -79,6 +81,7 @@ impl Dispatcher {
             spending: HashSet::new(),
             idle: Vec::new(),
             kept: Vec::new(),
+            post: Post::new(&runtime.home, &run.id),
         })
     }
 
@@ -96,6 +99,7 @@ impl Dispatcher {
                         Err(error) => self.shared.finish(&launch, Failure::from(error).into()),
                     }
                 }
+                Command::Tell { path, launch, mail } => self.post.send(&path, launch, *mail),
                 Command::Stop { launch } => {
                     if let Some((stop, _)) = self.running.get(&launch) {
                         stop.request();
@@ -119,6 +123,7 @@ impl Dispatcher {
 
     fn assign_thread(&mut self, launch: &Launch) -> io::Result<()> {
         self.shared.preparer.loop_folders.expect(launch);
+        self.post.expect(&launch.path, launch.id, &launch.mail);
         let thread = match self.idle.pop() {
             Some(thread) => thread,
             None => self.new_thread()?,
@@ -160,6 +165,12 @@ impl Dispatcher {
             }
         }
         Some(events)
+    }
+
+    /// The events for the messages that have reached their agents. They come before those that were just received, among
+    /// which may be their launch's end.
+    pub fn deliveries(&mut self) -> Vec<Event> {
+        self.post.arrivals(|launch| self.running.contains_key(&launch))
     }
 
     /// Lets go of what was kept for the commit. Call it when all that was received is on disk.

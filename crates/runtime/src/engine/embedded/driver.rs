@@ -53,6 +53,9 @@ impl<'a> Driver<'a> {
             if gap > LONGEST_DELAY_MS {
                 self.journal.was_suspended(gap.unsigned_abs());
             }
+            for event in self.dispatcher.deliveries() {
+                self.journal.apply(event);
+            }
             match received {
                 Some(events) => {
                     self.journal.share_budget()?;

@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use rondo_exec::{Trackers, WorktreeName};
-use rondo_git::{Changes, Repo, Tracker};
+use rondo_git::{Author, Changes, Repo, Tracker, Writer};
 use rondo_machine::{CheckoutTracking, Checkpoint, FilesToApprove, LeftOut, Worktree};
 
-use crate::engine::{RunFiles, worktree_name};
-use crate::{Result, Run, Runtime, access, definitions};
+use crate::engine::{Editor, RunFiles, worktree_name};
+use crate::{Error, Result, Run, Runtime, access, definitions};
 
 pub(super) struct OnThisMachine;
 
@@ -55,6 +55,29 @@ impl RunFiles for OnThisMachine {
         }
         let now = tracker(runtime, run, Repo::open(folder)?)?.preview()?;
         Ok(now.has_edits || now.checkpoint.tree != asked_about.tree || now.submodules != asked_about.submodules)
+    }
+
+    fn edit(&self, runtime: &Runtime, run: &Run, asked_about: &FilesToApprove, edit: Editor) -> Result<()> {
+        let folder = &access::after_moves(runtime, &run.workspace, Path::new(&asked_about.folder))?;
+        if !folder.exists() {
+            return Err(Error::refused(format!("{} has been removed, so there is nothing to edit", folder.display()))
+                .with_hint("decide without `--edit`"));
+        }
+        if asked_about.worktree.is_none() {
+            return edit(folder, &[]);
+        }
+        let tracker = tracker(runtime, run, Repo::open(folder)?)?;
+        let (repo, now) = (tracker.repo(), tracker.preview()?.checkpoint);
+        let mut files: Vec<_> =
+            repo.changed_files(&now.fork, &now.tree)?.iter().map(|it| repo.root().join(it)).collect();
+        // An agent's link could lead the person's editor to any file.
+        files.retain(|file| file.is_file() && file.canonicalize().is_ok_and(|real| real == *file));
+        let writing = tracker.begin(Writer { author: Author::Recovery, is_agent: false })?;
+        let edited = edit(folder, &files);
+        match writing.end()?.refusal {
+            Some(refusal) => Err(refusal.into()),
+            None => edited,
+        }
     }
 
     fn checkpoint_at(&self, runtime: &Runtime, run: &Run, folder: &Path) -> Result<Option<Checkpoint>> {

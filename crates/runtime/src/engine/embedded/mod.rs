@@ -3,6 +3,7 @@
 mod dispatch;
 mod driver;
 mod files;
+mod post;
 
 use std::fs::File;
 use std::io;

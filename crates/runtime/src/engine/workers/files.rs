@@ -7,8 +7,8 @@ use rondo_git::{Changes, Repo};
 use rondo_machine::{AuditEvent, CheckoutTracking, Checkpoint, FilesToApprove, LeftOut, Worktree};
 
 use crate::audit::{self, Origin};
-use crate::engine::{RunFiles, UnsavedWorktree, worktree_name};
-use crate::{Result, Run, RunFilter, RunStatus, Runtime};
+use crate::engine::{Editor, RunFiles, UnsavedWorktree, worktree_name};
+use crate::{Error, Result, Run, RunFilter, RunStatus, Runtime};
 
 pub(super) struct Checkpoints;
 
@@ -56,6 +56,11 @@ impl RunFiles for Checkpoints {
             .placement(found.name.as_str())?
             .checkpoint
             .is_some_and(|latest| latest.tree != asked_about.tree))
+    }
+
+    fn edit(&self, _: &Runtime, _: &Run, _: &FilesToApprove, _: Editor) -> Result<()> {
+        Err(Error::refused("the run's files are on a worker, so they cannot be edited here")
+            .with_hint("reject the change with a `--comment` that says what to mend"))
     }
 
     fn checkpoint_at(&self, runtime: &Runtime, run: &Run, folder: &Path) -> Result<Option<Checkpoint>> {

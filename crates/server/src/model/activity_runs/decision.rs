@@ -35,13 +35,16 @@ pub struct Continue {
 pub struct HumanResult {
     #[schema(example = "submit_human_decision")]
     pub action: String,
-    /// May be left out beside `answers`.
+    /// May be left out beside `answers` or `text`.
     pub decision: Option<HumanDecision>,
     #[schema(max_length = 4000)]
     pub comment: Option<String>,
     /// For a quiz, by question id.
     #[schema(value_type = Option<Object>)]
     pub answers: Option<Value>,
+    /// For an agent's question: the answer.
+    #[schema(min_length = 1, max_length = 4000)]
+    pub text: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, Deserialize, ToSchema)]
@@ -115,11 +118,15 @@ impl HumanResult {
         if self.action != SUBMIT_DECISION {
             return Err(Error::refused(format!("the next action is `{SUBMIT_DECISION}`")).coded(INVALID_TRANSITION));
         }
-        let verdict = match (self.decision, self.answers) {
-            (Some(HumanDecision::Rejected | HumanDecision::Cancelled), _) => Verdict::Reject,
-            (_, Some(answers)) => Verdict::Answer(answers),
-            (Some(HumanDecision::Approved), None) => Verdict::Approve,
-            (None, None) => return Err(Error::field("result.decision", "it is `approved`, `rejected` or `cancelled`")),
+        let verdict = match (self.decision, self.answers, self.text) {
+            (Some(HumanDecision::Rejected | HumanDecision::Cancelled), ..) => Verdict::Reject,
+            (_, Some(_), Some(_)) => return Err(Error::field("result.text", "it does not go with `answers`")),
+            (_, Some(answers), None) => Verdict::Answer(answers),
+            (_, None, Some(text)) => Verdict::Text(text),
+            (Some(HumanDecision::Approved), None, None) => Verdict::Approve,
+            (None, None, None) => {
+                return Err(Error::field("result.decision", "it is `approved`, `rejected` or `cancelled`"));
+            }
         };
         Ok(Decision { step: None, question: Some(question), verdict, comment: self.comment })
     }

@@ -107,6 +107,7 @@ fn step_not_begun(caller: &Caller, run: &Run) -> Result<Option<StepRecord>> {
         started_at: run.created_at,
         finished_at: run.finished_at,
         launches: Vec::new(),
+        messages: Vec::new(),
         wait: None,
         tally: None,
     }))

@@ -33,7 +33,8 @@ pub struct ActivityRun {
     pub token_revision: u32,
     /// Set while it waits for a decision.
     pub continuation_token: Option<String>,
-    /// What a person is asked: `description`, `request`, `quiz`, `left_out` and, outside lists, `diff`.
+    /// What a person is asked: `description`, `request`, `quiz`, `left_out`, `asked` if an agent asks and, outside lists,
+    /// `diff`.
     #[schema(value_type = Option<Object>)]
     pub payload: Option<Value>,
     pub harness: Option<HarnessChoice>,
@@ -83,8 +84,8 @@ impl ActivityRun {
         let frozen = frozen.map(|cast| FrozenActivity::new(&activity_id, &cast));
         let harness = frozen.as_ref().map(|frozen| frozen.harness);
         let is_human = record.kind.is_human();
-        // A delivery asks when the files have changed since an approval.
-        let may_ask = is_human || record.kind == StepKind::Action;
+        // A delivery asks when the files have changed since an approval, and an agent with `orbit.ask`.
+        let may_ask = is_human || matches!(record.kind, StepKind::Action | StepKind::Agent);
         let crew_model = record.launches.last().and_then(|launch| launch.facts.as_ref()?.model.clone());
         let launched = record.launches.last().map(|launch| launch.finished_at.unwrap_or(launch.started_at));
 
@@ -139,6 +140,9 @@ fn payload(caller: &Caller, run: &Run, number: u64, detail: Detail) -> Result<Op
     let mut payload =
         json!({ "description": question.description, "request": question.request, "quiz": question.quiz });
     payload["left_out"] = json!(question.left_out());
+    if let Some(asked) = &question.asked {
+        payload["asked"] = json!(asked);
+    }
     if detail == Detail::WithDiff {
         payload["diff"] = runs::question_diff(caller, run, &question)?.into();
     }

@@ -6,8 +6,8 @@ use super::{Context, MAX_SECONDS};
 use crate::activity::{Access, Agent, OnDenial, Programs};
 use crate::config::{Effort, FOREIGN_PROVIDERS, Provider};
 use crate::keys;
-use crate::keys::{Key, among, any, choice, defined, list, text, whole, with, words};
-use crate::policy::{Conflict, PatternFault, ToolPolicy, check_pattern, covers};
+use crate::keys::{Key, among, any, choice, defined, flag, list, text, whole, with, words};
+use crate::policy::{ASK, Conflict, PatternFault, ToolPolicy, check_pattern, covers};
 use crate::yaml::{Field, Fields};
 
 /// The keys of an `agent_loop`. Ignoring the inert ones gives an agent nothing more.
@@ -16,8 +16,10 @@ pub(super) const KEYS: &[Key] = keys! {
     Optional "instruction": text(),
     /// Rondo's tools that it may call: names, or families such as `orbit.task.*`. Its tasks add theirs.
     Optional "tools": list(defined("tool")),
-    /// In place of `tools`: it may call every agent-facing tool but these and `proc.spawn`.
+    /// In place of `tools`: it may call every agent-facing tool but these, `proc.spawn` and `orbit.ask`.
     Optional "tool_disallow_list": list(defined("tool")),
+    /// Adds the tool `orbit.ask`, with which it can put a question to a person. Default: false.
+    Optional "may_ask": flag(),
     /// Which of the servers in the repository's `.mcp.json` it gets, by name. Default: all.
     Optional "mcp_servers": list(text()),
     /// What follows a call that the policy denies. Default: terminate.
@@ -92,7 +94,8 @@ impl Context<'_> {
     fn policy(&self, fields: &Fields<'_>) -> ToolPolicy {
         let patterns =
             |key, allows| Some(fields.get(key)?.each(|entry| self.pattern(entry, allows)).unwrap_or_default());
-        let (allowed, denied) = (patterns("tools", true).unwrap_or_default(), patterns("tool_disallow_list", false));
+        let (mut allowed, denied) =
+            (patterns("tools", true).unwrap_or_default(), patterns("tool_disallow_list", false));
         let on_conflict = fields.written("on_required_tool_conflict").and_then(|field| {
             if !self.is_builtin() {
                 let hint = "remove it: a task that requires a disallowed tool is refused before launch";
@@ -104,11 +107,20 @@ impl Context<'_> {
             }
             field.choice(&words::<Conflict>())
         });
-        let Some(list) = denied else { return ToolPolicy::Allow(allowed) };
+        let may_ask = fields.flag("may_ask");
+        let Some(list) = denied else {
+            if may_ask && !allowed.iter().any(|entry| entry == ASK) {
+                allowed.push(ASK.into());
+            }
+            return ToolPolicy::Allow(allowed);
+        };
+        if let Some(field) = fields.get("may_ask").filter(|_| may_ask && list.iter().any(|entry| covers(entry, ASK))) {
+            field.refuse(format!("`may_ask` gives `{ASK}`, which `tool_disallow_list` takes away")).hint("keep one");
+        }
         if let Some(tools) = fields.get("tools").filter(|tools| !tools.children().is_empty()) {
             tools.refuse("an activity has `tools` or `tool_disallow_list`, not both").hint("remove one of them");
         }
-        ToolPolicy::Deny { list, on_conflict: on_conflict.unwrap_or(Conflict::Refuse) }
+        ToolPolicy::Deny { list, on_conflict: on_conflict.unwrap_or(Conflict::Refuse), may_ask }
     }
 
     fn pattern(&self, field: Field<'_>, allows: bool) -> Option<String> {

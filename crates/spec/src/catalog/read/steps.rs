@@ -70,7 +70,7 @@ const KEYS: &[Key] = keys! {
     Optional "run": text(),
     /// Asks a person this, with templates. Short for a `spec` of type `approval`.
     Optional "approve": text(),
-    /// For an agent inside a `loop`: its own id, to go on in its conversation of the previous pass.
+    /// For an agent: the id of an earlier one, to go on in its conversation. Its own id means the previous pass.
     Optional "continue": either(text(), map(CONTINUE)),
 };
 const UNTIL: &[Key] = keys! {
@@ -80,9 +80,9 @@ const UNTIL: &[Key] = keys! {
     Optional "max_rounds": whole(1..=u32::MAX),
 };
 const CONTINUE: &[Key] = keys! {
-    /// The step's own id.
+    /// The id of an earlier agent's step, or the step's own.
     Required "step": text(),
-    /// What the agent is told there, with templates. Default: its whole request again.
+    /// What the agent is told, with templates: after its request or, in its own conversation, in place of that.
     Optional "message": text(),
 };
 /// The keys that go with some bodies only.
@@ -250,6 +250,9 @@ impl<'a, 'c> Steps<'a, 'c> {
             check_required(written, &activity);
         }
         self.flow.calls(at, matches!(activity.kind, Kind::Approval), self.writes(&activity));
+        if matches!(activity.kind, Kind::Agent(_)) {
+            self.flow.runs_agent(at);
+        }
         self.has_writing_agent |= matches!(&activity.kind, Kind::Agent(agent) if agent.access == Access::Write);
         if let Kind::Action(action) = &activity.kind
             && BARRED_IN_ISOLATION.contains(&action.action.as_str())
@@ -298,16 +301,18 @@ impl<'a, 'c> Steps<'a, 'c> {
             (field, None)
         };
         let message = message.and_then(|message| self.flow.template(message, Moment::Before(at)));
+        let id = step.filled()?;
         if !matches!(activity.kind, Kind::Agent(_)) {
             field.refuse("only an `agent_loop` has a conversation to continue");
-        } else if step.filled()? != self.flow.id(at) {
-            step.error("a step can continue only its own conversation").hint(format!("write `{}`", self.flow.id(at)));
+        } else if id != self.flow.id(at) {
+            self.flow.continues(at, id, step);
+            return Some(Continue { step: Some(id.to_owned()), message });
         } else if !self.flow.has_previous_pass(at) {
             field
                 .refuse(format!("{} has no previous pass to continue", self.flow.label(at)))
-                .hint("put it in a `loop`");
+                .hint("put it in a `loop`, or name an earlier step");
         }
-        Some(Continue { message })
+        Some(Continue { step: None, message })
     }
 
     fn writes(&self, activity: &Activity) -> bool {
@@ -353,7 +358,8 @@ fn report_short(body: Field<'_>, step: &Fields<'_>) {
                 fields.whole("max_rounds", 1..=u32::MAX);
             }
             if let Some(field) = step.get("continue") {
-                field.refuse("`until` continues the step's conversation by itself").hint("remove `continue`");
+                let hint = "remove `continue`, or give it only the id of an earlier step";
+                field.refuse("`until` continues the step's conversation by itself").hint(hint);
             }
         }
         ("approve", None, Some(input)) => {

@@ -50,7 +50,11 @@ fn every_field_of_an_agent_is_kept() {
     );
     let expected = Agent {
         instruction: "Go".into(),
-        policy: ToolPolicy::Deny { list: vec!["orbit.task.update".into()], on_conflict: Conflict::Refuse },
+        policy: ToolPolicy::Deny {
+            list: vec!["orbit.task.update".into()],
+            on_conflict: Conflict::Refuse,
+            may_ask: false,
+        },
         on_denial: OnDenial::Continue,
         programs: Programs::AllBut(vec!["rm".into()]),
         access: Access::ReadOnly,
@@ -123,7 +127,7 @@ fn only_a_built_in_may_drop_a_disallowed_requirement() {
     }
     let builtin = catalog_of([Ok(source(Layer::Builtin, "f", &text))]);
     let Kind::Agent(agent) = &builtin.activity("agent_explore").unwrap().kind else { panic!("not an agent") };
-    assert_eq!(agent.policy, ToolPolicy::Deny { list: vec![], on_conflict: Conflict::Drop });
+    assert_eq!(agent.policy, ToolPolicy::Deny { list: vec![], on_conflict: Conflict::Drop, may_ask: false });
 }
 
 #[test]

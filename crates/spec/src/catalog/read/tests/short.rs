@@ -60,7 +60,7 @@ fn a_mistake_in_a_short_step_is_reported_where_it_is_written() {
 fn an_agent_continues_only_its_own_previous_pass() {
     let looped = |step: &str| format!("steps: [{{id: l, loop: {{max_iterations: 2, steps: [{step}]}}}}]");
     assert_says(&looped("{id: a, agent: Go., continue: a}"), &[]);
-    assert_says(&looped("{id: a, agent: Go., continue: l}"), &["only its own conversation"]);
+    assert_says(&looped("{id: a, agent: Go., continue: l}"), &["is not an agent's step"]);
     assert_says(&looped("{id: a, run: make, continue: a}"), &["only an `agent_loop`"]);
     assert_says("steps: [{id: a, agent: Go., continue: a}]", &["no previous pass"]);
 }
@@ -115,4 +115,25 @@ fn secrets_go_to_an_agent_and_its_command_and_never_to_a_block() {
         let found = catalog(&format!("steps: [{{id: a, {step}}}]")).check();
         assert!(found.iter().any(|it| it.is_error() && it.message.contains(words)), "{step}: {found:?}");
     }
+}
+
+#[test]
+fn continue_names_an_agent_that_has_finished_and_that_nothing_else_goes_on_with_meanwhile() {
+    let after = |steps: &str| format!("steps: [{{id: a, agent: Go.}}, {steps}]");
+    let (b, c) = ("{id: b, agent: Go., continue: a}", "{id: c, agent: Go., continue: a}");
+    assert_says(&after(&format!("{b}, {c}")), &[]);
+    assert_says(&after("{id: b, agent: Go., continue: a, until: make}, {id: c, agent: Go., continue: b}"), &[]);
+    assert_says(&after("{id: b, agent: Go., continue: z}"), &["does not exist"]);
+    assert_says(&after("{id: r, run: make}, {id: b, agent: Go., continue: r}"), &["is not an agent's step"]);
+    assert_says(&after(&format!("{{id: b, agent: Go., continue: c}}, {c}")), &["has not finished by then"]);
+    let both = format!("{{id: p, parallel: {{join: {{mode: all}}, branches: [{b}, {c}]}}}}");
+    assert_says(&after(&both), &["at the same time"]);
+    let each =
+        |worker: &str| format!("{{id: f, fan_in: {{join: {{mode: all}}}}, fan_out: {{items: [1], worker: {worker}}}}}");
+    assert_says(&after(&each(b)), &["is not in the same fan-out's item"]);
+    assert_says(&format!("steps: [{}]", each(&format!("{{id: w, steps: [{{id: a, agent: Go.}}, {b}]}}"))), &[]);
+    let needs = |id: &str, on: &str| format!("{{id: {id}, agent: Go., continue: a, depends_on: [{{step: {on}}}]}}");
+    assert_says(&after(&format!("{}, {}", needs("c", "b"), needs("b", "a"))), &[]);
+    assert_says(&after(&format!("{}, {}", needs("b", "a"), needs("c", "a"))), &["at the same time"]);
+    assert_says(&after(&format!("{}, {c}", needs("b", "a"))), &["has not finished by then"]);
 }

@@ -1,5 +1,7 @@
 //! The shape of a job, kept while it is read, and the rules for what each place in it can see.
 
+mod conversations;
+
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
@@ -42,6 +44,7 @@ struct Node<'a> {
     /// Whether it has `isolation: worktree`, and whether a step directly inside it has.
     is_isolated: bool,
     holds_isolated: bool,
+    is_agent: bool,
 }
 
 #[derive(Default)]
@@ -51,6 +54,8 @@ pub(super) struct Flow<'a> {
     names: HashMap<&'a str, (usize, Field<'a>)>,
     reads: Vec<(Moment, Field<'a>, Read)>,
     edges: Vec<(usize, &'a str, Field<'a>)>,
+    /// Each `continue` that names another step.
+    continued: Vec<(usize, &'a str, Field<'a>)>,
 }
 
 /// Whether a read finds its step finished.
@@ -74,6 +79,7 @@ impl<'a> Flow<'a> {
             writer: None,
             is_isolated: false,
             holds_isolated: false,
+            is_agent: false,
         });
         if let Some((id, field)) = id {
             self.name(at, id, field);
@@ -226,6 +232,7 @@ impl<'a> Flow<'a> {
     /// Checks `depends_on` and every read, now that all steps are known.
     pub fn check(&self) {
         let graph = self.graph();
+        self.check_conversations(&graph);
         let mut through_graph = Vec::new();
         for (moment, field, read) in &self.reads {
             let place = || field.span_of(read.range.clone());
