@@ -11,6 +11,9 @@ use crate::tracking::key_line;
 use crate::worktree::fork_ref;
 use crate::{Repo, remove_all};
 
+/// How the message of the commit begins that an isolated step starts from.
+const START: &str = "Record the files that ";
+
 /// The refs of one group on the remote.
 fn shared(group: &str) -> String {
     format!("refs/rondo/changes/{group}/")
@@ -24,6 +27,24 @@ impl Repo {
             command = command.env(name, value);
         }
         Ok(command.stdin(format!("{subject}\n\n{}\n", key_line(key))).run()?.line())
+    }
+
+    /// Makes the commit that the isolated `step` starts from, with the uncommitted files of the folder around it.
+    pub fn record_start(&self, tree: &str, parent: &str, step: &str, key: &str) -> Result<String, Failure> {
+        self.commit_as_rondo(tree, parent, &format!("{START}`{step}` starts from"), key)
+    }
+
+    /// Fails if delivering `commit` would bring such a one to `base`, or without that to a remote. Its files may be the
+    /// user's own.
+    pub fn refuse_recorded_start(&self, commit: &str, base: Option<&str>) -> Result<(), Failure> {
+        let (pattern, there) = (format!("--grep=^{START}`"), base.unwrap_or("--remotes"));
+        let found = self.git(["rev-list", "--max-count=1", &pattern, commit, "--not", there, "--"]).run()?;
+        if found.stdout.is_empty() {
+            return Ok(());
+        }
+        let message =
+            "the branch starts from an isolated step's files, which hold uncommitted work of the folder around it";
+        Err(Failure::new(Code::Policy, message).with_hint("deliver after the step's change is merged back"))
     }
 
     /// Puts `branch` at `tip`, with its own work starting at `fork`.

@@ -86,8 +86,7 @@ pub(super) fn record_start(context: &Context) -> Result<Start, Failure> {
     let commit = if at.fork == head && present.tree == repo.head_tree()? {
         head
     } else {
-        let subject = format!("Record the files that `{}` starts from", step_of(request));
-        repo.commit_as_rondo(&present.tree, &head, &subject, &request.step_key())?
+        repo.record_start(&present.tree, &head, step_of(request).as_str(), &request.step_key())?
     };
     if request.hosted.is_some() {
         repo.share_commit(&request.run_id, None, &commit)?;

@@ -155,6 +155,7 @@ impl<'a> Delivery<'a> {
             let rebased = self.rebase(&branch, &self.target.tip()?)?;
             Ok((branch, rebased))
         })?;
+        repo.refuse_recorded_start(&head, None)?;
         let delivered = self.check(&head, &onto, &since)?;
         self.refuse_edits_since(&head)?;
         let remote = repo.require_remote()?;
@@ -251,7 +252,12 @@ impl<'a> Delivery<'a> {
         };
         drop(lock);
         worktrees::follow_links(context)?;
-        refusal.map_or_else(|| Ok(Rebased { onto: tip.into(), head: repo.first_commit_made()?, since }), Err)
+        if let Some(refusal) = refusal {
+            return Err(refusal);
+        }
+        let head = repo.first_commit_made()?;
+        repo.refuse_recorded_start(&head, Some(tip))?;
+        Ok(Rebased { onto: tip.into(), head, since })
     }
 
     fn change(&self, start: String, head: String) -> Change {

@@ -197,3 +197,22 @@ fn a_folder_outside_git_is_refused_before_a_run_is_made() {
     project.rondo(&["run", "job"]).tells("step `a` needs a worktree");
     assert_eq!(project.json(&["runs"]), json!([]));
 }
+
+#[test]
+fn a_child_run_cannot_push_the_users_files_that_an_isolated_step_started_from() {
+    let (project, write) = (crate::project(), sh("write", "touch new"));
+    let remote = project.beside("remote.git");
+    project.git(&["init", "--quiet", "--bare", remote.to_str().unwrap()]);
+    project.git(&["remote", "add", "origin", remote.to_str().unwrap()]);
+    project.write("mine", "the user's\n");
+    let push = "{id: push, target: 'activity:git_push'}";
+    project.job("child", &format!("isolation: worktree\nsteps: [{write}, {COMMIT}, {push}]"));
+    let call = "target: 'activity:invoke_and_wait', default_input: {job_name: child}";
+    job(&project, &[&format!("{{id: call, isolation: worktree, {call}}}")]);
+
+    project.rondo(&["run", "job"]);
+
+    let runs = project.json(&["runs", "--job", "child"]);
+    assert!(runs[0]["error"]["message"].as_str().unwrap().contains("an isolated step's files"), "{runs}");
+    assert_eq!(project.git(&["ls-remote", "origin"]), "");
+}

@@ -34,6 +34,7 @@ pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
     }
     let missing = || Failure::new(Code::InvalidInput, format!("there is no branch `{branch}` to push"));
     let local = repo.tip(&branch)?.ok_or_else(missing)?;
+    repo.refuse_recorded_start(&local, None)?;
     let check = if input.skip_check { None } else { check(context, &repo, &branch, &local)? };
 
     // One run at a time pushes a shared branch, such as the base. Each pushes its own freely.
