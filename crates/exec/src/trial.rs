@@ -18,13 +18,18 @@ pub fn base(context: &Context) -> Result<String, Failure> {
         let (name, commit) = local_base(context)?;
         let context = context.with_a_check();
         let Some(folder) = CleanFolder::of(&context, DEFAULT_TIMEOUT)? else { return Ok(name) };
-        match folder.for_base().check_once(&commit, |_| false)?.verdict {
-            Verdict::Passed => Ok(name),
-            Verdict::CouldNotStart(failure) => Err(failure),
+        let checked = folder.for_base().check_once(&commit, |_| false)?;
+        let failure = match checked.verdict {
+            Verdict::Passed => return Ok(name),
+            Verdict::CouldNotStart(failure) => failure,
             Verdict::Failed { summary, output } => {
-                Err(Failure::new(Code::Failed, format!("on `{name}`, {summary}")).with_stderr(output))
+                Failure::new(Code::Failed, format!("on `{name}`, {summary}")).with_stderr(output)
             }
-        }
+        };
+        Err(match checked.lacking.first() {
+            Some(to) => failure.with_hint(format!("the sandbox refused {0}; `rondo allow {0}` allows it", to.host)),
+            None => failure,
+        })
     })
 }
 

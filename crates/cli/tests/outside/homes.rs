@@ -54,6 +54,19 @@ fn a_commit_that_passes_only_with_what_its_agent_installed_does_not_land() {
 }
 
 #[test]
+fn nor_does_one_that_passes_only_with_what_a_rejected_commit_installed() {
+    let install =
+        |name: &str| format!("mkdir -p ~/.local/bin; echo : > ~/.local/bin/{name}; chmod +x ~/.local/bin/{name}");
+    let project = landing(&format!("echo '{}; exit 1' > check.sh", install("generate")));
+    project.commit("check.sh", &install("of-the-base"));
+    project.config("workflow.check = 'sh check.sh'");
+    project.rondo(&RUN).exits(1);
+
+    project.crew("crew", "echo 'of-the-base && generate || exit 1' > check.sh; reply '{}'");
+    project.rondo(&RUN).exits(1).tells("generate: not found");
+}
+
+#[test]
 fn setup_may_set_the_hooks_path_and_install_a_hook_and_neither_lasts() {
     let project = landing("touch change");
     let setup =

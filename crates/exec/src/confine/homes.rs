@@ -7,10 +7,14 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use rondo_sandbox::home::{Furnishings, Sharing, hand_down};
+use rondo_sandbox::home::{Furnishings, Item, PrivateFolder, Sharing, hand_down};
 use sha2::{Digest, Sha256};
 
 use crate::Request;
+
+/// Where in a home tools install programs, and the packages that those and Python run.
+pub(super) const INSTALLED_PROGRAMS: [&str; 3] = [".local/bin", ".cargo/bin", "go/bin"];
+const INSTALLED_PACKAGES: [&str; 4] = [".local/lib", ".local/pipx", ".local/share/pipx", ".local/share/uv/tools"];
 
 /// Who shares a home.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::IntoStaticStr)]
@@ -71,6 +75,22 @@ impl Homes {
 /// Whether the workspace's homes, which may have been deleted, hold what a check on an untouched base left.
 pub(crate) fn has_checked_a_base(request: &Request) -> bool {
     Homes::of(request).home(Trust::Base).exists()
+}
+
+/// Takes from the clean folder's home what earlier commits have installed there, since they may never have landed. Caches
+/// stay, and what the untouched base has installed comes back.
+pub(crate) fn uninstall_from_clean_home(request: &Request) -> io::Result<()> {
+    let homes = Homes::of(request);
+    let (base, clean) = (homes.home(Trust::Base), homes.home(Trust::Clean));
+    let is_there = |folder: &&str| clean.join(folder).symlink_metadata().is_ok();
+    let installed = Vec::from_iter(INSTALLED_PROGRAMS.into_iter().chain(INSTALLED_PACKAGES).filter(is_there));
+    for folder in &installed {
+        PrivateFolder::open(&clean)?.put(Path::new(folder), &Item::Nothing)?;
+    }
+    if installed.iter().any(|folder| base.join(folder).exists()) {
+        hand_down(&base, &clean, &Furnishings::new(), Sharing::Copy)?;
+    }
+    Ok(())
 }
 
 fn digest(path: &Path) -> String {

@@ -12,6 +12,8 @@ use rondo_sandbox::home::{Credentials, Furnishings, Item, PrivateFolder, Toolcha
 use rondo_spec::activity::Access;
 use rondo_spec::config::Execution;
 
+use super::homes::INSTALLED_PROGRAMS;
+
 /// Where people's files are, and the machine's sockets.
 const HIDDEN: [&str; 8] = ["/home", "/root", "/Users", "/mnt", "/media", "/Volumes", "/run", "/var/run"];
 const TEMPORARY: [&str; 2] = ["/tmp", "/var/tmp"];
@@ -19,8 +21,6 @@ const TEMPORARY: [&str; 2] = ["/tmp", "/var/tmp"];
 const NAMING_FILES: [&str; 3] = ["SSL_CERT_DIR", "SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"];
 /// What git reads in a home besides its settings.
 const OF_GIT: [&str; 2] = [".config/git/attributes", ".config/git/ignore"];
-/// Where in a home tools install programs.
-const INSTALLED_PROGRAMS: [&str; 3] = [".local/bin", ".cargo/bin", "go/bin"];
 
 /// The variable that holds `PATH` for a login shell, whose system profile may reset that. Codex starts such shells.
 pub(super) const SEARCH_PATH: &str = "RONDO_SEARCH_PATH";

@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::files;
-use crate::confine::{Confined, Origin, Purpose, Task};
+use crate::confine::{Confined, Origin, Purpose, Task, uninstall_from_clean_home};
 use crate::request::clean_folders;
 use crate::{Context, hosts, worktrees};
 
@@ -212,6 +212,9 @@ impl<'a> CleanFolder<'a> {
         context.activity(&format!("checking {commit:.10} in a clean folder"));
         let is_apart = origin == Origin::UntouchedBase && context.request.execution.sandbox != Sandbox::Off;
         let repo = checkout.clean_worktree(&self.home.join(if is_apart { BASE_FOLDER } else { FOLDER }), commit)?;
+        if origin == Origin::Committed {
+            uninstall_from_clean_home(&context.request)?;
+        }
         let verdict = match worktrees::furnish(context, checkout, &repo, origin) {
             // A pass must be about the commit's own files, such as a lock file that `setup` would bring up to date.
             Ok(()) => self.run_check(repo.root(), &repo.restore_files_of(commit)?, origin)?,

@@ -16,6 +16,10 @@ use crate::{Context, base_check, hosts};
 /// The file in a worktree's git folder which says that it has been set up.
 const READY: &str = "rondo-ready";
 
+/// What to tell a person whose `setup` fails on code that an agent could have written.
+const WITHOUT_CREDENTIALS: &str = "It ran confined and without your credentials for packages, since the last commit is a \
+    run's. If it needs them, add the package to the base in a new commit of your own";
+
 /// Carries out `Work::Worktree`.
 pub fn run_worktree(context: &Context) -> Result<Ending, Failure> {
     let worktree = (context.request.worktree.as_ref())
@@ -135,8 +139,9 @@ fn copy_and_run(
         if let Some(failure) = confined.run(context, command, Options::default())?.failure(setup) {
             let message = format!("[workflow] setup failed in {}: {failure}", repo.root().display());
             let mut hint = "fix the command or what it needs, then resume the run".to_owned();
-            if origin == Origin::UntouchedBase && context.request.execution.sandbox != Sandbox::Off {
-                hint = format!("{hint}. {}", hosts::CONFINED_BASE);
+            if context.request.execution.sandbox != Sandbox::Off {
+                let note = if origin == Origin::UntouchedBase { hosts::CONFINED_BASE } else { WITHOUT_CREDENTIALS };
+                hint = format!("{hint}. {note}");
             }
             return Err(Failure { message, ..failure }.with_hint(hint));
         }
