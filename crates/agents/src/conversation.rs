@@ -60,7 +60,7 @@ impl Conversation {
         let conversation = match (saved, envelope.continues) {
             (None, None) => anew(None),
             (None, Some(other)) => return Err(lost(other)),
-            (Some(saved), _) if saved.run_id.as_ref().is_some_and(|id| id != envelope.run_id) => {
+            (Some(saved), _) if saved.is_foreign_to(envelope.run_id) => {
                 notes
                     .push("the earlier conversation is another run's, so a new one began from its last message".into());
                 anew(saved.last_reply)
@@ -87,9 +87,9 @@ impl Conversation {
         Ok(Self { follow_up, run_id: Some(envelope.run_id.into()), is_fallbacks, ..conversation })
     }
 
-    /// What a fork keeps of it: the last reply, and no session to write to.
-    pub fn for_fork(self) -> Self {
-        Self { last_reply: self.last_reply, ..Self::new(self.provider) }
+    /// Whether the steps of another run than `run_id` had it, as holds for those that a fork keeps.
+    pub fn is_foreign_to(&self, run_id: &str) -> bool {
+        self.run_id.as_ref().is_some_and(|id| id != run_id)
     }
 
     /// Drops the session, so that the next turn opens a new one.

@@ -274,7 +274,8 @@ impl Preparer {
     fn bound_provider(&self, launch: &Launch) -> Option<Provider> {
         let is_bound = launch.continues.is_some() || launch.mail.must_pause;
         let saved = launch.continuation.as_ref().filter(|_| is_bound)?.conversation.as_ref()?;
-        Some(saved.load::<Conversation>(&self.runtime.store.blobs).ok()?.provider())
+        let saved: Conversation = saved.load(&self.runtime.store.blobs).ok()?;
+        (!saved.is_foreign_to(&self.run.id)).then(|| saved.provider())
     }
 
     /// Waits for the locks that a launch needs: always the folder before the crew's seat, so that two launches cannot

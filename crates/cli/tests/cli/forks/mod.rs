@@ -155,6 +155,18 @@ fn a_fork_inside_an_isolated_item_keeps_the_changes_before_it_and_the_files_of_i
 }
 
 #[test]
+fn a_step_that_continues_a_kept_one_gets_a_conversation_of_its_own() {
+    let project = project();
+    job(&project, "steps: [{id: a, agent: One}, {id: b, agent: Two, continue: a}]");
+    let origin = project.json(&["run", "job"]);
+
+    let fork = project.json(&["fork", id(&origin), "--from", "b", "--crew", "second"]);
+
+    assert_eq!(file_of(&fork, "log"), "first a\nsecond b\n");
+    assert!(step(&fork, "b").to_string().contains("the earlier conversation is another run's"), "{fork}");
+}
+
+#[test]
 fn a_whole_run_goes_again_from_the_same_commit_and_outside_the_checkout() {
     for first in ["", "{id: tree, target: 'activity:worktree_setup'},"] {
         let project = project();

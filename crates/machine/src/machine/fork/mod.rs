@@ -60,6 +60,9 @@ impl Machine {
             // The clock's idle time has just grown by as much.
             if let Some(node) = self.state.nodes.get_mut(path) {
                 node.idle = (node.idle.0 + worked_ms, node.idle.1.map(|idle| idle + worked_ms));
+                // Nobody has opened a conversation of the fork's, and no worker has one.
+                node.attached_by = None;
+                node.conversations.values_mut().for_each(|kept| kept.host = None);
             }
         }
         self.state.budget = self.job().job.budget;
@@ -98,6 +101,7 @@ impl Machine {
                 }
                 let node = self.node_mut(path);
                 node.attempts = node.attempts.saturating_sub(1);
+                node.messages.clear();
                 if !matches!(node.role, Role::Chore(_)) {
                     (node.input, node.follow_up) = (None, None);
                 }

@@ -1,6 +1,5 @@
-//! Makes the events that a fork keeps its own, so that none leads it to its origin's worktrees or conversations.
+//! Makes the events that a fork keeps its own, so that none leads it to its origin's worktrees or branches.
 
-use rondo_agents::Conversation;
 use rondo_machine::{BlobRef, Blobs, Entry, Event, Payload, Worktree};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -63,17 +62,11 @@ impl<'a> Renamer<'a> {
 
     /// A kept event as the fork's journal holds it. `input` is the fork's.
     pub fn entry(&self, Entry { at, event }: &Entry, input: &Payload) -> Result<Entry> {
-        let mut event = match event {
+        let event = match event {
             Event::Started { .. } => Event::Started { input: input.clone() },
             Event::Reloaded { .. } => event.clone(),
             _ => self.rename(event)?,
         };
-        // The provider's session has gone on since, and the origin may write to it again.
-        if let Event::Finished { outcome, .. } = &mut event
-            && let Some(saved) = &mut outcome.conversation
-        {
-            *saved = Payload::store(&saved.load::<Conversation>(self.blobs)?.for_fork(), self.blobs)?;
-        }
         Ok(Entry { at: *at, event })
     }
 
