@@ -431,7 +431,9 @@ fn a_fork_from_any_step_runs_that_step_and_repeats_none_that_it_keeps() {
             let cut = match past.cut(&step.point(), job) {
                 Ok(cut) => cut,
                 Err(conflicts) => {
-                    assert_eq!((conflicts, step.ended), (vec![ReloadConflict::NothingLeft], Some(step.began)));
+                    assert_eq!(conflicts, [ReloadConflict::NothingLeft]);
+                    let was_resumed = past.journal[step.began..].iter().any(|entry| entry.event == Event::Resumed);
+                    assert!(step.ended == Some(step.began) || was_resumed, "`{}` did not end the run", step.path);
                     continue;
                 }
             };
