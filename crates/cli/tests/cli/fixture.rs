@@ -83,11 +83,19 @@ fn every_table_and_kind_of_event_is_there(project: &Project) {
             missing.retain(|kind| event != *kind && event.get(kind).is_none());
         }
     }
-    assert_eq!(
-        missing,
-        ["signalled", "child_moved", "revised", "suspended", "pauses_lifted"],
-        "only those of later releases"
-    );
+    let of_later_releases = [
+        "steered",
+        "delivered",
+        "attached",
+        "detached",
+        "signalled",
+        "child_moved",
+        "revised",
+        "suspended",
+        "pauses_lifted",
+        "forked",
+    ];
+    assert_eq!(missing, of_later_releases);
 }
 
 fn ended_runs_are_shown(project: &Project) {
