@@ -98,7 +98,7 @@ fn clean_lines(text: &str) -> String {
     let mut kept = String::new();
     // The indentation of a setting that was left out. What is indented further belongs to it.
     let mut left_out_at = None;
-    for line in text.lines() {
+    for line in text.split(['\n', '\r']) {
         let setting = line.trim_start();
         let indentation = line.len() - setting.len();
         if setting.is_empty() || setting.starts_with(['#', ';']) || left_out_at.is_some_and(|at| indentation > at) {
@@ -195,6 +195,7 @@ mod tests {
                 "registries.keys = {index = 'sparse+https://me:DECOY@a.example/', token = '''\nDECOY'''}",
                 "[registries.keys]\nindex = \"sparse+https://a.example/\"\n",
             ),
+            (Format::Lines, "fund=false\r_auth=DECOY\r", "fund=false\n"),
             (Format::Toml, "[[index]]\nurl = 'ssh://git@a.example/'", "[[index]]\nurl = \"ssh://git@a.example/\"\n"),
         ] {
             assert_eq!(without_credentials(text, format).unwrap(), expected);
