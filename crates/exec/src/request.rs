@@ -37,6 +37,9 @@ pub struct Request {
     /// In a fork: why this action must ask a person first.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hold: Option<String>,
+    /// In a fork: whether it has tasks that become its own only once it has delivered.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub borrows_tasks: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub checkout: Option<CheckoutTracking>,
     /// The commit that the checkout was on when the run was created.

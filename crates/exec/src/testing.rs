@@ -107,6 +107,7 @@ impl Bench {
             starts_from: None,
             earlier_worktree: None,
             hold: None,
+            borrows_tasks: false,
             checkout: None,
             start_commit: None,
             base_commit: None,

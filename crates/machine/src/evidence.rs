@@ -16,6 +16,8 @@ pub enum Evidence {
         files: Vec<String>,
     },
     Delivery(DeliveryEvidence),
+    /// The first files that the launch wrote and that git ignores, caches aside. No checkpoint holds them.
+    IgnoredFiles(Vec<String>),
 }
 
 /// One run of a check.
@@ -92,7 +94,7 @@ impl Evidence {
                 }
             }
             Self::Review(review) => texts.extend(&mut review.findings),
-            Self::HookEdits { files, .. } => texts.extend(files),
+            Self::HookEdits { files, .. } | Self::IgnoredFiles(files) => texts.extend(files),
             Self::Delivery(_) => {}
         }
         for text in texts {

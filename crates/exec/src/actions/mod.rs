@@ -83,6 +83,17 @@ pub fn leaves_worktree(name: &str) -> bool {
     [git::MERGE, git::LAND, git::PUSH, git::PR_OPEN, git::PR_PROMOTE].iter().any(|action| action.info.name == name)
 }
 
+/// The call with which such an action tells the host that a fork has delivered. It is no tool of an agent's.
+pub const TAKE_BORROWED_TASKS: &str = "rondo.take_borrowed_tasks";
+
+/// Makes a fork's tasks its own, now that its work has left its worktree. It may be repeated.
+pub(crate) fn take_borrowed_tasks(context: &Context) -> Result<(), Failure> {
+    if context.request.borrows_tasks {
+        context.host.call_tool(TAKE_BORROWED_TASKS, Value::Object(serde_json::Map::new()))?;
+    }
+    Ok(())
+}
+
 /// The step's input as a `T`.
 pub fn input<T: DeserializeOwned>(context: &Context) -> Result<T, Failure> {
     read(&context.input, "the step's input")

@@ -1,9 +1,10 @@
 //! What a person is asked to approve: before an approval step, and again before a delivery that the approval no longer covers.
 
 use rondo_git::{Changes, DiffLimit, FilesNow, Repo, Tracker, fingerprint};
-use rondo_machine::{Continuation, Ending, Failure, FilesToApprove, LeftOut, Omission, Outcome, Payload, Reason};
+use rondo_machine::{Code, Continuation, Ending, Failure, FilesToApprove, LeftOut, Omission, Outcome, Payload, Reason};
+use rondo_spec::frozen::LAND;
 
-use crate::{Context, Request};
+use crate::{Context, Request, actions, landing};
 
 /// How many of the files that are not the run's a question names.
 const MAX_OTHERS: usize = 20;
@@ -59,6 +60,19 @@ pub fn ask_to_leave(context: &Context, why: &str) -> Result<Ending, Failure> {
         None => as_they_are(context)?,
     };
     Ok(Ending::Ask(Payload::store(&FilesToApprove { held_because: Some(why.into()), ..files }, &*context.host)?))
+}
+
+/// Fails as the delivering `action` would over conflict markers, so that nobody is asked to approve them.
+pub fn refuse_markers(context: &Context, action: &str) -> Result<(), Failure> {
+    let Some(tracker) = context.watched()?.filter(|_| actions::leaves_worktree(action)) else { return Ok(()) };
+    let (repo, now) = (tracker.repo(), tracker.preview()?.checkpoint);
+    let marked = if repo.head()?.is_some() { repo.marked_files(&now.fork, &now.tree)? } else { Vec::new() };
+    if marked.is_empty() {
+        return Ok(());
+    }
+    let failure = landing::markers(repo, &marked);
+    // Only `land` commits what is then repaired.
+    Err(if action == LAND { Failure { code: Code::SentBack, ..failure } } else { failure })
 }
 
 /// One checkpoint gives both the diff and the tree, so that what is shown is what is approved.

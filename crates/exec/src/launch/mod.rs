@@ -94,11 +94,13 @@ fn run_action(context: &Context, activity: &Activity, action: &Action) -> Result
     let ending = match actions::find(&action.action) {
         Some(found) => {
             if let Some(why) = &context.request.hold {
+                approval::refuse_markers(context, &action.action)?;
                 return approval::ask_to_leave(context, why);
             }
             if found.files == Files::Delivers
                 && let Some(question) = approval::ask_again(context)?
             {
+                approval::refuse_markers(context, &action.action)?;
                 return Ok(question);
             }
             // Looking through a large input would cost more than all that an action in the engine does.
@@ -113,6 +115,9 @@ fn run_action(context: &Context, activity: &Activity, action: &Action) -> Result
         }
         None => context.host.run_action(action, context)?,
     };
+    if matches!(ending, Ending::Done(_)) && actions::leaves_worktree(&action.action) {
+        actions::take_borrowed_tasks(context)?;
+    }
     if let (Ending::Done(output), Some(schema)) = (&ending, &activity.output_schema)
         && let Err(fault) = schema.validate(&context.secrets.restore(output.load(&*context.host)?))
     {

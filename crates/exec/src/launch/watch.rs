@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rondo_git::{Author, Writer, Writing, Written, some_of};
 use rondo_machine::{
-    Chore, Code, Continuation, Ending, Failure, Launch, Omission, Outcome, Part, Reason, StepPath, Work,
+    Chore, Code, Continuation, Ending, Evidence, Failure, Launch, Omission, Outcome, Part, Reason, StepPath, Work,
 };
 use rondo_spec::activity::{Access, Kind};
 
@@ -50,6 +50,9 @@ pub fn watch(context: &Context, work: impl FnOnce() -> Outcome) -> Result<Outcom
     };
     let written = written.unwrap_or_else(|failure| Written { refusal: Some(failure), ..Written::default() });
     outcome.checkpoint = written.checkpoint.as_ref().map(|left| Box::new(left.reference(tracker.name())));
+    if !written.ignored.is_empty() {
+        context.record(Evidence::IgnoredFiles(written.ignored.clone()));
+    }
     for file in &written.newly_left_out {
         context.activity(&format!("left out of the change: {} {}", file.path, file.reason));
     }

@@ -72,6 +72,8 @@ const TOOLS_ENDINGS: &[&str] = &[
     ".so",
     ".tsbuildinfo",
 ];
+/// Those of them that a tool keeps only for itself.
+const CACHE_ENDINGS: [&str; 5] = [".DS_Store", ".coverage", ".eslintcache", ".pyc", ".tsbuildinfo"];
 /// The endings of files that tools write, and that people also keep as samples for tests.
 const REPORT_ENDINGS: [&str; 5] = [".d", ".log", ".map", ".out", ".tmp"];
 /// So many new files in one folder are more than anybody writes in a step.
@@ -113,6 +115,11 @@ pub(super) fn may_be_a_report(path: &TreePath) -> bool {
 pub(super) fn is_file(path: &Path) -> bool {
     let is_program = path.symlink_metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
     TOOLS_ENDINGS.iter().any(|ending| name_of(path).ends_with(ending)) || (is_program && is_binary(path))
+}
+
+/// Whether the file at `path` is one that no other step would miss.
+pub(super) fn is_cache_file(path: &Path) -> bool {
+    CACHE_ENDINGS.iter().any(|ending| name_of(path).ends_with(ending))
 }
 
 /// Whether a tool has made all that `folder` holds, and that is build output or too much to be anybody's source.

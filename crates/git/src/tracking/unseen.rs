@@ -21,25 +21,21 @@ pub(super) fn written_since<'a>(
     places: impl IntoIterator<Item = &'a TreePath>,
     since: SystemTime,
 ) -> Paths {
-    let mut written = Paths::new();
-    for place in places {
-        // A cache that ignores itself is listed by what it holds.
-        if place.folders().any(|folder| build_output::is_folder(&root.join(TreePath::new(folder)))) {
-            continue;
-        }
-        let walk = WalkDir::new(root.join(place)).follow_root_links(false).into_iter();
-        let is_passed_over = |entry: &DirEntry| entry.file_type().is_dir() && build_output::is_folder(entry.path());
-        for entry in walk.filter_entry(|entry| !is_passed_over(entry)).flatten() {
-            if !entry.file_type().is_dir()
-                && changed_at(entry.path()).is_some_and(|at| at > since)
-                && !build_output::is_file(entry.path())
-                && let Ok(path) = entry.path().strip_prefix(root)
-            {
-                written.insert(TreePath::new(path.as_os_str().as_bytes()));
-            }
-        }
-    }
-    build_output::without_built(root, written)
+    let written = places.into_iter().flat_map(|place| changed_under(root, place, since));
+    build_output::without_built(root, written.filter(|file| !build_output::is_file(&root.join(file))).collect())
+}
+
+/// The files at or under `place` that were written after `since`, apart from those in folders that only tools fill.
+pub(super) fn changed_under(root: &Path, place: &TreePath, since: SystemTime) -> impl Iterator<Item = TreePath> {
+    // A cache that ignores itself is listed by what it holds.
+    let is_in_cache = place.folders().any(|folder| build_output::is_folder(&root.join(TreePath::new(folder))));
+    let is_passed_over =
+        move |entry: &DirEntry| is_in_cache || (entry.file_type().is_dir() && build_output::is_folder(entry.path()));
+    let walk = WalkDir::new(root.join(place)).follow_root_links(false).into_iter();
+    walk.filter_entry(move |entry| !is_passed_over(entry))
+        .flatten()
+        .filter(move |entry| !entry.file_type().is_dir() && changed_at(entry.path()).is_some_and(|at| at > since))
+        .filter_map(move |entry| Some(TreePath::new(entry.path().strip_prefix(root).ok()?.as_os_str().as_bytes())))
 }
 
 /// Whether the file at `path` is gone from a folder that has changed after `since`.

@@ -35,6 +35,8 @@ pub struct Written {
     pub checkpoint: Option<Checkpoint>,
     /// The files that an agent wrote and that cannot be committed, each given only once.
     pub newly_left_out: Vec<LeftOut>,
+    /// The first files that it wrote in a worktree of Rondo's and that git ignores, caches aside.
+    pub ignored: Vec<String>,
     /// The files for which its own commits were taken back.
     pub taken_back: Vec<String>,
     /// Why the work cannot stand as it is.
@@ -133,6 +135,9 @@ impl<'a> Writing<'a> {
             written.newly_left_out = next.left_out.iter().filter(|file| !told.contains(&file.path)).cloned().collect();
             record.told = record.omitted.keys().cloned().collect();
             written.refusal = written.refusal.take().or(tracker.refuse_strays(&next).err());
+        }
+        if tracker.owner() == Owner::Rondo && matches!(self.writer.author, Author::Step | Author::Recovery) {
+            written.ignored = names(&look.ignored_writes(&read_record(&tracker.dir)?.ignored));
         }
         written.checkpoint = Some(tracker.save((look, next))?);
         Ok(written)

@@ -1,10 +1,11 @@
 //! What differs for the launches of a fork, and of the runs below it: who the agent is, what it is told, and what has to
 //! wait for a person.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use rondo_exec::{Request, WorktreeName, actions};
-use rondo_machine::{Code, DeliveryWay, Evidence, Failure, Launch, Reason, Work};
+use rondo_machine::{Code, DeliveryWay, Ending, Event, Evidence, Failure, FilesToApprove, Launch, Outcome, Work};
 use rondo_spec::activity::Kind;
 use rondo_spec::config::Crew;
 use rondo_spec::frozen::Player;
@@ -15,7 +16,7 @@ use serde_json::Value;
 use super::Preparer;
 use super::workers::worktree_at;
 use crate::definitions::crews;
-use crate::tasks::holding;
+use crate::tasks::borrowing;
 use crate::{Result, Run, RunFilter, Runtime, timestamp};
 
 /// The fork that `run` is, or is below.
@@ -83,8 +84,10 @@ impl Preparer {
             _ => None,
         };
         let delivers = action.is_some_and(actions::leaves_worktree);
+        // To give a task up is not to deliver it.
+        let advances = |status: &Value| !status.is_null() && status != "blocked" && status != "backlog";
         let moves_task =
-            action == Some("update_task") && request.parsed_input.as_ref().is_some_and(|it| !it["status"].is_null());
+            action == Some("update_task") && request.parsed_input.as_ref().is_some_and(|it| advances(&it["status"]));
         let is_outside = rondo_exec::may_write(&request.launch) && self.is_outside(top, &request)?;
         // A command with secrets of its own has them to reach something beyond its folder.
         let uses_secrets =
@@ -94,10 +97,11 @@ impl Preparer {
         }
         // It is read again, since its tasks may be its own by now.
         let top = self.runtime.stored_run(&top.id)?;
-        let hold = if self.is_released()? { None } else { why_held(&self.runtime, &top)? };
+        let hold =
+            if release_of(&self.runtime, &self.run)? == Release::Given { None } else { why_held(&self.runtime, &top)? };
         match hold {
-            None if delivers || moves_task => self.take_tasks(&top)?,
-            None => {}
+            None if moves_task => borrowing::take(&self.runtime, &self.run.id)?,
+            None => request.borrows_tasks = top.setup.fork.is_some_and(|fork| !fork.borrowed_tasks.is_empty()),
             Some(_) if moves_task => {}
             Some(why) if action.is_some() => request.hold = Some(why),
             Some(why) => {
@@ -128,28 +132,47 @@ impl Preparer {
         Err(Failure::new(Code::Policy, message)
             .with_hint("fork from the step that made that worktree, or from one before it"))
     }
+}
 
-    /// Whether a person has let a step of this run go on that had asked first.
-    fn is_released(&self) -> Result<bool> {
-        let last_kept = self.run.setup.fork.as_ref().map_or(0, |fork| fork.last_kept_launch);
-        let steps = self.runtime.store.steps(self.run.key, &StepFilter::default())?;
-        let mut launches = steps.iter().flat_map(|step| &step.launches);
-        Ok(launches.any(|launch| launch.id > last_kept && launch.reason == Some(Reason::Approved)))
-    }
+/// How far a person has come with the questions that a run asked because it was held back.
+#[derive(PartialEq)]
+enum Release {
+    NotAsked,
+    /// The question is open, or was not approved.
+    Withheld,
+    Given,
+}
 
-    /// Makes the borrowed tasks the fork's to change, and takes up those that its origin left blocked.
-    fn take_tasks(&self, top: &Run) -> Result<()> {
-        let Some(fork) = top.setup.fork.as_ref().filter(|fork| !fork.borrowed_tasks.is_empty()) else { return Ok(()) };
-        let runtime = &self.runtime;
-        let _lock = holding::lock_shipping(runtime, &top.workspace)?;
-        for id in &fork.borrowed_tasks {
-            let is_free = |task: &Task| task.approved && matches!(task.status, Status::Blocked | Status::Backlog);
-            if runtime.store.task(&top.workspace, id)?.is_some_and(|task| task.job_run_id.is_some() && is_free(&task)) {
-                holding::take(runtime, &top.workspace, id, &self.run.id)?;
+/// Approving any other question, such as one about files that changed after an approval, releases nothing.
+fn release_of(runtime: &Runtime, run: &Run) -> Result<Release> {
+    let (mut release, mut asking) = (Release::NotAsked, BTreeSet::new());
+    runtime.store.read_journal(run.key, 0, None, |_, entry| -> Result<()> {
+        match entry.event {
+            Event::Forked { .. } => (release, asking) = (Release::NotAsked, BTreeSet::new()),
+            _ if release == Release::Given => {}
+            Event::Finished { path, outcome: Outcome { ending: Ending::Ask(files), .. }, .. } => {
+                let files: FilesToApprove = files.load(&runtime.store.blobs)?;
+                if files.held_because.is_some() {
+                    release = Release::Withheld;
+                    asking.insert(path);
+                } else {
+                    asking.remove(&path);
+                }
             }
+            Event::Decided { path, ending: Ending::Done(_), .. } if asking.contains(&path) => release = Release::Given,
+            _ => {}
         }
-        Ok(runtime.store.clear_borrowed_tasks(top.key)?)
-    }
+        Ok(())
+    })?;
+    Ok(release)
+}
+
+/// Whether `run` is a fork that was held back, itself or in a run below it, and that nobody has let go on.
+pub(crate) fn was_never_released(runtime: &Runtime, run: &Run) -> Result<bool> {
+    let Some(fork) = &run.setup.fork else { return Ok(false) };
+    let all = with_descendants(runtime, run)?;
+    let all = all.iter().map(|run| release_of(runtime, run)).collect::<Result<Vec<_>>>()?;
+    Ok(all.contains(&Release::Withheld) || (fork.hold.is_some() && !all.contains(&Release::Given)))
 }
 
 /// Whether the launch is that of the very step which the fork was made from.
@@ -180,12 +203,23 @@ fn add_note(work: &mut Work, note: &str) {
 fn why_held(runtime: &Runtime, run: &Run) -> Result<Option<String>> {
     let Some(fork) = &run.setup.fork else { return Ok(None) };
     for relative in runtime.store.family(&run.workspace, &fork.root)?.iter().filter(|other| other.id != run.id) {
-        if has_delivered(runtime, relative)? {
-            return Ok(Some(format!("run {} has already delivered this work", relative.id)));
+        let ways = deliveries(runtime, relative)?;
+        if !ways.is_empty() {
+            let is_on_a_branch = ways.iter().any(|way| matches!(way, DeliveryWay::Merged | DeliveryWay::Committed));
+            let place = if is_on_a_branch { "on top of" } else { "beside" };
+            return Ok(Some(format!(
+                "run {} has already delivered this work. This change would land {place} that delivery, and not replace it",
+                relative.id
+            )));
         }
     }
     if fork.hold.is_some() {
         return Ok(fork.hold.clone());
+    }
+    if !fork.borrowed_tasks.is_empty()
+        && let Some(other) = borrowing::delivering_relative(runtime, run)?
+    {
+        return Ok(Some(format!("run {} is delivering this work", other.id)));
     }
     for id in &fork.borrowed_tasks {
         let Some(task) = runtime.store.task(&run.workspace, id)? else { continue };
@@ -199,8 +233,9 @@ fn why_held(runtime: &Runtime, run: &Run) -> Result<Option<String>> {
     Ok(None)
 }
 
-/// Whether a run, or one below it, has merged, pushed, opened a pull request or committed in the checkout.
-fn has_delivered(runtime: &Runtime, run: &Run) -> Result<bool> {
+/// The merges, pushes, pull requests and commits in the checkout that a run and those below it have made.
+fn deliveries(runtime: &Runtime, run: &Run) -> Result<Vec<DeliveryWay>> {
+    let mut ways = Vec::new();
     let checkout = WorktreeName::of_checkout(&run.id);
     let all = with_descendants(runtime, run)?;
     let is_own_branch =
@@ -216,9 +251,9 @@ fn has_delivered(runtime: &Runtime, run: &Run) -> Result<bool> {
                 DeliveryWay::Pushed | DeliveryWay::PullRequest => true,
             };
             if has_left {
-                return Ok(true);
+                ways.push(delivery.way);
             }
         }
     }
-    Ok(false)
+    Ok(ways)
 }

@@ -39,7 +39,7 @@ pub(crate) use self::control::{
     abandoned_runs, as_it_reads, cancel, current, lacking_variables, needs_person, post, take_up, wake, why_left,
 };
 pub use self::follower::Follower;
-pub(crate) use self::fork::with_descendants;
+pub(crate) use self::fork::{was_never_released, with_descendants};
 pub use self::journal::{Committed, JournalledMachine, Slot};
 pub use self::launch::{guarded, run_here};
 pub use self::launch_locks::{LockWaiter, LoopFolders};

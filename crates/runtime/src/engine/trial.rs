@@ -85,6 +85,7 @@ impl<'a> Trial<'a> {
             starts_from: None,
             earlier_worktree: None,
             hold: None,
+            borrows_tasks: false,
             checkout: None,
             start_commit: None,
             base_commit: None,

@@ -1,13 +1,17 @@
 //! Runs side by side: how each ended, what its checks and reviews said, what it took, and how much it changed.
 
-use rondo_machine::{CheckPlace, CheckoutTracking};
+use std::collections::BTreeMap;
+
+use rondo_git::Changes;
+use rondo_machine::{CheckPlace, CheckoutTracking, StepKind};
 use rondo_store::StepFilter;
 use serde::Serialize;
 
 use super::receipt::{self, Grounds};
+use super::verdict::{Standing, Verdict};
 use super::{ForkView, RunSummary};
 use crate::access::Role;
-use crate::{Caller, Result, Run, engine};
+use crate::{Caller, Result, Run, RunStatus, engine};
 
 /// One run of a comparison. It takes in the runs below it.
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
@@ -20,7 +24,7 @@ pub struct Compared {
     /// The checks of its change, without those of the untouched base.
     pub checks: Verdicts,
     pub reviews: Verdicts,
-    /// What its last review says must still change.
+    /// What the review that speaks for it says must still change.
     pub findings: Vec<String>,
     /// For how long something was running. A fork's counts from the fork.
     pub worked_ms: u64,
@@ -40,7 +44,7 @@ pub struct ComparedAgent {
 pub struct Verdicts {
     pub passed: u32,
     pub failed: u32,
-    /// Whether the last one passed. Null if there was none.
+    /// Whether the last one passed or, after parallel work, the one that speaks for the run. Null if there was none.
     pub last_passed: Option<bool>,
 }
 
@@ -51,14 +55,12 @@ pub struct Diffstat {
     pub deletions: u64,
 }
 
-impl FromIterator<bool> for Verdicts {
-    fn from_iter<I: IntoIterator<Item = bool>>(verdicts: I) -> Self {
-        let mut all = Self::default();
-        for passed in verdicts {
-            *if passed { &mut all.passed } else { &mut all.failed } += 1;
-            all.last_passed = Some(passed);
-        }
-        all
+impl Verdicts {
+    /// Counts `all`, of which the one at `deciding` speaks for the run.
+    fn of(all: &[Verdict], deciding: Option<usize>) -> Self {
+        let passed = all.iter().filter(|verdict| verdict.passed).count();
+        let last_passed = deciding.map(|at| all[at].passed);
+        Self { passed: passed as u32, failed: (all.len() - passed) as u32, last_passed }
     }
 }
 
@@ -70,11 +72,24 @@ pub fn compare(caller: &Caller, runs: &[Run]) -> Result<Vec<Compared>> {
 fn compared(caller: &Caller, run: &Run) -> Result<Compared> {
     caller.check(Role::Viewer, &run.workspace)?;
     let runtime = &caller.runtime;
-    let Grounds { checks, mut reviews, .. } = receipt::all_grounds(runtime, run)?;
+    let Grounds { checks, reviews, .. } = receipt::all_grounds(runtime, run)?;
+    // The other columns are worth having when a branch or the repository is gone.
+    let changes = own_changes(caller, run).unwrap_or_default();
+    let summary = RunSummary::from(run);
+    let mut standing = Standing {
+        run: run.id.clone(),
+        is_completed: run.status == RunStatus::Completed,
+        failed_in: summary.error.as_ref().map(|error| error.step.clone()),
+        own_trees: changes.iter().flatten().map(|changes| changes.tree().to_owned()).collect(),
+        blocks: BTreeMap::new(),
+    };
     let mut agents = Vec::new();
     for run in engine::with_descendants(runtime, run)? {
         let last_kept = run.setup.fork.as_ref().map_or(0, |fork| fork.last_kept_launch);
-        let launches = runtime.store.steps(run.key, &StepFilter::default())?.into_iter().flat_map(|step| step.launches);
+        let steps = runtime.store.steps(run.key, &StepFilter::default())?;
+        let blocks = steps.iter().filter(|step| matches!(step.kind, StepKind::Parallel | StepKind::FanOut));
+        standing.blocks.insert(run.id.clone(), blocks.map(|step| step.path.clone()).collect());
+        let launches = steps.into_iter().flat_map(|step| step.launches);
         for facts in launches.filter(|launch| launch.id > last_kept).filter_map(|launch| launch.facts) {
             let agent = ComparedAgent { crew: facts.crew, model: facts.model };
             if !agents.contains(&agent) {
@@ -82,21 +97,24 @@ fn compared(caller: &Caller, run: &Run) -> Result<Compared> {
             }
         }
     }
+    let checks = checks.iter().filter(|check| check.place != CheckPlace::Base);
+    let checks = Vec::from_iter(checks.map(|check| Verdict { origin: &check.origin, passed: check.passed }));
+    let opinions = Vec::from_iter(reviews.iter().map(|it| Verdict { origin: &it.origin, passed: it.approved }));
+    let deciding_review = standing.deciding(&opinions);
     Ok(Compared {
-        summary: run.into(),
+        summary,
         forked_from: ForkView::of(run),
         agents,
-        checks: checks.iter().filter(|check| check.place != CheckPlace::Base).map(|check| check.passed).collect(),
-        reviews: reviews.iter().map(|review| review.approved).collect(),
-        findings: reviews.pop().map(|last| last.findings).unwrap_or_default(),
+        checks: Verdicts::of(&checks, standing.deciding(&checks)),
+        reviews: Verdicts::of(&opinions, deciding_review),
+        findings: deciding_review.map(|at| reviews[at].findings.clone()).unwrap_or_default(),
         worked_ms: engine::replay(runtime, run)?.machine.worked_ms(),
-        // The other columns are worth having when a branch or the repository is gone.
-        diffstat: diffstat(caller, run).unwrap_or_default(),
+        diffstat: changes.and_then(|changes| diffstat(&changes).ok()),
     })
 }
 
-/// The size of the change in all of the run's worktrees or, if it has none, in the checkout.
-fn diffstat(caller: &Caller, run: &Run) -> Result<Option<Diffstat>> {
+/// The change in each of the run's worktrees or, if it has none, in the checkout. `None` if one is not known.
+fn own_changes(caller: &Caller, run: &Run) -> Result<Option<Vec<Changes>>> {
     let mut places: Vec<_> = run.setup.worktrees().map(Some).collect();
     if places.is_empty() {
         // Where nothing watched its steps, a diff holds all that anyone has done since.
@@ -105,9 +123,12 @@ fn diffstat(caller: &Caller, run: &Run) -> Result<Option<Diffstat>> {
         }
         places.push(None);
     }
+    places.into_iter().map(|place| super::changes(caller, run, place)).collect()
+}
+
+fn diffstat(all: &[Changes]) -> Result<Diffstat> {
     let mut total = Diffstat::default();
-    for place in places {
-        let Some(changes) = super::changes(caller, run, place)? else { return Ok(None) };
+    for changes in all {
         for (insertions, deletions) in changes.line_counts()? {
             total = Diffstat {
                 files: total.files + 1,
@@ -116,5 +137,5 @@ fn diffstat(caller: &Caller, run: &Run) -> Result<Option<Diffstat>> {
             };
         }
     }
-    Ok(Some(total))
+    Ok(total)
 }

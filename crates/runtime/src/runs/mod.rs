@@ -25,6 +25,7 @@ mod signal;
 mod spend;
 mod steer;
 mod step_secrets;
+mod verdict;
 mod view;
 pub mod words;
 

@@ -8,7 +8,7 @@ use rondo_spec::activity::Kind;
 use rondo_spec::job::Step;
 use rondo_spec::task::{Actor, Status, Task, TaskPatch};
 
-use super::rules;
+use super::{borrowing, rules};
 use crate::{Error, Result, Run, RunFilter, RunStatus, Runtime, Subject};
 
 /// The job that ships a task.
@@ -44,7 +44,10 @@ fn open_run_of(runtime: &Runtime, workspace: &str, task: &Task) -> Result<Option
     let open = RunFilter { workspace: Some(workspace.into()), statuses, ..RunFilter::default() };
     // A run that was cut off just after its creation has not marked its task yet.
     let has_it = |run: &Run| ships(run, task) || (task.status == Status::InProgress && is_held_by(task, &run.id));
-    Ok(runtime.store.runs(&open)?.into_iter().find(has_it))
+    match runtime.store.runs(&open)?.into_iter().find(has_it) {
+        None => borrowing::delivering_fork(runtime, workspace, task),
+        found => Ok(found),
+    }
 }
 
 /// Puts a task in progress for `run`, by way of the backlog if another run had left it blocked.
@@ -131,6 +134,15 @@ pub(crate) fn take_back(runtime: &Runtime, run: &Run) -> Result<File> {
                     .with_hint(format!("`rondo diff {}` still shows its work", run.id)));
             }
             _ => {}
+        }
+    }
+    for task in &due {
+        if let Some(Run { id: fork, .. }) = borrowing::delivering_fork(runtime, &run.workspace, task)? {
+            return Err(Error::refused(format!(
+                "run {} cannot go on: its fork {fork} is delivering {}",
+                run.id, task.id
+            ))
+            .with_hint(format!("wait for that, or end it with `rondo cancel {fork}`")));
         }
     }
     for task in due {

@@ -5,6 +5,7 @@
 //! hold on its tasks.
 
 pub(crate) mod board;
+pub(crate) mod borrowing;
 pub(crate) mod holding;
 mod named;
 pub(crate) mod rules;

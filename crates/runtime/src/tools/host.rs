@@ -2,6 +2,7 @@
 
 use std::io;
 
+use rondo_exec::actions::{TAKE_BORROWED_TASKS, leaves_worktree};
 use rondo_exec::{Context, Host};
 use rondo_machine::{
     AuditEvent, BlobRef, Blobs, Ending, Evidence, Failure, HostRule, HostStanding, Launch, StepPath, Work,
@@ -14,6 +15,7 @@ use serde_json::Value;
 use super::{Session, actions};
 use crate::audit::{self, Origin};
 use crate::runs::{hosts, receipt};
+use crate::tasks::borrowing;
 use crate::{Caller, Runtime, Workspace};
 
 /// Serves one launch's calls of tools and actions, and keeps its blobs and audit entries.
@@ -24,17 +26,27 @@ pub struct StepHost {
     pub(super) step: StepPath,
     /// False for an action, whose calls are the engine's own.
     serves_agent: bool,
+    /// Whether it serves an action that takes work beyond its worktree.
+    delivers: bool,
 }
 
 impl StepHost {
     pub fn new(runtime: Runtime, workspace: Workspace, run_id: &str, launch: &Launch) -> Self {
-        let is_action = matches!(&launch.work, Work::Activity(activity) if matches!(activity.kind, Kind::Action(_)));
-        Self { runtime, workspace, run_id: run_id.into(), step: launch.path.clone(), serves_agent: !is_action }
+        let action = match &launch.work {
+            Work::Activity(activity) if let Kind::Action(action) = &activity.kind => Some(action.action.as_str()),
+            _ => None,
+        };
+        let (serves_agent, delivers) = (action.is_none(), action.is_some_and(leaves_worktree));
+        Self { runtime, workspace, run_id: run_id.into(), step: launch.path.clone(), serves_agent, delivers }
     }
 
     /// Calls a tool that the step's gate has admitted, or that one of Rondo's own actions uses. Of several calls with
     /// the same `once`, only the first takes effect.
     pub fn call_tool_once(&self, name: &str, arguments: Value, once: Option<String>) -> Result<Value, Failure> {
+        if self.delivers && name == TAKE_BORROWED_TASKS {
+            borrowing::take(&self.runtime, &self.run_id)?;
+            return Ok(Value::Null);
+        }
         let mut session = Session::of_step(&self.runtime, &self.workspace, &self.run_id, self.step.as_str());
         session.once = once;
         if !self.serves_agent {

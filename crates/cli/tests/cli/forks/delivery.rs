@@ -85,3 +85,49 @@ fn a_kept_approval_covers_the_jobs_own_steps_and_no_edit_by_hand() {
     let plain = project.json(&["fork", id(&origin), "--from", "test"]);
     assert_eq!(project.json(&["receipt", id(&plain)])["other_trees"]["approvals"][0]["run_id"], origin["id"]);
 }
+
+#[test]
+fn a_fork_of_one_that_was_held_back_and_not_approved_is_held_too() {
+    let project = project();
+    job(
+        &project,
+        r#"steps: [{id: fix, agent: One}, {id: gate, run: 'test -e "$HOME/go"'}, {id: land, target: 'activity:land', default_input: {message: Work}}]"#,
+    );
+    let origin = project.rondo(&["run", "job", "--json"]).exits(1).json();
+    let together = ["fork", id(&origin), "--from", "fix", "--crew", "second", "--crew", "third", "--json"];
+    let forks = project.rondo(&together).exits(1).json();
+    fs::write(project.user_home().join("go"), "").unwrap();
+    project.rondo(&["resume", id(&forks[1])]).exits(3);
+    project.rondo(&["reject", id(&forks[1])]).exits(1);
+
+    for never_released in [&forks[0], &forks[1]] {
+        project.rondo(&["fork", id(never_released), "--from", "gate"]).exits(3).tells("held back and not approved");
+    }
+    project.rondo(&["fork", "last", "--from", "gate"]).exits(3);
+    assert!(!project.path().join("log").exists());
+    project.rondo(&["approve", "last"]).exits(0);
+    assert_eq!(project.read("log"), "third fix\n");
+}
+
+#[test]
+fn a_fork_that_cannot_land_leaves_the_task_alone_and_nobody_is_asked_about_markers() {
+    let project = crate::project();
+    for crew in ["second", "first"] {
+        let script = format!(
+            r#"case $RONDO_STEP in
+            *review) reply '{{"approved":true,"findings":[]}}' ;;
+            *implement) echo {crew} > fix; reply '{{"summary":"By {crew}"}}' ;;
+            *) echo more >> fix; reply '{{"summary":"Left the markers"}}' ;;
+            esac"#
+        );
+        project.crew(crew, &script);
+    }
+    let origin = project.json(&["ship", "--new", "Fix it"]);
+    let task = project.task("TASK-1");
+    let fork = project.rondo(&["fork", id(&origin), "--crew", "second", "--json"]);
+    let fork = fork.exits(3).tells("on top of that delivery").json();
+
+    project.rondo(&["approve", id(&fork)]).exits(1).tells("conflict markers in fix");
+
+    assert_eq!((project.task("TASK-1"), project.read("fix").as_str()), (task, "first\n"));
+}

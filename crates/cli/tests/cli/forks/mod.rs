@@ -1,6 +1,8 @@
 //! `rondo fork` and `rondo compare`.
 
+mod comparing;
 mod delivery;
+mod keeping;
 mod refusals;
 
 use std::fs;

@@ -31,8 +31,14 @@ enum Mode {
 
 pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
     let Input { mode, summary, no_change_reason } = actions::input(context)?;
-    if let Some(summary) = summary {
-        record_summary(context, &summary)?;
+    let claim_tasks = || {
+        actions::take_borrowed_tasks(context)?;
+        summary.as_ref().map_or(Ok(()), |summary| record_summary(context, summary))
+    };
+    // A fork leaves its tasks as they are until its change has gone out.
+    let claim_borrowed_tasks = || if context.request.borrows_tasks { claim_tasks() } else { Ok(()) };
+    if !context.request.borrows_tasks {
+        claim_tasks()?;
     }
     let mut delivery = delivery::begin(context, delivery::Way { is_remote: mode == Mode::Pr, takes_repairs: true })?;
     if mode == Mode::Local {
@@ -52,6 +58,7 @@ pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
             Decision::SkippedCommitForbidden => "The run may not commit, so its change stays in its worktree.".into(),
             _ => format!("No change was needed. {}", no_change_reason.unwrap_or_default()),
         };
+        claim_borrowed_tasks()?;
         hand_over(context, outcome.trim_end())?;
         return context.done(&with_delivered(output, None));
     }
@@ -59,6 +66,7 @@ pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
     let (delivered, mut outcome) = match mode {
         Mode::Local => {
             let delivered = delivery.merge()?.1;
+            claim_borrowed_tasks()?;
             (output["decision"], output["merged"]) = ("merged".into(), true.into());
             let outcome =
                 format!("Merged into {} as {}", output["base"].as_str().unwrap_or_default(), delivered.head_sha);
@@ -66,6 +74,7 @@ pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
         }
         Mode::Pr => {
             let delivered = delivery.push()?;
+            claim_borrowed_tasks()?;
             let opened = open_pull_request(context)?;
             output["decision"] = "opened".into();
             (output["pr_url"], output["pr_number"]) = (opened["pr_url"].clone(), opened["pr_number"].clone());

@@ -151,6 +151,7 @@ pub fn promote(context: &Context, _: &Value) -> Result<Ending, Failure> {
                 .with_hint("give the step the `pr_url` that `pr_open` gave, or set `no_diff_expected`"));
         }
     };
+    actions::take_borrowed_tasks(context)?;
     let tasks = tasks::of(context, &working_tree(context)?)?;
     let (reused, due): (Vec<_>, Vec<_>) =
         tasks.iter().partition(|task| matches!(task.status, Status::Review | Status::Done));

@@ -46,7 +46,7 @@ impl Origin<'_> {
             has_own_crew: !new.crews.is_empty(),
             model,
             note: new.note.clone(),
-            hold: why_held(new, kept),
+            hold: self.hold_from_the_start(new, kept)?,
             borrowed_tasks: self.borrowed_tasks(new)?,
             bases: self.bases(kept),
             ..Fork::default()
@@ -60,7 +60,7 @@ impl Origin<'_> {
             (fork.step, fork.kept_until) = (Some(kept.point.step.clone()), kept.cut.kept_until());
             fork.last_kept_launch = kept_launches(&entries).max().unwrap_or_default();
             (fork.kept_usage, fork.kept_ms, records) = (inherited.usage, inherited.worked_ms, inherited.records);
-            warnings.extend(cautions(kept));
+            warnings.extend(self.cautions(kept)?);
         }
 
         let (own, made) = self.worktrees(&id, &job, kept, &renamer)?;
@@ -243,35 +243,4 @@ fn kept_launches(entries: &[Entry]) -> impl Iterator<Item = u64> {
         Event::Finished { launch, .. } => Some(launch),
         _ => None,
     })
-}
-
-/// The files that steps of the origin wrote and no checkpoint holds. Which step that was is not recorded.
-fn left_out(kept: &Kept) -> Vec<String> {
-    let written = kept.worktrees.iter().filter(|worktree| worktree.was_written);
-    written.flat_map(|worktree| &worktree.files.left_out).map(|file| file.path.clone()).collect()
-}
-
-/// Why the fork must ask before it delivers, whatever its relatives do.
-fn why_held(new: &NewFork, kept: Option<&Kept>) -> Option<String> {
-    if new.crews.len() > 1 {
-        return Some(format!("it is one of {} that were made together", new.crews.len()));
-    }
-    let written = kept?.worktrees.iter().filter(|worktree| worktree.was_written);
-    let barred = written.flat_map(|worktree| &worktree.files.left_out).find(|file| file.reason.stops_commit())?;
-    Some(format!("its change may not be whole: in the run that it was made from, `{}` {}", barred.path, barred.reason))
-}
-
-/// What a person should know about what the fork could not keep.
-fn cautions(kept: &Kept) -> Vec<String> {
-    let mut warnings = Vec::new();
-    let lacking = left_out(kept);
-    if !lacking.is_empty() {
-        warnings.push(format!("the fork lacks what was left out of the change: {}", rondo_git::some_of(&lacking)));
-    }
-    let has_conversation =
-        |entry: &Entry| matches!(&entry.event, Event::Finished { outcome, .. } if outcome.conversation.is_some());
-    if kept.cut.entries.iter().any(has_conversation) {
-        warnings.push("an agent that goes on from a kept step begins a new conversation, with its request and that step's last answer".into());
-    }
-    warnings
 }

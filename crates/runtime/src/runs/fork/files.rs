@@ -23,6 +23,26 @@ pub(super) struct KeptWorktree {
     pub files: Checkpoint,
     /// Whether a step that the fork keeps has written there.
     pub was_written: bool,
+    /// What those steps wrote there that git ignores.
+    pub ignored: Vec<IgnoredFiles>,
+}
+
+/// Files that one step wrote, and that no checkpoint holds since git ignores them.
+#[derive(Clone)]
+pub(super) struct IgnoredFiles {
+    pub step: StepPath,
+    pub files: Vec<String>,
+    /// An agent builds to try its work. What a job's own command writes may be meant for a later step.
+    pub by_agent: bool,
+}
+
+impl IgnoredFiles {
+    fn among(evidence: &[Evidence], step: &StepPath, by_agent: bool) -> Option<Self> {
+        evidence.iter().find_map(|found| match found {
+            Evidence::IgnoredFiles(files) => Some(Self { step: step.clone(), files: files.clone(), by_agent }),
+            _ => None,
+        })
+    }
 }
 
 /// A working tree that steps use.
@@ -47,6 +67,7 @@ struct Visit<'a> {
     /// Whether a person was asked about the files.
     asks: bool,
     checkpoint: Option<CheckpointRef>,
+    ignored: Vec<IgnoredFiles>,
 }
 
 impl Origin<'_> {
@@ -72,6 +93,7 @@ impl Origin<'_> {
             }
             visits.entry(place).or_default().push(visit);
         }
+        self.take_in_mends(&mut isolated)?;
         let place_of = |worktree: &Worktree| Place::Worktree(WorktreeName::of_path(&worktree.path));
 
         let is_tracked =
@@ -168,7 +190,8 @@ impl Origin<'_> {
         }
         let cautions = Cautions { changed_since_asked, left_branch: None, merges: BTreeMap::new(), ..latest.cautions };
         let files = Checkpoint { tasks: latest.tasks, left_out: latest.left_out, cautions, ..found };
-        Ok(Ok(KeptWorktree { worktree, files, was_written: !writers.is_empty() }))
+        let ignored = visits.iter().filter(|it| it.is_kept).flat_map(|it| it.ignored.clone()).collect();
+        Ok(Ok(KeptWorktree { worktree, files, was_written: !writers.is_empty(), ignored }))
     }
 
     /// The files that a kept approval may not cover. Only the latest record knows who changed what, so unless that
@@ -190,6 +213,7 @@ impl Origin<'_> {
 
     fn visit<'a>(&self, past: &'a PastLaunch, cut: &Cut) -> Result<(Place, Visit<'a>)> {
         let (launch, outcome) = (&past.launch, self.past.outcome_of(past));
+        let is_command = matches!(&launch.work, Work::Activity(activity) if matches!(activity.kind, Kind::Action(_)));
         let mut visit = Visit {
             step: &launch.path,
             began: past.began,
@@ -198,6 +222,9 @@ impl Origin<'_> {
             writes: rondo_exec::may_write(launch) && !matches!(&launch.work, Work::Chore(it) if **it == Chore::Start),
             asks: launch.work == Work::RecordFiles || outcome.is_some_and(|it| matches!(it.ending, Ending::Ask(_))),
             checkpoint: outcome.and_then(|it| it.checkpoint.as_deref().cloned()),
+            ignored: Vec::from_iter(
+                outcome.and_then(|it| IgnoredFiles::among(&it.evidence, &launch.path, !is_command)),
+            ),
         };
         let place = match &visit.checkpoint {
             Some(checkpoint) => self.place_named(&checkpoint.worktree),
@@ -229,6 +256,7 @@ impl Origin<'_> {
             let is_merge = |found: &Evidence| matches!(found, Evidence::Delivery(it) if it.way == DeliveryWay::Merged);
             if let Some(checkpoint) = launch.checkpoint.filter(|it| self.place_named(&it.worktree) == *place) {
                 (visit.checkpoint, has_merged) = (Some(*checkpoint), false);
+                visit.ignored.extend(IgnoredFiles::among(&launch.evidence, visit.step, launch.facts.is_some()));
             } else if launch.evidence.iter().any(is_merge) {
                 (visit.checkpoint, has_merged) = (None, true);
             }

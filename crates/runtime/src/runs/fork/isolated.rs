@@ -30,6 +30,8 @@ pub(super) struct IsolatedStep {
     pub since: usize,
     /// Whether it still has its lane.
     pub is_inside: bool,
+    /// Whether its change was put on its branch, and the run has not gone back to that branch since.
+    is_at_rest: bool,
 }
 
 /// What is read here of a recorded start, or of a change.
@@ -49,6 +51,12 @@ impl Isolated {
 impl Origin<'_> {
     /// Takes in the run's next launch.
     pub(super) fn note_chore(&self, isolated: &mut Isolated, past: &PastLaunch, is_kept: bool) -> Result<()> {
+        if !is_kept
+            && matches!(&past.launch.work, Work::Chore(chore) if matches!(**chore, Chore::Enter { .. } | Chore::Keep { .. }))
+            && let Some(step) = isolated.steps.get_mut(&past.launch.path.parent().unwrap_or_default())
+        {
+            step.is_at_rest = false;
+        }
         let (Work::Chore(chore), Some(outcome)) = (&past.launch.work, self.past.outcome_of(past)) else {
             return Ok(());
         };
@@ -63,15 +71,27 @@ impl Origin<'_> {
             (Chore::Start, _) => isolated.starts.push(read(output)?.commit),
             (Chore::Enter { start, kept, .. }, Some(FolderChange::Isolated(worktree))) => {
                 let (tip, start) = (read(kept.as_ref().unwrap_or(start))?.commit, read(start)?);
-                isolated
-                    .steps
-                    .insert(path, IsolatedStep { worktree: worktree.clone(), start, tip, since, is_inside: true });
+                isolated.steps.insert(
+                    path,
+                    IsolatedStep { worktree: worktree.clone(), start, tip, since, is_inside: true, is_at_rest: false },
+                );
             }
             (Chore::Keep { .. }, _) if let Some(step) = isolated.steps.get_mut(&path) => {
-                (step.tip, step.since) = (read(output)?.commit, since);
+                (step.tip, step.since, step.is_at_rest) = (read(output)?.commit, since, true);
                 step.is_inside = matches!(folder, Some(FolderChange::Occupied));
             }
             _ => {}
+        }
+        Ok(())
+    }
+
+    /// Takes in what a person has committed on the branches of kept changes, as a merge of them does. On workers, a merge
+    /// reads no branch.
+    pub(super) fn take_in_mends(&self, isolated: &mut Isolated) -> Result<()> {
+        for step in isolated.steps.values_mut().filter(|step| step.is_at_rest && self.run.setup.on_workers.is_none()) {
+            if let Some(tip) = self.repo.tip(&step.worktree.branch)? {
+                step.tip = tip;
+            }
         }
         Ok(())
     }

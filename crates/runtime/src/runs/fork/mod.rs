@@ -1,9 +1,11 @@
 //! Forking a run: a new one that keeps what came before some step, in worktrees of its own.
 //!
 //! [`start`] finds where it begins, [`files`] what the worktrees held then, [`agents`] who works from there on, and
-//! [`create`] stores it with a [`journal`] of its own. What a fork may do once it runs is in `engine/fork.rs`.
+//! [`create`] stores it with a [`journal`] of its own and the [`cautions`] that go with it.
+//! What a fork may do once it runs is in `engine/fork.rs`.
 
 mod agents;
+mod cautions;
 mod create;
 mod files;
 mod isolated;

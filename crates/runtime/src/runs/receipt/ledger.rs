@@ -69,6 +69,7 @@ impl Ledger {
             }),
             Evidence::HookEdits { worktree, files } => self.hook_edits.entry(worktree).or_default().extend(files),
             Evidence::Delivery(delivery) => self.note_delivery(delivery),
+            Evidence::IgnoredFiles(_) => {}
         }
     }
 
