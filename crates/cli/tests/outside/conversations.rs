@@ -65,6 +65,23 @@ fn a_conversation_goes_on_in_another_folder(vendor: Vendor) {
     assert!(project.path().join("sub/here").exists() && last_turn(&server).contains("heron"));
 }
 
+on_each!(an_isolated_step_is_continued_and_a_fork_may_change_the_provider: claude = Claude);
+fn an_isolated_step_is_continued_and_a_fork_may_change_the_provider(vendor: Vendor) {
+    let server = model([Reply::text("The plan is heron."), Reply::text("Built.")]);
+    let project = project();
+    vendor.hire(&project, &server);
+    project.write(
+        ".orbit/resources/job.yaml",
+        "steps: [{id: plan, agent: Make a plan., isolation: worktree}, {id: build, agent: Build it., continue: plan}]",
+    );
+    project.rondo(&["run", "job"]).exits(0);
+    assert!(last_turn(&server).contains("Make a plan."));
+
+    project.crew("other", r#"reply "$ENVELOPE""#);
+    let fork = project.json(&["fork", "last", "--from", "build", "--crew", "other"]);
+    assert_eq!(fork["output"]["follow_up"]["previous"], "The plan is heron.");
+}
+
 on_each!(a_message_reaches_the_next_model_call_once);
 fn a_message_reaches_the_next_model_call_once(vendor: Vendor) {
     // The message comes while the model is asked, so that nothing has to be timed.
