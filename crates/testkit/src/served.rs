@@ -49,6 +49,8 @@ impl Project {
         let text = |key: &str| told().ok().and_then(|told| Some(told[key].as_str()?.to_owned()));
         let (url, workspace) = text("url").zip(text("workspace_id")).unwrap_or_else(|| panic!("{}", process.stderr()));
         let config = ureq::Agent::config_builder().http_status_as_error(false).max_redirects(0).proxy(None);
+        // A server closes the connection of a request that it refuses unread, perhaps just as the next is sent.
+        let config = config.max_idle_connections(0);
         let agent = config.timeout_global(Some(Duration::from_secs(180))).build().into();
         Served { process, workspace, client: Client { url, agent, headers: Vec::new() }.bearing(&secret) }
     }
