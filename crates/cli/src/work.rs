@@ -12,6 +12,7 @@ use crate::terminal::{Text, Tone};
 
 const MOST_FILES: usize = 20;
 const MOST_BRANCHES: usize = 10;
+const MOST_LEFT_OUT: usize = 120;
 
 /// The branches of a run that has ended, and the files that were left out, unless an approval names them.
 pub fn summary(caller: &Caller, run: &Run) -> Result<Text> {
@@ -42,7 +43,10 @@ pub fn left_out(files: &[LeftOut]) -> Text {
     if files.is_empty() {
         return Text::default();
     }
-    let lines = files.iter().map(|file| Tone::Strong.on(&file.path) + format!(" {}", file.reason));
+    let lines = files.iter().take(MOST_LEFT_OUT).map(|file| Tone::Strong.on(&file.path) + format!(" {}", file.why()));
+    let more = files.len().saturating_sub(MOST_LEFT_OUT);
+    let lines =
+        lines.chain((more > 0).then(|| Text::from(format!("and {more} more, which `rondo show --json` lists"))));
     Tone::Caution.on("Left out of the change:\n") + Text::lines(lines).indented("  ")
 }
 

@@ -34,7 +34,7 @@ pub fn left_out<'a>(files: impl IntoIterator<Item = &'a LeftOut>) -> Markup {
     html! {
         @if !files.is_empty() {
             p.notice.problem { "Left out of the change:" }
-            ul { @for file in files { li { code { (file.path) } " " (file.reason) } } }
+            ul { @for file in files { li { code { (file.path) } " " (file.why()) } } }
         }
     }
 }

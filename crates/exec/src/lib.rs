@@ -33,6 +33,7 @@ mod worktrees;
 pub use context::{
     Context, HOST_VARIABLE, Host, LAUNCH_VARIABLE, secret_in, secret_names, secret_variables, with_run_id,
 };
+pub use isolation::MergedBranch;
 pub use launch::{execute, is_instant, may_write, runs_in_process};
 pub use loops::contract::check as check_contract;
 #[cfg(any(test, feature = "fuzz"))]

@@ -3,6 +3,8 @@
 //! On the remote, those of one run are under a prefix of their own, `group`. A host that has pushed or fetched one keeps a
 //! ref of the same name.
 
+use std::collections::BTreeMap;
+
 use rondo_machine::{Code, Failure, Worktree};
 
 use crate::checkpoint::IDENTITY;
@@ -52,6 +54,27 @@ impl Repo {
         self.clear_lock(&fork_ref(branch))?;
         self.set_fork(branch, fork)?;
         self.git(["update-ref", &format!("refs/heads/{branch}"), tip]).run().map(drop)
+    }
+
+    /// Removes those of the `merged` branches that are still at the given commit and checked out nowhere, and names them.
+    /// Their commits stay under `refs/rondo/merged/`, for forks and diffs.
+    pub fn retire_branches(&self, merged: &BTreeMap<String, String>, dry_run: bool) -> Result<Vec<String>, Failure> {
+        let _lock = self.lock()?;
+        let format = "--format=%(refname:lstrip=2) %(objectname) %(if)%(worktreepath)%(then)used%(else)free%(end)";
+        let listed = self.git(["for-each-ref", format, "refs/heads/rondo/"]).run()?.text();
+        let (mut retired, mut lines) = (Vec::new(), String::new());
+        for (branch, tip) in listed.lines().filter_map(|line| line.strip_suffix(" free")?.split_once(' ')) {
+            if merged.get(branch).is_some_and(|commit| commit == tip) {
+                let (name, fork) = (branch.trim_start_matches("rondo/"), fork_ref(branch));
+                lines += &format!("update refs/rondo/merged/{name} {tip}\n");
+                lines += &format!("delete refs/heads/{branch} {tip}\ndelete {fork}\n");
+                retired.push(branch.to_owned());
+            }
+        }
+        if !dry_run && !retired.is_empty() {
+            self.git(["update-ref", "--stdin"]).stdin(lines).run()?;
+        }
+        Ok(retired)
     }
 
     /// Whether a submodule is at another commit than its link, or has edits.

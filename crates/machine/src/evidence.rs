@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Failure;
+use crate::{Failure, LeftOut};
 
 /// One entry of what a run's receipt is made from.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -69,6 +69,9 @@ pub struct DeliveryEvidence {
     /// The last of the change's own commits, if later changes landed with it in `commit`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub own_commit: Option<String>,
+    /// What steps wrote and the commit lacks.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub left_out: Vec<LeftOut>,
 }
 
 /// How far a commit went.

@@ -1,6 +1,6 @@
 //! What a run knows about its files: its worktrees, their checkpoints, and what a person is asked about.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -72,6 +72,9 @@ pub struct Cautions {
     /// How far each merge of isolated changes has come that met a conflict here, by its key.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub merges: BTreeMap<String, MergeProgress>,
+    /// The first files that isolated steps wrote and that did not come here with their changes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub left_behind: Vec<LeftOut>,
 }
 
 /// A merge of several changes that stops for repairs.
@@ -98,10 +101,13 @@ pub struct CheckpointRef {
 pub struct LeftOut {
     pub path: String,
     pub reason: Omission,
+    /// The isolated step in whose worktree it was written.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub step: Option<String>,
 }
 
 /// Why a file cannot be committed. It displays as words that follow the file's name.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema, strum::Display)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, utoipa::ToSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
 pub enum Omission {
     #[strum(to_string = "holds the value of a secret, or a `[masked:…]` that stands for one")]
@@ -116,6 +122,9 @@ pub enum Omission {
     InSubmodule,
     #[strum(to_string = "belongs to what `setup`, `copy` or the check made")]
     Generated,
+    /// An isolated step made it, and no agent is known to have. So its worktree is not kept for it.
+    #[strum(to_string = "is not tracked by git, and is deleted with the step's worktree")]
+    Dropped,
     /// No step wrote it. Only a question names such a file, since it is there and its diff is not shown.
     #[strum(to_string = "was changed by `setup` or by you, and not by a step")]
     NotTheRuns,
@@ -168,6 +177,32 @@ impl Checkpoint {
     pub fn reference(&self, worktree: &str) -> CheckpointRef {
         let commit = self.commit.as_ref().unwrap_or(&self.head).clone();
         CheckpointRef { worktree: worktree.into(), tree: self.tree.clone(), commit }
+    }
+
+    /// What steps wrote and `tree` lacks, here or in the worktrees of the isolated steps that were merged.
+    pub fn all_left_out(&self) -> Vec<LeftOut> {
+        [&self.left_out[..], &self.cautions.left_behind].concat()
+    }
+}
+
+impl LeftOut {
+    pub fn new(path: impl Into<String>, reason: Omission) -> Self {
+        Self { path: path.into(), reason, step: None }
+    }
+
+    /// The words that follow the file's name.
+    pub fn why(&self) -> String {
+        match &self.step {
+            Some(step) => format!("{} [{step}]", self.reason),
+            None => self.reason.to_string(),
+        }
+    }
+
+    /// Keeps the first mention of each file and reason, as many items may write the same. Dropped files come last.
+    pub fn condense(files: &mut Vec<Self>) {
+        let mut seen = HashSet::new();
+        files.retain(|file| seen.insert((file.path.clone(), file.reason)));
+        files.sort_by_key(|file| file.reason == Omission::Dropped);
     }
 }
 

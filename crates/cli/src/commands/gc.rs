@@ -9,7 +9,7 @@ use crate::exit::Exit;
 use crate::terminal::Text;
 use crate::terminal::format::count;
 
-/// Reclaim the worktrees, checkpoints, logs, blobs and demos of finished runs. Branches and uncommitted work stay
+/// Reclaim the worktrees, checkpoints, logs, blobs and demos of finished runs. Uncommitted work stays, and all branches but those of merged steps
 #[derive(clap::Args)]
 pub struct Args {
     /// Say what would be removed, and remove nothing
@@ -44,7 +44,8 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
             HumanBytes(swept.bytes)
         );
         let checkpoints = swept.checkpoints.iter().map(|name| format!("{verb} the checkpoints of {name}"));
-        Text::lines(removed.chain(checkpoints).chain(kept).chain([total]))
+        let branches = swept.branches.iter().map(|name| format!("{verb} the merged branch {name}"));
+        Text::lines(removed.chain(branches).chain(checkpoints).chain(kept).chain([total]))
     });
     Ok(Exit::Done)
 }

@@ -50,6 +50,47 @@ fn it_fails_if_none_passes_and_starts_no_run_with_a_crew_that_does_not_exist() {
     project.rondo(&[&RUN[..5], &[r#"crews=["ada","bobb"]"#]].concat()).tells("bobb");
     assert_eq!(project.json(&["runs"]), json!([]));
 
-    project.rondo(&RUN).exits(1).tells("the check failed");
+    project.rondo(&RUN).exits(1).tells("`false` exited with code 1");
     assert!(!project.user_home().join("judged").exists());
+}
+
+/// One crew that runs `script`, and a judge that takes the first diff.
+fn lone(script: &str) -> Project {
+    let project = crate::project();
+    project.crew("ada", &format!(r#"{script}; reply '{{"summary": "Done"}}'"#));
+    project.crew("judge", r#"test ! -e "$HOME/away" && reply '{"winner": 0, "reason": "Only one"}'"#);
+    project
+}
+
+const ALONE: [&str; 6] = ["run", "best_of", "--input", "prompt=Answer it", "--input", r#"crews=["ada"]"#];
+
+#[test]
+fn an_attempt_that_passes_only_with_an_ignored_file_is_out() {
+    let project = lone("mkdir -p dist; echo true > dist/helper; echo '. dist/helper' > main");
+    project.commit(".gitignore", "dist/\n");
+    project.config("workflow.check = 'sh main'");
+    project.rondo(&ALONE).exits(1).tells("fails on the files that would be committed").tells("dist/helper is ignored");
+    assert_eq!(step(&project.show("last"), "commit")["status"], "pending");
+}
+
+#[test]
+fn a_resume_gives_an_attempt_that_changed_nothing_another_try() {
+    let project = lone(r#"case $ENVELOPE in *"No file was changed"*) touch answer ;; esac"#);
+    project.rondo(&ALONE).exits(1).tells("No file was changed");
+    assert_eq!(project.json(&["resume", "last"])["output"]["changed_files"], json!(["answer"]));
+}
+
+#[test]
+fn a_winner_whose_branch_was_broken_after_its_check_is_not_committed() {
+    let project = lone("touch answer");
+    project.config("workflow.check = 'test -e answer'");
+    fs::write(project.user_home().join("away"), "").unwrap();
+    project.rondo(&ALONE).exits(1);
+    let run = project.show("last");
+    let branch = step(&run, "attempts[0]/attempt/@change")["output"]["branch"].as_str().unwrap();
+    project
+        .paste(&format!("git worktree add ../m {branch} && cd ../m && git mv answer x && git commit -qm X"))
+        .exits(0);
+    fs::remove_file(project.user_home().join("away")).unwrap();
+    project.rondo(&["resume", "last"]).exits(1).tells("the check failed");
 }

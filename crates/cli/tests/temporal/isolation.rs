@@ -46,6 +46,7 @@ steps:
         assert_eq!(run["output"][4], json!(["item-4"]));
 
         project.rondo(&["gc", "--older-than", "0"]).exits(0);
+        assert_eq!(project.git(&["branch", "--list", "rondo/*-each-*"]), "");
         assert_eq!(git(&project.beside("origin.git"), &["for-each-ref", "refs/rondo/changes"]), "");
         json!([run["output"], step(&run, "commit")["output"]["committed_files"]])
     });
@@ -94,4 +95,15 @@ steps:
     let run = cluster.wait_for_status(&id, "completed");
     assert_eq!(run["output"]["committed_files"], json!(["draft", "late"]));
     assert_eq!(lines(&cluster, "held").len(), 2);
+}
+
+#[test]
+fn what_an_isolated_step_drops_is_named() {
+    on_both(|project| {
+        let build = sh(project, "echo dist > .gitignore; mkdir dist; touch dist/a.whl");
+        project.job("job", &format!("isolation: worktree\nsteps: [{{id: build, isolation: worktree, {build}}}]"));
+        let left_out = project.json(&["run", "job"])["left_out"].clone();
+        assert_eq!(left_out, json!([{"path": "dist/a.whl", "reason": "dropped", "step": "build"}]));
+        left_out
+    });
 }

@@ -1,7 +1,7 @@
 //! `workflow_check`: runs `[workflow] check`. A failing check is data, for a later step to feed back.
 
 use rondo_git::fingerprint;
-use rondo_machine::{Ending, Failure};
+use rondo_machine::{CheckPlace, Code, Ending, Failure};
 use rondo_spec::keys;
 use rondo_spec::keys::{Key, text};
 use rondo_spec::vocabulary::{ActionInfo, ConfigFault};
@@ -12,6 +12,8 @@ use super::git::delivery::{self, Way};
 use super::{ActionDef, Place};
 use crate::Context;
 use crate::folder_check::{self, Author};
+use crate::landing::clean::{CleanFolder, DEFAULT_TIMEOUT};
+use crate::landing::left_out;
 
 pub const ACTION: ActionDef = ActionDef {
     info: ActionInfo { name: "workflow_check", config_keys: KEYS, check_config, writes: true },
@@ -32,6 +34,10 @@ struct Input {
     #[serde(default)]
     blame: Blame,
     mode: Option<Value>,
+    #[serde(default)]
+    clean: bool,
+    #[serde(default)]
+    require_change: bool,
 }
 
 /// Which failures are reported as the change's.
@@ -57,7 +63,14 @@ fn check_config(config: &Value) -> Vec<ConfigFault> {
 }
 
 fn run(context: &Context, config: &Value) -> Result<Ending, Failure> {
-    let Input { passed_tree, blame, mode } = super::input(context)?;
+    let Input { passed_tree, blame, mode, clean, require_change } = super::input(context)?;
+    if clean && config["command"].is_string() {
+        return Err(Failure::new(Code::InvalidInput, "`clean` is only for `[workflow] check`")
+            .with_hint("take `clean` or `command` off the step"));
+    }
+    if require_change && let Some(report) = lack_of_change(context)? {
+        return context.done(&json!({"passed": false, "ran": false, "report": report, "tree": null}));
+    }
     let Some(command) = config["command"].as_str().or(context.request.workflow.check.as_deref()) else {
         return context.done(&json!({"passed": true, "ran": false, "report": "", "tree": null}));
     };
@@ -76,10 +89,32 @@ fn run(context: &Context, config: &Value) -> Result<Ending, Failure> {
             report => report,
         },
     };
+    let report = if clean && report.is_none() { check_change_alone(context)? } else { report };
     context.done(&match report {
         None => json!({"passed": true, "ran": true, "report": "", "tree": files(context)?}),
         Some(report) => json!({"passed": false, "ran": true, "report": report, "tree": null}),
     })
+}
+
+/// The report on work that has changed no file, if it has not.
+fn lack_of_change(context: &Context) -> Result<Option<String>, Failure> {
+    let tracker = context.tracker()?;
+    let now = tracker.checkpoint()?.checkpoint;
+    if !tracker.repo().changed_files(&now.fork, &now.tree)?.is_empty() {
+        return Ok(None);
+    }
+    Ok(Some(format!("No file was changed.\n\n{}", left_out(&now.all_left_out())).trim_end().into()))
+}
+
+/// Checks the change in the clean folder, which has nothing that a commit would lack. Gives the report of a failure.
+fn check_change_alone(context: &Context) -> Result<Option<String>, Failure> {
+    let Some(folder) = CleanFolder::of(context, DEFAULT_TIMEOUT)? else { return Ok(None) };
+    let tracker = context.tracker()?;
+    let now = tracker.checkpoint()?.checkpoint;
+    let checked = folder.check_fairly(&now.reference(tracker.name()).commit)?;
+    context.record(checked.evidence(CheckPlace::CleanFolder));
+    let headline = "The check passes in the worktree, but fails on the files that would be committed.";
+    Ok(checked.report().map(|report| format!("{headline}\n\n{}{report}", left_out(&now.all_left_out()))))
 }
 
 /// What the check is about: the tree of the change where that is tracked, and otherwise the folder as it is.

@@ -28,6 +28,7 @@ pub(crate) struct Change {
     /// The files that a person or a recovery has changed since an approval. Unset if there was none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub changed_since_approval: Option<Vec<String>>,
+    /// What the step, and those merged into it, wrote and `tree` lacks.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub left_out: Vec<LeftOut>,
 }
@@ -113,6 +114,10 @@ pub(super) fn keep(context: &Context, start: Start) -> Result<Change, Failure> {
     if request.hosted.is_some() {
         repo.share_commit(&request.run_id, Some(&branch), &commit)?;
     }
+    let own = at.left_out.into_iter().chain(tracker.dropped_files()?);
+    let mut left_out = Vec::from_iter(own.map(|file| LeftOut { step: Some(step.to_string()), ..file }));
+    left_out.extend(at.cautions.left_behind);
+    LeftOut::condense(&mut left_out);
     Ok(Change {
         branch,
         files: repo.changed_files(&start.commit, &commit)?,
@@ -121,6 +126,6 @@ pub(super) fn keep(context: &Context, start: Start) -> Result<Change, Failure> {
         base: start.commit,
         commit,
         changed_since_approval: at.cautions.changed_since_asked,
-        left_out: at.left_out,
+        left_out,
     })
 }

@@ -22,6 +22,8 @@ pub(super) fn enter(context: &Context, lane: &Lane, start: Start, kept: Option<C
     let (mut tip, mut cautions) = (start.commit.clone(), start.cautions);
     if let Some(kept) = kept {
         let kept = kept.bring_to(context, &checkout)?;
+        cautions.left_behind =
+            kept.left_out.into_iter().filter(|file| file.step.as_ref() != Some(&kept.step)).collect();
         (tip, cautions.changed_since_asked) = (kept.commit, kept.changed_since_approval);
     }
     // What is trusted, such as a list of MCP servers, is read from `base_sha`. Agents may have written the start.

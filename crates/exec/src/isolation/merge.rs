@@ -6,12 +6,15 @@
 use std::collections::BTreeSet;
 
 use rondo_git::{Combined, Owner, some_of};
-use rondo_machine::{Cautions, Code, Failure, MergeProgress};
-use serde::Serialize;
+use rondo_machine::{Cautions, Code, Failure, LeftOut, MergeProgress};
+use serde::{Deserialize, Serialize};
 
 use super::Change;
 use crate::Context;
 use crate::landing::files::digest;
+
+/// How many of the files that merged steps have left behind a checkpoint names.
+const MOST_LEFT_BEHIND: usize = 50;
 
 /// The output of a merge.
 #[derive(Serialize)]
@@ -20,6 +23,14 @@ pub(crate) struct Merged {
     tree: String,
     /// The files that the changes are about.
     files: BTreeSet<String>,
+    branches: Vec<MergedBranch>,
+}
+
+/// The branch of a change that was merged, and the commit at which its step left it.
+#[derive(Serialize, Deserialize)]
+pub struct MergedBranch {
+    pub branch: String,
+    pub commit: String,
 }
 
 pub(crate) fn merge(context: &Context, changes: Vec<Change>, takes_repairs: bool) -> Result<Merged, Failure> {
@@ -27,6 +38,8 @@ pub(crate) fn merge(context: &Context, changes: Vec<Change>, takes_repairs: bool
     let (repo, root) = (tracker.repo(), tracker.repo().root().display());
     let commits = Vec::from_iter(changes.iter().map(|change| change.commit.as_str())).join(" ");
     let key = digest(format!("{} {commits}", context.request.step_key()));
+    let branches =
+        changes.iter().map(|it| MergedBranch { branch: it.branch.clone(), commit: it.commit.clone() }).collect();
     let changes = changes.into_iter().map(|change| change.bring_to(context, repo)).collect::<Result<Vec<_>, _>>()?;
 
     tracker.undo_cut_off_merge()?;
@@ -71,13 +84,16 @@ pub(crate) fn merge(context: &Context, changes: Vec<Change>, takes_repairs: bool
     let arriving = &changes[merged..progress.merged];
     tracker.write_merged(&present, &tree, |cautions| {
         arriving.iter().for_each(|change| pass_on_approval(change, cautions));
+        cautions.left_behind.extend(arriving.iter().flat_map(|change| change.left_out.clone()));
+        LeftOut::condense(&mut cautions.left_behind);
+        cautions.left_behind.truncate(MOST_LEFT_BEHIND);
         if is_remembered {
             cautions.merges.insert(key, progress);
         }
     })?;
     match sent_back {
         Some(failure) => Err(failure),
-        None => Ok(Merged { tree, files: changes.into_iter().flat_map(|change| change.files).collect() }),
+        None => Ok(Merged { tree, branches, files: changes.into_iter().flat_map(|change| change.files).collect() }),
     }
 }
 

@@ -7,6 +7,7 @@ mod merge;
 use rondo_machine::{Chore, Ending, Failure};
 
 pub(crate) use self::change::Change;
+pub use self::merge::MergedBranch;
 pub(crate) use self::merge::merge;
 use crate::Context;
 

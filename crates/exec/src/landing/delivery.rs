@@ -366,7 +366,7 @@ impl<'a> Delivery<'a> {
         }
         let describe = || -> Result<_, Failure> {
             let others = report::other_changes(context, self.repo(), since, onto, &[])?;
-            Ok(others + &report::left_out(&context.tracker()?.preview()?.checkpoint.left_out))
+            Ok(others + &report::left_out(&context.tracker()?.preview()?.checkpoint.all_left_out()))
         };
         match describe() {
             Ok(circumstances) => self.for_repair(report::failed_check(self.repo(), checked, &circumstances)),

@@ -18,5 +18,5 @@ mod tests;
 pub(crate) use self::delivery::{Delivery, Settings, as_git};
 pub use self::evidence::{Delivered, PassedCheck, Snapshot};
 pub(crate) use self::evidence::{Judgement, judge};
-pub(crate) use self::report::{failed_check, markers, red_base};
+pub(crate) use self::report::{failed_check, left_out, markers, red_base};
 pub(crate) use self::target::Target;

@@ -64,11 +64,11 @@ fn outcome(checked: &Checked) -> (&str, &str) {
 }
 
 /// The files that the worktree has and a clean folder lacks.
-pub(super) fn left_out(files: &[LeftOut]) -> String {
+pub(crate) fn left_out(files: &[LeftOut]) -> String {
     if files.is_empty() {
         return String::new();
     }
-    let lines: String = files.iter().map(|file| format!("- {} {}\n", file.path, file.reason)).collect();
+    let lines: String = files.iter().map(|file| format!("- {} {}\n", file.path, file.why())).collect();
     format!("The worktree has files that are not delivered, so the clean folder lacks them:\n{lines}\n")
 }
 

@@ -78,14 +78,15 @@ pub fn refuse_markers(context: &Context, action: &str) -> Result<(), Failure> {
 /// One checkpoint gives both the diff and the tree, so that what is shown is what is approved.
 fn describe(context: &Context, tracker: &Tracker, now: FilesNow) -> Result<FilesToApprove, Failure> {
     let changes = Changes::at(tracker.repo().clone(), &now.checkpoint);
-    let others = now.foreign.into_iter().take(MAX_OTHERS).map(|path| LeftOut { path, reason: Omission::NotTheRuns });
+    let others = now.foreign.into_iter().take(MAX_OTHERS).map(|path| LeftOut::new(path, Omission::NotTheRuns));
+    let left_out = now.checkpoint.all_left_out().into_iter().chain(others).collect();
     Ok(FilesToApprove {
         folder: context.request.folder.to_string_lossy().into_owned(),
         diff: Some(context.host.put(changes.diff(DiffLimit::STORED)?.as_bytes())?),
         tree: now.checkpoint.tree,
         worktree: Some(tracker.name().into()),
         submodules: now.submodules,
-        left_out: now.checkpoint.left_out.into_iter().chain(others).collect(),
+        left_out,
         changed_since_approval: Vec::new(),
         held_because: None,
     })

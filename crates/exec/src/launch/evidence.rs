@@ -124,6 +124,7 @@ fn record_delivery(
         commit: commit.into(),
         tree: tracker.repo().tree_of(commit)?,
         own_commit: own_commit.filter(|own| *own != commit).map(String::from),
+        left_out: tracker.left_out()?,
     }));
     Ok(())
 }

@@ -170,7 +170,7 @@ fn advice(written: &Written) -> Option<String> {
                 "It will not be committed. If it belongs to the change, as a first lock file may, save it once more now."
             }
             // Only the user can settle that.
-            Omission::ChangedByBoth | Omission::NotTheRuns => continue,
+            Omission::ChangedByBoth | Omission::NotTheRuns | Omission::Dropped => continue,
         };
         lines.push(format!("`{}` {}. {remedy}", file.path, file.reason));
     }

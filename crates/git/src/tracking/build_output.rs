@@ -85,6 +85,12 @@ pub(super) fn is_folder(path: &Path) -> bool {
     TOOLS_FOLDERS.contains(&name) || name.ends_with(".egg-info") || MARKS.iter().any(|it| path.join(it).exists())
 }
 
+/// Whether `path` only saves a tool time, and is nobody's result.
+pub(super) fn is_mere_cache(path: &Path) -> bool {
+    let name = name_of(path);
+    name.ends_with(".pyc") || (TOOLS_FOLDERS.contains(&name) && name.contains("cache"))
+}
+
 /// Takes from the files that one step has `written` those that a build has put in a folder such as `dist/`: all of
 /// them where they are many, and otherwise those that are not text.
 pub(super) fn without_built(root: &Path, written: Paths) -> Paths {

@@ -46,6 +46,7 @@ impl<'a> Look<'a> {
         self.index.remove(&untracked)?;
         self.record.written.extend(untracked);
         self.note_unseen(&status)?;
+        self.note_furnished(&status.ignored);
         self.record.ignored = status.ignored;
 
         let mut next = match last {

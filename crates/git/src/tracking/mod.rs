@@ -10,6 +10,7 @@ mod attribute;
 mod build_output;
 mod commit;
 mod disputes;
+mod dropped;
 mod follow;
 mod history;
 mod index;
@@ -30,7 +31,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Mutex;
 
-use rondo_machine::{Checkpoint, Code, Failure};
+use rondo_machine::{Checkpoint, Code, Failure, LeftOut};
 use rondo_sandbox::Secrets;
 
 pub(crate) use self::commit::key_line;
@@ -205,6 +206,11 @@ impl Tracker {
         fs::create_dir_all(self.writers_dir())?;
         let (look, checkpoint) = self.look()?;
         describe(&look, checkpoint)
+    }
+
+    /// What steps wrote and the last checkpoint lacks.
+    pub fn left_out(&self) -> Result<Vec<LeftOut>, Failure> {
+        Ok(read_record(&self.dir)?.checkpoint.map(|last| last.all_left_out()).unwrap_or_default())
     }
 
     /// Whether a writer is at work.

@@ -32,6 +32,8 @@ pub(super) struct Record {
     pub uncommitted: Paths,
     /// What git ignored at the last look.
     pub ignored: Paths,
+    /// In a worktree of Rondo's, the untracked files and folders that setup or the check has left, and when.
+    pub furnished: BTreeMap<TreePath, SystemTime>,
     /// What steps wrote that cannot be committed.
     pub omitted: BTreeMap<TreePath, Omission>,
     /// For each that was found to hold a secret, the fingerprint of the secrets that were known then.
@@ -90,9 +92,6 @@ impl Record {
     pub fn left_out(&self) -> Vec<LeftOut> {
         let mut all: Vec<_> = self.omitted.iter().collect();
         all.sort_by_key(|(_, reason)| !reason.stops_commit());
-        all.into_iter()
-            .take(MAX_NAMED)
-            .map(|(path, reason)| LeftOut { path: path.to_string(), reason: *reason })
-            .collect()
+        all.into_iter().take(MAX_NAMED).map(|(path, reason)| LeftOut::new(path.to_string(), *reason)).collect()
     }
 }

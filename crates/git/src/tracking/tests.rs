@@ -132,7 +132,7 @@ fn a_secret_is_found_across_the_pieces_of_a_large_file_and_excused_where_the_bas
         test.write("fixture", &format!("{SECRET}\nmore"));
         test.write("large", &format!("{}{SECRET}", "x".repeat((1 << 20) - 5)));
     });
-    assert_eq!(written.newly_left_out, [LeftOut { path: "large".into(), reason: Omission::Secret }]);
+    assert_eq!(written.newly_left_out, [LeftOut::new("large", Omission::Secret)]);
     assert_eq!(change(&tracker), ["fixture"]);
     assert_eq!(as_writer(&tracker, AGENT, || {}).newly_left_out, []);
 }
@@ -178,7 +178,7 @@ fn a_new_file_leaves_the_change_when_a_later_step_has_git_ignore_it() {
     as_writer(&tracker, AGENT, || test.write("scratch", "x"));
     let written = as_writer(&tracker, AGENT, || test.write(".gitignore", "scratch\n"));
     assert_eq!(change(&tracker), [".gitignore"]);
-    assert_eq!(written.newly_left_out, [LeftOut { path: "scratch".into(), reason: Omission::Ignored }]);
+    assert_eq!(written.newly_left_out, [LeftOut::new("scratch", Omission::Ignored)]);
 }
 
 #[test]

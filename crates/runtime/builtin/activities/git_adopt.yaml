@@ -18,3 +18,4 @@ spec:
     properties:
       tree: {type: string, description: "The folder's files afterwards."}
       files: {type: array, items: {type: string}}
+      branches: {type: array, items: {type: object}, description: "The change's `branch` and `commit`."}

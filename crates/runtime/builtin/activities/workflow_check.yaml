@@ -12,6 +12,8 @@ spec:
       workspace_path: {type: string}
       passed_tree: {type: [string, "null"], description: "The `tree` of an earlier pass. If no file has changed, it stands."}
       blame: {type: string, enum: [always, change], description: "`change`: a failure is tried again, and one that the base has too fails the step."}
+      clean: {type: boolean, description: "After a pass, the change must also pass alone, in the clean folder."}
+      require_change: {type: boolean, description: "Work that has changed no file does not pass."}
   output_schema_json:
     type: object
     properties:

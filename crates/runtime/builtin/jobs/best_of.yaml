@@ -22,6 +22,7 @@ steps:
         loop: # One pass, which fails with the check. A resume gives each attempt another.
           max_iterations: 1
           break_when: "{{ steps.check.output.passed }}"
+          exhausted_message: "The attempt is out. {{ steps.check.output.report }}"
           steps:
             - id: implement
               target: activity:agent_implement
@@ -32,7 +33,7 @@ steps:
             - id: check
               target: activity:workflow_check
               timeout_seconds: 7200
-              default_input: {}
+              default_input: {clean: true, require_change: true}
         output: "{{ steps.implement.output }}"
     fan_in:
       join: {mode: any}
@@ -55,6 +56,15 @@ steps:
   - id: adopt
     target: activity:git_adopt
     default_input: {change: "{{ steps.attempts.changes[steps.verdict.output] }}"}
+  - id: confirm # A person may have committed on the winner's branch since its check.
+    loop:
+      max_iterations: 1
+      break_when: "{{ steps.recheck.output.passed }}"
+      steps:
+        - id: recheck
+          target: activity:workflow_check
+          timeout_seconds: 7200
+          default_input: {clean: true, passed_tree: "{{ steps.attempts.changes[steps.verdict.output].tree }}"}
   - id: commit
     target: activity:git_commit
     default_input: {title_from: "{{ input.prompt }}"}

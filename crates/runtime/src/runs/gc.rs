@@ -1,4 +1,4 @@
-//! Reclaims the disk that finished runs use. Their records and branches stay.
+//! Reclaims the disk that finished runs use. Their records stay, and all branches but those of merged steps.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -35,6 +35,8 @@ pub struct Swept {
     pub demos: Vec<PathBuf>,
     /// Worktrees and demos that stay.
     pub kept: Vec<Kept>,
+    /// The branches of isolated steps whose changes were merged.
+    pub branches: Vec<String>,
     /// The runs whose logs go.
     pub logs: Vec<String>,
     /// The working trees whose checkpoints go: from the repository or, for a run on workers, from its remote.
@@ -77,6 +79,7 @@ pub fn gc(caller: &Caller, sweep: Sweep) -> Result<Swept> {
     sweeper.clean_folders()?;
     let runs = runtime.store.runs(&RunFilter::default())?;
     for run in &runs {
+        sweeper.branches(run)?;
         if sweeper.still_needed(&run.id, KEPT_DAYS)?.is_none() {
             sweeper.logs(run)?;
             sweeper.swept.checkpoints.extend(engine::of(run).files().release(runtime, run, sweep.dry_run)?);
@@ -164,6 +167,25 @@ impl Sweeper<'_> {
             return Ok(kept(format!("it has uncommitted changes to {}", rondo_git::some_of(&dirty))));
         }
         Ok(Fate::Removed { bytes: self.remove(folder)? })
+    }
+
+    /// Removes the branches of the isolated steps that a run has merged.
+    fn branches(&mut self, run: &Run) -> Result<()> {
+        let merged = super::isolation::merged_branches(self.runtime, run)?;
+        if merged.is_empty() || self.still_needed(&run.id, 0)?.is_some() {
+            return Ok(());
+        }
+        // A repository that is out of reach keeps them for another time.
+        let Ok(Some(repo)) = Repo::find(&self.runtime.workspace_of(run)?.root) else { return Ok(()) };
+        let Some(_held) = self.runtime.home.lock_run(&run.id)? else { return Ok(()) };
+        match repo.retire_branches(&merged, self.sweep.dry_run) {
+            Ok(retired) => self.swept.branches.extend(retired),
+            Err(failure) => {
+                let reason = format!("the merged branches of run {} could not be removed: {failure}", run.id);
+                self.swept.kept.push(Kept { path: repo.root().into(), reason });
+            }
+        }
+        Ok(())
     }
 
     /// Removes the folders of a run's launches.

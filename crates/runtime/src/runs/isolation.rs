@@ -1,16 +1,20 @@
 //! Runs with isolated steps: what is checked before one is created, and each such step's change.
 
+use std::collections::BTreeMap;
+
+use rondo_exec::{MergedBranch, WorktreeName};
 use rondo_git::{Changes, Repo};
-use rondo_machine::{Chore, StepPath, Worktree};
+use rondo_machine::{Chore, LeftOut, StepKind, StepPath, StepRecord, StepStatus, Worktree};
 use rondo_spec::Object;
 use rondo_spec::activity::Kind;
 use rondo_spec::config::Config;
-use rondo_spec::frozen::FrozenJob;
+use rondo_spec::frozen::{ADOPT, FrozenJob};
 use rondo_spec::job::{Body, Step};
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::StepFilter;
-use crate::{Caller, Error, Result, Run, engine};
+use crate::{Caller, Error, Result, Run, Runtime, engine};
 
 /// The change of the isolated step at `path`, or the one that the approval at `path` is about.
 pub fn change_of_step(caller: &Caller, run: &Run, path: &StepPath) -> Result<Option<Changes>> {
@@ -30,6 +34,55 @@ pub fn change_of_step(caller: &Caller, run: &Run, path: &StepPath) -> Result<Opt
     let repo = Repo::open(&caller.runtime.workspace_of(run)?.root)?;
     repo.require_commit(Some(run.id.as_str()).filter(|_| !engine::of(run).files().are_local()), commit)?;
     Ok(Some(Changes::between(repo, base, commit)))
+}
+
+/// What the run's isolated steps wrote and their changes lack, whether those were merged or not.
+pub(super) fn left_out(runtime: &Runtime, run: &Run) -> Result<Vec<LeftOut>> {
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Change {
+        left_out: Vec<LeftOut>,
+    }
+    let mut files = Vec::new();
+    for record in completed_steps(runtime, run)?.iter().filter(|record| record.kind == StepKind::Change) {
+        files.extend(runtime.load::<Change>(record.output.as_ref())?.left_out);
+    }
+    LeftOut::condense(&mut files);
+    Ok(files)
+}
+
+/// The run's own branches whose changes it has merged, each with the commit at which its step left it.
+pub(super) fn merged_branches(runtime: &Runtime, run: &Run) -> Result<BTreeMap<String, String>> {
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Merged {
+        branches: Vec<MergedBranch>,
+    }
+    let records = completed_steps(runtime, run)?;
+    if records.is_empty() {
+        return Ok(BTreeMap::new());
+    }
+    let job = runtime.store.frozen_job(run.key)?;
+    let adopts = |id: &str| {
+        let mut called = job.job.all_steps().filter(|step| step.id == id).filter_map(|step| job.called_by(step));
+        called.any(|activity| matches!(&activity.kind, Kind::Action(action) if action.action == ADOPT))
+    };
+    let is_merge =
+        |it: &&StepRecord| it.kind == StepKind::Merge || (it.kind == StepKind::Action && adopts(it.path.name()));
+    let (own, mut merged) = (format!("{}-", WorktreeName::of_run(&run.id).branch()), BTreeMap::new());
+    for record in records.iter().filter(is_merge) {
+        let branches = runtime.load::<Merged>(record.output.as_ref())?.branches.into_iter();
+        merged.extend(branches.filter(|it| it.branch.starts_with(&own)).map(|it| (it.branch, it.commit)));
+    }
+    Ok(merged)
+}
+
+/// The records of the steps that have completed. None are read for a job without isolated steps.
+fn completed_steps(runtime: &Runtime, run: &Run) -> Result<Vec<StepRecord>> {
+    if !runtime.store.frozen_job(run.key)?.job.has_isolated_steps() {
+        return Ok(Vec::new());
+    }
+    Ok(runtime.store.steps(run.key, &StepFilter::with_status(StepStatus::Completed))?)
 }
 
 /// Refuses a job with isolated steps where there is no commit for their worktrees to start from.

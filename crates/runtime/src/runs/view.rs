@@ -61,7 +61,7 @@ pub struct RunView {
     pub base_branch: Option<String>,
     /// Its own worktree, and then those that its steps made.
     pub worktrees: Vec<WorktreeView>,
-    /// What its steps wrote outside those that cannot be committed.
+    /// What its steps wrote outside those that cannot be committed: in the checkout, or as isolated steps.
     pub left_out: Vec<LeftOut>,
     /// Each step comes before those inside it. Top-level steps that have not started come last.
     pub steps: Vec<StepView>,
@@ -315,7 +315,7 @@ fn with_steps(caller: &Caller, run: &Run, prepare: impl Fn(StepRecord) -> Result
     Ok(view)
 }
 
-/// The run alone, which costs the same however many steps it has.
+/// The run alone, which costs the same however many steps it has, unless some are isolated.
 pub fn view_without_steps(caller: &Caller, run: &Run) -> Result<RunView> {
     caller.check(Role::Viewer, &run.workspace)?;
     let runtime = &caller.runtime;
@@ -333,6 +333,10 @@ pub fn view_without_steps(caller: &Caller, run: &Run) -> Result<RunView> {
     // Asking takes git, and most quick runs have nothing to ask about.
     let is_watched = CheckoutTracking::of(run.setup.checkout.as_ref(), &run.id).is_watched;
     let has_record = run.setup.worktree.is_none() && (is_watched || run.parent.is_some() || !files.are_local());
+    let mut left_out = if has_record { files.left_out(runtime, run, None)? } else { Vec::new() };
+    if is_watched {
+        left_out.extend(super::isolation::left_out(runtime, run)?);
+    }
     Ok(RunView {
         summary: run.into(),
         input: runtime.load(run.setup.input.as_ref())?,
@@ -343,7 +347,7 @@ pub fn view_without_steps(caller: &Caller, run: &Run) -> Result<RunView> {
         worktree: worktrees.first().and_then(|first| first.path.clone()),
         base_branch: run.setup.shown_worktree().and_then(|worktree| worktree.base.clone()),
         worktrees,
-        left_out: if has_record { files.left_out(runtime, run, None)? } else { Vec::new() },
+        left_out,
         steps: Vec::new(),
         children: children.iter().rev().map(RunSummary::from).collect(),
         queued_behind: super::queued_behind(caller, run)?,

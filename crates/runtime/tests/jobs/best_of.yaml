@@ -11,6 +11,7 @@ replies:
     - output: {winner: 2, reason: There is no such diff}
     - output: {winner: 0, reason: It has a test}
   adopt: {output: {files: [pager.py]}}
+  recheck: {output: {passed: true}}
   commit: {output: {commit_sha: abc123}}
 expect:
   output: {winner: c, reason: It has a test, summary: Fixed, commit_sha: abc123, changed_files: [pager.py]}

@@ -216,3 +216,74 @@ fn a_child_run_cannot_push_the_users_files_that_an_isolated_step_started_from() 
     assert!(runs[0]["error"]["message"].as_str().unwrap().contains("an isolated step's files"), "{runs}");
     assert_eq!(project.git(&["ls-remote", "origin"]), "");
 }
+
+#[test]
+fn what_an_isolated_agent_left_out_is_named_in_the_approval_the_summary_and_the_receipt() {
+    let project = with_agent("mkdir -p dist; touch dist/helper.py main.py");
+    project.commit(".gitignore", "dist/\n");
+    let inner = "{id: outer, isolation: worktree, steps: [{id: w, isolation: worktree, agent: Write.}]}";
+    isolated(&project, &[inner, ASK, COMMIT]);
+    let named = "dist/helper.py is ignored by git [outer/w]";
+    project.rondo(&["run", "job"]).exits(3).tells(named);
+    project.rondo(&["approve", "last"]).exits(0).tells(named);
+    project.rondo(&["show", "last"]).prints(named);
+    project.rondo(&["receipt", "last"]).prints("left out  dist/helper.py");
+}
+
+#[test]
+fn the_ignored_output_of_a_script_is_named_and_not_what_setup_or_the_check_made() {
+    let project = crate::project();
+    project.commit(".gitignore", "dist/\npackages/\nreport\n__pycache__/\ntarget/\n");
+    project.config("workflow.setup = 'mkdir packages; touch packages/a'\nworkflow.check = 'touch report'");
+    let script = "mkdir dist __pycache__ target; touch dist/a.whl packages/b __pycache__/a target/CACHEDIR.TAG";
+    let steps = [sh("write", script), CHECK.into()].join(", ");
+    job(&project, &[&format!("{{id: build, isolation: worktree, merge: false, steps: [{steps}]}}")]);
+    let named = "dist/a.whl is not tracked by git, and is deleted with the step's worktree [build]";
+    project.rondo(&["run", "job"]).exits(0).tells(named);
+    project.rondo(&["show", "last"]).prints(named);
+    let dropped = |path| json!({"path": path, "reason": "dropped", "step": "build"});
+    assert_eq!(project.show("last")["left_out"], json!(["dist/a.whl", "packages/b", "target/"].map(dropped)));
+    assert_eq!(project.git(&["worktree", "list"]).lines().count(), 1);
+}
+
+#[test]
+fn gc_removes_the_branches_of_merged_steps_only_and_a_fork_still_works() {
+    let project = crate::project();
+    let both = side_by_side(&[apart("a", "", "touch a"), apart("b", "", "touch b")]);
+    let others = [
+        apart("taken", "merge: false,", "touch taken"),
+        apart("loser", "merge: false,", "touch loser"),
+        apart("failed", "continue_on_error: true,", "touch failed; false"),
+        apart("amended", "", "touch amended"),
+    ];
+    let adopt = "{id: adopt, target: 'activity:git_adopt', default_input: {change: '{{ steps.taken.change }}'}}";
+    isolated(&project, &[&both, &others.join(", "), adopt, COMMIT]);
+    let run = project.json(&["run", "job"]);
+    let id = run["id"].as_str().unwrap();
+    project.git(&["branch", "--force", &branch_of(&run, "amended"), "main"]);
+    let left = || project.git(&["branch", "--list", "--format=%(refname:short)", &format!("rondo/{id}-*")]);
+
+    assert_eq!(project.json(&["gc", "--dry-run"])["branches"].as_array().unwrap().len(), 3);
+    assert_eq!(left().lines().count(), 6);
+    project.rondo(&["gc"]).exits(0).prints("Removed the merged branch");
+    assert_eq!(left(), ["amended", "failed", "loser"].map(|path| branch_of(&run, path)).join("\n"));
+
+    project.git(&["gc", "--quiet", "--prune=now"]);
+    project.rondo(&["diff", id, "--step", "both/a"]).exits(0).prints("b/a");
+    let fork = project.json(&["fork", id, "--from", "adopt"]);
+    assert_eq!(fork["output"]["committed_files"], run["output"]["committed_files"]);
+}
+
+#[test]
+fn a_delivery_inside_an_isolated_step_is_refused() {
+    let project = crate::project();
+    for action in ["land", "git_merge", "git_push", "git_rebase", "pr_prepare"] {
+        let deliver = format!("id: deliver, target: 'activity:{action}'");
+        let nested = format!("{{id: try, isolation: worktree, steps: [{{id: deeper, steps: [{{{deliver}}}]}}]}}");
+        for step in [nested, format!("{{{deliver}, isolation: worktree}}")] {
+            job(&project, &[&step]);
+            project.rondo(&["run", "job"]).exits(2).tells(action).tells("isolat");
+        }
+    }
+    assert_eq!(project.json(&["runs"]), json!([]));
+}

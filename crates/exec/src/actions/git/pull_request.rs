@@ -98,6 +98,7 @@ fn delivery(context: &Context, repo: &Repo, remote: &str, head: &str, base: &str
         tree: repo.tree_of(&commit)?,
         commit,
         own_commit: None,
+        left_out: context.tracker()?.left_out()?,
     })))
 }
 

@@ -129,9 +129,9 @@ impl Ledger {
 
     pub fn close(self, run: &Run) -> Receipt {
         let deliveries = self.deliveries.into_iter().map(|(delivery, changed_by_hooks)| {
-            let DeliveryEvidence { way, branch, commit, tree, own_commit, .. } = delivery;
+            let DeliveryEvidence { way, branch, commit, tree, own_commit, left_out, .. } = delivery;
             let grounds = self.grounds.about(|about| about == Some(&tree));
-            Delivered { way, branch, commit, tree, own_commit, grounds, changed_by_hooks }
+            Delivered { way, branch, commit, tree, own_commit, grounds, changed_by_hooks, left_out }
         });
         let deliveries: Vec<_> = deliveries.collect();
         Receipt {

@@ -6,7 +6,7 @@
 mod ledger;
 mod text;
 
-use rondo_machine::{CheckPlace, DeliveryWay, Evidence, StepPath};
+use rondo_machine::{CheckPlace, DeliveryWay, Evidence, LeftOut, StepPath};
 use serde::Serialize;
 
 use self::ledger::Ledger;
@@ -47,6 +47,9 @@ pub struct Delivered {
     pub grounds: Grounds,
     /// The files that the repository's hooks changed on the way to it.
     pub changed_by_hooks: Vec<String>,
+    /// What steps wrote and the commit lacks.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub left_out: Vec<LeftOut>,
 }
 
 /// Checks, reviews and people's decisions, each oldest first.

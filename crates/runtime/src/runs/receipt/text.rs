@@ -52,6 +52,10 @@ impl Receipt {
             files => format!("changed {}", one_line(&some_of(files))),
         };
         lines.push(labelled("hooks", &hooks));
+        if !delivered.left_out.is_empty() {
+            let files = Vec::from_iter(delivered.left_out.iter().map(|file| file.path.clone()));
+            lines.push(labelled("left out", &one_line(&some_of(&files))));
+        }
         if let Some(own) = &delivered.own_commit {
             lines.push(labelled("batch", &format!("other changes landed with it; its own ends at commit {own:.12}")));
         }
