@@ -287,3 +287,19 @@ fn a_delivery_inside_an_isolated_step_is_refused() {
     }
     assert_eq!(project.json(&["runs"]), json!([]));
 }
+
+#[test]
+fn a_child_run_cannot_deliver_from_an_isolated_steps_worktree() {
+    let project = crate::project();
+    let (before, call) = (head(&project), "target: 'activity:invoke_and_wait', default_input: {job_name: child}");
+    job(&project, &[&format!("{{id: call, isolation: worktree, {call}}}")]);
+    for action in ["land", "git_push"] {
+        let deliver = format!("{{id: deliver, target: 'activity:{action}'}}");
+        project.job("child", &format!("steps: [{}, {deliver}]", sh("write", &format!("touch {action}"))));
+        project.rondo(&["run", "job"]);
+        let runs = project.json(&["runs", "--job", "child"]);
+        let refusal = format!("`{action}` cannot run under a step's `isolation: worktree`");
+        assert!(runs[0]["error"]["message"].as_str().unwrap().contains(&refusal), "{runs}");
+    }
+    assert_eq!(head(&project), before);
+}
