@@ -41,7 +41,7 @@ fn the_judge_chooses_blind_among_those_that_pass_and_only_branches_stay() {
         let branch = step(&run, &format!("attempts[{at}]/attempt/@change"))["output"]["branch"].as_str().unwrap();
         assert_eq!(project.git(&["show", &format!("{branch}:answer")]), answer);
     }
-    assert_eq!(project.git(&["worktree", "list"]).lines().count(), 2);
+    assert!(!project.git(&["worktree", "list"]).contains("-lane"));
 }
 
 #[test]
