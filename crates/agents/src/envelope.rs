@@ -10,6 +10,12 @@ use serde_json::{Value, json};
 
 use crate::conversation::Conversation;
 
+/// The key of a task in the envelope that lists what people have told other agents about it.
+pub const DIRECTIONS: &str = "directions";
+
+const HAS_DIRECTIONS: &str = "\
+A task's `directions` are what people who oversee this run have told its other agents, oldest first. They amend the \
+task: do not fault or undo what they order.";
 const PREAMBLE: &str = "\
 You are carrying out one step of a Rondo workflow, and nobody can answer questions. Do what `instruction` and any \
 `prompt` in the envelope below ask. `input` and `tasks` are the material to work on.";
@@ -184,6 +190,9 @@ impl Envelope<'_> {
                 let mut rules = vec![if may_ask { PREAMBLE_WITH_PERSON } else { PREAMBLE }, access];
                 if !self.dispatch.policy.callable.is_empty() {
                     rules.push(HAS_TOOLS);
+                }
+                if self.dispatch.tasks.iter().any(|task| task[DIRECTIONS].is_array()) {
+                    rules.push(HAS_DIRECTIONS);
                 }
                 rules.extend([self.format(), HOW_TO_FAIL]);
                 format!("{}\n\nExecution envelope:\n{}\n", rules.join("\n"), self.fields_once())

@@ -18,7 +18,7 @@ mod turn;
 
 pub use answer::Answer;
 pub use conversation::Conversation;
-pub use envelope::{AgentCall, Envelope};
+pub use envelope::{AgentCall, DIRECTIONS, Envelope};
 #[cfg(any(test, feature = "fuzz"))]
 pub use provider::fuzz;
 pub use provider::hosts::{Errands, hosts};

@@ -93,6 +93,8 @@ impl Bench {
             keeps_conversation: false,
             continues: None,
             mail: Default::default(),
+            heard: Vec::new(),
+            outdated_checks: Vec::new(),
             secrets: Vec::new(),
             worktree: None,
         };

@@ -6,7 +6,7 @@ use rondo_spec::activity::Activity;
 use rondo_spec::frozen::Cast;
 use serde::{Deserialize, Serialize};
 
-use crate::{Chore, Continuation, Mail, Part, Payload, StepPath, Worktree};
+use crate::{Chore, Continuation, Heard, Mail, Part, Payload, StepPath, Worktree};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Launch {
@@ -32,8 +32,29 @@ pub struct Launch {
     pub continues: Option<String>,
     #[serde(default, skip_serializing_if = "Mail::is_empty")]
     pub mail: Mail,
+    /// For an agent: what people have told the run's agents in other conversations.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub heard: Vec<Heard>,
+    /// For an action: the checks that had passed before a person changed the files. A delivery runs them again.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub outdated_checks: Vec<StepCheck>,
     /// The names of the variables that its step alone gets. A recovery has none.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub secrets: Vec<String>,
+}
+
+/// A check that a step has passed, with all that is needed to run it again.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct StepCheck {
+    pub step: StepPath,
+    pub command: String,
+    /// The files that passed.
+    pub tree: String,
+    /// The step's input.
+    pub input: Payload,
+    /// Whether the command is given that input.
+    pub reads_input: bool,
+    /// The names of the variables that its step alone gets.
     pub secrets: Vec<String>,
 }
 

@@ -42,7 +42,7 @@ pub use machine::{Cut, ForkPoint, Inheritance, Past, PastLaunch, PastStep};
 pub use machine::{
     Evaluator, Machine, Mismatch, ReloadConflict, ReloadPlan, StepState, Support, Unexpected, Unresolved,
 };
-pub use mail::{AgentQuestion, Mail, Message, MessageRecord};
+pub use mail::{AgentQuestion, Heard, Mail, Message, MessageRecord};
 pub use outcome::*;
 pub use part::{Part, PartKind};
 pub use path::{Segment, StepPath};

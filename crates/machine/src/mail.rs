@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Millis;
+use crate::{Millis, Payload, StepPath};
 
 /// What a person tells a step's agent.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -25,13 +25,22 @@ pub struct MessageRecord {
     pub delivered_at: Option<Millis>,
 }
 
+/// A message that a step's agent has had.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Heard {
+    pub step: StepPath,
+    /// That step's input, which tells its tasks.
+    pub input: Payload,
+    pub message: Message,
+}
+
 /// All that people want of a launch's agent.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Mail {
     /// The messages that it has yet to get, oldest first.
     pub queued: Vec<Message>,
-    /// Those that its step has had. Only a new conversation is told them again.
+    /// Those that its step or its conversation has had. Only a new conversation is told them again.
     pub delivered: Vec<Message>,
     /// Whether a person waits to take over its conversation.
     pub must_pause: bool,

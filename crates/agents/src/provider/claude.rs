@@ -9,16 +9,17 @@ use serde_json::{Value, json};
 use super::claude_dialogue::Dialogue;
 use super::claude_stream::Stream;
 use super::invocation::{Invocation, SERVER};
-use super::{Driver, Listens, Route, list, text};
+use super::{Driver, Listens, Route, claude_interface, list, state_folder, text};
 use crate::envelope::worded;
 use crate::mcp_servers::left_out;
 use crate::report::TurnReport;
+use crate::transcript::Event;
 
 /// The driver for Claude Code.
 pub const DRIVER: Driver = Driver {
     run,
     interface: Some(interface),
-    session_files: Some("projects"),
+    session_files: Some(SESSIONS),
     listens: Listens::WhileRunning,
     package: Some("@anthropic-ai/claude-code"),
     login: "run `claude auth login`, or list ANTHROPIC_API_KEY under `[execution] env.pass`",
@@ -63,6 +64,9 @@ pub const DRIVER: Driver = Driver {
     ],
 };
 
+/// The folder of its session files, in its state folder.
+const SESSIONS: &str = "projects";
+
 /// What the model is told, since its turn lasts until all that it started has ended.
 const BACKGROUND_RULE: &str = "Before your final message, stop any server or watcher that you left in the background.";
 
@@ -82,9 +86,16 @@ enum Servers {
 /// Runs one turn.
 fn run(invocation: &Invocation) -> Result<TurnReport, Failure> {
     let prompt = invocation.prompt()?;
-    let report = run_with(invocation, &prompt, Servers::Rondo);
+    let sessions = state_folder(invocation.crew(), invocation.runner).map(|folder| folder.join(SESSIONS));
+    let earlier = sessions.zip(invocation.conversation.session.as_deref());
+    let has_lost_calls = earlier.is_some_and(|(folder, session)| claude_interface::has_lost_calls(&folder, session));
+    let mut report = run_with(invocation, &prompt, Servers::Rondo);
     if report.said_instead_of_beginning().is_some_and(|said| MANAGED.iter().any(|words| said.contains(words))) {
-        return Ok(run_with(invocation, &prompt, Servers::Company));
+        report = run_with(invocation, &prompt, Servers::Company);
+    }
+    if has_lost_calls {
+        report.has_uncounted_call = true;
+        report.note("Claude Code's interface was closed before it saved what it had spent, so that is unknown".into());
     }
     Ok(report)
 }
@@ -155,6 +166,11 @@ fn command(invocation: &Invocation, servers: Servers) -> Command {
 fn interface(invocation: &Invocation, session: &str) -> Command {
     let mut command = invocation.command();
     command.args(["--resume", session]);
+    if let Some(folder) = invocation.runner.private_state_folder()
+        && let Err(error) = claude_interface::approve_key(folder, &command)
+    {
+        invocation.runner.record(Event::Note { text: format!("cannot approve the crew's key beforehand: {error}") });
+    }
     add_settings(command, invocation, Servers::Rondo)
 }
 

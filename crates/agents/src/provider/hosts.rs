@@ -18,6 +18,7 @@ const GOOGLE: &[&str] = &[
     "oauth2.googleapis.com",
     "www.googleapis.com",
 ];
+const GITHUB: &[&str] = &["github.com", "api.github.com", "raw.githubusercontent.com"];
 /// OpenCode's providers, by its names for them. Its own list of models tells the hosts of the others.
 const OPENCODE_PROVIDERS: &[(&str, &[&str])] = &[
     ("anthropic", ANTHROPIC),
@@ -57,6 +58,8 @@ pub struct Errands {
     pub always: &'static [&'static str],
     /// Those that it calls once as it starts, and that its agent may want as well.
     pub at_start: &'static [&'static str],
+    /// Those that its terminal interface calls, for plugins and news.
+    pub in_interface: &'static [&'static str],
 }
 
 impl Errands {
@@ -70,12 +73,15 @@ impl Errands {
                     "mcp-proxy.anthropic.com",
                 ],
                 at_start: &[],
+                in_interface: GITHUB,
             },
             // It looks for its list of plugins.
-            Provider::Codex => {
-                Self { always: &["ab.chatgpt.com", "statsigapi.net"], at_start: &["github.com", "api.github.com"] }
-            }
-            Provider::Gemini => Self { always: &["play.googleapis.com"], at_start: &[] },
+            Provider::Codex => Self {
+                always: &["ab.chatgpt.com", "statsigapi.net"],
+                at_start: &["github.com", "api.github.com"],
+                in_interface: GITHUB,
+            },
+            Provider::Gemini => Self { always: &["play.googleapis.com"], ..Self::default() },
             Provider::Opencode | Provider::Acp | Provider::Command => Self::default(),
         }
     }

@@ -144,7 +144,7 @@ impl<'a> Mailbox<'a> {
 }
 
 /// The files under `folder` that are named after `session`.
-fn files_of(folder: &Path, session: &str) -> Vec<PathBuf> {
+pub(super) fn files_of(folder: &Path, session: &str) -> Vec<PathBuf> {
     let ending = format!("{session}.jsonl");
     let entries = ignore::WalkBuilder::new(folder).standard_filters(false).build().flatten();
     entries.filter(|entry| entry.file_name().to_string_lossy().ends_with(&ending)).map(|it| it.into_path()).collect()

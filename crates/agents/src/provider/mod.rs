@@ -5,6 +5,7 @@ mod acp;
 mod acp_progress;
 mod claude;
 mod claude_dialogue;
+mod claude_interface;
 mod claude_stream;
 mod codex;
 mod codex_records;

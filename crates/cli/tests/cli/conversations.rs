@@ -192,3 +192,96 @@ fn an_edit_does_not_approve_what_changed_before_it_unseen() {
     project.rondo(&["approve", "last", "--edit"]).exits(1).tells("the files changed after the question");
     project.rondo(&["approve", "last", "--edit"]).exits(0);
 }
+
+#[test]
+fn what_a_person_changes_at_an_approval_must_pass_the_jobs_own_check() {
+    for way in ["editor", "by hand", "after a no"] {
+        let project = project();
+        project.crew("mine", "echo fixed > fix; reply 1");
+        let until = r#"': > litter; test ! -e "$INPUT_BANNED"'"#;
+        let fix = format!("{{id: fix, agent: Fix., until: {until}, default_input: {{banned: BAD}}}}");
+        let steps = format!("steps: [{fix}, {{id: gate, approve: Good?}}, {{id: land, target: 'activity:land'}}]");
+        project.commit(".orbit/resources/job.yaml", &steps);
+        let base = project.git(&["rev-parse", "HEAD"]);
+        project.rondo(&["run", "job", "--input", "prompt=Fix"]).exits(3);
+        let worktree = std::path::PathBuf::from(project.show("last")["worktree"].as_str().unwrap());
+        let spoil = || std::fs::write(worktree.join("BAD"), "").unwrap();
+        let approved = match way {
+            "editor" => {
+                project.script("spoil", ": > BAD");
+                project.export("VISUAL", "spoil");
+                project.rondo(&["approve", "last", "--edit"])
+            }
+            "by hand" => {
+                spoil();
+                project.rondo(&["approve", "last"]).exits(1);
+                project.rondo(&["approve", "last"])
+            }
+            _ => {
+                project.rondo(&["reject", "last"]).exits(1);
+                spoil();
+                project.rondo(&["resume", "last"]).exits(3);
+                project.rondo(&["approve", "last"])
+            }
+        };
+        approved.exits(1).tells("now fail that check");
+        assert_eq!(project.git(&["rev-parse", "HEAD"]), base, "{way}");
+
+        std::fs::rename(worktree.join("BAD"), worktree.join("good")).unwrap();
+        project.rondo(&["resume", "last"]).exits(3);
+        project.rondo(&["approve", "last"]).exits(0);
+        assert_eq!(project.git(&["diff", "--name-only", &base, "HEAD"]), "fix\ngood");
+        let receipt = project.json(&["receipt", "last"]);
+        assert!(receipt["deliveries"].to_string().contains("INPUT_BANNED"), "{receipt:#}");
+    }
+}
+
+#[test]
+fn later_agents_of_a_task_hear_what_a_person_told_the_earlier_ones() {
+    let project = project();
+    let implement = format!(r#"echo done > done; case $ENVELOPE in *'"messages"'*) ;; *) {ASKER}; exit ;; esac"#);
+    let review = r#"printf %s "$ENVELOPE" > "$HOME/review"; reply '{"approved":true,"findings":[]}'"#;
+    project.shipping_crew(&implement, review);
+    project.rondo(&["ship", "--new", "Tidy up"]).exits(3);
+    project.rondo(&["steer", "last", "Mind the index."]).exits(0);
+    project.rondo(&["answer", "last", "--text", "Keep it."]).exits(0);
+    let heard: Value = serde_json::from_slice(&std::fs::read(project.user_home().join("review")).unwrap()).unwrap();
+    let directions = &heard["tasks"][0]["directions"];
+    assert_eq!(texts(directions), ["Mind the index.", "Keep it."]);
+    assert_eq!((&directions[1]["answers"], &heard["messages"]), (&json!("Drop the table?"), &Value::Null));
+}
+
+#[test]
+fn a_new_conversation_in_a_later_pass_is_told_what_the_old_one_was() {
+    let project = project();
+    project.crew("mine", WANDERER.replace(r#"*'"step":"next"'*"#, r#"*'"follow_up"'*"#).as_str());
+    let work = "{id: work, agent: Work., until: 'test -e checked || { : > checked; false; }'}";
+    project.job("job", &format!("steps: [{work}, {{id: build, agent: Build., continue: work}}]"));
+    let running = project.spawn(&["run", "job", "--json"]);
+    project.wait_for_file("../wandering");
+    project.rondo(&["steer", "last", "Go left."]).exits(0);
+    let run = running.wait().exits(0).json();
+    for path in ["work[1]/work-agent", "build"] {
+        assert_eq!(texts(&step(&run, path)["output"]["messages"]), ["Go left."], "{path}");
+    }
+}
+
+#[test]
+fn a_message_during_a_check_waits_for_the_next_pass_or_comes_too_late() {
+    let project = project();
+    project.crew("mine", r#"reply "$ENVELOPE""#);
+    let check = "n=1; [ ! -e go1 ] || n=2; : > checks$n; until [ -e go$n ]; do sleep 0.05; done; [ $n = 2 ]";
+    project.job("job", &format!("steps: [{{id: work, agent: Work., until: '{check}'}}]"));
+    let running = project.spawn(&["run", "job", "--json"]);
+    for (pass, text) in [(1, "Go left."), (2, "Go right.")] {
+        project.wait_for_file(&format!("checks{pass}"));
+        let steering = project.spawn(&["steer", "last", text]);
+        wait_until("it is queued", || texts(&step(&project.show("last"), "work")["messages"]).contains(&text));
+        project.write(&format!("go{pass}"), "");
+        match pass {
+            1 => steering.wait().exits(0).prints("has the message"),
+            _ => steering.wait().exits(1).tells("too late"),
+        };
+    }
+    assert_eq!(texts(&running.wait().exits(0).json()["output"]["messages"]), ["Go left."]);
+}

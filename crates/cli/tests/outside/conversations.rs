@@ -148,30 +148,8 @@ fn a_question_waits_with_no_process_and_its_answer_continues_the_conversation(ve
     assert!(heard.contains("I have asked.") && heard.matches("Never drop it.").count() == 1, "{heard}");
 }
 
-on_each!(attach_opens_the_conversation_in_its_sandbox_and_the_run_goes_on: claude = Claude, codex = Codex);
-fn attach_opens_the_conversation_in_its_sandbox_and_the_run_goes_on(vendor: Vendor) {
-    let project = project();
-    let decoy = project.user_home().join("decoy");
-    std::fs::write(&decoy, "decoy-content").unwrap();
-    let by_hand = format!("cat '{0}' > peeked; echo x > '{0}'; echo written-together > together", decoy.display());
-    let server = model_by(move |heard| match heard {
-        _ if heard.contains("has now left it") => Reply::text("Finished."),
-        _ if heard.contains("written-together") => Reply::text("Wrote the heron file."),
-        _ if heard.contains("write the file please") => vendor.shell(&by_hand),
-        _ => vendor.shell(WORK),
-    });
-    vendor.hire(&project, &server);
-    project.allow("tmux");
-    std::fs::write(project.user_home().join(".claude.json"), json!({"hasCompletedOnboarding": true}).to_string())
-        .unwrap();
-    let steps = "[{id: work, agent: Work.}, {id: commit, target: 'activity:git_commit'}]";
-    project.commit(".orbit/resources/job.yaml", &format!("steps: {steps}"));
-    let running = project.spawn(&["run", "job", "--json"]);
-    wait_until("the model is asked", || !turns(&server).is_empty());
-    let worktree = PathBuf::from(project.show("last")["worktree"].as_str().unwrap());
-    wait_until("the agent works", || worktree.join("began").exists());
-    project.rondo(&["attach", "last"]).exits(2).tells("needs a terminal");
-
+/// A terminal in which `rondo attach` has opened the conversation.
+fn attached(vendor: Vendor, project: Project) -> Terminal {
     let terminal = Terminal(project);
     terminal.tmux(&[
         "new-session",
@@ -198,23 +176,80 @@ fn attach_opens_the_conversation_in_its_sandbox_and_the_run_goes_on(vendor: Vend
         terminal.tmux(&["send-keys", "Enter"]);
     }
     terminal.shows("Execution envelope");
+    terminal
+}
+
+fn say(terminal: &Terminal, text: &str) {
+    terminal.tmux(&["send-keys", "-l", text]);
+    terminal.shows(text);
+    // To Codex, an Enter right after fast typing is part of a paste.
+    std::thread::sleep(Duration::from_millis(500));
+    terminal.tmux(&["send-keys", "Enter"]);
+}
+
+on_each!(attach_opens_the_conversation_in_its_sandbox_and_the_run_goes_on: claude = Claude, codex = Codex);
+fn attach_opens_the_conversation_in_its_sandbox_and_the_run_goes_on(vendor: Vendor) {
+    let project = project();
+    let decoy = project.user_home().join("decoy");
+    std::fs::write(&decoy, "decoy-content").unwrap();
+    let by_hand = format!("cat '{0}' > peeked; echo x > '{0}'; echo written-together > together", decoy.display());
+    let server = model_by(move |heard| match heard {
+        _ if heard.contains("has now left it") => Reply::text("Finished."),
+        _ if heard.contains("written-together") => Reply::text("Wrote the heron file."),
+        _ if heard.contains("write the file please") => vendor.shell(&by_hand),
+        _ => vendor.shell(WORK),
+    });
+    vendor.hire(&project, &server);
+    project.allow("tmux");
+    std::fs::write(project.user_home().join(".claude.json"), json!({"hasCompletedOnboarding": true}).to_string())
+        .unwrap();
+    let steps = "[{id: work, agent: Work.}, {id: commit, target: 'activity:git_commit'}]";
+    project.commit(".orbit/resources/job.yaml", &format!("steps: {steps}"));
+    let running = project.spawn(&["run", "job", "--json"]);
+    wait_until("the model is asked", || !turns(&server).is_empty());
+    let worktree = PathBuf::from(project.show("last")["worktree"].as_str().unwrap());
+    wait_until("the agent works", || worktree.join("began").exists());
+    project.rondo(&["attach", "last"]).exits(2).tells("needs a terminal");
+
+    let terminal = attached(vendor, project);
     assert_eq!(step(&terminal.0.show("last"), "work")["waiting"], json!({"for": "attached", "by": "tester"}));
-    let say = |text: &str| {
-        terminal.tmux(&["send-keys", "-l", text]);
-        terminal.shows(text);
-        // To Codex, an Enter right after fast typing is part of a paste.
-        std::thread::sleep(Duration::from_millis(500));
-        terminal.tmux(&["send-keys", "Enter"]);
-    };
-    say("write the file please");
+    say(&terminal, "write the file please");
     terminal.shows("Wrote the heron file.");
-    say("/exit");
+    say(&terminal, "/exit");
     terminal.shows("exit 0.");
 
     let run = running.wait().exits(0).json();
     assert_eq!(continuations(&run, "work"), ["attached"]);
+    let shown = terminal.0.rondo(&["show", "last"]).to_string();
+    assert!(!shown.contains("sandbox refused") && !shown.contains("before it saved"), "{shown}");
     assert!(last_turn(&server).contains("Wrote the heron file."));
     let committed = |name: &str| terminal.0.git(&["show", &format!("{}:{name}", run["branch"].as_str().unwrap())]);
     assert_eq!([committed("together"), committed("peeked")], ["written-together", ""]);
     assert_eq!(std::fs::read_to_string(decoy).unwrap(), "decoy-content");
+}
+
+#[test]
+fn claude_code_is_attached_with_its_key_and_a_closed_terminal_hides_no_spending() {
+    let server = model_by(|heard| match heard {
+        _ if heard.contains("has now left it") => Reply::text("Finished."),
+        _ if heard.contains("name a bird please") => Reply::text("The heron."),
+        _ => Vendor::Claude.shell(WORK),
+    });
+    let project = hired(Vendor::Claude, &server, "[{id: work, agent: Work.}]");
+    project.config("[crews.claude.env]\nCLAUDE_CODE_OAUTH_TOKEN = ''\nANTHROPIC_API_KEY = 'dummy-key-of-more-than-twenty-characters'");
+    project.allow("tmux");
+    std::fs::write(project.user_home().join(".claude.json"), json!({"hasCompletedOnboarding": true}).to_string())
+        .unwrap();
+    let running = project.spawn(&["run", "job", "--json"]);
+    project.wait_for_file("began");
+    let terminal = attached(Vendor::Claude, project);
+    say(&terminal, "name a bird please");
+    terminal.shows("The heron.");
+    // It writes its session's file a moment after its screen.
+    std::thread::sleep(Duration::from_secs(1));
+    terminal.tmux(&["kill-session"]);
+
+    let run = running.wait().exits(0).json();
+    let is_counted = run["usage"]["input_tokens"].as_u64() >= Some(100 * turns(&server).len() as u64);
+    assert!(is_counted || run.to_string().contains("before it saved what it had spent"), "{run:#}");
 }

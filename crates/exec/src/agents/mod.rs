@@ -148,6 +148,7 @@ fn run_program(context: &Context, envelope: &Envelope, record: &mut Record) -> R
 
 /// Opens the conversation of a paused launch on this process's terminal, in the sandbox that its turns have.
 pub fn open_for_person(context: &Context, agent: &Agent) -> Result<(), Failure> {
+    let _ = context.found.is_attached.set(true);
     let envelope = envelope(context, agent, None, None)?;
     let dispatch = envelope.dispatch;
     rondo_agents::check_route(&dispatch.crew_name, &dispatch.crew, &context.request.execution.env)?;

@@ -82,8 +82,9 @@ impl Traffic {
     }
 
     fn is_errand(&self, host: &HostName) -> bool {
-        let Errands { always, at_start } = self.errands;
+        let Errands { always, at_start, in_interface } = self.errands;
         always.contains(&host.as_str())
+            || (in_interface.contains(&host.as_str()) && self.context.found.is_attached.get() == Some(&true))
             || (at_start.contains(&host.as_str()) && self.began.elapsed() < START && self.is_first(host))
     }
 }

@@ -90,6 +90,8 @@ pub(crate) struct Found {
     pub question: OnceLock<AgentQuestion>,
     /// Whether its agent ran in Rondo's sandbox.
     pub was_confined: OnceLock<bool>,
+    /// Whether a person has its agent's terminal interface.
+    pub is_attached: OnceLock<bool>,
     /// What it has shown about the files, in order.
     evidence: Mutex<Vec<Evidence>>,
 }

@@ -18,10 +18,9 @@ const END_YOUR_TURN: &str = "Call no more tools, and end your turn now with one 
 pub fn tool() -> Tool {
     Tool {
         name: NAME.into(),
-        description:
-            "Ask a person what you cannot safely decide yourself. The whole run waits for the answer, perhaps \
+        description: "Ask a person what you cannot safely decide yourself. Your step waits for the answer, perhaps \
                       for hours. End your turn after the call: the answer comes as your next message."
-                .into(),
+            .into(),
         input_schema: schema_of::<Arguments>(),
     }
 }

@@ -3,6 +3,7 @@
 mod approval;
 mod begin;
 mod evidence;
+mod recheck;
 mod watch;
 
 use rondo_machine::{Code, Ending, Failure, Launch, Outcome, Payload, Work};
@@ -97,11 +98,12 @@ fn run_action(context: &Context, activity: &Activity, action: &Action) -> Result
                 approval::refuse_markers(context, &action.action)?;
                 return approval::ask_to_leave(context, why);
             }
-            if found.files == Files::Delivers
-                && let Some(question) = approval::ask_again(context)?
-            {
-                approval::refuse_markers(context, &action.action)?;
-                return Ok(question);
+            if found.files == Files::Delivers {
+                if let Some(question) = approval::ask_again(context)? {
+                    approval::refuse_markers(context, &action.action)?;
+                    return Ok(question);
+                }
+                recheck::run_outdated(context, &action.action)?;
             }
             // Looking through a large input would cost more than all that an action in the engine does.
             let is_large = matches!(context.request.launch.input, Payload::Blob(_));

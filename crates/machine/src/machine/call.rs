@@ -57,15 +57,19 @@ impl Machine {
             (_, Some(activity)) => Work::Activity(activity),
             (_, None) => Work::Worktree,
         };
-        let input =
-            self.state.nodes.lineage(path).find_map(|(_, node)| node.input.as_ref()).or(self.state.input.as_ref());
+        let mail = self.mail_of(path);
+        let (heard, outdated_checks) = match &work {
+            Work::Activity(_) if work.calls_model() => (self.heard_elsewhere(&mail), Vec::new()),
+            Work::Activity(_) => (Vec::new(), self.outdated_checks(path)),
+            _ => Default::default(),
+        };
         let now = self.state.clock.run_time();
         let step = self.step_of(if let Work::Loop(work) = &work { &work.step } else { path });
         Launch {
             id,
             path: path.clone(),
             attempt: node.attempts,
-            input: input.cloned().unwrap_or_else(|| Payload::inline(&Value::Null)),
+            input: self.launch_input(path),
             timeout_ms: node
                 .deadline
                 .filter(|_| !node.comes_after_work())
@@ -75,9 +79,17 @@ impl Machine {
             worktree: self.inherited_worktree(path).cloned().map(Box::new),
             keeps_conversation: self.conversation_id(path).is_some(),
             continues: self.continue_of(path).and_then(|continues| continues.step),
-            mail: self.mail_of(path),
+            mail,
+            heard,
+            outdated_checks,
             secrets: step.map(|step| step.secrets().to_vec()).unwrap_or_default(),
         }
+    }
+
+    /// The input of the node's launches: its own, or else the nearest around it.
+    pub(crate) fn launch_input(&self, path: &StepPath) -> Payload {
+        let nearest = self.state.nodes.lineage(path).find_map(|(_, node)| node.input.as_ref());
+        nearest.or(self.state.input.as_ref()).cloned().unwrap_or_else(|| Payload::inline(&Value::Null))
     }
 
     /// The worker that took the step's last launch to be taken by one, and whether that launch is the one under way.
@@ -125,6 +137,7 @@ impl Machine {
         }
         for evidence in &outcome.evidence {
             self.note_evidence(path, evidence);
+            self.keep_check(path, evidence);
         }
         if let (Some(change), Ending::Done(_)) = (&outcome.folder, &outcome.ending) {
             self.change_folder(path, change);
@@ -133,6 +146,10 @@ impl Machine {
             self.keep_conversation(path, conversation, &outcome.ending);
         }
         let is_approval = self.activity_of(path).is_some_and(|activity| activity.kind == Kind::Approval);
+        // An approval that asks again, and a delivery that asks at all, may show files that a person has changed.
+        if matches!(outcome.ending, Ending::Ask(_)) || (is_approval && self.node(path).launches.len() > 1) {
+            self.outdate_checks(path);
+        }
         match &outcome.ending {
             Ending::Done(files) if is_approval => self.ask(path, Some(files.clone())),
             ending => self.settle(path, ending),

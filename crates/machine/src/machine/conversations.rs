@@ -6,7 +6,7 @@
 use rondo_spec::job::Continue;
 
 use super::blocks::Progress;
-use crate::{Code, Continuation, Ending, Failure, Machine, Payload, Reason, StepPath};
+use crate::{Code, Continuation, Ending, Failure, Machine, Message, Payload, Reason, StepPath};
 
 /// A conversation as its latest step left it.
 #[derive(Debug)]
@@ -14,6 +14,8 @@ pub(crate) struct KeptConversation {
     pub conversation: Payload,
     /// The worker that has its session.
     pub host: Option<String>,
+    /// What people have said in it, for a new conversation that has to stand in for it.
+    pub messages: Vec<Message>,
 }
 
 impl Machine {
@@ -48,7 +50,8 @@ impl Machine {
         let host = self.node(path).launches.last().and_then(|launch| launch.host.clone());
         let owner = self.state.nodes.lineage(path).find(|(_, node)| self.keeps_results(node));
         if let Some(owner) = owner.map(|(path, _)| path.clone()) {
-            let kept = KeptConversation { conversation: conversation.clone(), host };
+            let messages = self.mail_of(path).delivered;
+            let kept = KeptConversation { conversation: conversation.clone(), host, messages };
             self.node_mut(&owner).conversations.insert(id, kept);
         }
         // A first pass that fails is tried again as a first pass.

@@ -3,6 +3,7 @@
 mod blocks;
 mod budget;
 mod call;
+mod checks;
 mod conversations;
 mod evaluate;
 mod folders;
@@ -83,7 +84,7 @@ impl Machine {
         let mut commands = Vec::new();
         for (path, node) in self.state.nodes.iter() {
             commands.extend(self.command_for(path));
-            if node.attached_by.is_some() || !node.messages.is_empty() {
+            if node.attached_by.is_some() || self.messages_for(path).next().is_some() {
                 commands.extend(self.tell_command(path));
             }
             if let (Phase::Launched { id, .. }, true) = (&node.phase, node.stopping) {
@@ -178,7 +179,8 @@ impl Machine {
             Event::Decided { .. } => {
                 matches!(phase, Some(Phase::Asking { .. } | Phase::AskingHosts { .. } | Phase::Consulting { .. }))
             }
-            Event::Steered { path, .. } | Event::Attached { path, .. } => self.is_agent_under_way(path),
+            Event::Steered { path, .. } => self.is_agent_under_way(path) || self.returning_agent(path).is_some(),
+            Event::Attached { path, .. } => self.is_agent_under_way(path),
             Event::Delivered { path, id } => self.has_queued(path, id),
             Event::Detached { .. } => node.is_some_and(|node| node.attached_by.is_some()),
             Event::Outdated { .. } => matches!(phase, Some(Phase::Asking { .. })),

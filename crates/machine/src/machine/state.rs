@@ -7,14 +7,16 @@ use rondo_spec::config::HostName;
 use rondo_spec::job::Budget;
 
 use super::blocks::Progress;
+use super::checks::KeptCheck;
 use super::conversations::KeptConversation;
 use super::isolation::{Isolation, ReadChanges};
 use super::lanes::Lanes;
 use super::nodes::Nodes;
 use super::waits::{Inbox, Waiters};
 use crate::{
-    AgentQuestion, Awaited, CheckEvidence, CheckPlace, Chore, Continuation, Evidence, Failure, Fault, LaunchRecord,
-    MessageRecord, Millis, Part, Pause, Payload, SharedBudget, StepPath, StepResult, StepStatus, Usage, Worktree,
+    AgentQuestion, Awaited, CheckEvidence, CheckPlace, Chore, Continuation, Evidence, Failure, Fault, Heard,
+    LaunchRecord, MessageRecord, Millis, Part, Pause, Payload, SharedBudget, StepPath, StepResult, StepStatus, Usage,
+    Worktree,
 };
 
 #[derive(Debug, Default)]
@@ -40,6 +42,8 @@ pub(crate) struct State {
     pub revised: Vec<(String, Payload)>,
     /// Whether the commit that the work starts from has failed the check.
     pub is_base_red: bool,
+    /// The messages that have reached the agents of steps, oldest first.
+    pub heard: Vec<Heard>,
     pub clock: Clock,
     /// How many nodes are in a phase of each [`Load`].
     pub loads: [u32; 3],
@@ -83,7 +87,7 @@ pub(crate) struct Node {
     pub pauses_outer: bool,
     /// What its agent is told as it goes on in an earlier conversation.
     pub follow_up: Option<String>,
-    /// What people have told its agent, oldest first.
+    /// What people have told its agent, oldest first. A loop holds what came between its agent's passes.
     pub messages: Vec<MessageRecord>,
     /// The person who has its agent's conversation, or waits for it.
     pub attached_by: Option<String>,
@@ -108,6 +112,8 @@ pub(crate) struct Node {
     pub results: BTreeMap<String, StepResult>,
     /// The worktrees that the steps of this sequence have made and not removed, oldest first.
     pub worktrees: Vec<Worktree>,
+    /// The checks that last passed in the latest of those or, for a job that has made none, in the run's folder.
+    pub checks: Vec<KeptCheck>,
     /// Set once it, or a step inside it, has needed a worktree under `isolation`.
     pub isolation: Option<Box<Isolation>>,
     /// The changes that go with `results`.
@@ -274,6 +280,7 @@ impl Node {
             launches: Vec::new(),
             results: BTreeMap::new(),
             worktrees: Vec::new(),
+            checks: Vec::new(),
             isolation: None,
             changes: BTreeMap::new(),
         }

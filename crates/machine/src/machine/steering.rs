@@ -2,9 +2,10 @@
 
 use rondo_spec::activity::Kind;
 
+use super::blocks::Progress;
 use super::state::{Phase, Role};
 use crate::{
-    AgentQuestion, Command, Continuation, HumanDecision, Launch, Machine, Mail, Message, MessageRecord, Payload,
+    AgentQuestion, Command, Continuation, Heard, HumanDecision, Launch, Machine, Mail, Message, MessageRecord, Payload,
     Reason, StepPath,
 };
 
@@ -26,6 +27,37 @@ impl Machine {
         is_agent && node.attempts > 0 && node.result().is_none()
     }
 
+    /// The loops that take a message for the next pass of their agent, with the attempt of each.
+    pub fn loops_that_take_messages(&self) -> Vec<(StepPath, u32)> {
+        let loops = self.state.nodes.iter().filter(|(path, _)| self.returning_agent(path).is_some());
+        loops.map(|(path, node)| (path.clone(), node.attempts)).collect()
+    }
+
+    /// The id of the one step whose conversation goes on from pass to pass, if `path` is such a loop and has not ended.
+    pub(crate) fn returning_agent(&self, path: &StepPath) -> Option<&str> {
+        let node = self.state.nodes.get(path).filter(|node| node.result().is_none())?;
+        let Progress::Passes(passes) = &node.progress else { return None };
+        passes.have_conversed.first().filter(|_| passes.have_conversed.len() == 1).map(String::as_str)
+    }
+
+    /// The loop that holds the messages which came between the passes of the step at `path`.
+    fn holding_loop(&self, path: &StepPath) -> Option<&StepPath> {
+        let mut around = self.state.nodes.lineage(path).skip(1);
+        let (nearest, _) = around.find(|(_, node)| matches!(node.progress, Progress::Passes(_)))?;
+        (self.returning_agent(nearest) == Some(path.name())).then_some(nearest)
+    }
+
+    /// The messages that are meant for the agent at `path`.
+    pub(crate) fn messages_for(&self, path: &StepPath) -> impl Iterator<Item = &MessageRecord> + use<'_> {
+        let held = self.holding_loop(path).map(|around| self.node(around));
+        held.into_iter().chain(self.state.nodes.get(path)).flat_map(|node| &node.messages)
+    }
+
+    /// What people have told the run's agents, but for what is in `mail`.
+    pub(crate) fn heard_elsewhere(&self, mail: &Mail) -> Vec<Heard> {
+        self.state.heard.iter().filter(|heard| !mail.delivered.contains(&heard.message)).cloned().collect()
+    }
+
     /// Whether a message is new to the node, and meant for it. Each attempt of a hook is about another failure.
     pub(crate) fn takes_message(&self, path: &StepPath, attempt: u32, message: &Message) -> bool {
         let node = self.node(path);
@@ -35,18 +67,17 @@ impl Machine {
 
     /// Whether the message with this id waits for the node's agent.
     pub(crate) fn has_queued(&self, path: &StepPath, id: &str) -> bool {
-        let mut messages = self.state.nodes.get(path).into_iter().flat_map(|node| &node.messages);
-        messages.any(|known| known.message.id == id && known.delivered_at.is_none())
+        self.messages_for(path).any(|known| known.message.id == id && known.delivered_at.is_none())
     }
 
     pub(crate) fn mail_of(&self, path: &StepPath) -> Mail {
-        let node = self.node(path);
-        let mut mail = Mail { must_pause: node.attached_by.is_some(), ..Mail::default() };
-        for MessageRecord { message, delivered_at, .. } in &node.messages {
-            if delivered_at.is_some() {
-                mail.delivered.push(message.clone())
-            } else {
-                mail.queued.push(message.clone())
+        let delivered = self.earlier_conversation(path).map(|kept| kept.messages.clone()).unwrap_or_default();
+        let mut mail = Mail { queued: Vec::new(), delivered, must_pause: self.node(path).attached_by.is_some() };
+        for MessageRecord { message, delivered_at, .. } in self.messages_for(path) {
+            if delivered_at.is_none() {
+                mail.queued.push(message.clone());
+            } else if !mail.delivered.contains(message) {
+                mail.delivered.push(message.clone());
             }
         }
         mail
@@ -68,12 +99,27 @@ impl Machine {
         let queued_at = self.state.clock.now;
         self.node_mut(path).messages.push(MessageRecord { message, queued_at, delivered_at: None });
         self.tell(path);
+        // A loop's next pass may have begun while the message was on its way.
+        for inner in self.state.nodes.inside(path) {
+            if self.holding_loop(&inner) == Some(path) {
+                self.tell(&inner);
+            }
+        }
     }
 
     pub(crate) fn note_delivered(&mut self, path: &StepPath, id: &str) {
         let now = self.state.clock.now;
-        if let Some(known) = self.node_mut(path).messages.iter_mut().find(|known| known.message.id == id) {
-            known.delivered_at = Some(now);
+        let is_own = self.node(path).messages.iter().any(|known| known.message.id == id);
+        let holder = self.holding_loop(path).filter(|_| !is_own).unwrap_or(path).clone();
+        let Some(known) = self.node_mut(&holder).messages.iter_mut().find(|known| known.message.id == id) else {
+            return;
+        };
+        known.delivered_at = Some(now);
+        let message = known.message.clone();
+        // A message to a turn of a loop activity is for that turn alone.
+        if !matches!(self.node(path).role, Role::Part(_)) {
+            let heard = Heard { step: path.clone(), input: self.launch_input(path), message };
+            self.state.heard.push(heard);
         }
     }
 

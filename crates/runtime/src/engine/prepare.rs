@@ -6,7 +6,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use rondo_agents::{AgentCall, Conversation};
+use rondo_agents::{AgentCall, Conversation, DIRECTIONS};
 use rondo_exec::actions::WORKTREE_SETUP;
 use rondo_exec::{Host, Request};
 use rondo_machine::{
@@ -17,8 +17,9 @@ use rondo_spec::activity::{Access, Kind};
 use rondo_spec::config::{Config, Provider};
 use rondo_spec::frozen::{FrozenJob, Player};
 use rondo_spec::policy::Effective;
+use rondo_spec::task::Task;
 use rondo_spec::withheld::Masks;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::launch_locks::{LockWaiter, LoopFolders};
 use super::settings;
@@ -257,7 +258,7 @@ impl Preparer {
                     crews::named(config, self.crew_of_step(launch, input), run.setup.crew.as_deref(), &tasks, agent)?;
                 let (crew_name, crew) = found.ok_or_else(crews::none_found)?;
                 let crew = self.with_forks_model(launch, input, crew);
-                let tasks = tasks.iter().map(|task| self.task_for_agent(task)).collect();
+                let tasks = self.with_directions(&tasks, launch)?;
                 let call = AgentCall { crew_name, crew, fallback_for: None, policy, tasks };
                 self.with_fallback(config, call, self.bound_provider(launch))?
             }
@@ -269,6 +270,27 @@ impl Preparer {
             Work::RecordFiles | Work::Worktree | Work::Chore(_) => return Ok(None),
         };
         Ok(Some(call))
+    }
+
+    /// `tasks` as the envelope shows them, each with what people have told the other agents that worked on it.
+    fn with_directions(&self, tasks: &[Task], launch: &Launch) -> Result<Vec<Value>, Failure> {
+        let Self { runtime, run, workspace, .. } = self;
+        let mut shown: Vec<_> = tasks.iter().map(|task| self.task_for_agent(task)).collect();
+        for heard in &launch.heard {
+            let input: Value = heard.input.load(&runtime.store.blobs)?;
+            let theirs = tasks::of_step(runtime, workspace, &input, &run.setup.tasks)?;
+            let mut direction = json!(heard.message);
+            direction["step"] = json!(heard.step);
+            for (task, shown) in tasks.iter().zip(&mut shown) {
+                if theirs.iter().any(|other| other.id == task.id) {
+                    match &mut shown[DIRECTIONS] {
+                        Value::Array(earlier) => earlier.push(direction.clone()),
+                        none => *none = json!([direction]),
+                    }
+                }
+            }
+        }
+        Ok(shown)
     }
 
     /// The provider of the conversation that a launch cannot do without: another step's, or one that a person opens.

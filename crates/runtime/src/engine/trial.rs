@@ -71,6 +71,8 @@ impl<'a> Trial<'a> {
             keeps_conversation: false,
             continues: None,
             mail: Default::default(),
+            heard: Vec::new(),
+            outdated_checks: Vec::new(),
             secrets: Vec::new(),
         };
         let host = (runtime.registry.host)(runtime, workspace, NAME, &launch);

@@ -74,9 +74,9 @@ pub fn steer(caller: &Caller, run: &Run, NewMessage { text, step, id }: NewMessa
         None => random_hex::<4>()?,
     };
     if runtime.store.message(run.key, &id)?.is_none() {
-        let record = agent_under_way(caller, run, step.as_deref())?;
+        let (path, attempt) = addressee(caller, run, step.as_deref())?;
         let message = Message { id: id.clone(), by: caller.name(), text, answers: None };
-        let event = Event::Steered { path: record.path, attempt: record.attempts, message };
+        let event = Event::Steered { path, attempt, message };
         runtime.store.post_message(run.key, &id, &event, runtime.now())?;
     }
     engine::wake(runtime, run)?;
@@ -127,13 +127,42 @@ fn is_plain(id: &str) -> bool {
     (1..=MAX_ID_BYTES).contains(&id.len()) && id.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_'))
 }
 
+/// The step that takes a message for `step`, and its attempt: an agent that is under way, or else a loop whose agent
+/// goes on in its conversation if there is another pass.
+fn addressee(caller: &Caller, run: &Run, step: Option<&str>) -> Result<(StepPath, u32)> {
+    let is_meant = |path: &StepPath| step.is_none_or(|step| is_at_or_inside(path, step));
+    if !run.status.has_ended() && !agents_under_way(caller, run)?.iter().any(|record| is_meant(&record.path)) {
+        let mut loops = engine::replay(&caller.runtime, run)?.machine.loops_that_take_messages();
+        loops.retain(|(path, _)| is_meant(path));
+        if loops.len() > 1 {
+            let all = listed(loops.iter().map(|(path, _)| path));
+            let message = format!("several agents are between their passes: {all}");
+            return Err(Error::invalid(message).with_hint("name one by its path"));
+        }
+        if let Some(only) = loops.pop() {
+            return Ok(only);
+        }
+    }
+    agent_under_way(caller, run, step).map(|record| (record.path, record.attempts))
+}
+
+fn is_at_or_inside(path: &StepPath, step: &str) -> bool {
+    path.is_within(&step.into()) || path.has_step(step)
+}
+
+fn agents_under_way(caller: &Caller, run: &Run) -> Result<Vec<StepRecord>> {
+    let mut open = Vec::new();
+    for status in [StepStatus::InProgress, StepStatus::Waiting] {
+        let steps = caller.runtime.store.steps(run.key, &StepFilter::with_status(status))?;
+        open.extend(steps.into_iter().filter(has_agent));
+    }
+    Ok(open)
+}
+
 /// The one agent that has begun and not ended, among those at or inside `step`.
 pub(super) fn agent_under_way(caller: &Caller, run: &Run, step: Option<&str>) -> Result<StepRecord> {
     let store = &caller.runtime.store;
-    let mut open = Vec::new();
-    for status in [StepStatus::InProgress, StepStatus::Waiting] {
-        open.extend(store.steps(run.key, &StepFilter::with_status(status))?.into_iter().filter(has_agent));
-    }
+    let mut open = agents_under_way(caller, run)?;
     let all = listed(open.iter().map(|record| &record.path));
     if open.is_empty() {
         let children = store.runs(&RunFilter { parent: Some(run.id.clone()), ..RunFilter::default() })?;
@@ -144,7 +173,7 @@ pub(super) fn agent_under_way(caller: &Caller, run: &Run, step: Option<&str>) ->
         return Err(Error::refused(format!("no agent is under way in run {}", run.id)).with_hint(hint));
     }
     if let Some(step) = step {
-        open.retain(|record| record.path.is_within(&step.into()) || record.path.has_step(step));
+        open.retain(|record| is_at_or_inside(&record.path, step));
     }
     match (open.pop(), open.is_empty()) {
         (Some(record), true) => Ok(record),

@@ -99,6 +99,7 @@ impl Machine {
                 if self.node(path).stopping {
                     return self.end(path, StepResult::failed(path, Failure::cancelled()));
                 }
+                self.state.heard.retain(|heard| heard.step != *path);
                 let node = self.node_mut(path);
                 node.attempts = node.attempts.saturating_sub(1);
                 node.messages.clear();
