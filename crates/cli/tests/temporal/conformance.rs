@@ -17,7 +17,7 @@ macro_rules! cases {
     };
 }
 
-mod changes;
+pub mod changes;
 mod conversations;
 
 cases! {

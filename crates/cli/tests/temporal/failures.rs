@@ -6,7 +6,7 @@ use std::sync::{Mutex, Once};
 use rondo_testkit::{Cluster, Signal, step, wait_until};
 use serde_json::{Value, json};
 
-use crate::conformance::refinement;
+use crate::conformance::changes::refinement;
 use crate::{cluster, detach, host, is_alive, lines, project, release, save_history, script, sh, wait_for};
 
 /// The run completes, and the remote has its branch with one commit that adds `files`.
