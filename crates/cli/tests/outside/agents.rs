@@ -178,7 +178,9 @@ fn waits_out_a_usage_limit_and_goes_on(vendor: Vendor) {
             (0, _) => vendor.shell("echo once >> work.txt"),
             (_, Some(_)) => Reply::text("Done."),
             (_, None) => {
-                let at = *reset.get_or_init(|| jiff::Timestamp::now().as_second() + 3);
+                // Codex names only the minute, so a reset just after one begins would be taken to be at its start.
+                let soon = jiff::Timestamp::now().as_second() + 3;
+                let at = *reset.get_or_init(|| if soon % 60 <= 3 { soon - soon % 60 } else { soon });
                 let error = json!({"type": "usage_limit_reached", "message": "Limit reached.", "resets_at": at});
                 Reply::http(429, json!({"type": "error", "error": error}))
                     .header("anthropic-ratelimit-unified-status", "rejected")
