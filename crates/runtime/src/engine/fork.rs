@@ -1,7 +1,7 @@
 //! What differs for the launches of a fork, and of the runs below it: who the agent is, what it is told, and what has to
 //! wait for a person.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rondo_exec::{Request, WorktreeName, actions};
@@ -97,8 +97,12 @@ impl Preparer {
         }
         // It is read again, since its tasks may be its own by now.
         let top = self.runtime.stored_run(&top.id)?;
-        let hold =
-            if release_of(&self.runtime, &self.run)? == Release::Given { None } else { why_held(&self.runtime, &top)? };
+        let hold = match release_of(&self.runtime, &self.run)? {
+            Release::Given { .. } if !deliveries(&self.runtime, &top)?.is_empty() => None,
+            // A relative may have delivered while the question was open.
+            Release::Given { despite } => earlier_delivery(&self.runtime, &top)?.filter(|why| *why != despite),
+            Release::NotAsked | Release::Withheld => why_held(&self.runtime, &top)?,
+        };
         match hold {
             None if moves_task => borrowing::take(&self.runtime, &self.run.id)?,
             None => request.borrows_tasks = top.setup.fork.is_some_and(|fork| !fork.borrowed_tasks.is_empty()),
@@ -140,26 +144,32 @@ enum Release {
     NotAsked,
     /// The question is open, or was not approved.
     Withheld,
-    Given,
+    /// The last question was approved, and gave this reason.
+    Given {
+        despite: String,
+    },
 }
 
 /// Approving any other question, such as one about files that changed after an approval, releases nothing.
 fn release_of(runtime: &Runtime, run: &Run) -> Result<Release> {
-    let (mut release, mut asking) = (Release::NotAsked, BTreeSet::new());
+    let (mut release, mut asking) = (Release::NotAsked, BTreeMap::new());
     runtime.store.read_journal(run.key, 0, None, |_, entry| -> Result<()> {
         match entry.event {
-            Event::Forked { .. } => (release, asking) = (Release::NotAsked, BTreeSet::new()),
-            _ if release == Release::Given => {}
+            Event::Forked { .. } => (release, asking) = (Release::NotAsked, BTreeMap::new()),
             Event::Finished { path, outcome: Outcome { ending: Ending::Ask(files), .. }, .. } => {
                 let files: FilesToApprove = files.load(&runtime.store.blobs)?;
-                if files.held_because.is_some() {
+                if let Some(why) = files.held_because {
                     release = Release::Withheld;
-                    asking.insert(path);
+                    asking.insert(path, why);
                 } else {
                     asking.remove(&path);
                 }
             }
-            Event::Decided { path, ending: Ending::Done(_), .. } if asking.contains(&path) => release = Release::Given,
+            Event::Decided { path, ending: Ending::Done(_), .. } => {
+                if let Some(despite) = asking.remove(&path) {
+                    release = Release::Given { despite };
+                }
+            }
             _ => {}
         }
         Ok(())
@@ -172,7 +182,8 @@ pub(crate) fn was_never_released(runtime: &Runtime, run: &Run) -> Result<bool> {
     let Some(fork) = &run.setup.fork else { return Ok(false) };
     let all = with_descendants(runtime, run)?;
     let all = all.iter().map(|run| release_of(runtime, run)).collect::<Result<Vec<_>>>()?;
-    Ok(all.contains(&Release::Withheld) || (fork.hold.is_some() && !all.contains(&Release::Given)))
+    let was_released = all.iter().any(|release| matches!(release, Release::Given { .. }));
+    Ok(all.contains(&Release::Withheld) || (fork.hold.is_some() && !was_released))
 }
 
 /// Whether the launch is that of the very step which the fork was made from.
@@ -199,8 +210,8 @@ fn add_note(work: &mut Work, note: &str) {
     }
 }
 
-/// Why a fork must ask before anything leaves its worktrees, if it must. The words read on from "and".
-fn why_held(runtime: &Runtime, run: &Run) -> Result<Option<String>> {
+/// Says which relative of a fork has delivered the same work, if one has.
+fn earlier_delivery(runtime: &Runtime, run: &Run) -> Result<Option<String>> {
     let Some(fork) = &run.setup.fork else { return Ok(None) };
     for relative in runtime.store.family(&run.workspace, &fork.root)?.iter().filter(|other| other.id != run.id) {
         let ways = deliveries(runtime, relative)?;
@@ -213,8 +224,14 @@ fn why_held(runtime: &Runtime, run: &Run) -> Result<Option<String>> {
             )));
         }
     }
-    if fork.hold.is_some() {
-        return Ok(fork.hold.clone());
+    Ok(None)
+}
+
+/// Why a fork must ask before anything leaves its worktrees, if it must. The words read on from "and".
+fn why_held(runtime: &Runtime, run: &Run) -> Result<Option<String>> {
+    let Some(fork) = &run.setup.fork else { return Ok(None) };
+    if let Some(why) = earlier_delivery(runtime, run)?.or_else(|| fork.hold.clone()) {
+        return Ok(Some(why));
     }
     if !fork.borrowed_tasks.is_empty()
         && let Some(other) = borrowing::delivering_relative(runtime, run)?

@@ -30,6 +30,24 @@ fn forks_that_were_made_together_wait_before_they_land_and_only_the_approved_one
 }
 
 #[test]
+fn a_fork_asks_again_if_its_sibling_has_landed_while_the_question_was_open() {
+    let project = project();
+    let write = "{id: write, run: 'touch $RONDO_RUN_ID; rm log'}";
+    let land = "{id: land, target: 'activity:land', default_input: {message: Work}}";
+    job(&project, &format!("steps: [{{id: a, agent: One}}, {{id: test, run: 'grep -qv first log'}}, {write}, {land}]"));
+    let origin = project.rondo(&["run", "job", "--json"]).exits(1).json();
+    let forks = project.rondo(&["fork", id(&origin), "--crew", "second", "--crew", "third", "--json"]).exits(3).json();
+    let [first, second] = [id(&forks[0]), id(&forks[1])];
+
+    project.rondo(&["approve", first]).exits(0);
+    project.rondo(&["approve", second]).exits(3).tells(&format!("run {first} has already delivered"));
+    assert!(!project.path().join(second).exists());
+
+    project.rondo(&["approve", second]).exits(0);
+    assert!(project.path().join(first).exists() && project.path().join(second).exists());
+}
+
+#[test]
 fn a_fork_of_a_ship_leaves_the_task_alone_until_it_delivers_it() {
     let project = crate::project();
     let implement = r#"printf %s "$ENVELOPE" > "$HOME/implement"; case $ENVELOPE in *Carefully*) echo good > fix ;; *) echo bad > fix ;; esac"#;
