@@ -35,8 +35,9 @@ steps:
 }
 
 #[test]
-fn a_fan_out_of_two_thousand_continues_as_new_beside_a_step_that_goes_on() {
-    a_fan_out_continues_as_new(2000);
+fn a_fan_out_of_four_thousand_continues_as_new_beside_a_step_that_goes_on() {
+    // Each item is at least three events, so these alone are more than a history may hold.
+    a_fan_out_continues_as_new(4000);
 }
 
 #[test]
