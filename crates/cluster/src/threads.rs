@@ -19,7 +19,7 @@ pub struct LaunchThread {
 }
 
 impl LaunchThread {
-    /// Notes that its activity was cancelled or lost. Only the server can then tell whether the launch is still wanted.
+    /// Notes that its activity was cancelled or lost. Its end must then bring on the run's next cycle by other means.
     pub fn note_lost_activity(&self) {
         self.has_lost_activity.store(true, Ordering::Relaxed);
     }

@@ -274,3 +274,25 @@ fn a_push_that_stalls_does_not_keep_a_run_from_being_cancelled() {
     wait_for(&cluster, "push");
     assert_eq!(cluster.json(&["cancel", &id])["status"], "cancelled");
 }
+
+#[test]
+fn a_cancellation_and_a_restart_of_the_server_wait_for_no_heartbeat() {
+    let mut cluster = Cluster::start(project(), 3600);
+    cluster.add_worker(2);
+    cluster.job("child", &format!("steps: [{{id: work, {}}}]", sh(&cluster, "sleep 2; hold child")));
+    let call = "{id: call, target: 'activity:invoke_and_wait', default_input: {job_name: child}}";
+    cluster.job("job", &format!("steps: [{call}, {{id: work, {}}}]", sh(&cluster, "hold parent")));
+    let id = detach(&cluster, &["job"]);
+    wait_for(&cluster, "child");
+    let workflow = format!("rondo-{}", cluster.show(&id)["children"][0]["id"].as_str().unwrap());
+    let activity = cluster.workflow(&["describe", "--workflow-id", &workflow]).json()["pendingActivities"][0].take();
+    assert_eq!(activity["activityOptions"]["heartbeatTimeout"], "7200s", "{activity:#}");
+    assert!(activity["lastHeartbeatTime"].is_null(), "{activity:#}");
+
+    cluster.served = None;
+    cluster.start_server();
+    release(&cluster, "child");
+    wait_for(&cluster, "parent");
+    assert_eq!(cluster.json(&["cancel", &id])["status"], "cancelled");
+    assert!(!is_alive(&lines(&cluster, "parent")[0]));
+}

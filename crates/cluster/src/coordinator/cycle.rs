@@ -42,6 +42,9 @@ pub struct Start {
     pub queue: String,
     /// How long it may go untaken. Set when only one host can take it.
     pub patience_ms: Option<u64>,
+    /// After this long without a heartbeat, it is offered to its host again.
+    #[serde(default)]
+    pub silence_ms: u64,
     /// It is started only to be stopped.
     pub stopping: bool,
 }
@@ -138,7 +141,15 @@ impl LoadedRun {
         pending.wait_for(if is_waiting { waits_for } else { None });
         pending.bound_to = host;
         let launch = &pending.launch;
-        Offer::Start(Start { launch: launch.id, step: launch.path.to_string(), queue, patience_ms, stopping })
+        let silence_ms = (host_timeout * 2).as_millis() as u64;
+        Offer::Start(Start {
+            launch: launch.id,
+            step: launch.path.to_string(),
+            queue,
+            patience_ms,
+            silence_ms,
+            stopping,
+        })
     }
 
     /// Where a launch can run, and the host that it is tied to, if any.

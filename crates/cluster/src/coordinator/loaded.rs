@@ -123,6 +123,12 @@ impl LoadedRun {
         self.prepare(launch).map(|(_, place)| place).unwrap_or_default()
     }
 
+    /// The launches that the server carries out itself.
+    pub fn launches_on_server(&self) -> Vec<u64> {
+        let own = self.pending.iter().filter(|(_, pending)| self.place_of(&pending.launch).is_on_server);
+        own.map(|(id, _)| *id).collect()
+    }
+
     /// Journals what each launch waits for, once it has waited for long enough.
     pub fn tell_of_waits(&mut self) -> Result<()> {
         for (&launch, pending) in &mut self.pending {

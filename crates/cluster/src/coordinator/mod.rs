@@ -65,21 +65,25 @@ impl Coordinator {
             return Err(Error::refused("another `rondo serve` already drives this store's runs on Temporal")
                 .with_hint("stop it first, or give this one its own RONDO_HOME"));
         }
-        let this = Self {
+        let this = Arc::new(Self {
             _lock: home.lock(COORDINATOR_LOCK)?,
             hello: Hello { queues: Queues(store.identity()?), temporal },
             runtime: Runtime::on_store(home, store.clone(), Surroundings::default()),
             store,
             runs: Mutex::default(),
             threads: LaunchThreads::default(),
-        };
+        });
         let under_way = RunFilter { statuses: vec![RunStatus::InProgress], ..RunFilter::default() };
         for run in this.store.runs(&under_way)?.iter().filter(|run| run.setup.on_workers.is_some()) {
             // One that cannot be loaded says so at its cycle.
-            let _ = this.with_run(&run.id, |_| Ok(()));
+            let own = this.with_run(&run.id, |loaded| Ok(loaded.launches_on_server())).unwrap_or_default();
+            // Their activities went with the last process, which Temporal takes long to notice.
+            for launch in own {
+                this.attend(&run.id, launch).note_lost_activity();
+            }
             this.store.nudge(&run.id)?;
         }
-        Ok(Arc::new(this))
+        Ok(this)
     }
 
     /// Moves a run on, and gives what its workflow is to do next.

@@ -1,4 +1,7 @@
-//! The activity that stands for a launch. It beats while the launch lives, and passes on its cancellation.
+//! The activity that stands for a launch. It beats while the launch lives, so that Temporal notices a lost host.
+//!
+//! Temporal's hosted service bills each heartbeat, so they are rare, and a cancellation does not wait for one: whoever
+//! carries out the launch learns of it from the coordinator.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,11 +11,14 @@ use temporalio_sdk::WorkerOptions;
 use temporalio_sdk::activities::{ActivityContext, ActivityError};
 use temporalio_sdk::runtime::worker_tuner::{FixedSizeSlotSupplier, TunerHolder};
 use tokio::sync::oneshot;
+use tokio::time::MissedTickBehavior;
 
 use crate::threads::LaunchThread;
 
-/// How often it beats. A cancellation arrives with the answer to a heartbeat, so this is how long one can take.
-const BEAT: Duration = Duration::from_secs(1);
+/// For how long the SDK may hold a heartbeat back. The activity paces them itself.
+const THROTTLE: Duration = Duration::from_secs(1);
+/// However impatient the user is with hosts, a busy one gets this long for a heartbeat.
+pub const LEAST_HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(10);
 /// The slots of a queue whose launches no other process could take. They must be taken at once, or the host would seem
 /// lost.
 pub const UNBOUNDED: usize = 10_000;
@@ -29,6 +35,9 @@ impl Launches {
         let thread = (self.0)(&launch.0, launch.1);
         let (sender, mut over) = oneshot::channel();
         let _watch = thread.over.watch(move || _ = sender.send(()));
+        let pause = ctx.info().heartbeat_timeout.unwrap_or(LEAST_HEARTBEAT_TIMEOUT) / 2;
+        let mut beats = tokio::time::interval_at(tokio::time::Instant::now() + pause, pause);
+        beats.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let mut is_cancelled = false;
         loop {
             tokio::select! {
@@ -37,7 +46,7 @@ impl Launches {
                     is_cancelled = true;
                     thread.note_lost_activity();
                 }
-                () = tokio::time::sleep(BEAT) => ctx.record_heartbeat(()).await?,
+                _ = beats.tick() => ctx.record_heartbeat(()).await?,
             }
         }
     }
@@ -56,7 +65,7 @@ impl Launches {
         WorkerOptions::new(queue)
             .register_activities(self)
             .tuner(tuner)
-            .max_heartbeat_throttle_interval(BEAT)
+            .max_heartbeat_throttle_interval(THROTTLE)
             .sticky_queue_schedule_to_start_timeout(Duration::from_secs(2))
             .build()
     }

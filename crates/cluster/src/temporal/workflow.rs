@@ -19,11 +19,9 @@ use temporalio_sdk::{
 };
 
 use super::cycle::Cycles;
-use super::launch::Launches;
+use super::launch::{LEAST_HEARTBEAT_TIMEOUT, Launches};
 use crate::coordinator::{Cycle, Start};
 
-/// After this long without a heartbeat, a launch is offered to its host again.
-const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Temporal wants a bound. Steps have their own timeouts, and a launch outlives its activity.
 const LONGEST_LAUNCH: Duration = Duration::from_secs(365 * 24 * 3600);
 /// A cycle that ends a run waits for its children and for the git remote.
@@ -129,7 +127,7 @@ fn launch_options(start: &Start) -> ActivityOptions {
         .task_queue(start.queue.clone())
         .summary(start.step.chars().take(80).collect::<String>())
         .maybe_schedule_to_start_timeout(start.patience_ms.map(Duration::from_millis))
-        .heartbeat_timeout(HEARTBEAT_TIMEOUT)
+        .heartbeat_timeout(Duration::from_millis(start.silence_ms).max(LEAST_HEARTBEAT_TIMEOUT))
         .retry_policy(RetryPolicy::builder().maximum_attempts(1).build())
         .cancellation_type(ActivityCancellationType::WaitCancellationCompleted)
         .build()

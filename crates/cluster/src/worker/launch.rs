@@ -21,10 +21,12 @@ use super::{RemoteHost, Worker};
 use crate::threads::LaunchThread;
 use crate::wire::{Begun, Claim, LaunchResult, Wanted};
 
-/// How often logs are sent, and how often the server is asked again for a launch or whether it still wants one.
+/// How often logs are sent, and how often the server is asked again for a launch.
 const BEAT: Duration = Duration::from_millis(250);
 /// At every how many beats the server is asked for an agent's mail.
 const BEATS_FOR_MAIL: u32 = 2;
+/// At every how many beats it is asked whether it still wants the launch. That is how a cancellation arrives.
+const BEATS_FOR_WANTED: u32 = 3;
 const LOG_PIECE: u64 = 1 << 20;
 /// The pause after a refusal, which would otherwise come again at once, and the time that a stopped step has to save.
 const BACK_OFF: Duration = Duration::from_secs(5);
@@ -79,7 +81,7 @@ impl OfferedLaunch<'_> {
                         // It is tried again in a moment.
                         let _ = self.fetch_mail(&mut mail);
                     }
-                    if let Ok(false) = self.keep_in_touch(thread, &mut sent) {
+                    if let Ok(false) = self.keep_in_touch(beats, &mut sent) {
                         self.stop.request();
                     }
                 }
@@ -113,11 +115,11 @@ impl OfferedLaunch<'_> {
     }
 
     /// Sends the new logs, and gives whether the server still wants the launch.
-    fn keep_in_touch(&self, thread: &LaunchThread, sent: &mut [u64]) -> Result<bool> {
+    fn keep_in_touch(&self, beats: u32, sent: &mut [u64]) -> Result<bool> {
         if !self.send_logs(sent)? {
             return Ok(false);
         }
-        if !thread.has_lost_activity() {
+        if !beats.is_multiple_of(BEATS_FOR_WANTED) {
             return Ok(true);
         }
         Ok(self.worker.link.ask::<Wanted>("wanted", &self.claim)? == Wanted::GoOn)
