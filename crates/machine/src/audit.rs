@@ -99,6 +99,14 @@ pub enum AuditEvent {
         checkpoint: Option<String>,
         error: String,
     },
+    /// A job gave up waiting for tasks that it could not reserve.
+    #[serde(rename = "gate.starvation")]
+    #[strum(serialize = "gate.starvation")]
+    GateStarvation { task_ids: Vec<String>, conflicts: Value, waiting_on_deps: Vec<String> },
+    /// The user's notify command failed for a run.
+    #[serde(rename = "notify.failed")]
+    #[strum(serialize = "notify.failed")]
+    NotifyFailed { error: String },
 }
 
 impl AuditEvent {
@@ -152,6 +160,11 @@ impl AuditEvent {
                 texts.extend([branch, checkpoint].into_iter().flatten());
                 texts.push(error);
             }
+            Self::GateStarvation { task_ids, conflicts, waiting_on_deps } => {
+                *conflicts = json(conflicts.take());
+                texts.extend([task_ids, waiting_on_deps].into_iter().flatten());
+            }
+            Self::NotifyFailed { error } => texts.push(error),
         }
         for found in texts {
             *found = text(found);

@@ -55,6 +55,26 @@ impl Schema {
         if faults.is_empty() { Ok(()) } else { Err(faults.join("; ")) }
     }
 
+    /// `value` without each null that stands for an optional key whose type allows none, since a null there means
+    /// "not given". `None` if it has no such null.
+    pub fn without_refused_nulls(&self, value: &Value) -> Option<Value> {
+        let fields = value.as_object().filter(|fields| fields.values().any(Value::is_null))?;
+        let errors = self.validator().ok()?.iter_errors(value);
+        let places: Vec<_> = errors.map(|error| error.instance_path().as_str().to_owned()).collect();
+        let is_required = |key: &str| self.source["required"].as_array().is_some_and(|keys| keys.contains(&key.into()));
+        let is_refused = |key: &str| places.iter().any(|place| place.strip_prefix('/') == Some(key));
+        let mut kept = fields.clone();
+        kept.retain(|key, value| !value.is_null() || is_required(key) || !is_refused(key));
+        (kept.len() < fields.len()).then_some(Value::Object(kept))
+    }
+
+    /// Whether an object with this key could meet the schema, as far as its list of properties tells.
+    pub fn has_room_for(&self, key: &str) -> bool {
+        self.source["additionalProperties"] != false
+            || self.source["properties"].get(key).is_some()
+            || self.source.get("patternProperties").is_some()
+    }
+
     fn validator(&self) -> Result<&jsonschema::Validator, &CompileError> {
         let compile = || {
             jsonschema::validator_for(&self.source).map_err(|error| CompileError {

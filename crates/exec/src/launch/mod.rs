@@ -9,6 +9,8 @@ mod watch;
 use rondo_machine::{Code, Ending, Failure, Launch, Outcome, Payload, Work};
 use rondo_spec::activity::{Action, Activity, Kind};
 use rondo_spec::frozen::BARRED_IN_ISOLATION;
+use rondo_spec::schema::Schema;
+use serde_json::Value;
 
 pub use self::watch::may_write;
 use crate::actions::{Files, Place};
@@ -120,13 +122,27 @@ fn run_action(context: &Context, activity: &Activity, action: &Action) -> Result
     if matches!(ending, Ending::Done(_)) && actions::leaves_worktree(&action.action) {
         actions::take_borrowed_tasks(context)?;
     }
-    if let (Ending::Done(output), Some(schema)) = (&ending, &activity.output_schema)
-        && let Err(fault) = schema.validate(&context.secrets.restore(output.load(&*context.host)?))
-    {
-        let message = format!("the output of `{}` breaks its output_schema_json: {fault}", activity.name);
-        return Ok(Ending::Failed { error: Failure::new(Code::InvalidOutput, message), output: Some(output.clone()) });
+    match (ending, &activity.output_schema) {
+        (Ending::Done(output), Some(schema)) => hold_to_schema(context, &activity.name, schema, output),
+        (ending, _) => Ok(ending),
     }
-    Ok(ending)
+}
+
+/// Ends with an action's output if that meets the activity's schema. An action gives null for what it has nothing to
+/// say about, which a schema may want left out.
+fn hold_to_schema(context: &Context, name: &str, schema: &Schema, output: Payload) -> Result<Ending, Failure> {
+    let stored: Value = output.load(&*context.host)?;
+    let (value, output) = match schema.without_refused_nulls(&stored) {
+        Some(fewer) => (fewer.clone(), Payload::store(&fewer, &*context.host)?),
+        None => (stored, output),
+    };
+    Ok(match schema.validate(&context.secrets.restore(value)) {
+        Ok(()) => Ending::Done(output),
+        Err(fault) => {
+            let message = format!("the output of `{name}` breaks its output_schema_json: {fault}");
+            Ending::Failed { error: Failure::new(Code::InvalidOutput, message), output: Some(output) }
+        }
+    })
 }
 
 /// Keeps an isolated step's branch from being delivered, since it also holds the enclosing folder's uncommitted files.
@@ -151,7 +167,6 @@ fn unsupported(what: &str) -> Outcome {
 mod tests {
     use std::sync::Arc;
 
-    use rondo_spec::schema::Schema;
     use serde_json::json;
 
     use super::*;

@@ -266,20 +266,30 @@ impl View<'_> {
             None | Some(Kind::Action(_)) => Reader::Any,
             Some(_) => Reader::SeesMasks,
         };
+        let activity = self.machine.activity_of(self.path);
+        let schema = activity.as_ref().and_then(|activity| activity.input_schema.as_ref());
         let input = match (template, &self.node().role) {
-            (Some(template), _) => Arc::new(self.render(template, reader)?),
-            (None, Role::Hook { fault, .. }) => Arc::new(self.hook_input(fault)?),
+            (Some(template), _) => {
+                let rendered = self.render(template, reader)?;
+                Arc::new(schema.and_then(|schema| schema.without_refused_nulls(&rendered)).unwrap_or(rendered))
+            }
+            (None, Role::Hook { fault, .. }) => {
+                let mut offered = self.hook_input(fault)?;
+                // No author wrote this input, so a closed schema chooses from it.
+                if let (Some(schema), Some(fields)) = (schema, offered.as_object_mut()) {
+                    fields.retain(|key, _| schema.has_room_for(key));
+                }
+                Arc::new(offered)
+            }
             (None, _) => match &fed {
                 Some(step) => self.input_with_dependencies(step)?,
                 None => self.input()?,
             },
         };
         let is_run_input = template.is_none() && fed.is_none() && self.node().role == Role::Step;
-        if let Some(activity) = self.machine.activity_of(self.path)
-            && let Some(schema) = &activity.input_schema
-        {
+        if let (Some(activity), Some(schema)) = (&activity, schema) {
             let mut known = self.evaluator.take_run_input.borrow_mut();
-            if !is_run_input || !known.iter().any(|other| Arc::ptr_eq(other, &activity)) {
+            if !is_run_input || !known.iter().any(|other| Arc::ptr_eq(other, activity)) {
                 schema.validate(&input).map_err(|why| {
                     let why = self.misfit_without_secrets(schema, &input).unwrap_or(why.to_string());
                     let message = format!("the input does not fit the schema of `{}`: {why}", activity.name);

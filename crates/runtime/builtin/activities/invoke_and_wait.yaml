@@ -13,3 +13,4 @@ spec:
       job_name: {type: string}
       run_input: {type: object}
       timeout_seconds: {type: integer, minimum: 1, description: "After this the child is cancelled. Time that it spends waiting is not counted. Default: 3600."}
+      admission_task_ids: {type: array, items: {type: string}, description: "If these tasks are in review or done, no child is started."}

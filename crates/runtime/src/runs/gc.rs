@@ -54,7 +54,7 @@ pub struct Kept {
 }
 
 /// What becomes of a folder.
-enum Fate {
+pub(crate) enum Fate {
     Removed { bytes: u64 },
     Kept { reason: String },
 }
@@ -71,7 +71,7 @@ pub fn gc(caller: &Caller, sweep: Sweep) -> Result<Swept> {
     let runtime = &caller.runtime;
     let mut sweeper = Sweeper { runtime, sweep, swept: Swept { dry_run: sweep.dry_run, ..Swept::default() } };
     for path in entries(&runtime.home.worktrees()) {
-        let fate = sweeper.worktree(&path);
+        let fate = reclaim_worktree(runtime, &path, sweep);
         if sweeper.note(&path, fate) {
             sweeper.swept.worktrees.push(path);
         }
@@ -111,24 +111,6 @@ impl Sweeper<'_> {
                 false
             }
         }
-    }
-
-    fn worktree(&self, path: &Path) -> Result<Fate> {
-        let name = WorktreeName::of_path(path);
-        let id = name.run_id();
-        if self.runtime.store.run(id)?.is_none() {
-            return Ok(kept("it belongs to no run"));
-        }
-        if let Some(reason) = self.still_needed(id, 0)? {
-            return Ok(kept(reason));
-        }
-        // Holding the lock keeps the run from being resumed meanwhile.
-        let Some(_held) = self.runtime.home.lock_run(id)? else { return Ok(kept(format!("run {id} is in use"))) };
-        let bytes = size(path);
-        Ok(match rondo_git::remove_worktree(path, self.sweep.dry_run)? {
-            Removal::Removed => Fate::Removed { bytes },
-            Removal::Kept(reason) => kept(reason),
-        })
     }
 
     /// Removes the folders in which commits are checked, once they have long been unused.
@@ -250,6 +232,25 @@ impl Sweeper<'_> {
     fn still_needed(&self, id: &str, default_days: u32) -> Result<Option<String>> {
         why_files_stay(self.runtime, id, self.sweep, default_days)
     }
+}
+
+/// Removes one worktree, unless a run still needs it or it holds work that no branch does.
+pub(crate) fn reclaim_worktree(runtime: &Runtime, path: &Path, sweep: Sweep) -> Result<Fate> {
+    let name = WorktreeName::of_path(path);
+    let id = name.run_id();
+    if runtime.store.run(id)?.is_none() {
+        return Ok(kept("it belongs to no run"));
+    }
+    if let Some(reason) = why_files_stay(runtime, id, sweep, 0)? {
+        return Ok(kept(reason));
+    }
+    // Holding the lock keeps the run from being resumed meanwhile.
+    let Some(_held) = runtime.home.lock_run(id)? else { return Ok(kept(format!("run {id} is in use"))) };
+    let bytes = size(path);
+    Ok(match rondo_git::remove_worktree(path, sweep.dry_run)? {
+        Removal::Removed => Fate::Removed { bytes },
+        Removal::Kept(reason) => kept(reason),
+    })
 }
 
 /// Why the files of a run must stay, if they must. `default_days` is the age that holds if `sweep` gives none.

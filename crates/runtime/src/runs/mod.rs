@@ -45,6 +45,7 @@ pub use self::decide::{Asked, Decided, Decision, Question, Verdict, decide, ques
 pub use self::edit::decide_after_editing;
 pub use self::find::{attendance, count, find, get, list, queued_behind, why_queued, workspace_of};
 pub use self::fork::{ForkView, NewFork, fork};
+pub(crate) use self::gc::{Fate, reclaim_worktree};
 pub use self::gc::{Kept, Sweep, Swept, gc, why_files_stay};
 pub use self::input::{Input, forbids_commits, merge_input};
 pub use self::isolation::change_of_step;

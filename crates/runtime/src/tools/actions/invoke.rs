@@ -6,6 +6,7 @@ use rondo_exec::Context;
 use rondo_exec::actions::input;
 use rondo_machine::{Awaited, Code, Continuation, Ending, Failure, Payload, Reason};
 use rondo_spec::Object;
+use rondo_spec::task::Status;
 use rondo_spec::vocabulary::ActionInfo;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -14,7 +15,7 @@ use super::StoreAction;
 use crate::lock::POLL;
 use crate::runs::{self, Input, NewRun, Owner, Parent, Resume};
 use crate::tools::StepHost;
-use crate::{Run, RunStatus, Runtime, engine};
+use crate::{Run, RunStatus, Runtime, engine, tasks};
 
 pub(super) const AND_WAIT: StoreAction = StoreAction { info: ActionInfo::plain("invoke_and_wait"), run: and_wait };
 pub(super) const DETACHED: StoreAction = StoreAction { info: ActionInfo::plain("invoke_detached"), run: detached };
@@ -28,6 +29,8 @@ struct Invocation {
     #[serde(default)]
     run_input: Object,
     timeout_seconds: Option<u64>,
+    #[serde(default)]
+    admission_task_ids: Vec<String>,
 }
 
 fn detached(host: &StepHost, context: &Context, _: &Value) -> Result<Ending, Failure> {
@@ -39,6 +42,9 @@ fn detached(host: &StepHost, context: &Context, _: &Value) -> Result<Ending, Fai
 /// Starts the child and waits for its end. How it ends is data, so that the job can clean up before it decides.
 fn and_wait(host: &StepHost, context: &Context, _: &Value) -> Result<Ending, Failure> {
     let invocation = input::<Invocation>(context)?;
+    if let Some(skipped) = skip_if_delivered(host, context, &invocation.admission_task_ids)? {
+        return context.done(&skipped);
+    }
     let (child, patience) = match Memo::of(context)? {
         Some(memo) => (engine::current(&host.runtime, &memo.run)?, memo.patience),
         None => (
@@ -56,6 +62,35 @@ fn and_wait(host: &StepHost, context: &Context, _: &Value) -> Result<Ending, Fai
         Followed::Waits(ending) => return Ok(ending),
     };
     context.done(&runs::child_result(&host.engine(), &child, status)?)
+}
+
+/// The output of a step that starts no child, because the tasks that it was for have been delivered meanwhile.
+fn skip_if_delivered(host: &StepHost, context: &Context, ids: &[String]) -> Result<Option<Value>, Failure> {
+    // With a child, it is that child which has delivered them.
+    if ids.is_empty() || host.runtime.store.run_created_once(&context.request.step_key())?.is_some() {
+        return Ok(None);
+    }
+    let tasks = tasks::of_step(&host.runtime, &host.workspace, &Value::Null, ids)?;
+    let (delivered, open): (Vec<_>, Vec<_>) =
+        tasks.iter().partition(|task| matches!(task.status, Status::Review | Status::Done));
+    match (delivered.first(), open.first()) {
+        (None, _) => Ok(None),
+        (Some(done), Some(due)) => {
+            let message = format!("{} is already `{}`, and {} of the same bundle is not", done.id, done.status, due.id);
+            Err(Failure::new(Code::InvalidInput, message).with_hint("start the job again with the tasks that are left"))
+        }
+        (Some(_), None) => Ok(Some(json!({
+            "run_id": "",
+            "status": "succeeded",
+            "finished_at": null,
+            "duration_ms": null,
+            "error": null,
+            "skipped": true,
+            "output": null,
+            "reason": "its tasks are already in review or done",
+            "task_statuses": Vec::from_iter(tasks.iter().map(|task| json!({"id": task.id, "status": task.status}))),
+        }))),
+    }
 }
 
 /// What a step keeps while it waits for its child without a launch.

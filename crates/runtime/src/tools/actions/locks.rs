@@ -1,9 +1,9 @@
-//! `reserve_locks` and `release_locks`.
+//! `reserve_locks` and `release_locks`, and `gate_starvation_fail` for a job that gives up on a reservation.
 
 use std::collections::BTreeSet;
 
-use rondo_exec::{Context, actions};
-use rondo_machine::{Code, Ending, Failure, Millis};
+use rondo_exec::{Context, Host, actions};
+use rondo_machine::{AuditEvent, Code, Ending, Failure, Millis};
 use rondo_spec::vocabulary::ActionInfo;
 use rondo_store::{Reservation, digest};
 use serde::Deserialize;
@@ -16,6 +16,7 @@ use crate::{Error, tasks, timestamp};
 
 pub(super) const RESERVE: StoreAction = StoreAction { info: ActionInfo::plain("reserve_locks"), run: reserve };
 pub(super) const RELEASE: StoreAction = StoreAction { info: ActionInfo::plain("release_locks"), run: release };
+pub(super) const GIVE_UP: StoreAction = StoreAction { info: ActionInfo::plain("gate_starvation_fail"), run: give_up };
 
 const DEFAULT_SECONDS: Millis = 1800;
 const LONGEST_SECONDS: Millis = 7200;
@@ -81,4 +82,23 @@ fn release(host: &StepHost, context: &Context, _: &Value) -> Result<Ending, Fail
     let Release { reservation_id } = actions::input(context)?;
     let released = host.runtime.store.release(&host.workspace.id, &reservation_id).map_err(Error::from)?;
     context.done(&json!({"released": released}))
+}
+
+/// What the last `reserve_locks` found in the way.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Starvation {
+    task_ids: Vec<String>,
+    conflicts: Vec<Value>,
+    waiting_on_deps: Vec<String>,
+}
+
+fn give_up(host: &StepHost, context: &Context, _: &Value) -> Result<Ending, Failure> {
+    let Starvation { task_ids, conflicts, waiting_on_deps } = actions::input(context)?;
+    let holders = conflicts.iter().filter_map(|conflict| conflict["task_id"].as_str());
+    let held = holders.map(|task| format!("; {task} holds the same files"));
+    let why: String = waiting_on_deps.iter().map(|task| format!("; {task} is not done")).chain(held).collect();
+    let message = format!("{} could not be reserved in time{why}", task_ids.join(", "));
+    host.audit(AuditEvent::GateStarvation { task_ids, conflicts: conflicts.into(), waiting_on_deps })?;
+    Err(Failure::new(Code::Failed, message).with_hint("start the job again when those tasks have moved on"))
 }

@@ -3,11 +3,13 @@
 //! They run on a thread of the engine, and again if it is killed, so each must be safe to repeat.
 
 mod backlog;
+mod bundles;
 mod invoke;
 mod locks;
 mod orbit_tool_call;
 mod success_guard;
 mod update_task;
+mod worktree_gc;
 
 use rondo_exec::Context;
 use rondo_machine::{Code, Ending, Failure};
@@ -32,6 +34,9 @@ const ALL: &[StoreAction] = &[
     backlog::ACTION,
     locks::RESERVE,
     locks::RELEASE,
+    locks::GIVE_UP,
+    bundles::ACTION,
+    worktree_gc::ACTION,
 ];
 
 pub(super) fn starts_children(action: &Action) -> bool {
