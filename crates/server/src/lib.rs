@@ -83,9 +83,9 @@ pub fn serve(runtime: Runtime, options: Options, listening: impl FnOnce(SocketAd
         };
         error.with_hint("give a free address with `--listen HOST:PORT`")
     })?;
-    let webhook = webhook::Webhook::new(&caller, config.webhook)?;
     listener.set_nonblocking(true)?;
     let address = listener.local_addr()?;
+    let webhook = webhook::Webhook::new(&caller, config.webhook, own_url(address, &options.hosts))?;
     start_logs();
 
     let dashboard = Dashboard::new(runtime.reopen()?, options.workspace)?;
@@ -119,6 +119,17 @@ pub fn serve(runtime: Runtime, options: Options, listening: impl FnOnce(SocketAd
     tasks.shutdown_timeout(GRACE);
     tracing::info!("stopped");
     Ok(served?)
+}
+
+/// The server's address for a link. One that listens on every address is known by its first name.
+fn own_url(address: SocketAddr, hosts: &[String]) -> String {
+    if !address.ip().is_unspecified() {
+        return format!("http://{address}");
+    }
+    match hosts.first().map_or("localhost", String::as_str) {
+        with_port if with_port.contains(':') => format!("http://{with_port}"),
+        name => format!("http://{name}:{}", address.port()),
+    }
 }
 
 /// Every route, behind the check of `Host` and `Origin`.

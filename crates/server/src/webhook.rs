@@ -5,11 +5,9 @@
 use std::time::Duration;
 
 use reqwest::{Client, StatusCode, Url, redirect};
-use rondo_runtime::runs::RunSummary;
-use rondo_runtime::runs::feed::{self, RunChange};
-use rondo_runtime::{Caller, Error, Result, RunStatus, timestamp};
+use rondo_runtime::runs::{Notice, feed};
+use rondo_runtime::{Caller, Error, Result};
 use rondo_spec::config;
-use serde_json::{Value, json};
 
 use crate::state::Server;
 
@@ -27,13 +25,16 @@ pub struct Webhook {
     client: Client,
     url: Url,
     token: Option<String>,
+    /// The address that links to the dashboard begin with.
+    dashboard: String,
     /// The last change that has been dealt with.
     after: i64,
 }
 
 impl Webhook {
-    /// Sets up the configured webhook, if there is one. One that is new is not told of the past.
-    pub fn new(caller: &Caller, config: Option<config::Webhook>) -> Result<Option<Self>> {
+    /// Sets up the configured webhook, if there is one. One that is new is not told of the past. `own_url` is
+    /// the server's address, as far as it knows.
+    pub fn new(caller: &Caller, config: Option<config::Webhook>, own_url: String) -> Result<Option<Self>> {
         let Some(config) = config else {
             feed::unsubscribe(caller, READER)?;
             return Ok(None);
@@ -47,7 +48,8 @@ impl Webhook {
         let token = config.token_env.map(read).transpose()?.map(|token| token.trim().to_owned());
         let client = Client::builder().timeout(TIMEOUT).redirect(redirect::Policy::none()).build();
         let after = feed::subscribe(caller, READER)?;
-        Ok(Some(Self { client: client.map_err(|why| unusable(&why))?, url, token, after }))
+        let dashboard = config.dashboard_url.unwrap_or(own_url);
+        Ok(Some(Self { client: client.map_err(|why| unusable(&why))?, url, token, dashboard, after }))
     }
 
     /// Sends messages until the server stops.
@@ -76,9 +78,10 @@ impl Webhook {
                 return Ok(());
             }
             for change in changes {
-                let number = change.number;
-                if matches!(change.status, RunStatus::Waiting | RunStatus::Failed | RunStatus::Completed) {
-                    if !self.deliver(server, &message(&change)).await {
+                let (number, dashboard) = (change.number, self.dashboard.clone());
+                let notice = server.work_as_local(move |caller| Notice::of(caller, &change, Some(&dashboard))).await?;
+                if let Some(notice) = notice {
+                    if !self.deliver(server, &notice).await {
                         return Ok(());
                     }
                     server.work_as_local(move |caller| feed::move_bookmark(caller, READER, number)).await?;
@@ -89,8 +92,8 @@ impl Webhook {
     }
 
     /// Sends one message until it is taken or dropped. Gives false if the server began to stop first.
-    async fn deliver(&self, server: &Server, message: &Value) -> bool {
-        let (id, mut wait, mut refusals) = (message["id"].as_str(), FIRST_WAIT, 0);
+    async fn deliver(&self, server: &Server, message: &Notice) -> bool {
+        let (id, mut wait, mut refusals) = (message.id.as_str(), FIRST_WAIT, 0);
         loop {
             let mut request = self.client.post(self.url.clone()).json(message);
             if let Some(token) = &self.token {
@@ -120,17 +123,4 @@ impl Webhook {
             wait = LONGEST_WAIT.min(wait * 2);
         }
     }
-}
-
-/// The body that tells of a change.
-fn message(RunChange { number, status, at, run }: &RunChange) -> Value {
-    json!({
-        "id": format!("{}-{number}", run.id),
-        "event": format!("run.{}", status.name()),
-        "at": timestamp(*at),
-        "run_id": run.id,
-        "status": status,
-        "pipeline_id": run.job_id,
-        "run": RunSummary::from(run),
-    })
 }

@@ -37,6 +37,9 @@ pub struct Config {
     /// Where to tell of runs. Not serialized: its address may hold a secret, and no step needs it.
     #[serde(skip)]
     pub webhook: Option<Webhook>,
+    /// The program that is told of runs. Not serialized: its arguments may hold a secret, and no step needs it.
+    #[serde(skip)]
+    pub notify: Option<Notify>,
     /// How to reach Temporal, under `[engine] kind = "temporal"`. Not serialized: no step needs it.
     #[serde(skip)]
     pub temporal: Option<Temporal>,
@@ -131,6 +134,26 @@ pub struct Webhook {
     pub url: String,
     /// The variable that holds a bearer token to send along.
     pub token_env: Option<String>,
+    /// The address at which people reach the dashboard, for links. Unset: the one that the server listens on.
+    pub dashboard_url: Option<String>,
+}
+
+/// The program that is told of runs that wait, fail or complete.
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Notify {
+    /// A configuration in which this is empty is refused.
+    command: Vec<String>,
+}
+
+impl Notify {
+    pub fn program(&self) -> &str {
+        self.command.first().map_or("", String::as_str)
+    }
+
+    pub fn arguments(&self) -> &[String] {
+        self.command.get(1..).unwrap_or_default()
+    }
 }
 
 /// US dollars for a million tokens.

@@ -58,6 +58,22 @@ pub mod drive {
     }
 }
 
+/// Runs the user's notify command for what is still untold.
+pub mod notify {
+    use rondo_runtime::{Caller, runs};
+
+    use super::*;
+
+    #[derive(clap::Args)]
+    pub struct Args {}
+
+    pub fn run(_: Args, _: Global) -> Result<Exit> {
+        let runtime = Runtime::open(Home::locate()?)?;
+        runs::notify::deliver(&Caller::local(&runtime, "notify"))?;
+        Ok(Exit::Done)
+    }
+}
+
 /// Connects an agent's MCP client to its gate.
 pub mod relay {
     use super::*;

@@ -28,6 +28,7 @@ mod limits;
 mod loops;
 mod manual;
 mod mcp_servers;
+mod notify;
 mod pipelines;
 mod processes;
 mod released;

@@ -19,6 +19,7 @@ macro_rules! cases {
 
 pub mod changes;
 mod conversations;
+mod notify;
 
 cases! {
     blocks_conditions_and_templates

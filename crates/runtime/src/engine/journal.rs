@@ -9,6 +9,7 @@ use rondo_store::{Batch, Signal, Summary};
 
 use super::children::AwaitedChildren;
 use super::expressions::Expressions;
+use super::notifier;
 use super::replay::{Replayed, replay};
 use crate::tasks::holding;
 use crate::{Result, Run, RunStatus, Runtime};
@@ -248,6 +249,8 @@ impl JournalledMachine {
         if let Some(fault) = summary.result.as_ref().and_then(|result| result.fault()) {
             holding::block(&self.runtime, &self.run, fault)?;
         }
+        let is_new_status = self.written.as_ref().is_none_or(|written| written.status != summary.status);
+        let notifies = is_new_status && notifier::is_news(summary.status) && notifier::follow_settings(&self.runtime)?;
         committed.records = self.machine.take_records();
         self.children.follow(&self.runtime, &committed.records)?;
         committed.signalled = self.runtime.store.append(&Batch {
@@ -262,8 +265,11 @@ impl JournalledMachine {
         self.length += self.entries.len() as u64;
         self.entries.clear();
         self.taken.clear();
-        if self.written.as_ref().is_none_or(|written| written.status != summary.status) {
+        if is_new_status {
             committed.status = Some(summary.status);
+        }
+        if notifies {
+            notifier::start();
         }
         self.written = Some(summary);
         if outdated && let Some(parent) = &self.run.parent {

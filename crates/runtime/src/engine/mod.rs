@@ -15,6 +15,7 @@ mod fork;
 mod journal;
 mod launch;
 mod launch_locks;
+pub mod notifier;
 mod prepare;
 mod replay;
 mod settings;

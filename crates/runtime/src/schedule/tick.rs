@@ -71,6 +71,9 @@ pub fn tick(caller: &Caller, at: Timestamp, dry_run: bool) -> Result<Vec<Ticked>
             beat.report(TickAction::Problem, None, None, error.message);
         }
     }
+    if !dry_run {
+        engine::notifier::catch_up(runtime)?;
+    }
     Ok(done)
 }
 

@@ -38,6 +38,7 @@ struct Layer {
     models: BTreeMap<String, ModelConfig>,
     execution: Execution,
     webhook: Option<super::Webhook>,
+    notify: Option<super::Notify>,
     engine: Option<super::engine::Layer>,
     runtime: RuntimeLayer,
 }
@@ -140,8 +141,16 @@ impl Config {
         if let Some(webhook) = &user.webhook {
             sources.check(&["webhook", "url"], check_url("url", &webhook.url))?;
             sources.check(&["webhook", "token_env"], webhook.token_env.as_deref().map_or(Ok(()), check_variable))?;
+            if let Some(url) = &webhook.dashboard_url {
+                sources.check(&["webhook", "dashboard_url"], check_url("dashboard_url", url))?;
+            }
         }
         config.webhook = user.webhook;
+        if user.notify.as_ref().is_some_and(|notify| notify.program().is_empty()) {
+            let message = "`[notify]` needs a program, as in `command = [\"notify-send\", \"Rondo\"]`";
+            return Err(sources.error(&["notify", "command"], message));
+        }
+        config.notify = user.notify;
         if let Some(engine) = user.engine {
             sources.check(&["engine", "api_key_env"], engine.api_key_env.as_deref().map_or(Ok(()), check_variable))?;
             config.temporal = engine.read().map_err(|(key, why)| sources.error(&["engine", key], why))?;
@@ -316,7 +325,7 @@ impl Source<'_> {
         let crews = self.table.get_ref().get("crews").and_then(|crews| crews.get_ref().as_table());
         let names = crews.into_iter().flat_map(|crews| crews.keys());
         let of_crews = names.flat_map(|name| ["env", "hosts"].map(|key| vec!["crews", name.get_ref(), key]));
-        for keys in ["user", "models", "execution", "webhook", "engine", "runtime"]
+        for keys in ["user", "models", "execution", "webhook", "notify", "engine", "runtime"]
             .map(|key| vec![key])
             .into_iter()
             .chain(of_crews)

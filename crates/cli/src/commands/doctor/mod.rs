@@ -13,9 +13,9 @@ use rondo_git::Repo;
 use rondo_machine::Failure;
 use rondo_runtime::engine::Trial;
 use rondo_runtime::engine::workers::is_coordinated;
-use rondo_runtime::{Error, Home, Result, definitions};
+use rondo_runtime::{Error, Home, Result, definitions, runs};
 use rondo_sandbox::confine::{Confinement, bubblewrap};
-use rondo_spec::config::{Config, Sandbox};
+use rondo_spec::config::{Config, Notify, Sandbox};
 use serde::Serialize;
 use serde_json::json;
 
@@ -160,6 +160,7 @@ fn configuration(app: &App, args: &Args) -> Result<Vec<Finding>> {
             let trial = if args.quick { None } else { Some(&trial) };
             findings.extend(crews::findings(&config, trial, args.call));
             findings.extend(models(&config));
+            findings.extend(config.notify.as_ref().map(|settings| notify(app, settings)));
             findings.push(confinement(config.execution.sandbox));
             if let Some(trial) = trial.filter(|_| workspace(&app.workspace.root).status == Status::Ok) {
                 findings.extend(ship::findings(&config, trial, app));
@@ -194,6 +195,13 @@ fn models(config: &Config) -> impl Iterator<Item = Finding> {
             None => Status::Ok.of(format!("model {id}"), &model.name),
         }
     })
+}
+
+fn notify(app: &App, settings: &Notify) -> Finding {
+    match runs::notify::locate(app.caller.runtime().home(), settings) {
+        Ok(program) => Status::Ok.of("notify", program.display()),
+        Err(error) => Status::Error.of_error("notify", error),
+    }
 }
 
 fn confinement(setting: Sandbox) -> Finding {

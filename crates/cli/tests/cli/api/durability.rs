@@ -106,6 +106,7 @@ fn the_webhook_is_told_in_order_through_its_own_failures_and_a_restart() {
 
     let failed = project.rondo(&["run", "activity:fails", "--json"]).exits(1).json();
     told.lock().unwrap().clear();
+    project.config("webhook.dashboard_url = 'https://rondo.example.com/'");
     let _server = project.serve();
     is_up.store(true, Ordering::SeqCst);
     let delivered = || {
@@ -119,5 +120,12 @@ fn the_webhook_is_told_in_order_through_its_own_failures_and_a_restart() {
     assert_eq!(
         delivered(),
         [format!("run.waiting {run}"), format!("run.completed {run}"), format!("run.failed {failed}")]
+    );
+    let (_, last) = told.lock().unwrap().pop().unwrap();
+    assert_eq!(last["link"], format!("https://rondo.example.com/runs/{failed}"));
+    let line = text(&last["text"]);
+    assert!(
+        line.starts_with(&format!("Run {failed} of activity:fails in ")) && line.ends_with(&text(&last["link"])),
+        "{line}"
     );
 }
