@@ -102,7 +102,7 @@ impl<'a> Asker<'a> {
             (None, None) => self.approval(asked, diff.as_deref())?,
         };
         let step = Some(question.step.to_string());
-        Ok(Decision { step, question: Some(question.number), verdict, comment })
+        Ok(Decision { step, question: Some(question.number), comment, ..Decision::of(verdict) })
     }
 
     /// Shows the diff, and reads a verdict and a comment.

@@ -1,68 +1,68 @@
-// @ts-check
-// Keeps the parts of a page that are marked `data-live` up to date, by fetching the same page again.
+// Keeps a page up to date by fetching it again, without moving what the person is about to use.
 
-/** The markup that each part was last given, since the browser changes what it holds. @type {WeakMap<Element, string>} */
-const given = new WeakMap();
+import { HEADER, all, make, parse, settle } from "./dom.js";
+import { morph, successors } from "./morph.js";
 
-/** @param {Element} part @param {Element} fresh */
-function replace(part, fresh) {
-  const selection = getSelection();
-  const isBeingRead = selection !== null && !selection.isCollapsed && part.contains(selection.anchorNode);
-  if ((given.get(part) ?? part.innerHTML) === fresh.innerHTML || isBeingRead) return;
+/** How many frozen parts a request names, so that its header stays within what proxies take. */
+const MOST_HELD = 500;
+const CONTROLS = "main form button:not([type=button])";
 
-  const stops = () => [...part.querySelectorAll("a, button, [tabindex]")];
-  const focused = stops().findIndex((stop) => stop === document.activeElement);
-  const scrolled = stops().map((stop) => ({
-    left: stop.scrollLeft,
-    top: stop.scrollTop,
-    atEnd: stop.scrollTop + stop.clientHeight >= stop.scrollHeight - 4,
-  }));
-  given.set(part, fresh.innerHTML);
-  part.replaceChildren(...fresh.childNodes);
-  stops().forEach((stop, index) => {
-    const { left, top, atEnd } = scrolled[index] ?? { left: 0, top: 0, atEnd: true };
-    stop.scrollTo(left, atEnd && part.matches(".log") ? stop.scrollHeight : top);
-    if (index === focused && stop instanceof HTMLElement) stop.focus({ preventScroll: true });
+/** Refreshes go one at a time, so that an older page never follows a newer one. @type {Promise<unknown>} */
+let latest = Promise.resolve();
+
+/** Brings the page up to date, or says that it is not. Gives whether it is. */
+export function refresh() {
+  const outcome = latest.then(fetchAndPatch).catch(() => "the server is not answering");
+  latest = outcome;
+  return outcome.then((trouble) => {
+    const shown = document.getElementById("offline");
+    if (trouble === null) shown?.remove();
+    else if (!shown?.textContent?.includes(trouble)) {
+      shown?.remove();
+      const toast = make("p", { id: "offline", className: "toast problem" }, `This page is not up to date: ${trouble}.`);
+      document.getElementById("notices")?.append(toast);
+    }
+    return trouble === null;
   });
 }
 
-/**
- * An item is never changed or moved under a person who may be deciding on it.
- * @param {Element} list @param {Element} fresh
- */
-function reconcile(list, fresh) {
-  const open = new Set([...fresh.children].map((item) => item.id));
-  for (const item of list.children) {
-    if (open.has(item.id) || item.classList.contains("closed")) continue;
-    item.classList.add("closed");
-    item.querySelectorAll("button").forEach((button) => (button.disabled = true));
-    const notice = Object.assign(document.createElement("p"), { className: "notice", role: "status" });
-    notice.textContent = "This is no longer waiting: it was decided elsewhere, or has been asked again.";
-    item.prepend(notice);
+/** Gives what went wrong, if anything did. @returns {Promise<string | null>} */
+async function fetchAndPatch() {
+  const held = [...all(document, "[data-frozen]"), ...successors.values()].slice(0, MOST_HELD).map((part) => part.id);
+  const response = await fetch(location.href, { headers: { [HEADER]: held.join(",") } });
+  if (response.status === 401) return "you are signed out. Load it again to sign in";
+  const [main, fresh] = [document.querySelector("main"), parse(await response.text()).querySelector("main")];
+  if (!response.ok || !main || !fresh) return fresh?.querySelector("[role=alert]")?.textContent?.replace(/\.$/, "") ?? "it failed";
+  steadily(() => morph(main, fresh));
+  return null;
+}
+
+/** Makes a change, and scrolls so that what the person is at stays where it is. @param {() => void} change */
+function steadily(change) {
+  const place = (/** @type {Element} */ element) => element.getBoundingClientRect();
+  const focused = document.querySelector("main :focus");
+  const isInView = focused && place(focused).bottom > 0 && place(focused).top < innerHeight;
+  const anchor = isInView ? focused : document.querySelector("main form:hover");
+  const followsEnd = scrollY > 0 && scrollY + innerHeight >= document.documentElement.scrollHeight - 4;
+  const top = anchor && place(anchor).top;
+  const before = new Map(all(document, CONTROLS).map((control) => [control, place(control)]));
+
+  change();
+
+  if (anchor?.isConnected && top !== null) scrollBy(0, place(anchor).top - top);
+  else if (followsEnd && document.querySelector(".conversation")) scrollTo(0, document.documentElement.scrollHeight);
+  for (const control of all(document, CONTROLS)) {
+    const [was, is] = [before.get(control), place(control)];
+    if (!was || Math.abs(was.top - is.top) > 8 || Math.abs(was.left - is.left) > 8) settle(control);
   }
-  list.append(...[...fresh.children].filter((item) => document.getElementById(item.id) === null));
 }
 
-async function refresh() {
-  const response = await fetch(location.href, { headers: { "x-refresh": "1" } });
-  if (!response.ok) throw new Error(response.statusText);
-  const page = new DOMParser().parseFromString(await response.text(), "text/html");
-  for (const part of document.querySelectorAll("[data-live]")) {
-    const fresh = page.getElementById(part.id);
-    if (fresh !== null) (part.getAttribute("data-live") === "items" ? reconcile : replace)(part, fresh);
+export async function stayLive() {
+  // A page that is slow to make is asked for less often.
+  for (let pause = 1000; document.querySelector("main[data-live]"); ) {
+    await new Promise((resolve) => setTimeout(resolve, pause));
+    if (document.hidden) continue;
+    const began = performance.now();
+    pause = Math.max((await refresh()) ? 1000 : 2000, Math.min(10_000, 4 * (performance.now() - began)));
   }
 }
-
-document.querySelectorAll(".log pre").forEach((log) => log.scrollTo(0, log.scrollHeight));
-
-// A page that is slow to make is asked for less often.
-for (let pause = 1000; document.querySelector("[data-live]") !== null; ) {
-  await new Promise((resolve) => setTimeout(resolve, pause));
-  if (document.hidden) continue;
-  const began = performance.now();
-  const isFresh = await refresh().then(() => true, () => false);
-  document.getElementById("offline")?.toggleAttribute("hidden", isFresh);
-  pause = Math.max(isFresh ? 1000 : 5000, 4 * (performance.now() - began));
-}
-
-export {};

@@ -1,95 +1,133 @@
-//! Turns pages and actions into routes: finding the session, checking forms, and showing errors.
+//! Turns pages and actions into routes: finding the session, carrying a form out once, and showing errors.
 
 use std::collections::HashMap;
 
+use axum::Json;
 use axum::body::Bytes;
 use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{MethodRouter, get, post};
 use maud::html;
-use rondo_runtime::access::Role;
-use rondo_runtime::{Error, ErrorKind, Result, digest};
+use rondo_runtime::access::{self, Role};
+use rondo_runtime::{Error, ErrorCode, ErrorKind, Result, digest, random_hex};
+use serde_json::json;
 
-use crate::fields::Fields;
+use crate::fields::{Fields, encode, with_field};
+use crate::form::{Done, Sent};
 use crate::layout::{self, Page, html_response};
 use crate::pages::sign_in;
+use crate::show::text;
 use crate::state::Dashboard;
-use crate::visit::{Done, Visit};
+use crate::visit::Visit;
 
-/// A route that shows a page.
-pub fn page(show: fn(&Visit) -> Result<Page>) -> MethodRouter<Dashboard> {
-    get(async move |State(dashboard), Path(path), uri, headers: HeaderMap| {
-        // The script's refreshes must not use up a notice that is meant for the page being opened.
-        let is_refresh = headers.contains_key("x-refresh");
-        with_visit(dashboard, path, uri, headers, Bytes::new(), move |visit| {
-            let page = show(visit)?;
-            if !is_refresh {
-                visit.dashboard.sessions.set_notice(&visit.session, None);
-            }
-            Ok(html_response(StatusCode::OK, layout::render(visit, page)))
-        })
-        .await
-    })
-}
+/// The header of the script's requests. In a refresh it lists the frozen parts that the page holds.
+const SCRIPT: &str = "x-rondo";
 
-/// A route that takes a form from a person with `role`, and then redirects.
-pub fn action(role: Role, act: fn(&Visit) -> Result<Done>) -> MethodRouter<Dashboard> {
-    post(async move |State(dashboard), Path(path), uri, headers, body| {
-        with_visit(dashboard, path, uri, headers, body, move |visit| {
-            let forbid = |why: &str| Ok(error_page(visit, StatusCode::FORBIDDEN, &Error::refused(why)));
-            let sent = visit.fields.get("form_token").unwrap_or_default();
-            if digest(sent.as_bytes()) != digest(visit.session.form_token.as_bytes()) {
-                return forbid("This form is not from this session. Reload the page and try again.");
-            }
-            if !visit.may(role) {
-                let (needed, own) = (role.name(), visit.caller.role().name());
-                return forbid(&format!("This needs the role `{needed}`, and yours is `{own}`."));
-            }
-            let done = act(visit)?;
-            visit.dashboard.sessions.set_notice(&visit.session, Some(done.notice));
-            Ok(Redirect::to(&done.to).into_response())
-        })
-        .await
-    })
-}
-
-/// Calls `answer` on a thread that may block. A request without a session gets the sign-in form instead.
-async fn with_visit(
+/// What a handler gets of a request.
+struct Request {
     dashboard: Dashboard,
     path: HashMap<String, String>,
     uri: Uri,
     headers: HeaderMap,
-    body: Bytes,
-    answer: impl FnOnce(&Visit) -> Result<Response> + Send + 'static,
-) -> Response {
-    let answered = tokio::task::spawn_blocking(move || {
-        let (session, caller) = match dashboard.sessions.find(&dashboard.runtime, &headers) {
-            Ok(Some(found)) => found,
-            Ok(None) => return sign_in::form(StatusCode::UNAUTHORIZED, None),
-            Err(error) => return sign_in::form(StatusCode::INTERNAL_SERVER_ERROR, Some(&error.message)),
-        };
-        let fields = Fields::parse(&[uri.query().unwrap_or_default().as_bytes(), b"&", &body].concat());
-        let visit = Visit { dashboard, caller, session, uri, fields, path };
-        answer(&visit).unwrap_or_else(|error| error_page(&visit, status_of(&error), &error))
-    });
-    match answered.await {
-        Ok(response) => response,
-        Err(_) => (StatusCode::INTERNAL_SERVER_ERROR, "Rondo itself failed on this page.").into_response(),
+    /// Set if it sends a form.
+    body: Option<Bytes>,
+}
+
+/// A route that shows a page.
+pub fn page(show: fn(&Visit) -> Result<Page>) -> MethodRouter<Dashboard> {
+    get(async move |State(dashboard), Path(path), uri, headers| {
+        let request = Request { dashboard, path, uri, headers, body: None };
+        request.answer(move |visit, _| Ok(html_response(StatusCode::OK, layout::render(visit, show(visit)?)))).await
+    })
+}
+
+/// A route that takes a form from a person with `role`. However often that is sent, it is carried out once.
+pub fn action(role: Role, act: fn(&Visit, Sent) -> Result<Done>) -> MethodRouter<Dashboard> {
+    post(async move |State(dashboard), Path(path), uri, headers, body: Bytes| {
+        let request = Request { dashboard, path, uri, headers, body: Some(body) };
+        request.answer(move |visit, wants_json| submit(visit, role, act, wants_json)).await
+    })
+}
+
+fn submit(visit: &Visit, role: Role, act: fn(&Visit, Sent) -> Result<Done>, wants_json: bool) -> Result<Response> {
+    let fields = &visit.fields;
+    if digest(fields.get("form_token").unwrap_or_default().as_bytes()) != digest(visit.session.form_token.as_bytes()) {
+        let error = Error::refused("this form is from another session").coded(ErrorCode::VersionConflict);
+        return Ok(error_response(visit, StatusCode::FORBIDDEN, &error, wants_json));
+    }
+    visit.caller.require(role, "this")?;
+    let (Some(seen), Some(_)) = (fields.get("seen"), fields.get("once")) else {
+        return Err(Error::invalid("the form does not say what it is about").with_hint("load the page again"));
+    };
+    // With other fields it is another request, as after going back to add a second task.
+    let key = digest(format!("{} {}", visit.uri.path(), encode(fields.pairs())).as_bytes());
+    let key = &key[..32];
+    let reply = access::once(&visit.caller, key, || Ok(json!(act(visit, Sent { seen, key })?)))?;
+    let done: Done = serde_json::from_value(reply).map_err(|why| Error::new(ErrorKind::Damaged, why))?;
+    let to = done.to.as_deref().or(fields.back()).unwrap_or("/");
+    let url = with_field(to, "done", key);
+    if wants_json {
+        return Ok(
+            Json(json!({"to": to, "url": url, "text": done.text, "is_problem": done.is_problem})).into_response()
+        );
+    }
+    Ok(Redirect::to(&url).into_response())
+}
+
+impl Request {
+    /// Calls `answer` on a thread that may block, with whether the script sent a form and reads JSON. A request without
+    /// a session gets the sign-in form instead.
+    async fn answer(self, answer: impl FnOnce(&Visit, bool) -> Result<Response> + Send + 'static) -> Response {
+        let answered = tokio::task::spawn_blocking(move || {
+            let Self { dashboard, path, uri, headers, body } = self;
+            let from_script = headers.get(SCRIPT).and_then(|value| value.to_str().ok());
+            let query = uri.query().unwrap_or_default().as_bytes();
+            let fields = Fields::parse(&[query, b"&", body.as_deref().unwrap_or_default()].concat());
+            let Some((session, caller)) = dashboard.sessions.find(&dashboard.runtime, &headers)? else {
+                let wanted = if body.is_some() { fields.back() } else { uri.path_and_query().map(|it| it.as_str()) };
+                return Ok(sign_in::ask(&dashboard, wanted.filter(|_| from_script.is_none())));
+            };
+            let held = from_script.unwrap_or_default().split(',').map(String::from).collect();
+            let visit = Visit { dashboard, caller, session, uri, fields, path, nonce: random_hex::<12>()?, held };
+            let wants_json = from_script.is_some() && body.is_some();
+            let answered = answer(&visit, wants_json);
+            Ok::<_, Error>(
+                answered.unwrap_or_else(|error| error_response(&visit, status_of(&error), &error, wants_json)),
+            )
+        });
+        match answered.await {
+            Ok(Ok(response)) => response,
+            Ok(Err(error)) => (StatusCode::INTERNAL_SERVER_ERROR, error.message).into_response(),
+            Err(_) => (StatusCode::INTERNAL_SERVER_ERROR, "Rondo itself failed on this page.").into_response(),
+        }
     }
 }
 
-fn error_page(visit: &Visit, status: StatusCode, error: &Error) -> Response {
+fn error_response(visit: &Visit, status: StatusCode, error: &Error, wants_json: bool) -> Response {
+    let (field, is_stale) = (error.faulty_field(), error.code() == Some(ErrorCode::VersionConflict));
+    // The hint for a field is about the command line's options.
+    let hint = error.hint.as_deref().filter(|_| field.is_none() && !is_stale);
+    let mut message = text::sentence(&error.message);
+    if let ErrorKind::Definition(mistakes) = &error.kind {
+        message.extend(mistakes.iter().map(|mistake| format!("\n{mistake}")));
+    }
+    message.extend(hint.map(|hint| format!("\n{}", text::sentence(hint))));
+    if wants_json {
+        let (field, reason) = field.map(|(field, reason)| (field, text::sentence(reason))).unzip();
+        let body = json!({"message": message, "field": field, "reason": reason, "is_stale": is_stale});
+        return (status, Json(body)).into_response();
+    }
     let body = html! {
-        p.notice.problem role="alert" { (error.message) }
-        @if let Some(hint) = &error.hint { p { (hint) } }
-        @if visit.fields.get("form_token").is_some() { p.quiet { "The browser's back button returns to what you entered." } }
+        p.notice.problem role="alert" { (text::inline(&message)) }
+        p { a href=(visit.fields.back().unwrap_or("/")) { "Go back" } }
     };
-    html_response(status, layout::render(visit, Page::new("That did not work", body)))
+    html_response(status, layout::render(visit, Page::new("That did not work", body).still()))
 }
 
 fn status_of(error: &Error) -> StatusCode {
     match error.kind {
+        _ if error.code() == Some(ErrorCode::InsufficientRole) => StatusCode::FORBIDDEN,
         ErrorKind::Definition(_) | ErrorKind::Invalid => StatusCode::UNPROCESSABLE_ENTITY,
         ErrorKind::NotFound(_) => StatusCode::NOT_FOUND,
         ErrorKind::Refused | ErrorKind::JournalMismatch => StatusCode::CONFLICT,

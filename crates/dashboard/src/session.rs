@@ -1,60 +1,35 @@
-//! Who is signed in. Sessions live in memory, so a restart of the server ends them.
+//! Who is signed in: the cookies, and the links that sign in once. Sessions themselves are stored.
 
 use std::collections::HashMap;
 use std::sync::Mutex;
 
 use axum::http::{HeaderMap, header};
-use rondo_runtime::access::{self, Role};
+use rondo_runtime::access::{self, SESSION_LIFETIME};
 use rondo_runtime::lock::locked;
 use rondo_runtime::{Caller, Result, Runtime, digest, random_hex};
 
-/// A script that signs in again and again must not fill the memory.
-const MAX_SESSIONS: usize = 10_000;
+use crate::fields::{Fields, encode};
 
-/// The open sessions and the unused links. Both are keyed by the digest of their secret, so that a lookup's timing tells
-/// nothing.
+/// For how long the page that asked for a sign-in is remembered, in seconds.
+const RETURN_SECONDS: u32 = 900;
+
 pub struct Sessions {
-    /// The cookie's name. Browsers share cookies among ports, so each server has its own.
+    /// The cookie's name. Browsers share cookies among ports, so each store has its own.
     cookie: String,
-    /// The user whom each link signs in.
+    /// The user whom each unused link signs in, by the digest of its code, so that a lookup's timing tells nothing.
     invitations: Mutex<HashMap<String, String>>,
-    open: Mutex<HashMap<String, Session>>,
 }
 
 /// One signed-in browser.
-#[derive(Clone)]
 pub struct Session {
-    key: String,
-    proof: Proof,
+    pub secret: String,
     /// Every form carries it, and another site cannot read it.
     pub form_token: String,
-    /// What the last action had to say, for the next page to show.
-    pub notice: Option<Notice>,
-}
-
-/// A line at the top of a page.
-#[derive(Clone)]
-pub struct Notice {
-    pub is_problem: bool,
-    pub text: String,
-}
-
-/// What a session was begun with.
-#[derive(Clone)]
-enum Proof {
-    /// The one-time link, which stands for the person at the machine.
-    Link { user: String },
-    /// A token's secret. It is checked at every request, so that revoking it ends the session.
-    Token(String),
 }
 
 impl Sessions {
-    pub fn new() -> Result<Self> {
-        Ok(Self {
-            cookie: format!("rondo_{}", random_hex::<4>()?),
-            invitations: Mutex::default(),
-            open: Mutex::default(),
-        })
+    pub fn new(runtime: &Runtime) -> Result<Self> {
+        Ok(Self { cookie: format!("rondo_{}", access::session_realm(runtime)?), invitations: Mutex::default() })
     }
 
     /// Makes the code of a link that signs `user` in once.
@@ -66,58 +41,40 @@ impl Sessions {
 
     /// The session that a request's cookie names, and whose it is.
     pub fn find(&self, runtime: &Runtime, headers: &HeaderMap) -> Result<Option<(Session, Caller)>> {
-        let lines = headers.get_all(header::COOKIE).into_iter().filter_map(|value| value.to_str().ok());
-        let value = lines
-            .flat_map(|line| line.split(';'))
-            .find_map(|pair| pair.trim().strip_prefix(&self.cookie)?.strip_prefix('='));
-        let Some(session) = value.and_then(|value| locked(&self.open).get(&digest(value.as_bytes())).cloned()) else {
-            return Ok(None);
-        };
-        let caller = match &session.proof {
-            Proof::Link { user } => Some(Caller::local(runtime, user)),
-            Proof::Token(secret) => caller_of(runtime, secret)?,
-        };
-        Ok(caller.map(|caller| (session, caller)))
-    }
-
-    pub fn set_notice(&self, session: &Session, notice: Option<Notice>) {
-        if let Some(session) = locked(&self.open).get_mut(&session.key) {
-            session.notice = notice;
-        }
+        let Some(secret) = cookie(headers, &self.cookie) else { return Ok(None) };
+        let session = Session { secret: secret.into(), form_token: digest(format!("forms of {secret}").as_bytes()) };
+        Ok(access::session_caller(runtime, secret)?.map(|caller| (session, caller)))
     }
 
     /// Uses up a link, and gives the cookie of its session. `None` if the code is not that of an unused link.
-    pub fn begin_with_link(&self, code: &str) -> Result<Option<String>> {
+    pub fn begin_with_link(&self, runtime: &Runtime, code: &str) -> Result<Option<String>> {
         let Some(user) = locked(&self.invitations).remove(&digest(code.as_bytes())) else { return Ok(None) };
-        Ok(Some(self.begin(Proof::Link { user })?))
+        Ok(Some(self.cookie_for(&access::begin_local_session(runtime, &user)?)))
     }
 
     /// Gives the cookie of a new session for a token. `None` if the token is unknown, revoked or a worker's.
     pub fn begin_with_token(&self, runtime: &Runtime, secret: &str) -> Result<Option<String>> {
-        match caller_of(runtime, secret)? {
-            Some(caller) if caller.may(Role::Viewer) => Ok(Some(self.begin(Proof::Token(secret.into()))?)),
-            _ => Ok(None),
-        }
+        Ok(access::begin_session(runtime, secret)?.map(|secret| self.cookie_for(&secret)))
     }
 
-    pub fn end(&self, session: &Session) {
-        locked(&self.open).remove(&session.key);
+    fn cookie_for(&self, secret: &str) -> String {
+        format!("{}={secret}; Path=/; HttpOnly; SameSite=Lax; Max-Age={}", self.cookie, SESSION_LIFETIME.as_secs())
     }
 
-    /// Opens a session, and gives the value for `Set-Cookie`.
-    fn begin(&self, proof: Proof) -> Result<String> {
-        let value = random_hex::<24>()?;
-        let key = digest(value.as_bytes());
-        let mut open = locked(&self.open);
-        if open.len() >= MAX_SESSIONS {
-            open.retain(|_, session| matches!(session.proof, Proof::Link { .. }));
-        }
-        open.insert(key.clone(), Session { key, proof, form_token: random_hex::<24>()?, notice: None });
-        Ok(format!("{}={value}; Path=/; HttpOnly; SameSite=Lax", self.cookie))
+    /// The cookie that has the one-time link lead to `page`, or with none forgets that.
+    pub fn return_cookie(&self, page: Option<&str>) -> String {
+        let (value, seconds) = page.map_or((String::new(), 0), |page| (encode([("back", page)]), RETURN_SECONDS));
+        format!("{}_back={value}; Path=/sign-in; HttpOnly; SameSite=Lax; Max-Age={seconds}", self.cookie)
+    }
+
+    /// The page that [`Self::return_cookie`] named.
+    pub fn page_to_return_to(&self, headers: &HeaderMap) -> Option<String> {
+        let value = cookie(headers, &format!("{}_back", self.cookie))?;
+        Fields::parse(value.as_bytes()).back().map(String::from)
     }
 }
 
-/// Whoever has the token with this secret, unless it is unknown or revoked.
-fn caller_of(runtime: &Runtime, secret: &str) -> Result<Option<Caller>> {
-    Ok(access::authenticate(runtime, secret)?.map(|token| Caller::of_token(runtime, &token)))
+fn cookie<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    let lines = headers.get_all(header::COOKIE).into_iter().filter_map(|value| value.to_str().ok());
+    lines.flat_map(|line| line.split(';')).find_map(|pair| pair.trim().strip_prefix(name)?.strip_prefix('='))
 }

@@ -17,7 +17,7 @@ pub struct Dashboard {
 
 impl Dashboard {
     pub fn new(runtime: Runtime, home: Workspace) -> Result<Self> {
-        Ok(Self { runtime, home, sessions: Arc::new(Sessions::new()?) })
+        Ok(Self { sessions: Arc::new(Sessions::new(&runtime)?), runtime, home })
     }
 
     /// A path that signs one browser in as `user`, an operator, once.

@@ -1,15 +1,18 @@
 //! One request by a signed-in person. Pages and actions are plain functions of it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use axum::http::Uri;
-use maud::{Markup, html};
+use rondo_machine::StepRecord;
 use rondo_runtime::access::{self, Role};
 use rondo_runtime::{Caller, Error, Result, Run, Subject, Workspace, runs};
 
-use crate::fields::Fields;
-use crate::session::{Notice, Session};
+use crate::fields::{Fields, encode};
+use crate::session::Session;
 use crate::state::Dashboard;
+
+/// The fields of a query that are about one request, and no part of the page's address.
+const PASSING: [&str; 2] = ["done", "open"];
 
 /// Who is asking, and for what.
 pub struct Visit {
@@ -21,22 +24,10 @@ pub struct Visit {
     pub fields: Fields,
     /// The parameters in the path, by name.
     pub path: HashMap<String, String>,
-}
-
-/// Where an action leads, and what it has to say there.
-pub struct Done {
-    pub to: String,
-    pub notice: Notice,
-}
-
-impl Done {
-    pub fn new(to: impl Into<String>, text: impl Into<String>) -> Self {
-        Self { to: to.into(), notice: Notice { is_problem: false, text: text.into() } }
-    }
-
-    pub fn refused(to: impl Into<String>, text: impl Into<String>) -> Self {
-        Self { to: to.into(), notice: Notice { is_problem: true, text: text.into() } }
-    }
+    /// Tells the forms of this page from those of any other.
+    pub nonce: String,
+    /// In a refresh: the ids of the frozen parts that the page holds already.
+    pub held: HashSet<String>,
 }
 
 impl Visit {
@@ -48,6 +39,20 @@ impl Visit {
     /// Whether to offer what takes `role`.
     pub fn may(&self, role: Role) -> bool {
         self.caller.may(role)
+    }
+
+    /// The address of this page.
+    pub fn here(&self) -> String {
+        self.here_with(&[])
+    }
+
+    /// The address of this page with some fields of its query changed. An empty value takes one out.
+    pub fn here_with(&self, changes: &[(&str, &str)]) -> String {
+        let query = Fields::parse(self.uri.query().unwrap_or_default().as_bytes());
+        let stays = |key: &str| !PASSING.contains(&key) && changes.iter().all(|(changed, _)| *changed != key);
+        let kept = query.pairs().filter(|(key, _)| stays(key));
+        let query = encode(kept.chain(changes.iter().copied()).filter(|(_, value)| !value.is_empty()));
+        if query.is_empty() { self.uri.path().into() } else { format!("{}?{query}", self.uri.path()) }
     }
 
     /// The workspaces that this person may see.
@@ -79,18 +84,9 @@ impl Visit {
         runs::get(&self.caller, self.segment("run"))
     }
 
-    /// A form that carries the session's token.
-    pub fn form(&self, action: &str, class: &str, content: Markup) -> Markup {
-        html! {
-            form class=(class) method="post" action=(action) {
-                input type="hidden" name="form_token" value=(self.session.form_token);
-                (content)
-            }
-        }
-    }
-
-    /// A form of one button, for those whose role allows it.
-    pub fn button(&self, role: Role, action: &str, label: &str) -> Markup {
-        html! { @if self.may(role) { (self.form(action, "inline", html! { button { (label) } })) } }
+    /// The step of `run` that the path names.
+    pub fn step(&self, run: &Run) -> Result<StepRecord> {
+        let missing = || Error::not_found(Subject::Step, self.segment("serial"));
+        runs::step(&self.caller, run, self.segment("serial").parse().map_err(|_| missing())?)?.ok_or_else(missing)
     }
 }

@@ -3,11 +3,11 @@
 use jiff::Timestamp;
 use maud::{Markup, html};
 use rondo_machine::LeftOut;
-use rondo_runtime::runs::{ErrorView, RunSummary, UsageView};
+use rondo_runtime::runs::{ErrorView, UsageView};
 use rondo_runtime::{Result, Workspace, words};
-use serde_json::Value;
 
-use crate::text;
+use crate::live;
+use crate::show::text;
 use crate::visit::Visit;
 
 /// A badge for the status of a run, step, task or definition. The stylesheet colours it.
@@ -24,19 +24,25 @@ pub fn cost(usage: UsageView) -> String {
     if cost.is_empty() { "–".into() } else { cost }
 }
 
-pub fn run_link(run: &RunSummary) -> Markup {
-    html! { a.id href={ "/runs/" (run.id) } { (run.id) } }
+pub fn run_link(id: &str) -> Markup {
+    html! { a.id href={ "/runs/" (id) } { (id) } }
+}
+
+pub fn step_url(run_id: &str, serial: u64) -> String {
+    format!("/runs/{run_id}/steps/{serial}")
+}
+
+pub fn task_url(workspace_id: &str, task_id: &str) -> String {
+    format!("/tasks/{task_id}?workspace={workspace_id}")
 }
 
 /// The files that are no part of a change, each with why.
 pub fn left_out<'a>(files: impl IntoIterator<Item = &'a LeftOut>) -> Markup {
     let files: Vec<_> = files.into_iter().collect();
-    html! {
-        @if !files.is_empty() {
-            p.notice.problem { "Left out of the change:" }
-            ul { @for file in files { li { code { (file.path) } " " (file.why()) } } }
-        }
-    }
+    html! { @if !files.is_empty() { div.notice.caution {
+        p { strong { "Left out of the change" } }
+        ul { @for file in files { li { code { (file.path) } " " (file.why()) } } }
+    } } }
 }
 
 /// A page that has nothing to show says how to fill it.
@@ -44,12 +50,60 @@ pub fn empty(what: &str, how: Markup) -> Markup {
     html! { div.empty { p { strong { (what) } } p.quiet { (how) } } }
 }
 
-pub fn table(label: &str, header: &[&str], rows: Markup) -> Markup {
+/// A table whose rows each have a key, so that a refresh knows them. On a phone a row becomes a block of its cells.
+pub fn table<const N: usize>(
+    label: &str,
+    header: [&str; N],
+    rows: impl IntoIterator<Item = (String, [Markup; N])>,
+) -> Markup {
     html! {
-        div.table role="region" aria-label=(label) tabindex="0" {
-            table { thead { tr { @for name in header { th scope="col" { (name) } } } } tbody { (rows) } }
+        div.table id=(live::id(&label)) {
+            table aria-label=(label) {
+                thead { tr { @for name in header { th scope="col" { (name) } } } }
+                tbody data-rows { @for (key, cells) in rows {
+                    tr id=(live::id(&(label, key))) { @for (name, cell) in header.iter().zip(cells) { td data-label=(name) { (cell) } } }
+                } }
+            }
         }
     }
+}
+
+/// One page of a long list. No list is cut without a way to the rest.
+pub struct Paging {
+    pub number: usize,
+    pub size: usize,
+}
+
+impl Paging {
+    pub fn of(visit: &Visit, size: usize) -> Result<Self> {
+        Ok(Self { number: visit.fields.parsed::<u16>("page")?.unwrap_or(0).into(), size })
+    }
+
+    pub fn offset(&self) -> usize {
+        self.number * self.size
+    }
+
+    pub fn part_of<'a, T>(&self, all: &'a [T]) -> &'a [T] {
+        all.chunks(self.size).nth(self.number).unwrap_or_default()
+    }
+
+    /// The links to the pages beside this one, in a list of `total` entries.
+    pub fn links(&self, visit: &Visit, total: usize) -> Markup {
+        let link = |number: usize| visit.here_with(&[("page", &number.to_string())]);
+        let end = total.min(self.offset() + self.size);
+        html! { @if self.number > 0 || end < total { nav.paging aria-label="Pages" {
+            @if self.number > 0 { a href=(link(self.number - 1)) { "← Previous" } }
+            span.quiet { (end.min(self.offset() + 1)) "–" (end) " of " (words::number(total as u64)) }
+            @if end < total { a href=(link(self.number + 1)) { "Next →" } }
+        } } }
+    }
+}
+
+/// Links to the views of one thing: each with its address, its name, and whether it is the one shown.
+pub fn tabs(label: &str, tabs: impl IntoIterator<Item = (String, String, bool)>) -> Markup {
+    html! { nav.tabs aria-label=(label) {
+        @for (url, name, is_shown) in tabs { a href=(url) aria-current=[is_shown.then_some("page")] { (name) } }
+    } }
 }
 
 /// Named facts in a row, without those that are unset.
@@ -57,12 +111,17 @@ pub fn facts<'a>(facts: impl IntoIterator<Item = (&'a str, Option<Markup>)>) -> 
     html! { dl.facts { @for (name, fact) in facts { @if let Some(fact) = fact { div { dt { (name) } dd { (fact) } } } } } }
 }
 
+/// Text as a fact, unless it is empty.
+pub fn fact(text: impl AsRef<str>) -> Option<Markup> {
+    Some(text.as_ref()).filter(|text| !text.is_empty()).map(|text| html! { (text) })
+}
+
 pub fn failure(error: &ErrorView) -> Markup {
     html! {
         div.notice.problem {
-            p { @if !error.step.is_root() { code { (error.step) } ": " } (error.message) }
-            @if let Some(hint) = &error.hint { p { (hint) } }
-            @if let Some(stderr) = &error.stderr { (text::plain(stderr)) }
+            p { @if !error.step.is_root() { code { (error.step) } ": " } (text::inline(&error.message)) }
+            @if let Some(hint) = &error.hint { p.quiet { (text::inline(&text::sentence(hint))) } }
+            @if let Some(stderr) = &error.stderr { (text::output(stderr)) }
         }
     }
 }
@@ -76,41 +135,29 @@ pub fn select(label: &str, name: &str, chosen: &str, options: impl IntoIterator<
     }
 }
 
-/// A drop-down list of workspaces. With no `chosen`, the page covers them all.
+/// A drop-down list of workspaces, if there are several. With no `chosen`, the page covers them all.
 pub fn workspace_select(visit: &Visit, chosen: Option<&Workspace>) -> Result<Markup> {
+    let workspaces = visit.workspaces()?;
+    if workspaces.len() < 2 {
+        return Ok(Markup::default());
+    }
     let all = if chosen.is_none() { Some((String::new(), "All".to_owned())) } else { None };
-    let each = visit.workspaces()?.into_iter().map(|workspace| (workspace.id.clone(), workspace.name()));
+    let each = workspaces.into_iter().map(|workspace| (workspace.id.clone(), workspace.name()));
     let chosen = chosen.map(|workspace| workspace.id.as_str()).or(visit.fields.get("workspace"));
     Ok(select("Workspace", "workspace", chosen.unwrap_or_default(), all.into_iter().chain(each)))
 }
 
+/// A form that narrows the page, unless there is nothing to choose.
 pub fn filters(content: Markup) -> Markup {
-    html! { form.filters method="get" { (content) button { "Show" } } }
+    html! { @if !content.0.is_empty() { form.filters #filters method="get" { (content) button { "Show" } } } }
 }
 
 /// The way to another workspace, where there is one.
 pub fn workspace_switch(visit: &Visit, current: &Workspace) -> Result<Markup> {
-    Ok(html! { @if visit.workspaces()?.len() > 1 { (filters(workspace_select(visit, Some(current))?)) } })
+    Ok(filters(workspace_select(visit, Some(current))?))
 }
 
 /// `path` in `workspace`.
 pub fn within(workspace: &Workspace, path: &str) -> String {
     format!("{path}?workspace={}", workspace.id)
-}
-
-/// A reviewer's verdict: that of a loop's turn, or of an agent that reports `findings`.
-pub fn review(review: &Value) -> Markup {
-    html! {
-        div.review {
-            p {
-                (status(if review["approved"] == true { "approved" } else { "rejected" })) " "
-                strong { (review["agent"].as_str().unwrap_or_default()) }
-                @if let Some(round) = review["iteration"].as_u64() { span.quiet { " · round " (round) } }
-            }
-            @let findings = review["findings"].as_array().into_iter().flatten();
-            @for said in [&review["feedback"], &review["summary"]].into_iter().chain(findings).filter_map(Value::as_str) {
-                (text::markdown(said))
-            }
-        }
-    }
 }

@@ -148,6 +148,10 @@ impl AuditEvent {
                 }
                 texts.extend([&mut decision.comment, &mut decision.decided_by]);
                 texts.extend(&mut decision.tree);
+                for comment in &mut decision.line_comments {
+                    texts.extend([&mut comment.path, &mut comment.text]);
+                    texts.extend(&mut comment.quote);
+                }
             }
             Self::HostRefused { host, port: _, is_local: _ } => texts.push(host),
             Self::HostListed { host, standing: _, by } => texts.extend([host, by]),

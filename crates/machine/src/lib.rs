@@ -31,7 +31,7 @@ mod usage;
 
 pub use audit::AuditEvent;
 pub use command::{Command, Standing};
-pub use decision::{DecisionKind, HumanDecision};
+pub use decision::{DecisionKind, HumanDecision, LineComment, Side};
 pub use event::{Entry, Evaluation, Event};
 pub use evidence::{CheckEvidence, CheckPlace, DeliveryEvidence, DeliveryWay, Evidence, ReviewEvidence};
 pub use files::*;

@@ -141,6 +141,24 @@ impl Error {
         self
     }
 
+    /// Names the field of a request that the error is about, so that a form can show it there.
+    pub fn about(self, field: &str) -> Self {
+        self.detail("field", field)
+    }
+
+    /// The field that it is about, and what is wrong with that.
+    pub fn faulty_field(&self) -> Option<(&str, &str)> {
+        let details = &self.particulars.as_ref()?.details;
+        Some((
+            details.get("field")?.as_str()?,
+            details.get("reason").and_then(|it| it.as_str()).unwrap_or(&self.message),
+        ))
+    }
+
+    pub fn code(&self) -> Option<ErrorCode> {
+        self.particulars.as_ref()?.code
+    }
+
     /// A mistake in one field of a request.
     pub fn field(field: &str, reason: impl ToString) -> Self {
         let reason = reason.to_string();

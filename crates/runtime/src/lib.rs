@@ -31,6 +31,7 @@ pub mod tasks;
 #[cfg(test)]
 mod tests;
 pub mod tools;
+mod version;
 
 use std::sync::Arc;
 
@@ -44,6 +45,7 @@ pub use home::{Home, entries};
 pub use random::random_hex;
 pub use runs::words;
 pub use runtime::{Background, Runtime, Surroundings};
+pub use version::{require_version, version_of};
 
 impl Runtime {
     /// Opens the store in `home`, with the system's clock.

@@ -176,7 +176,7 @@ impl ScriptedReply {
             (Some(true), None) => Verdict::Approve,
         };
         let by = self.output.as_ref().and_then(|output| output["decided_by"].as_str()).unwrap_or("tester");
-        let decision = Decision { step: None, question: None, verdict, comment: fields.string("comment") };
+        let decision = Decision { comment: fields.string("comment"), ..Decision::of(verdict) };
         let tree = if quiz.is_none() { Some(TREE) } else { None };
         let judged = decision.judge(by, Asked { run: "RUN", step: &pattern.text.as_str().into(), quiz, tree });
         let (output, refusal) = judged.map_err(|why| answers.unwrap_or(fields.field).error(why.message)).ok()?;
@@ -201,7 +201,7 @@ fn answer(field: Field<'_>, pattern: &Pattern) -> Option<Ending> {
         (Verdict::Text(field.text()?.into()), None)
     };
     let asked = Asked { run: "RUN", step: &pattern.text.as_str().into(), quiz: None, tree: None };
-    let judged = Decision { step: None, question: None, verdict, comment }.judge_for_agent("tester", asked);
+    let judged = Decision { comment, ..Decision::of(verdict) }.judge_for_agent("tester", asked);
     let (decision, refusal) = judged.map_err(|why| field.error(why.message)).ok()?;
     let decision = Payload::inline(&json!(decision));
     Some(match refusal {

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
+use jsonschema::error::ValidationErrorKind;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -73,6 +74,19 @@ impl Schema {
         self.source["additionalProperties"] != false
             || self.source["properties"].get(key).is_some()
             || self.source.get("patternProperties").is_some()
+    }
+
+    /// The first key of the object `value` that breaks the schema or is missing, and how.
+    pub fn faulty_key(&self, value: &Value) -> Option<(String, String)> {
+        self.validator().ok()?.iter_errors(value).find_map(|error| {
+            match (error.instance_path().as_str().split('/').nth(1), error.kind()) {
+                (Some(key), _) => Some((key.replace("~1", "/").replace("~0", "~"), error.masked().to_string())),
+                (None, ValidationErrorKind::Required { property }) => {
+                    Some((property.as_str()?.to_owned(), "it is required".to_owned()))
+                }
+                (None, _) => None,
+            }
+        })
     }
 
     fn validator(&self) -> Result<&jsonschema::Validator, &CompileError> {

@@ -118,6 +118,14 @@ impl Task {
         Requirements { task: &self.id, tools: &self.required_tools }
     }
 
+    /// The change by which a person released it for work, unless it has been withdrawn or reworded since.
+    pub fn approval(&self) -> Option<&Change> {
+        let withdraws =
+            |change: &Change| matches!(change.status, Some(Status::Proposed | Status::Someday | Status::Rejected));
+        let since = self.history.iter().rposition(withdraws).map_or(0, |at| at + 1);
+        self.history[since..].iter().find(|change| self.approved && change.by.is_person() && change.status.is_some())
+    }
+
     /// Whether its purpose is to mend a base that fails the check.
     pub fn mends_base(&self) -> bool {
         self.tags.iter().any(|tag| tag == "mends-base")

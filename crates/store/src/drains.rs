@@ -23,6 +23,16 @@ pub struct Drain {
 }
 
 impl Drain {
+    /// Its budget, with each limit that it has raised to that of `to`.
+    pub fn raised_to(&self, to: Budget) -> Budget {
+        let old = self.budget;
+        Budget {
+            max_cost_usd: old.max_cost_usd.map(|old| old.max(to.max_cost_usd.unwrap_or(old))),
+            max_tokens: old.max_tokens.map(|old| old.max(to.max_tokens.unwrap_or(old))),
+            max_duration_seconds: old.max_duration_seconds.map(|old| old.max(to.max_duration_seconds.unwrap_or(0))),
+        }
+    }
+
     fn from_row(row: &Row) -> rusqlite::Result<Self> {
         Ok(Self {
             id: row.get("id")?,
@@ -57,12 +67,8 @@ impl Store {
     /// Raises each limit of the drain to that of `to`, where that is higher.
     pub fn raise_drain(&self, id: &str, to: Budget) -> Result<()> {
         self.write(|tx| {
-            let Some(Drain { budget: old, .. }) = find(tx, id)? else { return Ok(()) };
-            let raised = Budget {
-                max_cost_usd: old.max_cost_usd.map(|old| old.max(to.max_cost_usd.unwrap_or(old))),
-                max_tokens: old.max_tokens.map(|old| old.max(to.max_tokens.unwrap_or(old))),
-                max_duration_seconds: old.max_duration_seconds.map(|old| old.max(to.max_duration_seconds.unwrap_or(0))),
-            };
+            let Some(drain) = find(tx, id)? else { return Ok(()) };
+            let raised = drain.raised_to(to);
             tx.run("UPDATE drains SET budget = ? WHERE id = ?", (Json(raised), id)).map(drop)
         })
     }

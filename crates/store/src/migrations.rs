@@ -24,6 +24,7 @@ const MIGRATIONS: &[&[&str]] = &[
         include_str!("migrations/2/budgets.sql"),
         include_str!("migrations/2/drains.sql"),
         include_str!("migrations/2/hosts.sql"),
+        include_str!("migrations/2/sessions.sql"), // sessions, requests
     ],
 ];
 

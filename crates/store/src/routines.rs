@@ -17,6 +17,8 @@ pub struct RoutineState {
     pub retries: u32,
     /// Why the latest slot started no run.
     pub note: Option<String>,
+    /// Whether that was an error, and not a slot that was skipped.
+    pub has_failed: bool,
 }
 
 impl Store {

@@ -99,6 +99,20 @@ impl Store {
         })
     }
 
+    /// The events that settled the run's questions, oldest first.
+    pub fn answers(&self, run: RunKey) -> Result<Vec<Entry>> {
+        let sql = "SELECT at, body FROM signals WHERE run = ? AND question IS NOT NULL ORDER BY key";
+        self.read().all(sql, [run.0], |row| Ok(Entry { at: row.get(0)?, event: row.get::<_, Json<_>>(1)?.0 }))
+    }
+
+    /// How many cancellations, resumes and new budgets have been posted for the run.
+    pub fn times_directed(&self, run: RunKey) -> Result<u32> {
+        let sql =
+            "SELECT count(*) FROM signals WHERE run = ? AND (body IN (?, ?) OR body -> '$.budget_set' IS NOT NULL)";
+        let params = (run.0, Json(Event::CancelRequested), Json(Event::Resumed));
+        Ok(self.read().first(sql, params, |row| row.get(0))?.unwrap_or_default())
+    }
+
     /// The event that settled a question, if one has.
     pub fn answer_to(&self, run: RunKey, question: u64) -> Result<Option<Event>> {
         let sql = "SELECT body FROM signals WHERE run = ? AND question = ?";

@@ -77,6 +77,11 @@ impl Store {
         })
     }
 
+    /// What a run's own launches spent, without the runs below it.
+    pub fn spent_by(&self, run: RunKey) -> Result<Usage> {
+        Ok(self.read().first(&format!("SELECT {SUMS} FROM spend WHERE run = ?"), [run.0], sums)?.unwrap_or_default())
+    }
+
     /// What the run shares with those above and below it.
     pub fn shared_budget(&self, run: &Run, now: Millis) -> Result<SharedBudget> {
         let connection = self.read();

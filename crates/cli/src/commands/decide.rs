@@ -1,5 +1,6 @@
 //! `rondo approve`, `rondo reject` and `rondo answer`.
 
+use rondo_machine::{LineComment, Side};
 use rondo_runtime::runs::{self, Decided, Decision, Verdict};
 use rondo_runtime::{Caller, Error, Result, Run};
 
@@ -25,8 +26,21 @@ struct Common {
     /// Kept in the step's output, where later steps can read it
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     comment: Option<String>,
+    /// A comment on one line of the change, such as `src/lib.rs:12: Name this`. May be repeated
+    #[arg(long, value_name = "FILE:LINE: TEXT", value_parser = line_comment)]
+    line: Vec<LineComment>,
     #[command(flatten)]
     detach: Detach,
+}
+
+/// Reads `FILE:LINE: TEXT`. The file's name may have colons of its own.
+fn line_comment(given: &str) -> Result<LineComment, &'static str> {
+    let read = |(at, _): (usize, &str)| {
+        let (line, text) = given.get(at + 1..)?.split_once(':')?;
+        let (path, text) = (given[..at].to_owned(), text.trim_start().to_owned());
+        Some(LineComment { path, line: line.parse().ok()?, side: Side::New, text, quote: None })
+    };
+    given.match_indices(':').find_map(read).ok_or("write it as `FILE:LINE: TEXT`")
 }
 
 fn decide(args: Common, verdict: Verdict, global: Global) -> Result<Exit> {
@@ -40,7 +54,8 @@ fn decide_with(
     decide: impl FnOnce(&Caller, &Run, &Decision) -> Result<Decided>,
 ) -> Result<Exit> {
     let app = global.open()?;
-    let decision = Decision { step: args.step, question: args.question, verdict, comment: args.comment };
+    let decision =
+        Decision { step: args.step, question: args.question, verdict, comment: args.comment, line_comments: args.line };
     match decide(&app.caller, &app.find_run(&args.run.name)?, &decision)? {
         Decided::Accepted(handle) => args.detach.finish(&app, handle),
         Decided::Outdated(handle) => {

@@ -162,7 +162,7 @@ fn execute(folder: &Path, program: &str, arguments: &[&str]) -> Result<Output> {
 
 /// Approves the waiting run in the demo's own name, and drives it on.
 fn approve(app: &App, run: &Run, question: u64) -> Result<Run> {
-    let decision = Decision { step: None, question: Some(question), verdict: Verdict::Approve, comment: None };
+    let decision = Decision { question: Some(question), ..Decision::of(Verdict::Approve) };
     let demo = Caller::local(app.caller.runtime(), "rondo demo");
     let (Decided::Accepted(handle) | Decided::Outdated(handle)) = runs::decide(&demo, run, &decision)?;
     drive::drive(app, handle, None)

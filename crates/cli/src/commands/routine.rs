@@ -60,8 +60,8 @@ fn row(view: &RoutineView) -> [Text; 6] {
         Text::from(&view.name),
         Text::from(&view.job),
         Text::from(&view.cron),
-        Text::from(view.status.name()),
+        Text::from(if view.problem.is_some() { "failing" } else { view.status.name() }),
         view.next_firing.map(format::time).unwrap_or_default().into(),
-        Text::join(last_run.chain(view.note.iter().map(Text::from)), "; "),
+        Text::join(last_run.chain(view.problem.as_ref().or(view.note.as_ref()).map(Text::from)), "; "),
     ]
 }

@@ -34,7 +34,12 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
         limit: args.limit.to_fetch(),
         ..RunFilter::default()
     };
-    let runs: Vec<_> = runs::list(&app.caller, &filter)?.iter().map(RunSummary::from).collect();
+    let found = runs::list(&app.caller, &filter)?;
+    let runs: Vec<_> = found.iter().map(RunSummary::from).collect();
+    let mut own = HashMap::new();
+    for run in found.iter().filter(|run| !global.json && !run.usage.is_zero()) {
+        own.insert(&run.id, runs::own_usage(&app.caller, run)?.into());
+    }
     let workspaces = if args.all { access::workspaces(&app.caller)? } else { Vec::new() };
     let roots: HashMap<_, _> = workspaces.iter().map(|it| (&it.id, it.root.display().to_string())).collect();
     let row = |run: &RunSummary| {
@@ -44,7 +49,7 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
             format::status(run.status),
             format::time(run.created_at).into(),
             format::run_time(run).into(),
-            format::cost(run.usage).into(),
+            format::own_cost(own.get(&run.id).copied().unwrap_or(run.usage), run.usage).into(),
             roots.get(&run.workspace_id).map(Text::from).unwrap_or_default(),
         ]
     };

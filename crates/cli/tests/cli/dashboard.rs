@@ -26,7 +26,19 @@ impl Browser {
     }
 
     pub fn submit(&self, path: &str, fields: &str) -> Answer {
-        self.client.send("POST", path, Some(&format!("form_token={}&{fields}", self.form_token)))
+        self.client.send("POST", path, Some(&format!("form_token={}&once=1&{fields}", self.form_token)))
+    }
+
+    /// The field that names the version of what the form for `action` on `page` is shown with.
+    pub fn seen(&self, page: &str, action: &str) -> String {
+        let page = self.client.get(page).text;
+        let form = page.split_once(&format!(r#"{action}" data-draft"#)).unwrap_or_else(|| panic!("{page}")).1;
+        format!("seen={}", form.split(r#"name="seen" value=""#).nth(1).unwrap().split('"').next().unwrap())
+    }
+
+    /// The path of the first review in the inbox.
+    pub fn review(&self) -> Option<String> {
+        self.client.get("/").text.split('"').find(|part| part.contains("/review/")).map(String::from)
     }
 }
 
@@ -74,29 +86,15 @@ fn a_form_needs_its_token_and_the_role_of_the_api() {
     assert_eq!(viewer.submit(&decide, "verdict=approve").status, 403);
     assert_eq!(approver.submit(&format!("{run}/cancel"), "").status, 403);
     let operator = Browser::with_token(&server, &project.token(&["--user", "ada"]));
-    assert_eq!(operator.submit(&format!("{run}/resume"), "max_cost_usd=-1").status, 422);
-    assert_eq!(operator.submit(&format!("{run}/resume"), "max_cost_usd=inf").status, 422);
+    assert_eq!(operator.submit(&format!("{run}/budget"), "seen=1&budget.max_cost_usd=-1").status, 422);
+    assert_eq!(operator.submit(&format!("{run}/budget"), "seen=1&budget.max_cost_usd=inf").status, 422);
+    assert_eq!(operator.submit(&decide, "verdict=approve").status, 422, "it must name its question");
     assert_eq!(project.show("last")["status"], "waiting");
 
-    assert_eq!(approver.submit(&decide, "verdict=approve").status, 303);
+    let seen = approver.seen(&approver.review().unwrap(), "/decide");
+    assert_eq!(approver.submit(&decide, &format!("{seen}&verdict=approve")).status, 303);
     assert_eq!(project.wait_for_status("last", "completed")["output"]["decided_by"], "approver");
-    approver.submit(&decide, "verdict=reject");
-    assert!(approver.client.get(&run).text.contains("already decided"));
-}
-
-#[test]
-fn an_approval_of_files_that_have_changed_is_refused_and_says_so() {
-    let project = project();
-    let (run, server) = (waiting(&project), project.serve());
-    let browser = Browser::with_token(&server, &project.token(&["--user", "ada"]));
-    project.write("late.txt", "changed after the question\n");
-    browser.submit(&format!("{run}/decide"), "verdict=approve");
-    project.wait_for_status("last", "waiting");
-    let page = browser.client.get(&run).text;
-    assert!(
-        page.contains("The files changed after you were asked") && page.contains("+changed after the question"),
-        "{page}"
-    );
+    assert!(operator.submit(&decide, &format!("{seen}&verdict=reject")).text.contains("already approved by approver"));
 }
 
 #[test]
@@ -139,7 +137,7 @@ fn an_operator_disables_a_stored_activity_and_sees_that_in_its_history() {
         server.post("activities", json!({"name": "Ask", "description": "", "type": "quiz", "config": quiz})).is(201);
     let page = format!("/catalog/activity/{}", created["id"].as_str().unwrap());
     let operator = Browser::with_token(&server, &project.token(&["--user", "alice"]));
-    assert_eq!(operator.submit(&format!("{page}/status"), "status=disabled").status, 303);
+    assert_eq!(operator.submit(&format!("{page}/status"), "seen=active&status=disabled").status, 303);
     let shown = operator.client.get(&page).text;
     assert!(shown.contains("<strong>disabled</strong>") && shown.contains(">Enable</button>"), "{shown}");
     assert!(operator.client.get("/catalog").text.contains(&page));

@@ -25,6 +25,7 @@ mod journals;
 mod landing;
 mod layout;
 mod limits;
+mod line_comments;
 mod loops;
 mod manual;
 mod mcp_servers;

@@ -10,7 +10,7 @@ use rondo_testkit::Project;
 /// Patterns for what differs between two runs of a test, each with its replacement.
 const FILTERS: [(&str, &str); 9] = [
     (r"\d{4}-\d\d-\d\dT[\d:.]+Z", "[timestamp]"),
-    (r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d", "[date and the time]"),
+    (r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d UTC", "[date, time and a zone]"),
     (r"\d{4}-\d\d-\d\d", "[the date]"),
     // In a table, `12s` is followed by one more space than `1.2s` is.
     (r"\b\d\ds   ", "[1s]  "),

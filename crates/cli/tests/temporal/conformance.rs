@@ -20,6 +20,7 @@ macro_rules! cases {
 pub mod changes;
 mod conversations;
 mod notify;
+mod reviews;
 
 cases! {
     blocks_conditions_and_templates

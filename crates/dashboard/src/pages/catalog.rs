@@ -3,17 +3,18 @@
 use maud::{Markup, html};
 use rondo_runtime::access::Role;
 use rondo_runtime::definitions::library::{DefinitionStatus, Editor, Library};
-use rondo_runtime::runs::RunSummary;
-use rondo_runtime::{Error, Result, RunFilter, Subject, Workspace, definitions};
+use rondo_runtime::{Error, Result, RunFilter, Subject, Workspace, definitions, require_version};
 use rondo_spec::catalog::{Catalog, Definition, DefinitionKind};
 use serde_json::{Value, json};
 
 use super::run::Graph;
 use super::{runs, start};
+use crate::form::{Done, Form, Sent};
 use crate::layout::Page;
-use crate::visit::{Done, Visit};
-use crate::widgets::within;
-use crate::{text, widgets};
+use crate::live;
+use crate::show::text;
+use crate::visit::Visit;
+use crate::widgets::{self, Paging, within};
 
 const SECTIONS: [(DefinitionKind, &str); 3] =
     [(DefinitionKind::Job, "Jobs"), (DefinitionKind::Activity, "Activities"), (DefinitionKind::Persona, "Personas")];
@@ -24,8 +25,6 @@ const STATUSES: [(DefinitionStatus, &str); 3] = [
     (DefinitionStatus::Disabled, "Disable"),
     (DefinitionStatus::Archived, "Archive"),
 ];
-/// How many of a definition's latest changes are shown.
-const CHANGES: u32 = 20;
 
 pub fn list(visit: &Visit) -> Result<Page> {
     let workspace = visit.workspace()?;
@@ -43,7 +42,7 @@ pub fn list(visit: &Visit) -> Result<Page> {
             } } }
         }
     };
-    Ok(Page::new("Catalog", body))
+    Ok(Page::new("Catalog", body).still())
 }
 
 /// The definitions of one kind, with the built-ins last.
@@ -64,7 +63,7 @@ pub fn show(visit: &Visit) -> Result<Page> {
     let library = Library::open(&visit.caller, &workspace)?;
     let job = catalog.job(&definition.id).ok();
     let body = html! {
-        (text::markdown(definition.description()))
+        (text::prose(definition.description()))
         (widgets::facts([
             ("Kind", Some(html! { (definition.type_name().unwrap_or(definition.kind.noun())) })),
             ("From", Some(html! { code { (definition.origin.path) } })),
@@ -72,7 +71,7 @@ pub fn show(visit: &Visit) -> Result<Page> {
         @if definition.kind == DefinitionKind::Activity { (status_buttons(visit, &workspace, &library, definition)?) }
         @for mistake in &mistakes { div.notice.problem[mistake.is_error()] { (text::plain(&mistake.render(false))) } }
         @if job.is_some_and(|job| !job.disabled && !job.subroutine) && visit.may(Role::Operator) {
-            @if let Some(job) = job { section.card { h2 { "Start a run" } (start::form(visit, &workspace, &definition.id, job)) } }
+            section.card { h2 { "Start a run" } (live::part(start::form(visit, &workspace, &catalog, definition))) }
         }
         div.columns {
             @if let Some(job) = job { section { h2 { "Steps" } (Graph::of_definition(&job.steps).job()) } }
@@ -82,9 +81,9 @@ pub fn show(visit: &Visit) -> Result<Page> {
             }
         }
         @if job.is_some() { (latest_runs(visit, &workspace, &definition.name)?) }
-        (history(&library, definition)?)
+        (history(visit, &library, definition)?)
     };
-    Ok(Page::new(&definition.name, body).under(within(&workspace, "/catalog"), "Catalog"))
+    Ok(Page::new(&definition.name, body).under(within(&workspace, "/catalog"), "Catalog").still())
 }
 
 fn status_buttons(visit: &Visit, workspace: &Workspace, library: &Library, definition: &Definition) -> Result<Markup> {
@@ -94,15 +93,22 @@ fn status_buttons(visit: &Visit, workspace: &Workspace, library: &Library, defin
         @if status == record.status { span { (widgets::status(&name)) } }
         @else if library.is_editable(record) { button name="status" value=(name) { (label) } }
     } };
-    Ok(visit.form(&url(workspace, definition, "/status"), "buttons", buttons))
+    let seen = name_of(json!(record.status));
+    if !visit.may(Role::Operator) {
+        return Ok(widgets::status(&seen));
+    }
+    Ok(Form::new(Role::Operator, url(workspace, definition, "/status"), seen).class("buttons").around(visit, buttons))
 }
 
-pub fn set_status(visit: &Visit) -> Result<Done> {
+pub fn set_status(visit: &Visit, sent: Sent) -> Result<Done> {
     let (workspace, id) = (visit.workspace()?, visit.segment("id"));
     let name = visit.fields.get("status").unwrap_or_default();
     let status = serde_json::from_value(name.into()).map_err(|_| Error::invalid("the form did not name a status"))?;
-    let id = Editor::open(&visit.caller, &workspace)?.set_activity_status(id, status)?;
-    Ok(Done::new(within(&workspace, &format!("/catalog/activity/{id}")), format!("It is now {name}.")))
+    let editor = Editor::open(&visit.caller, &workspace)?;
+    let current = Library::open(&visit.caller, &workspace)?.find(DefinitionKind::Activity, id)?.status;
+    require_version("its status", sent.seen, &name_of(json!(current)))?;
+    let id = editor.set_activity_status(id, status)?;
+    Ok(Done::new(format!("It is now {name}.")).at(within(&workspace, &format!("/catalog/activity/{id}"))))
 }
 
 /// The name under which an enum's variant is stored.
@@ -110,17 +116,19 @@ fn name_of(variant: Value) -> String {
     variant.as_str().unwrap_or_default().into()
 }
 
-fn history(library: &Library, definition: &Definition) -> Result<Markup> {
-    let entries = library.changelog(definition.kind, &definition.id, 0, CHANGES)?.changes;
+fn history(visit: &Visit, library: &Library, definition: &Definition) -> Result<Markup> {
+    let paging = Paging::of(visit, 20)?;
+    let log = library.changelog(definition.kind, &definition.id, paging.offset() as u32, paging.size as u32)?;
+    let entries = log.changes;
     Ok(html! { @if !entries.is_empty() { h2 { "History" } @for (_, change) in &entries {
-        div.review {
-            p {
+        details.card {
+            summary {
                 strong { (name_of(json!(change.change_type))) }
                 span.quiet { " by " (change.actor_id) ", " (widgets::time(change.changed_at)) }
             }
             @if !change.diff.is_empty() { (text::value(&change.diff.clone().into())) }
         }
-    } } })
+    } } (paging.links(visit, log.total as usize)) })
 }
 
 fn latest_runs(visit: &Visit, workspace: &Workspace, job: &str) -> Result<Markup> {
@@ -130,7 +138,7 @@ fn latest_runs(visit: &Visit, workspace: &Workspace, job: &str) -> Result<Markup
         limit: Some(10),
         ..RunFilter::default()
     };
-    let latest: Vec<_> = rondo_runtime::runs::list(&visit.caller, &filter)?.iter().map(RunSummary::from).collect();
+    let latest = rondo_runtime::runs::list(&visit.caller, &filter)?;
     Ok(html! { @if !latest.is_empty() { h2 { "Latest runs" } (runs::table(visit, "Latest runs", &latest)?) } })
 }
 

@@ -1,11 +1,18 @@
 //! One module for each page, with the actions of its forms.
 
 pub mod catalog;
+pub mod decide;
+pub mod hosts;
 pub mod inbox;
+pub mod landing;
+mod reports;
+pub mod review;
 pub mod routines;
 pub mod run;
 pub mod runs;
 pub mod sign_in;
 pub mod start;
+pub mod step;
+pub mod task;
 pub mod tasks;
 pub mod usage;

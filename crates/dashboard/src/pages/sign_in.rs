@@ -2,22 +2,29 @@
 
 use axum::body::Bytes;
 use axum::extract::{RawQuery, State};
-use axum::http::{StatusCode, header};
-use axum::response::{IntoResponse, Redirect, Response};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{AppendHeaders, IntoResponse, Redirect, Response};
 use maud::html;
-use rondo_runtime::Result;
+use rondo_runtime::{Result, access};
 
 use crate::fields::Fields;
+use crate::form::{Done, Sent};
 use crate::layout::{self, html_response};
 use crate::state::Dashboard;
-use crate::visit::{Done, Visit};
+use crate::visit::Visit;
 
 /// Signs in with the code of a link. Without a code, it shows the form.
-pub async fn with_link(State(dashboard): State<Dashboard>, RawQuery(query): RawQuery) -> Response {
+pub async fn with_link(State(dashboard): State<Dashboard>, RawQuery(query): RawQuery, headers: HeaderMap) -> Response {
     let query = Fields::parse(query.unwrap_or_default().as_bytes());
-    let Some(code) = query.get("code") else { return form(StatusCode::OK, None) };
-    let cookie = dashboard.sessions.begin_with_link(code);
-    respond(cookie, "This link has been used, or is from an earlier start of the server.")
+    let wanted = dashboard.sessions.page_to_return_to(&headers);
+    let Some(code) = query.get("code") else { return form(StatusCode::OK, None, wanted.as_deref()) };
+    let cookie = tokio::task::block_in_place(|| dashboard.sessions.begin_with_link(&dashboard.runtime, code));
+    respond(
+        &dashboard,
+        cookie,
+        wanted.as_deref(),
+        "This link has been used, or is from an earlier start of the server.",
+    )
 }
 
 /// Signs in with the token in the form.
@@ -25,32 +32,44 @@ pub async fn with_token(State(dashboard): State<Dashboard>, body: Bytes) -> Resp
     let fields = Fields::parse(&body);
     let secret = fields.get("token").unwrap_or_default().trim();
     let cookie = tokio::task::block_in_place(|| dashboard.sessions.begin_with_token(&dashboard.runtime, secret));
-    respond(cookie, "That token is unknown, revoked or a worker's.")
+    respond(&dashboard, cookie, fields.back(), "That token is unknown, revoked or a worker's.")
 }
 
-pub fn sign_out(visit: &Visit) -> Result<Done> {
-    visit.dashboard.sessions.end(&visit.session);
-    Ok(Done::new("/sign-in", "Signed out."))
+pub fn sign_out(visit: &Visit, _: Sent) -> Result<Done> {
+    let end = if visit.fields.get("everywhere").is_some() { access::end_all_sessions } else { access::end_session };
+    end(&visit.dashboard.runtime, &visit.session.secret)?;
+    Ok(Done::new("Signed out.").at("/sign-in"))
 }
 
-/// Sets the new session's cookie and leads to the inbox. With no session, it shows the form with `refusal`.
-fn respond(cookie: Result<Option<String>>, refusal: &str) -> Response {
+/// The answer to a request without a session. Signing in, either way, then leads to the page that was `wanted`.
+pub fn ask(dashboard: &Dashboard, wanted: Option<&str>) -> Response {
+    let remembered = wanted.map(|page| (header::SET_COOKIE, dashboard.sessions.return_cookie(Some(page))));
+    (AppendHeaders(remembered), form(StatusCode::UNAUTHORIZED, None, wanted)).into_response()
+}
+
+/// Sets the new session's cookie and leads on. With no session, it shows the form with `refusal`.
+fn respond(dashboard: &Dashboard, cookie: Result<Option<String>>, wanted: Option<&str>, refusal: &str) -> Response {
     match cookie {
-        Ok(Some(cookie)) => ([(header::SET_COOKIE, cookie)], Redirect::to("/")).into_response(),
-        Ok(None) => form(StatusCode::UNAUTHORIZED, Some(refusal)),
-        Err(error) => form(StatusCode::INTERNAL_SERVER_ERROR, Some(&error.message)),
+        Ok(Some(cookie)) => {
+            let cookies = [cookie, dashboard.sessions.return_cookie(None)].map(|cookie| (header::SET_COOKIE, cookie));
+            (AppendHeaders(cookies), Redirect::to(wanted.unwrap_or("/"))).into_response()
+        }
+        Ok(None) => form(StatusCode::UNAUTHORIZED, Some(refusal), wanted),
+        Err(error) => form(StatusCode::INTERNAL_SERVER_ERROR, Some(&error.message), wanted),
     }
 }
 
 /// The page that asks for a token.
-pub fn form(status: StatusCode, problem: Option<&str>) -> Response {
+fn form(status: StatusCode, problem: Option<&str>, wanted: Option<&str>) -> Response {
     let body = html! {
         main.sign-in {
+            img src="/assets/icon.svg" alt="" width="36" height="36";
             h1 { "Sign in to Rondo" }
             @if let Some(problem) = problem { p.notice.problem role="alert" { (problem) } }
             p.quiet { "Open the link that " code { "rondo serve" } " printed, or paste a token from "
                 code { "rondo token create --user NAME" } "." }
             form.fields method="post" action="/sign-in" {
+                input type="hidden" name="back" value=[wanted];
                 label { "Token" input type="password" name="token" required autocomplete="off"; }
                 button.primary { "Sign in" }
             }

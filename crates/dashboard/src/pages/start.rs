@@ -1,88 +1,155 @@
-//! Starting a job from a form that is built from its input schema and its defaults.
+//! Starting a job from a form that is built from the input that it takes.
 
 use maud::{Markup, html};
-use rondo_runtime::runs::{self, Input, NewRun};
-use rondo_runtime::{Result, Workspace, definitions};
-use rondo_spec::job::Job;
+use rondo_runtime::access::Role;
+use rondo_runtime::backlog::SHIP_JOB;
+use rondo_runtime::runs::{self, Input, InputField, NewRun};
+use rondo_runtime::tasks::{self, TaskFilter};
+use rondo_runtime::{Error, Result, Workspace, definitions, require_version, version_of};
+use rondo_spec::catalog::{Catalog, Definition, DefinitionKind};
+use rondo_spec::json;
 use rondo_spec::loops::{Harness, Scope};
+use rondo_spec::task::Status;
 use serde_json::Value;
 
-use crate::visit::{Done, Visit};
-use crate::widgets;
+use crate::form::{Done, Form, Sent, text_area};
+use crate::visit::Visit;
+use crate::widgets::{self, within};
 
-pub fn form(visit: &Visit, workspace: &Workspace, id: &str, job: &Job) -> Markup {
-    let schema = job.input_schema.as_ref().map_or(&Value::Null, |schema| schema.as_json());
-    let declared = schema["properties"].as_object().into_iter().flat_map(|properties| properties.keys());
-    let only_default = job.default_input.keys().filter(|key| schema["properties"].get(key).is_none());
-    let harnesses = Harness::ALL.map(|harness| (harness.name().to_owned(), harness.name().to_owned()));
+pub fn form(visit: &Visit, workspace: &Workspace, catalog: &Catalog, job: &Definition) -> Result<Markup> {
+    if job.name == SHIP_JOB {
+        let filter = TaskFilter { status: vec![Status::Backlog], ..TaskFilter::default() };
+        let backlog = tasks::list(&visit.caller, workspace, &filter)?;
+        return Ok(html! {
+            p { "Ship a task from its own page, which says what that will do and what must be done first. "
+                a href=(within(workspace, "/tasks")) { "All tasks" } }
+            @if !backlog.is_empty() { (super::tasks::table(workspace, &Vec::from_iter(backlog.iter().take(10)))) }
+        });
+    }
+    let fields = fields(visit, workspace, catalog, job)?;
+    let or_default = |names: Vec<String>| {
+        [(String::new(), "Default".into())].into_iter().chain(names.into_iter().map(|it| (it.clone(), it)))
+    };
+    let crews = definitions::config(&visit.caller, workspace)?.crews.into_keys();
     let content = html! {
-        @for key in declared.chain(only_default) {
-            @let required = schema["required"].as_array().is_some_and(|keys| keys.contains(&key.as_str().into()));
-            (field(key, &schema["properties"][key], job.default_input.get(key), required))
-        }
-        // A pipeline declares no input, and its loops are led by `prompt`.
-        @if job.input_schema.is_none() && job.default_input.is_empty() { (field("prompt", &Value::Null, None, false)) }
+        @for field in &fields { (control(field)) }
         details {
-            summary { "Crew, harness and model" }
+            summary { "Crew, model and more input" }
             div.filters {
-                label { "Crew" input name="crew"; }
-                (widgets::select("Harness", "harness", "", [(String::new(), "Default".into())].into_iter().chain(harnesses)))
-                label { "Model" input name="model"; }
+                label { "Crew" input name="crew" list="crews" size="14"; }
+                datalist #crews { @for crew in crews { option value=(crew) {} } }
+                (widgets::select("Harness", "harness", "", or_default(Harness::ALL.map(|it| it.name().to_owned()).into())))
+                label { "Model" input name="model" size="14"; }
             }
+            (text_area("More input, as a JSON object", "input", 2, ""))
         }
         div.buttons { button.primary { "Start" } }
     };
-    visit.form(&widgets::within(workspace, &format!("/catalog/job/{id}/start")), "fields", content)
+    let action = within(workspace, &format!("/catalog/job/{}/start", job.id));
+    Ok(Form::new(Role::Operator, action, version_of(&(job.text(), &fields))).around(visit, content))
 }
 
-/// The control for one key of the input, by its schema and its default.
-fn field(key: &str, schema: &Value, default: Option<&Value>, required: bool) -> Markup {
-    let as_text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-    let (name, shown) =
-        (format!("input.{key}"), default.filter(|value| !value.is_null()).map(as_text).unwrap_or_default());
-    let is = |kind: &str, test: fn(&Value) -> bool| schema["type"] == kind || default.is_some_and(test);
-    let choices = match schema["enum"].as_array() {
-        Some(values) => values.iter().map(as_text).collect(),
-        None if is("boolean", Value::is_boolean) => vec!["true".into(), "false".into()],
-        None => Vec::<String>::new(),
-    };
+fn fields(visit: &Visit, workspace: &Workspace, catalog: &Catalog, job: &Definition) -> Result<Vec<InputField>> {
+    let mut fields = runs::input_fields(&visit.caller, workspace, catalog, &job.id)?;
+    // A job that declares no input, such as a pipeline, is led by `prompt`.
+    if fields.is_empty() {
+        let (description, default) = (None, None);
+        fields.push(InputField {
+            key: "prompt".into(),
+            description,
+            types: Vec::new(),
+            choices: Vec::new(),
+            default,
+            is_required: false,
+        });
+    }
+    Ok(fields)
+}
+
+fn as_text(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+fn takes_text(field: &InputField) -> bool {
+    field.types.is_empty() || field.types.iter().any(|name| name == "string")
+}
+
+/// The control for one key of the input. A number is typed as text too, since a browser drops what it cannot read.
+fn control(field: &InputField) -> Markup {
+    let (name, shown) = (format!("input.{}", field.key), field.default.as_ref().map(as_text).unwrap_or_default());
+    let mut choices = Vec::from_iter(field.choices.iter().map(as_text));
+    if choices.is_empty() && field.types == ["boolean"] {
+        choices = vec!["true".into(), "false".into()];
+    }
     html! {
         label {
             span {
-                (key)
-                @if is("array", Value::is_array) || is("object", Value::is_object) { span.quiet { " (JSON)" } }
-                @if let Some(about) = schema["description"].as_str() { span.quiet { " · " (about) } }
+                (field.key)
+                @if field.is_required { span.quiet { " · required" } }
+                @if choices.is_empty() && !takes_text(field) { span.quiet { " · " (field.types.join(" or ")) } }
+                @if let Some(about) = &field.description { span.quiet { " · " (about) } }
             }
-            @if !choices.is_empty() {
-                select name=(name) required[required] {
-                    @if shown.is_empty() { option value="" { "–" } }
-                    @for choice in &choices { option selected[*choice == shown] { (choice) } }
-                }
-            } @else if is("number", Value::is_number) || schema["type"] == "integer" {
-                input type="number" step="any" name=(name) value=(shown) required[required];
+            @if choices.is_empty() {
+                textarea name=(name) rows=(if field.key == "prompt" { 4 } else { 1 }) spellcheck="false" autocapitalize="off" { "\n" (shown) }
             } @else {
-                textarea name=(name) rows=(if key == "prompt" { 4 } else { 1 }) required[required] { (shown) }
+                select name=(name) {
+                    @if !choices.contains(&shown) { option value=(shown) { @if shown.is_empty() { "–" } @else { (shown) } } }
+                    @for choice in &choices { option value=(choice) selected[*choice == shown] { (choice) } }
+                }
             }
         }
     }
 }
 
-pub fn submit(visit: &Visit) -> Result<Done> {
-    let (workspace, fields) = (visit.workspace()?, &visit.fields);
+/// The input as it was typed. A field that was emptied is empty: it never falls back on its default.
+fn input(visit: &Visit, fields: &[InputField]) -> Result<Input> {
+    let mut input = Input::default();
+    if let Some(more) = visit.fields.get("input").filter(|more| !more.trim().is_empty()) {
+        let Value::Object(values) = json::parse_text(more).map_err(|why| Error::field("input", format!("it {why}")))?
+        else {
+            return Err(Error::field("input", r#"it must be an object, such as {"key": 1}"#));
+        };
+        input.values = values;
+    }
+    for field in fields {
+        let (key, name) = (field.key.clone(), format!("input.{}", field.key));
+        let Some(text) = visit.fields.as_typed(&name) else { continue };
+        let is_untouched = text == field.default.as_ref().map(as_text).unwrap_or_default();
+        match text {
+            _ if is_untouched => {}
+            _ if input.values.contains_key(&key) => {
+                return Err(Error::field(&name, "it is also given under more input"));
+            }
+            "" if !takes_text(field) && field.types.iter().any(|name| name == "null") => {
+                _ = input.values.insert(key, Value::Null)
+            }
+            text => input.text.push((key, text.into())),
+        }
+    }
+    Ok(input)
+}
+
+pub fn submit(visit: &Visit, sent: Sent) -> Result<Done> {
+    let workspace = visit.workspace()?;
     let catalog = definitions::catalog(&visit.caller, &workspace, &[])?;
+    let job = catalog.find(DefinitionKind::Job, visit.segment("id"))?;
+    if job.name == SHIP_JOB {
+        return Err(Error::invalid("a task is shipped from its own page"));
+    }
+    let fields = fields(visit, &workspace, &catalog, job)?;
+    require_version(&format!("the job `{}`", job.name), sent.seen, &version_of(&(job.text(), &fields)))?;
     let new = NewRun {
         // The catalog's own id, so that the path can never name a file.
-        source: catalog.find(rondo_spec::catalog::DefinitionKind::Job, visit.segment("id"))?.id.clone(),
-        input: Input {
-            text: fields.with_prefix("input.").map(|(key, value)| (key.into(), value.into())).collect(),
-            ..Input::default()
-        },
-        crew: fields.parsed("crew")?,
-        scope: Scope { harness: fields.parsed("harness")?, model_id: fields.parsed("model")? },
+        source: job.id.clone(),
+        input: input(visit, &fields)?,
+        crew: visit.fields.parsed("crew")?,
+        scope: Scope { harness: visit.fields.parsed("harness")?, model_id: visit.fields.parsed("model")? },
+        once: Some(format!("form {}", sent.key)),
         ..NewRun::default()
     };
+    if let Some(crew) = &new.crew {
+        definitions::config(&visit.caller, &workspace)?.crew(crew).map_err(|why| Error::field("crew", why))?;
+    }
     let created = runs::create(&visit.caller, &workspace, &new)?;
-    let mut said = vec!["Started.".to_owned()];
-    said.extend(created.warnings.iter().map(|warning| format!("Note: {warning}.")));
-    Ok(Done::new(format!("/runs/{}", created.handle.detach()?.id), said.join(" ")))
+    Ok(Done::new("Started.").noting(&created.warnings).at(format!("/runs/{}", created.handle.detach()?.id)))
 }

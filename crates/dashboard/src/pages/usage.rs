@@ -1,82 +1,67 @@
-//! Cost, tokens, duration and success, by day, job and crew.
+//! Cost, tokens, duration and success: in all, and by day, job and crew.
 
 use jiff::SignedDuration;
 use maud::{Markup, html};
-use rondo_runtime::runs::{self, SpendGroup};
+use rondo_runtime::runs::{self, UsageGroup};
 use rondo_runtime::{Result, words};
 
 use crate::layout::Page;
 use crate::visit::Visit;
 use crate::widgets;
 
-const BARS: usize = 14;
-
-/// Its label, its length, and its value in words.
-type Bar = (String, f64, String);
-
 pub fn show(visit: &Visit) -> Result<Page> {
-    let days = visit.fields.parsed::<u16>("days")?.unwrap_or(14);
-    let since = visit.caller.runtime().now() - i64::from(days) * 86_400_000;
-    // A person who sees only some workspaces gets one at a time.
-    let workspace = if visit.caller.is_limited() { Some(visit.workspace()?.id) } else { visit.chosen_workspace()? };
-    let (caller, workspace) = (&visit.caller, workspace.as_deref());
-    let mut sections = Vec::new();
-    for (title, group) in [("By day", SpendGroup::Day), ("By job", SpendGroup::Job), ("By crew", SpendGroup::Crew)] {
-        let (spend, ends) =
-            (runs::spend(caller, workspace, since, group)?, runs::endings(caller, workspace, since, group)?);
-        if spend.is_empty() && ends.is_empty() {
-            continue;
-        }
-        let cost =
-            spend.iter().map(|row| (row.name.clone(), row.usage.known_cost_usd, widgets::cost(row.usage.into())));
-        let tokens = spend.iter().map(|row| {
-            let tokens = row.usage.input_tokens.saturating_add(row.usage.output_tokens);
-            (row.name.clone(), tokens as f64, words::number(tokens))
-        });
-        let time = ends.iter().map(|row| {
-            (row.name.clone(), row.mean_ms, words::duration(SignedDuration::from_millis(row.mean_ms as i64)))
-        });
-        let success = ends.iter().map(|row| {
-            (
-                row.name.clone(),
-                f64::from(row.completed) / f64::from(row.ended),
-                format!("{} of {}", row.completed, row.ended),
-            )
-        });
-        sections.push(html! { section {
-            h2 { (title) }
-            div.charts {
-                (chart("Cost", cost.collect(), 0.0))
-                (chart("Tokens", tokens.collect(), 0.0))
-                (chart("Mean duration of a run", time.collect(), 0.0))
-                (chart("Runs that completed", success.collect(), 1.0))
-            }
-        } });
-    }
-    let periods = [7, 14, 30, 365].map(|days| (days.to_string(), format!("Last {days} days")));
+    let days = visit.fields.parsed::<u16>("days")?.unwrap_or(30).max(1);
+    let report = runs::usage_report(&visit.caller, visit.chosen_workspace()?.as_deref(), days.into())?;
+    let periods =
+        [1, 7, 30, 365].map(|days| (days.to_string(), if days == 1 { "Today".into() } else { format!("{days} days") }));
+    let (usage, ends) = (report.total.usage, &report.by_job.endings);
+    let (completed, ended) = ends.iter().fold((0, 0), |all, row| (all.0 + row.completed, all.1 + row.ended));
+    let totals = [
+        ("Cost", if usage.is_zero() { "$0.00".into() } else { widgets::cost(usage.into()) }),
+        ("Tokens", words::number(usage.input_tokens.saturating_add(usage.output_tokens))),
+        ("Calls", words::number(report.total.calls.into())),
+        ("Runs that completed", format!("{completed} of {ended}")),
+    ];
     let body = html! {
         (widgets::filters(html! { (widgets::workspace_select(visit, None)?) (widgets::select("Period", "days", &days.to_string(), periods)) }))
-        @if sections.is_empty() {
-            (widgets::empty("No run has ended in this period.", html! { "Start a job from the " a href="/catalog" { "catalog" } "." }))
+        dl.totals { @for (name, total) in totals { div.card { dt { (name) } dd { (total) } } } }
+        @if usage.is_zero() && ended == 0 {
+            (widgets::empty("Nothing has run in this period.", html! { "Start a job from the " a href="/catalog" { "catalog" } "." }))
         }
-        @for section in sections { (section) }
+        (group("Job", &report.by_job))
+        (group("Crew", &report.by_crew))
+        (group("Day", &report.by_day))
     };
-    Ok(Page::new("Usage", body))
+    let period = html! { span.quiet { "From " (report.first_day) " until now, " (report.zone) } };
+    Ok(Page::new("Usage", body).beside(period).still())
 }
 
-/// A bar chart. A full bar stands for the largest value, or for `least_scale` if that is larger.
-fn chart(title: &str, bars: Vec<Bar>, least_scale: f64) -> Markup {
-    let scale = bars.iter().map(|(_, length, _)| *length).fold(least_scale, f64::max).max(f64::MIN_POSITIVE);
-    html! {
-        div.card {
-            h3 { (title) }
-            @if bars.is_empty() { p.quiet { "Nothing yet." } }
-            ul.bars { @for (label, length, value) in bars.iter().take(BARS) { li {
-                span title=(label) { (label) }
-                svg aria-hidden="true" { rect width=(format!("{:.1}%", length / scale * 100.0)) height="100%" rx="2" {} }
-                span { (value) }
-            } } }
-            @if bars.len() > BARS { p.quiet { "And " (bars.len() - BARS) " more." } }
-        }
+/// A row for each name, with a bar for its cost.
+fn group(kind: &str, UsageGroup { spend, endings }: &UsageGroup) -> Markup {
+    let only_ended = endings.iter().map(|row| &row.name).filter(|name| spend.iter().all(|row| row.name != **name));
+    let mut names = Vec::from_iter(spend.iter().map(|row| &row.name).chain(only_ended));
+    if kind == "Day" {
+        names.sort_by(|one, other| other.cmp(one));
     }
+    let most = spend.iter().map(|row| row.usage.known_cost_usd).fold(f64::MIN_POSITIVE, f64::max);
+    let rows = names.iter().map(|name| {
+        let (spent, ends) = (spend.iter().find(|row| row.name == **name), endings.iter().find(|row| row.name == **name));
+        let usage = spent.map(|row| row.usage).unwrap_or_default();
+        let cells = [
+            html! { strong { (name) } },
+            html! { span.measure {
+                span { (widgets::cost(usage.into())) }
+                svg aria-hidden="true" { rect width=(format!("{:.1}%", usage.known_cost_usd / most * 100.0)) height="100%" rx="2" {} }
+            } },
+            html! { (words::number(usage.input_tokens.saturating_add(usage.output_tokens))) },
+            html! { @if let Some(ends) = ends { (ends.completed) " of " (ends.ended) } },
+            html! { @if let Some(ends) = ends { (words::duration(SignedDuration::from_millis(ends.mean_ms as i64))) } },
+        ];
+        (name.to_string(), cells)
+    });
+    let title = format!("By {}", kind.to_lowercase());
+    html! { @if !names.is_empty() { section.even {
+        h2 { (title) }
+        (widgets::table(&title, [kind, "Cost", "Tokens", "Completed", "Mean duration"], rows))
+    } } }
 }

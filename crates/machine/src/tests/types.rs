@@ -49,6 +49,7 @@ fn audit_events_keep_their_stored_names_and_details() {
     let decision = HumanDecision {
         decision: DecisionKind::Rejected,
         comment: String::new(),
+        line_comments: Vec::new(),
         decided_by: "ann".into(),
         answers: None,
         score: Some(0.5),

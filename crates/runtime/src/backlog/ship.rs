@@ -2,6 +2,7 @@
 
 use rondo_git::Repo;
 use rondo_spec::activity::Kind;
+use rondo_spec::catalog::{DefinitionKind, Layer};
 use rondo_spec::config::{Config, Provider};
 use rondo_spec::frozen::FrozenJob;
 use rondo_spec::job::Budget;
@@ -15,7 +16,7 @@ use crate::engine::{self, Attendance};
 use crate::runs::{self, Created, NewRun};
 use crate::tasks::board::{Board, Obstacle};
 use crate::tasks::{self, holding};
-use crate::{Caller, Error, Result, Workspace};
+use crate::{Caller, Error, Result, Run, Workspace, require_version, version_of};
 
 /// How shipped work reaches the base branch.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -48,6 +49,23 @@ pub struct Shipper {
     pub(super) check: Option<String>,
     /// Every run's request, but for its task.
     pub(super) request: NewRun,
+}
+
+/// What shipping one task would do.
+#[derive(Debug, Clone, Serialize)]
+pub struct ShipPlan {
+    pub mode: Delivery,
+    pub base: String,
+    /// Whether anything goes to the remote. Workers push also what they merge.
+    pub pushes: bool,
+    /// The file of a job that replaces the built-in one, and may do other things.
+    pub own_job: Option<String>,
+    /// `[workflow] check`. Without one, no tests run before delivery.
+    pub check: Option<String>,
+    /// Why the task cannot start now.
+    pub obstacle: Option<String>,
+    /// For [`Shipper::detach_as_seen`]. It changes with the task, and with all of the above.
+    pub version: String,
 }
 
 /// What came of trying to start a task.
@@ -107,11 +125,43 @@ impl Shipper {
         Ok(task)
     }
 
+    /// What shipping `task` would do now.
+    pub fn plan(&self, task: &Task) -> Result<ShipPlan> {
+        let obstacle = match self.shippable(&task.id) {
+            Ok(_) => self.hold(&Board::of(&self.caller.runtime, &self.workspace)?, task)?.map(|hold| hold.reason),
+            Err(refusal) => Some(refusal.message),
+        };
+        let base = self.request.input.values["base_branch"].as_str().unwrap_or_default().to_owned();
+        let (caller, workspace) = (&self.caller, &self.workspace);
+        let pushes = self.mode == Delivery::Pr
+            || !engine::configured(&definitions::config(caller, workspace)?).runs_agents_here();
+        let catalog = definitions::catalog(caller, workspace, &[])?;
+        let job = catalog.find(DefinitionKind::Job, holding::SHIP_JOB)?;
+        let own_job = (job.origin.layer != Layer::Builtin).then(|| job.origin.path.clone());
+        let version = version_of(&(task, self.mode, &base, pushes, job.text(), &self.check, &obstacle));
+        Ok(ShipPlan { mode: self.mode, base, pushes, own_job, check: self.check.clone(), obstacle, version })
+    }
+
+    /// Ships one task in the background, unless its plan is no longer the one that was `seen`. Gives the run's warnings too.
+    pub fn detach_as_seen(&self, id: &str, seen: &str) -> Result<(Run, Vec<String>)> {
+        let is_as_seen =
+            |task: &Task| require_version(&format!("{id}, or how it is shipped,"), seen, &self.plan(task)?.version);
+        match self.try_start_if(id, is_as_seen)? {
+            Start::Created(created) => Ok((created.handle.detach()?, created.warnings)),
+            Start::Held(hold) => Err(Error::refused(hold.reason)),
+        }
+    }
+
     /// Creates the task's run and gives it the task, unless the task has to wait.
     pub(super) fn try_start(&self, id: &str) -> Result<Start> {
+        self.try_start_if(id, |_| Ok(()))
+    }
+
+    fn try_start_if(&self, id: &str, check: impl FnOnce(&Task) -> Result<()>) -> Result<Start> {
         let (runtime, workspace) = (&self.caller.runtime, &self.workspace);
         let _lock = holding::lock_shipping(runtime, &workspace.id)?;
         let task = self.shippable(id)?;
+        check(&task)?;
         if let Some(hold) = self.hold(&Board::of(runtime, workspace)?, &task)? {
             return Ok(Start::Held(hold));
         }

@@ -115,7 +115,7 @@ impl Preparer {
             access::require_in_place(runtime, workspace)?;
         }
         let config = self.config(launch)?;
-        let input = self.input(launch)?;
+        let (told, input) = super::rejections::with_rejection(runtime, run, launch, self.input(launch)?)?;
         let mut workspace_path = input["workspace_path"].clone();
         if Masks::of(&self.mask_key).are_in(&workspace_path) {
             workspace_path = settings::secrets(runtime, run, &config)?.restore(workspace_path);
@@ -131,7 +131,7 @@ impl Preparer {
         self.for_fork(Request {
             format: Request::FORMAT,
             run_id: run.id.clone(),
-            launch: launch.clone(),
+            launch: told,
             workspace: workspace.root.clone(),
             folder,
             subfolder: run.setup.subfolder.clone(),

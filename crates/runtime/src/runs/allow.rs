@@ -27,7 +27,7 @@ pub fn allow_hosts(caller: &Caller, workspace: &Workspace, allowed: &[HostPatter
 
     let statuses = vec![RunStatus::Waiting, RunStatus::Queued, RunStatus::InProgress];
     let filter = RunFilter { workspace: Some(workspace.id.clone()), statuses, ..RunFilter::default() };
-    let decision = Decision { step: None, question: None, verdict: Verdict::Approve, comment: None };
+    let decision = Decision::of(Verdict::Approve);
     let mut continued = Vec::new();
     for run in runtime.store.runs(&filter)? {
         let mut answered = questions(caller, &run)?;

@@ -28,11 +28,22 @@ pub struct Resume {
 
 /// Starts a prepared run, takes up an interrupted or waiting one, or retries what a failed or cancelled one left.
 pub fn resume(caller: &Caller, run: &Run, options: Resume) -> Result<Handle> {
+    resume_if(caller, run, options, |_| Ok(()))
+}
+
+/// [`resume`], unless `check` refuses the very state of the run that it would act on.
+pub(super) fn resume_if(
+    caller: &Caller,
+    run: &Run,
+    options: Resume,
+    check: impl FnOnce(&Run) -> Result<()>,
+) -> Result<Handle> {
     caller.check(Role::Operator, &run.workspace)?;
     let runtime = &caller.runtime;
     check_budget(options.budget)?;
     let claim = engine::of(run).claim(runtime, &run.id)?;
     let run = runtime.stored_run(&run.id)?;
+    check(&run)?;
     if run.status == RunStatus::Completed {
         return Ok(Handle::new(runtime, run, None));
     }

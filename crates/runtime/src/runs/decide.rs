@@ -2,7 +2,7 @@
 
 use rondo_machine::{
     AgentQuestion, AuditEvent, Blobs, Code, DecisionKind, Ending, Event, Failure, FilesToApprove, HostRule,
-    HostStanding, HumanDecision, LeftOut, Payload, StepPath, StepRecord, StepStatus, Wait,
+    HostStanding, HumanDecision, LeftOut, LineComment, Payload, StepPath, StepRecord, StepStatus, Wait,
 };
 use rondo_spec::activity::{Activity, Kind};
 use rondo_spec::config::HostName;
@@ -91,6 +91,8 @@ pub struct Decision {
     pub question: Option<u64>,
     pub verdict: Verdict,
     pub comment: Option<String>,
+    /// On the change of an approval.
+    pub line_comments: Vec<LineComment>,
 }
 
 #[derive(Debug, Clone)]
@@ -179,6 +181,7 @@ pub fn decide(caller: &Caller, run: &Run, decision: &Decision) -> Result<Decided
     let runtime = &caller.runtime;
     check_comment(decision)?;
     let question = open_question(caller, run, decision)?;
+    let decision = &with_placed_comments(caller, run, &question, decision)?;
     let overtaken = || Error::refused(format!("`{}` has already been decided", question.step));
     if !question.hosts.is_empty() {
         list_hosts(caller, run, &question, &decision.verdict)?;
@@ -223,9 +226,20 @@ pub fn decide(caller: &Caller, run: &Run, decision: &Decision) -> Result<Decided
     Ok(if outdated { Decided::Outdated(handle) } else { Decided::Accepted(handle) })
 }
 
+/// `decision`, with its comments on lines checked against the change in question.
+fn with_placed_comments(caller: &Caller, run: &Run, question: &Question, decision: &Decision) -> Result<Decision> {
+    if decision.line_comments.is_empty() {
+        return Ok(decision.clone());
+    }
+    let Some(diff) = question_diff(caller, run, question)? else {
+        return Err(Error::field("line_comments", format!("`{}` asks about no change", question.step)));
+    };
+    Ok(Decision { line_comments: super::place_comments(&decision.line_comments, &diff)?, ..decision.clone() })
+}
+
 pub(super) fn check_comment(decision: &Decision) -> Result<()> {
     if decision.comment.as_ref().is_some_and(|comment| comment.chars().count() > MAX_COMMENT_CHARS) {
-        return Err(Error::invalid("a comment is limited to 4,000 characters"));
+        return Err(Error::invalid("a comment is limited to 4,000 characters").about("comment"));
     }
     Ok(())
 }
@@ -294,6 +308,11 @@ pub struct Asked<'a> {
 }
 
 impl Decision {
+    /// A verdict on whatever is asked, with no comment.
+    pub fn of(verdict: Verdict) -> Self {
+        Self { step: None, question: None, verdict, comment: None, line_comments: Vec::new() }
+    }
+
     /// [`Self::judge`] for an agent's own question. The answer is the `comment` of what it gives.
     pub fn judge_for_agent(&self, by: &str, asked: Asked) -> Result<(HumanDecision, Option<Failure>)> {
         match &self.verdict {
@@ -348,7 +367,8 @@ impl Decision {
         };
         let output = HumanDecision {
             decision: if refusal.is_some() { DecisionKind::Rejected } else { DecisionKind::Approved },
-            comment: self.comment.clone().unwrap_or_default(),
+            comment: LineComment::after(self.comment.as_deref().unwrap_or_default(), &self.line_comments),
+            line_comments: self.line_comments.clone(),
             decided_by: by.into(),
             score: grade.as_ref().and_then(|grade| grade.score),
             answers: grade.map(|grade| grade.answers),

@@ -29,6 +29,9 @@ pub struct RefusedHost {
     pub port: u16,
     /// One sentence that says so, and how to allow it.
     pub message: String,
+    /// Whether `rondo allow` can allow it. A local address takes the configuration.
+    #[serde(skip)]
+    pub can_be_allowed: bool,
 }
 
 /// The workspace's list, by name.
@@ -72,7 +75,12 @@ pub fn refused(caller: &Caller, run: &Run) -> Result<Vec<RefusedHost>> {
             Err(_) => format!("the sandbox refused {name}, whose name holds a secret"),
         };
         if refused.iter().all(|known| known.message != message) {
-            refused.push(RefusedHost { host: name, port, message });
+            refused.push(RefusedHost {
+                can_be_allowed: !is_local && name.parse::<HostName>().is_ok(),
+                host: name,
+                port,
+                message,
+            });
         }
     }
     Ok(refused)

@@ -2,6 +2,7 @@
 
 pub mod activity_index;
 mod allow;
+mod alternatives;
 pub mod answers;
 mod attach;
 mod children;
@@ -9,20 +10,27 @@ mod compare;
 mod control;
 mod create;
 mod decide;
+mod decisions;
+mod diff;
 mod edit;
 pub mod feed;
 mod find;
 mod fork;
 mod gc;
+mod going_on;
 pub mod hosts;
 mod input;
 mod isolation;
+mod landings;
+mod line_comments;
 mod notice;
 pub mod notify;
 mod output;
 mod preview;
+mod reading;
 pub mod receipt;
 mod records;
+mod review;
 mod signal;
 mod spend;
 mod steer;
@@ -33,9 +41,10 @@ pub mod words;
 
 pub use rondo_agents::transcript;
 pub use rondo_git::{DiffLimit, abridge as abridge_diff};
-pub use rondo_store::{Endings, SpendGroup, SpendRow, StepFilter};
+pub use rondo_store::{Endings, SpendRow, StepFilter};
 
 pub use self::allow::allow_hosts;
+pub use self::alternatives::{Candidate, candidates, family, has_candidates};
 pub use self::attach::{Attachment, attach};
 pub(crate) use self::children::{child_result, revision};
 pub use self::compare::{Compared, ComparedAgent, Diffstat, Verdicts, compare};
@@ -44,23 +53,30 @@ pub use self::control::{Resume, cancel, plan_resume, resume, take_up};
 pub use self::create::{Created, Draft, NewRun, create, draft};
 pub(crate) use self::create::{Owner, Parent, create_as, draft_as};
 pub use self::decide::{Asked, Decided, Decision, Question, Verdict, decide, question_diff, questions};
+pub use self::decisions::{Effect, PastDecision, decide_in_background, decisions};
+pub use self::diff::{DiffLine, FileDiff, FileKind, LineKind, read_diff};
 pub use self::edit::decide_after_editing;
 pub use self::find::{attendance, count, find, get, list, queued_behind, why_queued, workspace_of};
 pub use self::fork::{ForkView, NewFork, fork};
 pub(crate) use self::gc::{Fate, reclaim_worktree};
 pub use self::gc::{Kept, Sweep, Swept, gc, why_files_stay};
-pub use self::input::{Input, forbids_commits, merge_input};
+pub use self::going_on::{Awaited, Resumable, SpentBudget, awaited, raise_budget, resumable, resume_as_seen};
+pub use self::input::{Input, InputField, forbids_commits, input_fields, merge_input};
 pub use self::isolation::change_of_step;
+pub use self::landings::{Landing, landings, landings_of};
+pub use self::line_comments::place_comments;
 pub use self::notice::Notice;
 pub use self::output::{ExactText, exact_text};
 pub use self::preview::{AgentPreview, StepPreview};
+pub use self::reading::{ReadableChange, log_tail, readable_change_of_step, readable_changes, transcript_of};
 pub use self::receipt::{Receipt, receipt};
 pub use self::records::{
     LogSource, audit_trail, changes, frozen_job, load, log_sources, read_journal, step, steps, unsaved_worktrees,
 };
+pub use self::review::{EarlierDecision, Report, Review, Round, Said, changed_since, review};
 pub use self::signal::{Delivery, OutsideEvent, signal, why_left};
-pub use self::spend::{endings, over_budget, spend};
-pub use self::steer::{MessageStatus, MessageView, NewMessage, is_at_work, message, steer};
+pub use self::spend::{UsageGroup, UsageReport, live_steps, over_budget, own_usage, usage_report};
+pub use self::steer::{MessageStatus, MessageView, NewMessage, has_agent, is_at_work, message, steer};
 pub use self::view::{
     AuditView, CheckView, ErrorView, LaunchView, ReviewView, RunSummary, RunView, StepView, UsageView, WaitView,
     WorktreeView, activity_run_id, outline, step_view, view, view_without_steps,

@@ -1,20 +1,69 @@
 //! What runs have spent, and how they ended, in sums.
 
+use jiff::SignedDuration;
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
 use rondo_agents::transcript::Latest;
-use rondo_machine::{Millis, StepRecord, Usage};
-use rondo_store::{Endings, SpendGroup, SpendRow};
+use rondo_machine::{StepRecord, Usage};
+use rondo_store::{Endings, SpendGroup, SpendRow, StepFilter};
 
 use crate::access::Role;
-use crate::{Caller, Result, Run};
+use crate::{Caller, Error, Result, Run, RunFilter};
 
-/// What was spent since a time in `workspace` or, with none named, in all that the caller reaches.
-pub fn spend(caller: &Caller, workspace: Option<&str>, since: Millis, group: SpendGroup) -> Result<Vec<SpendRow>> {
-    Ok(caller.runtime.store.spend(caller.within(workspace)?.as_deref(), since, group)?)
+const EPOCH: Date = jiff::civil::date(1970, 1, 1);
+
+/// What was spent over some whole days, and how the runs ended that did so then.
+#[derive(Debug, Clone)]
+pub struct UsageReport {
+    /// The last day is today.
+    pub first_day: Date,
+    /// The machine's time zone, in which days are counted.
+    pub zone: String,
+    pub total: SpendRow,
+    pub by_day: UsageGroup,
+    pub by_job: UsageGroup,
+    pub by_crew: UsageGroup,
 }
 
-/// How the runs ended that did so since a time, in the same workspaces as for [`spend`].
-pub fn endings(caller: &Caller, workspace: Option<&str>, since: Millis, group: SpendGroup) -> Result<Vec<Endings>> {
-    Ok(caller.runtime.store.endings(caller.within(workspace)?.as_deref(), since, group)?)
+#[derive(Debug, Clone)]
+pub struct UsageGroup {
+    pub spend: Vec<SpendRow>,
+    pub endings: Vec<Endings>,
+}
+
+/// The report on today and the days before it, `days` in all, in `workspace` or else in all that the caller reaches.
+pub fn usage_report(caller: &Caller, workspace: Option<&str>, days: u32) -> Result<UsageReport> {
+    let (store, workspaces) = (&caller.runtime.store, caller.within(workspace)?);
+    let now = caller.runtime.timestamp().to_zoned_datetime(TimeZone::system());
+    let back = SignedDuration::from_hours(24 * i64::from(days.saturating_sub(1)));
+    let first_day = now.date().checked_sub(back).unwrap_or(EPOCH).max(EPOCH);
+    let since = TimeZone::system().to_timestamp(first_day.into()).map_err(Error::invalid)?.as_millisecond();
+    let group = |by| -> Result<_> {
+        let within = workspaces.as_deref();
+        Ok(UsageGroup { spend: store.spend(within, since, by)?, endings: store.endings(within, since, by)? })
+    };
+    let (by_day, by_job, by_crew) = (group(SpendGroup::Day)?, group(SpendGroup::Job)?, group(SpendGroup::Crew)?);
+    let mut total = SpendRow { name: "total".into(), calls: 0, usage: Usage::default() };
+    for row in &by_job.spend {
+        total.calls += row.calls;
+        total.usage += row.usage;
+    }
+    Ok(UsageReport { first_day, zone: now.strftime("%Z").to_string(), total, by_day, by_job, by_crew })
+}
+
+/// What the run's own steps have spent. Its `usage` also takes in the runs below it.
+pub fn own_usage(caller: &Caller, run: &Run) -> Result<Usage> {
+    caller.check(Role::Viewer, &run.workspace)?;
+    let store = &caller.runtime.store;
+    let has_children = store.count_runs(&RunFilter { parent: Some(run.id.clone()), ..RunFilter::default() })? > 0;
+    Ok(if has_children { store.spent_by(run.key)? } else { run.usage })
+}
+
+/// The records of the run's steps and its usage, both with what the launches under way have used so far.
+pub fn live_steps(caller: &Caller, run: &Run) -> Result<(Vec<StepRecord>, Usage)> {
+    let mut records = super::steps(caller, run, &StepFilter::default())?;
+    let usage = add_live_usage(caller, run, &mut records);
+    Ok((records, usage))
 }
 
 /// The limit of its budget that a run which has ended went beyond, in words.

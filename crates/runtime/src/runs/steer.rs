@@ -185,7 +185,7 @@ pub(super) fn agent_under_way(caller: &Caller, run: &Run, step: Option<&str>) ->
 }
 
 /// Whether a step runs an agent's program. A loop's turn on a model's API has no crew, and nothing to steer.
-fn has_agent(record: &StepRecord) -> bool {
+pub fn has_agent(record: &StepRecord) -> bool {
     let has_crew = || record.launches.iter().any(|launch| launch.facts.as_ref().is_some_and(|it| it.crew.is_some()));
     record.attempts > 0
         && (record.kind == StepKind::Agent || (record.part.is_some_and(PartKind::is_turn) && has_crew()))

@@ -478,9 +478,16 @@ impl From<&Run> for RunSummary {
             created_at: timestamp(run.created_at),
             started_at: run.started_at.map(timestamp),
             finished_at: run.finished_at.map(timestamp),
-            idle_ms: Some(run.setup.idle_ms).filter(|ms| *ms > 0),
+            idle_ms: Some(idle_since_start(run)).filter(|ms| *ms > 0),
         }
     }
+}
+
+/// A fork's machine is idle from the fork on, and so also for the time in the queue before the run starts.
+fn idle_since_start(run: &Run) -> u64 {
+    let has_kept_steps = run.setup.fork.as_ref().is_some_and(|fork| fork.step.is_some());
+    let queued = run.started_at.filter(|_| has_kept_steps).map_or(0, |at| at - run.created_at);
+    run.setup.idle_ms.saturating_add_signed(-queued)
 }
 
 impl From<LaunchRecord> for LaunchView {

@@ -43,9 +43,9 @@ pub fn run_time(run: &RunSummary) -> String {
     worked(run.started_at.filter(|_| !is_idle), run.finished_at, run.idle_ms)
 }
 
-/// In the machine's time zone.
+/// In the machine's time zone, which it names.
 pub fn time(at: Timestamp) -> String {
-    at.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
+    at.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S %Z").to_string()
 }
 
 /// Empty when no model was called. An unknown cost never reads as zero.
@@ -57,6 +57,14 @@ pub fn cost(usage: UsageView) -> String {
         (Some(usd), _) => dollars(usd),
         (None, Some(known)) => format!("{} + unknown", dollars(known)),
         (None, None) => "unknown".into(),
+    }
+}
+
+/// A run's `own` cost, so that a list with its children adds up, and then its cost in `all` if that is more.
+pub fn own_cost(own: UsageView, all: UsageView) -> String {
+    match (cost(own), cost(all)) {
+        (own, all) if own == all => own,
+        (own, all) => format!("{} ({all} with children)", if own.is_empty() { "$0.00" } else { &own }),
     }
 }
 

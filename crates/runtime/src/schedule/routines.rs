@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use crate::access::Role;
 use crate::definitions::{self, files::read_files};
-use crate::runs::{self, RunSummary};
+use crate::runs::{self, Input, NewRun, Owner, RunSummary};
 use crate::{Caller, Error, Result, Runtime, Subject, Workspace, timestamp};
 
 /// The routines in a workspace's files.
@@ -36,6 +36,9 @@ pub struct RoutineView {
     pub last_run: Option<RunSummary>,
     /// Why the latest slot started no run.
     pub note: Option<String>,
+    /// Why an active routine cannot start its job, or could not at its latest slot.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub problem: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::IntoStaticStr)]
@@ -99,7 +102,14 @@ fn routine_view(caller: &Caller, workspace: &Workspace, file: &str, routine: &Ro
         Some(id) => Some(RunSummary::from(&runs::get(caller, id)?)),
         None => None,
     };
+    let mut problem = None;
+    if status == RoutineStatus::Active {
+        let owner = Owner { name: &format!("routine:{}", routine.name), parent: None };
+        let refusal = runs::draft_as(runtime, owner, workspace, &run_of(routine)).err().map(|error| error.message);
+        problem = refusal.or(state.note.clone().filter(|_| state.has_failed));
+    }
     Ok(RoutineView {
+        problem,
         name: routine.name.clone(),
         description: routine.description.clone(),
         file: file.into(),
@@ -111,6 +121,12 @@ fn routine_view(caller: &Caller, workspace: &Workspace, file: &str, routine: &Ro
         last_run,
         note: state.note,
     })
+}
+
+/// The request for one of a routine's runs.
+pub(super) fn run_of(routine: &Routine) -> NewRun {
+    let input = Input { values: routine.input.clone(), text: Vec::new() };
+    NewRun { source: routine.job.clone(), input, ..NewRun::default() }
 }
 
 /// Enables or pauses a routine. Without a name: every routine of the workspace, and those added later.

@@ -7,8 +7,8 @@ use rondo_spec::routine::{Firing, Routine};
 use rondo_store::RoutineState;
 use serde::Serialize;
 
-use super::routines::{RoutineStatus, routines, status_of};
-use crate::runs::{self, Input, NewRun, Owner, Resume};
+use super::routines::{RoutineStatus, routines, run_of, status_of};
+use crate::runs::{self, NewRun, Owner, Resume};
 use crate::{Caller, Result, Run, RunStatus, Runtime, Workspace, engine, timestamp};
 
 const MINUTE_MS: i64 = 60_000;
@@ -98,7 +98,7 @@ impl Beat<'_> {
             let mut state = before.clone();
             if let Err(error) = self.routine(routine, &mut state) {
                 self.report(TickAction::Problem, Some(routine), None, error.message.clone());
-                state.note = Some(error.message);
+                (state.note, state.has_failed) = (Some(error.message), true);
             }
             if state != before && !self.dry_run {
                 self.runtime.store.set_routine_state(&self.workspace.id, &routine.name, &state)?;
@@ -129,18 +129,14 @@ impl Beat<'_> {
             (Firing::Due(slot), None) => return self.fire(routine, state, slot),
         };
         self.report(TickAction::Skipped, Some(routine), None, note.clone());
-        state.note = Some(note);
+        (state.note, state.has_failed) = (Some(note), false);
         Ok(())
     }
 
     /// Starts the run for a slot. The run is the claim on the slot: a tick that dies after creating it leaves a run for the next to take up.
     fn fire(&mut self, routine: &Routine, state: &mut RoutineState, slot: Timestamp) -> Result<()> {
-        let new = NewRun {
-            source: routine.job.clone(),
-            input: Input { values: routine.input.clone(), text: Vec::new() },
-            once: Some(format!("routine {} {} {slot}", self.workspace.id, routine.name)),
-            ..NewRun::default()
-        };
+        let new =
+            NewRun { once: Some(format!("routine {} {} {slot}", self.workspace.id, routine.name)), ..run_of(routine) };
         let owner = Owner { name: &format!("routine:{}", routine.name), parent: None };
         let detail = format!("{} for the slot at {slot}", routine.job);
         if self.dry_run {

@@ -12,7 +12,7 @@ use super::{borrowing, rules};
 use crate::{Error, Result, Run, RunFilter, RunStatus, Runtime, Subject};
 
 /// The job that ships a task.
-pub(crate) const SHIP_JOB: &str = "ship";
+pub const SHIP_JOB: &str = "ship";
 /// The actions with which it makes ready, before any work on the task.
 const PREPARATIONS: [&str; 2] = ["worktree_setup", "preflight"];
 

@@ -16,7 +16,7 @@ use serde::Deserialize;
 pub(crate) use self::named::of_step;
 pub use self::named::{ids_in, named_by};
 use crate::access::Role;
-use crate::{Caller, Error, Result, Runtime, Subject, Workspace, definitions};
+use crate::{Caller, Error, Result, Runtime, Subject, Workspace, definitions, require_version, version_of};
 
 /// A task must pass every part that is set.
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -58,11 +58,27 @@ pub fn list(caller: &Caller, workspace: &Workspace, filter: &TaskFilter) -> Resu
 
 /// Applies all of `patch` or none of it, and gives the task as it then stands.
 pub fn update(caller: &Caller, workspace: &Workspace, id: &str, patch: TaskPatch) -> Result<Task> {
+    update_if(caller, workspace, id, patch, |_| Ok(()))
+}
+
+/// [`update`], unless the task has changed since its [`version_of`] was `seen`.
+pub fn update_as_seen(caller: &Caller, workspace: &Workspace, id: &str, seen: &str, patch: TaskPatch) -> Result<Task> {
+    update_if(caller, workspace, id, patch, |task| require_version(&task.id, seen, &version_of(task)))
+}
+
+fn update_if(
+    caller: &Caller,
+    workspace: &Workspace,
+    id: &str,
+    patch: TaskPatch,
+    check: impl FnOnce(&Task) -> Result<()>,
+) -> Result<Task> {
     caller.check(Role::Operator, &workspace.id)?;
     let runtime = &caller.runtime;
     check_crew(runtime, workspace, patch.crew.as_deref())?;
     runtime.store.write_tasks(&workspace.id, |table| {
         let task = table.get(id)?.ok_or_else(|| unknown(id))?;
+        check(&task)?;
         rules::patch_unless_borrowed(table, &task, patch, caller.actor(), runtime.timestamp())
     })
 }

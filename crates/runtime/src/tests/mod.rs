@@ -2,6 +2,7 @@
 
 mod access;
 mod replay;
+mod sessions;
 mod time;
 
 use std::fs;
@@ -85,7 +86,7 @@ fn new_run(job: &str) -> NewRun {
 
 /// Approves the run's one question, and drives it on.
 fn approve(caller: &Caller, run: &Run) -> Result<Run> {
-    let decision = Decision { step: None, question: None, verdict: Verdict::Approve, comment: None };
+    let decision = Decision::of(Verdict::Approve);
     match runs::decide(caller, run, &decision)? {
         Decided::Accepted(handle) | Decided::Outdated(handle) => handle.wait(),
     }

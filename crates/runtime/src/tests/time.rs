@@ -146,3 +146,16 @@ fn a_wait_for_a_person_counts_against_no_timeout_around_it() {
     assert_eq!(actions_of_a_tick(&world), []);
     assert_eq!(approve(&world.caller, &run).unwrap().status, RunStatus::Completed);
 }
+
+#[test]
+fn seven_days_of_usage_are_today_and_the_six_before() {
+    let world = World::new();
+    world.job("job", "steps: [{id: nap, target: 'activity:sleep', default_input: {seconds: 0}}]");
+    for _ in 0..9 {
+        world.clock.advance(24 * HOUR - MINUTE);
+        world.run("job");
+    }
+    let report = runs::usage_report(&world.caller, None, 7).unwrap();
+    let days = Vec::from_iter(report.by_day.endings.iter().map(|day| &day.name));
+    assert_eq!((days.len(), days[6]), (7, &report.first_day.to_string()));
+}

@@ -28,6 +28,7 @@ pub fn heading(task: &Task) -> Text {
 pub fn whole(task: &Task) -> Text {
     let facts = [
         ("priority", task.priority.name().into()),
+        ("approved by", Text::join(task.approval().map(|change| change.by.to_string()), "")),
         ("crew", Text::join(&task.crew, "")),
         ("tags", Text::join(&task.tags, ", ")),
         ("depends on", Text::join(&task.dependencies, ", ")),

@@ -25,10 +25,10 @@ fn a_long_file_hides_no_other_in_the_api_or_the_dashboard() {
     isolated(&project, &[AGENT, ASK]);
     project.rondo(&["run", "job"]).exits(3);
     let server = project.serve();
-    for (shown, most) in [(asked(&project, &server), 3_000_000), (page(&project, &server), 1_500_000)] {
-        assert!(shown.contains(DELETED_CHECK) && shown.contains("Lines of this file that are not shown"));
-        assert!(shown.len() < most, "{}", shown.len());
-    }
+    let (asked, page) = (asked(&project, &server), page(&project, &server));
+    assert!(asked.contains(DELETED_CHECK) && asked.contains("Lines of this file that are not shown"));
+    assert!(page.contains(DELETED_CHECK.trim_start_matches('-')) && page.contains("Load this file"), "{page}");
+    assert!(asked.len() < 3_000_000 && page.len() < 50_000, "{} and {}", asked.len(), page.len());
 }
 
 #[test]

@@ -91,8 +91,9 @@ fn in_api(project: &Project) -> String {
     format!("pipeline-runs/{}", project.show("last")["id"].as_str().unwrap())
 }
 
-/// The dashboard's page of the latest run.
+/// The dashboard's review of the change that waits, or else its page of the latest run.
 fn page(project: &Project, server: &Served) -> String {
     let browser = Browser::with_token(server, &project.token(&["--user", "reader"]));
-    browser.client.get(&format!("/runs/{}", project.show("last")["id"].as_str().unwrap())).text
+    let run = || format!("/runs/{}", project.show("last")["id"].as_str().unwrap());
+    browser.client.get(&browser.review().unwrap_or_else(run)).text
 }

@@ -75,13 +75,13 @@ fn a_delivery_that_asks_again_is_answered_in_the_dashboard() {
     let project = asking_again();
     let server = project.serve();
     let page = page(&project, &server);
-    for text in ["changed after the approval", "+rewritten", "<code>notes.private</code> is ignored by git"] {
+    for text in ["changed after the approval", "<code>rewritten</code>", "<code>notes.private</code> is ignored by git"]
+    {
         assert!(page.contains(text), "{page}");
     }
-    let number = page.split(r#"name="question" value=""#).nth(1).unwrap().split('"').next().unwrap();
     let decide = format!("/runs/{}/decide", project.show("last")["id"].as_str().unwrap());
     let browser = Browser::with_token(&server, &project.token(&["--user", "ada"]));
-    browser.submit(&decide, &format!("verdict=approve&question={number}"));
+    browser.submit(&decide, &format!("verdict=approve&{}", browser.seen(&browser.review().unwrap(), "/decide")));
     project.wait_for_status("last", "completed");
     assert_eq!(project.read("made"), "rewritten\n");
 }

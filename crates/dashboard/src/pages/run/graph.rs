@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use maud::{Markup, html};
 use rondo_machine::{Chore, StepKind, StepPath, StepRecord, StepStatus, Wait};
-use rondo_runtime::{Run, timestamp, words};
+use rondo_runtime::{Run, RunStatus, timestamp, words};
 use rondo_spec::frozen::FrozenJob;
 use rondo_spec::job::{Body, Edge, JoinMode, Step, Target};
 
-use super::step_url;
-use crate::widgets;
+use crate::fields::with_field;
+use crate::widgets::{self, step_url};
 
 /// How many of a fan-out's items or a loop's passes get a mark. Those that need attention come first.
 const MARKS: usize = 120;
@@ -21,16 +21,23 @@ pub struct Graph<'a> {
     steps: &'a [Arc<Step>],
     run: Option<&'a Run>,
     by_path: HashMap<&'a StepPath, &'a StepRecord>,
+    /// A loop or fan-out, and the pass or item of it that was asked for.
+    chosen: Option<(&'a StepPath, u32)>,
 }
 
 impl<'a> Graph<'a> {
     pub fn of_run(job: &'a FrozenJob, run: &'a Run, records: &'a [StepRecord]) -> Self {
         let by_path = records.iter().map(|record| (&record.path, record)).collect();
-        Self { job: Some(job), steps: &job.job.steps, run: Some(run), by_path }
+        Self { job: Some(job), steps: &job.job.steps, run: Some(run), by_path, chosen: None }
     }
 
     pub fn of_definition(steps: &'a [Arc<Step>]) -> Self {
-        Self { job: None, steps, run: None, by_path: HashMap::new() }
+        Self { job: None, steps, run: None, by_path: HashMap::new(), chosen: None }
+    }
+
+    /// Has the block at `path` show this pass or item.
+    pub fn showing(self, path: &'a StepPath, index: Option<u32>) -> Self {
+        Self { chosen: index.map(|index| (path, index)), ..self }
     }
 
     /// The whole job.
@@ -96,13 +103,13 @@ impl<'a> Graph<'a> {
         html! {
             div.heading {
                 @match self.run.zip(record) {
-                    Some((run, record)) => a href=(step_url(run, record.serial)) { (name) },
+                    Some((run, record)) => a href=(step_url(&run.id, record.serial)) { (name) },
                     None => strong { (name) },
                 }
                 @if let Some(record) = record.filter(|record| record.attempts > 0) { span.quiet {
                     @if record.attempts > 1 { "attempt " (record.attempts) " · " }
                     @if !record.usage.is_zero() { (words::cost(record.usage.into())) " · " }
-                    @if self.status(Some(record)) != StepStatus::Interrupted {
+                    @if self.run.is_some_and(|run| has_known_time(run, record)) {
                         (words::worked(Some(timestamp(record.started_at)), record.finished_at.map(timestamp), Some(record.idle_ms)))
                     }
                 } }
@@ -125,11 +132,13 @@ impl<'a> Graph<'a> {
         marks.sort_by_key(|(index, record)| (std::cmp::Reverse(urgency(record.status)), *index));
         let urgent =
             marks.first().filter(|(_, record)| urgency(record.status) > 0 && matches!(step.body, Body::FanOut(_)));
-        let shown = urgent.map_or(latest, |(index, _)| *index);
+        let chosen = self.chosen.filter(|(block, index)| *block == path && (*index as usize) < started).map(|it| it.1);
+        let shown = chosen.or(urgent.map(|(index, _)| *index)).unwrap_or(latest);
         marks.truncate(MARKS);
         marks.sort_by_key(|(index, _)| *index);
         html! {
-            @if let Some((run, tally)) = self.run.zip(record.and_then(|record| record.tally)) {
+            @if let Some((run, (block, tally))) = self.run.zip(record.and_then(|record| Some((record.serial, record.tally?)))) {
+                @let url = |index: u32| format!("{}?at={index}", step_url(&run.id, block));
                 p.tally {
                     progress max=(tally.total.max(1)) value=(tally.done + tally.failed) aria-label={ "Progress of " (step.id) } {}
                     (words::number(tally.done.into())) " of " (words::number(tally.total.into()))
@@ -138,11 +147,17 @@ impl<'a> Graph<'a> {
                 div.marks {
                     @for (index, record) in &marks {
                         @let label = format!("{noun} {index}: {}", record.status.name().replace('_', " "));
-                        a href=(step_url(run, record.serial)) data-status=(record.status.name()) aria-label=(label) title=(label) {}
+                        a href=(url(*index)) data-status=(record.status.name()) aria-label=(label) title=(label) aria-current=[(*index == shown).then_some("true")] {}
                     }
-                    @if started > marks.len() { span.quiet { "+" (words::number((started - marks.len()) as u64)) } }
+                    @if started > marks.len() {
+                        a.more href=(with_field(&format!("/runs/{}/steps", run.id), "within", path.as_str())) { "and " (words::number((started - marks.len()) as u64)) " more" }
+                    }
                 }
-                @if started > 0 { p.quiet { "Showing " (noun) " " (shown) } }
+                @if started > 0 { p.quiet {
+                    "Showing " code { (step.id) "[" (shown) "]" }
+                    @if shown > 0 { " · " a href=(url(shown - 1)) { "previous" } }
+                    @if (shown as usize) + 1 < started { " · " a href=(url(shown + 1)) { "next" } }
+                } }
             }
             ol.flow { @for child in step.children() { li { (self.node(child, &path.child(Some(shown), &child.id))) } } }
         }
@@ -179,6 +194,11 @@ impl<'a> Graph<'a> {
     }
 }
 
+/// Whether a step's record tells for how long it has worked. While its run rests, it does not say since when.
+pub fn has_known_time(run: &Run, record: &StepRecord) -> bool {
+    record.finished_at.is_some() || run.status == RunStatus::InProgress
+}
+
 /// How much a status needs attention; zero for none.
 fn urgency(status: StepStatus) -> u8 {
     match status {
@@ -189,7 +209,7 @@ fn urgency(status: StepStatus) -> u8 {
     }
 }
 
-fn waiting(wait: &Wait) -> String {
+pub fn waiting(wait: &Wait) -> String {
     match wait {
         Wait::Person { .. } => "Waiting for a person".into(),
         Wait::Attached { by } => format!("Paused while {by} has its conversation"),

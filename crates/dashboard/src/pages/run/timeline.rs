@@ -4,7 +4,7 @@ use maud::{Markup, html};
 use rondo_machine::{Millis, StepKind, StepRecord};
 use rondo_runtime::{Run, timestamp, words};
 
-use super::step_url;
+use crate::widgets::step_url;
 
 const ROWS: usize = 40;
 
@@ -26,13 +26,13 @@ pub fn draw(run: &Run, records: &[StepRecord], now: Millis) -> Markup {
     html! {
         h2 { "Timeline" }
         ul.bars { @for record in shown { li data-status=(record.status.name()) {
-            a href=(step_url(run, record.serial)) title=(record.path) { (record.path) }
+            a href=(step_url(&run.id, record.serial)) title=(record.path) { (record.path) }
             svg aria-hidden="true" {
                 rect x=(format!("{:.2}%", percent(record.started_at - start))) height="100%" rx="2"
                     width=(format!("{:.2}%", percent(end_of(record) - record.started_at).max(1.0))) {}
             }
             span.quiet { (words::elapsed(Some(timestamp(record.started_at)), record.finished_at.map(timestamp))) }
         } } }
-        @if work.len() > ROWS { p.quiet { "The latest " (ROWS) " of " (words::number(work.len() as u64)) "." } }
+        @if work.len() > ROWS { p.quiet { "The latest " (ROWS) " of " (words::number(work.len() as u64)) ". " a href={ "/runs/" (run.id) "/steps" } { "All steps" } } }
     }
 }

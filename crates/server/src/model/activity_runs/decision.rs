@@ -1,6 +1,6 @@
 //! Continuing a human activity with a decision, so that repeating the request is safe.
 
-use rondo_machine::StepRecord;
+use rondo_machine::{LineComment, StepRecord};
 use rondo_runtime::runs::answers::{self, Repeatable};
 use rondo_runtime::runs::{self, Decided, Decision, Verdict};
 use rondo_runtime::{Caller, Error, ErrorCode, ErrorKind, Result, Run, Workspace};
@@ -39,6 +39,10 @@ pub struct HumanResult {
     pub decision: Option<HumanDecision>,
     #[schema(max_length = 4000)]
     pub comment: Option<String>,
+    /// On the change of an approval.
+    #[serde(default)]
+    #[schema(max_items = 100)]
+    pub line_comments: Vec<LineComment>,
     /// For a quiz, by question id.
     #[schema(value_type = Option<Object>)]
     pub answers: Option<Value>,
@@ -128,6 +132,12 @@ impl HumanResult {
                 return Err(Error::field("result.decision", "it is `approved`, `rejected` or `cancelled`"));
             }
         };
-        Ok(Decision { step: None, question: Some(question), verdict, comment: self.comment })
+        Ok(Decision {
+            step: None,
+            question: Some(question),
+            verdict,
+            comment: self.comment,
+            line_comments: self.line_comments,
+        })
     }
 }

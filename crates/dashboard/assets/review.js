@@ -1,0 +1,135 @@
+// A change on the page: loading files as they are opened, and writing comments on lines.
+
+import { HEADER, all, announce, button, make, onEachPart, parse } from "./dom.js";
+
+/** @typedef {{path: string, line: number, side: string, text: string, quote: string}} LineComment */
+
+/** The comment that each editor on the page is for. @type {WeakMap<Element, LineComment>} */
+const comments = new WeakMap();
+
+/** @param {Element} file */
+async function load(file) {
+  const link = file.querySelector(":scope > a.load");
+  if (!(link instanceof HTMLAnchorElement) || link.ariaBusy) return;
+  [link.ariaBusy, link.textContent] = ["true", "Loading…"];
+  const page = await fetch(link.href, { headers: { [HEADER]: "" } }).then((response) => response.text(), () => "");
+  const lines = parse(page).getElementById(file.id)?.querySelector(".lines");
+  if (!lines) {
+    [link.ariaBusy, link.textContent] = [null, "It could not be loaded, or has changed since. Load the page again"];
+    return;
+  }
+  link.replaceWith(lines);
+  announce(lines);
+}
+
+/** @param {Element} inside */
+function fieldOf(inside) {
+  const field = inside.closest(".review")?.querySelector("textarea[name=line_comments]");
+  return field instanceof HTMLTextAreaElement ? field : null;
+}
+
+/** Puts the editors' comments into the form, which keeps them as its draft. @param {HTMLTextAreaElement} field */
+function gather(field) {
+  const editors = all(field.closest(".review") ?? field, ".comment.own");
+  const written = editors.map((editor) => comments.get(editor)).filter((comment) => comment?.text.trim());
+  field.value = written.length > 0 ? JSON.stringify(written) : "";
+  field.dispatchEvent(new Event("input", { bubbles: true }));
+  count(field, written.length);
+}
+
+/** @param {HTMLTextAreaElement} field @param {number} number */
+function count(field, number) {
+  field.form?.querySelector(".tally")?.remove();
+  const tally = make("span", { className: "tally" }, `${number} line ${number === 1 ? "comment" : "comments"}`);
+  if (number > 0) field.form?.querySelector(".buttons")?.prepend(tally);
+  field.closest(".review")?.querySelector(".loose")?.toggleAttribute("hidden", !document.querySelector(".loose .comment"));
+}
+
+/** @param {HTMLTextAreaElement} field @param {LineComment} comment */
+function editor(field, comment) {
+  const text = make("textarea", { value: comment.text, rows: 2, ariaLabel: `Your comment on ${comment.path}:${comment.line}` });
+  text.oninput = () => {
+    comment.text = text.value;
+    gather(field);
+  };
+  const remove = button("Remove", () => {
+    const numbers = whole.previousElementSibling?.querySelector("button.numbers");
+    whole.remove();
+    gather(field);
+    if (numbers instanceof HTMLElement) numbers.focus();
+  });
+  const place = make("code", {}, `${comment.path}:${comment.line}`);
+  const whole = make("div", { className: "comment own" }, make("p", {}, place, make("code", { className: "quote" }, comment.quote), remove), text);
+  comments.set(whole, comment);
+  return whole;
+}
+
+/** @param {HTMLElement} numbers */
+const textOf = (numbers) => numbers.nextElementSibling?.textContent?.replace(/␍$/, "") ?? "";
+
+/** The line that a comment is about. If the file has changed, it is the only one with the same text. @param {Element} file @param {LineComment} comment */
+function lineOf(file, { side, line, quote }) {
+  const same = all(file, "button.numbers").filter((it) => it.dataset.side === side && textOf(it) === quote);
+  return same.find((it) => Number(it.dataset.line) === line) ?? (same.length === 1 ? same[0] : undefined);
+}
+
+/** Moves each comment that is not under its line there, if that is on the page. @param {Element} review @param {HTMLTextAreaElement} field */
+function place(review, field) {
+  for (const loose of all(review, ".loose .comment")) {
+    const comment = comments.get(loose);
+    const file = all(review, ".file").find((file) => file.dataset.path === comment?.path);
+    if (!comment || !file) continue;
+    file.setAttribute("open", "");
+    const numbers = lineOf(file, comment);
+    if (!numbers) continue;
+    comment.line = Number(numbers.dataset.line);
+    numbers.parentElement?.after(editor(field, comment));
+    loose.remove();
+  }
+}
+
+/** @param {Element} part */
+function prepare(part) {
+  for (const lines of part.matches(".lines") ? [part] : all(part, ".lines")) {
+    lines.querySelector("button.numbers")?.setAttribute("tabindex", "0");
+  }
+  const review = part.closest(".review") ?? part.querySelector(".review");
+  const field = review && fieldOf(review);
+  if (!review || !field) return;
+  if (part.contains(field)) {
+    const home = review.querySelector(".loose") ?? review;
+    home.append(...JSON.parse(field.value || "[]").map((/** @type {LineComment} */ comment) => editor(field, comment)));
+  }
+  place(review, field);
+  if (review.querySelector(".comment.own")) gather(field);
+}
+
+/** @param {HTMLElement} numbers */
+function comment(numbers) {
+  const [field, row, path] = [fieldOf(numbers), numbers.parentElement, numbers.closest(".file")?.getAttribute("data-path")];
+  if (!field || !row || !path) return;
+  if (!row.nextElementSibling?.matches(".comment.own")) {
+    row.after(editor(field, { path, line: Number(numbers.dataset.line), side: numbers.dataset.side ?? "new", text: "", quote: textOf(numbers) }));
+  }
+  row.nextElementSibling?.querySelector("textarea")?.focus();
+}
+
+export function reviewChanges() {
+  onEachPart(prepare);
+  document.addEventListener("toggle", ({ target }) => target instanceof Element && target.matches(".file[open]") && load(target), true);
+  document.addEventListener("click", ({ target }) => {
+    if (!(target instanceof Element)) return;
+    const numbers = target.closest("button.numbers");
+    if (numbers instanceof HTMLElement) comment(numbers);
+    const link = target.closest(".file-list a");
+    document.getElementById(link?.getAttribute("href")?.slice(1) ?? "")?.setAttribute("open", "");
+  });
+  // Each file is one stop for Tab, and the arrows go from line to line.
+  document.addEventListener("keydown", (event) => {
+    const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+    if (!step || !(event.target instanceof HTMLElement) || !event.target.matches("button.numbers")) return;
+    const lines = all(event.target.closest(".files") ?? event.target, ".file[open] button.numbers");
+    lines[lines.indexOf(event.target) + step]?.focus();
+    event.preventDefault();
+  });
+}

@@ -1,0 +1,234 @@
+//! One task: reading it, approving or rejecting it, shipping it, and reviewing what was delivered.
+
+use maud::{Markup, html};
+use rondo_machine::LineComment;
+use rondo_runtime::access::Role;
+use rondo_runtime::backlog::{self, Delivery, ShipOptions, ShipPlan, Shipper};
+use rondo_runtime::{Error, Result, Workspace, runs, tasks, version_of};
+use rondo_spec::task::{Status, Task, TaskPatch};
+
+use super::inbox::heading;
+use super::{landing, reports, review};
+use crate::fields::with_field;
+use crate::form::{Done, Form, Sent, text_area};
+use crate::layout::Page;
+use crate::live::{self, Item};
+use crate::show::change::Change;
+use crate::show::lines::Commenting;
+use crate::show::text;
+use crate::visit::Visit;
+use crate::widgets::{self, within};
+
+pub fn show(visit: &Visit) -> Result<Page> {
+    let workspace = visit.workspace()?;
+    let task = tasks::get(&visit.caller, &workspace, visit.segment("id"))?;
+    // Whether it can be shipped follows from these too.
+    let needed = Vec::from_iter(
+        task.dependencies.iter().map(|id| tasks::get(&visit.caller, &workspace, id).ok().map(|it| it.status)),
+    );
+    let item = Item::new(&(&workspace.id, &task.id), &(&task, needed)).when_gone("Deleted");
+    let run = task.job_run_id.as_ref().map(|id| runs::get(&visit.caller, id));
+    let delivery =
+        run.map(|run| live::part(run.and_then(|run| landing::delivery(visit, &run)))).filter(|it| !it.0.is_empty());
+    let approval = task.approval().map(|change| html! { (change.by) ", " (widgets::time(change.at)) });
+    let body = html! {
+        (widgets::facts([
+            ("Priority", widgets::fact(task.priority.name())),
+            ("Added by", Some(html! { (task.created_by) ", " (widgets::time(task.created_at)) })),
+            ("Approved by", approval),
+            ("Run", task.job_run_id.as_deref().map(widgets::run_link)),
+            ("Delivery", delivery),
+        ]))
+        (live::items("task", item.show(visit, "review", html! {}, || Ok(whole(visit, &workspace, &task)))))
+    };
+    let beside = html! { (widgets::status(task.status.name())) };
+    let page = Page::new(&task.id, body).beside(beside);
+    let page = if task.status == Status::Review { page } else { page.narrow() };
+    Ok(match visit.fields.back() {
+        Some(back) => page.under(back, "Inbox"),
+        None => page.under(within(&workspace, "/tasks"), "Tasks"),
+    })
+}
+
+fn whole(visit: &Visit, workspace: &Workspace, task: &Task) -> Markup {
+    html! {
+        div.card {
+            h2.kind { (task.title) }
+            (wording(workspace, task))
+            @for (name, prose) in [("Plan", &task.plan), ("What was done", &task.execution_summary)] {
+                @if !prose.is_empty() { h3 { (name) } (text::prose(prose)) }
+            }
+            @if !task.comments.is_empty() { div.reports { @for comment in &task.comments { section.report {
+                p.by { strong { (comment.by) } " " span.quiet { (widgets::time(comment.at)) } }
+                (text::prose(&comment.text))
+            } } } }
+            details { summary { "History" } ul { @for change in &task.history { li {
+                (widgets::time(change.at)) " " strong { (change.by) } " "
+                @if let Some(status) = change.status { (widgets::status(status.name())) " " }
+                @if !change.fields.is_empty() { "changed " (change.fields.join(", ")) }
+            } } } }
+            @if task.status == Status::Proposed { (proposal_form(visit, workspace, task)) }
+        }
+        @if task.status == Status::Review { (in_review(visit, workspace, task)) }
+        @if matches!(task.status, Status::Backlog | Status::Blocked) && visit.may(Role::Operator) {
+            section.card { h2 { "Ship" } (shipping(visit, workspace, task)) }
+        }
+    }
+}
+
+/// A task as a card of the inbox.
+pub fn card(visit: &Visit, workspace: &Workspace, task: &Task) -> Result<Markup> {
+    let url = with_field(&widgets::task_url(&workspace.id, &task.id), "back", &visit.here());
+    Ok(html! { @match task.status {
+        Status::Proposed => {
+            (heading("proposed", "Proposed task", &task.title))
+            (wording(workspace, task))
+            @if !task.plan.is_empty() { h3 { "Plan" } (text::prose(&task.plan)) }
+            (proposal_form(visit, workspace, task))
+        },
+        Status::Review => {
+            (heading("review", "Task in review", &task.title))
+            div.excerpt { (text::prose(&task.execution_summary)) }
+            div.buttons { a.button.primary href=(url) { "Review the task" } }
+        },
+        _ => {
+            (heading("blocked", "Blocked task", &task.title))
+            @if let Some(comment) = task.comments.last() { div.excerpt { (text::prose(&comment.text)) } }
+            div.buttons {
+                @if let Some(id) = &task.job_run_id { a.button.primary href={ "/runs/" (id) } { "Open its run" } }
+                a.button href=(url) { "Open the task" }
+            }
+        },
+    } })
+}
+
+/// What a task asks for, and what it needs.
+fn wording(workspace: &Workspace, task: &Task) -> Markup {
+    let needed =
+        html! { @for id in &task.dependencies { a.id href=(widgets::task_url(&workspace.id, id)) { (id) } " " } };
+    html! {
+        @if !task.description.is_empty() { (text::prose(&task.description)) }
+        @if !task.acceptance_criteria.is_empty() { ul { @for criterion in &task.acceptance_criteria { li { (text::inline(criterion)) } } } }
+        (widgets::facts([
+            ("Required tools", widgets::fact(task.required_tools().join(", "))),
+            ("Files", widgets::fact(Vec::from_iter(task.context_files.iter().map(ToString::to_string)).join(", "))),
+            ("Depends on", (!task.dependencies.is_empty()).then_some(needed)),
+            ("Tags", widgets::fact(task.tags.join(", "))),
+            ("Crew", task.crew.as_ref().and_then(widgets::fact)),
+        ]))
+    }
+}
+
+fn decision_form(workspace: &Workspace, task: &Task) -> Form {
+    Form::new(Role::Operator, within(workspace, &format!("/tasks/{}/decide", task.id)), version_of(task))
+}
+
+fn proposal_form(visit: &Visit, workspace: &Workspace, task: &Task) -> Markup {
+    let content = html! {
+        (text_area("Comment", "comment", 1, ""))
+        div.buttons {
+            button.danger name="verdict" value="reject" { "Reject" }
+            button.primary name="verdict" value="approve" { "Approve" }
+        }
+    };
+    decision_form(workspace, task).class("verdict").or_say_who_may(visit, content)
+}
+
+/// What the task's run delivered, with the form that closes the task or sends it back.
+fn in_review(visit: &Visit, workspace: &Workspace, task: &Task) -> Markup {
+    let work = |id: &str| {
+        let run = runs::get(&visit.caller, id)?;
+        let said = reports::all(&run, &runs::review(&visit.caller, &run, None)?);
+        let diff =
+            String::from_iter(runs::readable_changes(&visit.caller, &run)?.into_iter().map(|change| change.diff));
+        let commenting = if visit.may(Role::Operator) { Commenting::All } else { Commenting::Off };
+        let change = Change { diff: &diff, name: "task", commenting, ..Change::default() };
+        Ok(html! { @if !said.0.is_empty() { div.card { (said) } } (change.with_list(visit, review::loose_comments())) })
+    };
+    let content = html! {
+        (review::line_comments_field())
+        (text_area("Comment. Sent back, it goes to the next agent.", "comment", 1, ""))
+        div.buttons {
+            button.danger name="verdict" value="send_back" { "Send back" }
+            button.primary name="verdict" value="approve" { "Mark done" }
+        }
+    };
+    html! {
+        @if let Some(id) = &task.job_run_id { (live::part(work(id))) }
+        (decision_form(workspace, task).class("decision").or_say_who_may(visit, content))
+    }
+}
+
+fn shipper(visit: &Visit, workspace: &Workspace) -> Result<Shipper> {
+    let mode = match visit.fields.get("mode") {
+        Some("local") => Some(Delivery::Local),
+        Some("pr") => Some(Delivery::Pr),
+        Some(other) => return Err(Error::field("mode", format!("it is `local` or `pr`, not `{other}`"))),
+        None => None,
+    };
+    Shipper::new(&visit.caller, workspace, ShipOptions { mode, ..ShipOptions::default() })
+}
+
+/// What shipping would do, and the button that does just that.
+fn shipping(visit: &Visit, workspace: &Workspace, task: &Task) -> Markup {
+    let other_way = |mode: &str, label: &str| html! { a href=(visit.here_with(&[("mode", mode)])) { (label) } };
+    let ShipPlan { mode, base, pushes, own_job, check, obstacle, version } = match shipper(visit, workspace)
+        .and_then(|it| it.plan(task))
+    {
+        Ok(plan) => plan,
+        Err(error) => {
+            return html! {
+                div.notice.problem {
+                    p { "It cannot be shipped: " (text::inline(&error.message)) }
+                    @if let Some(hint) = &error.hint { p { (text::inline(&text::sentence(hint))) } }
+                }
+                @if visit.fields.get("mode") != Some("local") { p { (other_way("local", "Merge locally instead")) } }
+            };
+        }
+    };
+    let is_pr = mode == Delivery::Pr;
+    let buttons = html! {
+        input type="hidden" name="mode" value=(if is_pr { "pr" } else { "local" });
+        button.primary { @if pushes { "Ship and push" } @else { "Ship and merge" } }
+        @if is_pr { (other_way("local", "Merge locally instead")) } @else { (other_way("pr", "Open a pull request instead")) }
+    };
+    html! {
+        p {
+            "Agents implement and review it in a worktree. Then, without asking you again, Rondo "
+            @if is_pr { strong { "pushes a branch to the remote" } " and opens a pull request for " } @else { strong { "merges it" } " into " }
+            code { (base) } @if is_pr { "." } @else if pushes { ", and " strong { "pushes that to the remote" } "." } @else { ", and pushes nothing." }
+        }
+        @if let Some(file) = own_job { p.notice.caution { "That is what the built-in job does. Here " code { (file) } " replaces it, and may do otherwise." } }
+        @match check {
+            Some(check) => p { "It must first pass " code { (check) } "." },
+            None => p.notice.caution { "No " code { "[workflow] check" } " is set in .orbit/config.toml, so no tests run before delivery." },
+        }
+        @match obstacle {
+            Some(why) => p.notice.problem { "It cannot start now: " (text::inline(&why)) "." },
+            None => (Form::new(Role::Operator, within(workspace, &format!("/tasks/{}/ship", task.id)), version).class("buttons").around(visit, buttons)),
+        }
+    }
+}
+
+pub fn decide(visit: &Visit, sent: Sent) -> Result<Done> {
+    let (caller, workspace, id) = (&visit.caller, visit.workspace()?, visit.segment("id"));
+    let (remark, lines) = (visit.fields.get("comment").unwrap_or_default(), visit.fields.line_comments()?);
+    let comment = Some(LineComment::after(remark, &lines));
+    let update = |patch| tasks::update_as_seen(caller, &workspace, id, sent.seen, TaskPatch { comment, ..patch });
+    let task = match visit.fields.get("verdict") {
+        Some("approve") => update(TaskPatch { approve: true, ..TaskPatch::default() })?,
+        Some("reject") => update(TaskPatch::status(Status::Rejected))?,
+        Some("send_back") => backlog::send_back(caller, &workspace, id, sent.seen, remark, &lines)?,
+        _ => return Err(Error::invalid("the form did not say what you decided")),
+    };
+    Ok(Done::new(match task.status {
+        Status::Backlog => format!("{} is in the backlog.", task.id),
+        status => format!("{} is {status}.", task.id),
+    }))
+}
+
+pub fn ship(visit: &Visit, sent: Sent) -> Result<Done> {
+    let id = visit.segment("id");
+    let (run, warnings) = shipper(visit, &visit.workspace()?)?.detach_as_seen(id, sent.seen)?;
+    Ok(Done::new(format!("Shipping {id}.")).noting(&warnings).at(format!("/runs/{}", run.id)))
+}

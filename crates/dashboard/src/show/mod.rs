@@ -1,0 +1,6 @@
+//! Other people's and agents' work, shown as it is: text, values, programs' output, and changes.
+
+mod ansi;
+pub mod change;
+pub mod lines;
+pub mod text;
