@@ -30,6 +30,9 @@ pub struct Conversation {
     /// Whether a crew's fallback had it last.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     is_fallbacks: bool,
+    /// Whether a person had it last, and all that they spent in its interface has been counted.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) has_counted_interface: bool,
 }
 
 impl Conversation {
@@ -45,6 +48,7 @@ impl Conversation {
             follow_up: None,
             run_id: None,
             is_fallbacks: false,
+            has_counted_interface: false,
         }
     }
 
@@ -113,6 +117,18 @@ impl Conversation {
         if usage.tokens() > 0 {
             self.put_off = 0;
         }
+        self.has_counted_interface &= !report.has_spoken;
+        usage
+    }
+
+    /// The same for work of which the session's totals hold only `saved`.
+    pub(crate) fn advance_by(&mut self, report: &TurnReport, saved: Tally, price: Option<Price>) -> Usage {
+        let usage = self.usage_of(report, price);
+        let Tally { tokens, cost_usd } = self.counted;
+        self.counted = Tally {
+            tokens: tokens.into_iter().chain(saved.tokens).reduce(Tokens::plus),
+            cost_usd: cost_usd.into_iter().chain(saved.cost_usd).reduce(|before, gained| before + gained),
+        };
         usage
     }
 

@@ -24,7 +24,8 @@ pub use provider::fuzz;
 pub use provider::hosts::{Errands, hosts};
 pub use provider::state::{StateFolder, StateLayout};
 pub use provider::{
-    check_route, has_interface, knows_cost, locate, locate_from, pauses_at_cost, pauses_at_tokens, setting_variables,
+    ClosedInterface, PersonsTerminal, check_route, has_interface, knows_cost, locate, locate_from, pauses_at_cost,
+    pauses_at_tokens, setting_variables,
 };
 pub use runner::Runner;
 pub use turn::{AgentProgram, EndedTurn};

@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use rondo_machine::{Code, Facts, Failure, Millis, Pause, PauseScope, Reason, Usage};
-use rondo_sandbox::process::{Finished, Options, Stdin};
 use rondo_spec::config::{Crew, Env};
 
 use crate::answer::{Answer, FinalMessage};
@@ -12,7 +11,7 @@ use crate::conversation::{self, Conversation};
 use crate::envelope::Envelope;
 use crate::mcp_servers::DeclaredServers;
 use crate::provider::state::StateFolder;
-use crate::provider::{self, Driver, Invocation, Mailbox};
+use crate::provider::{self, ClosedInterface, Driver, Invocation, Mailbox, PersonsTerminal};
 use crate::refusal::{Refusal, Reset};
 use crate::report::{AgentError, TurnReport};
 use crate::runner::Runner;
@@ -86,20 +85,21 @@ impl<'a> AgentProgram<'a> {
         }
     }
 
-    /// Opens `conversation` in the program's own interface on this process's terminal, until the person leaves it.
+    /// Opens `conversation` in the program's own interface on `terminal`, until the person leaves it.
     pub fn open_interface(
         &self,
         envelope: &Envelope,
         runner: &dyn Runner,
         conversation: Conversation,
         servers: &DeclaredServers,
-    ) -> Result<Finished, Failure> {
+        terminal: PersonsTerminal,
+    ) -> Result<ClosedInterface, Failure> {
         let (Some(interface), Some(session)) = (self.driver.interface, conversation.session.clone()) else {
             return Err(Failure::new(Code::Setup, "the step's agent has no conversation that can be opened"));
         };
         let mut invocation = self.invocation(envelope, runner, conversation);
         invocation.take_servers(servers, &mut Vec::new())?;
-        runner.run(interface(&invocation, &session), Options { stdin: Stdin::Terminal, ..Options::default() })
+        interface(&invocation, &session).run(&invocation, terminal)
     }
 
     /// Runs one turn of `conversation`, or of a new one if its own session is gone. Adds the session and notes to `facts`.

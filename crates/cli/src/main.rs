@@ -6,6 +6,7 @@
 //! |---|---|
 //! | [`terminal`], [`exit`], [`interrupt`] | Output and typed lines, exit codes, and Ctrl-C |
 //! | [`arguments`], [`file_kind`], [`temporal`] | Values of arguments, and what only some builds have |
+//! | [`editor`], [`edit_copy`] | The person's editor, on a run's files or on a copy of them |
 //! | [`remote`] | Both sides of a command that goes through `RONDO_SERVER` |
 //! | [`app`] | Who is calling, and in which workspace |
 //! | [`progress`], [`standing`], [`ask`], [`drive`] | A run in the foreground: its steps, its end and its questions |
@@ -16,6 +17,7 @@ mod arguments;
 mod ask;
 mod commands;
 mod drive;
+mod edit_copy;
 mod editor;
 mod exit;
 mod file_kind;
@@ -50,7 +52,8 @@ fn run(command: Command, global: Global, routing: &Routing) -> Result<Exit> {
     if *routing != Routing::Local
         && let Some(server) = remote::client::server()
     {
-        return remote::client::run(&server, &command.files(), routing.on_server()?.drives);
+        let on_server = routing.on_server()?;
+        return remote::client::run(&server, &command.files(), on_server.drives, on_server.borrows);
     }
     command.run(global)
 }

@@ -126,13 +126,10 @@ fn waits(caller: &Caller, run: &Run) -> Result<Text> {
     }
     let filter = StepFilter::with_status(StepStatus::Waiting);
     let held = runs::steps(caller, run, &filter)?.into_iter().find_map(|step| match step.wait? {
-        wait @ (Wait::Attached { .. }
-        | Wait::Budget(_)
-        | Wait::Quota { .. }
-        | Wait::Time { .. }
-        | Wait::Event { .. }
-        | Wait::Child { .. }) => Some((step.path, wait)),
-        Wait::Person { .. } | Wait::Retry { .. } | Wait::Worker(_) => None,
+        wait @ (Wait::Budget(_) | Wait::Quota { .. } | Wait::Time { .. } | Wait::Event { .. } | Wait::Child { .. }) => {
+            Some((step.path, wait))
+        }
+        Wait::Attached { .. } | Wait::Person { .. } | Wait::Retry { .. } | Wait::Worker(_) => None,
     });
     if let Some((path, wait)) = held {
         let command = match &wait {
@@ -144,7 +141,6 @@ fn waits(caller: &Caller, run: &Run) -> Result<Text> {
                 Some((format!("rondo signal {} {} JSON", run.id, quoted(key)), "bring the event"))
             }
             Wait::Child { .. } => None,
-            Wait::Attached { .. } => Some((format!("rondo resume {}", run.id), "go on, if they have gone")),
             _ if runs::attendance(caller, run)? != Attendance::Nobody => None,
             _ => Some((format!("rondo resume {}", run.id), "wait for it here")),
         };

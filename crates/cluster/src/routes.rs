@@ -18,7 +18,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::coordinator::Coordinator;
-use crate::wire::{Claim, HostCall, LaunchResult, LogPlace, MAX_BODY_BYTES, Needs};
+use crate::wire::{Claim, HostCall, LaunchResult, LogPlace, MAX_BODY_BYTES, Needs, ToPerson};
 
 type Shared = Extension<Arc<Coordinator>>;
 
@@ -30,6 +30,7 @@ pub fn routes(coordinator: Arc<Coordinator>) -> WorkerRoutes {
         .route("/wanted", answer(|it, claim: Claim| it.wanted(&claim)))
         .route("/report", answer(|it, (claim, result): (Claim, LaunchResult)| it.report(&claim, result)))
         .route("/mail", answer(|it, (claim, delivered): (Claim, Vec<String>)| it.exchange_mail(&claim, delivered)))
+        .route("/terminal", answer(|it, (claim, sent): (Claim, ToPerson)| it.relay_terminal(&claim, &sent)))
         .route("/spent", answer(|it, runs| Ok(it.removable(runs))))
         .route("/call", post(call))
         .route("/log", post(log))

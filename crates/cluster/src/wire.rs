@@ -6,7 +6,7 @@
 use std::path::PathBuf;
 
 use rondo_exec::{HostedWorktree, Request};
-use rondo_machine::{AuditEvent, Evidence, Outcome};
+use rondo_machine::{AuditEvent, Bytes, Evidence, Outcome};
 use rondo_spec::config::HostName;
 use rondo_spec::config::Temporal;
 use rondo_store::Files;
@@ -86,6 +86,24 @@ pub struct LaunchResult {
 pub struct LogPlace {
     pub name: String,
     pub offset: u64,
+}
+
+/// What a worker has for the person who is attached to its launch.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ToPerson {
+    /// What the interface has printed, from the byte at `screen_offset` on.
+    pub screen: Bytes,
+    pub screen_offset: u64,
+    /// How much of their input the worker has.
+    pub input_offset: u64,
+}
+
+/// The answer to [`ToPerson`].
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct FromPerson {
+    pub input: Bytes,
+    /// How much of the screen the server has now.
+    pub screen_length: u64,
 }
 
 /// A launch's call of its host, which the server answers.

@@ -34,11 +34,11 @@ pub use context::{
     Context, HOST_VARIABLE, Host, LAUNCH_VARIABLE, secret_in, secret_names, secret_variables, with_run_id,
 };
 pub use isolation::MergedBranch;
-pub use launch::{execute, is_instant, may_write, runs_in_process};
+pub use launch::{delivers, execute, is_instant, may_write, runs_in_process};
 pub use loops::contract::check as check_contract;
 #[cfg(any(test, feature = "fuzz"))]
 pub use plan::fuzz;
 pub use request::{Hosted, HostedWorktree, Request};
 pub use trackers::Trackers;
 pub use worktree_name::WorktreeName;
-pub use worktrees::plan_worktree;
+pub use worktrees::{KeptFiles, plan_worktree};

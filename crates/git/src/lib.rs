@@ -5,10 +5,12 @@
 mod checkpoint;
 mod clean;
 mod command;
+mod contents;
 mod diff;
 mod drivers;
 pub mod forge;
 mod hooks;
+mod ignored;
 mod isolated;
 mod landing;
 mod lock;
@@ -29,9 +31,11 @@ mod worktree;
 
 pub use clean::remove_all;
 pub use command::GitOptions;
+pub use contents::TreeEntry;
 pub use diff::{Changes, DiffLimit, ReadableDiff, abridge};
 pub use drivers::{Driver, DriverRunner, confine_drivers};
 pub use hooks::{ConfinedHooks, HookConfiner};
+pub use ignored::Ignored;
 pub use landing::{Combined, Conflict, Opened, Replayed};
 pub use lock::RepoLock;
 pub use removal::{Removal, discard_worktree, remove_worktree};

@@ -6,7 +6,7 @@ use rondo_spec::frozen::FrozenJob;
 use rondo_spec::job::Budget;
 use serde::{Deserialize, Serialize};
 
-use crate::{Ending, Facts, Failure, Message, Millis, Outcome, Payload, SharedBudget, StepPath};
+use crate::{Attachment, Ending, Facts, Failure, Message, Millis, Outcome, Payload, SharedBudget, StepPath};
 
 /// An event and when it happened.
 #[derive(Debug, Clone, PartialEq)]
@@ -69,10 +69,12 @@ pub enum Event {
         question: u64,
         ending: Ending,
     },
-    /// The files changed after a person was asked about them.
+    /// The files changed after a person was asked about them, or are to be changed by their [`crate::Edit`].
     Outdated {
         path: StepPath,
         question: u64,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        edit: Option<Payload>,
     },
     /// A person's message is queued for a step's agent. `attempt` is the one that they saw under way.
     Steered {
@@ -88,10 +90,12 @@ pub enum Event {
     /// A person wants to take over an agent's conversation. The step pauses until they have left it.
     Attached {
         path: StepPath,
-        by: String,
+        attachment: Attachment,
     },
+    /// The person with the attachment of this id no longer wants it.
     Detached {
         path: StepPath,
+        id: String,
     },
     /// An event from outside, for a `wait_for_event` step that waits now or will. One with the `key` and `id` of an
     /// earlier one is a repeat.
@@ -133,6 +137,10 @@ pub enum Event {
     PausesLifted,
     /// Runs above or below this one have spent, or been given more.
     Shared(SharedBudget),
+    /// An item of a fan-out starts out of turn, so that a fork can keep it although an item before it runs again.
+    StartedEarly {
+        path: StepPath,
+    },
     /// The events before this one are kept from the run `origin`, which paid for them.
     Forked {
         origin: String,
@@ -175,7 +183,8 @@ impl Event {
             | Self::Steered { path, .. }
             | Self::Delivered { path, .. }
             | Self::Attached { path, .. }
-            | Self::Detached { path }
+            | Self::Detached { path, .. }
+            | Self::StartedEarly { path }
             | Self::Decided { path, .. }
             | Self::Outdated { path, .. } => Some(path),
             Self::Started { .. }

@@ -16,8 +16,18 @@ pub enum Evidence {
         files: Vec<String>,
     },
     Delivery(DeliveryEvidence),
-    /// The first files that the launch wrote and that git ignores, caches aside. No checkpoint holds them.
-    IgnoredFiles(Vec<String>),
+    /// All that steps have written in the launch's worktree by now and that git ignores, caches aside. No checkpoint
+    /// holds it.
+    IgnoredFiles(Vec<IgnoredPlace>),
+}
+
+/// An ignored file or folder, as it was at one moment.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct IgnoredPlace {
+    /// A folder's ends with `/`.
+    pub path: String,
+    /// A digest of the names, sizes and times of its files. Unset if it could not be taken.
+    pub stamp: Option<String>,
 }
 
 /// One run of a check.
@@ -97,7 +107,8 @@ impl Evidence {
                 }
             }
             Self::Review(review) => texts.extend(&mut review.findings),
-            Self::HookEdits { files, .. } | Self::IgnoredFiles(files) => texts.extend(files),
+            Self::HookEdits { files, .. } => texts.extend(files),
+            Self::IgnoredFiles(places) => texts.extend(places.iter_mut().map(|place| &mut place.path)),
             Self::Delivery(_) => {}
         }
         for text in texts {

@@ -152,6 +152,9 @@ pub struct FilesToApprove {
     /// Set when a fork asks before anything leaves its worktree: why it must.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub held_because: Option<String>,
+    /// Set when these are the files of the question before, with a person's [`crate::Edit`] and no other change.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_as_edited: bool,
 }
 
 /// How a run's writes to the user's checkout are told from the user's own.

@@ -6,7 +6,7 @@ use rondo_spec::activity::Activity;
 use rondo_spec::frozen::Cast;
 use serde::{Deserialize, Serialize};
 
-use crate::{Chore, Continuation, Heard, Mail, Part, Payload, StepPath, Worktree};
+use crate::{Chore, Continuation, Heard, Mail, Part, Payload, Reason, StepPath, Worktree};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Launch {
@@ -41,6 +41,16 @@ pub struct Launch {
     /// The names of the variables that its step alone gets. A recovery has none.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub secrets: Vec<String>,
+}
+
+impl Launch {
+    /// The id of the attachment for which it opens its agent's conversation, if it does that in place of a turn.
+    pub fn attachment(&self) -> Option<&str> {
+        match &self.continuation.as_ref()?.reason {
+            Reason::Opened { attachment, .. } => Some(attachment),
+            _ => None,
+        }
+    }
 }
 
 /// A check that a step has passed, with all that is needed to run it again.

@@ -7,8 +7,10 @@
 //! of them; `simulation` drives the machine without an engine.
 
 mod audit;
+mod bytes;
 mod command;
 mod decision;
+mod edit;
 mod event;
 mod evidence;
 mod files;
@@ -30,10 +32,12 @@ mod tests;
 mod usage;
 
 pub use audit::AuditEvent;
+pub use bytes::Bytes;
 pub use command::{Command, Standing};
 pub use decision::{DecisionKind, HumanDecision, LineComment, Side};
+pub use edit::{Edit, FileContent};
 pub use event::{Entry, Evaluation, Event};
-pub use evidence::{CheckEvidence, CheckPlace, DeliveryEvidence, DeliveryWay, Evidence, ReviewEvidence};
+pub use evidence::{CheckEvidence, CheckPlace, DeliveryEvidence, DeliveryWay, Evidence, IgnoredPlace, ReviewEvidence};
 pub use files::*;
 pub use hosts::{HostRule, HostStanding};
 pub use isolation::{Chore, Lane};
@@ -42,7 +46,7 @@ pub use machine::{Cut, ForkPoint, Inheritance, Past, PastLaunch, PastStep};
 pub use machine::{
     Evaluator, Machine, Mismatch, ReloadConflict, ReloadPlan, StepState, Support, Unexpected, Unresolved,
 };
-pub use mail::{AgentQuestion, Heard, Mail, Message, MessageRecord};
+pub use mail::{AgentQuestion, Attachment, Heard, Mail, Message, MessageRecord};
 pub use outcome::*;
 pub use part::{Part, PartKind};
 pub use path::{Segment, StepPath};

@@ -46,6 +46,14 @@ pub struct Mail {
     pub must_pause: bool,
 }
 
+/// A person's hold on an agent's conversation.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Attachment {
+    /// Unique in the run.
+    pub id: String,
+    pub by: String,
+}
+
 /// What an agent asks a person with `orbit.ask`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct AgentQuestion {

@@ -97,6 +97,11 @@ pub enum Reason {
     Asked(AgentQuestion),
     /// A person took over the conversation. It goes on once they have left.
     Attached,
+    /// The launch is no turn of the agent: it opens the conversation for the person who holds this attachment. The agent
+    /// goes on afterwards, for the reason `then`.
+    Opened { attachment: String, then: Box<Reason> },
+    /// A person has edited a copy of the files that they were asked about. The conversation is their [`crate::Edit`].
+    Edited,
 }
 
 /// A provider's refusal that time will cure.

@@ -28,6 +28,11 @@ pub struct Share {
 }
 
 impl Share {
+    /// Whether it has a limit on cost or on tokens.
+    pub fn limits_spending(&self) -> bool {
+        self.cost_usd.is_some() || self.tokens.is_some()
+    }
+
     /// Whether `usage` has reached its cost or its tokens.
     pub fn is_used_up(&self, usage: Usage) -> bool {
         self.cost_usd.is_some_and(|max| usage.known_cost_usd >= max)

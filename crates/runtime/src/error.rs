@@ -51,6 +51,7 @@ pub enum Subject {
     Activity,
     #[strum(to_string = "activity run")]
     ActivityRun,
+    Attachment,
     Blob,
     Command,
     Job,

@@ -32,6 +32,8 @@ pub struct Fork {
     pub kept_ms: u64,
     /// Whether `--crew` was given. That crew then also takes the named step, whichever its input asks for.
     pub has_own_crew: bool,
+    /// The crew that `--crew` gave it or a fork that it descends from, for the turns of loop activities.
+    pub loop_crew: Option<String>,
     pub model: Option<String>,
     /// For the agents of the named step.
     pub note: Option<String>,

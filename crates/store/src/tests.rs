@@ -67,7 +67,7 @@ fn a_run_with_the_same_once_is_not_created_again() {
 fn a_question_takes_one_answer() {
     let (_dir, store) = scratch();
     let key = run(&store, "a", None).unwrap().key;
-    let answer = [Event::Outdated { path: "gate".into(), question: 7 }];
+    let answer = [Event::Outdated { path: "gate".into(), question: 7, edit: None }];
     assert!(store.post(key, &answer, false, 0).unwrap());
     assert!(!store.post(key, &answer, false, 0).unwrap());
     assert_eq!(store.signals(key).unwrap().len(), 1);

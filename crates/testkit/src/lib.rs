@@ -22,6 +22,7 @@ pub use repo::{TestRepo, git, git_with_input};
 mod project;
 mod running;
 mod shipping;
+mod talking;
 
 pub use project::{Project, step};
 pub use running::{Ran, Running, wait_until};

@@ -54,7 +54,7 @@ pub(super) fn converse(
     records: Option<Records>,
 ) -> Result<TurnReport, Failure> {
     let progress = Mutex::new(Progress::new(records));
-    let session = Session { invocation, model, prompt: invocation.prompt()?, progress, monitor: Mutex::default() };
+    let session = Session { invocation, model, progress, monitor: Mutex::default() };
     let (ours, transport) = Channel::duplex();
     let (mut outgoing, incoming) = ours.into_parts();
     let (to_agent, stdin) = mpsc::channel();
@@ -96,7 +96,6 @@ pub(super) fn converse(
 struct Session<'a> {
     invocation: &'a Invocation<'a>,
     model: Option<&'a str>,
-    prompt: String,
     progress: Mutex<Progress>,
     monitor: Mutex<Monitor>,
 }
@@ -114,7 +113,7 @@ impl Session<'_> {
         if let Some(records) = &mut progress.records {
             let share = self.invocation.runner.share();
             // Under a budget, the agent's next request waits until its last call has been counted.
-            if share.cost_usd.is_some() || share.tokens.is_some() {
+            if share.limits_spending() {
                 records.wait_for_calls(&mut progress.report);
             } else {
                 records.catch_up(&mut progress.report);
@@ -191,8 +190,16 @@ impl Session<'_> {
             self.progress().report.end = Some(Ok(FinalMessage::Text(String::new())));
             return Ok(());
         }
+        let history = std::mem::take(&mut self.progress().replayed);
+        self.invocation.mailbox.note_history(history);
+        let prompt = match self.invocation.prompt() {
+            Ok(prompt) => vec![ContentBlock::Text(TextContent::new(prompt))],
+            Err(failure) => {
+                self.progress().report.fail(AgentError::Failed(failure));
+                return Ok(());
+            }
+        };
         self.note(|progress| progress.report.session = Some(id.to_string()));
-        let prompt = vec![ContentBlock::Text(TextContent::new(self.prompt.as_str()))];
         let response = agent.send_request(PromptRequest::new(id, prompt)).block_task().await?;
         self.note(|progress| progress.finish(&response));
         Ok(())

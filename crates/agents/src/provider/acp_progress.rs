@@ -18,6 +18,8 @@ pub(super) struct Progress {
     pub report: TurnReport,
     /// Gemini CLI's own files, if that is the agent.
     pub records: Option<Records>,
+    /// What it has been told in earlier turns, as loading its session replays that.
+    pub replayed: String,
     /// What the agent has said since its last tool call.
     message: String,
     message_id: Value,
@@ -43,13 +45,16 @@ impl Progress {
 
     /// Takes in one notification.
     pub fn update(&mut self, update: SessionUpdate) {
+        let update = json!(update);
+        let words = text(&update["content"]["text"]);
         // Loading a session replays its history.
         if self.report.session.is_none() {
+            if update["sessionUpdate"] == "user_message_chunk" {
+                self.replayed += words;
+            }
             return;
         }
         self.release_results();
-        let update = json!(update);
-        let words = text(&update["content"]["text"]);
         match text(&update["sessionUpdate"]) {
             // The stream broke off, and the reply begins again.
             "agent_thought_chunk" if update["_meta"]["retry"] == true => {

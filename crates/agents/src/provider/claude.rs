@@ -7,7 +7,9 @@ use rondo_spec::activity::Access;
 use serde_json::{Value, json};
 
 use super::claude_dialogue::Dialogue;
+use super::claude_meter::SessionMeter;
 use super::claude_stream::Stream;
+use super::interface::Interface;
 use super::invocation::{Invocation, SERVER};
 use super::{Driver, Listens, Route, claude_interface, list, state_folder, text};
 use crate::envelope::worded;
@@ -87,7 +89,8 @@ enum Servers {
 fn run(invocation: &Invocation) -> Result<TurnReport, Failure> {
     let prompt = invocation.prompt()?;
     let sessions = state_folder(invocation.crew(), invocation.runner).map(|folder| folder.join(SESSIONS));
-    let earlier = sessions.zip(invocation.conversation.session.as_deref());
+    let conversation = &invocation.conversation;
+    let earlier = sessions.zip(conversation.session.as_deref()).filter(|_| !conversation.has_counted_interface);
     let has_lost_calls = earlier.is_some_and(|(folder, session)| claude_interface::has_lost_calls(&folder, session));
     let mut report = run_with(invocation, &prompt, Servers::Rondo);
     if report.said_instead_of_beginning().is_some_and(|said| MANAGED.iter().any(|words| said.contains(words))) {
@@ -162,8 +165,8 @@ fn command(invocation: &Invocation, servers: Servers) -> Command {
     add_settings(command, invocation, servers)
 }
 
-/// The command line that opens `session` for a person.
-fn interface(invocation: &Invocation, session: &str) -> Command {
+/// Opens `session` for a person.
+fn interface(invocation: &Invocation, session: &str) -> Interface {
     let mut command = invocation.command();
     command.args(["--resume", session]);
     if let Some(folder) = invocation.runner.private_state_folder()
@@ -171,7 +174,12 @@ fn interface(invocation: &Invocation, session: &str) -> Command {
     {
         invocation.runner.record(Event::Note { text: format!("cannot approve the crew's key beforehand: {error}") });
     }
-    add_settings(command, invocation, Servers::Rondo)
+    let sessions = invocation.state_folder().unwrap_or_default().join(SESSIONS);
+    let mut meter = SessionMeter::new(&sessions, session);
+    if cost_limit(invocation).is_some() {
+        meter.follow_cost(&mut command, invocation.runner.scratch());
+    }
+    Interface { command: add_settings(command, invocation, Servers::Rondo), meter: Box::new(meter) }
 }
 
 /// Adds the model, the permissions and the MCP servers, which are the same for a turn and for a person.

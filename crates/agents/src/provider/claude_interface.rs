@@ -30,7 +30,7 @@ pub(super) fn approve_key(folder: &Path, command: &Command) -> io::Result<()> {
 }
 
 /// Whether the interface has made calls since the last turn of `session` that the session's totals lack. It saves those
-/// only as it exits, and not when its terminal is closed under it.
+/// only as it exits, and not when it is killed.
 pub(super) fn has_lost_calls(sessions: &Path, session: &str) -> bool {
     let mut account = Account::default();
     for file in files_of(sessions, session) {

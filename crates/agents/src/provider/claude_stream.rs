@@ -306,7 +306,7 @@ impl Stream {
 }
 
 /// Takes in the session's cost, and its usage of each model.
-fn count_session(by_model: &Value, cost_usd: Option<f64>, report: &mut TurnReport) {
+pub(super) fn count_session(by_model: &Value, cost_usd: Option<f64>, report: &mut TurnReport) {
     let models = || by_model.as_object().into_iter().flat_map(|models| models.values());
     let inputs = ["inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens"];
     let total = models()

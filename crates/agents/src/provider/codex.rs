@@ -10,6 +10,7 @@ use rondo_spec::activity::Access;
 use serde_json::{Value, json};
 
 use super::codex_records::Records;
+use super::interface::{Interface, Meter};
 use super::invocation::Invocation;
 use super::{
     Driver, Listens, Route, codex_sandbox, codex_servers, content_text, list, session_id, subject, text, tokens,
@@ -99,8 +100,8 @@ fn command(invocation: &Invocation, own_sandbox: Option<Access>, servers: &[Serv
     command
 }
 
-/// The command line that opens `session` for a person. A daemon would run its commands outside this sandbox.
-fn interface(invocation: &Invocation, session: &str) -> Command {
+/// Opens `session` for a person. A daemon would run its commands outside this sandbox.
+fn interface(invocation: &Invocation, session: &str) -> Interface {
     let mut command = invocation.command();
     command.args(["resume", session, "--no-daemon"]);
     if invocation.runner.is_confined() {
@@ -111,7 +112,15 @@ fn interface(invocation: &Invocation, session: &str) -> Command {
     let mut servers = invocation.servers.clone();
     servers.retain(|server| !matches!(server.transport, Transport::Sse(_)));
     add_settings(&mut command, invocation, invocation.restraint(), &servers);
-    command
+    Interface { command, meter: Box::new(invocation.state_folder().map(|home| Records::under(&home))) }
+}
+
+impl Meter for Option<Records> {
+    fn read(&mut self, _: &Invocation, report: &mut TurnReport) {
+        if let Some(records) = self {
+            records.catch_up(report);
+        }
+    }
 }
 
 /// Adds the folder, the model, the sandbox and the MCP servers, which are the same for a turn and for a person.

@@ -5,6 +5,7 @@ use std::process::Command;
 use rondo_machine::Failure;
 
 use super::gemini_records::Records;
+use super::interface::{Interface, Meter};
 use super::invocation::Invocation;
 use super::{Driver, Listens, Route, acp};
 use crate::report::TurnReport;
@@ -38,7 +39,21 @@ fn run(invocation: &Invocation) -> Result<TurnReport, Failure> {
     command.arg(invocation.runner.scratch());
     // It offers no session option for the model.
     command.args(invocation.crew().model.iter().map(|model| format!("--model={model}")));
-    // Only its telemetry says that a reply was cut short. It goes to this file, and nowhere else.
+    let records = add_telemetry(&mut command, invocation);
+    acp::converse(invocation, command, None, Some(records))
+}
+
+/// Opens `session` for a person.
+fn interface(invocation: &Invocation, session: &str) -> Interface {
+    let mut command = invocation.command();
+    command.args(["--skip-trust", "--resume", session]);
+    command.args(invocation.crew().model.iter().map(|model| format!("--model={model}")));
+    let meter = Box::new(add_telemetry(&mut command, invocation));
+    Interface { command, meter }
+}
+
+/// Has it write its telemetry to a file, and nowhere else. Only that tells of each call, and of a reply that was cut short.
+fn add_telemetry(command: &mut Command, invocation: &Invocation) -> Records {
     let telemetry = invocation.runner.scratch().join(".gemini-telemetry");
     for (name, value) in
         [("ENABLED", "true"), ("TARGET", "local"), ("LOG_PROMPTS", "false"), ("TRACES_ENABLED", "false")]
@@ -46,14 +61,12 @@ fn run(invocation: &Invocation) -> Result<TurnReport, Failure> {
         command.env(format!("GEMINI_TELEMETRY_{name}"), value);
     }
     command.env("GEMINI_TELEMETRY_OUTFILE", &telemetry);
-    let records = Records::new(telemetry, invocation.state_folder().map(|home| home.join("tmp")));
-    acp::converse(invocation, command, None, Some(records))
+    Records::new(telemetry, invocation.state_folder().map(|home| home.join("tmp")))
 }
 
-/// The command line that opens `session` for a person.
-fn interface(invocation: &Invocation, session: &str) -> Command {
-    let mut command = invocation.command();
-    command.args(["--skip-trust", "--resume", session]);
-    command.args(invocation.crew().model.iter().map(|model| format!("--model={model}")));
-    command
+impl Meter for Records {
+    fn read(&mut self, _: &Invocation, report: &mut TurnReport) {
+        report.spent.tokens.get_or_insert_default();
+        self.catch_up(report);
+    }
 }

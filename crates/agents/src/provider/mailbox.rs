@@ -1,7 +1,8 @@
 //! Gets people's messages into an agent's conversation, each once.
 //!
 //! A message counts as delivered when a crash can no longer lose it. Claude Code and Codex keep a file for each session,
-//! so there it is looked for by its tag, also before it is sent. With the others the model must have been heard from.
+//! so there it is looked for by its tag, also before it is sent. With the others the model must have been heard from,
+//! or the message be in the history that the session replays as it is loaded.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -34,6 +35,8 @@ struct State {
     delivered: BTreeSet<String>,
     files: BTreeMap<PathBuf, Reader>,
     searched_at: Option<Instant>,
+    /// What a session without such files says that it has been told.
+    history: String,
 }
 
 /// How a message was given to the program.
@@ -55,7 +58,14 @@ impl<'a> Mailbox<'a> {
         state.sent = queued.map(|message| (message.clone(), Way::InPrompt)).collect();
         let Some(session) = session else { return [mail.delivered, mail.queued].concat() };
         self.read_session(state, session);
+        let history = std::mem::take(&mut state.history);
+        self.deliver(state, |message, _| history.contains(&tag(message)));
         state.sent.iter().map(|(message, _)| message.clone()).collect()
+    }
+
+    /// Notes what the session has been told so far, so that the next prompt repeats none of it.
+    pub fn note_history(&self, history: String) {
+        self.state().history = history;
     }
 
     /// The messages that have come since, for a program that takes them while it runs.

@@ -6,6 +6,7 @@ mod acp_progress;
 mod claude;
 mod claude_dialogue;
 mod claude_interface;
+mod claude_meter;
 mod claude_stream;
 mod codex;
 mod codex_records;
@@ -17,6 +18,7 @@ pub mod fuzz;
 mod gemini;
 mod gemini_records;
 pub mod hosts;
+mod interface;
 mod invocation;
 mod login;
 mod mailbox;
@@ -28,7 +30,6 @@ mod tests;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use rondo_machine::{Code, Failure};
 use rondo_spec::config::{Crew, Provider};
@@ -37,6 +38,8 @@ use serde_json::Value;
 use self::account::Route;
 pub(crate) use self::account::login_hint;
 pub use self::account::{check_route, setting_variables};
+use self::interface::Interface;
+pub use self::interface::{ClosedInterface, PersonsTerminal};
 pub(crate) use self::invocation::{Invocation, state_folder};
 pub(crate) use self::login::check as check_login;
 pub(crate) use self::mailbox::Mailbox;
@@ -58,8 +61,8 @@ pub(crate) fn driver(provider: Provider) -> &'static Driver {
 pub(crate) struct Driver {
     /// Runs one turn, and gives its settled report.
     pub run: fn(&Invocation) -> Result<TurnReport, Failure>,
-    /// Gives the command that opens the session in the program's own terminal interface, if it has one.
-    pub interface: Option<fn(&Invocation, &str) -> Command>,
+    /// Says how to open the session in the program's own terminal interface, if it has one.
+    pub interface: Option<fn(&Invocation, &str) -> Interface>,
     /// Where in its state folder it keeps a file of JSON lines for each session, if it does.
     pub session_files: Option<&'static str>,
     /// When it can take a person's message.

@@ -85,5 +85,10 @@ fn is_wanted_by_person(invocation: &Invocation, report: &TurnReport) -> bool {
     if !waits_for_tool && listens != Listens::AfterRestart {
         return false;
     }
-    invocation.runner.mail().must_pause || (listens != Listens::WhileRunning && invocation.mailbox.has_new())
+    // A program that counts a call only once its tools have ended would leave this one uncounted, and so a budget
+    // that cannot be kept, under which no interface is opened.
+    let share = invocation.runner.share();
+    let may_pause = super::driver(invocation.crew().provider).counts_live || !share.limits_spending();
+    (may_pause && invocation.runner.mail().must_pause)
+        || (listens != Listens::WhileRunning && invocation.mailbox.has_new())
 }

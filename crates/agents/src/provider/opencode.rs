@@ -4,7 +4,7 @@ use std::fs;
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::Path;
 use std::process::Command;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rondo_machine::{Code, Failure};
 use rondo_sandbox::confine::Confinement;
@@ -12,14 +12,17 @@ use rondo_sandbox::process::Options;
 use rondo_spec::activity::Access;
 use serde_json::{Value, json};
 
+use super::interface::{Interface, Meter};
 use super::invocation::Invocation;
-use super::{Driver, Listens, Route, acp, list};
+use super::{Driver, Listens, Route, acp, dollars, list};
 use crate::answer::FinalMessage;
-use crate::report::{Tokens, TurnReport};
+use crate::report::{Tally, Tokens, TurnReport};
 use crate::transcript::Event;
 
 /// The variable whose settings OpenCode lays over those in its files.
 const SETTINGS: &str = "OPENCODE_CONFIG_CONTENT";
+/// The pause between two exports of a session that a person has open. Each starts the program anew.
+const BETWEEN_EXPORTS: Duration = Duration::from_secs(3);
 
 /// The driver for OpenCode.
 pub const DRIVER: Driver = Driver {
@@ -73,13 +76,37 @@ fn run(invocation: &Invocation) -> Result<TurnReport, Failure> {
     Ok(report)
 }
 
-/// The command line that opens `session` for a person.
-fn interface(invocation: &Invocation, session: &str) -> Command {
+/// Opens `session` for a person.
+fn interface(invocation: &Invocation, session: &str) -> Interface {
     let mut command = invocation.command();
     command.arg(format!("--session={session}"));
     command.args(invocation.crew().model.iter().map(|model| format!("--model={model}")));
     add_settings(&mut command, invocation);
-    command
+    Interface { command, meter: Box::new(Exports { last_at: Instant::now() }) }
+}
+
+/// Follows what the interface spends by exporting its session again and again.
+struct Exports {
+    last_at: Instant,
+}
+
+impl Meter for Exports {
+    fn read(&mut self, invocation: &Invocation, report: &mut TurnReport) {
+        if self.last_at.elapsed() >= BETWEEN_EXPORTS {
+            self.close(invocation, report);
+            self.last_at = Instant::now();
+        }
+    }
+
+    fn close(&mut self, invocation: &Invocation, report: &mut TurnReport) -> Option<Tally> {
+        report.session_total = Tally::default();
+        let export = export(invocation, report.session.as_deref()?)?;
+        read_export(&export, report);
+        let cost: f64 = list(&export["messages"]).iter().filter_map(|message| dollars(&message["info"]["cost"])).sum();
+        // It prices a model that it does not know at nothing.
+        report.session_total.cost_usd = Some(cost).filter(|cost| *cost > 0.0);
+        None
+    }
 }
 
 /// Holds a read-only agent to that, where no sandbox does.

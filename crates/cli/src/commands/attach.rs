@@ -1,17 +1,22 @@
 //! `rondo attach`.
 
-use std::io;
+use std::sync::mpsc::RecvTimeoutError;
+use std::time::{Duration, Instant};
 
-use rondo_runtime::runs::{self, Attachment};
+use rondo_exec::attach::Input;
+use rondo_runtime::runs::{self, Attached, AttachmentStatus, AttachmentView};
 use rondo_runtime::{Error, Result};
-use rustix::termios::{OptionalActions, tcgetattr, tcsetattr};
 
 use super::RunName;
 use crate::app::Global;
 use crate::exit::Exit;
-use crate::interrupt::ctrl_c;
 use crate::standing;
-use crate::terminal::{self, Screen, Tone, note};
+use crate::terminal::{self, Screen, Tone, note, warn};
+
+/// How often the screen is looked at, and how often the run.
+const SCREEN_EVERY: Duration = Duration::from_millis(10);
+const RUN_EVERY: Duration = Duration::from_millis(250);
+const CTRL_C: u8 = 3;
 
 /// Pause a running agent, and open its conversation in its CLI's own interface. The run goes on when you leave
 #[derive(clap::Args)]
@@ -30,27 +35,50 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
         return Err(Error::invalid("`rondo attach` needs a terminal, and takes no `--json`")
             .with_hint(format!("`rondo steer {} TEXT` reaches the agent without one", run.id)));
     }
-    let cancel = ctrl_c()?;
-    let attachment = runs::attach(&app.caller, &run, args.step.as_deref())?;
-    let step = attachment.step.clone();
+    let attached = runs::attach(&app.caller, &run, args.step.as_deref())?;
+    let step = attached.step.clone();
     note(Tone::Faint.on(format!("Pausing `{step}`, as soon as its agent is not waiting for the model.")));
-    let talked = attachment.wait_for_pause(&cancel).and_then(|()| open(&attachment));
-    attachment.release()?;
-    if talked.is_err() && cancel.is_requested() {
-        return Ok(Exit::Cancelled);
+    let ended = talk(&attached);
+    terminal::current().take_back();
+    attached.leave()?;
+    let Some(AttachmentView { status, notes, .. }) = ended? else { return Ok(Exit::Cancelled) };
+    if status == AttachmentStatus::Failed {
+        return Err(Error::refused(format!("the conversation of `{step}` was not opened: {}", notes.join("; ")))
+            .with_hint(format!("`rondo show {}` tells where the run stands", run.id)));
     }
-    talked?;
+    notes.iter().for_each(warn);
     note(runs::why_left(&app.caller, &run)?.unwrap_or_else(|| format!("`{step}` goes on with the files as they are.")));
     note(standing::next([(format!("rondo logs {} -f", run.id), "follow it")]));
     Ok(Exit::Done)
 }
 
-/// Opens the interface, and leaves the terminal as it was, also if that is killed.
-fn open(attachment: &Attachment) -> Result<()> {
-    let settings = tcgetattr(io::stdin()).map_err(io::Error::from)?;
-    let opened = attachment.open();
-    let _ = tcsetattr(io::stdin(), OptionalActions::Now, &settings);
-    // Confined code can have the terminal answer a query, which the person's shell would read as keys.
-    terminal::discard_typed();
-    opened
+/// Carries keys and the screen until the interface has ended. `None` if the person went away first.
+fn talk(attached: &Attached) -> Result<Option<AttachmentView>> {
+    let terminal = terminal::current();
+    let keyboard = terminal.lend()?;
+    let (mut shown, mut looked_at) = (0, Instant::now());
+    loop {
+        match keyboard.recv_timeout(SCREEN_EVERY) {
+            // What is typed before the interface shows is not meant for it.
+            Ok(Some(Input::Keys(keys))) if shown == 0 => {
+                if keys.0.contains(&CTRL_C) {
+                    return Ok(None);
+                }
+            }
+            Ok(Some(input)) => attached.send(&input)?,
+            Err(RecvTimeoutError::Timeout) => {}
+            Ok(None) | Err(RecvTimeoutError::Disconnected) => return Ok(None),
+        }
+        let mut ended = None;
+        if looked_at.elapsed() >= RUN_EVERY {
+            (ended, looked_at) = (Some(attached.view()?).filter(|view| view.status.has_ended()), Instant::now());
+        }
+        let printed = attached.screen_from(shown)?;
+        if !printed.is_empty() {
+            terminal.show(&printed)?;
+            shown += printed.len() as u64;
+        } else if ended.is_some() {
+            return Ok(ended);
+        }
+    }
 }

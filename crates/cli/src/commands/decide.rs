@@ -1,13 +1,14 @@
 //! `rondo approve`, `rondo reject` and `rondo answer`.
 
-use rondo_machine::{LineComment, Side};
-use rondo_runtime::runs::{self, Decided, Decision, Verdict};
+use rondo_machine::{Edit, FileContent, LineComment, Side};
+use rondo_runtime::runs::{self, Decided, Decision, FilesToEdit, Verdict};
 use rondo_runtime::{Caller, Error, Result, Run};
 
 use super::RunName;
 use crate::app::Global;
 use crate::ask::OUTDATED;
 use crate::drive::{self, Detach};
+use crate::edit_copy::Scratch;
 use crate::exit::Exit;
 use crate::terminal::note;
 use crate::{editor, standing};
@@ -83,12 +84,43 @@ pub mod approve {
         if !args.edit {
             return decide(args.common, Verdict::Approve, global);
         }
+        if let Some(client) = global.remote.clone() {
+            return decide_with(args.common, Verdict::Approve, global, |caller, run, decision| {
+                let files = runs::files_to_edit(caller, run, decision, true)?;
+                let decided = decide_on_copy(caller, run, decision, &files, client.edit(&files)?)?;
+                if let Decided::Accepted(_) = decided {
+                    client.discard_copy();
+                }
+                Ok(decided)
+            });
+        }
         let command = editor::configured()?;
         decide_with(args.common, Verdict::Approve, global, |caller, run, decision| {
-            runs::decide_after_editing(caller, run, decision, &mut |folder, files| {
-                editor::edit(&command, folder, files)
-            })
+            if runs::has_local_files(run) {
+                return runs::decide_after_editing(caller, run, decision, &mut |folder, files| {
+                    editor::edit(&command, folder, files)
+                });
+            }
+            let files = runs::files_to_edit(caller, run, decision, true)?;
+            let (scratch, edits) = Scratch::edit(&command, &files)?;
+            let decided = decide_on_copy(caller, run, decision, &files, edits)?;
+            if let Decided::Accepted(_) = decided {
+                scratch.discard();
+            }
+            Ok(decided)
         })
+    }
+
+    /// Gives `decision` on the question that `copy` is of, with what the person has changed in that.
+    fn decide_on_copy(
+        caller: &Caller,
+        run: &Run,
+        decision: &Decision,
+        copy: &FilesToEdit,
+        files: Vec<FileContent>,
+    ) -> Result<Decided> {
+        let decision = Decision { question: Some(copy.question), ..decision.clone() };
+        runs::decide_with_edit(caller, run, &decision, Edit { tree: copy.tree.clone(), files })
     }
 }
 

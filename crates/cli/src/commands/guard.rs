@@ -20,7 +20,7 @@ impl Command {
         }
         match self {
             Self::Approve(_) | Self::Reject(_) | Self::Answer(_) => refuse_in_step("decide in a person's place"),
-            Self::Steer(_) | Self::Attach(_) | Self::Interface(_) => refuse_in_step("speak in a person's place"),
+            Self::Steer(_) | Self::Attach(_) => refuse_in_step("speak in a person's place"),
             // Whoever holds a token can decide.
             Self::Token(_) => refuse_in_step("manage tokens"),
             Self::Serve(_) => refuse_in_step("start the server"),

@@ -26,21 +26,6 @@ pub mod step {
     }
 }
 
-/// Runs an agent's own interface for `rondo attach`.
-pub mod interface {
-    use super::*;
-
-    #[derive(clap::Args)]
-    pub struct Args {
-        dir: PathBuf,
-    }
-
-    pub fn run(args: Args, _: Global) -> Result<Exit> {
-        rondo_exec::attach::serve(&args.dir, tools::local_host)?;
-        Ok(Exit::Done)
-    }
-}
-
 /// Drives a run that was detached.
 pub mod drive {
     use super::*;

@@ -48,7 +48,7 @@ use catalog::{activity, job, persona};
 use clap::{CommandFactory, FromArgMatches, Parser};
 use decide::{answer, approve, reject};
 pub use hidden::driver;
-use hidden::{drive, enter, interface, landlock, notify, relay, step};
+use hidden::{drive, enter, landlock, notify, relay, step};
 use options::{BudgetOption, Limit, RunName};
 use rondo_runtime::Result;
 pub use routing::Routing;
@@ -145,7 +145,6 @@ commands! {
     Gc => gc,
     #[command(name = rondo_exec::step_process::COMMAND, hide = true)] Step => step,
     #[command(name = rondo_runtime::engine::embedded::DRIVE_COMMAND, hide = true)] Drive => drive,
-    #[command(name = rondo_exec::attach::COMMAND, hide = true)] Interface => interface,
     #[command(name = rondo_runtime::engine::notifier::NOTIFY_COMMAND, hide = true)] Notify => notify,
     #[command(name = drain::COMMAND, hide = true)] Drain => drain,
     #[command(name = rondo_exec::gate::RELAY_COMMAND, hide = true)] Relay => relay,

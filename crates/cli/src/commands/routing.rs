@@ -5,6 +5,7 @@ use rondo_runtime::access::Role;
 use rondo_runtime::{Error, Result};
 
 use super::Command;
+use crate::remote::client::Borrows;
 
 /// Where a command goes when `RONDO_SERVER` is set.
 #[derive(Debug, PartialEq, Eq)]
@@ -23,6 +24,7 @@ pub struct OnServer {
     pub role: Role,
     /// Whether Ctrl-C cancels a run.
     pub drives: bool,
+    pub borrows: Borrows,
 }
 
 impl Routing {
@@ -33,8 +35,6 @@ impl Routing {
         let records = matches.subcommand_matches("test").is_some_and(|test| test.contains_id("record"));
         let edits = matches.subcommand_matches("approve").is_some_and(|approve| approve.get_flag("edit"));
         let (role, drives) = match words[..] {
-            // It would start an editor on the server.
-            ["approve"] if edits => return Self::Refused("approve --edit".into()),
             // It would record a run of this machine's store.
             ["test"] if records => return Self::Refused("test --record".into()),
             ["demo" | "init" | "doctor" | "check" | "test" | "completions" | "man" | "schema" | "serve" | "worker"] => {
@@ -47,14 +47,20 @@ impl Routing {
             | ["routine" | "tool", "list"] => (Role::Viewer, false),
             // To list them. Changing the list asks for more.
             ["allow"] => (Role::Viewer, false),
+            ["approve"] if edits => (Role::Operator, true),
             ["approve" | "reject" | "answer"] => (Role::Approver, true),
             ["run" | "resume" | "fork" | "ship"] => (Role::Operator, true),
-            ["cancel" | "signal" | "steer"] | ["task", "add" | "update"] | ["routine", "enable" | "pause"] => {
-                (Role::Operator, false)
-            }
+            ["cancel" | "signal" | "steer" | "attach"]
+            | ["task", "add" | "update"]
+            | ["routine", "enable" | "pause"] => (Role::Operator, false),
             _ => return Self::Refused(words.join(" ")),
         };
-        Self::Server(OnServer { role, drives })
+        let borrows = match words[..] {
+            ["attach"] => Borrows::Terminal,
+            ["approve"] if edits => Borrows::Editor,
+            _ => Borrows::Nothing,
+        };
+        Self::Server(OnServer { role, drives, borrows })
     }
 
     /// How a server carries out the command, or why none does.

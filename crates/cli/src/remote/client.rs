@@ -13,6 +13,8 @@ use super::connection::{CommandStream, Connection, is_outage, variable};
 use super::wire::{Frame, Message, Request};
 use super::workspace::remotes;
 use crate::arguments::read_file;
+use crate::edit_copy::Scratch;
+use crate::editor;
 use crate::exit::Exit;
 use crate::interrupt::ctrl_c;
 use crate::terminal::{self, Screen, format::quoted, warn};
@@ -21,6 +23,15 @@ const RETRY: Duration = Duration::from_millis(500);
 /// How long a server may be away before the client leaves.
 const PATIENCE: Duration = Duration::from_secs(300);
 
+/// What of the person's own a command may use. A server gets nothing that the command does not need.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Borrows {
+    Nothing,
+    /// Every key, and the whole screen.
+    Terminal,
+    Editor,
+}
+
 /// What the threads that wait for the keyboard share with the one that reads the reply.
 struct Session {
     connection: Connection,
@@ -28,6 +39,7 @@ struct Session {
     command: Mutex<Option<String>>,
     is_cancelled: AtomicBool,
     is_reading: AtomicBool,
+    borrows: Borrows,
 }
 
 /// The server that `RONDO_SERVER` names. A step's commands never go to one.
@@ -37,8 +49,11 @@ pub fn server() -> Option<String> {
 }
 
 /// Has `server` carry out this process's arguments, which name `files`. With `drives`, Ctrl-C is passed on to it.
-pub fn run(server: &str, files: &[&str], drives: bool) -> Result<Exit> {
+pub fn run(server: &str, files: &[&str], drives: bool, borrows: Borrows) -> Result<Exit> {
     let connection = Connection::to(server)?;
+    if borrows == Borrows::Editor {
+        editor::configured()?;
+    }
     let read = |file: &str| match String::from_utf8(read_file(file, MAX_FILE_BYTES)?) {
         Ok(text) => Ok((file.to_owned(), text)),
         Err(_) => {
@@ -58,6 +73,7 @@ pub fn run(server: &str, files: &[&str], drives: bool) -> Result<Exit> {
         command: Mutex::default(),
         is_cancelled: AtomicBool::default(),
         is_reading: AtomicBool::default(),
+        borrows,
     });
     // From here on the server may have begun a run, which Ctrl-C must not leave behind.
     let _watch = if drives {
@@ -70,7 +86,9 @@ pub fn run(server: &str, files: &[&str], drives: bool) -> Result<Exit> {
     request.files.clear();
     loop {
         session.attach(Some(reply.id.clone()));
-        if let Some(exit) = session.show(&mut reply, &mut request, drives)? {
+        let shown = session.show(&mut reply, &mut request, drives);
+        terminal::current().take_back();
+        if let Some(exit) = shown? {
             return Ok(exit);
         }
         session.attach(None);
@@ -93,6 +111,7 @@ pub fn run(server: &str, files: &[&str], drives: bool) -> Result<Exit> {
 impl Session {
     /// Acts on each frame until the command ends. Gives `None` if the reply broke off.
     fn show(self: &Arc<Self>, reply: &mut CommandStream, request: &mut Request, drives: bool) -> Result<Option<Exit>> {
+        let (lends, mut copy) = (self.borrows == Borrows::Terminal, None);
         while let Some(frame) = reply.next()? {
             match frame {
                 Frame::Stdout(text) => terminal::relay_stdout(text.as_bytes()),
@@ -101,7 +120,16 @@ impl Session {
                 Frame::Run(id) => request.follow = Some(id),
                 Frame::DiscardTyped if request.screen.is_attended => terminal::discard_typed(),
                 Frame::ReadLine if request.screen.is_attended && drives => self.read_line(),
-                Frame::DiscardTyped | Frame::ReadLine => {}
+                Frame::Lend if lends => self.lend()?,
+                Frame::Show(printed) if lends => terminal::current().show(&printed.0)?,
+                Frame::TakeBack => terminal::current().take_back(),
+                Frame::Edit(files) if self.borrows == Borrows::Editor => {
+                    let (scratch, edits) = Scratch::edit(&editor::configured()?, &files)?;
+                    copy = Some(scratch);
+                    self.connection.tell(&reply.id, &Message::Edited(edits))?;
+                }
+                Frame::DiscardCopy => copy.take().into_iter().for_each(Scratch::discard),
+                Frame::DiscardTyped | Frame::ReadLine | Frame::Lend | Frame::Show(_) | Frame::Edit(_) => {}
                 Frame::Exit(exit) => return Ok(Some(exit)),
             }
             if !drives && !terminal::stdout_is_open() {
@@ -157,6 +185,18 @@ impl Session {
                 }
             });
         }
+    }
+
+    /// Sends all that comes from the terminal, on a thread.
+    fn lend(self: &Arc<Self>) -> Result<()> {
+        let (session, keyboard) = (self.clone(), terminal::current().lend()?);
+        std::thread::spawn(move || {
+            for input in keyboard {
+                // A key that is lost does not show, and is not sent again unseen.
+                session.tell(&Message::Input(input));
+            }
+        });
+        Ok(())
     }
 
     /// Sends a message, and gives whether it arrived.

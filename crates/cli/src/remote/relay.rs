@@ -5,10 +5,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Mutex, OnceLock};
 
+use rondo_exec::attach::Input;
+use rondo_machine::Bytes;
 use rondo_runtime::lock::locked;
 
 use super::wire::Frame;
-use crate::terminal::{Screen, Terminal};
+use crate::terminal::{Keyboard, Screen, Terminal};
 
 pub struct RelayedTerminal {
     screen: Screen,
@@ -19,6 +21,8 @@ pub struct RelayedTerminal {
     /// Takes the lines that the client sends. Unset once it is gone.
     keyboard: Mutex<Option<Sender<Option<String>>>>,
     typed: Mutex<Receiver<Option<String>>>,
+    /// Takes the client's keys while its terminal is lent.
+    lent: Mutex<Option<Sender<Option<Input>>>>,
     /// Where the client's definition lies. Output names the file without this, as the client knows it.
     sent_folder: OnceLock<String>,
 }
@@ -34,6 +38,7 @@ impl RelayedTerminal {
             waits_for_reader: AtomicBool::new(true),
             keyboard: Mutex::new(Some(keyboard)),
             typed: Mutex::new(typed),
+            lent: Mutex::default(),
             sent_folder: OnceLock::new(),
         }
     }
@@ -48,6 +53,14 @@ impl RelayedTerminal {
     /// Ends the read that is under way, and all later ones.
     pub fn end_input(&self) {
         *locked(&self.keyboard) = None;
+        *locked(&self.lent) = None;
+    }
+
+    /// Passes on what came from the client's terminal while that is lent.
+    pub fn pass_on(&self, input: Option<Input>) {
+        if let Some(lent) = &*locked(&self.lent) {
+            let _ = lent.send(input);
+        }
     }
 
     /// Lets output queue up from now on, in place of waiting for the client to read it.
@@ -104,6 +117,25 @@ impl Terminal for RelayedTerminal {
 
     fn discard_typed(&self) {
         self.send(Frame::DiscardTyped);
+    }
+
+    fn lend(&self) -> io::Result<Keyboard> {
+        let (sender, keys) = mpsc::channel();
+        // A client that is gone already sends nothing.
+        if let Some(_still_there) = &*locked(&self.keyboard) {
+            *locked(&self.lent) = Some(sender);
+        }
+        self.send(Frame::Lend);
+        Ok(keys)
+    }
+
+    fn show(&self, printed: &[u8]) -> io::Result<()> {
+        self.send(Frame::Show(Bytes(printed.into())));
+        Ok(())
+    }
+
+    fn take_back(&self) {
+        self.send(Frame::TakeBack);
     }
 }
 

@@ -2,9 +2,13 @@
 
 use std::io::{self, Write};
 use std::path::{Component, Path, PathBuf};
-use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, Mutex};
 
+use rondo_machine::FileContent;
 use rondo_runtime::access::{self, Role, Token};
+use rondo_runtime::lock::locked;
+use rondo_runtime::runs::FilesToEdit;
 use rondo_runtime::{Caller, Error, Home, Result, Run, Runtime, Workspace, digest};
 use rondo_sandbox::Stop;
 use serde::Deserialize;
@@ -31,6 +35,8 @@ pub struct RemoteClient {
     pub leaving: Stop,
     request: Request,
     terminal: Arc<RelayedTerminal>,
+    /// What it has changed in the files that it was given to edit.
+    edits: Mutex<Receiver<Vec<FileContent>>>,
 }
 
 impl Order {
@@ -56,17 +62,19 @@ impl Order {
     /// Opens the store as the holder of the token, and starts to listen to the client. `drives` says that the command
     /// drives runs.
     pub fn accept(&self, drives: bool) -> Result<Arc<RemoteClient>> {
+        let (edited, edits) = mpsc::channel();
         let client = Arc::new(RemoteClient {
             caller: Caller::of_token(&Runtime::open(Home::locate()?)?, &self.token),
             leaving: Stop::default(),
             request: self.request.clone(),
             terminal: self.terminal.clone(),
+            edits: Mutex::new(edits),
         });
         if drives {
             self.terminal.stop_waiting_for_reader();
         }
         let listener = client.clone();
-        std::thread::spawn(move || listener.listen());
+        std::thread::spawn(move || listener.listen(&edited));
         Ok(client)
     }
 
@@ -119,11 +127,24 @@ impl RemoteClient {
         Ok(path.display().to_string())
     }
 
+    /// Has its person edit a copy of `files` on their machine, and gives what they have changed.
+    pub fn edit(&self, files: &FilesToEdit) -> Result<Vec<FileContent>> {
+        self.terminal.send(Frame::Edit(Box::new(files.clone())));
+        locked(&self.edits).recv().map_err(|_| Error::refused("the client left without sending its edits"))
+    }
+
+    /// Tells it that the run has those edits.
+    pub fn discard_copy(&self) {
+        self.terminal.send(Frame::DiscardCopy);
+    }
+
     /// Takes in its messages until it is gone.
-    fn listen(&self) {
+    fn listen(&self, edited: &Sender<Vec<FileContent>>) {
         for line in io::stdin().lines().map_while(io::Result::ok) {
             match serde_json::from_str(&line) {
                 Ok(Message::Line(line)) => self.terminal.type_line(line),
+                Ok(Message::Input(input)) => self.terminal.pass_on(input),
+                Ok(Message::Edited(files)) => _ = edited.send(files),
                 Ok(Message::CtrlC) => self.interrupt(),
                 Err(_) => {}
             }

@@ -2,6 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use rondo_exec::attach::Input;
+use rondo_machine::{Bytes, FileContent};
+use rondo_runtime::runs::FilesToEdit;
 use serde::{Deserialize, Serialize};
 
 use crate::terminal::Screen;
@@ -30,6 +33,10 @@ pub enum Message {
     CtrlC,
     /// Unset at the end of the input.
     Line(Option<String>),
+    /// What has come from a terminal that is lent. Unset once its person has gone.
+    Input(Option<Input>),
+    /// What the person has changed in the files of a [`Frame::Edit`].
+    Edited(Vec<FileContent>),
 }
 
 /// To the client.
@@ -45,5 +52,14 @@ pub enum Frame {
     DiscardTyped,
     /// Asks for a [`Message::Line`].
     ReadLine,
+    /// Asks for a [`Message::Input`] for each key, until [`Self::TakeBack`].
+    Lend,
+    /// What an agent's interface has printed.
+    Show(Bytes),
+    TakeBack,
+    /// Asks for [`Message::Edited`].
+    Edit(Box<FilesToEdit>),
+    /// The run has those edits.
+    DiscardCopy,
     Exit(crate::exit::Exit),
 }

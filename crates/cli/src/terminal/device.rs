@@ -6,6 +6,8 @@ use std::sync::{Arc, OnceLock};
 use rustix::termios::{QueueSelector, tcflush, tcgetpgrp};
 use serde::{Deserialize, Serialize};
 
+use super::keyboard::{self, Keyboard};
+
 static REDIRECTED: OnceLock<Arc<dyn Terminal>> = OnceLock::new();
 
 /// The input and output of the person who gave the command.
@@ -22,6 +24,15 @@ pub trait Terminal: Send + Sync {
 
     /// Drops the keys that were pressed and not yet read.
     fn discard_typed(&self);
+
+    /// Gives each key from now on, for an agent's own interface.
+    fn lend(&self) -> io::Result<Keyboard>;
+
+    /// Shows what that interface has printed, as it is.
+    fn show(&self, printed: &[u8]) -> io::Result<()>;
+
+    /// Undoes [`Self::lend`].
+    fn take_back(&self);
 }
 
 /// What a terminal can do.
@@ -94,5 +105,17 @@ impl Terminal for StandardStreams {
 
     fn discard_typed(&self) {
         let _ = tcflush(io::stdin(), QueueSelector::IFlush);
+    }
+
+    fn lend(&self) -> io::Result<Keyboard> {
+        keyboard::lend()
+    }
+
+    fn show(&self, printed: &[u8]) -> io::Result<()> {
+        self.write_stdout(printed)
+    }
+
+    fn take_back(&self) {
+        keyboard::take_back();
     }
 }

@@ -2,6 +2,7 @@
 
 mod device;
 pub mod format;
+mod keyboard;
 mod table;
 mod text;
 
@@ -13,7 +14,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use rondo_runtime::{Error, ErrorKind, Result};
 use serde::Serialize;
 
-pub use device::{Screen, Terminal, redirect};
+pub use device::{Screen, Terminal, current, redirect};
+pub use keyboard::Keyboard;
 pub use table::{Table, facts};
 pub use text::{Text, Tone};
 

@@ -76,7 +76,8 @@ fn an_attempt_that_passes_only_with_an_ignored_file_is_out() {
 #[test]
 fn a_resume_gives_an_attempt_that_changed_nothing_another_try() {
     let project = lone(r#"case $ENVELOPE in *"No file was changed"*) touch answer ;; esac"#);
-    project.rondo(&ALONE).exits(1).tells("No file was changed");
+    let failed = project.rondo(&ALONE).exits(1).tells("No file was changed");
+    assert!(!failed.stderr.contains("what the step wrote"), "{}", failed.stderr);
     assert_eq!(project.json(&["resume", "last"])["output"]["changed_files"], json!(["answer"]));
 }
 

@@ -93,6 +93,7 @@ fn every_table_and_kind_of_event_is_there(project: &Project) {
         "revised",
         "suspended",
         "pauses_lifted",
+        "started_early",
         "forked",
     ];
     assert_eq!(missing, of_later_releases);

@@ -110,7 +110,7 @@ fn a_message_reaches_the_next_model_call_once(vendor: Vendor) {
     }
 }
 
-on_each!(a_message_during_the_last_call_is_heard_and_a_power_cut_does_not_repeat_it: claude = Claude, codex = Codex);
+on_each!(a_message_during_the_last_call_is_heard_and_a_power_cut_does_not_repeat_it);
 fn a_message_during_the_last_call_is_heard_and_a_power_cut_does_not_repeat_it(vendor: Vendor) {
     let stages = Arc::new([(); 2].map(|()| AtomicBool::new(false)));
     let seen = stages.clone();
@@ -125,13 +125,18 @@ fn a_message_during_the_last_call_is_heard_and_a_power_cut_does_not_repeat_it(ve
     let steering = project.spawn(&["steer", "last", "Use tabs."]);
     wait_until("the journal has it", || step(&project.show("last"), "work")["messages"][0]["status"] == "queued");
     stages[0].store(true, Ordering::SeqCst);
-    steering.wait().exits(0).prints("has the message");
+    if matches!(vendor, Vendor::Claude | Vendor::Codex) {
+        steering.wait().exits(0).prints("has the message");
+    } else {
+        wait_until("the model has it", || last_turn(&server).contains("Use tabs."));
+    }
     project.kill_processes();
     stages[1].store(true, Ordering::SeqCst);
 
     let run = project.json(&["resume", "last"]);
     assert_eq!(run["output"]["final_message"], "Tabs.");
     assert_eq!(last_turn(&server).matches("Use tabs.").count(), 1, "{}", last_turn(&server));
+    assert_eq!(step(&run, "work")["messages"][0]["status"], "delivered");
 }
 
 on_each!(a_question_waits_with_no_process_and_its_answer_continues_the_conversation: claude = Claude, codex = Codex);
@@ -150,6 +155,10 @@ fn a_question_waits_with_no_process_and_its_answer_continues_the_conversation(ve
 
 /// A terminal in which `rondo attach` has opened the conversation.
 fn attached(vendor: Vendor, project: Project) -> Terminal {
+    opened(vendor, attaching(project))
+}
+
+fn attaching(project: Project) -> Terminal {
     let terminal = Terminal(project);
     terminal.tmux(&[
         "new-session",
@@ -162,6 +171,10 @@ fn attached(vendor: Vendor, project: Project) -> Terminal {
         "-c",
         "rondo attach last; echo exit $?.; sleep 600",
     ]);
+    terminal
+}
+
+fn opened(vendor: Vendor, terminal: Terminal) -> Terminal {
     if vendor == Vendor::Claude {
         terminal.shows("Trust this");
         // It ignores keys for a moment after it has asked.
@@ -187,7 +200,7 @@ fn say(terminal: &Terminal, text: &str) {
     terminal.tmux(&["send-keys", "Enter"]);
 }
 
-on_each!(attach_opens_the_conversation_in_its_sandbox_and_the_run_goes_on: claude = Claude, codex = Codex);
+on_each!(attach_opens_the_conversation_in_its_sandbox_and_the_run_goes_on);
 fn attach_opens_the_conversation_in_its_sandbox_and_the_run_goes_on(vendor: Vendor) {
     let project = project();
     let decoy = project.user_home().join("decoy");
@@ -214,12 +227,22 @@ fn attach_opens_the_conversation_in_its_sandbox_and_the_run_goes_on(vendor: Vend
     let terminal = attached(vendor, project);
     assert_eq!(step(&terminal.0.show("last"), "work")["waiting"], json!({"for": "attached", "by": "tester"}));
     say(&terminal, "write the file please");
+    if matches!(vendor, Vendor::Gemini | Vendor::Opencode) {
+        terminal.shows("Allow once");
+        terminal.tmux(&["send-keys", "Enter"]);
+    }
     terminal.shows("Wrote the heron file.");
     say(&terminal, "/exit");
     terminal.shows("exit 0.");
 
     let run = running.wait().exits(0).json();
-    assert_eq!(continuations(&run, "work"), ["attached"]);
+    assert_eq!(continuations(&run, "work"), ["opened", "attached"]);
+    assert_eq!(step(&run, "work")["launches"][1]["usage"]["input_tokens"], 200, "{run:#}");
+    let has_price = matches!(vendor, Vendor::Claude | Vendor::Opencode);
+    assert!(!has_price || step(&run, "work")["launches"][1]["usage"]["cost_usd"].as_f64() > Some(0.0), "{run:#}");
+    // OpenCode does not count the call whose tool was interrupted.
+    let counted = turns(&server).len() - usize::from(vendor == Vendor::Opencode);
+    assert_eq!(run["usage"]["input_tokens"], 100 * counted, "{run:#}");
     let shown = terminal.0.rondo(&["show", "last"]).to_string();
     assert!(!shown.contains("sandbox refused") && !shown.contains("before it saved"), "{shown}");
     assert!(last_turn(&server).contains("Wrote the heron file."));
@@ -250,6 +273,35 @@ fn claude_code_is_attached_with_its_key_and_a_closed_terminal_hides_no_spending(
     terminal.tmux(&["kill-session"]);
 
     let run = running.wait().exits(0).json();
-    let is_counted = run["usage"]["input_tokens"].as_u64() >= Some(100 * turns(&server).len() as u64);
-    assert!(is_counted || run.to_string().contains("before it saved what it had spent"), "{run:#}");
+    assert_eq!(run["usage"]["input_tokens"], 100 * turns(&server).len(), "{run:#}");
+}
+
+on_each!(an_interface_is_closed_at_the_budget);
+fn an_interface_is_closed_at_the_budget(vendor: Vendor) {
+    let server = model_by(move |heard| match heard {
+        _ if heard.contains("name a bird please") => Reply::text("The heron.").usage(50_000, 10),
+        _ if vendor == Vendor::Opencode && heard.contains("began") => Reply::text("Done so far."),
+        _ => vendor.shell(WORK),
+    });
+    let project = hired(vendor, &server, "[{id: work, agent: Work.}]");
+    project.allow("tmux");
+    std::fs::write(project.user_home().join(".claude.json"), json!({"hasCompletedOnboarding": true}).to_string())
+        .unwrap();
+    let limit =
+        if matches!(vendor, Vendor::Claude | Vendor::Opencode) { "max_cost_usd=0.02" } else { "max_tokens=9000" };
+    let running = project.spawn(&["run", "job", "--json", "--budget", limit]);
+    project.wait_for_file("began");
+    let terminal = attaching(project);
+    if vendor == Vendor::Opencode {
+        wait_until("it is to pause", || step(&terminal.0.show("last"), "work")["waiting"]["for"] == "attached");
+        terminal.0.write("go", "");
+    }
+    let terminal = opened(vendor, terminal);
+
+    say(&terminal, "name a bird please");
+
+    terminal.shows("its share of the budget");
+    let run = running.wait().exits(3).json();
+    assert_eq!(step(&run, "work")["waiting"]["for"], "budget");
+    assert_eq!(step(&run, "work")["launches"][1]["usage"]["input_tokens"], 50_000, "{run:#}");
 }

@@ -20,6 +20,7 @@ macro_rules! cases {
 pub mod changes;
 mod conversations;
 mod notify;
+mod people;
 mod reviews;
 
 cases! {

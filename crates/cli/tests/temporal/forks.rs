@@ -49,7 +49,7 @@ fn a_fork_inside_an_isolated_item_merges_the_kept_changes_with_its_own() {
         };
         let worker = format!("{{id: item, isolation: worktree, steps: [{}, {}]}}", write("one"), write("two"));
         let each = format!(
-            "{{id: each, fan_in: {{join: {{mode: all}}}}, fan_out: {{items: [x, y], max_workers: 1, worker: {worker}}}}}"
+            "{{id: each, fan_in: {{join: {{mode: all}}}}, fan_out: {{items: [x, y, z], max_workers: 1, worker: {worker}}}}}"
         );
         project.job("job", &format!("isolation: worktree\nsteps: [{{id: draft, run: touch draft}}, {each}]"));
         std::fs::write(shared(project, "word"), "old\n").unwrap();
@@ -59,7 +59,30 @@ fn a_fork_inside_an_isolated_item_merges_the_kept_changes_with_its_own() {
         let fork = project.json(&["fork", "last", "--from", "each[1]/item/two"]);
 
         let diff = project.rondo(&["diff", fork["id"].as_str().unwrap()]).exits(0);
-        diff.prints("b/draft").prints("+old\n+old\n").prints("+old\n+new\n");
+        let diff = diff.prints("b/draft").prints("+old\n+new\n").stdout;
+        assert_eq!(diff.matches("+old\n+old\n").count(), 2, "the items before and after it are kept");
         fork["status"].clone()
+    });
+}
+
+#[test]
+fn no_fork_lacks_the_ignored_files_of_a_kept_step() {
+    on_both(|project| {
+        project.commit(".gitignore", "dist/\n");
+        let steps =
+            "{id: draft, run: touch draft}, {id: build, run: 'mkdir dist; touch dist/a'}, {id: list, run: ls dist}";
+        project.job("job", &format!("isolation: worktree\nsteps: [{steps}]"));
+        let origin = project.json(&["run", "job"]);
+        let fork = |from| project.rondo(&["fork", origin["id"].as_str().unwrap(), "--from", from]);
+
+        let made = if crate::host(&origin, "list").is_null() {
+            fork("list")
+        } else {
+            fork("list").exits(1).tells("(dist/)").tells("--from build`");
+            fork("build")
+        };
+
+        assert_eq!(made.exits(0).stdout, "a\n");
+        Value::Null
     });
 }

@@ -1,19 +1,20 @@
-//! What a launch on a worker needs of the store while it runs: blobs, logs, mail, tools and the audit trail.
+//! What a launch on a worker needs of the store while it runs: blobs, logs, mail, a terminal, tools and the audit trail.
 
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::FileExt;
 
 use rondo_exec::Host;
+use rondo_exec::attach::Channel;
 use rondo_exec::gate::Tools;
-use rondo_machine::{BlobRef, Blobs, Code, Event, Failure, Launch, Mail};
+use rondo_machine::{BlobRef, Blobs, Bytes, Code, Event, Failure, Launch, Mail};
 use rondo_runtime::tools::{Session, StepHost};
 use rondo_runtime::{Error, Result, Subject, Workspace};
 use rondo_sandbox::logs;
 use serde_json::{Value, json};
 
 use super::Coordinator;
-use crate::wire::{Asks, Claim, HostCall, LogPlace};
+use crate::wire::{Asks, Claim, FromPerson, HostCall, LogPlace, ToPerson};
 
 impl Coordinator {
     pub(crate) fn put_blob(&self, bytes: &[u8]) -> Result<BlobRef> {
@@ -58,6 +59,24 @@ impl Coordinator {
                 loaded.commit()?;
             }
             Ok(Some(mail))
+        })
+    }
+
+    /// Passes the screen of a launch's interface to its person, and gives their input. `None` once they have left.
+    pub(crate) fn relay_terminal(&self, claim: &Claim, sent: &ToPerson) -> Result<Option<FromPerson>> {
+        self.with_run(&claim.run, |loaded| {
+            let Some(id) = loaded.claimed(claim).and_then(|pending| pending.launch.attachment()) else {
+                return Ok(None);
+            };
+            let channel = Channel::at(&self.runtime.home().run_dir(&claim.run), id);
+            let exchange = || -> io::Result<FromPerson> {
+                if channel.screen_length()? == sent.screen_offset {
+                    channel.add_to_screen(&sent.screen.0)?;
+                }
+                let input = Bytes(channel.input_from(sent.input_offset)?);
+                Ok(FromPerson { input, screen_length: channel.screen_length()? })
+            };
+            Ok(exchange().ok())
         })
     }
 

@@ -140,13 +140,19 @@ impl OfferedLaunch<'_> {
         };
         self.has_agent.store(request.agent.is_some(), Ordering::Relaxed);
         tracing::info!(run = self.claim.run, step = request.launch.path.as_str(), "launch");
-        let outcome = guarded(|| match request.launch.work {
-            Work::Activity(_) if rondo_exec::runs_in_process(&request.launch) => {
-                let host = Arc::new(RemoteHost::of(self.worker.link.clone(), &request));
-                run_here(|| Ok(request.clone()), self.dir.clone(), host, &self.stop)
-            }
-            _ => step_process::run(&self.dir, || Ok(request.clone()), &self.stop),
-        });
+        let run = || {
+            guarded(|| match request.launch.work {
+                Work::Activity(_) if rondo_exec::runs_in_process(&request.launch) => {
+                    let host = Arc::new(RemoteHost::of(self.worker.link.clone(), &request));
+                    run_here(|| Ok(request.clone()), self.dir.clone(), host, &self.stop)
+                }
+                _ => step_process::run(&self.dir, || Ok(request.clone()), &self.stop),
+            })
+        };
+        let outcome = match request.launch.attachment() {
+            Some(id) => self.worker.relaying(&self.claim, id, run)?,
+            None => run(),
+        };
         Ok(Some((outcome, self.save(&request))))
     }
 

@@ -4,6 +4,7 @@ mod host;
 mod launch;
 mod link;
 mod localize;
+mod terminal;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};

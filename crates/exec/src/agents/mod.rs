@@ -10,7 +10,7 @@ mod runner;
 mod tests;
 mod writable;
 
-use rondo_agents::{AgentProgram, Answer, Conversation, Envelope, Runner};
+use rondo_agents::{AgentProgram, Answer, Conversation, Envelope, PersonsTerminal, Runner};
 use rondo_git::fingerprint;
 use rondo_machine::{Code, Continuation, Ending, Facts, Failure, Outcome, Payload, Reason, Usage, Work};
 use rondo_spec::activity::{Access, Agent, OnDenial, Programs};
@@ -20,6 +20,7 @@ use serde_json::json;
 
 use self::runner::AgentRunner;
 use crate::Context;
+use crate::attach::terminal;
 
 /// How many characters of a note the journal keeps.
 const LONGEST_NOTE: usize = 500;
@@ -54,6 +55,9 @@ impl TurnResult {
 
 /// Carries out an `agent_loop` activity.
 pub fn run(context: &Context, agent: &Agent) -> Outcome {
+    if let Some(attachment) = context.request.launch.attachment() {
+        return open_for_person(context, agent, attachment).unwrap_or_else(Outcome::from);
+    }
     let schema = match &context.request.launch.work {
         Work::Activity(activity) => activity.output_schema.as_ref(),
         _ => None,
@@ -146,9 +150,8 @@ fn run_program(context: &Context, envelope: &Envelope, record: &mut Record) -> R
     Ok(answer.map_err(|reason| Ending::Again(Continuation { reason, conversation: record.conversation.clone() })))
 }
 
-/// Opens the conversation of a paused launch on this process's terminal, in the sandbox that its turns have.
-pub fn open_for_person(context: &Context, agent: &Agent) -> Result<(), Failure> {
-    let _ = context.found.is_attached.set(true);
+/// Opens the launch's conversation for the person who holds `attachment`, in the sandbox that its turns have.
+fn open_for_person(context: &Context, agent: &Agent, attachment: &str) -> Result<Outcome, Failure> {
     let envelope = envelope(context, agent, None, None)?;
     let dispatch = envelope.dispatch;
     rondo_agents::check_route(&dispatch.crew_name, &dispatch.crew, &context.request.execution.env)?;
@@ -157,8 +160,20 @@ pub fn open_for_person(context: &Context, agent: &Agent) -> Result<(), Failure> 
     let _ = context.found.was_confined.set(runner.is_confined());
     let conversation = conversation(context, &envelope, &mut Vec::new())?;
     let servers = mcp_servers::of(context, agent, runner.is_confined(), &mut Vec::new())?;
-    let finished = program.open_interface(&envelope, &runner, conversation, &servers)?;
-    finished.failure(dispatch.crew.provider.name()).map_or(Ok(()), Err)
+    let open = |terminal: PersonsTerminal| program.open_interface(&envelope, &runner, conversation, &servers, terminal);
+    let Some(closed) = terminal::lend(context, attachment, open)? else {
+        return Err(Failure::new(Code::Failed, "the person had left before the interface was opened"));
+    };
+    let facts = Facts {
+        confinement: Some(runner.confinement().to_string()),
+        session_id: closed.conversation.session.clone(),
+        notes: closed.notes,
+        ..dispatch.facts()
+    };
+    let conversation = Payload::store(&closed.conversation, &*context.host)?;
+    let conversation = Some(context.found.conversation.get_or_init(|| conversation).clone());
+    let ending = Ending::Again(Continuation { reason: Reason::Attached, conversation });
+    Ok(Outcome { usage: closed.usage, facts: Some(Box::new(facts)), ..ending.into() })
 }
 
 fn envelope<'a>(

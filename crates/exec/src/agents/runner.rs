@@ -124,6 +124,10 @@ impl Runner for AgentRunner<'_> {
     }
 
     fn run(&self, command: Command, options: Options) -> Result<Finished, Failure> {
+        // One that runs beside the agent must not close the gate as it ends.
+        if options.aside {
+            return self.spawner.run(self.context, command, options);
+        }
         self.gate.serve_during(self.context, |context| self.spawner.run(context, command, options))
     }
 

@@ -84,7 +84,7 @@ impl Traffic {
     fn is_errand(&self, host: &HostName) -> bool {
         let Errands { always, at_start, in_interface } = self.errands;
         always.contains(&host.as_str())
-            || (in_interface.contains(&host.as_str()) && self.context.found.is_attached.get() == Some(&true))
+            || (in_interface.contains(&host.as_str()) && self.context.request.launch.attachment().is_some())
             || (at_start.contains(&host.as_str()) && self.began.elapsed() < START && self.is_first(host))
     }
 }

@@ -90,8 +90,8 @@ pub(crate) struct Found {
     pub question: OnceLock<AgentQuestion>,
     /// Whether its agent ran in Rondo's sandbox.
     pub was_confined: OnceLock<bool>,
-    /// Whether a person has its agent's terminal interface.
-    pub is_attached: OnceLock<bool>,
+    /// The files as it has left them by applying a person's edit, and nothing else.
+    pub edited_tree: OnceLock<String>,
     /// What it has shown about the files, in order.
     evidence: Mutex<Vec<Evidence>>,
 }

@@ -33,7 +33,9 @@ fn as_they_are(context: &Context) -> Result<FilesToApprove, Failure> {
     let (folder, submodules) = (repo.root().to_string_lossy().into_owned(), repo.submodules_digest()?);
     let changes = Changes::untracked(repo, start.as_deref())?;
     let diff = Some(context.host.put(changes.diff(DiffLimit::STORED)?.as_bytes())?);
-    Ok(FilesToApprove { folder, tree: changes.tree().into(), diff, submodules, ..FilesToApprove::default() })
+    let tree = changes.tree().to_owned();
+    let is_as_edited = context.found.edited_tree.get() == Some(&tree);
+    Ok(FilesToApprove { folder, tree, diff, submodules, is_as_edited, ..FilesToApprove::default() })
 }
 
 /// The question that a delivery must ask first, if a person or a recovery has changed the files since an approval.
@@ -83,6 +85,7 @@ fn describe(context: &Context, tracker: &Tracker, now: FilesNow) -> Result<Files
     Ok(FilesToApprove {
         folder: context.request.folder.to_string_lossy().into_owned(),
         diff: Some(context.host.put(changes.diff(DiffLimit::STORED)?.as_bytes())?),
+        is_as_edited: context.found.edited_tree.get() == Some(&now.checkpoint.tree),
         tree: now.checkpoint.tree,
         worktree: Some(tracker.name().into()),
         submodules: now.submodules,

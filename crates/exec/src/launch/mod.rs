@@ -2,6 +2,7 @@
 
 mod approval;
 mod begin;
+mod edit;
 mod evidence;
 mod recheck;
 mod watch;
@@ -21,6 +22,7 @@ pub fn execute(context: &Context) -> Outcome {
     let outcome = step_secrets::require(&context.request)
         .and_then(|()| worktrees::enter(context, runs_in_process(&context.request.launch)))
         .and_then(|()| hosts::learn_before_agent(context))
+        .map(|()| edit::apply(context))
         .and_then(|()| watch::watch(context, || carry_out(context)))
         .unwrap_or_else(Outcome::from);
     let outcome = hosts::asking_if_lacking(context, outcome);
@@ -35,21 +37,6 @@ pub fn execute(context: &Context) -> Outcome {
     if context.request.launch.work == Work::RecordFiles && matches!(outcome.ending, Ending::Done(_)) {
         return outcome;
     }
-    context.secrets.mask_outcome(outcome)
-}
-
-/// Gives a person the conversation of a paused launch. What is written meanwhile counts as that step's.
-pub(crate) fn execute_for_person(context: &Context) -> Outcome {
-    let open = || match &context.request.launch.work {
-        Work::Activity(activity) if let Kind::Agent(agent) = &activity.kind => {
-            agents::open_for_person(context, agent).and_then(|()| context.done(&())).unwrap_or_else(Ending::from).into()
-        }
-        _ => unsupported("attach"),
-    };
-    let outcome = step_secrets::require(&context.request)
-        .and_then(|()| worktrees::enter(context, false))
-        .and_then(|()| watch::watch(context, open))
-        .unwrap_or_else(Outcome::from);
     context.secrets.mask_outcome(outcome)
 }
 
@@ -79,6 +66,13 @@ pub fn runs_in_process(launch: &Launch) -> bool {
         Work::RecordFiles => true,
         Work::Loop(_) | Work::Worktree | Work::Chore(_) => false,
     }
+}
+
+/// Whether a launch commits, merges or pushes the change.
+pub fn delivers(launch: &Launch) -> bool {
+    let Work::Activity(activity) = &launch.work else { return false };
+    let Kind::Action(action) = &activity.kind else { return false };
+    actions::find(&action.action).is_some_and(|found| found.files == Files::Delivers)
 }
 
 /// Whether a launch takes less time than handing it to another thread would.

@@ -50,8 +50,8 @@ pub fn watch(context: &Context, work: impl FnOnce() -> Outcome) -> Result<Outcom
     };
     let written = written.unwrap_or_else(|failure| Written { refusal: Some(failure), ..Written::default() });
     outcome.checkpoint = written.checkpoint.as_ref().map(|left| Box::new(left.reference(tracker.name())));
-    if !written.ignored.is_empty() {
-        context.record(Evidence::IgnoredFiles(written.ignored.clone()));
+    if let Some(places) = &written.ignored {
+        context.record(Evidence::IgnoredFiles(places.clone()));
     }
     for file in &written.newly_left_out {
         context.activity(&format!("left out of the change: {} {}", file.path, file.reason));

@@ -9,7 +9,7 @@ use rondo_sandbox::process::Options;
 use rondo_spec::config::Sandbox;
 
 use super::copy::Purpose;
-use super::{copy, hook_tools, submodules};
+use super::{KeptFiles, copy, hook_tools, submodules};
 use crate::confine::{self, Confined, Origin, Task};
 use crate::{Context, base_check, hosts};
 
@@ -110,8 +110,14 @@ pub(super) fn set_up(context: &Context, checkout: &Repo, repo: &Repo, made: Made
         }
         try_once()?;
     }
+    let kept = KeptFiles::of(repo.root());
+    let brought = kept.bring_to(repo.root())?;
+    if !brought.is_empty() {
+        tracker.note_ignored_by_steps(&brought)?;
+    }
     context.toolchain_in(repo.root()).refuse_leading_back()?;
-    Ok(fs::write(repo.git_path(READY)?, "")?)
+    fs::write(repo.git_path(READY)?, "")?;
+    Ok(kept.remove()?)
 }
 
 /// Does the same in the clean folder, whether or not it was done before.

@@ -7,7 +7,7 @@ use rondo_machine::{Failure, Omission};
 use super::index::Status;
 use super::look::Look;
 use super::path::{Paths, TreePath};
-use super::record::{Edit, MAX_NAMED};
+use super::record::Edit;
 use super::unseen::Ignored;
 use super::writers::changed_at;
 use super::{Author, Owner, build_output, unseen};
@@ -49,28 +49,8 @@ impl Look<'_> {
         edits
     }
 
-    /// The first files that the steps at work wrote where git ignores them. `before` is what it ignored at the last look.
-    pub(super) fn ignored_writes(&self, before: &Paths) -> Paths {
-        let steps =
-            self.writers.iter().filter(|present| matches!(present.writer.author, Author::Step | Author::Recovery));
-        let Some(began) = steps.map(|present| present.began).min() else { return Paths::new() };
-        let (root, record, of_check) = (&self.tracker.repo.root, &self.record, self.made_by_check());
-        let files = record.ignored.union(&record.made).flat_map(|place| {
-            // A step that ended beside this one has had no look of its own, and may have begun earlier.
-            let is_new = !place.is_under(before) && !place.is_under(&record.made);
-            unseen::changed_under(root, place, if is_new { SystemTime::UNIX_EPOCH } else { began })
-        });
-        let is_kept_or_remade = |file: &TreePath| {
-            record.written.contains(file)
-                || record.generated.contains_key(file)
-                || file.is_under(&of_check)
-                || build_output::is_cache_file(file.as_ref())
-        };
-        files.filter(|file| !is_kept_or_remade(file)).take(MAX_NAMED).collect()
-    }
-
     /// What the check is known to make, whoever runs it.
-    fn made_by_check(&self) -> Paths {
+    pub(super) fn made_by_check(&self) -> Paths {
         let known = self.record.checkpoint.iter().flat_map(|last| &last.cautions.made_by_check);
         known.map(|path| TreePath::new(path.as_bytes())).collect()
     }

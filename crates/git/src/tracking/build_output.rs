@@ -86,9 +86,14 @@ pub(super) fn is_folder(path: &Path) -> bool {
 }
 
 /// Whether `path` only saves a tool time, and is nobody's result.
-pub(super) fn is_mere_cache(path: &Path) -> bool {
+pub(crate) fn is_mere_cache(path: &Path) -> bool {
     let name = name_of(path);
     name.ends_with(".pyc") || (TOOLS_FOLDERS.contains(&name) && name.contains("cache"))
+}
+
+/// Whether the tool's folder at `path` is only a cache. An environment may call itself one too.
+pub(super) fn is_cache_folder(path: &Path) -> bool {
+    is_mere_cache(path) || (path.join("CACHEDIR.TAG").exists() && !path.join("pyvenv.cfg").exists())
 }
 
 /// Takes from the files that one step has `written` those that a build has put in a folder such as `dist/`: all of

@@ -13,6 +13,7 @@ mod disputes;
 mod dropped;
 mod follow;
 mod history;
+mod ignored;
 mod index;
 mod isolation;
 mod look;
@@ -34,6 +35,7 @@ use std::sync::Mutex;
 use rondo_machine::{Checkpoint, Code, Failure, LeftOut};
 use rondo_sandbox::Secrets;
 
+pub(crate) use self::build_output::is_mere_cache;
 pub(crate) use self::commit::key_line;
 pub use self::commit::{Commit, NewCommit};
 use self::index::Index;

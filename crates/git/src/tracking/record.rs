@@ -32,6 +32,9 @@ pub(super) struct Record {
     pub uncommitted: Paths,
     /// What git ignored at the last look.
     pub ignored: Paths,
+    /// Those of them, and of what setup made, in which steps have written.
+    #[serde(skip_serializing_if = "Paths::is_empty")]
+    pub ignored_by_steps: Paths,
     /// In a worktree of Rondo's, the untracked files and folders that setup or the check has left, and when.
     pub furnished: BTreeMap<TreePath, SystemTime>,
     /// What steps wrote that cannot be committed.

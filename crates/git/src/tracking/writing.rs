@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use rondo_machine::{Checkpoint, Code, Failure, LeftOut, Omission};
+use rondo_machine::{Checkpoint, Code, Failure, IgnoredPlace, LeftOut, Omission};
 
 use super::history::{Branches, Stray};
 use super::look::Look;
@@ -35,8 +35,9 @@ pub struct Written {
     pub checkpoint: Option<Checkpoint>,
     /// The files that an agent wrote and that cannot be committed, each given only once.
     pub newly_left_out: Vec<LeftOut>,
-    /// The first files that it wrote in a worktree of Rondo's and that git ignores, caches aside.
-    pub ignored: Vec<String>,
+    /// All that steps have written by now in a worktree of Rondo's and that git ignores, caches aside. Unset if there is
+    /// nothing, and was nothing before.
+    pub ignored: Option<Vec<IgnoredPlace>>,
     /// The files for which its own commits were taken back.
     pub taken_back: Vec<String>,
     /// Why the work cannot stand as it is.
@@ -136,8 +137,8 @@ impl<'a> Writing<'a> {
             record.told = record.omitted.keys().cloned().collect();
             written.refusal = written.refusal.take().or(tracker.refuse_strays(&next).err());
         }
-        if tracker.owner() == Owner::Rondo && matches!(self.writer.author, Author::Step | Author::Recovery) {
-            written.ignored = names(&look.ignored_writes(&read_record(&tracker.dir)?.ignored));
+        if tracker.owner() == Owner::Rondo {
+            written.ignored = look.note_ignored_writes(&read_record(&tracker.dir)?.ignored);
         }
         written.checkpoint = Some(tracker.save((look, next))?);
         Ok(written)

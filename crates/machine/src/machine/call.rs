@@ -21,12 +21,10 @@ impl Machine {
         if let Some(fault) = self.barred(path).or_else(|| self.out_of_tokens(path)) {
             return self.conclude(path, fault.into());
         }
-        if self.node(path).attached_by.is_some() {
-            return self.enter(path, Phase::Attached { continuation });
-        }
         if self.overspent().is_some() {
             return self.park(path, None, continuation);
         }
+        let continuation = continuation.map(|continuation| self.for_whoever_is_next(path, continuation));
         let id = self.next_number();
         let started_at = self.state.clock.now;
         let node = self.node_mut(path);
@@ -65,6 +63,7 @@ impl Machine {
         };
         let now = self.state.clock.run_time();
         let step = self.step_of(if let Work::Loop(work) = &work { &work.step } else { path });
+        let is_for_person = matches!(continuation, Some(Continuation { reason: Reason::Opened { .. }, .. }));
         Launch {
             id,
             path: path.clone(),
@@ -72,7 +71,7 @@ impl Machine {
             input: self.launch_input(path),
             timeout_ms: node
                 .deadline
-                .filter(|_| !node.comes_after_work())
+                .filter(|_| !node.comes_after_work() && !is_for_person)
                 .map(|deadline| (deadline.0 - now.0).max(1).unsigned_abs()),
             continuation,
             work,
@@ -144,6 +143,9 @@ impl Machine {
         }
         if let Some(conversation) = &outcome.conversation {
             self.keep_conversation(path, conversation, &outcome.ending);
+        }
+        if self.close_interface(path, &outcome.ending) {
+            return;
         }
         let is_approval = self.activity_of(path).is_some_and(|activity| activity.kind == Kind::Approval);
         // An approval that asks again, and a delivery that asks at all, may show files that a person has changed.
@@ -219,9 +221,8 @@ impl Machine {
 
     /// Tries again a launch that was held back.
     pub(crate) fn unpark(&mut self, path: &StepPath) {
-        let (Phase::Parked { continuation, .. }
-        | Phase::AskingHosts { continuation, .. }
-        | Phase::Attached { continuation }) = self.node(path).phase.clone()
+        let (Phase::Parked { continuation, .. } | Phase::AskingHosts { continuation, .. }) =
+            self.node(path).phase.clone()
         else {
             return;
         };

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rondo_spec::job::{Body, MergeBack, Step};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::state::{Node, Phase, Role};
 use crate::{Chore, Failure, Fault, Lane, Machine, Payload, StepPath, StepResult, StepStatus, Worktree};
@@ -157,7 +157,8 @@ impl Machine {
         let (mut lane, mut branch) = (None, None);
         if let Some(own) = &mut isolation.own {
             if own.stage == Stage::Outside && own.has_tried_to_keep {
-                branch = own.worktree.as_ref().map(|worktree| worktree.branch.clone());
+                let has_written = !own.change.as_ref().is_some_and(has_no_files);
+                branch = own.worktree.as_ref().filter(|_| has_written).map(|worktree| worktree.branch.clone());
                 if own.occupies_lane {
                     own.stage = Stage::Inside;
                 }
@@ -328,6 +329,12 @@ impl Machine {
 /// Whether the steps directly inside it run side by side.
 fn has_members(step: &Step) -> bool {
     matches!(step.body, Body::Parallel(_) | Body::FanOut(_))
+}
+
+/// Whether a kept change is known to be empty.
+fn has_no_files(change: &Payload) -> bool {
+    let Payload::Json(text) = change else { return false };
+    serde_json::from_str::<Value>(text.get()).is_ok_and(|change| change["files"] == json!([]))
 }
 
 /// `fault`, with a hint that names the branch on which the failed step's change stays.

@@ -244,7 +244,7 @@ impl Machine {
             }
         }
         self.node_mut(path).finished_at = Some(self.state.clock.now);
-        self.node_mut(path).attached_by = None;
+        self.node_mut(path).attachment = None;
         self.node_mut(path).idle.1 = Some(self.state.clock.idle());
         self.enter(path, Phase::Done(result.clone()));
         self.publish(path, &result);

@@ -1,5 +1,6 @@
 //! The entry point: events in, commands and step records out.
 
+mod attaching;
 mod blocks;
 mod budget;
 mod call;
@@ -34,7 +35,8 @@ pub use self::reload::{ReloadConflict, ReloadPlan};
 pub use self::replay::{Mismatch, StepState};
 use self::state::{Load, Node, Phase, Role, State};
 use crate::{
-    Command, Entry, Event, Fault, Pause, Standing, StepKind, StepPath, StepRecord, StepResult, StepStatus, Usage, Wait,
+    Command, Continuation, Entry, Event, Fault, Pause, Reason, Standing, StepKind, StepPath, StepRecord, StepResult,
+    StepStatus, Usage, Wait,
 };
 
 /// An event that does not fit the run's state. It came too late to matter, and is dropped.
@@ -84,7 +86,7 @@ impl Machine {
         let mut commands = Vec::new();
         for (path, node) in self.state.nodes.iter() {
             commands.extend(self.command_for(path));
-            if node.attached_by.is_some() || self.messages_for(path).next().is_some() {
+            if node.attachment.is_some() || self.messages_for(path).next().is_some() {
                 commands.extend(self.tell_command(path));
             }
             if let (Phase::Launched { id, .. }, true) = (&node.phase, node.stopping) {
@@ -104,7 +106,7 @@ impl Machine {
         match self.state.nodes.get(&StepPath::default()).map(Node::result) {
             None => Standing::NotStarted,
             Some(Some(result)) => Standing::Ended(result.clone()),
-            Some(None) if self.state.has(Load::Busy) => Standing::Working,
+            Some(None) if self.state.has(Load::Busy) || self.state.has(Load::Attached) => Standing::Working,
             Some(None) => Standing::Waiting,
         }
     }
@@ -182,7 +184,8 @@ impl Machine {
             Event::Steered { path, .. } => self.is_agent_under_way(path) || self.returning_agent(path).is_some(),
             Event::Attached { path, .. } => self.is_agent_under_way(path),
             Event::Delivered { path, id } => self.has_queued(path, id),
-            Event::Detached { .. } => node.is_some_and(|node| node.attached_by.is_some()),
+            Event::Detached { id, .. } => node.and_then(|it| it.attachment.as_ref()).is_some_and(|it| it.id == *id),
+            Event::StartedEarly { path } => self.may_start_early(path),
             Event::Outdated { .. } => matches!(phase, Some(Phase::Asking { .. })),
             Event::ChildMoved { run } => !self.awaiting_child(run).is_empty(),
             Event::Signalled { .. } | Event::Revised { .. } => true,
@@ -204,19 +207,19 @@ impl Machine {
             | Event::Deferred { path, launch, .. }
             | Event::Finished { path, launch, .. } => self.awaits(path, *launch),
             Event::Woke { path } => matches!(self.command_for(path), Some(Command::Wake { at, .. }) if at <= entry.at),
-            Event::Decided { path, question: asked, .. } | Event::Outdated { path, question: asked } => {
+            Event::Decided { path, question: asked, .. } | Event::Outdated { path, question: asked, .. } => {
                 matches!(self.wait_of(self.node(path)), Some(Wait::Person { question, .. }) if question == *asked)
             }
             Event::Reloaded { job } => self.plan_reload(job).is_ok(),
-            // Only the journal that a fork is created with has it.
-            Event::Forked { .. } => false,
+            // Only the journal that a fork is created with has these.
+            Event::Forked { .. } | Event::StartedEarly { .. } => false,
+            Event::Attached { path, .. } => self.node(path).attachment.is_none(),
             Event::Steered { path, attempt, message } => self.takes_message(path, *attempt, message),
             Event::Shared(shared) => *shared != self.state.shared,
             Event::Signalled { key, id, .. } => !self.state.inbox.has_seen(key, id),
             Event::Revised { run, .. } => self.state.revised.iter().all(|(known, _)| known != run),
             Event::Started { .. }
             | Event::Delivered { .. }
-            | Event::Attached { .. }
             | Event::Detached { .. }
             | Event::ChildMoved { .. }
             | Event::Suspended { .. }
@@ -267,14 +270,16 @@ impl Machine {
             Event::Finished { path, outcome, .. } => self.finished(path, outcome),
             Event::Woke { path } => self.woke(path),
             Event::Decided { path, ending, .. } => self.decided(path, ending),
-            Event::Outdated { path, .. } => {
+            Event::Outdated { path, edit, .. } => {
                 self.leave_wait(path);
-                self.launch(path, None);
+                let edited = edit.clone().map(|edit| Continuation { reason: Reason::Edited, conversation: Some(edit) });
+                self.launch(path, edited);
             }
             Event::Steered { path, message, .. } => self.queue_message(path, message.clone()),
             Event::Delivered { path, id } => self.note_delivered(path, id),
-            Event::Attached { path, by } => self.set_attached(path, Some(by.clone())),
-            Event::Detached { path } => self.set_attached(path, None),
+            Event::Attached { path, attachment } => self.set_attachment(path, Some(attachment.clone())),
+            Event::Detached { path, .. } => self.set_attachment(path, None),
+            Event::StartedEarly { path } => self.start_early(path),
             Event::Signalled { key, id, output } => self.signalled(key, id, output),
             Event::ChildMoved { run } => self.awaiting_child(run).iter().for_each(|path| self.end_wait(path)),
             Event::Revised { run, output } => self.revise(run, output),
@@ -317,7 +322,7 @@ impl Machine {
         if let Some(load) = left {
             self.state.loads[load as usize] -= 1;
         }
-        let [was_parked, is_parked] = [left, entered].map(|load| matches!(load, Some(Load::Parked)));
+        let [was_parked, is_parked] = [left, entered].map(|load| matches!(load, Some(Load::Parked | Load::Attached)));
         if was_parked != is_parked {
             self.state.note_parked(path, is_parked);
         }
@@ -408,7 +413,6 @@ impl Machine {
                 hosts: Vec::new(),
                 asked: Some(asked.clone()),
             },
-            Phase::Attached { .. } => Wait::Attached { by: node.attached_by.clone()? },
             Phase::Parked { pause: Some(pause), .. } => Wait::Quota {
                 until: pause.until,
                 said: pause.said.clone(),
@@ -417,7 +421,10 @@ impl Machine {
             Phase::Parked { pause: None, .. } => Wait::Budget(self.overspent().unwrap_or_default()),
             Phase::Waiting { awaited, since } => self.describe_wait(node, awaited, *since),
             Phase::BackingOff { until } => Wait::Retry { until: *until },
-            Phase::Launched { .. } => Wait::Worker(node.launches.last()?.needs.clone()?),
+            Phase::Launched { .. } => match &node.launches.last()?.needs {
+                Some(needs) => Wait::Worker(needs.clone()),
+                None => Wait::Attached { by: node.attachment.as_ref()?.by.clone() },
+            },
             _ => return None,
         })
     }
@@ -439,7 +446,6 @@ impl Machine {
             Phase::Asking { .. }
             | Phase::AskingHosts { .. }
             | Phase::Consulting { .. }
-            | Phase::Attached { .. }
             | Phase::Parked { .. }
             | Phase::Waiting { .. } => StepStatus::Waiting,
             _ => StepStatus::InProgress,

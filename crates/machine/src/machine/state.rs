@@ -14,9 +14,9 @@ use super::lanes::Lanes;
 use super::nodes::Nodes;
 use super::waits::{Inbox, Waiters};
 use crate::{
-    AgentQuestion, Awaited, CheckEvidence, CheckPlace, Chore, Continuation, Evidence, Failure, Fault, Heard,
-    LaunchRecord, MessageRecord, Millis, Part, Pause, Payload, SharedBudget, StepPath, StepResult, StepStatus, Usage,
-    Worktree,
+    AgentQuestion, Attachment, Awaited, CheckEvidence, CheckPlace, Chore, Continuation, Evidence, Failure, Fault,
+    Heard, LaunchRecord, MessageRecord, Millis, Part, Pause, Payload, Reason, SharedBudget, StepPath, StepResult,
+    StepStatus, Usage, Worktree,
 };
 
 #[derive(Debug, Default)]
@@ -46,7 +46,7 @@ pub(crate) struct State {
     pub heard: Vec<Heard>,
     pub clock: Clock,
     /// How many nodes are in a phase of each [`Load`].
-    pub loads: [u32; 3],
+    pub loads: [u32; 4],
 }
 
 /// The run's time, as its events tell it.
@@ -90,7 +90,7 @@ pub(crate) struct Node {
     /// What people have told its agent, oldest first. A loop holds what came between its agent's passes.
     pub messages: Vec<MessageRecord>,
     /// The person who has its agent's conversation, or waits for it.
-    pub attached_by: Option<String>,
+    pub attachment: Option<Attachment>,
     /// The conversations that steps go on in, by the step that began each. Kept where `results` are.
     pub conversations: BTreeMap<String, KeptConversation>,
     /// How many nodes are parked in it, itself included, and since when that time has not been given back.
@@ -183,10 +183,6 @@ pub(crate) enum Phase {
         asked: AgentQuestion,
         conversation: Option<Payload>,
     },
-    /// Not launched, because a person has its agent's conversation.
-    Attached {
-        continuation: Option<Continuation>,
-    },
     /// Its launch has ended, and it has waited since then.
     Waiting {
         awaited: Box<Awaited>,
@@ -230,18 +226,21 @@ pub(crate) enum Load {
     Busy,
     Asking,
     Parked,
+    /// A launch is open for a person, whose time counts against no timeout and no budget.
+    Attached,
 }
 
 impl Phase {
     pub fn load(&self) -> Option<Load> {
         match self {
+            Self::Launched { continuation: Some(Continuation { reason: Reason::Opened { .. }, .. }), .. } => {
+                Some(Load::Attached)
+            }
             Self::Evaluating(_) | Self::Launched { .. } | Self::BackingOff { .. } => Some(Load::Busy),
             // A child has timeouts of its own, and its wait counts against none here.
             Self::Waiting { awaited, .. } if matches!(**awaited, Awaited::Child { .. }) => Some(Load::Parked),
             Self::Asking { .. } | Self::Waiting { .. } => Some(Load::Asking),
-            Self::Parked { .. } | Self::AskingHosts { .. } | Self::Consulting { .. } | Self::Attached { .. } => {
-                Some(Load::Parked)
-            }
+            Self::Parked { .. } | Self::AskingHosts { .. } | Self::Consulting { .. } => Some(Load::Parked),
             Self::Isolating | Self::Closing(_) => None,
             Self::Starting | Self::Open | Self::Recovering(_) | Self::Done(_) => None,
         }
@@ -271,7 +270,7 @@ impl Node {
             pauses_outer: false,
             follow_up: None,
             messages: Vec::new(),
-            attached_by: None,
+            attachment: None,
             conversations: BTreeMap::new(),
             idle: (clock.idle(), None),
             started_at: clock.now,

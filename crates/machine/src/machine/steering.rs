@@ -1,22 +1,15 @@
-//! People and an agent that is under way: their messages, its questions, and taking over its conversation.
+//! People and an agent that is under way: their messages, and its questions.
 
 use rondo_spec::activity::Kind;
 
 use super::blocks::Progress;
 use super::state::{Phase, Role};
 use crate::{
-    AgentQuestion, Command, Continuation, Heard, HumanDecision, Launch, Machine, Mail, Message, MessageRecord, Payload,
-    Reason, StepPath,
+    AgentQuestion, Command, Continuation, Heard, HumanDecision, Machine, Mail, Message, MessageRecord, Payload, Reason,
+    StepPath,
 };
 
 impl Machine {
-    /// What a person gets who has attached to the step, once it has paused: the launch that it would go on with.
-    pub fn paused_launch(&self, path: &StepPath) -> Option<Launch> {
-        let node = self.state.nodes.get(path)?;
-        let Phase::Attached { continuation } = &node.phase else { return None };
-        Some(self.describe_launch(path, node.launches.last()?.id, continuation.clone()))
-    }
-
     /// Whether the node is an agent's step or turn that has begun and not ended.
     pub(crate) fn is_agent_under_way(&self, path: &StepPath) -> bool {
         let Some(node) = self.state.nodes.get(path) else { return false };
@@ -72,7 +65,7 @@ impl Machine {
 
     pub(crate) fn mail_of(&self, path: &StepPath) -> Mail {
         let delivered = self.earlier_conversation(path).map(|kept| kept.messages.clone()).unwrap_or_default();
-        let mut mail = Mail { queued: Vec::new(), delivered, must_pause: self.node(path).attached_by.is_some() };
+        let mut mail = Mail { queued: Vec::new(), delivered, must_pause: self.node(path).attachment.is_some() };
         for MessageRecord { message, delivered_at, .. } in self.messages_for(path) {
             if delivered_at.is_none() {
                 mail.queued.push(message.clone());
@@ -89,7 +82,7 @@ impl Machine {
         Some(Command::Tell { path: path.clone(), launch: id, mail: Box::new(self.mail_of(path)) })
     }
 
-    fn tell(&mut self, path: &StepPath) {
+    pub(crate) fn tell(&mut self, path: &StepPath) {
         if !self.replaying {
             self.commands.extend(self.tell_command(path));
         }
@@ -121,13 +114,6 @@ impl Machine {
             let heard = Heard { step: path.clone(), input: self.launch_input(path), message };
             self.state.heard.push(heard);
         }
-    }
-
-    /// Has the node pause for the person `by` or, with none, go on.
-    pub(crate) fn set_attached(&mut self, path: &StepPath, by: Option<String>) {
-        let goes_on = by.is_none() && matches!(self.node(path).phase, Phase::Attached { .. });
-        self.node_mut(path).attached_by = by;
-        if goes_on { self.unpark(path) } else { self.tell(path) }
     }
 
     /// Holds the agent back until a person has answered it. That counts against no timeout.

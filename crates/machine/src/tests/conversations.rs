@@ -98,17 +98,48 @@ fn a_question_that_is_rejected_fails_its_step_without_a_retry() {
     assert_eq!((run.fault(), run.launched().as_str()), (at("a", Code::Rejected), "a"));
 }
 
-#[test]
-fn an_attached_step_stays_paused_until_the_person_leaves() {
-    let mut run = start("steps: [{id: a, do: work, timeout_seconds: 10}]").on("a", [again(Reason::Attached), ok()]);
+fn attach(id: &str) -> Event {
+    Event::Attached { path: "a".into(), attachment: Attachment { id: id.into(), by: "ann".into() } }
+}
+
+/// A run whose agent pauses for a person at once. `answers` are for the launches after that.
+fn attached(fields: &str, answers: impl IntoIterator<Item = Answer>) -> Run {
+    let run = start(&format!("{fields} steps: [{{id: a, do: work, timeout_seconds: 10}}]"));
+    let mut run = run.on("a", [again(Reason::Attached)]).on("a", answers);
     while run.sim.records().iter().all(|step| step.launches.is_empty()) {
         assert!(run.sim.advance(&mut run.world));
     }
-    let mut run = run.then(Event::Attached { path: "a".into(), by: "ann".into() }).crash();
-    assert!(run.world.launches[0].mail.must_pause);
+    run.sim.apply(attach("one")).unwrap();
+    run
+}
+
+#[test]
+fn a_person_has_the_conversation_in_a_launch_that_is_paid_for_and_costs_no_time() {
+    let conversation = Some(Payload::inline(&json!("talked")));
+    let talk = at_once(Ending::Again(Continuation { reason: Reason::Attached, conversation }));
+    let mut run = attached("budget: {max_duration_seconds: 60},", [talk.after(3600).using(7, None), ok().after(9)]);
+    assert!(run.sim.apply(attach("two")).is_err(), "one person at a time");
     assert_eq!(run.step("a").wait, Some(Wait::Attached { by: "ann".into() }));
-    assert!(run.sim.machine.paused_launch(&"a".into()).is_some_and(|launch| launch.continuation.is_some()));
-    run.sim.now += HOUR;
-    let run = run.then(Event::Detached { path: "a".into() });
-    assert_eq!((run.output(), run.conversations("a")), (json!({}), json!([null, "so far"])));
+
+    let run = run.crash().go();
+
+    assert_eq!((run.output(), run.conversations("a")), (json!({}), json!([null, "so far", "talked"])));
+    let launches = run.world.launches.iter().map(|launch| (launch.attachment(), launch.mail.must_pause));
+    assert_eq!(Vec::from_iter(launches), [(None, true), (Some("one"), true), (None, false)]);
+    assert_eq!((run.sim.machine.usage().tokens(), run.sim.machine.worked_ms()), (7, 9000));
+}
+
+#[test]
+fn an_interface_that_fails_leaves_the_step_to_go_on_and_one_that_spends_the_budget_holds_it() {
+    let run = attached("", [fail(), ok()]).go();
+    assert_eq!((run.output(), run.conversations("a")), (json!({}), json!([null, "so far", "so far"])));
+
+    let run = attached("budget: {max_tokens: 5},", [again(Reason::Attached).using(7, None)]).go();
+    assert!(matches!(run.step("a").wait, Some(Wait::Budget(_))));
+}
+
+#[test]
+fn no_interface_opens_for_a_person_who_has_left() {
+    let run = attached("", [ok()]).then(Event::Detached { path: "a".into(), id: "one".into() });
+    assert_eq!(Vec::from_iter(run.world.launches.iter().map(Launch::attachment)), [None, None]);
 }

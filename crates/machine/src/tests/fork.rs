@@ -55,6 +55,36 @@ fn branches_that_began_before_the_step_are_kept_and_leave_it_its_time() {
 }
 
 #[test]
+fn later_items_that_completed_are_kept_and_those_that_failed_run_again_in_turn() {
+    for workers in [1, 2] {
+        let spec = format!(
+            "steps: [{{id: f, fan_in: {{join: {{mode: all}}}}, fan_out: {{items: [a, b, c, d, e], max_workers: {workers},
+             worker: {{id: w, do: work, default_input: {{v: '{{{{ item }}}}'}}}}}}}}]"
+        );
+        let run = start(&spec).on("f[3]/w", [fail()]).go();
+        let past = run.past_of(&job(&spec));
+        let point = past.find("f[1]/w").unwrap().point();
+        let cut = past.cut_keeping(&point, past.job(), &past.later_siblings(&point)).unwrap();
+
+        let fork = run.forked(&past, &cut, Script::default()).on("f[1]/w", [done(json!({"v": "new"})).after(1)]).go();
+
+        assert_eq!(fork.launched(), "f[1]/w f[3]/w");
+        assert_eq!(fork.output(), Value::from_iter(["a", "new", "c", "d", "e"].map(|v| json!({ "v": v }))));
+        assert_eq!(fork.starts("f[3]/w")[0] - fork.starts("f[1]/w")[0], if workers == 1 { SECOND } else { 0 });
+    }
+}
+
+#[test]
+fn a_cut_tells_whether_a_kept_conversation_is_still_to_be_continued() {
+    let spec = "steps: [{id: a, do: work}, {id: b, do: work, continue: a}, {id: c, do: work}]";
+    let mut talk = ok();
+    talk.outcome.conversation = Some(Payload::inline(&json!("so far")));
+    let past = start(spec).on("a", [talk.clone()]).on("b", [talk]).go().past_of(&job(spec));
+    let continues = |id| past.cut(&past.find(id).unwrap().point(), past.job()).unwrap().continues_conversation;
+    assert_eq!(["a", "b", "c"].map(continues), [false, true, false]);
+}
+
+#[test]
 fn a_branch_that_would_stop_the_step_runs_again_beside_it() {
     let spec = "steps: [{id: p, parallel: {join: {mode: any, cancel_rest: true},
                 branches: [{id: a, do: work}, {id: b, do: work}]}}]";

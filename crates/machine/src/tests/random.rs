@@ -154,6 +154,9 @@ impl World for Dice {
                 _ => answer,
             });
         }
+        if launch.mail.must_pause || launch.attachment().is_some() {
+            return self.roll(&launch.path, |_| again(Reason::Attached));
+        }
         self.roll(&launch.path, |rng| {
             let answer = match (rng.u32(..16), &launch.work) {
                 (0, _) => again(Reason::Repair("unusable".into())),
@@ -197,7 +200,7 @@ impl Run<Dice> {
     fn finish(mut self) -> Self {
         while self.cycle() {}
         self.result();
-        assert_eq!((self.sim.machine.outstanding(), self.sim.machine.state.loads), (vec![], [0; 3]));
+        assert_eq!((self.sim.machine.outstanding(), self.sim.machine.state.loads), (vec![], [0; 4]));
         assert_eq!(self.sim.records().into_iter().find(|record| !record.status.has_ended()), None);
         let mut finished = HashSet::new();
         for entry in &self.sim.journal {
@@ -394,7 +397,13 @@ fn a_run_goes_on_to_its_end_after_a_recorded_reload_that_would_be_refused_today(
 
 /// Takes a fork to its end through restarts, and checks that it has spent only on its own launches.
 fn finish_fork(run: &Run<Dice>, past: &Past, cut: &Cut, seed: u64) -> Run<Dice> {
-    let kept = past.launches.iter().filter(|it| it.ended.is_some_and(|position| cut.keeps(position)));
+    let is_kept = |ended: Option<usize>| ended.is_some_and(|position| cut.keeps(position));
+    // A later item that is kept whole may have had the lane of one that runs again.
+    let is_whole = |it: &crate::PastLaunch| {
+        let step = it.launch.path.parent().and_then(|step| past.find(step.as_str()));
+        step.is_some_and(|step| step.has_completed && is_kept(step.ended))
+    };
+    let kept = past.launches.iter().filter(|it| is_kept(it.ended) && !is_whole(it));
     let lanes = kept.filter_map(|crate::PastLaunch { launch, .. }| match &launch.work {
         Work::Chore(chore) if let Chore::Enter { lane, .. } = &**chore => Some((lane.clone(), launch.path.parent()?)),
         _ => None,
@@ -423,12 +432,13 @@ fn finish_fork(run: &Run<Dice>, past: &Past, cut: &Cut, seed: u64) -> Run<Dice> 
 
 #[test]
 fn a_fork_from_any_step_runs_that_step_and_repeats_none_that_it_keeps() {
-    let (mut forks, mut with_branches) = (0, 0);
+    let (mut forks, mut with_branches, mut with_later) = (0, 0, 0);
     for_each_job(|job, seed| {
         let run = Run::seeded(job, seed).finish();
         let past = run.past_of(job);
         for step in &past.steps {
-            let cut = match past.cut(&step.point(), job) {
+            let later = past.later_siblings(&step.point());
+            let cut = match past.cut_keeping(&step.point(), job, &later) {
                 Ok(cut) => cut,
                 Err(conflicts) => {
                     assert_eq!(conflicts, [ReloadConflict::NothingLeft]);
@@ -442,6 +452,7 @@ fn a_fork_from_any_step_runs_that_step_and_repeats_none_that_it_keeps() {
             assert_eq!(cut.entries[..=step.began], run.sim.journal[..=step.began]);
             let fork = finish_fork(&run, &past, &cut, seed + 1).finish();
             forks += 1;
+            with_later += u32::from(later.iter().any(|it| it.ended.is_some_and(|position| cut.keeps(position))));
             with_branches += u32::from(cut.entries.len() > step.began + 1);
 
             let past = fork.past_of(job);
@@ -451,6 +462,7 @@ fn a_fork_from_any_step_runs_that_step_and_repeats_none_that_it_keeps() {
         }
     });
     assert!(forks > 100 && with_branches > 5, "only {forks} forks were made, {with_branches} with kept branches");
+    assert!(with_later > 5, "only {with_later} forks kept a later branch or item");
 }
 
 #[test]
@@ -479,4 +491,61 @@ fn a_fork_of_a_reloaded_run_takes_changed_definitions_from_where_they_first_diff
         }
     });
     assert!(forks > 100 && refused * 10 < forks, "{forks} forks were made, and {refused} refused");
+}
+
+/// Steers, attaches to or leaves one of the steps under way. The machine refuses that for one without an agent.
+fn interfere(run: &mut Run<Dice>, rng: &mut Rng) {
+    let open = Vec::from_iter(run.sim.records().into_iter().filter(|record| !record.status.has_ended()));
+    let Some(StepRecord { path, attempts, .. }) = open.last().copied().cloned() else { return };
+    let held = run.sim.machine.node(&path).attachment.clone();
+    let (id, by) = (run.sim.journal.len().to_string(), "ann".to_owned());
+    let event = match (rng.u32(..8), held) {
+        (0, _) => {
+            let message = Message { id, by, text: "Left.".into(), answers: None };
+            Event::Steered { path, attempt: attempts, message }
+        }
+        (1, _) => Event::Attached { path, attachment: Attachment { id, by } },
+        (2, Some(held)) => Event::Detached { path, id: held.id },
+        _ => return,
+    };
+    let _ = run.sim.apply(event);
+}
+
+#[test]
+fn people_steer_and_attach_at_any_moment_and_each_message_and_attachment_is_had_once_by_its_step() {
+    let (mut delivered, mut opened) = (0, 0);
+    for_each_job(|job, seed| {
+        let play = |restarts: bool| {
+            let (mut run, mut rng) = (Run::seeded(job, seed), Rng::with_seed(seed));
+            while run.cycle() {
+                interfere(&mut run, &mut rng);
+                if restarts {
+                    run.sim.restart(0).unwrap();
+                }
+            }
+            run.finish()
+        };
+        let (calm, run) = (play(false), play(true));
+        assert_eq!(run.sim.journal, calm.sim.journal);
+
+        let (mut messages, mut attachments) = (HashMap::new(), HashMap::new());
+        for entry in &run.sim.journal {
+            match &entry.event {
+                Event::Steered { path, message, .. } => drop(messages.insert(&message.id, path)),
+                Event::Attached { path, attachment } => drop(attachments.insert(attachment.id.clone(), path)),
+                Event::Delivered { path, id } => {
+                    assert_eq!(messages.remove(id), Some(path));
+                    delivered += 1;
+                }
+                _ => {}
+            }
+        }
+        for PastLaunch { launch, .. } in run.past_of(job).launches {
+            if let Some(id) = launch.attachment() {
+                assert_eq!((attachments.remove(id), launch.timeout_ms), (Some(&launch.path), None));
+                opened += 1;
+            }
+        }
+    });
+    assert!(delivered > 10 && opened > 10, "only {delivered} messages were delivered, and {opened} interfaces opened");
 }

@@ -176,7 +176,7 @@ fn a_question_takes_one_decision_and_none_once_it_is_outdated() {
     };
     let run = start("steps: [{id: g, do: gate}]").go();
     let first = number(&run);
-    let mut run = run.then(Event::Outdated { path: "g".into(), question: first });
+    let mut run = run.then(Event::Outdated { path: "g".into(), question: first, edit: None });
     let second = number(&run);
     assert_eq!(run.launched(), "g g", "the files are surveyed again");
     assert!(run.sim.apply(decide(first)).is_err());

@@ -5,10 +5,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rondo_exec::{Request, WorktreeName, actions};
-use rondo_machine::{Code, DeliveryWay, Ending, Event, Evidence, Failure, FilesToApprove, Launch, Outcome, Work};
+use rondo_machine::{
+    Code, DeliveryWay, Ending, Event, Evidence, Failure, FilesToApprove, Launch, LoopWork, Outcome, Work,
+};
 use rondo_spec::activity::Kind;
-use rondo_spec::config::Crew;
+use rondo_spec::config::{Config, Crew};
 use rondo_spec::frozen::Player;
+use rondo_spec::loops::{LoopActivity, Scope};
 use rondo_spec::task::{Status, Task};
 use rondo_store::{Fork, StepFilter};
 use serde_json::Value;
@@ -52,6 +55,25 @@ impl Preparer {
         let asked_for = input["crew"].as_str().filter(|name| !name.is_empty()).or(self.run.setup.crew.as_deref());
         let is_first = self.run.setup.fork.as_ref().is_some_and(|fork| is_named(fork, launch));
         if is_first || asked_for == top.setup.crew.as_deref() { crews::with_model(crew, model) } else { crew }
+    }
+
+    /// The fork's crew, if it takes this turn of a loop activity on a CLI harness.
+    pub(super) fn forks_crew_for(&self, config: &Config, work: &LoopWork) -> Result<Option<(String, Crew)>, Failure> {
+        let Some(fork) = self.fork.as_ref().and_then(|top| top.setup.fork.as_ref()) else { return Ok(None) };
+        let (Some(name), Kind::Loop(spec), Some(agent)) = (&fork.loop_crew, &work.activity.kind, work.part.agent())
+        else {
+            return Ok(None);
+        };
+        let is_first = self.run.setup.fork.is_some() && fork.has_own_crew && fork.named.has_step(work.step.name());
+        if !takes_forks_crew(spec, agent, is_first) {
+            return Ok(None);
+        }
+        let crew = config.crew(name).map_err(|error| Failure::new(Code::Setup, error.to_string()))?;
+        let crew = match &fork.model {
+            Some(model) => crews::with_model(crew, model),
+            None => crew,
+        };
+        Ok(Some((name.clone(), Crew { fallback: Vec::new(), ..crew })))
     }
 
     /// A task as an agent is shown it. A fork's agents do not read what later steps of its origin said of their work.
@@ -184,6 +206,13 @@ pub(crate) fn was_never_released(runtime: &Runtime, run: &Run) -> Result<bool> {
     let all = all.iter().map(|run| release_of(runtime, run)).collect::<Result<Vec<_>>>()?;
     let was_released = all.iter().any(|release| matches!(release, Release::Given { .. }));
     Ok(all.contains(&Release::Withheld) || (fork.hold.is_some() && !was_released))
+}
+
+/// Whether a fork's crew is for this agent of a loop activity: the fork starts in that activity, or nothing there names a
+/// harness or a model for the agent.
+pub(crate) fn takes_forks_crew(spec: &LoopActivity, agent: &str, is_first: bool) -> bool {
+    let names_model = spec.roles.iter().any(|member| member.id == agent && member.model_id.is_some());
+    is_first || (spec.scope == Scope::default() && !names_model)
 }
 
 /// Whether the launch is that of the very step which the fork was made from.

@@ -18,6 +18,7 @@ mod launch_locks;
 pub mod notifier;
 mod prepare;
 mod rejections;
+mod related_checks;
 mod replay;
 mod settings;
 mod trial;
@@ -41,7 +42,7 @@ pub(crate) use self::control::{
     abandoned_runs, as_it_reads, cancel, current, lacking_variables, needs_person, post, take_up, wake, why_left,
 };
 pub use self::follower::Follower;
-pub(crate) use self::fork::{was_never_released, with_descendants};
+pub(crate) use self::fork::{takes_forks_crew, was_never_released, with_descendants};
 pub use self::journal::{Committed, JournalledMachine, Slot};
 pub use self::launch::{guarded, run_here};
 pub use self::launch_locks::{LockWaiter, LoopFolders};
@@ -102,6 +103,9 @@ pub(crate) trait RunFiles {
     /// Has a person edit the files that they were asked about, so that their edits are part of the change. `edit` gets
     /// the folder and the changed files in it.
     fn edit(&self, runtime: &Runtime, run: &Run, asked_about: &FilesToApprove, edit: Editor) -> Result<()>;
+
+    /// A repository that has the tree which a person was asked about, and the commit at which the work began, if any.
+    fn asked_tree(&self, runtime: &Runtime, run: &Run, asked_about: &FilesToApprove) -> Result<(Repo, Option<String>)>;
 
     /// A checkpoint of the working tree that holds a step's `folder`, if that is of the workspace's repository.
     fn checkpoint_at(&self, runtime: &Runtime, run: &Run, folder: &Path) -> Result<Option<Checkpoint>>;

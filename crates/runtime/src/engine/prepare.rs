@@ -16,7 +16,7 @@ use rondo_sandbox::{Secret, Secrets};
 use rondo_spec::activity::{Access, Kind};
 use rondo_spec::config::{Config, Provider};
 use rondo_spec::frozen::{FrozenJob, Player};
-use rondo_spec::policy::Effective;
+use rondo_spec::policy::{ASK, Effective};
 use rondo_spec::task::Task;
 use rondo_spec::withheld::Masks;
 use serde_json::{Value, json};
@@ -128,10 +128,13 @@ impl Preparer {
         })?;
         let needs_base = agent.is_some() || matches!(&launch.work, Work::Chore(chore) if chore.lane().is_some());
         let base_commit = if needs_base { self.base_commit(worktree.as_ref()) } else { None };
+        let mut launch = told;
+        if rondo_exec::delivers(&launch) {
+            self.add_related_checks(&mut launch, &folder)?;
+        }
         self.for_fork(Request {
             format: Request::FORMAT,
             run_id: run.id.clone(),
-            launch: told,
             workspace: workspace.root.clone(),
             folder,
             subfolder: run.setup.subfolder.clone(),
@@ -154,9 +157,10 @@ impl Preparer {
             share: Share::default(),
             mask_key: self.mask_key.clone(),
             crew_secrets: self.crew_secrets_in(&input, &config),
-            step_secrets: self.step_secrets(launch)?,
+            step_secrets: self.step_secrets(&launch)?,
             parsed_input: Some(input),
             hosted: None,
+            launch,
         })
     }
 
@@ -193,7 +197,9 @@ impl Preparer {
         if self.step_secrets.get().is_none() {
             let _ = self.step_secrets.set(settings::step_secrets(&self.runtime, &self.run)?);
         }
-        Ok(self.step_secrets.get().into_iter().flatten().chain(&launch.secrets).cloned().collect())
+        // A check that is repeated may be another run's.
+        let of_checks = launch.outdated_checks.iter().flat_map(|check| &check.secrets);
+        Ok(self.step_secrets.get().into_iter().flatten().chain(&launch.secrets).chain(of_checks).cloned().collect())
     }
 
     /// The secrets from the crews' `env` whose masks are in `input`.
@@ -253,7 +259,11 @@ impl Preparer {
             Work::Activity(activity) => {
                 let Kind::Agent(agent) = &activity.kind else { return Ok(None) };
                 let tasks = tasks::of_step(runtime, workspace, input, &run.setup.tasks)?;
-                let policy = crews::policy(agent, &tasks, &definitions::tool_registry(runtime)?)?;
+                let mut policy = crews::policy(agent, &tasks, &definitions::tool_registry(runtime)?)?;
+                if launch.attachment().is_some() {
+                    // The person is right there.
+                    policy.callable.retain(|tool| tool != ASK);
+                }
                 let found =
                     crews::named(config, self.crew_of_step(launch, input), run.setup.crew.as_deref(), &tasks, agent)?;
                 let (crew_name, crew) = found.ok_or_else(crews::none_found)?;
@@ -264,7 +274,8 @@ impl Preparer {
             }
             Work::Loop(work) => {
                 let found = player(work).and_then(|player| crews::for_harness(config, work.cast.harness, player));
-                let Some((crew_name, crew)) = found else { return Ok(None) };
+                let Some(found) = found else { return Ok(None) };
+                let (crew_name, crew) = self.forks_crew_for(config, work)?.unwrap_or(found);
                 AgentCall { crew_name, crew, fallback_for: None, policy: Effective::default(), tasks: Vec::new() }
             }
             Work::RecordFiles | Work::Worktree | Work::Chore(_) => return Ok(None),
@@ -295,7 +306,7 @@ impl Preparer {
 
     /// The provider of the conversation that a launch cannot do without: another step's, or one that a person opens.
     fn bound_provider(&self, launch: &Launch) -> Option<Provider> {
-        let is_bound = launch.continues.is_some() || launch.mail.must_pause;
+        let is_bound = launch.continues.is_some() || launch.attachment().is_some();
         let saved = launch.continuation.as_ref().filter(|_| is_bound)?.conversation.as_ref()?;
         let saved: Conversation = saved.load(&self.runtime.store.blobs).ok()?;
         (!saved.is_foreign_to(&self.run.id)).then(|| saved.provider())

@@ -1,124 +1,185 @@
-//! A person takes over an agent's conversation, while its step is paused.
+//! A person takes over an agent's conversation, from a terminal that may be anywhere.
 
-use std::fs::File;
+use std::{fs, io};
 
-use rondo_machine::{Event, StepKind, StepPath, StepRecord, StepStatus, Wait};
-use rondo_sandbox::Stop;
+use rondo_exec::attach::{Channel, Input};
+use rondo_machine::{Attachment, Event, Reason, StepKind, StepPath, StepRecord, Wait};
 use rondo_spec::config::Provider;
-use rondo_spec::policy::ASK;
-use rondo_store::StepFilter;
+use serde::{Deserialize, Serialize};
 
 use super::steer::{agent_under_way, latest_record};
-use crate::engine::{self, Preparer};
-use crate::lock::{Mode, POLL, try_lock};
-use crate::{Caller, Error, Result, Run, RunStatus, Runtime};
+use crate::access::Role;
+use crate::{Caller, Error, Result, Run, RunStatus, Subject, engine, random_hex};
 
-/// A person's hold on a step. If it is dropped without [`Self::release`], the step stays paused until a resume.
-pub struct Attachment<'a> {
+/// The file in a channel that holds its [`Holder`].
+const HOLDER: &str = "holder.json";
+const MAX_KIND_BYTES: usize = 64;
+
+/// A person's hold on a step. It lapses when nothing has been sent for [`rondo_exec::attach::LEASE`].
+pub struct Attached<'a> {
     caller: &'a Caller,
     run: &'a Run,
+    pub id: String,
     pub step: StepPath,
-    /// Tells other processes that the person is still there.
-    _lock: File,
+    channel: Channel,
 }
 
-/// Asks the agent at or inside `step` to pause. It does so at its next call of a tool, or at the end of its turn.
-pub fn attach<'a>(caller: &'a Caller, run: &'a Run, step: Option<&str>) -> Result<Attachment<'a>> {
-    caller.check_unlimited("attach to an agent")?;
-    let runtime = &caller.runtime;
+/// Whose a channel is.
+#[derive(Serialize, Deserialize)]
+struct Holder {
+    by: String,
+    step: StepPath,
+}
+
+/// Where an attachment stands.
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
+pub struct AttachmentView {
+    pub id: String,
+    pub step: StepPath,
+    pub status: AttachmentStatus,
+    /// Why it never opened, or ended other than by the person's wish.
+    pub notes: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, utoipa::ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum AttachmentStatus {
+    /// The agent has yet to come to a halt, or its interface to show anything.
+    Pausing,
+    Open,
+    /// The interface has ended, and the step goes on.
+    Closed,
+    /// It never opened.
+    Failed,
+}
+
+impl AttachmentStatus {
+    pub fn has_ended(self) -> bool {
+        matches!(self, Self::Closed | Self::Failed)
+    }
+}
+
+/// Asks the agent at or inside `step` to pause. It does so at its next call of a tool, or at the end of its turn, and its
+/// interface opens once [`Input::Terminal`] has been sent.
+pub fn attach<'a>(caller: &'a Caller, run: &'a Run, step: Option<&str>) -> Result<Attached<'a>> {
+    caller.check(Role::Operator, &run.workspace)?;
     let record = agent_under_way(caller, run, step)?;
-    let steer = format!("`rondo steer {} TEXT` reaches it", run.id);
-    if let Some(why) = why_closed(run, &record) {
-        return Err(
-            Error::refused(format!("the conversation of `{}` cannot be opened: {why}", record.path)).with_hint(steer)
-        );
+    if let Some(why) = why_closed(&record) {
+        return Err(Error::refused(format!("the conversation of `{}` cannot be opened: {why}", record.path))
+            .with_hint(format!("`rondo steer {} TEXT` reaches it", run.id)));
     }
     if run.status == RunStatus::Interrupted {
         let hint = format!("run `rondo resume {} --detach` first", run.id);
         return Err(Error::refused(format!("nothing is driving run {}", run.id)).with_hint(hint));
     }
-    let lacking = engine::lacking_variables(run);
-    if !lacking.is_empty() {
-        return Err(Error::refused(format!("the run was started with {}, which this shell lacks", lacking.join(", ")))
-            .with_hint("export the same values here"));
-    }
-    let Some(lock) = try_attach(runtime, run, &record.path)? else {
-        return Err(Error::refused(format!("somebody is attached to `{}` already", record.path)).with_hint(steer));
-    };
-    post(runtime, run, &Event::Attached { path: record.path.clone(), by: caller.name() })?;
-    Ok(Attachment { caller, run, step: record.path, _lock: lock })
+    let (id, holder) = (random_hex::<8>()?, Holder { by: caller.name(), step: record.path });
+    let channel = Channel::at(&caller.runtime.home.run_dir(&run.id), &id);
+    channel.create()?;
+    fs::write(channel.dir().join(HOLDER), serde_json::to_vec(&holder).map_err(io::Error::from)?)?;
+    let attachment = Attachment { id: id.clone(), by: holder.by };
+    let attached = Attached { caller, run, id, step: holder.step, channel };
+    attached.post(&Event::Attached { path: attached.step.clone(), attachment })?;
+    Ok(attached)
 }
 
-/// Why the step has no conversation to open on this machine, if so.
-fn why_closed(run: &Run, record: &StepRecord) -> Option<String> {
+/// The attachment with this id, if it is the caller's own and they have not left it.
+pub fn attachment<'a>(caller: &'a Caller, run: &'a Run, id: &str) -> Result<Attached<'a>> {
+    caller.check(Role::Operator, &run.workspace)?;
+    let channel = Channel::at(&caller.runtime.home.run_dir(&run.id), id);
+    let is_plain = id.bytes().all(|digit| digit.is_ascii_hexdigit());
+    let stored = if is_plain { fs::read(channel.dir().join(HOLDER)).ok() } else { None };
+    match stored.and_then(|bytes| serde_json::from_slice(&bytes).ok()) {
+        Some(Holder { by, step }) if by == caller.name() => Ok(Attached { caller, run, id: id.into(), step, channel }),
+        _ => Err(Error::not_found(Subject::Attachment, id)),
+    }
+}
+
+/// Refuses what cannot be the type of a terminal.
+pub fn check_terminal_kind(kind: &str) -> Result<()> {
+    let is_plain = kind.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.+".contains(&byte));
+    if !is_plain || !(1..=MAX_KIND_BYTES).contains(&kind.len()) {
+        return Err(Error::field("terminal", "it is a name as in TERM, such as `xterm-256color`"));
+    }
+    Ok(())
+}
+
+/// Why the step has no conversation to open now, if so.
+fn why_closed(record: &StepRecord) -> Option<String> {
     let provider = record.launches.iter().rev().find_map(|launch| launch.facts.as_ref()?.provider.as_deref());
     let has_interface = |name: &str| name.parse::<Provider>().is_ok_and(rondo_agents::has_interface);
     Some(match (provider, &record.wait) {
-        _ if !engine::of(run).runs_agents_here() => "it is on a worker".into(),
         _ if record.kind != StepKind::Agent => "it is a turn of a loop activity".into(),
         (Some(name), _) if !has_interface(name) => format!("the provider `{name}` has no terminal interface"),
-        (_, Some(Wait::Person { .. })) => "its agent waits for `rondo answer`".into(),
-        (_, Some(Wait::Attached { .. }) | None) => return None,
-        (_, Some(_)) => "its agent is not running".into(),
+        (_, None) => return None,
+        (_, Some(wait)) => why_not_running(wait),
     })
 }
 
-impl Attachment<'_> {
-    /// Waits until the step has paused. Fails if it ends or waits for something else first, or `cancel` is requested.
-    pub fn wait_for_pause(&self, cancel: &Stop) -> Result<()> {
-        let Self { caller, run, step, .. } = self;
-        loop {
-            let status = engine::current(&caller.runtime, &run.id)?.status;
-            let record = latest_record(caller, run, step)?;
-            match record.map(|record| (record.status, record.wait)) {
-                Some((_, Some(Wait::Attached { .. }))) => return Ok(()),
-                Some((StepStatus::InProgress, _)) if status != RunStatus::Interrupted => cancel.sleep(POLL * 4)?,
-                _ => {
-                    return Err(Error::refused(format!("`{step}` stopped before it could be paused"))
-                        .with_hint(format!("`rondo show {}` tells where the run stands", run.id)));
-                }
+fn why_not_running(wait: &Wait) -> String {
+    match wait {
+        Wait::Attached { by } => format!("{by} is attached to it already"),
+        Wait::Person { .. } => "its agent waits for `rondo answer`".into(),
+        Wait::Budget(limit) => format!("it waits for more budget ({limit})"),
+        _ => "its agent is not running".into(),
+    }
+}
+
+impl Attached<'_> {
+    /// Passes on what came from the person's terminal.
+    pub fn send(&self, input: &Input) -> Result<()> {
+        if let Input::Terminal { kind, .. } = input {
+            check_terminal_kind(kind)?;
+        }
+        Ok(self.channel.send(input)?)
+    }
+
+    /// A piece of what the interface has printed, from the byte at `offset` on.
+    pub fn screen_from(&self, offset: u64) -> Result<Vec<u8>> {
+        Ok(self.channel.screen_from(offset)?)
+    }
+
+    /// Once it says that the interface has ended, the screen is whole.
+    pub fn view(&self) -> Result<AttachmentView> {
+        let (status, notes) = self.standing()?;
+        Ok(AttachmentView { id: self.id.clone(), step: self.step.clone(), status, notes })
+    }
+
+    fn standing(&self) -> Result<(AttachmentStatus, Vec<String>)> {
+        let Self { caller, run, id, step, .. } = self;
+        let run_status = engine::current(&caller.runtime, &run.id)?.status;
+        let record = latest_record(caller, run, step)?.ok_or_else(|| Error::not_found(Subject::Step, step.as_str()))?;
+        let opens_it =
+            |reason: &Option<Reason>| matches!(reason, Some(Reason::Opened { attachment, .. }) if attachment == id);
+        let failed = |why: String| (AttachmentStatus::Failed, vec![why]);
+        Ok(match (record.launches.into_iter().rfind(|launch| opens_it(&launch.reason)), record.wait) {
+            (Some(launch), _) if launch.finished_at.is_some() => {
+                let notes = launch.facts.into_iter().flat_map(|facts| facts.notes).chain(launch.error).collect();
+                let was_open = self.channel.screen_length()? > 0;
+                (if was_open { AttachmentStatus::Closed } else { AttachmentStatus::Failed }, notes)
             }
+            _ if run_status == RunStatus::Interrupted => failed(format!("nothing is driving run {} any more", run.id)),
+            (Some(_), _) if self.channel.screen_length()? > 0 => (AttachmentStatus::Open, Vec::new()),
+            _ if record.status.has_ended() => failed("it ended before it could be paused".into()),
+            (Some(_), _) | (_, None | Some(Wait::Worker(_) | Wait::Retry { .. })) => {
+                (AttachmentStatus::Pausing, Vec::new())
+            }
+            (_, Some(Wait::Attached { by })) if by == caller.name() => (AttachmentStatus::Pausing, Vec::new()),
+            (_, Some(wait)) => failed(why_not_running(&wait)),
+        })
+    }
+
+    /// Ends the interface if it is open, and lets the step go on.
+    pub fn leave(self) -> Result<()> {
+        self.channel.remove();
+        if self.caller.runtime.stored_run(&self.run.id)?.status.has_ended() {
+            return Ok(());
         }
+        self.post(&Event::Detached { path: self.step.clone(), id: self.id.clone() })
     }
 
-    /// Opens the paused step's conversation on this process's terminal, and returns when the person has left it.
-    pub fn open(&self) -> Result<()> {
-        let Self { caller, run, step, .. } = self;
-        let runtime = &caller.runtime;
-        let launch = engine::replay(runtime, run)?.machine.paused_launch(step);
-        let mut launch = launch.ok_or_else(|| Error::refused(format!("`{step}` is no longer paused")))?;
-        launch.timeout_ms = None;
-        let mut request = Preparer::new(runtime, run)?.request(&launch)?;
-        // The person is right there.
-        if let Some(call) = &mut request.agent {
-            call.policy.callable.retain(|tool| tool != ASK);
-        }
-        let dir = tempfile::Builder::new().prefix("attach").tempdir_in(runtime.home.run_dir(&run.id))?;
-        Ok(rondo_exec::attach::run(dir.path(), &request)?)
+    fn post(&self, event: &Event) -> Result<()> {
+        let runtime = &self.caller.runtime;
+        runtime.store.post_for_later(self.run.key, event, runtime.now())?;
+        engine::wake(runtime, self.run)
     }
-
-    /// Lets the step go on, in the background unless some process drives the run.
-    pub fn release(self) -> Result<()> {
-        post(&self.caller.runtime, self.run, &Event::Detached { path: self.step.clone() })
-    }
-}
-
-/// The events that let go of the steps which are paused for a person who is no longer there.
-pub(super) fn abandoned(runtime: &Runtime, run: &Run) -> Result<Vec<Event>> {
-    let mut events = Vec::new();
-    for step in runtime.store.steps(run.key, &StepFilter::with_status(StepStatus::Waiting))? {
-        if matches!(step.wait, Some(Wait::Attached { .. })) && try_attach(runtime, run, &step.path)?.is_some() {
-            events.push(Event::Detached { path: step.path });
-        }
-    }
-    Ok(events)
-}
-
-fn try_attach(runtime: &Runtime, run: &Run, step: &StepPath) -> Result<Option<File>> {
-    Ok(try_lock(&runtime.home.lock_file(&format!("attach {} {step}", run.id)), Mode::Alone)?)
-}
-
-fn post(runtime: &Runtime, run: &Run, event: &Event) -> Result<()> {
-    runtime.store.post_for_later(run.key, event, runtime.now())?;
-    engine::wake(runtime, run)
 }

@@ -74,7 +74,6 @@ pub(super) fn resume_if(
             // It may have been cancelled during such a wait, to which it would go straight back.
             runtime.store.lift_pauses()?;
         }
-        events.extend(super::attach::abandoned(runtime, &run)?);
     }
     if events.is_empty() && claim.is_none() && run.status == RunStatus::Waiting {
         // Its own process is waiting for quota, and would never take it off the queue.

@@ -215,7 +215,7 @@ pub fn decide(caller: &Caller, run: &Run, decision: &Decision) -> Result<Decided
         None => false,
     };
     let (event, audited) = if outdated {
-        (Event::Outdated { path, question: number }, AuditEvent::HumanOutdated(output))
+        (Event::Outdated { path, question: number, edit: None }, AuditEvent::HumanOutdated(output))
     } else {
         (Event::Decided { path, question: number, ending }, AuditEvent::HumanDecided(output))
     };

@@ -4,8 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use rondo_exec::WorktreeName;
 use rondo_exec::landing::clean;
+use rondo_exec::{KeptFiles, WorktreeName};
 use rondo_git::{Removal, Repo};
 use rondo_machine::Millis;
 use serde::Serialize;
@@ -247,6 +247,12 @@ pub(crate) fn reclaim_worktree(runtime: &Runtime, path: &Path, sweep: Sweep) -> 
     // Holding the lock keeps the run from being resumed meanwhile.
     let Some(_held) = runtime.home.lock_run(id)? else { return Ok(kept(format!("run {id} is in use"))) };
     let bytes = size(path);
+    if KeptFiles::wait_at(path) {
+        if !sweep.dry_run {
+            rondo_git::remove_all(path)?;
+        }
+        return Ok(Fate::Removed { bytes });
+    }
     Ok(match rondo_git::remove_worktree(path, sweep.dry_run)? {
         Removal::Removed => Fate::Removed { bytes },
         Removal::Kept(reason) => kept(reason),

@@ -45,7 +45,7 @@ pub use rondo_store::{Endings, SpendRow, StepFilter};
 
 pub use self::allow::allow_hosts;
 pub use self::alternatives::{Candidate, candidates, family, has_candidates};
-pub use self::attach::{Attachment, attach};
+pub use self::attach::{Attached, AttachmentStatus, AttachmentView, attach, attachment, check_terminal_kind};
 pub(crate) use self::children::{child_result, revision};
 pub use self::compare::{Compared, ComparedAgent, Diffstat, Verdicts, compare};
 pub(crate) use self::control::check_budget;
@@ -55,7 +55,9 @@ pub(crate) use self::create::{Owner, Parent, create_as, draft_as};
 pub use self::decide::{Asked, Decided, Decision, Question, Verdict, decide, question_diff, questions};
 pub use self::decisions::{Effect, PastDecision, decide_in_background, decisions};
 pub use self::diff::{DiffLine, FileDiff, FileKind, LineKind, read_diff};
-pub use self::edit::decide_after_editing;
+pub use self::edit::{
+    EditedFiles, FilesToEdit, decide_after_editing, decide_with_edit, files_to_edit, has_local_files,
+};
 pub use self::find::{attendance, count, find, get, list, queued_behind, why_queued, workspace_of};
 pub use self::fork::{ForkView, NewFork, fork};
 pub(crate) use self::gc::{Fate, reclaim_worktree};

@@ -506,6 +506,8 @@ impl From<LaunchRecord> for LaunchView {
             Some(Reason::Steered) => (Some("steered"), None),
             Some(Reason::Asked(_)) => (Some("answered"), None),
             Some(Reason::Attached) => (Some("attached"), None),
+            Some(Reason::Opened { .. }) => (Some("opened"), None),
+            Some(Reason::Edited) => (Some("edited"), None),
         };
         Self {
             id: launch.id,

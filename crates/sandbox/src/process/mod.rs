@@ -7,6 +7,7 @@ mod table;
 mod tests;
 pub mod tree;
 
+use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::mpsc::Receiver;
@@ -63,8 +64,9 @@ pub enum Stdin {
     Channel(Receiver<Vec<u8>>),
     /// The same for a child that may go on working: dropping the sender only closes stdin.
     Messages(Receiver<Vec<u8>>),
-    /// A person's keys. It gets all three of this process's streams and stays in its group, and nothing is logged.
-    Terminal,
+    /// A person's keys. It has this terminal for all three streams and stays in this process's group, and nothing is
+    /// logged.
+    Terminal(OwnedFd),
 }
 
 /// What a callback wants to become of the child.

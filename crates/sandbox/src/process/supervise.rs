@@ -39,8 +39,10 @@ pub fn run(supervision: &Supervision, mut command: Command, options: Options) ->
     let Options { stdin, timeout, idle_timeout, on_line, on_tick, keep, keep_whole, aside } = options;
     let mut tree = Tree::of_next_child(&supervision.dir, !aside);
     command.env(TAG, &tree.tag);
-    let is_piped = !matches!(stdin, Stdin::Terminal);
-    if is_piped {
+    let is_piped = !matches!(stdin, Stdin::Terminal(_));
+    if let Stdin::Terminal(terminal) = &stdin {
+        command.stdin(terminal.try_clone()?).stdout(terminal.try_clone()?).stderr(terminal.try_clone()?);
+    } else {
         command.process_group(0).stdout(Stdio::piped()).stderr(Stdio::piped());
         command.stdin(if matches!(stdin, Stdin::Closed) { Stdio::null() } else { Stdio::piped() });
     }
@@ -253,7 +255,7 @@ fn serve(mut child: Child, stdin: Stdin, events: &SyncSender<Event>) -> io::Resu
 /// Writes the child's input. A child need not read all its input, so a failed write is no error.
 fn feed(mut pipe: ChildStdin, stdin: Stdin, events: &SyncSender<Event>) {
     match stdin {
-        Stdin::Closed | Stdin::Terminal => {}
+        Stdin::Closed | Stdin::Terminal(_) => {}
         Stdin::Bytes(bytes) => _ = pipe.write_all(&bytes),
         Stdin::Messages(messages) => messages.iter().for_each(|message| _ = pipe.write_all(&message)),
         Stdin::Channel(messages) => {

@@ -2,9 +2,11 @@
 
 mod account;
 mod activity_runs;
+mod attachments;
 pub mod commands;
 mod definitions;
 mod document;
+mod edits;
 mod events;
 mod forks;
 mod runs;
@@ -34,6 +36,8 @@ pub fn router() -> Router<Server> {
         definitions::routes,
         runs::routes,
         forks::routes,
+        attachments::routes,
+        edits::routes,
         events::routes,
         activity_runs::routes,
         tasks::routes,

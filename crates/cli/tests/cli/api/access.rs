@@ -20,6 +20,8 @@ fn every_route_needs_a_token_and_the_role_that_its_method_implies() {
             let (method, path) = (method.to_uppercase(), template.replace(['{', '}'], ""));
             let body = (method != "GET" && method != "DELETE").then_some("{}");
             let needed = match method.as_str() {
+                // These belong to an edit or an attachment, which only an operator makes.
+                "GET" if path.ends_with("/questions/question/files") || path.ends_with("/attachment") => 2,
                 "GET" => 0,
                 _ if path.ends_with("/continue") => 1,
                 _ => 2,

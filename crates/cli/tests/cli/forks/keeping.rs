@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::{file_of, id, job, project};
+use super::{calls, file_of, id, job, project};
 
 #[test]
 fn a_commit_by_hand_on_a_kept_changes_branch_is_adopted_by_the_fork_too() {
@@ -36,47 +36,58 @@ steps:
 }
 
 #[test]
-fn ignored_files_of_kept_steps_are_named_and_hold_the_fork_back() {
+fn ignored_files_of_kept_steps_come_along_for_as_long_as_they_are_as_they_were() {
     let project = project();
-    project.commit(".gitignore", "dist/\n__pycache__/\n*.log\n");
+    project.commit(".gitignore", "dist/\nnode_modules/\n__pycache__/\n*.log\n");
     project.commit("pyproject.toml", "");
     project.config("workflow.setup = 'touch setup.log'\nworkflow.check = 'touch check.log'");
     job(
         &project,
         r#"isolation: worktree
 steps:
-  - {id: cache, run: 'mkdir __pycache__; touch __pycache__/a v'}
+  - {id: cache, run: 'mkdir __pycache__; touch __pycache__/a v gone.log'}
   - {id: check, target: 'activity:workflow_check'}
-  - {id: build, run: 'mkdir dist; head -c 9 /dev/zero > dist/a.whl'}
-  - {id: list, run: 'ls dist > manifest || true'}
-  - {id: out, run: 'test -e "$HOME/go"'}
-  - {id: land, target: 'activity:land', default_input: {message: Work}}"#,
+  - {id: build, run: 'rm gone.log; mkdir dist node_modules; head -c 9 /dev/zero > dist/a.whl; touch node_modules/m'}
+  - {id: list, run: 'echo dist/* node_modules/* *.log > manifest; touch later.log'}
+  - {id: commit, target: 'activity:git_commit', default_input: {message: Work}}"#,
     );
-    let origin = project.rondo(&["run", "job", "--json"]).exits(1).json();
-    fs::write(project.user_home().join("go"), "").unwrap();
+    let origin = project.json(&["run", "job"]);
 
-    let fork = project.rondo(&["fork", id(&origin), "--from", "list"]).exits(3);
-    fork.tells("git ignores: dist/a.whl. If a later step needs them, fork from `build`");
+    let fork = project.json(&["fork", id(&origin), "--from", "list"]);
+    let again = project.json(&["fork", id(&fork), "--from", "commit"]);
 
-    let whole = project.rondo(&["fork", id(&origin), "--from", "build"]).exits(0);
-    assert!(!whole.stderr.contains("lacks"), "{}", whole.stderr);
-    assert_eq!(project.read("manifest"), "a.whl\n");
+    assert_eq!(file_of(&fork, "manifest"), "dist/a.whl node_modules/m setup.log\n");
+    assert_eq!([file_of(&again, "dist/a.whl").len(), file_of(&again, "later.log").len()], [9, 0]);
+    fs::write(format!("{}/dist/a.whl", origin["worktree"].as_str().unwrap()), "rebuilt").unwrap();
+    let refused = project.rondo(&["fork", id(&origin), "--from", "list"]).exits(1);
+    refused.tells("`build` wrote what git ignores").tells("(dist/)").tells("--from cache`");
 }
 
 #[test]
-fn finished_items_that_will_run_again_are_counted_first() {
-    let project = project();
-    job(
-        &project,
-        "isolation: worktree
+fn later_items_in_a_shared_folder_are_kept_unless_they_may_have_seen_what_runs_again() {
+    for (agent, again) in [("read", "first each[1]/read"), ("write", "first each[1]/write, first each[2]/write")] {
+        let project = project();
+        job(
+            &project,
+            &format!(
+                "isolation: worktree
 steps:
   - id: each
-    fan_in: {join: {mode: all}}
-    fan_out: {items: [w, x, y, z], max_workers: 1, worker: {id: item, run: 'true'}}",
-    );
-    project.json(&["run", "job"]);
+    fan_in: {{join: {{mode: all}}}}
+    fan_out: {{items: [x, y, z], max_workers: 1, worker: {{id: {agent}, agent: Go.}}}}"
+            ),
+        );
+        project.json(&["run", "job"]);
+        calls(&project);
 
-    let fork = project.rondo(&["fork", "last", "--from", "each[1]/item"]).exits(0);
+        let fork = project.rondo(&["fork", "last", "--from", &format!("each[1]/{agent}")]).exits(0);
 
-    fork.tells("will run again, 2 in all: each[2]/item, each[3]/item");
+        assert_eq!(calls(&project), again);
+        assert_eq!(
+            fork.stderr.contains("will run again, 1 in all: each[2]/write"),
+            agent == "write",
+            "{}",
+            fork.stderr
+        );
+    }
 }

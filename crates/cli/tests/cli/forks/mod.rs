@@ -119,7 +119,7 @@ steps:
 }
 
 #[test]
-fn a_fork_inside_an_isolated_item_keeps_the_changes_before_it_and_the_files_of_its_lane() {
+fn a_fork_inside_an_isolated_item_keeps_the_other_changes_and_the_files_of_its_lane() {
     let project = project();
     job(
         &project,
@@ -146,12 +146,14 @@ fn a_fork_inside_an_isolated_item_keeps_the_changes_before_it_and_the_files_of_i
         let fork = project.json(&["fork", id(&origin), "--from", from]);
 
         let files = ["log", "x", "y", "z"].map(|name| file_of(&fork, name));
-        assert_eq!(files, ["first a\n", "one old\ntwo old\n", y, "one new\ntwo new\n"]);
+        assert_eq!(files, ["first a\n", "one old\ntwo old\n", y, "one old\ntwo old\n"]);
         for change in envelope(&project, "read")["input"]["changes"].as_array().unwrap() {
             let branch = change["branch"].as_str().unwrap();
             assert!(branch.contains(id(&fork)) && change["commit"] == project.git(&["rev-parse", branch]).trim());
         }
     }
+    let each_item = project.json(&["fork", id(&origin), "--from", "item"]);
+    assert_eq!(file_of(&each_item, "z"), "one new\ntwo new\n");
     let after = project.json(&["fork", id(&origin), "--from", "read"]);
     assert_eq!([&after, &origin].map(|run| file_of(run, "z")), ["one old\ntwo old\n"; 2]);
 }
@@ -159,13 +161,40 @@ fn a_fork_inside_an_isolated_item_keeps_the_changes_before_it_and_the_files_of_i
 #[test]
 fn a_step_that_continues_a_kept_one_gets_a_conversation_of_its_own() {
     let project = project();
-    job(&project, "steps: [{id: a, agent: One}, {id: b, agent: Two, continue: a}]");
+    job(&project, "steps: [{id: a, agent: One}, {id: b, agent: Two, continue: a}, {id: read, agent: Three}]");
     let origin = project.json(&["run", "job"]);
 
-    let fork = project.json(&["fork", id(&origin), "--from", "b", "--crew", "second"]);
+    let fork = project.rondo(&["fork", id(&origin), "--from", "b", "--crew", "second", "--json"]);
 
+    let later = project.rondo(&["fork", id(&origin), "--from", "read"]).exits(0);
+    assert!(!later.stderr.contains("new conversation"), "{}", later.stderr);
+    let fork = fork.exits(0).tells("begins a new conversation").json();
     assert_eq!(file_of(&fork, "log"), "first a\nsecond b\n");
     assert!(step(&fork, "b").to_string().contains("the earlier conversation is another run's"), "{fork}");
+}
+
+#[test]
+fn a_forks_crew_takes_the_turns_of_a_loop_activity_or_says_why_it_cannot() {
+    let project = project();
+    project.script("claude", "exit 1");
+    project.config("models.local = {api = 'openai', base_url = 'http://127.0.0.1:9/v1', name = 'local'}");
+    let config = "{agents: [{persona_id: engineer, role: generator}], stop_conditions: {max_iterations: 1}, \
+                  output_contract: {type: text, description: A change.}}";
+    let steps = format!(
+        "[{{id: a, agent: One}}, {{id: gate, run: 'test -e $HOME/go'}}, {{id: l, spec: {{type: direct_loop, config: {config}}}}}]"
+    );
+    job(&project, &format!("steps: {steps}"));
+    let [on_cli, on_api] = ["claude_cli", "louie"].map(|harness| {
+        let options = ["--harness", harness, "--model", "local", "--input", "prompt=Greet", "--json"];
+        project.rondo(&[&["run", "job"], &options[..]].concat()).exits(1).json()
+    });
+    fs::write(project.user_home().join("go"), "").unwrap();
+    calls(&project);
+
+    project.rondo(&["fork", id(&on_api), "--crew", "second"]).exits(2).tells("`--crew` cannot reach `l`");
+    project.rondo(&["fork", id(&on_cli), "--crew", "second"]).exits(0);
+
+    assert!(calls(&project).starts_with("second a, second l[0]/"));
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! `parallel` and `fan_out`: children side by side, and a join over how they end.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use rondo_spec::job::{FanOut, Join, Parallel};
@@ -17,6 +18,8 @@ pub(crate) struct JoinProgress {
     total: u32,
     needed: u32,
     next: u32,
+    /// The items from `next` on that have started out of turn.
+    early: BTreeSet<u32>,
     active: u32,
     succeeded: u32,
     failed: u32,
@@ -103,7 +106,8 @@ impl Machine {
             return Ok(Some(StepResult::failed(path, Failure::new(Code::InvalidInput, message))));
         }
         let settled = self.run_joined(path, fan_out.join, total, fan_out.max_workers, |machine, at| {
-            if machine.join_progress(path).outputs[at as usize].is_some() {
+            let progress = machine.join_progress(path);
+            if progress.early.remove(&at) || progress.outputs[at as usize].is_some() {
                 return Ok(Some(()));
             }
             Ok(machine.child(path, Some(at), &fan_out.worker.id, Role::Step)?.map(drop))
@@ -112,6 +116,24 @@ impl Machine {
             self.enter(path, Phase::Evaluating(Query::Collect));
         }
         Ok(None)
+    }
+
+    /// Whether `path` is an item that its open fan-out has yet to come to.
+    pub(crate) fn may_start_early(&self, path: &StepPath) -> bool {
+        let block = path.parent().and_then(|block| self.state.nodes.get(&block));
+        let (Some(block), Some(at)) = (block, path.index()) else { return false };
+        let (Phase::Open, Progress::Join(progress)) = (&block.phase, &block.progress) else { return false };
+        let is_unfinished = progress.outputs.get(at as usize).is_some_and(Option::is_none);
+        at >= progress.next && is_unfinished && self.state.nodes.get(path).is_none()
+    }
+
+    /// Starts such an item, whether or not a worker is free.
+    pub(crate) fn start_early(&mut self, path: &StepPath) {
+        let (Some(block), Some(at)) = (path.parent(), path.index()) else { return };
+        let progress = self.join_progress(&block);
+        progress.active += 1;
+        progress.early.insert(at);
+        self.spawn(path.clone(), Some(block), Some(at), Role::Step);
     }
 
     /// Keeps up to `width` children going. `start` gives `Some` for one that finished in an earlier attempt.

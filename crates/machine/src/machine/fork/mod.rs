@@ -61,7 +61,7 @@ impl Machine {
             if let Some(node) = self.state.nodes.get_mut(path) {
                 node.idle = (node.idle.0 + worked_ms, node.idle.1.map(|idle| idle + worked_ms));
                 // Nobody has opened a conversation of the fork's, and no worker has one.
-                node.attached_by = None;
+                node.attachment = None;
                 node.conversations.values_mut().for_each(|kept| kept.host = None);
             }
         }

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use rondo_spec::frozen::FrozenJob;
 
 use crate::simulation::ReplayError;
-use crate::{Command, Entry, Event, Launch, Machine, Outcome, StepKind, StepPath};
+use crate::{Command, Entry, Event, Launch, Machine, Outcome, StepKind, StepPath, StepStatus};
 
 /// What a run has done so far. Positions count the events of its journal from zero.
 #[derive(Debug)]
@@ -30,6 +30,7 @@ pub struct PastStep {
     pub began: usize,
     /// The position of the event with which it last ended.
     pub ended: Option<usize>,
+    pub has_completed: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -83,9 +84,11 @@ impl Past {
                     continue;
                 }
                 let at = *known.entry(record.path.clone()).or_insert_with(|| {
-                    steps.push(PastStep { path: record.path, kind: record.kind, began: position, ended: None });
+                    let (path, kind) = (record.path, record.kind);
+                    steps.push(PastStep { path, kind, began: position, ended: None, has_completed: false });
                     steps.len() - 1
                 });
+                steps[at].has_completed = record.status == StepStatus::Completed;
                 steps[at].ended = if record.status.has_ended() { steps[at].ended.or(Some(position)) } else { None };
             }
         }
@@ -101,6 +104,27 @@ impl Past {
     pub fn find(&self, name: &str) -> Option<&PastStep> {
         let by_path = self.steps.iter().find(|step| step.path.as_str() == name);
         by_path.or_else(|| self.steps.iter().find(|step| step.path.name() == name))
+    }
+
+    /// The completed branches and items that began after the step at `point`, beside it or beside a block around it.
+    pub fn later_siblings(&self, point: &ForkPoint) -> Vec<&PastStep> {
+        let (mut blocks, mut entered, mut later) = (Vec::new(), Vec::new(), Vec::new());
+        for step in &self.steps {
+            let Some(parent) = step.path.parent() else { continue };
+            if !point.step.is_within(&step.path) {
+                if entered.contains(&parent) && step.has_completed && step.ended > Some(point.after) {
+                    later.push(step);
+                }
+                continue;
+            }
+            if blocks.contains(&&parent) {
+                entered.push(parent);
+            }
+            if matches!(step.kind, StepKind::FanOut | StepKind::Parallel) {
+                blocks.push(&step.path);
+            }
+        }
+        later
     }
 
     pub fn outcome_of(&self, launch: &PastLaunch) -> Option<&Outcome> {

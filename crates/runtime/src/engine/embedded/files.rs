@@ -80,6 +80,16 @@ impl RunFiles for OnThisMachine {
         }
     }
 
+    fn asked_tree(&self, runtime: &Runtime, run: &Run, asked_about: &FilesToApprove) -> Result<(Repo, Option<String>)> {
+        let folder = access::after_moves(runtime, &run.workspace, Path::new(&asked_about.folder))?;
+        let repo = Repo::open(&if folder.exists() { folder } else { runtime.workspace_of(run)?.root })?;
+        let start = match &asked_about.worktree {
+            Some(name) => repo.last_checkpoint(name)?.map(|last| last.fork),
+            None => run.setup.start_commit.clone(),
+        };
+        Ok((repo, start))
+    }
+
     fn checkpoint_at(&self, runtime: &Runtime, run: &Run, folder: &Path) -> Result<Option<Checkpoint>> {
         let Some(checkout) = Repo::find(&runtime.workspace_of(run)?.root)? else { return Ok(None) };
         if !folder.exists() {

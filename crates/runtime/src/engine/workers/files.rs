@@ -59,8 +59,12 @@ impl RunFiles for Checkpoints {
     }
 
     fn edit(&self, _: &Runtime, _: &Run, _: &FilesToApprove, _: Editor) -> Result<()> {
-        Err(Error::refused("the run's files are on a worker, so they cannot be edited here")
-            .with_hint("reject the change with a `--comment` that says what to mend"))
+        Err(Error::refused("the run's files are on a worker, so only a copy of them can be edited"))
+    }
+
+    fn asked_tree(&self, runtime: &Runtime, run: &Run, asked_about: &FilesToApprove) -> Result<(Repo, Option<String>)> {
+        let fetched = self.checkpoint_at(runtime, run, Path::new(&asked_about.folder))?;
+        Ok((Repo::open(&runtime.workspace_of(run)?.root)?, fetched.map(|latest| latest.fork)))
     }
 
     fn checkpoint_at(&self, runtime: &Runtime, run: &Run, folder: &Path) -> Result<Option<Checkpoint>> {

@@ -17,7 +17,7 @@ use crate::definitions::crews;
 use crate::runs::preview::{Planned, preview, variables_in_use};
 use crate::runs::step_secrets::Survey;
 use crate::runs::{Input, merge_input};
-use crate::{Error, Result, tasks};
+use crate::{Error, Result, engine, tasks};
 
 /// A fork that has been checked, and is not stored yet.
 pub(super) struct Draft {
@@ -25,6 +25,8 @@ pub(super) struct Draft {
     pub input: Object,
     /// The run's crew.
     pub crew: Option<String>,
+    /// The crew of the turns of loop activities.
+    pub loop_crew: Option<String>,
     pub model: Option<String>,
     /// The step that gets the note, and the crew whichever it names.
     pub named: StepPath,
@@ -53,11 +55,11 @@ impl Origin<'_> {
         let takers: Vec<_> = following.iter().filter(|step| takes_crew(job, step, &start.named)).collect();
         let starts_children = |step: &&Step| matches!(kind_of(job, step), Some(Kind::Action(action)) if (runtime.registry.starts_children)(action));
         let reaches_agents = !takers.is_empty() || following.iter().any(starts_children);
-        if crew.is_some() && !reaches_agents {
+        if crew.is_some() && !reaches_loops(job, &following, &start.named)? && !reaches_agents {
             return Err(Error::invalid(
-                "`--crew` would change nothing, since no agent step that follows takes the run's crew",
+                "`--crew` would change nothing, since no agent that follows takes the run's crew",
             )
-            .with_hint("fork from an agent step; a loop activity takes `--model`"));
+            .with_hint("fork from an agent step or a loop activity"));
         }
 
         let job = match &new.model {
@@ -101,8 +103,9 @@ impl Origin<'_> {
         warnings.extend(secrets.warnings);
         let mut variables = secrets.names;
         variables.extend(variables_in_use(&job, config, &steps));
+        let loop_crew = crew.map(String::from).or_else(|| run.setup.fork.as_ref()?.loop_crew.clone());
         let (crew, variables) = (run_crew.map(String::from), Vec::from_iter(variables));
-        Ok(Draft { job, input, crew, model, named, variables, warnings })
+        Ok(Draft { job, input, crew, loop_crew, model, named, variables, warnings })
     }
 
     /// The ids of the steps that the fork will not run: the top-level ones that it keeps, and those inside them.
@@ -153,6 +156,28 @@ fn takes_crew(job: &FrozenJob, step: &Step, named: &StepPath) -> bool {
     let (Some(Kind::Agent(_)), Body::Call(call)) = (kind_of(job, step), &step.body) else { return false };
     let own = call.input.as_ref().and_then(|input| input.source()["crew"].as_str());
     step.id == named.name() || own.is_none_or(|own| own.is_empty() || own.contains("{{"))
+}
+
+/// Whether a fork's crew takes a turn of a loop activity among `following`. Fails for one that it is meant for and cannot
+/// take.
+fn reaches_loops(job: &FrozenJob, following: &[&Step], named: &StepPath) -> Result<bool> {
+    let mut reaches = false;
+    for step in following {
+        let Some(activity) = job.called_by(step) else { continue };
+        let (Kind::Loop(spec), Some(cast)) = (&activity.kind, job.casts.get(&activity.id)) else { continue };
+        if !spec.roles.iter().any(|member| engine::takes_forks_crew(spec, &member.id, named.has_step(&step.id))) {
+            continue;
+        }
+        if cast.harness == Harness::Louie {
+            return Err(Error::invalid(format!(
+                "`--crew` cannot reach `{}`, a loop activity whose `louie` harness calls a model's API and no crew",
+                step.id
+            ))
+            .with_hint("fork with `--model` in its place"));
+        }
+        reaches = true;
+    }
+    Ok(reaches)
 }
 
 /// The job with `model` for each agent of a loop activity among `following` that names none, as `rondo run` gives it.

@@ -3,10 +3,9 @@
 use std::collections::BTreeSet;
 
 use rondo_git::some_of;
-use rondo_machine::{Entry, Event, LeftOut, StepKind, StepPath, StepStatus};
+use rondo_machine::{LeftOut, Omission, StepKind, StepPath, StepStatus};
 use rondo_store::StepFilter;
 
-use super::files::IgnoredFiles;
 use super::start::Kept;
 use super::{NewFork, Origin};
 use crate::{Result, engine};
@@ -22,12 +21,9 @@ impl Origin<'_> {
         }
         let Some(kept) = kept else { return Ok(None) };
         let barred = left_out(kept).find(|file| file.reason.stops_commit());
-        let barred = barred.map(|file| format!("`{}` {}", file.path, file.reason));
-        let lacking = ignored(kept).find(|it| !it.by_agent);
-        let lacking = lacking.map(|it| format!("`{}` wrote {}, which the fork lacks", it.step, some_of(&it.files)));
-        Ok(barred
-            .or(lacking)
-            .map(|why| format!("its change may not be whole: in the run that it was made from, {why}")))
+        Ok(barred.map(|LeftOut { path, reason, .. }| {
+            format!("its change may not be whole: in the run that it was made from, `{path}` {reason}")
+        }))
     }
 
     /// What a person should know about what the fork could not keep.
@@ -36,15 +32,6 @@ impl Origin<'_> {
         let lacking = Vec::from_iter(left_out(kept).map(|file| file.path.clone()));
         if !lacking.is_empty() {
             warnings.push(format!("the fork lacks what was left out of the change: {}", some_of(&lacking)));
-        }
-        if let Some(first) = ignored(kept).find(|it| it.files.iter().any(|file| !lacking.contains(file))) {
-            let files = ignored(kept).flat_map(|it| &it.files).filter(|file| !lacking.contains(file));
-            let files = Vec::from_iter(BTreeSet::from_iter(files.cloned()));
-            warnings.push(format!(
-                "the fork lacks these files, which kept steps wrote and git ignores: {}. If a later step needs them, fork from `{}`",
-                some_of(&files),
-                self.step_around(&first.step)
-            ));
         }
         let repeated = self.repeated_beside(kept)?;
         if !repeated.is_empty() {
@@ -55,18 +42,10 @@ impl Origin<'_> {
                 some_of(&repeated)
             ));
         }
-        let has_conversation =
-            |entry: &Entry| matches!(&entry.event, Event::Finished { outcome, .. } if outcome.conversation.is_some());
-        if kept.cut.entries.iter().any(has_conversation) {
+        if kept.cut.continues_conversation {
             warnings.push("an agent that goes on from a kept step begins a new conversation, with its request and that step's last answer".into());
         }
         Ok(warnings)
-    }
-
-    /// The nearest step at or around `path` that a fork can be made from, as a recovery cannot.
-    fn step_around(&self, path: &StepPath) -> StepPath {
-        let mut around = std::iter::successors(Some(path.clone()), StepPath::parent);
-        around.find(|path| self.past.steps.iter().any(|step| step.path == *path)).unwrap_or_else(|| path.clone())
     }
 
     /// The completed items and branches beside the fork's first step, or beside a block around it, that are not kept.
@@ -87,11 +66,9 @@ impl Origin<'_> {
     }
 }
 
-/// The files that steps of the origin wrote and that could not be committed. Which step that was is not recorded.
+/// The files that steps of the origin wrote, that could not be committed and that the fork does not get. Which step that
+/// was is not recorded. Of ignored files it gets all that the kept steps wrote.
 fn left_out(kept: &Kept) -> impl Iterator<Item = &LeftOut> {
-    kept.worktrees.iter().filter(|worktree| worktree.was_written).flat_map(|worktree| &worktree.files.left_out)
-}
-
-fn ignored(kept: &Kept) -> impl Iterator<Item = &IgnoredFiles> {
-    kept.worktrees.iter().chain(&kept.lanes).flat_map(|worktree| &worktree.ignored)
+    let all = kept.worktrees.iter().filter(|it| it.was_written).flat_map(|worktree| &worktree.files.left_out);
+    all.filter(|file| file.reason != Omission::Ignored)
 }

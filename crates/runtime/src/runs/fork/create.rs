@@ -32,7 +32,7 @@ type Planned = (Worktree, Option<Checkpoint>);
 impl Origin<'_> {
     pub(super) fn create(&self, by: &str, new: &NewFork, start: &Start, draft: Draft) -> Result<Created> {
         let Self { runtime, run: origin, repo, .. } = self;
-        let Draft { job, input, crew, model, named, variables, mut warnings } = draft;
+        let Draft { job, input, crew, loop_crew, model, named, variables, mut warnings } = draft;
         let (id, engine, kept) = (new_id(), engine::of(origin), start.kept.as_ref());
         let input = Payload::store(&input, &runtime.store.blobs)?;
         let renamer = Renamer::new(&runtime.store.blobs, &origin.id, &id, origin.setup.worktrees());
@@ -44,6 +44,7 @@ impl Origin<'_> {
             named,
             kept_until: root.created_at,
             has_own_crew: !new.crews.is_empty(),
+            loop_crew,
             model,
             note: new.note.clone(),
             hold: self.hold_from_the_start(new, kept)?,
@@ -75,6 +76,7 @@ impl Origin<'_> {
         let on_workers = engine.accept(runtime, &proposal, &mut warnings)?;
         let mut lanes = Vec::new();
         if let Some(kept) = kept {
+            self.copy_ignored(kept, &renamer)?;
             self.copy_changes(&id, &kept.isolated, &renamer)?;
             lanes = counterparts(&kept.lanes, &renamer)?;
         }

@@ -5,16 +5,16 @@ use std::path::PathBuf;
 
 use rondo_exec::WorktreeName;
 use rondo_machine::{
-    Cautions, Checkpoint, CheckpointRef, Chore, Cut, DeliveryWay, Ending, Evidence, FolderChange, ForkPoint, Launch,
-    PastLaunch, StepPath, Work, Worktree,
+    Cautions, Checkpoint, CheckpointRef, Chore, Cut, DeliveryWay, Ending, Evidence, FolderChange, ForkPoint,
+    IgnoredPlace, Launch, PastLaunch, PastStep, StepPath, Work, Worktree,
 };
 use rondo_spec::activity::Kind;
 use rondo_store::StepFilter;
 use serde_json::Value;
 
-use super::Origin;
 use super::isolated::{Isolated, IsolatedStep};
 use super::start::{Kept, Obstacle};
+use super::{Origin, ignored, siblings};
 use crate::{Result, Run, engine};
 
 /// A worktree of the origin, and what it held.
@@ -24,30 +24,12 @@ pub(super) struct KeptWorktree {
     /// Whether a step that the fork keeps has written there.
     pub was_written: bool,
     /// What those steps wrote there that git ignores.
-    pub ignored: Vec<IgnoredFiles>,
-}
-
-/// Files that one step wrote, and that no checkpoint holds since git ignores them.
-#[derive(Clone)]
-pub(super) struct IgnoredFiles {
-    pub step: StepPath,
-    pub files: Vec<String>,
-    /// An agent builds to try its work. What a job's own command writes may be meant for a later step.
-    pub by_agent: bool,
-}
-
-impl IgnoredFiles {
-    fn among(evidence: &[Evidence], step: &StepPath, by_agent: bool) -> Option<Self> {
-        evidence.iter().find_map(|found| match found {
-            Evidence::IgnoredFiles(files) => Some(Self { step: step.clone(), files: files.clone(), by_agent }),
-            _ => None,
-        })
-    }
+    pub ignored: Vec<IgnoredPlace>,
 }
 
 /// A working tree that steps use.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-enum Place {
+pub(super) enum Place {
     Checkout,
     Worktree(WorktreeName),
     /// The lane of the isolated step with this path. Others use it before and after.
@@ -57,27 +39,40 @@ enum Place {
 }
 
 /// What one launch had to do with the files of its place.
-struct Visit<'a> {
-    step: &'a StepPath,
+pub(super) struct Visit<'a> {
+    pub step: &'a StepPath,
     /// Positions in the journal. A launch that has not ended, or whose child outlived it, has the greatest `ended`.
-    began: usize,
-    ended: usize,
-    is_kept: bool,
-    writes: bool,
+    pub began: usize,
+    pub ended: usize,
+    pub is_kept: bool,
+    /// Unset for a chore that only makes or removes a lane.
+    pub uses_files: bool,
+    pub writes: bool,
+    /// Whether what it wrote is in its checkpoint, or in that of a writer beside it.
+    pub is_watched: bool,
     /// Whether a person was asked about the files.
     asks: bool,
-    checkpoint: Option<CheckpointRef>,
-    ignored: Vec<IgnoredFiles>,
+    pub checkpoint: Option<CheckpointRef>,
+    /// The ignored files that steps had written there by its end, if it tells.
+    pub ignored: Option<Vec<IgnoredPlace>>,
+}
+
+/// All launches of a run, sorted by where they worked.
+pub(super) struct Survey<'a> {
+    pub visits: BTreeMap<Place, Vec<Visit<'a>>>,
+    /// The worktrees that the kept ones have made.
+    made: Vec<Worktree>,
+    isolated: Isolated,
 }
 
 impl Origin<'_> {
-    /// Adds to a cut the files of each worktree that it has made.
-    pub(super) fn files_at(&self, point: &ForkPoint, cut: Cut) -> Result<Result<Kept, Obstacle>> {
+    /// Goes through the run's launches, of which `cut` keeps some.
+    pub(super) fn survey(&self, cut: &Cut) -> Result<Survey<'_>> {
         let mut made = Vec::from_iter(self.run.setup.worktree.clone());
         let mut visits: BTreeMap<Place, Vec<Visit>> = BTreeMap::new();
         let mut isolated = Isolated::default();
         for launch in &self.past.launches {
-            let (mut place, visit) = self.visit(launch, &cut)?;
+            let (mut place, visit) = self.visit(launch, cut)?;
             if let Place::Worktree(name) = &place
                 && let Some(tenant) = isolated.tenant_of(name)
             {
@@ -93,8 +88,23 @@ impl Origin<'_> {
             }
             visits.entry(place).or_default().push(visit);
         }
+        for worktree in self.run.setup.worktrees() {
+            if let Some(visits) = visits.get_mut(&place_of(worktree)) {
+                siblings::spot_readers(&worktree.base_sha, visits);
+            }
+        }
+        Ok(Survey { visits, made, isolated })
+    }
+
+    /// Adds to a cut the files of each worktree that it has made. `later` are the items and branches that it keeps out of
+    /// turn.
+    pub(super) fn files_at(&self, point: &ForkPoint, cut: Cut, later: &[&PastStep]) -> Result<Result<Kept, Obstacle>> {
+        let Survey { mut visits, made, mut isolated } = self.survey(&cut)?;
         self.take_in_mends(&mut isolated)?;
-        let place_of = |worktree: &Worktree| Place::Worktree(WorktreeName::of_path(&worktree.path));
+        // A lane that one of those never gave up is free for the steps that run again.
+        for (_, step) in isolated.steps.iter_mut().filter(|(path, _)| later.iter().any(|it| path.is_within(&it.path))) {
+            step.is_inside = false;
+        }
 
         let is_tracked =
             |place: &Place| matches!(place, Place::Lane(_)) || made.iter().any(|it| place_of(it) == *place);
@@ -190,8 +200,10 @@ impl Origin<'_> {
         }
         let cautions = Cautions { changed_since_asked, left_branch: None, merges: BTreeMap::new(), ..latest.cautions };
         let files = Checkpoint { tasks: latest.tasks, left_out: latest.left_out, cautions, ..found };
-        let ignored = visits.iter().filter(|it| it.is_kept).flat_map(|it| it.ignored.clone()).collect();
-        Ok(Ok(KeptWorktree { worktree, files, was_written: !writers.is_empty(), ignored }))
+        // No step works any more in the lane of one whose change is on its branch.
+        let is_in_use = tenant.is_none_or(|step| !step.is_at_rest);
+        let ignored = self.ignored_in(&worktree, if is_in_use { visits } else { &[] });
+        Ok(ignored.map(|ignored| KeptWorktree { worktree, files, was_written: !writers.is_empty(), ignored }))
     }
 
     /// The files that a kept approval may not cover. Only the latest record knows who changed what, so unless that
@@ -213,18 +225,17 @@ impl Origin<'_> {
 
     fn visit<'a>(&self, past: &'a PastLaunch, cut: &Cut) -> Result<(Place, Visit<'a>)> {
         let (launch, outcome) = (&past.launch, self.past.outcome_of(past));
-        let is_command = matches!(&launch.work, Work::Activity(activity) if matches!(activity.kind, Kind::Action(_)));
         let mut visit = Visit {
             step: &launch.path,
             began: past.began,
             ended: past.ended.unwrap_or(usize::MAX),
             is_kept: past.ended.is_some_and(|position| cut.keeps(position)),
+            uses_files: !matches!(&launch.work, Work::Chore(chore) if chore.lane().is_some()),
+            is_watched: true,
             writes: rondo_exec::may_write(launch) && !matches!(&launch.work, Work::Chore(it) if **it == Chore::Start),
             asks: launch.work == Work::RecordFiles || outcome.is_some_and(|it| matches!(it.ending, Ending::Ask(_))),
             checkpoint: outcome.and_then(|it| it.checkpoint.as_deref().cloned()),
-            ignored: Vec::from_iter(
-                outcome.and_then(|it| IgnoredFiles::among(&it.evidence, &launch.path, !is_command)),
-            ),
+            ignored: outcome.and_then(|it| ignored::among(&it.evidence)),
         };
         let place = match &visit.checkpoint {
             Some(checkpoint) => self.place_named(&checkpoint.worktree),
@@ -235,6 +246,7 @@ impl Origin<'_> {
             && (self.runtime.registry.starts_children)(action)
         {
             self.add_child(&mut visit, &place, past)?;
+            visit.is_watched = visit.checkpoint.is_some();
         }
         Ok((place, visit))
     }
@@ -256,7 +268,7 @@ impl Origin<'_> {
             let is_merge = |found: &Evidence| matches!(found, Evidence::Delivery(it) if it.way == DeliveryWay::Merged);
             if let Some(checkpoint) = launch.checkpoint.filter(|it| self.place_named(&it.worktree) == *place) {
                 (visit.checkpoint, has_merged) = (Some(*checkpoint), false);
-                visit.ignored.extend(IgnoredFiles::among(&launch.evidence, visit.step, launch.facts.is_some()));
+                visit.ignored = ignored::among(&launch.evidence).or(visit.ignored.take());
             } else if launch.evidence.iter().any(is_merge) {
                 (visit.checkpoint, has_merged) = (None, true);
             }
@@ -300,4 +312,8 @@ impl Origin<'_> {
             None => Place::Elsewhere,
         })
     }
+}
+
+fn place_of(worktree: &Worktree) -> Place {
+    Place::Worktree(WorktreeName::of_path(&worktree.path))
 }

@@ -31,7 +31,7 @@ pub(super) struct IsolatedStep {
     /// Whether it still has its lane.
     pub is_inside: bool,
     /// Whether its change was put on its branch, and the run has not gone back to that branch since.
-    is_at_rest: bool,
+    pub is_at_rest: bool,
 }
 
 /// What is read here of a recorded start, or of a change.

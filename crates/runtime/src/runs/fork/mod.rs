@@ -1,6 +1,6 @@
 //! Forking a run: a new one that keeps what came before some step, in worktrees of its own.
 //!
-//! [`start`] finds where it begins, [`files`] what the worktrees held then, [`agents`] who works from there on, and
+//! [`start`] finds where it begins, [`siblings`] what it keeps beside that, [`files`] and [`ignored`] what the worktrees held then, [`agents`] who works from there on, and
 //! [`create`] stores it with a [`journal`] of its own and the [`cautions`] that go with it.
 //! What a fork may do once it runs is in `engine/fork.rs`.
 
@@ -8,8 +8,10 @@ mod agents;
 mod cautions;
 mod create;
 mod files;
+mod ignored;
 mod isolated;
 mod journal;
+mod siblings;
 mod start;
 
 use std::sync::Arc;

@@ -8,7 +8,7 @@ use rondo_spec::suggest::choices;
 
 use super::files::KeptWorktree;
 use super::isolated::Isolated;
-use super::{NewFork, Origin};
+use super::{NewFork, Origin, siblings};
 use crate::{Error, Result, Subject};
 
 /// How many steps back the search for one that works goes singly. After that it goes from block to block.
@@ -56,7 +56,7 @@ impl Origin<'_> {
             }
             None => return Ok(Start { kept: None, named: StepPath::default() }),
         };
-        match self.keep_up_to(&point, job)? {
+        match self.keep_up_to(&point, &named, job)? {
             Ok(kept) => Ok(Start { kept: Some(kept), named }),
             Err(obstacle) => Err(self.refusal(new, job, &point, obstacle)?),
         }
@@ -82,7 +82,8 @@ impl Origin<'_> {
         Err(Error::refused(format!("run {} never began step `{name}`", self.run.id)).with_hint(hint))
     }
 
-    fn keep_up_to(&self, point: &ForkPoint, job: &Arc<FrozenJob>) -> Result<Result<Kept, Obstacle>> {
+    /// What a fork at `point` keeps. If that was `named` by an id, each instance of the step runs again.
+    fn keep_up_to(&self, point: &ForkPoint, named: &StepPath, job: &Arc<FrozenJob>) -> Result<Result<Kept, Obstacle>> {
         let cut = match self.past.cut(point, job) {
             Ok(cut) => cut,
             Err(conflicts) => {
@@ -91,7 +92,18 @@ impl Origin<'_> {
                 return Ok(Err(Obstacle { why, clear_up_to: change.map(|point| point.after) }));
             }
         };
-        self.files_at(point, cut)
+        let mut later = self.past.later_siblings(point);
+        let instances = Vec::from_iter(self.past.steps.iter().filter(|step| step.path.name() == named.as_str()));
+        later.retain(|sibling| !instances.iter().any(|step| step.path.is_within(&sibling.path)));
+        if !later.is_empty() {
+            let later = siblings::independent(&later, &self.survey(&cut)?.visits);
+            if let Ok(wider) = self.past.cut_keeping(point, job, &later)
+                && let Ok(kept) = self.files_at(point, wider, &later)?
+            {
+                return Ok(Ok(kept));
+            }
+        }
+        self.files_at(point, cut, &[])
     }
 
     /// The error for a fork that cannot begin at `wanted`, with the nearest step before that at which it can.
@@ -114,7 +126,7 @@ impl Origin<'_> {
             {
                 step = block;
             }
-            match self.keep_up_to(&step.point(), job)? {
+            match self.keep_up_to(&step.point(), &step.path, job)? {
                 Ok(_) => {
                     let (path, quote) = (&step.path, if step.path.as_str().contains('[') { "'" } else { "" });
                     let command = format!("rondo fork {id} --from {quote}{path}{quote}{reload}");

@@ -1,0 +1,226 @@
+//! Checks and edits in different runs that work on the same files.
+//!
+//! A run's machine knows which of its own checks an edit at its own approvals has outdated. Where the check, the edit and
+//! the delivery are spread over a parent and its children, the same rule is applied here to the records of all of them.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+
+use rondo_exec::WorktreeName;
+use rondo_machine::{
+    CheckEvidence, CheckPlace, DeliveryWay, Evidence, Launch, LaunchRecord, Millis, PartKind, Payload, Reason,
+    StepCheck, StepKind, StepPath, StepRecord,
+};
+use rondo_spec::activity::Kind;
+use rondo_spec::frozen::FrozenJob;
+use rondo_store::StepFilter;
+use serde_json::Value;
+
+use super::workers::worktree_at;
+use super::{Preparer, with_descendants, worktree_name};
+use crate::{Result, Run, Runtime};
+
+/// Something that bears on the checks of a working tree.
+#[derive(Clone)]
+enum Happening {
+    /// A step of a job has run this check.
+    Checked { check: StepCheck, has_passed: bool },
+    /// A delivery has run a check again, which passed.
+    Repeated { command: String, tree: String },
+    /// A person may have changed the files.
+    Edited,
+}
+
+/// What has happened in the working trees of a family of runs.
+#[derive(Default)]
+struct History {
+    happenings: BTreeMap<WorktreeName, Vec<(Millis, Happening)>>,
+    /// For each working tree, those whose changes are merged into it.
+    tributaries: BTreeMap<WorktreeName, Vec<WorktreeName>>,
+    /// For a child's own worktree: the working tree whose files it started from, and when.
+    sources: BTreeMap<WorktreeName, (WorktreeName, Millis)>,
+}
+
+impl Preparer {
+    /// Adds to a delivery in `folder` the checks that are outdated when its run's relatives count too.
+    pub(super) fn add_related_checks(&self, launch: &mut Launch, folder: &Path) -> Result<()> {
+        let Self { runtime, run, .. } = self;
+        let Some(history) = History::around(runtime, run)? else { return Ok(()) };
+        let name = worktree_at(runtime, folder)?.map_or_else(|| checkout_of(run), |found| found.name);
+        let mut happenings = history.leading_to(&name, Millis::MAX);
+        happenings.sort_by_key(|(at, _)| *at);
+        let has_asked = launch.continuation.as_ref().is_some_and(|it| it.reason == Reason::Approved);
+        let in_order = happenings.into_iter().map(|(_, happening)| happening);
+        for check in outdated(in_order.chain(has_asked.then_some(Happening::Edited))) {
+            if !launch.outdated_checks.iter().any(|known| is_same(known, &check)) {
+                launch.outdated_checks.push(self.for_any_working_tree(check)?);
+            }
+        }
+        Ok(())
+    }
+
+    /// The check with a `workspace_path` that no longer names the working tree in which it ran.
+    fn for_any_working_tree(&self, check: StepCheck) -> Result<StepCheck> {
+        let mut input: Value = self.runtime.load(Some(&check.input))?;
+        let Some(folder) = input["workspace_path"].as_str().map(Path::new) else { return Ok(check) };
+        let found = worktree_at(&self.runtime, folder)?;
+        let inside = match &found {
+            Some(found) => found.within.strip_prefix(&self.run.setup.subfolder),
+            None => folder.strip_prefix(&self.workspace.root),
+        };
+        let Ok(inside) = inside.map(|inside| inside.to_string_lossy().into_owned()) else { return Ok(check) };
+        input["workspace_path"] = inside.into();
+        Ok(StepCheck { input: Payload::store(&input, &self.runtime.store.blobs)?, ..check })
+    }
+}
+
+/// The checks that had passed on the tree that was checked last, before an edit.
+fn outdated(happenings: impl Iterator<Item = Happening>) -> Vec<StepCheck> {
+    let mut kept: Vec<(StepCheck, bool)> = Vec::new();
+    for happening in happenings {
+        match happening {
+            Happening::Checked { check, has_passed } => {
+                kept.retain(|(old, _)| old.tree == check.tree && !is_same(old, &check));
+                if has_passed {
+                    kept.push((check, false));
+                }
+            }
+            Happening::Repeated { command, tree } => {
+                if let [(check, _)] = &mut Vec::from_iter(kept.iter_mut().filter(|(it, _)| it.command == command))[..] {
+                    check.tree = tree;
+                }
+            }
+            Happening::Edited => kept.iter_mut().for_each(|(_, is_outdated)| *is_outdated = true),
+        }
+    }
+    kept.into_iter().filter(|(_, is_outdated)| *is_outdated).map(|(check, _)| check).collect()
+}
+
+fn is_same(one: &StepCheck, other: &StepCheck) -> bool {
+    one.command == other.command && one.input == other.input
+}
+
+fn checkout_of(run: &Run) -> WorktreeName {
+    WorktreeName::of_checkout(run.setup.checkout.as_ref().map_or(&run.id, |checkout| &checkout.owner))
+}
+
+impl History {
+    /// That of `run` and all its relatives. `None` if it has none.
+    fn around(runtime: &Runtime, run: &Run) -> Result<Option<Self>> {
+        let mut top = run.clone();
+        while let Some(parent) = &top.parent {
+            top = runtime.stored_run(parent)?;
+        }
+        let mut relatives = Vec::from_iter(with_descendants(runtime, &top)?.into_iter().map(|run| (run, None)));
+        // The children of the steps that a fork keeps have stayed with its origin.
+        let (mut later, mut until) = (top.clone(), Millis::MAX);
+        while let Some(fork) = later.setup.fork.clone()
+            && let Some(origin) = runtime.store.run(&fork.origin)?
+        {
+            until = until.min(fork.kept_until);
+            let children = with_descendants(runtime, &origin)?.into_iter().skip(1);
+            let kept = children.filter(|child| child.created_at <= until);
+            relatives.extend(kept.map(|child| (child, Some(origin.id.clone()))));
+            later = origin;
+        }
+        if relatives.len() == 1 {
+            return Ok(None);
+        }
+        let mut history = Self::default();
+        for (relative, origin) in &relatives {
+            history.add(runtime, relative, &|name| match origin {
+                Some(origin) => name.as_str().replace(origin, &top.id).into(),
+                None => name,
+            })?;
+        }
+        Ok(Some(history))
+    }
+
+    /// Takes in one run. `rename` gives the name that a working tree of its has here.
+    fn add(&mut self, runtime: &Runtime, run: &Run, rename: &dyn Fn(WorktreeName) -> WorktreeName) -> Result<()> {
+        let (job, records) =
+            (runtime.store.frozen_job(run.key)?, runtime.store.steps(run.key, &StepFilter::default())?);
+        let inputs: HashMap<_, _> = records.iter().filter_map(|it| Some((&it.path, it.input.as_ref()?))).collect();
+        let (own, calling) =
+            (rename(worktree_name(run, run.setup.worktrees().last())), rename(worktree_name(run, None)));
+        let derived = run.parent.as_ref().and(run.setup.worktree.as_ref()).map(|it| WorktreeName::of_path(&it.path));
+        if let Some(derived) = &derived {
+            self.sources.insert(derived.clone(), (calling.clone(), run.created_at));
+        }
+        for record in &records {
+            let mut around = std::iter::successors(Some(record.path.clone()), StepPath::parent);
+            let Some(input) = around.find_map(|path| inputs.get(&path).copied()).or(run.setup.input.as_ref()) else {
+                continue;
+            };
+            for (number, launch) in record.launches.iter().enumerate() {
+                let Some(at) = launch.finished_at else { continue };
+                let named = launch.checkpoint.as_ref().map(|it| WorktreeName::from(it.worktree.clone()).original());
+                let name = named.map_or_else(|| own.clone(), rename);
+                let has_merged = |it: &Evidence| matches!(it, Evidence::Delivery(it) if it.way == DeliveryWay::Merged);
+                if name.is_lane() && name.run_id() == run.id {
+                    self.add_tributary(&own, &name);
+                } else if derived.as_ref() == Some(&name) && launch.evidence.iter().any(has_merged) {
+                    self.add_tributary(&calling, &name);
+                }
+                let has_asked_again = record.kind == StepKind::Approval && number > 0;
+                let edit = (has_asked_again || launch.reason == Some(Reason::Approved)).then_some(Happening::Edited);
+                let happenings = edit.into_iter().chain(checks_of(&job, record, launch, input));
+                self.happenings.entry(name).or_default().extend(happenings.map(|happening| (at, happening)));
+            }
+        }
+        Ok(())
+    }
+
+    fn add_tributary(&mut self, into: &WorktreeName, from: &WorktreeName) {
+        let known = self.tributaries.entry(into.clone()).or_default();
+        if !known.contains(from) {
+            known.push(from.clone());
+        }
+    }
+
+    /// All that happened, up to some time, to the files that a working tree has come to have.
+    fn leading_to(&self, name: &WorktreeName, until: Millis) -> Vec<(Millis, Happening)> {
+        let (mut all, mut open) = (Vec::new(), vec![name]);
+        while let Some(name) = open.pop() {
+            all.extend(self.happenings.get(name).into_iter().flatten().filter(|(at, _)| *at <= until).cloned());
+            open.extend(self.tributaries.get(name).into_iter().flatten());
+        }
+        if let Some((source, since)) = self.sources.get(name) {
+            all.extend(self.leading_to(source, until.min(*since)));
+        }
+        all
+    }
+}
+
+/// The checks that one launch of a step has run in its folder. `input` is the step's.
+fn checks_of(job: &FrozenJob, record: &StepRecord, launch: &LaunchRecord, input: &Payload) -> Vec<Happening> {
+    let action = match record.activity_id.as_ref().and_then(|id| job.activity_by_id(id)).map(|it| &it.kind) {
+        Some(Kind::Action(action)) if action.action == "workflow_check" => Some(action),
+        _ => None,
+    };
+    let mut happenings = Vec::new();
+    for evidence in &launch.evidence {
+        let Evidence::Check(CheckEvidence {
+            command, tree: Some(tree), place: CheckPlace::WorkingFolder, failure, ..
+        }) = evidence
+        else {
+            continue;
+        };
+        let (command, tree, has_passed) = (command.clone(), tree.clone(), failure.is_none());
+        if action.is_some() || record.part == Some(PartKind::Check) {
+            let step = job.job.all_steps().find(|step| step.id == record.path.name() && record.part.is_none());
+            let check = StepCheck {
+                step: record.path.clone(),
+                command,
+                tree,
+                input: input.clone(),
+                reads_input: action.is_some_and(|action| action.config["command"].is_string()),
+                secrets: step.map(|step| step.secrets().to_vec()).unwrap_or_default(),
+            };
+            happenings.push(Happening::Checked { check, has_passed });
+        } else if has_passed {
+            happenings.push(Happening::Repeated { command, tree });
+        }
+    }
+    happenings
+}
