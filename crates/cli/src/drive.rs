@@ -1,6 +1,7 @@
 //! Driving a run in the foreground and reporting how it ends, for every command that does.
 
 use rondo_runtime::engine::Handle;
+use rondo_runtime::pull_requests::Polling;
 use rondo_runtime::{Error, Result, Run, RunStatus, runs};
 use rondo_sandbox::Stop;
 use rondo_spec::diagnostic::Diagnostic;
@@ -70,6 +71,7 @@ pub fn ask_in_place(app: &App, mut run: Run) -> Result<Run> {
 /// Drives the run until it ends or waits, showing progress. Ctrl-C cancels it.
 /// With a `label`, progress is in lines that begin with it, so that several runs can share the terminal.
 pub fn drive(app: &App, handle: Handle, label: Option<&str>) -> Result<Run> {
+    let _polling = Polling::start(&app.caller, &handle.run);
     let handle = handle.staying();
     if label.is_none() && Screen::current().can_redraw {
         return live::drive(&app.caller, handle, &ctrl_c()?);

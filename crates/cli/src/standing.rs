@@ -137,11 +137,14 @@ fn waits(caller: &Caller, run: &Run) -> Result<Text> {
                 let limit = reason.split([' ', '=']).find(|word| word.starts_with("max_")).unwrap_or("LIMIT");
                 Some((format!("rondo resume {} --budget {limit}=N", run.id), "raise the limit to N in all"))
             }
-            Wait::Event { key, .. } => {
+            Wait::Event { key, about: None, .. } => {
                 Some((format!("rondo signal {} {} JSON", run.id, quoted(key)), "bring the event"))
             }
             Wait::Child { .. } => None,
             _ if runs::attendance(caller, run)? != Attendance::Nobody => None,
+            Wait::Event { .. } => {
+                Some((format!("rondo resume {}", run.id), "watch it here, unless `rondo tick` or `rondo serve` does"))
+            }
             _ => Some((format!("rondo resume {}", run.id), "wait for it here")),
         };
         parts.push(Text::join(

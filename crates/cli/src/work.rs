@@ -3,6 +3,7 @@
 use rondo_exec::WorktreeName;
 use rondo_git::{Changes, Repo, some_of};
 use rondo_machine::{FilesToApprove, LeftOut, StepPath, Worktree};
+use rondo_runtime::pull_requests::PullRequestView;
 use rondo_runtime::runs::{self, WorktreeView};
 use rondo_runtime::{Caller, Result, Run, RunStatus};
 
@@ -18,11 +19,12 @@ const MOST_LEFT_OUT: usize = 120;
 pub fn summary(caller: &Caller, run: &Run) -> Result<Text> {
     let view = runs::view_without_steps(caller, run)?;
     let mut parts = Vec::new();
-    let mut unnamed = view.left_out;
+    let (mut unnamed, has_pull_request) =
+        (view.left_out, !view.pull_requests.is_empty() || view.output["pr_url"].is_string());
     for (worktree, seen) in run.setup.worktrees().zip(view.worktrees) {
         if run.status.has_ended() && parts.len() < MOST_BRANCHES {
             // The run's own outcome is told even if its repository is gone.
-            let told = branch(caller, run, worktree, &seen);
+            let told = branch(caller, run, worktree, &seen, has_pull_request);
             parts.push(told.unwrap_or_else(|error| format!("Branch {}: {error}", worktree.branch).into()));
         } else {
             unnamed.extend(seen.left_out);
@@ -32,10 +34,18 @@ pub fn summary(caller: &Caller, run: &Run) -> Result<Text> {
     if run.status.has_ended() && more > 0 {
         parts.push(format!("There are {more} more; `rondo diff {} --stat` lists them all.", run.id).into());
     }
+    parts.extend(view.pull_requests.iter().map(pull_request));
     let questions = runs::questions(caller, run)?;
     unnamed.retain(|file| !questions.iter().any(|question| question.left_out().contains(file)));
     parts.push(left_out(&unnamed));
     Ok(Text::join(parts, "\n\n"))
+}
+
+/// A pull request's address, and where it stands.
+pub fn pull_request(view: &PullRequestView) -> Text {
+    let cautions = view.cautions().into_iter().map(|caution| Tone::Caution.on(caution));
+    let details = Text::lines([Text::from(view.summary())].into_iter().chain(cautions));
+    Text::from("Pull request ") + Tone::Strong.on(&view.url) + "\n" + details.indented("  ")
 }
 
 /// The files that are no part of a change, each with why. Empty if there are none.
@@ -79,8 +89,14 @@ pub fn step_diff_command(run: &Run, step: &StepPath) -> String {
     format!("rondo diff {} --step {}", run.id, quoted(step))
 }
 
-/// What one branch holds, and the commands that bring it in.
-fn branch(caller: &Caller, run: &Run, worktree: &Worktree, seen: &WorktreeView) -> Result<Text> {
+/// What one branch holds, and the commands that bring it in, unless a pull request is to.
+fn branch(
+    caller: &Caller,
+    run: &Run,
+    worktree: &Worktree,
+    seen: &WorktreeView,
+    has_pull_request: bool,
+) -> Result<Text> {
     let Worktree { branch, base, .. } = worktree;
     let name = Text::from("Branch ") + Tone::Strong.on(branch);
     let changes = runs::changes(caller, run, Some(worktree))?;
@@ -110,7 +126,7 @@ fn branch(caller: &Caller, run: &Run, worktree: &Worktree, seen: &WorktreeView) 
             format!("{patch} | {}", apply_command(&repo)),
             "not all of it is committed; bring it into your files",
         ));
-    } else if run.status == RunStatus::Completed && merged_into.is_none() {
+    } else if run.status == RunStatus::Completed && merged_into.is_none() && !has_pull_request {
         commands.push((format!("git merge {}", quoted(branch)), "bring it into your branch"));
     }
     let state = merged_into.filter(|_| is_committed).map(|base| format!(", merged into {base}")).unwrap_or_default();

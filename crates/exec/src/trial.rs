@@ -9,7 +9,7 @@ use crate::landing::clean::{CleanFolder, DEFAULT_TIMEOUT, Verdict};
 
 /// Fails unless commits can be made in the workspace.
 pub fn commits(context: &Context) -> Result<(), Failure> {
-    context.open_repo(&context.request.workspace)?.require_delivery(false)
+    context.open_repo(&context.request.workspace)?.require_commits()
 }
 
 /// Runs `setup` and the check on the base in the clean folder, whatever is remembered of it. Gives the base's name.

@@ -5,8 +5,9 @@ use std::fs::File;
 use std::io::{self, BufRead, Read, Seek, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use rondo_machine::{Code, Failure};
 use rondo_sandbox::process::{self, End, Options, Stdin};
@@ -182,20 +183,44 @@ impl GitCommand {
 
     /// Runs it to its end, whatever happens meanwhile.
     fn plain_output(self) -> Result<GitOutput, Failure> {
-        let (output, stdout) = self.output_apart()?;
+        let (output, stdout) = self.output_apart(Child::wait)?;
         Ok(GitOutput { stdout: written(stdout)?, ..output })
+    }
+
+    /// Runs it with no logs, and leaves its stdout in a file. It is killed after `limit` or on a stop, and then has no
+    /// exit code.
+    pub fn output_within(self, limit: Duration) -> Result<(GitOutput, File), Failure> {
+        let stop = self.options.as_ref().map(|options| options.supervision.stop.clone()).unwrap_or_default();
+        let began = Instant::now();
+        let (output, mut stdout) = self.output_apart(|child| {
+            while child.try_wait()?.is_none() {
+                if began.elapsed() > limit || stop.sleep(Duration::from_millis(5)).is_err() {
+                    child.kill()?;
+                    break;
+                }
+            }
+            child.wait()
+        })?;
+        if stop.is_requested() {
+            return Err(Failure::cancelled());
+        }
+        stdout.rewind()?;
+        Ok((output, stdout))
     }
 
     /// Runs it, fails unless it succeeds, and gives a file to read its stdout from.
     pub fn run_into_file(self) -> Result<File, Failure> {
-        let (output, mut stdout) = self.output_apart()?;
+        let (output, mut stdout) = self.output_apart(Child::wait)?;
         output.checked()?;
         stdout.rewind()?;
         Ok(stdout)
     }
 
-    /// Runs it to its end, and leaves its stdout in a file.
-    fn output_apart(self) -> Result<(GitOutput, File), Failure> {
+    /// Runs it until `wait` returns, and leaves its stdout in a file.
+    fn output_apart(
+        self,
+        wait: impl FnOnce(&mut Child) -> io::Result<ExitStatus>,
+    ) -> Result<(GitOutput, File), Failure> {
         let Self { mut command, what, stdin, .. } = self;
         if stdin.is_empty() {
             command.stdin(Stdio::null());
@@ -207,10 +232,11 @@ impl GitCommand {
         }
         // Files, not pipes: a daemon that git leaves behind would hold a pipe open for ever.
         let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
-        let status = command.stdout(stdout.try_clone()?).stderr(stderr.try_clone()?).status().map_err(|error| {
+        let mut child = command.stdout(stdout.try_clone()?).stderr(stderr.try_clone()?).spawn().map_err(|error| {
             Failure::new(Code::Setup, format!("cannot run `{what}`: {error}"))
                 .with_hint("install it and put it on PATH")
         })?;
+        let status = wait(&mut child)?;
         let stderr = String::from_utf8_lossy(&written(stderr)?).into_owned();
         Ok((GitOutput { what, code: status.code(), stdout: Vec::new(), stderr }, stdout))
     }

@@ -1,35 +1,48 @@
 //! Finds out, before any work is paid for, whether the work could be delivered.
 
 use rondo_machine::{Code, Failure};
+use rondo_spec::config::PullRequests;
 
 use crate::Repo;
-use crate::forge::GitHub;
+use crate::forge::Forge;
 
 impl Repo {
-    /// Fails unless commits can be made here and, with `by_pull_request`, a pull request can be opened.
-    pub fn require_delivery(&self, by_pull_request: bool) -> Result<(), Failure> {
+    /// Fails unless commits can be made here.
+    pub fn require_commits(&self) -> Result<(), Failure> {
         self.require_identity().map_err(|failure| {
             failure.with_hint("set `git config --global user.name NAME` and `git config --global user.email ADDRESS`")
         })?;
-        self.require_signing()?;
-        if !by_pull_request {
-            return Ok(());
-        }
-        let remote = self.require_remote()?;
-        GitHub::of(self).require_access().map_err(|failure| {
-            let otherwise = "or ship with `--mode local`";
-            match failure.code {
-                Code::Setup => Failure::new(Code::Setup, "a pull request needs `gh`, which is not on PATH")
-                    .with_hint(format!("install the GitHub CLI, {otherwise}")),
-                Code::Authentication => failure
-                    .with_hint(format!("run `gh auth login` or set GH_TOKEN if `{remote}` is on GitHub, {otherwise}")),
-                Code::Failed if failure.stderr.as_deref().is_some_and(|said| said.contains(NO_GITHUB_REMOTE)) => {
-                    Failure::new(Code::Setup, format!("the remote `{remote}` is not on GitHub, as far as `gh` knows"))
-                        .with_hint(format!("for GitHub Enterprise run `gh auth login --hostname HOST`, {otherwise}"))
-                }
-                _ => failure,
-            }
+        self.require_signing()
+    }
+
+    /// Fails unless a pull request can be opened, and gives the forge that it would go to.
+    pub fn require_forge(&self, settings: &PullRequests) -> Result<Forge, Failure> {
+        self.require_remote()?;
+        let reached = || -> Result<Forge, Failure> {
+            let forge = Forge::of(self, settings)?;
+            forge.require_access()?;
+            Ok(forge)
+        };
+        reached().map_err(|failure| {
+            let remedy = match failure.code {
+                Code::Authentication => "run `gh auth login` or set GH_TOKEN".into(),
+                _ => failure.hint.clone().unwrap_or_else(|| "mend that".into()),
+            };
+            failure.with_hint(format!("{remedy}, or ship with `--mode local`"))
         })
+    }
+
+    /// The first of the repository's own settings that holds a credential for a remote. Agents can read those.
+    pub fn setting_with_credential(&self) -> Result<Option<String>, Failure> {
+        let settings = self.git(["config", "--local", "--includes", "--list", "-z"]).run()?.names();
+        let has_credential = |key: &str, value: &str| {
+            let authority = value.strip_prefix("https://").and_then(|rest| rest.split('/').next()?.rsplit_once('@'));
+            let is_token = |user: &str| user.contains(':') || user.contains('_') && user.len() > 30;
+            (key.ends_with(".extraheader") && value.to_lowercase().starts_with("authorization"))
+                || (key.starts_with("remote.") && authority.is_some_and(|(user, _)| is_token(user)))
+        };
+        let mut pairs = settings.iter().filter_map(|entry| entry.split_once('\n'));
+        Ok(pairs.find(|(key, value)| has_credential(key, value)).map(|(key, _)| key.into()))
     }
 
     /// Fails if commits are to be signed, and cannot be.
@@ -45,6 +58,3 @@ impl Repo {
             .with_hint("unlock or mend `user.signingKey`, or set `commit.gpgSign` to false"))
     }
 }
-
-/// How `gh` begins to say that no remote leads to a host that it is logged in to.
-const NO_GITHUB_REMOTE: &str = "none of the git remotes";

@@ -60,6 +60,9 @@ pub enum Awaited {
     Event { key: String },
     /// That a child run, which is waiting itself, moves on. The step is then launched again, with `memo`.
     Child { run: String, needs_person: bool, wakes_at: Option<Millis>, memo: Payload },
+    /// That something outside changes, which an event with this key tells of. The step is then launched again with `memo`
+    /// to look for itself, and also after `again_in_ms` without an event. `about` reads on from "waiting for".
+    News { key: String, about: String, again_in_ms: Option<u64>, memo: Payload },
 }
 
 /// Why, and from where, a conversation goes on.
@@ -87,7 +90,7 @@ pub enum Reason {
     LeftOut(String),
     /// A person has approved what the launch before asked about. The conversation is that question's files.
     Approved,
-    /// The child run that the launch before waited for has moved on. The conversation is that launch's memo.
+    /// What the launch before waited for has moved on. The conversation is that launch's memo.
     Woken,
     /// The step goes on in a conversation that was kept for it, as `continue` says, with this message if it has one.
     FollowUp(String),

@@ -167,6 +167,12 @@ pub enum Wait {
     Event {
         key: String,
         until: Option<Millis>,
+        /// What it is waiting for, in words, if it is Rondo that watches for it and brings the event.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        about: Option<String>,
+        /// When the step looks for itself, if no event has come.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        wakes_at: Option<Millis>,
     },
     /// A child run that is waiting itself, and has something to do at `wakes_at`.
     Child {

@@ -9,6 +9,7 @@
 //! | [`definitions`] | The catalog, the configuration and crews |
 //! | [`tasks`] | Tasks, and the rules that span several tasks or runs |
 //! | [`engine`] | Moving a run on: the journal, launches, and the two engines |
+//! | [`pull_requests`] | Watching the pull requests of runs, and moving their tasks on |
 //! | [`runs`] | Creating, finding, showing, deciding, resuming and cleaning up runs |
 //! | [`backlog`] | Shipping tasks |
 //! | [`schedule`] | Routines and the tick |
@@ -23,6 +24,7 @@ pub mod engine;
 mod error;
 mod home;
 pub mod lock;
+pub mod pull_requests;
 mod random;
 pub mod runs;
 mod runtime;

@@ -230,7 +230,9 @@ impl<'a> Recorder<'a> {
                 }
                 reply
             }
-            Ending::Ask(_) | Ending::AskHosts(_) | Ending::Wait(Awaited::Child { .. }) => return Ok(None),
+            Ending::Ask(_) | Ending::AskHosts(_) | Ending::Wait(Awaited::Child { .. } | Awaited::News { .. }) => {
+                return Ok(None);
+            }
             // How such a wait ended is not in this event.
             Ending::Wait(_) => match &step.error {
                 None if step.output.is_some() && step.launches.last().is_some_and(|last| last.id == id) => {

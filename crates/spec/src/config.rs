@@ -5,6 +5,7 @@ mod engine;
 mod file;
 mod hosts;
 mod names;
+mod pull_requests;
 #[cfg(test)]
 mod tests;
 
@@ -21,6 +22,7 @@ pub use self::file::{ConfigError, File};
 pub use self::hosts::{Destination, HostName, HostPattern, NetworkMode, is_local_address};
 pub(crate) use self::names::FOREIGN_PROVIDERS;
 pub use self::names::check_backend;
+pub use self::pull_requests::{MergeMethod, PullRequests};
 use crate::job::Budget;
 use crate::loops::Scope;
 use crate::suggest::{choices, unknown};
@@ -63,6 +65,8 @@ pub struct Workflow {
     pub check: Option<String>,
     /// The form of the commit messages that Rondo writes.
     pub commit_message: Option<CommitMessage>,
+    #[serde(skip_serializing_if = "PullRequests::is_unset")]
+    pub pull_requests: PullRequests,
     /// The budget of a run whose job sets none. Not serialized: a run has it in its job, and no step needs it.
     #[serde(skip)]
     pub budget: Budget,

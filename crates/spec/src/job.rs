@@ -129,6 +129,16 @@ pub struct Continue {
     pub step: Option<String>,
     /// What it is told there: in its own conversation in place of its request, and in another's after it.
     pub message: Option<Template>,
+    /// Whether it begins a new conversation if that of `step` cannot be had.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub optional: bool,
+}
+
+impl Continue {
+    /// The other step without whose conversation it fails.
+    pub fn required_step(self) -> Option<String> {
+        if self.optional { None } else { self.step }
+    }
 }
 
 /// A `steps` body.

@@ -39,6 +39,9 @@ pub struct Task {
     /// Tasks that must be done first.
     pub dependencies: Vec<String>,
     pub crew: Option<String>,
+    /// The address of the issue that it was filed from, which its pull request closes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub issue: Option<String>,
     /// The run that last took it up.
     pub job_run_id: Option<String>,
     pub created_by: Actor,

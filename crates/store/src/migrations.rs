@@ -25,6 +25,7 @@ const MIGRATIONS: &[&[&str]] = &[
         include_str!("migrations/2/drains.sql"),
         include_str!("migrations/2/hosts.sql"),
         include_str!("migrations/2/sessions.sql"), // sessions, requests
+        include_str!("migrations/2/pull_requests.sql"),
     ],
 ];
 

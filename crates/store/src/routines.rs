@@ -1,5 +1,7 @@
 //! What this host knows about routines: whether they may fire, and how far the clock has come for each.
 
+use std::collections::BTreeMap;
+
 use rondo_machine::Millis;
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +21,19 @@ pub struct RoutineState {
     pub note: Option<String>,
     /// Whether that was an error, and not a slot that was skipped.
     pub has_failed: bool,
+    /// With `trigger.issues`: the labelled issues that have been dealt with, by number.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub issues: BTreeMap<u64, SeenIssue>,
+    /// With `trigger.issues`: the runs that may yet be retried, each with how often it has been.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub open_runs: BTreeMap<String, u32>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct SeenIssue {
+    pub updated_at: Millis,
+    /// The id of its latest labelling.
+    pub labelling: u64,
 }
 
 impl Store {

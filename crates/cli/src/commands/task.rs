@@ -136,7 +136,8 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
         Command::Search { words, filter } => list(&app, Some(words.join(" ")), filter)?,
         Command::Show { id } => {
             let task = tasks::get(&app.caller, &app.workspace, &id)?;
-            global.print(&task, || display::whole(&task));
+            let pull_request = rondo_runtime::pull_requests::of_task(&app.caller, &app.workspace, &task.id)?;
+            global.print(&task, || display::whole(&task, pull_request.as_ref()));
         }
         Command::Update(args) => update(&app, args, session.caller())?,
     }

@@ -12,13 +12,13 @@ use crate::app::Global;
 use crate::exit::Exit;
 use crate::terminal::{self, Text, format, note};
 
-/// Start the routines that are due, and take up runs that have no process
+/// Start the routines that are due, look at pull requests, and take up runs that have no process
 #[derive(clap::Args)]
 pub struct Args {
     /// Say what would happen, and change nothing
     #[arg(long)]
     dry_run: bool,
-    /// The time that routines see, such as 2027-03-28T01:00:00Z; without an offset, local time
+    /// The time that routines and polling see, such as 2027-03-28T01:00:00Z; without an offset, local time
     #[arg(long, value_name = "TIME", value_parser = time)]
     now: Option<Timestamp>,
     /// Have the system run this each minute, through a systemd user timer or a launchd agent
@@ -45,7 +45,7 @@ fn line(ticked: &Ticked, dry_run: bool) -> String {
         (TickAction::Started, true) => "would start ",
         (TickAction::Retried | TickAction::TookUp, false) => "resumed ",
         (TickAction::Retried | TickAction::TookUp, true) => "would resume ",
-        (TickAction::Skipped | TickAction::Problem, _) => "",
+        (TickAction::Noticed | TickAction::Skipped | TickAction::Problem, _) => "",
     };
     let routine = ticked.routine.as_ref().map(|name| format!("{name}: ")).unwrap_or_default();
     let run = ticked.run_id.as_ref().map(|id| format!(" (run {id})")).unwrap_or_default();

@@ -159,8 +159,9 @@ pub fn waiting(wait: &WaitView) -> String {
         }
         WaitView::Worker { needs } => format!("waiting for {needs}"),
         WaitView::Time { until } => format!("sleeping until {}", format::time(*until)),
-        WaitView::Event { key, until: None } => format!("waiting for the event `{key}`"),
-        WaitView::Event { key, until: Some(until) } => {
+        WaitView::Event { about: Some(about), .. } => format!("waiting for {about}"),
+        WaitView::Event { key, until: None, .. } => format!("waiting for the event `{key}`"),
+        WaitView::Event { key, until: Some(until), .. } => {
             format!("waiting for the event `{key}` until {}", format::time(*until))
         }
         WaitView::Child { run_id } => format!("waiting for run {run_id}"),

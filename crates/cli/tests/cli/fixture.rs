@@ -71,7 +71,9 @@ fn a_store_of_format_1_opens_whole_and_its_runs_finish() {
 fn every_table_and_kind_of_event_is_there(project: &Project) {
     let caller = caller(project);
     // The tables of later formats are made empty.
-    assert_eq!(crate::sql::empty_tables(project), ["shares", "drains", "hosts", "sessions", "requests"]);
+    let empty =
+        ["shares", "drains", "hosts", "sessions", "requests", "pull_requests", "pull_request_owners", "forge_notes"];
+    assert_eq!(crate::sql::empty_tables(project), empty);
     // The refusal of an unknown kind names all that are known.
     let refusal = serde_json::from_value::<Event>(json!("?")).unwrap_err().to_string();
     let mut missing = Vec::from_iter(refusal.split('`').skip(3).step_by(2));

@@ -112,7 +112,7 @@ fn no_folders_of_a_crate_import_each_other() {
 
 #[test]
 fn each_folder_of_runtime_uses_only_those_before_it() {
-    let order = ["access", "definitions", "tasks", "engine", "runs", "backlog", "schedule", "tools"];
+    let order = ["access", "definitions", "tasks", "engine", "pull_requests", "runs", "backlog", "schedule", "tools"];
     let place = |folder: &str| order.iter().position(|name| *name == folder).expect(folder);
     let pairs = imports(&crates().join("runtime/src"));
     assert!(pairs.contains(&("runs".into(), "engine".into())));

@@ -64,7 +64,9 @@ fn every_yaml_example_passes_check_and_its_schema_and_every_test_passes() {
         let project = project();
         std::os::unix::fs::symlink(Path::new(ROOT).join("examples/.orbit/resources"), project.home().join("resources"))
             .unwrap();
-        for (at, (_, block)) in blocks(text).filter(|(language, _)| *language == "yaml").enumerate() {
+        // A workflow of GitHub's is checked by actionlint, among the tests that need outside programs.
+        let is_rondos = |(language, block): &(&str, &str)| *language == "yaml" && !block.starts_with("# .github/");
+        for (at, (_, block)) in blocks(text).filter(is_rondos).enumerate() {
             let (name, mut block) = (format!("example-{}", at + 1), block.to_owned());
             if let [fragment] = &documents(&block)[..]
                 && kind_of(fragment).is_none()

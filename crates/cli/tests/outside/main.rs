@@ -14,6 +14,7 @@ mod mcp_client;
 mod mcp_servers;
 mod network;
 mod projects;
+mod pull_requests;
 mod refinement;
 mod sandbox;
 mod schemathesis;

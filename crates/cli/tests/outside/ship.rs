@@ -142,7 +142,7 @@ steps:
 
     assert_eq!(run["output"]["merged"], true);
     assert_eq!(github.pull_requests()[0]["title"], "Add a file");
-    assert_eq!(run["output"]["head_sha"], git(&github.remote(), &["rev-parse", "main"]));
+    assert_eq!(run["output"]["head_tree"], git(&github.remote(), &["rev-parse", "main^{tree}"]));
 }
 
 #[test]

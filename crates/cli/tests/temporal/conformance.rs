@@ -21,6 +21,7 @@ pub mod changes;
 mod conversations;
 mod notify;
 mod people;
+mod pull_requests;
 mod reviews;
 
 cases! {

@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub(crate) use self::git::local_base;
-pub use self::git::{WORKTREE_SETUP, worktree_name};
+pub use self::git::{Follower, PR_WAIT, PullRequestNews, TELL_OF_PULL_REQUEST, WORKTREE_SETUP, Waiting, worktree_name};
 use crate::Context;
 
 pub struct ActionDef {
@@ -71,6 +71,9 @@ pub fn all() -> &'static [ActionDef] {
         git::PR_PREPARE,
         git::PR_OPEN,
         git::PR_PROMOTE,
+        git::PR_WAIT,
+        git::PR_COMMENT,
+        git::ISSUE_GET,
     ]
 }
 
@@ -80,7 +83,9 @@ pub fn find(name: &str) -> Option<&'static ActionDef> {
 
 /// Whether the action with this name takes work beyond its worktree: to the base branch, the remote or a task's review.
 pub fn leaves_worktree(name: &str) -> bool {
-    [git::MERGE, git::LAND, git::PUSH, git::PR_OPEN, git::PR_PROMOTE].iter().any(|action| action.info.name == name)
+    [git::MERGE, git::LAND, git::PUSH, git::PR_OPEN, git::PR_PROMOTE, git::PR_WAIT, git::PR_COMMENT]
+        .iter()
+        .any(|action| action.info.name == name)
 }
 
 /// The call with which such an action tells the host that a fork has delivered. It is no tool of an agent's.

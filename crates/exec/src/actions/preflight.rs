@@ -26,7 +26,11 @@ fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
     let Input { mode } = super::input(context)?;
     let tracker = context.tracker()?;
     if context.request.may_commit {
-        tracker.repo().require_delivery(mode.as_deref() == Some("pr"))?;
+        tracker.repo().require_commits()?;
+        if mode.as_deref() == Some("pr") {
+            super::git::base_remote(context, tracker.repo())?;
+            context.activity(&tracker.repo().require_forge(&context.request.workflow.pull_requests)?.destination()?);
+        }
     }
     let BaseCheck { report, made } = base_check::run(context, tracker)?;
     context.done(&json!({"passed": report.is_none(), "report": report.unwrap_or_default(), "check_files": made}))

@@ -1,7 +1,7 @@
 //! What a delivery says about the commit that it delivered, and whose fault a failed check is.
 
 use rondo_git::Repo;
-use rondo_machine::Failure;
+use rondo_machine::{CheckEvidence, CheckPlace, Evidence, Failure};
 use serde::{Deserialize, Serialize};
 
 use super::clean::{Checked, CleanFolder};
@@ -45,6 +45,18 @@ impl Delivered {
 }
 
 impl PassedCheck {
+    /// As a receipt lists it.
+    pub(crate) fn evidence(&self) -> Evidence {
+        let Self { command, tree, flaky, .. } = self.clone();
+        Evidence::Check(CheckEvidence {
+            command,
+            tree: Some(tree),
+            place: CheckPlace::CleanFolder,
+            failure: None,
+            flaky,
+        })
+    }
+
     /// That of a commit on top of `base` that has `passed`.
     pub(super) fn of(folder: &CleanFolder, passed: Checked, base: Option<&str>) -> Self {
         let Checked { command, commit, tree, flaky, .. } = passed;

@@ -1,14 +1,14 @@
 //! Reads from a launch that has ended what it showed about the files: a review, or a delivery.
 
 use rondo_machine::{
-    CheckEvidence, CheckPlace, DeliveryEvidence, DeliveryWay, Ending, Evidence, Failure, Outcome, Part, Payload,
-    ReviewEvidence, Work,
+    DeliveryEvidence, DeliveryWay, Ending, Evidence, Failure, Outcome, Part, Payload, ReviewEvidence, Work,
 };
 use rondo_spec::activity::{Activity, Kind};
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::Context;
+use crate::landing::PassedCheck;
 
 /// How many of a review's findings are kept as evidence, and how many characters of each. Its output has all.
 const MAX_FINDINGS: usize = 20;
@@ -74,18 +74,9 @@ fn findings(given: &Value) -> Vec<String> {
 /// The actions whose output names a commit that they delivered. `pr_open` records its own.
 const DELIVERING: [&str; 4] = ["git_commit", "git_push", "git_merge", "land"];
 
-/// The `check` in the output of a delivery: one that passed in the clean folder.
-#[derive(Deserialize)]
-struct PassedCheck {
-    command: String,
-    tree: String,
-    flaky: bool,
-}
-
 fn record_action(context: &Context, action: &str, output: &Value) -> Result<(), Failure> {
-    if let Ok(PassedCheck { command, tree, flaky }) = PassedCheck::deserialize(&output["check"]) {
-        let (tree, place) = (Some(tree), CheckPlace::CleanFolder);
-        context.record(Evidence::Check(CheckEvidence { command, tree, place, failure: None, flaky }));
+    if let Ok(check) = PassedCheck::deserialize(&output["check"]) {
+        context.record(check.evidence());
     }
     let text = |key: &str| output[key].as_str();
     match action {
@@ -93,7 +84,7 @@ fn record_action(context: &Context, action: &str, output: &Value) -> Result<(), 
             record_commit(context, text("commit_sha"))
         }
         "git_push" => record_delivery(context, DeliveryWay::Pushed, text("branch"), text("local_sha"), None),
-        // What GitHub makes of a pull request is a commit that Rondo has not seen.
+        // It records the commit that the forge has made itself.
         "git_merge" if context.input["strategy"] == "pr_merge" => Ok(()),
         "git_merge" | "land" if output["merged"] == true => {
             let (own, whole) = (text("head_sha"), output["delivered"]["commit"].as_str());

@@ -19,7 +19,7 @@ use crate::tracking::key_line;
 use crate::{Repo, RepoLock};
 
 /// Starts each line that names a marked file, in the message of a commit that holds a conflict.
-const TRAILER: &str = "Rondo-Conflict: ";
+pub(super) const TRAILER: &str = "Rondo-Conflict: ";
 /// The length of a marker, unless the attribute `conflict-marker-size` gives another.
 const MARKER_SIZE: usize = 7;
 
@@ -128,7 +128,12 @@ impl Repo {
             _ => start.to_owned(),
         };
         let tree = self.tree_of(&head)?;
-        let to = if tree == self.tree_of(&parent)? { parent } else { self.copy_commit(&all, &tree, &parent)? };
+        let to = match &folded[0].parents[..] {
+            // The conflict was that of a merge, whose other side must stay in the history.
+            [first, second] => self.commit_merge(&tree, [first, second], &said)?,
+            _ if tree == self.tree_of(&parent)? => parent,
+            _ => self.copy_commit(&all, &tree, &parent)?,
+        };
         self.move_branch(
             Some(self),
             &Move { branch, from: &head, to: &to, fork: None, why: "rondo: fold repairs" },

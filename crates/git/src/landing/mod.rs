@@ -10,6 +10,7 @@ mod moving;
 mod rebase;
 mod replay;
 mod settled;
+mod shared;
 #[cfg(test)]
 mod tests;
 

@@ -2,6 +2,7 @@
 
 use rondo_spec::activity::Kind;
 use rondo_spec::config::HostName;
+use rondo_spec::job::Continue;
 use serde_json::Value;
 
 use super::state::{Phase, Role};
@@ -77,7 +78,7 @@ impl Machine {
             work,
             worktree: self.inherited_worktree(path).cloned().map(Box::new),
             keeps_conversation: self.conversation_id(path).is_some(),
-            continues: self.continue_of(path).and_then(|continues| continues.step),
+            continues: self.continue_of(path).and_then(Continue::required_step),
             mail,
             heard,
             outdated_checks,

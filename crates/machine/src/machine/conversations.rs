@@ -67,7 +67,7 @@ impl Machine {
     pub(crate) fn follow_up(&self, path: &StepPath) -> Result<Option<Continuation>, Failure> {
         let conversation = self.earlier_conversation(path).map(|kept| kept.conversation.clone());
         if conversation.is_none()
-            && let Some(other) = self.continue_of(path).and_then(|continues| continues.step)
+            && let Some(other) = self.continue_of(path).and_then(Continue::required_step)
         {
             let hint = format!(
                 "`{other}` was skipped, failed before its agent began, or ran before `continue` was added; give this \

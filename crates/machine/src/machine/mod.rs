@@ -377,14 +377,15 @@ impl Machine {
                 Some(Command::Launch(Box::new(self.describe_launch(path, *id, continuation.clone()))))
             }
             _ => match self.wait_of(node)? {
+                Wait::Event { until, wakes_at, .. } => {
+                    Some(Command::Wake { path: path.clone(), at: until.into_iter().chain(wakes_at).min()? })
+                }
                 Wait::Person { until: Some(at), .. }
                 | Wait::Time { until: at }
-                | Wait::Event { until: Some(at), .. }
                 | Wait::Child { wakes_at: Some(at), .. }
                 | Wait::Quota { until: at, .. }
                 | Wait::Retry { until: at } => Some(Command::Wake { path: path.clone(), at }),
                 Wait::Person { until: None, .. }
-                | Wait::Event { until: None, .. }
                 | Wait::Child { wakes_at: None, .. }
                 | Wait::Budget(_)
                 | Wait::Attached { .. }

@@ -53,7 +53,7 @@ impl Waiters {
 fn cause_of(phase: &Phase) -> Option<Cause> {
     let Phase::Waiting { awaited, .. } = phase else { return None };
     match &**awaited {
-        Awaited::Event { key } => Some(Cause::Event(key.clone())),
+        Awaited::Event { key } | Awaited::News { key, .. } => Some(Cause::Event(key.clone())),
         Awaited::Child { run, .. } => Some(Cause::Child(run.clone())),
         Awaited::Time { .. } => None,
     }
@@ -65,10 +65,10 @@ impl Machine {
         if let Some(fault) = self.barred(path) {
             return self.conclude(path, fault.into());
         }
-        if let Awaited::Event { key } = awaited
+        if let Awaited::Event { key } | Awaited::News { key, .. } = awaited
             && let Some(output) = self.state.inbox.unread.get_mut(key).and_then(VecDeque::pop_front)
         {
-            return self.conclude(path, StepResult::Completed(output));
+            return self.take_event(path, awaited, output);
         }
         self.enter(path, Phase::Waiting { awaited: Box::new(awaited.clone()), since: self.state.clock.now });
     }
@@ -78,13 +78,26 @@ impl Machine {
         self.state.inbox.seen.insert((key.into(), id.into()));
         let in_time =
             self.awaiting(Cause::Event(key.into())).find(|(_, node)| !self.state.clock.has_passed(node.deadline));
-        match in_time.map(|(path, _)| path.clone()) {
-            Some(path) => {
+        match in_time.map(|(path, node)| (path.clone(), node.phase.clone())) {
+            Some((path, Phase::Waiting { awaited, .. })) => {
                 self.leave_wait(&path);
-                self.conclude(&path, StepResult::Completed(output.clone()));
+                self.take_event(&path, &awaited, output.clone());
             }
-            None => self.state.inbox.unread.entry(key.into()).or_default().push_back(output.clone()),
+            _ => self.state.inbox.unread.entry(key.into()).or_default().push_back(output.clone()),
         }
+    }
+
+    /// Completes a step with the event that it waited for. News only has it look again, so no event can stand in for
+    /// what it would find.
+    fn take_event(&mut self, path: &StepPath, awaited: &Awaited, output: Payload) {
+        match awaited {
+            Awaited::News { memo, .. } => self.launch_woken(path, memo.clone()),
+            _ => self.conclude(path, StepResult::Completed(output)),
+        }
+    }
+
+    fn launch_woken(&mut self, path: &StepPath, memo: Payload) {
+        self.launch(path, Some(Continuation { reason: Reason::Woken, conversation: Some(memo) }));
     }
 
     /// The steps that wait for the child run with this id.
@@ -103,9 +116,11 @@ impl Machine {
         let limit = self.limit_of(self.node(path));
         self.leave_wait(path);
         let failure = match *awaited {
-            Awaited::Child { memo, .. } => {
-                return self.launch(path, Some(Continuation { reason: Reason::Woken, conversation: Some(memo) }));
+            Awaited::Child { memo, .. } => return self.launch_woken(path, memo),
+            Awaited::News { about, .. } if limit.is_some_and(|limit| limit <= self.state.clock.now) => {
+                format!("timed out waiting for {about}")
             }
+            Awaited::News { memo, .. } => return self.launch_woken(path, memo),
             Awaited::Time { ms, output } if limit.is_none_or(|limit| limit >= since.saturating_add_unsigned(ms)) => {
                 return self.conclude(path, StepResult::Completed(output));
             }
@@ -142,7 +157,13 @@ impl Machine {
             Awaited::Time { ms, .. } => {
                 Wait::Time { until: since.saturating_add_unsigned(ms).min(limit.unwrap_or(Millis::MAX)) }
             }
-            Awaited::Event { key } => Wait::Event { key, until: limit },
+            Awaited::Event { key } => Wait::Event { key, until: limit, about: None, wakes_at: None },
+            Awaited::News { key, about, again_in_ms, .. } => Wait::Event {
+                key,
+                until: limit,
+                about: Some(about),
+                wakes_at: again_in_ms.map(|ms| since.saturating_add_unsigned(ms)),
+            },
             Awaited::Child { run, needs_person, wakes_at, .. } => Wait::Child { run, needs_person, wakes_at },
         }
     }

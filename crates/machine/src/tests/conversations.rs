@@ -143,3 +143,15 @@ fn no_interface_opens_for_a_person_who_has_left() {
     let run = attached("", [ok()]).then(Event::Detached { path: "a".into(), id: "one".into() });
     assert_eq!(Vec::from_iter(run.world.launches.iter().map(Launch::attachment)), [None, None]);
 }
+
+#[test]
+fn an_optional_continue_begins_anew_if_its_step_was_skipped() {
+    let spec = |optional| {
+        format!(
+            "steps: [{{id: a, do: work, when: 'false'}}, {{id: b, do: work, continue: {{step: a, optional: {optional}}}}}]"
+        )
+    };
+    assert_eq!(start(&spec(false)).go().fault(), at("b", Code::Setup));
+    let run = start(&spec(true)).go();
+    assert!(run.result().fault().is_none() && run.world.launches[0].continues.is_none());
+}

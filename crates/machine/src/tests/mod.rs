@@ -6,6 +6,7 @@ mod fork;
 mod graph;
 mod isolation;
 mod limits;
+mod news;
 mod random;
 mod reload;
 mod replay;

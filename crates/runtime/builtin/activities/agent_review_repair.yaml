@@ -26,7 +26,7 @@ spec:
     the new files that `git status` lists. Judge the code, not its author's account of it.
 
     1. Check that each acceptance criterion is met, and that each point in `input.findings`, which come from an earlier
-       round, is settled.
+       round, is settled. `input.requests`, if given, is what people have asked for since, and amends the task.
     2. Trace real inputs through the change, with the empty, the boundary and the failing case among them. Look for
        broken callers, lost data, unsafe use of outside input, and tests that were weakened or cannot fail.
     3. Run the tests that bear on it, and `input.check` if it is given.

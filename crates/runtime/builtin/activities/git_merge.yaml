@@ -12,6 +12,7 @@ spec:
       workspace_path: {type: string, description: "The worktree to work in. Default: the run's own, else the checkout."}
       base: {type: string, description: "The base branch. Default: the one the run's worktree started from, else the workspace's."}
       strategy: {type: string, enum: [fast_forward, pr_merge]}
+      method: {type: string, enum: [squash, merge, rebase], description: "For `pr_merge`. Default: the workspace's, else the first that is allowed."}
       check_timeout_seconds: {type: integer, minimum: 1, description: "A check that takes longer has failed. Default: 3600."}
   output_schema_json:
     type: object

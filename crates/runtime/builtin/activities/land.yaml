@@ -19,11 +19,14 @@ spec:
       allow_empty: {type: boolean, description: "Succeed when nothing changed."}
       no_change_reason: {type: [string, "null"], description: "Any text here also allows no change."}
       mends_base: {type: boolean, description: "Whether the change is to mend a base that fails the check."}
+      pr_number: {type: [string, integer, "null"], description: "An open pull request to push to, in place of what `mode` says."}
+      pr_head_sha: {type: string, description: "With `pr_number`: the `head_sha` that `pr_wait` gave."}
+      update_base: {type: boolean, description: "With `pr_number`: whether the branch must take in its base."}
       check_timeout_seconds: {type: integer, minimum: 1, description: "A check that takes longer has failed. Default: 3600."}
   output_schema_json:
     type: object
     properties:
-      decision: {type: string, enum: [merged, opened, skipped_no_diff_expected, skipped_commit_forbidden]}
+      decision: {type: string, enum: [merged, opened, updated, skipped_not_open, skipped_no_diff_expected, skipped_commit_forbidden]}
       merged: {type: boolean}
       head: {type: string, description: "The branch."}
       base: {type: string}

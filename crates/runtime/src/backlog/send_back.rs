@@ -3,6 +3,7 @@
 use rondo_machine::LineComment;
 use rondo_spec::task::{Status, Task, TaskPatch};
 
+use crate::pull_requests::{self, PullRequestState};
 use crate::{Caller, Error, Result, Workspace, runs, tasks};
 
 /// Puts a task back in the backlog as it was `seen`. The comments become one of the task's, which its next agent reads.
@@ -14,6 +15,11 @@ pub fn send_back(
     comment: &str,
     line_comments: &[LineComment],
 ) -> Result<Task> {
+    let is_open = |state| matches!(state, PullRequestState::Open | PullRequestState::Draft);
+    if let Some(pull) = pull_requests::of_task(caller, workspace, id)?.filter(|pull| is_open(pull.state)) {
+        return Err(Error::refused(format!("{id} has an open pull request, which is where it is reviewed"))
+            .with_hint(format!("comment on {}, and have that answered with `rondo ship {id} --continue`", pull.url)));
+    }
     let mut diff = String::new();
     if line_comments.iter().any(|comment| comment.quote.is_none())
         && let Some(run) = tasks::get(caller, workspace, id)?.job_run_id

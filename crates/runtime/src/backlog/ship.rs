@@ -1,6 +1,7 @@
 //! Starting the run that ships one task.
 
 use rondo_git::Repo;
+use rondo_git::forge::Forge;
 use rondo_spec::activity::Kind;
 use rondo_spec::catalog::{DefinitionKind, Layer};
 use rondo_spec::config::{Config, Provider};
@@ -10,12 +11,13 @@ use rondo_spec::task::{Status, Task};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::following::{Until, refuse_exposed_token, refuse_unless_job_follows};
 use crate::access::Role;
 use crate::definitions::{self, crews};
 use crate::engine::{self, Attendance};
-use crate::runs::{self, Created, NewRun};
+use crate::runs::{self, Created, NewRun, Owner};
 use crate::tasks::board::{Board, Obstacle};
-use crate::tasks::{self, holding};
+use crate::tasks::holding;
 use crate::{Caller, Error, Result, Run, Workspace, require_version, version_of};
 
 /// How shipped work reaches the base branch.
@@ -38,13 +40,20 @@ pub struct ShipOptions {
     pub budget: Budget,
     /// What [`super::begin_drain`] gave, for runs that share a budget.
     pub drain: Option<String>,
+    pub until: Until,
+    /// Take up each task's open pull request, in place of new work. That goes at least until it is green.
+    pub continues: bool,
 }
 
 /// Starts ship runs in a workspace that is known to be fit for them.
 pub struct Shipper {
     pub(super) caller: Caller,
     pub(super) workspace: Workspace,
-    mode: Delivery,
+    pub(super) mode: Delivery,
+    pub(super) continues: bool,
+    /// Whose runs they are: the caller's, or a routine's.
+    pub(super) owner: String,
+    destination: Option<String>,
     /// `[workflow] check`, as it was when the person asked.
     pub(super) check: Option<String>,
     /// Every run's request, but for its task.
@@ -87,15 +96,29 @@ impl Shipper {
         caller.check(Role::Operator, &workspace.id)?;
         let repo = Repo::open(&workspace.root)?;
         repo.first_commit_made()?;
-        let mode = options.mode.unwrap_or(if repo.remote()?.is_some() { Delivery::Pr } else { Delivery::Local });
+        let ShipOptions { until, continues, .. } = options;
+        let follows = continues || until != Until::Opened;
+        let mode =
+            options.mode.unwrap_or(if follows || repo.remote()?.is_some() { Delivery::Pr } else { Delivery::Local });
+        if follows && mode == Delivery::Local {
+            return Err(Error::invalid("a local ship has no pull request to follow")
+                .with_hint("leave out `--mode local`, or `--until` and `--continue`"));
+        }
         if mode == Delivery::Pr {
             repo.require_remote()?;
         }
         let config = definitions::config(caller, workspace)?;
         // A worker has an identity and a login of its own, which each run looks at before it spends anything.
-        if engine::configured(&config).runs_agents_here() {
-            repo.require_delivery(mode == Delivery::Pr)?;
+        let is_local = engine::configured(&config).runs_agents_here();
+        if is_local {
+            repo.require_commits()?;
         }
+        let forge = match mode {
+            // It is this machine that polls, whichever runs the steps.
+            Delivery::Pr if is_local || follows => Some(repo.require_forge(&config.workflow.pull_requests)?),
+            Delivery::Pr => Forge::of(&repo, &config.workflow.pull_requests).ok(),
+            Delivery::Local => None,
+        };
         let base = match options.base.or(config.workflow.base_branch.clone()) {
             Some(base) => Some(base),
             None => repo.default_branch()?,
@@ -105,24 +128,41 @@ impl Shipper {
         let ShipOptions { crew, budget, drain, .. } = options;
         let mut request = NewRun { source: holding::SHIP_JOB.into(), crew, budget, drain, ..NewRun::default() };
         request.input.values.extend([("mode".into(), json!(mode)), ("base_branch".into(), base.into())]);
+        if follows {
+            request
+                .input
+                .values
+                .insert("until".into(), json!(if until == Until::Opened { Until::Green } else { until }));
+        }
 
         let mut trial = request.clone();
         trial.input.values.extend([("task_id".into(), json!("TASK")), ("task_ids".into(), json!(["TASK"]))]);
-        refuse_without_agents(&runs::draft(caller, workspace, &trial)?.job, &config)?;
+        let job = runs::draft(caller, workspace, &trial)?.job;
+        refuse_without_agents(&job, &config)?;
+        if follows {
+            refuse_unless_job_follows(&job, if continues { &["until", "pull_request"] } else { &["until"] })?;
+            refuse_exposed_token(&config, &repo)?;
+        }
         Ok(Self {
             caller: caller.clone(),
             workspace: workspace.clone(),
             mode,
+            continues,
+            owner: caller.name(),
+            destination: forge.filter(|_| !continues).map(|forge| forge.destination()).transpose()?,
             check: config.workflow.check.clone(),
             request,
         })
     }
 
+    /// Where its pull requests go, as a sentence. Unset if it opens none.
+    pub fn destination(&self) -> Option<&str> {
+        self.destination.as_deref()
+    }
+
     /// The task with this id, if it may be shipped once nothing stands in its way.
     pub(super) fn shippable(&self, id: &str) -> Result<Task> {
-        let task = tasks::get(&self.caller, &self.workspace, id)?;
-        holding::check_shippable(&self.caller.runtime, &self.workspace.id, &task)?;
-        Ok(task)
+        Ok(self.shippable_with_pull_request(id)?.0)
     }
 
     /// What shipping `task` would do now.
@@ -160,19 +200,27 @@ impl Shipper {
     fn try_start_if(&self, id: &str, check: impl FnOnce(&Task) -> Result<()>) -> Result<Start> {
         let (runtime, workspace) = (&self.caller.runtime, &self.workspace);
         let _lock = holding::lock_shipping(runtime, &workspace.id)?;
-        let task = self.shippable(id)?;
+        let (task, open) = self.shippable_with_pull_request(id)?;
         check(&task)?;
         if let Some(hold) = self.hold(&Board::of(runtime, workspace)?, &task)? {
             return Ok(Start::Held(hold));
         }
-        let created =
-            runs::create(&self.caller, workspace, &NewRun { tasks: vec![task.id.clone()], ..self.request.clone() })?;
+        let mut new = NewRun { tasks: vec![task.id.clone()], ..self.request.clone() };
+        if let Some(pull) = open {
+            let number = pull.number.to_string();
+            new.input.values.extend([("pull_request".into(), number.into()), ("base_branch".into(), pull.base.into())]);
+        }
+        let created = runs::create_as(runtime, Owner { name: &self.owner, parent: None }, workspace, &new)?;
         holding::take(runtime, &workspace.id, &task.id, &created.handle.run.id)?;
         Ok(Start::Created(Box::new(created)))
     }
 
     /// The first thing that keeps the task from starting now.
     pub(super) fn hold(&self, board: &Board, task: &Task) -> Result<Option<Hold>> {
+        // Its work is done, so what others do no longer stands in its way.
+        if self.continues {
+            return Ok(None);
+        }
         for obstacle in board.obstacles(task) {
             if let Obstacle::Dependency(other) = obstacle
                 && self.builds_on(other)?

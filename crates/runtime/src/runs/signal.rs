@@ -73,7 +73,7 @@ pub fn why_left(caller: &Caller, run: &Run) -> Result<Option<String>> {
 fn awaited_keys(runtime: &Runtime, run: &Run) -> Result<Vec<String>> {
     let waiting = runtime.store.steps(run.key, &StepFilter::with_status(StepStatus::Waiting))?;
     let keys = waiting.into_iter().filter_map(|step| match step.wait? {
-        Wait::Event { key, .. } => Some(key),
+        Wait::Event { key, about: None, .. } => Some(key),
         _ => None,
     });
     Ok(Vec::from_iter(BTreeSet::from_iter(keys)))

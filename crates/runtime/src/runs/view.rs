@@ -18,6 +18,7 @@ use serde_json::Value;
 use super::hosts::{self, RefusedHost};
 use super::steer::MessageView;
 use crate::access::Role;
+use crate::pull_requests::{self, PullRequestView};
 use crate::{Caller, Result, Run, RunFilter, RunStatus, engine, timestamp};
 
 const OUTLINE_BYTES: u64 = 256;
@@ -73,6 +74,9 @@ pub struct RunView {
     /// What the sandbox refused it and the runs below it, and has not been allowed since.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub refused_hosts: Vec<RefusedHost>,
+    /// Those that it has opened or followed, as they were last seen.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pull_requests: Vec<PullRequestView>,
 }
 
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
@@ -242,6 +246,9 @@ pub enum WaitView {
     Event {
         key: String,
         until: Option<Timestamp>,
+        /// What it is waiting for, in words, if it is Rondo that watches for it.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        about: Option<String>,
     },
     Child {
         run_id: String,
@@ -352,6 +359,7 @@ pub fn view_without_steps(caller: &Caller, run: &Run) -> Result<RunView> {
         children: children.iter().rev().map(RunSummary::from).collect(),
         queued_behind: super::queued_behind(caller, run)?,
         refused_hosts: hosts::refused(caller, run)?,
+        pull_requests: pull_requests::of_run(caller, run)?,
     })
 }
 
@@ -561,7 +569,7 @@ impl From<Wait> for WaitView {
             Wait::Retry { until } => Self::Retry { until: timestamp(until) },
             Wait::Worker(needs) => Self::Worker { needs },
             Wait::Time { until } => Self::Time { until: timestamp(until) },
-            Wait::Event { key, until } => Self::Event { key, until: until.map(timestamp) },
+            Wait::Event { key, until, about, .. } => Self::Event { key, until: until.map(timestamp), about },
             Wait::Child { run, .. } => Self::Child { run_id: run },
         }
     }

@@ -1,5 +1,6 @@
 //! What happens by the clock: routines, the tick, and the system's timer that calls it.
 
+mod labels;
 mod routines;
 mod tick;
 mod timer;

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use rondo_spec::catalog::Catalog;
 use rondo_spec::diagnostic::{Diagnostic, SourceFile};
-use rondo_spec::routine::Routine;
+use rondo_spec::routine::{Routine, Trigger};
 use rondo_spec::suggest::choices;
 use rondo_store::RoutineState;
 use serde::Serialize;
@@ -28,7 +28,11 @@ pub struct RoutineView {
     pub description: String,
     pub file: String,
     pub job: String,
+    /// Its schedule or, if it has a `label`, words that say so.
     pub cron: String,
+    /// The label on an issue that starts it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
     pub status: RoutineStatus,
     /// Unset unless it is active.
     pub next_firing: Option<Timestamp>,
@@ -94,9 +98,12 @@ fn routine_view(caller: &Caller, workspace: &Workspace, file: &str, routine: &Ro
     let runtime = &caller.runtime;
     let status = status_of(runtime, workspace, routine)?;
     let state = runtime.store.routine_state(&workspace.id, &routine.name)?;
-    let next = match status {
-        RoutineStatus::Active => routine.next_after(runtime.timestamp(), &TimeZone::system()),
-        _ => None,
+    let (cron, label, next) = match &routine.trigger {
+        Trigger::Clock(schedule) => {
+            let next = schedule.next_after(runtime.timestamp(), &TimeZone::system());
+            (schedule.cron.as_str().into(), None, next.filter(|_| status == RoutineStatus::Active))
+        }
+        Trigger::Label(label) => (format!("issues labelled {label}"), Some(label.clone()), None),
     };
     let last_run = match &state.last_run {
         Some(id) => Some(RunSummary::from(&runs::get(caller, id)?)),
@@ -105,7 +112,11 @@ fn routine_view(caller: &Caller, workspace: &Workspace, file: &str, routine: &Ro
     let mut problem = None;
     if status == RoutineStatus::Active {
         let owner = Owner { name: &format!("routine:{}", routine.name), parent: None };
-        let refusal = runs::draft_as(runtime, owner, workspace, &run_of(routine)).err().map(|error| error.message);
+        let trial = match &routine.trigger {
+            Trigger::Clock(_) => run_of(routine),
+            Trigger::Label(label) => super::labels::trial_run(routine, label),
+        };
+        let refusal = runs::draft_as(runtime, owner, workspace, &trial).err().map(|error| error.message);
         problem = refusal.or(state.note.clone().filter(|_| state.has_failed));
     }
     Ok(RoutineView {
@@ -114,7 +125,8 @@ fn routine_view(caller: &Caller, workspace: &Workspace, file: &str, routine: &Ro
         description: routine.description.clone(),
         file: file.into(),
         job: routine.job.clone(),
-        cron: routine.cron.as_str().into(),
+        cron,
+        label,
         status,
         next_firing: next.map(|next| next.timestamp()),
         last_firing: state.last_fired_at.map(timestamp),

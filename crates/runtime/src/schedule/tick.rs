@@ -1,13 +1,14 @@
-//! One beat of the clock: starts the routines that are due, and takes up runs that have no process.
+//! One beat of the clock: looks at pull requests, takes up runs that have no process, and starts the routines that are due.
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use rondo_machine::Code;
-use rondo_spec::routine::{Firing, Routine};
+use rondo_spec::routine::{Firing, Routine, Schedule, Trigger};
 use rondo_store::RoutineState;
 use serde::Serialize;
 
 use super::routines::{RoutineStatus, routines, run_of, status_of};
+use crate::pull_requests::{self, Finding};
 use crate::runs::{self, NewRun, Owner, Resume};
 use crate::{Caller, Result, Run, RunStatus, Runtime, Workspace, engine, timestamp};
 
@@ -29,28 +30,39 @@ pub enum TickAction {
     Started,
     Retried,
     TookUp,
+    /// It found that a pull request has changed.
+    Noticed,
     Skipped,
     /// Something is wrong with one routine or run. The others are not affected.
     Problem,
 }
 
 /// A tick's work on the routines of one workspace.
-struct Beat<'a> {
-    caller: &'a Caller,
-    runtime: &'a Runtime,
-    workspace: Workspace,
-    at: Timestamp,
-    dry_run: bool,
+pub(super) struct Beat<'a> {
+    pub caller: &'a Caller,
+    pub runtime: &'a Runtime,
+    pub workspace: Workspace,
+    pub at: Timestamp,
+    pub dry_run: bool,
     done: &'a mut Vec<Ticked>,
 }
 
-/// Does what is due. `at` is the time for routines. Started runs go on in the background.
+/// Does what is due. `at` is the time for routines and for polling. Started runs go on in the background.
 pub fn tick(caller: &Caller, at: Timestamp, dry_run: bool) -> Result<Vec<Ticked>> {
     caller.check_unlimited("run the tick")?;
     let runtime = &caller.runtime;
+    let mut done = Vec::new();
+    if !dry_run {
+        pull_requests::adopt_released(runtime)?;
+        for Finding { workspace, run, detail, is_problem } in
+            pull_requests::poll(runtime, at.as_millisecond(), &|_| true)?
+        {
+            let action = if is_problem { TickAction::Problem } else { TickAction::Noticed };
+            done.push(Ticked { action, workspace_id: workspace, routine: None, run_id: run, detail });
+        }
+    }
     // One tick at a time, so that each sees what the last one started.
     let _lock = runtime.home.lock("tick")?;
-    let mut done = Vec::new();
     for run in engine::abandoned_runs(runtime)? {
         let lacking = engine::lacking_variables(&run);
         let taken = if dry_run || !lacking.is_empty() { Ok(true) } else { take_up(runtime, &run) };
@@ -107,20 +119,33 @@ impl Beat<'_> {
         Ok(())
     }
 
-    /// Fires, skips or retries one routine, as its slots and its last run ask.
     fn routine(&mut self, routine: &Routine, state: &mut RoutineState) -> Result<()> {
         let at = self.at.as_millisecond();
         // A routine is new to the clock when it is first seen, or when the clock was set back.
         let seen = state.seen.filter(|seen| *seen <= at).unwrap_or(at - at.rem_euclid(MINUTE_MS) - 1);
         state.seen = Some(seen);
+        match &routine.trigger {
+            Trigger::Clock(schedule) => self.by_clock(routine, schedule, state, timestamp(seen)),
+            Trigger::Label(label) => self.by_label(routine, label, state, timestamp(seen)),
+        }
+    }
+
+    /// Fires, skips or retries one routine, as its slots after `seen` and its last run ask.
+    fn by_clock(
+        &mut self,
+        routine: &Routine,
+        schedule: &Schedule,
+        state: &mut RoutineState,
+        seen: Timestamp,
+    ) -> Result<()> {
         let last = state.last_run.as_ref().map(|id| engine::current(self.runtime, id)).transpose()?;
-        let Some(slot) = routine.slot(timestamp(seen), self.at, &TimeZone::system()) else {
+        let Some(slot) = schedule.slot(seen, self.at, &TimeZone::system()) else {
             return match last {
-                Some(last) => self.retry(routine, state, &last),
+                Some(last) => self.retry(routine, &mut state.retries, &last),
                 None => Ok(()),
             };
         };
-        state.seen = Some(at);
+        state.seen = Some(self.at.as_millisecond());
         let is_recent =
             state.last_fired_at.is_some_and(|fired| self.at.duration_since(timestamp(fired)) < routine.timeout);
         let note = match (slot, last.filter(|last| !last.status.has_ended() && is_recent && !routine.may_overlap)) {
@@ -159,25 +184,25 @@ impl Beat<'_> {
         Ok(())
     }
 
-    /// Resumes the last run if it failed and may be retried, so that its finished steps are not paid for again.
-    fn retry(&mut self, routine: &Routine, state: &mut RoutineState, last: &Run) -> Result<()> {
+    /// Resumes a run if it failed and may have more `retries`, so that its finished steps are not paid for again.
+    pub fn retry(&mut self, routine: &Routine, retries: &mut u32, last: &Run) -> Result<()> {
         let has_rested =
             last.finished_at.is_some_and(|ended| self.at.duration_since(timestamp(ended)) >= routine.backoff);
         let fault = last.result.as_ref().and_then(|result| result.fault());
         let is_final = fault.is_some_and(|fault| fault.failure.code == Code::Rejected);
-        if last.status != RunStatus::Failed || is_final || state.retries >= routine.max_retries || !has_rested {
+        if last.status != RunStatus::Failed || is_final || *retries >= routine.max_retries || !has_rested {
             return Ok(());
         }
-        state.retries += 1;
+        *retries += 1;
         if !self.dry_run {
             runs::resume(self.caller, last, Resume::default())?.detach()?;
         }
-        let detail = format!("{}, retry {} of {}", routine.job, state.retries, routine.max_retries);
+        let detail = format!("{}, retry {} of {}", routine.job, retries, routine.max_retries);
         self.report(TickAction::Retried, Some(routine), Some(last.id.clone()), detail);
         Ok(())
     }
 
-    fn report(&mut self, action: TickAction, routine: Option<&Routine>, run_id: Option<String>, detail: String) {
+    pub fn report(&mut self, action: TickAction, routine: Option<&Routine>, run_id: Option<String>, detail: String) {
         let routine = routine.map(|routine| routine.name.clone());
         self.done.push(Ticked { action, workspace_id: self.workspace.id.clone(), routine, run_id, detail });
     }

@@ -24,10 +24,7 @@ pub(crate) fn lock_shipping(runtime: &Runtime, workspace: &str) -> Result<File> 
 /// Refuses a task that may not be shipped, even once nothing stands in its way.
 pub(crate) fn check_shippable(runtime: &Runtime, workspace: &str, task: &Task) -> Result<()> {
     let Task { id, status, .. } = task;
-    if let Some(Run { id: run, .. }) = open_run_of(runtime, workspace, task)? {
-        return Err(Error::refused(format!("{id} is already being shipped by run {run}"))
-            .with_hint(format!("follow it with `rondo resume {run}`, or end it with `rondo cancel {run}`")));
-    }
+    check_free(runtime, workspace, task)?;
     let why = match status {
         Status::Backlog | Status::Blocked if task.approved => return Ok(()),
         Status::Proposed | Status::Backlog | Status::Blocked => format!("is `{status}` and not approved"),
@@ -36,6 +33,13 @@ pub(crate) fn check_shippable(runtime: &Runtime, workspace: &str, task: &Task) -
     let force = if status.is_terminal() { " --force" } else { "" };
     Err(Error::refused(format!("{id} {why}"))
         .with_hint(format!("a person can release it with `rondo task update {id} --status backlog{force}`")))
+}
+
+/// Refuses a task that a run has.
+pub(crate) fn check_free(runtime: &Runtime, workspace: &str, task: &Task) -> Result<()> {
+    let Some(Run { id: run, .. }) = open_run_of(runtime, workspace, task)? else { return Ok(()) };
+    Err(Error::refused(format!("{} is already being shipped by run {run}", task.id))
+        .with_hint(format!("follow it with `rondo resume {run}`, or end it with `rondo cancel {run}`")))
 }
 
 /// The run that has the task and has not ended.
@@ -50,12 +54,12 @@ fn open_run_of(runtime: &Runtime, workspace: &str, task: &Task) -> Result<Option
     }
 }
 
-/// Puts a task in progress for `run`, by way of the backlog if another run had left it blocked.
+/// Puts a task in progress for `run`, by way of the backlog if another run had left it blocked or in review.
 pub(crate) fn take(runtime: &Runtime, workspace: &str, task_id: &str, run: &str) -> Result<()> {
     let (by, now) = (Actor::Engine(run.into()), runtime.timestamp());
     runtime.store.write_tasks(workspace, |table| {
         let mut task = table.get(task_id)?.ok_or_else(|| Error::not_found(Subject::Task, task_id))?;
-        if task.status == Status::Blocked && !is_held_by(&task, run) {
+        if matches!(task.status, Status::Blocked | Status::Review) && !is_held_by(&task, run) {
             task = rules::patch(table, &task, TaskPatch::status(Status::Backlog), &by, now)?;
         }
         rules::patch(table, &task, TaskPatch::status(Status::InProgress), &by, now)?;

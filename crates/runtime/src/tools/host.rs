@@ -2,7 +2,7 @@
 
 use std::io;
 
-use rondo_exec::actions::{TAKE_BORROWED_TASKS, leaves_worktree};
+use rondo_exec::actions::{TAKE_BORROWED_TASKS, TELL_OF_PULL_REQUEST, leaves_worktree, read};
 use rondo_exec::{Context, Host};
 use rondo_machine::{
     AuditEvent, BlobRef, Blobs, Ending, Evidence, Failure, HostRule, HostStanding, Launch, StepPath, Work,
@@ -16,7 +16,7 @@ use super::{Session, actions};
 use crate::audit::{self, Origin};
 use crate::runs::{hosts, receipt};
 use crate::tasks::borrowing;
-use crate::{Caller, Runtime, Workspace};
+use crate::{Caller, Runtime, Workspace, pull_requests};
 
 /// Serves one launch's calls of tools and actions, and keeps its blobs and audit entries.
 pub struct StepHost {
@@ -45,6 +45,11 @@ impl StepHost {
     pub fn call_tool_once(&self, name: &str, arguments: Value, once: Option<String>) -> Result<Value, Failure> {
         if self.delivers && name == TAKE_BORROWED_TASKS {
             borrowing::take(&self.runtime, &self.run_id)?;
+            return Ok(Value::Null);
+        }
+        if self.delivers && name == TELL_OF_PULL_REQUEST {
+            let news = read(&arguments, "the news of a pull request")?;
+            pull_requests::take_news(&self.runtime, &self.workspace.id, &self.run_id, news)?;
             return Ok(Value::Null);
         }
         let mut session = Session::of_step(&self.runtime, &self.workspace, &self.run_id, self.step.as_str());

@@ -54,6 +54,8 @@ fn call(session: &Session, mut arguments: Object) -> Result<Value> {
         run = runs::get(caller, &run.id)?;
     }
     let mut view = runs::view(caller, &run)?;
+    // A stranger chooses their own login, so that is a stranger's text too.
+    view.pull_requests.iter_mut().for_each(|pull_request| pull_request.ignored.clear());
     let mut steps = std::mem::take(&mut view.steps);
     if let Some(path) = step {
         let found = steps.iter().find(|step| step.path.as_str() == path);

@@ -52,6 +52,7 @@ struct WorkflowLayer {
     copy: Option<Vec<String>>,
     check: Option<String>,
     commit_message: Option<super::CommitMessage>,
+    pull_requests: super::PullRequests,
     budget: Option<Budget>,
     system_crew: Option<String>,
     auto_ship: Option<bool>,
@@ -168,6 +169,7 @@ impl Config {
         workflow.setup = layer.setup.or(workflow.setup.take());
         workflow.check = layer.check.or(workflow.check.take());
         workflow.commit_message = layer.commit_message.or(workflow.commit_message.take());
+        workflow.pull_requests = layer.pull_requests.over(std::mem::take(&mut workflow.pull_requests));
         workflow.budget = layer.budget.unwrap_or(workflow.budget);
         workflow.copy = layer.copy.unwrap_or(std::mem::take(&mut workflow.copy));
     }

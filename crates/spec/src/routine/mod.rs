@@ -1,4 +1,4 @@
-//! Routines: a job, and when the clock starts it.
+//! Routines: a job, and when the clock or a label on an issue starts it.
 
 use croner::Cron;
 use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
@@ -27,7 +27,7 @@ const KEYS: &[Key] = keys! {
     /// With false it never fires. With true, the default, it still needs `rondo routine enable`.
     Optional "enabled": flag(),
     /// When it fires.
-    Required "trigger": map(TRIGGER),
+    Required "trigger": with(map(TRIGGER), json!({"anyOf": [{"required": ["cron"]}, {"required": ["issues"]}]})),
     /// The job to start, as `job:NAME`.
     Required "target": with(text(), json!({"pattern": "^job:"})),
     /// Laid over the job's `default_input`.
@@ -39,11 +39,17 @@ const KEYS: &[Key] = keys! {
 };
 const TRIGGER: &[Key] = keys! {
     /// Minute, hour, day of month, month and day of week, as in "30 2 * * 1-5".
-    Required "cron": text(),
+    Optional "cron": text(),
+    /// In place of `cron`: it fires each time that somebody with write permission puts a label on an issue.
+    Optional "issues": map(ISSUES),
     /// An IANA name, such as `Europe/Berlin`. Default: the host's.
     Optional "timezone": text(),
     /// A slot is missed after two minutes. `catch_up_once` makes one run for any number of them. Default: skip.
     Optional "missed_run": choice(&CATCHES_UP),
+};
+const ISSUES: &[Key] = keys! {
+    /// The label's name.
+    Required "label": text(),
 };
 const POLICY: &[Key] = keys! {
     /// `forbid`, the default, skips a slot while the last run has not ended.
@@ -67,11 +73,7 @@ pub struct Routine {
     pub name: String,
     pub description: String,
     pub enabled: bool,
-    pub cron: Cron,
-    /// Unset: the host's.
-    pub timezone: Option<TimeZone>,
-    /// `missed_run: catch_up_once`.
-    pub catches_up: bool,
+    pub trigger: Trigger,
     pub job: String,
     pub input: Object,
     pub may_overlap: bool,
@@ -79,6 +81,23 @@ pub struct Routine {
     pub timeout: SignedDuration,
     pub max_retries: u32,
     pub backoff: SignedDuration,
+}
+
+/// What starts a routine's job.
+#[derive(Debug, Clone)]
+pub enum Trigger {
+    Clock(Box<Schedule>),
+    /// That this label is put on an issue.
+    Label(String),
+}
+
+#[derive(Debug, Clone)]
+pub struct Schedule {
+    pub cron: Cron,
+    /// Unset: the host's.
+    pub timezone: Option<TimeZone>,
+    /// `missed_run: catch_up_once`.
+    pub catches_up: bool,
 }
 
 /// The latest slot that has come.
@@ -115,7 +134,9 @@ impl Routine {
         }
         (routines, diagnostics)
     }
+}
 
+impl Schedule {
     /// The latest slot after `seen` and up to `now`. However many were missed, there is at most one.
     pub fn slot(&self, seen: Timestamp, now: Timestamp, host: &TimeZone) -> Option<Firing> {
         let slot = self.cron.find_previous_occurrence(&self.zoned(now, host), true).ok()?.timestamp();
@@ -146,10 +167,7 @@ fn read(root: Field<'_>, catalog: &Catalog, taken: &dyn Fn(&str) -> Option<Strin
     }
     let name = fields.require("name").and_then(|field| name(field, taken));
     let job = fields.require("target").and_then(|field| target(field, catalog));
-    let trigger = fields.require("trigger").and_then(Field::map).map(|trigger| {
-        let only_cron = "Rondo starts routines by the clock only; use `cron`";
-        trigger.keyed(TRIGGER, &[("state", only_cron), ("deliveries_landed", only_cron)])
-    });
+    let trigger = fields.require("trigger").and_then(Field::map).and_then(trigger);
     let policy = fields.get("policy").and_then(|policy| policy.keyed(POLICY));
     let retries = policy.as_ref().and_then(|policy| policy.get("retries")?.keyed(RETRIES));
     let minutes = |within: &Option<Fields>, key, least: u32, default| {
@@ -157,13 +175,9 @@ fn read(root: Field<'_>, catalog: &Catalog, taken: &dyn Fn(&str) -> Option<Strin
             within.as_ref().and_then(|map| map.whole(key, least..=WEEK_MINUTES)).unwrap_or(default).into(),
         )
     };
-    let trigger = trigger?;
-    let cron = trigger.require("cron").and_then(cron);
     Some(Routine {
         description: fields.string("description").unwrap_or_default(),
         enabled: fields.get("enabled").and_then(Field::flag).unwrap_or(true),
-        timezone: trigger.get("timezone").and_then(timezone),
-        catches_up: trigger.choice("missed_run", &CATCHES_UP) == Some(true),
         input: match fields.get("input").and_then(Field::map).map(|input| input.field.data()) {
             Some(Value::Object(input)) => input,
             _ => Object::new(),
@@ -173,9 +187,29 @@ fn read(root: Field<'_>, catalog: &Catalog, taken: &dyn Fn(&str) -> Option<Strin
         max_retries: retries.as_ref().and_then(|retries| retries.whole("max", 0..=100)).unwrap_or(0),
         backoff: minutes(&retries, "backoff_minutes", 0, 2),
         name: name?,
-        cron: cron?,
+        trigger: trigger?,
         job: job?,
     })
+}
+
+fn trigger(fields: Fields<'_>) -> Option<Trigger> {
+    let instead = "Rondo starts routines by the clock or by a label; use `cron` or `issues`";
+    let fields = fields.keyed(TRIGGER, &[("state", instead), ("deliveries_landed", instead)]);
+    let Some(issues) = fields.get("issues") else {
+        let cron = fields.require("cron").and_then(cron);
+        let timezone = fields.get("timezone").and_then(timezone);
+        let catches_up = fields.choice("missed_run", &CATCHES_UP) == Some(true);
+        return Some(Trigger::Clock(Box::new(Schedule { cron: cron?, timezone, catches_up })));
+    };
+    for field in ["cron", "timezone", "missed_run"].into_iter().filter_map(|key| fields.get(key)) {
+        field.refuse(format!("`{}` does not go with `issues`", field.key())).hint("a routine has one trigger");
+    }
+    let field = issues.keyed(ISSUES)?.require("label")?;
+    let label = field.filled()?;
+    if label.contains(',') {
+        field.error("issues cannot be found by a label with a comma").hint("use another label");
+    }
+    Some(Trigger::Label(label.into()))
 }
 
 fn name(field: Field<'_>, taken: &dyn Fn(&str) -> Option<String>) -> Option<String> {

@@ -14,15 +14,16 @@ fn parse(text: &str) -> (Vec<Routine>, Vec<Diagnostic>) {
     )
 }
 
-fn routine(trigger: &str) -> Routine {
+fn routine(trigger: &str) -> Schedule {
     let (mut routines, diagnostics) =
         parse(&format!("schemaVersion: 1\nname: r\ntarget: job:nightly\ntrigger: {trigger}\n"));
     assert_eq!(diagnostics, []);
-    routines.remove(0)
+    let Trigger::Clock(schedule) = routines.remove(0).trigger else { panic!("it has no schedule") };
+    *schedule
 }
 
 /// The slots that ticks fire, one tick a minute for a day.
-fn fired(routine: &Routine, from: &str) -> Vec<String> {
+fn fired(routine: &Schedule, from: &str) -> Vec<String> {
     let new_york = TimeZone::posix("EST5EDT,M3.2.0,M11.1.0").unwrap();
     let mut seen: Timestamp = from.parse().unwrap();
     let mut slots = Vec::new();
@@ -58,4 +59,19 @@ fn every_mistake_is_reported_with_its_line_and_the_routine_is_left_out() {
     assert!(routines.is_empty());
     assert_eq!(Vec::from_iter(diagnostics.iter().map(|found| found.line)), [1, 2, 3, 5, 6, 7]);
     assert!(diagnostics[2].hint.as_ref().unwrap().contains("`nightly`"));
+}
+
+#[test]
+fn a_label_stands_in_place_of_a_schedule() {
+    let with = |trigger| parse(&format!("schemaVersion: 1\nname: r\ntarget: job:nightly\ntrigger: {trigger}\n"));
+    assert!(matches!(&with("{issues: {label: go}}").0[0].trigger, Trigger::Label(label) if label == "go"));
+    for (trigger, why) in [
+        ("{issues: {label: go}, cron: '* * * * *'}", "does not go with"),
+        ("{issues: {label: 'a,b'}}", "comma"),
+        ("{issues: {}}", "needs `label`"),
+        ("{}", "needs `cron`"),
+    ] {
+        let (routines, diagnostics) = with(trigger);
+        assert!(routines.is_empty() && diagnostics[0].message.contains(why), "{trigger}: {diagnostics:?}");
+    }
 }

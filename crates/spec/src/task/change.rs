@@ -123,6 +123,7 @@ impl Task {
             required_tools: tools.into_iter().collect(),
             dependencies: tidy_ids(new.dependencies),
             crew: new.crew.filter(|crew| !crew.is_empty()),
+            issue: None,
             job_run_id: None,
             created_by: by.clone(),
             created_at: now,

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use rondo_runtime::backlog::{Selection, ShipOptions, Shipper};
+use rondo_runtime::pull_requests::Polling;
 use rondo_runtime::runs::Created;
 use rondo_runtime::{Caller, Error, Home, Result, Runtime, access};
 use rondo_sandbox::Stop;
@@ -67,6 +68,7 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
     let drive = |task: &Task, created: Created| {
         warn_of(&created.diagnostics, &created.warnings);
         super::announce(task, &created.handle.run);
+        let _polling = Polling::start(&app.caller, &created.handle.run);
         created.handle.staying().wait()
     };
     let shipper = Shipper::new(&app.caller, &app.workspace, options)?;

@@ -4,7 +4,7 @@ pub mod background;
 
 use std::num::NonZeroUsize;
 
-use rondo_runtime::backlog::{self, Delivery, Selection, ShipOptions, Shipped, Shipper};
+use rondo_runtime::backlog::{self, Delivery, Selection, ShipOptions, Shipped, Shipper, Until};
 use rondo_runtime::runs::{self, Created, RunSummary};
 use rondo_runtime::{Error, Result, Run, RunStatus, definitions, tasks};
 use rondo_spec::task::{Actor, NewTask, Task};
@@ -32,15 +32,24 @@ pub struct Args {
     /// File a task with this text, and ship it
     #[arg(long, value_name = "TEXT", group = "what", allow_hyphen_values = true)]
     new: Option<String>,
+    /// File an issue as a task, and ship it in a pull request that closes it
+    #[arg(long, value_name = "N|URL", group = "what")]
+    issue: Option<String>,
     /// Ship the whole backlog, by priority and dependency
     #[arg(long, group = "what")]
     all: bool,
     /// Stop this workspace's drains from starting more tasks. Runs that are under way go on
-    #[arg(long, group = "what", conflicts_with_all = ["mode", "base", "concurrency", "crew", "budget", "detach"])]
+    #[arg(long, group = "what", conflicts_with_all = ["mode", "base", "concurrency", "crew", "budget", "detach", "until", "continues"])]
     stop: bool,
     /// `local` merges into the base branch and `pr` opens a pull request [default: pr if there is a remote]
     #[arg(long, value_parser = ["local", "pr"])]
     mode: Option<String>,
+    /// How far to take the pull request, mending what CI and reviewers find [default: opened; with --continue, green]
+    #[arg(long, value_parser = ["opened", "green", "merged"])]
+    until: Option<String>,
+    /// Take up each task's open pull request, in place of new work
+    #[arg(long = "continue", conflicts_with_all = ["new", "all", "base"])]
+    continues: bool,
     /// The branch to deliver to
     #[arg(long, value_name = "BRANCH")]
     base: Option<String>,
@@ -74,7 +83,14 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
     let concurrency = args.concurrency.map_or(DEFAULT_CONCURRENCY, NonZeroUsize::get);
     let alone = !args.all && args.tasks.len() <= 1;
     let mode = args.mode.map(|mode| if mode == "pr" { Delivery::Pr } else { Delivery::Local });
-    let mut options = ShipOptions { mode, base: args.base, crew: args.crew, ..ShipOptions::default() };
+    let until = match args.until.as_deref() {
+        Some("green") => Until::Green,
+        Some("merged") => Until::Merged,
+        _ => Until::Opened,
+    };
+    let continues = args.continues;
+    let mut options =
+        ShipOptions { mode, base: args.base, crew: args.crew, until, continues, ..ShipOptions::default() };
     if alone {
         options.budget = args.budget.read()?;
     } else {
@@ -84,6 +100,7 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
     if definitions::config(&app.caller, &app.workspace)?.workflow.check.is_none() {
         terminal::warn("no `[workflow] check` is set in .orbit/config.toml, so no tests run before delivery");
     }
+    shipper.destination().into_iter().for_each(note);
     if args.all && args.detach.detach {
         return background::start(&app, &shipper, options, concurrency);
     }
@@ -92,6 +109,16 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
         let task = tasks::add(session.caller(), &app.workspace, new_task(text), None)?;
         note(format!("Filed {}", task.id));
         ids.push(task.id);
+    }
+    if let Some(named) = &args.issue {
+        let task = shipper.file_issue(named)?;
+        note(format!("{} is {}", task.issue.as_deref().unwrap_or(named), task.id));
+        ids.push(task.id);
+    }
+    if args.detach.detach && (continues || until != Until::Opened) {
+        note(
+            "Its pull request is watched while `rondo serve` runs, or once `rondo tick --install` has set up a timer.",
+        );
     }
     let mut shipped = if args.detach.detach {
         shipper.detach(&ids)?

@@ -1,5 +1,6 @@
 //! Tasks as a person reads them.
 
+use rondo_runtime::pull_requests::PullRequestView;
 use rondo_spec::task::{Change, Comment, Status, Task};
 
 use crate::terminal::{self, Table, Text, Tone, format};
@@ -25,7 +26,7 @@ pub fn heading(task: &Task) -> Text {
     Text::join([Tone::Strong.on(&task.id), status(task.status), Text::from(&task.title)], "  ")
 }
 
-pub fn whole(task: &Task) -> Text {
+pub fn whole(task: &Task, pull_request: Option<&PullRequestView>) -> Text {
     let facts = [
         ("priority", task.priority.name().into()),
         ("approved by", Text::join(task.approval().map(|change| change.by.to_string()), "")),
@@ -34,7 +35,9 @@ pub fn whole(task: &Task) -> Text {
         ("depends on", Text::join(&task.dependencies, ", ")),
         ("context", Text::join(task.context_files.iter().map(ToString::to_string), ", ")),
         ("required tools", Text::join(task.required_tools(), ", ")),
+        ("issue", Text::join(&task.issue, "")),
         ("run", Text::join(&task.job_run_id, "")),
+        ("pull request", Text::join(pull_request.map(|it| format!("{} ({})", it.url, it.summary())), "")),
     ];
 
     let sections = [

@@ -7,7 +7,7 @@ use rondo_machine::Failure;
 use rondo_spec::task::Task;
 use serde::Deserialize;
 
-use super::{Base, tasks, working_tree};
+use super::{Base, forge, tasks, working_tree};
 use crate::landing::{Delivery, Settings, Target, clean};
 use crate::{Context, actions};
 
@@ -34,8 +34,12 @@ pub fn check_timeout(context: &Context) -> Result<Duration, Failure> {
 pub fn begin(context: &Context, Way { is_remote, takes_repairs }: Way) -> Result<Delivery<'_>, Failure> {
     let repo = working_tree(context)?;
     let name = Base::name(context, &repo)?;
-    // A worker's own branches mean nothing to anyone.
-    let remote = if is_remote || context.request.hosted.is_some() { Some(repo.require_remote()?) } else { None };
+    let remote = match &context.request.hosted {
+        _ if is_remote => Some(forge::base_remote(context, &repo)?),
+        // A worker's own branches mean nothing to anyone.
+        Some(_) => Some(repo.require_remote()?),
+        None => None,
+    };
     let is_tagged = tasks::of(context, &repo)?.iter().any(Task::mends_base);
     let mends_base = is_tagged || actions::input::<Input>(context)?.mends_base;
     let settings = Settings { check_timeout: check_timeout(context)?, mends_base, takes_repairs };

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::commit::{self, Decision};
-use super::{delivery, given, pull_request, tasks, working_tree};
+use super::{delivery, forge, given, pull_request, tasks, working_tree};
 use crate::landing::{Delivered, as_git};
 use crate::{Context, actions};
 
@@ -30,6 +30,9 @@ enum Mode {
 }
 
 pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
+    if let Some(ending) = forge::update::run_if_named(context)? {
+        return Ok(ending);
+    }
     let Input { mode, summary, no_change_reason } = actions::input(context)?;
     let claim_tasks = || {
         actions::take_borrowed_tasks(context)?;

@@ -3,6 +3,7 @@
 mod adopt;
 mod commit;
 pub(super) mod delivery;
+mod forge;
 mod land;
 mod merge;
 mod pull_request;
@@ -19,6 +20,8 @@ use rondo_spec::vocabulary::ActionInfo;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
+pub(super) use self::forge::base_remote;
+pub use self::forge::{Follower, PullRequestNews, TELL_OF_PULL_REQUEST, Waiting};
 pub use self::worktree::worktree_name;
 use super::{ActionDef, Files, Place};
 use crate::Context;
@@ -38,6 +41,9 @@ pub const PUSH: ActionDef = action("git_push", false, Files::Delivers, push::run
 pub const PR_PREPARE: ActionDef = action("pr_prepare", false, Files::Moves, rebase::prepare);
 pub const PR_OPEN: ActionDef = action("pr_open", false, Files::Untouched, pull_request::open);
 pub const PR_PROMOTE: ActionDef = action("pr_promote", false, Files::Untouched, pull_request::promote);
+pub const PR_WAIT: ActionDef = action("pr_wait", true, Files::Delivers, forge::wait::run);
+pub const PR_COMMENT: ActionDef = action("pr_comment", false, Files::Untouched, forge::comment::run);
+pub const ISSUE_GET: ActionDef = action("issue_get", false, Files::Untouched, forge::issue::run);
 
 const fn action(
     name: &'static str,
@@ -117,9 +123,14 @@ impl Base {
     /// Fetched first, unless `base_sync` is `local` or no remote has it.
     fn synced(context: &Context, repo: &Repo) -> Result<Self, Failure> {
         let name = Self::name(context, repo)?;
-        // A worker's own branches mean nothing to anyone.
-        if (super::input::<BaseInput>(context)?.base_sync == Sync::Remote || context.request.hosted.is_some())
-            && let Some(remote) = repo.remote()?
+        let remote = match repo.remote()? {
+            Some(_) if super::input::<BaseInput>(context)?.base_sync == Sync::Remote => {
+                Some(forge::base_remote(context, repo)?)
+            }
+            // A worker's own branches mean nothing to anyone.
+            remote => remote.filter(|_| context.request.hosted.is_some()),
+        };
+        if let Some(remote) = remote
             && let Some(sha) = repo.fetch(&remote, &name)?
         {
             return Ok(Self { reference: format!("{remote}/{name}"), name, sha });

@@ -1,20 +1,19 @@
 //! `pr_open` opens a pull request, and `pr_promote` hands its tasks over for review.
 
 use rondo_git::Repo;
-use rondo_git::forge::GitHub;
-use rondo_machine::{CheckPlace, Code, DeliveryEvidence, DeliveryWay, Ending, Evidence, Failure};
+use rondo_git::forge::closing_line;
+use rondo_machine::{Code, Ending, Failure};
 use rondo_spec::task::{Status, Task};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::forge::{base_remote, forge_of, receipt, tell_of};
 use super::{Base, given, tasks, working_tree};
-use crate::landing::clean::{Checked, CleanFolder, DEFAULT_TIMEOUT};
-use crate::markdown::fenced;
 use crate::{Context, actions};
 
 /// GitHub refuses longer ones, in characters.
 const TITLE_LIMIT: usize = 256;
-const BODY_LIMIT: usize = 65_536;
+pub const BODY_LIMIT: usize = 65_536;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -43,16 +42,21 @@ enum Obsolescence {
 pub fn open(context: &Context, _: &Value) -> Result<Ending, Failure> {
     let input: Input = actions::input(context)?;
     let repo = working_tree(context)?;
-    let remote = repo.require_remote()?;
+    let remote = base_remote(context, &repo)?;
     let base = Base::name(context, &repo)?;
     let head = input.head.map_or_else(|| repo.settled_branch(&repo.lock()?), Ok)?;
     repo.check_branch_name(&head)?;
-    let github = GitHub::of(&repo);
-    let existing = github.pull_request(&head, &base)?;
+    let forge = forge_of(context, &repo)?;
+    let existing = forge.pull_request_from(&head, &base)?;
     let reused = existing.is_some();
-    let delivery = delivery(context, &repo, &remote, &head, &base)?;
-    let (number, url) = match existing {
-        Some(found) => (found.number, found.url),
+    let delivery = receipt::delivery(context, &repo, &head, &base)?;
+    let pull = match existing {
+        Some(found) => {
+            if let Some(delivery) = &delivery {
+                receipt::renew(context, &forge, found.number, delivery)?;
+            }
+            found
+        }
         None => {
             let landing = input.landing_branch.filter(|landing| *landing != base);
             if let Some(landing) = landing.filter(|_| input.base_obsolescence == Obsolescence::Enforce) {
@@ -61,15 +65,16 @@ pub fn open(context: &Context, _: &Value) -> Result<Ending, Failure> {
             let tasks = tasks::of(context, &repo)?;
             let title = input.title.or_else(|| tasks::subject(&tasks)).map_or_else(|| repo.subject(&head), Ok)?;
             let mut receipt = String::new();
-            if let Some(delivery) = delivery.clone().filter(|_| input.receipt.unwrap_or(input.body.is_none())) {
-                let text = context.host.receipt([context.evidence(), vec![delivery]].concat())?;
-                receipt = format!("\n\n{}", fenced(&fit(&text, BODY_LIMIT / 4)));
+            if let Some(delivery) = delivery.as_ref().filter(|_| input.receipt.unwrap_or(input.body.is_none())) {
+                receipt = format!("\n\n{}", receipt::text(context, delivery)?);
             }
             let body = input.body.unwrap_or_else(|| describe(&tasks, &context.request.run_id));
             let body = fit(&body, BODY_LIMIT - receipt.chars().count()) + &receipt;
-            github.open_pull_request(&head, &base, &fit(&title, TITLE_LIMIT), &body)?
+            forge.open_pull_request(&head, &base, &fit(&title, TITLE_LIMIT), &body)?
         }
     };
+    tell_of(context, &repo, &forge, &pull)?;
+    let (number, url) = (pull.number, pull.url);
     delivery.into_iter().for_each(|delivery| context.record(delivery));
     context.done(&json!({
         "phase": "pr_open",
@@ -79,27 +84,6 @@ pub fn open(context: &Context, _: &Value) -> Result<Ending, Failure> {
         "pr_number": number.to_string(),
         "pr_url": url,
     }))
-}
-
-/// The commit that a pull request from `head` holds, which is the remote's. `None` if that is unknown here.
-/// It also records the check that this commit has passed.
-fn delivery(context: &Context, repo: &Repo, remote: &str, head: &str, base: &str) -> Result<Option<Evidence>, Failure> {
-    let Some(tip) = repo.remote_tip(remote, head)? else { return Ok(None) };
-    let Some(commit) = repo.resolve(&tip)? else { return Ok(None) };
-    // `land` has checked it in this same launch, whose output comes too late for the pull request's body.
-    let checked = CleanFolder::of(context, DEFAULT_TIMEOUT)?.and_then(|folder| folder.remembered(&commit));
-    if let Some(checked) = checked.filter(Checked::passed) {
-        context.record(checked.evidence(CheckPlace::CleanFolder));
-    }
-    Ok(Some(Evidence::Delivery(DeliveryEvidence {
-        worktree: context.tracker()?.name().into(),
-        way: DeliveryWay::PullRequest,
-        branch: Some(base.into()),
-        tree: repo.tree_of(&commit)?,
-        commit,
-        own_commit: None,
-        left_out: context.tracker()?.left_out()?,
-    })))
 }
 
 /// Work merged into a base that has itself been merged would never reach the landing branch.
@@ -119,7 +103,8 @@ fn describe(tasks: &[Task], run_id: &str) -> String {
     let mut parts = Vec::new();
     for task in tasks {
         parts.push(format!("## {}", tasks::subject_of(task)));
-        parts.push(task.description.clone());
+        // An issue is linked and not quoted, since its words could mention people or close other issues in Rondo's name.
+        parts.push(task.issue.as_deref().and_then(closing_line).unwrap_or_else(|| task.description.clone()));
         parts.push(task.acceptance_criteria.iter().map(|criterion| format!("- {criterion}\n")).collect());
         parts.push(task.execution_summary.clone());
     }

@@ -84,6 +84,8 @@ const CONTINUE: &[Key] = keys! {
     Required "step": text(),
     /// What the agent is told, with templates: after its request or, in its own conversation, in place of that.
     Optional "message": text(),
+    /// With true it begins a new conversation if that step was skipped or its session is gone. Default: it fails.
+    Optional "optional": flag(),
 };
 /// The keys that go with some bodies only.
 const OWNERS: [(&str, &[&str]); 7] = [
@@ -294,11 +296,12 @@ impl<'a, 'c> Steps<'a, 'c> {
     }
 
     fn continues(&mut self, field: Field<'a>, activity: &Activity, at: usize) -> Option<Continue> {
-        let (step, message) = if field.is_map() {
+        let (step, message, optional) = if field.is_map() {
             let fields = field.keyed(CONTINUE)?;
-            (fields.require("step")?, fields.get("message").filter(|message| message.text().is_some()))
+            let message = fields.get("message").filter(|message| message.text().is_some());
+            (fields.require("step")?, message, fields.flag("optional"))
         } else {
-            (field, None)
+            (field, None, false)
         };
         let message = message.and_then(|message| self.flow.template(message, Moment::Before(at)));
         let id = step.filled()?;
@@ -306,13 +309,13 @@ impl<'a, 'c> Steps<'a, 'c> {
             field.refuse("only an `agent_loop` has a conversation to continue");
         } else if id != self.flow.id(at) {
             self.flow.continues(at, id, step);
-            return Some(Continue { step: Some(id.to_owned()), message });
+            return Some(Continue { step: Some(id.to_owned()), message, optional });
         } else if !self.flow.has_previous_pass(at) {
             field
                 .refuse(format!("{} has no previous pass to continue", self.flow.label(at)))
                 .hint("put it in a `loop`, or name an earlier step");
         }
-        Some(Continue { step: None, message })
+        Some(Continue { step: None, message, optional })
     }
 
     fn writes(&self, activity: &Activity) -> bool {

@@ -1,11 +1,14 @@
 //! One step's way to its base: rebase the branch, wait in the queue, and act on the verdict.
 
+mod published;
+
 use std::time::{Duration, Instant};
 
 use rondo_git::{Author, Opened, Owner, Replayed, Repo, Writer, some_of};
 use rondo_machine::{CheckPlace, Code, Failure};
 use serde_json::json;
 
+pub(crate) use self::published::Published;
 use super::clean::{Checked, CleanFolder};
 use super::evidence::{Delivered, Judgement, PassedCheck, judge};
 use super::queue::{Change, Landed, Place, Queue, Ticket, Verdict};
@@ -76,6 +79,16 @@ impl<'a> Delivery<'a> {
     /// The name of the base.
     pub fn base(&self) -> &str {
         &self.target.name
+    }
+
+    /// The commit that the base is on now.
+    pub fn base_tip(&self) -> Result<String, Failure> {
+        self.target.tip()
+    }
+
+    /// Whether it is the change's task to mend a base that fails.
+    pub fn mends_base(&self) -> bool {
+        self.settings.mends_base
     }
 
     /// The step's branch, which must hold the whole change.
@@ -241,11 +254,7 @@ impl<'a> Delivery<'a> {
                 };
                 match opened {
                     Opened::Clean => None,
-                    Opened::Marked(files) => {
-                        // A repair leaves the change on top of the base, so a later conflict is no fault of that repair.
-                        let code = if context.request.launch.attempt > 1 { Code::Overtaken } else { Code::SentBack };
-                        Some(Failure { code, ..report::conflict(repo, &base, &files, &others) })
-                    }
+                    Opened::Marked(files) => Some(self.conflict_for_repair(&base, &files, &others)),
                     Opened::NotText => Some(conflict.failure.with_stderr(others)),
                 }
             }
@@ -258,6 +267,13 @@ impl<'a> Delivery<'a> {
         let head = repo.first_commit_made()?;
         repo.refuse_recorded_start(&head, Some(tip))?;
         Ok(Rebased { onto: tip.into(), head, since })
+    }
+
+    /// The failure of a change whose conflict with `other` is now in `files`. `others` tells of the other side.
+    fn conflict_for_repair(&self, other: &str, files: &[String], others: &str) -> Failure {
+        // A repair leaves the change on top of the base, so a later conflict is no fault of that repair.
+        let code = if self.context.request.launch.attempt > 1 { Code::Overtaken } else { Code::SentBack };
+        Failure { code, ..report::conflict(self.repo(), other, files, others) }
     }
 
     fn change(&self, start: String, head: String) -> Change {

@@ -1,0 +1,32 @@
+schemaVersion: 2
+kind: Activity
+metadata:
+  name: pr_wait
+spec:
+  type: deterministic
+  description: Wait until a pull request needs work, is green, or has been merged.
+  action: pr_wait
+  input_schema_json:
+    type: object
+    properties:
+      workspace_path: {type: string, description: "The worktree to work in. Default: the run's own."}
+      pr_number: {type: [string, integer, "null"], description: "Default: the pull request from the step's branch."}
+      until: {type: string, enum: [green, merged], description: "`green` (default) leaves the merge to a person."}
+      method: {type: string, enum: [squash, merge, rebase], description: "Default: the workspace's, else the first that is allowed."}
+      round: {type: integer, minimum: 0, description: "How often it has gone back already, for people to see."}
+      mends_base: {type: boolean, description: "Whether failures that the base has too are the change's to mend."}
+      check_timeout_seconds: {type: integer, minimum: 1, description: "A check that takes longer has failed. Default: 3600."}
+  output_schema_json:
+    type: object
+    properties:
+      outcome: {type: string, enum: [work, green, merged]}
+      done: {type: boolean, description: "False for `work`."}
+      merged: {type: boolean}
+      pr_number: {type: string}
+      pr_url: {type: string}
+      head_sha: {type: string, description: "The commit that all this is about. The step's branch is on it."}
+      needs_agent: {type: boolean, description: "Whether there are `failed_checks` or `feedback`."}
+      needs_review: {type: boolean, description: "Whether what is pushed next would be merged with no person's approval."}
+      update_base: {type: boolean, description: "Whether the next push must take in the base."}
+      failed_checks: {type: array, description: "Each with `name`, `url` and `log`."}
+      feedback: {type: array, description: "What has had no reply, each with `id`, `url`, `file`, `line` and `comments`."}
