@@ -19,7 +19,7 @@ const GOOGLE: &[&str] = &[
     "www.googleapis.com",
 ];
 const GITHUB: &[&str] = &["github.com", "api.github.com", "raw.githubusercontent.com"];
-/// Where an interface looks for its plugins and its next version.
+/// Where Gemini CLI's interface looks for its next version.
 const NPM: &[&str] = &["registry.npmjs.org"];
 /// OpenCode's providers, by its names for them. Its own list of models tells the hosts of the others.
 const OPENCODE_PROVIDERS: &[(&str, &[&str])] = &[
@@ -84,8 +84,7 @@ impl Errands {
                 in_interface: GITHUB,
             },
             Provider::Gemini => Self { always: &["play.googleapis.com"], at_start: &[], in_interface: NPM },
-            Provider::Opencode => Self { in_interface: NPM, ..Self::default() },
-            Provider::Acp | Provider::Command => Self::default(),
+            Provider::Opencode | Provider::Acp | Provider::Command => Self::default(),
         }
     }
 }

@@ -244,7 +244,10 @@ fn attach_opens_the_conversation_in_its_sandbox_and_the_run_goes_on(vendor: Vend
     let counted = turns(&server).len() - usize::from(vendor == Vendor::Opencode);
     assert_eq!(run["usage"]["input_tokens"], 100 * counted, "{run:#}");
     let shown = terminal.0.rondo(&["show", "last"]).to_string();
-    assert!(!shown.contains("sandbox refused") && !shown.contains("before it saved"), "{shown}");
+    assert!(!shown.contains("before it saved"), "{shown}");
+    // OpenCode asks the registry in every launch, for the package that its plug-ins need.
+    let mut refused = run["refused_hosts"].as_array().into_iter().flatten();
+    assert!(refused.all(|it| vendor == Vendor::Opencode && it["host"] == "registry.npmjs.org"), "{shown}");
     assert!(last_turn(&server).contains("Wrote the heron file."));
     let committed = |name: &str| terminal.0.git(&["show", &format!("{}:{name}", run["branch"].as_str().unwrap())]);
     assert_eq!([committed("together"), committed("peeked")], ["written-together", ""]);
