@@ -6,11 +6,11 @@ use rondo_git::Repo;
 use rondo_machine::{Code, Ending, Failure, HostStanding, Outcome, Part, Work};
 use rondo_sandbox::network::Refusal;
 use rondo_spec::activity::{Access, Kind};
-use rondo_spec::config::{Destination, NetworkMode, Sandbox};
+use rondo_spec::config::{Destination, NetworkMode};
 use serde_json::json;
 
 use crate::Context;
-use crate::confine::{Origin, has_checked_a_base};
+use crate::confine::{Origin, has_checked_a_base, learned_folder};
 use crate::landing::clean::{Checked, CleanFolder, DEFAULT_TIMEOUT};
 use crate::landing::files;
 
@@ -27,13 +27,12 @@ pub(crate) fn learn_before_agent(context: &Context) -> Result<(), Failure> {
         Work::Loop(work) => matches!(work.part, Part::Write(_)) && request.agent.is_some(),
         Work::RecordFiles | Work::Worktree | Work::Chore(_) => false,
     };
-    let has_proxy = request.execution.sandbox != Sandbox::Off && request.execution.network == NetworkMode::Allowlist;
+    let has_proxy = request.execution.confines() && request.execution.network == NetworkMode::Allowlist;
     if !may_write || !has_proxy || request.workflow.check.is_none() {
         return Ok(());
     }
-    let commands =
-        json!([request.mask_key, request.workspace.to_string_lossy(), request.workflow.setup, request.workflow.check]);
-    let folder = request.clean_folders().join("learned");
+    let commands = json!([request.mask_key, request.workflow.setup, request.workflow.check]);
+    let folder = learned_folder(request);
     let mark = folder.join(files::digest(commands.to_string()));
     if !mark.exists() {
         learn(context, None)?;
@@ -81,7 +80,7 @@ pub(crate) fn asking_if_lacking(context: &Context, outcome: Outcome) -> Outcome 
 pub(crate) fn learn(context: &Context, base: Option<&str>) -> Result<bool, Failure> {
     let request = &context.request;
     let has_commands = request.workflow.check.is_some() || request.workflow.setup.is_some();
-    if !has_commands || request.execution.sandbox == Sandbox::Off || Repo::find(&request.workspace)?.is_none() {
+    if !has_commands || !request.execution.confines() || Repo::find(&request.workspace)?.is_none() {
         return Ok(false);
     }
     let checkout = context.open_repo(&request.workspace)?;

@@ -289,6 +289,13 @@ impl Config {
     }
 }
 
+impl Execution {
+    /// Whether code that an agent could have written runs in a sandbox.
+    pub fn confines(&self) -> bool {
+        self.sandbox != Sandbox::Off
+    }
+}
+
 impl Crew {
     /// The provider with all its own defaults.
     pub fn of(provider: Provider) -> Self {

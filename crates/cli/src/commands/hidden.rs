@@ -101,7 +101,6 @@ pub mod landlock {
 /// Runs a filter or a merge driver for git, confined.
 pub mod driver {
     use rondo_runtime::definitions::read_users_config;
-    use rondo_spec::config::Sandbox;
 
     use super::*;
 
@@ -114,7 +113,7 @@ pub mod driver {
     /// The command line of this command, unless the user has turned the sandbox off.
     pub fn command_line() -> Option<Vec<String>> {
         let config = Home::locate().and_then(|home| read_users_config(&home));
-        if config.is_ok_and(|config| config.execution.sandbox == Sandbox::Off) {
+        if config.is_ok_and(|config| !config.execution.confines()) {
             return None;
         }
         rondo_exec::confine::driver_command_line()

@@ -6,7 +6,6 @@ use rondo_agents::mcp_servers::{DeclaredServers, left_out};
 use rondo_git::Repo;
 use rondo_machine::{Code, Failure};
 use rondo_spec::activity::Agent;
-use rondo_spec::config::Sandbox;
 use rondo_spec::suggest::choices;
 
 use crate::{Context, Request};
@@ -38,7 +37,7 @@ pub(super) fn of(
     }
     notes.extend(faults);
     // A CLI's own sandbox does not hold its servers, and the agent can edit their code.
-    if !is_confined && context.request.execution.sandbox != Sandbox::Off {
+    if !is_confined && context.request.execution.confines() {
         notes.extend(servers.take_programs().iter().map(|name| left_out(name, "no sandbox here could hold it")));
     }
     Ok(servers)

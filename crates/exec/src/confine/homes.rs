@@ -77,6 +77,11 @@ pub(crate) fn has_checked_a_base(request: &Request) -> bool {
     Homes::of(request).home(Trust::Base).exists()
 }
 
+/// The folder that notes for which commands the base has filled the workspace's homes. It goes when they do.
+pub(crate) fn learned_folder(request: &Request) -> PathBuf {
+    Homes::of(request).beside("learned")
+}
+
 /// Takes from the clean folder's home what earlier commits have installed there, since they may never have landed. Caches
 /// stay, and what the untouched base has installed comes back.
 pub(crate) fn uninstall_from_clean_home(request: &Request) -> io::Result<()> {

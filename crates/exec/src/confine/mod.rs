@@ -31,7 +31,7 @@ pub(crate) use self::choice::choose_for_agent;
 pub use self::driver::{DRIVER_COMMAND, driver_command_line, run_driver};
 use self::guard::Guard;
 use self::homes::{Homes, Trust};
-pub(crate) use self::homes::{has_checked_a_base, uninstall_from_clean_home};
+pub(crate) use self::homes::{has_checked_a_base, learned_folder, uninstall_from_clean_home};
 pub(crate) use self::hooks::HookSandbox;
 use self::network::WayOut;
 pub(crate) use self::origin::Origin;

@@ -2,7 +2,6 @@
 
 use rondo_git::Repo;
 use rondo_machine::Failure;
-use rondo_spec::config::Sandbox;
 
 use crate::Context;
 
@@ -21,7 +20,7 @@ impl Origin {
     /// run has landed is an agent's code until a person commits on top of it: nobody need have seen it.
     pub fn of_base(context: &Context, commit: &str) -> Result<Self, Failure> {
         let request = &context.request;
-        if request.execution.sandbox == Sandbox::Off {
+        if !request.execution.confines() {
             return Ok(Self::UntouchedBase);
         }
         let checkout = context.open_repo(&request.workspace)?;

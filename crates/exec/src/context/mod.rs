@@ -19,7 +19,7 @@ use rondo_sandbox::logs::is_out_of_room;
 use rondo_sandbox::process::{self, Finished, Options};
 use rondo_sandbox::{Environment, Secrets, Stop, Supervision};
 use rondo_spec::activity::Action;
-use rondo_spec::config::{HostName, Sandbox};
+use rondo_spec::config::HostName;
 use rondo_spec::withheld::Masks;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -317,7 +317,7 @@ impl Context {
     }
 
     fn supervise(&self, repo: Repo) -> Repo {
-        let confines = self.request.execution.sandbox != Sandbox::Off;
+        let confines = self.request.execution.confines();
         // Without what it has found, which holds this repository in turn.
         let hook_sandbox = || (self.hook_sandbox)(Self { found: Arc::default(), ..self.clone() });
         repo.with_options(GitOptions {

@@ -15,7 +15,7 @@ use rondo_git::{Repo, linked_git_dir, remove_all, some_of};
 use rondo_machine::{CheckEvidence, CheckPlace, Code, Evidence, Failure};
 use rondo_sandbox::process::tree::Tree;
 use rondo_sandbox::process::{Captured, End, Options};
-use rondo_spec::config::{Destination, Sandbox};
+use rondo_spec::config::Destination;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -210,7 +210,7 @@ impl<'a> CleanFolder<'a> {
     fn run(&self, commit: &str, origin: Origin) -> Result<Checked, Failure> {
         let Self { context, checkout, .. } = self;
         context.activity(&format!("checking {commit:.10} in a clean folder"));
-        let is_apart = origin == Origin::UntouchedBase && context.request.execution.sandbox != Sandbox::Off;
+        let is_apart = origin == Origin::UntouchedBase && context.request.execution.confines();
         let repo = checkout.clean_worktree(&self.home.join(if is_apart { BASE_FOLDER } else { FOLDER }), commit)?;
         if origin == Origin::Committed {
             uninstall_from_clean_home(&context.request)?;
@@ -255,7 +255,7 @@ impl<'a> CleanFolder<'a> {
         if finished.end == End::Stopped || context.supervision().is_overdue() {
             return Err(failure);
         }
-        let is_confined_base = self.is_for_base && context.request.execution.sandbox != Sandbox::Off;
+        let is_confined_base = self.is_for_base && context.request.execution.confines();
         if finished.exit_code().is_some_and(|code| CANNOT_RUN.contains(&code)) {
             let message = format!("[workflow] check cannot start: {failure}");
             let failure = Failure { code: Code::Setup, message, ..failure };

@@ -6,7 +6,6 @@ use std::path::Path;
 use rondo_git::{Author, Repo, Writer, linked_git_dir};
 use rondo_machine::{Cautions, Code, Ending, Failure, Worktree};
 use rondo_sandbox::process::Options;
-use rondo_spec::config::Sandbox;
 
 use super::copy::Purpose;
 use super::{KeptFiles, copy, hook_tools, submodules};
@@ -90,7 +89,7 @@ pub(super) fn set_up(context: &Context, checkout: &Repo, repo: &Repo, made: Made
     // Git has no such folder if all in it is untracked.
     fs::create_dir_all(context.request.folder_in(repo.root()))?;
     submodules::fill(context, checkout, repo)?;
-    let is_confined = context.request.execution.sandbox != Sandbox::Off
+    let is_confined = context.request.execution.confines()
         && (context.request.workflow.setup.is_some() || hook_tools::installer(repo)?.is_some());
     let origin = if is_confined && made == Made::ByGit { Origin::of_worktree(context, repo)? } else { Origin::Changed };
     let tracker = context.track(repo.clone())?;
@@ -145,14 +144,14 @@ fn copy_and_run(
         if let Some(failure) = confined.run(context, command, Options::default())?.failure(setup) {
             let message = format!("[workflow] setup failed in {}: {failure}", repo.root().display());
             let mut hint = "fix the command or what it needs, then resume the run".to_owned();
-            if context.request.execution.sandbox != Sandbox::Off {
+            if context.request.execution.confines() {
                 let note = if origin == Origin::UntouchedBase { hosts::CONFINED_BASE } else { WITHOUT_CREDENTIALS };
                 hint = format!("{hint}. {note}");
             }
             return Err(Failure { message, ..failure }.with_hint(hint));
         }
     }
-    if origin == Origin::UntouchedBase && context.request.execution.sandbox != Sandbox::Off {
+    if origin == Origin::UntouchedBase && context.request.execution.confines() {
         hook_tools::fetch(context, repo)?;
     }
     Ok(())
