@@ -17,7 +17,8 @@ pub const LAND: &str = "land";
 /// The action that merges a change which was kept apart. It may send a conflict to an agent too.
 pub const ADOPT: &str = "git_adopt";
 /// The actions that deliver or rebase a branch, which a step with `isolation: worktree` must not do with its own.
-pub const BARRED_IN_ISOLATION: [&str; 6] = [LAND, "git_merge", "git_push", "git_rebase", "pr_prepare", "pr_wait"];
+pub const BARRED_IN_ISOLATION: [&str; 7] =
+    [LAND, "git_merge", "git_push", "git_rebase", "pr_prepare", "pr_wait", "pr_failure_handoff"];
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct FrozenJob {

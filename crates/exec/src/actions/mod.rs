@@ -71,6 +71,7 @@ pub fn all() -> &'static [ActionDef] {
         git::PR_PREPARE,
         git::PR_OPEN,
         git::PR_PROMOTE,
+        git::PR_HANDOFF,
         git::PR_WAIT,
         git::PR_COMMENT,
         git::ISSUE_GET,
@@ -83,7 +84,7 @@ pub fn find(name: &str) -> Option<&'static ActionDef> {
 
 /// Whether the action with this name takes work beyond its worktree: to the base branch, the remote or a task's review.
 pub fn leaves_worktree(name: &str) -> bool {
-    [git::MERGE, git::LAND, git::PUSH, git::PR_OPEN, git::PR_PROMOTE, git::PR_WAIT, git::PR_COMMENT]
+    [git::MERGE, git::LAND, git::PUSH, git::PR_OPEN, git::PR_PROMOTE, git::PR_HANDOFF, git::PR_WAIT, git::PR_COMMENT]
         .iter()
         .any(|action| action.info.name == name)
 }

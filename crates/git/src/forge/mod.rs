@@ -25,6 +25,7 @@ pub use self::error::{ForgeError, ForgeResult};
 pub use self::http::Answers;
 pub use self::locate::Project;
 pub use self::model::*;
+pub use self::pulls::NewPullRequest;
 pub use self::text::{closing_line, quiet};
 use crate::Repo;
 

@@ -82,6 +82,16 @@ impl From<Pull> for PullRequest {
     }
 }
 
+/// A pull request to open, from the branch `head`.
+#[derive(Debug, Clone, Copy)]
+pub struct NewPullRequest<'a> {
+    pub head: &'a str,
+    pub base: &'a str,
+    pub title: &'a str,
+    pub body: &'a str,
+    pub is_draft: bool,
+}
+
 impl Forge {
     /// Fails unless `gh` is there, is logged in, and can read the project's pull requests.
     pub(crate) fn require_access(&self) -> ForgeResult<()> {
@@ -123,8 +133,9 @@ impl Forge {
         Ok((full_name.split('/').next().unwrap_or_default().into(), full_name))
     }
 
-    pub fn open_pull_request(&self, head: &str, base: &str, title: &str, body: &str) -> ForgeResult<PullRequest> {
-        let mut new = json!({"head": head, "base": base, "title": title, "body": body});
+    pub fn open_pull_request(&self, wanted: NewPullRequest) -> ForgeResult<PullRequest> {
+        let NewPullRequest { head, base, title, body, is_draft } = wanted;
+        let mut new = json!({"head": head, "base": base, "title": title, "body": body, "draft": is_draft});
         if self.source != self.project {
             let (owner, full_name) = self.present_source()?;
             // The name is needed where one organisation has both projects.

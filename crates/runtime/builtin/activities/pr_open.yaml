@@ -29,3 +29,5 @@ spec:
       pr_reused: {type: boolean}
       pr_number: {type: string}
       pr_url: {type: string}
+      base: {type: string}
+      head: {type: string}

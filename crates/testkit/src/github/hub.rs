@@ -115,7 +115,7 @@ impl Item {
             "number": self.number, "url": self.url(), "state": self.state(), "title": self.title, "body": self.body,
             "labels": self.labels, "comments": self.comments, "source": pull.source, "headRefName": pull.head,
             "headRefOid": pull.head_sha, "baseRefName": pull.base, "lineComments": pull.line_comments,
-            "isQueued": pull.is_queued, "merge": pull.merge,
+            "isQueued": pull.is_queued, "isDraft": pull.is_draft, "merge": pull.merge,
         })
     }
 }

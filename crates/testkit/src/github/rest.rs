@@ -147,7 +147,7 @@ impl Hub {
             (Some(head), Some(base)) if head != base && text("body").chars().count() <= 65_536 => {}
             _ => return invalid(&format!("No commits between {} and {head}", text("base"))),
         }
-        let pull = Some(Pull { source, head, base: text("base"), ..Pull::default() });
+        let pull = Some(Pull { source, head, base: text("base"), is_draft: new["draft"] == true, ..Pull::default() });
         let (title, body, author) = (text("title"), text("body"), VIEWER.into());
         let number = self.add(Item { repository: repository.into(), title, body, author, pull, ..Item::default() });
         self.follow_pushes();

@@ -1,6 +1,7 @@
 //! From an issue to a merged pull request, through the real `gh` and the stand-in for GitHub.
 
 mod checks;
+mod handoff;
 mod merging;
 mod polling;
 mod rounds;

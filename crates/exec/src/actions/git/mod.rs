@@ -4,6 +4,7 @@ mod adopt;
 mod commit;
 pub(super) mod delivery;
 mod forge;
+mod handoff;
 mod land;
 mod merge;
 mod pull_request;
@@ -41,6 +42,7 @@ pub const PUSH: ActionDef = action("git_push", false, Files::Delivers, push::run
 pub const PR_PREPARE: ActionDef = action("pr_prepare", false, Files::Moves, rebase::prepare);
 pub const PR_OPEN: ActionDef = action("pr_open", false, Files::Untouched, pull_request::open);
 pub const PR_PROMOTE: ActionDef = action("pr_promote", false, Files::Untouched, pull_request::promote);
+pub const PR_HANDOFF: ActionDef = action("pr_failure_handoff", false, Files::Delivers, handoff::run);
 pub const PR_WAIT: ActionDef = action("pr_wait", true, Files::Delivers, forge::wait::run);
 pub const PR_COMMENT: ActionDef = action("pr_comment", false, Files::Untouched, forge::comment::run);
 pub const ISSUE_GET: ActionDef = action("issue_get", false, Files::Untouched, forge::issue::run);

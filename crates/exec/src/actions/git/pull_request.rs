@@ -1,7 +1,7 @@
 //! `pr_open` opens a pull request, and `pr_promote` hands its tasks over for review.
 
 use rondo_git::Repo;
-use rondo_git::forge::closing_line;
+use rondo_git::forge::{NewPullRequest, closing_line};
 use rondo_machine::{Code, Ending, Failure};
 use rondo_spec::task::{Status, Task};
 use serde::Deserialize;
@@ -12,7 +12,7 @@ use super::{Base, given, tasks, working_tree};
 use crate::{Context, actions};
 
 /// GitHub refuses longer ones, in characters.
-const TITLE_LIMIT: usize = 256;
+pub const TITLE_LIMIT: usize = 256;
 pub const BODY_LIMIT: usize = 65_536;
 
 #[derive(Default, Deserialize)]
@@ -70,7 +70,14 @@ pub fn open(context: &Context, _: &Value) -> Result<Ending, Failure> {
             }
             let body = input.body.unwrap_or_else(|| describe(&tasks, &context.request.run_id));
             let body = fit(&body, BODY_LIMIT - receipt.chars().count()) + &receipt;
-            forge.open_pull_request(&head, &base, &fit(&title, TITLE_LIMIT), &body)?
+            let title = fit(&title, TITLE_LIMIT);
+            forge.open_pull_request(NewPullRequest {
+                head: &head,
+                base: &base,
+                title: &title,
+                body: &body,
+                is_draft: false,
+            })?
         }
     };
     tell_of(context, &repo, &forge, &pull)?;
@@ -83,6 +90,8 @@ pub fn open(context: &Context, _: &Value) -> Result<Ending, Failure> {
         "pr_reused": reused,
         "pr_number": number.to_string(),
         "pr_url": url,
+        "base": base,
+        "head": head,
     }))
 }
 
@@ -99,7 +108,7 @@ fn refuse_landed_base(repo: &Repo, remote: &str, base: &str, landing: &str) -> R
     Ok(())
 }
 
-fn describe(tasks: &[Task], run_id: &str) -> String {
+pub fn describe(tasks: &[Task], run_id: &str) -> String {
     let mut parts = Vec::new();
     for task in tasks {
         parts.push(format!("## {}", tasks::subject_of(task)));
