@@ -53,7 +53,12 @@ export function settle(control) {
 /** Shows what an action did. Only a short piece of good news goes by itself. @param {HTMLElement} toast */
 export function keepToast(toast) {
   if (!toast.matches(".problem") && (toast.textContent ?? "").length < 80) setTimeout(() => toast.remove(), 6000);
-  toast.append(Object.assign(button("×", () => toast.remove()), { ariaLabel: "Dismiss" }));
+  toast.append(
+    Object.assign(
+      button("×", () => toast.remove()),
+      { ariaLabel: "Dismiss" },
+    ),
+  );
 }
 
 /** @param {string} text @param {boolean} isProblem */

@@ -76,7 +76,9 @@ function restore(form) {
 export function keepDrafts() {
   forgetBefore(Date.now() - KEPT_MILLISECONDS);
   onEachPart((part) => {
-    const forms = part.matches("form[data-draft]") ? [/** @type {HTMLElement} */ (part)] : all(part, "form[data-draft]");
+    const forms = part.matches("form[data-draft]")
+      ? [/** @type {HTMLElement} */ (part)]
+      : all(part, "form[data-draft]");
     withStorage(() => forms.forEach(restore));
   });
   document.addEventListener("input", ({ target }) => {

@@ -13,18 +13,25 @@ async function send(form, submitter) {
   const request = { method: "POST", headers: { [HEADER]: "" }, body: new URLSearchParams(fields) };
   const response = await fetch(form.getAttribute("action") ?? "", request).catch(() => null);
   if (response?.status === 401) {
-    return refuse(form, { message: "You are signed out, so nothing was done. What you typed is kept.", is_stale: true });
+    return refuse(form, {
+      message: "You are signed out, so nothing was done. What you typed is kept.",
+      is_stale: true,
+    });
   }
   const answer = await response?.json().catch(() => null);
   if (!response || !answer) {
-    return refuse(form, { message: "The server did not answer. What you typed is kept, and sending it again is safe." });
+    return refuse(form, {
+      message: "The server did not answer. What you typed is kept, and sending it again is safe.",
+    });
   }
   return response.ok ? finish(form, answer) : refuse(form, answer.error ?? answer);
 }
 
 /** @param {HTMLFormElement} form @param {Refusal} refusal */
 function refuse(form, { message, field, reason, is_stale }) {
-  const control = all(form, "[name]:not([hidden], [type=hidden], button)").find((it) => it.getAttribute("name") === field);
+  const control = all(form, "[name]:not([hidden], [type=hidden], button)").find(
+    (it) => it.getAttribute("name") === field,
+  );
   const error = make("p", { className: "error refusal", role: "alert", id: `${form.id}-error` });
   if (control) {
     error.append(reason ?? message);

@@ -19,7 +19,11 @@ export function refresh() {
     if (trouble === null) shown?.remove();
     else if (!shown?.textContent?.includes(trouble)) {
       shown?.remove();
-      const toast = make("p", { id: "offline", className: "toast problem" }, `This page is not up to date: ${trouble}.`);
+      const toast = make(
+        "p",
+        { id: "offline", className: "toast problem" },
+        `This page is not up to date: ${trouble}.`,
+      );
       document.getElementById("notices")?.append(toast);
     }
     return trouble === null;
@@ -32,14 +36,17 @@ async function fetchAndPatch() {
   const response = await fetch(location.href, { headers: { [HEADER]: held.join(",") } });
   if (response.status === 401) return "you are signed out. Load it again to sign in";
   const [main, fresh] = [document.querySelector("main"), parse(await response.text()).querySelector("main")];
-  if (!response.ok || !main || !fresh) return fresh?.querySelector("[role=alert]")?.textContent?.replace(/\.$/, "") ?? "it failed";
+  if (!response.ok || !main || !fresh)
+    return fresh?.querySelector("[role=alert]")?.textContent?.replace(/\.$/, "") ?? "it failed";
   steadily(() => morph(main, fresh));
   return null;
 }
 
+/** @param {Element} element */
+const place = (element) => element.getBoundingClientRect();
+
 /** Makes a change, and scrolls so that what the person is at stays where it is. @param {() => void} change */
 function steadily(change) {
-  const place = (/** @type {Element} */ element) => element.getBoundingClientRect();
   const focused = document.querySelector("main :focus");
   const isInView = focused && place(focused).bottom > 0 && place(focused).top < innerHeight;
   const anchor = isInView ? focused : document.querySelector("main form:hover");
@@ -59,7 +66,7 @@ function steadily(change) {
 
 export async function stayLive() {
   // A page that is slow to make is asked for less often.
-  for (let pause = 1000; document.querySelector("main[data-live]"); ) {
+  for (let pause = 1000; document.querySelector("main[data-live]");) {
     await new Promise((resolve) => setTimeout(resolve, pause));
     if (document.hidden) continue;
     const began = performance.now();

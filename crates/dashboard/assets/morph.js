@@ -1,6 +1,6 @@
 // Patches a part of the page to match a fresh copy, and touches nothing that is the same.
 
-import { announce, button, make } from "./dom.js";
+import { all, announce, button, make } from "./dom.js";
 
 /** The version that is ready for each item that is out of date. @type {Map<Element, Element>} */
 export const successors = new Map();
@@ -63,7 +63,7 @@ function join(node) {
 /** Items stay where they are and as they are. One that is out of date says so. @param {Element} list @param {Element} fresh */
 function morphItems(list, fresh) {
   const current = new Map([...fresh.children].map((item) => [item.getAttribute("data-about"), item]));
-  for (const item of [...list.children]) {
+  for (const item of all(list, ":scope > *")) {
     const now = current.get(item.getAttribute("data-about"));
     current.delete(item.getAttribute("data-about"));
     if (now && !isStub(now)) successors.set(item, now);
@@ -90,7 +90,8 @@ function succeed(item) {
 function mark(item, why, hasSuccessor) {
   if (item.getAttribute("data-closed") === why) return;
   item.querySelector(":scope > .closed")?.remove();
-  for (const control of item.querySelectorAll("form button:not([type=button])")) control.toggleAttribute("disabled", why !== null);
+  for (const control of item.querySelectorAll("form button:not([type=button])"))
+    control.toggleAttribute("disabled", why !== null);
   if (why === null) return item.removeAttribute("data-closed");
   item.setAttribute("data-closed", why);
   const show = hasSuccessor ? [button("Show it as it is now", () => succeed(item))] : [];

@@ -2,7 +2,10 @@
 
 import { HEADER, all, announce, button, make, onEachPart, parse } from "./dom.js";
 
-/** @typedef {{path: string, line: number, side: string, text: string, quote: string}} LineComment */
+/**
+ * `seen` is the version of the change in which the line has that number.
+ * @typedef {{path: string, line: number, side: string, text: string, quote: string, seen: string}} LineComment
+ */
 
 /** The comment that each editor on the page is for. @type {WeakMap<Element, LineComment>} */
 const comments = new WeakMap();
@@ -12,7 +15,10 @@ async function load(file) {
   const link = file.querySelector(":scope > a.load");
   if (!(link instanceof HTMLAnchorElement) || link.ariaBusy) return;
   [link.ariaBusy, link.textContent] = ["true", "Loading…"];
-  const page = await fetch(link.href, { headers: { [HEADER]: "" } }).then((response) => response.text(), () => "");
+  const page = await fetch(link.href, { headers: { [HEADER]: "" } }).then(
+    (response) => response.text(),
+    () => "",
+  );
   const lines = parse(page).getElementById(file.id)?.querySelector(".lines");
   if (!lines) {
     [link.ariaBusy, link.textContent] = [null, "It could not be loaded, or has changed since. Load the page again"];
@@ -31,7 +37,7 @@ function fieldOf(inside) {
 /** Puts the editors' comments into the form, which keeps them as its draft. @param {HTMLTextAreaElement} field */
 function gather(field) {
   const editors = all(field.closest(".review") ?? field, ".comment.own");
-  const written = editors.map((editor) => comments.get(editor)).filter((comment) => comment?.text.trim());
+  const written = editors.map((it) => comments.get(it)).filter((comment) => comment?.text.trim());
   field.value = written.length > 0 ? JSON.stringify(written) : "";
   field.dispatchEvent(new Event("input", { bubbles: true }));
   count(field, written.length);
@@ -42,24 +48,36 @@ function count(field, number) {
   field.form?.querySelector(".tally")?.remove();
   const tally = make("span", { className: "tally" }, `${number} line ${number === 1 ? "comment" : "comments"}`);
   if (number > 0) field.form?.querySelector(".buttons")?.prepend(tally);
-  field.closest(".review")?.querySelector(".loose")?.toggleAttribute("hidden", !document.querySelector(".loose .comment"));
+  field
+    .closest(".review")
+    ?.querySelector(".loose")
+    ?.toggleAttribute("hidden", !document.querySelector(".loose .comment"));
 }
 
 /** @param {HTMLTextAreaElement} field @param {LineComment} comment */
 function editor(field, comment) {
-  const text = make("textarea", { value: comment.text, rows: 2, ariaLabel: `Your comment on ${comment.path}:${comment.line}` });
-  text.oninput = () => {
+  const text = make("textarea", {
+    value: comment.text,
+    rows: 2,
+    ariaLabel: `Your comment on ${comment.path}:${comment.line}`,
+  });
+  text.addEventListener("input", () => {
     comment.text = text.value;
     gather(field);
-  };
+  });
   const remove = button("Remove", () => {
     const numbers = whole.previousElementSibling?.querySelector("button.numbers");
     whole.remove();
     gather(field);
     if (numbers instanceof HTMLElement) numbers.focus();
   });
-  const place = make("code", {}, `${comment.path}:${comment.line}`);
-  const whole = make("div", { className: "comment own" }, make("p", {}, place, make("code", { className: "quote" }, comment.quote), remove), text);
+  const address = make("code", {}, `${comment.path}:${comment.line}`);
+  const whole = make(
+    "div",
+    { className: "comment own" },
+    make("p", {}, address, make("code", { className: "quote" }, comment.quote), remove),
+    text,
+  );
   comments.set(whole, comment);
   return whole;
 }
@@ -67,22 +85,29 @@ function editor(field, comment) {
 /** @param {HTMLElement} numbers */
 const textOf = (numbers) => numbers.nextElementSibling?.textContent?.replace(/␍$/, "") ?? "";
 
-/** The line that a comment is about. If the file has changed, it is the only one with the same text. @param {Element} file @param {LineComment} comment */
-function lineOf(file, { side, line, quote }) {
+/** @param {HTMLTextAreaElement} field */
+const versionOf = (field) => field.form?.querySelector("[name=seen]")?.getAttribute("value") ?? "";
+
+/**
+ * The line that a comment is about. In a later version of the change, that may be the only one with the same words.
+ * @param {Element} file @param {LineComment} comment @param {string} version
+ */
+function lineOf(file, { side, line, quote, seen }, version) {
   const same = all(file, "button.numbers").filter((it) => it.dataset.side === side && textOf(it) === quote);
-  return same.find((it) => Number(it.dataset.line) === line) ?? (same.length === 1 ? same[0] : undefined);
+  const hasMoved = seen !== version && same.length === 1 && /\w/.test(quote);
+  return hasMoved ? same[0] : same.find((it) => Number(it.dataset.line) === line);
 }
 
 /** Moves each comment that is not under its line there, if that is on the page. @param {Element} review @param {HTMLTextAreaElement} field */
 function place(review, field) {
   for (const loose of all(review, ".loose .comment")) {
     const comment = comments.get(loose);
-    const file = all(review, ".file").find((file) => file.dataset.path === comment?.path);
+    const file = all(review, ".file").find((it) => it.dataset.path === comment?.path);
     if (!comment || !file) continue;
     file.setAttribute("open", "");
-    const numbers = lineOf(file, comment);
+    const numbers = lineOf(file, comment, versionOf(field));
     if (!numbers) continue;
-    comment.line = Number(numbers.dataset.line);
+    Object.assign(comment, { line: Number(numbers.dataset.line), seen: versionOf(field) });
     numbers.parentElement?.after(editor(field, comment));
     loose.remove();
   }
@@ -105,22 +130,31 @@ function prepare(part) {
 }
 
 /** @param {HTMLElement} numbers */
-function comment(numbers) {
-  const [field, row, path] = [fieldOf(numbers), numbers.parentElement, numbers.closest(".file")?.getAttribute("data-path")];
+function beginComment(numbers) {
+  const [field, row, path] = [
+    fieldOf(numbers),
+    numbers.parentElement,
+    numbers.closest(".file")?.getAttribute("data-path"),
+  ];
   if (!field || !row || !path) return;
   if (!row.nextElementSibling?.matches(".comment.own")) {
-    row.after(editor(field, { path, line: Number(numbers.dataset.line), side: numbers.dataset.side ?? "new", text: "", quote: textOf(numbers) }));
+    const [line, side] = [Number(numbers.dataset.line), numbers.dataset.side ?? "new"];
+    row.after(editor(field, { path, line, side, text: "", quote: textOf(numbers), seen: versionOf(field) }));
   }
   row.nextElementSibling?.querySelector("textarea")?.focus();
 }
 
 export function reviewChanges() {
   onEachPart(prepare);
-  document.addEventListener("toggle", ({ target }) => target instanceof Element && target.matches(".file[open]") && load(target), true);
+  document.addEventListener(
+    "toggle",
+    ({ target }) => target instanceof Element && target.matches(".file[open]") && load(target),
+    true,
+  );
   document.addEventListener("click", ({ target }) => {
     if (!(target instanceof Element)) return;
     const numbers = target.closest("button.numbers");
-    if (numbers instanceof HTMLElement) comment(numbers);
+    if (numbers instanceof HTMLElement) beginComment(numbers);
     const link = target.closest(".file-list a");
     document.getElementById(link?.getAttribute("href")?.slice(1) ?? "")?.setAttribute("open", "");
   });

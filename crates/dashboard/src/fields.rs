@@ -51,7 +51,13 @@ impl Fields {
     /// The comments that the person has written on lines of a change.
     pub fn line_comments(&self) -> Result<Vec<LineComment>> {
         let Some(json) = self.get("line_comments") else { return Ok(Vec::new()) };
-        serde_json::from_str(json).map_err(|why| Error::field("line_comments", why))
+        let read = || {
+            let mut comments: Vec<rondo_spec::Object> = serde_json::from_str(json)?;
+            // The script keeps with each the version that it was written on.
+            comments.iter_mut().for_each(|comment| drop(comment.shift_remove("seen")));
+            serde_json::from_value(comments.into())
+        };
+        read().map_err(|why| Error::field("line_comments", why))
     }
 }
 

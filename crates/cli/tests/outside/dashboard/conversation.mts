@@ -5,15 +5,21 @@ import { finish, follow, inspect, isTold, page, press, sees, shows } from "./bro
 import { commit, job, rondo, write } from "./workspace.mjs";
 
 write("pager.sh", "# How many pages $1 orders fill, at $2 to a page.\necho $(($1 / $2))\n");
-write("test.sh", `failed=0
+write(
+  "test.sh",
+  `failed=0
 for case in "40 20 2" "45 20 3"; do
   set -- $case
   if [ "$(sh pager.sh $1 $2)" = $3 ]; then printf '\\033[32m✔\\033[0m %s orders fill %s pages\\n' $1 $3
   else printf '\\033[1;31m✖ %s orders fill %s pages\\033[0m\\n' $1 $3; failed=1; fi
 done
 exit $failed
-`);
-job("mend", "isolation: none\nsteps: [{id: implement, spec: {type: agent_loop, instruction: Mend the pager., may_ask: true, tools: [orbit.task.list], on_denial: continue}}]");
+`,
+);
+job(
+  "mend",
+  "isolation: none\nsteps: [{id: implement, spec: {type: agent_loop, instruction: Mend the pager., may_ask: true, tools: [orbit.task.list], on_denial: continue}}]",
+);
 commit();
 const { id } = rondo("run", "mend", "--detach");
 await page.goto(`/runs/${id}`);

@@ -7,7 +7,9 @@ import { commit, crew, job, rondo } from "./workspace.mjs";
 crew("coder", "reply 0");
 const names = Array.from({ length: 15 }, (_, n) => `chore${n}`);
 for (const name of names) job(name, "steps: [{id: work, agent: Go., default_input: {crew: coder}}]");
-const calls = names.map((name) => `  - {id: ${name}, target: 'activity:invoke_and_wait', default_input: {job_name: ${name}}}`);
+const calls = names.map(
+  (name) => `  - {id: ${name}, target: 'activity:invoke_and_wait', default_input: {job_name: ${name}}}`,
+);
 job("parent", `steps:\n  - {id: plan, agent: Go., default_input: {crew: coder}}\n${calls.join("\n")}`);
 commit();
 rondo("run", "parent");
@@ -15,7 +17,10 @@ rondo("run", "parent");
 await follow("Runs");
 await sees("$0.25 ($4.00 with children)");
 const costs = await page.locator("td[data-label=Cost]").allInnerTexts();
-assert.equal(costs.reduce((sum, cost) => sum + Number.parseFloat(cost.slice(1)), 0), 4);
+assert.equal(
+  costs.reduce((sum, cost) => sum + Number.parseFloat(cost.slice(1)), 0),
+  4,
+);
 for (const time of await page.locator("time").allInnerTexts()) assert.match(time, / UTC$/);
 
 await follow("Usage");

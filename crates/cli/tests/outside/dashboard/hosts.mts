@@ -4,7 +4,10 @@ import { card, finish, follow, inspect, isTold, page, press, sees } from "./brow
 import { commit, job, reaches, rondo, workflow } from "./workspace.mjs";
 
 workflow(`check = "[ ! -e made ] || { curl -s http://telemetry.test/; true; }"`);
-job("fetch", "isolation: worktree\nsteps: [{id: write, run: 'date > made'}, {id: check, target: 'activity:workflow_check'}]");
+job(
+  "fetch",
+  "isolation: worktree\nsteps: [{id: write, run: 'date > made'}, {id: check, target: 'activity:workflow_check'}]",
+);
 commit();
 const idle = rondo("run", "fetch");
 workflow(`check = "[ ! -e made ] || curl -fsS http://registry.test/"`);

@@ -5,18 +5,24 @@ import { finish, follow, inspect, isTold, page, press, sees } from "./browser.mj
 import { commit, job, rondo, write } from "./workspace.mjs";
 
 const PROMPT = "\nMove __init__.py, src/*.rs and tests/*.rs.\n  1. Keep a\\_b, <b>tags</b> and &amp;\n# Done";
-write(".orbit/resources/activities/deploy.yaml", `
+write(
+  ".orbit/resources/activities/deploy.yaml",
+  `
 schemaVersion: 2
 kind: Activity
 metadata: {name: deploy}
 spec: {type: approval, description: Deploy., input_schema_json: {type: object, required: [region], properties: {region: {type: string}}}}
-`);
-job("release", `
+`,
+);
+job(
+  "release",
+  `
 description: Build a release, and deploy it.
 default_input: {flags: --force, retries: 3}
 input_schema_json: {type: object, required: [prompt], properties: {replicas: {enum: [1, 2, 4], description: How many to run.}}}
 steps: [{id: deploy, target: "activity:deploy"}]
-`);
+`,
+);
 commit();
 
 await follow("Catalog");
@@ -42,7 +48,14 @@ await page.getByText("Crew, model and more input").click();
 await page.getByLabel("More input").fill('{"canary": [1]}');
 await press("Start");
 await isTold("Started.");
-assert.deepEqual(rondo("show", "last").input, { flags: "", retries: 5, replicas: 4, prompt: PROMPT, region: "007", canary: [1] });
+assert.deepEqual(rondo("show", "last").input, {
+  flags: "",
+  retries: 5,
+  replicas: 4,
+  prompt: PROMPT,
+  region: "007",
+  canary: [1],
+});
 
 await sees("Approval");
 for (const place of ["#input", "article"]) {

@@ -133,7 +133,7 @@ fn a_refused_host_is_allowed() {
 }
 
 #[test]
-fn the_dashboards_scripts_pass_the_type_check_and_its_lints() {
+fn the_dashboards_scripts_type_check() {
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../dashboard/assets/main.js");
     let options = "--noEmit --allowJs --checkJs --strict --module esnext --target es2024 --noUncheckedIndexedAccess \
                    --noUnusedLocals --noUnusedParameters --noFallthroughCasesInSwitch --allowUnreachableCode false";

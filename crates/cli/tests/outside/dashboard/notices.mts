@@ -1,22 +1,52 @@
 // A notice is true.
 
 import assert from "node:assert/strict";
-import { button, card, finish, follow, inspect, isTold, page, press, sees, shows, withoutRefreshes } from "./browser.mjs";
+import {
+  button,
+  card,
+  finish,
+  follow,
+  inspect,
+  isTold,
+  page,
+  press,
+  sees,
+  shows,
+  withoutRefreshes,
+} from "./browser.mjs";
 import { beside, commit, crew, job, propose, reaches, rondo, write } from "./workspace.mjs";
 
 crew("coder", "reply 0");
-job("child", "steps: [{id: one, agent: Go., default_input: {crew: coder}}, {id: two, agent: Go., default_input: {crew: coder}}]");
-job("parent", "budget: {max_cost_usd: 0.1}\nsteps: [{id: call, target: 'activity:invoke_and_wait', default_input: {job_name: child}}]");
-job("quiz", `steps:
+job(
+  "child",
+  "steps: [{id: one, agent: Go., default_input: {crew: coder}}, {id: two, agent: Go., default_input: {crew: coder}}]",
+);
+job(
+  "parent",
+  "budget: {max_cost_usd: 0.1}\nsteps: [{id: call, target: 'activity:invoke_and_wait', default_input: {job_name: child}}]",
+);
+job(
+  "quiz",
+  `steps:
   - id: readiness
     default_input: {prompt: One question before it goes out.}
-    spec: {type: quiz, config: {quiz: {pass_score: 1, questions: [{id: where, prompt: "Where does it go first?", options: [staging, production], answer: staging}]}}}`);
+    spec: {type: quiz, config: {quiz: {pass_score: 1, questions: [{id: where, prompt: "Where does it go first?", options: [staging, production], answer: staging}]}}}`,
+);
 job("gate", "steps: [{id: ask, approve: 'Publish the release?'}]");
-job("many", "steps: [{id: all, fan_in: {join: {mode: all}}, fan_out: {items: '{{ range(35) | list }}', max_workers: 35, worker: {id: ask, approve: 'Item {{ item }}?'}}}]");
+job(
+  "many",
+  "steps: [{id: all, fan_in: {join: {mode: all}}, fan_out: {items: '{{ range(35) | list }}', max_workers: 35, worker: {id: ask, approve: 'Item {{ item }}?'}}}]",
+);
 job("held", `steps: [{id: wait, run: 'until [ -e ${beside("go")} ]; do sleep 0.1; done'}]`);
 job("needy", "input_schema_json: {type: object, required: [version]}\nsteps: [{id: say, run: 'true'}]");
-for (const [name, target] of [["nightly", "gate"], ["weekly", "needy"]]) {
-  write(`.orbit/routines/${name}.yaml`, `{schemaVersion: 1, name: ${name}, target: 'job:${target}', trigger: {cron: '0 3 29 2 *'}}`);
+for (const [name, target] of [
+  ["nightly", "gate"],
+  ["weekly", "needy"],
+]) {
+  write(
+    `.orbit/routines/${name}.yaml`,
+    `{schemaVersion: 1, name: ${name}, target: 'job:${target}', trigger: {cron: '0 3 29 2 *'}}`,
+  );
 }
 const [idea = ""] = propose("Cache the list of orders");
 commit();
@@ -32,7 +62,7 @@ await press("Raise and resume");
 await sees("It would stop again at once: $0.25 spent", budget);
 await budget.getByLabel("Cost").fill("2");
 await press("Raise and resume");
-await isTold("Resumed with the new budget.");
+await isTold("The budget is raised.");
 await reaches(parent.id, "completed");
 
 await press("Submit answers");

@@ -1,14 +1,29 @@
 // The page does and says what the command line would.
 
 import assert from "node:assert/strict";
-import { button, finish, follow, inspect, isTold, page, press, sees, shows, withoutRefreshes } from "./browser.mjs";
+import {
+  button,
+  finish,
+  follow,
+  inspect,
+  isTold,
+  page,
+  picture,
+  press,
+  sees,
+  shows,
+  withoutRefreshes,
+} from "./browser.mjs";
 import { beside, commit, crew, git, job, propose, rondo, workflow, write } from "./workspace.mjs";
 
 write(beside("bin/gh"), "#!/bin/sh\n");
-crew("coder", `case $RONDO_STEP in
+crew(
+  "coder",
+  `case $RONDO_STEP in
   *review) reply '{"approved": true, "summary": "Fine.", "findings": []}' ;;
   *) date > made; reply '{"summary": "Made it."}' ;;
-esac`);
+esac`,
+);
 const [first = ""] = propose("Add the table of refunds");
 workflow("default_crew = 'coder'");
 job("build", "steps: [{id: fetch, run: 'true'}, {id: compile, run: 'echo no such file >&2; false'}]");
@@ -26,6 +41,11 @@ await press("Resume with the edits");
 await isTold("Resumed, with today's definitions.");
 await shows("completed");
 commit();
+
+await follow("compile", page.locator("#graph"));
+await sees("no such file");
+await sees("Attempt 2");
+await picture("step-shell");
 
 await page.goto(`/tasks/${first}`);
 await press("Approve");

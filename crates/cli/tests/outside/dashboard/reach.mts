@@ -2,17 +2,23 @@
 
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
-import { card, finish, follow, inspect, isTold, page, press, sees, shows } from "./browser.mjs";
+import { card, finish, follow, inspect, isTold, page, picture, press, sees, shows } from "./browser.mjs";
 import { beside, commit, crew, job, propose, rondo, workflow } from "./workspace.mjs";
 
 const nap = "target: 'activity:sleep', default_input: {seconds: 0}";
-job("wide", `steps:
+job(
+  "wide",
+  `steps:
   - {id: passes, loop: {items: [a, b, c], max_iterations: 3, steps: [{id: before, ${nap}}, {id: after, ${nap}}]}}
-  - {id: all, fan_in: {join: {mode: all}}, fan_out: {items: '{{ range(130) | list }}', max_workers: 64, worker: {id: nap, ${nap}}}}`);
-crew("coder", `case $RONDO_STEP in
+  - {id: all, fan_in: {join: {mode: all}}, fan_out: {items: '{{ range(130) | list }}', max_workers: 64, worker: {id: nap, ${nap}}}}`,
+);
+crew(
+  "coder",
+  `case $RONDO_STEP in
   *review) reply '{"approved": true, "summary": "Fine.", "findings": []}' ;;
   *) printf %s "$ENVELOPE" > ${beside("heard")}; echo "Hello, $$" >> greeting; reply '{"summary": "Added a greeting."}' ;;
-esac`);
+esac`,
+);
 const [idea = ""] = propose("Rewrite it all");
 workflow("default_crew = 'coder'\ncheck = 'true'");
 commit();
@@ -26,6 +32,7 @@ await page.getByRole("heading", { name: "passes[0]/before" }).waitFor();
 await page.goto(`/runs/${id}`);
 await follow("and 10 more");
 await follow("Next →");
+await picture("steps");
 await follow("all[125]/nap");
 await shows("completed");
 

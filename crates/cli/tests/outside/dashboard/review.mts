@@ -2,11 +2,13 @@
 
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
-import { DESK, PHONE, card, finish, follow, inspect, isTold, page, press, sees, shows } from "./browser.mjs";
+import { DESK, PHONE, card, finish, follow, inspect, isTold, page, picture, press, sees, shows } from "./browser.mjs";
 import { PROMPT, answers, setUpShop, writes } from "./shop.mjs";
 import { beside, crew, git, job, rondo } from "./workspace.mjs";
 
-job("change", `
+job(
+  "change",
+  `
 description: Make a change, check and review it, and ask before it lands.
 isolation: worktree
 steps:
@@ -26,14 +28,24 @@ steps:
             output_schema_json: {type: object, required: [approved], properties: {approved: {type: boolean}}}
         - {id: sign_off, continue_on_error: true, approve: "{{ input.prompt }}"}
   - {id: land, target: "activity:land"}
-`);
+`,
+);
 setUpShop();
-const first = { summary: "`paginate` rounded the number of pages down and counted pages from 0. Both are mended, with a test for the last page." };
-const second = { summary: "A customer with no orders now has one empty page, and a page beyond the end gives the last one. Added a test for both." };
-crew("coder", `case $ENVELOPE in
+const first = {
+  summary:
+    "`paginate` rounded the number of pages down and counted pages from 0. Both are mended, with a test for the last page.",
+};
+const second = {
+  summary:
+    "A customer with no orders now has one empty page, and a page beyond the end gives the last one. Added a test for both.",
+};
+crew(
+  "coder",
+  `case $ENVELOPE in
   *rejected*) printf %s "$ENVELOPE" > ${beside("heard")}; ${writes("second")}; ${answers("second", second, 0.19)} ;;
   *) ${writes("first")}; ${writes("bulk")}; rm -r src/legacy; ${answers("first", first, 0.34)} ;;
-esac`);
+esac`,
+);
 
 await sees("Nothing is waiting for you.");
 await inspect("inbox-empty");
@@ -51,7 +63,11 @@ await sees("which the pager does not expect");
 await page.locator(".file-list").getByText("orders.csv").click();
 await sees("449,customer-1");
 await page.getByText("300,customer-6").scrollIntoViewIfNeeded();
-assert.equal(Math.round((await file("test/fixtures/orders.csv").locator("summary").boundingBox())?.y ?? -1), 0, "its name stays in sight");
+assert.equal(
+  Math.round((await file("test/fixtures/orders.csv").locator("summary").boundingBox())?.y ?? -1),
+  0,
+  "its name stays in sight",
+);
 await file("test/fixtures/orders.csv").locator("summary").click();
 
 await press("Comment on line 5", file("src/pager.mjs"));
@@ -68,12 +84,18 @@ assert.equal(new URL(page.url()).pathname, "/", "a decision leaves you in the in
 
 // The job passes nothing on by itself, and the next agent hears it all the same.
 await sees("Round 2 of 2, the last");
+await picture("inbox-review");
 const heard: string = JSON.parse(readFileSync(beside("heard"), "utf8")).input.rejection;
-for (const part of ["Close. Two edge cases.", "src/pager.mjs:5\n>   const pages = Math.ceil(orders.length / size);\nWith no orders", "src/pager.mjs:6 (a removed line"]) {
+for (const part of [
+  "Close. Two edge cases.",
+  "src/pager.mjs:5\n>   const pages = Math.ceil(orders.length / size);\nWith no orders",
+  "src/pager.mjs:6 (a removed line",
+]) {
   assert.ok(heard.includes(part), heard);
 }
 await follow("Review the change", card("Round 2"));
-for (const words of ["Close. Two edge cases.", "has one empty page", "node --test test/", "This is the last round"]) await sees(words);
+for (const words of ["Close. Two edge cases.", "has one empty page", "node --test test/", "This is the last round"])
+  await sees(words);
 assert.equal(await page.locator(".comment.own").count(), 0, "comments that were sent are no draft any more");
 assert.equal(await page.locator(".tag.fresh").count(), 2);
 await inspect("review");
@@ -102,4 +124,5 @@ for (const words of ["Merged into main", "in a clean folder", "By tester"]) awai
 await inspect("receipt");
 await follow("Change");
 await sees("6 files");
+await picture("change");
 await finish();

@@ -3,7 +3,15 @@
 import { beside, commit, crew, workflow, write } from "./workspace.mjs";
 
 const lock = (version: string) =>
-  JSON.stringify({ name: "shop", version, packages: Object.fromEntries(Array.from({ length: 40 }, (_, n) => [`node_modules/part-${n}`, { version }])) }, null, 2) + "\n";
+  JSON.stringify(
+    {
+      name: "shop",
+      version,
+      packages: Object.fromEntries(Array.from({ length: 40 }, (_, n) => [`node_modules/part-${n}`, { version }])),
+    },
+    null,
+    2,
+  ) + "\n";
 
 const pager = (body: string) => `import { DEFAULT_PAGE_SIZE } from "./config.mjs";
 
@@ -79,7 +87,10 @@ test("a customer with no orders has one empty page", () => {
   },
   bulk: {
     "package-lock.json": lock("1.4.1"),
-    "test/fixtures/orders.csv": Array.from({ length: 450 }, (_, id) => `${id},customer-${id % 7},${(id * 13) % 97}.50\n`).join(""),
+    "test/fixtures/orders.csv": Array.from(
+      { length: 450 },
+      (_, id) => `${id},customer-${id % 7},${(id * 13) % 97}.50\n`,
+    ).join(""),
   },
 };
 
@@ -100,7 +111,21 @@ export function setUpShop(check = "node --test test/"): void {
     for (const [path, text] of Object.entries(files)) write(beside(`${version}/${path}`), text);
   }
   workflow(`check = ${JSON.stringify(check)}`);
-  const findings = [{ file: "src/routes/orders.mjs", line: 5, severity: "minor", note: "`?page=abc` gives NaN, which the pager does not expect." }];
-  crew("critic", answers("verdict", { approved: true, summary: "The arithmetic is right, and the new tests fail without it.", findings }, 0.08));
+  const findings = [
+    {
+      file: "src/routes/orders.mjs",
+      line: 5,
+      severity: "minor",
+      note: "`?page=abc` gives NaN, which the pager does not expect.",
+    },
+  ];
+  crew(
+    "critic",
+    answers(
+      "verdict",
+      { approved: true, summary: "The arithmetic is right, and the new tests fail without it.", findings },
+      0.08,
+    ),
+  );
   commit();
 }

@@ -1,7 +1,7 @@
 // An action is about what the person saw.
 
 import assert from "node:assert/strict";
-import { button, card, finish, follow, isTold, page, press, sees, withoutRefreshes } from "./browser.mjs";
+import { button, card, finish, follow, isTold, inspect, page, press, sees, withoutRefreshes } from "./browser.mjs";
 import { commit, crew, job, propose, reaches, rondo } from "./workspace.mjs";
 
 const [first = "", second = "", third = ""] = propose("First idea", "Second idea", "Third idea");
@@ -33,6 +33,8 @@ await withoutRefreshes(async () => {
   await sees("has changed since you saw it");
 });
 assert.equal(status(third), "proposed");
+await sees("This has changed", card("Third idea"));
+await inspect("inbox-outdated");
 await press("Show it as it is now", card("Third idea"));
 await sees("And drop the database.");
 

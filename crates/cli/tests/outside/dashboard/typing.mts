@@ -1,10 +1,26 @@
 // What is typed is not lost: not when the files change, nor when the server restarts.
 
 import assert from "node:assert/strict";
-import { finish, follow, host, inspect, isTold, page, press, sees, serve, stopServer, stranger } from "./browser.mjs";
+import {
+  finish,
+  follow,
+  host,
+  inspect,
+  isTold,
+  page,
+  picture,
+  press,
+  sees,
+  serve,
+  stopServer,
+  stranger,
+} from "./browser.mjs";
 import { commit, job, reaches, rondo, write } from "./workspace.mjs";
 
-job("note", `isolation: worktree\nsteps: [{id: write, run: 'printf "one\\ntwo\\nthree\\n" > notes'}, {id: ask, approve: 'Keep it?'}]`);
+job(
+  "note",
+  `isolation: worktree\nsteps: [{id: write, run: 'printf "one\\ntwo\\nthree\\n" > notes'}, {id: ask, approve: 'Keep it?'}]`,
+);
 commit();
 const { id, worktree } = rondo("run", "note");
 assert.equal(await page.evaluate(() => document.cookie), "", "the cookie is HttpOnly");
@@ -24,6 +40,7 @@ await press("Show it as it is now");
 await sees("half");
 assert.equal(await page.locator(".file").getByLabel("Your comment on notes:4").inputValue(), "About line 2");
 assert.equal(await page.locator(".loose textarea").inputValue(), "About line 3");
+await picture("review-moved");
 
 await stopServer();
 await press("Reject");

@@ -5,7 +5,9 @@ import { appendFileSync, mkdirSync, writeFileSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { setTimeout as pause } from "node:timers/promises";
 
-export const setting: { chromium: string; rondo: string; env: Record<string, string> } = JSON.parse(process.argv[2] ?? "");
+export const setting: { chromium: string; rondo: string; env: Record<string, string> } = JSON.parse(
+  process.argv[2] ?? "",
+);
 
 /** A path beside the workspace. */
 export const beside = (name: string) => resolve("..", name);
@@ -17,7 +19,8 @@ export function write(path: string, text: string): void {
 
 function run(program: string, args: string[], codes: number[]): string {
   const ran = spawnSync(program, args, { env: setting.env, encoding: "utf8", maxBuffer: 1 << 26 });
-  if (!codes.includes(ran.status ?? -1)) throw new Error(`${args.join(" ")} exited with ${ran.status}: ${ran.stderr}${ran.stdout}`);
+  if (!codes.includes(ran.status ?? -1))
+    throw new Error(`${args.join(" ")} exited with ${ran.status}: ${ran.stderr}${ran.stdout}`);
   return ran.stdout;
 }
 
@@ -42,13 +45,18 @@ export function crew(name: string, script: string): void {
   const usage = `\\"usage\\":{\\"input_tokens\\":18400,\\"output_tokens\\":1250,\\"cost_usd\\":\${2:-0.25}}`;
   const reply = `reply() { printf '%s\\n' "{\\"schemaVersion\\":1,\\"status\\":\\"success\\",\\"result\\":$1,${usage}}"; }`;
   write(beside(`crew-${name}`), `#!/bin/sh\nENVELOPE=$(cat)\n${reply}\n${script}\n`);
-  appendFileSync(`${setting.env.RONDO_HOME}/config.toml`, `\n[crews.${name}]\nprovider = "command"\ncommand = ["${beside(`crew-${name}`)}"]\n`);
+  appendFileSync(
+    `${setting.env.RONDO_HOME}/config.toml`,
+    `\n[crews.${name}]\nprovider = "command"\ncommand = ["${beside(`crew-${name}`)}"]\n`,
+  );
 }
 
 /** Has an agent propose tasks, and gives their ids. */
 export function propose(...titles: string[]): string[] {
   const before = rondo("task", "list").length;
-  const calls = titles.map((title) => `rondo tool call orbit.task.add '${JSON.stringify({ title, description: "Noticed on the way." })}' >&2`);
+  const calls = titles.map(
+    (title) => `rondo tool call orbit.task.add '${JSON.stringify({ title, description: "Noticed on the way." })}' >&2`,
+  );
   crew(`scout${before}`, `${calls.join("\n")}\nreply 0`);
   job("scout", `steps: [{id: look, spec: {type: agent_loop, instruction: Look., tools: [orbit.task.add]}}]`);
   rondo("run", "scout", "--crew", `scout${before}`);

@@ -100,7 +100,7 @@ pub fn raise_budget(visit: &Visit, sent: Sent) -> Result<Done> {
         max_tokens: visit.fields.parsed("budget.max_tokens")?,
         max_duration_seconds: visit.fields.parsed("budget.max_duration_seconds")?,
     };
-    go_on(runs::raise_budget(&visit.caller, &visit.run()?, sent.seen, budget)?, "Resumed with the new budget.")
+    go_on(runs::raise_budget(&visit.caller, &visit.run()?, sent.seen, budget)?, "The budget is raised.")
 }
 
 /// The form for forks of `run`, `from` a step or as a whole. Its note begins as the rejection that ended the run.
