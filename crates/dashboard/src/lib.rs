@@ -25,7 +25,7 @@ use rondo_runtime::access::Role;
 use self::handlers::{action, page};
 use self::layout::html_response;
 use self::pages::{
-    catalog, decide, hosts, inbox, landing, review, routines, run, runs, sign_in, start, step, task, tasks, usage,
+    catalog, decide, hosts, inbox, landing, review, routines, run, runs, ship, sign_in, start, step, task, tasks, usage,
 };
 pub use self::state::Dashboard;
 
@@ -75,7 +75,7 @@ impl Dashboard {
             .route("/tasks", page(tasks::list).merge(action(Role::Operator, tasks::add)))
             .route("/tasks/{id}", page(task::show))
             .route("/tasks/{id}/decide", action(Role::Operator, task::decide))
-            .route("/tasks/{id}/ship", action(Role::Operator, task::ship))
+            .route("/tasks/{id}/ship", action(Role::Operator, ship::submit))
             .route("/landing", page(landing::show))
             .route("/routines", page(routines::list))
             .route("/hosts", page(hosts::list).merge(action(Role::Operator, hosts::allow)))

@@ -129,6 +129,15 @@ impl Task {
         self.history[since..].iter().find(|change| self.approved && change.by.is_person() && change.status.is_some())
     }
 
+    /// The comment with which a person has returned it from review to the backlog, for as long as it is there.
+    pub fn sent_back(&self) -> Option<&Comment> {
+        let mut moves = self.history.iter().rev().filter(|change| change.status.is_some());
+        let (last, before) = (moves.next()?, moves.next()?);
+        let is_sent_back =
+            last.by.is_person() && (before.status, last.status) == (Some(Status::Review), Some(Status::Backlog));
+        self.comments.iter().find(|comment| is_sent_back && comment.at == last.at && comment.by == last.by)
+    }
+
     /// Whether its purpose is to mend a base that fails the check.
     pub fn mends_base(&self) -> bool {
         self.tags.iter().any(|tag| tag == "mends-base")

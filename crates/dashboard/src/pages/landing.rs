@@ -3,9 +3,10 @@
 use maud::{Markup, html};
 use rondo_runtime::runs::{self, Landing};
 use rondo_runtime::tasks::{self, TaskFilter};
-use rondo_runtime::{Result, Run, Workspace};
+use rondo_runtime::{Result, Run, Workspace, pull_requests};
 use rondo_spec::task::{Status, Task};
 
+use super::pull_request;
 use crate::layout::Page;
 use crate::live;
 use crate::show::text;
@@ -66,10 +67,12 @@ fn task_link(workspace: &Workspace, task: &Task) -> Markup {
 
 /// Where a run's change went. Empty if it has gone nowhere.
 pub fn delivery(visit: &Visit, run: &Run) -> Result<Markup> {
+    if let Some(pull) = pull_requests::of_run(&visit.caller, run)?.last() {
+        return Ok(pull_request::line(pull));
+    }
     let output: serde_json::Value =
         runs::load(&visit.caller, run, run.result.as_ref().and_then(|result| result.output()))?;
-    Ok(html! {
-        @if let Some(url) = output["pr_url"].as_str() { (text::link(url, "Pull request")) }
-        @else if output["merged"] == true { (widgets::status("merged")) " into " code { (output["base"].as_str().unwrap_or("its base")) } }
-    })
+    Ok(html! { @if output["merged"] == true {
+        (widgets::status("merged")) " into " code { (output["base"].as_str().unwrap_or("its base")) }
+    } })
 }

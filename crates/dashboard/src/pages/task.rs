@@ -3,12 +3,11 @@
 use maud::{Markup, html};
 use rondo_machine::LineComment;
 use rondo_runtime::access::Role;
-use rondo_runtime::backlog::{self, Delivery, ShipOptions, ShipPlan, Shipper};
-use rondo_runtime::{Error, Result, Workspace, runs, tasks, version_of};
+use rondo_runtime::{Error, Result, Workspace, backlog, pull_requests, runs, tasks, version_of};
 use rondo_spec::task::{Status, Task, TaskPatch};
 
 use super::inbox::heading;
-use super::{landing, reports, review};
+use super::{landing, pull_request, reports, review, ship};
 use crate::fields::with_field;
 use crate::form::{Done, Form, Sent, text_area};
 use crate::layout::Page;
@@ -26,7 +25,9 @@ pub fn show(visit: &Visit) -> Result<Page> {
     let needed = Vec::from_iter(
         task.dependencies.iter().map(|id| tasks::get(&visit.caller, &workspace, id).ok().map(|it| it.status)),
     );
-    let item = Item::new(&(&workspace.id, &task.id), &(&task, needed)).when_gone("Deleted");
+    let pull = pull_requests::of_task(&visit.caller, &workspace, &task.id)?;
+    let version = (&task, needed, pull.as_ref().map(|pull| (pull.state, &pull.head_sha)));
+    let item = Item::new(&(&workspace.id, &task.id), &version).when_gone("Deleted");
     let run = task.job_run_id.as_ref().map(|id| runs::get(&visit.caller, id));
     let delivery =
         run.map(|run| live::part(run.and_then(|run| landing::delivery(visit, &run)))).filter(|it| !it.0.is_empty());
@@ -37,8 +38,9 @@ pub fn show(visit: &Visit) -> Result<Page> {
             ("Added by", Some(html! { (task.created_by) ", " (widgets::time(task.created_at)) })),
             ("Approved by", approval),
             ("Run", task.job_run_id.as_deref().map(widgets::run_link)),
-            ("Delivery", delivery),
+            ("Delivery", delivery.filter(|_| pull.is_none())),
         ]))
+        @if let Some(pull) = &pull { (pull_request::card(pull)) }
         (live::items("task", item.show(visit, "review", html! {}, || Ok(whole(visit, &workspace, &task)))))
     };
     let beside = html! { (widgets::status(task.status.name())) };
@@ -69,9 +71,16 @@ fn whole(visit: &Visit, workspace: &Workspace, task: &Task) -> Markup {
             } } } }
             @if task.status == Status::Proposed { (proposal_form(visit, workspace, task)) }
         }
-        @if task.status == Status::Review { (in_review(visit, workspace, task)) }
+        @if task.status == Status::Review {
+            @if visit.may(Role::Operator) && matches!(pull_request::open_one(visit, workspace, &task.id), Ok(Some(_))) {
+                @if visit.fields.get("way").is_some() { (ship::card(visit, workspace, task)) } @else {
+                    p { a href=(visit.here_with(&[("way", "green")])) { "Have agents see the pull request through" } }
+                }
+            }
+            (in_review(visit, workspace, task))
+        }
         @if matches!(task.status, Status::Backlog | Status::Blocked) && visit.may(Role::Operator) {
-            section.card { h2 { "Ship" } (shipping(visit, workspace, task)) }
+            (ship::card(visit, workspace, task))
         }
     }
 }
@@ -89,7 +98,10 @@ pub fn card(visit: &Visit, workspace: &Workspace, task: &Task) -> Result<Markup>
         Status::Review => {
             (heading("review", "Task in review", &task.title))
             div.excerpt { (text::prose(&task.execution_summary)) }
-            div.buttons { a.button.primary href=(url) { "Review the task" } }
+            div.buttons {
+                a.button.primary href=(url) { "Review the task" }
+                @if let Some(pull) = pull_request::open_one(visit, workspace, &task.id)? { (pull_request::link(&pull)) }
+            }
         },
         _ => {
             (heading("blocked", "Blocked task", &task.title))
@@ -159,57 +171,6 @@ fn in_review(visit: &Visit, workspace: &Workspace, task: &Task) -> Markup {
     }
 }
 
-fn shipper(visit: &Visit, workspace: &Workspace) -> Result<Shipper> {
-    let mode = match visit.fields.get("mode") {
-        Some("local") => Some(Delivery::Local),
-        Some("pr") => Some(Delivery::Pr),
-        Some(other) => return Err(Error::field("mode", format!("it is `local` or `pr`, not `{other}`"))),
-        None => None,
-    };
-    Shipper::new(&visit.caller, workspace, ShipOptions { mode, ..ShipOptions::default() })
-}
-
-/// What shipping would do, and the button that does just that.
-fn shipping(visit: &Visit, workspace: &Workspace, task: &Task) -> Markup {
-    let other_way = |mode: &str, label: &str| html! { a href=(visit.here_with(&[("mode", mode)])) { (label) } };
-    let ShipPlan { mode, base, pushes, own_job, check, obstacle, version } = match shipper(visit, workspace)
-        .and_then(|it| it.plan(task))
-    {
-        Ok(plan) => plan,
-        Err(error) => {
-            return html! {
-                div.notice.problem {
-                    p { "It cannot be shipped: " (text::inline(&error.message)) }
-                    @if let Some(hint) = &error.hint { p { (text::inline(&text::sentence(hint))) } }
-                }
-                @if visit.fields.get("mode") != Some("local") { p { (other_way("local", "Merge locally instead")) } }
-            };
-        }
-    };
-    let is_pr = mode == Delivery::Pr;
-    let buttons = html! {
-        input type="hidden" name="mode" value=(if is_pr { "pr" } else { "local" });
-        button.primary { @if pushes { "Ship and push" } @else { "Ship and merge" } }
-        @if is_pr { (other_way("local", "Merge locally instead")) } @else { (other_way("pr", "Open a pull request instead")) }
-    };
-    html! {
-        p {
-            "Agents implement and review it in a worktree. Then, without asking you again, Rondo "
-            @if is_pr { strong { "pushes a branch to the remote" } " and opens a pull request for " } @else { strong { "merges it" } " into " }
-            code { (base) } @if is_pr { "." } @else if pushes { ", and " strong { "pushes that to the remote" } "." } @else { ", and pushes nothing." }
-        }
-        @if let Some(file) = own_job { p.notice.caution { "That is what the built-in job does. Here " code { (file) } " replaces it, and may do otherwise." } }
-        @match check {
-            Some(check) => p { "It must first pass " code { (check) } "." },
-            None => p.notice.caution { "No " code { "[workflow] check" } " is set in .orbit/config.toml, so no tests run before delivery." },
-        }
-        @match obstacle {
-            Some(why) => p.notice.problem { "It cannot start now: " (text::inline(&why)) "." },
-            None => (Form::new(Role::Operator, within(workspace, &format!("/tasks/{}/ship", task.id)), version).class("buttons").around(visit, buttons)),
-        }
-    }
-}
-
 pub fn decide(visit: &Visit, sent: Sent) -> Result<Done> {
     let (caller, workspace, id) = (&visit.caller, visit.workspace()?, visit.segment("id"));
     let (remark, lines) = (visit.fields.get("comment").unwrap_or_default(), visit.fields.line_comments()?);
@@ -222,13 +183,10 @@ pub fn decide(visit: &Visit, sent: Sent) -> Result<Done> {
         _ => return Err(Error::invalid("the form did not say what you decided")),
     };
     Ok(Done::new(match task.status {
+        Status::Backlog if task.sent_back().is_some() => {
+            format!("{} is in the backlog. Ship it, and its agent gets your comments.", task.id)
+        }
         Status::Backlog => format!("{} is in the backlog.", task.id),
         status => format!("{} is {status}.", task.id),
     }))
-}
-
-pub fn ship(visit: &Visit, sent: Sent) -> Result<Done> {
-    let id = visit.segment("id");
-    let (run, warnings) = shipper(visit, &visit.workspace()?)?.detach_as_seen(id, sent.seen)?;
-    Ok(Done::new(format!("Shipping {id}.")).noting(&warnings).at(format!("/runs/{}", run.id)))
 }

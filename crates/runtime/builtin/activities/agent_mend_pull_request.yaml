@@ -35,6 +35,7 @@ spec:
        entry asks, as far as it concerns this change. Where you disagree, or it is a question or only a remark, change
        nothing for it.
     3. If `input.findings` holds anything, a reviewer has found fault with your last attempt at these. Mend that too.
+       If `input.changes` holds anything, the task's owner has sent it back with that. Do what each point asks.
     4. Never weaken, skip or delete a test or a check to make it pass. Run the tests that bear on your edits, and
        `input.check` if it is given.
 

@@ -14,6 +14,7 @@ spec:
       until: {type: string, enum: [green, merged], description: "`green` (default) leaves the merge to a person."}
       method: {type: string, enum: [squash, merge, rebase], description: "Default: the workspace's, else the first that is allowed."}
       round: {type: integer, minimum: 0, description: "How often it has gone back already, for people to see."}
+      has_work: {type: boolean, description: "Whether to end at once with `needs_agent`, for work that the run brings itself."}
       mends_base: {type: boolean, description: "Whether failures that the base has too are the change's to mend."}
       check_timeout_seconds: {type: integer, minimum: 1, description: "A check that takes longer has failed. Default: 3600."}
   output_schema_json:
@@ -25,7 +26,7 @@ spec:
       pr_number: {type: string}
       pr_url: {type: string}
       head_sha: {type: string, description: "The commit that all this is about. The step's branch is on it."}
-      needs_agent: {type: boolean, description: "Whether there are `failed_checks` or `feedback`."}
+      needs_agent: {type: boolean, description: "Whether there are `failed_checks` or `feedback`, or `has_work` was set."}
       needs_review: {type: boolean, description: "Whether what is pushed next would be merged with no person's approval."}
       update_base: {type: boolean, description: "Whether the next push must take in the base."}
       failed_checks: {type: array, description: "Each with `name`, `url` and `log`."}

@@ -12,6 +12,7 @@ input_schema_json:
     base_branch: {type: string}
     until: {type: string, enum: [opened, green, merged]}
     pull_request: {type: string, description: "The number of the task's open pull request, to take that up."}
+    changes: {type: string, description: What a person wants changed in that pull request.}
 steps:
   - id: worktree
     target: activity:worktree_setup
@@ -94,6 +95,7 @@ steps:
                 default_input:
                   task_id: "{{ input.task_id }}"
                   check: "{{ steps.worktree.output.check }}"
+                  changes: "{{ input.changes | default('') if steps.push.output is not defined else '' }}"
                   failed_checks: "{{ steps.watch.output.failed_checks | default([]) }}"
                   feedback: "{{ steps.watch.output.feedback | default([]) }}"
                   findings: "{{ steps.vet.output.findings | default([]) }}"
@@ -130,6 +132,7 @@ steps:
             pr_number: "{{ input.pull_request | default('') or steps.land.output.pr_number }}"
             until: "{{ 'merged' if input.until | default('') == 'merged' else 'green' }}"
             round: "{{ iteration }}"
+            has_work: "{{ iteration == 0 and input.changes is defined }}"
   - {id: clean_up, target: activity:worktree_remove, continue_on_error: true}
 output:
   task_id: "{{ input.task_id }}"

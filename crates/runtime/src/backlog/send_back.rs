@@ -15,10 +15,15 @@ pub fn send_back(
     comment: &str,
     line_comments: &[LineComment],
 ) -> Result<Task> {
-    let is_open = |state| matches!(state, PullRequestState::Open | PullRequestState::Draft);
-    if let Some(pull) = pull_requests::of_task(caller, workspace, id)?.filter(|pull| is_open(pull.state)) {
-        return Err(Error::refused(format!("{id} has an open pull request, which is where it is reviewed"))
-            .with_hint(format!("comment on {}, and have that answered with `rondo ship {id} --continue`", pull.url)));
+    if let Some(pull) = pull_requests::of_task(caller, workspace, id)?
+        && matches!(pull.state, PullRequestState::Open | PullRequestState::Draft)
+        && !runs::get(caller, &pull.run_id)?.status.has_ended()
+    {
+        return Err(Error::refused(format!(
+            "run {} still follows the pull request, and would not hear of this",
+            pull.run_id
+        ))
+        .with_hint(format!("comment on {}, or cancel that run first", pull.url)));
     }
     let mut diff = String::new();
     if line_comments.iter().any(|comment| comment.quote.is_none())

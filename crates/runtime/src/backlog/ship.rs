@@ -50,6 +50,7 @@ pub struct Shipper {
     pub(super) caller: Caller,
     pub(super) workspace: Workspace,
     pub(super) mode: Delivery,
+    until: Until,
     pub(super) continues: bool,
     /// Whose runs they are: the caller's, or a routine's.
     pub(super) owner: String,
@@ -64,7 +65,12 @@ pub struct Shipper {
 #[derive(Debug, Clone, Serialize)]
 pub struct ShipPlan {
     pub mode: Delivery,
+    pub until: Until,
+    /// Whether it takes up the task's open pull request.
+    pub continues: bool,
     pub base: String,
+    /// Where a new pull request goes, as a sentence.
+    pub destination: Option<String>,
     /// Whether anything goes to the remote. Workers push also what they merge.
     pub pushes: bool,
     /// The file of a job that replaces the built-in one, and may do other things.
@@ -97,7 +103,8 @@ impl Shipper {
         let repo = Repo::open(&workspace.root)?;
         repo.first_commit_made()?;
         let ShipOptions { until, continues, .. } = options;
-        let follows = continues || until != Until::Opened;
+        let until = if continues && until == Until::Opened { Until::Green } else { until };
+        let follows = until != Until::Opened;
         let mode =
             options.mode.unwrap_or(if follows || repo.remote()?.is_some() { Delivery::Pr } else { Delivery::Local });
         if follows && mode == Delivery::Local {
@@ -129,10 +136,7 @@ impl Shipper {
         let mut request = NewRun { source: holding::SHIP_JOB.into(), crew, budget, drain, ..NewRun::default() };
         request.input.values.extend([("mode".into(), json!(mode)), ("base_branch".into(), base.into())]);
         if follows {
-            request
-                .input
-                .values
-                .insert("until".into(), json!(if until == Until::Opened { Until::Green } else { until }));
+            request.input.values.insert("until".into(), json!(until));
         }
 
         let mut trial = request.clone();
@@ -147,6 +151,7 @@ impl Shipper {
             caller: caller.clone(),
             workspace: workspace.clone(),
             mode,
+            until,
             continues,
             owner: caller.name(),
             destination: forge.filter(|_| !continues).map(|forge| forge.destination()).transpose()?,
@@ -178,8 +183,28 @@ impl Shipper {
         let catalog = definitions::catalog(caller, workspace, &[])?;
         let job = catalog.find(DefinitionKind::Job, holding::SHIP_JOB)?;
         let own_job = (job.origin.layer != Layer::Builtin).then(|| job.origin.path.clone());
-        let version = version_of(&(task, self.mode, &base, pushes, job.text(), &self.check, &obstacle));
-        Ok(ShipPlan { mode: self.mode, base, pushes, own_job, check: self.check.clone(), obstacle, version })
+        let version = version_of(&(
+            task,
+            &self.request.input.values,
+            self.continues,
+            &self.destination,
+            pushes,
+            job.text(),
+            &self.check,
+            &obstacle,
+        ));
+        Ok(ShipPlan {
+            mode: self.mode,
+            until: self.until,
+            continues: self.continues,
+            base,
+            destination: self.destination.clone(),
+            pushes,
+            own_job,
+            check: self.check.clone(),
+            obstacle,
+            version,
+        })
     }
 
     /// Ships one task in the background, unless its plan is no longer the one that was `seen`. Gives the run's warnings too.
@@ -209,6 +234,9 @@ impl Shipper {
         if let Some(pull) = open {
             let number = pull.number.to_string();
             new.input.values.extend([("pull_request".into(), number.into()), ("base_branch".into(), pull.base.into())]);
+            if let Some(comment) = task.sent_back() {
+                new.input.values.insert("changes".into(), comment.text.as_str().into());
+            }
         }
         let created = runs::create_as(runtime, Owner { name: &self.owner, parent: None }, workspace, &new)?;
         holding::take(runtime, &workspace.id, &task.id, &created.handle.run.id)?;

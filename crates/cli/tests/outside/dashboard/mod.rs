@@ -6,7 +6,7 @@
 use std::fs;
 use std::process::Command;
 
-use rondo_testkit::{EchoServer, ModelRequest, ModelServer, Project, Reply, Running};
+use rondo_testkit::{EchoServer, GitHub, ModelRequest, ModelServer, Project, Reply, Running};
 use serde_json::{Value, json};
 
 use crate::vendor::{Vendor, model};
@@ -121,6 +121,26 @@ fn an_agent_is_followed_steered_and_answered() {
     browse(&project, "conversation");
     let heard = crate::vendor::turns(&server).last().unwrap().text();
     assert!(heard.contains("Leave test.sh as it is.") && heard.contains("An error"), "{heard}");
+}
+
+#[test]
+fn a_pull_request_is_shown_and_comments_on_it_reach_its_agent() {
+    let project = project();
+    let github = GitHub::hosting(&project);
+    GitHub::log_in(&project);
+    github.connect(&project);
+    project.config("[workflow.pull_requests]\npoll_seconds = 0\nsettle_seconds = 0");
+    let implement = r#"case $ENVELOPE in *'"changes":"Sent back'*'work:1\n> draft\nSay more.'*) echo revised ;; *) echo draft ;; esac > work"#;
+    project.shipping_crew(implement, r#"reply '{"approved":true,"findings":[]}'"#);
+    project.rondo(&["ship", "--new", "Describe the refund policy"]).exits(0);
+    github.tell("ci", json!({"number": 1, "conclusion": "success"}));
+    github.tell("status", json!({"number": 1, "name": "preview", "state": "pending"}));
+    project.rondo(&["tick"]).exits(0);
+
+    browse(&project, "pull_request");
+    project.tick_until_waiting(1, "any check");
+    let head = github.pull_requests()[0]["headRefOid"].take();
+    assert_eq!(rondo_testkit::git(&github.remote(), &["show", &format!("{}:work", head.as_str().unwrap())]), "revised");
 }
 
 #[test]

@@ -14,9 +14,8 @@ import {
   shows,
   withoutRefreshes,
 } from "./browser.mjs";
-import { beside, commit, crew, git, job, propose, rondo, workflow, write } from "./workspace.mjs";
+import { commit, crew, job, propose, rondo, workflow } from "./workspace.mjs";
 
-write(beside("bin/gh"), "#!/bin/sh\n");
 crew(
   "coder",
   `case $RONDO_STEP in
@@ -74,13 +73,6 @@ await withoutRefreshes(async () => {
 });
 await press("Load the page again");
 await sees("It must first pass");
-git("init", "--quiet", "--bare", beside("remote"));
-git("remote", "add", "origin", beside("remote"));
-git("push", "--quiet", "origin", "main");
-await page.reload();
-await sees("pushes a branch to the remote");
-await inspect("task");
-await follow("Merge locally instead");
 await press("Ship and merge");
 await isTold(`Shipping ${first}.`);
 assert.equal(rondo("show", "last").input.mode, "local");

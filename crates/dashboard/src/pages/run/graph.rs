@@ -221,6 +221,7 @@ pub fn waiting(wait: &Wait) -> String {
         }
         Wait::Worker(needs) => format!("Waiting for {needs}"),
         Wait::Time { until } => format!("Sleeping until {}", words::time(timestamp(*until))),
+        Wait::Event { about: Some(about), .. } => format!("Waiting for {about}"),
         Wait::Event { key, .. } => format!("Waiting for the event {key}"),
         Wait::Child { run, .. } => format!("Waiting for run {run}"),
         Wait::Retry { until } => format!("Tries again at {}", words::time(timestamp(*until))),

@@ -9,13 +9,13 @@ mod timeline;
 use maud::{Markup, html};
 use rondo_machine::{StepKind, StepRecord, StepStatus, Wait};
 use rondo_runtime::runs::{self, RunSummary, StepFilter};
-use rondo_runtime::{Result, Run, RunFilter, timestamp, words};
+use rondo_runtime::{Result, Run, RunFilter, pull_requests, timestamp, words};
 
 pub use self::controls::{budget_card, cancel, cancel_button, fork, fork_form, raise_budget, resume};
 pub use self::graph::{Graph, has_known_time, waiting};
 pub use self::receipt::receipt;
 pub use self::side_by_side::{candidates, forks};
-use super::{hosts, inbox, landing, reports};
+use super::{hosts, inbox, landing, pull_request, reports};
 use crate::layout::Page;
 use crate::live::{self, Item};
 use crate::show::change::Change;
@@ -57,6 +57,7 @@ pub fn show(visit: &Visit) -> Result<Page> {
     let tasks = html! { @for id in &run.setup.tasks { a.id href=(widgets::task_url(&workspace.id, id)) { (id) } " " } };
     let branches = Vec::from_iter(run.setup.worktrees().take(LISTED).map(|worktree| &worktree.branch));
     let landings = runs::landings_of(caller, &run).unwrap_or_default();
+    let pulls = pull_requests::of_run(caller, &run)?;
     let facts = widgets::facts([
         ("Workspace", widgets::fact(workspace.name())),
         ("Started by", Some(html! { (summary.created_by) ", " (widgets::time(summary.created_at)) })),
@@ -67,7 +68,7 @@ pub fn show(visit: &Visit) -> Result<Page> {
         ("Parent", run.parent.as_deref().map(widgets::run_link)),
         ("Forked from", run.setup.fork.as_ref().map(|fork| widgets::run_link(&fork.origin))),
         ("Landing", landings.first().map(|it| html! { a href=(widgets::within(&workspace, "/landing")) { (text::inline(&landing::doing(&it.step))) } })),
-        ("Delivery", Some(live::part(landing::delivery(visit, &run))).filter(|it| !it.0.is_empty())),
+        ("Delivery", Some(live::part(landing::delivery(visit, &run))).filter(|it| pulls.is_empty() && !it.0.is_empty())),
     ]);
     let graph = runs::frozen_job(caller, &run).map(|job| Graph::of_run(&job, &run, &records).job());
     let details = runs::view_without_steps(caller, &run).map(|view| {
@@ -87,6 +88,7 @@ pub fn show(visit: &Visit) -> Result<Page> {
         @if let Some(error) = &summary.error { (widgets::failure(error)) }
         (live::part(controls::resume_card(visit, &run)))
         (inbox::list(visit, &inbox::cards_of(visit, &with_awaited_children(visit, &run)))?)
+        @for pull in &pulls { (pull_request::card(pull)) }
         div.columns #overview {
             section #graph { h2 { "Steps" } (live::part(graph)) }
             div #details {

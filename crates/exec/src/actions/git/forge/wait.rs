@@ -24,6 +24,7 @@ const PATIENCE_FOR_CHECKS: Duration = Duration::from_secs(1800);
 struct Input {
     until: Until,
     round: u32,
+    has_work: bool,
 }
 
 #[derive(Default, Clone, Copy, PartialEq, Deserialize)]
@@ -47,14 +48,16 @@ struct Following<'a, 'b> {
     look: &'a mut Look<'b>,
     delivery: &'a Delivery<'a>,
     until: Until,
+    /// Whether the run has work of its own for an agent, so that there is nothing to wait for.
+    has_work: bool,
 }
 
 pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
-    let Input { until, round } = actions::input(context)?;
+    let Input { until, round, has_work } = actions::input(context)?;
     let delivery = delivery::begin(context, Way { is_remote: true, takes_repairs: true })?;
     watch(context, |look| {
         look.follower = Some(Follower { rounds: round, ..Follower::default() });
-        Following { look, delivery: &delivery, until }.decide()
+        Following { look, delivery: &delivery, until, has_work }.decide()
     })
 }
 
@@ -85,7 +88,7 @@ impl Following<'_, '_> {
         let mut work = Work { feedback: unanswered.feedback, update_base, ..Work::default() };
         // Checks that are under way or have failed hold back no comment.
         let pause = self.judge_checks(&mut work)?;
-        if work.update_base || !work.feedback.is_empty() {
+        if self.has_work || work.update_base || !work.feedback.is_empty() {
             return Ok(self.ended("work", work));
         }
         if let Some(pause) = pause {
@@ -234,7 +237,7 @@ impl Following<'_, '_> {
             "pr_number": pull.number.to_string(),
             "pr_url": pull.url,
             "head_sha": pull.head_sha,
-            "needs_agent": !failed_checks.is_empty() || !feedback.is_empty(),
+            "needs_agent": (self.has_work && !is_done) || !failed_checks.is_empty() || !feedback.is_empty(),
             "needs_review": self.until == Until::Merged && self.approvals() == 0,
             "update_base": update_base,
             "failed_checks": failed_checks,
