@@ -166,7 +166,9 @@ fn of_runs(
         let app = job.app.and_then(|app| app.slug).unwrap_or_default();
         let state = match state_of(Some(&job.status), job.conclusion.as_deref()) {
             // Its workflow allows it to fail.
-            CheckState::Failed if run.is_some_and(|run| run.state() == CheckState::Passed) => CheckState::Skipped,
+            CheckState::Failed | CheckState::Cancelled if run.is_some_and(|run| run.state() == CheckState::Passed) => {
+                CheckState::Skipped
+            }
             state => state,
         };
         let has_timed_out = job.conclusion.as_deref() == Some("timed_out");

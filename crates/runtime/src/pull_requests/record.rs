@@ -7,7 +7,7 @@ use rondo_spec::task::{Actor, Status};
 use rondo_store::PullRequestRow;
 use serde::{Deserialize, Serialize};
 
-use crate::{Result, Runtime};
+use crate::{Result, Run, Runtime};
 
 /// The key of the note that says that [`adopt_released`] has been done.
 const ADOPTED: &str = "adopted";
@@ -136,6 +136,12 @@ pub(crate) fn take_news(runtime: &Runtime, workspace: &str, run: &str, news: Pul
         super::tasks::settle(runtime, &row)?;
     }
     Ok(())
+}
+
+/// Whether the step that the event `key` wakes is waiting for what a person must do on a pull request.
+pub(crate) fn awaits_person(runtime: &Runtime, run: &Run, key: &str) -> Result<bool> {
+    let rows: Vec<Tracked> = runtime.store.pull_requests_of(&run.workspace, &run.id)?;
+    Ok(rows.iter().flat_map(|row| &row.waiters).any(|waiter| waiter.key == key && !waiter.waiting.is_soon))
 }
 
 /// Begins to watch the pull requests that the first release opened, which only left a comment on their tasks.

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::{RunSummary, words};
 use crate::access::Role;
 use crate::engine::notifier::is_news;
-use crate::{Caller, Result, Run, RunStatus, Runtime, timestamp};
+use crate::{Caller, Result, Run, RunStatus, Runtime, pull_requests, timestamp};
 
 /// How many characters of a title, a question or an error go into the line.
 const QUOTE_LIMIT: usize = 160;
@@ -57,7 +57,7 @@ impl Notice {
             event: format!("run.{}", status.name()),
             text: link.as_ref().map_or_else(|| line.clone(), |link| format!("{line} {link}")),
             link,
-            needs_person: wait.is_some_and(|(_, wait)| wait.needs_person()),
+            needs_person: wait.is_some_and(|(_, wait)| needs_person(runtime, run, &wait)),
             at: timestamp(*at),
             run_id: run.id.clone(),
             status: *status,
@@ -85,6 +85,14 @@ fn main_wait(runtime: &Runtime, run: &Run) -> Result<Option<(StepRecord, Wait)>>
     Ok(waits.min_by_key(|(_, wait)| !wait.needs_person()))
 }
 
+/// A pull request's reviewer counts too, although it is not to Rondo that they answer.
+fn needs_person(runtime: &Runtime, run: &Run, wait: &Wait) -> bool {
+    match wait {
+        Wait::Event { key, about: Some(_), .. } => pull_requests::awaits_person(runtime, run, key).unwrap_or(false),
+        other => other.needs_person(),
+    }
+}
+
 fn awaited(wait: &Wait) -> String {
     match wait {
         Wait::Person { asked: Some(asked), .. } => format!("an answer: {}", shortened(&asked.question)),
@@ -95,6 +103,7 @@ fn awaited(wait: &Wait) -> String {
         Wait::Quota { until, .. } => format!("quota, until {}", words::time(timestamp(*until))),
         Wait::Retry { until } | Wait::Time { until } => format!("the time {}", words::time(timestamp(*until))),
         Wait::Worker(needs) => needs.clone(),
+        Wait::Event { about: Some(about), .. } => shortened(about),
         Wait::Event { key, .. } => format!("the event `{}`", shortened(key)),
         Wait::Child { run, .. } => format!("run {run}"),
     }

@@ -1,6 +1,6 @@
 //! What a merge needs, how it is made, and where a pull request goes.
 
-use rondo_testkit::{GitHub, git};
+use rondo_testkit::{GitHub, git, wait_until};
 use serde_json::json;
 
 use super::{Hosted, text};
@@ -8,6 +8,8 @@ use super::{Hosted, text};
 #[test]
 fn only_the_commit_that_is_green_and_approved_is_merged_and_never_past_protection() {
     let hosted = Hosted::new();
+    hosted.script("notify", r#"cat >> "$HOME/told"; echo >> "$HOME/told""#);
+    hosted.config("notify.command = ['notify']");
     let branch = hosted.ship("merged")["branch"].clone();
     hosted.github.tell("settings", json!({"methods": ["merge"], "required_checks": ["test", "deploy"]}));
     hosted.pass();
@@ -17,6 +19,12 @@ fn only_the_commit_that_is_green_and_approved_is_merged_and_never_past_protectio
     hosted.tell("review", json!({"state": "APPROVED", "by": "helper[bot]"}));
     hosted.pass();
     hosted.tick_until_waiting(0, &format!("an approval of commit {head:.10}"));
+    wait_until("a person is told that they are needed", || {
+        let told = std::fs::read_to_string(hosted.user_home().join("told")).unwrap_or_default();
+        let is_about_it =
+            |event: &&str| event.contains(&format!("for an approval of commit {head:.10} (pull request 1)"));
+        told.lines().filter(is_about_it).any(|event| event.contains(r#""needs_person":true"#))
+    });
 
     hosted.tell("review", json!({"state": "CHANGES_REQUESTED", "by": "grace"}));
     hosted.approve();

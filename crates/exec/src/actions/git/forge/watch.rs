@@ -128,12 +128,13 @@ pub fn watch(context: &Context, decide: impl FnOnce(&mut Look) -> ForgeResult<Ne
         }
         super::require_own(forge, &glance.pull)?;
         let mut look = Look { context, repo, forge, glance, memo, follower: None };
-        let next = decide(&mut look);
+        let mut next = decide(&mut look);
         let Look { glance, follower, .. } = look;
         let mut news = PullRequestNews { follower, ..PullRequestNews::of(context, repo, forge, &glance.pull)? };
-        if let Ok(Next::Wait(Pause { about, is_soon, .. })) = &next {
+        if let Ok(Next::Wait(Pause { about, is_soon, .. })) = &mut next {
             let launch = context.request.launch.id;
             news.waiting = Some(Waiting { launch, about: about.clone(), seen: glance.seen(), is_soon: *is_soon });
+            *about += &format!(" (pull request {})", glance.pull.number);
         }
         news.checks = Some(glance.checks);
         news.tell(context)?;
