@@ -80,7 +80,7 @@ impl<'a> Graph<'a> {
                 (self.heading(&step.id, record))
                 p.quiet { (self.describe(step)) }
                 @if let Some(wait) = record.and_then(|record| record.wait.as_ref()) { p { (waiting(wait)) } }
-                (inside)
+                @if self.status(record) != StepStatus::Skipped { (inside) }
                 @for (name, title) in [(Chore::START, "record the files"), (StepPath::WORKTREE, "prepare the worktree"), (Chore::KEEP, "keep the change"), (Chore::MERGE, "merge")] {
                     @if let Some(chore) = self.shown_engine_step(&path.child(None, name)) { (self.heading(title, Some(chore))) }
                 }
@@ -124,7 +124,9 @@ impl<'a> Graph<'a> {
         let telling = |index: u32| {
             let records =
                 step.children().iter().filter_map(|child| self.by_path.get(&path.child(Some(index), &child.id)));
-            records.copied().max_by_key(|record| (urgency(record.status), record.serial)).map(|record| (index, record))
+            let rank =
+                |record: &&StepRecord| (urgency(record.status), record.status != StepStatus::Skipped, record.serial);
+            records.copied().max_by_key(rank).map(|record| (index, record))
         };
         let mut marks: Vec<_> = (0..total).map_while(telling).collect();
         let latest = marks.last().map_or(0, |(index, _)| *index);
