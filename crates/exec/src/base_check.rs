@@ -20,7 +20,7 @@ pub(crate) fn run(context: &Context, tracker: &Tracker) -> Result<BaseCheck, Fai
     if context.request.workflow.check.is_none() {
         return Ok(BaseCheck::default());
     }
-    let fork = tracker.checkpoint()?.checkpoint.fork;
+    let fork = tracker.fork()?;
     // Before a repository's first commit there is nothing to check.
     let Some(base) = tracker.repo().resolve(&fork)? else { return Ok(BaseCheck::default()) };
     let Some(checked) = clean::check_commit(context, &base)? else { return Ok(BaseCheck::default()) };

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use rondo_git::Seen;
 use rondo_machine::{CheckEvidence, CheckPlace, Code, Evidence, Failure};
 use rondo_sandbox::process::{End, Finished, Options};
 
@@ -29,18 +30,24 @@ pub(crate) fn run(
     command: &str,
     author: Author,
     timeout: Option<Duration>,
+    seen: Option<&Seen>,
 ) -> Result<Option<String>, Failure> {
-    let (evidence, report) = run_unrecorded(context, command, author, timeout)?;
+    let (evidence, report) = run_unrecorded(context, command, author, timeout, seen)?;
     context.record(Evidence::Check(evidence));
     Ok(report)
 }
 
 /// The same, but a check that fails is run once more.
-pub(crate) fn run_twice(context: &Context, command: &str, author: Author) -> Result<Option<String>, Failure> {
-    let (mut evidence, mut report) = run_unrecorded(context, command, author, None)?;
+pub(crate) fn run_twice(
+    context: &Context,
+    command: &str,
+    author: Author,
+    seen: Option<&Seen>,
+) -> Result<Option<String>, Failure> {
+    let (mut evidence, mut report) = run_unrecorded(context, command, author, None, seen)?;
     if report.is_some() {
         let failed_tree = evidence.tree;
-        (evidence, report) = run_unrecorded(context, command, author, None)?;
+        (evidence, report) = run_unrecorded(context, command, author, None, None)?;
         // One that has mended the files itself, as a formatter does, is not flaky.
         evidence.flaky = report.is_none() && evidence.tree == failed_tree;
     }
@@ -56,13 +63,14 @@ fn run_unrecorded(
     command: &str,
     author: Author,
     timeout: Option<Duration>,
+    seen: Option<&Seen>,
 ) -> Result<(CheckEvidence, Option<String>), Failure> {
     // The run may have been resumed from another shell than the one that set its worktree up.
     if let Some(root) = context.request.worktree_root() {
         context.toolchain_in(&root).refuse_leading_back()?;
     }
     // A check may edit files, and has then said nothing about the result of its edits.
-    let tree = context.watched()?.map(|tracker| tracker.checkpoint()).transpose()?.map(|now| now.checkpoint.tree);
+    let tree = context.watched()?.map(|tracker| tracker.checkpoint_unless_seen(seen)).transpose()?.map(|at| at.tree);
     context.activity(command);
     let mut finished = run_once(context, command, author, timeout)?;
     let mut lacking = context.refusals.lacking();

@@ -131,6 +131,8 @@ pub fn remove_all(path: &Path) -> io::Result<()> {
             }
             fs::remove_dir_all(path)
         }
+        // Another process was removing it too.
+        Err(error) if error.kind() == io::ErrorKind::NotFound && !path.exists() => Ok(()),
         result => result,
     }
 }

@@ -38,14 +38,14 @@ pub use hooks::{ConfinedHooks, HookConfiner};
 pub use ignored::Ignored;
 pub use landing::{Combined, Conflict, Opened, Replayed};
 pub use lock::RepoLock;
-pub use removal::{Removal, discard_worktree, remove_worktree};
+pub use removal::{Deletion, Removal, discard_worktree, remove_worktree};
 pub use replica::remote_key;
 pub use repo::{Repo, some_of};
 pub use settings::UserSettings;
 pub use submodules::LeftEmpty;
 pub use tracking::{
-    Author, Commit, FilesNow, NewCommit, Owner, PresentFiles, Tracker, TrackerOptions, UntrackedStart, Writer, Writing,
-    Written,
+    Author, Commit, FilesNow, NewCommit, Owner, PresentFiles, Seen, Tracker, TrackerOptions, UntrackedStart, Writer,
+    Writing, Written,
 };
 pub use tree::{fingerprint, list_files};
 pub use worktree::linked_git_dir;

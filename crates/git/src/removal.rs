@@ -1,16 +1,31 @@
 //! Removes worktrees, with or without regard for the work in them.
 
+use std::os::unix::process::CommandExt;
 use std::path::Path;
+use std::process::{Command, Stdio};
 use std::{fs, io};
 
 use rondo_machine::Failure;
 use rondo_sandbox::Secrets;
+use walkdir::WalkDir;
 
 use crate::worktree::fork_ref;
-use crate::{FilesNow, Owner, Repo, TrackerOptions, some_of};
+use crate::{FilesNow, Owner, Repo, TrackerOptions, remove_all, some_of};
 
 /// The extension of a worktree that has been found safe to delete.
 const REMOVING: &str = "removing";
+/// From how many files and folders on it is worth not waiting for their deletion.
+const MANY_FILES: usize = 5000;
+
+/// When the files of a worktree that may go are deleted.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Deletion {
+    /// Never: it is only found out whether they may.
+    DryRun,
+    Now,
+    /// After the call, if they are many. Should that be cut off, another removal of the same path finishes it.
+    InBackground,
+}
 
 /// What became of a worktree that was to be removed.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -22,7 +37,8 @@ pub enum Removal {
 }
 
 /// Removes a worktree, unless that would lose work. Build output and what setup made are not work, and go with it.
-pub fn remove_worktree(path: &Path, dry_run: bool) -> Result<Removal, Failure> {
+pub fn remove_worktree(path: &Path, deletion: Deletion) -> Result<Removal, Failure> {
+    let dry_run = deletion == Deletion::DryRun;
     let path =
         if path.extension().is_some_and(|it| it == REMOVING) { path.with_extension("") } else { path.to_owned() };
     let renamed = path.with_added_extension(REMOVING);
@@ -35,21 +51,37 @@ pub fn remove_worktree(path: &Path, dry_run: bool) -> Result<Removal, Failure> {
             return Ok(Removal::Kept(reason));
         }
         if !dry_run {
+            // An earlier worktree at this path may not be gone yet.
+            remove_all(&renamed)?;
             // In one move, since a half-deleted worktree would read as uncommitted work.
             fs::rename(&path, &renamed)?;
         }
     }
     if renamed.exists() && !dry_run {
-        if let Some(moved) = Repo::find(&renamed)?
-            && renamed.join(".git").exists()
+        let link = renamed.join(".git");
+        if link.exists()
+            && let Some(moved) = Repo::find(&renamed)?
         {
             let _lock = moved.lock()?;
             // What `git worktree prune` does, for this worktree alone.
             fs::remove_dir_all(moved.git_path(".")?)?;
+            remove_all(&link)?;
         }
-        fs::remove_dir_all(&renamed)?;
+        let is_large = || WalkDir::new(&renamed).into_iter().nth(MANY_FILES).is_some();
+        let is_handed_over = deletion == Deletion::InBackground && is_large() && delete_in_background(&renamed).is_ok();
+        if !is_handed_over {
+            remove_all(&renamed)?;
+        }
     }
     Ok(Removal::Removed)
+}
+
+/// Starts a process that deletes `folder`, and that outlives this one.
+fn delete_in_background(folder: &Path) -> io::Result<()> {
+    let mut command = Command::new("/bin/rm");
+    command.args(["-rf", "--"]).arg(std::path::absolute(folder)?).current_dir("/").env_clear().process_group(0);
+    let mut child = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+    std::thread::Builder::new().spawn(move || child.wait()).map(drop)
 }
 
 /// Removes a folder with whatever is in it. If it is a linked worktree, its branch and checkpoints go too.

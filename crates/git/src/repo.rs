@@ -171,8 +171,14 @@ impl Repo {
 
     /// Files that are staged, changed or untracked. Ignored files are not.
     pub fn dirty_files(&self) -> Result<Vec<String>, Failure> {
+        self.dirty_files_among(&[])
+    }
+
+    /// Those of them that match one of `pathspecs`, or all if there is none.
+    pub(crate) fn dirty_files_among(&self, pathspecs: &[String]) -> Result<Vec<String>, Failure> {
         // To look inside a nested repository, git would run what that one's settings name.
-        let scope = ["--untracked-files=all", "--ignore-submodules=dirty"];
+        let scope = ["--untracked-files=all", "--ignore-submodules=dirty", "--"];
+        let scope = scope.into_iter().chain(pathspecs.iter().map(String::as_str));
         let status = self.git(["status", "--porcelain", "-z", "--no-renames"].into_iter().chain(scope)).run()?;
         Ok(status.names().iter().filter_map(|entry| entry.get(3..)).map(str::to_owned).collect())
     }

@@ -17,6 +17,8 @@ const ASSIGNED: &str = "rondo-tasks";
 const CHECKOUT: &str = "rondo-checkout";
 /// From what age a lock that all worktrees share is taken for a dead process's.
 const STALE: Duration = Duration::from_secs(10);
+/// How many processes write one checkout at most, since many runs may start at once.
+const MOST_WORKERS: usize = 8;
 
 /// The git folder that the `.git` file in `root` names, whether or not it is there.
 pub fn linked_git_dir(root: &Path) -> Option<PathBuf> {
@@ -138,9 +140,16 @@ impl Repo {
         // Outside the repository's lock, since a large checkout is slow. It writes the index last.
         added.clear_locks(&worktree.branch)?;
         self.introduce(&added.git_path(".")?)?;
-        added.git(["reset", "--quiet", "--hard"]).remote().run()?;
+        added.git(["-c", &added.checkout_workers()?, "reset", "--quiet", "--hard"]).remote().run()?;
         added.refuse_unstable_files()?;
         Ok(added)
+    }
+
+    /// The setting for how many processes write a checkout: the user's, or else one for each core.
+    fn checkout_workers(&self) -> Result<String, Failure> {
+        let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST_WORKERS));
+        let workers = self.git(["config", "checkout.workers"]).answer()?.unwrap_or_else(|| cores.to_string());
+        Ok(format!("checkout.workers={workers}"))
     }
 
     /// Tells the git folder of a worktree where this checkout is, and links it to what filters keep in this one's. Such a

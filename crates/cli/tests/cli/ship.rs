@@ -3,6 +3,7 @@
 mod checks;
 mod drains;
 mod preflight;
+mod walks;
 
 use std::fs;
 use std::path::Path;

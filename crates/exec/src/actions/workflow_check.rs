@@ -1,6 +1,6 @@
 //! `workflow_check`: runs `[workflow] check`. A failing check is data, for a later step to feed back.
 
-use rondo_git::fingerprint;
+use rondo_git::{Seen, fingerprint};
 use rondo_machine::{CheckPlace, Code, Ending, Failure};
 use rondo_spec::keys;
 use rondo_spec::keys::{Key, text};
@@ -68,19 +68,21 @@ fn run(context: &Context, config: &Value) -> Result<Ending, Failure> {
         return Err(Failure::new(Code::InvalidInput, "`clean` is only for `[workflow] check`")
             .with_hint("take `clean` or `command` off the step"));
     }
-    if require_change && let Some(report) = lack_of_change(context)? {
+    // It serves until the command runs.
+    let seen = context.found.first_look.get();
+    if require_change && let Some(report) = lack_of_change(context, seen)? {
         return context.done(&json!({"passed": false, "ran": false, "report": report, "tree": null}));
     }
     let Some(command) = config["command"].as_str().or(context.request.workflow.check.as_deref()) else {
         return context.done(&json!({"passed": true, "ran": false, "report": "", "tree": null}));
     };
-    if passed_tree.is_some() && passed_tree == Some(files(context)?) {
+    if passed_tree.is_some() && passed_tree == Some(files(context, seen)?) {
         return context.done(&json!({"passed": true, "ran": false, "report": "", "tree": passed_tree}));
     }
     let author = if config["command"].is_string() { Author::Step } else { Author::Workspace };
     let report = match blame {
-        Blame::Always => folder_check::run(context, command, author, None)?,
-        Blame::Change => match folder_check::run_twice(context, command, author)? {
+        Blame::Always => folder_check::run(context, command, author, None, seen)?,
+        Blame::Change => match folder_check::run_twice(context, command, author, seen)? {
             Some(report) if author == Author::Workspace => {
                 let way = Way { is_remote: mode.is_some_and(|mode| mode == "pr"), takes_repairs: false };
                 let on_mended_base = delivery::begin(context, way)?.look_past_red_base()?;
@@ -91,15 +93,15 @@ fn run(context: &Context, config: &Value) -> Result<Ending, Failure> {
     };
     let report = if clean && report.is_none() { check_change_alone(context)? } else { report };
     context.done(&match report {
-        None => json!({"passed": true, "ran": true, "report": "", "tree": files(context)?}),
+        None => json!({"passed": true, "ran": true, "report": "", "tree": files(context, None)?}),
         Some(report) => json!({"passed": false, "ran": true, "report": report, "tree": null}),
     })
 }
 
 /// The report on work that has changed no file, if it has not.
-fn lack_of_change(context: &Context) -> Result<Option<String>, Failure> {
+fn lack_of_change(context: &Context, seen: Option<&Seen>) -> Result<Option<String>, Failure> {
     let tracker = context.tracker()?;
-    let now = tracker.checkpoint()?.checkpoint;
+    let now = tracker.checkpoint_unless_seen(seen)?;
     if !tracker.repo().changed_files(&now.fork, &now.tree)?.is_empty() {
         return Ok(None);
     }
@@ -118,9 +120,9 @@ fn check_change_alone(context: &Context) -> Result<Option<String>, Failure> {
 }
 
 /// What the check is about: the tree of the change where that is tracked, and otherwise the folder as it is.
-fn files(context: &Context) -> Result<String, Failure> {
+fn files(context: &Context, seen: Option<&Seen>) -> Result<String, Failure> {
     match context.watched()? {
-        Some(tracker) => Ok(tracker.checkpoint()?.checkpoint.tree),
+        Some(tracker) => Ok(tracker.checkpoint_unless_seen(seen)?.tree),
         None => fingerprint(&context.request.folder),
     }
 }

@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use rondo_agents::transcript;
-use rondo_git::{GitOptions, HookConfiner, Owner, Repo, Tracker};
+use rondo_git::{GitOptions, HookConfiner, Owner, Repo, Seen, Tracker};
 use rondo_machine::{
     AgentQuestion, AuditEvent, BlobRef, Blobs, Ending, Evidence, Failure, FolderChange, HostRule, Payload, Reason,
 };
@@ -82,6 +82,8 @@ type MakeHookSandbox = fn(Context) -> Arc<dyn HookConfiner>;
 #[derive(Default)]
 pub(crate) struct Found {
     tracker: OnceLock<Tracker>,
+    /// The look at the files that came right before its work, if it may write.
+    pub first_look: OnceLock<Seen>,
     /// What it has done to the folder of the steps after it.
     pub folder_change: OnceLock<FolderChange>,
     /// Its agent's conversation, as that ended.

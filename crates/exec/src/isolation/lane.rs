@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use rondo_git::{Removal, remove_worktree};
+use rondo_git::{Deletion, Removal, remove_worktree};
 use rondo_machine::{Failure, FolderChange, Lane, Worktree};
 use serde_json::{Value, json};
 
@@ -37,7 +37,7 @@ pub(super) fn enter(context: &Context, lane: &Lane, start: Start, kept: Option<C
 
 /// Carries out `Chore::Remove`.
 pub(super) fn remove(context: &Context, lane: &Lane) -> Result<Value, Failure> {
-    Ok(match remove_worktree(&path_of(&context.request, lane), false)? {
+    Ok(match remove_worktree(&path_of(&context.request, lane), Deletion::InBackground)? {
         Removal::Removed => json!({"removed": true}),
         Removal::Kept(reason) => json!({"removed": false, "reason": reason}),
     })

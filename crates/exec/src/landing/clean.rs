@@ -216,6 +216,7 @@ impl<'a> CleanFolder<'a> {
             uninstall_from_clean_home(&context.request)?;
         }
         let verdict = match worktrees::furnish(context, checkout, &repo, origin) {
+            Ok(()) if !worktrees::has_work(context, &repo)? => self.run_check(repo.root(), &[], origin)?,
             // A pass must be about the commit's own files, such as a lock file that `setup` would bring up to date.
             Ok(()) => self.run_check(repo.root(), &repo.restore_files_of(commit)?, origin)?,
             Err(failure) if matches!(failure.code, Code::Failed | Code::Setup) => Verdict::CouldNotStart(failure),

@@ -45,6 +45,7 @@ pub fn ask_again(context: &Context) -> Result<Option<Ending>, Failure> {
         Some(Continuation { reason: Reason::Approved, conversation: Some(files) }) => {
             tracker.note_approved(&files.load::<FilesToApprove>(&*context.host)?.tree)?
         }
+        _ if !tracker.was_asked_about()? => return Ok(None),
         _ => tracker.checkpoint()?,
     };
     let changed_since_approval = now.checkpoint.cautions.changed_since_asked.clone().unwrap_or_default();

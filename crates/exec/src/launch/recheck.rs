@@ -24,7 +24,13 @@ pub fn run_outdated(context: &Context, action: &str) -> Result<(), Failure> {
         let author = if check.reads_input { folder_check::Author::Step } else { folder_check::Author::Workspace };
         // What the check leaves behind is no part of the change.
         let writing = tracker.begin(Writer { author: Author::Check, is_agent: false })?;
-        let report = folder_check::run(&*as_step.with_whole_input()?, &check.command, author, Some(DEFAULT_TIMEOUT));
+        let report = folder_check::run(
+            &*as_step.with_whole_input()?,
+            &check.command,
+            author,
+            Some(DEFAULT_TIMEOUT),
+            writing.seen(),
+        );
         if let Some(refusal) = writing.end()?.refusal {
             return Err(refusal);
         }

@@ -39,6 +39,9 @@ pub fn watch(context: &Context, work: impl FnOnce() -> Outcome) -> Result<Outcom
     if matches!(context.reason(), Some(Reason::LeftOut(_))) {
         writing.note_told();
     }
+    if let Some(seen) = writing.seen() {
+        context.found.first_look.get_or_init(|| seen.clone());
+    }
     let mut outcome = work();
     if context.found.was_confined.get() == Some(&true) {
         writing.note_confined();

@@ -44,7 +44,7 @@ pub(super) fn check(state: &LoopState) -> Result<Ending, Failure> {
         return context.done(&Checked::default());
     };
     let before = state.tree_now()?;
-    let mut checked = Checked::of(folder_check::run(context, command, Author::Workspace, Some(DEFAULT_TIMEOUT))?);
+    let mut checked = Checked::of(folder_check::run(context, command, Author::Workspace, Some(DEFAULT_TIMEOUT), None)?);
     let after = state.tree_now()?;
     if after != before {
         checked.edited = state.repo.changed_files(&before, &after)?;
@@ -100,7 +100,7 @@ fn commit(state: &LoopState, files: &[String], approved: bool) -> Result<Option<
     };
     let is_own = |file: &str| files.iter().any(|own| own == file);
     let new = NewCommit { only: Some(&is_own), message: &message, key: &key, is_bookkeeping: !approved };
-    match state.context.tracker()?.commit(new)? {
+    match state.context.tracker()?.commit(new, None)? {
         Some(commit) => Ok(Some(commit.sha)),
         // Somebody else has committed the change already.
         None => state.repo.head(),

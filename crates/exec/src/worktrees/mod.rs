@@ -17,7 +17,7 @@ use rondo_machine::{Code, Failure, Worktree};
 pub(crate) use self::copy::files_to_copy;
 pub(crate) use self::enter::enter;
 pub use self::kept_files::KeptFiles;
-pub(crate) use self::setup::{furnish, prepare_worktree, run_worktree, use_for_other_work};
+pub(crate) use self::setup::{furnish, has_work, prepare_worktree, run_worktree, use_for_other_work};
 pub(crate) use self::submodules::follow_links;
 use crate::worktree_name::WorktreeName;
 

@@ -99,7 +99,9 @@ pub(super) fn set_up(context: &Context, checkout: &Repo, repo: &Repo, made: Made
         writing.end()?;
         result
     };
-    if let Err(failure) = try_once() {
+    if made == Made::ByGit && !has_work(context, repo)? {
+        tracker.checkpoint()?;
+    } else if let Err(failure) = try_once() {
         // A person's last commit may teach a host, or fetch packages that need credentials.
         let lacking = context.refusals.lacking();
         let may_lack_packages = is_confined && origin == Origin::Changed && failure.code == Code::Failed;
@@ -125,6 +127,12 @@ pub(crate) fn furnish(context: &Context, checkout: &Repo, repo: &Repo, origin: O
     submodules::fill(context, checkout, repo)?;
     copy_and_run(context, checkout, repo, Purpose::Check, origin)?;
     context.toolchain_in(repo.root()).refuse_leading_back()
+}
+
+/// Whether setting up `repo` copies or runs anything.
+pub(crate) fn has_work(context: &Context, repo: &Repo) -> Result<bool, Failure> {
+    let workflow = &context.request.workflow;
+    Ok(!workflow.copy.is_empty() || workflow.setup.is_some() || hook_tools::installer(repo)?.is_some())
 }
 
 fn copy_and_run(

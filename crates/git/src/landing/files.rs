@@ -19,6 +19,8 @@ use crate::command::terminated;
 
 /// Holds the new files and then the old ones. It is in the working tree, since nothing else is sure to be on its disk.
 const STAGE: &str = ".rondo-moving";
+/// Up to how many files git is told to look at only those. It holds each file of the index against each name.
+const MOST_NAMED: usize = 32;
 
 /// What tells a file from its replacement or an edited version. Renaming keeps it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -58,6 +60,8 @@ struct Change {
 /// What it takes to bring a working tree from one commit to another.
 pub(super) struct Plan {
     changes: Vec<Change>,
+    /// What keeps git from walking the whole working tree. Empty if it must.
+    pub pathspecs: Vec<String>,
     /// Uncommitted files that are already as the new commit has them. They stay.
     pub in_place: Vec<String>,
     /// Uncommitted and ignored files that would be lost.
@@ -78,12 +82,12 @@ pub(super) struct Exchange {
 
 impl Plan {
     pub fn of(repo: &Repo, from: &str, to: &str) -> Result<Self, Failure> {
-        let mut plan = Self { changes: changes(repo, from, to)?, in_place: Vec::new(), in_the_way: Vec::new() };
+        let mut plan = Self::for_changes(changes(repo, from, to)?);
         if plan.changes.is_empty() {
             return Ok(plan);
         }
         plan.refuse_stage()?;
-        let dirty: HashSet<_> = repo.dirty_files()?.into_iter().collect();
+        let dirty: HashSet<_> = repo.dirty_files_among(&plan.pathspecs)?.into_iter().collect();
         let name = |change: &Change| change.path.to_string_lossy().into_owned();
         let is_dirty = |change: &mut Change| change.before != Entry::Submodule && dirty.contains(&name(change));
         let edited: Vec<_> = plan.changes.extract_if(.., is_dirty).map(|change| name(&change)).collect();
@@ -98,7 +102,7 @@ impl Plan {
     /// The plan for a working tree whose files are those of the tree `from`, committed or not. The files among
     /// `replaceable` may be overwritten although `from` lacks them.
     pub fn over_uncommitted(repo: &Repo, from: &str, to: &str, replaceable: &[String]) -> Result<Self, Failure> {
-        let mut plan = Self { changes: changes(repo, from, to)?, in_place: Vec::new(), in_the_way: Vec::new() };
+        let mut plan = Self::for_changes(changes(repo, from, to)?);
         plan.refuse_stage()?;
         for change in &mut plan.changes {
             let name = change.path.to_string_lossy().into_owned();
@@ -119,6 +123,14 @@ impl Plan {
         }
         plan.find_strangers(repo);
         Ok(plan)
+    }
+
+    fn for_changes(changes: Vec<Change>) -> Self {
+        // On macOS git recomposes other characters in an argument, which may then match nothing.
+        let pathspec =
+            |change: &Change| Some(format!(":(literal){}", change.path.to_str().filter(|it| it.is_ascii())?));
+        let pathspecs = if changes.len() <= MOST_NAMED { changes.iter().map(pathspec).collect() } else { None };
+        Self { changes, pathspecs: pathspecs.unwrap_or_default(), in_place: Vec::new(), in_the_way: Vec::new() }
     }
 
     fn refuse_stage(&self) -> Result<(), Failure> {

@@ -19,7 +19,7 @@ use crate::worktree::fork_ref;
 use crate::{Repo, RepoLock, some_of};
 
 /// The file in the repository's git folder that describes the move under way.
-const NOTE: &str = "rondo-moving.json";
+pub(super) const NOTE: &str = "rondo-moving.json";
 /// What Rondo writes into `index.lock`, to know it again after a crash.
 const OWN_LOCK: &[u8] = b"rondo\n";
 /// How long to wait for another program, such as an editor, to leave the index alone.
@@ -72,6 +72,17 @@ impl IndexFiles {
     /// A `git` command that works on the new index.
     fn git<'a>(&self, checkout: &Repo, arguments: impl IntoIterator<Item = &'a str>) -> GitCommand {
         checkout.git(arguments).env("GIT_INDEX_FILE", &self.new)
+    }
+
+    /// Has the new index take note of the times of the files that match `pathspecs`, or of all if there is none.
+    fn refresh(&self, checkout: &Repo, pathspecs: &[String]) -> Result<(), Failure> {
+        if pathspecs.is_empty() {
+            return self.git(checkout, ["update-index", "-q", "--ignore-submodules", "--refresh"]).output().map(drop);
+        }
+        // Only a status can refresh some files, and not mind those that the index lacks.
+        let status = ["status", "--porcelain", "--no-renames", "--untracked-files=no", "--ignore-submodules", "--"];
+        let arguments = status.into_iter().chain(pathspecs.iter().map(String::as_str));
+        self.git(checkout, arguments).env("GIT_OPTIONAL_LOCKS", "1").output().map(drop)
     }
 
     /// Starts the new index as a copy of the real one, and gives the stamp of that.
@@ -152,10 +163,10 @@ impl Repo {
         let note_file = self.common_dir()?.join(NOTE);
         let mut note = Note { branch: step.branch.into(), from: step.from.into(), to: step.to.into(), checkout: None };
         let index = checkout.map(IndexFiles::of).transpose()?;
-        let mut has_moved = false;
+        let (mut has_moved, mut pathspecs) = (false, Vec::new());
         let mut result = || -> Result<(), Failure> {
             match checkout.zip(index.as_ref()) {
-                Some((checkout, index)) => checkout.prepare(index, &mut note, &note_file)?,
+                Some((checkout, index)) => pathspecs = checkout.prepare(index, &mut note, &note_file)?.pathspecs,
                 None => note.write(&note_file)?,
             }
             checkout.unwrap_or(self).update_refs(step, checkout.is_some(), || {
@@ -172,7 +183,7 @@ impl Repo {
         if let Some((checkout, index)) = checkout.zip(index.as_ref()) {
             if has_moved {
                 // This only saves later commands from reading the new files.
-                let _ = checkout.refresh(index);
+                let _ = checkout.refresh(index, &pathspecs);
             } else {
                 note.undo(checkout, index)?;
             }
@@ -190,7 +201,7 @@ impl Repo {
 
     /// Makes the new files and the new index, writes the note, and locks the index. It starts again if the index or one of
     /// the files changes meanwhile.
-    fn prepare(&self, index: &IndexFiles, note: &mut Note, note_file: &Path) -> Result<(), Failure> {
+    fn prepare(&self, index: &IndexFiles, note: &mut Note, note_file: &Path) -> Result<Plan, Failure> {
         let mut first_refused: Option<Instant> = None;
         loop {
             let stamp = index.copy()?;
@@ -200,14 +211,14 @@ impl Repo {
                 .git(self, ["update-index", "--add", "--remove", "-z", "--stdin"])
                 .stdin(terminated(&plan.in_place, ""))
                 .run()?;
-            index.git(self, ["update-index", "-q", "--ignore-submodules", "--refresh"]).output()?;
+            index.refresh(self, &plan.pathspecs)?;
             // It refuses to lose an edit that `git status` has been told to overlook.
             index.git(self, ["read-tree", "-m", &note.from, &note.to]).run()?;
             note.checkout = Some(Checkout { files: plan.stage(self, &note.to)?, index: Stamp::of(&index.new) });
             note.write(note_file)?;
             if index.try_lock()? {
                 if Stamp::of(&index.real) == stamp && plan.still_holds(&self.root) {
-                    return Ok(());
+                    return Ok(plan);
                 }
                 fs::remove_file(&index.lock)?;
             }
@@ -247,11 +258,11 @@ impl Repo {
     }
 
     /// Has the index, which Rondo has locked, take note of the files' new times.
-    fn refresh(&self, index: &IndexFiles) -> Result<(), Failure> {
+    fn refresh(&self, index: &IndexFiles, pathspecs: &[String]) -> Result<(), Failure> {
         // No lock is held while filters run, so that a kill there leaves none.
         fs::remove_file(&index.lock)?;
         let stamp = index.copy()?;
-        index.git(self, ["update-index", "-q", "--ignore-submodules", "--refresh"]).output()?;
+        index.refresh(self, pathspecs)?;
         if index.try_lock()? && Stamp::of(&index.real) == stamp {
             fs::rename(&index.new, &index.real)?;
         }

@@ -27,6 +27,11 @@ impl Repo {
         })
     }
 
+    /// Whether [`Self::settled_branch`] may have files to put back.
+    pub fn has_cut_off_work(&self) -> Result<bool, Failure> {
+        Ok(self.common_dir()?.join(super::moving::NOTE).exists() || self.git_path(REBASING)?.exists())
+    }
+
     /// Fails during a merge, cherry-pick or revert, which a commit would conclude, conflict markers and all.
     pub(crate) fn refuse_mid_merge(&self) -> Result<(), Failure> {
         let git_dir = self.git_path(".")?;

@@ -9,7 +9,7 @@ use rondo_machine::{Checkpoint, Code, Failure, Omission};
 use super::index::Index;
 use super::path::{Paths, TreePath, names};
 use super::record::Record;
-use super::{Author, Owner, Tracker};
+use super::{Author, Owner, Seen, Tracker};
 use crate::command::{GitOutput, terminated};
 use crate::hooks::{self, hooks_in, is_hook};
 use crate::{Repo, some_of};
@@ -60,14 +60,14 @@ impl Tracker {
     /// change, that is staged and tried once more.
     ///
     /// With nothing to commit it gives the commit that already carries the key, if there is one.
-    pub fn commit(&self, new: NewCommit) -> Result<Option<Commit>, Failure> {
+    pub fn commit(&self, new: NewCommit, seen: Option<&Seen>) -> Result<Option<Commit>, Failure> {
         let repo = &self.repo;
         repo.recover()?;
         repo.refuse_mid_merge()?;
         let _lock = self.lock()?;
-        let mut attempt = self.try_commit(new, false)?;
+        let mut attempt = self.try_commit(new, seen, false)?;
         if attempt == Attempt::Edited {
-            attempt = self.try_commit(new, true)?;
+            attempt = self.try_commit(new, None, true)?;
         }
         let fresh = attempt == Attempt::Made;
         let sha = if fresh { repo.head()? } else { repo.commit_with(new.key)? };
@@ -81,10 +81,10 @@ impl Tracker {
         Ok(Some(Commit { sha, files: files.names(), fresh }))
     }
 
-    fn try_commit(&self, new: NewCommit, is_last_try: bool) -> Result<Attempt, Failure> {
+    fn try_commit(&self, new: NewCommit, seen: Option<&Seen>, is_last_try: bool) -> Result<Attempt, Failure> {
         let repo = &self.repo;
         let wanted = |path: &TreePath| new.only.is_none_or(|only| only(&path.to_string()));
-        let (look, at) = self.look()?;
+        let (look, at) = self.look_unless_seen(seen)?;
         if !new.is_bookkeeping {
             self.refuse_strays(&at)?;
             self.refuse_omissions(&look.record, &wanted)?;
@@ -102,6 +102,7 @@ impl Tracker {
         let _ = fs::remove_file(self.git_dir.join("COMMIT_EDITMSG"));
         let message = format!("{}\n\n{TRAILER}: {}\n", new.message.replace('\0', "").trim(), new.key);
         let commit = ["commit", "--quiet", "--cleanup=whitespace", "--file=-"];
+        let runs_programs = repo.runs_programs()?;
         let output = if new.is_bookkeeping {
             repo.git(commit).env("GIT_INDEX_FILE", index.path()).stdin(&*message).output()?
         } else {
@@ -116,6 +117,10 @@ impl Tracker {
 
         if output.succeeded() && !new.is_bookkeeping {
             repo.restore_key(new.key, index.path())?;
+        }
+        // All that follows is about what a hook or a filter may have done.
+        if output.succeeded() && !runs_programs && repo.head_tree()? == tree {
+            return Ok(Attempt::Made);
         }
 
         let (look, after) = self.look()?;
@@ -162,9 +167,12 @@ impl Tracker {
 
     /// Fails unless the branch holds the whole change, and nothing else. A worktree of Rondo's then loses the edits that
     /// are no part of the change, since git would not rebase over them.
-    pub fn require_committed(&self) -> Result<(), Failure> {
+    pub fn require_committed(&self, seen: Option<&Seen>) -> Result<(), Failure> {
         let _lock = self.lock()?;
-        let (look, at) = self.look()?;
+        let status = ["status", "--porcelain", "--untracked-files=no", "--ignore-submodules"];
+        let must_reset = self.owner() == Owner::Rondo && !self.repo.git(status).run()?.stdout.is_empty();
+        // No edit is thrown away that a look has not found to be outside the change.
+        let (look, at) = self.look_unless_seen(if must_reset { None } else { seen })?;
         self.refuse_bad_history(&look.record, &at)?;
         self.refuse_omissions(&look.record, &|_| true)?;
         let mut uncommitted = look.record.uncommitted.clone();
@@ -177,14 +185,7 @@ impl Tracker {
             return Err(Failure::new(Code::Failed, message)
                 .with_hint("commit them, by hand or in a `git_commit` step, then resume the run"));
         }
-        if self.owner() == Owner::Rondo
-            && !self
-                .repo
-                .git(["status", "--porcelain", "--untracked-files=no", "--ignore-submodules"])
-                .run()?
-                .stdout
-                .is_empty()
-        {
+        if must_reset {
             // In two steps, so that a new file which was only staged stays on disk.
             self.repo.git(["reset", "--quiet"]).run()?;
             self.repo.git(["reset", "--quiet", "--hard", "--no-recurse-submodules"]).remote().run()?;

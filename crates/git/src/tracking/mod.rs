@@ -20,6 +20,7 @@ mod look;
 mod path;
 mod record;
 mod seed;
+mod seen;
 mod stashes;
 #[cfg(test)]
 mod tests;
@@ -43,6 +44,7 @@ pub use self::isolation::PresentFiles;
 use self::look::Look;
 use self::path::{Paths, TreePath, names};
 use self::record::Record;
+pub use self::seen::Seen;
 use self::writers::Present;
 pub use self::writers::{Author, Writer};
 pub use self::writing::{Writing, Written};
@@ -242,9 +244,7 @@ impl Tracker {
 
     /// Looks at the files, and gives the checkpoint that they come to.
     fn look(&self) -> Result<(Look<'_>, Checkpoint), Failure> {
-        let mut look = self.next_look()?;
-        let next = look.take_in()?;
-        Ok((look, next))
+        self.look_unless_seen(None)
     }
 
     /// The look that is due, before it has taken anything in.

@@ -23,7 +23,7 @@ fn as_writer(tracker: &Tracker, writer: Writer, work: impl FnOnce()) -> Written 
 
 fn commit(tracker: &Tracker, message: &str, key: &str) -> Result<Option<Commit>, Failure> {
     let writing = tracker.begin(Writer { author: Author::Git, is_agent: false }).unwrap();
-    let commit = tracker.commit(NewCommit { only: None, message, key, is_bookkeeping: false });
+    let commit = tracker.commit(NewCommit { only: None, message, key, is_bookkeeping: false }, writing.seen());
     writing.end().unwrap();
     commit
 }
@@ -204,4 +204,41 @@ fn a_branch_that_a_step_makes_does_not_excuse_its_commits() {
         });
         assert_eq!(written.taken_back, ["settings"]);
     }
+}
+
+#[test]
+fn an_edit_after_the_look_that_is_passed_on_is_neither_committed_nor_lost() {
+    let test = TestRepo::new();
+    let tracker = tracker(&test, Owner::Rondo);
+    let git = Writer { author: Author::Git, is_agent: false };
+    as_writer(&tracker, STEP, || {
+        test.write("work", "the step's");
+    });
+
+    let writing = tracker.begin(git).unwrap();
+    test.write("work", "a person's, too late");
+    let new = NewCommit { only: None, message: "Work", key: "key", is_bookkeeping: false };
+    tracker.commit(new, writing.seen()).unwrap();
+    writing.end().unwrap();
+    assert_eq!(test.git(&["show", "HEAD:work"]), "the step's");
+    assert_eq!(tracker.checkpoint().unwrap().uncommitted, ["work"]);
+
+    commit(&tracker, "More", "other").unwrap();
+    let writing = tracker.begin(git).unwrap();
+    test.write("work", "later still");
+    let failure = tracker.require_committed(writing.seen()).unwrap_err();
+    assert!(failure.message.contains("uncommitted changes to work"), "{failure}");
+    assert_eq!(test.read("work"), "later still");
+}
+
+#[test]
+fn a_look_is_taken_anew_once_another_writer_has_been_at_work() {
+    let test = TestRepo::new();
+    let tracker = tracker(&test, Owner::Rondo);
+    let writing = tracker.begin(Writer { author: Author::Git, is_agent: false }).unwrap();
+    as_writer(&tracker, STEP, || {
+        test.write("work", "the step's");
+    });
+    let new = NewCommit { only: None, message: "Work", key: "key", is_bookkeeping: false };
+    assert_eq!(tracker.commit(new, writing.seen()).unwrap().unwrap().files, ["work"]);
 }

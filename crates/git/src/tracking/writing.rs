@@ -9,7 +9,7 @@ use super::look::Look;
 use super::path::{Paths, TreePath, names};
 use super::stashes::Stash;
 use super::writers::{Presence, Present};
-use super::{Author, Owner, Tracker, Writer, read_record};
+use super::{Author, Owner, Seen, Tracker, Writer, read_record};
 use crate::some_of;
 
 /// A writer at work.
@@ -17,6 +17,7 @@ pub struct Writing<'a> {
     tracker: &'a Tracker,
     writer: Writer,
     pub(super) presence: Presence,
+    seen: Option<Seen>,
     /// The commit that was checked out when it began.
     head: String,
     /// Set if its commits are watched.
@@ -48,9 +49,12 @@ impl Tracker {
     /// Notes what was edited until now, and announces a writer. Call [`Writing::end`] when it has finished.
     pub fn begin(&self, writer: Writer) -> Result<Writing<'_>, Failure> {
         let _lock = self.lock()?;
-        let at = match read_record(&self.dir)?.checkpoint {
-            Some(last) if self.has_company(writer, None)? => last,
-            _ => self.save(self.look()?)?,
+        let (at, seen) = match read_record(&self.dir)?.checkpoint {
+            Some(last) if self.has_company(writer, None)? => (last, None),
+            _ => {
+                let at = self.save(self.look()?)?;
+                (at.clone(), Some(Seen(at)))
+            }
         };
         let presence = Presence::announce(&self.writers_dir(), writer)?;
         // What a job's own command commits in the checkout is its author's affair.
@@ -61,6 +65,7 @@ impl Tracker {
             tracker: self,
             writer,
             presence,
+            seen,
             head: at.head,
             branches,
             stashes,
@@ -82,6 +87,11 @@ impl Tracker {
 }
 
 impl<'a> Writing<'a> {
+    /// The look with which it began. It took none if others like it were at work.
+    pub fn seen(&self) -> Option<&Seen> {
+        self.seen.as_ref()
+    }
+
     /// Notes that the agent has been told which of its files are left out, so one that it writes again is meant.
     pub fn note_told(&mut self) {
         self.is_after_telling = true;

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use rondo_exec::landing::clean;
 use rondo_exec::{KeptFiles, WorktreeName};
-use rondo_git::{Removal, Repo};
+use rondo_git::{Deletion, Removal, Repo};
 use rondo_machine::Millis;
 use serde::Serialize;
 
@@ -253,7 +253,8 @@ pub(crate) fn reclaim_worktree(runtime: &Runtime, path: &Path, sweep: Sweep) -> 
         }
         return Ok(Fate::Removed { bytes });
     }
-    Ok(match rondo_git::remove_worktree(path, sweep.dry_run)? {
+    let deletion = if sweep.dry_run { Deletion::DryRun } else { Deletion::Now };
+    Ok(match rondo_git::remove_worktree(path, deletion)? {
         Removal::Removed => Fate::Removed { bytes },
         Removal::Kept(reason) => kept(reason),
     })

@@ -2,14 +2,14 @@
 
 use std::path::Path;
 
-use rondo_git::{Commit, NewCommit, Owner, Repo, some_of};
+use rondo_git::{Commit, NewCommit, Owner, Repo, Seen, some_of};
 use rondo_machine::{Code, Ending, Failure};
 use rondo_spec::task::Task;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{given, pull_request, tasks};
-use crate::landing::as_git;
+use crate::landing::as_git_after_look;
 use crate::{Context, actions, commit_message};
 
 /// A task with this tag may end without a change.
@@ -70,7 +70,7 @@ impl Committed {
 
 pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
     let title = title_from(&context.input["title_from"]);
-    context.done(&as_git(context, || commit(context, title.as_deref()))?.output)
+    context.done(&as_git_after_look(context, |seen| commit(context, title.as_deref(), seen))?.output)
 }
 
 /// The first line of `text`, cut to the length of a title.
@@ -80,7 +80,7 @@ pub fn title_from(text: &Value) -> Option<String> {
 }
 
 /// Commits the change as the step's input says. `title` is for a commit that has neither a message nor a task.
-pub fn commit(context: &Context, title: Option<&str>) -> Result<Committed, Failure> {
+pub fn commit(context: &Context, title: Option<&str>, seen: Option<&Seen>) -> Result<Committed, Failure> {
     let (input, request): (Input, _) = (actions::input(context)?, &context.request);
     let tracker = context.tracker()?;
     let repo = tracker.repo();
@@ -98,25 +98,16 @@ pub fn commit(context: &Context, title: Option<&str>) -> Result<Committed, Failu
             let folders: Vec<_> = task.context_files.iter().map(|own| own.path()).collect();
             let is_tasks = |file: &str| folders.iter().any(|own| Path::new(file).starts_with(own));
             let (message, key) = (subject(context, std::slice::from_ref(task), None)?, task_key(&key, task));
-            let commit = tracker.commit(NewCommit {
-                only: Some(&is_tasks),
-                message: &message,
-                key: &key,
-                is_bookkeeping: false,
-            })?;
-            if let Some(commit) = commit {
+            let new = NewCommit { only: Some(&is_tasks), message: &message, key: &key, is_bookkeeping: false };
+            if let Some(commit) = tracker.commit(new, None)? {
                 covered.push(task);
                 commits.push(commit);
             }
         }
     } else if request.may_commit {
         let message = message(context, &input, &tasks, title)?;
-        commits.extend(tracker.commit(NewCommit {
-            only: None,
-            message: &message,
-            key: &key,
-            is_bookkeeping: false,
-        })?);
+        let new = NewCommit { only: None, message: &message, key: &key, is_bookkeeping: false };
+        commits.extend(tracker.commit(new, seen)?);
         if !commits.is_empty() {
             covered.extend(&tasks);
         }

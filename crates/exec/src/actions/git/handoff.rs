@@ -38,7 +38,7 @@ pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
         return skipped("skipped_already_open");
     }
     if !tracker.preview()?.uncommitted.is_empty() {
-        as_git(context, || commit::commit(context, None))?;
+        as_git(context, || commit::commit(context, None, None))?;
     }
     let head = repo.first_commit_made()?;
     let start = repo.fork(&branch)?.unwrap_or_else(|| head.clone());

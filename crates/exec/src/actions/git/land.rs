@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::commit::{self, Decision};
 use super::{delivery, forge, given, pull_request, tasks, working_tree};
-use crate::landing::{Delivered, as_git};
+use crate::landing::{Delivered, as_git_after_look};
 use crate::{Context, actions};
 
 #[derive(Default, Deserialize)]
@@ -47,11 +47,11 @@ pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
     if mode == Mode::Local {
         delivery.join_queue()?;
     }
-    let (branch, committed) = as_git(context, || {
+    let (branch, committed) = as_git_after_look(context, |seen| {
         let branch = delivery.branch()?;
         // Before the commit, whose hooks would only stumble over them.
-        delivery.refuse_markers()?;
-        Ok((branch, commit::commit(context, commit::title_from(&context.input["prompt"]).as_deref())?))
+        delivery.refuse_markers(seen)?;
+        Ok((branch, commit::commit(context, commit::title_from(&context.input["prompt"]).as_deref(), seen)?))
     })?;
     let mut output =
         json!({"merged": false, "head": branch, "base": delivery.base(), "pr_url": null, "pr_number": null});

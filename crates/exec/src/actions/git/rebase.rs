@@ -10,7 +10,7 @@ use crate::{Context, actions, worktrees};
 pub fn prepare(context: &Context, _: &Value) -> Result<Ending, Failure> {
     let repo = working_tree(context)?;
     let head = repo.settled_branch(&repo.lock()?)?;
-    context.tracker()?.require_committed()?;
+    context.tracker()?.require_committed(None)?;
     let remote_sha = repo.remote_tip(&repo.require_remote()?, &head)?;
     let base = Base::synced(context, &repo)?;
     let behind = repo.count("HEAD", &base.sha)?;
@@ -68,7 +68,7 @@ pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
     }
     let before = input.head_sha.map_or_else(|| repo.first_commit_made(), Ok)?;
     if repo.needs_rebase(&head, &base.reference, &base.sha)? {
-        context.tracker()?.require_committed()?;
+        context.tracker()?.require_committed(None)?;
     }
     if let Some(conflict) = repo.rebase(&head, &base.reference, &base.sha, &lock)? {
         return Err(conflict.failure);

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use rondo_git::{Removal, remove_worktree};
+use rondo_git::{Deletion, Removal, remove_worktree};
 use rondo_machine::{AuditEvent, Code, Ending, Failure, FolderChange, Worktree};
 use rondo_spec::task::{Status, Task};
 use serde::Deserialize;
@@ -84,7 +84,7 @@ pub fn remove(context: &Context, _: &Value) -> Result<Ending, Failure> {
         .with_hint("give the step the `workspace_path` that `worktree_setup` gave"));
     };
     context.found.folder_change.get_or_init(|| FolderChange::Left(root.into()));
-    context.done(&match remove_worktree(root, false)? {
+    context.done(&match remove_worktree(root, Deletion::InBackground)? {
         Removal::Removed => json!({"removed": true}),
         Removal::Kept(reason) => json!({"removed": false, "reason": reason}),
     })

@@ -4,7 +4,7 @@ mod published;
 
 use std::time::{Duration, Instant};
 
-use rondo_git::{Author, Opened, Owner, Replayed, Repo, Writer, some_of};
+use rondo_git::{Author, Opened, Owner, Replayed, Repo, Seen, Writer, some_of};
 use rondo_machine::{CheckPlace, Code, Failure};
 use serde_json::json;
 
@@ -58,8 +58,18 @@ enum Standing {
 /// Does `work` on the step's files as git. A delivery says so only while it moves them, so that what a person edits during
 /// its wait is known for theirs.
 pub(crate) fn as_git<T>(context: &Context, work: impl FnOnce() -> Result<T, Failure>) -> Result<T, Failure> {
-    let writing = context.tracker()?.begin(Writer { author: Author::Git, is_agent: false })?;
-    let result = work();
+    as_git_after_look(context, |_| work())
+}
+
+/// The same, and gives `work` the look that it begins with, unless settling the branch may change the files.
+pub(crate) fn as_git_after_look<T>(
+    context: &Context,
+    work: impl FnOnce(Option<&Seen>) -> Result<T, Failure>,
+) -> Result<T, Failure> {
+    let tracker = context.tracker()?;
+    let is_settled = !tracker.repo().has_cut_off_work()?;
+    let writing = tracker.begin(Writer { author: Author::Git, is_agent: false })?;
+    let result = work(writing.seen().filter(|_| is_settled));
     let ended = writing.end();
     result.and_then(|value| ended.map(|_| value))
 }
@@ -92,9 +102,9 @@ impl<'a> Delivery<'a> {
     }
 
     /// The step's branch, which must hold the whole change.
-    pub fn committed_branch(&self) -> Result<String, Failure> {
+    pub fn committed_branch(&self, seen: Option<&Seen>) -> Result<String, Failure> {
         let branch = self.branch()?;
-        self.context.tracker()?.require_committed()?;
+        self.context.tracker()?.require_committed(seen)?;
         Ok(branch)
     }
 
@@ -111,8 +121,8 @@ impl<'a> Delivery<'a> {
     }
 
     /// Fails if the change has conflict markers, committed or not.
-    pub fn refuse_markers(&self) -> Result<(), Failure> {
-        let tree = self.context.tracker()?.preview()?.checkpoint.tree;
+    pub fn refuse_markers(&self, seen: Option<&Seen>) -> Result<(), Failure> {
+        let tree = self.context.tracker()?.checkpoint_unless_seen(seen)?.tree;
         self.refuse_markers_in(&tree, &self.start(&self.target.tip()?)?)
     }
 
@@ -120,8 +130,8 @@ impl<'a> Delivery<'a> {
     pub fn merge(&mut self) -> Result<(String, Delivered), Failure> {
         let place = self.place.take().map_or_else(|| self.queue.join(), Ok)?;
         let (context, repo) = (self.context, self.repo());
-        let (branch, mut standing) = as_git(context, || {
-            let branch = self.committed_branch()?;
+        let (branch, mut standing) = as_git_after_look(context, |seen| {
+            let branch = self.committed_branch(seen)?;
             let (head, tip) = (repo.first_commit_made()?, self.target.tip()?);
             let standing = match self.queue.landing_of(&self.target, &head, &tip)? {
                 Some(landed) => Standing::Landed(head, landed),
@@ -163,8 +173,8 @@ impl<'a> Delivery<'a> {
     /// Rebases the branch, checks it and pushes it, for a pull request.
     pub fn push(&self) -> Result<Delivered, Failure> {
         let (context, repo) = (self.context, self.repo());
-        let (branch, Rebased { onto, head, since }) = as_git(context, || {
-            let branch = self.committed_branch()?;
+        let (branch, Rebased { onto, head, since }) = as_git_after_look(context, |seen| {
+            let branch = self.committed_branch(seen)?;
             let rebased = self.rebase(&branch, &self.target.tip()?)?;
             Ok((branch, rebased))
         })?;

@@ -32,7 +32,7 @@ impl Delivery<'_> {
         let known = repo.resolve(published.known)?.ok_or_else(|| changed("rewritten"))?;
         let tip = self.target.tip()?;
         let (Rebased { onto, head, since }, is_shared) = as_git(context, || {
-            let branch = self.committed_branch()?;
+            let branch = self.committed_branch(None)?;
             // This step may have pushed it before it was cut off. To go back to an earlier commit is a person's doing.
             let is_own = there == known
                 || repo.carries(&there, &key)?

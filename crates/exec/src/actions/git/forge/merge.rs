@@ -26,7 +26,7 @@ struct Input {
 
 /// `git_merge`: merges the branch's pull request as soon as the forge's own rules allow it.
 pub fn run(context: &Context, delivery: &Delivery) -> Result<Ending, Failure> {
-    let branch = as_git(context, || delivery.committed_branch())?;
+    let branch = as_git(context, || delivery.committed_branch(None))?;
     watch(context, |look| {
         let (head, mut check) = (look.repo.first_commit_made()?, None);
         if look.glance.pull.state == PullState::Open {

@@ -9,7 +9,7 @@ use super::watch::{Next, patiently};
 use super::{receipt, require_own, tell_of};
 use crate::actions::git::land::with_delivered;
 use crate::actions::git::{commit, delivery, given};
-use crate::landing::{Published, as_git};
+use crate::landing::{Published, as_git_after_look};
 use crate::{Context, actions};
 
 #[derive(Default, Deserialize)]
@@ -33,10 +33,10 @@ pub fn run_if_named(context: &Context) -> Result<Option<Ending>, Failure> {
     let ending = patiently(context, |repo, forge, _| {
         let pull = forge.pull_request(number)?;
         require_own(forge, &pull)?;
-        let (branch, committed) = as_git(context, || {
+        let (branch, committed) = as_git_after_look(context, |seen| {
             let branch = delivery.branch()?;
-            delivery.refuse_markers()?;
-            Ok((branch, commit::commit(context, commit::title_from(&context.input["prompt"]).as_deref())?))
+            delivery.refuse_markers(seen)?;
+            Ok((branch, commit::commit(context, commit::title_from(&context.input["prompt"]).as_deref(), seen)?))
         })?;
         let mut output = json!({
             "merged": false,

@@ -113,7 +113,7 @@ impl Following<'_, '_> {
             return Ok(false);
         }
         as_git(context, || {
-            let (branch, here) = (self.delivery.committed_branch()?, repo.first_commit_made()?);
+            let (branch, here) = (self.delivery.committed_branch(None)?, repo.first_commit_made()?);
             if here == pull.head_sha {
                 return Ok(true);
             }

@@ -1,6 +1,6 @@
 //! Making, surveying and removing worktrees.
 
-use rondo_git::{Removal, fingerprint, remove_worktree};
+use rondo_git::{Deletion, Removal, fingerprint, remove_worktree};
 use rondo_machine::FilesToApprove;
 
 use super::*;
@@ -133,7 +133,7 @@ fn removal_keeps_work_that_no_ref_holds() {
     assert!(kept_for().contains("no branch holds"));
     run.git(&["switch", "--quiet", "--force-create", "rondo/r1"]);
 
-    assert_eq!(remove_worktree(run.folder(), true).unwrap(), Removal::Removed);
+    assert_eq!(remove_worktree(run.folder(), Deletion::DryRun).unwrap(), Removal::Removed);
     assert!(run.folder().exists());
     // As if a removal had been cut off.
     fs::rename(run.folder(), run.folder().with_extension("removing")).unwrap();
@@ -144,6 +144,24 @@ fn removal_keeps_work_that_no_ref_holds() {
     assert_eq!(repo.git(&["worktree", "list"]).lines().count(), 1);
     assert!(run.diff().contains("+work"));
     assert_fails(Run::in_checkout(&repo, "r2").act("worktree_remove", json!({})), Code::InvalidInput, "not a worktree");
+}
+
+#[test]
+fn a_large_worktree_is_out_of_the_way_at_once_and_its_files_follow() {
+    let repo = TestRepo::new();
+    repo.commit(".gitignore", "node_modules/\n");
+    let run = Run::isolated(&repo, "r1");
+    fs::create_dir(run.folder().join("node_modules")).unwrap();
+    for file in 0..5001 {
+        fs::write(run.folder().join(format!("node_modules/{file}")), "").unwrap();
+    }
+
+    assert_eq!(run.act("worktree_remove", json!({})).unwrap(), json!({"removed": true}));
+
+    assert!(!run.folder().exists());
+    assert_eq!(repo.git(&["worktree", "list"]).lines().count(), 1);
+    let left = || fs::read_dir(&run.request.worktrees_root).unwrap().count();
+    rondo_testkit::wait_until("its files are gone", || left() == 0);
 }
 
 #[test]
