@@ -20,19 +20,7 @@ const LARGE_FILE_BYTES: usize = 40_000_000;
 pub fn checkpoint(options: &Options, table: &mut Table) -> Result<()> {
     let arena = Arena::with_job(options, jobs::sequence(1))?;
     let root = arena.project();
-    for folder in 0..1000 {
-        fs::create_dir(root.join(format!("d{folder}")))?;
-        for file in 0..100 {
-            fs::write(root.join(format!("d{folder}/f{file}")), format!("{file}\n"))?;
-        }
-    }
-    // Git reads every file again that is as new as its index.
-    std::thread::sleep(Duration::from_millis(1100));
-    git(&root, &["add", "."])?;
-    git(
-        &root,
-        &["-c", "user.name=bench", "-c", "user.email=bench@localhost", "-c", "gc.auto=0", "commit", "-qm", "files"],
-    )?;
+    commit_many(&root, 1000)?;
 
     let tracking =
         TrackerOptions { owner: Owner::Rondo, secrets: Secrets::new([])?, base: None, untracked_start: None };
@@ -58,6 +46,24 @@ pub fn checkpoint(options: &Options, table: &mut Table) -> Result<()> {
         "… the look before the step, which finds no edit",
         format!("{} ms", before[before.len() / 2].as_millis()),
     );
+    Ok(())
+}
+
+/// Commits this many folders of 100 small files each.
+pub fn commit_many(root: &Path, folders: usize) -> Result<()> {
+    for folder in 0..folders {
+        fs::create_dir(root.join(format!("d{folder}")))?;
+        for file in 0..100 {
+            fs::write(root.join(format!("d{folder}/f{file}")), format!("{file}\n"))?;
+        }
+    }
+    // Git reads every file again that is as new as its index.
+    std::thread::sleep(Duration::from_millis(1100));
+    git(root, &["add", "."])?;
+    git(
+        root,
+        &["-c", "user.name=bench", "-c", "user.email=bench@localhost", "-c", "gc.auto=0", "commit", "-qm", "files"],
+    )?;
     Ok(())
 }
 

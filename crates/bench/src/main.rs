@@ -8,6 +8,7 @@ mod jobs;
 mod queue;
 mod scale;
 mod server;
+mod ship;
 mod sizes;
 mod speed;
 mod table;
@@ -38,6 +39,7 @@ const GROUPS: &[(&str, Group)] = &[
     ("contention", scale::contention),
     ("checkpoint", files::checkpoint),
     ("approval", files::approval),
+    ("ship", ship::own_time),
     ("queue", queue::checks),
     ("api", server::requests),
     ("waiting", server::waiting),
