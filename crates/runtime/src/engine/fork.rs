@@ -24,11 +24,23 @@ use crate::{Result, Run, RunFilter, Runtime, timestamp};
 
 /// The fork that `run` is, or is below.
 pub(super) fn enclosing(runtime: &Runtime, run: &Run) -> Result<Option<Run>> {
+    Ok(Some(top_of(runtime, run)?).filter(|top| top.setup.fork.is_some()))
+}
+
+/// The run above `run` that has no parent, which may be `run` itself.
+fn top_of(runtime: &Runtime, run: &Run) -> Result<Run> {
     let mut top = run.clone();
     while let Some(parent) = &top.parent {
         top = runtime.stored_run(parent)?;
     }
-    Ok(if top.setup.fork.is_some() { Some(top) } else { None })
+    Ok(top)
+}
+
+fn action_of(launch: &Launch) -> Option<&str> {
+    match &launch.work {
+        Work::Activity(activity) if let Kind::Action(action) = &activity.kind => Some(&action.action),
+        _ => None,
+    }
 }
 
 /// The run, and all that are below it.
@@ -89,9 +101,14 @@ impl Preparer {
         task.envelope()
     }
 
-    /// Makes a request that of a fork.
+    /// Makes a request that of a fork, or of a run that may have forks.
     pub(super) fn for_fork(&self, mut request: Request) -> Result<Request, Failure> {
-        let Some(top) = &self.fork else { return Ok(request) };
+        let Some(top) = &self.fork else {
+            if action_of(&request.launch).is_some_and(actions::leaves_worktree) {
+                request.hold = self.why_origin_is_held()?;
+            }
+            return Ok(request);
+        };
         if let Some(fork) = &self.run.setup.fork {
             request.earlier_worktree = fork.bases.get(&request.launch.path).cloned();
             let path = &request.launch.path;
@@ -101,10 +118,7 @@ impl Preparer {
                 add_note(&mut request.launch.work, note);
             }
         }
-        let action = match &request.launch.work {
-            Work::Activity(activity) if let Kind::Action(action) = &activity.kind => Some(action.action.as_str()),
-            _ => None,
-        };
+        let action = action_of(&request.launch);
         let delivers = action.is_some_and(actions::leaves_worktree);
         // To give a task up is not to deliver it.
         let advances = |status: &Value| !status.is_null() && status != "blocked" && status != "backlog";
@@ -140,6 +154,14 @@ impl Preparer {
             }
         }
         Ok(request)
+    }
+
+    /// Why a run that is no fork must ask before its first delivery: one of its forks has delivered in the meantime.
+    fn why_origin_is_held(&self) -> Result<Option<String>> {
+        let top = top_of(&self.runtime, &self.run)?;
+        let Some(why) = earlier_delivery(&self.runtime, &top)? else { return Ok(None) };
+        let is_released = release_of(&self.runtime, &self.run)? == Release::Given { despite: why.clone() };
+        Ok(if is_released || !deliveries(&self.runtime, &top)?.is_empty() { None } else { Some(why) })
     }
 
     /// Whether the launch's folder is in no worktree of the fork `top`. It fails if it is in one of another run's.
@@ -239,10 +261,10 @@ fn add_note(work: &mut Work, note: &str) {
     }
 }
 
-/// Says which relative of a fork has delivered the same work, if one has.
+/// Says which of a run's origins and forks has delivered the same work, if one has.
 fn earlier_delivery(runtime: &Runtime, run: &Run) -> Result<Option<String>> {
-    let Some(fork) = &run.setup.fork else { return Ok(None) };
-    for relative in runtime.store.family(&run.workspace, &fork.root)?.iter().filter(|other| other.id != run.id) {
+    let root = run.setup.fork.as_ref().map_or(&run.id, |fork| &fork.root);
+    for relative in runtime.store.family(&run.workspace, root)?.iter().filter(|other| other.id != run.id) {
         let ways = deliveries(runtime, relative)?;
         if !ways.is_empty() {
             let is_on_a_branch = ways.iter().any(|way| matches!(way, DeliveryWay::Merged | DeliveryWay::Committed));

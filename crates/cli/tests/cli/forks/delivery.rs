@@ -48,6 +48,27 @@ fn a_fork_asks_again_if_its_sibling_has_landed_while_the_question_was_open() {
 }
 
 #[test]
+fn the_first_run_asks_before_it_lands_on_what_its_fork_has_delivered() {
+    let project = project();
+    let land = "{id: land, target: 'activity:land', default_input: {message: Work}}";
+    job(
+        &project,
+        &format!(
+            "isolation: worktree\nsteps: [{{id: write, run: 'touch $RONDO_RUN_ID'}}, {{id: gate, approve: Good?}}, {land}]"
+        ),
+    );
+    let origin = project.rondo(&["run", "job", "--json"]).exits(3).json();
+    let fork = project.rondo(&["fork", id(&origin), "--from", "write", "--json"]).exits(3).json();
+    project.rondo(&["approve", id(&fork)]).exits(0);
+
+    project.rondo(&["approve", id(&origin)]).exits(3).tells(&format!("run {} has already delivered", id(&fork)));
+
+    assert!(!project.path().join(id(&origin)).exists());
+    project.rondo(&["approve", id(&origin)]).exits(0);
+    assert!(project.path().join(id(&origin)).exists());
+}
+
+#[test]
 fn a_fork_of_a_ship_leaves_the_task_alone_until_it_delivers_it() {
     let project = crate::project();
     let implement = r#"printf %s "$ENVELOPE" > "$HOME/implement"; case $ENVELOPE in *Carefully*) echo good > fix ;; *) echo bad > fix ;; esac"#;
