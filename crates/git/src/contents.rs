@@ -1,5 +1,7 @@
 //! The files of a tree, with what they hold.
 
+use std::collections::BTreeSet;
+
 use rondo_machine::{Bytes, Code, Failure, FileContent};
 
 use crate::Repo;
@@ -10,6 +12,8 @@ pub struct TreeEntry {
     pub path: String,
     /// Unset for a link and for a submodule.
     pub size: Option<u64>,
+    /// Whether it is a file that is stored as a person sees it. One under a filter, such as that of LFS, is not.
+    pub is_plain: bool,
     executable: bool,
     object: String,
 }
@@ -18,13 +22,32 @@ impl Repo {
     /// All that a tree holds, but for names that are not UTF-8.
     pub fn entries_of(&self, tree: &str) -> Result<Vec<TreeEntry>, Failure> {
         let listed = self.git(["ls-tree", "-r", "-l", "-z", "--full-tree", "--end-of-options", tree]).run()?;
+        let converted = self.converted_in(tree)?;
         let read = |entry: &[u8]| {
             let (about, path) = str::from_utf8(entry).ok()?.split_once('\t')?;
             let [mode, _, object, size] = Vec::from_iter(about.split_whitespace())[..] else { return None };
             let size = size.parse().ok().filter(|_| mode.starts_with("100"));
-            Some(TreeEntry { path: path.into(), size, executable: mode == "100755", object: object.into() })
+            let is_plain = size.is_some() && !converted.contains(path);
+            Some(TreeEntry { path: path.into(), size, is_plain, executable: mode == "100755", object: object.into() })
         };
         Ok(listed.entries().filter_map(read).collect())
+    }
+
+    /// The files of a tree whose content git converts, beyond line endings, when it checks them out.
+    fn converted_in(&self, tree: &str) -> Result<BTreeSet<String>, Failure> {
+        let scratch = tempfile::tempdir()?;
+        let git = |arguments: &[&str]| {
+            let whole_index = ["-c", "core.splitIndex=false", "-c", "index.sparse=false"];
+            self.git(whole_index.iter().chain(arguments).copied()).env("GIT_INDEX_FILE", scratch.path().join("index"))
+        };
+        git(&["read-tree", "--end-of-options", tree]).run()?;
+        let files = git(&["ls-files", "-z"]).run()?.stdout;
+        let asked = ["check-attr", "--cached", "-z", "--stdin", "filter", "working-tree-encoding"];
+        let answers = git(&asked).stdin(files).run()?.stdout;
+        // Each answer is a path, an attribute and its value.
+        let words = Vec::from_iter(answers.split(|byte| *byte == 0));
+        let set = words.chunks_exact(3).filter(|answer| !matches!(answer[2], b"unspecified" | b"unset"));
+        Ok(set.map(|answer| String::from_utf8_lossy(answer[0]).into_owned()).collect())
     }
 
     /// What these files hold, as it is stored.

@@ -149,12 +149,25 @@ pub struct FilesToApprove {
     /// Set when a delivery asks again: the files that have changed since the last approval.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub changed_since_approval: Vec<String>,
-    /// Set when a fork asks before anything leaves its worktree: why it must.
+    /// Set when a fork, or a run that has forks, asks before anything leaves its worktree: why it must.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub held_because: Option<String>,
-    /// Set when these are the files of the question before, with a person's [`crate::Edit`] and no other change.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_as_edited: bool,
+    /// Set when a delivery asks because a person's edit fails a check: what that check printed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failed_check: Option<String>,
+    /// Set when the question before was answered with a person's [`crate::Edit`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub edit: Option<EditResult>,
+}
+
+/// What became of a person's edit.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EditResult {
+    /// The files of the question before, with the edit and no other change, come to this tree.
+    Written(String),
+    /// Why it was not written, or not alone.
+    Refused(String),
 }
 
 /// How a run's writes to the user's checkout are told from the user's own.

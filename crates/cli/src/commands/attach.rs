@@ -46,7 +46,12 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
         return Err(Error::refused(format!("the conversation of `{step}` was not opened: {}", notes.join("; ")))
             .with_hint(format!("`rondo show {}` tells where the run stands", run.id)));
     }
-    notes.iter().for_each(warn);
+    if !notes.is_empty() {
+        notes.iter().for_each(warn);
+        note("The files stay as they are.");
+        note(standing::next([(format!("rondo show {}", run.id), "see where the run stands")]));
+        return Ok(Exit::Done);
+    }
     note(runs::why_left(&app.caller, &run)?.unwrap_or_else(|| format!("`{step}` goes on with the files as they are.")));
     note(standing::next([(format!("rondo logs {} -f", run.id), "follow it")]));
     Ok(Exit::Done)

@@ -117,3 +117,59 @@ fn an_edit_must_pass_the_check_whichever_of_a_parent_and_its_children_checks_ask
         assert!(errors().contains("now fail that check") && !has_landed(), "{parent} / {one}: {}", errors());
     }
 }
+
+#[test]
+fn an_edit_of_a_copy_is_written_whole_or_not_at_all_and_replaces_nothing_unseen() {
+    let project = project();
+    project.git(&["config", "filter.rot.clean", "tr a-z n-za-m"]);
+    project.git(&["config", "filter.rot.smudge", "tr a-z n-za-m"]);
+    project.commit(".gitattributes", "*.sec filter=rot\n");
+    project.commit(".gitignore", "made\n");
+    let write = "{id: write, run: 'echo draft > note; echo hello > a.sec; echo keep > made; mkdir d; : > d/f'}";
+    let steps = format!("[{write}, {{id: gate, approve: Good?}}, {{id: commit, target: 'activity:git_commit'}}]");
+    project.commit(".orbit/resources/job.yaml", &format!("isolation: worktree\nsteps: {steps}"));
+    let run = project.rondo(&["run", "job", "--json"]).exits(3).json();
+    let (server, id) = (project.serve(), run["id"].as_str().unwrap());
+    let question =
+        || format!("pipelines/job/runs/{id}/questions/{}", step(&project.show(id), "gate")["waiting"]["question"]);
+    let copy = server.get(&format!("{}/files", question())).is(200);
+    assert_eq!(copy["omitted"].as_array().unwrap().iter().filter(|path| *path == "a.sec").count(), 1);
+    assert!(!copy["changed"].to_string().contains("a.sec"));
+    let written = |path: &str| json!({"path": path, "content": Bytes("mended".into())});
+    let post = |files| server.post(&format!("{}/edit", question()), json!({"tree": copy["tree"], "files": files}));
+    let read =
+        |name| std::fs::read_to_string(std::path::Path::new(run["worktree"].as_str().unwrap()).join(name)).unwrap();
+
+    for (path, why) in
+        [("a.sec", "lacked"), ("made", "lacked"), ("d", "is a folder"), ("README.md/x", "needs a folder")]
+    {
+        let refusal = post(json!([written("note"), written(path)])).is(409).to_string();
+        assert!(refusal.contains(&format!("`{path}`")) && refusal.contains(why), "{refusal}");
+        assert_eq!(["note", "a.sec", "made"].map(read), ["draft\n", "hello\n", "keep\n"]);
+        project.wait_for_status(id, "waiting");
+    }
+    post(json!([{"path": "d/f", "content": null}, written("d")])).is(200);
+
+    project.wait_for_status(id, "completed");
+    assert_eq!(read("d"), "mended");
+}
+
+#[test]
+fn an_edit_that_fails_the_check_can_be_mended_by_another() {
+    let project = project();
+    project.crew("mine", "echo fixed > fix; reply 1");
+    let steps = "[{id: fix, agent: Fix., until: 'test ! -e BAD'}, {id: gate, approve: Good?}, {id: land, target: 'activity:land', default_input: {message: Fix}}]";
+    project.commit(".orbit/resources/job.yaml", &format!("steps: {steps}"));
+    project.export("VISUAL", "edit");
+    project.rondo(&["run", "job"]).exits(3);
+    project.script("edit", ": > BAD");
+    project.rondo(&["approve", "last", "--edit"]).exits(1).tells("now fail that check");
+
+    project.rondo(&["resume", "last"]).exits(3).tells("The edited files fail a check");
+    project.rondo(&["approve", "last"]).exits(1).tells("now fail that check");
+    project.rondo(&["resume", "last"]).exits(3);
+    project.script("edit", "rm BAD");
+    project.rondo(&["approve", "last", "--edit"]).exits(0);
+
+    assert_eq!(project.git(&["diff", "--name-only", "HEAD~", "HEAD"]), "fix");
+}

@@ -92,8 +92,8 @@ pub(crate) struct Found {
     pub question: OnceLock<AgentQuestion>,
     /// Whether its agent ran in Rondo's sandbox.
     pub was_confined: OnceLock<bool>,
-    /// The files as it has left them by applying a person's edit, and nothing else.
-    pub edited_tree: OnceLock<String>,
+    /// What became of the person's edit that it was given.
+    pub edit: OnceLock<rondo_machine::EditResult>,
     /// What it has shown about the files, in order.
     evidence: Mutex<Vec<Evidence>>,
 }

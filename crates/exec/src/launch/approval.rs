@@ -34,8 +34,14 @@ fn as_they_are(context: &Context) -> Result<FilesToApprove, Failure> {
     let changes = Changes::untracked(repo, start.as_deref())?;
     let diff = Some(context.host.put(changes.diff(DiffLimit::STORED)?.as_bytes())?);
     let tree = changes.tree().to_owned();
-    let is_as_edited = context.found.edited_tree.get() == Some(&tree);
-    Ok(FilesToApprove { folder, tree, diff, submodules, is_as_edited, ..FilesToApprove::default() })
+    Ok(FilesToApprove {
+        folder,
+        tree,
+        diff,
+        submodules,
+        edit: context.found.edit.get().cloned(),
+        ..FilesToApprove::default()
+    })
 }
 
 /// The question that a delivery must ask first, if a person or a recovery has changed the files since an approval.
@@ -65,6 +71,18 @@ pub fn ask_to_leave(context: &Context, why: &str) -> Result<Ending, Failure> {
     Ok(Ending::Ask(Payload::store(&FilesToApprove { held_because: Some(why.into()), ..files }, &*context.host)?))
 }
 
+/// How a delivery ends whose files fail a check since a person's edit. At first it fails. A resume that finds them no
+/// better asks about them, which lets a person mend them from anywhere.
+pub fn after_failed_check(context: &Context, failure: Failure) -> Result<Ending, Failure> {
+    if context.request.launch.attempt == 1 || context.reason() == Some(&Reason::Approved) {
+        return Err(failure);
+    }
+    let tracker = context.tracker()?;
+    let report = [Some(failure.message), failure.stderr].into_iter().flatten().collect::<Vec<_>>().join("\n");
+    let files = FilesToApprove { failed_check: Some(report), ..describe(context, tracker, tracker.checkpoint()?)? };
+    Ok(Ending::Ask(Payload::store(&files, &*context.host)?))
+}
+
 /// Fails as the delivering `action` would over conflict markers, so that nobody is asked to approve them.
 pub fn refuse_markers(context: &Context, action: &str) -> Result<(), Failure> {
     let Some(tracker) = context.watched()?.filter(|_| actions::leaves_worktree(action)) else { return Ok(()) };
@@ -86,12 +104,13 @@ fn describe(context: &Context, tracker: &Tracker, now: FilesNow) -> Result<Files
     Ok(FilesToApprove {
         folder: context.request.folder.to_string_lossy().into_owned(),
         diff: Some(context.host.put(changes.diff(DiffLimit::STORED)?.as_bytes())?),
-        is_as_edited: context.found.edited_tree.get() == Some(&now.checkpoint.tree),
+        edit: context.found.edit.get().cloned(),
         tree: now.checkpoint.tree,
         worktree: Some(tracker.name().into()),
         submodules: now.submodules,
         left_out,
         changed_since_approval: Vec::new(),
         held_because: None,
+        failed_check: None,
     })
 }

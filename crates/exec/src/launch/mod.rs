@@ -99,7 +99,9 @@ fn run_action(context: &Context, activity: &Activity, action: &Action) -> Result
                     approval::refuse_markers(context, &action.action)?;
                     return Ok(question);
                 }
-                recheck::run_outdated(context, &action.action)?;
+                if let Some(failure) = recheck::run_outdated(context, &action.action)? {
+                    return approval::after_failed_check(context, failure);
+                }
             }
             // Looking through a large input would cost more than all that an action in the engine does.
             let is_large = matches!(context.request.launch.input, Payload::Blob(_));

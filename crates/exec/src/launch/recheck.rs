@@ -12,8 +12,9 @@ use crate::{Context, folder_check, step_secrets};
 /// The one delivery that does not run `[workflow] check` itself.
 const COMMIT: &str = "git_commit";
 
-/// Fails unless the files pass each of the launch's outdated checks. `action` is the delivery.
-pub fn run_outdated(context: &Context, action: &str) -> Result<(), Failure> {
+/// Runs the launch's outdated checks, and gives the failure of the first that the files do not pass. `action` is the
+/// delivery.
+pub fn run_outdated(context: &Context, action: &str) -> Result<Option<Failure>, Failure> {
     for check in &context.request.launch.outdated_checks {
         let is_run_anyway = action != COMMIT && context.request.workflow.check.as_ref() == Some(&check.command);
         let tracker = context.tracker()?;
@@ -36,12 +37,14 @@ pub fn run_outdated(context: &Context, action: &str) -> Result<(), Failure> {
         }
         if let Some(report) = report? {
             let message = format!("the files were changed after `{}` passed, and now fail that check", check.step);
-            let (folder, run) = (context.request.folder.display(), &context.request.run_id);
-            let hint = format!("nothing was delivered; mend the files in {folder}, then run `rondo resume {run}`");
-            return Err(Failure::new(Code::Failed, message).with_stderr(report).with_hint(hint));
+            let run = &context.request.run_id;
+            let hint = format!(
+                "nothing was delivered; `rondo resume {run}` asks again, and `rondo approve {run} --edit` then lets you mend them"
+            );
+            return Ok(Some(Failure::new(Code::Failed, message).with_stderr(report).with_hint(hint)));
         }
     }
-    Ok(())
+    Ok(None)
 }
 
 /// `context` with the input, secrets and folder that the check had. `None` if that was about another working tree.

@@ -140,8 +140,7 @@ pub fn questions(caller: &Caller, run: &Run) -> Result<Vec<Question>> {
         let files: Option<FilesToApprove> = runtime.load(files.as_ref())?;
         let (description, request) = match &files {
             Some(FilesToApprove { held_because: Some(why), .. }) => {
-                let prompt =
-                    format!("This step reaches beyond the worktree of a fork, and {why}. Go on with this change?");
+                let prompt = format!("This step reaches beyond the run's worktree, and {why}. Go on with this change?");
                 (String::new(), json!({ "prompt": prompt }))
             }
             Some(FilesToApprove { changed_since_approval: changed, .. }) if !changed.is_empty() => {
@@ -150,6 +149,11 @@ pub fn questions(caller: &Caller, run: &Run) -> Result<Vec<Question>> {
                     rondo_git::some_of(changed)
                 );
                 (String::new(), json!({ "prompt": prompt }))
+            }
+            Some(FilesToApprove { failed_check: Some(report), .. }) => {
+                let prompt =
+                    "The edited files fail a check, so they cannot be delivered. Mend them, and approve the result.";
+                (String::new(), json!({ "prompt": prompt, "check": report }))
             }
             _ => (activity.description.clone(), runtime.load(record.input.as_ref())?),
         };

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use rondo_git::{TreeEntry, fingerprint};
-use rondo_machine::{Edit, Event, FileContent, FilesToApprove, Payload, StepPath};
+use rondo_machine::{Edit, EditResult, Event, FileContent, FilesToApprove, Payload, StepPath};
 use serde::{Deserialize, Serialize};
 
 use super::decide::{check_comment, open_question};
@@ -30,7 +30,7 @@ pub struct FilesToEdit {
     pub changed: Vec<FileContent>,
     /// The others, if they were asked for and all fit.
     pub unchanged: Vec<FileContent>,
-    /// The paths of what the tree holds besides: links, submodules, and files that are not given.
+    /// The paths of what the tree holds besides: links, submodules, files under a filter, and files that are not given.
     pub omitted: Vec<String>,
 }
 
@@ -96,7 +96,7 @@ pub fn files_to_edit(caller: &Caller, run: &Run, decision: &Decision, all: bool)
     };
     let changed_paths = BTreeSet::from_iter(repo.changed_files(&start, &files.tree)?);
     let entries = repo.entries_of(&files.tree)?;
-    let plain_files = entries.iter().filter(|entry| entry.size.is_some());
+    let plain_files = entries.iter().filter(|entry| entry.is_plain);
     let (mut changed, mut unchanged): (Vec<_>, Vec<_>) = plain_files.partition(|it| changed_paths.contains(&it.path));
     let size = |entry: &&TreeEntry| entry.size.unwrap_or_default();
     if !all || changed.iter().chain(&unchanged).map(size).sum::<u64>() > MOST_BYTES {
@@ -135,11 +135,15 @@ pub fn decide_with_edit(caller: &Caller, run: &Run, decision: &Decision, edit: E
         return decide(caller, run, &on_question(number));
     }
     let (number, files) = ask_anew(caller, run, &step, number, Some(Payload::store(&edit, &runtime.store.blobs)?))?;
-    if !files.is_as_edited {
-        let message = "the edit could not be written as it is, or other files changed too, so nothing was approved";
-        return Err(Error::refused(message).with_hint(format!("look at `rondo diff {}`, then decide again", run.id)));
-    }
-    decide(caller, &runtime.stored_run(&run.id)?, &on_question(number))
+    let why = match files.edit {
+        Some(EditResult::Written(tree)) if tree == files.tree => {
+            return decide(caller, &runtime.stored_run(&run.id)?, &on_question(number));
+        }
+        Some(EditResult::Refused(why)) => why,
+        _ => "other files changed too".to_owned(),
+    };
+    Err(Error::refused(format!("nothing was approved: {why}"))
+        .with_hint(format!("look at `rondo diff {}`, then decide again", run.id)))
 }
 
 fn editable(caller: &Caller, run: &Run, decision: &Decision) -> Result<Editable> {
