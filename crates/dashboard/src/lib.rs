@@ -27,6 +27,8 @@ use self::layout::html_response;
 use self::pages::{
     catalog, decide, hosts, inbox, landing, review, routines, run, runs, ship, sign_in, start, step, task, tasks, usage,
 };
+#[cfg(any(test, feature = "fuzz"))]
+pub use self::show::fuzz;
 pub use self::state::Dashboard;
 
 /// The content security policy: nothing loads from elsewhere, and nothing inline runs.

@@ -21,6 +21,12 @@ static TARGET: LazyLock<fn(&str)> = LazyLock::new(|| match std::env::var("RONDO_
     Ok("definition") => |text| rondo_spec::catalog::fuzz::definition(text, &VOCABULARY),
     Ok("plan") => |text| _ = rondo_exec::fuzz::plan(text),
     Ok("stream") => rondo_agents::fuzz::stream,
+    Ok("answer") => rondo_agents::fuzz::answer,
+    Ok("proxy") => rondo_sandbox::network::fuzz::proxy,
+    Ok("settings") => rondo_sandbox::home::fuzz::settings,
+    Ok("forge") => rondo_git::forge::fuzz::forge,
+    Ok("diff") => rondo_dashboard::fuzz::diff,
+    Ok("ansi") => rondo_dashboard::fuzz::ansi,
     other => panic!("no such target: {other:?}"),
 });
 

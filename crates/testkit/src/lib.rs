@@ -7,6 +7,7 @@ mod github;
 mod loopback;
 mod model;
 mod registry;
+mod seeds;
 
 pub use checksum::sha256;
 pub use cluster::{Cluster, Host, free_port};
@@ -14,6 +15,7 @@ pub use echo::EchoServer;
 pub use github::GitHub;
 pub use model::{Dialect, ModelRequest, ModelServer, Reply};
 pub use registry::Registry;
+pub use seeds::mangled_seeds;
 
 mod repo;
 

@@ -1,4 +1,4 @@
-//! What must hold of any text as the output of an agent's program. The function panics where it does not.
+//! What must hold of any text as the output of an agent's program. The functions panic where it does not.
 
 use rondo_sandbox::process::Lines;
 use rondo_spec::schema::Schema;
@@ -30,9 +30,19 @@ pub fn stream(text: &str) {
         (report.end, report.session_total) = (progress.report.end.clone(), progress.report.session_total);
     };
     follow(&whole, |event| event.to_string().contains("end_turn"), read);
+}
 
-    if let Ok(Ok(answer)) = FinalMessage::Text(text.into()).into_answer(Some(&Schema::new(json!({"type": "object"})))) {
-        assert!(answer.structured.is_some_and(|value| value.is_object()));
+/// Reads `text` as an agent's final message.
+pub fn answer(text: &str) {
+    for schema in [json!({"type": "object"}), json!({"properties": {"n": {"type": "integer"}}, "required": ["n"]})] {
+        let schema = Schema::new(schema);
+        if let Ok(Ok(answer)) = FinalMessage::Text(text.into()).into_answer(Some(&schema)) {
+            assert!(answer.structured.is_some_and(|value| schema.validate(&value).is_ok()));
+        }
+    }
+    // Without a schema, only a response envelope is data.
+    if let Ok(Ok(answer)) = FinalMessage::Text(text.into()).into_answer(None) {
+        assert!(answer.structured.is_none() || text.contains('{'));
     }
 }
 
@@ -56,5 +66,13 @@ fn follow(events: &[Value], ends_turn: fn(&Value) -> bool, mut read: impl FnMut(
         }
         assert!([report.spent, report.session_total].iter().flat_map(|it| it.cost_usd).all(|cost| cost >= 0.0));
         assert!(report.session.as_ref().is_none_or(|id| id.starts_with(|c| c != '-') && !id.contains(' ')));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn any_answer_that_is_taken_meets_its_schema() {
+        rondo_testkit::mangled_seeds("answer").iter().for_each(|text| super::answer(text));
     }
 }

@@ -2,5 +2,7 @@
 
 mod ansi;
 pub mod change;
+#[cfg(any(test, feature = "fuzz"))]
+pub mod fuzz;
 pub mod lines;
 pub mod text;

@@ -43,7 +43,7 @@ pub(super) fn abridge_stream(mut diff: impl BufRead + Seek, limit: DiffLimit) ->
     })?;
     let share = fair_share(sizes, limit.amount());
 
-    let (mut shown, mut used, mut cut) = (String::new(), 0, 0);
+    let (mut shown, mut used, mut cut) = (String::new(), 0, 0_usize);
     let close = |shown: &mut String, cut: &mut usize| {
         if *cut > 0 {
             *shown += &format!("{CUT}{}\n", std::mem::take(cut));
@@ -51,11 +51,11 @@ pub(super) fn abridge_stream(mut diff: impl BufRead + Seek, limit: DiffLimit) ->
     };
     each_line(&mut diff, |kind, line| {
         match kind {
-            Line::Cut(lines) => return cut += lines,
+            Line::Cut(lines) => return cut = cut.saturating_add(lines),
             Line::Content => {
                 used += limit.cost(line);
                 if used > share {
-                    return cut += 1;
+                    return cut = cut.saturating_add(1);
                 }
             }
             Line::Name => used = 0,

@@ -38,7 +38,7 @@ struct Answer {
     has_next_page: bool,
 }
 
-struct Reply {
+pub(super) struct Reply {
     status: u16,
     /// By their names in lower case.
     headers: BTreeMap<String, String>,
@@ -163,7 +163,7 @@ impl Forge {
 
 impl Reply {
     /// Reads what `gh api --include` has printed. `None` if no reply came.
-    fn read(mut printed: impl BufRead + Seek) -> std::io::Result<Option<Self>> {
+    pub(super) fn read(mut printed: impl BufRead + Seek) -> std::io::Result<Option<Self>> {
         let mut lines = (&mut printed).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
         let Some(status) = lines.next().and_then(|line| line.split(' ').nth(1)?.parse().ok()) else { return Ok(None) };
         let header = |line: String| line.split_once(": ").map(|(name, value)| (name.to_lowercase(), value.to_owned()));
@@ -175,7 +175,7 @@ impl Reply {
         Ok(Some(Self { status, headers, body }))
     }
 
-    fn unless_refused(self) -> ForgeResult<Self> {
+    pub(super) fn unless_refused(self) -> ForgeResult<Self> {
         if self.status < 400 {
             return Ok(self);
         }
@@ -197,7 +197,7 @@ impl Reply {
     fn pause(&self) -> Option<Duration> {
         let until_reset = || {
             let reset = self.number("x-ratelimit-reset").filter(|_| self.number("x-ratelimit-remaining") == Some(0))?;
-            Some(reset - Timestamp::now().as_second())
+            Some(reset.saturating_sub(Timestamp::now().as_second()))
         };
         // A clock that is wrong must neither have it ask again at once, nor wait for days.
         Some(Duration::from_secs(self.number("retry-after").or_else(until_reset)?.clamp(1, 3600).unsigned_abs() + 1))
@@ -207,7 +207,7 @@ impl Reply {
         self.headers.get(header)?.parse().ok()
     }
 
-    fn json<T: DeserializeOwned>(&self) -> ForgeResult<T> {
+    pub(super) fn json<T: DeserializeOwned>(&self) -> ForgeResult<T> {
         let body: &[u8] = if self.body.trim_ascii().is_empty() { b"null" } else { &self.body };
         serde_json::from_slice(body).map_err(|error| match error.is_data() {
             true => unreadable(error),

@@ -37,7 +37,7 @@ impl Project {
     }
 
     /// The project at the address of a git remote, on whichever host.
-    fn of_remote_url(url: &str) -> Option<Self> {
+    pub(super) fn of_remote_url(url: &str) -> Option<Self> {
         let (authority, path) = match url.split_once("://") {
             Some((_, rest)) => rest.split_once('/')?,
             None => url.split_once(':').filter(|(host, _)| !host.contains('/'))?,

@@ -6,6 +6,8 @@
 mod checks;
 mod comments;
 mod error;
+#[cfg(any(test, feature = "fuzz"))]
+pub mod fuzz;
 mod http;
 mod issues;
 mod locate;

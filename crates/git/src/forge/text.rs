@@ -3,7 +3,7 @@
 use super::Project;
 
 /// How much of a log an agent gets, in bytes.
-const LOG_BYTES: usize = 12_000;
+pub(super) const LOG_BYTES: usize = 12_000;
 const LABEL_CHARS: usize = 120;
 /// It shows as nothing, and keeps what follows from being read as a mention or a command.
 const WORD_JOINER: char = '\u{2060}';
@@ -18,7 +18,7 @@ pub(super) fn visible(line: &str) -> String {
     line.replace(|c: char| c.is_control() || is_invisible(c), "")
 }
 
-fn is_invisible(c: char) -> bool {
+pub(super) fn is_invisible(c: char) -> bool {
     matches!(c, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{206f}' | '\u{feff}')
         || ('\u{e0000}'..='\u{e01ef}').contains(&c)
 }

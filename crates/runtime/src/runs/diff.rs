@@ -79,7 +79,7 @@ pub fn read_diff(diff: &str) -> Vec<FileDiff<'_>> {
             history = Some(note);
         } else if let Some(file) = files.last_mut() {
             if let Some(count) = line.strip_prefix(CUT) {
-                file.cut += count.trim().parse().unwrap_or(0);
+                file.cut = file.cut.saturating_add(count.trim().parse().unwrap_or(0));
             } else if line.starts_with("@@") {
                 next = Some((hunk_start(line, '-'), hunk_start(line, '+')));
                 file.lines.push(DiffLine { kind: LineKind::Remark, text: line });

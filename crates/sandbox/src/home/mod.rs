@@ -1,6 +1,8 @@
 //! The home folders of confined programs, and what they get of the user's own.
 
 mod folder;
+#[cfg(any(test, feature = "fuzz"))]
+pub mod fuzz;
 mod hand_down;
 mod login;
 mod package_settings;

@@ -9,7 +9,7 @@ use crate::confine::FileRules;
 
 /// How credentials are taken out of a file.
 #[derive(Clone, Copy)]
-enum Format {
+pub(super) enum Format {
     /// A setting to a line, as in INI and simple YAML.
     Lines,
     Toml,
@@ -82,7 +82,7 @@ impl UserHome {
 }
 
 /// `None` if the whole file is withheld.
-fn without_credentials(text: &str, format: Format) -> Option<String> {
+pub(super) fn without_credentials(text: &str, format: Format) -> Option<String> {
     match format {
         Format::Lines => Some(clean_lines(text)),
         Format::Toml => {

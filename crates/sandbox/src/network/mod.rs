@@ -3,6 +3,8 @@
 //! The proxy runs in this process. Under bubblewrap its listeners lie in the command's own namespace, which has no other
 //! route. Without namespaces it listens on the machine's loopback, and asks for a password that only this command has.
 
+#[cfg(any(test, feature = "fuzz"))]
+pub mod fuzz;
 mod namespace;
 mod ports;
 mod proxy;

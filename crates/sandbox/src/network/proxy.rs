@@ -155,7 +155,7 @@ fn accept_all<F: Future<Output: Send> + Send + 'static>(
     Ok(())
 }
 
-fn destination(request: &Request<Incoming>) -> Option<Destination> {
+pub(super) fn destination<B>(request: &Request<B>) -> Option<Destination> {
     let uri = request.uri();
     let port = match (request.method(), uri.scheme_str()) {
         (&Method::CONNECT, _) => uri.port_u16()?,
