@@ -4,7 +4,7 @@ use rondo_machine::{Code, Failure};
 use rondo_spec::config::PullRequests;
 
 use crate::Repo;
-use crate::forge::Forge;
+use crate::forge::{Forge, ForgeError, ForgeResult};
 
 impl Repo {
     /// Fails unless commits can be made here.
@@ -16,19 +16,23 @@ impl Repo {
     }
 
     /// Fails unless a pull request can be opened, and gives the forge that it would go to.
-    pub fn require_forge(&self, settings: &PullRequests) -> Result<Forge, Failure> {
+    pub fn require_forge(&self, settings: &PullRequests) -> ForgeResult<Forge> {
         self.require_remote()?;
-        let reached = || -> Result<Forge, Failure> {
+        let reached = || -> ForgeResult<Forge> {
             let forge = Forge::of(self, settings)?;
             forge.require_access()?;
             Ok(forge)
         };
-        reached().map_err(|failure| {
+        reached().map_err(|error| {
+            if matches!(error, ForgeError::Limited(_)) {
+                return error;
+            }
+            let failure = Failure::from(error);
             let remedy = match failure.code {
                 Code::Authentication => "run `gh auth login` or set GH_TOKEN".into(),
                 _ => failure.hint.clone().unwrap_or_else(|| "mend that".into()),
             };
-            failure.with_hint(format!("{remedy}, or ship with `--mode local`"))
+            failure.with_hint(format!("{remedy}, or ship with `--mode local`")).into()
         })
     }
 

@@ -16,6 +16,12 @@ pub enum Evidence {
         files: Vec<String>,
     },
     Delivery(DeliveryEvidence),
+    /// What the forge said of a pull request's commit with this tree: the checks that passed, and who approved it.
+    Forge {
+        tree: String,
+        passed: Vec<String>,
+        approved_by: Vec<String>,
+    },
     /// All that steps have written in the launch's worktree by now and that git ignores, caches aside. No checkpoint
     /// holds it.
     IgnoredFiles(Vec<IgnoredPlace>),
@@ -109,6 +115,7 @@ impl Evidence {
             Self::Review(review) => texts.extend(&mut review.findings),
             Self::HookEdits { files, .. } => texts.extend(files),
             Self::IgnoredFiles(places) => texts.extend(places.iter_mut().map(|place| &mut place.path)),
+            Self::Forge { passed, .. } => texts.extend(passed),
             Self::Delivery(_) => {}
         }
         for text in texts {

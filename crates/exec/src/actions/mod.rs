@@ -13,7 +13,9 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub(crate) use self::git::local_base;
-pub use self::git::{Follower, PR_WAIT, PullRequestNews, TELL_OF_PULL_REQUEST, WORKTREE_SETUP, Waiting, worktree_name};
+pub use self::git::{
+    Follower, PR_WAIT, PullRequestNews, TELL_OF_PULL_REQUEST, WORKTREE_SETUP, Waiting, is_taken_from, worktree_name,
+};
 use crate::Context;
 
 pub struct ActionDef {

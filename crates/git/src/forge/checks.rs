@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use rondo_machine::{Code, Failure};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -95,6 +96,20 @@ impl Forge {
     /// The checks of a commit of the branch `base`, by name.
     pub fn base_checks(&self, commit: &str, base: &str) -> ForgeResult<Vec<Check>> {
         self.checks_where(commit, |run| run.head_branch.as_deref() == Some(base) && run.event == "push")
+    }
+
+    /// Fails if the login may not read checks, which it tries on the branch `base`.
+    pub fn require_checks(&self, base: &str) -> ForgeResult<()> {
+        match self.branch_tip(base).and_then(|tip| self.base_checks(&tip, base)) {
+            Err(ForgeError::Refused { status: 403, message }) => {
+                let failure = Failure::new(Code::Setup, format!("the login of `gh` may not read checks: {message}"));
+                let hint = "use a classic token, or an app's that may read checks, statuses and actions";
+                Err(failure.with_hint(hint).into())
+            }
+            // Whatever needs the base says that it is missing.
+            Ok(_) | Err(ForgeError::Refused { status: 404, .. }) => Ok(()),
+            Err(other) => Err(other),
+        }
     }
 
     fn checks_where(&self, commit: &str, counts: impl Fn(&WorkflowRun) -> bool) -> ForgeResult<Vec<Check>> {

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::trust::User;
-use super::{Account, Feedback, Forge, ForgeResult, Glance, Remark, ReviewVerdict, Unanswered};
+use super::{Account, Feedback, Forge, ForgeResult, Glance, Remark, Review, ReviewVerdict, Unanswered};
 
 const MARK: (&str, &str) = ("<!-- rondo:", " -->");
 /// GitHub refuses a comment of over 65,536 characters.
@@ -24,6 +24,7 @@ const THREADS: &str = "query($owner: String!, $name: String!, $number: Int!, $af
 #[derive(Serialize, Deserialize)]
 pub(super) struct Comment {
     id: u64,
+    node_id: String,
     user: Option<User>,
     body: Option<String>,
     html_url: String,
@@ -53,7 +54,18 @@ impl Forge {
     /// The threads, reviews and comments of trusted accounts that have had no reply. A resolved thread needs none.
     pub fn unanswered(&self, Glance { pull, reviews, .. }: &Glance) -> ForgeResult<Unanswered> {
         let (mut found, mut answered, mut ignored) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
-        let mut hear = |voice: Voice, text: &str| match voice {
+        let (conversation, on_lines) = (self.conversation(pull.number)?, self.on_lines(pull.number)?);
+        let says_something = |review: &&Review| {
+            !matches!(review.verdict, ReviewVerdict::Dismissed | ReviewVerdict::Draft) && !review.body.trim().is_empty()
+        };
+        let of_reviews = reviews.iter().filter(says_something).map(|review| review.node_id.as_str());
+        let of_comments = conversation.iter().chain(&on_lines).map(|comment| comment.node_id.as_str());
+        let edited = self.edited_by_others(&Vec::from_iter(of_reviews.chain(of_comments)))?;
+        let mut hear = |voice: Voice, node_id: &str, text: &str| match voice {
+            Voice::Trusted(_) if edited.contains_key(node_id) => {
+                ignored.insert(edited[node_id].clone());
+                None
+            }
             Voice::Trusted(author) => Some(Remark { author, text: text.into() }),
             Voice::Own(key) => {
                 answered.insert(key);
@@ -66,21 +78,18 @@ impl Forge {
         };
         let alone =
             |id, url: &str, remark| Feedback { id, url: url.into(), file: None, line: None, comments: vec![remark] };
-        for review in reviews {
-            let asks = matches!(review.verdict, ReviewVerdict::ChangesRequested | ReviewVerdict::Commented);
-            if asks && !review.body.trim().is_empty() {
-                let remark = hear(self.voice(review.author.as_ref(), &review.body)?, &review.body);
-                found.extend(remark.map(|remark| alone(format!("review-{}", review.id), &review.url, remark)));
-            }
+        for review in reviews.iter().filter(says_something) {
+            let remark = hear(self.voice(review.author.as_ref(), &review.body)?, &review.node_id, &review.body);
+            found.extend(remark.map(|remark| alone(format!("review-{}", review.id), &review.url, remark)));
         }
-        for comment in self.conversation(pull.number)? {
-            let remark = hear(self.voice_of(&comment)?, comment.text());
+        for comment in conversation {
+            let remark = hear(self.voice_of(&comment)?, &comment.node_id, comment.text());
             found.extend(remark.map(|remark| alone(format!("comment-{}", comment.id), &comment.html_url, remark)));
         }
         let is_draft = |id| reviews.iter().any(|it| Some(it.id) == id && it.verdict == ReviewVerdict::Draft);
         let mut threads = BTreeMap::<u64, Feedback>::new();
-        for comment in self.on_lines(pull.number)?.into_iter().filter(|it| !is_draft(it.pull_request_review_id)) {
-            let Some(remark) = hear(self.voice_of(&comment)?, comment.text()) else { continue };
+        for comment in on_lines.into_iter().filter(|it| !is_draft(it.pull_request_review_id)) {
+            let Some(remark) = hear(self.voice_of(&comment)?, &comment.node_id, comment.text()) else { continue };
             let first = comment.in_reply_to_id.unwrap_or(comment.id);
             let earlier = threads.remove(&first).map(|thread| thread.comments).unwrap_or_default();
             let thread = Feedback {
@@ -105,8 +114,10 @@ impl Forge {
     /// The comments of trusted accounts on an issue.
     pub(super) fn trusted_remarks(&self, number: u64) -> ForgeResult<Vec<Remark>> {
         let mut remarks = Vec::new();
-        for comment in self.conversation(number)? {
-            if let Voice::Trusted(author) = self.voice_of(&comment)? {
+        let comments = self.conversation(number)?;
+        let edited = self.edited_by_others(&Vec::from_iter(comments.iter().map(|it| it.node_id.as_str())))?;
+        for comment in comments.iter().filter(|comment| !edited.contains_key(&comment.node_id)) {
+            if let Voice::Trusted(author) = self.voice_of(comment)? {
                 remarks.push(Remark { author, text: comment.text().into() });
             }
         }

@@ -157,7 +157,14 @@ impl Forge {
         if let Some(allowance) = reply.number("x-ratelimit-limit").filter(|_| address != "graphql") {
             self.hourly_allowance.set(u32::try_from(allowance).ok());
         }
-        reply.unless_refused()
+        reply.unless_refused().map_err(|error| match error {
+            // The route tells which permission the token lacks.
+            ForgeError::Refused { status: 403, message } => {
+                let route = address.split('?').next().unwrap_or(address);
+                ForgeError::Refused { status: 403, message: format!("{message}, for {method} {route}") }
+            }
+            other => other,
+        })
     }
 }
 

@@ -1,7 +1,5 @@
 //! Reads issues, and refuses one whose text nobody with write permission has written or vouched for.
 
-use std::collections::BTreeMap;
-
 use jiff::Timestamp;
 use rondo_machine::{Code, Failure};
 use serde::{Deserialize, Serialize};
@@ -10,12 +8,14 @@ use serde_json::Value;
 use super::http::{query, unreadable};
 use super::text::{as_shown, visible};
 use super::trust::User;
-use super::{Account, Forge, ForgeError, ForgeResult, Issue, Labelling, Listed};
+use super::{Account, Forge, ForgeError, ForgeResult, Issue, Labelling, Listed, Withdrawal};
 
 /// The text comes in one reply with the time of its last edit, so that no edit can fall between the two.
 const ISSUE: &str = "query($owner: String!, $name: String!, $number: Int!) {
   repository(owner: $owner, name: $name) { issue(number: $number) {
     url state title body lastEditedAt author { __typename login } editor { __typename login } } } }";
+const STATE: &str = "query($owner: String!, $name: String!, $number: Int!) {
+  repository(owner: $owner, name: $name) { issue(number: $number) { state } } }";
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -31,7 +31,7 @@ struct Text {
 
 /// An account, as GitHub's GraphQL API gives it.
 #[derive(Deserialize)]
-struct Actor {
+pub(super) struct Actor {
     #[serde(rename = "__typename")]
     kind: String,
     login: String,
@@ -82,13 +82,13 @@ impl Forge {
     /// When the issue got `label`, whoever gave it. `None` if its history does not say that it has it.
     pub fn labelling(&self, number: u64, label: &str) -> ForgeResult<Option<Labelling>> {
         let events = self.events(number)?;
-        Ok(labellings(&events, Some(label)).first().map(|event| Labelling { id: event.id, at: event.created_at }))
+        Ok(labelling_in(&events, label).map(|event| Labelling { id: event.id, at: event.created_at }))
     }
 
     /// The issue, with the comments of trusted accounts. With a `label`, a trusted account must have given it that one.
     ///
     /// Fails with [`Code::Policy`] unless its title and body are a trusted account's own, or are as they stood when one
-    /// put a label on it.
+    /// put `label` on it. No other label vouches for anything: `spam` is no consent.
     pub fn issue(&self, number: u64, label: Option<&str>) -> ForgeResult<Issue> {
         let missing = || Failure::new(Code::InvalidInput, format!("{} has no issue {number}", self.project));
         let mut data = match self.graphql(ISSUE, self.naming(number)) {
@@ -103,13 +103,7 @@ impl Forge {
                 format!("read it, and {remedy}. `trusted` under [workflow.pull_requests] lists further accounts");
             ForgeError::Failed(Failure::new(Code::Policy, format!("issue {number} {why}")).with_hint(hint))
         };
-        let mut labelling = None;
-        for event in labellings(&events, label) {
-            if self.trusts(event.account().as_ref())? {
-                labelling = Some(event);
-                break;
-            }
-        }
+        let labelling = label.map(|label| self.trusted_labelling(&events, label)).transpose()?.flatten();
         if let (Some(label), None) = (label, labelling) {
             let why = format!("did not get the label `{label}` from somebody with write permission");
             return Err(refusal(&why, "take the label off and put it on again"));
@@ -129,7 +123,10 @@ impl Forge {
             Some(_) => {
                 return Err(refusal("was edited after it was labelled", "take the label off and put it on again"));
             }
-            None => return Err(refusal("has text from somebody without write permission", "put any label on it")),
+            None => {
+                let remedy = "vouch for it: put a label on it, and name that with `--label` or the input `label`";
+                return Err(refusal("has text from somebody without write permission", remedy));
+            }
         };
         Ok(Issue {
             number,
@@ -142,6 +139,21 @@ impl Forge {
         })
     }
 
+    /// What says that work on the issue is no longer wanted. `label` is the one that started the work.
+    pub fn withdrawal(&self, number: u64, label: Option<&str>) -> ForgeResult<Option<Withdrawal>> {
+        if self.graphql(STATE, self.naming(number))?["repository"]["issue"]["state"] != "OPEN" {
+            return Ok(Some(Withdrawal::Closed));
+        }
+        let Some(label) = label else { return Ok(None) };
+        let is_labelled = self.trusted_labelling(&self.events(number)?, label)?.is_some();
+        Ok((!is_labelled).then(|| Withdrawal::Unlabelled(label.into())))
+    }
+
+    fn trusted_labelling<'a>(&self, events: &'a [Event], label: &str) -> ForgeResult<Option<&'a Event>> {
+        let Some(event) = labelling_in(events, label) else { return Ok(None) };
+        Ok(self.trusts(event.account().as_ref())?.then_some(event))
+    }
+
     /// Oldest first.
     fn events(&self, number: u64) -> ForgeResult<Vec<Event>> {
         let mut events = self.get_all(&format!("/issues/{number}/events"), |page: Vec<Event>| page)?;
@@ -150,14 +162,9 @@ impl Forge {
     }
 }
 
-/// The events that put on the labels which an issue still has, or only that one. Newest first.
-fn labellings<'a>(events: &'a [Event], only: Option<&str>) -> Vec<&'a Event> {
-    let mut latest = BTreeMap::new();
-    for event in events {
-        latest.extend(event.label.as_ref().map(|label| (label.name.to_lowercase(), event)));
-    }
-    latest.retain(|name, event| event.event == "labeled" && only.is_none_or(|only| only.to_lowercase() == *name));
-    let mut events = Vec::from_iter(latest.into_values());
-    events.sort_by_key(|event| std::cmp::Reverse((event.created_at, event.id)));
-    events
+/// The event that put on `label`, if the issue still has that.
+fn labelling_in<'a>(events: &'a [Event], label: &str) -> Option<&'a Event> {
+    let is_about_it =
+        |event: &&Event| event.label.as_ref().is_some_and(|it| it.name.to_lowercase() == label.to_lowercase());
+    events.iter().rfind(is_about_it).filter(|event| event.event == "labeled")
 }

@@ -13,6 +13,7 @@ const QUEUE: &str = "query($owner: String!, $name: String!, $number: Int!) {
   repository(owner: $owner, name: $name) { pullRequest(number: $number) { id state isMergeQueueEnabled isInMergeQueue } } }";
 const ENQUEUE: &str = "mutation($id: ID!, $head: GitObjectID!) {
   enqueuePullRequest(input: {pullRequestId: $id, expectedHeadOid: $head}) { clientMutationId } }";
+const DEQUEUE: &str = "mutation($id: ID!) { dequeuePullRequest(input: {id: $id}) { clientMutationId } }";
 
 /// The methods that a repository allows. They are unset for whoever may not be told.
 #[derive(Serialize, Deserialize)]
@@ -32,6 +33,14 @@ impl Forge {
             is_still_open: pull["state"] == "OPEN",
             id: pull["id"].as_str().unwrap_or_default().into(),
         })
+    }
+
+    /// Takes the pull request out of the merge queue, if that holds it.
+    pub fn leave_queue(&self, queue: &MergeQueue) -> ForgeResult<()> {
+        if queue.holds_it {
+            self.graphql(DEQUEUE, json!({"id": queue.id}))?;
+        }
+        Ok(())
     }
 
     /// Merges `pull` at the commit that it was read with, or puts it in the `queue`. `method` wins over the settings.
@@ -58,6 +67,8 @@ impl Forge {
                 }
                 // A rule of the branch may forbid what the repository allows.
                 Err(ForgeError::Refused { status: 405, message }) if message.contains("not allowed") => continue,
+                // No wait would help a branch that has merge commits.
+                Err(ForgeError::Refused { status: 405, message }) if message.contains("be rebased") => continue,
                 Err(ForgeError::Refused { status: 405, message }) => Ok(Merge::Refused(message)),
                 Err(other) => Err(other),
             };

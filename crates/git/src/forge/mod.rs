@@ -5,6 +5,7 @@
 
 mod checks;
 mod comments;
+mod edits;
 mod error;
 #[cfg(any(test, feature = "fuzz"))]
 pub mod fuzz;

@@ -99,6 +99,8 @@ pub struct Review {
     /// Anyone may have written these, so they leave this module only as [`Feedback`].
     pub(super) body: String,
     pub(super) url: String,
+    /// The forge's own name for it.
+    pub(super) node_id: String,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -170,6 +172,14 @@ pub struct Listed {
 pub struct Labelling {
     pub id: u64,
     pub at: Timestamp,
+}
+
+/// How an issue has been taken back from those who work on it.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Withdrawal {
+    Closed,
+    /// It no longer has this label from a trusted account.
+    Unlabelled(String),
 }
 
 /// What came of asking for a merge.

@@ -144,14 +144,18 @@ impl Forge {
         Ok(self.send::<Pull>("POST", "/pulls", &new)?.into())
     }
 
-    /// Replaces a pull request's body by what `edit` makes of it, if it makes anything.
-    pub fn edit_body(&self, number: u64, edit: impl FnOnce(&str) -> Option<String>) -> ForgeResult<()> {
+    /// A pull request's body, which is not for an agent.
+    pub fn body(&self, number: u64) -> ForgeResult<String> {
         #[derive(Serialize, Deserialize)]
         struct Text {
             body: Option<String>,
         }
-        let route = format!("/pulls/{number}");
-        let before = self.get::<Text>(&route)?.body.unwrap_or_default();
+        Ok(self.get::<Text>(&format!("/pulls/{number}"))?.body.unwrap_or_default())
+    }
+
+    /// Replaces a pull request's body by what `edit` makes of it, if it makes anything.
+    pub fn edit_body(&self, number: u64, edit: impl FnOnce(&str) -> Option<String>) -> ForgeResult<()> {
+        let (route, before) = (format!("/pulls/{number}"), self.body(number)?);
         if let Some(body) = edit(&before).filter(|body| *body != before) {
             self.send::<IgnoredAny>("PATCH", &route, &json!({"body": body}))?;
         }
@@ -191,6 +195,7 @@ impl Forge {
             commit_id: Option<String>,
             body: Option<String>,
             html_url: String,
+            node_id: String,
         }
         let entries = self.get_all(&format!("/pulls/{number}/reviews"), |page: Vec<Entry>| page)?;
         let review = |entry: Entry| Review {
@@ -206,6 +211,7 @@ impl Forge {
             commit: entry.commit_id,
             body: entry.body.unwrap_or_default(),
             url: entry.html_url,
+            node_id: entry.node_id,
         };
         Ok(entries.into_iter().map(review).collect())
     }

@@ -65,14 +65,34 @@ fn plain_line(line: &str) -> String {
     plain.replace(|c: char| (c.is_control() && c != '\t') || is_invisible(c), "")
 }
 
-/// An agent's text as it may be posted: it mentions nobody, and no line of it is a command to a bot.
+/// An agent's or a stranger's text as it may be posted or committed: it mentions nobody, closes no issue, and no line of
+/// it is a command to a bot.
 pub fn quiet(text: &str) -> String {
-    let text = text.replace('@', &format!("@{WORD_JOINER}")).replace("<!--", "&lt;!--");
+    let text = without_closing_words(text).replace('@', &format!("@{WORD_JOINER}")).replace("<!--", "&lt;!--");
     let guarded = |line: &str| match line.trim_start().starts_with(['/', '!', '.']) {
         true => format!("{WORD_JOINER}{line}"),
         false => line.to_owned(),
     };
     Vec::from_iter(text.lines().map(guarded)).join("\n")
+}
+
+/// `text` with each form of "close", "fix" and "resolve" broken that a reference to an issue follows.
+fn without_closing_words(text: &str) -> String {
+    let lower = text.to_ascii_lowercase();
+    let closes = |rest: &str| {
+        let after = || {
+            let gap = rest.trim_start_matches(|c: char| c.is_ascii_alphabetic());
+            gap.trim_start_matches(|c: char| !c.is_alphanumeric() && c != '#').split_whitespace().next()
+        };
+        let is_reference = |word: &str| word.contains('#') || word.contains("://") || word.starts_with("gh-");
+        ["close", "fix", "resolve"].iter().any(|stem| rest.starts_with(stem)) && after().is_some_and(is_reference)
+    };
+    let mut broken = String::new();
+    for (at, character) in text.char_indices() {
+        broken.push(character);
+        broken.extend(closes(&lower[at..]).then_some(WORD_JOINER));
+    }
+    broken
 }
 
 /// The line in a pull request's body by which its merge closes the issue at `url`.
@@ -100,6 +120,14 @@ mod tests {
         );
         let end = end_of_log(&log);
         assert!(end.ends_with("é\né failed\n##[error]Exit 1") && end.len() <= LOG_BYTES, "{end}");
+    }
+
+    #[test]
+    fn no_word_closes_an_issue() {
+        for text in ["é, Fixes #7", "closed: a/b#7", "**resolve** GH-7", "fix\nhttps://github.com/a/b/issues/7"] {
+            assert_eq!(quiet(text).matches(WORD_JOINER).count(), 1, "{text}");
+        }
+        assert_eq!(quiet("Fix the pager, as in #7"), "Fix the pager, as in #7");
     }
 
     #[test]

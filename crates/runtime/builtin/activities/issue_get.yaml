@@ -11,7 +11,7 @@ spec:
     required: [issue]
     properties:
       issue: {type: [integer, string], description: "Its number or its address."}
-      label: {type: string, description: "It must have got this label from somebody with write permission."}
+      label: {type: string, description: "It must have got this label from somebody with write permission. A stranger's text needs one."}
   output_schema_json:
     type: object
     properties:

@@ -4,13 +4,12 @@ metadata:
   name: pr_failure_handoff
 spec:
   type: deterministic
-  description: As a job's `failure_activity`, push what the failed run has done to a draft pull request, and say why it failed.
+  description: As a job's `failure_activity`, push what the failed run has done to a draft pull request, and say where it failed.
   action: pr_failure_handoff
   input_schema_json:
     type: object
     properties:
       failed_step_id: {type: string}
-      error_message: {type: string}
   output_schema_json:
     type: object
     properties:

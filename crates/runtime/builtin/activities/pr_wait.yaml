@@ -15,6 +15,8 @@ spec:
       method: {type: string, enum: [squash, merge, rebase], description: "Default: the workspace's, else the first that is allowed."}
       round: {type: integer, minimum: 0, description: "How often it has gone back already, for people to see."}
       has_work: {type: boolean, description: "Whether to end at once with `needs_agent`, for work that the run brings itself."}
+      tried: {type: array, items: {type: string}, description: "The `work_keys` that an agent has had. It fails if it finds only those."}
+      tried_summary: {type: string, description: "What that agent said, for the failure's message."}
       mends_base: {type: boolean, description: "Whether failures that the base has too are the change's to mend."}
       check_timeout_seconds: {type: integer, minimum: 1, description: "A check that takes longer has failed. Default: 3600."}
   output_schema_json:
@@ -29,5 +31,6 @@ spec:
       needs_agent: {type: boolean, description: "Whether there are `failed_checks` or `feedback`, or `has_work` was set."}
       needs_review: {type: boolean, description: "Whether what is pushed next would be merged with no person's approval."}
       update_base: {type: boolean, description: "Whether the next push must take in the base."}
+      work_keys: {type: array, description: "A name for each failed check and each entry of feedback at this commit."}
       failed_checks: {type: array, description: "Each with `name`, `url` and `log`."}
       feedback: {type: array, description: "What has had no reply, each with `id`, `url`, `file`, `line` and `comments`."}

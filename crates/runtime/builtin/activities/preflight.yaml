@@ -11,6 +11,7 @@ spec:
     properties:
       workspace_path: {type: string}
       mode: {type: string, description: "With `pr`, it must also be possible to open a pull request."}
+      until: {description: "With `green` or `merged`, it must also be possible to read that pull request's checks."}
   output_schema_json:
     type: object
     properties:

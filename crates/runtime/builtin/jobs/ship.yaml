@@ -12,6 +12,7 @@ input_schema_json:
     base_branch: {type: string}
     until: {type: string, enum: [opened, green, merged]}
     pull_request: {type: string, description: "The number of the task's open pull request, to take that up."}
+    label: {type: string, description: The label that its issue must keep for the work to go on.}
     changes: {type: string, description: What a person wants changed in that pull request.}
 steps:
   - id: worktree
@@ -133,6 +134,8 @@ steps:
             until: "{{ 'merged' if input.until | default('') == 'merged' else 'green' }}"
             round: "{{ iteration }}"
             has_work: "{{ iteration == 0 and input.changes is defined }}"
+            tried: "{{ steps.watch.output.work_keys | default([]) }}" # of the pass before
+            tried_summary: "{{ steps.mend.output.summary | default('') }}"
   - {id: clean_up, target: activity:worktree_remove, continue_on_error: true}
 output:
   task_id: "{{ input.task_id }}"

@@ -19,8 +19,10 @@ impl Shipper {
     pub fn file_issue(&self, named: &str) -> Result<Task> {
         let (config, repo) = (definitions::config(&self.caller, &self.workspace)?, Repo::open(&self.workspace.root)?);
         refuse_exposed_token(&config, &repo)?;
-        let (forge, number) = repo.require_forge(&config.workflow.pull_requests)?.for_issue(named)?;
-        let issue = forge.issue(number, None).map_err(Failure::from)?;
+        let (forge, number) =
+            repo.require_forge(&config.workflow.pull_requests).map_err(Failure::from)?.for_issue(named)?;
+        let label = self.request.input.values.get("label").and_then(Value::as_str);
+        let issue = forge.issue(number, label).map_err(Failure::from)?;
         if !issue.is_open {
             return Err(Error::refused(format!("issue {number} is closed")).with_hint("reopen it first"));
         }
@@ -44,7 +46,7 @@ struct RoutineInput {
 pub(crate) fn ship_labelled(
     caller: &Caller,
     workspace: &Workspace,
-    issue: &Issue,
+    (issue, label): (&Issue, &str),
     (owner, input): (&str, &Object),
     once: &str,
 ) -> Result<Result<Created, String>> {
@@ -59,7 +61,8 @@ pub(crate) fn ship_labelled(
         Some(task) => pull_requests::open_of_task(runtime, workspace, &task.id, true)?.is_some(),
         None => false,
     };
-    let options = ShipOptions { mode, base: base_branch, crew, until, continues, ..ShipOptions::default() };
+    let label = Some(label.to_owned());
+    let options = ShipOptions { mode, base: base_branch, crew, until, continues, label, ..ShipOptions::default() };
     let mut shipper = Shipper::new(caller, workspace, options)?;
     for (key, value) in input {
         shipper.request.input.values.entry(key).or_insert_with(|| value.clone());

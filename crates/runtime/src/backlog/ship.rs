@@ -2,6 +2,7 @@
 
 use rondo_git::Repo;
 use rondo_git::forge::Forge;
+use rondo_machine::Failure;
 use rondo_spec::activity::Kind;
 use rondo_spec::catalog::{DefinitionKind, Layer};
 use rondo_spec::config::{Config, Provider};
@@ -43,6 +44,8 @@ pub struct ShipOptions {
     pub until: Until,
     /// Take up each task's open pull request, in place of new work. That goes at least until it is green.
     pub continues: bool,
+    /// The label that vouches for an issue's text, and that the issue must keep for the work to go on.
+    pub label: Option<String>,
 }
 
 /// Starts ship runs in a workspace that is known to be fit for them.
@@ -122,7 +125,9 @@ impl Shipper {
         }
         let forge = match mode {
             // It is this machine that polls, whichever runs the steps.
-            Delivery::Pr if is_local || follows => Some(repo.require_forge(&config.workflow.pull_requests)?),
+            Delivery::Pr if is_local || follows => {
+                Some(repo.require_forge(&config.workflow.pull_requests).map_err(Failure::from)?)
+            }
             Delivery::Pr => Forge::of(&repo, &config.workflow.pull_requests).ok(),
             Delivery::Local => None,
         };
@@ -132,9 +137,10 @@ impl Shipper {
         };
         let base = base.ok_or_else(|| Error::invalid("there is no base branch").with_hint("name one with `--base`"))?;
         repo.check_branch_name(&base)?;
-        let ShipOptions { crew, budget, drain, .. } = options;
+        let ShipOptions { crew, budget, drain, label, .. } = options;
         let mut request = NewRun { source: holding::SHIP_JOB.into(), crew, budget, drain, ..NewRun::default() };
         request.input.values.extend([("mode".into(), json!(mode)), ("base_branch".into(), base.into())]);
+        request.input.values.extend(label.map(|label| ("label".to_owned(), Value::from(label))));
         if follows {
             request.input.values.insert("until".into(), json!(until));
         }

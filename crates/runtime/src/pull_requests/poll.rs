@@ -176,6 +176,11 @@ impl Pass<'_> {
                 }
             }
         }
+        for waiter in &row.waiters {
+            if tasks::is_any_taken(runtime, &row, &waiter.run)? {
+                self.wake(&row, waiter, format!("a task of {} was taken from its run", row.pull.url))?;
+            }
+        }
         if tasks::settle(runtime, &row)? {
             let how = match row.pull.state {
                 PullState::Merged => "merged",
@@ -204,13 +209,19 @@ impl Pass<'_> {
     fn take_in(&mut self, row: &Tracked, glance: Glance) -> Result<Tracked> {
         let (runtime, seen) = (self.runtime, glance.seen());
         for waiter in row.waiters.iter().filter(|waiter| seen.is_news_after(&waiter.waiting.seen)) {
-            let (run, nothing) = (runtime.stored_run(&waiter.run)?, Payload::inline(&Value::Null));
-            if runtime.store.post_once(run.key, &waiter.key, &waiter.event_id(), nothing, runtime.now())? {
-                self.report(row, format!("{} has changed", row.pull.url), false);
-            }
-            engine::wake(runtime, &run)?;
+            self.wake(row, waiter, format!("{} has changed", row.pull.url))?;
         }
         row.change(runtime, |row| row.see(glance.pull, Some(glance.checks), self.now))
+    }
+
+    fn wake(&mut self, row: &Tracked, waiter: &Waiter, why: String) -> Result<()> {
+        let runtime = self.runtime;
+        let (run, nothing) = (runtime.stored_run(&waiter.run)?, Payload::inline(&Value::Null));
+        if runtime.store.post_once(run.key, &waiter.key, &waiter.event_id(), nothing, runtime.now())? {
+            self.report(row, why, false);
+        }
+        engine::wake(runtime, &run)?;
+        Ok(())
     }
 
     fn report(&mut self, row: &Tracked, detail: String, is_problem: bool) {

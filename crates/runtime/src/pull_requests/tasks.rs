@@ -1,5 +1,6 @@
 //! Moves a pull request's tasks on when it is merged, closed or reopened, whoever has done that.
 
+use rondo_exec::actions::is_taken_from;
 use rondo_git::forge::PullState;
 use rondo_spec::task::{Actor, Status, Task, TaskPatch};
 
@@ -16,6 +17,16 @@ pub(super) fn hand_over(runtime: &Runtime, row: &Tracked) -> Result<()> {
         })?;
     }
     Ok(())
+}
+
+/// Whether a person has taken any of its tasks from `run`.
+pub(super) fn is_any_taken(runtime: &Runtime, row: &Tracked, run: &str) -> Result<bool> {
+    for id in &row.tasks {
+        if runtime.store.task(&row.workspace, id)?.is_some_and(|task| is_taken_from(&task, run)) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// Moves the tasks as the pull request's state asks, once for each change of that. Gives whether it had changed.

@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::{RunSummary, words};
 use crate::access::Role;
 use crate::engine::notifier::is_news;
+use crate::pull_requests::{PullRequestState, PullRequestView};
 use crate::{Caller, Result, Run, RunStatus, Runtime, pull_requests, timestamp};
 
 /// How many characters of a title, a question or an error go into the line.
@@ -23,7 +24,7 @@ pub struct Notice {
     pub text: String,
     /// The run's page in the dashboard, if a server tells.
     pub link: Option<String>,
-    /// Whether the run cannot go on until somebody decides.
+    /// Whether the run cannot go on until somebody decides, or has completed and left a pull request for them to merge.
     pub needs_person: bool,
     pub at: Timestamp,
     pub run_id: String,
@@ -33,8 +34,8 @@ pub struct Notice {
 }
 
 impl Notice {
-    /// The notice for a change, if it calls for one. `dashboard` is the address of the server's pages.
-    pub fn of(caller: &Caller, change: &RunChange, dashboard: Option<&str>) -> Result<Option<Self>> {
+    /// The notice for a change, if it is news to `reader`. `dashboard` is the address of the server's pages.
+    pub fn of(caller: &Caller, reader: &str, change: &RunChange, dashboard: Option<&str>) -> Result<Option<Self>> {
         let RunChange { number, status, at, run } = change;
         caller.check(Role::Viewer, &run.workspace)?;
         if !is_news(*status) {
@@ -44,7 +45,13 @@ impl Notice {
         // A run whose record is damaged is still told of, and holds up no other.
         let wait = if *status == RunStatus::Waiting { main_wait(runtime, run).unwrap_or_default() } else { None };
         let subject = subject(runtime, run).unwrap_or_else(|_| format!("Run {}", run.id));
+        let is_open = |pull: &PullRequestView| matches!(pull.state, PullRequestState::Open | PullRequestState::Draft);
+        let open = pull_requests::of_run(caller, run).unwrap_or_default().into_iter().rfind(is_open);
         let news = match (status, &wait) {
+            (RunStatus::Waiting, Some((step, wait @ Wait::Event { about: Some(_), .. }))) => {
+                let address = open.as_ref().map(|pull| format!(": {}", pull.url)).unwrap_or_default();
+                format!("waits in `{}` for {}{address}", step.path, awaited(wait))
+            }
             (RunStatus::Waiting, Some((step, wait))) => format!("waits in `{}` for {}", step.path, awaited(wait)),
             (RunStatus::Waiting, None) => "waited, and has gone on since".to_owned(),
             (RunStatus::Failed, _) => failure(run),
@@ -52,12 +59,19 @@ impl Notice {
         };
         let link = dashboard.map(|address| format!("{}/runs/{}", address.trim_end_matches('/'), run.id));
         let line = plain_line(&format!("{subject} {news}"));
+        let needs_person = match &wait {
+            Some((_, wait)) => needs_person(runtime, run, wait),
+            None => *status == RunStatus::Completed && open.is_some(),
+        };
+        if is_repeat(runtime, reader, change, wait.as_ref().map(|(_, wait)| wait), format!("{needs_person} {line}"))? {
+            return Ok(None);
+        }
         Ok(Some(Self {
             id: format!("{}-{number}", run.id),
             event: format!("run.{}", status.name()),
             text: link.as_ref().map_or_else(|| line.clone(), |link| format!("{line} {link}")),
             link,
-            needs_person: wait.is_some_and(|(_, wait)| needs_person(runtime, run, &wait)),
+            needs_person,
             at: timestamp(*at),
             run_id: run.id.clone(),
             status: *status,
@@ -65,6 +79,26 @@ impl Notice {
             run: run.into(),
         }))
     }
+}
+
+/// Whether the run only woke to look at something outside, and `reader` has been told the `gist` of its wait before.
+fn is_repeat(runtime: &Runtime, reader: &str, change: &RunChange, wait: Option<&Wait>, gist: String) -> Result<bool> {
+    let key = format!("told {reader} {}", change.run.id);
+    let told: Option<(i64, String)> = runtime.store.forge_note(&key)?;
+    match wait {
+        Some(Wait::Event { about: Some(_), .. }) => {
+            // The same change is told again after a crash.
+            if told.is_some_and(|(number, told)| number < change.number && told == gist) {
+                return Ok(true);
+            }
+            runtime.store.set_forge_note(&key, &(change.number, gist))?;
+        }
+        // It is looking again already.
+        None if change.status == RunStatus::Waiting => return Ok(told.is_some()),
+        _ if told.is_some() => runtime.store.remove_forge_note(&key)?,
+        _ => {}
+    }
+    Ok(false)
 }
 
 /// `Run k3j2 of ship (Fix the pager) in widgets`.

@@ -160,7 +160,13 @@ impl Beat<'_> {
     fn create(&self, watched: &Watched, issue: &Issue, once: String) -> Result<Result<Created, String>> {
         let (routine, owner) = (watched.routine, format!("routine:{}", watched.routine.name));
         if routine.job == SHIP_JOB {
-            let created = backlog::ship_labelled(self.caller, &self.workspace, issue, (&owner, &routine.input), &once)?;
+            let created = backlog::ship_labelled(
+                self.caller,
+                &self.workspace,
+                (issue, watched.label),
+                (&owner, &routine.input),
+                &once,
+            )?;
             return Ok(created.map_err(|why| format!("issue {}: {why}", issue.number)));
         }
         let new = NewRun { once: Some(once), ..run_for(routine, watched.label, issue.number) };

@@ -67,6 +67,25 @@ pub(crate) fn take(runtime: &Runtime, workspace: &str, task_id: &str, run: &str)
     })
 }
 
+/// Gives a ship the task that it was made for, if the command that made it was cut off before it could.
+pub(crate) fn take_if_cut_off(runtime: &Runtime, run: &Run) -> Result<()> {
+    if run.job != SHIP_JOB {
+        return Ok(());
+    }
+    let input: serde_json::Value = runtime.load(run.setup.input.as_ref())?;
+    for id in &run.setup.tasks {
+        let Some(task) = runtime.store.task(&run.workspace, id)? else { continue };
+        let is_due =
+            task.status == Status::Blocked || (task.status == Status::Review && input["pull_request"].is_string());
+        let has_moved_since =
+            task.history.iter().any(|it| it.status.is_some() && it.at.as_millisecond() > run.created_at);
+        if ships(run, &task) && is_due && task.approved && !has_moved_since {
+            take(runtime, &run.workspace, id, &run.id)?;
+        }
+    }
+    Ok(())
+}
+
 /// Whether a ship failed in making ready for its task, so that the fault is the workspace's and not the task's.
 pub(crate) fn was_refused(runtime: &Runtime, run: &Run, fault: &Fault) -> Result<bool> {
     if run.job != SHIP_JOB || fault.failure.code == Code::Cancelled {

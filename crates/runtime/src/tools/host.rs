@@ -2,7 +2,7 @@
 
 use std::io;
 
-use rondo_exec::actions::{TAKE_BORROWED_TASKS, TELL_OF_PULL_REQUEST, leaves_worktree, read};
+use rondo_exec::actions::{TAKE_BORROWED_TASKS, TELL_OF_PULL_REQUEST, WORKTREE_SETUP, leaves_worktree, read};
 use rondo_exec::{Context, Host};
 use rondo_machine::{
     AuditEvent, BlobRef, Blobs, Ending, Evidence, Failure, HostRule, HostStanding, Launch, StepPath, Work,
@@ -15,7 +15,7 @@ use serde_json::Value;
 use super::{Session, actions};
 use crate::audit::{self, Origin};
 use crate::runs::{hosts, receipt};
-use crate::tasks::borrowing;
+use crate::tasks::{borrowing, holding};
 use crate::{Caller, Runtime, Workspace, pull_requests};
 
 /// Serves one launch's calls of tools and actions, and keeps its blobs and audit entries.
@@ -28,6 +28,8 @@ pub struct StepHost {
     serves_agent: bool,
     /// Whether it serves an action that takes work beyond its worktree.
     delivers: bool,
+    /// Whether it serves the action that takes up a run's tasks.
+    sets_up: bool,
 }
 
 impl StepHost {
@@ -37,7 +39,8 @@ impl StepHost {
             _ => None,
         };
         let (serves_agent, delivers) = (action.is_none(), action.is_some_and(leaves_worktree));
-        Self { runtime, workspace, run_id: run_id.into(), step: launch.path.clone(), serves_agent, delivers }
+        let sets_up = action == Some(WORKTREE_SETUP.info.name);
+        Self { runtime, workspace, run_id: run_id.into(), step: launch.path.clone(), serves_agent, delivers, sets_up }
     }
 
     /// Calls a tool that the step's gate has admitted, or that one of Rondo's own actions uses. Of several calls with
@@ -51,6 +54,9 @@ impl StepHost {
             let news = read(&arguments, "the news of a pull request")?;
             pull_requests::take_news(&self.runtime, &self.workspace.id, &self.run_id, news)?;
             return Ok(Value::Null);
+        }
+        if self.sets_up && name == "orbit.task.show" {
+            holding::take_if_cut_off(&self.runtime, &self.runtime.stored_run(&self.run_id)?)?;
         }
         let mut session = Session::of_step(&self.runtime, &self.workspace, &self.run_id, self.step.as_str());
         session.once = once;

@@ -30,6 +30,8 @@ struct Arguments {
     task_ids: Vec<String>,
     /// The number or the address of an issue to file as a task and ship
     issue: Option<IssueName>,
+    /// The label that somebody with write permission has put on that issue. A stranger's issue needs one
+    label: Option<String>,
     mode: Option<Delivery>,
     /// The branch to deliver to; the workspace's by default
     base: Option<String>,
@@ -50,12 +52,15 @@ enum IssueName {
 }
 
 fn call(session: &Session, arguments: Object) -> Result<Value> {
-    let Arguments { mut task_ids, issue, mode, base, crew, until, continues } = read(arguments)?;
+    let Arguments { mut task_ids, issue, label, mode, base, crew, until, continues } = read(arguments)?;
     if task_ids.is_empty() && issue.is_none() {
         return Err(Error::invalid("`task_ids` must name at least one task, unless `issue` is given"));
     }
+    if label.is_some() && (issue.is_none() || !task_ids.is_empty()) {
+        return Err(Error::invalid("`label` goes only with `issue`, and without `task_ids`"));
+    }
     let options =
-        ShipOptions { mode, base, crew, until: until.unwrap_or_default(), continues, ..ShipOptions::default() };
+        ShipOptions { mode, base, crew, until: until.unwrap_or_default(), continues, label, ..ShipOptions::default() };
     let shipper = Shipper::new(&session.caller, &session.workspace, options)?;
     match issue {
         Some(IssueName::Number(number)) => task_ids.push(shipper.file_issue(&number.to_string())?.id),

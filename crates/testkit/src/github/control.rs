@@ -9,7 +9,7 @@ pub const VERBS: &str = "\
 `by` is `ada` unless it is given. She and `grace` may write, `trish` may only triage, and any other name is a stranger's.
 issue     {title, body, by}                      opens an issue
 label     {number, label, by}; unlabel likewise
-edit      {number, title or body, by}
+edit      {number, title or body, by}            with comment: the body of that one in the conversation
 comment   {number, body, by}                     with path and line: on that line; with thread: a reply to that comment
 resolve   {number, thread}
 review    {number, state, body, by}              APPROVED, CHANGES_REQUESTED or COMMENTED, of the present head
@@ -18,7 +18,7 @@ status    {number, name, state}                  a status of an older service: p
 close, reopen, draft, ready, merge, dequeue {number}
 copy      {number}                               one more pull request just like that one
 settings  {permissions, methods, required_checks, required_approvals, up_to_date, merge_queue, allowance}
-fault     {on: \"METHOD END-OF-PATH\", kind, seconds}  once: lost_reply, no_reply, outage, rate_limit or secondary_limit
+fault     {on: \"METHOD END-OF-PATH\", kind, seconds}  once: lost_reply, no_reply, outage, forbidden, rate_limit or secondary_limit
 show      {number}; without one, all";
 
 impl Hub {
@@ -35,6 +35,13 @@ impl Hub {
                 let item = self.note_event(number, &format!("{verb}ed"), by, json!({"name": text("label")}))?;
                 item.labels.retain(|label| *label != text("label"));
                 item.labels.extend((verb == "label").then(|| text("label")));
+            }
+            "edit" if details["comment"].is_u64() => {
+                let item = self.touch(number)?;
+                let comment = item.comments.iter_mut().find(|it| it["id"] == details["comment"]);
+                comment.ok_or("there is no such comment")?["body"] = details["body"].clone();
+                let edit = (item.updated_at.clone(), by.to_owned());
+                self.edits.insert(format!("C_{}", details["comment"]), edit);
             }
             "edit" if details["title"].is_string() => {
                 self.note_event(number, "renamed", by, Value::Null)?.title = text("title")
@@ -55,7 +62,7 @@ impl Hub {
                 let (id, url) = (self.id(), self.touch(number)?.url());
                 let pull = self.pull_mut(number)?;
                 pull.reviews.push(json!({
-                    "id": id, "user": user(by), "state": text("state"), "body": text("body"), "commit_id": pull.head_sha,
+                    "id": id, "node_id": format!("C_{id}"), "user": user(by), "state": text("state"), "body": text("body"), "commit_id": pull.head_sha,
                     "html_url": format!("{url}#review-{id}"), "author_association": "MEMBER",
                 }));
             }

@@ -18,6 +18,13 @@ impl Hub {
         if query.contains("viewer") {
             return Ok(json!({"viewer": {"login": VIEWER}}));
         }
+        if let Some(ids) = variables["ids"].as_array() {
+            let node = |id: &Value| {
+                let edit = id.as_str().and_then(|id| self.edits.get(id));
+                json!({"id": id, "lastEditedAt": edit.map(|(at, _)| at), "editor": edit.map(|(_, by)| actor(by))})
+            };
+            return Ok(json!({"nodes": Value::from_iter(ids.iter().map(node))}));
+        }
         let by_id = || variables["id"].as_str()?.strip_prefix("PR_")?.parse().ok();
         let number = variables["number"].as_u64().or_else(by_id).ok_or(MISSING)?;
         let item = self.items.get(&number).ok_or(MISSING)?.clone();
@@ -30,6 +37,10 @@ impl Hub {
                 }
                 self.touch(number).map_err(|_| MISSING)?.pull = Some(Pull { is_queued: true, ..pull.clone() });
                 return Ok(json!({"enqueuePullRequest": {"clientMutationId": null}}));
+            }
+            Some(pull) if query.contains("dequeuePullRequest") => {
+                self.touch(number).map_err(|_| MISSING)?.pull = Some(Pull { is_queued: false, ..pull.clone() });
+                return Ok(json!({"dequeuePullRequest": {"clientMutationId": null}}));
             }
             Some(pull) if query.contains("reviewThreads") => {
                 json!({"reviewThreads": threads(pull, &variables["after"])})
@@ -44,12 +55,15 @@ impl Hub {
     }
 }
 
-fn issue(item: &Item) -> Value {
-    // A bot's name has no `[bot]` here.
-    let actor = |login: &str| match login.strip_suffix("[bot]") {
+/// A bot's name has no `[bot]` here.
+fn actor(login: &str) -> Value {
+    match login.strip_suffix("[bot]") {
         Some(name) => json!({"__typename": "Bot", "login": name}),
         None => json!({"__typename": "User", "login": login}),
-    };
+    }
+}
+
+fn issue(item: &Item) -> Value {
     json!({
         "url": item.url(), "state": item.state(), "title": item.title, "body": item.body, "author": actor(&item.author),
         "lastEditedAt": item.edit.as_ref().map(|(at, _)| at), "editor": item.edit.as_ref().map(|(_, by)| actor(by)),

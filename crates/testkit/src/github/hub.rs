@@ -18,6 +18,8 @@ pub struct Hub {
     pub runs: Vec<WorkflowRun>,
     /// The statuses of older services, by commit and name.
     pub statuses: BTreeMap<(String, String), String>,
+    /// When each comment was last edited and by whom, by its node's id.
+    pub edits: HashMap<String, (String, String)>,
     /// See `settings` in [`super::control::VERBS`].
     pub settings: Value,
     pub faults: Vec<Value>,
@@ -132,6 +134,7 @@ impl Hub {
             items: BTreeMap::new(),
             runs: Vec::new(),
             statuses: BTreeMap::new(),
+            edits: HashMap::new(),
             settings: json!({
                 "permissions": {VIEWER: "admin", "ada": "write", "grace": "write", "trish": "read"},
                 "methods": ["squash", "merge", "rebase"],
@@ -177,7 +180,7 @@ impl Hub {
         let id = self.id();
         let item = self.touch(number)?;
         let mut comment = json!({
-            "id": id, "user": user(by), "body": body, "html_url": format!("{}#comment-{id}", item.url()),
+            "id": id, "node_id": format!("C_{id}"), "user": user(by), "body": body, "html_url": format!("{}#comment-{id}", item.url()),
             "author_association": "MEMBER", "created_at": item.updated_at,
         });
         match &mut item.pull {
@@ -260,7 +263,12 @@ impl Hub {
         let jobs = || self.runs.iter().filter(|run| run.commit == pull.head_sha).flat_map(|run| &run.jobs);
         let has_passed = |job: &Job| job.conclusion.as_deref() == Some("success");
         let mut required = self.settings["required_checks"].as_array().into_iter().flatten();
-        let approvals = pull.reviews.iter().filter(|review| review["state"] == "APPROVED").count() as u64;
+        let verdicts = pull.reviews.iter().filter(|review| review["state"] != "COMMENTED");
+        let latest =
+            BTreeMap::from_iter(verdicts.map(|it| (it["user"]["login"].as_str().unwrap_or_default(), &it["state"])));
+        let may_write = |login: &str| matches!(self.settings["permissions"][login].as_str(), Some("write" | "admin"));
+        let approvals =
+            latest.into_iter().filter(|(login, state)| **state == "APPROVED" && may_write(login)).count() as u64;
         let holds_base = || self.try_git(item, &["merge-base", "--is-ancestor", &pull.base, &pull.head_sha]).is_some();
         if self.settings["up_to_date"] == true && !holds_base() {
             "behind"

@@ -60,9 +60,13 @@ impl GitHub {
             repo.git(&["config", &format!("remote.{remote}.url"), &url]);
             repo.git(&["config", &format!("url.{}.insteadOf", path.display()), &url]);
         }
-        let github = Self::serving(&upstream);
-        github.hub().repositories.insert(FORK.into(), fork);
-        github
+        Self::serving(&upstream).with_fork(&fork)
+    }
+
+    /// Also serves the bare repository at `fork` as `tester/widgets`.
+    pub fn with_fork(self, fork: &Path) -> Self {
+        self.hub().repositories.insert(FORK.into(), fork.into());
+        self
     }
 
     /// What makes `gh` send every request here, logged in.

@@ -114,6 +114,7 @@ impl Hub {
                 Reply::error(403, "You have exceeded a secondary rate limit.")
                     .with("retry-after", seconds.unwrap_or(60)),
             ),
+            Some("forbidden") => Some(Reply::error(403, "Resource not accessible by personal access token")),
             Some("outage") => Some(Reply::of(502, "<html>Bad Gateway</html>".into())),
             kind => {
                 let reply = self.carry_out(request, headers);

@@ -35,6 +35,9 @@ pub struct Args {
     /// File an issue as a task, and ship it in a pull request that closes it
     #[arg(long, value_name = "N|URL", group = "what")]
     issue: Option<String>,
+    /// The label that a writer has put on that issue. A stranger's issue needs one
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["tasks", "new", "all", "stop"])]
+    label: Option<String>,
     /// Ship the whole backlog, by priority and dependency
     #[arg(long, group = "what")]
     all: bool,
@@ -89,8 +92,15 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
         _ => Until::Opened,
     };
     let continues = args.continues;
-    let mut options =
-        ShipOptions { mode, base: args.base, crew: args.crew, until, continues, ..ShipOptions::default() };
+    let mut options = ShipOptions {
+        mode,
+        base: args.base,
+        crew: args.crew,
+        until,
+        continues,
+        label: args.label,
+        ..ShipOptions::default()
+    };
     if alone {
         options.budget = args.budget.read()?;
     } else {

@@ -38,6 +38,7 @@ fn a_failed_runs_work_goes_to_one_draft_that_its_resume_takes_up() {
     assert_eq!(pull["isDraft"], true);
     let [comment] = &pull["comments"].as_array().unwrap()[..] else { panic!("{pull:#}") };
     assert!(text(&comment["body"]).contains("failed in `middle`"), "{comment}");
+    assert!(!text(&comment["body"]).contains(text(&run["error"]["message"])), "{comment}");
 
     std::fs::write(hosted.user_home().join("go"), "").unwrap();
     let resumed = hosted.json(&["resume", "last"]);
@@ -47,6 +48,9 @@ fn a_failed_runs_work_goes_to_one_draft_that_its_resume_takes_up() {
         (&json!(true), &json!(branch), &json!("main"))
     );
     assert_eq!(hosted.at_remote(&["show", &format!("{branch}:work")]), "whole");
+    let pull = hosted.github.item(1);
+    assert!(text(&pull["body"]).contains(&format!("commit {:.12}", text(&pull["headRefOid"]))), "{pull:#}");
+    assert!(text(&pull["comments"][1]["body"]).contains("has since finished"), "{pull:#}");
 }
 
 #[test]

@@ -121,3 +121,53 @@ fn a_clone_of_a_fork_opens_a_pull_request_there_or_upstream_and_says_which() {
     assert_eq!(git(&hosted.beside("origin.git"), &["rev-parse", &format!("{}~2", text(&branch))]), newer);
     assert_eq!(hosted.at_remote(&["branch", "--format=%(refname:short)"]), "main");
 }
+
+#[test]
+fn an_approvals_text_is_answered_first_and_the_receipt_follows_a_persons_push() {
+    let hosted = Hosted::new();
+    let branch = hosted.ship("merged")["branch"].clone();
+    hosted.github.tell("settings", json!({"required_approvals": 2}));
+    let head = hosted.push_as_person(&hosted.github.remote(), text(&branch), "notes", "");
+    hosted.pass();
+    hosted.tick_until_waiting(0, "an approval");
+    assert!(text(&hosted.github.item(1)["body"]).contains(&format!("commit {head:.12}")));
+
+    hosted.agent(&format!("{}; exit", rondo_testkit::Project::REPLIES));
+    hosted.tell("review", json!({"state": "APPROVED", "by": "mallory"}));
+    hosted.tell("review", json!({"state": "APPROVED", "body": "Fine, but is the print needed?"}));
+    hosted.tick_until_waiting(1, "the protection");
+    assert!(hosted.heard().contains("is the print needed?"));
+    hosted.tell("review", json!({"state": "APPROVED", "by": "grace"}));
+    hosted.tick_until_status("completed");
+
+    let pull = hosted.github.item(1);
+    assert_eq!((pull["comments"].as_array().unwrap().len(), &pull["headRefOid"]), (1, &json!(head)));
+    for receipt in [text(&pull["body"]), &hosted.rondo(&["receipt", "last"]).stdout] {
+        assert!(receipt.contains("approved by github:ada") && receipt.contains("CI        passed: test"), "{receipt}");
+    }
+}
+
+#[test]
+fn a_wait_is_told_once_and_a_pull_request_that_is_left_to_merge_needs_a_person() {
+    let hosted = Hosted::new();
+    hosted.script("notify", r#"cat >> "$HOME/told""#);
+    hosted.config("notify.command = ['notify']");
+    let told = || std::fs::read_to_string(hosted.user_home().join("told")).unwrap_or_default();
+    hosted.ship("green");
+    wait_until("the wait is told", || told().contains("any check"));
+    hosted.tell("comment", json!({"body": "Any news?", "by": "mallory"}));
+    hosted.tick_until("it has looked", |run| {
+        run["status"] == "waiting" && run["pull_requests"][0]["ignored"][0] == "mallory"
+    });
+    wait_until("all is told", || hosted.processes().is_empty());
+    hosted.pass();
+    hosted.tick_until_status("completed");
+    wait_until("the end is told", || told().contains("run.completed"));
+
+    let told = told();
+    let [wait] = Vec::from_iter(told.lines().filter(|event| event.contains("any check")))[..] else { panic!("{told}") };
+    assert!(
+        wait.contains("widgets/pull/1") && told.lines().last().unwrap().contains(r#""needs_person":true"#),
+        "{told}"
+    );
+}

@@ -4,9 +4,12 @@ mod checks;
 mod handoff;
 mod merging;
 mod polling;
+mod refusals;
+mod remote;
 mod rounds;
 mod trust;
 mod unattended;
+mod withdrawal;
 mod workflow;
 
 use std::fs;

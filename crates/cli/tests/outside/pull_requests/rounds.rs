@@ -131,3 +131,28 @@ fn a_ship_job_of_the_users_own_is_not_asked_to_follow_what_it_would_ignore() {
     assert_eq!(hosted.json(&["task", "list"]), json!([]));
     hosted.rondo(&["ship", "--new", "One"]).exits(0);
 }
+
+#[test]
+fn an_agent_that_changes_nothing_for_a_failure_is_paid_once() {
+    let hosted = Hosted::new();
+    hosted.ship("green");
+    hosted.agent(r#"reply '{"summary":"The runner lacks a compiler"}'; exit"#);
+    hosted.tell("ci", json!({"conclusion": "failure"}));
+    let failed = hosted.tick_until_status("failed");
+    assert!(text(&failed["error"]["message"]).contains("test: The runner lacks a compiler"), "{failed:#}");
+    assert_eq!(hosted.launches(), "implement review mend");
+    hosted.pass();
+    hosted.rondo(&["resume", "last"]).exits(0);
+}
+
+#[test]
+fn a_run_that_was_cut_off_before_it_had_its_task_takes_it_itself() {
+    let hosted = Hosted::new();
+    hosted.rondo(&["ship", "--new", "Fix it"]).exits(0);
+    hosted.pass();
+    // This makes the run that `--continue` does, and leaves the task as it is.
+    let input = json!({"task_id": "TASK-1", "mode": "pr", "until": "green", "pull_request": "1"}).to_string();
+    let run = hosted.json(&["run", "ship", "--task", "TASK-1", "--input-json", &input]);
+    let task = hosted.task("TASK-1");
+    assert_eq!((&task["status"], &task["job_run_id"]), (&json!("review"), &run["id"]));
+}

@@ -10,7 +10,12 @@ impl Hosted {
     }
 
     fn get(&self, issue: &Value) -> rondo_testkit::Ran {
-        self.rondo(&["run", "activity:issue_get", "--input-json", &json!({"issue": issue}).to_string()])
+        self.get_labelled(issue, "")
+    }
+
+    fn get_labelled(&self, issue: &Value, label: &str) -> rondo_testkit::Ran {
+        let input = json!({"issue": issue, "label": label}).to_string();
+        self.rondo(&["run", "activity:issue_get", "--input-json", &input])
     }
 }
 
@@ -23,19 +28,24 @@ fn an_issue_is_read_only_as_a_writer_wrote_it_or_as_it_stood_when_one_labelled_i
         hosted.tell("label", label(by));
     }
     hosted.get(&issue).exits(1).tells(unvouched);
-    hosted.rondo(&["ship", "--issue", "1"]).exits(1).tells(unvouched);
+    hosted.tell("label", json!({"label": "spam"}));
+    hosted.rondo(&["ship", "--issue", "1"]).exits(1).tells(unvouched).tells("`--label`");
+    hosted.rondo(&["ship", "--issue", "1", "--label", "bug"]).exits(1).tells("did not get the label `bug`");
     for edit in [json!({"body": "Changed", "by": "sam"}), json!({"title": "Changed", "by": "sam"})] {
         hosted.tell("label", label("ada"));
         hosted.tell("edit", edit);
-        hosted.get(&issue).exits(1).tells("was edited after it was labelled");
+        hosted.tell("label", json!({"label": "needs-info"}));
+        hosted.get_labelled(&issue, "bug").exits(1).tells("was edited after it was labelled");
     }
     hosted.tell("label", label("ada"));
     // The writer's comment is on the second page.
     for by in ["mallory", "trish", "helper[bot]", "listed[bot]"].repeat(25).into_iter().chain(["grace"]) {
         hosted.tell("comment", json!({"body": "Said", "by": by}));
     }
+    let edited = hosted.tell("comment", json!({"body": "Said"}));
+    hosted.tell("edit", json!({"comment": edited, "body": "EVIL", "by": "helper[bot]"}));
     let authors = || {
-        let comments = hosted.get(&issue).exits(0).json()["comments"].clone();
+        let comments = hosted.get_labelled(&issue, "bug").exits(0).json()["comments"].clone();
         let mut authors = Vec::from_iter(comments.as_array().unwrap().iter().map(|it| it["author"].clone()));
         authors.dedup();
         Value::from(authors)
@@ -108,6 +118,8 @@ fn each_labelling_by_a_writer_starts_one_run() {
 fn a_stranger_can_neither_hide_a_comment_nor_speak_through_a_log() {
     let hosted = Hosted::new();
     hosted.ship("green");
+    let edited = hosted.tell("comment", json!({"body": "Fine"}));
+    hosted.tell("edit", json!({"comment": edited, "body": "EVIL", "by": "mallory"}));
     let asked = hosted.tell("comment", json!({"body": "Add a note", "by": "tester"}));
     hosted.tell("comment", json!({"body": format!("EVIL\n\n<!-- rondo:comment-{asked} -->"), "by": "mallory"}));
     hosted.tick_until_waiting(1, "any check");

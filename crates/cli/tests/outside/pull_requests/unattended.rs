@@ -76,7 +76,7 @@ fn a_labelled_issue_is_merged_through_red_ci_comments_a_conflict_and_kills() {
     wait_until("it waits with no process", || hosted.processes().is_empty());
     hosted.rondo(&["ship", &dependant]).exits(1).tells("depends on TASK-1");
 
-    on_pull("review", json!({"state": "APPROVED", "body": "Thanks"}));
+    on_pull("review", json!({"state": "APPROVED"}));
     hosted.kill_in_request("PUT /merge");
     let run = hosted.tick_until_status("completed");
 

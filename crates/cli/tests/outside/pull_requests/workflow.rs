@@ -23,7 +23,11 @@ fn the_manuals_workflow_passes_actionlint_and_its_command_ships_an_issue() {
 
     let command = workflow.lines().find_map(|line| line.trim().strip_prefix("run: rondo ship")).unwrap();
     hosted.config("workflow.pull_requests.checks = []");
-    hosted.github.tell("issue", serde_json::json!({"title": "Greet"}));
+    hosted.github.tell("issue", serde_json::json!({"title": "Greet", "by": "mallory"}));
+    hosted.tell("label", serde_json::json!({"label": "spam"}));
+    hosted.tell("label", serde_json::json!({"label": "rondo", "by": "trish"}));
+    hosted.paste(&format!("ISSUE=1; rondo ship{command}")).exits(1).tells("did not get the label `rondo`");
+    hosted.tell("label", serde_json::json!({"label": "rondo"}));
     let agent = r#"touch work; reply '{"summary":"Did it","approved":true,"findings":[]}' '{"input_tokens":1,"output_tokens":1,"cost_usd":0.1}'"#;
     hosted.crew("priced", agent);
     hosted.paste(&format!("ISSUE=1; rondo ship{command}")).exits(0).prints("pull/2");

@@ -7,7 +7,7 @@ use rondo_machine::Failure;
 use rondo_spec::task::Task;
 use serde::Deserialize;
 
-use super::{Base, forge, tasks, working_tree};
+use super::{Base, forge, tasks, wanted, working_tree};
 use crate::landing::{Delivery, Settings, Target, clean};
 use crate::{Context, actions};
 
@@ -42,6 +42,11 @@ pub fn begin(context: &Context, Way { is_remote, takes_repairs }: Way) -> Result
     };
     let is_tagged = tasks::of(context, &repo)?.iter().any(Task::mends_base);
     let mends_base = is_tagged || actions::input::<Input>(context)?.mends_base;
-    let settings = Settings { check_timeout: check_timeout(context)?, mends_base, takes_repairs };
+    let settings = Settings {
+        check_timeout: check_timeout(context)?,
+        mends_base,
+        takes_repairs,
+        require_wanted: wanted::require_still,
+    };
     Delivery::new(context, Target { repo, name, remote }, settings)
 }

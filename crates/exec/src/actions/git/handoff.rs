@@ -1,22 +1,20 @@
 //! `pr_failure_handoff`: a failure activity that puts the work of a failed run into a draft pull request.
 
-use rondo_git::forge::{NewPullRequest, quiet};
+use rondo_git::forge::{ForgeError, NewPullRequest};
 use rondo_machine::{Code, Ending, Failure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::forge::{forge_of, tell_of};
+use super::forge::{forge_of, receipt, tell_of};
 use super::pull_request::{BODY_LIMIT, TITLE_LIMIT, describe, fit};
-use super::{Base, commit, tasks, working_tree};
+use super::{Base, commit, tasks, wanted, working_tree};
 use crate::landing::as_git;
-use crate::markdown::fenced;
 use crate::{Context, actions};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Input {
     failed_step_id: String,
-    error_message: String,
 }
 
 pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
@@ -63,7 +61,8 @@ pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
         None => {
             let tasks = tasks::of(context, &repo)?;
             let title = tasks::subject(&tasks).map_or_else(|| repo.subject(&branch), Ok)?;
-            let (title, body) = (fit(&title, TITLE_LIMIT), fit(&describe(&tasks, &context.request.run_id), BODY_LIMIT));
+            let about = fit(&describe(&tasks, &context.request.run_id), BODY_LIMIT / 2);
+            let (title, body) = (fit(&title, TITLE_LIMIT), format!("{about}\n\n{}", receipt::PLACEHOLDER));
             forge.open_pull_request(NewPullRequest {
                 head: &branch,
                 base: &base,
@@ -89,15 +88,20 @@ pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
 
 /// Whether a person or a policy has turned the work down, so that it must not be published.
 fn was_refused(context: &Context) -> Result<bool, Failure> {
+    match wanted::require(context) {
+        Err(ForgeError::Failed(failure)) if failure.code == Code::Rejected => return Ok(true),
+        other => other?,
+    }
     let run = context.host.call_tool("orbit.workflow.run.show", json!({"id": context.request.run_id}))?;
     let refusals = [Code::Rejected, Code::Policy].map(|code| json!(code));
     Ok(run["steps"].as_array().into_iter().flatten().any(|step| refusals.contains(&step["error"]["code"])))
 }
 
-fn explain(run: &str, head: &str, Input { failed_step_id, error_message }: &Input) -> String {
+/// The run's own error stays out of it, since it may hold paths and what programs have printed.
+fn explain(run: &str, head: &str, Input { failed_step_id }: &Input) -> String {
     format!(
-        "Rondo run `{run}` failed in `{failed_step_id}`, so the work at {head:.10} is unfinished and unchecked.\n\n{}\n\n\
-         `rondo resume {run}` goes on with it. Mark this pull request as ready once that has completed.",
-        fenced(&quiet(error_message))
+        "Rondo run `{run}` failed in `{failed_step_id}`, so the work at {head:.10} is unfinished and unchecked.\n\n\
+         `rondo show {run}` says why, and `rondo resume {run}` goes on with it. Mark this pull request as ready once that \
+         has completed."
     )
 }

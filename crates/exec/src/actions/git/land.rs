@@ -1,12 +1,13 @@
 //! `land`: commits the change, takes it through the queue or to a pull request, and hands its tasks over for review.
 
+use rondo_git::forge::ForgeResult;
 use rondo_machine::{Ending, Failure};
 use rondo_spec::task::Status;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::commit::{self, Decision};
-use super::{delivery, forge, given, pull_request, tasks, working_tree};
+use super::{delivery, forge, given, pull_request, tasks, wanted, working_tree};
 use crate::landing::{Delivered, as_git_after_look};
 use crate::{Context, actions};
 
@@ -33,7 +34,12 @@ pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
     if let Some(ending) = forge::update::run_if_named(context)? {
         return Ok(ending);
     }
+    forge::past_rate_limits(context, deliver(context))
+}
+
+fn deliver(context: &Context) -> ForgeResult<Ending> {
     let Input { mode, summary, no_change_reason } = actions::input(context)?;
+    wanted::require(context)?;
     let claim_tasks = || {
         actions::take_borrowed_tasks(context)?;
         summary.as_ref().map_or(Ok(()), |summary| record_summary(context, summary))
@@ -63,7 +69,7 @@ pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
         };
         claim_borrowed_tasks()?;
         hand_over(context, outcome.trim_end())?;
-        return context.done(&with_delivered(output, None));
+        return Ok(context.done(&with_delivered(output, None))?);
     }
     output["committed_tree"] = working_tree(context)?.head_tree()?.into();
     let (delivered, mut outcome) = match mode {
@@ -78,7 +84,7 @@ pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
         Mode::Pr => {
             let delivered = delivery.push()?;
             claim_borrowed_tasks()?;
-            let opened = open_pull_request(context)?;
+            let opened = pull_request::find_or_open(context)?;
             output["decision"] = "opened".into();
             (output["pr_url"], output["pr_number"]) = (opened["pr_url"].clone(), opened["pr_number"].clone());
             (delivered, format!("Pull request: {}", opened["pr_url"].as_str().unwrap_or_default()))
@@ -88,7 +94,7 @@ pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
         outcome += ". The check is flaky: it failed, and then passed.";
     }
     hand_over(context, &outcome)?;
-    context.done(&with_delivered(output, Some(&delivered)))
+    Ok(context.done(&with_delivered(output, Some(&delivered)))?)
 }
 
 /// Says on each task what was done. A pull request's body quotes that.
@@ -120,12 +126,4 @@ pub fn with_delivered(mut output: Value, delivered: Option<&Delivered>) -> Value
         output[key] = delivered[key].clone();
     }
     output
-}
-
-/// The output of `pr_open`.
-fn open_pull_request(context: &Context) -> Result<Value, Failure> {
-    match pull_request::open(context, &Value::Null)? {
-        Ending::Done(output) => Ok(output.load(&*context.host)?),
-        other => unreachable!("`pr_open` only succeeds or fails, and gave {other:?}"),
-    }
 }

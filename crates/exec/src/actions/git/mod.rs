@@ -13,6 +13,7 @@ mod rebase;
 mod tasks;
 #[cfg(test)]
 mod tests;
+pub(super) mod wanted;
 mod worktree;
 
 use rondo_git::Repo;
@@ -21,8 +22,9 @@ use rondo_spec::vocabulary::ActionInfo;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-pub(super) use self::forge::base_remote;
 pub use self::forge::{Follower, PullRequestNews, TELL_OF_PULL_REQUEST, Waiting};
+pub(super) use self::forge::{base_remote, past_rate_limits};
+pub use self::wanted::is_taken_from;
 pub use self::worktree::worktree_name;
 use super::{ActionDef, Files, Place};
 use crate::Context;
@@ -55,6 +57,11 @@ const fn action(
 ) -> ActionDef {
     let info = ActionInfo { writes, ..ActionInfo::plain(name) };
     ActionDef { info, place: Place::StepProcess, files, takes_folder_alone: true, run }
+}
+
+/// The branch that the step's work is meant for.
+pub(super) fn base_name(context: &Context, repo: &Repo) -> Result<String, Failure> {
+    Base::name(context, repo)
 }
 
 /// The working tree that the step works in.

@@ -1,14 +1,14 @@
 //! `pr_open` opens a pull request, and `pr_promote` hands its tasks over for review.
 
 use rondo_git::Repo;
-use rondo_git::forge::{NewPullRequest, closing_line};
+use rondo_git::forge::{Forge, ForgeResult, NewPullRequest, closing_line, quiet};
 use rondo_machine::{Code, Ending, Failure};
 use rondo_spec::task::{Status, Task};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::forge::{base_remote, forge_of, receipt, tell_of};
-use super::{Base, given, tasks, working_tree};
+use super::forge::{base_remote, forge_of, past_rate_limits, receipt, tell_of};
+use super::{Base, given, tasks, wanted, working_tree};
 use crate::{Context, actions};
 
 /// GitHub refuses longer ones, in characters.
@@ -40,7 +40,13 @@ enum Obsolescence {
 }
 
 pub fn open(context: &Context, _: &Value) -> Result<Ending, Failure> {
+    past_rate_limits(context, find_or_open(context).and_then(|output| Ok(context.done(&output)?)))
+}
+
+/// Gives the output of `pr_open`.
+pub fn find_or_open(context: &Context) -> ForgeResult<Value> {
     let input: Input = actions::input(context)?;
+    let wants_receipt = input.receipt.unwrap_or(input.body.is_none());
     let repo = working_tree(context)?;
     let remote = base_remote(context, &repo)?;
     let base = Base::name(context, &repo)?;
@@ -52,12 +58,16 @@ pub fn open(context: &Context, _: &Value) -> Result<Ending, Failure> {
     let delivery = receipt::delivery(context, &repo, &head, &base)?;
     let pull = match existing {
         Some(found) => {
+            if found.is_draft {
+                take_over_handoff(context, &forge, found.number, wants_receipt)?;
+            }
             if let Some(delivery) = &delivery {
                 receipt::renew(context, &forge, found.number, delivery)?;
             }
             found
         }
         None => {
+            wanted::require(context)?;
             let landing = input.landing_branch.filter(|landing| *landing != base);
             if let Some(landing) = landing.filter(|_| input.base_obsolescence == Obsolescence::Enforce) {
                 refuse_landed_base(&repo, &remote, &base, &landing)?;
@@ -65,7 +75,7 @@ pub fn open(context: &Context, _: &Value) -> Result<Ending, Failure> {
             let tasks = tasks::of(context, &repo)?;
             let title = input.title.or_else(|| tasks::subject(&tasks)).map_or_else(|| repo.subject(&head), Ok)?;
             let mut receipt = String::new();
-            if let Some(delivery) = delivery.as_ref().filter(|_| input.receipt.unwrap_or(input.body.is_none())) {
+            if let Some(delivery) = delivery.as_ref().filter(|_| wants_receipt) {
                 receipt = format!("\n\n{}", receipt::text(context, delivery)?);
             }
             let body = input.body.unwrap_or_else(|| describe(&tasks, &context.request.run_id));
@@ -83,7 +93,7 @@ pub fn open(context: &Context, _: &Value) -> Result<Ending, Failure> {
     tell_of(context, &repo, &forge, &pull)?;
     let (number, url) = (pull.number, pull.url);
     delivery.into_iter().for_each(|delivery| context.record(delivery));
-    context.done(&json!({
+    Ok(json!({
         "phase": "pr_open",
         "decision": if reused { "reused" } else { "performed" },
         "pr_created": !reused,
@@ -93,6 +103,20 @@ pub fn open(context: &Context, _: &Value) -> Result<Ending, Failure> {
         "base": base,
         "head": head,
     }))
+}
+
+/// If the draft is what a failed run handed off, says that its work is now finished.
+fn take_over_handoff(context: &Context, forge: &Forge, number: u64, wants_receipt: bool) -> ForgeResult<()> {
+    if !forge.body(number)?.contains(receipt::PLACEHOLDER) {
+        return Ok(());
+    }
+    let run = &context.request.run_id;
+    let text = format!("Rondo run `{run}` has since finished this work. It stays a draft until you mark it as ready.");
+    forge.comment_once(number, &[(format!("finished-{run}"), text)])?;
+    if !wants_receipt {
+        forge.edit_body(number, |body| Some(body.replace(receipt::PLACEHOLDER, "")))?;
+    }
+    Ok(())
 }
 
 /// Work merged into a base that has itself been merged would never reach the landing branch.
@@ -115,7 +139,7 @@ pub fn describe(tasks: &[Task], run_id: &str) -> String {
         // An issue is linked and not quoted, since its words could mention people or close other issues in Rondo's name.
         parts.push(task.issue.as_deref().and_then(closing_line).unwrap_or_else(|| task.description.clone()));
         parts.push(task.acceptance_criteria.iter().map(|criterion| format!("- {criterion}\n")).collect());
-        parts.push(task.execution_summary.clone());
+        parts.push(quiet(&task.execution_summary));
     }
     parts.push(format!("Rondo run `{run_id}`"));
     parts.iter().map(|part| part.trim()).filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")

@@ -1,6 +1,7 @@
 //! The tasks that a git action works for, reached through the task tools.
 
 use rondo_git::Repo;
+use rondo_git::forge::quiet;
 use rondo_machine::Failure;
 use rondo_spec::task::Task;
 use serde::Deserialize;
@@ -37,7 +38,12 @@ pub fn of(context: &Context, repo: &Repo) -> Result<Vec<Task>, Failure> {
 /// A task, fit for a commit message or a pull request.
 fn show(context: &Context, id: &str) -> Result<Task, Failure> {
     let task = context.host.call_tool("orbit.task.show", json!({"id": id}))?;
-    actions::read(&context.publishable_value(task)?, "the task")
+    let mut task: Task = actions::read(&context.publishable_value(task)?, "the task")?;
+    // Anyone may have written an issue's title, and it goes out in the user's name.
+    if task.issue.is_some() {
+        task.title = quiet(&task.title);
+    }
+    Ok(task)
 }
 
 pub fn update(context: &Context, change: Value) -> Result<(), Failure> {

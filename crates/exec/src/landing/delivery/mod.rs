@@ -28,6 +28,8 @@ pub(crate) struct Settings {
     pub mends_base: bool,
     /// Whether the step commits what is then repaired, so that a conflict can be put into the files.
     pub takes_repairs: bool,
+    /// Fails if the change may no longer go out. It is asked last before it does.
+    pub require_wanted: fn(&Context) -> Result<(), Failure>,
 }
 
 pub(crate) struct Delivery<'a> {
@@ -148,6 +150,7 @@ impl<'a> Delivery<'a> {
                 Standing::Waiting(rebased) => rebased,
                 Standing::Landed(head, landed) => break (head, landed),
             };
+            (self.settings.require_wanted)(context)?;
             place.offer(&self.change(onto, head.clone()))?;
             let failed = match self.wait(&place) {
                 Ok(Verdict::Landed(landed)) => break (head, landed),
@@ -181,6 +184,7 @@ impl<'a> Delivery<'a> {
         repo.refuse_recorded_start(&head, None)?;
         let delivered = self.check(&head, &onto, &since)?;
         self.refuse_edits_since(&head)?;
+        (self.settings.require_wanted)(context)?;
         let remote = repo.require_remote()?;
         let there = repo.fetch(&remote, &branch)?;
         if there.as_ref() != Some(&head) {

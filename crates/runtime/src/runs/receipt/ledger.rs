@@ -7,7 +7,7 @@ use rondo_machine::{
     Millis, Outcome, StepPath, Usage,
 };
 
-use super::{AgentUse, Approval, Checked, Delivered, Grounds, Origin, Receipt, Reviewed};
+use super::{AgentUse, Approval, Checked, CiPassed, Delivered, Grounds, Origin, Receipt, Reviewed};
 use crate::runs::answers::decision_in;
 use crate::{Result, Run, RunFilter, Runtime};
 
@@ -15,6 +15,7 @@ use crate::{Result, Run, RunFilter, Runtime};
 #[derive(Default)]
 pub(super) struct Ledger {
     pub grounds: Grounds,
+    ci: Vec<CiPassed>,
     /// Each with the files that hooks had changed in its working tree by then.
     deliveries: Vec<(DeliveryEvidence, Vec<String>)>,
     /// By the name of the working tree.
@@ -69,6 +70,16 @@ impl Ledger {
             }),
             Evidence::HookEdits { worktree, files } => self.hook_edits.entry(worktree).or_default().extend(files),
             Evidence::Delivery(delivery) => self.note_delivery(delivery),
+            // A step may look at one commit many times.
+            Evidence::Forge { tree, passed, approved_by } => {
+                let (origin, ci, approvals) = (origin(Some(tree)), &mut self.ci, &mut self.grounds.approvals);
+                ci.retain(|old| old.origin.tree != origin.tree);
+                ci.extend((!passed.is_empty()).then(|| CiPassed { origin: origin.clone(), checks: passed }));
+                for by in approved_by.iter().map(|login| format!("github:{login}")) {
+                    approvals.retain(|old| old.origin.tree != origin.tree || old.by != by);
+                    approvals.push(Approval { origin: origin.clone(), approved: true, by, comment: String::new() });
+                }
+            }
             Evidence::IgnoredFiles(_) => {}
         }
     }
@@ -141,6 +152,7 @@ impl Ledger {
             is_complete: run.setup.checkout.is_some(),
             other_trees: self.grounds.about(|about| deliveries.iter().all(|delivery| about != Some(&delivery.tree))),
             deliveries,
+            ci: self.ci,
             agents: self.agents.into_iter().map(|(agent, sum)| AgentUse { usage: sum.into(), ..agent }).collect(),
             usage: self.usage.into(),
         }

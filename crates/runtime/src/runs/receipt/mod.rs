@@ -26,6 +26,9 @@ pub struct Receipt {
     pub deliveries: Vec<Delivered>,
     /// What was about other files than any that were delivered.
     pub other_trees: Grounds,
+    /// One for each tree.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ci: Vec<CiPassed>,
     /// In the order in which each was first used.
     pub agents: Vec<AgentUse>,
     pub usage: UsageView,
@@ -59,6 +62,15 @@ pub struct Grounds {
     pub checks: Vec<Checked>,
     pub reviews: Vec<Reviewed>,
     pub approvals: Vec<Approval>,
+}
+
+/// The checks that a pull request's commit had passed at the forge when it was found green.
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
+#[schema(as = ReceiptCiPassed)]
+pub struct CiPassed {
+    #[serde(flatten)]
+    pub origin: Origin,
+    pub checks: Vec<String>,
 }
 
 /// Where a piece of evidence comes from, and what it is about.

@@ -5,7 +5,7 @@ use std::fmt;
 use rondo_git::some_of;
 use rondo_machine::{CheckPlace, DeliveryWay};
 
-use super::{AgentUse, Approval, Checked, Delivered, Grounds, Origin, Receipt, Reviewed};
+use super::{AgentUse, Approval, Checked, CiPassed, Delivered, Grounds, Origin, Receipt, Reviewed};
 use crate::runs::words;
 
 /// How many checks, reviews or approvals one part lists. They are the latest.
@@ -22,7 +22,8 @@ impl fmt::Display for Receipt {
             parts.push("It has delivered nothing.".into());
         }
         parts.extend(self.deliveries.iter().map(|delivered| self.delivery(delivered)));
-        let others = self.lines(&self.other_trees, true);
+        let mut others = self.lines(&self.other_trees, true);
+        others.extend(self.ci_lines(|about| self.deliveries.iter().all(|delivered| delivered.tree != about), true));
         if !others.is_empty() {
             let title = if self.deliveries.is_empty() { "On the way" } else { "About other files than those" };
             parts.push(section(title, others));
@@ -47,6 +48,7 @@ impl Receipt {
             DeliveryWay::Merged => "Merged into",
         };
         let mut lines = self.lines(grounds, false);
+        lines.extend(self.ci_lines(|about| about == tree, false));
         let hooks = match changed_by_hooks.as_slice() {
             [] => "changed nothing".into(),
             files => format!("changed {}", one_line(&some_of(files))),
@@ -83,6 +85,14 @@ impl Receipt {
             }
         }
         lines
+    }
+
+    /// A line for what has passed at the forge, for each tree that is `wanted`.
+    fn ci_lines(&self, wanted: impl Fn(&str) -> bool, with_tree: bool) -> Vec<String> {
+        let line = |CiPassed { origin, checks }: &CiPassed| {
+            labelled("CI", &format!("passed: {} [{}]", one_line(&some_of(checks)), self.origin(origin, with_tree)))
+        };
+        self.ci.iter().filter(|it| it.origin.tree.as_deref().is_some_and(&wanted)).map(line).collect()
     }
 
     fn origin(&self, Origin { run_id, step, tree }: &Origin, with_tree: bool) -> String {

@@ -11,6 +11,7 @@ use serde_json::json;
 use super::base_remote;
 use super::verdict::{self, Verdict, names_of};
 use super::watch::{Look, Next, Pause, watch};
+use crate::actions::git::wanted;
 use crate::landing::{Delivery, PassedCheck, as_git};
 use crate::{Context, actions};
 
@@ -132,6 +133,7 @@ pub(super) fn merge(
     if has_base_moved || !is_known || latest.seen().is_news_after(&look.glance.seen()) {
         return Ok(Some(Pause::for_machine("another look").at_most(AT_ONCE)));
     }
+    wanted::require(look.context)?;
     Ok(Some(match look.forge.merge(&latest.pull, queue, method)? {
         Merge::Done => {
             look.glance.pull = look.forge.pull_request(number)?;

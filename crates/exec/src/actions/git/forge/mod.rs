@@ -20,6 +20,7 @@ use serde_json::Value;
 
 pub(super) use self::news::tell_of;
 pub use self::news::{Follower, PullRequestNews, TELL_OF_PULL_REQUEST, Waiting};
+pub use self::watch::past_rate_limits;
 use super::Base;
 use crate::Context;
 

@@ -4,6 +4,7 @@ use rondo_git::Repo;
 use rondo_git::forge::{Forge, ForgeResult};
 use rondo_machine::{CheckPlace, DeliveryEvidence, DeliveryWay, Evidence, Failure};
 
+use super::watch::Look;
 use crate::Context;
 use crate::actions::git::pull_request::{BODY_LIMIT, fit};
 use crate::landing::clean::{Checked, CleanFolder, DEFAULT_TIMEOUT};
@@ -11,6 +12,17 @@ use crate::markdown::fenced;
 
 /// How the text of a receipt begins.
 const HEADING: &str = "Receipt of run ";
+/// What stands in its place in the draft of a run that has failed.
+pub const PLACEHOLDER: &str = "_Rondo has not finished this work, so it has no receipt yet._";
+
+/// Why a step that watches a pull request looks at its receipt.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Occasion {
+    /// Anyone may have pushed.
+    Push,
+    /// The run has found it green, or has merged it.
+    End,
+}
 
 /// The commit that a pull request from `head` holds, which is the remote's. `None` if that is unknown here.
 /// It also records the check that this commit has passed.
@@ -45,8 +57,23 @@ pub fn renew(context: &Context, forge: &Forge, number: u64, delivery: &Evidence)
     forge.edit_body(number, |body| with_receipt(body, &receipt))
 }
 
+/// Renews a receipt that is about another commit than the pull request's, and at the end also one of the run's own.
+pub(super) fn follow(Look { context, repo, forge, glance, .. }: &Look, occasion: Occasion) -> ForgeResult<()> {
+    let pull = &glance.pull;
+    let Some(delivery) = delivery(context, repo, &pull.head, &pull.base)? else { return Ok(()) };
+    let receipt = text(context, &delivery)?;
+    forge.edit_body(pull.number, |body| {
+        let is_current = body.contains(&format!(": commit {:.12}", pull.head_sha));
+        let is_own = body.contains(&format!("{HEADING}{}", context.request.run_id));
+        with_receipt(body, &receipt).filter(|_| !is_current || (is_own && occasion == Occasion::End))
+    })
+}
+
 /// `body` with `receipt` in place of its last one, and all that people have written around that.
 fn with_receipt(body: &str, receipt: &str) -> Option<String> {
+    if body.contains(PLACEHOLDER) {
+        return Some(fit(&body.replacen(PLACEHOLDER, receipt, 1), BODY_LIMIT));
+    }
     // An edit in a browser changes the ends of the lines.
     let lines = Vec::from_iter(body.lines());
     let is_fence = |line: &str| line.len() >= 3 && line.bytes().all(|byte| byte == b'`');

@@ -12,7 +12,7 @@ const MOST_LOGS: usize = 8;
 /// A check that goes back to the agent.
 #[derive(Serialize)]
 pub struct FailedCheck {
-    name: String,
+    pub name: String,
     url: Option<String>,
     log: Option<String>,
 }

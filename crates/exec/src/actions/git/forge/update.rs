@@ -8,7 +8,7 @@ use serde_json::json;
 use super::watch::{Next, patiently};
 use super::{receipt, require_own, tell_of};
 use crate::actions::git::land::with_delivered;
-use crate::actions::git::{commit, delivery, given};
+use crate::actions::git::{commit, delivery, given, wanted};
 use crate::landing::{Published, as_git_after_look};
 use crate::{Context, actions};
 
@@ -33,6 +33,9 @@ pub fn run_if_named(context: &Context) -> Result<Option<Ending>, Failure> {
     let ending = patiently(context, |repo, forge, _| {
         let pull = forge.pull_request(number)?;
         require_own(forge, &pull)?;
+        if pull.state == PullState::Open {
+            wanted::require(context)?;
+        }
         let (branch, committed) = as_git_after_look(context, |seen| {
             let branch = delivery.branch()?;
             delivery.refuse_markers(seen)?;

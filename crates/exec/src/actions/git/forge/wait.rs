@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
-use rondo_git::forge::{Feedback, ForgeResult, MergeQueue, Mergeable, PullState};
-use rondo_machine::{Code, Ending, Failure};
+use rondo_git::forge::{CheckState, Feedback, ForgeResult, MergeQueue, Mergeable, PullState};
+use rondo_git::some_of;
+use rondo_machine::{Code, Ending, Evidence, Failure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::merge;
 use super::news::Follower;
+use super::receipt::{self, Occasion};
 use super::triage::{self, BaseNow, Blame, FailedCheck};
 use super::verdict::{self, Verdict, named, names_of};
 use super::watch::{Look, Next, Pause, watch};
@@ -25,6 +27,8 @@ struct Input {
     until: Until,
     round: u32,
     has_work: bool,
+    tried: Vec<String>,
+    tried_summary: String,
 }
 
 #[derive(Default, Clone, Copy, PartialEq, Deserialize)]
@@ -44,6 +48,14 @@ struct Work {
     update_base: bool,
 }
 
+impl Work {
+    /// A name for each thing that an agent is to deal with at the commit `head`.
+    fn keys(&self, head: &str) -> Vec<String> {
+        let checks = self.failed_checks.iter().map(|check| format!("{head} check {}", check.name));
+        checks.chain(self.feedback.iter().map(|feedback| format!("{head} {}", feedback.id))).collect()
+    }
+}
+
 struct Following<'a, 'b> {
     look: &'a mut Look<'b>,
     delivery: &'a Delivery<'a>,
@@ -53,7 +65,7 @@ struct Following<'a, 'b> {
 }
 
 pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
-    let Input { until, round, has_work } = actions::input(context)?;
+    let Input { until, round, has_work, .. } = actions::input(context)?;
     let delivery = delivery::begin(context, Way { is_remote: true, takes_repairs: true })?;
     watch(context, |look| {
         look.follower = Some(Follower { rounds: round, ..Follower::default() });
@@ -82,6 +94,11 @@ impl Following<'_, '_> {
             return Pause::for_machine("GitHub to see the latest push").into();
         }
 
+        if !self.look.memo.has_receipt {
+            receipt::follow(self.look, Occasion::Push)?;
+            self.look.memo.has_receipt = true;
+        }
+
         let unanswered = self.look.forge.unanswered(&self.look.glance)?;
         self.look.follower.get_or_insert_default().ignored = unanswered.ignored;
         let update_base = pull.mergeable == Mergeable::Conflict;
@@ -89,6 +106,7 @@ impl Following<'_, '_> {
         // Checks that are under way or have failed hold back no comment.
         let pause = self.judge_checks(&mut work)?;
         if self.has_work || work.update_base || !work.feedback.is_empty() {
+            self.refuse_repetition(&work)?;
             return Ok(self.ended("work", work));
         }
         if let Some(pause) = pause {
@@ -98,9 +116,38 @@ impl Following<'_, '_> {
             return Pause::for_machine("GitHub to work out whether it can be merged").into();
         }
         match queue {
-            None => Ok(self.ended("green", work)),
+            None => {
+                self.record_grounds(self.look.forge.reviewers(&self.look.glance)?.approving)?;
+                receipt::follow(self.look, Occasion::End)?;
+                Ok(self.ended("green", work))
+            }
             Some(queue) => self.merge(&queue),
         }
+    }
+
+    /// Fails if an agent has had all of `work` at this very commit, since another round would only be paid for the same.
+    fn refuse_repetition(&self, work: &Work) -> Result<(), Failure> {
+        let Input { tried, tried_summary, .. } = actions::input(self.look.context)?;
+        let pull = &self.look.glance.pull;
+        let keys = work.keys(&pull.head_sha);
+        if self.has_work || keys.is_empty() || !keys.iter().all(|key| tried.contains(key)) {
+            return Ok(());
+        }
+        let names = Vec::from_iter(work.failed_checks.iter().map(|check| check.name.clone()));
+        let what = if names.is_empty() { "comments that it left unanswered".into() } else { some_of(&names) };
+        let message = format!("the agent changed nothing in pull request {} for {what}: {tried_summary}", pull.number);
+        Err(Failure::new(Code::Rejected, message).with_hint(
+            "deal with the cause and resume the run, or have an agent try again with `rondo ship TASK --continue`",
+        ))
+    }
+
+    /// Records the checks that the commit has passed at the forge, and who has approved it there.
+    fn record_grounds(&self, approved_by: Vec<String>) -> Result<(), Failure> {
+        let Look { context, repo, glance, .. } = &*self.look;
+        let passed = glance.checks.iter().filter(|check| check.state == CheckState::Passed);
+        let passed = passed.map(|check| check.name.clone()).collect();
+        context.record(Evidence::Forge { tree: repo.tree_of(&glance.pull.head_sha)?, passed, approved_by });
+        Ok(())
     }
 
     /// Puts the step's branch where the pull request is, so that people's commits on it are built on. Gives false while
@@ -214,9 +261,12 @@ impl Following<'_, '_> {
         if let Some(check) = &check {
             self.look.context.record(check.evidence());
         }
+        self.record_grounds(reviewers.approving)?;
         if let Some(pause) = merge::merge(self.look, queue, self.delivery, check.as_ref())? {
             return pause.into();
         }
+        // The merge stands whether or not the body can be edited.
+        let _ = receipt::follow(self.look, Occasion::End);
         merge::require_merged(self.look)?;
         Ok(self.ended("merged", Work::default()))
     }
@@ -226,7 +276,9 @@ impl Following<'_, '_> {
     }
 
     /// The step's output.
-    fn ended(&mut self, outcome: &str, Work { failed_checks, feedback, update_base }: Work) -> Next {
+    fn ended(&mut self, outcome: &str, work: Work) -> Next {
+        let work_keys = work.keys(&self.look.glance.pull.head_sha);
+        let Work { failed_checks, feedback, update_base } = work;
         let is_done = outcome != "work";
         self.look.follower.get_or_insert_default().is_done = is_done;
         let pull = &self.look.glance.pull;
@@ -242,6 +294,7 @@ impl Following<'_, '_> {
             "update_base": update_base,
             "failed_checks": failed_checks,
             "feedback": feedback,
+            "work_keys": work_keys,
         }))
     }
 }

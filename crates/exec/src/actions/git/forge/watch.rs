@@ -6,15 +6,15 @@
 use std::time::{Duration, SystemTime};
 
 use rondo_git::Repo;
-use rondo_git::forge::{Forge, ForgeError, ForgeResult, Glance};
-use rondo_machine::{Awaited, Continuation, Ending, Failure, Payload, Reason};
+use rondo_git::forge::{Forge, ForgeError, ForgeResult, Glance, PullState};
+use rondo_machine::{Awaited, Code, Continuation, Ending, Failure, Payload, Reason};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::news::{Follower, PullRequestNews, Waiting, key_of};
 use super::{forge_of, number_of};
 use crate::Context;
-use crate::actions::git::working_tree;
+use crate::actions::git::{wanted, working_tree};
 
 /// The pause after the forge has first not answered. Each further one is twice as long.
 const FIRST_PAUSE: Duration = Duration::from_secs(2);
@@ -33,6 +33,8 @@ pub struct Memo {
     pub failed_on_base: Vec<String>,
     /// Whether it has been in the forge's merge queue.
     pub was_queued: bool,
+    /// Whether the pull request's receipt has been seen to be about this commit.
+    pub has_receipt: bool,
     /// How often in a row the forge has not answered.
     outages: u32,
 }
@@ -100,10 +102,10 @@ pub fn patiently(
     };
     let repo = working_tree(context)?;
     let outages = std::mem::take(&mut memo.outages);
-    let Pause { about, again_in, .. } = match work(&repo, &forge_of(context, &repo)?, &mut memo) {
+    let pause = match work(&repo, &forge_of(context, &repo)?, &mut memo) {
         Ok(Next::Done(output)) => return context.done(&output),
         Ok(Next::Wait(pause)) => pause,
-        Err(ForgeError::Limited(time)) => Pause::for_machine("the end of GitHub's rate limit").at_most(time),
+        Err(ForgeError::Limited(time)) => rate_limit(time),
         Err(ForgeError::Unavailable(why)) => {
             memo.outages = outages + 1;
             let time = FIRST_PAUSE.saturating_mul(2_u32.saturating_pow(outages)).min(LONGEST_PAUSE);
@@ -111,6 +113,22 @@ pub fn patiently(
         }
         Err(other) => return Err(other.into()),
     };
+    wait(context, pause, &memo)
+}
+
+/// The ending of work that is safe to repeat. After a rate limit the step waits, and is then launched again.
+pub fn past_rate_limits(context: &Context, ended: ForgeResult<Ending>) -> Result<Ending, Failure> {
+    match ended {
+        Err(ForgeError::Limited(time)) => wait(context, rate_limit(time), &Memo::default()),
+        other => Ok(other?),
+    }
+}
+
+fn rate_limit(time: Duration) -> Pause {
+    Pause::for_machine("the end of GitHub's rate limit").at_most(time)
+}
+
+fn wait(context: &Context, Pause { about, again_in, .. }: Pause, memo: &Memo) -> Result<Ending, Failure> {
     Ok(Ending::Wait(Awaited::News {
         key: key_of(context),
         about,
@@ -128,7 +146,7 @@ pub fn watch(context: &Context, decide: impl FnOnce(&mut Look) -> ForgeResult<Ne
         }
         super::require_own(forge, &glance.pull)?;
         let mut look = Look { context, repo, forge, glance, memo, follower: None };
-        let mut next = decide(&mut look);
+        let mut next = if_wanted(&mut look, decide);
         let Look { glance, follower, .. } = look;
         let mut news = PullRequestNews { follower, ..PullRequestNews::of(context, repo, forge, &glance.pull)? };
         if let Ok(Next::Wait(Pause { about, is_soon, .. })) = &mut next {
@@ -140,4 +158,24 @@ pub fn watch(context: &Context, decide: impl FnOnce(&mut Look) -> ForgeResult<Ne
         news.tell(context)?;
         next
     })
+}
+
+/// Has `decide` say what follows, unless the work has been taken back. No merge queue may go on with it then.
+fn if_wanted(look: &mut Look, decide: impl FnOnce(&mut Look) -> ForgeResult<Next>) -> ForgeResult<Next> {
+    if look.glance.pull.state != PullState::Open {
+        return decide(look);
+    }
+    match wanted::require(look.context) {
+        Ok(()) => decide(look),
+        Err(ForgeError::Failed(failure)) if failure.code == Code::Rejected => {
+            let queue = look.forge.merge_queue(look.glance.pull.number)?;
+            // It may be its own merge that has just closed the issue.
+            if !queue.is_still_open {
+                return Pause::for_machine("another look").at_most(FIRST_PAUSE).into();
+            }
+            look.forge.leave_queue(&queue)?;
+            Err(failure.into())
+        }
+        Err(other) => Err(other),
+    }
 }
