@@ -59,7 +59,10 @@ pub fn details(caller: &Caller, run: &Run) -> Result<Text> {
     for run in [run].into_iter().chain(&parent) {
         left.extend(runs::why_left(caller, run)?.map(|why| Tone::Caution.on(why)));
     }
+    let failed_check = runs::last_check_failed(caller, run)?
+        .then(|| Tone::Caution.on("Its last check failed. ") + format!("`rondo logs {id}` has what that printed."));
     let parts = [
+        failed_check.unwrap_or_default(),
         over_budget.unwrap_or_default(),
         Text::lines(unsaved),
         work::summary(caller, run)?,

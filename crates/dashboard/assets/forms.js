@@ -94,7 +94,10 @@ export function sendForms() {
     if (!(target instanceof HTMLButtonElement) || !target.dataset.fills || !target.form) return;
     const field = target.form.elements.namedItem(target.dataset.fills);
     if (!(field instanceof HTMLTextAreaElement)) return;
-    field.value = [field.value, target.textContent].filter(Boolean).join("\n");
+    // It takes the place of one that was chosen before, and leaves what the person typed.
+    const suggestions = all(target.form, "[data-fills]").map((option) => option.textContent);
+    const typed = suggestions.reduce((text, it) => text.replace(`\n${it}\n`, "\n"), `\n${field.value}\n`).slice(1, -1);
+    field.value = [typed, target.textContent].filter(Boolean).join("\n");
     save(target.form);
   });
 }

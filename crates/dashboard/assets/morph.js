@@ -24,7 +24,9 @@ export function morph(old, fresh) {
   }
   if (old.matches("[data-items]")) return morphItems(old, fresh);
   const followsEnd = old.matches(".log > pre") && old.scrollTop + old.clientHeight >= old.scrollHeight - 4;
-  const isInUse = old.matches("[data-rows]:is(:hover, :focus-within)");
+  // A button keeps the focus after a click, and a row the hover after a tap, when the person has long moved on.
+  const isPointedAt = old.matches("[data-rows]:hover") && matchMedia("(hover: hover)").matches;
+  const isInUse = isPointedAt || old.matches("[data-rows]:has(:focus-visible)");
   morphChildren(old, fresh, isInUse);
   if (followsEnd) old.scrollTop = old.scrollHeight;
 }
@@ -41,9 +43,11 @@ function morphChildren(old, fresh, staysPut) {
   const unmatched = Map.groupBy(old.childNodes, identity);
   const pairs = [...fresh.childNodes].map((node) => ({ node, match: unmatched.get(identity(node))?.shift() }));
   for (const { node, match } of pairs) if (match) morph(match, node);
-  if (staysPut) return;
+  const gone = [...unmatched.values()].flat();
+  // A row that is gone keeps its place, and shows that it is gone.
+  if (staysPut) return gone.forEach((row) => row instanceof Element && row.setAttribute("inert", ""));
 
-  [...unmatched.values()].flat().forEach((node) => node.remove());
+  gone.forEach((node) => node.remove());
   let next = old.firstChild;
   for (const { node, match } of pairs) {
     if (match && match === next) next = next.nextSibling;
@@ -71,17 +75,21 @@ function morphItems(list, fresh) {
 
     if (!now) mark(item, item.getAttribute("data-done") ?? item.getAttribute("data-gone"), false);
     else if (now.id === item.id) mark(item, null, false);
-    else if (item.hasAttribute("data-done") || !item.querySelector("form, .file")) succeed(item);
+    else if (item.hasAttribute("data-done") || !isInSight(item)) succeed(item);
     else mark(item, "This has changed", true);
   }
   for (const item of current.values()) if (!isStub(item)) join(list.appendChild(item));
 }
+
+/** Whether the item shows something to act on or to read at length. @param {Element} item */
+const isInSight = (item) => item.querySelector("form, .file") && !item.matches(".folded:not(:has(> [open]))");
 
 /** @param {Element} item */
 function succeed(item) {
   const successor = successors.get(item);
   if (!successor) return;
   successors.delete(item);
+  if (item.matches(".folded:has(> [open])")) successor.querySelector("details")?.setAttribute("open", "");
   item.replaceWith(successor);
   announce(successor);
 }

@@ -119,14 +119,38 @@ function prepare(part) {
     lines.querySelector("button.numbers")?.setAttribute("tabindex", "0");
   }
   const review = part.closest(".review") ?? part.querySelector(".review");
+  if (review) linkFindings(review);
   const field = review && fieldOf(review);
   if (!review || !field) return;
-  if (part.contains(field)) {
-    const home = review.querySelector(".loose") ?? review;
-    home.append(...JSON.parse(field.value || "[]").map((/** @type {LineComment} */ comment) => editor(field, comment)));
-  }
+  if (part.contains(field)) unpack(review, field);
   place(review, field);
   if (review.querySelector(".comment.own")) gather(field);
+}
+
+/** Makes an editor for each comment in the field, in place of those that there are. @param {Element} review @param {HTMLTextAreaElement} field */
+function unpack(review, field) {
+  all(review, ".comment.own").forEach((earlier) => earlier.remove());
+  const home = review.querySelector(".loose") ?? review;
+  home.append(...JSON.parse(field.value || "[]").map((/** @type {LineComment} */ comment) => editor(field, comment)));
+}
+
+/** Has each place that a reviewer names lead to its line, if its file is in the change. @param {Element} review */
+function linkFindings(review) {
+  for (const named of all(review, "p > .place[data-path]")) {
+    const file = all(review, ".file").find((it) => it.dataset.path === named.dataset.path);
+    if (!file) continue;
+    const link = make("a", { href: `#${file.id}` });
+    link.addEventListener("click", (event) => {
+      file.setAttribute("open", "");
+      const numbers = file.querySelector(`.numbers[data-side=new][data-line="${Number(named.dataset.line)}"]`);
+      if (!(numbers instanceof HTMLElement)) return;
+      event.preventDefault();
+      numbers.scrollIntoView({ block: "center" });
+      numbers.focus();
+    });
+    named.replaceWith(link);
+    link.append(named);
+  }
 }
 
 /** @param {HTMLElement} numbers */
@@ -146,6 +170,15 @@ function beginComment(numbers) {
 
 export function reviewChanges() {
   onEachPart(prepare);
+  // Another tab has changed the comments.
+  document.addEventListener("restored", ({ target }) => {
+    const review = target instanceof Element && target.matches("[name=line_comments]") && target.closest(".review");
+    const field = review && fieldOf(review);
+    if (!review || !field) return;
+    unpack(review, field);
+    place(review, field);
+    count(field, all(review, ".comment.own").length);
+  });
   document.addEventListener(
     "toggle",
     ({ target }) => target instanceof Element && target.matches(".file[open]") && load(target),

@@ -37,8 +37,10 @@ impl Fields {
 
     /// A field's value as a `T`, or an error about that field.
     pub fn parsed<T: std::str::FromStr<Err: std::fmt::Display>>(&self, key: &str) -> Result<Option<T>> {
-        let parse =
-            |text: &str| text.trim().parse().map_err(|why| Error::field(key, format!("`{text}` is not usable: {why}")));
+        let refusal = |text: &str, why: String| {
+            Error::field(key, if why.starts_with('`') { why } else { format!("`{text}` is not usable: {why}") })
+        };
+        let parse = |text: &str| text.trim().parse::<T>().map_err(|why| refusal(text, why.to_string()));
         self.get(key).map(parse).transpose()
     }
 

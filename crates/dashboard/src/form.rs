@@ -2,13 +2,11 @@
 
 use maud::{Markup, html};
 use rondo_runtime::access::Role;
+use rondo_runtime::{Result, require_version};
 use serde::{Deserialize, Serialize};
 
 use crate::live;
 use crate::visit::Visit;
-
-/// The version of something that is not there yet, or that has only one.
-pub const UNVERSIONED: &str = "-";
 
 /// A form that changes something. It cannot be made without the version of what it is shown with.
 pub struct Form {
@@ -21,12 +19,17 @@ pub struct Form {
 }
 
 /// What an action has of its form beside the fields.
+#[derive(Clone, Copy)]
 pub struct Sent<'a> {
-    /// The version of what the person saw. The use case refuses it if that has changed.
-    pub seen: &'a str,
+    /// The version of what the person saw.
+    seen: &'a str,
     /// The same each time that this form is sent with these fields.
     pub key: &'a str,
 }
+
+/// What every action must give back. Only [`Sent`] makes one, so no action can pass over the version.
+#[derive(Serialize)]
+pub struct Checked(Done);
 
 /// What an action did, in words that follow from its use case's answer, and where that leads.
 #[derive(Serialize, Deserialize)]
@@ -79,6 +82,23 @@ impl Form {
             return self.around(visit, content);
         }
         html! { p.quiet { "Acting on this needs the role " code { (self.role.name()) } "." } }
+    }
+}
+
+impl<'a> Sent<'a> {
+    pub fn new(seen: &'a str, key: &'a str) -> Self {
+        Self { seen, key }
+    }
+
+    /// Acts, unless the `current` version of `what` is not the one that the person saw.
+    pub fn if_still(self, what: &str, current: &str, act: impl FnOnce() -> Result<Done>) -> Result<Checked> {
+        require_version(what, self.seen, current)?;
+        act().map(Checked)
+    }
+
+    /// Hands the version to a use case that compares it itself, with the very state that it acts on.
+    pub fn checked_by(self, use_case: impl FnOnce(&str) -> Result<Done>) -> Result<Checked> {
+        use_case(self.seen).map(Checked)
     }
 }
 

@@ -14,7 +14,7 @@ use rondo_runtime::{Error, ErrorCode, ErrorKind, Result, digest, random_hex};
 use serde_json::json;
 
 use crate::fields::{Fields, encode, with_field};
-use crate::form::{Done, Sent};
+use crate::form::{Checked, Done, Sent};
 use crate::layout::{self, Page, html_response};
 use crate::pages::sign_in;
 use crate::show::text;
@@ -43,14 +43,14 @@ pub fn page(show: fn(&Visit) -> Result<Page>) -> MethodRouter<Dashboard> {
 }
 
 /// A route that takes a form from a person with `role`. However often that is sent, it is carried out once.
-pub fn action(role: Role, act: fn(&Visit, Sent) -> Result<Done>) -> MethodRouter<Dashboard> {
+pub fn action(role: Role, act: fn(&Visit, Sent) -> Result<Checked>) -> MethodRouter<Dashboard> {
     post(async move |State(dashboard), Path(path), uri, headers, body: Bytes| {
         let request = Request { dashboard, path, uri, headers, body: Some(body) };
         request.answer(move |visit, wants_json| submit(visit, role, act, wants_json)).await
     })
 }
 
-fn submit(visit: &Visit, role: Role, act: fn(&Visit, Sent) -> Result<Done>, wants_json: bool) -> Result<Response> {
+fn submit(visit: &Visit, role: Role, act: fn(&Visit, Sent) -> Result<Checked>, wants_json: bool) -> Result<Response> {
     let fields = &visit.fields;
     if digest(fields.get("form_token").unwrap_or_default().as_bytes()) != digest(visit.session.form_token.as_bytes()) {
         let error = Error::refused("this form is from another session").coded(ErrorCode::VersionConflict);
@@ -63,7 +63,7 @@ fn submit(visit: &Visit, role: Role, act: fn(&Visit, Sent) -> Result<Done>, want
     // With other fields it is another request, as after going back to add a second task.
     let key = digest(format!("{} {}", visit.uri.path(), encode(fields.pairs())).as_bytes());
     let key = &key[..32];
-    let reply = access::once(&visit.caller, key, || Ok(json!(act(visit, Sent { seen, key })?)))?;
+    let reply = access::once(&visit.caller, key, || Ok(json!(act(visit, Sent::new(seen, key))?)))?;
     let done: Done = serde_json::from_value(reply).map_err(|why| Error::new(ErrorKind::Damaged, why))?;
     let to = done.to.as_deref().or(fields.back()).unwrap_or("/");
     let url = with_field(to, "done", key);
@@ -106,8 +106,7 @@ impl Request {
 
 fn error_response(visit: &Visit, status: StatusCode, error: &Error, wants_json: bool) -> Response {
     let (field, is_stale) = (error.faulty_field(), error.code() == Some(ErrorCode::VersionConflict));
-    // The hint for a field is about the command line's options.
-    let hint = error.hint.as_deref().filter(|_| field.is_none() && !is_stale);
+    let hint = text::hint(error.hint.as_deref()).filter(|_| field.is_none() && !is_stale);
     let mut message = text::sentence(&error.message);
     if let ErrorKind::Definition(mistakes) = &error.kind {
         message.extend(mistakes.iter().map(|mistake| format!("\n{mistake}")));

@@ -6,7 +6,7 @@ use maud::{DOCTYPE, Markup, html};
 use rondo_runtime::access::{self, Role};
 
 use crate::fields::with_field;
-use crate::form::{Done, Form, UNVERSIONED};
+use crate::form::{Done, Form};
 use crate::visit::Visit;
 
 const SECTIONS: [(&str, &str); 8] = [
@@ -80,7 +80,7 @@ pub fn render(visit: &Visit, page: Page) -> Markup {
             }
             details.who {
                 summary { (visit.caller.name()) span.quiet { " · " (visit.caller.role().name()) } }
-                (Form::new(Role::Viewer, "/sign-out", UNVERSIONED).class("menu").around(visit, sign_out))
+                (Form::new(Role::Viewer, "/sign-out", visit.caller.name()).class("menu").around(visit, sign_out))
             }
         }
         main #content .narrow[page.is_narrow] data-live[page.is_live] {

@@ -27,7 +27,7 @@ pub fn part(rendered: Result<Markup>) -> Markup {
     rendered.unwrap_or_else(|error| {
         html! { div.notice.problem {
             p { strong { "This cannot be shown: " } (text::inline(&error.message)) }
-            @if let Some(hint) = &error.hint { p { (text::inline(&text::sentence(hint))) } }
+            @if let Some(hint) = text::hint(error.hint.as_deref()) { p { (text::inline(&text::sentence(hint))) } }
         } }
     })
 }

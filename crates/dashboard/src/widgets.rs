@@ -2,9 +2,9 @@
 
 use jiff::Timestamp;
 use maud::{Markup, html};
-use rondo_machine::LeftOut;
-use rondo_runtime::runs::{ErrorView, UsageView};
-use rondo_runtime::{Result, Workspace, words};
+use rondo_machine::{Code, LeftOut, StepKind, StepRecord, StepStatus};
+use rondo_runtime::runs::{self, ErrorView, UsageView};
+use rondo_runtime::{Result, Run, RunStatus, Workspace, words};
 
 use crate::live;
 use crate::show::text;
@@ -13,6 +13,31 @@ use crate::visit::Visit;
 /// A badge for the status of a run, step, task or definition. The stylesheet colours it.
 pub fn status(name: &str) -> Markup {
     html! { span.status data-status=(name) { (name.replace(['_', '-'], " ")) } }
+}
+
+/// A run's status, and beside it whether it completed over a failed check.
+pub fn run_status(visit: &Visit, run: &Run) -> Markup {
+    if run.status != RunStatus::Completed {
+        return status(run.status.name());
+    }
+    // Finding that out can take a look at its files, so it is not done at each refresh.
+    live::frozen(visit, &("status", &run.id, run.finished_at), || Ok(run_badges(visit, run)))
+}
+
+/// [`run_status`], for a part that is frozen itself.
+pub fn run_badges(visit: &Visit, run: &Run) -> Markup {
+    html! { (status(run.status.name())) @match runs::last_check_failed(&visit.caller, run) {
+        Ok(false) => {},
+        Ok(true) => { " " span.status data-status="failing" { "last check failed" } },
+        Err(_) => { " " span.status { "checks unknown" } },
+    } }
+}
+
+/// The word for a step that reads as `status`. An approval that a person turned down is rejected.
+pub fn step_status(record: Option<&StepRecord>, status: StepStatus) -> &'static str {
+    let fault = record.filter(|record| record.kind == StepKind::Approval).and_then(|record| record.error.as_ref());
+    let is_rejected = status == StepStatus::Failed && fault.is_some_and(|fault| fault.failure.code == Code::Rejected);
+    if is_rejected { "rejected" } else { status.name() }
 }
 
 pub fn time(at: Timestamp) -> Markup {

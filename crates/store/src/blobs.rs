@@ -16,6 +16,18 @@ pub fn digest(bytes: &[u8]) -> String {
     hex::encode(Sha256::digest(bytes))
 }
 
+/// What is inside the error for a blob whose file is gone.
+#[derive(Debug, thiserror::Error)]
+#[error("blob {0} is missing from the store")]
+pub(crate) struct MissingBlob(String);
+
+fn unreadable(blob: &BlobRef, error: &io::Error) -> io::Error {
+    match error.kind() {
+        kind @ io::ErrorKind::NotFound => io::Error::new(kind, MissingBlob(blob.0.clone())),
+        kind => io::Error::new(kind, format!("blob {}: {error}", blob.0)),
+    }
+}
+
 impl BlobDir {
     pub(crate) fn new(dir: PathBuf) -> Self {
         Self(dir)
@@ -24,7 +36,10 @@ impl BlobDir {
     /// The first `length` bytes of a blob.
     pub fn beginning(&self, blob: &BlobRef, length: u64) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
-        File::open(self.path_of(blob)?)?.take(length).read_to_end(&mut bytes)?;
+        File::open(self.path_of(blob)?)
+            .map_err(|error| unreadable(blob, &error))?
+            .take(length)
+            .read_to_end(&mut bytes)?;
         Ok(bytes)
     }
 
@@ -59,6 +74,6 @@ impl Blobs for BlobDir {
     }
 
     fn get(&self, blob: &BlobRef) -> io::Result<Vec<u8>> {
-        fs::read(self.path_of(blob)?).map_err(|error| io::Error::new(error.kind(), format!("blob {}: {error}", blob.0)))
+        fs::read(self.path_of(blob)?).map_err(|error| unreadable(blob, &error))
     }
 }

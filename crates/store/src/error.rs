@@ -2,6 +2,8 @@
 
 use rusqlite::ErrorCode;
 
+use crate::blobs::MissingBlob;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
@@ -19,7 +21,7 @@ pub enum Error {
     Unfamiliar { what: String, cause: String },
     #[error("the store failed: {0}")]
     Sqlite(rusqlite::Error),
-    #[error("the store's folder cannot be used: {0}")]
+    #[error("{}", describe(.0))]
     Io(#[from] std::io::Error),
 }
 
@@ -32,9 +34,20 @@ impl Error {
             Self::DiskFull => "free some space (`rondo gc` can help), then try again; nothing recorded was lost",
             Self::Damaged(_) => "other runs are not affected; start a new run in place of a damaged one",
             Self::Unfamiliar { .. } => "nothing was changed; go on under the release that wrote it",
+            Self::Io(error) if is_missing_blob(error) => {
+                "restore it from a backup, or start a new run in place of the one that needs it"
+            }
             Self::Sqlite(_) | Self::Io(_) => "check the space and permissions of the folder that `rondo doctor` names",
         }
     }
+}
+
+fn is_missing_blob(error: &std::io::Error) -> bool {
+    error.get_ref().is_some_and(|cause| cause.is::<MissingBlob>())
+}
+
+fn describe(error: &std::io::Error) -> String {
+    if is_missing_blob(error) { error.to_string() } else { format!("the store's folder cannot be used: {error}") }
 }
 
 impl From<rusqlite::Error> for Error {

@@ -33,6 +33,7 @@ pub struct Endings {
     pub name: String,
     pub ended: u32,
     pub completed: u32,
+    /// For how long they worked, without the time that they waited.
     pub mean_ms: f64,
 }
 
@@ -54,8 +55,11 @@ impl Store {
         let join =
             if group == SpendGroup::Crew { "JOIN (SELECT DISTINCT run, crew FROM spend) ON run = key" } else { "" };
         let order = if group == SpendGroup::Day { "1 DESC" } else { "2 DESC, 1" };
+        // The idle time of a fork that has kept steps takes in its time in the queue.
+        let worked = "max(0, finished_at - started_at - max(0, coalesce(setup ->> 'idle_ms', 0)
+                      - iif(setup ->> '$.fork.step' IS NULL, 0, started_at - created_at)))";
         let sql = format!(
-            "SELECT {name}, count(*), sum(status = 'completed'), avg(finished_at - coalesce(started_at, finished_at))
+            "SELECT {name}, count(*), sum(status = 'completed'), avg(coalesce({worked}, 0))
              FROM runs {join} WHERE finished_at >= ?1 AND {IN_WORKSPACES} GROUP BY 1 ORDER BY {order}"
         );
         self.read().all(&sql, (since, workspaces.map(Json)), |row| {

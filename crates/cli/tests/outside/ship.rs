@@ -72,7 +72,7 @@ fn a_pull_request_ends_with_the_receipt_for_its_commit_however_long_its_task() {
     let (body, commit) = (pull["body"].as_str().unwrap(), pull["headRefOid"].as_str().unwrap());
     assert!(body.chars().count() <= 65_536 && body.ends_with("\n````"));
     let receipt = body.split_once("\n````\n").unwrap().1;
-    let (delivered, other) = receipt.split_once("About other files").unwrap();
+    let (delivered, other) = receipt.split_once("About versions that were not delivered").unwrap();
     assert!(delivered.contains(&format!("Pull request for main: commit {commit:.12}")), "{receipt}");
     assert!(delivered.contains("check     passed in a clean folder: true # ```"), "{receipt}");
     assert!(delivered.contains("review    none of this tree") && delivered.contains("changed fix.txt"), "{receipt}");

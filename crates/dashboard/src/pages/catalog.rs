@@ -3,13 +3,13 @@
 use maud::{Markup, html};
 use rondo_runtime::access::Role;
 use rondo_runtime::definitions::library::{DefinitionStatus, Editor, Library};
-use rondo_runtime::{Error, Result, RunFilter, Subject, Workspace, definitions, require_version};
+use rondo_runtime::{Error, Result, RunFilter, Subject, Workspace, definitions};
 use rondo_spec::catalog::{Catalog, Definition, DefinitionKind};
 use serde_json::{Value, json};
 
 use super::run::Graph;
 use super::{runs, start};
-use crate::form::{Done, Form, Sent};
+use crate::form::{Checked, Done, Form, Sent};
 use crate::layout::Page;
 use crate::live;
 use crate::show::text;
@@ -100,15 +100,16 @@ fn status_buttons(visit: &Visit, workspace: &Workspace, library: &Library, defin
     Ok(Form::new(Role::Operator, url(workspace, definition, "/status"), seen).class("buttons").around(visit, buttons))
 }
 
-pub fn set_status(visit: &Visit, sent: Sent) -> Result<Done> {
+pub fn set_status(visit: &Visit, sent: Sent) -> Result<Checked> {
     let (workspace, id) = (visit.workspace()?, visit.segment("id"));
     let name = visit.fields.get("status").unwrap_or_default();
     let status = serde_json::from_value(name.into()).map_err(|_| Error::invalid("the form did not name a status"))?;
     let editor = Editor::open(&visit.caller, &workspace)?;
     let current = Library::open(&visit.caller, &workspace)?.find(DefinitionKind::Activity, id)?.status;
-    require_version("its status", sent.seen, &name_of(json!(current)))?;
-    let id = editor.set_activity_status(id, status)?;
-    Ok(Done::new(format!("It is now {name}.")).at(within(&workspace, &format!("/catalog/activity/{id}"))))
+    sent.if_still("its status", &name_of(json!(current)), || {
+        let id = editor.set_activity_status(id, status)?;
+        Ok(Done::new(format!("It is now {name}.")).at(within(&workspace, &format!("/catalog/activity/{id}"))))
+    })
 }
 
 /// The name under which an enum's variant is stored.

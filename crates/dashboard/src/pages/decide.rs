@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::inbox::heading;
 use super::reports;
 use crate::fields::with_field;
-use crate::form::{Done, Form, Sent, text_area};
+use crate::form::{Checked, Done, Form, Sent, text_area};
 use crate::show::{change, text};
 use crate::visit::Visit;
 use crate::widgets;
@@ -68,11 +68,17 @@ pub fn request(question: &Question, kind: &str) -> Markup {
     let mut rest = question.request.clone();
     let prompt = rest.as_object_mut().and_then(|fields| fields.shift_remove("prompt"));
     let prompt = prompt.map(|it| it.as_str().map_or_else(|| it.to_string(), str::to_owned)).unwrap_or_default();
-    let is_title = !prompt.trim().is_empty() && !prompt.trim().contains('\n') && prompt.chars().count() <= TITLE_CHARS;
+    let is_title = !prompt.trim().contains('\n') && prompt.chars().count() <= TITLE_CHARS;
+    let title = match prompt.trim() {
+        "" => question.step.name(),
+        whole if is_title => whole,
+        // The prompt itself follows, and the step's id would say less.
+        _ => "",
+    };
     html! {
-        (heading("waiting", kind, if is_title { prompt.trim() } else { question.step.name() }))
+        (heading("waiting", kind, title))
         @if !question.description.is_empty() { div.quiet { (text::prose(&question.description)) } }
-        @if !is_title && !prompt.is_empty() { (text::prose(&prompt)) }
+        @if !is_title { (text::prose(&prompt)) }
         @if rest.as_object().map_or(!rest.is_null(), |fields| !fields.is_empty()) { (text::value(&rest)) }
     }
 }
@@ -135,9 +141,10 @@ fn quiz_form(visit: &Visit, run: &Run, question: &Question, quiz: &Quiz) -> Mark
     form(run, question).or_say_who_may(visit, content)
 }
 
-pub fn submit(visit: &Visit, sent: Sent) -> Result<Done> {
+pub fn submit(visit: &Visit, sent: Sent) -> Result<Checked> {
+    sent.checked_by(|seen| {
     let (run, fields) = (visit.run()?, &visit.fields);
-    let number = sent.seen.parse().map_err(|_| Error::invalid("the form did not name its question"))?;
+    let number = seen.parse().map_err(|_| Error::invalid("the form did not name its question"))?;
     let (verdict, comment) = match fields.get("verdict") {
         Some("text") => (Verdict::Text(fields.get("text").unwrap_or_default().into()), None),
         Some("approve") => (Verdict::Approve, fields.get("comment")),
@@ -169,6 +176,7 @@ pub fn submit(visit: &Visit, sent: Sent) -> Result<Done> {
             return Err(Error::refused(why));
         }
     })
+})
 }
 
 /// The form's answers to the quiz with this number, by question id.

@@ -17,6 +17,8 @@ use crate::widgets;
 
 /// How many cards are shown at first, and how many more at each request.
 const SHOWN: usize = 30;
+/// How many a run shows at first, so that its steps stay in sight.
+pub const SHOWN_IN_A_RUN: usize = 3;
 
 /// One thing that waits. Listing them is cheap, and only those that are shown are read.
 pub enum Card {
@@ -44,7 +46,7 @@ pub fn show(visit: &Visit) -> Result<Page> {
     }
     let body = html! {
         (widgets::filters(widgets::workspace_select(visit, None)?))
-        (list(visit, &cards)?)
+        (list(visit, &cards, SHOWN)?)
         @if cards.is_empty() {
             (widgets::empty("Nothing is waiting for you.", html! {
                 "Changes to review, agents' questions, spent budgets and proposed tasks appear here. Start a job from the "
@@ -75,8 +77,8 @@ pub fn cards_of(visit: &Visit, open: &[Run]) -> Vec<Card> {
 }
 
 /// The first cards, and each that the page has already: one that is left out reads as no longer waiting.
-pub fn list(visit: &Visit, cards: &[Card]) -> Result<Markup> {
-    let most = visit.fields.parsed::<u16>("most")?.map_or(SHOWN, usize::from);
+pub fn list(visit: &Visit, cards: &[Card], at_first: usize) -> Result<Markup> {
+    let most = visit.fields.parsed::<u16>("most")?.map_or(at_first, usize::from);
     let shown = Vec::from_iter(cards.iter().enumerate().filter(|(at, card)| *at < most || card.item().is_held(visit)));
     Ok(html! {
         (live::items("waiting", html! { @for (_, card) in &shown { (card.show(visit)) } }))

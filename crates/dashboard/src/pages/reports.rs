@@ -1,9 +1,9 @@
 //! What agents, checks, reviewers and people have said about a change.
 
 use maud::{Markup, html};
-use rondo_machine::{DecisionKind, HumanDecision, Side};
+use rondo_machine::{DecisionKind, HumanDecision, LineComment, Side};
 use rondo_runtime::Run;
-use rondo_runtime::runs::{Report, Review, Said};
+use rondo_runtime::runs::{EarlierDecision, Report, Review, Said};
 use serde_json::Value;
 
 use crate::show::{lines, text};
@@ -11,6 +11,8 @@ use crate::widgets;
 
 /// Of more reports than this, the earlier ones are folded.
 const OPEN_REPORTS: usize = 6;
+/// More findings than this are shown as one value.
+const LISTED_FINDINGS: usize = 200;
 
 /// The round, and each verdict as a badge.
 pub fn at_a_glance(review: &Review) -> Markup {
@@ -47,9 +49,9 @@ pub fn all(run: &Run, review: &Review) -> Markup {
     let (folded, open) = review.reports.split_at(review.reports.len().saturating_sub(OPEN_REPORTS));
     html! { @if !review.earlier.is_empty() || !review.reports.is_empty() { div.reports {
         @if !older.is_empty() {
-            details { summary { "Earlier decisions (" (older.len()) ")" } @for it in older { (decision(&it.decision, it.step.as_str())) } }
+            details { summary { "Earlier decisions (" (older.len()) ")" } @for it in older { (earlier(it)) } }
         }
-        @for it in latest { (decision(&it.decision, it.step.as_str())) }
+        @for it in latest { (earlier(it)) }
         @if !folded.is_empty() {
             details { summary { "Earlier steps (" (folded.len()) ")" } @for it in folded { (report(run, it)) } }
         }
@@ -65,13 +67,22 @@ pub fn decision(decided: &HumanDecision, place: &str) -> Markup {
         div {
             @if !decided.remark().is_empty() { (text::prose(decided.remark())) }
             @if let Some(answers) = &decided.answers { (text::value(&answers.clone().into())) }
-            @for comment in &decided.line_comments { div.quoted {
-                p { code.place { (comment.path) ":" (comment.line) } @if comment.side == Side::Old { span.quiet { " (removed)" } }
-                    @if let Some(quote) = &comment.quote { " " code.quiet { (lines::visible(quote.trim())) } } }
-                (text::prose(&comment.text))
-            } }
+            (line_comments(&decided.line_comments))
         }
     } }
+}
+
+pub fn line_comments(comments: &[LineComment]) -> Markup {
+    html! { @for comment in comments { div.quoted {
+        p { code.place { (comment.path) ":" (comment.line) } @if comment.side == Side::Old { span.quiet { " (removed)" } }
+            @if let Some(quote) = &comment.quote { " " code.quiet { (lines::visible(quote.trim())) } } }
+        (text::prose(&comment.text))
+    } } }
+}
+
+/// A decision on an earlier question, which must not read as one on the question beside it.
+fn earlier(it: &EarlierDecision) -> Markup {
+    html! { div.past { h3 { "Earlier, at the step " code { (it.step) } } (decision(&it.decision, "")) } }
 }
 
 fn report(run: &Run, report: &Report) -> Markup {
@@ -96,16 +107,43 @@ pub fn verdict(answer: &Value) -> Markup {
     let mut rest = answer.as_object().cloned().unwrap_or_default();
     let is_empty = |value: &Value| value.is_null() || value == "" || value.as_array().is_some_and(Vec::is_empty);
     rest.retain(|key, value| !["approved", "agent", "iteration"].contains(&key.as_str()) && !is_empty(value));
-    let said = ["summary", "feedback", "findings"].map(|key| rest.shift_remove(key));
+    let said = ["summary", "feedback"].map(|key| rest.shift_remove(key));
+    let findings = rest.shift_remove("findings");
     html! {
         @for value in said.iter().flatten() { (text::value(value)) }
+        @match &findings {
+            Some(Value::Array(all)) if all.len() <= LISTED_FINDINGS => { @for it in all { (one_finding(it)) } },
+            Some(other) => (text::value(other)),
+            None => {},
+        }
         @if !rest.is_empty() { (text::value(&rest.into())) }
     }
 }
 
 /// A finding as a receipt keeps it: as text, which is JSON if the reviewer gave an object.
 pub fn finding(kept: &str) -> Markup {
-    text::value(&Value::Array(vec![serde_json::from_str(kept).ok().filter(Value::is_object).unwrap_or(kept.into())]))
+    one_finding(&serde_json::from_str(kept).ok().filter(Value::is_object).unwrap_or(kept.into()))
+}
+
+/// A finding of any shape: the place that it names, its words, and whatever else it has.
+fn one_finding(finding: &Value) -> Markup {
+    let Some(mut rest) = finding.as_object().cloned() else { return html! { div.quoted { (text::value(finding)) } } };
+    let mut take = |keys: &[&str]| {
+        let key = keys.iter().find(|key| rest.get(**key).is_some_and(Value::is_string))?;
+        rest.shift_remove(*key)?.as_str().map(String::from)
+    };
+    let (path, words) = (take(&["file", "path"]), take(&["note", "message", "text", "comment", "description"]));
+    let line = rest.get("line").and_then(Value::as_u64).filter(|_| path.is_some());
+    if line.is_some() {
+        rest.shift_remove("line");
+    }
+    html! { div.quoted {
+        @if let Some(path) = &path {
+            p { code.place data-path=(path) data-line=[line] { (lines::visible(path)) @if let Some(line) = line { ":" (line) } } }
+        }
+        @if let Some(words) = &words { (text::prose(words)) }
+        @if !rest.is_empty() { (text::value(&rest.into())) }
+    } }
 }
 
 fn verdict_of(said: &Said) -> Option<&'static str> {

@@ -33,7 +33,8 @@ pub fn show(visit: &Visit) -> Result<Page> {
             (Item::new(&(&run.id, &step.path), &number).show(visit, "review", html! {}, || review(visit, &run, number)))
         } }))
         @if own.is_none() { div.card #closed {
-            p { strong { "Nothing is asked here now." } " The run is " (widgets::status(run.status.name())) }
+            p { strong { "Nothing is asked here now." } " The run's status: " (widgets::run_badges(visit, &run)) }
+            p { a href={ "/runs/" (run.id) "/change" } { "See its change" } }
             (live::part(decided.map(|past| html! { @if let Some(past) = past { (reports::decision(&past.decision, &words::time(past.at))) } })))
             @if let Some((serial, path)) = other {
                 p { a.button.primary href=(with_field(&format!("/runs/{}/review/{serial}", run.id), "back", visit.fields.back().unwrap_or("/"))) { "Review " (path) } }

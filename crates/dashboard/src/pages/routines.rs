@@ -1,10 +1,11 @@
 //! Routines, with their next and last firing.
 
 use maud::html;
-use rondo_runtime::Result;
 use rondo_runtime::schedule::{self, RoutineStatus};
+use rondo_runtime::{Result, runs};
 
 use crate::layout::Page;
+use crate::live;
 use crate::show::text;
 use crate::visit::Visit;
 use crate::widgets;
@@ -26,7 +27,7 @@ pub fn list(visit: &Visit) -> Result<Page> {
             html! { code { (view.cron) } },
             view.next_firing.map(widgets::time).unwrap_or_default(),
             html! { @if let Some(run) = &view.last_run {
-                (widgets::run_link(&run.id)) " " (widgets::status(run.status.name())) " " (widgets::time(run.created_at))
+                (widgets::run_link(&run.id)) " " (live::part(runs::get(&visit.caller, &run.id).map(|run| widgets::run_badges(visit, &run)))) " " (widgets::time(run.created_at))
             } },
         ];
         (view.name.clone(), cells)

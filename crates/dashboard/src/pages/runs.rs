@@ -57,7 +57,7 @@ pub fn table(visit: &Visit, label: &str, runs: &[Run]) -> Result<Markup> {
                 @if run.setup.fork.is_some() { " " span.tag { "fork" } }
                 @if let Some(name) = names.get(&run.workspace).filter(|_| names.len() > 1) { " " span.tag { (name) } }
             },
-            widgets::status(run.status.name()),
+            widgets::run_status(visit, run),
             widgets::time(summary.created_at),
             html! { (summary.created_by) },
             html! { (words::run_time(&summary)) },

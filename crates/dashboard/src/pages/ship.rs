@@ -7,7 +7,7 @@ use rondo_runtime::{Error, Result, Workspace};
 use rondo_spec::task::Task;
 
 use super::pull_request;
-use crate::form::{Done, Form, Sent};
+use crate::form::{Checked, Done, Form, Sent};
 use crate::show::text;
 use crate::visit::Visit;
 use crate::widgets::{self, within};
@@ -92,9 +92,11 @@ fn in_words(plan: &ShipPlan, task: &Task) -> Markup {
     }
 }
 
-pub fn submit(visit: &Visit, sent: Sent) -> Result<Done> {
-    let (workspace, id) = (visit.workspace()?, visit.segment("id"));
-    let shipper = Shipper::new(&visit.caller, &workspace, options(visit, &workspace, id)?)?;
-    let (run, warnings) = shipper.detach_as_seen(id, sent.seen)?;
-    Ok(Done::new(format!("Shipping {id}.")).noting(&warnings).at(format!("/runs/{}", run.id)))
+pub fn submit(visit: &Visit, sent: Sent) -> Result<Checked> {
+    sent.checked_by(|seen| {
+        let (workspace, id) = (visit.workspace()?, visit.segment("id"));
+        let shipper = Shipper::new(&visit.caller, &workspace, options(visit, &workspace, id)?)?;
+        let (run, warnings) = shipper.detach_as_seen(id, seen)?;
+        Ok(Done::new(format!("Shipping {id}.")).noting(&warnings).at(format!("/runs/{}", run.id)))
+    })
 }

@@ -8,7 +8,7 @@ use maud::html;
 use rondo_runtime::{Result, access};
 
 use crate::fields::Fields;
-use crate::form::{Done, Sent};
+use crate::form::{Checked, Done, Sent};
 use crate::layout::{self, html_response};
 use crate::state::Dashboard;
 use crate::visit::Visit;
@@ -35,10 +35,12 @@ pub async fn with_token(State(dashboard): State<Dashboard>, body: Bytes) -> Resp
     respond(&dashboard, cookie, fields.back(), "That token is unknown, revoked or a worker's.")
 }
 
-pub fn sign_out(visit: &Visit, _: Sent) -> Result<Done> {
-    let end = if visit.fields.get("everywhere").is_some() { access::end_all_sessions } else { access::end_session };
-    end(&visit.dashboard.runtime, &visit.session.secret)?;
-    Ok(Done::new("Signed out.").at("/sign-in"))
+pub fn sign_out(visit: &Visit, sent: Sent) -> Result<Checked> {
+    sent.if_still("who is signed in", &visit.caller.name(), || {
+        let end = if visit.fields.get("everywhere").is_some() { access::end_all_sessions } else { access::end_session };
+        end(&visit.dashboard.runtime, &visit.session.secret)?;
+        Ok(Done::new("Signed out.").at("/sign-in"))
+    })
 }
 
 /// The answer to a request without a session. Signing in, either way, then leads to the page that was `wanted`.

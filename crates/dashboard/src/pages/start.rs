@@ -5,14 +5,14 @@ use rondo_runtime::access::Role;
 use rondo_runtime::backlog::SHIP_JOB;
 use rondo_runtime::runs::{self, Input, InputField, NewRun};
 use rondo_runtime::tasks::{self, TaskFilter};
-use rondo_runtime::{Error, Result, Workspace, definitions, require_version, version_of};
+use rondo_runtime::{Error, Result, Workspace, definitions, version_of};
 use rondo_spec::catalog::{Catalog, Definition, DefinitionKind};
 use rondo_spec::json;
 use rondo_spec::loops::{Harness, Scope};
 use rondo_spec::task::Status;
 use serde_json::Value;
 
-use crate::form::{Done, Form, Sent, text_area};
+use crate::form::{Checked, Done, Form, Sent, text_area};
 use crate::visit::Visit;
 use crate::widgets::{self, within};
 
@@ -129,7 +129,7 @@ fn input(visit: &Visit, fields: &[InputField]) -> Result<Input> {
     Ok(input)
 }
 
-pub fn submit(visit: &Visit, sent: Sent) -> Result<Done> {
+pub fn submit(visit: &Visit, sent: Sent) -> Result<Checked> {
     let workspace = visit.workspace()?;
     let catalog = definitions::catalog(&visit.caller, &workspace, &[])?;
     let job = catalog.find(DefinitionKind::Job, visit.segment("id"))?;
@@ -137,19 +137,20 @@ pub fn submit(visit: &Visit, sent: Sent) -> Result<Done> {
         return Err(Error::invalid("a task is shipped from its own page"));
     }
     let fields = fields(visit, &workspace, &catalog, job)?;
-    require_version(&format!("the job `{}`", job.name), sent.seen, &version_of(&(job.text(), &fields)))?;
-    let new = NewRun {
-        // The catalog's own id, so that the path can never name a file.
-        source: job.id.clone(),
-        input: input(visit, &fields)?,
-        crew: visit.fields.parsed("crew")?,
-        scope: Scope { harness: visit.fields.parsed("harness")?, model_id: visit.fields.parsed("model")? },
-        once: Some(format!("form {}", sent.key)),
-        ..NewRun::default()
-    };
-    if let Some(crew) = &new.crew {
-        definitions::config(&visit.caller, &workspace)?.crew(crew).map_err(|why| Error::field("crew", why))?;
-    }
-    let created = runs::create(&visit.caller, &workspace, &new)?;
-    Ok(Done::new("Started.").noting(&created.warnings).at(format!("/runs/{}", created.handle.detach()?.id)))
+    sent.if_still(&format!("the job `{}`", job.name), &version_of(&(job.text(), &fields)), || {
+        let new = NewRun {
+            // The catalog's own id, so that the path can never name a file.
+            source: job.id.clone(),
+            input: input(visit, &fields)?,
+            crew: visit.fields.parsed("crew")?,
+            scope: Scope { harness: visit.fields.parsed("harness")?, model_id: visit.fields.parsed("model")? },
+            once: Some(format!("form {}", sent.key)),
+            ..NewRun::default()
+        };
+        if let Some(crew) = &new.crew {
+            definitions::config(&visit.caller, &workspace)?.crew(crew).map_err(|why| Error::field("crew", why))?;
+        }
+        let created = runs::create(&visit.caller, &workspace, &new)?;
+        Ok(Done::new("Started.").noting(&created.warnings).at(format!("/runs/{}", created.handle.detach()?.id)))
+    })
 }

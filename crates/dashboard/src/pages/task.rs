@@ -1,7 +1,7 @@
 //! One task: reading it, approving or rejecting it, shipping it, and reviewing what was delivered.
 
 use maud::{Markup, html};
-use rondo_machine::LineComment;
+use rondo_machine::{DeliveryWay, LineComment};
 use rondo_runtime::access::Role;
 use rondo_runtime::{Error, Result, Workspace, backlog, pull_requests, runs, tasks, version_of};
 use rondo_spec::task::{Status, Task, TaskPatch};
@@ -9,7 +9,7 @@ use rondo_spec::task::{Status, Task, TaskPatch};
 use super::inbox::heading;
 use super::{landing, pull_request, reports, review, ship};
 use crate::fields::with_field;
-use crate::form::{Done, Form, Sent, text_area};
+use crate::form::{Checked, Done, Form, Sent, text_area};
 use crate::layout::Page;
 use crate::live::{self, Item};
 use crate::show::change::Change;
@@ -43,8 +43,8 @@ pub fn show(visit: &Visit) -> Result<Page> {
         @if let Some(pull) = &pull { (pull_request::card(pull)) }
         (live::items("task", item.show(visit, "review", html! {}, || Ok(whole(visit, &workspace, &task)))))
     };
-    let beside = html! { (widgets::status(task.status.name())) };
-    let page = Page::new(&task.id, body).beside(beside);
+    let beside = html! { (widgets::status(task.status.name())) span.id.quiet { (task.id) } };
+    let page = Page::new(&task.title, body).beside(beside);
     let page = if task.status == Status::Review { page } else { page.narrow() };
     Ok(match visit.fields.back() {
         Some(back) => page.under(back, "Inbox"),
@@ -55,7 +55,6 @@ pub fn show(visit: &Visit) -> Result<Page> {
 fn whole(visit: &Visit, workspace: &Workspace, task: &Task) -> Markup {
     html! {
         div.card {
-            h2.kind { (task.title) }
             (wording(workspace, task))
             @for (name, prose) in [("Plan", &task.plan), ("What was done", &task.execution_summary)] {
                 @if !prose.is_empty() { h3 { (name) } (text::prose(prose)) }
@@ -157,9 +156,16 @@ fn in_review(visit: &Visit, workspace: &Workspace, task: &Task) -> Markup {
         let change = Change { diff: &diff, name: "task", commenting, ..Change::default() };
         Ok(html! { @if !said.0.is_empty() { div.card { (said) } } (change.with_list(visit, review::loose_comments())) })
     };
+    let run = task.job_run_id.as_ref().and_then(|id| runs::get(&visit.caller, id).ok());
+    let receipt = run.and_then(|run| runs::receipt(&visit.caller, &run).ok());
+    let label = if receipt.is_some_and(|it| it.deliveries.iter().any(|it| it.way == DeliveryWay::Merged)) {
+        "Comment. Sent back, it goes to the next agent. What was merged stays merged."
+    } else {
+        "Comment. Sent back, it goes to the next agent."
+    };
     let content = html! {
         (review::line_comments_field())
-        (text_area("Comment. Sent back, it goes to the next agent.", "comment", 1, ""))
+        (text_area(label, "comment", 1, ""))
         div.buttons {
             button.danger name="verdict" value="send_back" { "Send back" }
             button.primary name="verdict" value="approve" { "Mark done" }
@@ -171,22 +177,24 @@ fn in_review(visit: &Visit, workspace: &Workspace, task: &Task) -> Markup {
     }
 }
 
-pub fn decide(visit: &Visit, sent: Sent) -> Result<Done> {
-    let (caller, workspace, id) = (&visit.caller, visit.workspace()?, visit.segment("id"));
-    let (remark, lines) = (visit.fields.get("comment").unwrap_or_default(), visit.fields.line_comments()?);
-    let comment = Some(LineComment::after(remark, &lines));
-    let update = |patch| tasks::update_as_seen(caller, &workspace, id, sent.seen, TaskPatch { comment, ..patch });
-    let task = match visit.fields.get("verdict") {
-        Some("approve") => update(TaskPatch { approve: true, ..TaskPatch::default() })?,
-        Some("reject") => update(TaskPatch::status(Status::Rejected))?,
-        Some("send_back") => backlog::send_back(caller, &workspace, id, sent.seen, remark, &lines)?,
-        _ => return Err(Error::invalid("the form did not say what you decided")),
-    };
-    Ok(Done::new(match task.status {
-        Status::Backlog if task.sent_back().is_some() => {
-            format!("{} is in the backlog. Ship it, and its agent gets your comments.", task.id)
-        }
-        Status::Backlog => format!("{} is in the backlog.", task.id),
-        status => format!("{} is {status}.", task.id),
-    }))
+pub fn decide(visit: &Visit, sent: Sent) -> Result<Checked> {
+    sent.checked_by(|seen| {
+        let (caller, workspace, id) = (&visit.caller, visit.workspace()?, visit.segment("id"));
+        let (remark, lines) = (visit.fields.get("comment").unwrap_or_default(), visit.fields.line_comments()?);
+        let comment = Some(LineComment::after(remark, &lines));
+        let update = |patch| tasks::update_as_seen(caller, &workspace, id, seen, TaskPatch { comment, ..patch });
+        let task = match visit.fields.get("verdict") {
+            Some("approve") => update(TaskPatch { approve: true, ..TaskPatch::default() })?,
+            Some("reject") => update(TaskPatch::status(Status::Rejected))?,
+            Some("send_back") => backlog::send_back(caller, &workspace, id, seen, remark, &lines)?,
+            _ => return Err(Error::invalid("the form did not say what you decided")),
+        };
+        Ok(Done::new(match task.status {
+            Status::Backlog if task.sent_back().is_some() => {
+                format!("{} is in the backlog. Ship it, and its agent gets your comments.", task.id)
+            }
+            Status::Backlog => format!("{} is in the backlog.", task.id),
+            status => format!("{} is {status}.", task.id),
+        }))
+    })
 }

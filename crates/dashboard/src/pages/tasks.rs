@@ -6,7 +6,7 @@ use rondo_runtime::tasks::{self, TaskFilter};
 use rondo_runtime::{Result, Workspace};
 use rondo_spec::task::{NewTask, Priority, Status, Task};
 
-use crate::form::{Done, Form, Sent, UNVERSIONED, text_area};
+use crate::form::{Checked, Done, Form, Sent, text_area};
 use crate::layout::Page;
 use crate::visit::Visit;
 use crate::widgets::{self, Paging, within};
@@ -64,18 +64,20 @@ fn add_form(visit: &Visit, workspace: &Workspace) -> Markup {
         (text_area("Acceptance criteria, one to a line", "criteria", 2, ""))
         div.filters { (widgets::select("Priority", "priority", Priority::default().name(), priorities)) button.primary { "Add task" } }
     };
-    Form::new(Role::Operator, within(workspace, "/tasks"), UNVERSIONED).around(visit, content)
+    Form::new(Role::Operator, within(workspace, "/tasks"), &workspace.id).around(visit, content)
 }
 
-pub fn add(visit: &Visit, sent: Sent) -> Result<Done> {
+pub fn add(visit: &Visit, sent: Sent) -> Result<Checked> {
     let (workspace, text) = (visit.workspace()?, |key| visit.fields.get(key).unwrap_or_default());
-    let new = NewTask {
-        title: text("title").into(),
-        description: text("description").into(),
-        acceptance_criteria: text("criteria").lines().map(str::to_owned).collect(),
-        priority: visit.fields.parsed("priority")?.unwrap_or_default(),
-        ..NewTask::default()
-    };
-    let task = tasks::add(&visit.caller, &workspace, new, Some(sent.key))?;
-    Ok(Done::new(format!("Added {}.", task.id)))
+    sent.if_still("the workspace", &workspace.id, || {
+        let new = NewTask {
+            title: text("title").into(),
+            description: text("description").into(),
+            acceptance_criteria: text("criteria").lines().map(str::to_owned).collect(),
+            priority: visit.fields.parsed("priority")?.unwrap_or_default(),
+            ..NewTask::default()
+        };
+        let task = tasks::add(&visit.caller, &workspace, new, Some(sent.key))?;
+        Ok(Done::new(format!("Added {}.", task.id)))
+    })
 }

@@ -62,6 +62,6 @@ fn group(kind: &str, UsageGroup { spend, endings }: &UsageGroup) -> Markup {
     let title = format!("By {}", kind.to_lowercase());
     html! { @if !names.is_empty() { section.even {
         h2 { (title) }
-        (widgets::table(&title, [kind, "Cost", "Tokens", "Completed", "Mean duration"], rows))
+        (widgets::table(&title, [kind, "Cost", "Tokens", "Completed", "Mean time at work"], rows))
     } } }
 }

@@ -78,7 +78,7 @@ impl Change<'_> {
                         @if file.kind == FileKind::Deleted { span.tag { "deleted" } }
                         @if file.only_in_history.is_some() { span.tag { "only in history" } }
                         @if self.changed_since.contains(&file.path) { span.tag.fresh { "changed since" } }
-                        @if !is_open { span.tag { @if is_lock_file { "lock file" } @else { (words::count(file.lines.len() + file.cut, "line")) } } }
+                        @if !is_open { span.tag { @if is_lock_file { "lock file" } @else { (words::count(file.lines.iter().filter(|it| !matches!(it.kind, LineKind::Remark)).count() + file.cut, "line")) } } }
                         (counts(file))
                     }
                     @if is_open { (self.body(file)) } @else {

@@ -63,6 +63,11 @@ pub fn sentence(message: &str) -> String {
     first.chain(letters).chain(stop.chars()).collect()
 }
 
+/// A hint, unless it advises an option of the command line without the command, which no page has a place for.
+pub fn hint(hint: Option<&str>) -> Option<&str> {
+    hint.filter(|hint| !hint.contains("`--") || hint.contains("`rondo "))
+}
+
 /// A value of any shape, laid out so that long text in it can be read.
 pub fn value(value: &Value) -> Markup {
     nested(value, 0)

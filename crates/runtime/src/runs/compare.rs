@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use rondo_git::Changes;
-use rondo_machine::{CheckPlace, CheckoutTracking, StepKind};
+use rondo_machine::{CheckPlace, CheckoutTracking, StepKind, StepStatus};
 use rondo_store::StepFilter;
 use serde::Serialize;
 
-use super::receipt::{self, Grounds};
+use super::receipt::{self, Checked, Grounds};
 use super::verdict::{Standing, Verdict};
 use super::{ForkView, RunSummary};
 use crate::access::Role;
@@ -62,6 +62,12 @@ impl Verdicts {
         let last_passed = deciding.map(|at| all[at].passed);
         Self { passed: passed as u32, failed: (all.len() - passed) as u32, last_passed }
     }
+
+    fn of_checks(checks: &[Checked], standing: &Standing) -> Self {
+        let checks = checks.iter().filter(|check| check.place != CheckPlace::Base);
+        let checks = Vec::from_iter(checks.map(|check| Verdict { origin: &check.origin, passed: check.passed }));
+        Self::of(&checks, standing.deciding(&checks))
+    }
 }
 
 /// The runs as they stand, in the order given.
@@ -76,19 +82,11 @@ fn compared(caller: &Caller, run: &Run) -> Result<Compared> {
     // The other columns are worth having when a branch or the repository is gone.
     let changes = own_changes(caller, run).unwrap_or_default();
     let summary = RunSummary::from(run);
-    let mut standing = Standing {
-        run: run.id.clone(),
-        is_completed: run.status == RunStatus::Completed,
-        failed_in: summary.error.as_ref().map(|error| error.step.clone()),
-        own_trees: changes.iter().flatten().map(|changes| changes.tree().to_owned()).collect(),
-        blocks: BTreeMap::new(),
-    };
+    let standing = standing_of(caller, run, changes.as_deref())?;
     let mut agents = Vec::new();
     for run in engine::with_descendants(runtime, run)? {
         let last_kept = run.setup.fork.as_ref().map_or(0, |fork| fork.last_kept_launch);
         let steps = runtime.store.steps(run.key, &StepFilter::default())?;
-        let blocks = steps.iter().filter(|step| matches!(step.kind, StepKind::Parallel | StepKind::FanOut));
-        standing.blocks.insert(run.id.clone(), blocks.map(|step| step.path.clone()).collect());
         let launches = steps.into_iter().flat_map(|step| step.launches);
         for facts in launches.filter(|launch| launch.id > last_kept).filter_map(|launch| launch.facts) {
             let agent = ComparedAgent { crew: facts.crew, model: facts.model };
@@ -97,19 +95,53 @@ fn compared(caller: &Caller, run: &Run) -> Result<Compared> {
             }
         }
     }
-    let checks = checks.iter().filter(|check| check.place != CheckPlace::Base);
-    let checks = Vec::from_iter(checks.map(|check| Verdict { origin: &check.origin, passed: check.passed }));
     let opinions = Vec::from_iter(reviews.iter().map(|it| Verdict { origin: &it.origin, passed: it.approved }));
     let deciding_review = standing.deciding(&opinions);
     Ok(Compared {
         summary,
         forked_from: ForkView::of(run),
         agents,
-        checks: Verdicts::of(&checks, standing.deciding(&checks)),
+        checks: Verdicts::of_checks(&checks, &standing),
         reviews: Verdicts::of(&opinions, deciding_review),
         findings: deciding_review.map(|at| reviews[at].findings.clone()).unwrap_or_default(),
         worked_ms: engine::replay(runtime, run)?.machine.worked_ms(),
         diffstat: changes.and_then(|changes| diffstat(&changes).ok()),
+    })
+}
+
+/// Whether a run has completed although the check that speaks for it failed. To a job, a failed check is only an answer.
+pub fn last_check_failed(caller: &Caller, run: &Run) -> Result<bool> {
+    caller.check(Role::Viewer, &run.workspace)?;
+    if run.status != RunStatus::Completed {
+        return Ok(false);
+    }
+    let runtime = &caller.runtime;
+    // Most runs have no failed step, which spares reading their journals and their files.
+    let mut has_failure = false;
+    for run in engine::with_descendants(runtime, run)? {
+        has_failure |= !runtime.store.steps(run.key, &StepFilter::with_status(StepStatus::Failed))?.is_empty();
+    }
+    let checks = if has_failure { receipt::all_grounds(runtime, run)?.checks } else { Vec::new() };
+    if checks.iter().all(|check| check.passed) {
+        return Ok(false);
+    }
+    let standing = standing_of(caller, run, own_changes(caller, run).unwrap_or_default().as_deref())?;
+    Ok(Verdicts::of_checks(&checks, &standing).last_passed == Some(false))
+}
+
+fn standing_of(caller: &Caller, run: &Run, changes: Option<&[Changes]>) -> Result<Standing> {
+    let mut blocks = BTreeMap::new();
+    for run in engine::with_descendants(&caller.runtime, run)? {
+        let steps = caller.runtime.store.steps(run.key, &StepFilter::default())?;
+        let own = steps.iter().filter(|step| matches!(step.kind, StepKind::Parallel | StepKind::FanOut));
+        blocks.insert(run.id.clone(), own.map(|step| step.path.clone()).collect());
+    }
+    Ok(Standing {
+        run: run.id.clone(),
+        is_completed: run.status == RunStatus::Completed,
+        failed_in: RunSummary::from(run).error.map(|error| error.step),
+        own_trees: changes.unwrap_or_default().iter().map(|changes| changes.tree().to_owned()).collect(),
+        blocks,
     })
 }
 

@@ -7,7 +7,7 @@ use rondo_store::StepFilter;
 use super::answers::decision_in;
 use super::{Decided, Decision, Verdict, decide};
 use crate::access::Role;
-use crate::{Caller, Error, ErrorCode, ErrorKind, Result, Run, timestamp};
+use crate::{Caller, Error, ErrorCode, ErrorKind, Result, Run, RunStatus, timestamp};
 
 /// A decision that a person has given.
 #[derive(Debug, Clone)]
@@ -101,7 +101,8 @@ fn closed(caller: &Caller, run: &Run, number: u64) -> Result<Error> {
             let way = if decision.decision == DecisionKind::Approved { "approved" } else { "rejected" };
             format!("this was already {way} by {}", decision.decided_by)
         }
-        None if run.status.has_ended() => format!("the run is {}", run.status.name()),
+        None if run.status == RunStatus::Cancelled => "the run is cancelled".into(),
+        None if run.status.has_ended() => format!("the run has {}", run.status.name()),
         None => "this question was withdrawn, or asked anew".into(),
     };
     Ok(Error::refused(format!("{why}, so your decision was not taken")).coded(ErrorCode::VersionConflict))

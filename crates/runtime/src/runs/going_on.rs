@@ -108,10 +108,17 @@ pub fn resume_as_seen(caller: &Caller, run: &Run, seen: &str, reload: bool) -> R
     })
 }
 
-fn describe(runtime: &Runtime, run: &Run) -> Result<Resumable> {
+pub(super) fn describe(runtime: &Runtime, run: &Run) -> Result<Resumable> {
     let today = config_of(runtime, run).and_then(|config| todays_job(runtime, run, &config)).ok();
-    let is_edited = today.as_ref() != Some(&*runtime.store.frozen_job(run.key)?);
-    Ok(Resumable { version: version_of(&(standing(runtime, run)?, today)), is_edited })
+    let own = runtime.store.frozen_job(run.key)?;
+    let is_edited = today.as_ref() != Some(&*own);
+    Ok(Resumable { version: version_of(&(standing(runtime, run)?, &*own, today)), is_edited })
+}
+
+/// A version that changes with each cancellation, resume and new budget, and not as the run goes on by itself.
+pub fn directions(caller: &Caller, run: &Run) -> Result<String> {
+    caller.check(Role::Viewer, &run.workspace)?;
+    Ok(version_of(&(&run.id, caller.runtime.store.times_directed(run.key)?)))
 }
 
 /// A version that changes when the run starts or ends, and with each cancellation, resume and new budget.

@@ -47,7 +47,7 @@ pub use self::allow::allow_hosts;
 pub use self::alternatives::{Candidate, candidates, family, has_candidates};
 pub use self::attach::{Attached, AttachmentStatus, AttachmentView, attach, attachment, check_terminal_kind};
 pub(crate) use self::children::{child_result, revision};
-pub use self::compare::{Compared, ComparedAgent, Diffstat, Verdicts, compare};
+pub use self::compare::{Compared, ComparedAgent, Diffstat, Verdicts, compare, last_check_failed};
 pub(crate) use self::control::check_budget;
 pub use self::control::{Resume, cancel, plan_resume, resume, take_up};
 pub use self::create::{Created, Draft, NewRun, create, draft};
@@ -59,10 +59,12 @@ pub use self::edit::{
     EditedFiles, FilesToEdit, decide_after_editing, decide_with_edit, files_to_edit, has_local_files,
 };
 pub use self::find::{attendance, count, find, get, list, queued_behind, why_queued, workspace_of};
-pub use self::fork::{ForkView, NewFork, fork};
+pub use self::fork::{ForkView, Forkable, NewFork, fork, fork_as_seen, forkable};
 pub(crate) use self::gc::{Fate, reclaim_worktree};
 pub use self::gc::{Kept, Sweep, Swept, gc, why_files_stay};
-pub use self::going_on::{Awaited, Resumable, SpentBudget, awaited, raise_budget, resumable, resume_as_seen};
+pub use self::going_on::{
+    Awaited, Resumable, SpentBudget, awaited, directions, raise_budget, resumable, resume_as_seen,
+};
 pub use self::input::{Input, InputField, forbids_commits, input_fields, merge_input};
 pub use self::isolation::change_of_step;
 pub use self::landings::{Landing, landings, landings_of};
@@ -78,7 +80,9 @@ pub use self::records::{
 pub use self::review::{EarlierDecision, Report, Review, Round, Said, changed_since, review};
 pub use self::signal::{Delivery, OutsideEvent, signal, why_left};
 pub use self::spend::{UsageGroup, UsageReport, live_steps, over_budget, own_usage, usage_report};
-pub use self::steer::{MessageStatus, MessageView, NewMessage, has_agent, is_at_work, message, steer};
+pub use self::steer::{
+    MessageStatus, MessageView, NewMessage, has_agent, is_at_work, message, steer, steer_as_seen, steering_version,
+};
 pub use self::view::{
     AuditView, CheckView, ErrorView, LaunchView, ReviewView, RunSummary, RunView, StepView, UsageView, WaitView,
     WorktreeView, activity_run_id, outline, step_view, view, view_without_steps,

@@ -7,7 +7,10 @@ use rondo_store::StepFilter;
 use serde::{Deserialize, Serialize};
 
 use crate::access::Role;
-use crate::{Caller, Error, Result, Run, RunFilter, RunStatus, Subject, engine, random_hex, timestamp};
+use crate::{
+    Caller, Error, Result, Run, RunFilter, RunStatus, Subject, engine, random_hex, require_version, timestamp,
+    version_of,
+};
 
 const MAX_ID_BYTES: usize = 64;
 
@@ -64,7 +67,26 @@ impl MessageView {
 }
 
 /// Queues a message for one of the run's agents. [`message`] tells what becomes of it.
-pub fn steer(caller: &Caller, run: &Run, NewMessage { text, step, id }: NewMessage) -> Result<MessageView> {
+pub fn steer(caller: &Caller, run: &Run, new: NewMessage) -> Result<MessageView> {
+    queue(caller, run, new, None)
+}
+
+/// [`steer`], unless the message would go to another attempt than the one whose [`steering_version`] was `seen`.
+pub fn steer_as_seen(caller: &Caller, run: &Run, seen: &str, new: NewMessage) -> Result<MessageView> {
+    queue(caller, run, new, Some(seen))
+}
+
+/// The version of one attempt of an agent's step.
+pub fn steering_version(caller: &Caller, run: &Run, path: &StepPath, attempt: u32) -> Result<String> {
+    Ok(version_of(&(super::directions(caller, run)?, path, attempt)))
+}
+
+fn queue(
+    caller: &Caller,
+    run: &Run,
+    NewMessage { text, step, id }: NewMessage,
+    seen: Option<&str>,
+) -> Result<MessageView> {
     caller.check(Role::Operator, &run.workspace)?;
     let runtime = &caller.runtime;
     check_text("text", &text)?;
@@ -75,6 +97,9 @@ pub fn steer(caller: &Caller, run: &Run, NewMessage { text, step, id }: NewMessa
     };
     if runtime.store.message(run.key, &id)?.is_none() {
         let (path, attempt) = addressee(caller, run, step.as_deref())?;
+        if let Some(seen) = seen {
+            require_version("the step", seen, &steering_version(caller, run, &path, attempt)?)?;
+        }
         let message = Message { id: id.clone(), by: caller.name(), text, answers: None };
         let event = Event::Steered { path, attempt, message };
         runtime.store.post_message(run.key, &id, &event, runtime.now())?;

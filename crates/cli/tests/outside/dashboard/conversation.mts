@@ -42,6 +42,9 @@ assert.equal(await page.getByLabel("Tell the agent something").inputValue(), "")
 write("go", "");
 
 await press("An error");
+await page.locator("button.option").first().click();
+await press("An error");
+assert.equal(await page.getByLabel("Your answer").inputValue(), "An error");
 await inspect("step");
 await press("Answer");
 await isTold("The agent goes on with your answer.");

@@ -18,6 +18,8 @@ readdirSync(blobs)
 
 assert.equal((await page.reload())?.status(), 200);
 await sees("This cannot be shown", card(bad));
+await sees("is missing from the store", card(bad));
+await sees("Restore it from a backup", card(bad));
 await picture("inbox-damaged");
 assert.equal(await button("Approve", card(bad)).count(), 0);
 await follow("Review the change", card(good));

@@ -28,4 +28,9 @@ await follow("Hosts");
 await inspect("hosts");
 await press("Remove registry.test");
 await isTold("registry.test is off the list.");
+// Under the pointer its row stays in place and is marked. It goes when the pointer does.
+const row = page.locator("tr", { hasText: "registry.test" });
+await page.locator("tr:not([inert])", { hasText: "registry.test" }).waitFor({ state: "detached" });
+await page.mouse.move(0, 0);
+await row.waitFor({ state: "detached" });
 await finish();

@@ -50,6 +50,7 @@ macro_rules! scripts {
 
 scripts! {
     an_action_is_about_what_the_person_saw: "stale",
+    what_is_written_outlasts_other_tabs_and_other_people: "drafts",
     twice_equals_once: "twice",
     a_notice_is_true: "notices",
     input_arrives_as_typed_and_text_is_shown_as_it_is: "input",

@@ -4,12 +4,12 @@ use maud::{Markup, html};
 use rondo_machine::{DecisionKind, StepPath};
 use rondo_runtime::access::Role;
 use rondo_runtime::engine::Handle;
-use rondo_runtime::runs::{self, NewFork, Resumable, SpentBudget};
+use rondo_runtime::runs::{self, Forkable, NewFork, Resumable, SpentBudget};
 use rondo_runtime::{Result, Run, RunStatus, definitions, words};
 use rondo_spec::job::Budget;
 
-use crate::form::{Done, Form, Sent, UNVERSIONED, text_area};
-use crate::live;
+use crate::form::{Checked, Done, Form, Sent, text_area};
+use crate::live::{self, Item};
 use crate::pages::inbox::heading;
 use crate::show::text;
 use crate::visit::Visit;
@@ -20,20 +20,21 @@ fn form(run: &Run, action: &str, seen: &str) -> Form {
 
 pub fn cancel_button(visit: &Visit, run: &Run) -> Markup {
     let button = html! { button.danger { "Cancel run" } };
-    html! { @if !run.status.has_ended() { (form(run, "cancel", UNVERSIONED).class("buttons end").around(visit, button)) } }
+    let offer = |seen: String| form(run, "cancel", &seen).class("buttons end").around(visit, button);
+    html! { @if !run.status.has_ended() { (live::part(runs::directions(&visit.caller, run).map(offer))) } }
 }
 
-pub fn cancel(visit: &Visit, _: Sent) -> Result<Done> {
+pub fn cancel(visit: &Visit, sent: Sent) -> Result<Checked> {
     let run = visit.run()?;
-    if run.status == RunStatus::Cancelled {
-        return Ok(Done::new("It had been cancelled already."));
-    }
-    Ok(match runs::cancel(&visit.caller, &run)?.detach()?.status {
-        RunStatus::Cancelled => Done::new("Cancelled."),
-        status if status.has_ended() => {
-            Done::problem(format!("It had {} before it could be cancelled.", status.name()))
-        }
-        _ => Done::new("Its processes are told to stop."),
+    let what = if run.status == RunStatus::Cancelled { "this run, which is cancelled already," } else { "this run" };
+    sent.if_still(what, &runs::directions(&visit.caller, &run)?, || {
+        Ok(match runs::cancel(&visit.caller, &run)?.detach()?.status {
+            RunStatus::Cancelled => Done::new("Cancelled."),
+            status if status.has_ended() => {
+                Done::problem(format!("It had {} before it could be cancelled.", status.name()))
+            }
+            _ => Done::new("Its processes are told to stop."),
+        })
     })
 }
 
@@ -69,10 +70,12 @@ pub fn resume_card(visit: &Visit, run: &Run) -> Result<Markup> {
     }))
 }
 
-pub fn resume(visit: &Visit, sent: Sent) -> Result<Done> {
-    let reload = visit.fields.get("reload").is_some();
-    let handle = runs::resume_as_seen(&visit.caller, &visit.run()?, sent.seen, reload)?;
-    go_on(handle, if reload { "Resumed, with today's definitions." } else { "Resumed." })
+pub fn resume(visit: &Visit, sent: Sent) -> Result<Checked> {
+    sent.checked_by(|seen| {
+        let reload = visit.fields.get("reload").is_some();
+        let handle = runs::resume_as_seen(&visit.caller, &visit.run()?, seen, reload)?;
+        go_on(handle, if reload { "Resumed, with today's definitions." } else { "Resumed." })
+    })
 }
 
 fn go_on(handle: Handle, said: &str) -> Result<Done> {
@@ -94,13 +97,15 @@ pub fn budget_card(visit: &Visit, SpentBudget { holder, reason, version }: &Spen
     }
 }
 
-pub fn raise_budget(visit: &Visit, sent: Sent) -> Result<Done> {
-    let budget = Budget {
-        max_cost_usd: visit.fields.parsed("budget.max_cost_usd")?,
-        max_tokens: visit.fields.parsed("budget.max_tokens")?,
-        max_duration_seconds: visit.fields.parsed("budget.max_duration_seconds")?,
-    };
-    go_on(runs::raise_budget(&visit.caller, &visit.run()?, sent.seen, budget)?, "The budget is raised.")
+pub fn raise_budget(visit: &Visit, sent: Sent) -> Result<Checked> {
+    sent.checked_by(|seen| {
+        let budget = Budget {
+            max_cost_usd: visit.fields.parsed("budget.max_cost_usd")?,
+            max_tokens: visit.fields.parsed("budget.max_tokens")?,
+            max_duration_seconds: visit.fields.parsed("budget.max_duration_seconds")?,
+        };
+        go_on(runs::raise_budget(&visit.caller, &visit.run()?, seen, budget)?, "The budget is raised.")
+    })
 }
 
 /// The form for forks of `run`, `from` a step or as a whole. Its note begins as the rejection that ended the run.
@@ -111,6 +116,8 @@ pub fn fork_form(visit: &Visit, run: &Run, from: Option<&StepPath>) -> Result<Ma
     let crews = definitions::config(&visit.caller, &runs::workspace_of(&visit.caller, run)?)?.crews;
     let last = runs::decisions(&visit.caller, run)?.pop().map(|past| past.decision);
     let rejection = last.filter(|it| it.decision == DecisionKind::Rejected && run.status == RunStatus::Failed);
+    let Forkable { version, is_edited, edits, takes_note } = runs::forkable(&visit.caller, run, from)?;
+    let note = rejection.filter(|_| takes_note).map(|it| it.comment).unwrap_or_default();
     let content = html! {
         p.quiet {
             @match from {
@@ -120,36 +127,42 @@ pub fn fork_form(visit: &Visit, run: &Run, from: Option<&StepPath>) -> Result<Ma
             " This run stays as it is."
         }
         @if let Some(from) = from { input type="hidden" name="from" value=(from); }
-        (text_area("A note for the agent", "note", 2, &rejection.map(|it| it.comment).unwrap_or_default()))
+        (text_area("A note for the agent", "note", 2, &note))
         @if !crews.is_empty() { fieldset.buttons { legend { "One fork for each crew. With none, the run's own." }
             @for crew in crews.keys() { label.choice { input type="checkbox" name="crews" value=(crew); (crew) } }
         } }
         label { "Another model" input name="model"; }
+        @if is_edited { p.notice.caution {
+            strong { "Today's definitions differ from this run's." }
+            @if !edits.is_empty() { " " (text::inline(&edits.join(", "))) "." }
+        } }
         label.choice { input type="checkbox" name="reload" value="yes"; "Take today's definitions" }
         div.buttons { button.primary { "Fork" } }
     };
-    let form = form(run, "forks", UNVERSIONED).about(from.map_or("", StepPath::as_str));
-    Ok(
-        html! { details.card #fork { summary { @if from.is_some() { "Fork from this step" } @else { "Fork this run" } } (form.around(visit, content)) } },
-    )
+    let form = form(run, "forks", &version).about(from.map_or("", StepPath::as_str));
+    let title = if from.is_some() { "Fork from this step" } else { "Fork this run" };
+    let card = html! { details.card #fork { summary { (title) } (form.around(visit, content)) } };
+    Ok(live::items("forking", Item::new(&"fork", &(&version, &note)).show(visit, "folded", html! {}, || Ok(card))))
 }
 
-pub fn fork(visit: &Visit, _: Sent) -> Result<Done> {
-    let (run, given) = (visit.run()?, |key| visit.fields.get(key).map(String::from));
-    let new = NewFork {
-        from: given("from"),
-        crews: visit.fields.all("crews").into_iter().map(String::from).collect(),
-        model: given("model"),
-        reload: given("reload").is_some(),
-        note: given("note"),
-    };
-    let (forks, mut warnings) = (runs::fork(&visit.caller, &run, &new)?, Vec::new());
-    let count = forks.len();
-    for fork in forks {
-        warnings.extend(Vec::from_iter(fork.warnings.into_iter().filter(|warning| !warnings.contains(warning))));
-        fork.handle.detach()?;
-    }
-    Ok(Done::new(format!("Started {}.", words::count(count, "fork")))
-        .noting(&warnings)
-        .at(format!("/runs/{}/forks", run.id)))
+pub fn fork(visit: &Visit, sent: Sent) -> Result<Checked> {
+    sent.checked_by(|seen| {
+        let (run, given) = (visit.run()?, |key| visit.fields.get(key).map(String::from));
+        let new = NewFork {
+            from: given("from"),
+            crews: visit.fields.all("crews").into_iter().map(String::from).collect(),
+            model: given("model"),
+            reload: given("reload").is_some(),
+            note: given("note"),
+        };
+        let (forks, mut warnings) = (runs::fork_as_seen(&visit.caller, &run, seen, &new)?, Vec::new());
+        let count = forks.len();
+        for fork in forks {
+            warnings.extend(Vec::from_iter(fork.warnings.into_iter().filter(|warning| !warnings.contains(warning))));
+            fork.handle.detach()?;
+        }
+        Ok(Done::new(format!("Started {}.", words::count(count, "fork")))
+            .noting(&warnings)
+            .at(format!("/runs/{}/forks", run.id)))
+    })
 }

@@ -113,7 +113,7 @@ impl<'a> Graph<'a> {
                         (words::worked(Some(timestamp(record.started_at)), record.finished_at.map(timestamp), Some(record.idle_ms)))
                     }
                 } }
-                @if self.run.is_some() { (widgets::status(self.status(record).name())) }
+                @if self.run.is_some() { (widgets::status(widgets::step_status(record, self.status(record)))) }
             }
         }
     }

@@ -43,7 +43,7 @@ fn tab(visit: &Visit, run: &Run, body: Markup) -> Page {
         (url.clone(), name, url == visit.uri.path())
     });
     let beside = html! {
-        span #status { (widgets::status(run.status.name())) }
+        span #status { (widgets::run_status(visit, run)) }
         span.id.quiet { (run.id) }
         (cancel_button(visit, run))
     };
@@ -78,7 +78,7 @@ pub fn show(visit: &Visit) -> Result<Page> {
             @if !view.queued_behind.is_empty() { p.notice { "It is queued behind " @for id in &view.queued_behind { (widgets::run_link(id)) " " } } }
             // Until then, an approval names them.
             (widgets::left_out(left_out.filter(|_| run.status.has_ended())))
-            (hosts::refused(visit, &workspace, &view.refused_hosts))
+            (live::part(hosts::refused(visit, &workspace, &view.refused_hosts)))
             @if view.input.as_object().is_none_or(|input| !input.is_empty()) { section #input { h2 { "Input" } (text::value(&view.input)) } }
             @if !view.output.is_null() { section #output { h2 { "Output" } (text::value(&view.output)) } }
         }
@@ -87,7 +87,7 @@ pub fn show(visit: &Visit) -> Result<Page> {
         (facts)
         @if let Some(error) = &summary.error { (widgets::failure(error)) }
         (live::part(controls::resume_card(visit, &run)))
-        (inbox::list(visit, &inbox::cards_of(visit, &with_awaited_children(visit, &run)))?)
+        (inbox::list(visit, &inbox::cards_of(visit, &with_awaited_children(visit, &run)), inbox::SHOWN_IN_A_RUN)?)
         @for pull in &pulls { (pull_request::card(pull)) }
         div.columns #overview {
             section #graph { h2 { "Steps" } (live::part(graph)) }
@@ -150,7 +150,7 @@ pub fn steps(visit: &Visit) -> Result<Page> {
         let (began, ended) = (timestamp(record.started_at), record.finished_at.map(timestamp));
         let cells = [
             html! { a.name href=(widgets::step_url(&run.id, record.serial)) { (record.path) } },
-            widgets::status(status_of(record)),
+            widgets::status(widgets::step_status(Some(record), run.status.of_step(record.status))),
             widgets::time(began),
             html! { @if has_known_time(&run, record) { (words::worked(Some(began), ended, Some(record.idle_ms))) } },
             html! { (words::cost(record.usage.into())) },

@@ -38,7 +38,7 @@ fn whole(receipt: &Receipt) -> Markup {
         } @else if receipt.deliveries.is_empty() { p.notice { "It has delivered nothing." } }
         @for delivered in &receipt.deliveries { (delivery(receipt, delivered)) }
         @if !others.0.is_empty() {
-            h2 { @if receipt.deliveries.is_empty() { "On the way" } @else { "About other files than those" } }
+            h2 { @if receipt.deliveries.is_empty() { "On the way" } @else { "About versions that were not delivered" } }
             div.card { div.reports { (others) } }
         }
         @if !receipt.agents.is_empty() {
@@ -114,7 +114,8 @@ fn grounds(receipt: &Receipt, Grounds { checks, reviews, approvals }: &Grounds, 
         (lacking("Approval", approvals.is_empty()))
         @for approval in approvals { (row(verdict(approval.approved), "Approval", &approval.origin, html! {
             p { "By " strong { (approval.by) } }
-            @if !approval.comment.is_empty() { (text::prose(&approval.comment)) }
+            @if !approval.remark.is_empty() { (text::prose(&approval.remark)) }
+            (reports::line_comments(&approval.line_comments))
         })) }
     }
 }

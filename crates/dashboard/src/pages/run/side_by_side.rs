@@ -59,7 +59,7 @@ fn member_column(visit: &Visit, run: &Run) -> Result<Markup> {
         div.card {
             h2.kind {
                 a href={ "/runs/" (run.id) } { @if forked_from.is_some() { "Fork " } @else { "First run " } span.id { (run.id) } }
-                (widgets::status(run.status.name()))
+                (widgets::run_badges(visit, run))
             }
             (widgets::facts([
                 ("Agents", widgets::fact(Vec::from_iter(agents).join(", ")).or(Some(html! { "–" }))),

@@ -1,9 +1,11 @@
 //! What ran when, and so what overlapped.
 
+use jiff::SignedDuration;
 use maud::{Markup, html};
 use rondo_machine::{Millis, StepKind, StepRecord};
 use rondo_runtime::{Run, timestamp, words};
 
+use super::has_known_time;
 use crate::widgets::step_url;
 
 const ROWS: usize = 40;
@@ -31,8 +33,21 @@ pub fn draw(run: &Run, records: &[StepRecord], now: Millis) -> Markup {
                 rect x=(format!("{:.2}%", percent(record.started_at - start))) height="100%" rx="2"
                     width=(format!("{:.2}%", percent(end_of(record) - record.started_at).max(1.0))) {}
             }
-            span.quiet { (words::elapsed(Some(timestamp(record.started_at)), record.finished_at.map(timestamp))) }
+            span.quiet { (time(run, record)) }
         } } }
         @if work.len() > ROWS { p.quiet { "The latest " (ROWS) " of " (words::number(work.len() as u64)) ". " a href={ "/runs/" (run.id) "/steps" } { "All steps" } } }
+    }
+}
+
+/// The time that the step worked, as everywhere else, and the waiting that makes its bar longer.
+fn time(run: &Run, record: &StepRecord) -> String {
+    let (began, ended) = (Some(timestamp(record.started_at)), record.finished_at.map(timestamp));
+    if !has_known_time(run, record) {
+        return format!("began {} ago", words::elapsed(began, None));
+    }
+    let worked = words::worked(began, ended, Some(record.idle_ms));
+    match record.idle_ms {
+        ..1000 => worked,
+        idle => format!("{worked} + {} waiting", words::duration(SignedDuration::from_millis(idle as i64))),
     }
 }

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::inbox::{self, Card};
 use super::reports;
 use super::run::{Graph, cancel_button, fork_form, has_known_time, waiting};
-use crate::form::{Done, Form, Sent, UNVERSIONED, text_area};
+use crate::form::{Checked, Done, Form, Sent, text_area};
 use crate::layout::Page;
 use crate::live::{self, Item};
 use crate::show::change::Change;
@@ -60,8 +60,8 @@ pub fn show(visit: &Visit) -> Result<Page> {
                 (live::part(inside(visit, &run, step, &records)))
                 (live::part(decisions(visit, &run, step)))
                 (conversation::attempts(visit, &run, step))
-                (inbox::list(visit, &cards)?)
-                (live::items("steering", steering(visit, &run, step)))
+                (inbox::list(visit, &cards, inbox::SHOWN_IN_A_RUN)?)
+                (live::items("steering", steering(visit, &run, step)?))
             }
             div #about {
                 @if can_begin_fork(step) { (live::part(fork_form(visit, &run, Some(&step.path)))) }
@@ -76,7 +76,7 @@ pub fn show(visit: &Visit) -> Result<Page> {
             }
         }
     };
-    let beside = html! { span #status { (widgets::status(run.status.of_step(step.status).name())) } (cancel_button(visit, &run)) };
+    let beside = html! { span #status { (widgets::status(widgets::step_status(Some(step), run.status.of_step(step.status)))) } (cancel_button(visit, &run)) };
     Ok(Page::new(step.path.as_str(), body)
         .beside(beside)
         .under(format!("/runs/{}", run.id), format!("{} {}", run.job, run.id)))
@@ -115,27 +115,30 @@ fn decisions(visit: &Visit, run: &Run, step: &StepRecord) -> Result<Markup> {
 }
 
 /// The form for a message to the step's agent, while that is under way.
-fn steering(visit: &Visit, run: &Run, step: &StepRecord) -> Markup {
+fn steering(visit: &Visit, run: &Run, step: &StepRecord) -> Result<Markup> {
     if !runs::has_agent(step) || step.status.has_ended() || !visit.may(Role::Operator) {
-        return html! {};
+        return Ok(html! {});
     }
+    let version = runs::steering_version(&visit.caller, run, &step.path, step.attempts)?;
     let content = html! {
         input type="hidden" name="step" value=(step.path);
         (text_area("Tell the agent something", "text", 1, ""))
         div.buttons { button.primary { "Send" } }
     };
-    let form = Form::new(Role::Operator, format!("/runs/{}/steer", run.id), UNVERSIONED).about(step.path.as_str());
-    let item = Item::new(&("steering", &step.path), &()).when_gone("The step has ended");
-    item.show(visit, "card", html! {}, || Ok(form.class("verdict").around(visit, content)))
+    let form = Form::new(Role::Operator, format!("/runs/{}/steer", run.id), &version).about(step.path.as_str());
+    let item = Item::new(&("steering", &step.path), &version).when_gone("The step has ended");
+    Ok(item.show(visit, "card", html! {}, || Ok(form.class("verdict").around(visit, content))))
 }
 
-pub fn steer(visit: &Visit, sent: Sent) -> Result<Done> {
-    let given = |key| visit.fields.get(key).unwrap_or_default().to_owned();
-    let message = NewMessage { text: given("text"), step: Some(given("step")), id: Some(sent.key[..12].into()) };
-    Ok(match runs::steer(&visit.caller, &visit.run()?, message)?.status {
-        MessageStatus::Queued => Done::new("Your message is queued for the agent."),
-        MessageStatus::Delivered => Done::new("The agent has your message."),
-        MessageStatus::TooLate => Done::problem("The step ended without your message."),
+pub fn steer(visit: &Visit, sent: Sent) -> Result<Checked> {
+    sent.checked_by(|seen| {
+        let given = |key| visit.fields.get(key).unwrap_or_default().to_owned();
+        let message = NewMessage { text: given("text"), step: Some(given("step")), id: Some(sent.key[..12].into()) };
+        Ok(match runs::steer_as_seen(&visit.caller, &visit.run()?, seen, message)?.status {
+            MessageStatus::Queued => Done::new("Your message is queued for the agent."),
+            MessageStatus::Delivered => Done::new("The agent has your message."),
+            MessageStatus::TooLate => Done::problem("The step ended without your message."),
+        })
     })
 }
 

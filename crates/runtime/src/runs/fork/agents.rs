@@ -127,24 +127,35 @@ impl Origin<'_> {
         if new.note.is_none() {
             return Ok(start.named.clone());
         }
-        let is_agent = |step: &&Arc<Step>| matches!(kind_of(job, step), Some(Kind::Agent(_) | Kind::Loop(_)));
         let Some(kept) = &start.kept else {
-            let first = job.job.all_steps().find(is_agent);
+            let first = job.job.all_steps().find(|step| is_agent(job, step));
             return first
                 .map(|step| step.id.as_str().into())
-                .ok_or_else(|| Error::invalid("the job has no agent to give the note to"));
+                .ok_or_else(|| Error::invalid("the job has no agent to give the note to").about("note"));
         };
         // A part of a loop activity is no step of the job, so the step around it counts.
         let mut ids = kept.point.step.segments().rev().map(|segment| segment.id);
         let step = ids.find_map(|id| job.job.all_steps().find(|step| step.id == id));
         let is_bookkeeping = PartKind::of(StepKind::Turn, &kept.point.step)
             .is_some_and(|part| !part.is_turn() && step.is_some_and(|step| step.id != kept.point.step.name()));
-        if is_bookkeeping || !step.is_some_and(|step| descend(std::slice::from_ref(step)).any(|step| is_agent(&step))) {
+        if is_bookkeeping || !takes_note(job, Some(&kept.point.step)) {
             return Err(Error::invalid(format!("step `{}` has no agent to give the note to", kept.point.step))
-                .with_hint("name an agent's step with `--from`, or leave out `--note`"));
+                .with_hint("name an agent's step with `--from`, or leave out `--note`")
+                .about("note"));
         }
         Ok(start.named.clone())
     }
+}
+
+/// Whether the job has an agent or, with `from`, whether that step holds one.
+pub(super) fn takes_note(job: &FrozenJob, from: Option<&StepPath>) -> bool {
+    let Some(from) = from else { return job.job.all_steps().any(|step| is_agent(job, step)) };
+    let step = from.segments().rev().find_map(|segment| job.job.all_steps().find(|step| step.id == segment.id));
+    step.is_some_and(|step| descend(std::slice::from_ref(step)).any(|step| is_agent(job, step)))
+}
+
+fn is_agent(job: &FrozenJob, step: &Step) -> bool {
+    matches!(kind_of(job, step), Some(Kind::Agent(_) | Kind::Loop(_)))
 }
 
 fn kind_of<'a>(job: &'a FrozenJob, step: &'a Step) -> Option<&'a Kind> {

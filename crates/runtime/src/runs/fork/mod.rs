@@ -11,6 +11,7 @@ mod files;
 mod ignored;
 mod isolated;
 mod journal;
+mod offer;
 mod siblings;
 mod start;
 
@@ -21,6 +22,7 @@ use rondo_machine::{Past, StepPath};
 use rondo_spec::config::Config;
 use serde::{Deserialize, Serialize};
 
+pub use self::offer::{Forkable, fork_as_seen, forkable};
 use super::control::{config_of, todays_job};
 use super::{Created, UsageView};
 use crate::access::{self, Role};
@@ -86,11 +88,17 @@ struct Origin<'a> {
 
 /// Makes a fork of `run` for each crew, and changes nothing of `run`. None starts until its handle is driven or detached.
 pub fn fork(caller: &Caller, run: &Run, new: &NewFork) -> Result<Vec<Created>> {
+    fork_if(caller, run, new, || Ok(()))
+}
+
+/// [`fork`], unless `check` refuses once the job that the forks would follow has been read.
+fn fork_if(caller: &Caller, run: &Run, new: &NewFork, check: impl FnOnce() -> Result<()>) -> Result<Vec<Created>> {
     caller.check(Role::Operator, &run.workspace)?;
     new.check()?;
     let origin = Origin::read(&caller.runtime, run)?;
     let job =
         if new.reload { Arc::new(todays_job(origin.runtime, run, &origin.config)?) } else { origin.past.job().clone() };
+    check()?;
     if job.job.disabled {
         return Err(
             Error::refused(format!("job `{}` is disabled", job.job.name)).with_hint("set `state: enabled` to run it")

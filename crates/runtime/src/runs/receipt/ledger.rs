@@ -45,9 +45,18 @@ impl Ledger {
                     ledger.note_spending(facts.as_deref(), usage);
                     evidence.into_iter().for_each(|found| ledger.note(&run_id, &step, facts.as_deref(), found));
                 }
-                Item::Decision(HumanDecision { decision, comment, decided_by, tree, .. }) => {
+                Item::Decision(decided) => {
+                    let remark = decided.remark().to_owned();
+                    let HumanDecision { decision, comment, decided_by, tree, line_comments, .. } = decided;
                     let (origin, approved) = (Origin { run_id, step, tree }, decision == DecisionKind::Approved);
-                    ledger.grounds.approvals.push(Approval { origin, approved, by: decided_by, comment });
+                    ledger.grounds.approvals.push(Approval {
+                        origin,
+                        approved,
+                        by: decided_by,
+                        comment,
+                        remark,
+                        line_comments,
+                    });
                 }
             }
         }

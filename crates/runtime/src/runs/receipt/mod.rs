@@ -6,7 +6,7 @@
 mod ledger;
 mod text;
 
-use rondo_machine::{CheckPlace, DeliveryWay, Evidence, LeftOut, StepPath};
+use rondo_machine::{CheckPlace, DeliveryWay, Evidence, LeftOut, LineComment, StepPath};
 use serde::Serialize;
 
 use self::ledger::Ledger;
@@ -116,6 +116,11 @@ pub struct Approval {
     pub approved: bool,
     pub by: String,
     pub comment: String,
+    /// The two parts of `comment`.
+    #[serde(skip)]
+    pub remark: String,
+    #[serde(skip)]
+    pub line_comments: Vec<LineComment>,
 }
 
 /// The launches of one crew with one model and one confinement.

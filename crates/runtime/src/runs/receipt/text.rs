@@ -25,7 +25,8 @@ impl fmt::Display for Receipt {
         let mut others = self.lines(&self.other_trees, true);
         others.extend(self.ci_lines(|about| self.deliveries.iter().all(|delivered| delivered.tree != about), true));
         if !others.is_empty() {
-            let title = if self.deliveries.is_empty() { "On the way" } else { "About other files than those" };
+            let title =
+                if self.deliveries.is_empty() { "On the way" } else { "About versions that were not delivered" };
             parts.push(section(title, others));
         }
         if !self.agents.is_empty() {

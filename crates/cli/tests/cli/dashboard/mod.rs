@@ -5,6 +5,9 @@ use serde_json::{Value, json};
 
 use crate::project;
 
+mod true_pages;
+mod versions;
+
 /// A signed-in browser.
 pub struct Browser {
     pub client: Client,
