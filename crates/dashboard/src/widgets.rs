@@ -101,7 +101,7 @@ pub struct Paging {
 
 impl Paging {
     pub fn of(visit: &Visit, size: usize) -> Result<Self> {
-        Ok(Self { number: visit.fields.parsed::<u16>("page")?.unwrap_or(0).into(), size })
+        Ok(Self { number: visit.fields.parsed::<u16>("page")?.unwrap_or(1).saturating_sub(1).into(), size })
     }
 
     pub fn offset(&self) -> usize {
@@ -114,11 +114,14 @@ impl Paging {
 
     /// The links to the pages beside this one, in a list of `total` entries.
     pub fn links(&self, visit: &Visit, total: usize) -> Markup {
-        let link = |number: usize| visit.here_with(&[("page", &number.to_string())]);
-        let end = total.min(self.offset() + self.size);
+        let link = |number: usize| visit.here_with(&[("page", &(number + 1).to_string())]);
+        let (end, last) = (total.min(self.offset() + self.size), total.saturating_sub(1) / self.size);
         html! { @if self.number > 0 || end < total { nav.paging aria-label="Pages" {
-            @if self.number > 0 { a href=(link(self.number - 1)) { "← Previous" } }
-            span.quiet { (end.min(self.offset() + 1)) "–" (end) " of " (words::number(total as u64)) }
+            @if self.number > 0 { a href=(link(last.min(self.number - 1))) { "← Previous" } }
+            span.quiet {
+                @if self.number > last { "The list ends on page " (last + 1) "." }
+                @else { (self.offset() + 1) "–" (end) " of " (words::number(total as u64)) }
+            }
             @if end < total { a href=(link(self.number + 1)) { "Next →" } }
         } } }
     }
@@ -185,4 +188,9 @@ pub fn workspace_switch(visit: &Visit, current: &Workspace) -> Result<Markup> {
 /// `path` in `workspace`.
 pub fn within(workspace: &Workspace, path: &str) -> String {
     format!("{path}?workspace={}", workspace.id)
+}
+
+/// What kind of thing a card is, in the colour of `status`, and its title.
+pub fn heading(status: &str, kind: &str, title: &str) -> Markup {
+    html! { h2.kind { span.status data-status=(status) { (kind) } " " span { (text::inline(title)) } } }
 }

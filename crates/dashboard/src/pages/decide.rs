@@ -8,13 +8,12 @@ use rondo_spec::Object;
 use rondo_spec::quiz::Quiz;
 use serde_json::Value;
 
-use super::inbox::heading;
 use super::reports;
 use crate::fields::with_field;
 use crate::form::{Checked, Done, Form, Sent, text_area};
 use crate::show::{change, text};
 use crate::visit::Visit;
-use crate::widgets;
+use crate::widgets::{self, heading};
 
 /// A longer request is no title.
 const TITLE_CHARS: usize = 200;

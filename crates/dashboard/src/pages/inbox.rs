@@ -13,7 +13,7 @@ use crate::layout::Page;
 use crate::live::{self, Item};
 use crate::show::text;
 use crate::visit::Visit;
-use crate::widgets;
+use crate::widgets::{self, heading};
 
 /// How many cards are shown at first, and how many more at each request.
 const SHOWN: usize = 30;
@@ -65,10 +65,16 @@ pub fn cards_of(visit: &Visit, open: &[Run]) -> Vec<Card> {
     for run in open {
         match runs::awaited(&visit.caller, run) {
             Ok(all) => {
-                // Many children may wait for one budget.
-                let is_new =
-                    |it: &Awaited| !matches!(it, Awaited::Budget(spent) if !budgets.insert(spent.holder.id.clone()));
-                cards.extend(all.into_iter().filter(is_new).map(|awaited| Card::Run(run.clone().into(), awaited)));
+                for awaited in all {
+                    // Many children may wait for one budget.
+                    let is_new = match &awaited {
+                        Awaited::Budget(spent) => budgets.insert(spent.holder.id.clone()),
+                        _ => true,
+                    };
+                    if is_new {
+                        cards.push(Card::Run(run.clone().into(), awaited));
+                    }
+                }
             }
             Err(error) => cards.push(Card::Unreadable(run.id.clone(), error)),
         }
@@ -135,9 +141,4 @@ impl Card {
             }
         }
     }
-}
-
-/// What kind of thing a card is, in the colour of `status`, and its title.
-pub fn heading(status: &str, kind: &str, title: &str) -> Markup {
-    html! { h2.kind { span.status data-status=(status) { (kind) } " " span { (text::inline(title)) } } }
 }

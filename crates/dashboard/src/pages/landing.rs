@@ -72,7 +72,9 @@ pub fn delivery(visit: &Visit, run: &Run) -> Result<Markup> {
     }
     let output: serde_json::Value =
         runs::load(&visit.caller, run, run.result.as_ref().and_then(|result| result.output()))?;
-    Ok(html! { @if output["merged"] == true {
+    // Any job can have such an output. Only the receipt knows, and it takes longer to read.
+    let receipt = (output["merged"] == true).then(|| runs::receipt(&visit.caller, run)).transpose()?;
+    Ok(html! { @if receipt.is_some_and(|it| !it.is_complete || it.has_merged()) {
         (widgets::status("merged")) " into " code { (output["base"].as_str().unwrap_or("its base")) }
     } })
 }

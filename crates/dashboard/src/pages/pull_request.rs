@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 use rondo_runtime::Result;
 use rondo_runtime::Workspace;
-use rondo_runtime::pull_requests::{self, PullRequestState, PullRequestView};
+use rondo_runtime::pull_requests::{self, PullRequestView};
 
 use crate::live;
 use crate::show::text;
@@ -16,7 +16,7 @@ const LISTED_CHECKS: usize = 12;
 /// The task's pull request, if that is still open.
 pub fn open_one(visit: &Visit, workspace: &Workspace, task: &str) -> Result<Option<PullRequestView>> {
     let latest = pull_requests::of_task(&visit.caller, workspace, task)?;
-    Ok(latest.filter(|pull| matches!(pull.state, PullRequestState::Open | PullRequestState::Draft)))
+    Ok(latest.filter(|pull| pull.state.is_open()))
 }
 
 pub fn link(pull: &PullRequestView) -> Markup {
@@ -44,8 +44,12 @@ pub fn card(pull: &PullRequestView) -> Markup {
                 span { (text::link(check.url.as_deref().unwrap_or_default(), &check.name)) " " (widgets::status(&check.state)) }
             }
             @if listed.len() < pull.checks.len() { span.quiet { (pull.checks.len() - listed.len()) " more passed or were skipped" } }
-            @if pull.checks.is_empty() { span.quiet { "No check has reported." } }
+            @if pull.checks.is_empty() { span.quiet { "No check had reported by then." } }
         }
+        @if pull.state.is_open() && pull.waits_for.is_none() { p.quiet {
+            "No run waits for its checks, so they are seldom looked at and may have changed. "
+            (text::link(&pull.url, "See them as they are now"))
+        } }
         @for caution in pull.cautions() { p.notice.caution { (text::inline(&caution)) } }
     } }
 }

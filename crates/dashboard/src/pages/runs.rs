@@ -50,6 +50,13 @@ pub fn table(visit: &Visit, label: &str, runs: &[Run]) -> Result<Markup> {
     let mut rows = Vec::new();
     for run in runs {
         let summary = RunSummary::from(run);
+        let own = runs::own_usage(&visit.caller, run)?;
+        // What is under way is in no sum yet.
+        let cost = if run.status == RunStatus::InProgress && own == run.usage {
+            words::cost(runs::live_steps(&visit.caller, run)?.1.into())
+        } else {
+            words::own_cost(own.into(), summary.usage)
+        };
         let cells = [
             html! {
                 a.name href={ "/runs/" (run.id) } { (run.job) } " " span.id.quiet { (run.id) }
@@ -61,7 +68,7 @@ pub fn table(visit: &Visit, label: &str, runs: &[Run]) -> Result<Markup> {
             widgets::time(summary.created_at),
             html! { (summary.created_by) },
             html! { (words::run_time(&summary)) },
-            html! { (words::own_cost(runs::own_usage(&visit.caller, run)?.into(), summary.usage)) },
+            html! { (cost) },
         ];
         rows.push((run.id.clone(), cells));
     }

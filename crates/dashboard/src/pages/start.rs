@@ -16,6 +16,8 @@ use crate::form::{Checked, Done, Form, Sent, text_area};
 use crate::visit::Visit;
 use crate::widgets::{self, within};
 
+const LISTED_TASKS: usize = 10;
+
 pub fn form(visit: &Visit, workspace: &Workspace, catalog: &Catalog, job: &Definition) -> Result<Markup> {
     if job.name == SHIP_JOB {
         let filter = TaskFilter { status: vec![Status::Backlog], ..TaskFilter::default() };
@@ -23,7 +25,8 @@ pub fn form(visit: &Visit, workspace: &Workspace, catalog: &Catalog, job: &Defin
         return Ok(html! {
             p { "Ship a task from its own page, which says what that will do and what must be done first. "
                 a href=(within(workspace, "/tasks")) { "All tasks" } }
-            @if !backlog.is_empty() { (super::tasks::table(workspace, &Vec::from_iter(backlog.iter().take(10)))) }
+            @if !backlog.is_empty() { (super::tasks::table(workspace, &Vec::from_iter(backlog.iter().rev().take(LISTED_TASKS)))) }
+            @if backlog.len() > LISTED_TASKS { p.quiet { "The oldest " (LISTED_TASKS) " of " (backlog.len()) " in the backlog." } }
         });
     }
     let fields = fields(visit, workspace, catalog, job)?;

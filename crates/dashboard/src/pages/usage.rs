@@ -22,27 +22,29 @@ pub fn show(visit: &Visit) -> Result<Page> {
         ("Calls", words::number(report.total.calls.into())),
         ("Runs that completed", format!("{completed} of {ended}")),
     ];
+    let mut latest_first = names(&report.by_day);
+    latest_first.sort_by(|one, other| other.cmp(one));
     let body = html! {
         (widgets::filters(html! { (widgets::workspace_select(visit, None)?) (widgets::select("Period", "days", &days.to_string(), periods)) }))
         dl.totals { @for (name, total) in totals { div.card { dt { (name) } dd { (total) } } } }
         @if usage.is_zero() && ended == 0 {
             (widgets::empty("Nothing has run in this period.", html! { "Start a job from the " a href="/catalog" { "catalog" } "." }))
         }
-        (group("Job", &report.by_job))
-        (group("Crew", &report.by_crew))
-        (group("Day", &report.by_day))
+        (group("Job", &report.by_job, names(&report.by_job)))
+        (group("Crew", &report.by_crew, names(&report.by_crew)))
+        (group("Day", &report.by_day, latest_first))
     };
     let period = html! { span.quiet { "From " (report.first_day) " until now, " (report.zone) } };
     Ok(Page::new("Usage", body).beside(period).still())
 }
 
-/// A row for each name, with a bar for its cost.
-fn group(kind: &str, UsageGroup { spend, endings }: &UsageGroup) -> Markup {
+fn names(UsageGroup { spend, endings }: &UsageGroup) -> Vec<&String> {
     let only_ended = endings.iter().map(|row| &row.name).filter(|name| spend.iter().all(|row| row.name != **name));
-    let mut names = Vec::from_iter(spend.iter().map(|row| &row.name).chain(only_ended));
-    if kind == "Day" {
-        names.sort_by(|one, other| other.cmp(one));
-    }
+    spend.iter().map(|row| &row.name).chain(only_ended).collect()
+}
+
+/// A row for each name, with a bar for its cost.
+fn group(kind: &str, UsageGroup { spend, endings }: &UsageGroup, names: Vec<&String>) -> Markup {
     let most = spend.iter().map(|row| row.usage.known_cost_usd).fold(f64::MIN_POSITIVE, f64::max);
     let rows = names.iter().map(|name| {
         let (spent, ends) = (spend.iter().find(|row| row.name == **name), endings.iter().find(|row| row.name == **name));

@@ -10,6 +10,6 @@ pub use self::drain::{Selection, Shipped, begin_drain, stop_drains};
 pub use self::following::Until;
 pub(crate) use self::following::refuse_exposed_token;
 pub(crate) use self::issues::ship_labelled;
-pub use self::send_back::send_back;
+pub use self::send_back::{check_send_back, send_back};
 pub use self::ship::{Delivery, ShipOptions, ShipPlan, Shipper};
 pub use crate::tasks::holding::SHIP_JOB;

@@ -80,7 +80,11 @@ fn move_task(
     let (by, now) = (Actor::Engine(row.run().into()), runtime.timestamp());
     runtime.store.write_tasks(&row.workspace, |table| {
         let Some(mut task) = table.get(id)? else { return Ok(()) };
-        for &status in way(&task) {
+        let (way, mut comment) = (way(&task), comment);
+        if let Some(comment) = comment.as_mut().filter(|_| task.sent_back().is_some() && way.contains(&Status::Done)) {
+            comment.push_str(" The comments that the task was sent back with were never answered.");
+        }
+        for &status in way {
             let mut patch = TaskPatch::status(status);
             if status == Status::Done && task.execution_summary.trim().is_empty() {
                 patch.execution_summary.clone_from(&comment);

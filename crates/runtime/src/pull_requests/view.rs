@@ -43,6 +43,13 @@ pub enum PullRequestState {
     Closed,
 }
 
+impl PullRequestState {
+    /// Whether it is neither merged nor closed.
+    pub fn is_open(self) -> bool {
+        matches!(self, Self::Open | Self::Draft)
+    }
+}
+
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub struct PullRequestCheck {
     pub name: String,

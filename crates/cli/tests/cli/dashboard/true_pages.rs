@@ -49,3 +49,19 @@ fn times_agree_and_a_rejection_reads_as_one_and_many_approvals_leave_room_for_th
     let page = browser.client.get(&format!("/runs/{}", many["id"].as_str().unwrap())).text;
     assert!(page.contains("Show more (2 not shown)") && !page.contains("<span>ask</span></h2>"), "{page}");
 }
+
+#[test]
+fn a_blocked_task_is_archived_and_a_list_says_where_it_ends() {
+    let project = project();
+    project.json(&["task", "add", "--title", "Old idea"]);
+    project.json(&["task", "update", "TASK-1", "--status", "blocked"]);
+    let (run, server) = (super::waiting(&project), project.serve());
+    let browser = Browser::with_token(&server, &project.token(&["--user", "ada"]));
+    assert!(browser.client.get("/tasks/TASK-1").text.contains("<h1>Old idea</h1>"));
+    let action = format!("/tasks/TASK-1/decide?workspace={}", server.workspace);
+    assert_eq!(browser.submit(&action, &format!("{}&verdict=archive", browser.seen("/", &action))).status, 303);
+    assert_eq!(project.json(&["task", "show", "TASK-1"])["status"], "archived");
+
+    assert!(browser.client.get(&format!("{run}/steps?page=1")).text.contains(">ask</a>"));
+    assert!(browser.client.get(&format!("{run}/steps?page=3")).text.contains("The list ends on page 1."));
+}

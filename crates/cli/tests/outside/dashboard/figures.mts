@@ -28,6 +28,7 @@ await page.getByLabel("Period").selectOption("7");
 await press("Show");
 const usage = rondo("usage", "--days", "7");
 assert.equal(usage.total.cost_usd, 4);
+assert.equal(Math.floor((Date.now() - Date.parse(usage.first_day)) / 86_400_000), 6);
 await sees(`From ${usage.first_day} until now, UTC`);
 await sees("$4.00", page.locator(".totals"));
 assert.equal(await page.getByRole("table", { name: "By job" }).locator("tbody tr").count(), 16);

@@ -14,6 +14,7 @@ await follow("Landing");
 await sees("open, 1 check passed, 1 running");
 await follow("Describe the refund policy");
 await sees("running", page.locator(".badges span", { hasText: "preview" }));
+await sees("No run waits for its checks");
 await press("Comment on line 1");
 await page.keyboard.type("Say more.");
 await picture("task-pull-request");

@@ -48,6 +48,7 @@ await follow("Review the task");
 await press("Comment on line 1");
 await page.keyboard.type("Use their name.");
 await inspect("task-review");
+await sees("What was merged stays merged.");
 await press("Send back");
 await isTold("TASK-2 is in the backlog.");
 rondo("ship", "TASK-2");

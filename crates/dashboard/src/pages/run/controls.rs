@@ -10,9 +10,9 @@ use rondo_spec::job::Budget;
 
 use crate::form::{Checked, Done, Form, Sent, text_area};
 use crate::live::{self, Item};
-use crate::pages::inbox::heading;
 use crate::show::text;
 use crate::visit::Visit;
+use crate::widgets::heading;
 
 fn form(run: &Run, action: &str, seen: &str) -> Form {
     Form::new(Role::Operator, format!("/runs/{}/{action}", run.id), seen)

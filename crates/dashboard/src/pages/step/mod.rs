@@ -54,6 +54,9 @@ pub fn show(visit: &Visit) -> Result<Page> {
     };
     let body = html! {
         (facts)
+        @if runs::has_agent(step) && !step.status.has_ended() && step.usage.cost_usd().is_none() {
+            p.quiet { "Its provider has reported no cost yet. With a " code { "price" } " on its crew, the cost is counted as it works." }
+        }
         @if let Some(fault) = &step.error { (widgets::failure(&ErrorView::from(&**fault))) }
         div.main-and-side #step {
             div #work {

@@ -160,6 +160,12 @@ pub(crate) fn for_launch(runtime: &Runtime, run: &Run, step: &StepPath, pending:
     Ok(ledger.close(run))
 }
 
+impl Receipt {
+    pub fn has_merged(&self) -> bool {
+        self.deliveries.iter().any(|delivered| delivered.way == DeliveryWay::Merged)
+    }
+}
+
 impl Grounds {
     /// The part whose tree is `wanted`.
     fn about(&self, wanted: impl Fn(Option<&str>) -> bool) -> Self {
