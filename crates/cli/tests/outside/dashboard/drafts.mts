@@ -1,8 +1,8 @@
 // What is written outlasts a second tab and another person's decision, and a review reads as what it is.
 
 import assert from "node:assert/strict";
-import { finish, follow, inspect, page, press, sees } from "./browser.mjs";
-import { commit, crew, job, rondo } from "./workspace.mjs";
+import { finish, follow, inspect, isTold, page, picture, press, sees } from "./browser.mjs";
+import { commit, crew, job, reaches, rondo } from "./workspace.mjs";
 
 const finding = JSON.stringify({ approved: true, findings: [{ file: "notes", line: 3, note: "Unused." }] });
 crew("critic", `reply '${finding}'`);
@@ -52,4 +52,17 @@ await inspect("review-unsent");
 await press("Discard");
 await page.reload();
 assert.equal(await page.locator(".unsent").count(), 0);
+
+// A receipt draws comments on lines as the run's page does.
+await page.goto(`/runs/${id}`);
+await press("Resume");
+await follow("Review the change");
+await press("Comment on line 4");
+await page.keyboard.type("Not this");
+await press("Reject");
+await isTold("Rejected");
+await reaches(id, "failed");
+await page.goto(`/runs/${id}/receipt`);
+await sees("Not this", page.locator(".quoted", { hasText: "notes:4" }));
+await picture("receipt-rejected");
 await finish();

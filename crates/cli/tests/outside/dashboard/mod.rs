@@ -145,6 +145,21 @@ fn a_pull_request_is_shown_and_comments_on_it_reach_its_agent() {
 }
 
 #[test]
+fn a_merge_over_comments_that_were_sent_back_is_noted_on_the_task() {
+    let project = project();
+    let github = GitHub::hosting(&project);
+    GitHub::log_in(&project);
+    github.connect(&project);
+    project.config("[workflow.pull_requests]\npoll_seconds = 0\nsettle_seconds = 0");
+    project.shipping_crew("echo draft > work", r#"reply '{"approved":true,"findings":[]}'"#);
+    project.rondo(&["ship", "--new", "Describe the refund policy"]).exits(0);
+    project.rondo(&["task", "update", "TASK-1", "--status", "backlog", "--comment", "Say more."]).exits(0);
+    github.tell("merge", json!({"number": 1}));
+    project.rondo(&["tick"]).exits(0);
+    project.rondo(&["task", "show", "TASK-1"]).exits(0).prints("were never answered");
+}
+
+#[test]
 fn a_refused_host_is_allowed() {
     let (project, outside) = (project(), EchoServer::start());
     project.confine_behind(&outside);

@@ -86,7 +86,14 @@ impl Ledger {
                 ci.extend((!passed.is_empty()).then(|| CiPassed { origin: origin.clone(), checks: passed }));
                 for by in approved_by.iter().map(|login| format!("github:{login}")) {
                     approvals.retain(|old| old.origin.tree != origin.tree || old.by != by);
-                    approvals.push(Approval { origin: origin.clone(), approved: true, by, comment: String::new() });
+                    approvals.push(Approval {
+                        origin: origin.clone(),
+                        approved: true,
+                        by,
+                        comment: String::new(),
+                        remark: String::new(),
+                        line_comments: Vec::new(),
+                    });
                 }
             }
             Evidence::IgnoredFiles(_) => {}
