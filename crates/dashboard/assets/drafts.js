@@ -71,12 +71,15 @@ export function forgetBefore(time) {
   });
 }
 
-/** @param {HTMLElement} form */
-function restore(form) {
+/**
+ * Puts its draft into a form. What the draft lacks stays, as when it was typed before this script ran, unless it `isWhole`.
+ * @param {HTMLElement} form @param {boolean} isWhole
+ */
+function restore(form, isWhole) {
   const values = read(PREFIX + form.dataset.draft)?.values ?? {};
   for (const control of controls(form)) {
     const value = Object.hasOwn(values, keyOf(control)) ? values[keyOf(control)] : undefined;
-    if (value === typed(control)) continue;
+    if (value === typed(control) || (value === undefined && !isWhole)) continue;
     if (isChoice(control)) control.checked = (value ?? initial(control)) === true;
     else control.value = String(value ?? initial(control));
     // Nothing is sent that the person cannot see.
@@ -119,13 +122,13 @@ export function keepDrafts() {
     const forms = part.matches("form[data-draft]")
       ? [/** @type {HTMLElement} */ (part)]
       : all(part, "form[data-draft]");
-    withStorage(() => forms.forEach(restore));
+    withStorage(() => forms.forEach((form) => restore(form, false)));
   });
   withStorage(showUnsent);
   // All tabs share one draft, so that none writes over what was typed in another.
   addEventListener("storage", ({ key }) => {
     const forms = all(document, "form[data-draft]").filter((form) => key === PREFIX + form.dataset.draft);
-    withStorage(() => forms.forEach(restore));
+    withStorage(() => forms.forEach((form) => restore(form, true)));
   });
   document.addEventListener("input", ({ target }) => {
     const form = target instanceof Element && target.closest("form[data-draft]");

@@ -65,4 +65,12 @@ await reaches(id, "failed");
 await page.goto(`/runs/${id}/receipt`);
 await sees("Not this", page.locator(".quoted", { hasText: "notes:4" }));
 await picture("receipt-rejected");
+
+// What is typed before the scripts have loaded stays.
+await page.route("**/assets/main.js", async (route) => {
+  await page.getByLabel("Title").fill("Typed early");
+  await route.fallback();
+});
+await page.goto("/tasks");
+assert.equal(await page.getByLabel("Title").inputValue(), "Typed early");
 await finish();
