@@ -80,10 +80,8 @@ await sees("Pages count from 1.");
 await inspect("forks");
 for (const fork of rondo("runs", "--job", "mend")) {
   const took = Date.parse(fork.finished_at) - Date.parse(fork.started_at) - (fork.idle_ms ?? 0);
-  assert.ok(
-    Math.abs(took - rondo("compare", id, fork.id).at(-1).worked_ms) < 50,
-    "its time is the same in the list of runs",
-  );
+  const worked = rondo("compare", id, fork.id).at(-1).worked_ms;
+  assert.ok(Math.abs(took - worked) < 50, `it worked for ${worked} ms, and the list has ${JSON.stringify(fork)}`);
 }
 
 await page.goto(`/runs/${rondo("run", "greet", "--input", "prompt=Greet the reader.").id}`);

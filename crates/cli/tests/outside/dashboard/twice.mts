@@ -17,8 +17,11 @@ await page.route("**/*", async (route) => {
 
 await follow("Catalog");
 await follow("gate");
+// Until its scripts have loaded, a form is answered with a page, and no two of those are the same.
+await page.waitForLoadState();
 await button("Start").dblclick();
 await isTold("Started.");
+await page.waitForLoadState();
 await button("Approve").dblclick();
 await isTold("Approved.");
 await shows("completed");
@@ -27,6 +30,7 @@ assert.equal(rondo("runs").length, 1);
 
 // The same words, typed again, are another task.
 await follow("Tasks");
+await page.waitForLoadState();
 for (const id of ["TASK-1", "TASK-2"]) {
   await page.getByLabel("Title").fill("Escape <b>this</b> title");
   await button("Add task").dblclick();
