@@ -126,7 +126,8 @@ impl Origin<'_> {
             job: &job,
             setup: &setup,
             status: RunStatus::Queued,
-            now: runtime.now(),
+            // Its machine is idle from the entry that ends the kept ones, and its time in the queue must count from the same.
+            now: entries.last().map_or_else(|| runtime.now(), |mark| mark.at),
         };
         let run = runtime.store.create_fork(&row, &KeptJournal { first_job, entries: &entries, records: &records })?;
         Ok(Created { handle: Handle::new(runtime, run, claim), is_new: true, diagnostics: Vec::new(), warnings })
