@@ -123,7 +123,8 @@ fn an_edit_of_a_copy_is_written_whole_or_not_at_all_and_replaces_nothing_unseen(
     let project = project();
     project.git(&["config", "filter.rot.clean", "tr a-z n-za-m"]);
     project.git(&["config", "filter.rot.smudge", "tr a-z n-za-m"]);
-    project.commit(".gitattributes", "*.sec filter=rot\n");
+    project.commit(".gitattributes", "*.sec filter=rot\n*.bat text eol=crlf\n");
+    project.commit("run.bat", "one\r\n");
     project.commit(".gitignore", "made\n");
     let write = "{id: write, run: 'echo draft > note; echo hello > a.sec; echo keep > made; mkdir d; : > d/f'}";
     let steps = format!("[{write}, {{id: gate, approve: Good?}}, {{id: commit, target: 'activity:git_commit'}}]");
@@ -135,6 +136,9 @@ fn an_edit_of_a_copy_is_written_whole_or_not_at_all_and_replaces_nothing_unseen(
     let copy = server.get(&format!("{}/files", question())).is(200);
     assert_eq!(copy["omitted"].as_array().unwrap().iter().filter(|path| *path == "a.sec").count(), 1);
     assert!(!copy["changed"].to_string().contains("a.sec"));
+    let all = server.get(&format!("{}/files?all=true", question())).is(200);
+    let batch = all["unchanged"].as_array().unwrap().iter().find(|file| file["path"] == "run.bat").unwrap();
+    assert_eq!(batch["content"], json!(Bytes("one\r\n".into())));
     let written = |path: &str| json!({"path": path, "content": Bytes("mended".into())});
     let post = |files| server.post(&format!("{}/edit", question()), json!({"tree": copy["tree"], "files": files}));
     let read =
