@@ -19,8 +19,6 @@ const GOOGLE: &[&str] = &[
     "www.googleapis.com",
 ];
 const GITHUB: &[&str] = &["github.com", "api.github.com", "raw.githubusercontent.com"];
-/// Where Gemini CLI's interface looks for its next version.
-const NPM: &[&str] = &["registry.npmjs.org"];
 /// OpenCode's providers, by its names for them. Its own list of models tells the hosts of the others.
 const OPENCODE_PROVIDERS: &[(&str, &[&str])] = &[
     ("anthropic", ANTHROPIC),
@@ -83,7 +81,7 @@ impl Errands {
                 at_start: &["github.com", "api.github.com"],
                 in_interface: GITHUB,
             },
-            Provider::Gemini => Self { always: &["play.googleapis.com"], at_start: &[], in_interface: NPM },
+            Provider::Gemini => Self { always: &["play.googleapis.com"], ..Self::default() },
             Provider::Opencode | Provider::Acp | Provider::Command => Self::default(),
         }
     }

@@ -245,9 +245,10 @@ fn attach_opens_the_conversation_in_its_sandbox_and_the_run_goes_on(vendor: Vend
     assert_eq!(run["usage"]["input_tokens"], 100 * counted, "{run:#}");
     let shown = terminal.0.rondo(&["show", "last"]).to_string();
     assert!(!shown.contains("before it saved"), "{shown}");
-    // OpenCode asks the registry in every launch, for the package that its plug-ins need.
+    // OpenCode asks a package registry for what its plug-ins need, and Gemini CLI for its next version.
+    let asks_registry = matches!(vendor, Vendor::Opencode | Vendor::Gemini);
     let mut refused = run["refused_hosts"].as_array().into_iter().flatten();
-    assert!(refused.all(|it| vendor == Vendor::Opencode && it["host"] == "registry.npmjs.org"), "{shown}");
+    assert!(refused.all(|it| asks_registry && it["host"].as_str().unwrap().starts_with("registry.")), "{shown}");
     assert!(last_turn(&server).contains("Wrote the heron file."));
     let committed = |name: &str| terminal.0.git(&["show", &format!("{}:{name}", run["branch"].as_str().unwrap())]);
     assert_eq!([committed("together"), committed("peeked")], ["written-together", ""]);
