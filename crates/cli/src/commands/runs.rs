@@ -1,13 +1,13 @@
 //! `rondo runs`.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use rondo_runtime::runs::{self, RunSummary};
 use rondo_runtime::{Result, RunFilter, RunStatus, access};
 
 use crate::app::Global;
 use crate::exit::Exit;
-use crate::terminal::{Table, Text, format, note};
+use crate::terminal::{Table, Text, Tone, format, note};
 
 /// List this workspace's runs, newest first
 #[derive(clap::Args)]
@@ -40,13 +40,22 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
     for run in found.iter().filter(|run| !global.json && !run.usage.is_zero()) {
         own.insert(&run.id, runs::own_usage(&app.caller, run)?.into());
     }
+    let mut failed_check = HashSet::new();
+    for run in found.iter().filter(|_| !global.json) {
+        // A damaged run must not keep the others from being listed.
+        if matches!(runs::last_check_failed(&app.caller, run), Ok(true)) {
+            failed_check.insert(&run.id);
+        }
+    }
     let workspaces = if args.all { access::workspaces(&app.caller)? } else { Vec::new() };
     let roots: HashMap<_, _> = workspaces.iter().map(|it| (&it.id, it.root.display().to_string())).collect();
     let row = |run: &RunSummary| {
+        let caution =
+            if failed_check.contains(&run.id) { Tone::Caution.on(", last check failed") } else { Text::default() };
         [
             Text::from(&run.id),
             Text::from(&run.job),
-            format::status(run.status),
+            format::status(run.status) + caution,
             format::time(run.created_at).into(),
             format::run_time(run).into(),
             format::own_cost(own.get(&run.id).copied().unwrap_or(run.usage), run.usage).into(),

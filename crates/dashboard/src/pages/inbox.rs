@@ -116,7 +116,7 @@ impl Card {
                     strong { (run.job) } " " (widgets::run_link(&run.id))
                     @if let Awaited::Question { step, .. } = awaited { " · " (step) }
                     " · " (workspace)
-                    @if !run.usage.is_zero() { " · " (words::cost(run.usage.into())) " so far" }
+                    @if !run.usage.is_zero() { " · cost " (words::cost(run.usage.into())) " so far" }
                 };
                 self.item().show(visit, "card", html! { p.source { (source) } }, || match awaited {
                     Awaited::Question { serial, number, .. } => decide::card(visit, run, *serial, *number),

@@ -42,7 +42,7 @@ pub fn show(visit: &Visit) -> Result<Page> {
         } }
     };
     let beside = html! { span.quiet {
-        (widgets::run_link(&run.id)) " · " (step.path) @if !run.usage.is_zero() { " · " (words::cost(run.usage.into())) " so far" }
+        (widgets::run_link(&run.id)) " · " (step.path) @if !run.usage.is_zero() { " · cost " (words::cost(run.usage.into())) " so far" }
     } };
     let back = visit.fields.back().unwrap_or("/");
     let page = Page::new(format!("Review: {}", run.job), body).beside(beside);

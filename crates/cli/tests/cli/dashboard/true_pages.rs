@@ -20,6 +20,7 @@ fn a_run_that_completes_over_a_failed_check_says_so() {
         for text in [
             format!("{}{}", ran.stdout, ran.stderr),
             shown,
+            project.rondo(&["runs"]).stdout,
             browser.client.get(&page).text,
             browser.client.get("/runs").text,
         ] {

@@ -116,7 +116,9 @@ impl Launch<'_> {
         }
         let start = self.asked_for("from").unwrap_or(told.len().saturating_sub(PART + 1) / PART * PART).min(told.len());
         let end = told.len().min(start + 2 * PART);
-        let mut messages = self.messages.iter().peekable();
+        // A message stands before the first entry that came after it, so on that entry's page.
+        let page_began = start.checked_sub(1).map(|before| told[before].at);
+        let mut messages = self.messages.iter().filter(|it| it.delivered_at.map(timestamp) > page_began).peekable();
         let (anchor, mut shown) = (format!("launch-{}", self.record.id), Vec::new());
         for (at, entry) in told.iter().enumerate().take(end).skip(start) {
             while let Some(message) = messages.next_if(|it| it.delivered_at.is_some_and(|at| timestamp(at) <= entry.at))
@@ -134,7 +136,7 @@ impl Launch<'_> {
         html! {
             @if start > 0 { p.paging { a href=(self.link("from", start.saturating_sub(2 * PART), &anchor)) { "Earlier entries (" (start) ")" } } }
             @for entry in shown { (entry) }
-            @for message in messages { (from_person(message, "delivered")) }
+            @if end == told.len() { @for message in messages { (from_person(message, "delivered")) } }
             @if end < told.len() { p.paging { a href=(self.link("from", end, &anchor)) { "Later entries (" (told.len() - end) ")" } } }
         }
     }
