@@ -84,3 +84,41 @@ expect:
   steps:
     review: {status: skipped}
     land: {status: pending}
+---
+name: mends its pull request until a second agent agrees, replies, and sees it merged
+job: ship
+input: {mode: pr, until: merged}
+tasks: [{title: Fix the rounding}]
+replies:
+  worktree: {output: {workspace_path: /wt, base: main, base_sha: b0, check: make test}}
+  preflight: {output: {passed: true, report: "", check_files: []}}
+  implement: {output: {summary: Rounded half up}}
+  check: {output: {passed: true, report: "", tree: t1}}
+  review: {output: {approved: true, findings: []}}
+  recheck: {output: {passed: true, report: ""}}
+  land: {output: {decision: opened, merged: false, head_sha: c1, pr_number: "1", pr_url: "https://example.com/pull/1"}}
+  watch:
+    - output:
+        done: false
+        needs_agent: true
+        needs_review: true
+        pr_number: "1"
+        head_sha: c1
+        failed_checks: [{name: test}]
+        feedback: [{id: thread-1, url: "https://example.com/pull/1#1"}]
+    - output: {done: true, merged: true, pr_number: "1", head_sha: c2, pr_url: "https://example.com/pull/1"}
+  mend: {output: {summary: Handled negatives, replies: [{id: thread-1, text: Done}]}}
+  vet:
+    - output: {approved: false, findings: [No test for negatives]}
+    - output: {approved: true, findings: []}
+  push: {output: {decision: updated, pr_number: "1", head_sha: c2}}
+  reply: {output: {posted: 1}}
+  clean_up: {}
+expect:
+  output: {merged: true, commit_sha: c2, pr_url: "https://example.com/pull/1"}
+  ran: [worktree, preflight, implement, check, review, recheck, land, watch, mend, vet, mend, vet, push, reply, watch, clean_up]
+  steps:
+    mend:
+      - input: {failed_checks: [{name: test}], findings: []}
+      - input: {findings: [No test for negatives]}
+    reply: {input: {commit: c2, replies: [{id: thread-1, text: Done}]}}
