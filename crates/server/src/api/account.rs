@@ -48,6 +48,9 @@ struct UserPatch {
     #[serde(default, deserialize_with = "given")]
     #[schema(value_type = Option<String>)]
     default_model_id: Option<Option<String>>,
+    /// Looping Louie's clients send it. Rondo's models are in `config.toml`, so it must be empty.
+    #[schema(value_type = Option<Vec<String>>, max_items = 0)]
+    configured_models: Option<Vec<serde_json::Value>>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -89,7 +92,10 @@ async fn get_user(client: Viewer) -> JsonResult<User> {
 /// Set the user's default harness and model
 #[utoipa::path(patch, path = "/users/me", tag = ACCOUNT, request_body = UserPatch, responses((status = OK, body = User)))]
 async fn update_user(client: Operator, Body(patch): Body<UserPatch>) -> JsonResult<User> {
-    let UserPatch { default_harness, default_model_id } = patch;
+    let UserPatch { default_harness, default_model_id, configured_models } = patch;
+    if configured_models.is_some_and(|models| !models.is_empty()) {
+        return Err(Error::field("configured_models", "models are set under `[models]` in config.toml").into());
+    }
     let model_id = default_model_id.map(|id| id.map(|id| id.trim().to_owned()));
     if model_id.iter().flatten().any(String::is_empty) {
         return Err(Error::field("default_model_id", "it cannot be empty; null clears it").into());

@@ -56,9 +56,10 @@ enum Version {
     V1,
 }
 
+/// An empty object.
 #[derive(Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-struct Nothing {}
+pub struct Nothing {}
 
 impl Default for Paging {
     fn default() -> Self {

@@ -155,6 +155,46 @@ fn a_persona_is_versioned_and_a_disabled_one_starts_no_run() {
 }
 
 #[test]
+fn the_empty_lists_and_nulls_of_a_looping_louie_client_are_accepted() {
+    let project = project();
+    let server = project.serve();
+    let persona = json!({ "name": "p", "description": "", "instructions": "Doubt.", "skill_ids": [], "metadata": {} });
+    let path = create(&server, "personas", persona);
+    let patch = json!({ "instructions": "Ask.", "skill_ids": [], "metadata": { "category": null } });
+    assert_eq!(server.patch(&path, patch).is(200)["instructions"], "Ask.");
+    server.patch("users/me", json!({ "default_model_id": null, "configured_models": [] })).is(200);
+
+    let mut step = looping("d", "direct_loop", &["generator"]);
+    (step["harness"], step["model_id"]) = (Value::Null, Value::Null);
+    step["config"] = json!({
+        "agents": [{ "id": null, "persona_id": "p", "role": "generator", "model_id": null }],
+        "stop_conditions": { "max_iterations": 1, "max_tokens": null, "timeout_seconds": null },
+        "output_contract": { "type": "text", "description": "A fix.", "schema": null, "files": null },
+    });
+    create(&server, "activities", step.clone());
+    step["config"]["output_contract"] = json!({ "type": "text", "description": "A fix.", "schema": {}, "files": [] });
+    step["dependsOn"] = json!([]);
+    create(&server, "pipelines", json!({ "name": "all", "steps": [step], "harness": null, "model_id": null }));
+}
+
+#[test]
+fn skills_metadata_and_models_that_rondo_cannot_keep_are_refused_by_name() {
+    let project = project();
+    let server = project.serve();
+    let path = create(&server, "personas", json!({ "name": "p", "instructions": "Doubt." }));
+    for (field, value) in [("skill_ids", json!(["skill"])), ("metadata", json!({ "category": "review" }))] {
+        let body = json!({ "name": "q", "instructions": "Ask.", field: value });
+        for reply in [server.post("personas", body.clone()), server.patch(&path, body)] {
+            assert_eq!(reply.fails(422, "request_validation_error")["details"]["field"], field);
+        }
+    }
+    assert_eq!(server.get(&path).is(200)["instructions"], "Doubt.");
+    let models = json!({ "configured_models": [{ "id": "m", "status": "enabled" }] });
+    let error = server.patch("users/me", models).fails(422, "request_validation_error");
+    assert_eq!(error["details"]["field"], "configured_models");
+}
+
+#[test]
 fn only_an_operator_can_read_the_answers_of_a_quiz() {
     let project = project();
     project.job("exam", &format!("steps: [{{id: a, spec: {{type: quiz, config: {}}}}}]", quiz()["config"]));

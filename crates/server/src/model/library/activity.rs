@@ -145,7 +145,10 @@ fn coded(error: Error) -> Error {
 }
 
 /// Replaces an activity's settings, wherever its type keeps them.
-fn put_config(spec: &mut Value, config: Object) -> Result<()> {
+fn put_config(spec: &mut Value, mut config: Object) -> Result<()> {
+    if let Some(Value::Object(contract)) = config.get_mut("output_contract") {
+        drop_unused_empty_keys(contract);
+    }
     if let Some(key) = OUTER_KEYS.into_iter().find(|key| config.contains_key(*key)) {
         return Err(Error::field(&format!("config.{key}"), format!("`{key}` goes beside `config`, not inside it")));
     }
@@ -157,6 +160,15 @@ fn put_config(spec: &mut Value, config: Object) -> Result<()> {
         _ => put(spec, "config", config),
     }
     Ok(())
+}
+
+/// A client of Looping Louie may send every key of an output contract, with those of the other types empty.
+fn drop_unused_empty_keys(contract: &mut Object) {
+    for (key, used_by, empty) in [("files", "files", json!([])), ("schema", "json", json!({}))] {
+        if contract.get(key) == Some(&empty) && contract.get("type").is_some_and(|kind| kind != used_by) {
+            contract.retain(|other, _| other != key);
+        }
+    }
 }
 
 /// The field of a request for a place in an activity's document.
