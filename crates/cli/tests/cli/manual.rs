@@ -131,3 +131,56 @@ fn every_link_within_the_project_leads_to_a_file_and_a_heading() {
         }
     }
 }
+
+fn page(name: &str) -> String {
+    fs::read_to_string(Path::new(ROOT).join("docs").join(name)).unwrap()
+}
+
+#[test]
+fn the_tutorials_commands_land_an_approved_change_and_a_backlog() {
+    let project = Project::plain(crate::RONDO);
+    fs::write(project.user_home().join(".gitconfig"), "[user]\nname = Ada\nemail = ada@example.com\n").unwrap();
+    let implement = r#"[ -z "$ORBIT_TASK_ID" ] || ls > "$ORBIT_TASK_ID"
+        echo 'echo "Hello, ${1:-world}"' > greet.sh"#;
+    project.shipping_crew(implement, r#"reply '{"approved":true,"findings":[]}'"#);
+
+    let mut printed = String::new();
+    for (language, block) in blocks(&page("first-job.md")) {
+        if language != "sh" {
+            let file = block.lines().next().unwrap().strip_prefix("# ").expect("a file begins with its name");
+            project.write(&format!("greeter/{file}"), block);
+            continue;
+        }
+        for line in block.lines() {
+            let folder = if line.starts_with("mkdir") { "." } else { "greeter" };
+            let waits = line.starts_with("rondo run fix") && !line.contains("--dry-run");
+            printed += &project.paste(&format!("cd {folder} && {line}")).exits(if waits { 3 } else { 0 }).stdout;
+        }
+    }
+    for expected in ["Hello, Ada\n", "passed in a clean folder", "approved by tester", "[TASK-2]", "[TASK-3]"] {
+        assert!(printed.contains(expected), "{expected}:\n{printed}");
+    }
+    assert!(project.read("greeter/TASK-3").contains("TASK-1"), "the third task began before the first had landed");
+    assert_eq!(project.paste("cd greeter && rondo task show 1 --json").json()["status"], "done");
+}
+
+#[test]
+fn each_recipe_begins_with_what_init_writes() {
+    let recipes: [(&str, &[(&str, &str)]); 4] = [
+        ("Python with uv", &[("pyproject.toml", "dependency-groups.dev = ['pytest']"), ("uv.lock", "")]),
+        ("npm with husky", &[("package.json", r#"{"scripts": {"test": "jest"}}"#), ("package-lock.json", "{}")]),
+        ("A Cargo workspace", &[("Cargo.toml", "[workspace]")]),
+        ("Go", &[("go.mod", "module app")]),
+    ];
+    let page = page("recipes.md");
+    for (title, files) in recipes {
+        let project = project();
+        for (name, text) in files {
+            project.write(name, text);
+        }
+        project.rondo(&["init"]).exits(0);
+        let section = page.split_once(&format!("\n## {title}\n")).expect(title).1;
+        let shown: toml::Table = blocks(section).next().unwrap().1.parse().unwrap();
+        assert_eq!(shown, project.read(".orbit/config.toml").parse().unwrap(), "{title}");
+    }
+}
