@@ -5,7 +5,8 @@ use clap::{Arg, Command, CommandFactory};
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/commands.md");
 const HEAD: &str = "# Commands
 
-This page is generated from the help text. `RONDO_REWRITE=1 cargo test -p rondo-cli reference` writes it again.
+This page lists every command and option, in the groups of `rondo --help`. It is generated from the help text:
+`RONDO_REWRITE=1 cargo test -p rondo-cli reference` writes it again.
 
 Results go to stdout, and progress to stderr. Every command takes `--json`, which prints exactly one JSON value.
 A request that is refused prints `{\"error\": {\"code\", \"message\", \"hint\", \"diagnostics\"}}`.
@@ -24,7 +25,7 @@ fn describe(command: &Command, page: &mut String) {
         let usage = command.clone().render_usage().to_string();
         let about = command.get_long_about().or(command.get_about()).map(ToString::to_string).unwrap_or_default();
         let (name, usage) = (command.get_bin_name().unwrap_or_default(), usage.trim_start_matches("Usage: "));
-        *page += &format!("\n## `{name}`\n\n{}.\n\n```text\n{usage}\n```\n", about.trim_end_matches('.'));
+        *page += &format!("\n### `{name}`\n\n{}.\n\n```text\n{usage}\n```\n", about.trim_end_matches('.'));
         let is_own = |arg: &&Arg| !arg.is_hide_set() && !arg.is_global_set() && arg.get_id() != "help";
         let rows: String = command.get_arguments().filter(is_own).map(row).collect();
         if !rows.is_empty() {
@@ -52,7 +53,10 @@ fn the_command_reference_matches_the_help() {
     let mut command = crate::commands::Cli::command();
     command.build();
     let mut page = HEAD.to_owned();
-    describe(&command, &mut page);
+    for group in crate::commands::GROUPS {
+        page += &format!("\n## {}\n", group.title);
+        group.commands(&command).for_each(|inner| describe(inner, &mut page));
+    }
     if std::env::var_os("RONDO_REWRITE").is_some() {
         std::fs::write(PAGE, &page).unwrap();
     }

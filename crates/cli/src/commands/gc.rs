@@ -9,7 +9,7 @@ use crate::exit::Exit;
 use crate::terminal::Text;
 use crate::terminal::format::count;
 
-/// Reclaim the worktrees, checkpoints, logs, blobs and demos of finished runs. Uncommitted work stays, and all branches but those of merged steps
+/// Reclaim the worktrees, checkpoints, logs, blobs and demos of finished runs. Uncommitted work stays. So do branches, except those of merged steps
 #[derive(clap::Args)]
 pub struct Args {
     /// Say what would be removed, and remove nothing

@@ -14,6 +14,7 @@ mod diff;
 mod doctor;
 mod fork;
 mod gc;
+mod groups;
 mod guard;
 mod hidden;
 mod init;
@@ -45,8 +46,11 @@ mod worker;
 use std::ffi::OsString;
 
 use catalog::{activity, job, persona};
+use clap::error::ErrorKind;
 use clap::{CommandFactory, FromArgMatches, Parser};
 use decide::{answer, approve, reject};
+#[cfg(test)]
+pub use groups::GROUPS;
 pub use hidden::driver;
 use hidden::{drive, enter, landlock, notify, relay, step};
 use options::{BudgetOption, Limit, RunName};
@@ -57,9 +61,11 @@ use ship::background as drain;
 use crate::app::Global;
 use crate::exit::Exit;
 
+const HELP_WIDTH: usize = 110;
+
 /// Run coding agents as durable, inspectable workflows
 #[derive(Parser)]
-#[command(name = "rondo", bin_name = "rondo", version, max_term_width = 110, disable_help_subcommand = true)]
+#[command(name = "rondo", bin_name = "rondo", version, max_term_width = HELP_WIDTH, disable_help_subcommand = true)]
 #[command(after_help = "Exit codes: 0 done, 1 failed or refused, 2 bad usage or definition, 3 waiting, 130 cancelled.
 With RONDO_SERVER and RONDO_TOKEN set, commands work against that `rondo serve`.")]
 pub struct Cli {
@@ -72,7 +78,14 @@ pub struct Cli {
 impl Cli {
     /// Parses the arguments that follow the program's name.
     pub fn read(arguments: impl Iterator<Item = OsString>) -> Result<(Self, Routing), clap::Error> {
-        let matches = Self::command().try_get_matches_from(std::iter::once("rondo".into()).chain(arguments))?;
+        let arguments: Vec<OsString> = std::iter::once("rondo".into()).chain(arguments).collect();
+        let matches = Self::command().try_get_matches_from(&arguments).or_else(|error| match error.kind() {
+            // The groups are rendered only now, so that no other command pays for them.
+            ErrorKind::DisplayHelp | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
+                groups::with_grouped_help(Self::command()).try_get_matches_from(&arguments)
+            }
+            _ => Err(error),
+        })?;
         Ok((Self::from_arg_matches(&matches)?, Routing::of(&matches)))
     }
 }
@@ -101,7 +114,7 @@ macro_rules! commands {
     };
 }
 
-// In the order of `--help`.
+// A command that is not hidden also needs a place in `groups`.
 commands! {
     Demo => demo,
     Init => init,
