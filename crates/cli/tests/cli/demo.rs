@@ -13,7 +13,7 @@ fn scratch_repositories(project: &Project) -> Vec<PathBuf> {
 }
 
 #[test]
-fn the_demo_needs_only_git_and_sh_and_merges_a_fix_that_was_rejected_once() {
+fn the_demo_needs_only_git_and_sh_and_what_it_tells_has_happened() {
     let project = Project::plain(RONDO);
     for entry in fs::read_dir(project.bin()).unwrap().map(Result::unwrap) {
         if entry.file_name() != "git" && entry.file_name() != "sh" {
@@ -24,9 +24,10 @@ fn the_demo_needs_only_git_and_sh_and_merges_a_fix_that_was_rejected_once() {
         project.rondo(&["demo"]).exits(0).prints("rejected. This mends 1900").prints("approves its own scratch run");
     assert!(ran.stdout.starts_with("The model's replies come from a file"), "{ran}");
     let (before, after) = ran.stdout.split_once("The fix is on main").unwrap();
+    let (after, rest) = after.split_once("\n2. ").unwrap();
     assert!(before.contains("FAIL  1900") && after.contains("ok    1900") && !after.contains("FAIL"), "{ran}");
 
-    let id = after.split("rondo show ").nth(1).unwrap().split(' ').next().unwrap();
+    let id = rest.split("rondo show ").nth(1).unwrap().split(' ').next().unwrap();
     let run = project.show(id);
     let verdicts: Vec<_> = step(&run, "fix")["output"]["reviews"].as_array().unwrap().iter().collect();
     assert_eq!(verdicts.iter().map(|review| &review["approved"]).collect::<Vec<_>>(), [false, true]);
@@ -35,7 +36,21 @@ fn the_demo_needs_only_git_and_sh_and_merges_a_fix_that_was_rejected_once() {
     project.rondo(&["diff", id]).exits(0).prints("year % 400");
 
     let repository = &scratch_repositories(&project)[0];
-    assert_eq!(git(repository, &["log", "-1", "--format=%s", "main"]), "Follow the Gregorian rule for century years");
+    assert!(git(repository, &["log", "--format=%s", "main"]).contains("Follow the Gregorian rule for century years"));
+
+    for told in ["days.sh says 366", "is interrupted", "2 turns before the crash, and 0 after it"] {
+        assert!(rest.contains(told), "{told}: {ran}");
+    }
+    let resumed = project.show(rest.split("rondo resume ").nth(1).unwrap().lines().next().unwrap());
+    assert_eq!(step(&resumed, "write[0]/write-check")["status"], "failed");
+    assert_eq!(step(&resumed, "write[1]/write-agent")["output"]["final_message"], "days.sh now asks leap.sh.");
+
+    for told in ["conflicts with `main` in README.md", "[TASK-1]", "[TASK-2]", "[TASK-3]", "passed in a clean folder"] {
+        assert!(rest.contains(told), "{told}: {ran}");
+    }
+    let readme = git(repository, &["show", "main:README.md"]);
+    assert_eq!((readme.lines().count(), readme.matches("YEAR`").count()), (4, 2), "{readme}");
+    assert_eq!(git(repository, &["status", "--porcelain"]), "");
     assert_eq!(fs::read_dir(project.path()).unwrap().count(), 0);
 }
 
@@ -43,12 +58,13 @@ fn the_demo_needs_only_git_and_sh_and_merges_a_fix_that_was_rejected_once() {
 fn the_users_own_settings_do_not_reach_the_demo() {
     let project = crate::project();
     project.config("user = {harness = 'codex_cli', model_id = 'x'}\nworkflow = {setup = 'false', base_branch = 'dev'}");
+    project.config("workflow = {check = 'false', budget = {max_tokens = 1}}");
+    project.crew("mine", "exit 1");
     let hooks = project.script("pre-commit", "exit 1");
     let settings = format!("[commit]\ngpgSign = true\n[core]\nhooksPath = {}\n", hooks.parent().unwrap().display());
     fs::write(project.user_home().join(".gitconfig"), settings).unwrap();
-    for _ in 0..2 {
-        assert_eq!(project.json(&["demo"])["status"], "completed");
-    }
+    assert_eq!(project.json(&["demo"])["status"], "completed");
+    project.rondo(&["demo"]).exits(0).prints("Receipt of run");
     assert_eq!(project.git(&["rev-list", "--all", "--count"]), "1");
 }
 
@@ -58,7 +74,7 @@ fn a_demo_or_a_deleted_folder_does_not_make_a_client_name_the_one_workspace() {
     let deleted = tempfile::tempdir().unwrap();
     rondo_testkit::Running::start(project.command(&["task", "add", "Gone"]).current_dir(&deleted)).wait().exits(0);
     deleted.close().unwrap();
-    project.rondo(&["demo"]).exits(0);
+    project.json(&["demo"]);
     project.rondo(&["task", "add", "Mine"]).exits(0);
     let served = project.serve();
     assert_eq!(served.get("workspaces").is(200)["total"], 3);

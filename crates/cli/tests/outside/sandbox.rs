@@ -306,7 +306,7 @@ fn where_nothing_can_confine_the_run_is_refused_with_the_remedy() {
     assert_eq!(project.json(&["runs"]), serde_json::json!([]));
 
     project.config("execution.sandbox = 'auto'");
-    rondo("demo").exits(0);
+    rondo("demo").exits(0).prints("The fix is on main").prints("The rest of the demo is left out");
     project.config("execution.sandbox = 'off'");
     rondo("run job").exits(0);
     project.rondo(&["receipt", "last"]).prints("not confined");

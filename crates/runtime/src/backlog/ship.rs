@@ -46,6 +46,9 @@ pub struct ShipOptions {
     pub continues: bool,
     /// The label that vouches for an issue's text, and that the issue must keep for the work to go on.
     pub label: Option<String>,
+    /// Drive the runs on this machine, whatever `[engine]` says.
+    #[serde(default)]
+    pub embedded: bool,
 }
 
 /// Starts ship runs in a workspace that is known to be fit for them.
@@ -117,7 +120,8 @@ impl Shipper {
         if mode == Delivery::Pr {
             repo.require_remote()?;
         }
-        let config = definitions::config(caller, workspace)?;
+        let mut config = definitions::config(caller, workspace)?;
+        engine::settle(&mut config, options.embedded, None);
         // A worker has an identity and a login of its own, which each run looks at before it spends anything.
         let is_local = engine::configured(&config).runs_agents_here();
         if is_local {
@@ -137,8 +141,9 @@ impl Shipper {
         };
         let base = base.ok_or_else(|| Error::invalid("there is no base branch").with_hint("name one with `--base`"))?;
         repo.check_branch_name(&base)?;
-        let ShipOptions { crew, budget, drain, label, .. } = options;
-        let mut request = NewRun { source: holding::SHIP_JOB.into(), crew, budget, drain, ..NewRun::default() };
+        let ShipOptions { crew, budget, drain, label, embedded, .. } = options;
+        let mut request =
+            NewRun { source: holding::SHIP_JOB.into(), crew, budget, drain, embedded, ..NewRun::default() };
         request.input.values.extend([("mode".into(), json!(mode)), ("base_branch".into(), base.into())]);
         request.input.values.extend(label.map(|label| ("label".to_owned(), Value::from(label))));
         if follows {

@@ -1,15 +1,20 @@
-//! `rondo demo`.
+//! `rondo demo`: four parts in one scratch repository. The first is here.
 
+mod backlog;
+mod crash;
+mod repository;
+
+use std::fs;
 use std::io::{self, IsTerminal};
 use std::path::Path;
-use std::process::{Command, Output, Stdio};
-use std::{env, fs};
+use std::process::{Command, Stdio};
 
 use rondo_runtime::runs::{self, Decided, Decision, NewRun, Verdict};
-use rondo_runtime::{Caller, Error, Result, Run, RunStatus};
-use rondo_spec::config::{Api, ModelConfig};
+use rondo_runtime::{Caller, Result, Run, RunStatus, definitions};
+use rondo_spec::config::{Api, ModelConfig, Provider};
 use rondo_spec::loops::{Harness, Scope};
 
+use self::repository::{JOB_FILE, show_check};
 use crate::app::{App, Global};
 use crate::drive;
 use crate::exit::Exit;
@@ -17,28 +22,13 @@ use crate::standing;
 use crate::terminal::format::quoted;
 use crate::terminal::{Text, Tone, note, say};
 
-const JOB_FILE: &str = ".orbit/resources/demo.yaml";
 const REPLIES_FILE: &str = "replies.json";
 const RECORDED_MODEL: &str = "recorded";
 
-const FILES: &[(&str, &str)] = &[
-    ("leap.sh", include_str!("demo/leap.sh")),
-    ("check.sh", include_str!("demo/check.sh")),
-    (JOB_FILE, include_str!("demo/job.yaml")),
-    // The user's own settings are for their projects.
-    (".orbit/config.toml", "[workflow]\nbase_branch = \"main\"\nsetup = \"\"\ncopy = []\n"),
-];
-
-/// So that the demo needs no identity, and meets none of the user's hooks or signing keys.
-const GIT_SETTINGS: &[(&str, &str)] = &[
-    ("user.name", "Rondo demo"),
-    ("user.email", "demo@example.com"),
-    ("commit.gpgSign", "false"),
-    ("core.hooksPath", "/dev/null"),
-    ("core.autocrlf", "false"),
-];
-
-/// Watch a bug get fixed, reviewed, checked, approved and merged in a scratch repository
+/// Watch a reviewed fix, a crash, a backlog with a conflict and a receipt, in a scratch repository
+///
+/// It needs no API key, and takes less than a minute. With `--harness`, `--model`, `--web` or `--json`, only the first
+/// part is played: a bug is fixed, reviewed, checked, approved and merged
 #[derive(clap::Args)]
 pub struct Args {
     /// Use a real model, through this harness: louie, claude_cli, codex_cli, gemini or opencode
@@ -56,24 +46,28 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
     let tell = |text: Text| if global.json { note(text) } else { say(text) };
     let is_recorded = args.harness.is_none() && args.model.is_none();
     tell(Tone::Strong.on(if is_recorded {
-        "The model's replies come from a file, and all else is real. Give --harness or --model to use a real model."
+        "The model's replies come from a file and a script, and all else is real. Give --harness or --model to use a real model."
     } else {
         "This demo calls a real model."
     }));
 
     // Opening the store first makes its folder private.
-    let demos = global.caller()?.runtime().home().demos();
+    let caller = global.caller()?;
+    let home = caller.runtime().home();
+    let sandbox = definitions::read_users_config(home)?.execution.sandbox;
+    let confinement = rondo_exec::confine::choose(sandbox, Some(Provider::Command));
+    let demos = home.demos();
     fs::create_dir_all(&demos)?;
     let scratch = tempfile::Builder::new().prefix("").tempdir_in(&demos)?;
     let folder = scratch.path().join("leap");
-    make_repository(&folder)?;
+    repository::make(&folder, confinement.is_ok())?;
 
     let mut new = NewRun { source: "demo".into(), embedded: true, ..NewRun::default() };
     new.scope = Scope { harness: args.harness, model_id: args.model };
     if is_recorded {
         // Beside the repository, where no model could read them.
         let replies = scratch.path().join(REPLIES_FILE);
-        fs::write(&replies, include_str!("demo/replies.json"))?;
+        fs::write(&replies, include_str!("replies.json"))?;
         let name = replies.display().to_string();
         let model = ModelConfig {
             api: Api::Replay,
@@ -88,9 +82,10 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
     }
     let app = global.open_at(&folder)?;
     let created = runs::create(&app.caller, &app.workspace, &new)?;
-    let _kept = scratch.keep();
+    let scratch = scratch.keep();
     drive::warn_of(&created.diagnostics, &created.warnings);
-    tell(Text::from(format!("\nThe scratch repository {} has a bug.\n", folder.display())) + check(&folder)? + "\n");
+    tell(heading("1. A fix is reviewed, checked, approved and merged"));
+    tell(Text::from(format!("The scratch repository {} has a bug.\n", folder.display())) + show_check(&folder)? + "\n");
 
     if args.web {
         // Another process drives it, so that Ctrl-C later ends the server and not the run.
@@ -113,51 +108,50 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
         return drive::report(&app, &run);
     }
     note(standing::ending(&app.caller, &run)?);
-    if run.status == RunStatus::Completed {
-        say(Text::from("\nThe fix is on main.\n") + check(&folder)? + "\n\nTry next:\n" + next(&run, &folder));
+    if run.status != RunStatus::Completed {
+        return Ok(run.status.into());
     }
-    Ok(run.status.into())
+    say(Text::from("\nThe fix is on main.\n") + show_check(&folder)?);
+    if is_recorded {
+        if let Err(refusal) = confinement {
+            say(format!("\nThe rest of the demo is left out, because {}.", refusal.message));
+            say("`rondo doctor` says more.");
+        } else if let Some(stopped) = play_the_rest(&app, &scratch)? {
+            note(standing::ending(&app.caller, &stopped)?);
+            return Ok(stopped.status.into());
+        }
+    }
+    say(Text::from("\nTry next:\n") + next(&run, &folder));
+    Ok(Exit::Done)
+}
+
+/// Plays the parts in which a script is the agent. Gives the run that did not complete, if there is one.
+fn play_the_rest(app: &App, scratch: &Path) -> Result<Option<Run>> {
+    say(heading("2. A failed check goes back to the agent, and a crash repeats nothing"));
+    let resumed = crash::play(app, scratch)?;
+    if resumed.status != RunStatus::Completed {
+        return Ok(Some(resumed));
+    }
+
+    say(heading("3. A backlog lands through one queue"));
+    if let Some(stopped) = backlog::play(app)?.into_iter().find(|run| run.status != RunStatus::Completed) {
+        return Ok(Some(stopped));
+    }
+
+    say(heading("4. A receipt says what held for exactly the files that landed"));
+    let receipt = runs::receipt(&app.caller, &resumed)?;
+    say(repository::shown(&format!("rondo receipt {}", resumed.id), &receipt.to_string()));
+    Ok(None)
+}
+
+fn heading(title: &str) -> Text {
+    Text::from("\n") + Tone::Strong.on(title)
 }
 
 /// Opens a link if it can. The link is printed too, so a machine with no browser loses nothing.
 fn open_browser(link: &str) {
     let opener = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
     let _ = Command::new(opener).arg(link).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
-}
-
-fn make_repository(folder: &Path) -> Result<()> {
-    for (name, text) in FILES {
-        let path = folder.join(name);
-        fs::create_dir_all(path.parent().unwrap_or(folder))?;
-        fs::write(path, text)?;
-    }
-    let git = |arguments: &[&str]| {
-        let output = execute(folder, "git", arguments)?;
-        if output.status.success() {
-            return Ok(());
-        }
-        let reason = String::from_utf8_lossy(&output.stderr);
-        Err(Error::refused(format!("`git {}` failed in {}: {}", arguments[0], folder.display(), reason.trim())))
-    };
-    git(&["init", "--quiet", "--initial-branch", "main"])?;
-    GIT_SETTINGS.iter().try_for_each(|(key, value)| git(&["config", key, value]))?;
-    git(&["add", "--all"])?;
-    git(&["commit", "--quiet", "--message", "Tell leap years from common years"])
-}
-
-/// Runs the repository's check, and gives what it printed.
-fn check(folder: &Path) -> Result<Text> {
-    let printed = String::from_utf8_lossy(&execute(folder, "sh", &["check.sh"])?.stdout).into_owned();
-    Ok((Tone::Faint.on("$ sh check.sh\n") + Text::of_program(printed.trim_end())).indented("  "))
-}
-
-/// Runs a program without the user's variables, of which `GIT_DIR` could lead into a real repository.
-fn execute(folder: &Path, program: &str, arguments: &[&str]) -> Result<Output> {
-    let mut command = Command::new(program);
-    command.args(arguments).current_dir(folder).env_clear().envs(env::var_os("PATH").map(|path| ("PATH", path)));
-    command.output().map_err(|error| {
-        Error::refused(format!("cannot run `{program}`: {error}")).with_hint("the demo needs git and sh on PATH")
-    })
 }
 
 /// Approves the waiting run in the demo's own name, and drives it on.
@@ -170,10 +164,10 @@ fn approve(app: &App, run: &Run, question: u64) -> Result<Run> {
 
 fn next(run: &Run, folder: &Path) -> Text {
     let commands = [
-        (format!("rondo show {}", run.id), "every step and round"),
+        (format!("rondo show {}", run.id), "every step and round of the first part"),
         (format!("rondo logs {}", run.id), "what each step printed"),
-        (format!("cat {}", quoted(folder.join(JOB_FILE).display())), "the job"),
-        (r#"rondo run refine --input prompt="…" --harness claude_cli --model sonnet"#.into(), "in your repository"),
+        (format!("cat {}", quoted(folder.join(JOB_FILE).display())), "its job"),
+        ("rondo init".into(), "in a repository of yours"),
     ];
     Text::lines(commands.map(|command| standing::next([command])))
 }
