@@ -80,7 +80,7 @@ pub(super) fn converse(
     });
 
     session.note(|progress| _ = progress.close());
-    let mut report = std::mem::take(&mut session.progress().report);
+    let mut report = session.progress().take_report();
     // The protocol has no word for a server that failed to start.
     if matches!(report.end, Some(Ok(_)))
         && invocation.runner.mcp_server().is_some()
@@ -119,7 +119,9 @@ impl Session<'_> {
                 records.catch_up(&mut progress.report);
             }
         }
-        self.monitor.lock().unwrap_or_else(PoisonError::into_inner).look(self.invocation, &mut progress.report)
+        let flow =
+            self.monitor.lock().unwrap_or_else(PoisonError::into_inner).look(self.invocation, &mut progress.report);
+        if progress.has_call_to_record() { Flow::Continue } else { flow }
     }
 
     /// Takes the turn over `transport`, and answers the agent's requests meanwhile.

@@ -182,6 +182,20 @@ impl Progress {
         });
     }
 
+    /// Whether an agent that is to be ended has yet to record its last call. That is worth a moment while it waits for a
+    /// tool, since it makes no other call meanwhile.
+    pub fn has_call_to_record(&mut self) -> bool {
+        let Some(records) = &mut self.records else { return false };
+        self.report.is_hopeless && self.report.is_working() && records.expects_more(&mut self.report)
+    }
+
+    /// The report of an agent that has ended.
+    pub fn take_report(&mut self) -> TurnReport {
+        let mut report = std::mem::take(&mut self.report);
+        report.has_uncounted_call |= self.records.as_ref().is_some_and(|records| records.lacks_calls(&report));
+        report
+    }
+
     /// Moves all that is held back into the transcript, and gives the agent's last message.
     pub fn close(&mut self) -> String {
         self.release_results();

@@ -21,6 +21,7 @@ pub(super) struct Records {
     offset: u64,
     /// How many calls of the agent itself the telemetry has told of.
     main_calls: u64,
+    waiting_since: Option<Instant>,
     /// Set once a wait for the telemetry was in vain.
     is_silent: bool,
     /// Whether the agent's last reply ended at the limit on output tokens.
@@ -38,6 +39,7 @@ impl Records {
             telemetry,
             offset: 0,
             main_calls: 0,
+            waiting_since: None,
             is_silent: false,
             is_cut: false,
             projects,
@@ -73,16 +75,28 @@ impl Records {
 
     /// As [`Self::catch_up`], but waits until each call that `report` knows of has been recorded.
     pub fn wait_for_calls(&mut self, report: &mut TurnReport) {
-        let began = Instant::now();
-        self.catch_up(report);
-        while self.main_calls < report.calls && !self.is_silent {
+        while self.expects_more(report) {
             std::thread::sleep(Duration::from_millis(25));
-            self.catch_up(report);
-            if began.elapsed() > PATIENCE {
-                self.is_silent = true;
-                report.notes.push("gemini wrote no telemetry, so a reply that was cut short would go unnoticed".into());
-            }
         }
+    }
+
+    /// Catches up, and gives whether a call is still missing and worth a wait.
+    pub fn expects_more(&mut self, report: &mut TurnReport) -> bool {
+        self.catch_up(report);
+        if self.is_silent || !self.lacks_calls(report) {
+            self.waiting_since = None;
+            return false;
+        }
+        if self.waiting_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE {
+            self.is_silent = true;
+            report.notes.push("gemini wrote no telemetry, so a reply that was cut short would go unnoticed".into());
+        }
+        !self.is_silent
+    }
+
+    /// Whether `report` knows of a call that has not been recorded.
+    pub fn lacks_calls(&self, report: &TurnReport) -> bool {
+        self.main_calls < report.calls
     }
 
     fn new_telemetry(&self) -> Option<Vec<u8>> {

@@ -60,6 +60,7 @@ impl Interface {
         invocation.runner.save_conversation(&conversation)?;
         let mut report = TurnReport { session: conversation.session.clone(), ..TurnReport::default() };
         let (mut stopped_for, mut known_at) = (None, Instant::now());
+        let mut is_cut_off = false;
         let on_tick = &mut || {
             if stopped_for.is_none() && share.limits_spending() {
                 meter.read(invocation, &mut report);
@@ -74,11 +75,14 @@ impl Interface {
                     stopped_for = Some("the interface was closed, since it did not tell what it spent of the budget");
                 }
             }
-            if stopped_for.is_some() || (terminal.has_left)() { Flow::EndAfter(Duration::ZERO) } else { Flow::Continue }
+            is_cut_off |= stopped_for.is_some() || (terminal.has_left)();
+            if is_cut_off { Flow::EndAfter(Duration::ZERO) } else { Flow::Continue }
         };
         let options = Options { stdin: Stdin::Terminal(terminal.device), on_tick: Some(on_tick), ..Options::default() };
         let finished = invocation.runner.run(command, options);
 
+        // No interface tells of a call that is under way.
+        report.has_uncounted_call |= is_cut_off;
         let usage = match meter.close(invocation, &mut report) {
             Some(saved) => conversation.advance_by(&report, saved, price),
             None => conversation.advance(&report, price),

@@ -105,7 +105,8 @@ fn a_message_reaches_the_next_model_call_once(vendor: Vendor) {
     let run = running.wait().exits(0).json();
     assert_eq!((turns(&server).len(), last_turn(&server).matches("Use tabs.").count()), (2, 1));
     assert_eq!(continuations(&run, "work"), if vendor == Vendor::Claude { vec![] } else { vec!["steered"] });
-    if matches!(vendor, Vendor::Claude | Vendor::Codex) {
+    // OpenCode does not count the call whose tool was interrupted.
+    if vendor != Vendor::Opencode {
         assert_eq!(run["usage"]["input_tokens"], 200);
     }
 }
@@ -278,6 +279,7 @@ fn claude_code_is_attached_with_its_key_and_a_closed_terminal_hides_no_spending(
 
     let run = running.wait().exits(0).json();
     assert_eq!(run["usage"]["input_tokens"], 100 * turns(&server).len(), "{run:#}");
+    assert_eq!(run["usage"]["uncounted_calls"], 1, "a call may have been under way: {run:#}");
 }
 
 on_each!(an_interface_is_closed_at_the_budget);
