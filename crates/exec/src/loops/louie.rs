@@ -13,10 +13,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::record::Written;
-use super::snapshot::{self, Ask, Snapshot};
+use super::snapshot::{self, Ask, Page, Shown, Snapshot};
 use super::turn::{Role, Setback, Turn, again};
 use super::{contract, prompt};
-use crate::plan::{self, Change, Plan, UnusableReply, reply};
+use crate::plan::{self, Change, Operation, Plan, UnusableReply, reply};
 
 /// How often one turn may ask for more files.
 pub(super) const MAX_ASKS: u32 = 5;
@@ -31,6 +31,9 @@ const SMALLEST_SNAPSHOT: usize = 500;
 struct Conversation {
     messages: Vec<Message>,
     asks: u32,
+    /// The parts of files that the messages hold.
+    #[serde(default)]
+    shown: Shown,
     /// How many bytes of prompt fit, once the server has turned a longer one down.
     #[serde(default)]
     room: Option<usize>,
@@ -54,7 +57,9 @@ pub(super) fn take(turn: &Turn, endpoint: &ModelConfig) -> Result<Outcome, Failu
         return Err(too_long(turn, &format!("about {room} bytes fit, and it has {taken} without any file")));
     }
     let snapshot = Snapshot::of(&state.folder)?.within(free);
-    let first = format!("{}\n\n{task}", snapshot.render(&subject(turn)));
+    let Page { text, mut shown } = snapshot.render(&subject(turn));
+    shown.add(conversation.shown.clone());
+    let first = format!("{text}\n\n{task}");
     let review_schema = review_schema();
     let request = ModelRequest {
         endpoint,
@@ -78,7 +83,7 @@ pub(super) fn take(turn: &Turn, endpoint: &ModelConfig) -> Result<Outcome, Failu
             facts.notes.extend(reply.note.clone());
             conversation.put_off = 0;
             // What the model asks for takes the place of half the snapshot, which the next launch builds smaller.
-            hear(turn, &snapshot.within(free.saturating_sub(reply.text.len()) / 2), conversation, reply, usage)
+            hear(turn, &snapshot.within(free.saturating_sub(reply.text.len()) / 2), &shown, conversation, reply, usage)
         }
         Err(ModelError::Quota(pause)) => {
             conversation.put_off += 1;
@@ -141,6 +146,7 @@ fn subject(turn: &Turn) -> String {
 fn hear(
     turn: &Turn,
     snapshot: &Snapshot,
+    shown: &Shown,
     mut conversation: Conversation,
     reply: ModelReply,
     usage: Usage,
@@ -159,13 +165,15 @@ fn hear(
             return Err(Failure::new(Code::InvalidOutput, "the model's reply was empty")
                 .with_hint("resume the run to ask again"));
         }
-        None => understand(turn, &reply.text, conversation.asks),
+        None => understand(turn, &reply.text, conversation.asks, shown),
     };
     let (reason, answer) = match heard {
         Ok(Heard::Answer(ending)) => return Ok(ending),
         Ok(Heard::Ask(ask)) => {
             conversation.asks += 1;
-            (Reason::MoreContext, prompt::more(&snapshot.answer(&ask), MAX_ASKS - conversation.asks))
+            let Page { text, shown } = snapshot.answer(&ask);
+            conversation.shown.add(shown);
+            (Reason::MoreContext, prompt::more(&text, MAX_ASKS - conversation.asks))
         }
         Err(Setback::Unusable(UnusableReply(why))) => (Reason::Repair(why.clone()), prompt::repair(&why)),
         Err(Setback::Failure(failure)) => return Err(failure),
@@ -179,7 +187,7 @@ enum Heard {
     Ask(Ask),
 }
 
-fn understand(turn: &Turn, text: &str, asks: u32) -> Result<Heard, Setback> {
+fn understand(turn: &Turn, text: &str, asks: u32, shown: &Shown) -> Result<Heard, Setback> {
     let keys = if turn.role == Role::Proposer { Vec::new() } else { [turn.role.keys(), Ask::KEYS].concat() };
     let object = reply::object(text, &keys)?;
     // A proposal may use any key, so there only an object with nothing else asks.
@@ -195,11 +203,11 @@ fn understand(turn: &Turn, text: &str, asks: u32) -> Result<Heard, Setback> {
     Ok(Heard::Answer(match turn.role {
         Role::Proposer => turn.propose(object)?,
         Role::Reviewer => turn.review(&object)?,
-        Role::Writer => write(turn, object)?,
+        Role::Writer => write(turn, object, shown)?,
     }))
 }
 
-fn write(turn: &Turn, object: Object) -> Result<Ending, Setback> {
+fn write(turn: &Turn, object: Object, shown: &Shown) -> Result<Ending, Setback> {
     let state = &turn.state;
     // The model may repeat a mask that it was shown, as in the diff.
     let Value::Object(object) = state.context.secrets.restore(object.into()) else {
@@ -213,6 +221,7 @@ fn write(turn: &Turn, object: Object) -> Result<Ending, Setback> {
         let why = format!("git ignores {}, so the change could be neither reviewed nor committed", some_of(&ignored));
         return Err(UnusableReply(why).into());
     }
+    refuse_unseen_replacements(&plan.operations, shown)?;
     let changes = changes.iter().map(|change| change.try_map(|content| state.context.store_file(content)));
     let changes: Vec<_> = changes.collect::<Result<_, _>>()?;
 
@@ -227,6 +236,26 @@ fn write(turn: &Turn, object: Object) -> Result<Ending, Setback> {
         transcript::record(&state.context.supervision(), Event::FileEdit { path: path.clone() });
     }
     Ok(state.context.done(&Written { agent: turn.player.id.clone(), plan, changed_files, diff: None, changes })?)
+}
+
+/// Refuses to write over a file that the model has not seen to its end, since it cannot have kept the rest.
+fn refuse_unseen_replacements(operations: &[Operation], shown: &Shown) -> Result<(), UnusableReply> {
+    let mut created = Vec::new();
+    for operation in operations {
+        match operation {
+            Operation::Create { path, .. } => created.push(path),
+            Operation::Replace { path, .. } if !created.contains(&path) => {
+                if let Some(line) = shown.first_gap(path) {
+                    return Err(UnusableReply(format!(
+                        "{path}: you have not seen the file from line {line} on, so `replace` would lose that; \
+                         use `replace_text`, read `{path}:{line}` first, or `delete` and `create` it"
+                    )));
+                }
+            }
+            _ => {}
+        }
+    }
+    Ok(())
 }
 
 /// False also when later rounds undo all that the earlier ones did.

@@ -130,3 +130,20 @@ fn the_snapshot_is_fitted_to_the_setting_or_to_the_servers_refusal() {
         assert!(server.requests().pop().unwrap().text().contains("a line of the file"));
     }
 }
+
+#[test]
+fn a_file_is_replaced_only_once_the_model_has_seen_all_of_it() {
+    let replace = || Reply::json(json!({"operations": [{"operation": "replace", "path": "long", "content": "short"}]}));
+    let server = ModelServer::start(move |request| match request.text() {
+        heard if heard.contains("line 2999") => replace(),
+        heard if heard.contains("you have not seen") => Reply::json(json!({"read_files": ["long:1000"]})),
+        _ => replace(),
+    });
+    let project = project("openai", &server);
+    project.commit("long", &(0..3000).map(|n| format!("line {n:04} of many\n")).collect::<String>());
+    define(&project, "direct", &[ENGINEER], "max_iterations: 1", TEXT, "");
+
+    let run = run(&project, "job", 0);
+
+    assert_eq!((server.requests().len(), on_branch(&project, &run, "long").as_str()), (3, "short"));
+}

@@ -1,6 +1,7 @@
 //! The repository as a model without tools gets to see it, within a budget.
 
 mod rank;
+mod shown;
 #[cfg(test)]
 mod tests;
 
@@ -14,6 +15,7 @@ use rondo_spec::Object;
 use serde::Deserialize;
 use serde_json::Value;
 
+pub(super) use self::shown::{Page, Shown};
 use crate::markdown::fenced;
 use crate::plan::{MAX_BYTES, UnusableReply, path, text};
 
@@ -79,39 +81,40 @@ impl Snapshot {
     }
 
     /// The list of files, then as many as fit, those most relevant to `subject` first.
-    pub fn render(&self, subject: &str) -> String {
-        let mut page = format!("# Files in the repository\n\n{}\n\n# Contents of some of them", self.listing(""));
+    pub fn render(&self, subject: &str) -> Page {
+        let mut page =
+            Page::from(format!("# Files in the repository\n\n{}\n\n# Contents of some of them", self.listing("")));
         for file in rank::by_relevance(self, subject) {
-            let room = self.budget.saturating_sub(page.len());
+            let room = self.budget.saturating_sub(page.text.len());
             let fits = || fs::metadata(self.folder.join(file)).is_ok_and(|meta| meta.len() < room as u64);
             if (room >= SMALLEST_PART.min(self.budget / 3) || fits())
                 && let Some(section) = self.read(file).and_then(|text| section(file, &text, 1, room))
             {
-                page.push_str(&section);
+                page.add(section);
             }
         }
         page
     }
 
-    pub fn answer(&self, ask: &Ask) -> String {
-        let mut page = String::from("# What you asked for");
-        let mut add = |name: &str, show: &dyn Fn(usize) -> Option<String>| {
-            let room = self.budget.saturating_sub(page.len());
-            let part = show(room).filter(|part| part.len() <= room);
-            page.push_str(
-                &part.unwrap_or_else(|| format!("\n\n## {name:.MATCH_LENGTH$}\n\nThere is no room left for it.")),
+    pub fn answer(&self, ask: &Ask) -> Page {
+        let mut page = Page::from("# What you asked for".to_owned());
+        let mut add = |name: &str, show: &dyn Fn(usize) -> Option<Page>| {
+            let room = self.budget.saturating_sub(page.text.len());
+            let part = show(room).filter(|part| part.text.len() <= room);
+            page.add(
+                part.unwrap_or_else(|| format!("\n\n## {name:.MATCH_LENGTH$}\n\nThere is no room left for it.").into()),
             );
         };
         for name in &ask.read_files {
             add(name, &|room| self.show(name, room));
         }
         for needle in &ask.search {
-            add(needle, &|_| Some(format!("\n\n## Lines that hold {needle:?}\n\n{}", self.search(needle))));
+            add(needle, &|_| Some(format!("\n\n## Lines that hold {needle:?}\n\n{}", self.search(needle)).into()));
         }
         page
     }
 
-    fn show(&self, name: &str, room: usize) -> Option<String> {
+    fn show(&self, name: &str, room: usize) -> Option<Page> {
         let name = name.strip_prefix("./").unwrap_or(name);
         let numbered = name.rsplit_once(':').and_then(|(file, line)| Some((file, line.parse().ok()?)));
         let (file, line) = numbered.unwrap_or((name, 1));
@@ -124,7 +127,7 @@ impl Snapshot {
         } else {
             "Not shown: it is missing, ignored, not text, a symlink or an environment file.".into()
         };
-        Some(format!("\n\n## {name}\n\n{body}"))
+        Some(format!("\n\n## {name}\n\n{body}").into())
     }
 
     /// The one gate for contents. `None` for anything but a listed text file.
@@ -177,7 +180,7 @@ fn bounded(budget: usize, lines: impl IntoIterator<Item = String>) -> String {
 }
 
 /// A file from the line `first` on, cut after a whole line if need be. `None` if not one line fits in `room`.
-fn section(file: &str, text: &str, first: usize, room: usize) -> Option<String> {
+fn section(file: &str, text: &str, first: usize, room: usize) -> Option<Page> {
     /// Room for the fence and the note beside the file's name.
     const FRAME: usize = 120;
     let rest = &text[text.split_inclusive('\n').take(first - 1).map(str::len).sum::<usize>()..];
@@ -186,8 +189,12 @@ fn section(file: &str, text: &str, first: usize, room: usize) -> Option<String> 
         if rest.len() <= limit { rest } else { &rest[..=rest[..rest.floor_char_boundary(limit)].rfind('\n')?] };
     let from = if first > 1 { format!(", from line {first}") } else { String::new() };
     let mut section = format!("\n\n## {file}{from}\n\n{}", fenced(shown));
-    if shown.len() < rest.len() {
-        section.push_str(&format!("\nThe file goes on at `{file}:{}`.", first + shown.lines().count()));
+    let goes_on_at = if shown.len() < rest.len() { Some(first + shown.lines().count()) } else { None };
+    if let Some(line) = goes_on_at {
+        section.push_str(&format!("\nThe file goes on at `{file}:{line}`."));
     }
-    (section.len() <= room).then_some(section)
+    if section.len() > room {
+        return None;
+    }
+    Some(Page { text: section, shown: Shown::part(file, first, goes_on_at) })
 }

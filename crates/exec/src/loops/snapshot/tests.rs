@@ -8,7 +8,7 @@ use super::*;
 
 fn ask(snapshot: &Snapshot, read_files: &[&str], search: &[&str]) -> String {
     let owned = |texts: &[&str]| texts.iter().map(ToString::to_string).collect();
-    snapshot.answer(&Ask { read_files: owned(read_files), search: owned(search) })
+    snapshot.answer(&Ask { read_files: owned(read_files), search: owned(search) }).text
 }
 
 #[test]
@@ -37,7 +37,7 @@ fn ignored_binary_and_secret_files_stay_out_even_when_asked_for() {
         "../outside",
         &outside,
     ];
-    let page = snapshot.render(&names.join(" "));
+    let page = snapshot.render(&names.join(" ")).text;
     assert!(page.contains("````\nvisible\n```\n````") && page.contains("KEY=template"), "{page}");
     let answer = ask(&snapshot, &names, &["HIDD"]);
     assert_eq!(answer.matches("Not shown").count(), names.len());
@@ -55,7 +55,7 @@ fn a_large_repository_fits_the_budget_with_the_relevant_files_first() {
     repo.write("zz/named.txt", "plain\n");
     let snapshot = Snapshot::of(repo.path()).unwrap();
 
-    let page = snapshot.render("Fix the invoice total: RoundCents is off. See `zz/named.txt`.");
+    let page = snapshot.render("Fix the invoice total: RoundCents is off. See `zz/named.txt`.").text;
     assert!((BUDGET - SMALLEST_PART..=BUDGET).contains(&page.len()), "{}", page.len());
     let shown: Vec<_> = page.lines().filter_map(|line| line.strip_prefix("## ")).take(4).collect();
     assert_eq!(shown, ["zz/named.txt", "zz/invoice.go", "README.md", "zz/a.go"]);
