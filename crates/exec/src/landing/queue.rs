@@ -15,6 +15,7 @@ use super::clean::Checked;
 use super::evidence::Delivered;
 use super::files;
 use super::target::Target;
+use crate::Context;
 
 const OWNER: &str = "owner";
 const CHANGE: &str = "change.json";
@@ -30,7 +31,19 @@ pub(super) struct Change {
     pub settings: String,
     /// Whether it is their task to mend a base that fails the check.
     pub mends_base: bool,
+    pub purpose: Purpose,
 }
+
+/// Whose work a change is, and what it is for.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Purpose {
+    pub run: String,
+    /// The ids of its tasks.
+    pub tasks: Vec<String>,
+}
+
+/// Fails if work for this purpose may no longer go out.
+pub(crate) type RequireWanted = fn(&Context, &Purpose) -> Result<(), Failure>;
 
 /// What became of a change.
 #[derive(Debug, Clone, Serialize, Deserialize)]

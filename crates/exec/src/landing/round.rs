@@ -8,7 +8,7 @@ use rondo_machine::{Code, Failure};
 
 use super::clean::{Checked, CleanFolder};
 use super::evidence::{Delivered, PassedCheck, failure_of_base};
-use super::queue::{Change, Landed, Queue, Ticket, Verdict};
+use super::queue::{Change, Landed, Queue, RequireWanted, Ticket, Verdict};
 use super::target::Target;
 use crate::Context;
 
@@ -18,6 +18,7 @@ pub(super) struct Round<'a> {
     pub queue: &'a Queue,
     /// Unset if the workspace has no check.
     pub folder: Option<&'a CleanFolder<'a>>,
+    pub require_wanted: RequireWanted,
 }
 
 /// A change, as commits on top of those below it.
@@ -135,10 +136,16 @@ impl Round<'_> {
         Ok(())
     }
 
-    /// Moves the base to the top of `layers`, and gives whether it did.
+    /// Moves the base to the top of `layers` if all of them are still wanted, and gives whether it did.
     fn land(&self, layers: &[Layer], check: Option<PassedCheck>) -> Result<bool, Failure> {
         let Self { target, queue, .. } = self;
         let (Some(lowest), Some(top)) = (layers.first(), layers.last()) else { return Ok(false) };
+        for layer in layers {
+            if let Err(failure) = (self.require_wanted)(self.context, &layer.change.purpose) {
+                layer.ticket.give(&Verdict::Refused(not_the_leaders(failure)?))?;
+                return Ok(false);
+            }
+        }
         let door = queue.lock_door()?;
         if !layers.iter().all(|layer| layer.ticket.is_held()) {
             return Ok(false);

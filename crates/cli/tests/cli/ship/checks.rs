@@ -107,3 +107,20 @@ fn a_rejection_without_findings_gives_its_summary() {
     project.rondo(&["ship", "--new", "Fix it"]).exits(1);
     assert!(comments(&project, "TASK-1").contains("Round 1: The review found: Wrong approach"));
 }
+
+#[test]
+fn a_task_that_is_archived_while_the_queue_checks_its_change_does_not_land() {
+    let project = project(WRITE, APPROVE);
+    // Only the queue checks a commit that has the file.
+    let in_queue = format!(r#"if git ls-files --error-unmatch TASK-1.txt; then : > "$HOME/queued"; {HOLD}; fi"#);
+    project.config(&format!("workflow.check = '{in_queue}'"));
+    let shipping = project.spawn(&["ship", "--new", "Add a file"]);
+    wait_until("the queue checks the change", || project.user_home().join("queued").exists());
+
+    project.rondo(&["task", "update", "TASK-1", "--status", "archived"]).exits(0);
+    release(&project);
+
+    shipping.wait().exits(1).tells("TASK-1 was taken from the run");
+    assert_eq!(project.git(&["ls-files"]), "README.md");
+    assert_eq!(project.task("TASK-1")["status"], "archived");
+}

@@ -11,6 +11,7 @@ cases! {
     each_worktree_is_shown
     submodules_are_filled_and_what_is_written_there_is_left_out
     shipping_merges_a_task
+    a_task_that_is_archived_in_the_queue_does_not_land
     conflicts_and_clashes_are_repaired_before_they_land
     a_ship_checks_its_base_and_has_a_receipt
     a_drain_keeps_its_budget
@@ -198,6 +199,25 @@ fn shipping_merges_a_task(project: &Rig) -> Value {
     project.git(&["pull", "--quiet", "--ff-only", "origin", "main"]);
     assert_eq!(project.git(&["ls-files", "TASK-*"]), "TASK-1.txt\nTASK-2.txt");
     json!([tasks.map(|task| project.task(&task)["status"].clone()), project.git(&["rev-list", "--count", "main"])])
+}
+
+fn a_task_that_is_archived_in_the_queue_does_not_land(project: &Rig) -> Value {
+    agent(
+        project,
+        r#"if [ "${RONDO_STEP##*/}" = review ]; then reply '{"approved":true,"findings":[]}'
+        else echo done > made; reply '{"summary":"Did it"}'; fi"#,
+    );
+    // Only the queue checks a commit that has the file.
+    let check = script(project, "if git ls-files --error-unmatch made; then hold queue; fi");
+    project.config(&format!("workflow.check = {}", Value::from(check)));
+    let shipping = project.spawn(&["ship", "--new", "Make it", "--mode", "local"]);
+    wait_for(project, "queue");
+    project.rondo(&["task", "update", "TASK-1", "--status", "archived"]).exits(0);
+    release(project, "queue");
+    shipping.wait().exits(1).tells("TASK-1 was taken from the run");
+    project.git(&["pull", "--quiet", "--ff-only", "origin", "main"]);
+    assert_eq!(project.git(&["ls-files", "made"]), "");
+    project.task("TASK-1")["status"].clone()
 }
 
 fn conflicts_and_clashes_are_repaired_before_they_land(project: &Rig) -> Value {

@@ -40,12 +40,14 @@ pub fn begin(context: &Context, Way { is_remote, takes_repairs }: Way) -> Result
         Some(_) => Some(repo.require_remote()?),
         None => None,
     };
-    let is_tagged = tasks::of(context, &repo)?.iter().any(Task::mends_base);
+    let tasks = tasks::of(context, &repo)?;
+    let is_tagged = tasks.iter().any(Task::mends_base);
     let mends_base = is_tagged || actions::input::<Input>(context)?.mends_base;
     let settings = Settings {
         check_timeout: check_timeout(context)?,
         mends_base,
         takes_repairs,
+        purpose: wanted::purpose(context, &tasks),
         require_wanted: wanted::require_still,
     };
     Delivery::new(context, Target { repo, name, remote }, settings)

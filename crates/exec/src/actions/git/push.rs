@@ -5,7 +5,7 @@ use rondo_machine::{Code, Ending, Failure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{delivery, given, wanted, working_tree};
+use super::{delivery, given, tasks, wanted, working_tree};
 use crate::landing::clean::CleanFolder;
 use crate::landing::{self, Judgement, PassedCheck, as_git};
 use crate::{Context, actions, hosts};
@@ -36,7 +36,7 @@ pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
     let local = repo.tip(&branch)?.ok_or_else(missing)?;
     repo.refuse_recorded_start(&local, None)?;
     let check = if input.skip_check { None } else { check(context, &repo, &branch, &local)? };
-    wanted::require_still(context)?;
+    wanted::require_still(context, &wanted::purpose(context, &tasks::of(context, &repo)?))?;
 
     // One run at a time pushes a shared branch, such as the base. Each pushes its own freely.
     let _lock = if repo.fork(&branch)?.is_none() { Some(repo.lock()?) } else { None };

@@ -36,7 +36,7 @@ pub fn of(context: &Context, repo: &Repo) -> Result<Vec<Task>, Failure> {
 }
 
 /// A task, fit for a commit message or a pull request.
-fn show(context: &Context, id: &str) -> Result<Task, Failure> {
+pub fn show(context: &Context, id: &str) -> Result<Task, Failure> {
     let task = context.host.call_tool("orbit.task.show", json!({"id": id}))?;
     let mut task: Task = actions::read(&context.publishable_value(task)?, "the task")?;
     // Anyone may have written an issue's title, and it goes out in the user's name.

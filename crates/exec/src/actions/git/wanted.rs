@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::{tasks, working_tree};
 use crate::Context;
+use crate::landing::Purpose;
 
 /// Whether a person, or their MCP client, has taken the task from `run` since that took it up. To accept it is not that.
 pub fn is_taken_from(task: &Task, run: &str) -> bool {
@@ -24,12 +25,16 @@ pub fn is_taken_from(task: &Task, run: &str) -> bool {
 
 /// Fails with [`Code::Rejected`] unless the step's tasks, and the issues that they were filed from, still ask for the work.
 pub fn require(context: &Context) -> ForgeResult<()> {
-    let (repo, run) = (working_tree(context)?, &context.request.run_id);
+    let tasks = tasks::of(context, &working_tree(context)?)?;
+    require_of(context, &context.request.run_id, &tasks)
+}
+
+/// The same for the `tasks` of any `run`.
+fn require_of(context: &Context, run: &str, tasks: &[Task]) -> ForgeResult<()> {
     let stop = |what: String, remedy: &str| -> ForgeResult<()> {
         let failure = Failure::new(Code::Rejected, format!("{what}, so nothing more is pushed or merged"));
         Err(failure.with_hint(format!("to go on all the same, {remedy}")).into())
     };
-    let tasks = tasks::of(context, &repo)?;
     if let Some(Task { id, status, .. }) = tasks.iter().find(|task| is_taken_from(task, run)) {
         return stop(
             format!("{id} was taken from the run and is `{status}`"),
@@ -38,6 +43,7 @@ pub fn require(context: &Context) -> ForgeResult<()> {
     }
     for (project, number) in tasks.iter().filter_map(|task| Project::of_page(task.issue.as_deref()?)) {
         let shown = context.host.call_tool("orbit.workflow.run.show", json!({"id": run}))?;
+        let repo = working_tree(context)?;
         let forge = Forge::at(&repo, project, &context.request.workflow.pull_requests);
         match forge.withdrawal(number, shown["input"]["label"].as_str())? {
             Some(Withdrawal::Closed) => {
@@ -52,9 +58,15 @@ pub fn require(context: &Context) -> ForgeResult<()> {
     Ok(())
 }
 
+/// The purpose of the step's own work for `tasks`.
+pub fn purpose(context: &Context, tasks: &[Task]) -> Purpose {
+    Purpose { run: context.request.run_id.clone(), tasks: tasks.iter().map(|task| task.id.clone()).collect() }
+}
+
 /// [`require`] once more, after a check that may have taken long. If the forge is away, its answer from before stands.
-pub fn require_still(context: &Context) -> Result<(), Failure> {
-    match require(context) {
+pub fn require_still(context: &Context, Purpose { run, tasks }: &Purpose) -> Result<(), Failure> {
+    let tasks: Vec<Task> = tasks.iter().map(|id| tasks::show(context, id)).collect::<Result<_, _>>()?;
+    match require_of(context, run, &tasks) {
         Err(ForgeError::Limited(_) | ForgeError::Unavailable(_)) => Ok(()),
         other => Ok(other?),
     }

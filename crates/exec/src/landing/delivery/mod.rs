@@ -11,7 +11,7 @@ use serde_json::json;
 pub(crate) use self::published::Published;
 use super::clean::{Checked, CleanFolder};
 use super::evidence::{Delivered, Judgement, PassedCheck, judge};
-use super::queue::{Change, Landed, Place, Queue, Ticket, Verdict};
+use super::queue::{Change, Landed, Place, Purpose, Queue, RequireWanted, Ticket, Verdict};
 use super::round::Round;
 use super::target::Target;
 use super::{files, red_base, report};
@@ -28,8 +28,9 @@ pub(crate) struct Settings {
     pub mends_base: bool,
     /// Whether the step commits what is then repaired, so that a conflict can be put into the files.
     pub takes_repairs: bool,
-    /// Fails if the change may no longer go out. It is asked last before it does.
-    pub require_wanted: fn(&Context) -> Result<(), Failure>,
+    pub purpose: Purpose,
+    /// It is asked last before a change goes out.
+    pub require_wanted: RequireWanted,
 }
 
 pub(crate) struct Delivery<'a> {
@@ -150,7 +151,6 @@ impl<'a> Delivery<'a> {
                 Standing::Waiting(rebased) => rebased,
                 Standing::Landed(head, landed) => break (head, landed),
             };
-            (self.settings.require_wanted)(context)?;
             place.offer(&self.change(onto, head.clone()))?;
             let failed = match self.wait(&place) {
                 Ok(Verdict::Landed(landed)) => break (head, landed),
@@ -184,7 +184,7 @@ impl<'a> Delivery<'a> {
         repo.refuse_recorded_start(&head, None)?;
         let delivered = self.check(&head, &onto, &since)?;
         self.refuse_edits_since(&head)?;
-        (self.settings.require_wanted)(context)?;
+        self.require_wanted()?;
         let remote = repo.require_remote()?;
         let there = repo.fetch(&remote, &branch)?;
         if there.as_ref() != Some(&head) {
@@ -222,6 +222,10 @@ impl<'a> Delivery<'a> {
             Some(folder) if !self.settings.mends_base => red_base::look_past(self.context, &self.target, folder),
             _ => Ok(None),
         }
+    }
+
+    fn require_wanted(&self) -> Result<(), Failure> {
+        (self.settings.require_wanted)(self.context, &self.settings.purpose)
     }
 
     fn repo(&self) -> &Repo {
@@ -291,10 +295,16 @@ impl<'a> Delivery<'a> {
     }
 
     fn change(&self, start: String, head: String) -> Change {
-        let (request, Settings { check_timeout, mends_base, .. }) = (&self.context.request, &self.settings);
+        let (request, Settings { check_timeout, mends_base, purpose, .. }) = (&self.context.request, &self.settings);
         let (workflow, workspace) = (&request.workflow, request.workspace.to_string_lossy());
         let settings = json!([workflow.check, workflow.setup, workflow.copy, workspace, check_timeout.as_secs()]);
-        Change { start, head, settings: files::digest(settings.to_string()), mends_base: *mends_base }
+        Change {
+            start,
+            head,
+            settings: files::digest(settings.to_string()),
+            mends_base: *mends_base,
+            purpose: purpose.clone(),
+        }
     }
 
     /// Waits for the verdict, and leads a round whenever this step's change is the oldest.
@@ -333,7 +343,8 @@ impl<'a> Delivery<'a> {
         let offers = queue.waiting()?.into_iter().filter_map(|ticket| Some((ticket.clone(), ticket.change()?)));
         let alike = offers.filter(|(_, change)| Some(&change.settings) == settings.as_ref()).collect();
         queue.forget_old_landings();
-        Round { context, target, queue, folder: folder.as_ref() }.run(alike)
+        Round { context, target, queue, folder: folder.as_ref(), require_wanted: self.settings.require_wanted }
+            .run(alike)
     }
 
     /// Leaves the queue, and gives how the change has landed if it is too late for that.
