@@ -38,6 +38,9 @@ pub fn summary(caller: &Caller, run: &Run) -> Result<Text> {
     let questions = runs::questions(caller, run)?;
     unnamed.retain(|file| !questions.iter().any(|question| question.left_out().contains(file)));
     parts.push(left_out(&unnamed));
+    let folders = runs::set_aside(caller, run).into_iter().take(MOST_BRANCHES);
+    let told = folders.map(|folder| format!("Files outside the change were set aside in {}", folder.display()).into());
+    parts.push(Text::lines(told.collect::<Vec<Text>>()));
     Ok(Text::join(parts, "\n\n"))
 }
 

@@ -45,7 +45,7 @@ pub use settings::UserSettings;
 pub use submodules::LeftEmpty;
 pub use tracking::{
     Author, Commit, FilesNow, NewCommit, Owner, PresentFiles, Seen, Tracker, TrackerOptions, UntrackedStart, Writer,
-    Writing, Written,
+    Writing, Written, is_set_aside,
 };
 pub use tree::{fingerprint, list_files};
 pub use worktree::linked_git_dir;

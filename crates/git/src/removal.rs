@@ -10,7 +10,7 @@ use rondo_sandbox::Secrets;
 use walkdir::WalkDir;
 
 use crate::worktree::fork_ref;
-use crate::{FilesNow, Owner, Repo, TrackerOptions, remove_all, some_of};
+use crate::{FilesNow, Owner, Repo, Tracker, TrackerOptions, remove_all, some_of};
 
 /// The extension of a worktree that has been found safe to delete.
 const REMOVING: &str = "removing";
@@ -37,6 +37,7 @@ pub enum Removal {
 }
 
 /// Removes a worktree, unless that would lose work. Build output and what setup made are not work, and go with it.
+/// Other files that git ignores are set aside.
 pub fn remove_worktree(path: &Path, deletion: Deletion) -> Result<Removal, Failure> {
     let dry_run = deletion == Deletion::DryRun;
     let path =
@@ -47,10 +48,16 @@ pub fn remove_worktree(path: &Path, deletion: Deletion) -> Result<Removal, Failu
             Some(repo) if repo.root == path.canonicalize()? && path.join(".git").is_file() => repo,
             _ => return Ok(Removal::Kept("it is not a linked worktree of any repository".into())),
         };
-        if let Some(reason) = repo.unsaved_work()? {
+        let name = repo.root.file_name().unwrap_or_default().to_string_lossy();
+        let options =
+            TrackerOptions { owner: Owner::Rondo, secrets: Secrets::default(), base: None, untracked_start: None };
+        let tracker = repo.clone().track(&name, options)?;
+        let look = tracker.last_look()?;
+        if let Some(reason) = repo.unsaved_work(&tracker, &look.files)? {
             return Ok(Removal::Kept(reason));
         }
         if !dry_run {
+            look.save_untracked()?;
             // An earlier worktree at this path may not be gone yet.
             remove_all(&renamed)?;
             // In one move, since a half-deleted worktree would read as uncommitted work.
@@ -105,13 +112,9 @@ pub fn discard_worktree(path: &Path) -> Result<(), Failure> {
 
 impl Repo {
     /// Why removing this worktree could lose work, if it could.
-    fn unsaved_work(&self) -> Result<Option<String>, Failure> {
-        let name = self.root.file_name().unwrap_or_default().to_string_lossy();
-        let options =
-            TrackerOptions { owner: Owner::Rondo, secrets: Secrets::default(), base: None, untracked_start: None };
-        let tracker = self.clone().track(&name, options)?;
-        let FilesNow { uncommitted: dirty, checkpoint, .. } = tracker.preview()?;
-        let mut left_out: Vec<_> = checkpoint.left_out.into_iter().map(|file| file.path).collect();
+    fn unsaved_work(&self, tracker: &Tracker, files: &FilesNow) -> Result<Option<String>, Failure> {
+        let FilesNow { uncommitted: dirty, checkpoint, .. } = files;
+        let mut left_out: Vec<_> = checkpoint.left_out.iter().map(|file| file.path.clone()).collect();
         left_out.extend(self.written_in_submodules()?);
         left_out.sort();
         left_out.dedup();
@@ -119,7 +122,7 @@ impl Repo {
         Ok(if tracker.is_being_written()? {
             Some("a step is still at work in it".into())
         } else if !dirty.is_empty() {
-            Some(format!("it has uncommitted changes to {}", some_of(&dirty)))
+            Some(format!("it has uncommitted changes to {}", some_of(dirty)))
         } else if !left_out.is_empty() {
             Some(format!("it has the only copy of {}, which could not be committed", some_of(&left_out)))
         } else if self.branch()?.is_none() && self.git(holders).run()?.stdout.is_empty() {

@@ -123,7 +123,7 @@ pub enum Omission {
     #[strum(to_string = "belongs to what `setup`, `copy` or the check made")]
     Generated,
     /// An isolated step made it, and no agent is known to have. So its worktree is not kept for it.
-    #[strum(to_string = "is not tracked by git, and is deleted with the step's worktree")]
+    #[strum(to_string = "is not tracked by git, so it is not merged")]
     Dropped,
     /// No step wrote it. Only a question names such a file, since it is there and its diff is not shown.
     #[strum(to_string = "was changed by `setup` or by you, and not by a step")]

@@ -31,6 +31,7 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
         let removed = swept
             .worktrees
             .iter()
+            .chain(&swept.set_aside)
             .chain(&swept.demos)
             .chain(&swept.sent)
             .map(|path| format!("{verb} {}", path.display()));

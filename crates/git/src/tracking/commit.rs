@@ -186,6 +186,7 @@ impl Tracker {
                 .with_hint("commit them, by hand or in a `git_commit` step, then resume the run"));
         }
         if must_reset {
+            self.copy_aside(&look)?;
             // In two steps, so that a new file which was only staged stays on disk.
             self.repo.git(["reset", "--quiet"]).run()?;
             self.repo.git(["reset", "--quiet", "--hard", "--no-recurse-submodules"]).remote().run()?;

@@ -1,4 +1,4 @@
-//! Finds what an isolated step has made outside its change, which goes with its worktree.
+//! Finds what an isolated step has made outside its change, which is not merged.
 
 use std::path::Path;
 use std::time::SystemTime;
@@ -22,6 +22,10 @@ impl Look<'_> {
             return;
         }
         let (record, now) = (&mut self.record, SystemTime::now());
+        if let Some(began) = self.writers.iter().map(|present| present.began).min() {
+            let lived_until = self.writers.iter().map(|present| present.lived_until.unwrap_or(now)).max();
+            record.furnishing_times.push(began..lived_until.unwrap_or(now));
+        }
         for place in ignored.union(&record.made) {
             let is_new = !record.ignored.contains(place) && !record.furnished.contains_key(place);
             if author == Author::Setup || is_new {

@@ -1,10 +1,13 @@
 //! What isolated steps need of a tracker: the files to start from, a change kept on a branch, and a worktree that is used
 //! again for other work.
 
+use std::path::PathBuf;
+
 use rondo_machine::{Cautions, Checkpoint, Failure};
 
-use super::path::{Paths, names};
+use super::path::{Paths, TreePath, names};
 use super::record::Record;
+use super::writers::changed_at;
 use super::{Author, Owner, Tracker, read_record};
 use crate::clean::is_build_cache;
 use crate::remove_all;
@@ -102,16 +105,24 @@ impl Tracker {
             return Ok(false);
         }
         look.index.reset(&repo.head_tree()?)?;
-        let Record { made, generated, .. } = look.record;
-        for ignored in look.index.status(&made)?.ignored {
+        let made = &look.record.made;
+        let on_disk = |place: &TreePath| repo.root.join(place).components().collect::<PathBuf>();
+        let mut left_by_work = look.index.status(made)?.ignored;
+        left_by_work.retain(|ignored| {
             let holds_setups =
-                made.iter().any(|path| path.folders().any(|folder| folder == AsRef::<[u8]>::as_ref(&ignored)));
-            let place = repo.root.join(&ignored).components().collect::<std::path::PathBuf>();
-            if !ignored.is_under(&made) && !holds_setups && !is_build_cache(&place) {
-                remove_all(&place)?;
-            }
+                made.iter().any(|path| path.folders().any(|folder| folder == AsRef::<[u8]>::as_ref(ignored)));
+            !ignored.is_under(made) && !holds_setups && !is_build_cache(&on_disk(ignored))
+        });
+        self.move_aside(&look.record, &left_by_work)?;
+        for place in &left_by_work {
+            remove_all(&on_disk(place))?;
         }
-        self.restart(Record { made, generated, ..Record::default() }, cautions)?;
+        let Record { made, generated, mut furnishing_times, .. } = look.record;
+        // Only setup's time, and those of the files that stay, are of any more use.
+        let stays: Vec<_> = made.iter().flat_map(|place| changed_at(&repo.root.join(place))).collect();
+        let first = furnishing_times.first().cloned();
+        furnishing_times.retain(|times| Some(times) == first.as_ref() || stays.iter().any(|at| times.contains(at)));
+        self.restart(Record { made, generated, furnishing_times, ..Record::default() }, cautions)?;
         Ok(true)
     }
 

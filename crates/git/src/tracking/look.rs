@@ -21,6 +21,8 @@ pub(super) struct Look<'a> {
     pub otherwise: Author,
     /// The files that were edited since the last look, whoever did it.
     pub edited: Paths,
+    /// Those of them that are no part of the change, and were edited in a worktree of Rondo's while git was at work.
+    pub edited_beside_change: Paths,
     /// Whether the agent that is ending was told which of its files are left out.
     pub is_after_telling: bool,
     /// The files of the change that setup has written over, in a rebuilt worktree. The index keeps the change's own.
@@ -85,6 +87,9 @@ impl<'a> Look<'a> {
             }
             if !self.record.note(owner, edit) {
                 noted.insert(path.clone());
+                if edit.author == Author::Git && owner == Owner::Rondo {
+                    self.edited_beside_change.insert(path.clone());
+                }
             } else if is_in_doubt {
                 self.record.omitted.insert(path.clone(), Omission::Secret);
                 noted.insert(path.clone());

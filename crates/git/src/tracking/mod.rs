@@ -6,6 +6,7 @@
 //!
 //! All of this is kept under the repository's git folder, and never touches an index or a branch of the user's.
 
+mod aside;
 mod attribute;
 mod build_output;
 mod commit;
@@ -36,6 +37,7 @@ use std::sync::Mutex;
 use rondo_machine::{Checkpoint, Code, Failure, LeftOut};
 use rondo_sandbox::Secrets;
 
+pub use self::aside::is_set_aside;
 pub(crate) use self::build_output::is_mere_cache;
 pub(crate) use self::commit::key_line;
 pub use self::commit::{Commit, NewCommit};
@@ -207,9 +209,7 @@ impl Tracker {
 
     /// What a checkpoint would be now. It keeps nothing, and waits for nobody.
     pub fn preview(&self) -> Result<FilesNow, Failure> {
-        fs::create_dir_all(self.writers_dir())?;
-        let (look, checkpoint) = self.look()?;
-        describe(&look, checkpoint)
+        Ok(self.last_look()?.files)
     }
 
     /// What steps wrote and the last checkpoint lacks.
@@ -278,6 +278,7 @@ impl Tracker {
             writers,
             otherwise,
             edited: Paths::new(),
+            edited_beside_change: Paths::new(),
             is_after_telling: false,
             overwritten: Paths::new(),
         })
@@ -285,6 +286,7 @@ impl Tracker {
 
     /// Keeps what a look has found, and gives the checkpoint as it is kept.
     fn save(&self, (look, mut next): (Look, Checkpoint)) -> Result<Checkpoint, Failure> {
+        self.copy_aside(&look)?;
         let Look { mut record, index, writers, edited, .. } = look;
         let stored = read_record(&self.dir)?;
         let last = record.checkpoint.as_ref();

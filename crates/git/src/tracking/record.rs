@@ -1,6 +1,7 @@
 //! What is known of who wrote which file of a working tree, and the rules that follow from that.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::time::SystemTime;
 
 use rondo_machine::{Checkpoint, LeftOut, Omission};
@@ -37,6 +38,8 @@ pub(super) struct Record {
     pub ignored_by_steps: Paths,
     /// In a worktree of Rondo's, the untracked files and folders that setup or the check has left, and when.
     pub furnished: BTreeMap<TreePath, SystemTime>,
+    /// There too, from when to when setup or the check was at work.
+    pub furnishing_times: Vec<Range<SystemTime>>,
     /// What steps wrote that cannot be committed.
     pub omitted: BTreeMap<TreePath, Omission>,
     /// For each that was found to hold a secret, the fingerprint of the secrets that were known then.
@@ -84,6 +87,11 @@ impl Record {
             }
         }
         self.written.contains(path) || self.checked.contains(path)
+    }
+
+    /// Whether setup or the check was at work at `time`.
+    pub fn was_furnishing_at(&self, time: SystemTime) -> bool {
+        self.furnishing_times.iter().any(|times| times.contains(&time))
     }
 
     /// Whether the file's content must stay out of every commit, a checkpoint included.

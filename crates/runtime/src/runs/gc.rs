@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use rondo_exec::landing::clean;
 use rondo_exec::{KeptFiles, WorktreeName};
-use rondo_git::{Deletion, Removal, Repo};
+use rondo_git::{Deletion, Removal, Repo, is_set_aside};
 use rondo_machine::Millis;
 use serde::Serialize;
 
@@ -31,6 +31,8 @@ pub struct Sweep {
 pub struct Swept {
     pub dry_run: bool,
     pub worktrees: Vec<PathBuf>,
+    /// The folders of files that were set aside from worktrees.
+    pub set_aside: Vec<PathBuf>,
     /// The scratch repositories of `rondo demo`.
     pub demos: Vec<PathBuf>,
     /// Worktrees and demos that stay.
@@ -71,6 +73,10 @@ pub fn gc(caller: &Caller, sweep: Sweep) -> Result<Swept> {
     let runtime = &caller.runtime;
     let mut sweeper = Sweeper { runtime, sweep, swept: Swept { dry_run: sweep.dry_run, ..Swept::default() } };
     for path in entries(&runtime.home.worktrees()) {
+        if is_set_aside(&path) {
+            sweeper.set_aside(path)?;
+            continue;
+        }
         let fate = reclaim_worktree(runtime, &path, sweep);
         if sweeper.note(&path, fate) {
             sweeper.swept.worktrees.push(path);
@@ -111,6 +117,22 @@ impl Sweeper<'_> {
                 false
             }
         }
+    }
+
+    /// Removes files that were set aside from a worktree, once they and their run are as old as logs get.
+    fn set_aside(&mut self, folder: PathBuf) -> Result<()> {
+        let name = WorktreeName::of_path(&folder);
+        let age = Duration::from_secs(u64::from(self.sweep.older_than_days.unwrap_or(KEPT_DAYS)) * 24 * 60 * 60);
+        let is_recent = folder.metadata()?.modified()?.elapsed().is_ok_and(|since| since < age);
+        if is_recent
+            || self.runtime.store.run(name.run_id())?.is_none()
+            || self.still_needed(name.run_id(), KEPT_DAYS)?.is_some()
+        {
+            return Ok(());
+        }
+        self.swept.bytes += self.remove(&folder)?;
+        self.swept.set_aside.push(folder);
+        Ok(())
     }
 
     /// Removes the folders in which commits are checked, once they have long been unused.
@@ -232,6 +254,13 @@ impl Sweeper<'_> {
     fn still_needed(&self, id: &str, default_days: u32) -> Result<Option<String>> {
         why_files_stay(self.runtime, id, self.sweep, default_days)
     }
+}
+
+/// The folders of the files that were set aside from the worktrees of `run`.
+pub fn set_aside(caller: &Caller, run: &Run) -> Vec<PathBuf> {
+    let mut folders = entries(&caller.runtime.home.worktrees());
+    folders.retain(|path| is_set_aside(path) && WorktreeName::of_path(path).run_id() == run.id);
+    folders
 }
 
 /// Removes one worktree, unless a run still needs it or it holds work that no branch does.

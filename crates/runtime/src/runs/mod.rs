@@ -61,7 +61,7 @@ pub use self::edit::{
 pub use self::find::{attendance, count, find, get, list, queued_behind, why_queued, workspace_of};
 pub use self::fork::{ForkView, Forkable, NewFork, fork, fork_as_seen, forkable};
 pub(crate) use self::gc::{Fate, reclaim_worktree};
-pub use self::gc::{Kept, Sweep, Swept, gc, why_files_stay};
+pub use self::gc::{Kept, Sweep, Swept, gc, set_aside, why_files_stay};
 pub use self::going_on::{
     Awaited, Resumable, SpentBudget, awaited, directions, raise_budget, resumable, resume_as_seen,
 };

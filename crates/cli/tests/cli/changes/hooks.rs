@@ -91,3 +91,18 @@ fn an_unapproved_attempt_is_kept_past_the_hooks() {
     let run = project.rondo(&["run", "job", "--model", "m", "--json"]).exits(1).json();
     assert_eq!(project.git(&["show", &format!("{}:attempt", run["branch"].as_str().unwrap())]), "x");
 }
+
+#[test]
+fn what_is_written_beside_the_change_during_its_commit_is_left_out_and_kept() {
+    let project = with_agent("echo x > made");
+    let start = head(&project);
+    // Rondo cannot tell these edits from those of a person who works in the worktree while the hook runs.
+    project.hook("pre-commit", "echo edited > README.md; mkdir -p notes; echo new > notes/today");
+    isolated(&project, &[AGENT, "{id: land, target: 'activity:land'}"]);
+
+    project.rondo(&["run", "job"]).exits(0).tells("set aside");
+
+    assert_eq!(merged_since(&project, &start), "made");
+    let kept = ["1/README.md", "1/notes/today"].map(|file| fs::read_to_string(set_aside(&project).join(file)).unwrap());
+    assert_eq!(kept, ["edited\n", "new\n"]);
+}

@@ -238,7 +238,7 @@ fn the_ignored_output_of_a_script_is_named_and_not_what_setup_or_the_check_made(
     let script = "mkdir dist __pycache__ target; touch dist/a.whl packages/b __pycache__/a target/CACHEDIR.TAG";
     let steps = [sh("write", script), CHECK.into()].join(", ");
     job(&project, &[&format!("{{id: build, isolation: worktree, merge: false, steps: [{steps}]}}")]);
-    let named = "dist/a.whl is not tracked by git, and is deleted with the step's worktree [build]";
+    let named = "dist/a.whl is not tracked by git, so it is not merged [build]";
     project.rondo(&["run", "job"]).exits(0).tells(named);
     project.rondo(&["show", "last"]).prints(named);
     let dropped = |path| json!({"path": path, "reason": "dropped", "step": "build"});

@@ -110,3 +110,43 @@ fn what_is_private_in_a_copied_file_reaches_no_commit_under_another_name() {
         assert!(!project.git(&["log", "--all", "--patch"]).contains(KEY), "{script}");
     }
 }
+
+#[test]
+fn what_anybody_wrote_outside_git_outlives_its_worktree_by_a_month() {
+    let project = with_agent(
+        "touch made; mkdir build; for a in 1 2 3 4; do touch build/$a.py build/$a.c build/$a.h build/$a.rs build/$a.go; done",
+    );
+    project.commit("Makefile", "");
+    project.commit(".gitignore", "build/\n*.local\nnode_modules/\n");
+    project.config("workflow.setup = 'touch setup.local'\nworkflow.check = 'touch check.local'");
+    let script = sh("script", "echo results > results.local; mkdir node_modules; touch node_modules/package");
+    isolated(&project, &[AGENT, &script, CHECK, ASK, COMMIT, MERGE, REMOVE]);
+    project.rondo(&["run", "job"]).exits(3);
+    fs::write(worktree(&project).join("notes.local"), "mine").unwrap();
+
+    let ran = project.rondo(&["approve", "last"]).exits(0);
+
+    let folder = set_aside(&project);
+    ran.tells(&folder.display().to_string());
+    assert!(!worktree(&project).exists());
+    project.rondo(&["gc"]).exits(0);
+    let mut kept: Vec<_> = fs::read_dir(folder.join("1")).unwrap().map(|entry| entry.unwrap().file_name()).collect();
+    kept.sort();
+    assert_eq!(kept, ["build", "notes.local", "results.local"]);
+    assert_eq!(fs::read_to_string(folder.join("1/notes.local")).unwrap(), "mine");
+    project.rondo(&["gc", "--older-than", "0"]).exits(0);
+    assert!(!folder.exists());
+}
+
+#[test]
+fn what_items_wrote_outside_git_is_set_aside_when_their_worktree_is_used_again() {
+    let project = crate::project();
+    project.commit(".gitignore", "*.csv\n");
+    let worker = "{id: count, isolation: worktree, run: 'echo $RONDO_STEP > out.csv'}";
+    job(&project, &[&format!("{{id: each, fan_out: {{items: [a, b], max_workers: 1, worker: {worker}}}, fan_in: {{join: {{mode: all}}}}}}")]);
+
+    project.rondo(&["run", "job"]).exits(0);
+
+    let kept = ["1/out.csv", "2/out.csv"].map(|file| fs::read_to_string(set_aside(&project).join(file)).unwrap());
+    assert_eq!(kept, ["each[0]/count\n", "each[1]/count\n"]);
+}

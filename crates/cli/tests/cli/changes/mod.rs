@@ -81,6 +81,14 @@ fn worktree(project: &Project) -> PathBuf {
     project.show("last")["worktree"].as_str().unwrap().into()
 }
 
+/// The one folder of files that were set aside.
+fn set_aside(project: &Project) -> PathBuf {
+    let all = fs::read_dir(project.home().join("worktrees")).unwrap().map(|entry| entry.unwrap().path());
+    let found: Vec<_> = all.filter(|path| path.extension().is_some_and(|it| it == "aside")).collect();
+    assert_eq!(found.len(), 1, "{found:?}");
+    found[0].clone()
+}
+
 /// The line of `text` that offers a command with `words` in it.
 fn offered<'a>(text: &'a str, words: &str) -> &'a str {
     text.lines().find(|line| line.contains(words) && line.contains(" # ")).unwrap_or_else(|| panic!("{text}"))

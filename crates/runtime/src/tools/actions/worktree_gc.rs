@@ -45,7 +45,7 @@ fn run(host: &StepHost, context: &Context, _: &Value) -> Result<Ending, Failure>
     // A step's input has the id of its own run unless it is given another.
     let only = Some(input.run_id.as_str()).filter(|id| !id.is_empty() && *id != host.run_id);
     let mut reports = Vec::new();
-    for path in entries(&host.runtime.home().worktrees()) {
+    for path in entries(&host.runtime.home().worktrees()).into_iter().filter(|path| !rondo_git::is_set_aside(path)) {
         let Some(owner) = host.runtime.store.run(WorktreeName::of_path(&path).run_id())? else { continue };
         if owner.workspace == host.workspace.id && only.is_none_or(|id| id == owner.id) {
             reports.push(reap(host, &input, path, engine::as_it_reads(&host.runtime, owner)?));
