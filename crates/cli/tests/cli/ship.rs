@@ -67,6 +67,7 @@ fn a_new_task_is_merged_beside_the_users_work_and_its_worktree_removed() {
     assert_eq!((&task["status"], &task["execution_summary"]), (&json!("review"), &json!("Did it")));
     assert!(comments(&project, "TASK-1").starts_with("Merged into trunk as "));
     project.rondo(&["diff", id]).exits(0).prints("+TASK-1");
+    assert_eq!(project.show("TASK-1")["id"], id);
     project.rondo(&["ship", "TASK-1"]).exits(1).tells("is `review`");
 }
 

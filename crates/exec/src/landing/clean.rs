@@ -209,7 +209,8 @@ impl<'a> CleanFolder<'a> {
     /// Puts the folder at `commit`, sets it up and runs the check.
     fn run(&self, commit: &str, origin: Origin) -> Result<Checked, Failure> {
         let Self { context, checkout, .. } = self;
-        context.activity(&format!("checking {commit:.10} in a clean folder"));
+        let what = if self.is_for_base { "the base, without the change, at " } else { "" };
+        context.activity(&format!("checking {what}{commit:.10} in a clean folder"));
         let is_apart = origin == Origin::UntouchedBase && context.request.execution.confines();
         let repo = checkout.clean_worktree(&self.home.join(if is_apart { BASE_FOLDER } else { FOLDER }), commit)?;
         if origin == Origin::Committed {

@@ -19,5 +19,5 @@ pub(crate) use self::delivery::{Delivery, Published, Settings, as_git, as_git_af
 pub use self::evidence::{Delivered, PassedCheck, Snapshot};
 pub(crate) use self::evidence::{Judgement, judge};
 pub(crate) use self::queue::Purpose;
-pub(crate) use self::report::{failed_check, left_out, markers, red_base};
+pub(crate) use self::report::{failed_check, left_out, markers, red_base, without_repair};
 pub(crate) use self::target::Target;

@@ -37,6 +37,11 @@ pub(crate) fn failed_check(repo: &Repo, checked: &Checked, circumstances: &str) 
         .with_hint(format!("mend it in {}, then resume the run", repo.root().display()))
 }
 
+/// `failure`, for a step that has no agent to send its change back to.
+pub(crate) fn without_repair(failure: Failure) -> Failure {
+    if failure.code == Code::SentBack { Failure { code: Code::Failed, ..failure } } else { failure }
+}
+
 pub(super) fn emptied() -> Failure {
     Failure::new(Code::InvalidInput, "the repair has left nothing of the change, so nothing was delivered").with_hint(
         "if the base has made it needless, tag the task `no-diff-expected` and resume the run; otherwise start it again",

@@ -100,7 +100,7 @@ fn commit(state: &LoopState, files: &[String], approved: bool) -> Result<Option<
     };
     let is_own = |file: &str| files.iter().any(|own| own == file);
     let new = NewCommit { only: Some(&is_own), message: &message, key: &key, is_bookkeeping: !approved };
-    match state.context.tracker()?.commit(new, None)? {
+    match state.context.tracker()?.commit(new, None).map_err(crate::landing::without_repair)? {
         Some(commit) => Ok(Some(commit.sha)),
         // Somebody else has committed the change already.
         None => state.repo.head(),

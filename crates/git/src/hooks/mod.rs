@@ -2,6 +2,7 @@
 
 mod confined;
 mod copies;
+mod refusal;
 mod script;
 
 use std::os::unix::fs::PermissionsExt;
@@ -10,6 +11,7 @@ use std::path::{Path, PathBuf};
 use rondo_machine::Failure;
 
 pub use self::confined::{ConfinedHooks, HookConfiner};
+pub(crate) use self::refusal::refusal;
 use crate::Repo;
 use crate::command::GitOutput;
 

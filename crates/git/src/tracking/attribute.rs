@@ -139,7 +139,11 @@ impl Look<'_> {
             };
             omitted.retain(|path, known| *known != reason || is_still_there(path));
             let Some(since) = since else { continue };
-            for path in unseen::written_since(&repo.root, places, since) {
+            let mut written = unseen::written_since(&repo.root, places, since);
+            if reason == Omission::Ignored {
+                written = build_output::without_filled_folders(&repo.root, places, written);
+            }
+            for path in written {
                 if !self.record.written.contains(&path) && !of_check.contains(&path) {
                     omitted.insert(path, reason);
                 }

@@ -115,6 +115,19 @@ pub(super) fn without_built(root: &Path, written: Paths) -> Paths {
     kept
 }
 
+/// Takes from the files that one step has `written` those of each `ignored` folder beside a manifest in which they are
+/// many, whatever its name.
+pub(super) fn without_filled_folders(root: &Path, ignored: &Paths, mut written: Paths) -> Paths {
+    for folder in ignored.iter().filter(|place| place.is_folder()) {
+        let is_inside = |file: &TreePath| AsRef::<Path>::as_ref(file).starts_with(folder);
+        let count = written.range(folder.clone()..).take_while(|file| is_inside(file)).count();
+        if count >= MANY && root.join(folder).parent().is_some_and(has_manifest) {
+            written.retain(|file| !is_inside(file));
+        }
+    }
+    written
+}
+
 /// Whether a file of this name is output once the check is seen to write it. Others it may only have formatted.
 pub(super) fn may_be_a_report(path: &TreePath) -> bool {
     let name = name_of(path.as_ref());

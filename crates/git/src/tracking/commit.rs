@@ -57,7 +57,7 @@ enum Attempt {
 
 impl Tracker {
     /// Commits the change through the repository's hooks, and leaves all other work as it is. If a hook edits the
-    /// change, that is staged and tried once more.
+    /// change, that is staged and tried once more. If `pre-commit` refuses the files, the code is [`Code::SentBack`].
     ///
     /// With nothing to commit it gives the commit that already carries the key, if there is one.
     pub fn commit(&self, new: NewCommit, seen: Option<&Seen>) -> Result<Option<Commit>, Failure> {
@@ -298,14 +298,19 @@ impl Tracker {
         if hooks.is_empty() || output.code != Some(1) {
             return Ok(output.failure("`git commit` failed"));
         }
-        let hint = if is_about_message {
-            "make `commit_message` under [workflow] in config.toml fit the hook, as in \"fix: {{ title }}\", then resume the run"
-                .into()
+        let (code, what, hint) = if is_about_message {
+            let hint = "make `commit_message` under [workflow] in config.toml fit the hook, as in \
+                \"fix: {{ title | lower }}\", then resume the run";
+            (Code::Setup, "the commit's message", hint.to_owned())
         } else {
-            format!("fix what it reports in {}, then resume the run", repo.root.display())
+            (
+                Code::SentBack,
+                "the commit",
+                format!("fix what it reports in {}, then resume the run", repo.root.display()),
+            )
         };
-        let what = if is_about_message { "the commit's message" } else { "the commit" };
-        Ok(output.failure(&format!("the {} hook refused {what}", hooks.join(" or "))).with_hint(hint))
+        let summary = format!("the {} hook refused {what}", hooks.join(" or "));
+        Ok(hooks::refusal(code, &summary, &output.stderr).with_hint(hint))
     }
 }
 

@@ -1,7 +1,7 @@
 //! Creating a run: everything that can be checked is checked before anything is stored.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use rondo_exec::{Request, WorktreeName};
 use rondo_git::Repo;
@@ -224,7 +224,8 @@ pub(crate) fn create_as(runtime: &Runtime, owner: Owner, workspace: &Workspace, 
         && leaves_checkout
         && owner.parent.is_none()
     {
-        let dirty = repo.dirty_files()?;
+        let mut dirty = repo.dirty_files()?;
+        dirty.retain(|file| !is_read_from_checkout(Path::new(file)));
         if !dirty.is_empty() {
             let files = rondo_git::some_of(&dirty);
             warnings.push(format!("the run starts from the last commit and will not see uncommitted work in {files}"));
@@ -315,6 +316,12 @@ fn created_once(runtime: &Runtime, new: &NewRun) -> Result<Option<Created>> {
     let Some(run) = runtime.store.run_created_once(once)? else { return Ok(None) };
     let handle = Handle::new(runtime, run, None);
     Ok(Some(Created { handle, is_new: false, diagnostics: Vec::new(), warnings: Vec::new() }))
+}
+
+/// Whether `file` is a definition or a setting of Rondo's, which a run takes from the checkout as it is.
+fn is_read_from_checkout(file: &Path) -> bool {
+    let is_definition = file.extension().is_some_and(|it| ["yaml", "yml", "toml", "json"].iter().any(|own| it == *own));
+    file.iter().any(|folder| folder == ".orbit") && (is_definition || file.ends_with(".gitignore"))
 }
 
 #[cfg(test)]

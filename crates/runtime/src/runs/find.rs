@@ -23,13 +23,22 @@ pub fn get(caller: &Caller, id: &str) -> Result<Run> {
     Ok(run)
 }
 
-/// Finds a run by its id or a unique prefix, in any workspace. `last` is the newest in `workspace` that is no child.
+/// Finds a run by its id or a unique prefix, in any workspace. `last` is the newest in `workspace` that is no child,
+/// and a task's id stands for the run that last took it up.
 pub fn find(caller: &Caller, workspace: &Workspace, name: &str) -> Result<Run> {
     caller.check(Role::Viewer, &workspace.id)?;
     let store = &caller.runtime.store;
     let mut found = Vec::new();
     if name == "last" {
         found.extend(store.last_run(&workspace.id)?);
+    } else if name.contains('-')
+        && let Some(task) = store.task(&workspace.id, &name.to_ascii_uppercase())?
+    {
+        let never_shipped = || {
+            Error::invalid(format!("{} has had no run", task.id))
+                .with_hint(format!("`rondo ship {}` starts one", task.id))
+        };
+        found.extend(store.run(task.job_run_id.as_deref().ok_or_else(never_shipped)?)?);
     } else if !name.is_empty() {
         for scope in caller.scopes(None)? {
             found.extend(store.runs_with_prefix(scope.as_deref(), &name.to_ascii_lowercase())?);

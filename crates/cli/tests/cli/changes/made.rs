@@ -42,12 +42,12 @@ fn a_name_that_builds_also_use_does_not_cost_an_agents_file() {
 #[test]
 fn what_an_agents_build_made_is_passed_over() {
     let project = with_agent(
-        r#"mkdir -p dist out .pytest_cache/v; echo '*' > .pytest_cache/.gitignore; touch made .pytest_cache/v/last
+        r#"mkdir -p dist lib .pytest_cache/v; echo '*' > .pytest_cache/.gitignore; touch made .pytest_cache/v/last
         printf 'PK\0' > dist/a.whl; printf 'ELF\0' > app; chmod +x app
-        for a in 1 2 3 4 5; do touch out/$a.js out/$a.map out/$a.d.ts out/$a.css; done"#,
+        for a in 1 2 3 4 5; do touch lib/$a.js lib/$a.map lib/$a.d.ts lib/$a.css; done"#,
     );
     project.commit("package.json", "{}");
-    project.commit(".gitignore", "dist/\nout/\napp\n");
+    project.commit(".gitignore", "dist/\nlib/\napp\n");
     isolated(&project, &[AGENT, COMMIT, MERGE, REMOVE]);
     let run = project.json(&["run", "job"]);
     assert_eq!((told(&project).as_str(), &step(&run, "remove")["output"]["removed"]), ("", &true.into()));
@@ -143,7 +143,12 @@ fn what_items_wrote_outside_git_is_set_aside_when_their_worktree_is_used_again()
     let project = crate::project();
     project.commit(".gitignore", "*.csv\n");
     let worker = "{id: count, isolation: worktree, run: 'echo $RONDO_STEP > out.csv'}";
-    job(&project, &[&format!("{{id: each, fan_out: {{items: [a, b], max_workers: 1, worker: {worker}}}, fan_in: {{join: {{mode: all}}}}}}")]);
+    job(
+        &project,
+        &[&format!(
+            "{{id: each, fan_out: {{items: [a, b], max_workers: 1, worker: {worker}}}, fan_in: {{join: {{mode: all}}}}}}"
+        )],
+    );
 
     project.rondo(&["run", "job"]).exits(0);
 

@@ -147,6 +147,22 @@ fn a_check_that_passes_only_through_a_file_that_is_not_delivered_sends_the_chang
 }
 
 #[test]
+fn what_a_pre_commit_hook_refuses_goes_to_the_agent_without_the_checks_that_passed() {
+    let project = project("echo untidy > made", "echo tidy > made");
+    let refuse = "echo 'lint.....Failed'; echo 'made:1 is untidy'; echo 'spelling.....Passed'; exit 1";
+    project.hook("pre-commit", &format!("if grep -q untidy made; then {refuse}; fi"));
+    start(&project);
+
+    project.rondo(&["approve", "last"]).exits(3).tells("changed after the approval");
+    project.rondo(&["approve", "last"]).exits(0);
+
+    let told = repairs(&project)[0].to_string();
+    assert!(told.contains("refused the commit: lint failed") && told.contains("made:1 is untidy"), "{told}");
+    assert!(!told.contains("Passed"), "{told}");
+    assert_eq!(project.read("made"), "tidy\n");
+}
+
+#[test]
 fn a_hand_edit_after_the_check_is_checked_before_it_lands() {
     let project = crate::project();
     project.config("workflow.check = 'test ! -e broken'");

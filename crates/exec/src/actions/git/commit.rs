@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{given, pull_request, tasks};
-use crate::landing::as_git_after_look;
+use crate::landing::{as_git_after_look, without_repair};
 use crate::{Context, actions, commit_message};
 
 /// A task with this tag may end without a change.
@@ -70,7 +70,8 @@ impl Committed {
 
 pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
     let title = title_from(&context.input["title_from"]);
-    context.done(&as_git_after_look(context, |seen| commit(context, title.as_deref(), seen))?.output)
+    let committed = as_git_after_look(context, |seen| commit(context, title.as_deref(), seen));
+    context.done(&committed.map_err(without_repair)?.output)
 }
 
 /// The first line of `text`, cut to the length of a title.

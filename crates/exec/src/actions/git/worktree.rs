@@ -86,6 +86,9 @@ pub fn remove(context: &Context, _: &Value) -> Result<Ending, Failure> {
     context.found.folder_change.get_or_init(|| FolderChange::Left(root.into()));
     context.done(&match remove_worktree(root, Deletion::InBackground)? {
         Removal::Removed => json!({"removed": true}),
-        Removal::Kept(reason) => json!({"removed": false, "reason": reason}),
+        Removal::Kept(reason) => {
+            context.activity(&format!("{} stays, since {reason}", root.display()));
+            json!({"removed": false, "reason": reason})
+        }
     })
 }
