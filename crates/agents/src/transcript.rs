@@ -6,13 +6,14 @@ use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
-use rondo_machine::Usage;
+use rondo_machine::{Message, Usage};
 use rondo_sandbox::{Supervision, logs};
+use rondo_spec::text::shortened;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 /// The version of the events that this release writes.
-pub const VERSION: u32 = 1;
+const VERSION: u32 = 1;
 
 /// How many characters of one text a brief transcript shows.
 const BRIEF_LENGTH: usize = 4000;
@@ -122,6 +123,11 @@ impl Event {
         Some(Usage { cached_input_tokens, overpriced_calls: cost_is_upper_bound.into(), ..call })
     }
 
+    /// Whether it is the note that a person's `message` has arrived.
+    pub fn is_note_of(&self, message: &Message) -> bool {
+        matches!(self, Self::Note { text } if text.starts_with(&crate::envelope::tag(message)))
+    }
+
     /// Whether it tells of something that went wrong.
     pub fn is_failure(&self) -> bool {
         matches!(self, Self::ToolResult { failed: true, .. } | Self::Denial { .. } | Self::Error { .. })
@@ -151,8 +157,20 @@ impl Event {
             Self::Denial { reason } => format!("denied: {reason}"),
             Self::Error { message } => format!("error: {message}"),
         };
-        Some(if is_full { text } else { cut(&text, BRIEF_LENGTH) })
+        Some(if is_full { text } else { shortened(&text, BRIEF_LENGTH) })
     }
+}
+
+/// Whether the `input` of an [`Event::ToolCall`] is that of a shell, under the names that the CLIs' tools have for it.
+pub fn is_command(input: &Value) -> bool {
+    ["command", "cmd"].iter().any(|key| input.get(key).is_some())
+}
+
+/// The text that a call with this `input` replaces in a file, and what it puts there, likewise.
+pub fn replacement_in(input: &Value) -> Option<(&str, &str)> {
+    let text = |keys: &[&str]| keys.iter().find_map(|key| input.get(key)?.as_str());
+    text(&["file_path", "filePath", "path"])?;
+    Some((text(&["old_string", "oldString"]).unwrap_or_default(), text(&["new_string", "newString", "content"])?))
 }
 
 /// How a call ended, and its output or the end of it.
@@ -172,19 +190,12 @@ fn result(failed: bool, exit_code: Option<i64>, output: &str, detail: Detail) ->
     } else {
         String::new()
     };
-    format!("  {verdict}{note}{}", indented(lines[hidden..].iter().map(|line| cut(line, 180))))
+    format!("  {verdict}{note}{}", indented(lines[hidden..].iter().map(|line| shortened(line, 180))))
 }
 
 /// Each line after a line break and a margin.
 fn indented(lines: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     lines.into_iter().map(|line| format!("\n  │ {}", line.as_ref())).collect()
-}
-
-fn cut(text: &str, characters: usize) -> String {
-    match text.char_indices().nth(characters) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.to_owned(),
-    }
 }
 
 /// Adds an event to the transcript of a launch, with its secrets masked.
@@ -266,7 +277,7 @@ impl Printer {
             match &event {
                 Event::ToolCall { id, name, subject, .. } => {
                     let line = format!("{name} {}", subject.lines().next().unwrap_or_default());
-                    self.calls.insert(id.clone(), cut(line.trim(), 180));
+                    self.calls.insert(id.clone(), shortened(line.trim(), 180));
                     self.last_call = Some(id.clone());
                 }
                 Event::ToolResult { id, .. } if last_call.as_ref() != Some(id) => {

@@ -60,13 +60,10 @@ impl Drop for Scratch {
 }
 
 fn write(root: &Path, file: &FileContent) -> Result<()> {
-    let (true, Some(content)) = (file.has_plain_path(), &file.content) else {
+    if !file.has_plain_path() || file.content.is_none() {
         return Err(Error::refused(format!("the run has a file `{}`, which cannot be copied here", file.path)));
-    };
-    let place = root.join(&file.path);
-    fs::create_dir_all(place.parent().unwrap_or(root))?;
-    fs::write(&place, &content.0)?;
-    Ok(fs::set_permissions(place, Permissions::from_mode(if file.executable { 0o755 } else { 0o644 }))?)
+    }
+    Ok(rondo_exec::write_file(root, file)?)
 }
 
 /// The files under `root`, by path. A repository that an editor has made there is passed over.

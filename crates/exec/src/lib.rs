@@ -34,7 +34,7 @@ pub use context::{
     Context, HOST_VARIABLE, Host, LAUNCH_VARIABLE, secret_in, secret_names, secret_variables, with_run_id,
 };
 pub use isolation::MergedBranch;
-pub use launch::{delivers, execute, is_instant, may_write, runs_in_process};
+pub use launch::{delivers, execute, is_instant, may_write, runs_in_process, write_file};
 pub use loops::contract::check as check_contract;
 #[cfg(any(test, feature = "fuzz"))]
 pub use plan::fuzz;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rondo_agents::AgentCall;
-use rondo_machine::{CheckoutTracking, Checkpoint, Launch, Share, Work, Worktree};
+use rondo_machine::{CheckoutTracking, Checkpoint, Code, Launch, Share, Work, Worktree};
 use rondo_sandbox::Secret;
 use rondo_spec::config::{Execution, Workflow};
 use rondo_spec::withheld::Strength;
@@ -59,6 +59,9 @@ pub struct Request {
     /// Whether the base is to be checked once the run's own worktree is made.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub checks_base: bool,
+    /// For `pr_failure_handoff`: what the run's steps have failed with.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failure_codes: Vec<Code>,
     pub workflow: Workflow,
     pub execution: Execution,
     /// Set for an agent, and for a loop's turn on a CLI harness.
@@ -110,6 +113,41 @@ pub struct HostedWorktree {
 impl Request {
     /// The version of the files in a launch's folder.
     pub const FORMAT: u32 = 1;
+
+    /// A request that works in `workspace` under the default settings, with no worktree and no agent, and commits nothing.
+    pub fn new(run_id: &str, launch: Launch, workspace: PathBuf, worktrees_root: PathBuf) -> Self {
+        Self {
+            format: Self::FORMAT,
+            run_id: run_id.into(),
+            launch,
+            folder: workspace.clone(),
+            workspace,
+            subfolder: PathBuf::new(),
+            worktree: None,
+            starts_from: None,
+            earlier_worktree: None,
+            hold: None,
+            borrows_tasks: false,
+            checkout: None,
+            start_commit: None,
+            base_commit: None,
+            dirty_at_start: Vec::new(),
+            worktrees_root,
+            hidden: Vec::new(),
+            may_commit: false,
+            checks_base: false,
+            failure_codes: Vec::new(),
+            workflow: Workflow::default(),
+            execution: Execution::default(),
+            agent: None,
+            share: Share::default(),
+            mask_key: String::new(),
+            crew_secrets: Vec::new(),
+            step_secrets: Vec::new(),
+            parsed_input: None,
+            hosted: None,
+        }
+    }
 
     /// The folder in which steps start in the working tree at `root`.
     pub fn folder_in(&self, root: &Path) -> PathBuf {

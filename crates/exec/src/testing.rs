@@ -82,51 +82,12 @@ impl Bench {
             std::fs::create_dir(&path).unwrap();
             path
         });
-        let launch = Launch {
-            id: 1,
-            path: "step".into(),
-            attempt: 1,
-            input: Payload::inline(&input),
-            timeout_ms: None,
-            continuation: None,
-            work,
-            keeps_conversation: false,
-            continues: None,
-            mail: Default::default(),
-            heard: Vec::new(),
-            outdated_checks: Vec::new(),
-            secrets: Vec::new(),
-            worktree: None,
-        };
+        let launch = Launch::new(1, "step".into(), work, Payload::inline(&input));
         let request = Request {
-            format: Request::FORMAT,
-            run_id: "run-1".into(),
-            launch,
-            workspace: folder.clone(),
-            folder,
-            subfolder: PathBuf::new(),
-            worktree: None,
-            starts_from: None,
-            earlier_worktree: None,
-            hold: None,
-            borrows_tasks: false,
-            checkout: None,
-            start_commit: None,
-            base_commit: None,
-            dirty_at_start: Vec::new(),
-            worktrees_root,
-            hidden: Vec::new(),
             may_commit: true,
-            checks_base: false,
-            workflow: Default::default(),
             execution: Execution { sandbox: Sandbox::Off, ..Execution::default() },
-            agent: None,
-            share: Default::default(),
             mask_key: "key".into(),
-            crew_secrets: Vec::new(),
-            step_secrets: Vec::new(),
-            parsed_input: None,
-            hosted: None,
+            ..Request::new("run-1", launch, folder, worktrees_root)
         };
         Self { request, dir, host: Arc::default(), stop: Stop::default(), _root: root }
     }

@@ -48,7 +48,7 @@ impl<'a> ScratchIndex<'a> {
     }
 
     /// Stages every file that is not ignored.
-    pub fn add_all(&self) -> Result<(), Failure> {
+    fn add_all(&self) -> Result<(), Failure> {
         // To see whether a nested repository has edits, `git add` would run what that one's settings name.
         let staged = self.git(["ls-files", "--stage", "-z"]).run()?;
         let links = staged.entries().filter(|entry| entry.starts_with(b"160000 "));

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use rondo_spec::Object;
+use rondo_spec::config::HostName;
 use serde::{Deserialize, Serialize};
 
 /// A person's decision, which is also the output of the step that asked for it.
@@ -20,6 +21,9 @@ pub struct HumanDecision {
     pub score: Option<f64>,
     /// The files that an approval was about, as [`crate::FilesToApprove::tree`] names them.
     pub tree: Option<String>,
+    /// The hosts that were allowed or refused, if that was the question.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hosts: Vec<HostName>,
 }
 
 /// Which way a decision went. A quiz that was not passed is rejected.

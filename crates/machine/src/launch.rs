@@ -44,6 +44,34 @@ pub struct Launch {
 }
 
 impl Launch {
+    /// A first attempt at `work`, which inherits nothing from other steps.
+    pub fn new(id: u64, path: StepPath, work: Work, input: Payload) -> Self {
+        Self {
+            id,
+            path,
+            attempt: 1,
+            input,
+            timeout_ms: None,
+            continuation: None,
+            work,
+            worktree: None,
+            keeps_conversation: false,
+            continues: None,
+            mail: Mail::default(),
+            heard: Vec::new(),
+            outdated_checks: Vec::new(),
+            secrets: Vec::new(),
+        }
+    }
+
+    /// The name of the action that it runs, if it runs one.
+    pub fn action_name(&self) -> Option<&str> {
+        match &self.work {
+            Work::Activity(activity) => activity.action_name(),
+            _ => None,
+        }
+    }
+
     /// The id of the attachment for which it opens its agent's conversation, if it does that in place of a turn.
     pub fn attachment(&self) -> Option<&str> {
         match &self.continuation.as_ref()?.reason {

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use rondo_exec::Host;
-use rondo_machine::{Launch, Millis, Payload};
+use rondo_machine::{Launch, Millis, Payload, StepStatus, Wait};
 use rondo_spec::activity::Action;
 use rondo_spec::policy::ToolInfo;
 use rondo_spec::vocabulary::ActionInfo;
-use rondo_store::Store;
+use rondo_store::{StepFilter, Store};
 use serde::de::DeserializeOwned;
 
 use crate::{Clock, Error, Home, Result, Run, Subject, Workspace, timestamp};
@@ -69,6 +69,21 @@ impl Runtime {
     pub fn check_health(&self) -> Result<()> {
         self.store.identity()?;
         Ok(())
+    }
+
+    /// What the run's waiting steps wait for.
+    pub(crate) fn waits(&self, run: &Run) -> Result<Vec<Wait>> {
+        let waiting = self.store.steps(run.key, &StepFilter::with_status(StepStatus::Waiting))?;
+        Ok(waiting.into_iter().filter_map(|step| step.wait).collect())
+    }
+
+    /// The run above `run` that has no parent, which may be `run` itself.
+    pub(crate) fn top_of(&self, run: &Run) -> Result<Run> {
+        let mut top = run.clone();
+        while let Some(parent) = &top.parent {
+            top = self.stored_run(parent)?;
+        }
+        Ok(top)
     }
 
     /// A run's row as it is stored, which never says `interrupted`.

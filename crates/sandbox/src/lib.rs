@@ -2,6 +2,7 @@
 
 pub mod confine;
 mod environment;
+pub mod files;
 pub mod home;
 pub mod logs;
 pub mod network;

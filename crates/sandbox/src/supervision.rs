@@ -1,5 +1,6 @@
 //! What ends a piece of work, and where its output goes.
 
+use rondo_spec::text::shortened;
 use std::path::PathBuf;
 use std::time::Instant;
 
@@ -41,10 +42,8 @@ impl Supervision {
     /// Adds a line to the transcript, to tell people what the work is doing now.
     pub fn activity(&self, line: &str) {
         let masked = self.secrets.mask_text(line.trim());
-        let mut shown: String = masked.chars().filter(|c| !c.is_control() || matches!(c, '\n' | '\t')).collect();
-        if let Some((end, _)) = shown.char_indices().nth(ACTIVITY_LIMIT) {
-            shown.replace_range(end.., "…");
-        }
+        let printable: String = masked.chars().filter(|c| !c.is_control() || matches!(c, '\n' | '\t')).collect();
+        let mut shown = shortened(&printable, ACTIVITY_LIMIT);
         if !shown.is_empty() {
             shown.push('\n');
             // Paid work is not failed over a progress note.

@@ -80,7 +80,7 @@ impl Webhook {
             for change in changes {
                 let (number, dashboard) = (change.number, self.dashboard.clone());
                 let notice =
-                    server.work_as_local(move |caller| Notice::of(caller, READER, &change, Some(&dashboard))).await?;
+                    server.work_as_local(move |caller| Notice::take(caller, READER, &change, Some(&dashboard))).await?;
                 if let Some(notice) = notice {
                     if !self.deliver(server, &notice).await {
                         return Ok(());

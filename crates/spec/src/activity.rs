@@ -89,6 +89,25 @@ impl Agent {
     pub const DEFAULT_TIMEOUT_SECONDS: u64 = 3 * 60 * 60;
 }
 
+impl Activity {
+    /// The action that it runs, if it runs one.
+    pub fn action(&self) -> Option<&Action> {
+        match &self.kind {
+            Kind::Action(action) => Some(action),
+            _ => None,
+        }
+    }
+
+    pub fn action_name(&self) -> Option<&str> {
+        Some(&self.action()?.action)
+    }
+
+    /// Whether it runs the action of this name.
+    pub fn runs(&self, action: &str) -> bool {
+        self.action_name() == Some(action)
+    }
+}
+
 impl Kind {
     /// The `type` as a definition spells it.
     pub fn type_name(&self) -> &'static str {

@@ -83,8 +83,7 @@ impl FrozenJob {
 
     /// Whether `step` runs the action `land` or `git_adopt`.
     pub(crate) fn may_send_back(&self, step: &Step) -> bool {
-        let kind = self.called_by(step).map(|activity| &activity.kind);
-        matches!(kind, Some(Kind::Action(it)) if it.action == LAND || it.action == ADOPT)
+        self.called_by(step).is_some_and(|activity| activity.runs(LAND) || activity.runs(ADOPT))
     }
 
     /// The activity that a target names. Freezing resolves every name, so `None` means a damaged record.

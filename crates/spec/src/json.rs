@@ -10,7 +10,12 @@ pub const MAX_BYTES: usize = 64 << 20;
 /// The deepest value. It leaves room for the levels that storing and showing a value add, within a JSON parser's 128.
 pub const MAX_DEPTH: usize = 64;
 /// The most values and keys. Each takes dozens of times the memory of the two bytes in which it can be written.
-pub const MAX_VALUES: usize = 2_000_000;
+const MAX_VALUES: usize = 2_000_000;
+
+/// A string as it is, and any other value as JSON.
+pub fn as_text(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
 
 /// Why JSON was refused. Each message reads on from the name of the input.
 #[derive(Debug, thiserror::Error)]

@@ -17,6 +17,7 @@ pub mod routine;
 pub mod schema;
 pub mod suggest;
 pub mod task;
+pub mod text;
 pub mod vocabulary;
 pub mod withheld;
 pub mod yaml;

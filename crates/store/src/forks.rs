@@ -76,11 +76,12 @@ impl Store {
         })
     }
 
-    /// The run with the id `root` and all the forks that descend from it, oldest first.
-    pub fn family(&self, workspace: &str, root: &str) -> Result<Vec<Run>> {
+    /// The first origin of `run`, which may be `run` itself, and all the forks that descend from it, oldest first.
+    pub fn family(&self, run: &Run) -> Result<Vec<Run>> {
+        let root = run.setup.fork.as_ref().map_or(&run.id, |fork| &fork.root);
         let sql = "SELECT * FROM runs WHERE workspace = ?1 AND key >= (SELECT key FROM runs WHERE id = ?2)
                    AND (id = ?2 OR iif(json_valid(setup), setup ->> '$.fork.root', NULL) = ?2) ORDER BY key";
-        self.read().all(sql, (workspace, root), Run::from_row)
+        self.read().all(sql, (&run.workspace, root), Run::from_row)
     }
 
     /// Lets a fork change its tasks from now on.

@@ -168,21 +168,6 @@ pub struct NewRun<'a> {
     pub now: Millis,
 }
 
-/// Which runs to list. What is unset does not narrow the list.
-#[derive(Debug, Clone, Default)]
-pub struct RunFilter {
-    pub workspace: Option<String>,
-    pub job: Option<String>,
-    pub job_id: Option<String>,
-    pub parent: Option<String>,
-    /// Any of these stored statuses; all when empty.
-    pub statuses: Vec<RunStatus>,
-    pub created_from: Option<Millis>,
-    pub offset: u32,
-    /// Unset: no limit.
-    pub limit: Option<u32>,
-}
-
 impl RunKey {
     /// The key of the run's event or step with this number. Ask for ranges of these: `run` has no index.
     pub(crate) fn row(self, number: u64) -> i64 {
@@ -266,44 +251,6 @@ impl Run {
     }
 }
 
-impl RunFilter {
-    /// The table and index to read. Open runs are few among all, so it is quicker to sort them than to look for them in
-    /// order.
-    fn source(&self) -> &'static str {
-        let includes_ended = self.statuses.is_empty() || self.statuses.iter().any(|status| status.has_ended());
-        if includes_ended { "runs" } else { "runs INDEXED BY runs_by_status" }
-    }
-
-    /// Runs `head`, the filter's conditions and `tail` as one query. Only the conditions in use appear, so that SQLite
-    /// can pick an index.
-    fn query<T>(
-        &self,
-        connection: &Connection,
-        head: &str,
-        tail: &str,
-        map: fn(&Row) -> rusqlite::Result<T>,
-    ) -> Result<Vec<T>> {
-        let mut sql = format!("{head} WHERE 1");
-        let mut params: Vec<&dyn ToSql> = Vec::new();
-        let Self { workspace, job, job_id, parent, .. } = self;
-        for (column, value) in [("workspace", workspace), ("job", job), ("job_id", job_id), ("parent", parent)] {
-            if let Some(value) = value {
-                sql += &format!(" AND {column} = ?");
-                params.push(value);
-            }
-        }
-        if let Some(from) = &self.created_from {
-            sql += " AND created_at >= ?";
-            params.push(from);
-        }
-        if !self.statuses.is_empty() {
-            sql += &format!(" AND status IN ({})", vec!["?"; self.statuses.len()].join(", "));
-            params.extend(self.statuses.iter().map(|status| status as &dyn ToSql));
-        }
-        connection.all(&(sql + tail), params.as_slice(), map)
-    }
-}
-
 impl Store {
     /// Stores a new run with its job; `None` if a run with the same `once` exists.
     pub fn create_run(&self, new: &NewRun) -> Result<Option<Run>> {
@@ -342,25 +289,11 @@ impl Store {
         self.read().all(sql, (prefix, workspace), Run::from_row)
     }
 
-    /// The runs that fit `filter`, newest first.
-    pub fn runs(&self, filter: &RunFilter) -> Result<Vec<Run>> {
-        let page = format!(" ORDER BY key DESC LIMIT {} OFFSET {}", filter.limit.map_or(-1, i64::from), filter.offset);
-        filter.query(&self.read(), &format!("SELECT * FROM {}", filter.source()), &page, Run::from_row)
-    }
-
     /// Waiting runs whose time has come.
     pub fn runs_due(&self, now: Millis) -> Result<Vec<Run>> {
         // Left to itself, SQLite reads every waiting run.
         let sql = "SELECT * FROM runs INDEXED BY runs_by_wake WHERE wake_at <= ? AND status = 'waiting'";
         self.read().all(sql, [now], Run::from_row)
-    }
-
-    pub fn count_runs(&self, filter: &RunFilter) -> Result<u32> {
-        let head = match (&filter.job, &filter.parent, filter.created_from) {
-            (None, None, None) => "SELECT coalesce(sum(count), 0) FROM run_counts".into(),
-            _ => format!("SELECT count(*) FROM {}", filter.source()),
-        };
-        Ok(filter.query(&self.read(), &head, "", |row| row.get(0))?.pop().unwrap_or_default())
     }
 
     /// The job that the run was created with.

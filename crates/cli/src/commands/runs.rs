@@ -1,6 +1,6 @@
 //! `rondo runs`.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use rondo_runtime::runs::{self, RunSummary};
 use rondo_runtime::{Result, RunFilter, RunStatus, access};
@@ -36,29 +36,21 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
     };
     let found = runs::list(&app.caller, &filter)?;
     let runs: Vec<_> = found.iter().map(RunSummary::from).collect();
-    let mut own = HashMap::new();
-    for run in found.iter().filter(|run| !global.json && !run.usage.is_zero()) {
-        own.insert(&run.id, runs::own_usage(&app.caller, run)?.into());
-    }
-    let mut failed_check = HashSet::new();
-    for run in found.iter().filter(|_| !global.json) {
-        // A damaged run must not keep the others from being listed.
-        if matches!(runs::last_check_failed(&app.caller, run), Ok(true)) {
-            failed_check.insert(&run.id);
-        }
-    }
+    let in_table = if global.json { &[][..] } else { &found };
+    let own: HashMap<_, _> = in_table.iter().map(|run| &run.id).zip(runs::own_usages(&app.caller, in_table)?).collect();
+    let failed_check = runs::with_failed_last_check(&app.caller, in_table)?;
     let workspaces = if args.all { access::workspaces(&app.caller)? } else { Vec::new() };
     let roots: HashMap<_, _> = workspaces.iter().map(|it| (&it.id, it.root.display().to_string())).collect();
     let row = |run: &RunSummary| {
         let caution =
-            if failed_check.contains(&run.id) { Tone::Caution.on(", last check failed") } else { Text::default() };
+            if failed_check.contains(&&run.id) { Tone::Caution.on(", last check failed") } else { Text::default() };
         [
             Text::from(&run.id),
             Text::from(&run.job),
             format::status(run.status) + caution,
             format::time(run.created_at).into(),
             format::run_time(run).into(),
-            format::own_cost(own.get(&run.id).copied().unwrap_or(run.usage), run.usage).into(),
+            format::own_cost(own[&run.id].map(Into::into), run.usage).into(),
             roots.get(&run.workspace_id).map(Text::from).unwrap_or_default(),
         ]
     };

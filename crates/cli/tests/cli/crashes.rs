@@ -192,6 +192,26 @@ fn a_damaged_journal_is_named_and_affects_no_other_run() {
 }
 
 #[test]
+fn a_run_whose_own_cost_cannot_be_read_is_listed_with_the_others() {
+    let project = crate::project();
+    project.job("quick", "steps: [{id: nothing, run: 'true'}]");
+    let [parent, child] = [(); 2].map(|()| project.json(&["run", "quick"])["id"].as_str().unwrap().to_owned());
+    let usage = r#"{"input_tokens":9,"output_tokens":1,"known_cost_usd":0.5,"unpriced_calls":0}"#;
+    crate::sql::load(
+        &project,
+        &format!(
+            "UPDATE runs SET usage = '{usage}'; UPDATE runs SET parent = '{parent}' WHERE id = '{child}';
+             ALTER TABLE spend RENAME COLUMN known_cost_usd TO damaged"
+        ),
+    );
+
+    let listed = project.rondo(&["runs"]).exits(0).stdout;
+
+    let row = |id: &str| listed.lines().find(|line| line.starts_with(id)).unwrap().trim_end();
+    assert!(row(&parent).ends_with("unknown ($0.50 with children)") && row(&child).ends_with("$0.50"), "{listed}");
+}
+
+#[test]
 fn a_store_from_a_newer_release_is_refused_with_the_way_out() {
     let project = project();
     project.rondo(&["runs"]).exits(0);

@@ -145,6 +145,13 @@ fn after_a_refusal_the_checks_failure_goes_to_the_agent_and_nobody_is_asked_agai
     project.rondo(&["reject", "last"]).exits(0).tells("the sandbox refused new.test");
 
     assert_eq!(listed(&project), ["mirror.test learned", "new.test refused"]);
+    let server = project.serve();
+    let welcome = server.send("POST", "/sign-in", Some(&format!("token={}", project.token(&["--user", "ada"]))));
+    let cookie = welcome.headers["set-cookie"].to_str().unwrap().split(';').next().unwrap();
+    let page =
+        server.with("cookie", cookie).get(&format!("/runs/{}", project.show("last")["id"].as_str().unwrap())).text;
+    assert!(page.contains("refused</span> <code>new.test</code>"), "{page}");
+    drop(server);
     project.rondo(&["run", "fix"]).exits(0);
 }
 

@@ -39,7 +39,7 @@ struct Target {
 
 impl Place {
     pub fn of(preparer: &Preparer, store: &Store, job: &FrozenJob, request: &Request) -> Result<Self, Failure> {
-        if let Some(action) = action_of(&request.launch)
+        if let Some(action) = request.launch.action_name()
             && rondo_exec::runs_in_process(&request.launch)
         {
             // The actions that `exec` lacks are those that work on the store.
@@ -90,14 +90,6 @@ impl Place {
     }
 }
 
-/// The name of the action that a launch runs, if it runs one.
-fn action_of(launch: &Launch) -> Option<&str> {
-    match &launch.work {
-        Work::Activity(activity) if let Kind::Action(action) = &activity.kind => Some(&action.action),
-        _ => None,
-    }
-}
-
 fn target(preparer: &Preparer, store: &Store, request: &Request) -> Result<Target, Failure> {
     let Preparer { runtime, run, workspace, .. } = preparer;
     let launch = &request.launch;
@@ -109,8 +101,7 @@ fn target(preparer: &Preparer, store: &Store, request: &Request) -> Result<Targe
     {
         return Ok(Target { name: WorktreeName::of_lane(&run.id, lane), owner: run.clone(), within: None });
     }
-    let action = action_of(launch).and_then(actions::find);
-    if action.is_some_and(|action| action.info.name == actions::WORKTREE_SETUP.info.name) {
+    if launch.action_name() == Some(actions::WORKTREE_SETUP.info.name) {
         let name = actions::worktree_name(request, &launch.input.load(&store.blobs)?);
         return Ok(Target { name, owner: run.clone(), within: None });
     }

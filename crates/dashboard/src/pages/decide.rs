@@ -5,6 +5,7 @@ use rondo_runtime::access::Role;
 use rondo_runtime::runs::{self, Decision, Effect, Question, Review, Verdict};
 use rondo_runtime::{Error, Result, Run};
 use rondo_spec::Object;
+use rondo_spec::json::as_text;
 use rondo_spec::quiz::Quiz;
 use serde_json::Value;
 
@@ -66,7 +67,7 @@ pub fn card(visit: &Visit, run: &Run, serial: u64, number: u64) -> Result<Markup
 pub fn request(question: &Question, kind: &str) -> Markup {
     let mut rest = question.request.clone();
     let prompt = rest.as_object_mut().and_then(|fields| fields.shift_remove("prompt"));
-    let prompt = prompt.map(|it| it.as_str().map_or_else(|| it.to_string(), str::to_owned)).unwrap_or_default();
+    let prompt = prompt.as_ref().map(as_text).unwrap_or_default();
     let is_title = !prompt.trim().contains('\n') && prompt.chars().count() <= TITLE_CHARS;
     let title = match prompt.trim() {
         "" => question.step.name(),

@@ -61,9 +61,10 @@ pub fn all(run: &Run, review: &Review) -> Markup {
 
 /// A person's decision, with who made it and all that they wrote.
 pub fn decision(decided: &HumanDecision, place: &str) -> Markup {
-    let status = if decided.decision == DecisionKind::Approved { "approved" } else { "rejected" };
+    let (yes, no) = if decided.hosts.is_empty() { ("approved", "rejected") } else { ("allowed", "refused") };
+    let status = if decided.decision == DecisionKind::Approved { yes } else { no };
     html! { section.report {
-        p.by { (widgets::status(status)) " " span { "by " strong { (decided.decided_by) } } " " span.quiet { (place) } }
+        p.by { (widgets::status(status)) " " @for host in &decided.hosts { code { (host) } " " } span { "by " strong { (decided.decided_by) } } " " span.quiet { (place) } }
         div {
             @if !decided.remark().is_empty() { (text::prose(decided.remark())) }
             @if let Some(answers) = &decided.answers { (text::value(&answers.clone().into())) }

@@ -48,14 +48,13 @@ pub fn list(visit: &Visit) -> Result<Page> {
 pub fn table(visit: &Visit, label: &str, runs: &[Run]) -> Result<Markup> {
     let names: HashMap<_, _> = visit.workspaces()?.into_iter().map(|it| (it.id.clone(), it.name())).collect();
     let mut rows = Vec::new();
-    for run in runs {
+    for (run, own) in runs.iter().zip(runs::own_usages(&visit.caller, runs)?) {
         let summary = RunSummary::from(run);
-        let own = runs::own_usage(&visit.caller, run)?;
         // What is under way is in no sum yet.
-        let cost = if run.status == RunStatus::InProgress && own == run.usage {
+        let cost = if run.status == RunStatus::InProgress && own == Some(run.usage) {
             words::cost(runs::live_steps(&visit.caller, run)?.1.into())
         } else {
-            words::own_cost(own.into(), summary.usage)
+            words::own_cost(own.map(Into::into), summary.usage)
         };
         let cells = [
             html! {

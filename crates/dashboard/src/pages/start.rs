@@ -8,6 +8,7 @@ use rondo_runtime::tasks::{self, TaskFilter};
 use rondo_runtime::{Error, Result, Workspace, definitions, version_of};
 use rondo_spec::catalog::{Catalog, Definition, DefinitionKind};
 use rondo_spec::json;
+use rondo_spec::json::as_text;
 use rondo_spec::loops::{Harness, Scope};
 use rondo_spec::task::Status;
 use serde_json::Value;
@@ -67,10 +68,6 @@ fn fields(visit: &Visit, workspace: &Workspace, catalog: &Catalog, job: &Definit
         });
     }
     Ok(fields)
-}
-
-fn as_text(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
 fn takes_text(field: &InputField) -> bool {

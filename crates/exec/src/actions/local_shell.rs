@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use rondo_machine::{Code, Ending, Failure};
 use rondo_sandbox::process::{End, Options};
+use rondo_spec::json::as_text;
 use rondo_spec::keys;
 use rondo_spec::keys::{Key, among, flag, list, map_of, text, whole};
 use rondo_spec::vocabulary::{ActionInfo, ConfigFault};
@@ -96,10 +97,6 @@ impl TryFrom<Value> for Word {
             scalar => Ok(Self(as_text(&scalar))),
         }
     }
-}
-
-fn as_text(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
 impl Config {

@@ -14,7 +14,8 @@ use serde_json::Value;
 
 pub(crate) use self::git::local_base;
 pub use self::git::{
-    Follower, PR_WAIT, PullRequestNews, TELL_OF_PULL_REQUEST, WORKTREE_SETUP, Waiting, is_taken_from, worktree_name,
+    Follower, PR_HANDOFF, PR_WAIT, PullRequestNews, TELL_OF_PULL_REQUEST, WORKTREE_SETUP, Waiting, is_taken_from,
+    worktree_name,
 };
 use crate::Context;
 

@@ -1,7 +1,7 @@
 //! The small files through which the processes that land tell each other things.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
 use std::time::Duration;
 
@@ -24,13 +24,8 @@ pub(crate) fn digest(text: impl AsRef<[u8]>) -> String {
 
 /// Writes `value` to `path`, whole or not at all.
 pub(super) fn write(path: &Path, value: &impl Serialize) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    fs::create_dir_all(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(&serde_json::to_vec(value)?)?;
-    file.as_file().sync_data()?;
-    file.persist(path)?;
-    Ok(())
+    fs::create_dir_all(path.parent().unwrap_or(path))?;
+    rondo_sandbox::files::replace(path, &serde_json::to_vec(value)?)
 }
 
 /// What [`write`] put at `path`. One that another release wrote in another shape is as good as none.

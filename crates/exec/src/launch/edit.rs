@@ -43,7 +43,7 @@ fn write_change(context: &Context, edit: &Edit) -> Result<String, Failure> {
     let writing = tracker.map(|it| it.begin(Writer { author: Author::Recovery, is_agent: false })).transpose()?;
     // Deletions come first, since a folder may take the place of a file.
     let (deleted, written): (Vec<_>, Vec<_>) = edit.files.iter().partition(|file| file.content.is_none());
-    let result = deleted.into_iter().chain(written).try_for_each(|file| write(repo.root(), file));
+    let result = deleted.into_iter().chain(written).try_for_each(|file| write_file(repo.root(), file));
     if let Some(writing) = writing {
         writing.end()?;
     }
@@ -96,7 +96,8 @@ fn obstacle(
     }
 }
 
-fn write(root: &Path, file: &FileContent) -> Result<(), Failure> {
+/// Makes the file under `root` what `file` says, or deletes it. The caller has made sure that its path is plain.
+pub fn write_file(root: &Path, file: &FileContent) -> Result<(), Failure> {
     let place = root.join(&file.path);
     let cannot = |error| Failure::new(Code::Io, format!("cannot write `{}`: {error}", file.path));
     match place.symlink_metadata() {

@@ -4,6 +4,8 @@ use rondo_machine::{
     DeliveryEvidence, DeliveryWay, Ending, Evidence, Failure, Outcome, Part, Payload, ReviewEvidence, Work,
 };
 use rondo_spec::activity::{Activity, Kind};
+use rondo_spec::json::as_text;
+use rondo_spec::text::shortened;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -61,14 +63,12 @@ fn findings(given: &Value) -> Vec<String> {
         Value::Null => &[],
         one => std::slice::from_ref(one),
     };
-    let texts = all.iter().map(|finding| finding.as_str().map_or_else(|| finding.to_string(), str::to_owned));
-    let shortened = |mut text: String| {
-        if let Some((end, _)) = text.char_indices().nth(FINDING_CHARS) {
-            text.replace_range(end.., "…");
-        }
-        text
-    };
-    texts.filter(|text| !text.trim().is_empty()).take(MAX_FINDINGS).map(shortened).collect()
+    let texts = all.iter().map(as_text);
+    texts
+        .filter(|text| !text.trim().is_empty())
+        .take(MAX_FINDINGS)
+        .map(|text| shortened(&text, FINDING_CHARS))
+        .collect()
 }
 
 /// The actions whose output names a commit that they delivered. `pr_open` records its own.

@@ -13,6 +13,7 @@ use rondo_spec::frozen::BARRED_IN_ISOLATION;
 use rondo_spec::schema::Schema;
 use serde_json::Value;
 
+pub use self::edit::write_file;
 pub use self::watch::may_write;
 use crate::actions::{Files, Place};
 use crate::{Context, WorktreeName, actions, agents, hosts, isolation, loops, step_secrets, worktrees};
@@ -57,12 +58,9 @@ fn carry_out(context: &Context) -> Outcome {
 /// Whether a launch runs on a thread of the engine, rather than under a step process.
 pub fn runs_in_process(launch: &Launch) -> bool {
     match &launch.work {
-        Work::Activity(activity) => match &activity.kind {
-            Kind::Action(action) => {
-                actions::find(&action.action).is_none_or(|found| matches!(found.place, Place::Engine { .. }))
-            }
-            _ => false,
-        },
+        Work::Activity(activity) => activity
+            .action_name()
+            .is_some_and(|name| actions::find(name).is_none_or(|found| matches!(found.place, Place::Engine { .. }))),
         Work::RecordFiles => true,
         Work::Loop(_) | Work::Worktree | Work::Chore(_) => false,
     }
@@ -70,16 +68,14 @@ pub fn runs_in_process(launch: &Launch) -> bool {
 
 /// Whether a launch commits, merges or pushes the change.
 pub fn delivers(launch: &Launch) -> bool {
-    let Work::Activity(activity) = &launch.work else { return false };
-    let Kind::Action(action) = &activity.kind else { return false };
-    actions::find(&action.action).is_some_and(|found| found.files == Files::Delivers)
+    launch.action_name().and_then(actions::find).is_some_and(|found| found.files == Files::Delivers)
 }
 
 /// Whether a launch takes less time than handing it to another thread would.
 pub fn is_instant(launch: &Launch) -> bool {
-    let (Work::Activity(activity), Payload::Json(input)) = (&launch.work, &launch.input) else { return false };
-    let Kind::Action(action) = &activity.kind else { return false };
-    let Some(Place::Engine { is_instant }) = actions::find(&action.action).map(|found| &found.place) else {
+    let Payload::Json(input) = &launch.input else { return false };
+    let Some(Place::Engine { is_instant }) = launch.action_name().and_then(actions::find).map(|found| &found.place)
+    else {
         return false;
     };
     serde_json::from_str(input.get()).is_ok_and(|input| is_instant(&input))

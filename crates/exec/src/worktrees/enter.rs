@@ -5,7 +5,6 @@ use std::path::Path;
 
 use rondo_git::{Repo, linked_git_dir};
 use rondo_machine::{Checkpoint, Code, Failure, Work};
-use rondo_spec::activity::Kind;
 
 use super::setup::{Made, is_set_up, set_up};
 use crate::{Context, WorktreeName};
@@ -21,8 +20,8 @@ pub(crate) fn enter(context: &Context, in_process: bool) -> Result<(), Failure> 
         return worktree.enter(context);
     }
     let needs_files = match &request.launch.work {
-        Work::Activity(activity) if let Kind::Action(action) = &activity.kind => {
-            !in_process && !OWN_ACTIONS.contains(&action.action.as_str())
+        Work::Activity(activity) if let Some(action) = activity.action_name() => {
+            !in_process && !OWN_ACTIONS.contains(&action)
         }
         Work::Worktree => false,
         Work::Chore(chore) => chore.lane().is_none(),

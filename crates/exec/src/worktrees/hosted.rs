@@ -1,11 +1,12 @@
 //! Builds a worker's working tree from its checkpoint, and saves it to the remote after each launch.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use rondo_git::{Repo, discard_worktree};
 use rondo_machine::{Checkpoint, Failure};
+use rondo_sandbox::files;
 use serde::{Deserialize, Serialize};
 
 use super::setup::{Made, set_up};
@@ -111,10 +112,7 @@ impl HostedWorktree {
 
     /// Records on disk that the folder is of this generation, and stands at `last`.
     fn remember(&self, request: &Request, last: Option<Checkpoint>) -> io::Result<()> {
-        let mut file = tempfile::NamedTempFile::new_in(&request.worktrees_root)?;
-        file.write_all(&serde_json::to_vec(&HostRecord { generation: self.generation, last })?)?;
-        file.as_file().sync_data()?;
-        file.persist(self.path(request).with_added_extension("json"))?;
-        Ok(())
+        let record = serde_json::to_vec(&HostRecord { generation: self.generation, last })?;
+        files::replace(&self.path(request).with_added_extension("json"), &record)
     }
 }

@@ -1,7 +1,7 @@
 //! Merges changes as trees, and puts the result in a working tree without moving its branch or touching its index.
 
 use std::fs;
-use std::io::{self, Write};
+use std::io;
 use std::path::PathBuf;
 
 use rondo_machine::{Cautions, Code, Failure};
@@ -111,10 +111,7 @@ impl Tracker {
         let edited = self.differences_among(&changed, &present.tree)?;
         let note = Note { files, cautions: present.checkpoint.cautions.clone() };
         let note_file = self.note_file()?;
-        let mut draft = tempfile::NamedTempFile::new_in(note_file.parent().unwrap_or(root))?;
-        draft.write_all(&serde_json::to_vec(&note).map_err(io::Error::from)?)?;
-        draft.as_file().sync_data()?;
-        draft.persist(&note_file).map_err(io::Error::from)?;
+        rondo_sandbox::files::replace(&note_file, &serde_json::to_vec(&note).map_err(io::Error::from)?)?;
         self.amend_cautions(amend)?;
 
         let writing = self.begin(WRITER)?;

@@ -313,11 +313,7 @@ impl Repo {
 
 impl Note {
     fn write(&self, path: &Path) -> io::Result<()> {
-        let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-        file.write_all(&serde_json::to_vec(self)?)?;
-        file.as_file().sync_data()?;
-        file.persist(path)?;
-        Ok(())
+        rondo_sandbox::files::replace(path, &serde_json::to_vec(self)?)
     }
 
     /// Puts back the files and the index, as far as they were exchanged. It needs no room on the disk.

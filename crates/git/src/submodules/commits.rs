@@ -5,6 +5,7 @@ use std::fs;
 use std::path::Path;
 
 use rondo_machine::{Code, Failure};
+use rondo_sandbox::files::is_git_dir;
 use walkdir::WalkDir;
 
 use super::GIVEN;
@@ -101,10 +102,6 @@ impl Repo {
             self.git(list.into_iter().chain(elsewhere)).env("GIT_DIR", git_dir).env("GIT_WORK_TREE", &self.root);
         Ok(!command.stdin(given).run()?.stdout.is_empty())
     }
-}
-
-fn is_git_dir(folder: &Path) -> bool {
-    folder.join("HEAD").is_file() && folder.join("objects").is_dir()
 }
 
 /// The path and commit of each link that a raw diff adds or moves.

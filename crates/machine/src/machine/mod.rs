@@ -1,11 +1,13 @@
 //! The entry point: events in, commands and step records out.
 
+mod admission;
 mod attaching;
 mod blocks;
 mod budget;
 mod call;
 mod checks;
 mod conversations;
+mod describe;
 mod evaluate;
 mod folders;
 mod fork;
@@ -34,10 +36,7 @@ pub use self::program::Unresolved;
 pub use self::reload::{ReloadConflict, ReloadPlan};
 pub use self::replay::{Mismatch, StepState};
 use self::state::{Load, Node, Phase, Role, State};
-use crate::{
-    Command, Continuation, Entry, Event, Fault, Pause, Reason, Standing, StepKind, StepPath, StepRecord, StepResult,
-    StepStatus, Usage, Wait,
-};
+use crate::{Command, Continuation, Entry, Event, Pause, Reason, Standing, StepPath, StepRecord, Usage, Wait};
 
 /// An event that does not fit the run's state. It came too late to matter, and is dropped.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -155,81 +154,6 @@ impl Machine {
         records.extend(changed.iter().filter_map(|path| self.record_of(path)));
         records.sort_by_key(|record| record.serial);
         records
-    }
-
-    /// Whether the event's step is in a phase that can take it. This is asked of new and replayed events alike.
-    pub(crate) fn is_ready_for(&self, event: &Event) -> bool {
-        let root = StepPath::default();
-        let node = self.state.nodes.get(event.path().unwrap_or(&root));
-        let phase = node.map(|node| &node.phase);
-        match event {
-            Event::Started { .. } => node.is_none(),
-            Event::Evaluated { value, .. } => matches!(phase, Some(Phase::Evaluating(query)) if query.takes(value)),
-            Event::Unplaced { .. }
-            | Event::Placed { .. }
-            | Event::Dispatched { .. }
-            | Event::Deferred { .. }
-            | Event::Finished { .. } => matches!(phase, Some(Phase::Launched { .. })),
-            Event::Woke { .. } => {
-                matches!(
-                    phase,
-                    Some(
-                        Phase::BackingOff { .. } | Phase::Parked { .. } | Phase::Asking { .. } | Phase::Waiting { .. }
-                    )
-                )
-            }
-            Event::Decided { .. } => {
-                matches!(phase, Some(Phase::Asking { .. } | Phase::AskingHosts { .. } | Phase::Consulting { .. }))
-            }
-            Event::Steered { path, .. } => self.is_agent_under_way(path) || self.returning_agent(path).is_some(),
-            Event::Attached { path, .. } => self.is_agent_under_way(path),
-            Event::Delivered { path, id } => self.has_queued(path, id),
-            Event::Detached { id, .. } => node.and_then(|it| it.attachment.as_ref()).is_some_and(|it| it.id == *id),
-            Event::StartedEarly { path } => self.may_start_early(path),
-            Event::Outdated { .. } => matches!(phase, Some(Phase::Asking { .. })),
-            Event::ChildMoved { run } => !self.awaiting_child(run).is_empty(),
-            Event::Signalled { .. } | Event::Revised { .. } => true,
-            Event::CancelRequested | Event::Recovered | Event::Suspended { .. } => {
-                node.is_some_and(|root| root.result().is_none())
-            }
-            Event::Forked { .. } => node.is_some_and(|root| root.result().is_none()),
-            Event::Resumed => node.and_then(Node::fault).is_some(),
-            Event::Reloaded { .. } | Event::BudgetSet { .. } | Event::PausesLifted | Event::Shared(_) => true,
-        }
-    }
-
-    /// Whether the rules allow a new event that its step is ready for. Replay never asks, so these rules may change.
-    fn allows(&self, entry: &Entry) -> bool {
-        match &entry.event {
-            Event::Unplaced { path, launch, .. }
-            | Event::Placed { path, launch, .. }
-            | Event::Dispatched { path, launch, .. }
-            | Event::Deferred { path, launch, .. }
-            | Event::Finished { path, launch, .. } => self.awaits(path, *launch),
-            Event::Woke { path } => matches!(self.command_for(path), Some(Command::Wake { at, .. }) if at <= entry.at),
-            Event::Decided { path, question: asked, .. } | Event::Outdated { path, question: asked, .. } => {
-                matches!(self.wait_of(self.node(path)), Some(Wait::Person { question, .. }) if question == *asked)
-            }
-            Event::Reloaded { job } => self.plan_reload(job).is_ok(),
-            // Only the journal that a fork is created with has these.
-            Event::Forked { .. } | Event::StartedEarly { .. } => false,
-            Event::Attached { path, .. } => self.node(path).attachment.is_none(),
-            Event::Steered { path, attempt, message } => self.takes_message(path, *attempt, message),
-            Event::Shared(shared) => *shared != self.state.shared,
-            Event::Signalled { key, id, .. } => !self.state.inbox.has_seen(key, id),
-            Event::Revised { run, .. } => self.state.revised.iter().all(|(known, _)| known != run),
-            Event::Started { .. }
-            | Event::Delivered { .. }
-            | Event::Detached { .. }
-            | Event::ChildMoved { .. }
-            | Event::Suspended { .. }
-            | Event::Evaluated { .. }
-            | Event::CancelRequested
-            | Event::Recovered
-            | Event::Resumed
-            | Event::PausesLifted
-            | Event::BudgetSet { .. } => true,
-        }
     }
 
     /// Moves the run on by an event that has been accepted, and gives the commands that follow from it.
@@ -366,120 +290,5 @@ impl Machine {
             Role::Hook { activity, .. } => self.job().activities.get(activity).cloned(),
             Role::Job | Role::Worktree | Role::Chore(_) | Role::Part(_) => None,
         }
-    }
-
-    /// The command whose answer the node waits for.
-    fn command_for(&self, path: &StepPath) -> Option<Command> {
-        let node = self.node(path);
-        match &node.phase {
-            Phase::Evaluating(_) => Some(Command::Evaluate(path.clone())),
-            Phase::Launched { id, continuation } => {
-                Some(Command::Launch(Box::new(self.describe_launch(path, *id, continuation.clone()))))
-            }
-            _ => match self.wait_of(node)? {
-                Wait::Event { until, wakes_at, .. } => {
-                    Some(Command::Wake { path: path.clone(), at: until.into_iter().chain(wakes_at).min()? })
-                }
-                Wait::Person { until: Some(at), .. }
-                | Wait::Time { until: at }
-                | Wait::Child { wakes_at: Some(at), .. }
-                | Wait::Quota { until: at, .. }
-                | Wait::Retry { until: at } => Some(Command::Wake { path: path.clone(), at }),
-                Wait::Person { until: None, .. }
-                | Wait::Child { wakes_at: None, .. }
-                | Wait::Budget(_)
-                | Wait::Attached { .. }
-                | Wait::Worker(_) => None,
-            },
-        }
-    }
-
-    /// What the node waits for, as its record shows it.
-    fn wait_of(&self, node: &Node) -> Option<Wait> {
-        Some(match &node.phase {
-            Phase::Asking { question, files } => Wait::Person {
-                question: *question,
-                files: files.clone(),
-                until: node.deadline.map(|deadline| self.state.clock.wall(deadline)),
-                hosts: Vec::new(),
-                asked: None,
-            },
-            Phase::AskingHosts { question, hosts, .. } => {
-                Wait::Person { question: *question, files: None, until: None, hosts: hosts.clone(), asked: None }
-            }
-            Phase::Consulting { question, asked, .. } => Wait::Person {
-                question: *question,
-                files: None,
-                until: None,
-                hosts: Vec::new(),
-                asked: Some(asked.clone()),
-            },
-            Phase::Parked { pause: Some(pause), .. } => Wait::Quota {
-                until: pause.until,
-                said: pause.said.clone(),
-                is_overload: pause.scope == crate::PauseScope::Launch,
-            },
-            Phase::Parked { pause: None, .. } => Wait::Budget(self.overspent().unwrap_or_default()),
-            Phase::Waiting { awaited, since } => self.describe_wait(node, awaited, *since),
-            Phase::BackingOff { until } => Wait::Retry { until: *until },
-            Phase::Launched { .. } => match &node.launches.last()?.needs {
-                Some(needs) => Wait::Worker(needs.clone()),
-                None => Wait::Attached { by: node.attachment.as_ref()?.by.clone() },
-            },
-            _ => return None,
-        })
-    }
-
-    /// The node as readers see it. The job itself has no record.
-    fn record_of(&self, path: &StepPath) -> Option<StepRecord> {
-        let node = self.node(path);
-        let activity = self.activity_of(path);
-        let kind = match &node.role {
-            Role::Job => return None,
-            Role::Step => StepKind::of_step(self.job(), self.program.step(path.name())?),
-            Role::Hook { .. } => StepKind::of_activity(activity.as_ref()?),
-            Role::Worktree => StepKind::Worktree,
-            Role::Chore(chore) => chore.kind(),
-            Role::Part(_) => StepKind::Turn,
-        };
-        let status = match &node.phase {
-            Phase::Done(result) => node.status_as_read(result),
-            Phase::Asking { .. }
-            | Phase::AskingHosts { .. }
-            | Phase::Consulting { .. }
-            | Phase::Parked { .. }
-            | Phase::Waiting { .. } => StepStatus::Waiting,
-            _ => StepStatus::InProgress,
-        };
-        let part = match &node.role {
-            Role::Part(part) => Some(part.kind()),
-            _ => None,
-        };
-        let error = match node.result() {
-            Some(StepResult::Completed(_)) => {
-                node.check_failure().map(|failure| Arc::new(Fault { path: path.clone(), failure }))
-            }
-            other => other.and_then(StepResult::fault).cloned(),
-        };
-        Some(StepRecord {
-            serial: node.serial,
-            path: path.clone(),
-            kind,
-            part,
-            activity_id: activity.map(|activity| activity.id.clone()),
-            status,
-            attempts: node.attempts,
-            input: node.input.clone(),
-            output: node.result().and_then(StepResult::output).cloned(),
-            error,
-            usage: node.usage,
-            started_at: node.started_at,
-            finished_at: node.finished_at,
-            idle_ms: self.idle_ms_of(node),
-            launches: node.launches.clone(),
-            messages: node.messages.clone(),
-            wait: self.wait_of(node),
-            tally: node.progress.tally(),
-        })
     }
 }

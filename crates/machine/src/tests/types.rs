@@ -47,6 +47,7 @@ fn a_record_that_was_stored_without_its_part_is_read_with_it() {
 #[test]
 fn audit_events_keep_their_stored_names_and_details() {
     let decision = HumanDecision {
+        hosts: Vec::new(),
         decision: DecisionKind::Rejected,
         comment: String::new(),
         line_comments: Vec::new(),

@@ -3,7 +3,6 @@
 use rondo_exec::actions::PR_WAIT;
 use rondo_git::Repo;
 use rondo_git::forge::{PullRequest, TOKEN_VARIABLES};
-use rondo_spec::activity::Kind;
 use rondo_spec::config::Config;
 use rondo_spec::frozen::FrozenJob;
 use rondo_spec::task::{Status, Task};
@@ -57,8 +56,7 @@ impl Shipper {
 
 /// Refuses a job of the user's own that would ignore `inputs`, and so complete with the pull request merely open.
 pub(super) fn refuse_unless_job_follows(job: &FrozenJob, inputs: &[&str]) -> Result<()> {
-    let waits =
-        job.all_activities().any(|it| matches!(&it.kind, Kind::Action(found) if found.action == PR_WAIT.info.name));
+    let waits = job.all_activities().any(|activity| activity.runs(PR_WAIT.info.name));
     let is_declared = |key: &&str| {
         let schema = job.job.input_schema.as_ref();
         job.job.default_input.contains_key(*key)

@@ -105,15 +105,12 @@ fn record_cancellation(runtime: &Runtime, run: &Run) -> impl FnOnce() + Send + u
 
 /// Whether one of the run's waits is for a person's decision or for more budget.
 pub(crate) fn needs_person(runtime: &Runtime, run: &Run) -> Result<bool> {
-    let waiting = runtime.store.steps(run.key, &StepFilter::with_status(StepStatus::Waiting))?;
-    Ok(waiting.iter().any(|step| step.wait.as_ref().is_some_and(Wait::needs_person)))
+    Ok(runtime.waits(run)?.iter().any(Wait::needs_person))
 }
 
 /// Whether to stay with a waiting run that is not this process's to drive. A wait for quota has its own process.
 fn is_worth_following(runtime: &Runtime, run: &Run) -> Result<bool> {
-    let waiting = runtime.store.steps(run.key, &StepFilter::with_status(StepStatus::Waiting))?;
-    let mut waits = waiting.iter().filter_map(|step| step.wait.as_ref());
-    Ok(!waits.any(|wait| wait.needs_person() || matches!(wait, Wait::Quota { .. })))
+    Ok(!runtime.waits(run)?.iter().any(|wait| wait.needs_person() || matches!(wait, Wait::Quota { .. })))
 }
 
 /// Gets an engine to a run for which a signal may have been left, if it has none because it is waiting. One

@@ -24,23 +24,7 @@ use crate::{Result, Run, RunFilter, Runtime, timestamp};
 
 /// The fork that `run` is, or is below.
 pub(super) fn enclosing(runtime: &Runtime, run: &Run) -> Result<Option<Run>> {
-    Ok(Some(top_of(runtime, run)?).filter(|top| top.setup.fork.is_some()))
-}
-
-/// The run above `run` that has no parent, which may be `run` itself.
-fn top_of(runtime: &Runtime, run: &Run) -> Result<Run> {
-    let mut top = run.clone();
-    while let Some(parent) = &top.parent {
-        top = runtime.stored_run(parent)?;
-    }
-    Ok(top)
-}
-
-fn action_of(launch: &Launch) -> Option<&str> {
-    match &launch.work {
-        Work::Activity(activity) if let Kind::Action(action) = &activity.kind => Some(&action.action),
-        _ => None,
-    }
+    Ok(Some(runtime.top_of(run)?).filter(|top| top.setup.fork.is_some()))
 }
 
 /// The run, and all that are below it.
@@ -104,7 +88,7 @@ impl Preparer {
     /// Makes a request that of a fork, or of a run that may have forks.
     pub(super) fn for_fork(&self, mut request: Request) -> Result<Request, Failure> {
         let Some(top) = &self.fork else {
-            if action_of(&request.launch).is_some_and(actions::leaves_worktree) {
+            if request.launch.action_name().is_some_and(actions::leaves_worktree) {
                 request.hold = self.why_origin_is_held()?;
             }
             return Ok(request);
@@ -118,7 +102,7 @@ impl Preparer {
                 add_note(&mut request.launch.work, note);
             }
         }
-        let action = action_of(&request.launch);
+        let action = request.launch.action_name();
         let delivers = action.is_some_and(actions::leaves_worktree);
         // To give a task up is not to deliver it.
         let advances = |status: &Value| !status.is_null() && status != "blocked" && status != "backlog";
@@ -158,7 +142,7 @@ impl Preparer {
 
     /// Why a run that is no fork must ask before its first delivery: one of its forks has delivered in the meantime.
     fn why_origin_is_held(&self) -> Result<Option<String>> {
-        let top = top_of(&self.runtime, &self.run)?;
+        let top = self.runtime.top_of(&self.run)?;
         let Some(why) = earlier_delivery(&self.runtime, &top)? else { return Ok(None) };
         let is_released = release_of(&self.runtime, &self.run)? == Release::Given { despite: why.clone() };
         Ok(if is_released || !deliveries(&self.runtime, &top)?.is_empty() { None } else { Some(why) })
@@ -263,8 +247,7 @@ fn add_note(work: &mut Work, note: &str) {
 
 /// Says which of a run's origins and forks has delivered the same work, if one has.
 fn earlier_delivery(runtime: &Runtime, run: &Run) -> Result<Option<String>> {
-    let root = run.setup.fork.as_ref().map_or(&run.id, |fork| &fork.root);
-    for relative in runtime.store.family(&run.workspace, root)?.iter().filter(|other| other.id != run.id) {
+    for relative in runtime.store.family(run)?.iter().filter(|other| other.id != run.id) {
         let ways = deliveries(runtime, relative)?;
         if !ways.is_empty() {
             let is_on_a_branch = ways.iter().any(|way| matches!(way, DeliveryWay::Merged | DeliveryWay::Committed));

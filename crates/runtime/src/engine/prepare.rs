@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use rondo_agents::{AgentCall, Conversation, DIRECTIONS};
-use rondo_exec::actions::WORKTREE_SETUP;
+use rondo_exec::actions::{PR_HANDOFF, WORKTREE_SETUP};
 use rondo_exec::{Host, Request};
 use rondo_machine::{
-    AuditEvent, BlobRef, Chore, Code, Event, Failure, Launch, LoopWork, Payload, Share, Work, Worktree,
+    AuditEvent, BlobRef, Chore, Code, Event, Failure, Launch, LoopWork, Payload, Share, StepKind, Work, Worktree,
 };
 use rondo_sandbox::{Secret, Secrets};
 use rondo_spec::activity::{Access, Kind};
@@ -19,6 +19,7 @@ use rondo_spec::frozen::{FrozenJob, Player};
 use rondo_spec::policy::{ASK, Effective};
 use rondo_spec::task::Task;
 use rondo_spec::withheld::Masks;
+use rondo_store::StepFilter;
 use serde_json::{Value, json};
 
 use super::launch_locks::{LockWaiter, LoopFolders};
@@ -57,16 +58,13 @@ pub fn uses_git(job: &FrozenJob) -> bool {
 /// Whether a job needs its steps' writes in the checkout told from the user's: to commit them, or to hand them to
 /// another run.
 pub(crate) fn watches_checkout(runtime: &Runtime, job: &FrozenJob) -> bool {
-    let starts_children =
-        |kind: &Kind| matches!(kind, Kind::Action(action) if (runtime.registry.starts_children)(action));
-    uses_git(job) || job.all_activities().any(|activity| starts_children(&activity.kind))
+    uses_git(job) || job.all_activities().filter_map(|it| it.action()).any(runtime.registry.starts_children)
 }
 
 /// Whether a job pays an agent for work that must pass the workspace's check to land, and has no `preflight` to find
 /// out first whether any could.
 fn needs_base_check(job: &FrozenJob) -> bool {
-    let uses =
-        |name: &str| job.all_activities().any(|it| matches!(&it.kind, Kind::Action(found) if found.action == name));
+    let uses = |name: &str| job.all_activities().any(|activity| activity.runs(name));
     let has_agent = job.all_activities().any(|activity| matches!(activity.kind, Kind::Agent(_)));
     has_agent && uses("land") && !uses("preflight")
 }
@@ -150,6 +148,7 @@ impl Preparer {
             worktrees_root: runtime.home.worktrees(),
             hidden: vec![runtime.home.store(), runtime.home.config_file()],
             checks_base: launch.work == Work::Worktree && needs_base_check(&*runtime.store.frozen_job(run.key)?),
+            failure_codes: self.failure_codes(&launch)?,
             may_commit: !run.setup.forbid_commits,
             workflow: config.workflow.clone(),
             execution: config.execution.clone(),
@@ -162,6 +161,17 @@ impl Preparer {
             hosted: None,
             launch,
         })
+    }
+
+    /// What the run's steps have failed with, if `launch` decides by that whether to publish their work.
+    fn failure_codes(&self, launch: &Launch) -> Result<Vec<Code>, Failure> {
+        if launch.action_name() != Some(PR_HANDOFF.info.name) {
+            return Ok(Vec::new());
+        }
+        let steps = self.runtime.store.steps(self.run.key, &StepFilter::default())?;
+        // A turn's failure counts once it has failed its loop activity.
+        let faults = steps.iter().filter(|step| step.kind != StepKind::Turn).filter_map(|step| step.error.as_ref());
+        Ok(faults.map(|fault| fault.failure.code).collect())
     }
 
     /// The commit that work in `worktree`, or else in the checkout, began from. A child's own worktree may start from
@@ -246,8 +256,7 @@ impl Preparer {
             }
         };
         // A new worktree starts from its base, whichever one the step that makes it is in.
-        let makes_one = matches!(&launch.work, Work::Activity(activity)
-            if matches!(&activity.kind, Kind::Action(action) if action.action == WORKTREE_SETUP.info.name));
+        let makes_one = launch.action_name() == Some(WORKTREE_SETUP.info.name);
         let inherited = inherited.filter(|worktree| !makes_one && folder.starts_with(&worktree.path));
         Ok((folder, inherited.or(setup.worktree.as_ref()).cloned()))
     }

@@ -11,7 +11,6 @@ use rondo_machine::{
     CheckEvidence, CheckPlace, DeliveryWay, Evidence, Launch, LaunchRecord, Millis, PartKind, Payload, Reason,
     StepCheck, StepKind, StepPath, StepRecord,
 };
-use rondo_spec::activity::Kind;
 use rondo_spec::frozen::FrozenJob;
 use rondo_store::StepFilter;
 use serde_json::Value;
@@ -107,10 +106,7 @@ fn checkout_of(run: &Run) -> WorktreeName {
 impl History {
     /// That of `run` and all its relatives. `None` if it has none.
     fn around(runtime: &Runtime, run: &Run) -> Result<Option<Self>> {
-        let mut top = run.clone();
-        while let Some(parent) = &top.parent {
-            top = runtime.stored_run(parent)?;
-        }
+        let top = runtime.top_of(run)?;
         let mut relatives = Vec::from_iter(with_descendants(runtime, &top)?.into_iter().map(|run| (run, None)));
         // The children of the steps that a fork keeps have stayed with its origin.
         let (mut later, mut until) = (top.clone(), Millis::MAX);
@@ -194,10 +190,8 @@ impl History {
 
 /// The checks that one launch of a step has run in its folder. `input` is the step's.
 fn checks_of(job: &FrozenJob, record: &StepRecord, launch: &LaunchRecord, input: &Payload) -> Vec<Happening> {
-    let action = match record.activity_id.as_ref().and_then(|id| job.activity_by_id(id)).map(|it| &it.kind) {
-        Some(Kind::Action(action)) if action.action == "workflow_check" => Some(action),
-        _ => None,
-    };
+    let activity = record.activity_id.as_ref().and_then(|id| job.activity_by_id(id));
+    let action = activity.filter(|it| it.runs("workflow_check")).and_then(|it| it.action());
     let mut happenings = Vec::new();
     for evidence in &launch.evidence {
         let Evidence::Check(CheckEvidence {

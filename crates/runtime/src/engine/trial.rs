@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use rondo_agents::AgentCall;
 use rondo_exec::{Context, Request, trial};
 use rondo_git::Repo;
-use rondo_machine::{Failure, Launch, Payload, Share, Usage, Work};
+use rondo_machine::{Failure, Launch, Payload, Usage, Work};
 use rondo_sandbox::Stop;
 use rondo_spec::config::{Config, Crew};
 use rondo_spec::policy::Effective;
@@ -59,42 +59,12 @@ impl<'a> Trial<'a> {
         let empty = tempfile::Builder::new().prefix(NAME).tempdir_in(&runtime.home.data)?;
         let repo = Repo::find(&workspace.root)?;
         let subfolder = repo.as_ref().and_then(|repo| workspace.root.strip_prefix(repo.root()).ok());
-        let launch = Launch {
-            id: 0,
-            path: NAME.into(),
-            attempt: 1,
-            input: Payload::inline(&json!({})),
-            timeout_ms: None,
-            continuation: None,
-            work: Work::Worktree,
-            worktree: None,
-            keeps_conversation: false,
-            continues: None,
-            mail: Default::default(),
-            heard: Vec::new(),
-            outdated_checks: Vec::new(),
-            secrets: Vec::new(),
-        };
+        let launch = Launch::new(0, NAME.into(), Work::Worktree, Payload::inline(&json!({})));
         let host = (runtime.registry.host)(runtime, workspace, NAME, &launch);
         let request = Request {
-            format: Request::FORMAT,
-            run_id: NAME.into(),
-            launch,
-            workspace: workspace.root.clone(),
             folder: if crew.is_some() { empty.path().into() } else { workspace.root.clone() },
             subfolder: subfolder.map(PathBuf::from).unwrap_or_default(),
-            worktree: None,
-            starts_from: None,
-            earlier_worktree: None,
-            hold: None,
-            borrows_tasks: false,
-            checkout: None,
-            start_commit: None,
-            base_commit: None,
-            dirty_at_start: Vec::new(),
-            worktrees_root: runtime.home.worktrees(),
             hidden: vec![runtime.home.store(), runtime.home.config_file()],
-            may_commit: false,
             checks_base: true,
             workflow: config.workflow.clone(),
             execution: config.execution.clone(),
@@ -105,12 +75,8 @@ impl<'a> Trial<'a> {
                 policy: Effective::default(),
                 tasks: Vec::new(),
             }),
-            share: Share::default(),
             mask_key: runtime.store.identity().map_err(crate::Error::from)?,
-            crew_secrets: Vec::new(),
-            step_secrets: Vec::new(),
-            parsed_input: None,
-            hosted: None,
+            ..Request::new(NAME, launch, workspace.root.clone(), runtime.home.worktrees())
         };
         work(&Context::new(request, logs.path().into(), host, self.stop.clone())?)
     }

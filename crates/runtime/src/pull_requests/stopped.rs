@@ -1,8 +1,7 @@
 //! Says on a pull request that its run has stopped, so that reviewers do not wait for an answer.
 
 use rondo_git::forge::PullState;
-use rondo_machine::{Code, StepStatus, Wait};
-use rondo_store::StepFilter;
+use rondo_machine::{Code, Wait};
 
 use super::pace::{Poller, Urgency};
 use super::record::Tracked;
@@ -37,8 +36,7 @@ fn why_stopped(runtime: &Runtime, run: &Run) -> Result<Option<(&'static str, &'s
         }
         (RunStatus::Failed, _) => Some(("failed", "its run has failed")),
         (RunStatus::Waiting, _) => {
-            let waiting = runtime.store.steps(run.key, &StepFilter::with_status(StepStatus::Waiting))?;
-            let lacks_budget = waiting.iter().any(|step| matches!(step.wait, Some(Wait::Budget(_))));
+            let lacks_budget = runtime.waits(run)?.iter().any(|wait| matches!(wait, Wait::Budget(_)));
             lacks_budget.then_some(("budget", "it has used up its budget"))
         }
         _ => None,

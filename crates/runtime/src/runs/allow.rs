@@ -3,7 +3,8 @@
 use rondo_machine::{HostRule, HostStanding};
 use rondo_spec::config::HostPattern;
 
-use super::decide::{answer_hosts, questions};
+use super::decide::answer_hosts;
+use super::questions::questions;
 use super::{Decision, Verdict, hosts};
 use crate::access::Role;
 use crate::audit::Origin;

@@ -28,8 +28,7 @@ pub struct Candidate {
 /// The first run that `run` descends from, and all forks of that, oldest first.
 pub fn family(caller: &Caller, run: &Run) -> Result<Vec<Run>> {
     caller.check(Role::Viewer, &run.workspace)?;
-    let root = run.setup.fork.as_ref().map_or(&run.id, |fork| &fork.root);
-    let stored = caller.runtime.store.family(&run.workspace, root)?;
+    let stored = caller.runtime.store.family(run)?;
     stored.into_iter().map(|run| engine::as_it_reads(&caller.runtime, run)).collect()
 }
 

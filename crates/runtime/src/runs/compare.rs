@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use rondo_git::Changes;
-use rondo_machine::{CheckPlace, CheckoutTracking, StepKind, StepStatus};
+use rondo_machine::{CheckPlace, CheckoutTracking, StepKind};
 use rondo_store::StepFilter;
 use serde::Serialize;
 
@@ -112,21 +112,24 @@ fn compared(caller: &Caller, run: &Run) -> Result<Compared> {
 /// Whether a run has completed although the check that speaks for it failed. To a job, a failed check is only an answer.
 pub fn last_check_failed(caller: &Caller, run: &Run) -> Result<bool> {
     caller.check(Role::Viewer, &run.workspace)?;
-    if run.status != RunStatus::Completed {
+    let store = &caller.runtime.store;
+    // Most runs have no failed step, which spares reading their journals and their files.
+    if run.status != RunStatus::Completed || store.with_failed_steps(std::slice::from_ref(run))?.is_empty() {
         return Ok(false);
     }
-    let runtime = &caller.runtime;
-    // Most runs have no failed step, which spares reading their journals and their files.
-    let mut has_failure = false;
-    for run in engine::with_descendants(runtime, run)? {
-        has_failure |= !runtime.store.steps(run.key, &StepFilter::with_status(StepStatus::Failed))?.is_empty();
-    }
-    let checks = if has_failure { receipt::all_grounds(runtime, run)?.checks } else { Vec::new() };
+    let checks = receipt::all_grounds(&caller.runtime, run)?.checks;
     if checks.iter().all(|check| check.passed) {
         return Ok(false);
     }
     let standing = standing_of(caller, run, own_changes(caller, run).unwrap_or_default().as_deref())?;
     Ok(Verdicts::of_checks(&checks, &standing).last_passed == Some(false))
+}
+
+/// The ids of those among `runs` whose [`last_check_failed`]. A damaged run is not among them, and hides no other.
+pub fn with_failed_last_check<'a>(caller: &Caller, runs: &'a [Run]) -> Result<Vec<&'a String>> {
+    let suspects = caller.runtime.store.with_failed_steps(runs)?;
+    let has_failed = |run: &&Run| suspects.contains(&run.id) && matches!(last_check_failed(caller, run), Ok(true));
+    Ok(runs.iter().filter(has_failed).map(|run| &run.id).collect())
 }
 
 fn standing_of(caller: &Caller, run: &Run, changes: Option<&[Changes]>) -> Result<Standing> {

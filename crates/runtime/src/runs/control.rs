@@ -3,11 +3,10 @@
 use std::sync::Arc;
 
 use rondo_git::Repo;
-use rondo_machine::{Event, ReloadPlan, StepStatus, Wait};
+use rondo_machine::{Event, ReloadPlan, Wait};
 use rondo_spec::config::Config;
 use rondo_spec::frozen::FrozenJob;
 use rondo_spec::job::Budget;
-use rondo_store::StepFilter;
 
 use super::preview::{Planned, preview};
 use super::step_secrets::Survey;
@@ -66,8 +65,7 @@ pub(super) fn resume_if(
         }
     }
     if options.lifts_pauses && run.status != RunStatus::Prepared {
-        let waiting = runtime.store.steps(run.key, &StepFilter::with_status(StepStatus::Waiting))?;
-        if waiting.iter().any(|step| matches!(step.wait, Some(Wait::Quota { .. }))) {
+        if runtime.waits(&run)?.iter().any(|wait| matches!(wait, Wait::Quota { .. })) {
             runtime.store.lift_pauses()?;
             events.push(Event::PausesLifted);
         } else if run.status == RunStatus::Cancelled {

@@ -1,7 +1,7 @@
 //! Who decided what in a run, and what came of a decision.
 
 use jiff::Timestamp;
-use rondo_machine::{Code, DecisionKind, Entry, Event, HumanDecision, StepPath, StepRecord, StepStatus, Wait};
+use rondo_machine::{Code, DecisionKind, Entry, Event, HumanDecision, StepPath, StepStatus, Wait};
 use rondo_store::StepFilter;
 
 use super::answers::decision_in;
@@ -61,10 +61,8 @@ pub fn decisions(caller: &Caller, run: &Run) -> Result<Vec<PastDecision>> {
 /// Decides the question with this `number`, lets the run go on in the background, and tells what that did.
 pub fn decide_in_background(caller: &Caller, run: &Run, number: u64, decision: Decision) -> Result<Effect> {
     caller.check(Role::Approver, &run.workspace)?;
-    let waiting = caller.runtime.store.steps(run.key, &StepFilter::with_status(StepStatus::Waiting))?;
-    let is_asking =
-        |record: &StepRecord| matches!(record.wait, Some(Wait::Person { question, .. }) if question == number);
-    let Some(Wait::Person { until, hosts, .. }) = waiting.into_iter().find(is_asking).and_then(|it| it.wait) else {
+    let is_asked = |wait: &Wait| matches!(wait, Wait::Person { question, .. } if *question == number);
+    let Some(Wait::Person { until, hosts, .. }) = caller.runtime.waits(run)?.into_iter().find(is_asked) else {
         return Err(closed(caller, run, number)?);
     };
     let decision = Decision { question: Some(number), ..decision };

@@ -8,7 +8,8 @@ use rondo_git::{TreeEntry, fingerprint};
 use rondo_machine::{Edit, EditResult, Event, FileContent, FilesToApprove, Payload, StepPath};
 use serde::{Deserialize, Serialize};
 
-use super::decide::{check_comment, open_question};
+use super::decide::check_comment;
+use super::questions::open_question;
 use super::{Decided, Decision, Question, decide, questions};
 use crate::access::{self, Role};
 use crate::engine::{self, Editor};

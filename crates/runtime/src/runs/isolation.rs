@@ -65,7 +65,7 @@ pub(super) fn merged_branches(runtime: &Runtime, run: &Run) -> Result<BTreeMap<S
     let job = runtime.store.frozen_job(run.key)?;
     let adopts = |id: &str| {
         let mut called = job.job.all_steps().filter(|step| step.id == id).filter_map(|step| job.called_by(step));
-        called.any(|activity| matches!(&activity.kind, Kind::Action(action) if action.action == ADOPT))
+        called.any(|activity| activity.runs(ADOPT))
     };
     let is_merge =
         |it: &&StepRecord| it.kind == StepKind::Merge || (it.kind == StepKind::Action && adopts(it.path.name()));

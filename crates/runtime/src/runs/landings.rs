@@ -1,7 +1,6 @@
 //! The steps that are on their way to a base branch.
 
 use rondo_machine::{StepKind, StepStatus};
-use rondo_spec::activity::Kind;
 use rondo_spec::frozen::LAND;
 use rondo_store::StepFilter;
 
@@ -23,7 +22,7 @@ pub fn landings_of(caller: &Caller, run: &Run) -> Result<Vec<Landing>> {
     let mut landings = Vec::new();
     for record in super::steps(caller, run, &StepFilter::with_status(StepStatus::InProgress))? {
         let activity = record.activity_id.as_ref().and_then(|id| job.activity_by_id(id));
-        let lands = matches!(activity.map(|it| &it.kind), Some(Kind::Action(it)) if it.action == LAND || it.action == "git_merge");
+        let lands = activity.is_some_and(|it| it.runs(LAND) || it.runs("git_merge"));
         if lands && record.kind == StepKind::Action {
             let serial = record.serial;
             landings.push(Landing { run: run.clone(), serial, step: super::step_view(caller, run, record)? });

@@ -27,6 +27,7 @@ mod notice;
 pub mod notify;
 mod output;
 mod preview;
+mod questions;
 mod reading;
 pub mod receipt;
 mod records;
@@ -47,12 +48,14 @@ pub use self::allow::allow_hosts;
 pub use self::alternatives::{Candidate, candidates, family, has_candidates};
 pub use self::attach::{Attached, AttachmentStatus, AttachmentView, attach, attachment, check_terminal_kind};
 pub(crate) use self::children::{child_result, revision};
-pub use self::compare::{Compared, ComparedAgent, Diffstat, Verdicts, compare, last_check_failed};
+pub use self::compare::{
+    Compared, ComparedAgent, Diffstat, Verdicts, compare, last_check_failed, with_failed_last_check,
+};
 pub(crate) use self::control::check_budget;
 pub use self::control::{Resume, cancel, plan_resume, resume, take_up};
 pub use self::create::{Created, Draft, NewRun, create, draft};
 pub(crate) use self::create::{Owner, Parent, create_as, draft_as};
-pub use self::decide::{Asked, Decided, Decision, Question, Verdict, decide, question_diff, questions};
+pub use self::decide::{Asked, Decided, Decision, Verdict, decide};
 pub use self::decisions::{Effect, PastDecision, decide_in_background, decisions};
 pub use self::diff::{DiffLine, FileDiff, FileKind, LineKind, read_diff};
 pub use self::edit::{
@@ -72,6 +75,7 @@ pub use self::line_comments::place_comments;
 pub use self::notice::Notice;
 pub use self::output::{ExactText, exact_text};
 pub use self::preview::{AgentPreview, StepPreview};
+pub use self::questions::{Question, question_diff, questions};
 pub use self::reading::{ReadableChange, log_tail, readable_change_of_step, readable_changes, transcript_of};
 pub use self::receipt::{Receipt, receipt};
 pub use self::records::{
@@ -79,7 +83,7 @@ pub use self::records::{
 };
 pub use self::review::{EarlierDecision, Report, Review, Round, Said, changed_since, review};
 pub use self::signal::{Delivery, OutsideEvent, signal, why_left};
-pub use self::spend::{UsageGroup, UsageReport, live_steps, over_budget, own_usage, usage_report};
+pub use self::spend::{UsageGroup, UsageReport, live_steps, over_budget, own_usages, usage_report};
 pub use self::steer::{
     MessageStatus, MessageView, NewMessage, has_agent, is_at_work, message, steer, steer_as_seen, steering_version,
 };

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use rondo_machine::{StepRecord, StepStatus, Wait};
+use rondo_spec::text::{in_one_line, shortened};
 use rondo_store::{RunChange, StepFilter};
 use serde::Serialize;
 
@@ -34,8 +35,9 @@ pub struct Notice {
 }
 
 impl Notice {
-    /// The notice for a change, if it is news to `reader`. `dashboard` is the address of the server's pages.
-    pub fn of(caller: &Caller, reader: &str, change: &RunChange, dashboard: Option<&str>) -> Result<Option<Self>> {
+    /// The notice for a change, if it is news to `reader`. Records in the store that `reader` has it, so that a wait
+    /// which only goes on is told once. `dashboard` is the address of the server's pages.
+    pub fn take(caller: &Caller, reader: &str, change: &RunChange, dashboard: Option<&str>) -> Result<Option<Self>> {
         let RunChange { number, status, at, run } = change;
         caller.check(Role::Viewer, &run.workspace)?;
         if !is_news(*status) {
@@ -63,8 +65,22 @@ impl Notice {
             Some((_, wait)) => needs_person(runtime, run, wait),
             None => *status == RunStatus::Completed && open.is_some(),
         };
-        if is_repeat(runtime, reader, change, wait.as_ref().map(|(_, wait)| wait), format!("{needs_person} {line}"))? {
-            return Ok(None);
+        let key = format!("told {reader} {}", run.id);
+        let told: Option<(i64, String)> = runtime.store.forge_note(&key)?;
+        match &wait {
+            // It wakes to look at something outside, and then waits again.
+            Some((_, Wait::Event { about: Some(_), .. })) => {
+                let gist = format!("{needs_person} {line}");
+                // The same change is told again after a crash.
+                if told.is_some_and(|(earlier, told)| earlier < *number && told == gist) {
+                    return Ok(None);
+                }
+                runtime.store.set_forge_note(&key, &(number, gist))?;
+            }
+            // It is looking again already.
+            None if *status == RunStatus::Waiting && told.is_some() => return Ok(None),
+            _ if told.is_some() => runtime.store.remove_forge_note(&key)?,
+            _ => {}
         }
         Ok(Some(Self {
             id: format!("{}-{number}", run.id),
@@ -81,31 +97,11 @@ impl Notice {
     }
 }
 
-/// Whether the run only woke to look at something outside, and `reader` has been told the `gist` of its wait before.
-fn is_repeat(runtime: &Runtime, reader: &str, change: &RunChange, wait: Option<&Wait>, gist: String) -> Result<bool> {
-    let key = format!("told {reader} {}", change.run.id);
-    let told: Option<(i64, String)> = runtime.store.forge_note(&key)?;
-    match wait {
-        Some(Wait::Event { about: Some(_), .. }) => {
-            // The same change is told again after a crash.
-            if told.is_some_and(|(number, told)| number < change.number && told == gist) {
-                return Ok(true);
-            }
-            runtime.store.set_forge_note(&key, &(change.number, gist))?;
-        }
-        // It is looking again already.
-        None if change.status == RunStatus::Waiting => return Ok(told.is_some()),
-        _ if told.is_some() => runtime.store.remove_forge_note(&key)?,
-        _ => {}
-    }
-    Ok(false)
-}
-
 /// `Run k3j2 of ship (Fix the pager) in widgets`.
 fn subject(runtime: &Runtime, run: &Run) -> Result<String> {
     let workspace = runtime.workspace_of(run)?;
     let title = match run.setup.tasks.first() {
-        Some(id) => format!(" ({})", shortened(&crate::tasks::stored(runtime, &workspace, id)?.title)),
+        Some(id) => format!(" ({})", quoted(&crate::tasks::stored(runtime, &workspace, id)?.title)),
         None => String::new(),
     };
     let folder = workspace.root.file_name().unwrap_or_default().to_string_lossy();
@@ -129,7 +125,7 @@ fn needs_person(runtime: &Runtime, run: &Run, wait: &Wait) -> bool {
 
 fn awaited(wait: &Wait) -> String {
     match wait {
-        Wait::Person { asked: Some(asked), .. } => format!("an answer: {}", shortened(&asked.question)),
+        Wait::Person { asked: Some(asked), .. } => format!("an answer: {}", quoted(&asked.question)),
         Wait::Person { hosts, .. } if !hosts.is_empty() => "a person to allow a host".into(),
         Wait::Person { .. } => "a person's decision".into(),
         Wait::Attached { by } => format!("{by} to leave its conversation"),
@@ -137,16 +133,16 @@ fn awaited(wait: &Wait) -> String {
         Wait::Quota { until, .. } => format!("quota, until {}", words::time(timestamp(*until))),
         Wait::Retry { until } | Wait::Time { until } => format!("the time {}", words::time(timestamp(*until))),
         Wait::Worker(needs) => needs.clone(),
-        Wait::Event { about: Some(about), .. } => shortened(about),
-        Wait::Event { key, .. } => format!("the event `{}`", shortened(key)),
+        Wait::Event { about: Some(about), .. } => quoted(about),
+        Wait::Event { key, .. } => format!("the event `{}`", quoted(key)),
         Wait::Child { run, .. } => format!("run {run}"),
     }
 }
 
 fn failure(run: &Run) -> String {
     match RunSummary::from(run).error {
-        Some(error) if error.step.is_root() => format!("failed: {}", shortened(&error.message)),
-        Some(error) => format!("failed in `{}`: {}", error.step, shortened(&error.message)),
+        Some(error) if error.step.is_root() => format!("failed: {}", quoted(&error.message)),
+        Some(error) => format!("failed in `{}`: {}", error.step, quoted(&error.message)),
         None => "failed, and has been resumed since".into(),
     }
 }
@@ -155,21 +151,17 @@ fn completion(runtime: &Runtime, run: &Run) -> String {
     let output: serde_json::Value =
         runtime.load(run.result.as_ref().and_then(|result| result.output())).unwrap_or_default();
     match output["pr_url"].as_str() {
-        Some(url) => format!("completed: {}", shortened(url)),
+        Some(url) => format!("completed: {}", quoted(url)),
         None => "completed".into(),
     }
 }
 
-fn shortened(text: &str) -> String {
-    match text.char_indices().nth(QUOTE_LIMIT) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.to_owned(),
-    }
+fn quoted(text: &str) -> String {
+    shortened(text, QUOTE_LIMIT)
 }
 
 /// `text` in one line. Slack and desktop notifications read what stands in angle brackets as mentions, links and markup,
 /// so those are replaced by marks that look alike.
 fn plain_line(text: &str) -> String {
-    let words = text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
-    Vec::from_iter(words).join(" ").replace('<', "‹").replace('>', "›")
+    in_one_line(text).replace('<', "‹").replace('>', "›")
 }

@@ -31,7 +31,7 @@ pub fn deliver(caller: &Caller) -> Result<()> {
         let changes = runtime.store.run_changes(after, CHANGES_AT_ONCE)?;
         let Some(last) = changes.last() else { break };
         for change in &changes {
-            let Some(notice) = Notice::of(caller, READER, change, None)? else { continue };
+            let Some(notice) = Notice::take(caller, READER, change, None)? else { continue };
             if let Err(failure) = tell(runtime, &notify, &notice) {
                 let error =
                     [Some(failure.message), failure.stderr].into_iter().flatten().collect::<Vec<_>>().join(": ");

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use rondo_machine::{Payload, StepStatus, Wait, check_event_key};
-use rondo_store::StepFilter;
+use rondo_machine::{Payload, Wait, check_event_key};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -71,8 +70,7 @@ pub fn why_left(caller: &Caller, run: &Run) -> Result<Option<String>> {
 }
 
 fn awaited_keys(runtime: &Runtime, run: &Run) -> Result<Vec<String>> {
-    let waiting = runtime.store.steps(run.key, &StepFilter::with_status(StepStatus::Waiting))?;
-    let keys = waiting.into_iter().filter_map(|step| match step.wait? {
+    let keys = runtime.waits(run)?.into_iter().filter_map(|wait| match wait {
         Wait::Event { key, about: None, .. } => Some(key),
         _ => None,
     });

@@ -8,7 +8,7 @@ use rondo_machine::{StepRecord, Usage};
 use rondo_store::{Endings, SpendGroup, SpendRow, StepFilter};
 
 use crate::access::Role;
-use crate::{Caller, Error, Result, Run, RunFilter};
+use crate::{Caller, Error, Result, Run};
 
 const EPOCH: Date = jiff::civil::date(1970, 1, 1);
 
@@ -51,12 +51,14 @@ pub fn usage_report(caller: &Caller, workspace: Option<&str>, days: u32) -> Resu
     Ok(UsageReport { first_day, zone: now.strftime("%Z").to_string(), total, by_day, by_job, by_crew })
 }
 
-/// What the run's own steps have spent. Its `usage` also takes in the runs below it.
-pub fn own_usage(caller: &Caller, run: &Run) -> Result<Usage> {
-    caller.check(Role::Viewer, &run.workspace)?;
+/// What the own steps of each run have spent, or `None` where that cannot be read. A run's `usage` also takes in the runs
+/// below it.
+pub fn own_usages(caller: &Caller, runs: &[Run]) -> Result<Vec<Option<Usage>>> {
+    runs.iter().try_for_each(|run| caller.check(Role::Viewer, &run.workspace))?;
     let store = &caller.runtime.store;
-    let has_children = store.count_runs(&RunFilter { parent: Some(run.id.clone()), ..RunFilter::default() })? > 0;
-    Ok(if has_children { store.spent_by(run.key)? } else { run.usage })
+    let parents = store.parents_among(runs)?;
+    let own = |run: &Run| if parents.contains(&run.id) { store.spent_by(run.key).ok() } else { Some(run.usage) };
+    Ok(runs.iter().map(own).collect())
 }
 
 /// The records of the run's steps and its usage, both with what the launches under way have used so far.

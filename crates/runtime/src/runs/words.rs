@@ -64,9 +64,9 @@ pub fn cost(usage: UsageView) -> String {
 }
 
 /// A run's `own` cost, so that a list with its children adds up, and then its cost in `all` if that is more.
-pub fn own_cost(own: UsageView, all: UsageView) -> String {
-    match (cost(own), cost(all)) {
-        (own, all) if own == all => own,
+pub fn own_cost(own: Option<UsageView>, all: UsageView) -> String {
+    match (own.map_or_else(|| "unknown".into(), cost), cost(all)) {
+        (own, all) if own == all || all.is_empty() => all,
         (own, all) => format!("{} ({all} with children)", if own.is_empty() { "$0.00" } else { &own }),
     }
 }

@@ -2,7 +2,6 @@
 
 use rondo_exec::actions;
 use rondo_machine::StepRecord;
-use rondo_spec::activity::Kind;
 use rondo_spec::task::{Status, Task};
 use rondo_store::StepFilter;
 
@@ -11,10 +10,7 @@ use crate::{Result, Run, RunFilter, RunStatus, Runtime};
 
 /// Makes the borrowed tasks of the fork at or above the run `taker` its own, and takes up those that its origin left blocked.
 pub(crate) fn take(runtime: &Runtime, taker: &str) -> Result<()> {
-    let mut top = runtime.stored_run(taker)?;
-    while let Some(parent) = &top.parent {
-        top = runtime.stored_run(parent)?;
-    }
+    let top = runtime.top_of(&runtime.stored_run(taker)?)?;
     let Some(fork) = top.setup.fork.as_ref().filter(|fork| !fork.borrowed_tasks.is_empty()) else { return Ok(()) };
     let _lock = holding::lock_shipping(runtime, &top.workspace)?;
     for id in &fork.borrowed_tasks {
@@ -28,8 +24,7 @@ pub(crate) fn take(runtime: &Runtime, taker: &str) -> Result<()> {
 
 /// Another fork of the same first run as `run` that is in the middle of a delivery.
 pub(crate) fn delivering_relative(runtime: &Runtime, run: &Run) -> Result<Option<Run>> {
-    let root = run.setup.fork.as_ref().map_or(&run.id, |fork| &fork.root);
-    for other in runtime.store.family(&run.workspace, root)? {
+    for other in runtime.store.family(run)? {
         if other.id != run.id && is_delivering(runtime, &other)? {
             return Ok(Some(other));
         }
@@ -58,8 +53,8 @@ fn is_delivering(runtime: &Runtime, run: &Run) -> Result<bool> {
     }
     let job = runtime.store.frozen_job(run.key)?;
     let delivers = |step: &StepRecord| {
-        let kind = step.activity_id.as_ref().and_then(|id| job.activity_by_id(id)).map(|activity| &activity.kind);
-        matches!(kind, Some(Kind::Action(action)) if actions::leaves_worktree(&action.action))
+        let activity = step.activity_id.as_ref().and_then(|id| job.activity_by_id(id));
+        activity.and_then(|it| it.action_name()).is_some_and(actions::leaves_worktree)
     };
     let steps = runtime.store.steps(run.key, &StepFilter::default())?;
     Ok(steps.iter().any(|step| !step.launches.is_empty() && !step.status.has_ended() && delivers(step)))

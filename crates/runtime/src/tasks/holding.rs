@@ -4,7 +4,6 @@ use std::fs::File;
 use std::sync::Arc;
 
 use rondo_machine::{Code, Fault};
-use rondo_spec::activity::Kind;
 use rondo_spec::job::Step;
 use rondo_spec::task::{Actor, Status, Task, TaskPatch};
 
@@ -93,8 +92,7 @@ pub(crate) fn was_refused(runtime: &Runtime, run: &Run, fault: &Fault) -> Result
     }
     let job = runtime.store.frozen_job(run.key)?;
     let is_preparation = |step: &&Arc<Step>| {
-        let kind = job.called_by(step).map(|activity| &activity.kind);
-        matches!(kind, Some(Kind::Action(action)) if PREPARATIONS.contains(&action.action.as_str()))
+        job.called_by(step).and_then(|it| it.action_name()).is_some_and(|name| PREPARATIONS.contains(&name))
     };
     Ok(job.job.steps.iter().take_while(is_preparation).any(|step| step.id == fault.path.as_str()))
 }

@@ -4,10 +4,8 @@ use std::io;
 
 use rondo_exec::actions::{TAKE_BORROWED_TASKS, TELL_OF_PULL_REQUEST, WORKTREE_SETUP, leaves_worktree, read};
 use rondo_exec::{Context, Host};
-use rondo_machine::{
-    AuditEvent, BlobRef, Blobs, Ending, Evidence, Failure, HostRule, HostStanding, Launch, StepPath, Work,
-};
-use rondo_spec::activity::{Action, Kind};
+use rondo_machine::{AuditEvent, BlobRef, Blobs, Ending, Evidence, Failure, HostRule, HostStanding, Launch, StepPath};
+use rondo_spec::activity::Action;
 use rondo_spec::config::HostName;
 use rondo_spec::task::Actor;
 use serde_json::Value;
@@ -34,10 +32,7 @@ pub struct StepHost {
 
 impl StepHost {
     pub fn new(runtime: Runtime, workspace: Workspace, run_id: &str, launch: &Launch) -> Self {
-        let action = match &launch.work {
-            Work::Activity(activity) if let Kind::Action(action) = &activity.kind => Some(action.action.as_str()),
-            _ => None,
-        };
+        let action = launch.action_name();
         let (serves_agent, delivers) = (action.is_none(), action.is_some_and(leaves_worktree));
         let sets_up = action == Some(WORKTREE_SETUP.info.name);
         Self { runtime, workspace, run_id: run_id.into(), step: launch.path.clone(), serves_agent, delivers, sets_up }

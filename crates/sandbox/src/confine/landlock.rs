@@ -20,6 +20,7 @@ use strum::{EnumString, IntoStaticStr};
 
 use super::rules::{FileRules, Rule};
 use super::{LANDLOCK_COMMAND, NetworkRules};
+use crate::files::is_git_dir;
 
 /// The first version that can restrict TCP, from Linux 6.7.
 const OLDEST: ABI = ABI::V4;
@@ -89,7 +90,7 @@ pub(super) fn command(rondo: &Path, files: &FileRules, network: &NetworkRules) -
                 let message = format!("Landlock cannot keep {hidden} out of sight inside {path}, which is writable");
                 return Err(Failure::new(Code::Setup, message).with_hint("install bubblewrap, or move one of the two"));
             }
-            Rule::Write if is_git_folder(path) => grants.push((Grant::WriteGit, path.clone())),
+            Rule::Write if is_git_dir(path) => grants.push((Grant::WriteGit, path.clone())),
             Rule::Write => grants.push((Grant::Write, path.clone())),
             Rule::Private(folder) => grants.push((Grant::Private, folder.clone())),
         }
@@ -105,10 +106,6 @@ pub(super) fn command(rondo: &Path, files: &FileRules, network: &NetworkRules) -
     }
     command.arg("--");
     Ok(command)
-}
-
-fn is_git_folder(path: &Path) -> bool {
-    path.join("HEAD").is_file() && path.join("objects").is_dir()
 }
 
 /// Something inside `folder` that is to be out of sight.

@@ -4,7 +4,7 @@
 //! also holds settings.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
@@ -84,12 +84,7 @@ fn take_tokens(own: &mut Map<String, Value>, copy: &Map<String, Value>) {
 }
 
 fn replace(file: &Path, content: &[u8]) -> io::Result<()> {
-    let file = file.canonicalize()?;
-    let mut draft = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(&file))?;
-    draft.write_all(content)?;
-    draft.as_file().sync_data()?;
-    draft.persist(&file)?;
-    Ok(())
+    crate::files::replace(&file.canonicalize()?, content)
 }
 
 #[cfg(test)]

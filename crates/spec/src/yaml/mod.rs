@@ -15,7 +15,7 @@ use serde_json::{Number, Value};
 
 pub use self::field::{Field, Fields};
 pub(crate) use self::parse::too_large;
-pub use self::parse::{MAX_ALIAS_BYTES, MAX_DEPTH, MAX_FILE_BYTES, parse};
+pub use self::parse::{MAX_DEPTH, MAX_FILE_BYTES, parse};
 use crate::diagnostic::{Diagnostic, Report, SourceFile, Span};
 
 /// Writes a value as YAML.

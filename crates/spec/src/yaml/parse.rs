@@ -13,7 +13,7 @@ pub const MAX_FILE_BYTES: usize = 8 << 20;
 /// Levels of maps and lists. Room for the deepest steps, and a job still fits a JSON parser's 128.
 pub const MAX_DEPTH: usize = 112;
 /// How much all the aliases of a file may stand for.
-pub const MAX_ALIAS_BYTES: usize = 32 << 20;
+const MAX_ALIAS_BYTES: usize = 32 << 20;
 /// The most documents in a file. Each one that is not a definition costs a report of its own.
 const MAX_DOCUMENTS: usize = 1000;
 /// What a value weighs besides its text.

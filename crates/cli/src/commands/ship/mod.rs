@@ -8,6 +8,7 @@ use rondo_runtime::backlog::{self, Delivery, Selection, ShipOptions, Shipped, Sh
 use rondo_runtime::runs::{self, Created, RunSummary};
 use rondo_runtime::{Error, Result, Run, RunStatus, definitions, tasks};
 use rondo_spec::task::{Actor, NewTask, Task};
+use rondo_spec::text::shortened;
 
 use super::BudgetOption;
 use crate::app::{App, Global};
@@ -160,10 +161,7 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
 fn new_task(text: &str) -> NewTask {
     let text = text.trim();
     let first_line = text.lines().next().unwrap_or_default().replace(char::is_control, " ");
-    let mut title: String = first_line.chars().take(TITLE_CHARS).collect();
-    if title != first_line {
-        title.push('…');
-    }
+    let title = shortened(&first_line, TITLE_CHARS);
     NewTask { description: if title == text { String::new() } else { text.into() }, title, ..NewTask::default() }
 }
 

@@ -33,8 +33,9 @@ fn a_run_that_completes_over_a_failed_check_says_so() {
 fn times_agree_and_a_rejection_reads_as_one_and_many_approvals_leave_room_for_the_steps() {
     let project = project();
     let worker = r#"{id: ask, approve: "Item {{ item }}?\nThink it over."}"#;
-    project.job("many", &format!("steps: [{{id: all, fan_in: {{join: {{mode: all}}}}, fan_out: {{items: [1, 2, 3, 4, 5], max_workers: 5, worker: {worker}}}}}]"));
+    project.job("many", &format!("steps: [{{id: all, fan_in: {{join: {{mode: all}}}}, fan_out: {{items: [1, 2, 3, 4, 5, 6], max_workers: 6, worker: {worker}}}}}]"));
     let many = project.rondo(&["run", "many", "--json"]).exits(3).json();
+    project.rondo(&["reject", "last", "--step", "all[1]/ask"]);
     let (run, server) = (super::waiting(&project), project.serve());
     std::thread::sleep(std::time::Duration::from_millis(1500));
     project.rondo(&["reject", run.trim_start_matches("/runs/")]);
@@ -49,6 +50,7 @@ fn times_agree_and_a_rejection_reads_as_one_and_many_approvals_leave_room_for_th
     assert!(steps.contains(">rejected</span>"), "{steps}");
     let page = browser.client.get(&format!("/runs/{}", many["id"].as_str().unwrap())).text;
     assert!(page.contains("Show more (2 not shown)") && !page.contains("<span>ask</span></h2>"), "{page}");
+    assert!(page.contains(r#"aria-label="item 1: rejected""#), "{page}");
 }
 
 #[test]

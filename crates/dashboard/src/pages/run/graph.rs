@@ -148,8 +148,9 @@ impl<'a> Graph<'a> {
                 }
                 div.marks {
                     @for (index, record) in &marks {
-                        @let label = format!("{noun} {index}: {}", record.status.name().replace('_', " "));
-                        a href=(url(*index)) data-status=(record.status.name()) aria-label=(label) title=(label) aria-current=[(*index == shown).then_some("true")] {}
+                        @let status = widgets::step_status(Some(record), record.status);
+                        @let label = format!("{noun} {index}: {}", status.replace('_', " "));
+                        a href=(url(*index)) data-status=(status) aria-label=(label) title=(label) aria-current=[(*index == shown).then_some("true")] {}
                     }
                     @if started > marks.len() {
                         a.more href=(with_field(&format!("/runs/{}/steps", run.id), "within", path.as_str())) { "and " (words::number((started - marks.len()) as u64)) " more" }

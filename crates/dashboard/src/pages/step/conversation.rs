@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use maud::{Markup, html};
 use rondo_machine::{LaunchRecord, MessageRecord, Millis, StepRecord};
-use rondo_runtime::runs::transcript::{Entry, Event};
+use rondo_runtime::runs::transcript::{self, Entry, Event};
 use rondo_runtime::runs::{self, LaunchView};
 use rondo_runtime::{Result, Run, timestamp, words};
 use rondo_sandbox::logs;
@@ -108,8 +108,7 @@ impl Launch<'_> {
             match &entry.event {
                 Event::ToolResult { id, .. } => _ = results.insert(id, &entry.event),
                 // The person's own words are shown in its place.
-                Event::Note { text }
-                    if self.messages.iter().any(|it| text.starts_with(&format!("[message {}]", it.message.id))) => {}
+                event if self.messages.iter().any(|it| event.is_note_of(&it.message)) => {}
                 Event::Usage { .. } | Event::Progress { .. } => {}
                 _ => told.push(entry),
             }
@@ -161,11 +160,11 @@ impl Launch<'_> {
         } else {
             "in_progress"
         };
-        let edit = edit_in(input);
+        let edit = transcript::replacement_in(input).filter(|(_, new)| new.len() < 10 * OUTPUT_BYTES);
         let is_whole = self.asked_for("whole") == Some(at);
         let skipped = if is_whole { 0 } else { output.len().saturating_sub(OUTPUT_BYTES) };
         let (first_line, more) = subject.split_once('\n').unwrap_or((subject, ""));
-        let is_command = ["command", "cmd"].iter().any(|key| input.get(key).is_some());
+        let is_command = transcript::is_command(input);
         let is_open =
             has_failed || edit.is_some() || is_whole || (is_command && output.lines().nth(OPEN_LINES).is_none());
         html! { details.call id=(self.id(at)) open[is_open] {
@@ -181,15 +180,6 @@ impl Launch<'_> {
             @if !output.trim().is_empty() && (edit.is_none() || has_failed) { (text::output(&output[output.ceil_char_boundary(skipped)..])) }
         } }
     }
-}
-
-/// The text that a call replaces, and what it puts there, under the names that the CLIs' tools have for these.
-fn edit_in(input: &Value) -> Option<(&str, &str)> {
-    let text = |keys: &[&str]| keys.iter().find_map(|key| input.get(key)?.as_str());
-    let names_file = text(&["file_path", "filePath", "path"]).is_some();
-    let new =
-        text(&["new_string", "newString", "content"]).filter(|new| names_file && new.len() < 10 * OUTPUT_BYTES)?;
-    Some((text(&["old_string", "oldString"]).unwrap_or_default(), new))
 }
 
 fn said(event: &Event) -> Markup {

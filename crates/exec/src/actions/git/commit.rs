@@ -5,10 +5,11 @@ use std::path::Path;
 use rondo_git::{Commit, NewCommit, Owner, Repo, Seen, some_of};
 use rondo_machine::{Code, Ending, Failure};
 use rondo_spec::task::Task;
+use rondo_spec::text::fit;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{given, pull_request, tasks};
+use super::{given, tasks};
 use crate::landing::{as_git_after_look, without_repair};
 use crate::{Context, actions, commit_message};
 
@@ -77,7 +78,7 @@ pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
 /// The first line of `text`, cut to the length of a title.
 pub fn title_from(text: &Value) -> Option<String> {
     let line = text.as_str()?.lines().map(str::trim).find(|line| !line.is_empty())?;
-    Some(pull_request::fit(line, TITLE_LIMIT))
+    Some(fit(line, TITLE_LIMIT))
 }
 
 /// Commits the change as the step's input says. `title` is for a commit that has neither a message nor a task.

@@ -2,11 +2,12 @@
 
 use rondo_git::forge::{ForgeError, NewPullRequest};
 use rondo_machine::{Code, Ending, Failure};
+use rondo_spec::text::fit;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::forge::{forge_of, receipt, tell_of};
-use super::pull_request::{BODY_LIMIT, TITLE_LIMIT, describe, fit};
+use super::pull_request::{BODY_LIMIT, TITLE_LIMIT, describe};
 use super::{Base, commit, tasks, wanted, working_tree};
 use crate::landing::as_git;
 use crate::{Context, actions};
@@ -92,9 +93,7 @@ fn was_refused(context: &Context) -> Result<bool, Failure> {
         Err(ForgeError::Failed(failure)) if failure.code == Code::Rejected => return Ok(true),
         other => other?,
     }
-    let run = context.host.call_tool("orbit.workflow.run.show", json!({"id": context.request.run_id}))?;
-    let refusals = [Code::Rejected, Code::Policy].map(|code| json!(code));
-    Ok(run["steps"].as_array().into_iter().flatten().any(|step| refusals.contains(&step["error"]["code"])))
+    Ok(context.request.failure_codes.iter().any(|code| matches!(code, Code::Rejected | Code::Policy)))
 }
 
 /// The run's own error stays out of it, since it may hold paths and what programs have printed.

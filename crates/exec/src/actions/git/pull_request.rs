@@ -4,6 +4,7 @@ use rondo_git::Repo;
 use rondo_git::forge::{Forge, ForgeResult, NewPullRequest, closing_line, quiet};
 use rondo_machine::{Code, Ending, Failure};
 use rondo_spec::task::{Status, Task};
+use rondo_spec::text::fit;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -143,10 +144,6 @@ pub fn describe(tasks: &[Task], run_id: &str) -> String {
     }
     parts.push(format!("Rondo run `{run_id}`"));
     parts.iter().map(|part| part.trim()).filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
-}
-
-pub fn fit(text: &str, limit: usize) -> String {
-    if text.chars().count() <= limit { text.to_owned() } else { text.chars().take(limit - 1).chain(['…']).collect() }
 }
 
 #[derive(Default, Deserialize)]

@@ -10,9 +10,9 @@ use std::fs::File;
 use std::io;
 use std::time::Duration;
 
-use rondo_machine::{StepStatus, Wait};
+use rondo_machine::Wait;
 use rondo_spec::job::Isolation;
-use rondo_store::{OnWorkers, StepFilter};
+use rondo_store::OnWorkers;
 
 pub use self::files::{FoundWorktree, fetch_branches, pristine, stand_in, unsaved_worktrees, worktree_at};
 use super::{Attendance, Engine, Proposal, RunFiles, uses_git};
@@ -100,6 +100,5 @@ impl Engine for Workers {
 }
 
 fn waits_for_quota(runtime: &Runtime, run: &Run) -> Result<bool> {
-    let waiting = runtime.store.steps(run.key, &StepFilter::with_status(StepStatus::Waiting))?;
-    Ok(waiting.iter().any(|step| matches!(step.wait, Some(Wait::Quota { .. }))))
+    Ok(runtime.waits(run)?.iter().any(|wait| matches!(wait, Wait::Quota { .. })))
 }

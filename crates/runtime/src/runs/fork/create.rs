@@ -10,7 +10,6 @@ use rondo_machine::{
     CheckoutTracking, Checkpoint, Entry, Event, FolderChange, Inheritance, Payload, StepPath, Worktree,
 };
 use rondo_sandbox::logs;
-use rondo_spec::activity::Kind;
 use rondo_spec::frozen::FrozenJob;
 use rondo_spec::job::{Isolation, Step};
 use rondo_store::{Fork, KeptJournal, RunSetup};
@@ -161,7 +160,7 @@ impl Origin<'_> {
         if kept.is_some() && self.run.setup.worktree.is_some() {
             return Ok((Some(made.remove(0)), made));
         }
-        let makes_one = |step: &Arc<Step>| matches!(job.called_by(step).map(|it| &it.kind), Some(Kind::Action(it)) if it.action == WORKTREE_SETUP.info.name);
+        let makes_one = |step: &Arc<Step>| job.called_by(step).is_some_and(|it| it.runs(WORKTREE_SETUP.info.name));
         let is_isolated = job.isolation == Isolation::Worktree;
         let leaves_at_once =
             !job.job.is_graph() && job.job.steps.first().is_some_and(|it| makes_one(it) && it.when.is_none());

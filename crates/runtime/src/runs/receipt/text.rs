@@ -4,6 +4,7 @@ use std::fmt;
 
 use rondo_git::some_of;
 use rondo_machine::{CheckPlace, DeliveryWay};
+use rondo_spec::text::{in_one_line, shortened};
 
 use super::{AgentUse, Approval, Checked, CiPassed, Delivered, Grounds, Origin, Receipt, Reviewed};
 use crate::runs::words;
@@ -167,10 +168,5 @@ fn labelled(label: &str, text: &str) -> String {
 
 /// Somebody's text on one line of a bounded length, so that it cannot pass for a line of the receipt.
 fn one_line(text: &str) -> String {
-    let words = text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
-    let mut line = words.collect::<Vec<_>>().join(" ");
-    if let Some((end, _)) = line.char_indices().nth(QUOTED_CHARS) {
-        line.replace_range(end.., "…");
-    }
-    line
+    shortened(&in_one_line(text), QUOTED_CHARS)
 }

@@ -163,10 +163,7 @@ impl<'a> Rule<'a> {
     }
 
     fn action_of(&self, step: &'a Step) -> Option<&'a str> {
-        match &self.activity_of(step)?.kind {
-            Kind::Action(call) => Some(&call.action),
-            _ => None,
-        }
+        self.activity_of(step)?.action_name()
     }
 }
 

@@ -65,14 +65,14 @@ fn obstacle(look: &Look, head: &str, queue: &MergeQueue) -> Result<Option<Pause>
     };
     if pull.head_sha != head {
         if look.repo.remote_tip(&look.repo.require_remote()?, &pull.head)?.as_deref() == Some(head) {
-            return Ok(Some(Pause::for_machine("GitHub to see the latest push")));
+            return Ok(Some(unseen_push()));
         }
         return refuse(format!("is at {:.10}, and the step's branch is not", pull.head_sha), "push or pull the branch");
     }
     Ok(match (pull.mergeable, verdict::of(&look.glance.checks, Some(&[]))) {
-        _ if pull.is_draft => Some(Pause::for_person("the draft to be marked as ready")),
+        _ if pull.is_draft => Some(draft()),
         (Mergeable::Yes, _) => None,
-        (Mergeable::Unknown, _) => Some(Pause::for_machine("GitHub to work out whether it can be merged")),
+        (Mergeable::Unknown, _) => Some(unknown_mergeability()),
         (Mergeable::Behind, _) if queue.is_required => None,
         (Mergeable::Conflict | Mergeable::Behind, _) => {
             return refuse(
@@ -89,18 +89,39 @@ fn obstacle(look: &Look, head: &str, queue: &MergeQueue) -> Result<Option<Pause>
     })
 }
 
+pub(super) fn unseen_push() -> Pause {
+    Pause::for_machine("GitHub to see the latest push")
+}
+
+pub(super) fn draft() -> Pause {
+    Pause::for_person("the draft to be marked as ready")
+}
+
+pub(super) fn unknown_mergeability() -> Pause {
+    Pause::for_machine("GitHub to work out whether it can be merged")
+}
+
 pub(super) fn protection(look: &Look) -> Pause {
     Pause::for_person(format!("the reviews or checks that the protection of `{}` asks for", look.glance.pull.base))
+}
+
+fn finishing() -> Pause {
+    Pause::for_machine("GitHub to finish the merge").at_most(AT_ONCE)
+}
+
+/// Notes that the merge queue has it, so that a later look can tell that it was taken out.
+fn queued(look: &mut Look) -> Pause {
+    look.memo.was_queued = true;
+    Pause::for_machine("GitHub's merge queue").at_most(UNSEEN)
 }
 
 /// The wait of a pull request that is in the merge queue. Fails if it was taken out, as for a failed check there.
 pub(super) fn in_queue(look: &mut Look, queue: &MergeQueue) -> Result<Option<Pause>, Failure> {
     if !queue.is_still_open {
-        return Ok(Some(Pause::for_machine("GitHub to finish the merge").at_most(AT_ONCE)));
+        return Ok(Some(finishing()));
     }
     if queue.holds_it {
-        look.memo.was_queued = true;
-        return Ok(Some(Pause::for_machine("GitHub's merge queue").at_most(UNSEEN)));
+        return Ok(Some(queued(look)));
     }
     if look.memo.was_queued {
         let pull = &look.glance.pull;
@@ -140,12 +161,9 @@ pub(super) fn merge(
             if look.glance.pull.state == PullState::Merged {
                 return Ok(None);
             }
-            Pause::for_machine("GitHub to finish the merge").at_most(AT_ONCE)
+            finishing()
         }
-        Merge::Queued => {
-            look.memo.was_queued = true;
-            Pause::for_machine("GitHub's merge queue").at_most(UNSEEN)
-        }
+        Merge::Queued => queued(look),
         Merge::Overtaken => Pause::for_machine("another look").at_most(5 * AT_ONCE),
         Merge::Refused(why) => Pause::for_person(format!("GitHub to allow the merge ({why})")).at_most(UNSEEN),
     }))

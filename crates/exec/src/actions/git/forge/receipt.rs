@@ -3,10 +3,11 @@
 use rondo_git::Repo;
 use rondo_git::forge::{Forge, ForgeResult};
 use rondo_machine::{CheckPlace, DeliveryEvidence, DeliveryWay, Evidence, Failure};
+use rondo_spec::text::fit;
 
 use super::watch::Look;
 use crate::Context;
-use crate::actions::git::pull_request::{BODY_LIMIT, fit};
+use crate::actions::git::pull_request::BODY_LIMIT;
 use crate::landing::clean::{Checked, CleanFolder, DEFAULT_TIMEOUT};
 use crate::markdown::fenced;
 

@@ -91,7 +91,7 @@ impl Following<'_, '_> {
             return pause.into();
         }
         if !self.take_up_branch()? {
-            return Pause::for_machine("GitHub to see the latest push").into();
+            return merge::unseen_push().into();
         }
 
         if !self.look.memo.has_receipt {
@@ -113,7 +113,7 @@ impl Following<'_, '_> {
             return pause.into();
         }
         if pull.mergeable == Mergeable::Unknown {
-            return Pause::for_machine("GitHub to work out whether it can be merged").into();
+            return merge::unknown_mergeability().into();
         }
         match queue {
             None => {
@@ -236,7 +236,7 @@ impl Following<'_, '_> {
         let lacking = (self.approvals() as usize).saturating_sub(reviewers.approving.len());
         let update = Work { update_base: true, ..Work::default() };
         if pull.is_draft {
-            return Pause::for_person("the draft to be marked as ready").into();
+            return merge::draft().into();
         }
         if !reviewers.objecting.is_empty() {
             return Pause::for_person(format!("{}, who asked for changes", reviewers.objecting.join(" and "))).into();
