@@ -46,7 +46,7 @@ mod worker;
 use std::ffi::OsString;
 
 use catalog::{activity, job, persona};
-use clap::error::ErrorKind;
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{CommandFactory, FromArgMatches, Parser};
 use decide::{answer, approve, reject};
 #[cfg(test)]
@@ -84,10 +84,21 @@ impl Cli {
             ErrorKind::DisplayHelp | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
                 groups::with_grouped_help(Self::command()).try_get_matches_from(&arguments)
             }
-            _ => Err(error),
+            _ => Err(without_hidden_commands(error)),
         })?;
         Ok((Self::from_arg_matches(&matches)?, Routing::of(&matches)))
     }
+}
+
+/// `error`, with none of the commands that only Rondo itself calls among its suggestions.
+fn without_hidden_commands(mut error: clap::Error) -> clap::Error {
+    if let Some(ContextValue::Strings(mut names)) = error.remove(ContextKind::SuggestedSubcommand) {
+        names.retain(|name| !name.starts_with("__"));
+        if !names.is_empty() {
+            error.insert(ContextKind::SuggestedSubcommand, ContextValue::Strings(names));
+        }
+    }
+    error
 }
 
 macro_rules! commands {

@@ -145,3 +145,11 @@ fn doctor_runs_setup_and_the_check_anew_on_the_base_in_a_clean_folder() {
     project.git(&["config", "--unset", "user.email"]);
     project.rondo(&["doctor"]).exits(1).prints("setup failed").prints("no mirror").prints("user.email");
 }
+
+#[test]
+fn a_mistyped_command_is_offered_only_those_that_people_use() {
+    let project = project();
+    project.rondo(&["shop"]).exits(2).tells("'ship'");
+    let told = project.rondo(&["land"]).exits(2).to_string();
+    assert!(!told.contains("__"), "{told}");
+}

@@ -166,8 +166,10 @@ impl Config {
         let workflow = &mut self.workflow;
         workflow.default_crew = layer.default_crew.or(workflow.default_crew.take());
         workflow.base_branch = layer.base_branch.or(workflow.base_branch.take());
-        workflow.setup = layer.setup.or(workflow.setup.take());
-        workflow.check = layer.check.or(workflow.check.take());
+        // A blank command is none, so that no receipt claims a pass of it.
+        let is_command = |text: &String| !text.trim().is_empty();
+        workflow.setup = layer.setup.or(workflow.setup.take()).filter(is_command);
+        workflow.check = layer.check.or(workflow.check.take()).filter(is_command);
         workflow.commit_message = layer.commit_message.or(workflow.commit_message.take());
         workflow.pull_requests = layer.pull_requests.over(std::mem::take(&mut workflow.pull_requests));
         workflow.budget = layer.budget.unwrap_or(workflow.budget);

@@ -124,3 +124,12 @@ fn a_task_that_is_archived_while_the_queue_checks_its_change_does_not_land() {
     assert_eq!(project.git(&["ls-files"]), "README.md");
     assert_eq!(project.task("TASK-1")["status"], "archived");
 }
+
+#[test]
+fn a_blank_check_switches_off_the_users_own_and_no_pass_is_claimed() {
+    let project = project(WRITE, APPROVE);
+    project.config("workflow.check = 'false'");
+    project.commit(".orbit/config.toml", "[workflow]\ncheck = ''\n");
+    let run = project.json(&["ship", "--new", "Add a file"]);
+    assert_eq!((&run["output"]["merged"], &step(&run, "land")["output"]["check"]), (&json!(true), &Value::Null));
+}
