@@ -1,5 +1,6 @@
 //! OpenCode, through the Agent Client Protocol.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::Path;
@@ -61,6 +62,7 @@ fn run(invocation: &Invocation) -> Result<TurnReport, Failure> {
         match export(invocation, &session) {
             Some(export) => {
                 read_export(&export, &mut report);
+                add_subagents(&export, |session| self::export(invocation, session), &mut report);
                 invocation
                     .runner
                     .record(Event::usage(invocation.conversation.usage_of(&report, invocation.crew().price)));
@@ -102,9 +104,8 @@ impl Meter for Exports {
         report.session_total = Tally::default();
         let export = export(invocation, report.session.as_deref()?)?;
         read_export(&export, report);
-        let cost: f64 = list(&export["messages"]).iter().filter_map(|message| dollars(&message["info"]["cost"])).sum();
-        // It prices a model that it does not know at nothing.
-        report.session_total.cost_usd = Some(cost).filter(|cost| *cost > 0.0);
+        report.session_total.cost_usd = cost_in(&export);
+        add_subagents(&export, |session| self::export(invocation, session), report);
         None
     }
 }
@@ -145,9 +146,52 @@ fn export(invocation: &Invocation, session: &str) -> Option<Value> {
 
 /// Takes the session's tokens from its export, and whether its last reply ended at the limit on output tokens.
 fn read_export(export: &Value, report: &mut TurnReport) {
-    let replies =
-        || list(&export["messages"]).iter().map(|message| &message["info"]).filter(|info| info["role"] == "assistant");
-    let tokens = replies().map(|reply| {
+    report.session_total.tokens = tokens_in(export);
+    if replies_in(export).next_back().is_some_and(|reply| reply["finish"] == "length")
+        && let Some(Ok(message)) = &mut report.end
+    {
+        *message = FinalMessage::Cut(message.text().into_owned());
+    }
+}
+
+/// Adds what the subagents of a session have spent, at any depth. Each has a session of its own, which `export` gives.
+fn add_subagents(session: &Value, export: impl Fn(&str) -> Option<Value>, report: &mut TurnReport) {
+    let (mut due, mut counted) = (subagents_in(session), BTreeSet::new());
+    while let Some(id) = due.pop() {
+        // A later call can go on in the same session.
+        if !counted.insert(id.clone()) {
+            continue;
+        }
+        let Some(session) = export(&id) else {
+            report.has_uncounted_call = true;
+            report.note("`opencode export` failed for a subagent, so what that spent is unknown".into());
+            continue;
+        };
+        let total = &mut report.session_total;
+        total.tokens = total.tokens.into_iter().chain(tokens_in(&session)).reduce(Tokens::plus);
+        total.cost_usd = match cost_in(&session) {
+            Some(cost) => total.cost_usd.map(|so_far| so_far + cost),
+            // A cost that leaves out a model with no price is not the cost.
+            None if tokens_in(&session).is_some_and(|tokens| tokens != Tokens::default()) => None,
+            None => total.cost_usd,
+        };
+        due.extend(subagents_in(&session));
+    }
+}
+
+/// The sessions that the tool `task` has started in this one.
+fn subagents_in(export: &Value) -> Vec<String> {
+    let parts = list(&export["messages"]).iter().flat_map(|message| list(&message["parts"]));
+    let calls = parts.filter(|part| part["tool"] == "task");
+    calls.filter_map(|call| call["state"]["metadata"]["sessionId"].as_str()).map(String::from).collect()
+}
+
+fn replies_in(export: &Value) -> impl DoubleEndedIterator<Item = &Value> {
+    list(&export["messages"]).iter().map(|message| &message["info"]).filter(|info| info["role"] == "assistant")
+}
+
+fn tokens_in(export: &Value) -> Option<Tokens> {
+    let tokens = replies_in(export).map(|reply| {
         let count = |place: &str| reply["tokens"].pointer(place).and_then(Value::as_u64).unwrap_or(0);
         Tokens {
             input: count("/input").saturating_add(count("/cache/read")).saturating_add(count("/cache/write")),
@@ -155,10 +199,38 @@ fn read_export(export: &Value, report: &mut TurnReport) {
             output: count("/output").saturating_add(count("/reasoning")),
         }
     });
-    report.session_total.tokens = tokens.reduce(Tokens::plus);
-    if replies().next_back().is_some_and(|reply| reply["finish"] == "length")
-        && let Some(Ok(message)) = &mut report.end
-    {
-        *message = FinalMessage::Cut(message.text().into_owned());
+    tokens.reduce(Tokens::plus)
+}
+
+fn cost_in(export: &Value) -> Option<f64> {
+    let cost: f64 = replies_in(export).filter_map(|reply| dollars(&reply["cost"])).sum();
+    // It prices a model that it does not know at nothing.
+    Some(cost).filter(|cost| *cost > 0.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn session(input: u64, subagents: &[&str]) -> Value {
+        let calls = subagents.iter().map(|id| json!({"tool": "task", "state": {"metadata": {"sessionId": id}}}));
+        let info = json!({"role": "assistant", "cost": 0.5, "tokens": {"input": input}});
+        json!({"messages": [{"info": info, "parts": Vec::from_iter(calls)}]})
+    }
+
+    #[test]
+    fn each_subagent_counts_once_at_any_depth_and_one_that_cannot_be_exported_is_unknown() {
+        let export = |id: &str| match id {
+            "child" => Some(session(20, &["grandchild"])),
+            "grandchild" => Some(session(300, &[])),
+            _ => None,
+        };
+        for (subagents, is_unknown) in [(["child", "child"], false), (["child", "lost"], true)] {
+            let (own, mut report) = (session(1, &subagents), TurnReport::default());
+            report.session_total = Tally { tokens: tokens_in(&own), cost_usd: cost_in(&own) };
+            add_subagents(&own, export, &mut report);
+            let Tally { tokens, cost_usd } = report.session_total;
+            assert_eq!((tokens.unwrap().input, cost_usd, report.has_uncounted_call), (321, Some(1.5), is_unknown));
+        }
     }
 }

@@ -319,6 +319,17 @@ fn the_subagents_of_codex_are_counted() {
     assert_eq!(hire_for_work(Vendor::Codex, &server).json(&["run", "work"])["usage"]["input_tokens"], 5300);
 }
 
+#[test]
+fn the_subagents_of_opencode_are_counted() {
+    let server = ModelServer::start(|request| match request.tool_results().as_slice() {
+        _ if !request.text().contains("Do the work.") => Reply::text("Helped.").usage(5000, 0),
+        [] => Reply::tool("task", json!({"description": "Help", "prompt": "Help.", "subagent_type": "general"})),
+        _ => Reply::text("Done."),
+    });
+    let run = hire_for_work(Vendor::Opencode, &server).json(&["run", "work"]);
+    assert_eq!((&run["usage"]["input_tokens"], micro_dollars(&run)), (&json!(5200), Some(5240.0)));
+}
+
 /// A model for Claude Code whose subagent makes two calls of $0.21 in the background, and would then go on.
 fn model_with_a_subagent() -> ModelServer {
     ModelServer::start(|request| match request.text() {
