@@ -19,6 +19,7 @@ mod markdown;
 mod plan;
 mod program;
 mod request;
+mod secrets;
 mod spawner;
 pub mod step_process;
 pub mod step_secrets;
@@ -30,15 +31,14 @@ pub mod trial;
 mod worktree_name;
 mod worktrees;
 
-pub use context::{
-    Context, HOST_VARIABLE, Host, LAUNCH_VARIABLE, secret_in, secret_names, secret_variables, with_run_id,
-};
+pub use context::{Context, HOST_VARIABLE, Host, LAUNCH_VARIABLE, with_run_id};
 pub use isolation::MergedBranch;
 pub use launch::{delivers, execute, is_instant, may_write, runs_in_process, write_file};
 pub use loops::contract::check as check_contract;
 #[cfg(any(test, feature = "fuzz"))]
 pub use plan::fuzz;
 pub use request::{Hosted, HostedWorktree, Request};
+pub use secrets::{PrivateFiles, SecretSources, secret_in, secret_names};
 pub use trackers::Trackers;
 pub use worktree_name::WorktreeName;
 pub use worktrees::{KeptFiles, plan_worktree};

@@ -185,7 +185,11 @@ impl Request {
         let mut keys = Vec::new();
         if let Work::Loop(work) = &self.launch.work {
             let names = work.cast.roles.iter().filter_map(|player| player.endpoint.as_ref()?.api_key_env.as_ref());
-            keys.extend(names.filter_map(|name| Some((std::env::var(name).ok()?, Strength::Real))));
+            for key in names.filter_map(|name| std::env::var(name).ok()) {
+                // A local server takes any word for a key, such as `ollama`.
+                let strength = if rondo_sandbox::is_plain_word(&key) { Strength::Guessed } else { Strength::Real };
+                keys.push((key, strength));
+            }
         }
         let variables = self.agent.iter().flat_map(|call| &call.crew.env);
         keys.extend(variables.filter_map(|(name, value)| crate::secret_in(&self.execution.env, name, value)));

@@ -4,15 +4,10 @@ use std::path::Path;
 
 use rondo_git::{Owner, Repo, Tracker, TrackerOptions, UntrackedStart};
 use rondo_machine::{CheckoutTracking, Failure};
-use rondo_sandbox::{Secrets, sounds_secret};
-use rondo_spec::config::Execution;
+use rondo_sandbox::Secrets;
 use rondo_spec::withheld::{Masks, Strength};
 
-use crate::worktrees::copied_secrets;
-use crate::{Request, WorktreeName};
-
-/// A value that is not declared as a secret counts as one in files from this length on.
-pub(crate) const SHORTEST_GUESSED_SECRET: usize = rondo_sandbox::SHORTEST_REAL_SECRET;
+use crate::{Request, SecretSources, WorktreeName, secret_names, secrets};
 
 /// What a run has settled about the tracking of its changes.
 pub struct Trackers<'a> {
@@ -23,11 +18,7 @@ pub struct Trackers<'a> {
     pub dirty_at_start: &'a [String],
     /// The branch that the work is meant for.
     pub base: Option<&'a str>,
-    pub execution: &'a Execution,
-    /// The values that the run's models and crews log in with.
-    pub keys: Vec<String>,
-    /// The names in the `secrets` of the run's steps.
-    pub step_secrets: &'a [String],
+    pub secrets: SecretSources<'a>,
     /// The store's masks. An agent that copies one from its input has not written the text that it stands for.
     pub masks: Masks,
 }
@@ -43,9 +34,7 @@ impl<'a> Trackers<'a> {
             start_commit: request.start_commit.as_deref(),
             dirty_at_start: &request.dirty_at_start,
             base: base.or(request.workflow.base_branch.as_deref()),
-            execution: &request.execution,
-            keys: request.keys().into_iter().map(|(key, _)| key).collect(),
-            step_secrets: &request.step_secrets,
+            secrets: SecretSources::of(request),
             masks: Masks::of(&request.mask_key),
         }
     }
@@ -79,20 +68,12 @@ impl<'a> Trackers<'a> {
 
     /// The values that no commit in the working tree at `root` may be given.
     fn secrets(&self, root: &Path) -> Result<Secrets, Failure> {
-        let env = &self.execution.env;
-        let value = |name: &String| std::env::var(name).ok();
-        let guessed = env.pass.iter().filter(|name| sounds_secret(name)).filter_map(value).chain(self.keys.clone());
-        let guessed = guessed.filter(|value| value.len() >= SHORTEST_GUESSED_SECRET);
-        let values = env
-            .secrets
-            .iter()
-            .chain(self.step_secrets)
-            .filter_map(value)
-            .chain(guessed)
-            .chain(copied_secrets::kept(root));
-        let mut values: Vec<_> = values.collect();
+        let all = self.secrets.all(None);
+        // A guessed one is a word that files have anyway.
+        let real = all.iter().filter(|(_, strength)| *strength == Strength::Real).map(|(value, _)| value.clone());
+        let mut values = Vec::from_iter(real.chain(secrets::copied::kept(root)));
         // With no secret there is no mask, and files need not be searched.
-        if !values.is_empty() || !self.keys.is_empty() || env.pass.iter().any(|name| sounds_secret(name)) {
+        if !values.is_empty() || !all.is_empty() || secret_names(self.secrets.env).next().is_some() {
             values.extend([Strength::Real, Strength::Guessed].map(|strength| self.masks.start(strength)));
         }
         Secrets::new(values)

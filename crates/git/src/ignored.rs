@@ -1,19 +1,42 @@
-//! Ignored files, which no checkpoint holds: telling whether they are as they were, and copying them.
+//! Ignored files, which no checkpoint holds: finding them, telling whether they are as they were, and copying them.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
+use rondo_machine::Failure;
 use sha2::{Digest, Sha256};
 use walkdir::{DirEntry, WalkDir};
 
-use crate::remove_all;
 use crate::tracking::is_mere_cache;
+use crate::{Repo, remove_all};
 
 /// The files by which a folder says that it works only at the path where it was made.
 const TIED_TO_PATH: [&str; 2] = ["pyvenv.cfg", "CMakeCache.txt"];
+
+impl Repo {
+    /// The paths of the ignored files and folders, also in submodules. It does not look into an ignored folder.
+    pub fn ignored_paths(&self) -> Result<Vec<PathBuf>, Failure> {
+        let listed =
+            self.git(["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]).run()?;
+        let mut paths = Vec::from_iter(listed.entries().map(|name| self.root.join(OsStr::from_bytes(name))));
+        if self.root.join(".gitmodules").is_file() {
+            let named =
+                self.git(["config", "-z", "--file", ".gitmodules", "--get-regexp", r"\.path$"]).output()?.names();
+            let roots = named.iter().filter_map(|entry| self.root.join(entry.split_once('\n')?.1).canonicalize().ok());
+            for root in
+                roots.filter(|root| root.starts_with(&self.root) && *root != self.root && root.join(".git").exists())
+            {
+                // One whose git folder is gone has no rules to go by.
+                paths.extend(Self { root, options: None }.ignored_paths().unwrap_or_default());
+            }
+        }
+        Ok(paths)
+    }
+}
 
 /// A file or folder in the working tree at `root`.
 #[derive(Clone, Copy)]

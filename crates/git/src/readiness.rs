@@ -36,19 +36,6 @@ impl Repo {
         })
     }
 
-    /// The first of the repository's own settings that holds a credential for a remote. Agents can read those.
-    pub fn setting_with_credential(&self) -> Result<Option<String>, Failure> {
-        let settings = self.git(["config", "--local", "--includes", "--list", "-z"]).run()?.names();
-        let has_credential = |key: &str, value: &str| {
-            let authority = value.strip_prefix("https://").and_then(|rest| rest.split('/').next()?.rsplit_once('@'));
-            let is_token = |user: &str| user.contains(':') || user.contains('_') && user.len() > 30;
-            (key.ends_with(".extraheader") && value.to_lowercase().starts_with("authorization"))
-                || (key.starts_with("remote.") && authority.is_some_and(|(user, _)| is_token(user)))
-        };
-        let mut pairs = settings.iter().filter_map(|entry| entry.split_once('\n'));
-        Ok(pairs.find(|(key, value)| has_credential(key, value)).map(|(key, _)| key.into()))
-    }
-
     /// Fails if commits are to be signed, and cannot be.
     fn require_signing(&self) -> Result<(), Failure> {
         if !self.signs_commits()? {

@@ -1,5 +1,6 @@
 //! Finds a repository, and answers questions about its branches, commits and files.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -231,10 +232,16 @@ impl Repo {
         Ok(self.git(["merge-base", "--is-ancestor", "--end-of-options", ancestor, descendant]).answer()?.is_some())
     }
 
-    /// Whether a file of the commit that is checked out has `text`, which is one line.
-    pub fn mentions(&self, text: &str) -> Result<bool, Failure> {
-        let search = self.git(["grep", "--quiet", "--fixed-strings", "-f", "-", "HEAD", "--"]);
-        Ok(search.stdin(text).answer()?.is_some())
+    /// Those of `texts`, each one line, that a file of the commit that is checked out has. It takes one search.
+    pub fn mentioned<'a>(&self, texts: &[&'a str]) -> Result<Vec<&'a str>, Failure> {
+        if texts.is_empty() {
+            return Ok(Vec::new());
+        }
+        let search = ["grep", "-I", "-h", "--only-matching", "--no-color", "--fixed-strings", "-f", "-", "HEAD", "--"];
+        // It fails before the first commit, and at the files that a partial clone lacks. What it has found still counts.
+        let printed = self.git(search).env("GIT_NO_LAZY_FETCH", "1").stdin(texts.join("\n")).output()?.text();
+        let found: BTreeSet<_> = printed.lines().collect();
+        Ok(texts.iter().copied().filter(|text| found.iter().any(|line| line.contains(text))).collect())
     }
 
     /// How many commits `to` has that `from` lacks.

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use rondo_machine::Failure;
-use rondo_sandbox::home::{Credentials, has_password_in_url};
+use rondo_sandbox::home::{Credentials, has_password_in_url, without_passwords_in_urls};
 use rondo_spec::policy::covers;
 
 use crate::Repo;
@@ -35,27 +35,40 @@ impl UserSettings {
         let listed = listed.unwrap_or_default();
         let of_user = listed.chunks_exact(2).filter(|pair| pair[0] == "global");
         let mut settings = Self { text: String::new(), files: Vec::new() };
-        for (key, value) in of_user.map(|pair| pair[1].split_once('\n').unwrap_or((&pair[1], "true"))) {
-            let is_withheld = credentials == Credentials::Withheld && is_credential(key, value);
-            if !is_withheld && !USELESS.iter().any(|useless| covers(useless, key)) {
-                settings.add(key, value);
+        for (key, value) in of_user.map(|pair| key_and_value(&pair[1])) {
+            let value =
+                if credentials == Credentials::Given { Some(value.into()) } else { without_credential(key, value) };
+            if let Some(value) = value.filter(|_| !USELESS.iter().any(|useless| covers(useless, key))) {
+                settings.text += &written(key, &value);
+                if NAMING_FILES.contains(&key) {
+                    settings.files.push(value);
+                }
             }
         }
         settings
     }
+}
 
-    fn add(&mut self, key: &str, value: &str) {
-        let escaped = |text: &str| text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
-        let Some((section, name)) = key.rsplit_once('.') else { return };
-        let header = match section.split_once('.') {
-            Some((section, subsection)) => format!("{section} \"{}\"", escaped(subsection)),
-            None => section.into(),
-        };
-        self.text += &format!("[{header}]\n\t{name} = \"{}\"\n", escaped(value));
-        if NAMING_FILES.contains(&key) {
-            self.files.push(value.into());
-        }
-    }
+/// The two halves of an entry that `git config --list -z` gives.
+pub(crate) fn key_and_value(entry: &str) -> (&str, &str) {
+    entry.split_once('\n').unwrap_or((entry, "true"))
+}
+
+/// One setting as it stands in a file.
+pub(crate) fn written(key: &str, value: &str) -> String {
+    let escaped = |text: &str| text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
+    let Some((section, name)) = key.rsplit_once('.') else { return String::new() };
+    let header = match section.split_once('.') {
+        Some((section, subsection)) => format!("{section} \"{}\"", escaped(subsection)),
+        None => section.into(),
+    };
+    format!("[{header}]\n\t{name} = \"{}\"\n", escaped(value))
+}
+
+/// What confined code gets of a setting: an address without its login, and nothing of any other credential.
+pub(crate) fn without_credential(key: &str, value: &str) -> Option<String> {
+    let value = if key.ends_with("url") { without_passwords_in_urls(value) } else { value.into() };
+    if is_credential(key, &value) { None } else { Some(value) }
 }
 
 fn is_credential(key: &str, value: &str) -> bool {
@@ -70,22 +83,27 @@ impl Repo {
     /// what it holds.
     pub fn settings_files(&self) -> Result<Vec<PathBuf>, Failure> {
         let common = self.common_dir()?;
-        let mut git_dirs: Vec<_> = [common].into_iter().chain(linked_git_dir(&self.root)).collect();
-        let mut files = Vec::new();
-        while let Some(git_dir) = git_dirs.pop() {
-            if git_dir.join("HEAD").exists() {
-                files.extend(FILES.map(|name| git_dir.join(name)));
-                git_dirs.extend(folders_in(&git_dir.join("modules")));
-            } else {
-                // The name of a submodule may have slashes.
-                git_dirs.extend(folders_in(&git_dir));
-            }
-        }
-        Ok(files)
+        let git_dirs = with_submodules([common].into_iter().chain(linked_git_dir(&self.root)).collect());
+        Ok(git_dirs.iter().flat_map(|git_dir| FILES.map(|name| git_dir.join(name))).collect())
     }
 }
 
-fn folders_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+/// These git folders, and those of their submodules at any depth.
+pub(crate) fn with_submodules(mut folders: Vec<PathBuf>) -> Vec<PathBuf> {
+    let mut git_dirs = Vec::new();
+    while let Some(folder) = folders.pop() {
+        if folder.join("HEAD").exists() {
+            folders.extend(folders_in(&folder.join("modules")));
+            git_dirs.push(folder);
+        } else {
+            // The name of a submodule may have slashes.
+            folders.extend(folders_in(&folder));
+        }
+    }
+    git_dirs
+}
+
+pub(crate) fn folders_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path())
 }

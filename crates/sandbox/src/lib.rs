@@ -12,6 +12,9 @@ mod stop;
 mod supervision;
 
 pub use environment::{BASE_ENVIRONMENT, Environment};
-pub use secrets::{SHORTEST_REAL_SECRET, Secret, Secrets, sounds_secret};
+pub use secrets::{
+    SHORTEST_REAL_SECRET, SHORTEST_SECRET, Secret, Secrets, is_plain_word, secrets_in_line, sounds_secret,
+    strength_of_variable,
+};
 pub use stop::{Stop, Watch};
 pub use supervision::Supervision;

@@ -3,6 +3,7 @@
 //! What only people read gets a plain mask. A value that a later step may read is sealed instead: its masks have tags,
 //! by which whoever has the same secrets restores it.
 
+mod guessing;
 mod sealing;
 
 use std::borrow::Cow;
@@ -15,13 +16,15 @@ use rondo_machine::{AgentQuestion, Code, Continuation, Ending, Failure, Outcome,
 use rondo_spec::withheld::{Masks, Strength};
 use serde_json::Value;
 
+pub use self::guessing::{is_plain_word, secrets_in_line, sounds_secret, strength_of_variable};
+
 /// What stands in a secret's place.
 const MASK: &str = "[masked]";
 /// The length of the shortest value that is masked. A shorter one, such as `true`, would garble ordinary output.
-const SHORTEST: usize = 6;
+pub const SHORTEST_SECRET: usize = 6;
 
-/// A value that only its variable's name marks as a secret is a real one from this length on. Shorter ones, such as a
-/// test database's password, are words that source and prose have anyway.
+/// A value that only its variable's name marks as a secret is a real one from this length on, whatever it looks like.
+/// Shorter ones, such as a test database's password, may be words that source and prose have anyway.
 pub const SHORTEST_REAL_SECRET: usize = 20;
 
 /// A value to mask, and how it is known to be a secret.
@@ -50,7 +53,7 @@ impl Secrets {
     /// The same, for values that are stored. `key` goes into the tags, so that no outside text can name a secret.
     pub fn sealing_with(key: &str, values: impl IntoIterator<Item = Secret>) -> Result<Self, Failure> {
         let mut spellings = Vec::new();
-        for (value, strength) in values.into_iter().filter(|(value, _)| value.trim().len() >= SHORTEST) {
+        for (value, strength) in values.into_iter().filter(|(value, _)| value.trim().len() >= SHORTEST_SECRET) {
             let strength = if value.len() >= SHORTEST_REAL_SECRET { Strength::Real } else { strength };
             // An agent's event stream holds JSON text inside JSON text.
             let escaped = escape(value.trim());
@@ -177,12 +180,6 @@ impl Secrets {
             None => bytes.into(),
         }
     }
-}
-
-/// Whether a variable is named like a key, token, secret or password.
-pub fn sounds_secret(name: &str) -> bool {
-    let name = name.to_ascii_uppercase();
-    ["KEY", "TOKEN", "SECRET", "PASSWORD"].iter().any(|word| name.contains(word))
 }
 
 /// `text` as it stands between the quotes of a JSON string.

@@ -78,7 +78,7 @@ fn a_passed_variable_named_like_a_key_is_masked_in_an_agents_answer() {
 /// A job whose first step prints `image: SECRET:16` and a number, and whose last writes them down after an approval.
 fn relay() -> Project {
     let project = project();
-    project.config("execution.env.pass = ['POSTGRES_PASSWORD', 'MAX_THINKING_TOKENS']");
+    project.config("execution.env.pass = ['KEY_PREFIX', 'MAX_THINKING_TOKENS']");
     project.activity(
         "find",
         "type: deterministic\naction: local_shell\nconfig: {command: cat, args: [found], parse: json}",
@@ -102,7 +102,7 @@ fn relay() -> Project {
 
 #[test]
 fn a_mask_is_stored_and_never_reaches_a_command() {
-    let (project, variables) = (relay(), [("POSTGRES_PASSWORD", SECRET), ("MAX_THINKING_TOKENS", "100000")]);
+    let (project, variables) = (relay(), [("KEY_PREFIX", SECRET), ("MAX_THINKING_TOKENS", "100000")]);
     run_with(&project, "relay", &variables).exits(3);
     let ran = Running::start(project.command(&["approve", "last"]).envs(variables)).wait().exits(0);
     assert_eq!(project.read("written"), format!("{SECRET}:16, S3C, 100001\n"));
@@ -112,8 +112,8 @@ fn a_mask_is_stored_and_never_reaches_a_command() {
 #[test]
 fn a_mask_whose_secret_has_changed_fails_the_step_that_reads_it() {
     let project = relay();
-    run_with(&project, "relay", &[("POSTGRES_PASSWORD", SECRET)]).exits(3);
-    let approve = Running::start(project.command(&["approve", "last"]).env("POSTGRES_PASSWORD", "rotated"));
+    run_with(&project, "relay", &[("KEY_PREFIX", SECRET)]).exits(3);
+    let approve = Running::start(project.command(&["approve", "last"]).env("KEY_PREFIX", "rotated"));
     approve.wait().exits(1).tells("masked secret");
     assert!(!project.path().join("written").exists());
 }
@@ -274,4 +274,94 @@ steps:
     rotated("resume").exits(3).tells("changed after the approval");
     rotated("approve").exits(0);
     assert_eq!(project.read("file"), "mended");
+}
+
+const LAND_WHAT_WAS_SAID: &str = "isolation: worktree
+steps:
+- {id: a, agent: Go.}
+- {id: land, target: 'activity:land', default_input: {message: '{{ steps.a.output.said }}'}}";
+
+#[test]
+fn a_secret_from_a_copied_file_or_gits_settings_reaches_no_log_output_or_message() {
+    let project = project();
+    project.commit(".gitignore", ".env\n");
+    project.write(".env", "API_KEY=Decoy-1\nPOSTGRES_PASSWORD=postgres\n");
+    project.config("workflow.copy = ['.env']");
+    project.git(&["config", "http.extraheader", "Token: Decoy-2"]);
+    let said = r#"said="$API_KEY $(git config http.extraheader) $POSTGRES_PASSWORD""#;
+    project
+        .crew("crew", &format!(r#". ./.env; {said}; touch made; echo "$said" >&2; reply "{{\"said\": \"$said\"}}""#));
+    project.job("job", LAND_WHAT_WAS_SAID);
+
+    project.rondo(&["run", "job"]).exits(0);
+
+    assert_eq!(project.git(&["log", "-1", "--format=%s"]), "[masked] Token: [masked] postgres");
+    let shown = format!("{} {}", project.show("last"), project.rondo(&["logs", "last", "a"]));
+    assert!(shown.contains("[masked") && !shown.contains("Decoy"), "{shown}");
+}
+
+#[test]
+fn a_secret_from_the_checkouts_files_comes_whole_to_commands_and_conditions_and_is_not_committed() {
+    let project = project();
+    project.commit(".gitignore", ".env\nlocal.json\n");
+    project.write(".env", "API_KEY=Decoy-1\n");
+    project.write("local.json", "{\n  \"token\": \"Decoy-2\",\n  \"port\": 8080\n}\n");
+    project.config("workflow.copy = ['local.json']");
+    project.activity("read", "type: deterministic\naction: local_shell\nconfig: {script: cat local.json, parse: json}");
+    project.job(
+        "job",
+        r#"steps:
+- {id: json, target: 'activity:read'}
+- {id: print, run: cat .env}
+- id: write
+  when: "{{ steps.json.output.json.port == 8080 and '-1' in steps.print.output.stdout }}"
+  default_input: {t: '{{ steps.print.output.stdout }}'}
+  run: 'printf %s "$INPUT_T" > settings.txt'
+- {id: commit, target: 'activity:git_commit'}"#,
+    );
+    project.rondo(&["run", "job"]).exits(1).tells("the value of a secret is in settings.txt");
+    assert_eq!(project.read("settings.txt"), "API_KEY=Decoy-1\n");
+    assert!(!project.show("last").to_string().contains("Decoy"));
+}
+
+#[test]
+fn a_secret_in_a_runs_input_or_a_task_is_masked_before_a_title_is_cut_from_it() {
+    let project = with_both_kinds();
+    project
+        .job("job", "isolation: worktree\nsteps: [{id: a, run: echo x >> made}, {id: land, target: 'activity:land'}]");
+    let title = format!("{} postgres {}", "x".repeat(80), BOTH[0].1);
+    project.rondo(&["task", "add", &title]).exits(0);
+    for input in [format!("prompt={title}"), "task_id=TASK-1".into()] {
+        Running::start(project.command(&["run", "job", "--input", &input]).envs(BOTH)).wait().exits(0);
+        let message = project.git(&["log", "-1", "--format=%B"]);
+        assert!(message.contains("x postgres [masked]") && !message.contains(CORE), "{message}");
+    }
+}
+
+#[test]
+fn a_passed_password_is_a_real_secret_unless_it_is_a_plain_word() {
+    for (password, message) in [("Xk9#mQ2vLp7w", "[masked]"), ("postgres", "postgres")] {
+        let project = project();
+        project.config("execution.env.pass = ['DB_PASSWORD']");
+        project.crew(
+            "crew",
+            r#"case $ENVELOPE in *'holds the value of a secret'*) echo '[masked]' ;; *) echo "$DB_PASSWORD" ;; esac > made
+            reply "{\"said\": \"$DB_PASSWORD\"}""#,
+        );
+        project.job("job", LAND_WHAT_WAS_SAID);
+        run_with(&project, "job", &[("DB_PASSWORD", password)]).exits(0);
+        assert_eq!([&project.git(&["log", "-1", "--format=%s"]), project.read("made").trim()], [message; 2]);
+    }
+}
+
+#[test]
+fn a_declared_secret_that_is_too_short_to_mask_refuses_the_run() {
+    let project = project();
+    project.job("own", "steps: [{id: a, run: touch ran, secrets: [PIN]}]");
+    run_with(&project, "own", &[("PIN", "48213")]).exits(1).tells("the secret PIN has fewer than 6 characters");
+    project.config("execution.env.secrets = ['PIN']");
+    project.job("job", "steps: [{id: a, run: touch ran}]");
+    run_with(&project, "job", &[("PIN", "48213")]).exits(1).tells("the secret PIN has fewer").tells("env.pass");
+    assert_eq!(project.json(&["runs"]), serde_json::json!([]));
+    run_with(&project, "job", &[("PIN", "")]).exits(0);
 }

@@ -13,6 +13,7 @@ mod host;
 mod mcp_client;
 mod mcp_servers;
 mod network;
+mod private_files;
 mod projects;
 mod pull_requests;
 mod refinement;

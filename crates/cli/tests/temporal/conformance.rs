@@ -23,6 +23,7 @@ mod notify;
 mod people;
 mod pull_requests;
 mod reviews;
+mod secrets;
 
 cases! {
     blocks_conditions_and_templates

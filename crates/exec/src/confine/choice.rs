@@ -1,6 +1,8 @@
 //! Chooses what confines a program on this machine, or refuses to start it.
 
-use rondo_git::Repo;
+use std::path::Path;
+
+use rondo_git::{Repo, StoredCredentials, some_of};
 use rondo_machine::{Code, Failure};
 use rondo_sandbox::confine::{Confinement, Mechanism, bubblewrap};
 use rondo_spec::config::{Provider, Sandbox};
@@ -44,7 +46,32 @@ pub(crate) fn choose_for_agent(request: &Request, provider: Provider) -> Result<
             return Err(refusal);
         }
     }
+    if confinement == Confinement::Provider {
+        require_hidden_credentials(request.execution.sandbox, &request.folder)?;
+    }
     Ok(confinement)
+}
+
+/// Fails if the repository around `folder` keeps credentials that the sandbox which `setting` asks for cannot hide here.
+pub fn require_hidden_credentials(setting: Sandbox, folder: &Path) -> Result<(), Failure> {
+    match mechanism(setting) {
+        Ok(None | Some(Mechanism::Bubblewrap(_))) => Ok(()),
+        other => require_hidden(&StoredCredentials::around(folder)?, other.ok().flatten().as_ref()),
+    }
+}
+
+/// Fails unless `mechanism` can hide `credentials`. Git cannot work without its settings, so that takes mounts.
+pub(super) fn require_hidden(credentials: &StoredCredentials, mechanism: Option<&Mechanism>) -> Result<(), Failure> {
+    if credentials.is_empty() || mechanism.is_some_and(Mechanism::has_mounts) {
+        return Ok(());
+    }
+    let files = Vec::from_iter(credentials.files().map(|file| file.display().to_string()));
+    let message =
+        format!("git keeps a credential in {}, which only bubblewrap can hide from an agent's code", some_of(&files));
+    Err(Failure::new(Code::Setup, message).with_hint(
+        "install the package `bubblewrap`, or take the credential out and let a helper give it, as `gh auth setup-git` does. \
+         In GitHub Actions, set `persist-credentials: false`",
+    ))
 }
 
 /// The mechanism that `setting` asks for. `None` only if that is `off`.

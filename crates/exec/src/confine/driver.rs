@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::{env, fs};
 
-use rondo_git::{Driver, Repo};
+use rondo_git::{Driver, Repo, StoredCredentials};
 use rondo_machine::Failure;
 use rondo_sandbox::Environment;
 use rondo_sandbox::confine::{Mechanism, NetworkRules, Sandbox};
@@ -46,6 +46,11 @@ pub fn run_driver(driver: &Driver, execution: &Execution, hidden: &[PathBuf]) ->
     view.add_readable(execution, &checkout, &mechanism, Credentials::Withheld);
     let settings = view.git_settings(&folder, Credentials::Withheld);
     view.furnishings.insert(".gitconfig".into(), Item::File(settings.into()));
+    if let Some(repo) = &repo {
+        let stored = StoredCredentials::around(repo.root())?;
+        super::choice::require_hidden(&stored, Some(&mechanism))?;
+        repo.show_without_credentials(&scratch.path().join("git"), &stored, &mut view.files)?;
+    }
     view.furnish(&home)?;
     super::set_variables(&mut shell, &view.variables);
 

@@ -26,8 +26,8 @@ use rondo_sandbox::process::{self, Finished, Options};
 use rondo_spec::activity::Access;
 use tempfile::TempDir;
 
-pub use self::choice::choose;
 pub(crate) use self::choice::choose_for_agent;
+pub use self::choice::{choose, require_hidden_credentials};
 pub use self::driver::{DRIVER_COMMAND, driver_command_line, run_driver};
 use self::guard::Guard;
 use self::homes::{Homes, Trust};

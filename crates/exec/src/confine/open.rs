@@ -5,17 +5,18 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use rondo_agents::AgentProgram;
-use rondo_git::Repo;
+use rondo_git::{Repo, StoredCredentials};
 use rondo_machine::Failure;
 use rondo_sandbox::confine::{Mechanism, Sandbox};
 use rondo_sandbox::home::{Credentials, Item, PrivateFolder, UserHome};
 
+use super::choice::require_hidden;
 use super::homes::{Homes, Trust};
 use super::state::ProgramState;
 use super::view::View;
 use super::{Inside, Purpose, Task, make_scratch};
 use crate::program::installed_program;
-use crate::{Context, Request};
+use crate::{Context, PrivateFiles, Request};
 
 pub(super) fn prepare(context: &Context, task: &Task, mechanism: Mechanism) -> Result<Inside, Failure> {
     let request = &context.request;
@@ -28,6 +29,8 @@ pub(super) fn prepare(context: &Context, task: &Task, mechanism: Mechanism) -> R
     let own_scratch = if task.scratch.is_none() { Some(make_scratch(&context.dir)?) } else { None };
     let scratch = task.scratch.or(own_scratch.as_ref().map(|folder| folder.path())).unwrap_or(&home);
     let repo = Repo::find(task.folder)?;
+    let stored = StoredCredentials::around(task.folder)?;
+    require_hidden(&stored, Some(&mechanism))?;
     let start =
         if request.folder.starts_with(task.folder) { request.folder.clone() } else { request.folder_in(task.folder) };
     let config = request.workspace.join(".orbit/config.toml");
@@ -38,6 +41,10 @@ pub(super) fn prepare(context: &Context, task: &Task, mechanism: Mechanism) -> R
     view.add_writable(&request.execution, &request.workspace);
     view.add_working_folder(task.folder, repo.as_ref(), task.access)?;
     view.files.protect(&config);
+    // A check or a hook in the checkout is the user's own command, and needs them as it does when the user runs it.
+    if let Some(repo) = repo.as_ref().filter(|repo| task.purpose == Purpose::Agent && !request.is_rondos(repo.root())) {
+        view.hide_env_files(&env_files_of(repo, request)?, repo.root(), request, &mechanism)?;
+    }
     let state = match task.program {
         Some(program) => ProgramState::prepare(&program.state_folders(), &homes, &mut view)?,
         None => ProgramState::default(),
@@ -61,15 +68,21 @@ pub(super) fn prepare(context: &Context, task: &Task, mechanism: Mechanism) -> R
         }
     }
     if let Some(hooks) = task.hooks {
-        hooks.grant(&mut view.files, &mechanism)?;
+        hooks.grant(&mut view.files, &mechanism, &stored)?;
     }
     if let Some(folder) = task.hook_python.and_then(Path::parent) {
         view.toolchains().add_search_path(folder.as_os_str());
     }
     let mut temporary = Vec::from_iter(own_scratch);
-    if let Some(repo) = repo.as_ref().filter(|_| task.purpose == Purpose::Setup && mechanism.has_mounts()) {
+    let needs_copy = task.purpose == Purpose::Setup || (task.hooks.is_none() && !stored.is_empty());
+    if let Some(repo) = repo.as_ref().filter(|_| needs_copy && mechanism.has_mounts()) {
         let stage = tempfile::tempdir_in(homes.beside(""))?;
-        repo.show_copy_of_settings(&stage.path().join("git"), &mut view.files)?;
+        let copy = stage.path().join("git");
+        if task.purpose == Purpose::Setup {
+            repo.show_copy_of_settings(&copy, &stored, &mut view.files)?;
+        } else {
+            repo.show_without_credentials(&copy, &stored, &mut view.files)?;
+        }
         temporary.push(stage);
     }
     view.furnish(&homes.home(trust))?;
@@ -77,6 +90,16 @@ pub(super) fn prepare(context: &Context, task: &Task, mechanism: Mechanism) -> R
     let View { files, furnishings, variables, programs, .. } = view;
     let sandbox = Sandbox::new(mechanism, installed_program()?, files);
     Ok(Inside { sandbox, variables, programs, homes, furnishings, state, repo, start, config, _temporary: temporary })
+}
+
+/// The ignored environment files of one of the user's working trees, but for those that `copy` gives to agents anyway.
+fn env_files_of(repo: &Repo, request: &Request) -> Result<Vec<PathBuf>, Failure> {
+    let mut files = PrivateFiles::of(request);
+    // `workspace_path` may lead to another one than the checkout.
+    if request.checkout() != repo.root() {
+        files.workspace = repo.root();
+    }
+    files.not_copied(&request.run_id)
 }
 
 /// Rondo's own files, other runs' and the checkout. A task's own folder is then brought back into sight.

@@ -13,10 +13,8 @@ use rondo_spec::activity::Access;
 use rondo_spec::config::Execution;
 
 use super::homes::INSTALLED_PROGRAMS;
+use crate::Request;
 
-/// Where people's files are, and the machine's sockets.
-const HIDDEN: [&str; 8] = ["/home", "/root", "/Users", "/mnt", "/media", "/Volumes", "/run", "/var/run"];
-const TEMPORARY: [&str; 2] = ["/tmp", "/var/tmp"];
 /// The inherited variables that name files which a program needs.
 const NAMING_FILES: [&str; 3] = ["SSL_CERT_DIR", "SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"];
 /// What git reads in a home besides its settings.
@@ -45,15 +43,13 @@ pub(super) struct View {
 impl View {
     /// The system, without the user's files or `hidden`.
     pub fn of_system(checkout: &Path, hidden: &[PathBuf]) -> Self {
-        let (user, mut files) = (UserHome::find(), FileRules::default());
+        let (user, mut files) = (UserHome::find(), FileRules::of_system());
         let runtime = env::var_os("XDG_RUNTIME_DIR").map(PathBuf::from).filter(|path| path.is_absolute());
-        for folder in HIDDEN.map(Path::new).into_iter().chain(runtime.as_deref()).chain(user.moved_folders()) {
+        for folder in runtime.as_deref().into_iter().chain(user.moved_folders()) {
             files.hide(folder);
         }
         // Some programs go by the system's record of the user's home, and not by HOME.
-        for folder in TEMPORARY.map(Path::new).into_iter().chain([&*user.root]) {
-            files.replace_with_scratch(folder);
-        }
+        files.replace_with_scratch(&user.root);
         for path in hidden {
             files.hide(path);
         }
@@ -127,6 +123,37 @@ impl View {
         self.files.read(&common);
         self.files.protect(&common);
         self.has_lfs = common.join("lfs").exists();
+        Ok(())
+    }
+
+    /// Puts the environment files of the working tree at `root` out of sight, but for those that the user's own file
+    /// names, or names a folder of that tree around. Fails where that cannot be done.
+    pub fn hide_env_files(
+        &mut self,
+        files: &[PathBuf],
+        root: &Path,
+        request: &Request,
+        mechanism: &Mechanism,
+    ) -> Result<(), Failure> {
+        let named = request.execution.readable.iter().chain(&request.execution.writable);
+        let named = Vec::from_iter(named.filter_map(|path| self.locate(path, &request.workspace).canonicalize().ok()));
+        for file in files {
+            let Ok(real) = file.canonicalize() else { continue };
+            if named.iter().any(|path| *path == real || (path.starts_with(root) && real.starts_with(path))) {
+                continue;
+            }
+            if !mechanism.has_mounts() && self.files.lies_in_writable_folder(&real) {
+                let message = format!(
+                    "without bubblewrap, {} cannot be hidden from an agent that writes its folder",
+                    file.display()
+                );
+                return Err(Failure::new(Code::Setup, message).with_hint(
+                    "give the job `isolation: worktree`, or install the package `bubblewrap`. To let agents read the file, \
+                     list it in `readable` under [execution] in your config.toml",
+                ));
+            }
+            self.files.hide(file);
+        }
         Ok(())
     }
 

@@ -1,50 +1,16 @@
-//! Keeps the values of a launch's secret variables out of blobs, tool calls and the audit trail.
+//! Keeps the values of a launch's secrets out of blobs, tool calls and the audit trail.
 
 use std::io;
 use std::sync::Arc;
 
 use rondo_machine::{AuditEvent, BlobRef, Blobs, Code, Ending, Evidence, Failure, HostRule};
-use rondo_sandbox::{Secret, Secrets, sounds_secret};
+use rondo_sandbox::Secrets;
 use rondo_spec::activity::Action;
-use rondo_spec::config::{Env, HostName};
-use rondo_spec::withheld::{Masks, Strength};
+use rondo_spec::config::HostName;
+use rondo_spec::withheld::Masks;
 use serde_json::Value;
 
 use super::{Context, Host};
-use crate::request::Request;
-use crate::step_secrets;
-
-/// The values to mask for `request`: its declared secrets, its models' keys, and passed variables named like secrets.
-pub(super) fn declared_secrets(request: &Request) -> Result<Secrets, Failure> {
-    let own = request
-        .keys()
-        .into_iter()
-        .chain(request.crew_secrets.clone())
-        .chain(step_secrets::values(&request.step_secrets));
-    Secrets::sealing_with(&request.mask_key, secret_variables(&request.execution.env).chain(own))
-}
-
-/// The values, in this process, of the declared secrets and of the passed variables that are named like secrets.
-pub fn secret_variables(env: &Env) -> impl Iterator<Item = Secret> {
-    let names = env.pass.iter().chain(&env.secrets);
-    names.filter_map(|name| secret_in(env, name, &std::env::var(name).ok()?))
-}
-
-/// The variables that are declared as secrets, or passed and named like one.
-pub fn secret_names(env: &Env) -> impl Iterator<Item = &str> {
-    env.secrets.iter().chain(env.pass.iter().filter(|name| sounds_secret(name))).map(String::as_str)
-}
-
-/// The value of the variable `name` as a secret, if it is one.
-pub fn secret_in(env: &Env, name: &String, value: &str) -> Option<Secret> {
-    if env.secrets.contains(name) {
-        Some((value.into(), Strength::Real))
-    } else if sounds_secret(name) {
-        Some((value.into(), Strength::Guessed))
-    } else {
-        None
-    }
-}
 
 /// `value`, unless a mask is left in it that should have been taken off.
 pub(super) fn unless_masked(masks: Masks, value: Value) -> Result<Value, Failure> {
@@ -53,7 +19,7 @@ pub(super) fn unless_masked(masks: Masks, value: Value) -> Result<Value, Failure
 
 pub(super) fn lost_secret() -> Failure {
     Failure::new(Code::InvalidInput, "a value from an earlier step holds a masked secret that this step does not have")
-        .with_hint("set the secret variables as they were for that step, and list them under `[execution] env`")
+        .with_hint("set the secret variables and the files that hold secrets as they were for that step, and list the variables under `[execution] env`")
 }
 
 /// `host`, with what is written through it masked.

@@ -25,7 +25,6 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub use self::masking::{secret_in, secret_names, secret_variables};
 use self::refusals::Refusals;
 use crate::launch_folder::LaunchFolder;
 use crate::request::Request;
@@ -36,6 +35,9 @@ use crate::trackers::Trackers;
 pub const HOST_VARIABLE: &str = "RONDO_HOST";
 /// The variable that, with the run's id, names the launch for which such a step calls tools.
 pub const LAUNCH_VARIABLE: &str = "RONDO_LAUNCH";
+/// The inputs of actions that hold text for a commit or a pull request.
+const PROSE: [&str; 9] =
+    ["body", "message", "no_change_reason", "prompt", "replies", "summary", "title", "title_from", "tried_summary"];
 
 /// The store, as far as a launch may reach it. One host serves one launch.
 pub trait Host: Blobs + Send + Sync {
@@ -113,6 +115,7 @@ impl Context {
         dir: PathBuf,
         host: Arc<dyn Host>,
         stop: Stop,
+        secrets: Secrets,
         hook_sandbox: MakeHookSandbox,
     ) -> Result<Self, Failure> {
         let input = match &request.parsed_input {
@@ -120,7 +123,6 @@ impl Context {
             None => Arc::new(with_run_id(request.launch.input.load(&*host)?, &request.run_id)),
         };
         let deadline = request.launch.timeout_ms.and_then(|ms| Instant::now().checked_add(Duration::from_millis(ms)));
-        let secrets = masking::declared_secrets(&request)?;
         Ok(Self {
             request,
             input,
@@ -169,7 +171,16 @@ impl Context {
 
     /// The same with real secrets still masked, for an action that may put its input where others read it.
     pub(crate) fn with_publishable_input(&self) -> Result<Cow<'_, Self>, Failure> {
-        self.with_input(|input| self.secrets.for_publishing(self.masks(), input))
+        let mut context = self.with_input(|input| self.secrets.for_publishing(self.masks(), input))?;
+        // A run's own input is not stored sealed. It is masked here, before a title is cut from it.
+        for name in PROSE {
+            let Some(text) = context.input.get(name) else { continue };
+            let masked = self.secrets.mask_real(text.clone());
+            if masked != *text {
+                Arc::make_mut(&mut context.to_mut().input)[name] = masked;
+            }
+        }
+        Ok(context)
     }
 
     fn with_input(&self, unmask: impl FnOnce(Value) -> Value) -> Result<Cow<'_, Self>, Failure> {
@@ -188,7 +199,7 @@ impl Context {
 
     /// A stored value as others may read it: its guessed secrets whole, and a plain mask for each real one.
     pub(crate) fn publishable_value(&self, stored: Value) -> Result<Value, Failure> {
-        masking::unless_masked(self.masks(), self.secrets.for_publishing(self.masks(), stored))
+        masking::unless_masked(self.masks(), self.secrets.for_publishing(self.masks(), self.secrets.mask_real(stored)))
     }
 
     /// A stored value as it was before its secrets were masked.

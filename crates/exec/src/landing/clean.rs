@@ -315,7 +315,7 @@ fn settings(context: &Context, checkout: &Repo) -> Result<String, Failure> {
     let mut copied = Vec::new();
     for pattern in &workflow.copy {
         // A pattern that cannot be used is reported when the folder is set up.
-        for file in worktrees::files_to_copy(context, checkout, pattern).unwrap_or_default() {
+        for file in crate::secrets::files_to_copy(checkout, &context.request.workspace, pattern).unwrap_or_default() {
             let found = checkout.root().join(&file).symlink_metadata()?;
             copied.push((file, found.len(), format!("{:?}", found.modified()?)));
         }

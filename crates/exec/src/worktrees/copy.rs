@@ -6,8 +6,8 @@ use std::path::Path;
 use rondo_git::{Repo, some_of};
 use rondo_machine::{Code, Failure};
 
-use super::copied_secrets;
 use crate::Context;
+use crate::secrets::{self, MOST_FILES, files_to_copy};
 use crate::toolchain::{python, small_text};
 
 /// What a worktree is for.
@@ -24,7 +24,7 @@ pub(super) fn copy_all(context: &Context, checkout: &Repo, repo: &Repo, purpose:
     let (mut files, mut settings) = (Vec::new(), Vec::new());
     for pattern in &context.request.workflow.copy {
         let copied = copy(context, checkout, repo, pattern, purpose)?;
-        if copied.len() <= copied_secrets::MOST_FILES {
+        if copied.len() <= MOST_FILES {
             settings.extend(copied.clone());
         }
         files.extend(copied);
@@ -32,7 +32,7 @@ pub(super) fn copy_all(context: &Context, checkout: &Repo, repo: &Repo, purpose:
     if files.is_empty() {
         return Ok(());
     }
-    copied_secrets::keep(repo, &settings)?;
+    secrets::copied::keep(repo, &settings)?;
     let tracked = repo.tracked_files()?;
     for file in &files {
         let (from, to) = (checkout.root().join(file), repo.root().join(file));
@@ -55,14 +55,6 @@ pub(super) fn copy_all(context: &Context, checkout: &Repo, repo: &Repo, purpose:
     Ok(())
 }
 
-/// The checkout's untracked files that `pattern` names as a file, a folder or a glob, from the workspace's folder or else
-/// from the repository's root.
-pub(crate) fn files_to_copy(context: &Context, checkout: &Repo, pattern: &str) -> Result<Vec<String>, Failure> {
-    let summary = format!("[workflow] copy cannot use `{pattern}`");
-    let files = checkout.untracked_files(&context.request.workspace, pattern, &summary)?;
-    if files.is_empty() { checkout.untracked_files(checkout.root(), pattern, &summary) } else { Ok(files) }
-}
-
 /// Copies the files that `pattern` names, and gives their names.
 fn copy(
     context: &Context,
@@ -71,7 +63,7 @@ fn copy(
     pattern: &str,
     purpose: Purpose,
 ) -> Result<Vec<String>, Failure> {
-    let mut files = files_to_copy(context, checkout, pattern)?;
+    let mut files = files_to_copy(checkout, &context.request.workspace, pattern)?;
     if files.is_empty() {
         context.activity(&format!("copy: no untracked file matches `{pattern}`"));
     }

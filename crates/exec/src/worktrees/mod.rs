@@ -1,6 +1,5 @@
 //! The worktrees of runs: planning one, making it fit to work in, and keeping it on a worker.
 
-pub(crate) mod copied_secrets;
 mod copy;
 mod enter;
 mod hook_tools;
@@ -14,7 +13,6 @@ use std::path::Path;
 use rondo_git::Repo;
 use rondo_machine::{Code, Failure, Worktree};
 
-pub(crate) use self::copy::files_to_copy;
 pub(crate) use self::enter::enter;
 pub use self::kept_files::KeptFiles;
 pub(crate) use self::setup::{furnish, has_work, prepare_worktree, run_worktree, use_for_other_work};

@@ -25,6 +25,8 @@ const LEAST_PAUSE: Duration = Duration::from_secs(60);
 const BODY_LIMIT: u64 = 32 << 20;
 /// Later releases of `gh` print no log without this option, and earlier ones refuse it.
 const ALLOW_ESCAPES: &str = "--allow-escape-sequences";
+/// The fields of requests that hold text for people.
+const PROSE: [&str; 4] = ["body", "commit_message", "commit_title", "title"];
 
 /// What GitHub answered, by route, so that the next request can ask only for a change.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -100,7 +102,19 @@ impl Forge {
 
     /// Changes something. It is sent once, since a request whose reply is lost may have taken effect.
     pub(super) fn send<T: DeserializeOwned>(&self, method: &str, route: &str, body: &Value) -> ForgeResult<T> {
-        self.request(method, &self.address(route), None, Some(body))?.json()
+        self.request(method, &self.address(route), None, Some(&self.without_secrets(body)))?.json()
+    }
+
+    /// `body` with the launch's real secrets masked in the fields that people read.
+    fn without_secrets(&self, body: &Value) -> Value {
+        let mut body = body.clone();
+        let Some(options) = &self.repo.options else { return body };
+        for name in PROSE {
+            if let Some(text) = body.get_mut(name) {
+                *text = options.supervision.secrets.mask_real(text.take());
+            }
+        }
+        body
     }
 
     /// The `data` of a GraphQL query or mutation.

@@ -10,10 +10,10 @@ use rondo_machine::Failure;
 use rondo_sandbox::confine::{FileRules, Mechanism};
 use tempfile::TempDir;
 
-use super::copies::{Folders, MESSAGE, show_copy};
+use super::copies::{Copier, Folders, MESSAGE};
 use super::is_hook;
 use super::script::Script;
-use crate::Repo;
+use crate::{Repo, StoredCredentials};
 
 /// A hook adds objects with `git add` or `git stash`. The refs that it writes do not last.
 const FOLDERS: Folders = Folders { written: &["objects", "lfs"], copied: &["refs", "reftable"] };
@@ -87,7 +87,12 @@ impl<'a> ConfinedHooks<'a> {
     }
 
     /// Adds what hooks need to the rules for their working tree.
-    pub fn grant(&self, files: &mut FileRules, mechanism: &Mechanism) -> Result<(), Failure> {
+    pub fn grant(
+        &self,
+        files: &mut FileRules,
+        mechanism: &Mechanism,
+        credentials: &StoredCredentials,
+    ) -> Result<(), Failure> {
         match self.repo.hooks_path()? {
             Some(named) if named.is_absolute() => files.read(&named),
             // Husky's hooks, in `.husky/_`, run the scripts in `.husky`.
@@ -108,9 +113,11 @@ impl<'a> ConfinedHooks<'a> {
             hooks.filter(|hook| hook.is_file() && is_hook(hook)).for_each(|hook| files.read(&hook));
         }
         if mechanism.has_mounts() {
-            self.show_copy(&self.common_dir, files)?;
+            // In copies, so that a hook can stash and keep notes there, and none of it lasts.
+            let mut copier = Copier { credentials, files };
+            copier.show_writable(&self.common_dir, &self.copy_of(&self.common_dir), &FOLDERS)?;
             if self.git_dir != self.common_dir {
-                self.show_copy(&self.git_dir, files)?;
+                copier.show_inner(&self.git_dir, &self.copy_of(&self.git_dir), &FOLDERS)?;
             }
             files.protect(&self.common_dir.join("objects/info"));
             if let Some(folder) = self.index.and_then(Path::parent) {
@@ -127,10 +134,5 @@ impl<'a> ConfinedHooks<'a> {
 
     fn copy_of(&self, git_dir: &Path) -> PathBuf {
         self.stage.path().join(if git_dir == self.common_dir { "common" } else { "own" })
-    }
-
-    /// Shows a copy in the place of `git_dir`, so that a hook can stash and keep notes there, and none of it lasts.
-    fn show_copy(&self, git_dir: &Path, files: &mut FileRules) -> Result<(), Failure> {
-        show_copy(git_dir, &self.copy_of(git_dir), &FOLDERS, files)
     }
 }

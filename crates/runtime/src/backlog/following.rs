@@ -1,8 +1,8 @@
 //! What a ship needs in order to stay with its pull request, or to take up one that is open.
 
 use rondo_exec::actions::PR_WAIT;
-use rondo_git::Repo;
 use rondo_git::forge::{PullRequest, TOKEN_VARIABLES};
+use rondo_git::{Repo, StoredCredentials};
 use rondo_spec::config::Config;
 use rondo_spec::frozen::FrozenJob;
 use rondo_spec::task::{Status, Task};
@@ -81,9 +81,13 @@ pub(crate) fn refuse_exposed_token(config: &Config, repo: &Repo) -> Result<()> {
         ))
         .with_hint("take it out of `env.pass`, `env.secrets` and the crews; a shell step can name it in `secrets`"));
     }
-    if let Some(key) = repo.setting_with_credential()? {
+    // A sandbox hides those in git's own files, or refuses the run itself.
+    if !config.execution.confines()
+        && let Some(file) = StoredCredentials::around(repo.root())?.files().next()
+    {
         return Err(Error::refused(format!(
-            "`{key}` in the repository's git settings holds a token, which agents can read"
+            "git keeps a credential in {}, which agents can read under `sandbox = \"off\"`",
+            file.display()
         ))
         .with_hint("remove it and run `gh auth setup-git`; in GitHub Actions, set `persist-credentials: false`"));
     }

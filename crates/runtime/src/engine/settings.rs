@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 
+use rondo_exec::{PrivateFiles, SecretSources};
 use rondo_sandbox::{Secret, Secrets};
 use rondo_spec::config::Config;
 
@@ -64,9 +65,18 @@ pub(super) fn step_secrets(runtime: &Runtime, run: &Run) -> Result<Vec<String>> 
 
 /// The secrets whose masks the engine can take off for `run`.
 pub(super) fn secrets(runtime: &Runtime, run: &Run, config: &Config) -> Result<Secrets> {
-    let of_steps = step_secrets(runtime, run)?;
-    let values = rondo_exec::secret_variables(&config.execution.env).chain(crew_secrets(config));
-    Ok(Secrets::sealing_with(&runtime.store.identity()?, values.chain(rondo_exec::step_secrets::values(&of_steps)))?)
+    let sources = SecretSources {
+        env: &config.execution.env,
+        step_secrets: &step_secrets(runtime, run)?,
+        keys: crew_secrets(config).collect(),
+        files: PrivateFiles {
+            workspace: &runtime.workspace_of(run)?.root,
+            worktrees_root: &runtime.home.worktrees(),
+            copy: &config.workflow.copy,
+        },
+    };
+    let worktree = run.setup.worktree.as_ref().map(|worktree| worktree.path.as_path());
+    Ok(Secrets::sealing_with(&runtime.store.identity()?, sources.all(worktree))?)
 }
 
 /// The same under the run's present configuration.

@@ -140,6 +140,10 @@ fn draft_with_engine(
     let mut warnings = config.warnings.clone();
     let planned = Planned { job: &job, config: &config, run_crew: crew_of(new, &input), tasks: &tasks, cost_is_capped };
     let steps = preview(runtime, planned, &mut warnings)?;
+    // A worker has a clone and a sandbox of its own, and looks at them before each launch.
+    if engine.runs_agents_here() && steps.iter().any(|step| !step.agents.is_empty()) {
+        rondo_exec::confine::require_hidden_credentials(config.execution.sandbox, &workspace.root)?;
+    }
     warnings.extend(missing_setup(&job, &config.workflow, &workspace.root).filter(|_| owner.parent.is_none()));
     let secrets = Survey { runtime, workspace, config: &config, scope: &new.scope }.check(&job, &[])?;
     warnings.extend(secrets.warnings);

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use rondo_exec::step_secrets::{require_allowed, require_set};
+use rondo_exec::step_secrets::{require_allowed, require_maskable, require_set};
 use rondo_spec::activity::Kind;
 use rondo_spec::config::Config;
 use rondo_spec::frozen::FrozenJob;
@@ -35,6 +35,7 @@ impl Survey<'_> {
         let mut found = Found::default();
         // A worker has its own variables and settings, and looks at them before each launch.
         if engine::configured(self.config).runs_agents_here() {
+            require_maskable(&self.config.execution.env)?;
             let steps: Vec<_> = job.job.steps.iter().filter(|step| !finished.contains(&step.id)).cloned().collect();
             self.walk(job, &steps, true, &mut found)?;
         }

@@ -75,6 +75,7 @@ pub(super) fn command(bwrap: &Path, files: &FileRules, network: &NetworkRules) -
         match rule {
             Rule::Write => command.arg("--bind").arg(path),
             Rule::Private(folder) => command.arg("--bind").arg(folder),
+            Rule::Substitute(folder) => command.arg("--ro-bind").arg(folder),
             Rule::Read => command.arg("--ro-bind-try").arg(path),
             Rule::Scratch => command.arg("--tmpfs"),
             Rule::Hidden if around == Some(&Rule::Hidden) => continue,

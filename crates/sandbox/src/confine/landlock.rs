@@ -83,7 +83,7 @@ pub(super) fn command(rondo: &Path, files: &FileRules, network: &NetworkRules) -
     grant_around_hidden(&files, Grant::System, Path::new("/"), &mut grants);
     for (path, rule) in &files.paths {
         match rule {
-            Rule::Hidden | Rule::Scratch => {}
+            Rule::Hidden | Rule::Scratch | Rule::Substitute(_) => {}
             Rule::Read => grant_around_hidden(&files, Grant::Read, path, &mut grants),
             Rule::Write if let Some(hidden) = hidden_inside(&files, path) => {
                 let [path, hidden] = [path, hidden].map(|path| path.display());

@@ -6,6 +6,7 @@ mod guarded;
 pub mod landlock;
 mod rules;
 mod seatbelt;
+mod system;
 
 use std::ffi::{OsStr, OsString};
 use std::ops::RangeInclusive;
@@ -16,6 +17,7 @@ use rondo_machine::Failure;
 
 pub use self::guarded::Guarded;
 pub use self::rules::FileRules;
+pub(crate) use self::system::is_everybodys;
 
 /// The hidden command of Rondo's program that calls `landlock::enter` with the arguments that follow it.
 pub const LANDLOCK_COMMAND: &str = "__landlock";

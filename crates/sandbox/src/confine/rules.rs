@@ -17,6 +17,8 @@ pub(super) enum Rule {
     Write,
     /// Writable, and really this folder. No file of it can be given a second name elsewhere.
     Private(PathBuf),
+    /// Readable, and really this folder. It takes mounts.
+    Substitute(PathBuf),
 }
 
 /// Rules by path. The rule for a path holds for all inside it that has none of its own, and what no rule covers can be
@@ -51,6 +53,13 @@ impl FileRules {
     pub fn write_private(&mut self, path: &Path, folder: &Path) {
         if let Some(real) = self.follow(path) {
             self.paths.insert(real, Rule::Private(folder.into()));
+        }
+    }
+
+    /// Shows `folder` at `path`, to be read. It takes mounts, and `folder` needs a place for each rule inside `path`.
+    pub fn read_substitute(&mut self, path: &Path, folder: &Path) {
+        if let Some(real) = self.follow(path) {
+            self.paths.insert(real, Rule::Substitute(folder.into()));
         }
     }
 

@@ -25,7 +25,7 @@ pub(super) fn command(files: &FileRules, network: &NetworkRules) -> Command {
         parameter.push(path);
         command.arg("-D").arg(parameter);
         let (read, write) = match rule {
-            Rule::Hidden | Rule::Scratch => ("deny", "deny"),
+            Rule::Hidden | Rule::Scratch | Rule::Substitute(_) => ("deny", "deny"),
             Rule::Read => ("allow", "deny"),
             Rule::Write | Rule::Private(_) => ("allow", "allow"),
         };

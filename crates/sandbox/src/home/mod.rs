@@ -15,7 +15,7 @@ use std::path::PathBuf;
 pub use self::folder::{Item, PrivateFolder};
 pub use self::hand_down::{Sharing, hand_down};
 pub use self::login::Login;
-pub use self::package_settings::{Credentials, add_package_settings, has_password_in_url};
+pub use self::package_settings::{Credentials, add_package_settings, has_password_in_url, without_passwords_in_urls};
 pub use self::toolchains::Toolchains;
 pub use self::user::UserHome;
 

@@ -153,7 +153,7 @@ pub fn has_password_in_url(text: &str) -> bool {
 }
 
 /// `text` without the `user:password@` of each address in it. The user of SSH is no secret, and stays.
-fn without_passwords_in_urls(text: &str) -> String {
+pub fn without_passwords_in_urls(text: &str) -> String {
     let mut pieces = text.split("://");
     let mut cleaned = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {

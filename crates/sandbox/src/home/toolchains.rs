@@ -7,7 +7,7 @@ use std::{env, fs};
 
 use super::user::folder_named_by;
 use super::{Furnishings, Item, UserHome};
-use crate::confine::FileRules;
+use crate::confine::{FileRules, is_everybodys};
 
 /// What programs in a `bin` folder look for beside it.
 const BESIDE_PROGRAMS: [&str; 6] = ["include", "lib", "lib64", "libexec", "pyvenv.cfg", "share"];
@@ -51,8 +51,7 @@ impl<'a> Toolchains<'a> {
     /// Adds what a variable that the user passes on names, such as `JAVA_HOME` or a certificate.
     pub fn add_named(&mut self, value: &OsStr) {
         for path in env::split_paths(value).filter(|path| path.is_absolute()) {
-            // Not `/tmp` or `/run`, which hold others' files too.
-            if path.parent().is_some_and(|folder| folder.parent().is_some()) {
+            if !is_everybodys(&path) {
                 self.show(&path);
             }
         }
@@ -117,13 +116,22 @@ impl<'a> Toolchains<'a> {
                 }
             }
         }
-        // The system's own folders are large, and lead nowhere else.
+        // The system's own folders are large, and few of their links lead anywhere else.
         let is_systems = ["/usr/bin", "/usr/sbin", "/bin", "/sbin"].map(Path::new).contains(&real.as_path());
-        if self.show(folder) && !is_systems && self.seen.insert(real.clone()) {
+        if self.show(folder) && self.seen.insert(real.clone()) {
             for link in entries(&real).filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink())) {
-                self.add_program(&link.path());
+                if !is_systems || self.leads_out_of_sight(&link.path()) {
+                    self.add_program(&link.path());
+                }
             }
         }
+    }
+
+    /// Whether `link` names a hidden path, itself or through a second link, as those in `/etc/alternatives` are.
+    fn leads_out_of_sight(&self, link: &Path) -> bool {
+        let target_of = |link: &Path| fs::read_link(link).ok().filter(|target| target.is_absolute());
+        let mut targets = std::iter::successors(target_of(link), |link| target_of(link)).take(2);
+        targets.any(|target| !self.files.shows(&target))
     }
 
     fn is_private(&self, path: &Path) -> bool {

@@ -118,6 +118,12 @@ impl Secrets {
         })
     }
 
+    /// `value` with a plain mask for each real secret that stands in it as it is.
+    pub fn mask_real(&self, value: Value) -> Value {
+        let Some(patterns) = &self.0 else { return value };
+        self.for_publishing(patterns.of_store, self.seal(value))
+    }
+
     /// A sealed value as anyone may read it: with its guessed secrets restored, and a plain mask for each real one.
     /// The mask of a guessed secret that is not among these stays.
     pub fn for_publishing(&self, masks: Masks, value: Value) -> Value {

@@ -84,6 +84,18 @@ fn an_issue_has_one_task_and_no_agent_may_hold_the_token() {
 }
 
 #[test]
+fn a_secret_in_a_task_is_masked_in_its_pull_request() {
+    let hosted = Hosted::new();
+    hosted.commit(".gitignore", ".env\n");
+    hosted.git(&["push", "--quiet", "origin", "main"]);
+    hosted.write(".env", "API_KEY=Decoy-1\n");
+    hosted.rondo(&["ship", "--new", "Log in with Decoy-1", "--mode", "pr"]).exits(0);
+    let pull = hosted.github.item(1);
+    assert_eq!(pull["title"], "Log in with [masked] [TASK-1]");
+    assert!(!pull.to_string().contains("Decoy"), "{pull}");
+}
+
+#[test]
 fn each_labelling_by_a_writer_starts_one_run() {
     let hosted = Hosted::new();
     hosted.job("triage", "max_active_runs: 0\nsteps: [{id: read, target: 'activity:issue_get'}]");

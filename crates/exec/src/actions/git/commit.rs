@@ -99,7 +99,8 @@ pub fn commit(context: &Context, title: Option<&str>, seen: Option<&Seen>) -> Re
         for task in &tasks {
             let folders: Vec<_> = task.context_files.iter().map(|own| own.path()).collect();
             let is_tasks = |file: &str| folders.iter().any(|own| Path::new(file).starts_with(own));
-            let (message, key) = (subject(context, std::slice::from_ref(task), None)?, task_key(&key, task));
+            let (message, key) =
+                (context.publishable(subject(context, std::slice::from_ref(task), None)?), task_key(&key, task));
             let new = NewCommit { only: Some(&is_tasks), message: &message, key: &key, is_bookkeeping: false };
             if let Some(commit) = tracker.commit(new, None)? {
                 covered.push(task);
@@ -107,7 +108,7 @@ pub fn commit(context: &Context, title: Option<&str>, seen: Option<&Seen>) -> Re
             }
         }
     } else if request.may_commit {
-        let message = message(context, &input, &tasks, title)?;
+        let message = context.publishable(message(context, &input, &tasks, title)?);
         let new = NewCommit { only: None, message: &message, key: &key, is_bookkeeping: false };
         commits.extend(tracker.commit(new, seen)?);
         if !commits.is_empty() {

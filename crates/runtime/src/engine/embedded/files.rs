@@ -160,9 +160,16 @@ fn tracker(runtime: &Runtime, run: &Run, repo: Repo) -> Result<Tracker> {
         start_commit: run.setup.start_commit.as_deref(),
         dirty_at_start: &run.setup.dirty_at_start,
         base: None,
-        execution: &config.execution,
-        keys: Vec::new(),
-        step_secrets: &crate::engine::settings::step_secrets(runtime, run).unwrap_or_default(),
+        secrets: rondo_exec::SecretSources {
+            env: &config.execution.env,
+            step_secrets: &crate::engine::settings::step_secrets(runtime, run).unwrap_or_default(),
+            keys: Vec::new(),
+            files: rondo_exec::PrivateFiles {
+                workspace: &workspace.root,
+                worktrees_root: &runtime.home.worktrees(),
+                copy: &config.workflow.copy,
+            },
+        },
         masks: rondo_spec::withheld::Masks::of(&runtime.store.identity()?),
     };
     Ok(trackers.track(repo)?)

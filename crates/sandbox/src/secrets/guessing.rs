@@ -1,26 +1,9 @@
-//! What is private in the files that `[workflow] copy` brings. Leaving `.env` out of a commit is not enough, since a step
-//! can copy it, or a key from it, to another file.
+//! Tells secrets that nobody has declared from settings and plain words, by their names and their looks.
 
-use std::fs::{self, File};
-use std::io;
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use rondo_spec::withheld::Strength;
 
-use rondo_git::{Repo, linked_git_dir};
-use rondo_machine::Failure;
-use rondo_sandbox::sounds_secret;
+use super::{SHORTEST_REAL_SECRET, SHORTEST_SECRET};
 
-use crate::toolchain::small_text;
-use crate::trackers::SHORTEST_GUESSED_SECRET;
-
-/// The file in a worktree's git folder that keeps them for as long as the worktree lives.
-const KEPT: &str = "rondo-copied.json";
-/// A pattern that brings more files than this names a tool's folder, and not settings.
-pub(super) const MOST_FILES: usize = 20;
-/// Each line of a file costs a search of the repository.
-const MOST_LINES: usize = 50;
-/// A value that is shorter, such as `false`, is a setting whatever its name.
-const SHORTEST_PASSWORD: usize = 6;
 /// How the words end that make a name a password's.
 const PASSWORD_ENDINGS: [&str; 7] = ["KEY", "PASS", "PASSWD", "PASSWORD", "PWD", "SECRET", "TOKEN"];
 /// The last words of names that say something about a secret, as `TOKEN_TTL` and `KEY_PATH` do.
@@ -43,43 +26,25 @@ const SETTING_WORDS: [&str; 16] = [
     "URL",
 ];
 
-/// Keeps what is private in these files of `repo`, which have just been copied.
-pub(super) fn keep(repo: &Repo, files: &[String]) -> Result<(), Failure> {
-    let mut private = Vec::new();
-    for text in files.iter().filter_map(|file| small_text(&repo.root().join(file))) {
-        // A value that the repository has anyway is a placeholder from an example file.
-        for value in text.lines().flat_map(secrets_in) {
-            if !repo.mentions(value)? {
-                private.push(value.to_owned());
-            }
-        }
-        if text.trim().len() >= SHORTEST_GUESSED_SECRET && has_line_of_its_own(repo, &text)? {
-            private.push(text);
-        }
-    }
-    let file = File::options().create(true).write(true).truncate(true).mode(0o600).open(repo.git_path(KEPT)?)?;
-    Ok(serde_json::to_writer(file, &private).map_err(io::Error::from)?)
+/// Whether a variable is named like a key, token, secret or password.
+pub fn sounds_secret(name: &str) -> bool {
+    let name = name.to_ascii_uppercase();
+    ["KEY", "TOKEN", "SECRET", "PASSWORD"].iter().any(|word| name.contains(word))
 }
 
-/// What was kept for the worktree at `root`.
-pub(crate) fn kept(root: &Path) -> Vec<String> {
-    // Until it is whole, the worktree is not set up and no step has run in it.
-    let stored = linked_git_dir(root).and_then(|git_dir| fs::read(git_dir.join(KEPT)).ok());
-    stored.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default()
-}
-
-/// Whether `text` is more than a copy of an example file.
-fn has_line_of_its_own(repo: &Repo, text: &str) -> Result<bool, Failure> {
-    for line in text.lines().filter(|line| !line.trim().is_empty() && !line.starts_with('#')).take(MOST_LINES) {
-        if !repo.mentions(line)? {
-            return Ok(true);
-        }
+/// What kind of secret a variable holds that is not declared as one, if any.
+pub fn strength_of_variable(name: &str, value: &str) -> Option<Strength> {
+    if !sounds_secret(name) {
+        return None;
     }
-    Ok(text.lines().count() > MOST_LINES)
+    let words = words_of(name);
+    let is_setting = words.last().is_some_and(|last| SETTING_WORDS.contains(&last.as_str()));
+    let is_password = !is_setting && words.iter().any(|word| is_password_word(word)) && !is_plain_word(value);
+    Some(if is_password || value.len() >= SHORTEST_REAL_SECRET { Strength::Real } else { Strength::Guessed })
 }
 
 /// What gives away the secrets of one line: a password in a URL, and the value in `API_KEY=…` or `"token": "…"`.
-fn secrets_in(line: &str) -> Vec<&str> {
+pub fn secrets_in_line(line: &str) -> Vec<&str> {
     let mut found = Vec::from_iter(assigned_secret(line.trim().trim_start_matches("export ")));
     if let Some((_, url)) = line.split_once("://") {
         let url = url.split([' ', '"', '\'']).next().unwrap_or_default();
@@ -102,7 +67,7 @@ fn assigned_secret(assignment: &str) -> Option<&str> {
     };
     let both = &assignment[..assignment.len() - from.len() + value.len()];
     let (words, telltale) = (words_of(name), telltale(name, value, both)?);
-    let (last, is_long) = (words.last()?.as_str(), value.len() >= SHORTEST_GUESSED_SECRET);
+    let (last, is_long) = (words.last()?.as_str(), value.len() >= SHORTEST_REAL_SECRET);
     if SETTING_WORDS.contains(&last) {
         return Some(telltale).filter(|_| last == "URL" && is_long && words.iter().any(|word| word == "SECRET"));
     }
@@ -135,14 +100,18 @@ fn telltale<'a>(name: &str, value: &'a str, both: &'a str) -> Option<&'a str> {
     let is_variable = value.strip_prefix('$').is_some_and(|name| {
         name.starts_with('{') || name.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_')
     });
-    if value.len() < SHORTEST_PASSWORD || is_variable || name.to_ascii_lowercase().contains(&value.to_ascii_lowercase())
-    {
+    if value.len() < SHORTEST_SECRET || is_variable || name.to_ascii_lowercase().contains(&value.to_ascii_lowercase()) {
         return None;
     }
+    Some(if is_plain_word(value) { both } else { value })
+}
+
+/// Whether source and prose may have `value` anyway, as they have `postgres` or `8080`.
+pub fn is_plain_word(value: &str) -> bool {
     let is_plain = value.bytes().all(|byte| byte.is_ascii_digit())
         || value.bytes().all(|byte| byte.is_ascii_lowercase() || b"_-./".contains(&byte))
         || is_camel_case(value);
-    Some(if is_plain && value.len() < SHORTEST_GUESSED_SECRET { both } else { value })
+    is_plain && value.len() < SHORTEST_REAL_SECRET
 }
 
 /// Whether `value` is a few words such as `createdAt`, and not random letters.
@@ -153,6 +122,22 @@ fn is_camel_case(value: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_variable_holds_a_real_secret_unless_it_is_a_plain_word_or_a_setting() {
+        for (name, value, expected) in [
+            ("DB_PASSWORD", "Xk9#mQ2vLp7w", Some(Strength::Real)),
+            ("DB_PASSWORD_PROD", "decoy2decoy2", Some(Strength::Real)),
+            ("KEYS", "a value of twenty characters", Some(Strength::Real)),
+            ("POSTGRES_PASSWORD", "postgres", Some(Strength::Guessed)),
+            ("MAX_THINKING_TOKENS", "100000", Some(Strength::Guessed)),
+            ("TOKEN_TTL", "15minutes", Some(Strength::Guessed)),
+            ("KEYBOARD", "en_US.UTF-8", Some(Strength::Guessed)),
+            ("JAVA_HOME", "/opt/Java21", None),
+        ] {
+            assert_eq!(strength_of_variable(name, value), expected, "{name}");
+        }
+    }
 
     #[test]
     fn passwords_are_told_from_settings_and_defaults() {
@@ -183,7 +168,7 @@ mod tests {
             ("TOKEN_URL=https://login.example.com/token", None),
         ];
         for (line, expected) in cases {
-            assert_eq!(secrets_in(line).first().copied(), expected, "{line}");
+            assert_eq!(secrets_in_line(line).first().copied(), expected, "{line}");
         }
     }
 }
