@@ -134,9 +134,12 @@ impl<'a> AgentProgram<'a> {
             conversation.last_reply = Some(message.text().into_owned());
         }
         if end.is_err() {
+            let why = match end {
+                Err(AgentError::Interrupted) if has_undelivered => "interrupted for a person's message",
+                _ => "cut off: the agent's turn ended first",
+            };
             for id in report.open_calls {
-                let output = "cut off: the agent's turn ended first".into();
-                runner.record(Event::ToolResult { id, failed: true, exit_code: None, output });
+                runner.record(Event::ToolResult { id, failed: true, exit_code: None, output: why.into() });
             }
         }
         match &end {

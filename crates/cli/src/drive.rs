@@ -4,6 +4,7 @@ use rondo_runtime::engine::Handle;
 use rondo_runtime::pull_requests::Polling;
 use rondo_runtime::{Error, Result, Run, RunStatus, runs};
 use rondo_sandbox::Stop;
+use rondo_spec::Object;
 use rondo_spec::diagnostic::Diagnostic;
 use rondo_spec::withheld::why_unreadable;
 use serde_json::Value;
@@ -15,6 +16,9 @@ use crate::interrupt::ctrl_c;
 use crate::progress::{Lines, live};
 use crate::standing;
 use crate::terminal::{self, Screen, Text, Tone, note, say};
+
+/// A list or object whose JSON is longer than this is easier to read on several lines.
+const LONGEST_FACT: usize = 100;
 
 // The option of the commands that drive a run.
 #[derive(Debug, Clone, Copy, clap::Args)]
@@ -103,9 +107,34 @@ fn say_result(app: &App, run: &Run, output: &Value) -> Result<()> {
         Some(message) => say(message.trim_end()),
         None if is_of_command => return say_stdout(app, run, output),
         None if output.is_null() => {}
+        None if Screen::current().stdout_is_terminal => say_to_person(run, output),
         None => terminal::say_json(output),
     }
     Ok(())
+}
+
+/// Prints a result that a pipe would get as JSON, without what the run's ending tells anyway.
+fn say_to_person(run: &Run, output: &Value) {
+    let is_of_land = output["decision"] == "merged" && output["committed_tree"].is_string();
+    if is_of_land {
+        return;
+    }
+    match (output["summary"].as_str(), output.as_object().and_then(as_facts)) {
+        (Some(summary), _) if run.job == "ship" => say(Text::from("\n") + summary.trim_end()),
+        (_, Some(facts)) => say(Text::from("\n") + facts),
+        _ => terminal::say_json(output),
+    }
+}
+
+/// The fields side by side with their values, if each of those fits on a line.
+fn as_facts(fields: &Object) -> Option<Text> {
+    let line = |value: &Value| match value {
+        Value::String(text) if text.is_empty() => Some(value.to_string()),
+        Value::String(text) => Some(text.clone()).filter(|text| !text.contains(['\n', '\t'])),
+        other => Some(other.to_string()).filter(|json| json.len() <= LONGEST_FACT),
+    };
+    let facts = fields.iter().map(|(name, value)| Some((name.as_str(), Text::from(line(value)?))));
+    Some(terminal::facts(facts.collect::<Option<Vec<_>>>()?)).filter(|facts| !facts.is_empty())
 }
 
 /// Prints a command's stdout. A pipe or file gets it exactly or not at all, but for its real secrets.

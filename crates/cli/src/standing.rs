@@ -1,6 +1,6 @@
 //! Where a run stands and what to do next, as the end of `run` and of `show` tell it.
 
-use rondo_machine::{Code, StepStatus, Wait};
+use rondo_machine::{Code, StepStatus, Usage, Wait};
 use rondo_runtime::engine::{Attendance, UnsavedWorktree};
 use rondo_runtime::runs::{self, ErrorView, Question, RunSummary, StepFilter};
 use rondo_runtime::{Caller, Result, Run, RunStatus};
@@ -17,7 +17,17 @@ const MOST_HOSTS: usize = 5;
 
 /// One line on the run, and then [`details`].
 pub fn ending(caller: &Caller, run: &Run) -> Result<Text> {
-    Ok(Text::from("\n") + Text::join([headline(&run.into()), details(caller, run)?], "\n\n"))
+    let hint = if run.status.has_ended() { price_hint(run.usage) } else { Text::default() };
+    let headline = Text::join([headline(&run.into()), hint], "\n");
+    Ok(Text::from("\n") + Text::join([headline, details(caller, run)?], "\n\n"))
+}
+
+/// How to learn the cost of tokens that have none. Empty if there are no such tokens.
+pub fn price_hint(usage: Usage) -> Text {
+    if usage.unpriced_calls <= usage.uncounted_calls {
+        return Text::default();
+    }
+    terminal::hint("set `price` on a crew or model that reports no cost; `max_cost_usd` needs that too").indented("  ")
 }
 
 /// The run's status, time and usage in one line.
@@ -27,7 +37,11 @@ pub fn headline(run: &RunSummary) -> Text {
         _ => String::new(),
     };
     let verb = if run.status.has_ended() { " " } else { " is " };
-    let state = Text::from(format!("Run {}{verb}", run.id)) + format::status(run.status) + time;
+    let status = match run.status {
+        RunStatus::InProgress => Tone::Active.on("in progress"),
+        other => format::status(other),
+    };
+    let state = Text::from(format!("Run {}{verb}", run.id)) + status + time;
     Text::join([state, format::usage(run.usage).into()], ", ")
 }
 

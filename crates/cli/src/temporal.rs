@@ -1,23 +1,10 @@
 //! All that the command line uses of the cluster, or a refusal in a build without it.
 
-use std::collections::BTreeSet;
-use std::num::NonZeroU32;
-
 #[cfg(not(feature = "temporal"))]
 pub use absent::{coordinate, server_tools, step_host, work};
 #[cfg(feature = "temporal")]
 pub use present::{coordinate, server_tools, step_host, work};
 use rondo_runtime::{Error, Result};
-use serde::Serialize;
-
-/// What a worker takes steps for, as it prints when it starts.
-#[derive(Serialize)]
-pub struct Offer<'a> {
-    pub host: &'a str,
-    pub capacity: NonZeroU32,
-    pub repos: BTreeSet<&'a str>,
-    pub crews: BTreeSet<&'a str>,
-}
 
 /// Fails in a build without the cluster.
 pub fn require() -> Result<()> {
@@ -38,11 +25,10 @@ mod present {
     use rondo_exec::gate::Tools;
     use rondo_exec::{Host, Request};
     use rondo_machine::Failure;
+    use rondo_runtime::engine::workers::roster::Offer;
     use rondo_runtime::{Home, Result};
     use rondo_server::WorkerRoutes;
     use rondo_spec::config::Temporal;
-
-    use super::Offer;
 
     /// Begins to drive the store's runs on Temporal, and gives the routes that workers call.
     pub fn coordinate(home: &Home, settings: Temporal) -> Result<WorkerRoutes> {
@@ -62,13 +48,7 @@ mod present {
     ) -> Result<()> {
         rondo_server::start_logs();
         let worker = Worker::open(Home::locate()?, Link::new(server, token)?, remotes, capacity)?;
-        let offer = Offer {
-            host: &worker.host,
-            capacity,
-            repos: worker.serves.iter().filter_map(|needs| needs.repo.as_deref()).collect(),
-            crews: worker.serves.iter().filter_map(|needs| needs.crew.as_deref()).collect(),
-        };
-        rondo_cluster::work(&worker, || ready(&offer))
+        rondo_cluster::work(&worker, || ready(&worker.offer()))
     }
 
     /// The host of a step process on a worker.
@@ -94,11 +74,12 @@ mod absent {
     use rondo_exec::gate::Tools;
     use rondo_exec::{HOST_VARIABLE, Host, LAUNCH_VARIABLE, Request};
     use rondo_machine::{Code, Failure};
+    use rondo_runtime::engine::workers::roster::Offer;
     use rondo_runtime::{Home, Result};
     use rondo_server::WorkerRoutes;
     use rondo_spec::config::Temporal;
 
-    use super::{Offer, refusal};
+    use super::refusal;
 
     pub fn coordinate(_: &Home, _: Temporal) -> Result<WorkerRoutes> {
         Err(refusal())

@@ -1,11 +1,13 @@
 //! What a run has done to the files: each branch, what was left out, and the commands that bring the work in.
 
+use std::fmt;
+
 use rondo_exec::WorktreeName;
 use rondo_git::{Changes, Repo, some_of};
-use rondo_machine::{FilesToApprove, LeftOut, StepPath, Worktree};
-use rondo_runtime::pull_requests::PullRequestView;
+use rondo_machine::{DeliveryWay, FilesToApprove, LeftOut, Omission, StepPath, Worktree};
+use rondo_runtime::pull_requests::{self, PullRequestState, PullRequestView};
 use rondo_runtime::runs::{self, WorktreeView};
-use rondo_runtime::{Caller, Result, Run, RunStatus};
+use rondo_runtime::{Caller, Result, Run, RunStatus, definitions};
 
 use crate::standing::next;
 use crate::terminal::format::quoted;
@@ -14,6 +16,7 @@ use crate::terminal::{Text, Tone};
 const MOST_FILES: usize = 20;
 const MOST_BRANCHES: usize = 10;
 const MOST_LEFT_OUT: usize = 120;
+const MOST_OF_A_FOLDER: usize = 10;
 
 /// The branches of a run that has ended, and the files that were left out, unless an approval names them.
 pub fn summary(caller: &Caller, run: &Run) -> Result<Text> {
@@ -56,10 +59,26 @@ pub fn left_out(files: &[LeftOut]) -> Text {
     if files.is_empty() {
         return Text::default();
     }
-    let lines = files.iter().take(MOST_LEFT_OUT).map(|file| Tone::Strong.on(&file.path) + format!(" {}", file.why()));
-    let more = files.len().saturating_sub(MOST_LEFT_OUT);
-    let lines =
-        lines.chain((more > 0).then(|| Text::from(format!("and {more} more, which `rondo show --json` lists"))));
+    // Only what git ignores is told by the folder. Each other file needs a person's eye.
+    let folder_of = |file: &LeftOut| {
+        let (folder, _) = file.path.split_once('/').filter(|_| file.reason == Omission::Ignored)?;
+        Some(folder.to_owned())
+    };
+    let mut lines = Vec::new();
+    for alike in files.chunk_by(|one, next| folder_of(one).is_some() && folder_of(one) == folder_of(next)) {
+        match folder_of(&alike[0]).filter(|_| alike.len() > MOST_OF_A_FOLDER) {
+            Some(folder) => {
+                lines.push(
+                    Tone::Strong.on(format!("{folder}/")) + format!(" has {} files that git ignores", alike.len()),
+                );
+            }
+            None => lines.extend(alike.iter().map(|file| Tone::Strong.on(&file.path) + format!(" {}", file.why()))),
+        }
+    }
+    if lines.len() > MOST_LEFT_OUT {
+        let more = lines.split_off(MOST_LEFT_OUT).len();
+        lines.push(format!("and {more} more, which `rondo show --json` lists").into());
+    }
     Tone::Caution.on("Left out of the change:\n") + Text::lines(lines).indented("  ")
 }
 
@@ -118,8 +137,10 @@ fn branch(
 
     let repo = Repo::open(&runs::workspace_of(caller, run)?.root)?;
     let is_committed = changes.is_committed()?;
-    let merged_into =
-        base.as_ref().filter(|base| changes.head().is_some_and(|head| repo.holds(base, head).unwrap_or(false)));
+    let merged_into = match (base, changes.head()) {
+        (Some(base), Some(head)) => merged_into(caller, run, &repo, base, head)?,
+        _ => None,
+    };
     let diff = diff_command(run, Some(worktree));
     let mut commands = vec![(diff.clone(), "see the change")];
     // On workers there is no folder to look in, however the run ended.
@@ -132,8 +153,51 @@ fn branch(
     } else if run.status == RunStatus::Completed && merged_into.is_none() && !has_pull_request {
         commands.push((format!("git merge {}", quoted(branch)), "bring it into your branch"));
     }
+    if let Some(Base { remote: Some(remote), name }) = &merged_into {
+        commands.push((format!("git pull {} {}", quoted(remote), quoted(name)), "bring it into your branch"));
+    }
     let state = merged_into.filter(|_| is_committed).map(|base| format!(", merged into {base}")).unwrap_or_default();
     Ok(Text::join([name + state + "\n" + Text::lines(stat).indented("  "), cautions, next(commands)], "\n\n"))
+}
+
+/// A branch that a change was merged into.
+struct Base<'a> {
+    /// Set for as long as only the remote's copy has the change.
+    remote: Option<String>,
+    name: &'a str,
+}
+
+impl fmt::Display for Base<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.remote {
+            Some(remote) => write!(formatter, "{remote}/{}", self.name),
+            None => formatter.write_str(self.name),
+        }
+    }
+}
+
+/// Which copy of `base` has the change that ends in the commit `head`. Workers and pull requests merge at the remote.
+fn merged_into<'a>(caller: &Caller, run: &Run, repo: &Repo, base: &'a str, head: &str) -> Result<Option<Base<'a>>> {
+    let is_here = |commit: &str| repo.holds(base, commit).unwrap_or(false);
+    if is_here(head) {
+        return Ok(Some(Base { remote: None, name: base }));
+    }
+    let pulls = pull_requests::of_run(caller, run)?;
+    let is_by_pull = pulls.iter().any(|pull| pull.state == PullRequestState::Merged && pull.head_sha == head);
+    if !is_by_pull && run.setup.on_workers.is_none() {
+        return Ok(None);
+    }
+    let merge = runs::receipt(caller, run)?.deliveries.into_iter().rfind(|delivered| {
+        let is_its_own = is_by_pull || delivered.own_commit.as_ref().unwrap_or(&delivered.commit) == head;
+        delivered.way == DeliveryWay::Merged && delivered.branch.as_deref() == Some(base) && is_its_own
+    });
+    let Some(merge) = merge else { return Ok(None) };
+    if is_here(&merge.commit) {
+        return Ok(Some(Base { remote: None, name: base }));
+    }
+    let settings = definitions::config(caller, &runs::workspace_of(caller, run)?).ok().filter(|_| is_by_pull);
+    let remote = settings.and_then(|config| config.workflow.pull_requests.remote).or(repo.remote()?);
+    Ok(Some(Base { remote, name: base }))
 }
 
 /// The command that prints what the commits of `changes` lack.
@@ -147,5 +211,18 @@ fn apply_command(repo: &Repo) -> String {
         "git apply".into()
     } else {
         format!("git -C {} apply", quoted(repo.root().display()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn many_ignored_files_of_one_folder_take_one_line() {
+        let paths = (0..46).map(|n| format!("lib/{n}.js")).chain(["notes/plan".into()]);
+        let told = left_out(&Vec::from_iter(paths.map(|path| LeftOut::new(path, Omission::Ignored)))).render(false);
+        assert_eq!(told.lines().count(), 3, "{told}");
+        assert!(told.contains("lib/ has 46 files that git ignores") && told.contains("notes/plan"), "{told}");
     }
 }

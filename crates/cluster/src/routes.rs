@@ -26,6 +26,7 @@ type Shared = Extension<Arc<Coordinator>>;
 pub fn routes(coordinator: Arc<Coordinator>) -> WorkerRoutes {
     let routes = Router::new()
         .route("/hello", answer(|it, ()| Ok(it.hello.clone())))
+        .route("/alive", answer(|it, offer| it.note_alive(offer)))
         .route("/begin", answer(|it, (claim, has): (Claim, Vec<Needs>)| it.begin(&claim, &has)))
         .route("/wanted", answer(|it, claim: Claim| it.wanted(&claim)))
         .route("/report", answer(|it, (claim, result): (Claim, LaunchResult)| it.report(&claim, result)))

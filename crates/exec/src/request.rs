@@ -37,6 +37,9 @@ pub struct Request {
     /// In a fork: why this action must ask a person first.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hold: Option<String>,
+    /// In a fork of work that was delivered already: its note, which tells its commit from the earlier one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub follow_up: Option<String>,
     /// In a fork: whether it has tasks that become its own only once it has delivered.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub borrows_tasks: bool,
@@ -127,6 +130,7 @@ impl Request {
             starts_from: None,
             earlier_worktree: None,
             hold: None,
+            follow_up: None,
             borrows_tasks: false,
             checkout: None,
             start_commit: None,

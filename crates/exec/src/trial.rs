@@ -2,10 +2,10 @@
 
 use rondo_machine::{Code, Failure, Usage};
 
-use crate::Context;
 use crate::actions::local_base;
 use crate::agents::login;
 use crate::landing::clean::{CleanFolder, DEFAULT_TIMEOUT, Verdict};
+use crate::{Context, commit_message};
 
 /// Fails unless commits can be made in the workspace.
 pub fn commits(context: &Context) -> Result<(), Failure> {
@@ -30,6 +30,21 @@ pub fn base(context: &Context) -> Result<String, Failure> {
             Some(to) => failure.with_hint(format!("the sandbox refused {0}; `rondo allow {0}` allows it", to.host)),
             None => failure,
         })
+    })
+}
+
+/// Fails if the repository's hook refuses the message that Rondo would write for a task.
+pub fn message(context: &Context) -> Result<(), Failure> {
+    masked(context, || {
+        if !context.open_repo(&context.request.workspace)?.has_message_hook()? {
+            return Ok(());
+        }
+        let (title, id) = ("Add a sample", "TASK-1");
+        let message = commit_message::configured(&context.request, title, id)?.unwrap_or(format!("{title} [{id}]"));
+        let (context, (_, commit)) = (context.with_a_check(), local_base(context)?);
+        let Some(folder) = CleanFolder::of(&context, DEFAULT_TIMEOUT)? else { return Ok(()) };
+        let hint = r#"set `commit_message` under [workflow] to fit the hook, as in "fix: {{ title | lower }}""#;
+        folder.lend(&commit, |repo| repo.try_message(&message).map_err(|failure| failure.with_hint(hint)))
     })
 }
 

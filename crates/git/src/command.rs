@@ -62,6 +62,7 @@ pub(crate) struct GitCommand {
     stdin: Vec<u8>,
     options: Option<Arc<GitOptions>>,
     watched: bool,
+    logs_stdout: bool,
 }
 
 /// What a run of `git` or `gh` printed, and its exit code.
@@ -120,7 +121,14 @@ impl GitCommand {
         }
         command.args(settings).args(arguments).current_dir(folder);
         command.envs([("GIT_TERMINAL_PROMPT", "0"), ("GIT_OPTIONAL_LOCKS", "0"), ("GIT_EDITOR", "true")]);
-        Self { command, what: format!("{program} {}", verb_in(arguments)), stdin: Vec::new(), options, watched: false }
+        Self {
+            command,
+            what: format!("{program} {}", verb_in(arguments)),
+            stdin: Vec::new(),
+            options,
+            watched: false,
+            logs_stdout: true,
+        }
     }
 
     pub fn as_command(&self) -> &Command {
@@ -149,6 +157,11 @@ impl GitCommand {
         Self { watched: true, ..self }
     }
 
+    /// Keeps its stdout out of the supervision's logs.
+    pub fn silently(self) -> Self {
+        Self { logs_stdout: false, ..self }
+    }
+
     /// Gives it the credentials and the supervision that talking to a remote needs.
     pub fn remote(mut self) -> Self {
         inherit(&mut self.command, CREDENTIALS);
@@ -169,9 +182,9 @@ impl GitCommand {
 
     /// Runs it with logs, and fails if it has to be ended.
     fn supervised_output(self, supervision: &Supervision) -> Result<GitOutput, Failure> {
-        let Self { command, what, stdin, .. } = self;
-        let finished =
-            process::run(supervision, command, Options { stdin: Stdin::Bytes(stdin), ..Options::default() })?;
+        let Self { command, what, stdin, logs_stdout, .. } = self;
+        let options = Options { stdin: Stdin::Bytes(stdin), logs_stdout, ..Options::default() };
+        let finished = process::run(supervision, command, options)?;
         if !matches!(finished.end, End::Exited(_))
             && let Some(failure) = finished.failure(&what)
         {

@@ -32,7 +32,8 @@ impl Repo {
                 Code::Authentication => "run `gh auth login` or set GH_TOKEN".into(),
                 _ => failure.hint.clone().unwrap_or_else(|| "mend that".into()),
             };
-            failure.with_hint(format!("{remedy}, or ship with `--mode local`")).into()
+            let local = r#"`--mode local`; `ship_mode = "local"` under [workflow] makes that the default"#;
+            failure.with_hint(format!("{remedy}, or ship with {local}")).into()
         })
     }
 

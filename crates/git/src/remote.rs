@@ -2,8 +2,8 @@
 
 use rondo_machine::{Code, Failure};
 
-use crate::command::GitOutput;
-use crate::hooks::{OF_PUSH, hooks_in};
+use crate::command::{GitCommand, GitOutput};
+use crate::hooks::{OF_PUSH, hooks_in, is_hook};
 use crate::{Repo, RepoLock};
 
 impl Repo {
@@ -21,6 +21,10 @@ impl Repo {
         remote: &str,
         arguments: impl IntoIterator<Item = &'a str>,
     ) -> Result<GitOutput, Failure> {
+        self.talking(remote, arguments)?.silently().output()
+    }
+
+    fn talking<'a>(&self, remote: &str, arguments: impl IntoIterator<Item = &'a str>) -> Result<GitCommand, Failure> {
         let url = self.git(["remote", "get-url", "--", remote]).run()?.line();
         let mut settings = Vec::new();
         // A relative path is meant from the checkout, and git would take it from this worktree.
@@ -28,7 +32,7 @@ impl Repo {
             settings = vec!["-c".into(), format!("url.{}.insteadOf={url}", self.main_root()?.join(&url).display())];
         }
         let arguments: Vec<&str> = arguments.into_iter().collect();
-        self.git(settings.iter().map(String::as_str).chain(arguments)).remote().output()
+        Ok(self.git(settings.iter().map(String::as_str).chain(arguments)).remote())
     }
 
     /// The commit that `branch` is on at the remote, if it is there.
@@ -97,7 +101,9 @@ impl Repo {
         let output = self.with_hooks(OF_PUSH, None, |folder| {
             let hooks = hooks_in(folder);
             let push = ["-c", &hooks, "push", "--porcelain"].into_iter().chain(force.as_deref());
-            self.talk(remote, push.chain(["--", remote, &refspec]))
+            let push = self.talking(remote, push.chain(["--", remote, &refspec]))?;
+            // That hook shares git's stdout, and what it prints is for people.
+            if is_hook(&folder.join("pre-push")) { push.output() } else { push.silently().output() }
         })?;
         if output.succeeded() {
             return Ok(());

@@ -18,7 +18,7 @@ mod tests;
 mod webhook;
 mod workers;
 
-use std::io;
+use std::io::{self, IsTerminal};
 use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
 use std::time::Duration;
@@ -59,15 +59,16 @@ pub struct Options {
     pub workers: Option<WorkerRoutes>,
 }
 
-/// Sends the process's logs to stderr, one JSON object to a line.
+/// Sends the process's logs to stderr, one JSON object to a line, or as plain lines on a terminal.
 pub fn start_logs() {
     use tracing_subscriber::filter::{LevelFilter, Targets};
     use tracing_subscriber::prelude::*;
-    let lines = tracing_subscriber::fmt::layer().json().flatten_event(true).with_target(false).with_writer(io::stderr);
+    let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(io::stderr).log_internal_errors(false);
+    let lines = if io::stderr().is_terminal() { lines.boxed() } else { lines.json().flatten_event(true).boxed() };
     // Temporal's SDK warns of what Rondo expects and deals with, such as an activity that outlives its workflow.
     let levels = Targets::new().with_target("rondo", LevelFilter::INFO).with_default(LevelFilter::ERROR);
     // It fails only if the process has a subscriber already, which then gets the logs.
-    let _ = tracing_subscriber::registry().with(lines.log_internal_errors(false)).with(levels).try_init();
+    let _ = tracing_subscriber::registry().with(lines).with(levels).try_init();
 }
 
 /// Serves until SIGTERM or SIGINT. Runs have processes of their own, so stopping it stops none of them.

@@ -57,6 +57,9 @@ pub struct Workflow {
     pub default_crew: Option<String>,
     /// The branch that work starts from and lands on. Unset: the repository's default branch.
     pub base_branch: Option<String>,
+    /// How `rondo ship` delivers without `--mode`. Not serialized: a run has it in its input.
+    #[serde(skip)]
+    pub ship_mode: Option<ShipMode>,
     /// Shell text, run once in each new worktree.
     pub setup: Option<String>,
     /// Ignored files to bring into each new worktree.
@@ -70,6 +73,14 @@ pub struct Workflow {
     /// The budget of a run whose job sets none. Not serialized: a run has it in its job, and no step needs it.
     #[serde(skip)]
     pub budget: Budget,
+}
+
+/// How shipped work reaches the base branch.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ShipMode {
+    Local,
+    Pr,
 }
 
 /// A provider with the model and settings that its agents run with.

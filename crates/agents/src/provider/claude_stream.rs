@@ -1,6 +1,6 @@
 //! Reads the events that Claude Code prints.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use rondo_machine::PauseScope;
 use rondo_sandbox::process::{End, Finished};
@@ -23,6 +23,8 @@ pub(super) struct Stream {
     streaming: HashMap<String, String>,
     /// The name and subject of each tool call that has not ended.
     tools: HashMap<String, (String, String)>,
+    /// Those of them that it has made a task of, as it does with slow ones, without going on meanwhile.
+    in_foreground: HashSet<String>,
     /// The id and the text of the agent's own last message.
     last_message: (String, String),
     /// Whether that message ended its turn.
@@ -68,12 +70,22 @@ impl Stream {
             ("system", "status") if event["status"] == "requesting" => {
                 (report.is_mid_call, self.has_unheard_news) = (true, false);
             }
-            ("system", "task_started") if event["task_type"] == "local_agent" => {
-                report.asking_subagents.insert(text(&event["tool_use_id"]).into());
+            ("system", "task_started") => {
+                let id = text(&event["tool_use_id"]);
+                if event["task_type"] == "local_agent" {
+                    report.asking_subagents.insert(id.into());
+                }
+                if event["is_backgrounded"] == false {
+                    self.in_foreground.insert(id.into());
+                }
             }
             ("system", "task_notification") => {
                 self.has_unheard_news = true;
                 report.asking_subagents.remove(text(&event["tool_use_id"]));
+                if self.in_foreground.contains(text(&event["tool_use_id"])) {
+                    // The call's own result follows.
+                    return;
+                }
                 let (id, output) = (text(&event["tool_use_id"]).into(), text(&event["summary"]).to_owned());
                 let code =
                     output.rsplit_once("exit code ").and_then(|(_, code)| code.trim_end_matches(')').parse().ok());
@@ -217,6 +229,7 @@ impl Stream {
         for block in list(&event["message"]["content"]).iter().filter(|block| block["type"] == "tool_result") {
             let (id, failed) = (text(&block["tool_use_id"]).to_owned(), block["is_error"] == true);
             let (name, subject) = self.tools.remove(&id).unwrap_or_default();
+            self.in_foreground.remove(&id);
             let mut output = content_text(&block["content"]);
             let (first, rest) = output.split_once('\n').unwrap_or((&output, ""));
             let exit_code = first.strip_prefix("Exit code ").filter(|_| failed).and_then(|code| code.parse().ok());

@@ -17,7 +17,7 @@ use crate::report::TurnReport;
 use crate::runner::Runner;
 use crate::transcript::{Event, Reader};
 
-/// How often the folder of sessions is searched, while a message is on its way.
+/// How often the folder of sessions is searched, while a message is on its way and the model says nothing.
 const SEARCH_EVERY: Duration = Duration::from_millis(250);
 
 /// The messages of one launch.
@@ -89,11 +89,13 @@ impl<'a> Mailbox<'a> {
     /// Notes what has arrived by now, as far as a turn that is under way tells.
     pub fn follow(&self, report: &TurnReport) {
         let state = &mut *self.state();
+        let is_models =
+            |event: &Event| matches!(event, Event::Message { .. } | Event::Reasoning { .. } | Event::ToolCall { .. });
+        let is_due =
+            report.events.iter().any(is_models) || state.searched_at.is_none_or(|at| at.elapsed() >= SEARCH_EVERY);
         match (&self.sessions, &report.session) {
             (None, _) if report.has_spoken => self.deliver(state, |_, _| true),
-            (Some(_), Some(session)) if state.searched_at.is_none_or(|at| at.elapsed() >= SEARCH_EVERY) => {
-                self.read_session(state, session);
-            }
+            (Some(_), Some(session)) if is_due => self.read_session(state, session),
             _ => {}
         }
     }

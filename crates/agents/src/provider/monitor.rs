@@ -31,10 +31,11 @@ impl Monitor {
             self.has_saved_session = true;
             invocation.save_session(report);
         }
+        // First, so that a message stands in the transcript before what the model has made of it.
+        invocation.mailbox.follow(report);
         for event in report.events.drain(..) {
             invocation.runner.record(event);
         }
-        invocation.mailbox.follow(report);
         let usage = invocation.conversation.usage_of(report, invocation.crew().price);
         if usage != self.told && (usage.input_tokens > 0 || usage.output_tokens > 0) {
             self.told = usage;

@@ -11,7 +11,7 @@ use super::{acp, acp_progress, claude_stream, codex, fuzz};
 use crate::answer::FinalMessage;
 use crate::refusal::{Refusal, Reset};
 use crate::report::{AgentError, Tally, Tokens, TurnReport};
-use crate::transcript::Detail;
+use crate::transcript::{Detail, Event};
 
 fn read_all(events: &[Value], mut read: impl FnMut(&Value, &mut TurnReport)) -> TurnReport {
     let mut report = TurnReport::default();
@@ -317,4 +317,21 @@ fn garbage_never_panics_a_reader_and_is_never_an_answer_by_itself() {
         events.iter_mut().for_each(|event| spoil(event, &mut random));
         fuzz::stream(&events.iter().map(|event| format!("{event}\n")).collect::<String>());
     }
+}
+
+#[test]
+fn a_task_of_claudes_gives_a_result_of_its_own_only_if_it_outlasts_its_call() {
+    let call = json!({"type": "assistant", "message": {"content": [{"type": "tool_use", "id": "t", "name": "Bash"}]}});
+    let started = json!({"type": "system", "subtype": "task_started", "tool_use_id": "t", "is_backgrounded": false});
+    let ended = json!({"type": "system", "subtype": "task_notification", "tool_use_id": "t", "summary": "of the task"});
+    let block = json!({"type": "tool_result", "tool_use_id": "t", "content": "of the call"});
+    let result = json!({"type": "user", "message": {"content": [block]}});
+    let results = |events: [&Value; 4]| {
+        Vec::from_iter(claude(&events.map(Value::clone)).events.into_iter().filter_map(|event| match event {
+            Event::ToolResult { output, .. } => Some(output),
+            _ => None,
+        }))
+    };
+    assert_eq!(results([&call, &started, &ended, &result]), ["of the call"]);
+    assert_eq!(results([&call, &started, &result, &ended]), ["of the call", "of the task"]);
 }

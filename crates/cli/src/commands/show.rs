@@ -114,7 +114,8 @@ fn row(step: &StepView) -> [Text; 5] {
     let row = Row::from(step);
     let mut notes = Vec::from_iter(step.kept.map(|_| Tone::Faint.on("kept")));
     if let Some(facts) = step.launches.iter().rev().find_map(|launch| launch.facts.as_ref()) {
-        notes.push(Text::join([facts.crew.as_ref(), facts.model.as_ref()].into_iter().flatten(), " "));
+        let model = facts.model.as_ref().filter(|_| facts.model != facts.crew);
+        notes.push(Text::join([facts.crew.as_ref(), model].into_iter().flatten(), " "));
     }
     if let Some(host) = step.launches.last().and_then(|launch| launch.host.as_ref()) {
         notes.push(Tone::Faint.on(format!("on {host}")));

@@ -9,7 +9,7 @@ use rondo_spec::task::{ContextFile, NewTask, Priority, Status, TaskError, TaskPa
 
 use crate::app::{App, Global};
 use crate::exit::Exit;
-use crate::terminal::{note, warn};
+use crate::terminal::{Text, note, warn};
 
 /// Add, list, show, search and update tasks
 #[derive(clap::Args)]
@@ -39,7 +39,7 @@ enum Command {
     },
     /// Show a task, with its comments and history
     Show { id: String },
-    /// Change, move, approve or comment on a task
+    /// Change, move, approve or comment on tasks
     ///
     /// A list replaces the old one, and an empty value clears a field.
     Update(Update),
@@ -59,7 +59,9 @@ struct Add {
 
 #[derive(clap::Args)]
 struct Update {
-    id: String,
+    /// If the change is refused for one of them, none is changed
+    #[arg(value_name = "ID", required = true)]
+    ids: Vec<String>,
     #[command(flatten)]
     fields: Fields,
     /// proposed, backlog, someday, in-progress, review, blocked, rejected, done or archived
@@ -170,7 +172,7 @@ fn add(app: &App, args: Add, by: &Caller) -> Result<()> {
 }
 
 fn update(app: &App, args: Update, by: &Caller) -> Result<()> {
-    let Update { id, fields, status, execution_summary, comment, approve, force, required_tools } = args;
+    let Update { ids, fields, status, execution_summary, comment, approve, force, required_tools } = args;
     if required_tools.is_some() {
         return Err(Error::refused(TaskError::RequiredToolsFixed));
     }
@@ -178,8 +180,13 @@ fn update(app: &App, args: Update, by: &Caller) -> Result<()> {
     if patch == TaskPatch::default() {
         return Err(Error::invalid("nothing to change was given").with_hint("see `rondo task update --help`"));
     }
-    let task = tasks::update(by, &app.workspace, &id, patch)?;
-    app.global.print(&task, || display::heading(&task));
+    let updated = tasks::update_all(by, &app.workspace, &ids, &patch)?;
+    let headings = || Text::lines(updated.iter().map(display::heading));
+    if ids.len() == 1 {
+        app.global.print(&updated[0], headings);
+    } else {
+        app.global.print(&updated, headings);
+    }
     Ok(())
 }
 

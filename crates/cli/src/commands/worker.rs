@@ -1,13 +1,13 @@
 //! `rondo worker`.
 
-use std::collections::BTreeSet;
 use std::num::NonZeroU32;
 
+use rondo_runtime::engine::workers::roster::Offer;
 use rondo_runtime::{Error, Result};
 
 use crate::app::Global;
 use crate::exit::Exit;
-use crate::temporal::{self, Offer};
+use crate::temporal;
 
 /// Carry out the steps of a server whose runs are on Temporal. The token is in RONDO_TOKEN
 #[derive(clap::Args)]
@@ -38,9 +38,6 @@ fn describe(Offer { host, capacity, repos, crews }: &Offer) -> String {
     format!("Worker {host} takes {capacity} at once.\nRepositories: {}\nCrews: {}", listed(repos), listed(crews))
 }
 
-fn listed(names: &BTreeSet<&str>) -> String {
-    if names.is_empty() {
-        return "none".into();
-    }
-    Vec::from_iter(names.iter().copied()).join(", ")
+pub(super) fn listed(names: &[String]) -> String {
+    if names.is_empty() { "none".into() } else { names.join(", ") }
 }

@@ -7,6 +7,7 @@ use rondo_runtime::engine::Update;
 use rondo_runtime::runs::{self, StepFilter};
 use rondo_runtime::{Caller, Result, Run, RunStatus};
 
+use super::row::Setback;
 use super::{MOST_ITEMS_LISTED, Row, why_queued};
 use crate::terminal::{Text, Tone, note};
 
@@ -27,6 +28,7 @@ struct Told {
     attempts: u32,
     tenths: u64,
     lacks_worker: bool,
+    setback: Option<Setback>,
 }
 
 impl Lines {
@@ -73,8 +75,14 @@ impl Lines {
         let tally = if is_large(record) { record.tally } else { None };
         let tenths = tally.map_or(0, |tally| u64::from(tally.done + tally.failed) * 10 / u64::from(tally.total));
         let lacks_worker = matches!(record.wait, Some(Wait::Worker(_)));
+        let mut row = Row::from(record);
         // An isolated step has begun before its first attempt.
-        let now = Told { status: record.status, attempts: record.attempts.max(1), tenths, lacks_worker };
+        let attempts = record.attempts.max(1);
+        let now = Told { status: record.status, attempts, tenths, lacks_worker, setback: row.setback.clone() };
+        // A setback is told once, as it happens. Alone it is no new start.
+        let before = self.told.get(&record.serial);
+        row.setback.take_if(|_| before.is_none_or(|before| before.setback == now.setback));
+        let is_set_back = row.setback.is_some() && before.is_some_and(|before| before.attempts == attempts);
         if record.status.has_ended() {
             self.told.remove(&record.serial);
         } else if self.told.get(&record.serial) == Some(&now) {
@@ -85,13 +93,12 @@ impl Lines {
         // The first item speaks for all that wait for a worker.
         let is_first = record.path.segments().any(|segment| segment.index == Some(0));
         let is_notable = record.wait.is_some() && (!lacks_worker || is_first);
-        if is_item && record.status != StepStatus::Failed && !is_notable {
+        if row.is_quiet() || (is_item && record.status != StepStatus::Failed && !is_notable) {
             return None;
         }
-        let row = Row::from(record);
         let state = match record.status {
             StepStatus::Waiting if record.wait.is_some() => String::new(),
-            StepStatus::InProgress if lacks_worker => String::new(),
+            StepStatus::InProgress if lacks_worker || is_set_back => String::new(),
             StepStatus::InProgress if tenths > 0 => row.progress(),
             StepStatus::InProgress => "started".into(),
             StepStatus::Completed | StepStatus::Failed => format!("{} in {}", record.status.name(), row.elapsed()),

@@ -2,15 +2,18 @@
 
 use jiff::Timestamp;
 use rondo_exec::loops::record::Review;
-use rondo_machine::{Facts, PartKind, Payload, StepKind, StepPath, StepRecord, StepStatus, Tally, Usage};
+use rondo_machine::{Chore, Facts, PartKind, Payload, StepKind, StepPath, StepRecord, StepStatus, Tally, Usage};
 use rondo_runtime::runs::{CheckView, ReviewView, StepView, UsageView, WaitView};
 use rondo_runtime::{timestamp, words};
 use serde::Deserialize;
+use serde_json::Value;
 
 use crate::terminal::{Text, Tone, format};
 
 /// How many of a failed check's last lines are shown under its step.
 const CHECK_LINES: usize = 5;
+/// How test runners begin a line that names a test which has failed.
+const FAILED_TEST: [&str; 4] = ["not ok ", "✖ ", "FAILED ", "--- FAIL"];
 
 /// What is shown of one step.
 #[derive(Debug, Clone)]
@@ -33,6 +36,10 @@ pub struct Row {
     waiting: Option<WaitView>,
     /// Only of a failure that began in this step.
     error: Option<String>,
+    /// The last attempt that failed without ending the step.
+    pub setback: Option<Setback>,
+    /// Why its check did not have to run.
+    why_unchecked: Option<&'static str>,
     /// What a reviewer said.
     verdict: Text,
     /// The branch on which it has kept an isolated step's change.
@@ -41,7 +48,28 @@ pub struct Row {
     check_output: Option<String>,
 }
 
+/// An attempt's failure, after which its step went on.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Setback {
+    attempt: u32,
+    message: String,
+}
+
+impl Setback {
+    /// The last among the attempts and errors of a step's launches.
+    fn last<'a>(launches: impl DoubleEndedIterator<Item = (u32, Option<&'a String>)>) -> Option<Self> {
+        launches.rev().find_map(|(attempt, error)| Some(Self { attempt, message: error?.lines().next()?.into() }))
+    }
+}
+
 impl Row {
+    /// Whether progress leaves it out: it was skipped, or is Rondo's own tidying and goes as planned.
+    pub fn is_quiet(&self) -> bool {
+        let is_tidying = [Chore::START, Chore::REMOVE].contains(&self.path.name());
+        let goes_well = matches!(self.status, StepStatus::InProgress | StepStatus::Completed) && self.waiting.is_none();
+        self.status == StepStatus::Skipped || (is_tidying && goes_well)
+    }
+
     pub fn tone(&self) -> Tone {
         match self.status {
             StepStatus::Completed => Tone::Good,
@@ -83,7 +111,10 @@ impl Row {
         match self.kind {
             StepKind::FanOut => format!("{done_text}/{total_text} items{failed}"),
             StepKind::Parallel => format!("{done_text}/{total_text} branches{failed}"),
-            StepKind::Loop => format!("{done_text}/{total_text} passes"),
+            StepKind::Loop if total > 1 => {
+                let round = if self.status == StepStatus::Completed { done } else { total.min(done.saturating_add(1)) };
+                format!("round {} of {total_text}", format::number(round.into()))
+            }
             _ => String::new(),
         }
     }
@@ -94,6 +125,11 @@ impl Row {
         if self.attempts > 1 {
             remarks.push(Tone::Faint.on(format!("attempt {}", self.attempts)));
         }
+        let has_failed = matches!(self.status, StepStatus::Failed | StepStatus::Cancelled);
+        if let Some(Setback { attempt, message }) = self.setback.as_ref().filter(|_| !has_failed) {
+            remarks.push(Tone::Caution.on(format!("attempt {attempt} ended with: {message}")).fitted(200));
+        }
+        remarks.extend(self.why_unchecked.map(|why| Tone::Faint.on(why)));
         remarks.extend(self.fallback.iter().map(|fallback| Tone::Caution.on(fallback)));
         if let Some(wait) = &self.waiting {
             remarks.push(Tone::Caution.on(waiting(wait)));
@@ -112,8 +148,11 @@ impl Row {
     pub fn check_output(&self) -> Vec<Text> {
         let output = Text::of_program(self.check_output.as_deref().unwrap_or_default()).render(false);
         let lines: Vec<_> = output.lines().filter(|line| !line.trim().is_empty()).collect();
-        let last = &lines[lines.len().saturating_sub(CHECK_LINES)..];
-        last.iter().map(|line| Tone::Faint.on("  │ ") + Text::from(*line).fitted(200)).collect()
+        let (earlier, last) = lines.split_at(lines.len().saturating_sub(CHECK_LINES));
+        // Some runners end with nothing but totals.
+        let names_test = |line: &&&str| FAILED_TEST.iter().any(|sign| line.trim_start().starts_with(sign));
+        let named = earlier.iter().find(names_test).filter(|_| last.iter().all(|line| !names_test(&line)));
+        named.into_iter().chain(last).map(|line| Tone::Faint.on("  │ ") + Text::from(*line).fitted(200)).collect()
     }
 }
 
@@ -132,7 +171,15 @@ fn of_loop(Review { approved, feedback, .. }: Review) -> ReviewView {
     ReviewView { approved, findings: if approved { Vec::new() } else { vec![feedback] } }
 }
 
-fn branch_of(change: &serde_json::Value) -> Option<String> {
+/// Why a `workflow_check` with this output has passed without running, if it has.
+fn why_unchecked(output: &Value) -> Option<&'static str> {
+    if output["passed"] != true || output["ran"] != false {
+        return None;
+    }
+    Some(if output["tree"].is_null() { "no check is set" } else { "not needed: these files have passed" })
+}
+
+fn branch_of(change: &Value) -> Option<String> {
     change["branch"].as_str().map(String::from)
 }
 
@@ -182,7 +229,17 @@ impl From<&StepRecord> for Row {
             Some(Payload::Json(output)) if record.kind == StepKind::Change => serde_json::from_str(output.get()).ok(),
             _ => None,
         };
+        let unchecked = match &record.output {
+            Some(Payload::Json(output))
+                if record.kind == StepKind::Action && output.get().contains(r#""ran":false"#) =>
+            {
+                serde_json::from_str(output.get()).ok()
+            }
+            _ => None,
+        };
         Self {
+            setback: Setback::last(record.launches.iter().map(|launch| (launch.attempt, launch.error.as_ref()))),
+            why_unchecked: unchecked.as_ref().and_then(why_unchecked),
             branch: change.as_ref().and_then(branch_of),
             verdict: ReviewView::of(record).or(review.map(of_loop)).map(verdict).unwrap_or_default(),
             check_output: CheckView::of(record).and(own_fault).and_then(|fault| fault.failure.stderr.clone()),
@@ -208,6 +265,8 @@ impl From<&StepView> for Row {
     fn from(step: &StepView) -> Self {
         let review = if step.kind == StepKind::Turn { Review::deserialize(&step.output).ok() } else { None };
         Self {
+            setback: Setback::last(step.launches.iter().map(|launch| (launch.attempt, launch.error.as_ref()))),
+            why_unchecked: why_unchecked(&step.output).filter(|_| step.kind == StepKind::Action),
             branch: if step.kind == StepKind::Change { branch_of(&step.output) } else { None },
             verdict: step.review.clone().or(review.map(of_loop)).map(verdict).unwrap_or_default(),
             check_output: step.check.as_ref().and(step.error.as_ref()).and_then(|error| error.stderr.clone()),
@@ -226,5 +285,31 @@ impl From<&StepView> for Row {
             waiting: step.waiting.clone(),
             error: step.error.as_ref().filter(|error| error.step == step.path).map(|error| error.message.clone()),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn row(status: &str, done: u32) -> Row {
+        let tally = json!({"done": done, "failed": 0, "total": 4});
+        let record = json!({"serial": 0, "path": "a", "kind": "loop", "status": status, "attempts": 1, "started_at": 0, "tally": tally});
+        Row::from(&serde_json::from_value::<StepRecord>(record).unwrap())
+    }
+
+    #[test]
+    fn a_loop_tells_the_round_that_it_is_in_or_ended_in() {
+        let rows = [row("in_progress", 0), row("completed", 1), row("failed", 1), row("failed", 4)];
+        assert_eq!(rows.map(|row| row.progress()), ["round 1 of 4", "round 1 of 4", "round 2 of 4", "round 4 of 4"]);
+    }
+
+    #[test]
+    fn a_failed_check_that_ends_with_totals_still_names_a_test() {
+        let output = format!("ok 1 - adds\nnot ok 2 - subtracts\n{}", "# a total\n".repeat(8));
+        let shown = Row { check_output: Some(output), ..row("failed", 0) }.check_output();
+        assert_eq!((shown[0].render(false).as_str(), shown.len()), ("  │ not ok 2 - subtracts", 1 + CHECK_LINES));
     }
 }

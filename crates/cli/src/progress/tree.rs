@@ -75,6 +75,9 @@ impl Node {
 }
 
 fn place(siblings: &mut Vec<Node>, row: Row) {
+    if row.is_quiet() {
+        return siblings.retain(|node| node.row.path != row.path);
+    }
     match siblings.iter_mut().rfind(|node| node.row.path == row.path) {
         Some(node) => node.row = row,
         None => siblings.push(Node { row, children: Vec::new() }),

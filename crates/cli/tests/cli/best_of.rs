@@ -95,3 +95,27 @@ fn a_winner_whose_branch_was_broken_after_its_check_is_not_committed() {
     fs::remove_file(project.user_home().join("away")).unwrap();
     project.rondo(&["resume", "last"]).exits(1).tells("the check failed");
 }
+
+#[test]
+fn with_land_the_winner_is_checked_on_the_present_base_and_merged() {
+    let project = lone("touch answer");
+    project.config("workflow.check = 'test ! -e answer || test ! -e clash'");
+    fs::write(project.user_home().join("away"), "").unwrap();
+    let run = [&ALONE[..5], &["crews=ada, ada", "--input", "land=true"]].concat();
+    project.rondo(&run).exits(1);
+    fs::remove_file(project.user_home().join("away")).unwrap();
+    project.commit("clash", "");
+
+    project.rondo(&["resume", "last"]).exits(1).tells("failed the check twice");
+    assert!(!project.path().join("answer").exists());
+
+    project.git(&["revert", "--no-edit", "HEAD"]);
+    let run = project.json(&["resume", "last"]);
+    assert_eq!(run["input"]["crews"], json!(["ada", "ada"]));
+    assert_eq!(run["output"]["merged"], true);
+    assert_eq!(run["output"]["commit_sha"], project.git(&["rev-parse", "main"]));
+    assert_eq!(project.git(&["log", "-1", "--format=%s"]), "Answer it");
+    for mistake in ["crews=ada,,ada", "crews=[ada]"] {
+        project.rondo(&[&ALONE[..5], &[mistake]].concat()).exits(2).tells("must be of type array");
+    }
+}

@@ -108,7 +108,10 @@ fn a_quick_doctor_finds_agent_programs_without_starting_them() {
     assert_eq!(finding(&project.json(&["doctor"]), "agents")["status"], "warning");
     let program = project.script("codex", "touch started");
     let report = project.json(&["doctor", "--quick"]);
-    assert_eq!(finding(&report, "crew codex")["detail"], program.to_str().unwrap());
+    assert_eq!(
+        finding(&report, "crew codex")["detail"],
+        format!("{}, the default as the first on PATH", program.display())
+    );
     assert_eq!(finding(&report, "crew claude")["status"], "absent");
     assert!(!project.path().join("started").exists());
 }

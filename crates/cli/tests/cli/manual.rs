@@ -169,7 +169,7 @@ fn each_recipe_begins_with_what_init_writes() {
     let recipes: [(&str, &[(&str, &str)]); 4] = [
         ("Python with uv", &[("pyproject.toml", "dependency-groups.dev = ['pytest']"), ("uv.lock", "")]),
         ("npm with husky", &[("package.json", r#"{"scripts": {"test": "jest"}}"#), ("package-lock.json", "{}")]),
-        ("A Cargo workspace", &[("Cargo.toml", "[workspace]")]),
+        ("A Cargo workspace", &[("Cargo.toml", "[workspace]"), ("Cargo.lock", "")]),
         ("Go", &[("go.mod", "module app")]),
     ];
     let page = page("recipes.md");

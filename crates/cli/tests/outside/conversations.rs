@@ -105,6 +105,8 @@ fn a_message_reaches_the_next_model_call_once(vendor: Vendor) {
     let run = running.wait().exits(0).json();
     assert_eq!((turns(&server).len(), last_turn(&server).matches("Use tabs.").count()), (2, 1));
     assert_eq!(continuations(&run, "work"), if vendor == Vendor::Claude { vec![] } else { vec!["steered"] });
+    let logs = project.rondo(&["logs", "last"]).prints("Use tabs.").stdout;
+    assert!(!logs.contains("turn ended first"), "{logs}");
     // OpenCode does not count the call whose tool was interrupted.
     if vendor != Vendor::Opencode {
         assert_eq!(run["usage"]["input_tokens"], 200);

@@ -128,3 +128,13 @@ fn the_prompt_shows_every_file_and_a_delivery_that_asks_again() {
     terminal.shows("exit 0.");
     assert_eq!(terminal.0.git(&["show", "HEAD:z.py"]), "mended");
 }
+
+#[test]
+fn a_result_of_short_fields_is_a_list_and_skipped_steps_leave_no_line() {
+    let terminal = Terminal::running(
+        "{id: never, when: '{{ 1 > 2 }}', target: 'activity:mend'}, {id: nap, target: 'activity:sleep', default_input: {seconds: 0}}",
+    );
+    terminal.0.write("../go", "");
+    let screen = terminal.shows("exit 0.");
+    assert!(screen.contains("  slept_seconds  0") && !screen.contains("never"), "{screen}");
+}

@@ -17,6 +17,7 @@ macro_rules! cases {
     };
 }
 
+mod best_of;
 pub mod changes;
 mod conversations;
 mod notify;

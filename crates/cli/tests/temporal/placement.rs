@@ -136,6 +136,14 @@ fn a_workspace_without_a_remote_runs_only_what_needs_no_repository() {
 }
 
 #[test]
+fn doctor_lists_the_workers_that_are_alive() {
+    let mut cluster = cluster(project(), 0);
+    cluster.rondo(&["doctor", "--quick"]).prints("none is alive");
+    let name = cluster.add_worker(3).name.clone();
+    cluster.rondo(&["doctor", "--quick"]).prints(&format!("worker {name}")).prints("3 at once").prints("origin");
+}
+
+#[test]
 fn only_a_workers_token_makes_a_worker_and_it_can_do_nothing_else() {
     let cluster = cluster(project(), 0);
     let served = cluster.served.as_ref().unwrap();

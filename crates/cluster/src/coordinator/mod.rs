@@ -16,6 +16,7 @@ use std::time::Duration;
 
 use rondo_machine::Millis;
 use rondo_runtime::engine::mark_if_damaged;
+use rondo_runtime::engine::workers::roster::{self, Offer};
 use rondo_runtime::engine::workers::{COORDINATOR_LOCK, is_coordinated, unsaved_worktrees};
 use rondo_runtime::lock::locked;
 use rondo_runtime::runs::{Sweep, why_files_stay};
@@ -132,6 +133,11 @@ impl Coordinator {
             }
         }
         Ok(())
+    }
+
+    /// Takes a worker's regular report.
+    pub(crate) fn note_alive(&self, offer: Offer) -> Result<()> {
+        roster::note_alive(&self.runtime, offer)
     }
 
     /// Those of `runs` whose files a worker may remove.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::try_join_all;
+use rondo_runtime::engine::workers::roster::REPORT_EVERY;
 use rondo_runtime::{Error, ErrorKind, Result};
 use temporalio_sdk::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
@@ -44,8 +45,23 @@ async fn poll(worker: &Arc<Worker>, target: &Target, polling: impl FnOnce()) -> 
             Launches(Arc::new(move |run, launch| attendant.attend(run, launch, is_shared))).options(queue, slots);
         pollers.push(temporalio_sdk::Worker::new(&sdk, client.clone(), options).map_err(internal)?);
     }
+    report_alive(worker).await;
     polling();
-    try_join_all(pollers.iter_mut().map(temporalio_sdk::Worker::run)).await.map(drop).map_err(internal)
+    let reports = async {
+        loop {
+            tokio::time::sleep(REPORT_EVERY).await;
+            report_alive(worker).await;
+        }
+    };
+    tokio::select! {
+        stopped = try_join_all(pollers.iter_mut().map(temporalio_sdk::Worker::run)) => stopped.map(drop).map_err(internal),
+        never = reports => never,
+    }
+}
+
+async fn report_alive(worker: &Arc<Worker>) {
+    let worker = worker.clone();
+    let _ = tokio::task::spawn_blocking(move || worker.report_alive()).await;
 }
 
 /// Sweeps from time to time, until the server turns the worker away.

@@ -83,7 +83,7 @@ impl Link {
     }
 
     /// Posts `body` once. An error of the kind `Internal` may pass.
-    fn try_send(&self, route: &str, body: &[u8]) -> Result<Vec<u8>> {
+    pub(super) fn try_send(&self, route: &str, body: &[u8]) -> Result<Vec<u8>> {
         let away = |error: reqwest::Error| {
             let cause = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source()).last();
             let cause = cause.map(ToString::to_string).unwrap_or_default();

@@ -15,6 +15,7 @@ use std::sync::Arc;
 use rondo_agents::locate_from;
 use rondo_exec::WorktreeName;
 use rondo_git::{Repo, discard_worktree, remote_key};
+use rondo_runtime::engine::workers::roster::Offer;
 use rondo_runtime::lock::{Mode, try_lock};
 use rondo_runtime::{Error, ErrorKind, Home, Result, Workspace, definitions, digest, entries, random_hex};
 use rondo_spec::config::{Config, Provider};
@@ -95,6 +96,24 @@ impl Worker {
     pub(crate) fn attend(self: &Arc<Self>, run: &str, launch: u64, is_shared: bool) -> Arc<LaunchThread> {
         let (this, id) = (self.clone(), run.to_owned());
         self.threads.attach(run, launch, move |thread| launch::attend(&this, id, launch, is_shared, thread))
+    }
+
+    /// What it takes steps for.
+    pub fn offer(&self) -> Offer {
+        let crews = BTreeSet::from_iter(self.serves.iter().filter_map(|needs| needs.crew.clone()));
+        Offer {
+            host: self.host.clone(),
+            capacity: self.capacity.get(),
+            repos: self.clones.keys().cloned().collect(),
+            crews: crews.into_iter().collect(),
+        }
+    }
+
+    /// Tells the server that it is alive. Only `rondo doctor` depends on that, so a failure stops nothing.
+    pub(crate) fn report_alive(&self) {
+        if let Ok(offer) = serde_json::to_vec(&self.offer()) {
+            let _ = self.link.try_send("alive", &offer);
+        }
     }
 
     /// Removes the files of runs that are over. An error of the kind `Refused` means that the server turns it away.

@@ -65,6 +65,7 @@ fn fields(visit: &Visit, workspace: &Workspace, catalog: &Catalog, job: &Definit
             choices: Vec::new(),
             default,
             is_required: false,
+            lists_strings: false,
         });
     }
     Ok(fields)

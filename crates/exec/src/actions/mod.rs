@@ -12,11 +12,11 @@ use rondo_spec::vocabulary::ActionInfo;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub(crate) use self::git::local_base;
 pub use self::git::{
     Follower, PR_HANDOFF, PR_WAIT, PullRequestNews, TELL_OF_PULL_REQUEST, WORKTREE_SETUP, Waiting, is_taken_from,
     worktree_name,
 };
+pub(crate) use self::git::{local_base, refuse_failing_repair};
 use crate::Context;
 
 pub struct ActionDef {

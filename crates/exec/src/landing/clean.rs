@@ -202,6 +202,21 @@ impl<'a> CleanFolder<'a> {
         Ok(checked)
     }
 
+    /// Puts the folder at `commit` and sets it up, and gives it to `work` in place of the check.
+    pub fn lend(&self, commit: &str, work: impl FnOnce(&Repo) -> Result<(), Failure>) -> Result<(), Failure> {
+        let Self { context, checkout, home, .. } = self;
+        let _held = loop {
+            match files::try_lock(&home.join(LOCK))? {
+                Some(lock) => break Held::take_over(lock, home, &context.dir)?,
+                None => files::pause(context, "the clean folder")?,
+            }
+        };
+        let repo = checkout.clean_worktree(&home.join(FOLDER), commit)?;
+        uninstall_from_clean_home(&context.request)?;
+        worktrees::furnish(context, checkout, &repo, Origin::Committed)?;
+        work(&context.open_repo(repo.root())?)
+    }
+
     fn result_file(&self, commit: &str) -> PathBuf {
         self.home.join("results").join(format!("{commit}-{}.json", self.settings))
     }

@@ -9,7 +9,7 @@ mod watch;
 
 use rondo_machine::{Code, Ending, Failure, Launch, Outcome, Payload, Work};
 use rondo_spec::activity::{Action, Activity, Kind};
-use rondo_spec::frozen::BARRED_IN_ISOLATION;
+use rondo_spec::frozen::{BARRED_IN_ISOLATION, LAND};
 use rondo_spec::schema::Schema;
 use serde_json::Value;
 
@@ -93,6 +93,9 @@ fn run_action(context: &Context, activity: &Activity, action: &Action) -> Result
             if found.files == Files::Delivers {
                 if let Some(question) = approval::ask_again(context)? {
                     approval::refuse_markers(context, &action.action)?;
+                    if action.action == LAND {
+                        actions::refuse_failing_repair(context)?;
+                    }
                     return Ok(question);
                 }
                 if let Some(failure) = recheck::run_outdated(context, &action.action)? {

@@ -108,11 +108,14 @@ impl Changes {
     pub fn readable(&self) -> Result<ReadableDiff, Failure> {
         let (git, mut file) = (Comparer::of(&self.repo)?, tempfile::tempfile()?);
         let large = git.write_readable(&self.from, &self.to, self.only.as_ref(), &mut file)?;
-        for Superseded { commit, parent, files } in self.superseded(&git)? {
-            writeln!(
-                file,
-                "{NOTE}Commit {commit:.10} holds the following. It was deleted or replaced later, and stays in the history."
-            )?;
+        for Superseded { commit, parent, files, is_folded } in self.superseded(&git)? {
+            // Shown all the same, since the branch may go out by another way than a landing.
+            let fate = if is_folded {
+                "It is from before a conflict was repaired, and `land` leaves it out of the history."
+            } else {
+                "It was deleted or replaced later, and stays in the history."
+            };
+            writeln!(file, "{NOTE}Commit {commit:.10} holds the following. {fate}")?;
             let parent = match parent {
                 Some(parent) => parent,
                 None => self.repo.empty_tree()?,
@@ -145,10 +148,10 @@ impl Changes {
         Ok(listed.lines().map(|line| (count(line, 0), count(line, 1))).collect())
     }
 
-    /// The files of which its commits hold a version that was later deleted or replaced.
+    /// The files of which its commits hold a version that was later deleted or replaced, and that a landing keeps.
     pub fn only_in_history(&self) -> Result<Vec<String>, Failure> {
-        let files: RawPaths =
-            self.superseded(&Comparer::of(&self.repo)?)?.into_iter().flat_map(|it| it.files).collect();
+        let kept = self.superseded(&Comparer::of(&self.repo)?)?.into_iter().filter(|it| !it.is_folded);
+        let files: RawPaths = kept.flat_map(|it| it.files).collect();
         Ok(files.iter().map(|file| String::from_utf8_lossy(file).into_owned()).collect())
     }
 

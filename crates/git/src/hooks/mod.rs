@@ -8,7 +8,7 @@ mod script;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use rondo_machine::Failure;
+use rondo_machine::{Code, Failure};
 
 pub use self::confined::{ConfinedHooks, HookConfiner};
 pub(crate) use self::refusal::refusal;
@@ -87,6 +87,24 @@ impl Repo {
             None => work(&folder),
             Some(_) if !names.iter().any(|name| is_hook(&folder.join(name))) => work(Path::new("/dev/null")),
             Some(confiner) => ConfinedHooks::new(self, folder, index, &**confiner)?.serve(names, &**confiner, work),
+        }
+    }
+
+    /// Whether a hook judges the messages of commits.
+    pub fn has_message_hook(&self) -> Result<bool, Failure> {
+        Ok(is_hook(&self.hooks_folder()?.join("commit-msg")))
+    }
+
+    /// Fails if that hook refuses `message`. It overwrites git's file for the message, so it is not for a person's checkout.
+    pub fn try_message(&self, message: &str) -> Result<(), Failure> {
+        let file = self.git_path(".")?.canonicalize()?.join(copies::MESSAGE);
+        std::fs::write(&file, format!("{message}\n"))?;
+        match self.run_hook("commit-msg", &[&file.to_string_lossy()], "")? {
+            Some(output) if !output.succeeded() => {
+                let summary = format!("the commit-msg hook refuses a message such as `{message}`");
+                Err(refusal(Code::Failed, &summary, &output.stderr))
+            }
+            _ => Ok(()),
         }
     }
 

@@ -19,7 +19,7 @@ use crate::tracking::key_line;
 use crate::{Repo, RepoLock};
 
 /// Starts each line that names a marked file, in the message of a commit that holds a conflict.
-pub(super) const TRAILER: &str = "Rondo-Conflict: ";
+pub(crate) const TRAILER: &str = "Rondo-Conflict: ";
 /// The length of a marker, unless the attribute `conflict-marker-size` gives another.
 const MARKER_SIZE: usize = 7;
 

@@ -16,5 +16,6 @@ mod tests;
 
 pub use self::combine::Combined;
 pub use self::conflicts::Opened;
+pub(crate) use self::conflicts::TRAILER as CONFLICT_TRAILER;
 pub use self::rebase::Conflict;
 pub use self::replay::Replayed;

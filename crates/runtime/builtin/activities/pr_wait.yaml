@@ -28,6 +28,7 @@ spec:
       pr_number: {type: string}
       pr_url: {type: string}
       head_sha: {type: string, description: "The commit that all this is about. The step's branch is on it."}
+      merge_sha: {type: [string, "null"], description: "Once it is merged: the commit that the base moved to."}
       needs_agent: {type: boolean, description: "Whether there are `failed_checks` or `feedback`, or `has_work` was set."}
       needs_review: {type: boolean, description: "Whether what is pushed next would be merged with no person's approval."}
       update_base: {type: boolean, description: "Whether the next push must take in the base."}

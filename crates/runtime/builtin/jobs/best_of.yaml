@@ -1,4 +1,4 @@
-# rondo run best_of --input prompt='Fix the off-by-one in the pager' --input crews='["claude", "codex"]'
+# rondo run best_of --input prompt='Fix the off-by-one in the pager' --input crews=claude,codex --input land=true
 description: Several crews try the same task alone, and a judge picks the best change that passes the check.
 max_active_runs: 0
 isolation: worktree
@@ -10,6 +10,7 @@ input_schema_json:
     prompt: {type: string, minLength: 1, description: What to change.}
     crews: {type: array, minItems: 1, items: {type: string, minLength: 1}, description: One attempt for each. A name may repeat.}
     judge: {type: string, description: "The judge's crew. Default: the run's."}
+    land: {type: boolean, description: "Whether to merge the winner through the queue. Default: it stays on its branch."}
 steps:
   - id: attempts
     fan_out:
@@ -22,7 +23,7 @@ steps:
         loop: # One pass, which fails with the check. A resume gives each attempt another.
           max_iterations: 1
           break_when: "{{ steps.check.output.passed }}"
-          exhausted_message: "The attempt is out. {{ steps.check.output.report }}"
+          exhausted_message: "This attempt is not judged. {{ steps.check.output.report }}"
           steps:
             - id: implement
               target: activity:agent_implement
@@ -68,9 +69,16 @@ steps:
   - id: commit
     target: activity:git_commit
     default_input: {title_from: "{{ input.prompt }}"}
+  - id: land
+    when: "{{ input.land | default(false) }}"
+    target: activity:land
+    retry: {max_attempts: 3} # A remote may be out of reach for a moment.
+    default_input: {prompt: "{{ input.prompt }}"}
 output:
   winner: "{{ input.crews[steps.verdict.output] }}"
+  attempt: "{{ steps.verdict.output }}"
   reason: "{{ steps.judge.output.reason }}"
   summary: "{{ steps.attempts.output[steps.verdict.output].summary }}"
-  commit_sha: "{{ steps.commit.output.commit_sha }}"
+  commit_sha: "{{ steps.land.output.head_sha | default('') or steps.commit.output.commit_sha }}"
+  merged: "{{ steps.land.output.merged | default(false) }}"
   changed_files: "{{ steps.adopt.output.files }}"

@@ -141,6 +141,7 @@ output:
   task_id: "{{ input.task_id }}"
   summary: "{{ steps.implement.output.summary | default('') }}"
   base: "{{ steps.worktree.output.base }}"
-  commit_sha: "{{ steps.watch.output.head_sha | default('') or steps.land.output.head_sha }}"
+  commit_sha: >-
+    {{ steps.watch.output.merge_sha | default('') or steps.watch.output.head_sha | default('') or steps.land.output.head_sha }}
   merged: "{{ steps.watch.output.merged if steps.watch.output is defined else steps.land.output.merged }}"
   pr_url: "{{ steps.watch.output.pr_url | default('') or steps.land.output.pr_url }}"

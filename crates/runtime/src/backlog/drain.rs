@@ -147,7 +147,9 @@ impl Shipper {
                             if held.insert(task.id.clone(), hold.reason.clone()).is_none()
                                 && (hold.passing || active > 0)
                             {
-                                waiting(&hold.reason);
+                                // This pass may have started the very task that is in the way.
+                                let now = self.hold(&Board::of(&self.caller.runtime, &self.workspace)?, task)?;
+                                waiting(&now.unwrap_or(hold).reason);
                             }
                             continue;
                         }

@@ -5,7 +5,7 @@ use rondo_git::forge::Forge;
 use rondo_machine::Failure;
 use rondo_spec::activity::Kind;
 use rondo_spec::catalog::{DefinitionKind, Layer};
-use rondo_spec::config::{Config, Provider};
+use rondo_spec::config::{Config, Provider, ShipMode};
 use rondo_spec::frozen::FrozenJob;
 use rondo_spec::job::Budget;
 use rondo_spec::task::{Status, Task};
@@ -31,9 +31,21 @@ pub enum Delivery {
     Pr,
 }
 
+impl Delivery {
+    /// That of a ship which names none.
+    pub fn by_default(config: &Config, repo: &Repo) -> Result<Self> {
+        Ok(match config.workflow.ship_mode {
+            Some(ShipMode::Local) => Self::Local,
+            Some(ShipMode::Pr) => Self::Pr,
+            None if repo.remote()?.is_some() => Self::Pr,
+            None => Self::Local,
+        })
+    }
+}
+
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct ShipOptions {
-    /// Unset: `pr` if the repository has a remote.
+    /// Unset: `[workflow] ship_mode`, or else `pr` if the repository has a remote.
     pub mode: Option<Delivery>,
     pub base: Option<String>,
     pub crew: Option<String>,
@@ -111,8 +123,11 @@ impl Shipper {
         let ShipOptions { until, continues, .. } = options;
         let until = if continues && until == Until::Opened { Until::Green } else { until };
         let follows = until != Until::Opened;
-        let mode =
-            options.mode.unwrap_or(if follows || repo.remote()?.is_some() { Delivery::Pr } else { Delivery::Local });
+        let mode = match options.mode {
+            Some(mode) => mode,
+            None if follows => Delivery::Pr,
+            None => Delivery::by_default(&definitions::config(caller, workspace)?, &repo)?,
+        };
         if follows && mode == Delivery::Local {
             return Err(Error::invalid("a local ship has no pull request to follow")
                 .with_hint("leave out `--mode local`, or `--until` and `--continue`"));

@@ -101,6 +101,12 @@ impl Preparer {
             {
                 add_note(&mut request.launch.work, note);
             }
+            if fork.note.is_some()
+                && rondo_exec::delivers(&request.launch)
+                && earlier_delivery(&self.runtime, top)?.is_some()
+            {
+                request.follow_up.clone_from(&fork.note);
+            }
         }
         let action = request.launch.action_name();
         let delivers = action.is_some_and(actions::leaves_worktree);
@@ -261,7 +267,7 @@ fn earlier_delivery(runtime: &Runtime, run: &Run) -> Result<Option<String>> {
     Ok(None)
 }
 
-/// Why a fork must ask before anything leaves its worktrees, if it must. The words read on from "and".
+/// Why a fork must ask before anything leaves its worktrees, if it must. The words read on from "because".
 fn why_held(runtime: &Runtime, run: &Run) -> Result<Option<String>> {
     let Some(fork) = &run.setup.fork else { return Ok(None) };
     if let Some(why) = earlier_delivery(runtime, run)?.or_else(|| fork.hold.clone()) {

@@ -53,6 +53,7 @@ pub use self::replay::StepHistory;
 pub use self::replay::mark_if_damaged;
 pub(crate) use self::replay::{check as check_replay, past, replay};
 pub(crate) use self::settings::{secrets_of, take_present_check};
+pub(crate) use self::trial::NAME as TRIAL;
 pub use self::trial::Trial;
 use crate::{Result, Run, RunStatus, Runtime};
 

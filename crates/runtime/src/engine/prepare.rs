@@ -140,6 +140,7 @@ impl Preparer {
             starts_from: run.setup.called_from.as_ref().and_then(|step| step.files.clone()),
             earlier_worktree: None,
             hold: None,
+            follow_up: None,
             borrows_tasks: false,
             checkout: run.setup.checkout.clone(),
             start_commit: run.setup.start_commit.clone(),

@@ -15,7 +15,7 @@ use crate::access::Role;
 use crate::{Caller, Result, Runtime, Workspace};
 
 /// Stands for the run and the step in variables and in the audit trail.
-const NAME: &str = "doctor";
+pub(crate) const NAME: &str = "doctor";
 
 /// Tries, on this machine, what a ship in a workspace would need.
 pub struct Trial<'a> {
@@ -40,6 +40,11 @@ impl<'a> Trial<'a> {
     /// Runs `setup` and the check on the base, in a clean folder. Gives the base's name.
     pub fn base(&self) -> Result<String, Failure> {
         self.launch(None, trial::base)
+    }
+
+    /// Fails if the repository's hook refuses the messages of Rondo's commits.
+    pub fn message(&self) -> Result<(), Failure> {
+        self.launch(None, trial::message)
     }
 
     /// Fails unless the crew has a login where its agents run.

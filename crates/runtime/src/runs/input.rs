@@ -30,6 +30,9 @@ pub struct InputField {
     pub choices: Vec<Value>,
     pub default: Option<Value>,
     pub is_required: bool,
+    /// Whether it is a list of strings, which may also be given with commas between them.
+    #[serde(skip)]
+    pub lists_strings: bool,
 }
 
 /// Whether the input says `commit_mode: forbid`.
@@ -132,17 +135,19 @@ fn fields(defaults: &Object, sure: &[&Schema], likely: &[&Schema]) -> Vec<InputF
         let default = defaults.get(key).filter(|default| !default.is_null());
         let schemas = sure.iter().chain(likely.iter().filter(|_| default.is_none()));
         let find = |keyword: &str| schemas.clone().find_map(|schema| schema.as_json()["properties"][key].get(keyword));
-        let types = match (find("type"), default) {
+        let types: Vec<&str> = match (find("type"), default) {
             (Some(Value::Array(names)), _) => names.iter().filter_map(Value::as_str).collect(),
             (Some(name), _) => name.as_str().into_iter().collect(),
             (None, default) => Vec::from_iter(default.map(type_of)),
         };
+        let is_list = types.contains(&"array");
         fields.push(InputField {
             key: key.into(),
             description: find("description").and_then(Value::as_str).map(String::from),
             types: types.into_iter().map(String::from).collect(),
             choices: find("enum").and_then(Value::as_array).cloned().unwrap_or_default(),
             default: default.cloned(),
+            lists_strings: is_list && find("items").is_some_and(|items| items["type"] == "string"),
             is_required: sure.iter().any(|schema| required(schema).any(|name| name == key)),
         });
     }
@@ -169,7 +174,8 @@ fn typed(fields: &[InputField], key: &str, text: &str) -> Result<Value> {
         parsed => parsed.ok(),
     };
     let fits = |value: &Value| types.contains(&type_of(value)) || (value.is_number() && types.contains(&"integer"));
-    parsed.filter(fits).ok_or_else(|| {
+    let listed = || if field.lists_strings { comma_list(text) } else { None };
+    parsed.filter(fits).or_else(listed).ok_or_else(|| {
         let example = match types[0] {
             "array" => r#"'["a", "b"]'"#,
             "object" => r#"'{"a": 1}'"#,
@@ -183,6 +189,12 @@ fn typed(fields: &[InputField], key: &str, text: &str) -> Result<Value> {
                 format!("it must be of type {}, such as {}", types.join(" or "), example.trim_matches('\'')),
             )
     })
+}
+
+/// `a,b` as a list. Text with an empty item, or with the signs of JSON, is more likely a mistake.
+fn comma_list(text: &str) -> Option<Value> {
+    let items = Vec::from_iter(text.split(',').map(str::trim));
+    if text.contains(['[', ']', '{', '}', '"']) || items.contains(&"") { None } else { Some(items.into()) }
 }
 
 fn type_of(value: &Value) -> &'static str {

@@ -102,7 +102,7 @@ pub fn questions(caller: &Caller, run: &Run) -> Result<Vec<Question>> {
         let files: Option<FilesToApprove> = runtime.load(files.as_ref())?;
         let (description, request) = match &files {
             Some(FilesToApprove { held_because: Some(why), .. }) => {
-                let prompt = format!("This step reaches beyond the run's worktree, and {why}. Go on with this change?");
+                let prompt = format!("It is held back because {why}. Go on with this change?");
                 (String::new(), json!({ "prompt": prompt }))
             }
             Some(FilesToApprove { changed_since_approval: changed, .. }) if !changed.is_empty() => {

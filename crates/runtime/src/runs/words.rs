@@ -50,10 +50,7 @@ pub fn time(at: Timestamp) -> String {
 
 /// Empty when no model was called. An unknown cost never reads as zero.
 pub fn cost(usage: UsageView) -> String {
-    let dollars = |usd: f64| match format!("${usd:.4}") {
-        exact if usd > 0.0 && usd < 0.1 && (usd < 0.005 || !exact.ends_with("00")) => exact,
-        _ => format!("${usd:.2}"),
-    };
+    let dollars = |usd: f64| if usd > 0.0 && usd < 0.005 { format!("${usd:.4}") } else { format!("${usd:.2}") };
     match (usage.cost_usd, usage.known_cost_usd) {
         (Some(0.0), _) if tokens(usage) == 0 => String::new(),
         (Some(usd), _) if usage.cost_is_upper_bound == Some(true) => format!("at most {}", dollars(usd)),

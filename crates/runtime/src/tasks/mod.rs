@@ -61,6 +61,24 @@ pub fn update(caller: &Caller, workspace: &Workspace, id: &str, patch: TaskPatch
     update_if(caller, workspace, id, patch, |_| Ok(()))
 }
 
+/// Applies one patch to several tasks, in this order. If it is refused for one, none is changed.
+pub fn update_all(caller: &Caller, workspace: &Workspace, ids: &[String], patch: &TaskPatch) -> Result<Vec<Task>> {
+    caller.check(Role::Operator, &workspace.id)?;
+    let runtime = &caller.runtime;
+    check_crew(runtime, workspace, patch.crew.as_deref())?;
+    runtime.store.write_tasks(&workspace.id, |table| {
+        let mut updated: Vec<Task> = Vec::new();
+        for id in ids {
+            let task = table.get(id)?.ok_or_else(|| unknown(id))?;
+            if updated.iter().all(|done| done.id != task.id) {
+                let (patch, now) = (patch.clone(), runtime.timestamp());
+                updated.push(rules::patch_unless_borrowed(table, &task, patch, caller.actor(), now)?);
+            }
+        }
+        Ok(updated)
+    })
+}
+
 /// [`update`], unless the task has changed since its [`version_of`] was `seen`.
 pub fn update_as_seen(caller: &Caller, workspace: &Workspace, id: &str, seen: &str, patch: TaskPatch) -> Result<Task> {
     update_if(caller, workspace, id, patch, |task| require_version(&task.id, seen, &version_of(task)))

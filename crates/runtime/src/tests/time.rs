@@ -8,6 +8,7 @@ use rondo_spec::task::NewTask;
 
 use super::{HOUR, MINUTE, World, approve, new_run, wait_until};
 use crate::definitions::{self, crews};
+use crate::engine::workers::roster::{self, Offer};
 use crate::runs;
 use crate::schedule::{TickAction, switch_routine, tick};
 use crate::{RunFilter, RunStatus, tasks};
@@ -158,4 +159,16 @@ fn seven_days_of_usage_are_today_and_the_six_before() {
     let report = runs::usage_report(&world.caller, None, 7).unwrap();
     let days = Vec::from_iter(report.by_day.endings.iter().map(|day| &day.name));
     assert_eq!((days.len(), days[6]), (7, &report.first_day.to_string()));
+}
+
+#[test]
+fn a_worker_counts_as_alive_until_it_has_missed_three_reports() {
+    let world = World::new();
+    let offer = |host: &str| Offer { host: host.into(), capacity: 1, repos: Vec::new(), crews: Vec::new() };
+    roster::note_alive(world.runtime(), offer("silent")).unwrap();
+    for expected in [2, 2, 1] {
+        world.clock.advance(roster::REPORT_EVERY);
+        roster::note_alive(world.runtime(), offer("steady")).unwrap();
+        assert_eq!(roster::alive(&world.caller, &world.workspace).unwrap().len(), expected);
+    }
 }

@@ -109,6 +109,7 @@ impl Host for StepHost {
 
     fn learn_host(&self, host: &HostName) -> Result<(), Failure> {
         let rule = HostRule { host: host.clone().into(), standing: HostStanding::Learned };
-        Ok(hosts::add(&self.runtime, self.origin(), rule, &self.engine().name())?)
+        let by = if self.run_id == crate::engine::TRIAL { "rondo doctor".into() } else { self.engine().name() };
+        Ok(hosts::add(&self.runtime, self.origin(), rule, &by)?)
     }
 }

@@ -14,10 +14,25 @@ replies:
   recheck: {output: {passed: true}}
   commit: {output: {commit_sha: abc123}}
 expect:
-  output: {winner: c, reason: It has a test, summary: Fixed, commit_sha: abc123, changed_files: [pager.py]}
+  output: {winner: c, attempt: 2, reason: It has a test, summary: Fixed, commit_sha: abc123, merged: false, changed_files: [pager.py]}
   steps:
     diffs: {input: {changes: [null, {step: "attempts[1]/attempt"}, {step: "attempts[2]/attempt"}]}}
     adopt: {input: {change: {files: [pager.py]}}}
+---
+name: lands the winner if it is told to
+job: best_of
+input: {prompt: Fix the pager, crews: [a], land: true}
+replies:
+  implement: {output: {summary: Fixed}}
+  check: {output: {passed: true}}
+  diffs: {output: {diffs: [{number: 0, diff: one}], positions: [0]}}
+  judge: {output: {winner: 0, reason: It is the only one}}
+  adopt: {output: {files: [pager.py]}}
+  recheck: {output: {passed: true}}
+  commit: {output: {commit_sha: abc123}}
+  land: {output: {decision: merged, merged: true, head_sha: def456}}
+expect:
+  output: {merged: true, commit_sha: def456}
 ---
 name: fails if no attempt passes the check
 job: best_of

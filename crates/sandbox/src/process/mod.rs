@@ -37,6 +37,8 @@ pub struct Options<'a> {
     pub keep_whole: Option<usize>,
     /// Set for a child that runs beside the step's own program, whose logs and orphans it leaves alone.
     pub aside: bool,
+    /// False if its stdout is only data for the caller, and stays out of the logs.
+    pub logs_stdout: bool,
 }
 
 impl Default for Options<'_> {
@@ -50,6 +52,7 @@ impl Default for Options<'_> {
             keep: 1 << 20,
             keep_whole: None,
             aside: false,
+            logs_stdout: true,
         }
     }
 }

@@ -36,7 +36,7 @@ pub fn run(supervision: &Supervision, mut command: Command, options: Options) ->
     if supervision.stop.is_requested() {
         return Err(Failure::cancelled());
     }
-    let Options { stdin, timeout, idle_timeout, on_line, on_tick, keep, keep_whole, aside } = options;
+    let Options { stdin, timeout, idle_timeout, on_line, on_tick, keep, keep_whole, aside, logs_stdout } = options;
     let mut tree = Tree::of_next_child(&supervision.dir, !aside);
     command.env(TAG, &tree.tag);
     let is_piped = !matches!(stdin, Stdin::Terminal(_));
@@ -56,7 +56,7 @@ pub fn run(supervision: &Supervision, mut command: Command, options: Options) ->
     // When the channel is full, the loop is about to wake anyway.
     let _watch = supervision.stop.watch(move || drop(waker.try_send(Event::StopRequested)));
     let recorder = |name| {
-        let log = if aside { None } else { Some(supervision.log(name)) };
+        let log = if aside || (name == logs::STDOUT && !logs_stdout) { None } else { Some(supervision.log(name)) };
         Recorder::new(supervision.secrets.stream(), log, keep, keep_whole)
     };
     let mut watcher = Watcher {

@@ -48,6 +48,7 @@ struct Layer {
 struct WorkflowLayer {
     default_crew: Option<String>,
     base_branch: Option<String>,
+    ship_mode: Option<super::ShipMode>,
     setup: Option<String>,
     copy: Option<Vec<String>>,
     check: Option<String>,
@@ -166,6 +167,7 @@ impl Config {
         let workflow = &mut self.workflow;
         workflow.default_crew = layer.default_crew.or(workflow.default_crew.take());
         workflow.base_branch = layer.base_branch.or(workflow.base_branch.take());
+        workflow.ship_mode = layer.ship_mode.or(workflow.ship_mode);
         // A blank command is none, so that no receipt claims a pass of it.
         let is_command = |text: &String| !text.trim().is_empty();
         workflow.setup = layer.setup.or(workflow.setup.take()).filter(is_command);

@@ -29,7 +29,9 @@ pub(super) fn findings(config: &Config, trial: Option<&Trial>, calls: bool) -> V
         match trial.map_or(Ok(None), |trial| login(trial, name, &crew, calls)) {
             Ok(login) => {
                 let effort = crew.effort.map(|effort| effort.name().into());
-                let facts = [Some(program.display().to_string()), crew.model, effort, login];
+                let is_chosen = default.is_none() && ships == Some(name);
+                let chosen = is_chosen.then(|| "the default as the first on PATH".into());
+                let facts = [Some(program.display().to_string()), crew.model, effort, login, chosen];
                 Status::Ok.of(label, facts.into_iter().flatten().collect::<Vec<_>>().join(", "))
             }
             Err(failure) => fault.of_failure(label, failure),

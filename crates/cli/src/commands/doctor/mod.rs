@@ -12,13 +12,14 @@ use std::time::Duration;
 use rondo_git::Repo;
 use rondo_machine::Failure;
 use rondo_runtime::engine::Trial;
-use rondo_runtime::engine::workers::is_coordinated;
+use rondo_runtime::engine::workers::{is_coordinated, roster};
 use rondo_runtime::{Error, Home, Result, definitions, runs};
 use rondo_sandbox::confine::{Confinement, bubblewrap};
 use rondo_spec::config::{Config, Notify, Sandbox};
 use serde::Serialize;
 use serde_json::json;
 
+use super::worker::listed;
 use crate::app::{App, Global};
 use crate::exit::Exit;
 use crate::interrupt;
@@ -156,6 +157,9 @@ fn configuration(app: &App, args: &Args) -> Result<Vec<Finding>> {
         Ok(config) => {
             findings.extend(config.warnings.iter().map(|warning| Status::Warning.of("settings", warning)));
             findings.extend(config.temporal.as_ref().map(|settings| engine(app, &settings.address)));
+            if config.temporal.is_some() && is_coordinated(app.caller.runtime().home()) {
+                findings.extend(workers(app)?);
+            }
             let trial = Trial::new(&app.caller, &app.workspace, &config, interrupt::ctrl_c()?)?;
             let trial = if args.quick { None } else { Some(&trial) };
             findings.extend(crews::findings(&config, trial, args.call));
@@ -186,6 +190,19 @@ fn engine(app: &App, address: &str) -> Finding {
             .with_hint("unless this machine is only a worker, start `rondo serve`"),
         _ => Status::Ok.of("engine", format!("Temporal at {address}")),
     }
+}
+
+fn workers(app: &App) -> Result<Vec<Finding>> {
+    let alive = roster::alive(&app.caller, &app.workspace)?;
+    if alive.is_empty() {
+        let hint = "start `rondo worker --server URL --repo REMOTE` on each machine that is to run steps";
+        return Ok(vec![Status::Warning.of("workers", "none is alive, so steps would wait").with_hint(hint)]);
+    }
+    let finding = |roster::Offer { host, capacity, repos, crews }| {
+        let detail = format!("{capacity} at once; repositories: {}; crews: {}", listed(&repos), listed(&crews));
+        Status::Ok.of(format!("worker {host}"), detail)
+    };
+    Ok(alive.into_iter().map(finding).collect())
 }
 
 fn models(config: &Config) -> impl Iterator<Item = Finding> {

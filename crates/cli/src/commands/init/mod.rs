@@ -36,6 +36,8 @@ pub fn run(_: Args, global: Global) -> Result<Exit> {
     if let Ok(config) = definitions::config(&app.caller, &app.workspace) {
         proposal.setup.take_if(|_| config.workflow.setup.is_some());
         proposal.check.take_if(|_| config.workflow.check.is_some());
+        proposal.commit_message.take_if(|_| config.workflow.commit_message.is_some());
+        proposal.ship_mode.take_if(|_| config.workflow.ship_mode.is_some());
     }
     let config = config_with(&proposal);
     let mut files = vec![(CONFIG_FILE.to_owned(), config.as_str())];
@@ -61,13 +63,20 @@ pub fn run(_: Args, global: Global) -> Result<Exit> {
         replace(&root.join(&name), &format!("{schema:#}\n")).map_err(|error| fault(&name, error))?;
         schemas.push(name);
     }
+    let ignore = format!("{SCHEMAS}/.gitignore");
+    create(&root.join(&ignore), "*\n").map_err(|error| fault(&ignore, error))?;
     let is_written = created.iter().any(|name| name == CONFIG_FILE);
     let result = json!({"workspace": root, "created": created, "kept": kept, "schemas": schemas, "proposed": proposal});
     global.print(&result, || {
         let created = created.iter().map(|name| [Tone::Good.on("created"), name.into()]);
         let kept = kept.iter().map(|name| [Tone::Faint.on("kept"), name.into()]);
         let schemas = [Tone::Good.on("wrote"), format!("{SCHEMAS}/*.json").into()];
-        let next = [("rondo run hello".into(), "needs no agent"), ("rondo doctor".into(), "looks for agent CLIs")];
+        let next = [
+            ("git add .orbit".into(), "to commit it; git ignores the schemas, which `init` writes for editors"),
+            ("rondo run hello".into(), "needs no agent"),
+            ("rondo doctor".into(), "tries the agents' logins, `setup` and the check"),
+            ("rondo ship --new TEXT".into(), "has an agent make, check and deliver a change"),
+        ];
         let files = Text::from(Table::bare(created.chain(kept).chain([schemas]))).indented("  ");
         let files = Text::from(format!("In {}:\n", root.display())) + files;
         Text::join([files, tell(&proposal, is_written), standing::next(next)], "\n\n")

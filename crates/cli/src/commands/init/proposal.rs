@@ -1,18 +1,27 @@
-//! The `setup` and `check` that suit a project, from the files of its package managers.
+//! The settings that suit a project, mostly from the files of its package managers.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use rondo_git::Repo;
+use rondo_git::forge::Forge;
 use rondo_runtime::Result;
+use rondo_spec::config::PullRequests;
 use serde::Serialize;
 use serde_json::Value;
 
-/// Commands for `[workflow]`. Either is unset where the project's files do not tell.
+/// A first line that commitlint's conventional rules accept.
+const CONVENTIONAL: &str = "chore: {{ title | lower }}{{ ' (' ~ task_id ~ ')' if task_id else '' }}";
+
+/// Settings for `[workflow]`. Each is unset where the project's files do not tell.
 #[derive(Debug, Default, PartialEq, Serialize)]
 pub struct Proposal {
     pub setup: Option<String>,
     pub check: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub commit_message: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ship_mode: Option<String>,
 }
 
 /// The files of a workspace, as a new worktree would have them.
@@ -25,23 +34,30 @@ impl Proposal {
     /// What suits the project in `folder`. One with several package managers gets the commands of all.
     pub fn for_folder(folder: &Path) -> Result<Self> {
         let project = Project { folder, repo: Repo::find(folder)? };
-        let found = [cargo(&project), node(&project)?, uv(&project)?, go(&project)];
+        let found = [cargo(&project)?, node(&project)?, uv(&project)?, go(&project)];
         let joined = |commands: Vec<&str>| if commands.is_empty() { None } else { Some(commands.join(" && ")) };
         Ok(Self {
             setup: joined(found.iter().filter_map(|it| it.setup.as_deref()).collect()),
             check: joined(found.iter().filter_map(|it| it.check.as_deref()).collect()),
+            commit_message: project.uses_commitlint().then(|| CONVENTIONAL.into()),
+            ship_mode: project.has_remote_without_forge()?.then(|| "local".into()),
         })
     }
 
     fn new(setup: &str, check: Option<&str>) -> Self {
-        Self { setup: Some(setup.into()), check: check.map(String::from) }
+        Self { setup: Some(setup.into()), check: check.map(String::from), ..Self::default() }
     }
 
     /// Its settings as lines of `config.toml`, each with its key.
     pub fn lines(&self) -> Vec<(&'static str, String)> {
-        let settings = [("setup", &self.setup), ("check", &self.check)].into_iter();
+        let settings = [
+            ("setup", &self.setup),
+            ("check", &self.check),
+            ("commit_message", &self.commit_message),
+            ("ship_mode", &self.ship_mode),
+        ];
         let line = |key, command: &str| format!("{key} = {}", toml::Value::from(command));
-        settings.filter_map(|(key, command)| Some((key, line(key, command.as_deref()?)))).collect()
+        settings.into_iter().filter_map(|(key, command)| Some((key, line(key, command.as_deref()?)))).collect()
     }
 }
 
@@ -57,24 +73,50 @@ impl Project<'_> {
         folders.map(|folder| folder.join(name)).find(|file| file.is_file())
     }
 
-    /// Whether a worktree will have the lock file of this name. It lacks one that git ignores.
-    fn has_lock(&self, name: &str) -> Result<bool> {
+    /// Whether a worktree will have the lock file of this name. It lacks one that git ignores, or that was not
+    /// added together with its `manifest`.
+    fn has_lock(&self, name: &str, manifest: &str) -> Result<bool> {
         let Some(file) = self.find(name) else { return Ok(false) };
         let Some(repo) = &self.repo else { return Ok(true) };
         let inside = file.strip_prefix(repo.root()).unwrap_or(&file).to_string_lossy().into_owned();
+        let tracked = repo.tracked_files()?;
+        if tracked.iter().any(|known| Path::new(&inside).with_file_name(manifest) == Path::new(known)) {
+            return Ok(tracked.contains(&inside));
+        }
         Ok(repo.ignored(&[inside])?.is_empty())
+    }
+
+    fn uses_commitlint(&self) -> bool {
+        let manifest: Value = serde_json::from_str(&self.read("package.json").unwrap_or_default()).unwrap_or_default();
+        let is_its_file = |name: &str| name.starts_with(".commitlintrc") || name.starts_with("commitlint.config.");
+        let mut entries = fs::read_dir(self.folder).into_iter().flatten().flatten();
+        manifest["commitlint"].is_object() || entries.any(|entry| is_its_file(&entry.file_name().to_string_lossy()))
+    }
+
+    /// Whether a ship would try for a pull request, and have nowhere to open it.
+    fn has_remote_without_forge(&self) -> Result<bool> {
+        let Some(repo) = &self.repo else { return Ok(false) };
+        Ok(repo.remote()?.is_some() && Forge::of(repo, &PullRequests::default()).is_err())
     }
 }
 
-fn cargo(project: &Project) -> Proposal {
-    let Some(manifest) = project.read("Cargo.toml") else { return Proposal::default() };
-    let is_workspace = manifest.parse::<toml::Table>().is_ok_and(|manifest| manifest.contains_key("workspace"));
-    Proposal::new("cargo fetch", Some(if is_workspace { "cargo test --workspace" } else { "cargo test" }))
+fn cargo(project: &Project) -> Result<Proposal> {
+    let Some(manifest) = project.read("Cargo.toml") else { return Ok(Proposal::default()) };
+    let mut check = String::from("cargo test");
+    if manifest.parse::<toml::Table>().is_ok_and(|manifest| manifest.contains_key("workspace")) {
+        check += " --workspace";
+    }
+    // Otherwise Cargo would update a stale lock file for itself, and the commit would land with it.
+    if project.has_lock("Cargo.lock", "Cargo.toml")? {
+        check += " --locked";
+    }
+    Ok(Proposal::new("cargo fetch", Some(&check)))
 }
 
 fn go(project: &Project) -> Proposal {
     match project.read("go.mod") {
-        Some(_) => Proposal::new("go mod download", Some("go test ./...")),
+        // Go's cache of results does not see what a test's subprocesses read.
+        Some(_) => Proposal::new("go mod download", Some("go test -count=1 ./...")),
         None => Proposal::default(),
     }
 }
@@ -93,21 +135,27 @@ fn node(project: &Project) -> Result<Proposal> {
     let manager = declared.or_else(|| Some(locks.iter().find(|(_, file)| project.find(file).is_some())?.0));
     // `npm init` writes a script that only fails.
     let script = manifest["scripts"]["test"].as_str().filter(|script| !script.contains("no test specified"));
-    let (setup, own_tests, members_tests) = match manager.unwrap_or("npm") {
+    let manager = manager.unwrap_or("npm");
+    let (setup, own_tests, members_tests) = match manager {
         "npm" => {
-            let is_locked = project.has_lock("package-lock.json")? || project.has_lock("npm-shrinkwrap.json")?;
+            let is_locked = project.has_lock("package-lock.json", "package.json")?
+                || project.has_lock("npm-shrinkwrap.json", "package.json")?;
             let setup = if is_locked { "npm ci" } else { "npm install --no-package-lock" };
             (setup, "npm test", manifest.get("workspaces").map(|_| "npm test --workspaces --if-present"))
         }
         "pnpm" => {
-            let is_locked = project.has_lock("pnpm-lock.yaml")?;
+            let is_locked = project.has_lock("pnpm-lock.yaml", "package.json")?;
             let setup = if is_locked { "pnpm install --frozen-lockfile" } else { "pnpm install --no-lockfile" };
             let has_members = project.read("pnpm-workspace.yaml").is_some_and(|text| text.contains("packages:"));
             (setup, "pnpm test", if has_members { Some("pnpm --recursive test") } else { None })
         }
         _ => return Ok(Proposal::default()),
     };
-    Ok(Proposal::new(setup, script.map(|_| own_tests).or(members_tests)))
+    // One that mends the files itself would pass a commit that is still at fault.
+    let lint = manifest["scripts"]["lint"].as_str().filter(|lint| !lint.contains("--fix") && !lint.contains("--write"));
+    let lint = lint.map(|_| format!("{manager} run lint && ")).unwrap_or_default();
+    let check = script.map(|_| own_tests).or(members_tests).map(|tests| lint + tests);
+    Ok(Proposal::new(setup, check.as_deref()))
 }
 
 fn uv(project: &Project) -> Result<Proposal> {
@@ -117,39 +165,53 @@ fn uv(project: &Project) -> Result<Proposal> {
     if project.find("uv.lock").is_none() && manifest["tool"]["uv"].is_null() && !is_built_by_uv {
         return Ok(Proposal::default());
     }
-    let sync = if project.has_lock("uv.lock")? { "uv sync --locked" } else { "uv sync" };
-    Ok(match pytest_option(&manifest) {
-        Some(option) => Proposal::new(&format!("{sync}{option}"), Some(&format!("uv run{option} pytest"))),
+    let locked = if project.has_lock("uv.lock", "pyproject.toml")? { " --locked" } else { "" };
+    let (option, tests) = match pytest_option(&manifest) {
+        Some(option) => (option, Some("pytest")),
         // Discovery from the top passes over a folder that is no package.
         None if project.folder.join("tests/__init__.py").is_file() => {
-            Proposal::new(sync, Some("uv run python -m unittest discover"))
+            (String::new(), Some("python -m unittest discover"))
         }
-        None if project.folder.join("tests").is_dir() => {
-            Proposal::new(sync, Some("uv run python -m unittest discover -s tests"))
-        }
-        None => Proposal::new(sync, None),
-    })
+        None if project.folder.join("tests").is_dir() => (String::new(), Some("python -m unittest discover -s tests")),
+        None => (String::new(), None),
+    };
+    let run = format!("uv run{locked}{option}");
+    let has_ruff_settings = manifest["tool"]["ruff"].is_object() || project.read("ruff.toml").is_some();
+    let has_ruff = has_ruff_settings && is_installed_anyway(&manifest, "ruff");
+    let lint = if has_ruff { format!("{run} ruff check --no-fix && ") } else { String::new() };
+    let check = tests.map(|tests| format!("{lint}{run} {tests}"));
+    Ok(Proposal::new(&format!("uv sync{locked}{option}"), check.as_deref()))
+}
+
+/// Whether a list of requirements has `package`, or a plugin that is named after it and so brings it along.
+fn requires(list: &Value, package: &str) -> bool {
+    list.as_array().into_iter().flatten().filter_map(Value::as_str).any(|requirement| requirement.starts_with(package))
+}
+
+/// Whether uv installs `package` without being told of a group or an extra.
+fn is_installed_anyway(manifest: &Value, package: &str) -> bool {
+    let settings = &manifest["tool"]["uv"];
+    let is_default = |group: &str| match &settings["default-groups"] {
+        Value::Array(names) => names.iter().any(|name| name == group),
+        other => other == "all" || group == "dev",
+    };
+    let groups = manifest["dependency-groups"].as_object().into_iter().flatten();
+    let groups = groups.map(|(name, list)| (name.as_str(), list)).chain([("dev", &settings["dev-dependencies"])]);
+    let mut lists = groups.filter(|(name, _)| is_default(name)).map(|(_, list)| list);
+    requires(&manifest["project"]["dependencies"], package) || lists.any(|list| requires(list, package))
 }
 
 /// The option, with a space before it, that has uv install pytest. Empty if it does so anyway, and unset if the project
 /// does not use pytest.
 fn pytest_option(manifest: &Value) -> Option<String> {
-    let has_pytest = |list: &Value| {
-        let mut requirements = list.as_array().into_iter().flatten().filter_map(Value::as_str);
-        // A plugin brings pytest with it.
-        requirements.any(|requirement| requirement.starts_with("pytest"))
-    };
-    let (groups, project) = (&manifest["dependency-groups"], &manifest["project"]);
-    if [&project["dependencies"], &groups["dev"], &manifest["tool"]["uv"]["dev-dependencies"]]
-        .into_iter()
-        .any(has_pytest)
-    {
+    if is_installed_anyway(manifest, "pytest") {
         return Some(String::new());
     }
+    let (groups, project) = (&manifest["dependency-groups"], &manifest["project"]);
     // The name goes into a shell command.
     let is_plain = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
     [("group", groups), ("extra", &project["optional-dependencies"])].into_iter().find_map(|(option, lists)| {
-        let (name, _) = lists.as_object()?.iter().find(|(name, list)| is_plain(name) && has_pytest(list))?;
+        let (name, _) = lists.as_object()?.iter().find(|(name, list)| is_plain(name) && requires(list, "pytest"))?;
         Some(format!(" --{option} {name}"))
     })
 }
@@ -164,7 +226,7 @@ mod tests {
     fn proposed(files: &[(&str, &str)]) -> String {
         let repo = TestRepo::new();
         files.iter().for_each(|(name, text)| repo.write(name, text));
-        let Proposal { setup, check } = Proposal::for_folder(repo.path()).unwrap();
+        let Proposal { setup, check, .. } = Proposal::for_folder(repo.path()).unwrap();
         format!("{} | {}", setup.unwrap_or_default(), check.unwrap_or_default())
     }
 
@@ -176,7 +238,7 @@ mod tests {
         assert_eq!(proposed(&[("Cargo.toml", "[package]")]), "cargo fetch | cargo test");
         assert_eq!(
             proposed(&[("Cargo.toml", "[workspace]"), ("go.mod", "module x")]),
-            "cargo fetch && go mod download | cargo test --workspace && go test ./..."
+            "cargo fetch && go mod download | cargo test --workspace && go test -count=1 ./..."
         );
     }
 
@@ -206,12 +268,35 @@ mod tests {
     #[test]
     fn uv_is_told_where_the_project_keeps_pytest() {
         let with = |manifest| proposed(&[("pyproject.toml", manifest), ("uv.lock", "")]);
-        assert_eq!(with("dependency-groups.dev = ['pytest>=8']"), "uv sync --locked | uv run pytest");
+        assert_eq!(with("dependency-groups.dev = ['pytest>=8']"), "uv sync --locked | uv run --locked pytest");
         assert_eq!(
             with("project.optional-dependencies.test = ['pytest']"),
-            "uv sync --locked --extra test | uv run --extra test pytest"
+            "uv sync --locked --extra test | uv run --locked --extra test pytest"
         );
         assert_eq!(with("dependency-groups.'a; b' = ['pytest']"), "uv sync --locked | ");
         assert_eq!(proposed(&[("pyproject.toml", "[tool.poetry]")]), " | ");
+    }
+
+    #[test]
+    fn cargo_may_not_update_a_lock_file_that_is_tracked() {
+        let repo = TestRepo::new();
+        let check = || Proposal::for_folder(repo.path()).unwrap().check.unwrap();
+        repo.commit("Cargo.toml", "[package]");
+        repo.write("Cargo.lock", "");
+        assert_eq!(check(), "cargo test");
+        repo.commit("Cargo.lock", "");
+        assert_eq!(check(), "cargo test --locked");
+    }
+
+    #[test]
+    fn the_check_begins_with_the_projects_linter_unless_that_edits_files() {
+        let node = |lint: &str| {
+            proposed(&[("package.json", &format!(r#"{{"scripts": {{"test": "node --test", "lint": "{lint}"}}}}"#))])
+        };
+        assert!(node("eslint .").ends_with("| npm run lint && npm test"));
+        assert!(node("eslint --fix .").ends_with("| npm test"));
+        let python = "dependency-groups = {dev = ['ruff'], tests = ['pytest']}\n\
+                      tool = {ruff = {}, uv = {default-groups = ['dev', 'tests']}}";
+        assert_eq!(proposed(&[("pyproject.toml", python)]), "uv sync | uv run ruff check --no-fix && uv run pytest");
     }
 }

@@ -4,10 +4,11 @@ pub mod background;
 
 use std::num::NonZeroUsize;
 
+use rondo_machine::Usage;
 use rondo_runtime::backlog::{self, Delivery, Selection, ShipOptions, Shipped, Shipper, Until};
-use rondo_runtime::runs::{self, Created, RunSummary};
+use rondo_runtime::runs::{self, Created, RunSummary, RunView};
 use rondo_runtime::{Error, Result, Run, RunStatus, definitions, tasks};
-use rondo_spec::task::{Actor, NewTask, Task};
+use rondo_spec::task::{Actor, NewTask, Status, Task, number_of};
 use rondo_spec::text::shortened;
 
 use super::BudgetOption;
@@ -45,7 +46,7 @@ pub struct Args {
     /// Stop this workspace's drains from starting more tasks. Runs that are under way go on
     #[arg(long, group = "what", conflicts_with_all = ["mode", "base", "concurrency", "crew", "budget", "detach", "until", "continues"])]
     stop: bool,
-    /// `local` merges into the base branch and `pr` opens a pull request [default: pr if there is a remote]
+    /// `local` merges into the base branch and `pr` opens a pull request [default: `[workflow] ship_mode`, else pr if there is a remote]
     #[arg(long, value_parser = ["local", "pr"])]
     mode: Option<String>,
     /// How far to take the pull request, mending what CI and reviewers find [default: opened; with --continue, green]
@@ -195,16 +196,43 @@ fn tell_task(app: &App, run: &Run) -> Result<()> {
     Ok(())
 }
 
+/// A run's line in the table of several: what came of it, and what it was about.
+fn row(view: &RunView, task: Option<&Task>) -> [Text; 4] {
+    let RunSummary { id, status, error, .. } = &view.summary;
+    let (title, output) = (task.map(|task| task.title.as_str()).unwrap_or_default(), &view.output);
+    let merge = output["commit_sha"].as_str().zip(output["base"].as_str()).filter(|_| output["merged"] == true);
+    let result = match (error, output["pr_url"].as_str(), merge) {
+        (Some(error), ..) => Text::join([title, &error.message], ": "),
+        (None, Some(url), _) => Text::join([url, title], "  "),
+        (None, None, Some((commit, base))) => Text::join([format!("{commit:.10} on {base}"), title.into()], "  "),
+        (None, None, None) => title.into(),
+    };
+    [view.tasks.join(" ").into(), id.into(), format::status(*status), result]
+}
+
+/// What the runs have spent together, and how to close the tasks that they have merged.
+fn totals(runs: &[Run], rows: &[(&RunView, Option<Task>)]) -> Text {
+    let mut usage = Usage::default();
+    runs.iter().for_each(|run| usage += run.usage);
+    let spent = Text::join([format::count(runs.len(), "run"), format::usage(usage.into())], ", ");
+    let merged = rows.iter().filter(|(view, _)| view.output["merged"] == true).flat_map(|(_, task)| task);
+    let ids = Vec::from_iter(merged.filter(|task| task.status == Status::Review).map(|task| task.id.as_str()));
+    let approve = (format!("rondo task update {} --approve", ids.join(" ")), "move them from `review` to `done`");
+    let next = standing::next(Some(approve).filter(|_| !ids.is_empty()));
+    Text::join([Text::join([spent, standing::price_hint(usage)], "\n"), next], "\n\n")
+}
+
 /// Prints a line for each run, and gives the worst of their exit codes.
 fn report_all(app: &App, Shipped { runs, errors, held }: &Shipped, detached: bool) -> Result<Exit> {
     let views = runs.iter().map(|run| runs::view(&app.caller, run)).collect::<Result<Vec<_>>>()?;
-    app.global.print(&views, || {
-        Table::bare(views.iter().map(|view| {
-            let RunSummary { id, status, error, .. } = &view.summary;
-            let result = error.as_ref().map(|error| error.message.as_str()).or(view.output["pr_url"].as_str());
-            [view.tasks.join(" ").into(), id.into(), format::status(*status), result.unwrap_or_default().into()]
-        }))
-    });
+    // A task may have been deleted since.
+    let task_of = |view: &RunView| tasks::get(&app.caller, &app.workspace, view.tasks.first()?).ok();
+    let mut rows = Vec::from_iter(views.iter().map(|view| (view, task_of(view))));
+    rows.sort_by_key(|(view, _)| view.tasks.first().map(|id| number_of(id)));
+    app.global.print(&views, || Table::bare(rows.iter().map(|(view, task)| row(view, task.as_ref()))));
+    if !detached && !runs.is_empty() {
+        note(Text::from("\n") + totals(runs, &rows));
+    }
     held.iter().for_each(|reason| note(format!("not shipped: {reason}")));
     errors.iter().for_each(|error| note(terminal::error(error)));
     if let Some(run) = runs.iter().find(|run| run.status == RunStatus::Waiting && !detached) {

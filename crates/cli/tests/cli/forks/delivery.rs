@@ -170,3 +170,18 @@ fn a_fork_that_cannot_land_leaves_the_task_alone_and_nobody_is_asked_about_marke
 
     assert_eq!((project.task("TASK-1"), project.read("fix").as_str()), (task, "first\n"));
 }
+
+#[test]
+fn a_fork_that_lands_on_its_origins_commit_has_its_note_in_the_subject() {
+    let project = crate::project();
+    project.shipping_crew("touch $RONDO_RUN_ID", r#"reply '{"approved":true,"findings":[]}'"#);
+    project.rondo(&["ship", "--new", "Fix it"]).exits(0);
+    project
+        .rondo(&["fork", "last", "--from", "implement", "--note", "Once more\nPlease."])
+        .exits(3)
+        .tells("held back because run");
+
+    project.rondo(&["approve", "last"]).exits(0);
+
+    assert_eq!(project.git(&["log", "-2", "--format=%s"]), "Fix it: Once more [TASK-1]\nFix it [TASK-1]");
+}

@@ -81,6 +81,27 @@ fn a_conflict_goes_to_the_agent_with_both_intents_and_the_person_is_asked_again(
 }
 
 #[test]
+fn a_conflict_is_named_and_only_a_repair_that_passes_the_check_is_asked_about() {
+    let repair = r#"if grep -q broken README.md; then echo mended; else echo broken; fi > new; mv new README.md"#;
+    let project = project("echo agent > README.md", repair);
+    project.config("workflow.check = '! grep broken README.md'");
+    start(&project);
+    project.commit("README.md", "person\n");
+    const CONFLICT: &str = "the change conflicts with `main` in README.md";
+
+    let asked = project.rondo(&["approve", "last"]).exits(3);
+
+    assert_eq!(asked.stderr.matches(CONFLICT).count(), 1, "{}", asked.stderr);
+    assert_eq!(fs::read_to_string(worktree(&project).join("README.md")).unwrap(), "mended\n");
+    project.rondo(&["logs", "last", "land"]).prints(CONFLICT);
+    let diff = project.rondo(&["diff", "last"]).exits(0);
+    assert!(!diff.stderr.contains("stays in the history"), "{}", diff.stderr);
+    project.rondo(&["approve", "last"]).exits(0);
+    project.rondo(&["show", "last"]).prints("ended with: the change");
+    assert_eq!((repairs(&project).len(), project.read("README.md").as_str()), (2, "mended\n"));
+}
+
+#[test]
 fn markers_never_land_rounds_are_bounded_and_a_persons_resolution_stays() {
     let project = project("echo agent > README.md", ":");
     start(&project);

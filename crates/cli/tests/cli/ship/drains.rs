@@ -94,3 +94,19 @@ fn a_drain_that_is_stopped_finishes_what_it_has_begun() {
     assert_eq!(statuses(&project, 2), ["review", "backlog"]);
     project.rondo(&["ship", "--all"]).exits(0);
 }
+
+#[test]
+fn a_drain_ends_with_what_landed_what_it_cost_and_how_to_close_its_tasks() {
+    let project = paid(1);
+    project.add_task(json!({"title": "Later", "dependencies": ["TASK-1"]}));
+
+    let ran = project.rondo(&["ship", "--all"]).exits(0).tells("depends on TASK-1, which is `in-progress`");
+
+    let ran = ran.tells("2 runs, 400 tokens, $4.00").tells("rondo task update TASK-1 TASK-2 --approve");
+    let last = format!("completed  {:.10} on trunk  Later\n", project.git(&["rev-parse", "trunk"]));
+    assert!(ran.stdout.starts_with("TASK-1") && ran.stdout.ends_with(&last), "{}", ran.stdout);
+    project.rondo(&["task", "update", "1", "9", "--approve"]).exits(2).tells("unknown task");
+    assert_eq!(statuses(&project, 2), ["review", "review"]);
+    assert_eq!(project.json(&["task", "update", "1", "TASK-1", "2", "--approve"]).as_array().unwrap().len(), 2);
+    assert_eq!(statuses(&project, 2), ["done", "done"]);
+}

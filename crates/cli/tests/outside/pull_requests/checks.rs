@@ -34,7 +34,7 @@ fn a_first_pass_is_not_green_while_other_checks_may_yet_begin() {
     hosted.config("workflow.pull_requests.settle_seconds = 600");
     hosted.ship("green");
     hosted.pass();
-    hosted.tick_until_waiting(0, "checks that may yet begin");
+    hosted.tick_until_waiting(0, "checks that may yet begin until ");
 }
 
 #[test]

@@ -82,7 +82,9 @@ fn a_labelled_issue_is_merged_through_red_ci_comments_a_conflict_and_kills() {
 
     let [pull] = &github.pull_requests()[..] else { panic!("{:#?}", github.pull_requests()) };
     let (head, body) = (text(&pull["headRefOid"]), text(&pull["body"]));
-    assert_eq!((&run["output"]["merged"], &run["output"]["commit_sha"]), (&json!(true), &pull["headRefOid"]));
+    let on_main = json!(hosted.at_remote(&["rev-parse", "main"]));
+    assert_eq!((&run["output"]["merged"], &run["output"]["commit_sha"]), (&json!(true), &on_main));
+    hosted.rondo(&["show", text(&run["id"])]).prints("merged into origin/main").prints("git pull origin main");
     assert_eq!((&pull["merge"]["past_protection"], &github.item(1)["state"]), (&json!(false), &json!("CLOSED")));
     assert_eq!(
         [("POST", "/pulls "), ("POST", "/replies"), ("PUT", "/merge")].map(|(m, part)| hosted.count(m, part)),

@@ -182,9 +182,14 @@ fn message(context: &Context, input: &Input, tasks: &[Task], title: Option<&str>
 
 /// The first line of a commit for these tasks.
 fn subject(context: &Context, tasks: &[Task], title: Option<&str>) -> Result<String, Failure> {
-    let of_run = title.map_or_else(|| format!("Apply the changes of run {}", context.request.run_id), String::from);
+    let mut of_run = title.map_or_else(|| format!("Apply the changes of run {}", context.request.run_id), String::from);
+    let mut tasks = tasks.to_vec();
+    let note = context.request.follow_up.clone().and_then(|note| title_from(&context.publishable(note).into()));
+    if let Some(note) = note {
+        *tasks.first_mut().map_or(&mut of_run, |task| &mut task.title) += &format!(": {note}");
+    }
     let (title, id) = tasks.first().map_or((of_run.as_str(), ""), |task| (&task.title, &task.id));
-    Ok(commit_message::configured(&context.request, title, id)?.or_else(|| tasks::subject(tasks)).unwrap_or(of_run))
+    Ok(commit_message::configured(&context.request, title, id)?.or_else(|| tasks::subject(&tasks)).unwrap_or(of_run))
 }
 
 /// Only this step's own commits may stand between `base` and `HEAD`.

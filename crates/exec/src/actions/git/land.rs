@@ -1,14 +1,15 @@
 //! `land`: commits the change, takes it through the queue or to a pull request, and hands its tasks over for review.
 
 use rondo_git::forge::ForgeResult;
-use rondo_machine::{Ending, Failure};
+use rondo_machine::{CheckPlace, Code, Ending, Failure};
 use rondo_spec::task::Status;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::commit::{self, Decision};
 use super::{delivery, forge, given, pull_request, tasks, wanted, working_tree};
-use crate::landing::{Delivered, as_git_after_look};
+use crate::landing::clean::CleanFolder;
+use crate::landing::{self, Delivered, Judgement, as_git_after_look};
 use crate::{Context, actions};
 
 #[derive(Default, Deserialize)]
@@ -31,10 +32,34 @@ enum Mode {
 }
 
 pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
-    if let Some(ending) = forge::update::run_if_named(context)? {
-        return Ok(ending);
+    let ending = match forge::update::run_if_named(context).transpose() {
+        Some(ending) => ending,
+        None => forge::past_rate_limits(context, deliver(context)),
+    };
+    // A repair may follow, and then nothing else in the logs would say why.
+    if let Err(Failure { code: Code::SentBack | Code::Overtaken, message, .. }) = &ending {
+        context.activity(message);
     }
-    forge::past_rate_limits(context, deliver(context))
+    ending
+}
+
+/// Sends back a repair that fails the check, so that nobody is asked to approve it. Whatever else may be wrong, such as
+/// the base, is for the delivery to find.
+pub fn refuse_failing_repair(context: &Context) -> Result<(), Failure> {
+    if context.request.launch.attempt == 1 {
+        return Ok(());
+    }
+    let Some(folder) = CleanFolder::of(context, delivery::check_timeout(context)?)? else { return Ok(()) };
+    let tracker = context.tracker()?;
+    let now = tracker.checkpoint()?.checkpoint;
+    match landing::judge(&folder, &now.reference(tracker.name()).commit, Some(&now.fork))? {
+        Judgement::Failed(checked) if checked.lacking.is_empty() => {
+            context.record(checked.evidence(CheckPlace::CleanFolder));
+            let failure = landing::failed_check(tracker.repo(), &checked, &landing::left_out(&now.all_left_out()));
+            Err(Failure { code: Code::SentBack, ..failure })
+        }
+        _ => Ok(()),
+    }
 }
 
 fn deliver(context: &Context) -> ForgeResult<Ending> {

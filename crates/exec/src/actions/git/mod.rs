@@ -24,6 +24,7 @@ use serde_json::Value;
 
 pub use self::forge::{Follower, PullRequestNews, TELL_OF_PULL_REQUEST, Waiting};
 pub(super) use self::forge::{base_remote, past_rate_limits};
+pub(crate) use self::land::refuse_failing_repair;
 pub use self::wanted::is_taken_from;
 pub use self::worktree::worktree_name;
 use super::{ActionDef, Files, Place};

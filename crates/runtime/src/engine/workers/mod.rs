@@ -5,6 +5,7 @@
 //! that has such runs.
 
 mod files;
+pub mod roster;
 
 use std::fs::File;
 use std::io;

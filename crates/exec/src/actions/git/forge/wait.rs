@@ -1,7 +1,9 @@
 //! `pr_wait`: waits until a pull request needs work, or is green, or has been merged.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use rondo_git::forge::{CheckState, Feedback, ForgeResult, MergeQueue, Mergeable, PullState};
 use rondo_git::some_of;
 use rondo_machine::{Code, Ending, Evidence, Failure};
@@ -71,6 +73,13 @@ pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
         look.follower = Some(Follower { rounds: round, ..Follower::default() });
         Following { look, delivery: &delivery, until, has_work }.decide()
     })
+}
+
+/// What a pull request whose checks have all passed waits for until `end`.
+fn about_settling(end: SystemTime) -> String {
+    let end = Timestamp::try_from(end).map(|end| end.to_zoned_datetime(TimeZone::system()));
+    let until = end.map(|end| format!(" until {}", end.strftime("%H:%M:%S %Z"))).unwrap_or_default();
+    format!("checks that may yet begin{until}, as `settle_seconds` asks")
 }
 
 impl Following<'_, '_> {
@@ -200,7 +209,8 @@ impl Following<'_, '_> {
                 }
             }
             Verdict::Green if age < settling => {
-                Some(Pause::for_machine("checks that may yet begin").at_most(settling - age))
+                let since = self.look.memo.since.unwrap_or_else(SystemTime::now);
+                Some(Pause::for_machine(about_settling(since + settling)).at_most(settling - age))
             }
             Verdict::Green => None,
             Verdict::Stopped(stopped) => {
@@ -289,6 +299,7 @@ impl Following<'_, '_> {
             "pr_number": pull.number.to_string(),
             "pr_url": pull.url,
             "head_sha": pull.head_sha,
+            "merge_sha": pull.merge_commit.as_ref().filter(|_| pull.state == PullState::Merged),
             "needs_agent": (self.has_work && !is_done) || !failed_checks.is_empty() || !feedback.is_empty(),
             "needs_review": self.until == Until::Merged && self.approvals() == 0,
             "update_base": update_base,
