@@ -5,6 +5,7 @@ use std::time::Duration;
 use rondo_git::Seen;
 use rondo_machine::{CheckEvidence, CheckPlace, Code, Evidence, Failure};
 use rondo_sandbox::process::{End, Finished, Options};
+use rondo_spec::script;
 
 use crate::actions::local_shell::{InputFile, pass_input};
 use crate::confine::{Confined, Origin, Purpose, Task};
@@ -102,7 +103,7 @@ fn run_unrecorded(
 fn run_once(context: &Context, command: &str, author: Author, timeout: Option<Duration>) -> Result<Finished, Failure> {
     // One stream keeps the order of what was printed, so that its end is the true one.
     let mut shell = context.command("sh");
-    shell.args(["-c", r#"exec sh -c "$1" 2>&1"#, "sh", command]);
+    shell.args(["-c", r#"exec sh -c "$1" 2>&1"#, "sh", &script::strict(command)]);
     let input_file = match author {
         Author::Step => Some(pass_input(context, &mut shell, [command].into_iter(), &context.request.folder)?),
         Author::Workspace => None,

@@ -21,6 +21,7 @@ mod program;
 mod request;
 mod secrets;
 mod spawner;
+mod step_checks;
 pub mod step_process;
 pub mod step_secrets;
 #[cfg(test)]

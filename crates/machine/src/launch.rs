@@ -6,7 +6,7 @@ use rondo_spec::activity::Activity;
 use rondo_spec::frozen::Cast;
 use serde::{Deserialize, Serialize};
 
-use crate::{Chore, Continuation, Heard, Mail, Part, Payload, Reason, StepPath, Worktree};
+use crate::{Chore, Continuation, Heard, Mail, Part, Payload, Reason, StepCheck, StepPath, Worktree};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Launch {
@@ -35,9 +35,15 @@ pub struct Launch {
     /// For an agent: what people have told the run's agents in other conversations.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub heard: Vec<Heard>,
-    /// For an action: the checks that had passed before a person changed the files. A delivery runs them again.
+    /// For a delivery: the checks that the steps before it have run last.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub outdated_checks: Vec<StepCheck>,
+    pub checks: Vec<StepCheck>,
+    /// Whether a negative verdict fails it, since nothing in its job reads that.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub must_pass: bool,
+    /// Whether its step has a `default_input`, so that each value of its input is meant for it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_own_input: bool,
     /// The names of the variables that its step alone gets. A recovery has none.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub secrets: Vec<String>,
@@ -59,7 +65,9 @@ impl Launch {
             continues: None,
             mail: Mail::default(),
             heard: Vec::new(),
-            outdated_checks: Vec::new(),
+            checks: Vec::new(),
+            must_pass: false,
+            has_own_input: false,
             secrets: Vec::new(),
         }
     }
@@ -79,21 +87,6 @@ impl Launch {
             _ => None,
         }
     }
-}
-
-/// A check that a step has passed, with all that is needed to run it again.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct StepCheck {
-    pub step: StepPath,
-    pub command: String,
-    /// The files that passed.
-    pub tree: String,
-    /// The step's input.
-    pub input: Payload,
-    /// Whether the command is given that input.
-    pub reads_input: bool,
-    /// The names of the variables that its step alone gets.
-    pub secrets: Vec<String>,
 }
 
 /// What a launch does.

@@ -27,9 +27,11 @@ mod record;
 mod shared_budget;
 mod shares;
 pub mod simulation;
+mod step_checks;
 #[cfg(test)]
 mod tests;
 mod usage;
+mod verdict;
 
 pub use audit::AuditEvent;
 pub use bytes::Bytes;
@@ -54,6 +56,7 @@ pub use payload::{BlobRef, Blobs, Payload};
 pub use record::*;
 pub use shared_budget::{Share, SharedBudget, passed, reached};
 pub use shares::{Balance, Metering};
+pub use step_checks::{KeptChecks, StepCheck, Surroundings};
 pub use usage::Usage;
 
 /// Milliseconds since the Unix epoch.

@@ -38,6 +38,11 @@ impl Pattern {
         Self::resolve(text, job).map_err(|(message, hint)| field.report().error(place, message).hint(hint)).ok()
     }
 
+    /// The last name in its path.
+    pub fn name(&self) -> &str {
+        self.segments.last().map_or("", |(name, _)| name)
+    }
+
     /// Finds what `text` names in the job. The error is a message and a hint.
     pub fn resolve(text: &str, job: &FrozenJob) -> Result<Self, (String, String)> {
         let mut pattern = Self { text: text.into(), segments: Vec::new(), target: Target::Block };

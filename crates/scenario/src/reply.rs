@@ -75,7 +75,7 @@ impl Script {
                 field.refuse(format!("`{}` already has replies under another name", pattern.text));
             }
             let keys = keys_for(&pattern, field)?;
-            let read = |field: Field<'_>| ScriptedReply::read(&field.keyed(keys)?, &pattern);
+            let read = |field: Field<'_>| ScriptedReply::read(&field.keyed(keys)?, &pattern, job);
             let replies = if field.is_list() { field.each(read)? } else { vec![read(field)?] };
             if !field.is_list() && matches!(replies[0].end, End::Question { answer: Some(Ending::Done(_)), .. }) {
                 let hint = "make it a list, with the reply that follows the answer";
@@ -114,7 +114,7 @@ fn keys_for(pattern: &Pattern, field: Field<'_>) -> Option<&'static [Key]> {
 }
 
 impl ScriptedReply {
-    fn read(fields: &Fields<'_>, pattern: &Pattern) -> Option<Self> {
+    fn read(fields: &Fields<'_>, pattern: &Pattern, job: &FrozenJob) -> Option<Self> {
         let after = fields.get("after_seconds").and_then(|field| field.number(0.0..=YEAR_SECONDS));
         let mut reply = Self {
             line: line_of(fields.field),
@@ -139,8 +139,9 @@ impl ScriptedReply {
             (Some(fail), _, _) => reply.end = End::Failure(failure(fail)?),
             (_, Some(why), _) => reply.end = End::Unusable(why.filled()?.into()),
             (_, _, Target::Activity(activity)) => match &activity.kind {
-                Kind::Approval => reply.decide(fields, pattern, None)?,
-                Kind::Quiz(quiz) => reply.decide(fields, pattern, Some(quiz))?,
+                Kind::Approval | Kind::Quiz(_) => {
+                    reply.decide(fields, pattern, job.quiz_of(pattern.name(), activity).as_ref())?;
+                }
                 _ => {
                     let output = reply.output.get_or_insert(json!({}));
                     if let Some(Err(why)) = activity.output_schema.as_ref().map(|schema| schema.validate(output))

@@ -146,7 +146,7 @@ impl<'a> ScriptedWorld<'a> {
                 let change = json!({"branch": format!("test/{step}"), "tree": TREE, "files": [], "step": step});
                 Ok(Ending::Done(Payload::store(&overlaid(change, Some(output)), blobs)?))
             }
-            _ => Ok(Ending::Done(Payload::store(output, blobs)?)),
+            _ => Ok(launch.judge(Ending::Done(Payload::store(output, blobs)?), "RUN", blobs)),
         });
         if let (Some(answer), Work::Loop(work), Some(output)) = (&mut answer, &launch.work, &reply.output) {
             answer.outcome.evidence.extend(loop_parts::evidence(&work.part, output));

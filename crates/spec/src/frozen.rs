@@ -1,6 +1,6 @@
 //! A job with everything it refers to resolved, as stored with a run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -9,6 +9,7 @@ use crate::activity::{Access, Activity, Agent, Kind};
 use crate::config::ModelConfig;
 use crate::job::{Isolation, Job, Step, Target};
 use crate::loops::{Harness, Roles};
+use crate::quiz::Quiz;
 
 /// The format of a stored [`FrozenJob`].
 pub const FORMAT: u32 = 1;
@@ -19,6 +20,8 @@ pub const ADOPT: &str = "git_adopt";
 /// The actions that deliver or rebase a branch, which a step with `isolation: worktree` must not do with its own.
 pub const BARRED_IN_ISOLATION: [&str; 7] =
     [LAND, "git_merge", "git_push", "git_rebase", "pr_prepare", "pr_wait", "pr_failure_handoff"];
+/// The actions that commit, merge or push the change.
+pub const DELIVERING: [&str; 6] = [LAND, "git_commit", "git_merge", "git_push", "pr_wait", "pr_failure_handoff"];
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct FrozenJob {
@@ -32,6 +35,9 @@ pub struct FrozenJob {
     /// The activity that mends a change which `land` or a merge sends back. Unset if the job has no agent that may write.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub repair: Option<String>,
+    /// The ids of the steps that fail on a negative verdict, since nothing in the job reads it. Empty in a job frozen by 0.1.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub must_pass: BTreeSet<String>,
 }
 
 /// The harness, instructions and models that a loop activity runs with.
@@ -83,7 +89,18 @@ impl FrozenJob {
 
     /// Whether `step` runs the action `land` or `git_adopt`.
     pub(crate) fn may_send_back(&self, step: &Step) -> bool {
-        self.called_by(step).is_some_and(|activity| activity.runs(LAND) || activity.runs(ADOPT))
+        self.runs_action(step, &[LAND, ADOPT])
+    }
+
+    /// Whether `step` runs one of these actions.
+    pub fn runs_action(&self, step: &Step, actions: &[&str]) -> bool {
+        self.called_by(step).is_some_and(|activity| actions.iter().any(|action| activity.runs(action)))
+    }
+
+    /// The quiz of `activity` as the step with this id asks it: one that must pass takes no wrong answer.
+    pub fn quiz_of(&self, step: &str, activity: &Activity) -> Option<Quiz> {
+        let Kind::Quiz(quiz) = &activity.kind else { return None };
+        Some(Quiz { pass_score: quiz.pass_score.or(self.must_pass.contains(step).then_some(1.0)), ..quiz.clone() })
     }
 
     /// The activity that a target names. Freezing resolves every name, so `None` means a damaged record.

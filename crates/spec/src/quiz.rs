@@ -147,7 +147,7 @@ impl Quiz {
         Ok(Grade { answers, score, passed: score.zip(self.pass_score).is_none_or(|(score, needed)| score >= needed) })
     }
 
-    fn scored(&self) -> impl Iterator<Item = &Question> {
+    pub(crate) fn scored(&self) -> impl Iterator<Item = &Question> {
         self.questions.iter().filter(|question| question.answer.is_some())
     }
 }

@@ -11,8 +11,15 @@ use super::*;
 fn run(store: &Store, id: &str, once: Option<&str>) -> Option<Run> {
     let workspace = store.register_workspace(Path::new("/project"), 0).unwrap().id;
     let job = Job { name: "job".into(), ..Job::default() };
-    let job =
-        FrozenJob { format: 1, job, isolation: Isolation::None, activities: [].into(), casts: [].into(), repair: None };
+    let job = FrozenJob {
+        format: 1,
+        job,
+        isolation: Isolation::None,
+        activities: [].into(),
+        casts: [].into(),
+        repair: None,
+        must_pass: [].into(),
+    };
     let (setup, status) = (&RunSetup::default(), RunStatus::Queued);
     store
         .create_run(&NewRun {

@@ -51,6 +51,7 @@ mod tasks;
 mod tools;
 mod values;
 mod variants;
+mod verdicts;
 mod waits;
 mod workflow_tests;
 

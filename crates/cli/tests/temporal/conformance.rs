@@ -25,6 +25,7 @@ mod people;
 mod pull_requests;
 mod reviews;
 mod secrets;
+mod verdicts;
 
 cases! {
     blocks_conditions_and_templates

@@ -1,5 +1,6 @@
 //! `local_shell`: runs a program or a script. Step input reaches it as variables and a file, never as source.
 
+mod input_file;
 mod streams;
 #[cfg(test)]
 mod tests;
@@ -7,7 +8,6 @@ mod variables;
 
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
-use std::process::Command;
 use std::time::Duration;
 
 use rondo_machine::{Code, Ending, Failure};
@@ -19,9 +19,9 @@ use rondo_spec::vocabulary::{ActionInfo, ConfigFault};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+pub(crate) use self::input_file::{InputFile, pass_input};
 use super::{ActionDef, Place};
 use crate::Context;
-use crate::launch_folder::INPUT_FILE;
 
 pub const ACTION: ActionDef = ActionDef {
     info: ActionInfo { name: "local_shell", config_keys: KEYS, check_config, writes: true },
@@ -181,6 +181,7 @@ fn run(context: &Context, config: &Value) -> Result<Ending, Failure> {
     let timeout_ms = longer_ms.or(config.timeout_ms).unwrap_or(DEFAULT_TIMEOUT_MS);
     let timeout = if longer_ms.is_some() { None } else { Some(Duration::from_millis(timeout_ms)) };
     let finished = context.run(command, Options { timeout, ..streams::options() });
+    let unread = input_file.unread_value();
     drop(input_file);
     let mut finished = finished?;
 
@@ -211,40 +212,12 @@ fn run(context: &Context, config: &Value) -> Result<Ending, Failure> {
         Some(failure) => Some(failure),
         None => unparsed.map(|failure| failure.with_stderr(finished.stderr.tail())),
     };
+    let error = error.or(unread);
     let output = context.keep(&output)?;
     Ok(match error {
         Some(error) => Ending::Failed { error, output: Some(output) },
         None => Ending::Done(output),
     })
-}
-
-/// The file that holds a step's input. It is removed when dropped: it may hold secrets, and the journal has the input.
-pub(crate) struct InputFile(PathBuf);
-
-impl InputFile {
-    pub fn path(&self) -> &Path {
-        &self.0
-    }
-}
-
-impl Drop for InputFile {
-    fn drop(&mut self) {
-        let _ = std::fs::remove_file(&self.0);
-    }
-}
-
-/// Gives `command`, whose text is `sources`, the step's input as variables and a file.
-pub(crate) fn pass_input<'a>(
-    context: &Context,
-    command: &mut Command,
-    sources: impl Iterator<Item = &'a str>,
-    cwd: &Path,
-) -> Result<InputFile, Failure> {
-    let variables = variables::of_input(&context.input, sources, cwd)?;
-    let file = InputFile(context.dir.join(INPUT_FILE));
-    std::fs::write(&file.0, context.input.to_string())?;
-    command.envs(variables).env("RONDO_INPUT", &file.0);
-    Ok(file)
 }
 
 fn working_folder(folder: &Path, cwd: Option<&Path>) -> Result<PathBuf, Failure> {

@@ -1,4 +1,4 @@
-//! `workflow_check`: runs `[workflow] check`. A failing check is data, for a later step to feed back.
+//! `workflow_check`: runs `[workflow] check`. A failing check is output, for a later step to feed back.
 
 use rondo_git::{Seen, fingerprint};
 use rondo_machine::{CheckPlace, Code, Ending, Failure};

@@ -96,6 +96,8 @@ pub(crate) struct Found {
     pub was_confined: OnceLock<bool>,
     /// What became of the person's edit that it was given.
     pub edit: OnceLock<rondo_machine::EditResult>,
+    /// The checks of earlier steps that it has run again, each with the tree that passed.
+    pub repeated_checks: Mutex<Vec<rondo_machine::StepCheck>>,
     /// What it has shown about the files, in order.
     evidence: Mutex<Vec<Evidence>>,
 }

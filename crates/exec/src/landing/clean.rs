@@ -16,6 +16,7 @@ use rondo_machine::{CheckEvidence, CheckPlace, Code, Evidence, Failure};
 use rondo_sandbox::process::tree::Tree;
 use rondo_sandbox::process::{Captured, End, Options};
 use rondo_spec::config::Destination;
+use rondo_spec::script;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -260,7 +261,7 @@ impl<'a> CleanFolder<'a> {
     fn run_check(&self, root: &Path, restored: &[String], origin: Origin) -> Result<Verdict, Failure> {
         let context = self.context;
         let mut command = context.command_in("sh", root);
-        command.arg("-c").arg(self.command);
+        command.arg("-c").arg(script::strict(self.command));
         let confined = Confined::open(context, Task::new(Purpose::Check, origin, root))?;
         let finished = confined.run(
             context,

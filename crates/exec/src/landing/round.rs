@@ -30,9 +30,9 @@ struct Layer {
 }
 
 impl Round<'_> {
-    /// Gives a verdict to at least one of `waiting`, unless the base or the queue changes under it.
-    pub fn run(&self, waiting: Vec<(Ticket, Change)>) -> Result<(), Failure> {
-        let stack = self.stack(waiting, &self.target.tip()?)?;
+    /// Gives a verdict to at least one of `waiting`, unless the base leaves the commit `tip` or the queue changes under it.
+    pub fn run(&self, waiting: Vec<(Ticket, Change)>, tip: &str) -> Result<(), Failure> {
+        let stack = self.stack(waiting, tip)?;
         if stack.is_empty() || self.refuse_overwriters(&stack)? {
             return Ok(());
         }

@@ -3,9 +3,10 @@
 use rondo_machine::{
     DeliveryEvidence, DeliveryWay, Ending, Evidence, Failure, Outcome, Part, Payload, ReviewEvidence, Work,
 };
-use rondo_spec::activity::{Activity, Kind};
+use rondo_spec::activity::Kind;
 use rondo_spec::json::as_text;
 use rondo_spec::text::shortened;
+use rondo_spec::verdict::Verdict;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -26,7 +27,7 @@ pub fn record_output(context: &Context, outcome: &Outcome) -> Result<(), Failure
     };
     match &context.request.launch.work {
         Work::Activity(activity) => match &activity.kind {
-            Kind::Agent(_) if is_review(activity) => {
+            Kind::Agent(_) if Verdict::of(activity) == Some(Verdict::Review) => {
                 let output = load(output)?;
                 review(output["approved"] == true, findings(&output["findings"]));
             }
@@ -48,13 +49,6 @@ pub fn record_output(context: &Context, outcome: &Outcome) -> Result<(), Failure
         Work::RecordFiles | Work::Worktree | Work::Chore(_) => {}
     }
     Ok(())
-}
-
-/// Whether an agent's answer is a verdict: its schema requires a flag called `approved`.
-fn is_review(activity: &Activity) -> bool {
-    let Some(schema) = activity.output_schema.as_ref().map(|schema| schema.as_json()) else { return false };
-    let is_required = schema["required"].as_array().is_some_and(|keys| keys.contains(&"approved".into()));
-    is_required && schema["properties"]["approved"]["type"] == "boolean"
 }
 
 fn findings(given: &Value) -> Vec<String> {

@@ -33,7 +33,8 @@ pub fn execute(context: &Context) -> Outcome {
     }
     let folder = context.found.folder_change.get().cloned().map(Box::new);
     let conversation = context.found.conversation.get().filter(|_| context.request.launch.keeps_conversation).cloned();
-    let outcome = Outcome { folder, evidence: context.evidence(), conversation, ..outcome };
+    let ending = context.request.launch.judge(outcome.ending, &context.request.run_id, &*context.host);
+    let outcome = Outcome { ending, folder, evidence: context.evidence(), conversation, ..outcome };
     // The record of the files holds only their names, which must still name them when the answer comes.
     if context.request.launch.work == Work::RecordFiles && matches!(outcome.ending, Ending::Done(_)) {
         return outcome;

@@ -6,6 +6,7 @@ use std::path::Path;
 use rondo_git::{Author, Repo, Writer, linked_git_dir};
 use rondo_machine::{Cautions, Code, Ending, Failure, Worktree};
 use rondo_sandbox::process::Options;
+use rondo_spec::script;
 
 use super::copy::Purpose;
 use super::{KeptFiles, copy, hook_tools, submodules};
@@ -147,7 +148,7 @@ fn copy_and_run(
     if let Some(setup) = workflow.setup.as_ref().filter(|setup| !setup.trim().is_empty()) {
         context.activity(&format!("setup: {setup}"));
         let mut command = context.command_in("sh", repo.root());
-        command.arg("-c").arg(setup);
+        command.arg("-c").arg(script::strict(setup));
         let confined = Confined::open(context, Task::new(confine::Purpose::Setup, origin, repo.root()))?;
         if let Some(failure) = confined.run(context, command, Options::default())?.failure(setup) {
             let message = format!("[workflow] setup failed in {}: {failure}", repo.root().display());

@@ -2,7 +2,7 @@
 
 use rondo_spec::activity::Kind;
 use rondo_spec::config::HostName;
-use rondo_spec::job::Continue;
+use rondo_spec::job::{Body, Continue};
 use serde_json::Value;
 
 use super::state::{Phase, Role};
@@ -57,11 +57,11 @@ impl Machine {
             (_, None) => Work::Worktree,
         };
         let mail = self.mail_of(path);
-        let (heard, outdated_checks) = match &work {
-            Work::Activity(_) if work.calls_model() => (self.heard_elsewhere(&mail), Vec::new()),
-            Work::Activity(_) => (Vec::new(), self.outdated_checks(path)),
-            _ => Default::default(),
+        let heard = match &work {
+            Work::Activity(_) if work.calls_model() => self.heard_elsewhere(&mail),
+            _ => Vec::new(),
         };
+        let checks = self.checks_for(path, &work);
         let now = self.state.clock.run_time();
         let step = self.step_of(if let Work::Loop(work) = &work { &work.step } else { path });
         let is_for_person = matches!(continuation, Some(Continuation { reason: Reason::Opened { .. }, .. }));
@@ -81,7 +81,11 @@ impl Machine {
             continues: self.continue_of(path).and_then(Continue::required_step),
             mail,
             heard,
-            outdated_checks,
+            checks,
+            must_pass: step.as_ref().is_some_and(|step| self.job().must_pass.contains(&step.id)),
+            has_own_input: step
+                .as_ref()
+                .is_some_and(|step| matches!(&step.body, Body::Call(call) if call.input.is_some())),
             secrets: step.map(|step| step.secrets().to_vec()).unwrap_or_default(),
         }
     }
@@ -137,8 +141,8 @@ impl Machine {
         }
         for evidence in &outcome.evidence {
             self.note_evidence(path, evidence);
-            self.keep_check(path, evidence);
         }
+        self.keep_checks(path, outcome);
         if let (Some(change), Ending::Done(_)) = (&outcome.folder, &outcome.ending) {
             self.change_folder(path, change);
         }

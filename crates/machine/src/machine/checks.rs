@@ -1,21 +1,26 @@
-//! The checks that steps have passed, kept so that what a person changes at an approval is checked before its delivery.
+//! Keeps the checks that steps have run for the deliveries that follow them.
 
 use rondo_spec::activity::Kind;
+use rondo_spec::frozen::{ADOPT, DELIVERING};
 
 use super::state::Role;
-use crate::{CheckEvidence, CheckPlace, Evidence, Machine, Part, StepCheck, StepPath};
-
-#[derive(Debug)]
-pub(crate) struct KeptCheck {
-    check: StepCheck,
-    /// Whether a person may have changed the files since it passed.
-    is_outdated: bool,
-}
+use crate::{
+    CheckEvidence, CheckPlace, Evidence, KeptChecks, Machine, Outcome, Part, StepCheck, StepPath, Surroundings, Work,
+};
 
 impl Machine {
-    /// Takes in what a launch has found. Only the checks of the tree that was checked last are kept: an earlier one may
-    /// be about a stage that the job has left, such as a test that must fail.
-    pub(crate) fn keep_check(&mut self, path: &StepPath, evidence: &Evidence) {
+    /// Takes in what a launch has found.
+    pub(crate) fn keep_checks(&mut self, path: &StepPath, outcome: &Outcome) {
+        for evidence in &outcome.evidence {
+            self.keep_check(path, evidence);
+        }
+        let adopts = self.step_of(path).is_some_and(|step| self.job().runs_action(&step, &[ADOPT]));
+        if let Some(checkpoint) = outcome.checkpoint.as_ref().filter(|_| adopts) {
+            self.checks_mut(path).note_adopted(&checkpoint.tree);
+        }
+    }
+
+    fn keep_check(&mut self, path: &StepPath, evidence: &Evidence) {
         let Evidence::Check(CheckEvidence { command, tree: Some(tree), place, failure, .. }) = evidence else { return };
         if *place != CheckPlace::WorkingFolder {
             return;
@@ -23,46 +28,38 @@ impl Machine {
         let reads_input = match self.activity_of(path).as_ref().map(|activity| &activity.kind) {
             Some(Kind::Action(action)) if action.action == "workflow_check" => action.config["command"].is_string(),
             _ if self.node(path).role == Role::Part(Part::Check) => false,
-            // A delivery has run it again. It stays outdated, and this tree needs no further run.
-            _ => {
-                let has_passed = |kept: &&mut KeptCheck| kept.check.command == *command && failure.is_none();
-                let mut same: Vec<_> = self.checks_mut(path).iter_mut().filter(has_passed).collect();
-                if let [kept] = &mut same[..] {
-                    kept.check.tree.clone_from(tree);
-                }
-                return;
-            }
+            _ if failure.is_none() => return self.checks_mut(path).note_repeated(command, tree),
+            _ => return,
         };
         let check = StepCheck {
             step: path.clone(),
             command: command.clone(),
             tree: tree.clone(),
+            has_passed: failure.is_none(),
+            is_outdated: false,
             input: self.launch_input(path),
             reads_input,
             secrets: self.step_of(path).map(|step| step.secrets().to_vec()).unwrap_or_default(),
         };
-        let checks = self.checks_mut(path);
-        let is_repeated = |old: &StepCheck| old.command == check.command && old.input == check.input;
-        checks.retain(|kept| kept.check.tree == check.tree && !is_repeated(&kept.check));
-        if failure.is_none() {
-            checks.push(KeptCheck { check, is_outdated: false });
-        }
+        let around = Surroundings::of(self.job(), path);
+        self.checks_mut(path).note(check, around);
     }
 
     /// Notes that a person may have changed the files that `path` works on.
     pub(crate) fn outdate_checks(&mut self, path: &StepPath) {
-        for kept in self.checks_mut(path) {
-            kept.is_outdated = true;
+        self.checks_mut(path).note_edit();
+    }
+
+    /// The checks that `work` at `path` is held to, if it is a delivery.
+    pub(crate) fn checks_for(&self, path: &StepPath, work: &Work) -> Vec<StepCheck> {
+        let Work::Activity(activity) = work else { return Vec::new() };
+        if !matches!(&activity.kind, Kind::Action(it) if DELIVERING.contains(&it.action.as_str())) {
+            return Vec::new();
         }
+        self.node(&self.keeper_of_checks(path)).checks.for_delivery(&Surroundings::of(self.job(), path))
     }
 
-    /// The checks that a delivery at `path` must run again.
-    pub(crate) fn outdated_checks(&self, path: &StepPath) -> Vec<StepCheck> {
-        let checks = &self.node(&self.keeper_of_checks(path)).checks;
-        checks.iter().filter(|kept| kept.is_outdated).map(|kept| kept.check.clone()).collect()
-    }
-
-    fn checks_mut(&mut self, path: &StepPath) -> &mut Vec<KeptCheck> {
+    fn checks_mut(&mut self, path: &StepPath) -> &mut KeptChecks {
         let keeper = self.keeper_of_checks(path);
         &mut self.node_mut(&keeper).checks
     }

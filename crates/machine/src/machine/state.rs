@@ -7,7 +7,6 @@ use rondo_spec::config::HostName;
 use rondo_spec::job::Budget;
 
 use super::blocks::Progress;
-use super::checks::KeptCheck;
 use super::conversations::KeptConversation;
 use super::isolation::{Isolation, ReadChanges};
 use super::lanes::Lanes;
@@ -15,8 +14,8 @@ use super::nodes::Nodes;
 use super::waits::{Inbox, Waiters};
 use crate::{
     AgentQuestion, Attachment, Awaited, CheckEvidence, CheckPlace, Chore, Continuation, Evidence, Failure, Fault,
-    Heard, LaunchRecord, MessageRecord, Millis, Part, Pause, Payload, Reason, SharedBudget, StepPath, StepResult,
-    StepStatus, Usage, Worktree,
+    Heard, KeptChecks, LaunchRecord, MessageRecord, Millis, Part, Pause, Payload, Reason, SharedBudget, StepPath,
+    StepResult, StepStatus, Usage, Worktree,
 };
 
 #[derive(Debug, Default)]
@@ -112,8 +111,8 @@ pub(crate) struct Node {
     pub results: BTreeMap<String, StepResult>,
     /// The worktrees that the steps of this sequence have made and not removed, oldest first.
     pub worktrees: Vec<Worktree>,
-    /// The checks that last passed in the latest of those or, for a job that has made none, in the run's folder.
-    pub checks: Vec<KeptCheck>,
+    /// The checks that ran last in the latest of those or, for a job that has made none, in the run's folder.
+    pub checks: KeptChecks,
     /// Set once it, or a step inside it, has needed a worktree under `isolation`.
     pub isolation: Option<Box<Isolation>>,
     /// The changes that go with `results`.
@@ -279,7 +278,7 @@ impl Node {
             launches: Vec::new(),
             results: BTreeMap::new(),
             worktrees: Vec::new(),
-            checks: Vec::new(),
+            checks: KeptChecks::default(),
             isolation: None,
             changes: BTreeMap::new(),
         }

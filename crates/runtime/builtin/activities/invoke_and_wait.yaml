@@ -4,7 +4,7 @@ metadata:
   name: invoke_and_wait
 spec:
   type: deterministic
-  description: Run another job and wait for it. How it ends is this step's output, not its failure.
+  description: Run another job and wait for it. Its failure is this step's too, unless the job reads how it ended.
   action: invoke_and_wait
   input_schema_json:
     type: object

@@ -4,7 +4,7 @@ metadata:
   name: workflow_check
 spec:
   type: deterministic
-  description: Run `[workflow] check` in the working folder. A failing check does not stop the job.
+  description: Run `[workflow] check` in the working folder. A failing check fails the step, unless the job reads the verdict.
   action: workflow_check
   input_schema_json:
     type: object

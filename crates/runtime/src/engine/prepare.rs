@@ -209,7 +209,7 @@ impl Preparer {
             let _ = self.step_secrets.set(settings::step_secrets(&self.runtime, &self.run)?);
         }
         // A check that is repeated may be another run's.
-        let of_checks = launch.outdated_checks.iter().flat_map(|check| &check.secrets);
+        let of_checks = launch.checks.iter().flat_map(|check| &check.secrets);
         Ok(self.step_secrets.get().into_iter().flatten().chain(&launch.secrets).chain(of_checks).cloned().collect())
     }
 

@@ -1,17 +1,17 @@
 //! Checks and edits in different runs that work on the same files.
 //!
-//! A run's machine knows which of its own checks an edit at its own approvals has outdated. Where the check, the edit and
-//! the delivery are spread over a parent and its children, the same rule is applied here to the records of all of them.
+//! A run's machine knows its own checks, and which of them an edit at its own approvals has outdated. Where the check, the
+//! edit and the delivery are spread over a parent and its children, the same rule is applied here to the records of all of them.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use rondo_exec::WorktreeName;
 use rondo_machine::{
-    CheckEvidence, CheckPlace, DeliveryWay, Evidence, Launch, LaunchRecord, Millis, PartKind, Payload, Reason,
-    StepCheck, StepKind, StepPath, StepRecord,
+    CheckEvidence, CheckPlace, DeliveryWay, Evidence, KeptChecks, Launch, LaunchRecord, Millis, PartKind, Payload,
+    Reason, StepCheck, StepKind, StepPath, StepRecord, Surroundings,
 };
-use rondo_spec::frozen::FrozenJob;
+use rondo_spec::frozen::{ADOPT, FrozenJob};
 use rondo_store::StepFilter;
 use serde_json::Value;
 
@@ -23,7 +23,9 @@ use crate::{Result, Run, Runtime};
 #[derive(Clone)]
 enum Happening {
     /// A step of a job has run this check.
-    Checked { check: StepCheck, has_passed: bool },
+    Checked(Box<(StepCheck, Surroundings)>),
+    /// A change that was kept apart has been taken in, which has made this tree.
+    Adopted(String),
     /// A delivery has run a check again, which passed.
     Repeated { command: String, tree: String },
     /// A person may have changed the files.
@@ -41,7 +43,7 @@ struct History {
 }
 
 impl Preparer {
-    /// Adds to a delivery in `folder` the checks that are outdated when its run's relatives count too.
+    /// Adds to a delivery in `folder` the checks that it is held to when its run's relatives count too.
     pub(super) fn add_related_checks(&self, launch: &mut Launch, folder: &Path) -> Result<()> {
         let Self { runtime, run, .. } = self;
         let Some(history) = History::around(runtime, run)? else { return Ok(()) };
@@ -50,9 +52,11 @@ impl Preparer {
         happenings.sort_by_key(|(at, _)| *at);
         let has_asked = launch.continuation.as_ref().is_some_and(|it| it.reason == Reason::Approved);
         let in_order = happenings.into_iter().map(|(_, happening)| happening);
-        for check in outdated(in_order.chain(has_asked.then_some(Happening::Edited))) {
-            if !launch.outdated_checks.iter().any(|known| is_same(known, &check)) {
-                launch.outdated_checks.push(self.for_any_working_tree(check)?);
+        let kept = kept_after(in_order.chain(has_asked.then_some(Happening::Edited)));
+        for check in kept.for_delivery(&Surroundings::of(&*runtime.store.frozen_job(run.key)?, &launch.path)) {
+            match launch.checks.iter_mut().find(|known| known.is_same(&check)) {
+                Some(known) => known.is_outdated |= check.is_outdated,
+                None => launch.checks.push(self.for_any_working_tree(check)?),
             }
         }
         Ok(())
@@ -73,30 +77,17 @@ impl Preparer {
     }
 }
 
-/// The checks that had passed on the tree that was checked last, before an edit.
-fn outdated(happenings: impl Iterator<Item = Happening>) -> Vec<StepCheck> {
-    let mut kept: Vec<(StepCheck, bool)> = Vec::new();
+fn kept_after(happenings: impl Iterator<Item = Happening>) -> KeptChecks {
+    let mut kept = KeptChecks::default();
     for happening in happenings {
         match happening {
-            Happening::Checked { check, has_passed } => {
-                kept.retain(|(old, _)| old.tree == check.tree && !is_same(old, &check));
-                if has_passed {
-                    kept.push((check, false));
-                }
-            }
-            Happening::Repeated { command, tree } => {
-                if let [(check, _)] = &mut Vec::from_iter(kept.iter_mut().filter(|(it, _)| it.command == command))[..] {
-                    check.tree = tree;
-                }
-            }
-            Happening::Edited => kept.iter_mut().for_each(|(_, is_outdated)| *is_outdated = true),
+            Happening::Checked(checked) => kept.note(checked.0, checked.1),
+            Happening::Adopted(tree) => kept.note_adopted(&tree),
+            Happening::Repeated { command, tree } => kept.note_repeated(&command, &tree),
+            Happening::Edited => kept.note_edit(),
         }
     }
-    kept.into_iter().filter(|(_, is_outdated)| *is_outdated).map(|(check, _)| check).collect()
-}
-
-fn is_same(one: &StepCheck, other: &StepCheck) -> bool {
-    one.command == other.command && one.input == other.input
+    kept
 }
 
 fn checkout_of(run: &Run) -> WorktreeName {
@@ -192,7 +183,8 @@ impl History {
 fn checks_of(job: &FrozenJob, record: &StepRecord, launch: &LaunchRecord, input: &Payload) -> Vec<Happening> {
     let activity = record.activity_id.as_ref().and_then(|id| job.activity_by_id(id));
     let action = activity.filter(|it| it.runs("workflow_check")).and_then(|it| it.action());
-    let mut happenings = Vec::new();
+    let adopted = launch.checkpoint.as_ref().filter(|_| activity.is_some_and(|it| it.runs(ADOPT)));
+    let mut happenings = Vec::from_iter(adopted.map(|it| Happening::Adopted(it.tree.clone())));
     for evidence in &launch.evidence {
         let Evidence::Check(CheckEvidence {
             command, tree: Some(tree), place: CheckPlace::WorkingFolder, failure, ..
@@ -207,11 +199,13 @@ fn checks_of(job: &FrozenJob, record: &StepRecord, launch: &LaunchRecord, input:
                 step: record.path.clone(),
                 command,
                 tree,
+                has_passed,
+                is_outdated: false,
                 input: input.clone(),
                 reads_input: action.is_some_and(|action| action.config["command"].is_string()),
                 secrets: step.map(|step| step.secrets().to_vec()).unwrap_or_default(),
             };
-            happenings.push(Happening::Checked { check, has_passed });
+            happenings.push(Happening::Checked(Box::new((check, Surroundings::of(job, &record.path)))));
         } else if has_passed {
             happenings.push(Happening::Repeated { command, tree });
         }

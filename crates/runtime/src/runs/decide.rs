@@ -7,7 +7,7 @@ use rondo_machine::{
 use rondo_spec::quiz::Quiz;
 use serde_json::{Value, json};
 
-use super::questions::{Question, open_question, question_diff, quiz_of};
+use super::questions::{Question, open_question, question_diff};
 use super::{hosts, steer};
 use crate::access::Role;
 use crate::audit::{self, Origin};
@@ -61,10 +61,11 @@ pub fn decide(caller: &Caller, run: &Run, decision: &Decision) -> Result<Decided
     }
     let (path, number) = (question.step.clone(), question.number);
     let job = runtime.store.frozen_job(run.key)?;
+    let quiz = job.activity_by_id(&question.activity_id).and_then(|activity| job.quiz_of(path.name(), activity));
     let asked = Asked {
         run: &run.id,
         step: &question.step,
-        quiz: job.activity_by_id(&question.activity_id).and_then(quiz_of),
+        quiz: quiz.as_ref(),
         tree: question.files.as_ref().map(|files| files.tree.as_str()),
     };
     let decision = Decision { question: Some(number), ..decision.clone() };
@@ -226,6 +227,10 @@ impl Decision {
             )),
             _ => None,
         };
+        let needed = quiz.and_then(|quiz| quiz.pass_score).filter(|_| grade.is_some());
+        let hint = needed.map(|needed| {
+            format!("it takes {:.0}%, which its `pass_score` can set; `rondo resume {run}` asks again", needed * 100.0)
+        });
         let output = HumanDecision {
             decision: if refusal.is_some() { DecisionKind::Rejected } else { DecisionKind::Approved },
             comment: LineComment::after(self.comment.as_deref().unwrap_or_default(), &self.line_comments),
@@ -236,6 +241,6 @@ impl Decision {
             tree: tree.map(String::from),
             hosts: Vec::new(),
         };
-        Ok((output, refusal.map(|message| Failure::new(Code::Rejected, message))))
+        Ok((output, refusal.map(|message| Failure { hint, ..Failure::new(Code::Rejected, message) })))
     }
 }

@@ -1,7 +1,6 @@
 //! What a run asks of people, and which question a decision is about.
 
 use rondo_machine::{AgentQuestion, Blobs, FilesToApprove, LeftOut, StepPath, StepRecord, StepStatus, Wait};
-use rondo_spec::activity::{Activity, Kind};
 use rondo_spec::config::HostName;
 use rondo_spec::quiz::Quiz;
 use rondo_spec::suggest::listed;
@@ -125,7 +124,7 @@ pub fn questions(caller: &Caller, run: &Run) -> Result<Vec<Question>> {
             activity_id: activity.id.clone(),
             description,
             request,
-            quiz: quiz_of(activity).map(Quiz::public),
+            quiz: job.quiz_of(record.path.name(), activity).as_ref().map(Quiz::public),
             files,
             hosts: Vec::new(),
             asked: None,
@@ -193,12 +192,5 @@ fn pick(run: &Run, mut open: Vec<Question>, decision: &Decision) -> Result<Quest
             "it may have been decided, or asked anew; `rondo show {}` tells what is asked now",
             run.id
         ))),
-    }
-}
-
-pub(super) fn quiz_of(activity: &Activity) -> Option<&Quiz> {
-    match &activity.kind {
-        Kind::Quiz(quiz) => Some(quiz),
-        _ => None,
     }
 }

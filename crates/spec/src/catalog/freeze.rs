@@ -12,6 +12,7 @@ use crate::frozen::{Cast, FORMAT, FrozenJob, Player};
 use crate::job::{Body, Call, Isolation, Job, MergeBack, Step, Target};
 use crate::loops::{Harness, LoopActivity, Member, Scope};
 use crate::suggest::did_you_mean;
+use crate::verdict;
 
 /// The name of the activity to which `land` sends a change back.
 const REPAIR: &str = "land_repair";
@@ -83,7 +84,9 @@ impl Catalog {
             }
         }
         let isolation = job.isolation.unwrap_or(if casts.is_empty() { Isolation::None } else { Isolation::Worktree });
-        let mut frozen = FrozenJob { format: FORMAT, job, isolation, activities, casts, repair: None };
+        let mut frozen =
+            FrozenJob { format: FORMAT, job, isolation, activities, casts, repair: None, must_pass: BTreeSet::new() };
+        frozen.must_pass = verdict::unread(&frozen);
         if let Some(repair) = self.repair(&frozen)? {
             frozen.activities.insert(REPAIR.into(), repair);
             frozen.repair = Some(REPAIR.into());

@@ -5,6 +5,7 @@
 use serde_json::json;
 
 use super::DefinitionKind;
+use crate::script;
 use crate::yaml::Document;
 use crate::yaml::tree::{Map, Tree};
 
@@ -66,7 +67,10 @@ fn long_form(step: Map) -> Option<Map> {
     match (body, step.get("until")) {
         ("agent", None) => Some(step.with("spec", of_type("agent_loop").with("instruction", text))),
         ("agent", Some(check)) => until(step, of_type("agent_loop").with("instruction", text), &check),
-        ("run", None) => Some(step.with("spec", action("local_shell", "script", strict(text)))),
+        ("run", None) => {
+            let script = Tree::new(script::strict(text.text()?), place);
+            Some(step.with("spec", action("local_shell", "script", script)))
+        }
         ("approve", None) => {
             let given = step.get("default_input").map_or(Some(Map::new(place)), |input| input.map())?;
             if given.place_of("prompt").is_some() {
@@ -80,14 +84,6 @@ fn long_form(step: Map) -> Option<Map> {
 
 fn is_filled(value: &Tree) -> bool {
     value.text().is_some_and(|text| !text.trim().is_empty())
-}
-
-/// A script that stops at its first failing line, since only the last would count otherwise. Lines keep their numbers.
-fn strict(script: Tree) -> Tree {
-    match script.text() {
-        Some(text) if text.trim().contains('\n') => Tree::new(format!("set -e; {text}"), script.span()),
-        _ => script,
-    }
 }
 
 /// The `spec` of an action with one setting.
@@ -144,7 +140,7 @@ fn until(step: Map, agent: Map, until: &Tree) -> Option<Map> {
         .with("id", Tree::new(check_id, id.span()))
         .with_entry_of(&step, "default_input")
         .with_entry_of(&step, "secrets")
-        .with("spec", action("workflow_check", "command", strict(command)));
+        .with("spec", action("workflow_check", "command", command));
     let rounds = Map::new(place)
         .with("max_iterations", Tree::new(rounds, place))
         .with("break_when", Tree::new(format!("{{{{ {of_check}.passed }}}}"), place))

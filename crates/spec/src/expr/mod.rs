@@ -79,6 +79,8 @@ pub struct ParseError {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Read {
     pub subject: Subject,
+    /// The first key that it takes of the subject, if that is spelt out.
+    pub key: Option<String>,
     /// In bytes of the string that holds it: `steps.<id>`, `item` or `iteration`.
     pub range: Range<usize>,
     /// Whether `| default(…)` or `is defined` handles its absence.

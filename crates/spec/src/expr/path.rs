@@ -75,10 +75,12 @@ impl Path {
             "iteration" => Root::Scoped(Subject::Iteration),
             _ => Root::Scoped(step(&mut range, &mut segments)?),
         };
+        let keys: Vec<_> = segments.map(|segment| segment.key).collect();
         if let Root::Scoped(subject) = &root {
-            analysis.reads.push(Read { subject: subject.clone(), range, optional });
+            let key = keys.first().cloned().flatten();
+            analysis.reads.push(Read { subject: subject.clone(), key, range, optional });
         }
-        Ok(Self { root, keys: segments.map(|segment| segment.key).collect(), optional })
+        Ok(Self { root, keys, optional })
     }
 
     pub fn start(&self, bindings: &dyn Bindings) -> Result<Start, ExprError> {

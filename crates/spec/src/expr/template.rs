@@ -61,7 +61,7 @@ impl Template {
     pub fn render_items(&self, bindings: &dyn Bindings) -> Result<Vec<Value>, ExprError> {
         let items = match self.render(bindings)? {
             Value::Array(items) => items,
-            Value::String(text) => items_in(text.trim())?,
+            Value::String(text) => items_in(text.trim(), matches!(self.0.node, Node::Literal(_)))?,
             other => return Err(ExprError(format!("`items` must be a list, but it is {}", describe(&other)))),
         };
         check_count(items.len())?;
@@ -76,8 +76,9 @@ fn check_count(items: usize) -> Result<(), ExprError> {
     Ok(())
 }
 
-/// The items in text, which is a JSON list, or words between commas and white space.
-fn items_in(text: &str) -> Result<Vec<Value>, ExprError> {
+/// The items in text, which is a JSON list, or words between commas and white space. `is_literal` says that the
+/// job spells it out.
+fn items_in(text: &str, is_literal: bool) -> Result<Vec<Value>, ExprError> {
     // Splitting broken JSON would start work on its fragments. A name such as `[id].tsx` is still a word.
     let looks_like_json = text.starts_with('{')
         || text.strip_prefix('[').is_some_and(|rest| rest.ends_with(']') || rest.trim_start().starts_with(['"', '{']));
@@ -88,6 +89,17 @@ fn items_in(text: &str) -> Result<Vec<Value>, ExprError> {
         let texts: Vec<&RawValue> = serde_json::from_str(text).map_err(refuse)?;
         let item = |text: &RawValue| parse_text(text.get()).map_err(|fault| ExprError(format!("an item {fault}")));
         return texts.into_iter().map(item).collect();
+    }
+    // Lines that a step has printed may as well be names with spaces in them.
+    if !is_literal
+        && text.contains('\n')
+        && let Some(name) = text.split(['\n', ',']).map(str::trim).find(|name| name.contains(char::is_whitespace))
+    {
+        return Err(ExprError(format!(
+            "`items` has several lines, and {} could be one item or several; add `| lines` for an item on each line, \
+             or `| split` for words",
+            describe(&name.into())
+        )));
     }
     let words = text.split(|c: char| c == ',' || c.is_whitespace()).filter(|word| !word.is_empty());
     Ok(words.take(MAX_FAN_OUT_ITEMS + 1).map(Value::from).collect())

@@ -331,6 +331,14 @@ fn items_are_a_list_json_text_or_words() {
     assert_eq!(items(json!(" [1, \"{{ item }}\"]\n")), Ok(json!([1, "k"])));
     assert_eq!(items(json!("[id].tsx, b\r\n7,")), Ok(json!(["[id].tsx", "b", "7"])));
     assert_eq!(items(json!("{{ input.empty }}")), Ok(json!([])));
+    let printed = |text: &str, filter: &str| items(json!(format!("{{{{ {text:?}{filter} }}}}")));
+    assert!(printed("my notes.txt\nb.txt\n", "").unwrap_err().0.contains(r#""my notes.txt" could be one item"#));
+    assert_eq!(printed("my notes.txt\nb.txt\n", " | lines"), Ok(json!(["my notes.txt", "b.txt"])));
+    for words in
+        [printed("a b\nc", " | split"), printed("a, b c\n", ""), printed("a, b\n c", ""), items(json!("a b\nc"))]
+    {
+        assert_eq!(words, Ok(json!(["a", "b", "c"])));
+    }
     for bad in ["{{ input.map }}", "{{ input.n }}", "{{ input.nothing }}", "[\"cut\", \"of", "{\"a\": 1}"] {
         assert!(items(json!(bad)).unwrap_err().0.contains("list"), "{bad}");
     }

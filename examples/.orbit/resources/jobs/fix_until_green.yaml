@@ -26,7 +26,7 @@ steps:
             type: deterministic
             action: local_shell
             config:
-              script: sh -c "$INPUT_COMMAND"
+              script: sh -ec "$INPUT_COMMAND"
               allow_nonzero_exit: true
               timeout_ms: 1800000
 output:

@@ -31,14 +31,14 @@ steps:
         agent: >-
           Make the change that the prompt asks for in `input.file`, and in no other file. Other agents are
           working on the others, in copies of their own.
-        until: {run: sh -c "$INPUT_CHECK", max_rounds: 2}
+        until: {run: sh -ec "$INPUT_CHECK", max_rounds: 2}
     fan_in:
       join: {mode: all}
 
   - id: check_all
     when: "{{ input.check_all != '' }}"
     timeout_seconds: 1800
-    run: sh -c "$INPUT_CHECK_ALL"
+    run: sh -ec "$INPUT_CHECK_ALL"
 
   - id: commit
     target: activity:git_commit

@@ -6,7 +6,7 @@ default_input:
   check: cargo test
 steps:
   - id: update
-    run: sh -c "$INPUT_UPDATE" >&2 && git status --porcelain
+    run: sh -ec "$INPUT_UPDATE" >&2 && git status --porcelain
 
   - id: check
     when: &changed "{{ steps.update.output.stdout }} != ''"
@@ -16,7 +16,7 @@ steps:
       type: deterministic
       action: local_shell
       config:
-        script: sh -c "$INPUT_CHECK" >&2
+        script: sh -ec "$INPUT_CHECK" >&2
         timeout_ms: 1800000
 
   - id: sign_off

@@ -147,6 +147,6 @@ fn a_secret_in_a_checks_command_or_output_reaches_no_receipt_or_error() {
     project.config("execution.env.secrets = ['KEY']\nworkflow.check = 'echo hunter2-hunter2; false'");
     isolated(&project, &[AGENT, CHECK, COMMIT]);
     let ran = rondo_testkit::Running::start(project.command(&["run", "job"]).env("KEY", "hunter2-hunter2")).wait();
-    let told = format!("{}{}{}", ran.exits(0).stderr, receipt(&project), project.show("last"));
+    let told = format!("{}{}{}", ran.exits(1).stderr, receipt(&project), project.show("last"));
     assert!(told.contains("exited with code 1") && !told.contains("hunter2"), "{told}");
 }

@@ -1,6 +1,7 @@
 //! Only checked commits land, and what cannot land goes back to its agent.
 
 mod crashes;
+mod own_checks;
 mod repairs;
 mod soak;
 

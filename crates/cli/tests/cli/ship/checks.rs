@@ -31,7 +31,7 @@ fn a_job_goes_on_after_a_check_that_reads_as_failed_and_its_recording_replays() 
     project.job(
         "job",
         "steps: [{id: check, target: 'activity:workflow_check', retry: {max_attempts: 3}}, \
-         {id: next, when: '{{ steps.check.status }} == completed', run: 'true'}]",
+         {id: next, when: '{{ steps.check.status }} == completed && {{ not steps.check.output.passed }}', run: 'true'}]",
     );
     let run = project.json(&["run", "job"]);
     assert_eq!((&step(&run, "check")["status"], &step(&run, "check")["attempts"]), (&json!("failed"), &json!(1)));

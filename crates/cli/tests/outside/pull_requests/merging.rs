@@ -78,6 +78,37 @@ fn a_green_pull_request_that_would_break_its_base_is_repaired_first() {
 }
 
 #[test]
+fn a_jobs_own_check_holds_for_a_pull_request_when_it_is_opened_and_when_it_is_merged() {
+    let hosted = Hosted::new();
+    hosted.agent(
+        r#"[ "$name" != @recovery ] || touch adapted
+        [ "$name" != fix-agent ] || until [ -e "$HOME/go" ]; do sleep 0.05; done"#,
+    );
+    hosted.github.tell("settings", json!({"required_checks": ["test"]}));
+    hosted.job(
+        "j",
+        "isolation: worktree
+steps:
+  - {id: fix, agent: Fix., until: 'test ! -e theirs -o -e adapted'}
+  - {id: land, target: 'activity:land', default_input: {mode: pr, message: Fix}}
+  - {id: merge, target: 'activity:git_merge', default_input: {strategy: pr_merge}}",
+    );
+    hosted.rondo(&["run", "j", "--detach"]).exits(0);
+    rondo_testkit::wait_until("the agent works", || hosted.user_home().join("launches").exists());
+    hosted.push_as_person(&hosted.github.remote(), "main", "theirs", "");
+    std::fs::write(hosted.user_home().join("go"), "").unwrap();
+    hosted.tick_until_waiting(0, "the protection");
+    let head = hosted.github.item(1)["headRefOid"].clone();
+    assert_eq!(hosted.at_remote(&["diff", "--name-only", "main", text(&head)]), "adapted\nwork");
+
+    hosted.push_as_person(&hosted.github.remote(), "main", "newer", "");
+    hosted.pass();
+    let failed = hosted.tick_until_status("failed");
+    assert!(text(&failed["error"]["message"]).contains("has moved since the pull request passed"), "{failed}");
+    assert_eq!(hosted.github.item(1)["state"], "OPEN");
+}
+
+#[test]
 fn pr_merge_waits_for_required_checks_and_uses_a_method_that_is_allowed() {
     let hosted = Hosted::new();
     hosted.github.tell("settings", json!({"methods": ["rebase"], "required_checks": ["test"]}));

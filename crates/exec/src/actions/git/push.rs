@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{delivery, given, tasks, wanted, working_tree};
 use crate::landing::clean::CleanFolder;
 use crate::landing::{self, Judgement, PassedCheck, as_git};
-use crate::{Context, actions, hosts};
+use crate::{Context, actions, hosts, step_checks};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -67,7 +67,7 @@ pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
     }))
 }
 
-/// Fails unless `commit`, the tip of `branch`, is free of conflict markers and passes the check.
+/// Fails unless `commit`, the tip of `branch`, is free of conflict markers and passes the checks.
 fn check(context: &Context, repo: &Repo, branch: &str, commit: &str) -> Result<Option<PassedCheck>, Failure> {
     let fork = repo.fork(branch)?;
     if let Some(fork) = &fork {
@@ -76,7 +76,15 @@ fn check(context: &Context, repo: &Repo, branch: &str, commit: &str) -> Result<O
             return Err(landing::markers(repo, &marked));
         }
     }
-    let Some(folder) = CleanFolder::of(context, delivery::check_timeout(context)?)? else { return Ok(None) };
+    let (tree, timeout) = (repo.tree_of(commit)?, delivery::check_timeout(context)?);
+    // The job's own checks are about the branch that it has worked on.
+    if step_checks::are_due(context, &tree) && repo.branch()?.as_deref() == Some(branch) {
+        as_git(context, || context.tracker()?.require_committed(None))?;
+        if let Some(failure) = step_checks::run_due(context, &tree, timeout)? {
+            return Err(failure);
+        }
+    }
+    let Some(folder) = CleanFolder::of(context, timeout)? else { return Ok(None) };
     match landing::judge(&folder, commit, fork.as_deref())? {
         Judgement::Passed(evidence) => Ok(Some(evidence)),
         Judgement::Failed(checked) => {

@@ -33,12 +33,33 @@ fn a_command_that_names_a_variable_which_cannot_be_set_does_not_start() {
     (0..5).for_each(|n| input[format!("medium{n}")] = "y".repeat(100_000).into());
     for (name, why) in [("BIG", "120 KiB"), ("NUL", "NUL character"), ("A_B", "both have"), ("LAST", "512 KiB")] {
         let script = format!(r#"printf %s "${{INPUT_{name}}}" > written"#);
-        for config in [json!({"script": script}), json!({"command": "sh", "args": ["./write.sh"]})] {
+        for config in [json!({"script": script}), json!({"command": "sh", "args": ["./outer.sh"]})] {
             let bench = Bench::action("local_shell", config, input.clone());
+            std::fs::write(bench.request.folder.join("outer.sh"), "sh write.sh # outer.sh").unwrap();
             std::fs::write(bench.request.folder.join("write.sh"), &script).unwrap();
             let (error, _) = bench.failure();
             assert!(error.message.contains(why) && !bench.request.folder.join("written").exists(), "{error}");
         }
+    }
+}
+
+#[test]
+fn a_command_that_was_given_a_large_value_must_read_the_file() {
+    let hiding = |script: &str, has_own_input| {
+        let mut bench = Bench::action("local_shell", json!({"script": "sh hid*"}), json!({"big": "x".repeat(1 << 17)}));
+        std::fs::write(bench.request.folder.join("hidden"), script).unwrap();
+        bench.request.launch.has_own_input = has_own_input;
+        bench
+    };
+    let reader = hiding(r#"grep -c xxx "$RONDO_INPUT""#, true);
+    assert_eq!(reader.output()["stdout"], "1\n");
+    assert_eq!(hiding("echo done", false).output()["stdout"], "done\n");
+
+    let script = reader.request.folder.join("hidden").metadata().unwrap();
+    let notes_reads = script.accessed().unwrap() > script.modified().unwrap();
+    if notes_reads {
+        let (error, _) = hiding(r#"printf %s "$INPUT_BIG""#, true).failure();
+        assert!(error.message.contains("did not get all of its input: `big` is over the limit"), "{error}");
     }
 }
 

@@ -1,5 +1,6 @@
 //! One step's way to its base: rebase the branch, wait in the queue, and act on the verdict.
 
+mod own_checks;
 mod published;
 
 use std::time::{Duration, Instant};
@@ -147,12 +148,14 @@ impl<'a> Delivery<'a> {
             Ok((branch, standing))
         })?;
         let (head, landed) = loop {
-            let Rebased { onto, head, since } = match standing {
+            let mut rebased = match standing {
                 Standing::Waiting(rebased) => rebased,
                 Standing::Landed(head, landed) => break (head, landed),
             };
-            place.offer(&self.change(onto, head.clone()))?;
-            let failed = match self.wait(&place) {
+            place.offer(&self.change(rebased.onto.clone(), rebased.head.clone()))?;
+            let verdict = self.wait(&place, &branch, &mut rebased);
+            let Rebased { head, since, .. } = rebased;
+            let failed = match verdict {
                 Ok(Verdict::Landed(landed)) => break (head, landed),
                 Ok(Verdict::Conflict) => None,
                 Ok(Verdict::Failed(checked)) => Some(checked),
@@ -184,6 +187,7 @@ impl<'a> Delivery<'a> {
         repo.refuse_recorded_start(&head, None)?;
         let delivered = self.check(&head, &onto, &since)?;
         self.refuse_edits_since(&head)?;
+        self.repeat_own_checks(&Rebased { onto, head: head.clone(), since })?;
         self.require_wanted()?;
         let remote = repo.require_remote()?;
         let there = repo.fetch(&remote, &branch)?;
@@ -207,6 +211,11 @@ impl<'a> Delivery<'a> {
         let start = self.start(&tip)?;
         self.refuse_markers_in(&head, &start)?;
         match repo.replay(&start, &head, &tip)? {
+            Replayed::Commit(commit) if self.are_own_checks_due(&commit)? => {
+                self.repeat_own_checks_on(&commit, &Rebased { onto: tip, head, since: start })?;
+                // The base may have moved while they ran.
+                self.check_squash()
+            }
             Replayed::Commit(commit) => Ok(self.check(&commit, &tip, &start)?.check),
             Replayed::Conflict(files) => {
                 let (base, files) = (self.target.reference(), some_of(&files));
@@ -297,7 +306,9 @@ impl<'a> Delivery<'a> {
     fn change(&self, start: String, head: String) -> Change {
         let (request, Settings { check_timeout, mends_base, purpose, .. }) = (&self.context.request, &self.settings);
         let (workflow, workspace) = (&request.workflow, request.workspace.to_string_lossy());
-        let settings = json!([workflow.check, workflow.setup, workflow.copy, workspace, check_timeout.as_secs()]);
+        let alone = self.lands_alone().then(|| request.step_key());
+        let settings =
+            json!([workflow.check, workflow.setup, workflow.copy, workspace, check_timeout.as_secs(), alone]);
         Change {
             start,
             head,
@@ -308,7 +319,7 @@ impl<'a> Delivery<'a> {
     }
 
     /// Waits for the verdict, and leads a round whenever this step's change is the oldest.
-    fn wait(&self, place: &Place) -> Result<Verdict, Failure> {
+    fn wait(&self, place: &Place, branch: &str, rebased: &mut Rebased) -> Result<Verdict, Failure> {
         let mut told = None;
         loop {
             let waiting = self.queue.waiting()?;
@@ -318,7 +329,11 @@ impl<'a> Delivery<'a> {
             if waiting.iter().find(|ticket| ticket.is_ready()) == Some(&place.ticket)
                 && let Some(_lead) = self.queue.try_to_lead()?
             {
-                self.lead(&place.ticket)?;
+                if self.lands_alone() {
+                    self.lead_alone(place, branch, rebased)?;
+                } else {
+                    self.lead(&place.ticket)?;
+                }
                 told = None;
             } else if let Some(ahead) = waiting.iter().position(|ticket| *ticket == place.ticket)
                 && told.replace((ahead, waiting.len())) != Some((ahead, waiting.len()))
@@ -342,9 +357,14 @@ impl<'a> Delivery<'a> {
         let settings = own.change().map(|change| change.settings);
         let offers = queue.waiting()?.into_iter().filter_map(|ticket| Some((ticket.clone(), ticket.change()?)));
         let alike = offers.filter(|(_, change)| Some(&change.settings) == settings.as_ref()).collect();
+        self.run_round(alike, &target.tip()?)
+    }
+
+    fn run_round(&self, waiting: Vec<(Ticket, Change)>, tip: &str) -> Result<(), Failure> {
+        let Self { context, target, queue, folder, settings, .. } = self;
         queue.forget_old_landings();
-        Round { context, target, queue, folder: folder.as_ref(), require_wanted: self.settings.require_wanted }
-            .run(alike)
+        Round { context, target, queue, folder: folder.as_ref(), require_wanted: settings.require_wanted }
+            .run(waiting, tip)
     }
 
     /// Leaves the queue, and gives how the change has landed if it is too late for that.

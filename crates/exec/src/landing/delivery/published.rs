@@ -59,6 +59,7 @@ impl Delivery<'_> {
         let delivered = self.check(&head, &onto, &since)?;
         self.refuse_edits_since(&head)?;
         if there != head {
+            self.repeat_own_checks(&Rebased { onto, head: head.clone(), since })?;
             self.require_wanted()?;
             let lease = if is_shared { None } else { Some(there.as_str()) };
             as_git(context, || repo.push_at(&remote, name, &head, lease))?;

@@ -39,7 +39,7 @@ fn detached(host: &StepHost, context: &Context, _: &Value) -> Result<Ending, Fai
     context.done(&json!({ "run_id": child.id, "job_name": child.job, "queued": true, "submitted_at": submitted_at }))
 }
 
-/// Starts the child and waits for its end. How it ends is data, so that the job can clean up before it decides.
+/// Starts the child and waits for its end. How it ends is output, so that the job can clean up before it decides.
 fn and_wait(host: &StepHost, context: &Context, _: &Value) -> Result<Ending, Failure> {
     let invocation = input::<Invocation>(context)?;
     if let Some(skipped) = skip_if_delivered(host, context, &invocation.admission_task_ids)? {
@@ -203,9 +203,12 @@ fn start(host: &StepHost, context: &Context, invocation: &Invocation, waits: boo
     let owner =
         Owner { name: &parent.setup.created_by, parent: Some(Parent { run: &parent, request: &context.request }) };
     let created = runs::create_as(runtime, owner, &host.workspace, &new)?;
+    // A step that has failed with its child could end in no other way without a resume of that.
+    let tries_again = context.request.launch.must_pass && context.request.launch.attempt > 1;
     Ok(match created.handle.run.status {
         _ if created.is_new => created.handle.detach()?,
-        RunStatus::Completed | RunStatus::Failed => created.handle.run,
+        RunStatus::Completed => created.handle.run,
+        RunStatus::Failed if !tries_again => created.handle.run,
         _ => runs::resume(&host.engine(), &created.handle.run, Resume::default())?.detach()?,
     })
 }

@@ -1,0 +1,93 @@
+//! A no that nothing in the job reads fails its step.
+
+use rondo_testkit::{Project, step};
+
+const LAND: &str = "{id: land, target: 'activity:land', default_input: {message: Work}}";
+const CHECK: &str = "spec: {type: deterministic, action: workflow_check, config: {command: 'test ! -e BAD'}}";
+const CHILD: &str = "target: 'activity:invoke_and_wait', default_input: {job_name: child}";
+const REVIEW: &str = "target: 'activity:agent_review_repair', retry: {max_attempts: 3}";
+
+/// A project whose job writes `BAD`, has the step `judge` with these fields look at that, and lands.
+fn judged_by(fields: &str) -> Project {
+    let project = crate::project();
+    project.crew(
+        "mine",
+        r#"[ -e BAD ] && reply '{"approved":false,"findings":["BAD is there"]}' || reply '{"approved":true,"findings":[]}'"#,
+    );
+    project.commit(".orbit/resources/child.yaml", "steps: [{id: test, run: 'test ! -e BAD'}]");
+    let steps = format!("[{{id: write, run: 'touch BAD work'}}, {{id: judge, {fields}}}, {LAND}]");
+    project.commit(".orbit/resources/job.yaml", &format!("isolation: worktree\nsteps: {steps}"));
+    project
+}
+
+#[test]
+fn an_unread_no_stops_the_run_and_a_resume_asks_again() {
+    for (fields, why, key) in [
+        (CHECK, "the check `test ! -e BAD` exited with code 1", "passed"),
+        (REVIEW, "BAD is there", "approved"),
+        (CHILD, "failed: `script` exited with code 1", "status"),
+    ] {
+        let project = judged_by(fields);
+        let ran = project.rondo(&["run", "job", "--json"]).exits(1).json();
+        let (id, error) = (ran["id"].as_str().unwrap(), ran["error"].to_string());
+        assert!(error.contains(why) && error.contains(&format!("`steps.judge.output.{key}`")), "{error}");
+        let judge = step(&ran, "judge");
+        assert!(judge["attempts"] == 1 && !judge["output"][key].is_null(), "{judge}");
+        assert!(!project.path().join("work").exists());
+
+        std::fs::remove_file(format!("{}/BAD", ran["worktree"].as_str().unwrap())).unwrap();
+        project.rondo(&["resume", id]).exits(0);
+        assert_eq!(project.git(&["diff", "--name-only", "HEAD~", "HEAD"]), "work");
+    }
+}
+
+#[test]
+fn a_check_that_may_fail_holds_nothing_back() {
+    let project = judged_by(&format!("{CHECK}, continue_on_error: true"));
+    project.rondo(&["run", "job"]).exits(0);
+    assert!(project.path().join("BAD").exists());
+}
+
+#[test]
+fn a_failed_check_that_the_job_reads_still_keeps_its_files_from_landing() {
+    let project =
+        judged_by(&format!("{CHECK}}}, {{id: tell, when: '{{{{ steps.judge.output.passed }}}}', run: 'true'"));
+    project.rondo(&["run", "job"]).exits(1).tells("still fails the check of `judge`").tells("continue_on_error");
+    assert!(!project.path().join("BAD").exists());
+}
+
+#[test]
+fn a_quiz_without_a_pass_score_takes_no_wrong_answer() {
+    let project = judged_by("spec: {type: quiz, config: {quiz: {questions: [{id: a, prompt: Saved, answer: sure}]}}}");
+    project.rondo(&["run", "job"]).exits(3);
+    project.rondo(&["answer", "last", "--answers", r#"{"a": "hardly"}"#]).exits(1).tells("`pass_score`");
+    project.rondo(&["resume", "last"]).exits(3);
+    project.rondo(&["answer", "last", "--answers", r#"{"a": "sure"}"#]).exits(0);
+}
+
+#[test]
+fn a_workflow_test_meets_the_same_rule() {
+    let quiz = "spec: {type: quiz, config: {quiz: {questions: [{id: a, prompt: Saved, answer: sure}]}}}";
+    for (fields, reply, error) in
+        [(CHECK, "{output: {passed: false}}", "the check failed"), (quiz, "{answers: {a: hardly}}", "not passed")]
+    {
+        let project = judged_by(fields);
+        let test =
+            format!("job: job\nreplies: {{write: {{}}, judge: {reply}}}\nexpect: {{status: failed, error: {error}}}");
+        project.write(".orbit/tests/job.yaml", &test);
+        project.rondo(&["test"]).exits(0);
+    }
+}
+
+#[test]
+fn each_line_of_a_check_or_of_setup_counts() {
+    let lines = r#""test ! -e BAD\ntrue""#;
+    let project = judged_by(&CHECK.replace("'test ! -e BAD'", lines));
+    project.rondo(&["run", "job"]).exits(1).tells("exited with code 1");
+
+    let project = judged_by("run: 'true'");
+    project.config(&format!("workflow.check = {lines}"));
+    project.rondo(&["run", "job"]).exits(1).tells("failed the check twice in a clean folder");
+    project.config(r#"workflow.setup = "false\ntrue""#);
+    project.rondo(&["run", "job"]).exits(1).tells("setup failed");
+}

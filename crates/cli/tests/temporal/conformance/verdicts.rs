@@ -1,0 +1,55 @@
+//! Verdicts that nothing reads, and a job's own checks at its landing, on both drivers.
+
+use super::*;
+
+cases! {
+    an_unread_check_or_review_that_says_no_fails_its_step
+    an_unread_child_that_fails_fails_its_step_and_is_resumed_with_it
+    a_jobs_own_check_holds_for_what_lands_on_a_moved_base
+}
+
+fn an_unread_check_or_review_that_says_no_fails_its_step(project: &Rig) -> Value {
+    agent(project, r#"reply '{"approved":false,"findings":["It is broken."]}'"#);
+    let check = "spec: {type: deterministic, action: workflow_check, config: {command: 'echo broken; false'}}";
+    let errors = [check, "target: 'activity:agent_review_repair'"].map(|judge| {
+        project.job("job", &format!("steps: [{{id: judge, {judge}}}, {{id: after, run: 'true'}}]"));
+        let error = project.rondo(&["run", "job", "--json"]).exits(1).json()["error"].clone();
+        assert!(error["step"] == "judge" && error.to_string().contains("broken"), "{error}");
+        error["message"].clone()
+    });
+    json!(errors)
+}
+
+fn an_unread_child_that_fails_fails_its_step_and_is_resumed_with_it(project: &Rig) -> Value {
+    project.job("child", &format!("steps: [{{id: test, {}}}]", sh(project, r#"test -e "$S/mended""#)));
+    let call = "{id: call, target: 'activity:invoke_and_wait', default_input: {job_name: child}}";
+    project.job("job", &format!("steps: [{call}, {{id: after, run: 'true'}}]"));
+    let failed = project.rondo(&["run", "job", "--json"]).exits(1).json();
+    assert_eq!(failed["error"]["step"], "call");
+
+    fs::write(shared(project, "mended"), "").unwrap();
+    let run = project.json(&["resume", failed["id"].as_str().unwrap()]);
+    assert_eq!(run["children"].as_array().unwrap().len(), 1);
+    json!([run["status"], step(&run, "call")["output"]["status"]])
+}
+
+fn a_jobs_own_check_holds_for_what_lands_on_a_moved_base(project: &Rig) -> Value {
+    agent(project, "case $RONDO_STEP in *@recovery) mv A mended ;; *) : > A ;; esac; reply 0");
+    let work = "{id: work, agent: Work., until: 'test ! -e A -o ! -e B'}";
+    let pause = "{id: pause, spec: {type: quiz, config: {quiz: {questions: [{id: go, prompt: Ready}]}}}}";
+    let land = "{id: land, target: 'activity:land', default_input: {message: Work}}";
+    project.job("job", &format!("isolation: worktree\nsteps: [{work}, {pause}, {land}]"));
+    project.rondo(&["run", "job"]).exits(3);
+    project.commit("B", "");
+    if project.served.is_some() {
+        project.git(&["push", "--quiet", "origin", "main"]);
+    }
+
+    let run = project.json(&["answer", "last", "--answers", r#"{"go": "yes"}"#]);
+
+    if project.served.is_some() {
+        project.git(&["pull", "--quiet", "--ff-only", "origin", "main"]);
+    }
+    assert_eq!(project.git(&["diff", "--name-only", "main~", "main"]), "mended");
+    step(&run, "land")["attempts"].clone()
+}
