@@ -43,7 +43,7 @@ pub(super) fn superseded(git: &Comparer, fork: &str, head: &str, to: &str) -> Re
 }
 
 fn holds_conflict(git: &Comparer, commit: &str) -> Result<bool, Failure> {
-    Ok(git.git(["cat-file", "commit", commit]).run()?.text().lines().any(|line| line.starts_with(CONFLICT_TRAILER)))
+    Ok(git.git(["cat-file", "-p", commit]).run()?.text().lines().any(|line| line.starts_with(CONFLICT_TRAILER)))
 }
 
 /// The files of `commit` that `to` does not have whole. One that has only grown is not among them.
