@@ -1,5 +1,6 @@
 #!/bin/sh
 # Plays the agent in `rondo demo`. It uses nothing but the shell, and calls no model.
+# shellcheck disable=SC2016 # It writes scripts, whose expansions must stay as they are.
 set -e
 read -r envelope || true
 

@@ -28,7 +28,9 @@ fn a_ship_walks_each_working_tree_no_more_often_than_it_must() {
     for words in calls.lines().map(|call| Vec::from_iter(call.split(' '))).filter(|words| walks(words)) {
         *counts.entry(words[0]).or_insert(0) += 1;
     }
+    let checkout = project.path().file_name().unwrap().to_str().unwrap();
     // The worktree: 3 to make it, 2 for each agent, 3 and 2 for the checks, 7 to land and 1 to remove it.
-    // The clean folder: 4 for the change, and none for the base, whose pass is remembered. The checkout: none.
-    assert_eq!(counts, BTreeMap::from([(run["id"].as_str().unwrap(), 20), ("clean", 4)]), "{calls}");
+    // The clean folder: 4 for the change, and none for the base, whose pass is remembered.
+    // The checkout: 1, for its environment files.
+    assert_eq!(counts, BTreeMap::from([(run["id"].as_str().unwrap(), 20), ("clean", 4), (checkout, 1)]), "{calls}");
 }
