@@ -122,11 +122,12 @@ impl Row {
     /// Its attempt, what it waits for, why it failed, and its verdict.
     pub fn remarks(&self) -> Text {
         let mut remarks = Vec::new();
-        if self.attempts > 1 {
+        let has_failed = matches!(self.status, StepStatus::Failed | StepStatus::Cancelled);
+        let setback = self.setback.as_ref().filter(|_| !has_failed);
+        if self.attempts > 1 && setback.is_none_or(|setback| setback.attempt != self.attempts) {
             remarks.push(Tone::Faint.on(format!("attempt {}", self.attempts)));
         }
-        let has_failed = matches!(self.status, StepStatus::Failed | StepStatus::Cancelled);
-        if let Some(Setback { attempt, message }) = self.setback.as_ref().filter(|_| !has_failed) {
+        if let Some(Setback { attempt, message }) = setback {
             remarks.push(Tone::Caution.on(format!("attempt {attempt} ended with: {message}")).fitted(200));
         }
         remarks.extend(self.why_unchecked.map(|why| Tone::Faint.on(why)));

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use rondo_machine::{Code, Failure};
 
 pub use self::confined::{ConfinedHooks, HookConfiner};
-pub(crate) use self::refusal::refusal;
+pub(crate) use self::refusal::{lacks_a_program, refusal};
 use crate::Repo;
 use crate::command::GitOutput;
 

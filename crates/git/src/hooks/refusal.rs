@@ -19,3 +19,12 @@ pub(crate) fn refusal(code: Code, summary: &str, printed: &str) -> Failure {
     };
     Failure::new(code, message).with_stderr(lines[lines.len().saturating_sub(REFUSAL_LINES)..].join("\n"))
 }
+
+/// Whether a hook has `printed` that a program is missing, in the words of a shell or of pre-commit.
+pub(crate) fn lacks_a_program(printed: &str) -> bool {
+    printed.lines().map(str::trim_end).any(|line| {
+        line.ends_with(": not found")
+            || line.ends_with(": command not found")
+            || (line.starts_with("Executable `") && line.ends_with("` not found"))
+    })
+}

@@ -24,15 +24,24 @@ pub fn is_set_aside(path: &Path) -> bool {
 }
 
 impl Tracker {
-    /// Moves the files under the untracked `places` that no tool would make again: all but build output, and what setup
-    /// or the check wrote last.
+    /// Moves the files under the untracked `places` that somebody may have written: all but setup's, and those that only
+    /// tools make. A person may save a file while the check runs, so what was written then must look like its output.
     pub(super) fn move_aside(&self, record: &Record, places: &Paths) -> io::Result<()> {
         let root = &self.repo.root;
-        let all = places.iter().flat_map(|place| unseen::changed_under(root, place, SystemTime::UNIX_EPOCH));
-        let is_somebodys = |file: &Path| {
-            changed_at(file).is_some_and(|at| !record.was_furnishing_at(at)) && !build_output::is_file(file)
-        };
-        let files = all.filter(|file| is_somebodys(&root.join(file))).collect();
+        let (mut files, mut during_check) = (Paths::new(), Paths::new());
+        for file in places.iter().flat_map(|place| unseen::changed_under(root, place, SystemTime::UNIX_EPOCH)) {
+            let Some(at) = changed_at(&root.join(&file)) else { continue };
+            if record.setup_times.contains(at) || build_output::is_file(&root.join(&file)) {
+                continue;
+            }
+            if !record.check_times.contains(at) {
+                files.insert(file);
+            } else if !build_output::may_be_a_report(&file) {
+                during_check.insert(file);
+            }
+        }
+        let during_check = build_output::without_built(root, during_check);
+        files.extend(build_output::without_filled_folders(root, places, during_check));
         self.set_aside(&files, |file, to| fs::rename(file, to))
     }
 

@@ -302,6 +302,12 @@ impl Tracker {
             let hint = "make `commit_message` under [workflow] in config.toml fit the hook, as in \
                 \"fix: {{ title | lower }}\", then resume the run";
             (Code::Setup, "the commit's message", hint.to_owned())
+        } else if hooks::lacks_a_program(&output.stderr) {
+            (
+                Code::Setup,
+                "the commit",
+                "install what the hook needs, or have `setup` do so, then resume the run".into(),
+            )
         } else {
             (
                 Code::SentBack,

@@ -24,7 +24,8 @@ impl Look<'_> {
         let (record, now) = (&mut self.record, SystemTime::now());
         if let Some(began) = self.writers.iter().map(|present| present.began).min() {
             let lived_until = self.writers.iter().map(|present| present.lived_until.unwrap_or(now)).max();
-            record.furnishing_times.push(began..lived_until.unwrap_or(now));
+            let times = if author == Author::Setup { &mut record.setup_times } else { &mut record.check_times };
+            times.add(began..lived_until.unwrap_or(now));
         }
         for place in ignored.union(&record.made) {
             let is_new = !record.ignored.contains(place) && !record.furnished.contains_key(place);

@@ -7,7 +7,6 @@ use rondo_machine::{Cautions, Checkpoint, Failure};
 
 use super::path::{Paths, TreePath, names};
 use super::record::Record;
-use super::writers::changed_at;
 use super::{Author, Owner, Tracker, read_record};
 use crate::clean::is_build_cache;
 use crate::remove_all;
@@ -117,12 +116,8 @@ impl Tracker {
         for place in &left_by_work {
             remove_all(&on_disk(place))?;
         }
-        let Record { made, generated, mut furnishing_times, .. } = look.record;
-        // Only setup's time, and those of the files that stay, are of any more use.
-        let stays: Vec<_> = made.iter().flat_map(|place| changed_at(&repo.root.join(place))).collect();
-        let first = furnishing_times.first().cloned();
-        furnishing_times.retain(|times| Some(times) == first.as_ref() || stays.iter().any(|at| times.contains(at)));
-        self.restart(Record { made, generated, furnishing_times, ..Record::default() }, cautions)?;
+        let Record { made, generated, setup_times, .. } = look.record;
+        self.restart(Record { made, generated, setup_times, ..Record::default() }, cautions)?;
         Ok(true)
     }
 

@@ -38,8 +38,9 @@ pub(super) struct Record {
     pub ignored_by_steps: Paths,
     /// In a worktree of Rondo's, the untracked files and folders that setup or the check has left, and when.
     pub furnished: BTreeMap<TreePath, SystemTime>,
-    /// There too, from when to when setup or the check was at work.
-    pub furnishing_times: Vec<Range<SystemTime>>,
+    /// There too, from when to when setup was at work, and the check.
+    pub setup_times: Times,
+    pub check_times: Times,
     /// What steps wrote that cannot be committed.
     pub omitted: BTreeMap<TreePath, Omission>,
     /// For each that was found to hold a secret, the fingerprint of the secrets that were known then.
@@ -48,6 +49,20 @@ pub(super) struct Record {
     pub told: Paths,
     /// The objects that files of the change were until the user edited them. None for one that a step had deleted.
     pub steps_versions: BTreeMap<TreePath, Option<String>>,
+}
+
+/// Stretches of time.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Times(Vec<Range<SystemTime>>);
+
+impl Times {
+    pub fn add(&mut self, stretch: Range<SystemTime>) {
+        self.0.push(stretch);
+    }
+
+    pub fn contains(&self, time: SystemTime) -> bool {
+        self.0.iter().any(|stretch| stretch.contains(&time))
+    }
 }
 
 /// An edit that a look has found.
@@ -87,11 +102,6 @@ impl Record {
             }
         }
         self.written.contains(path) || self.checked.contains(path)
-    }
-
-    /// Whether setup or the check was at work at `time`.
-    pub fn was_furnishing_at(&self, time: SystemTime) -> bool {
-        self.furnishing_times.iter().any(|times| times.contains(&time))
     }
 
     /// Whether the file's content must stay out of every commit, a checkpoint included.

@@ -72,16 +72,19 @@ pub fn gc(caller: &Caller, sweep: Sweep) -> Result<Swept> {
     caller.check_unlimited("clean up the store")?;
     let runtime = &caller.runtime;
     let mut sweeper = Sweeper { runtime, sweep, swept: Swept { dry_run: sweep.dry_run, ..Swept::default() } };
-    for path in entries(&runtime.home.worktrees()) {
-        if is_set_aside(&path) {
-            sweeper.set_aside(path)?;
-            continue;
-        }
+    // First, so that nothing goes which is only now set aside.
+    let (aside, worktrees): (Vec<_>, Vec<_>) =
+        entries(&runtime.home.worktrees()).into_iter().partition(|path| is_set_aside(path));
+    for folder in aside {
+        sweeper.set_aside(folder)?;
+    }
+    for path in worktrees {
         let fate = reclaim_worktree(runtime, &path, sweep);
         if sweeper.note(&path, fate) {
             sweeper.swept.worktrees.push(path);
         }
     }
+    sweeper.name_set_aside();
     sweeper.clean_folders()?;
     let runs = runtime.store.runs(&RunFilter::default())?;
     for run in &runs {
@@ -133,6 +136,16 @@ impl Sweeper<'_> {
         self.swept.bytes += self.remove(&folder)?;
         self.swept.set_aside.push(folder);
         Ok(())
+    }
+
+    /// Names the folders of files that were set aside and stay, some of which are new.
+    fn name_set_aside(&mut self) {
+        for path in entries(&self.runtime.home.worktrees()) {
+            if is_set_aside(&path) && !self.swept.set_aside.contains(&path) {
+                let reason = format!("it holds files that were set aside, which stay for {KEPT_DAYS} days");
+                self.swept.kept.push(Kept { path, reason });
+            }
+        }
     }
 
     /// Removes the folders in which commits are checked, once they have long been unused.

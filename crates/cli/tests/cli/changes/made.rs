@@ -117,8 +117,8 @@ fn what_anybody_wrote_outside_git_outlives_its_worktree_by_a_month() {
         "touch made; mkdir build; for a in 1 2 3 4; do touch build/$a.py build/$a.c build/$a.h build/$a.rs build/$a.go; done",
     );
     project.commit("Makefile", "");
-    project.commit(".gitignore", "build/\n*.local\nnode_modules/\n");
-    project.config("workflow.setup = 'touch setup.local'\nworkflow.check = 'touch check.local'");
+    project.commit(".gitignore", "build/\n*.local\n*.log\nnode_modules/\n");
+    project.config("workflow.setup = 'touch setup.local'\nworkflow.check = 'touch check.log saved-meanwhile.local'");
     let script = sh("script", "echo results > results.local; mkdir node_modules; touch node_modules/package");
     isolated(&project, &[AGENT, &script, CHECK, ASK, COMMIT, MERGE, REMOVE]);
     project.rondo(&["run", "job"]).exits(3);
@@ -129,10 +129,10 @@ fn what_anybody_wrote_outside_git_outlives_its_worktree_by_a_month() {
     let folder = set_aside(&project);
     ran.tells(&folder.display().to_string());
     assert!(!worktree(&project).exists());
-    project.rondo(&["gc"]).exits(0);
+    project.rondo(&["gc"]).exits(0).prints(&format!("Kept {}", folder.display()));
     let mut kept: Vec<_> = fs::read_dir(folder.join("1")).unwrap().map(|entry| entry.unwrap().file_name()).collect();
     kept.sort();
-    assert_eq!(kept, ["build", "notes.local", "results.local"]);
+    assert_eq!(kept, ["build", "notes.local", "results.local", "saved-meanwhile.local"]);
     assert_eq!(fs::read_to_string(folder.join("1/notes.local")).unwrap(), "mine");
     project.rondo(&["gc", "--older-than", "0"]).exits(0);
     assert!(!folder.exists());

@@ -184,6 +184,15 @@ fn what_a_pre_commit_hook_refuses_goes_to_the_agent_without_the_checks_that_pass
 }
 
 #[test]
+fn no_agent_is_paid_for_a_hook_that_lacks_its_program() {
+    let project = project("touch made", ":");
+    project.hook("pre-commit", "no-such-linter");
+    start(&project);
+    project.rondo(&["approve", "last"]).exits(1).tells("install what the hook needs");
+    assert!(repairs(&project).is_empty());
+}
+
+#[test]
 fn a_hand_edit_after_the_check_is_checked_before_it_lands() {
     let project = crate::project();
     project.config("workflow.check = 'test ! -e broken'");
