@@ -19,14 +19,16 @@ fn a_ship_walks_each_working_tree_no_more_often_than_it_must() {
     project.config("workflow.check = 'true'");
     project.json(&["ship", "--new", "Warm the clean folder"]);
     let (git, log) = (fs::read_link(project.bin().join("git")).unwrap(), project.beside("calls"));
-    project.script("git", &format!(r#"echo "${{PWD##*/}} $*" >> '{}'; exec '{}' "$@""#, log.display(), git.display()));
+    project.script("git", &format!(r#"echo "${{PWD##*/}}|$*" >> '{}'; exec '{}' "$@""#, log.display(), git.display()));
 
     let run = project.json(&["ship", "--new", "Be counted"]);
 
     let calls = fs::read_to_string(log).unwrap();
     let mut counts = BTreeMap::new();
-    for words in calls.lines().map(|call| Vec::from_iter(call.split(' '))).filter(|words| walks(words)) {
-        *counts.entry(words[0]).or_insert(0) += 1;
+    for (folder, call) in calls.lines().filter_map(|line| line.split_once('|')) {
+        if walks(&Vec::from_iter(call.split(' '))) {
+            *counts.entry(folder).or_insert(0) += 1;
+        }
     }
     let checkout = project.path().file_name().unwrap().to_str().unwrap();
     // The worktree: 3 to make it, 2 for each agent, 3 and 2 for the checks, 7 to land and 1 to remove it.
