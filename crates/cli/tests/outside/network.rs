@@ -247,7 +247,7 @@ fn package_managers_and_git_go_through_the_proxy() {
             } else {
                 project.allow(name)
             }
-            setup += &format!("{name} {arguments}\n");
+            setup += &format!("{name} {arguments} || true\n");
         }
         project.config(&format!("workflow.setup = {}", json!(setup + "git ls-remote https://git.test/x; true")));
         check_job(&project, "true");

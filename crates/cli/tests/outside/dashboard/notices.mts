@@ -79,12 +79,13 @@ await withoutRefreshes(async () => {
 });
 
 // However many items come before it, one that waits still does.
-const many = rondo("run", "many");
+// The page must not see some of them early, since it would keep those beside the first thirty.
+await withoutRefreshes(async () => void rondo("run", "many"));
 await sees("Show more (5 not shown)");
 assert.ok(await button("Approve", card("Cache the list")).isEnabled());
 await follow(/Show more/);
 await sees("Item 34?");
-rondo("cancel", many.id);
+rondo("cancel", "last");
 assert.equal(rondo("task", "show", idea).status, "proposed");
 
 await page.goto(`/runs/${rondo("run", "held", "--detach").id}`);
