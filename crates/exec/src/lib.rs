@@ -18,6 +18,7 @@ pub mod loops;
 mod markdown;
 mod plan;
 mod program;
+mod readers;
 mod request;
 mod secrets;
 mod spawner;
@@ -38,6 +39,7 @@ pub use launch::{delivers, execute, is_instant, may_write, runs_in_process, writ
 pub use loops::contract::check as check_contract;
 #[cfg(any(test, feature = "fuzz"))]
 pub use plan::fuzz;
+pub use readers::Readers;
 pub use request::{Hosted, HostedWorktree, Request};
 pub use secrets::{PrivateFiles, SecretSources, secret_in, secret_names};
 pub use trackers::Trackers;

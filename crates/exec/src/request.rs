@@ -82,6 +82,9 @@ pub struct Request {
     /// keeps them out of commits, since one step may leave them in a file that another reads.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub step_secrets: Vec<String>,
+    /// Who may read the checkout's private files in this run and those above it.
+    #[serde(default)]
+    pub readers: crate::Readers,
     /// The launch's input with `run_id`, if the engine has it at hand. The items of a fan-out may share a large one.
     #[serde(skip)]
     pub parsed_input: Option<Arc<Value>>,
@@ -148,6 +151,7 @@ impl Request {
             mask_key: String::new(),
             crew_secrets: Vec::new(),
             step_secrets: Vec::new(),
+            readers: crate::Readers::default(),
             parsed_input: None,
             hosted: None,
         }

@@ -1,13 +1,15 @@
 //! Finds the tracker of a working tree's change, for a launch and for whoever looks at a run from outside.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rondo_git::{Owner, Repo, Tracker, TrackerOptions, UntrackedStart};
 use rondo_machine::{CheckoutTracking, Failure};
 use rondo_sandbox::Secrets;
+use rondo_spec::config::Execution;
 use rondo_spec::withheld::{Masks, Strength};
 
-use crate::{Request, SecretSources, WorktreeName, secret_names, secrets};
+use crate::readers::{Readers, is_shown};
+use crate::{Request, SecretSources, WorktreeName, secret_names};
 
 /// What a run has settled about the tracking of its changes.
 pub struct Trackers<'a> {
@@ -19,6 +21,9 @@ pub struct Trackers<'a> {
     /// The branch that the work is meant for.
     pub base: Option<&'a str>,
     pub secrets: SecretSources<'a>,
+    /// These two tell which private files the run's steps could read.
+    pub readers: Readers,
+    pub execution: &'a Execution,
     /// The store's masks. An agent that copies one from its input has not written the text that it stands for.
     pub masks: Masks,
 }
@@ -35,6 +40,8 @@ impl<'a> Trackers<'a> {
             dirty_at_start: &request.dirty_at_start,
             base: base.or(request.workflow.base_branch.as_deref()),
             secrets: SecretSources::of(request),
+            readers: request.readers,
+            execution: &request.execution,
             masks: Masks::of(&request.mask_key),
         }
     }
@@ -62,20 +69,29 @@ impl<'a> Trackers<'a> {
             untracked_start = Some(UntrackedStart { commit, dirty });
         }
         let base = self.base.map(String::from);
-        let secrets = self.secrets(repo.root())?;
+        let secrets = self.secrets(&repo, owner)?;
         repo.track(name.as_str(), TrackerOptions { owner, secrets, base, untracked_start })
     }
 
-    /// The values that no commit in the working tree at `root` may be given.
-    fn secrets(&self, root: &Path) -> Result<Secrets, Failure> {
-        let all = self.secrets.all(None);
-        // A guessed one is a word that files have anyway.
-        let real = all.iter().filter(|(_, strength)| *strength == Strength::Real).map(|(value, _)| value.clone());
-        let mut values = Vec::from_iter(real.chain(secrets::copied::kept(root)));
+    /// The values that no commit in `repo` may be given.
+    fn secrets(&self, repo: &Repo, owner: Owner) -> Result<Secrets, Failure> {
+        let (in_variables, mut in_files) = (self.secrets.in_variables(), self.secrets.in_files(Some(repo.root()))?);
         // With no secret there is no mask, and files need not be searched.
-        if !values.is_empty() || !all.is_empty() || secret_names(self.secrets.env).next().is_some() {
-            values.extend([Strength::Real, Strength::Guessed].map(|strength| self.masks.start(strength)));
+        let has_masks =
+            !in_variables.is_empty() || !in_files.is_empty() || secret_names(self.secrets.env).next().is_some();
+        let is_hidden = |not_copied: &Option<PathBuf>| {
+            not_copied.as_ref().is_some_and(|file| !is_shown(file, self.execution, self.workspace))
+        };
+        if in_files.iter().any(|(_, file)| is_hidden(file)) && !self.readers.see_all(repo, owner, self.execution)? {
+            in_files.retain(|(_, file)| !is_hidden(file));
         }
-        Secrets::new(values)
+        // A guessed one is a word that files have anyway.
+        let real = in_variables.into_iter().filter(|(_, strength)| *strength == Strength::Real);
+        let mut values = Vec::from_iter(real.map(|(value, _)| (value, None)));
+        values.extend(in_files.into_iter().map(|(found, _)| (found.value, found.origin)));
+        if has_masks {
+            values.extend([Strength::Real, Strength::Guessed].map(|strength| (self.masks.start(strength), None)));
+        }
+        Secrets::with_origins(values)
     }
 }

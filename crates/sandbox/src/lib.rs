@@ -13,8 +13,8 @@ mod supervision;
 
 pub use environment::{BASE_ENVIRONMENT, Environment};
 pub use secrets::{
-    SHORTEST_REAL_SECRET, SHORTEST_SECRET, Secret, Secrets, is_plain_word, secrets_in_line, sounds_secret,
-    strength_of_variable,
+    SHORTEST_REAL_SECRET, SHORTEST_SECRET, Secret, SecretInFile, Secrets, is_plain_word, secrets_in_file,
+    sounds_secret, strength_of_variable,
 };
 pub use stop::{Stop, Watch};
 pub use supervision::Supervision;

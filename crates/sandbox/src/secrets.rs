@@ -3,7 +3,10 @@
 //! What only people read gets a plain mask. A value that a later step may read is sealed instead: its masks have tags,
 //! by which whoever has the same secrets restores it.
 
+mod dotenv;
 mod guessing;
+mod in_files;
+mod looks;
 mod sealing;
 
 use std::borrow::Cow;
@@ -16,7 +19,8 @@ use rondo_machine::{AgentQuestion, Code, Continuation, Ending, Failure, Outcome,
 use rondo_spec::withheld::{Masks, Strength};
 use serde_json::Value;
 
-pub use self::guessing::{is_plain_word, secrets_in_line, sounds_secret, strength_of_variable};
+pub use self::guessing::{is_plain_word, sounds_secret, strength_of_variable};
+pub use self::in_files::{SecretInFile, secrets_in_file};
 
 /// What stands in a secret's place.
 const MASK: &str = "[masked]";
@@ -42,6 +46,8 @@ struct Patterns {
     strengths: Vec<Strength>,
     of_store: Masks,
     finder: AhoCorasick,
+    /// Some of the values, each with the words that say where it is from.
+    origins: Vec<(String, String)>,
 }
 
 impl Secrets {
@@ -69,7 +75,29 @@ impl Secrets {
         let (spellings, strengths): (Vec<_>, _) = spellings.into_iter().unzip();
         let finder = (AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&spellings))
             .map_err(|error| Failure::new(Code::Setup, format!("cannot mask the declared secrets: {error}")))?;
-        Ok(Self(Some(Arc::new(Patterns { spellings, masks, strengths, of_store: Masks::of(key), finder }))))
+        Ok(Self(Some(Arc::new(Patterns {
+            spellings,
+            masks,
+            strengths,
+            of_store: Masks::of(key),
+            finder,
+            origins: Vec::new(),
+        }))))
+    }
+
+    /// Masks `values`, and knows the origin that is given with some of them.
+    pub fn with_origins(values: Vec<(String, Option<String>)>) -> Result<Self, Failure> {
+        let mut secrets = Self::new(values.iter().map(|(value, _)| value.clone()))?;
+        if let Some(patterns) = secrets.0.as_mut().and_then(Arc::get_mut) {
+            patterns.origins = values.into_iter().filter_map(|(value, origin)| Some((value, origin?))).collect();
+        }
+        Ok(secrets)
+    }
+
+    /// The known origins of the secrets that `text` holds.
+    pub fn origins_in(&self, text: &str) -> BTreeSet<String> {
+        let origins = self.0.iter().flat_map(|patterns| &patterns.origins);
+        origins.filter(|(value, _)| text.contains(value.as_str())).map(|(_, origin)| origin.clone()).collect()
     }
 
     /// Whether there is nothing to mask.

@@ -285,7 +285,7 @@ steps:
 fn a_secret_from_a_copied_file_or_gits_settings_reaches_no_log_output_or_message() {
     let project = project();
     project.commit(".gitignore", ".env\n");
-    project.write(".env", "API_KEY=Decoy-1\nPOSTGRES_PASSWORD=postgres\n");
+    project.write(".env", "API_KEY=Decoy-x7Kq2mZ1\nPOSTGRES_PASSWORD=postgres\n");
     project.config("workflow.copy = ['.env']");
     project.git(&["config", "http.extraheader", "Token: Decoy-2"]);
     let said = r#"said="$API_KEY $(git config http.extraheader) $POSTGRES_PASSWORD""#;
@@ -304,8 +304,8 @@ fn a_secret_from_a_copied_file_or_gits_settings_reaches_no_log_output_or_message
 fn a_secret_from_the_checkouts_files_comes_whole_to_commands_and_conditions_and_is_not_committed() {
     let project = project();
     project.commit(".gitignore", ".env\nlocal.json\n");
-    project.write(".env", "API_KEY=Decoy-1\n");
-    project.write("local.json", "{\n  \"token\": \"Decoy-2\",\n  \"port\": 8080\n}\n");
+    project.write(".env", "API_KEY=Decoy-x7Kq2mZ1\n");
+    project.write("local.json", "{\n  \"token\": \"Decoy-x7Kq2mZ2\",\n  \"port\": 8080\n}\n");
     project.config("workflow.copy = ['local.json']");
     project.activity("read", "type: deterministic\naction: local_shell\nconfig: {script: cat local.json, parse: json}");
     project.job(
@@ -314,14 +314,63 @@ fn a_secret_from_the_checkouts_files_comes_whole_to_commands_and_conditions_and_
 - {id: json, target: 'activity:read'}
 - {id: print, run: cat .env}
 - id: write
-  when: "{{ steps.json.output.json.port == 8080 and '-1' in steps.print.output.stdout }}"
+  when: "{{ steps.json.output.json.port == 8080 and 'Z1' in steps.print.output.stdout }}"
   default_input: {t: '{{ steps.print.output.stdout }}'}
   run: 'printf %s "$INPUT_T" > settings.txt'
 - {id: commit, target: 'activity:git_commit'}"#,
     );
-    project.rondo(&["run", "job"]).exits(1).tells("the value of a secret is in settings.txt");
-    assert_eq!(project.read("settings.txt"), "API_KEY=Decoy-1\n");
+    project.rondo(&["run", "job"]).exits(1).tells("the value of a secret is in settings.txt").tells("API_KEY of .env");
+    assert_eq!(project.read("settings.txt"), "API_KEY=Decoy-x7Kq2mZ1\n");
     assert!(!project.show("last").to_string().contains("Decoy"));
+}
+
+#[test]
+fn an_ordinary_environment_file_blocks_no_commit_and_alters_no_output() {
+    let project = project();
+    project.commit(".gitignore", ".env\n");
+    let settings = "NODE_ENV=development\nPOSTGRES_PASSWORD=password123\nCACHE_KEY=uuid-v7\nREDIS_PASSWORD=test1234\n";
+    project.write(".env", settings);
+    project.config("workflow.copy = ['.env']");
+    project.job(
+        "job",
+        "isolation: worktree
+steps:
+- {id: a, run: cp .env .env.example}
+- {id: land, target: 'activity:land', default_input: {message: Document uuid-v7}}
+- {id: print, run: 'echo 8,test12345'}",
+    );
+    assert_eq!(project.rondo(&["run", "job"]).exits(0).stdout, "8,test12345\n");
+    assert_eq!(project.read(".env.example"), settings);
+    assert_eq!(project.git(&["log", "-1", "--format=%s"]), "Document uuid-v7");
+}
+
+#[test]
+fn a_line_of_a_private_key_is_held_back_by_its_name_and_the_header_is_not() {
+    for (line, code) in [("BEGIN", 0), ("MII", 1)] {
+        let project = project();
+        project.commit(".gitignore", ".env\n");
+        let key = "-----BEGIN PRIVATE KEY-----\nMIIDecoyDecoyDecoyDecoy\n-----END PRIVATE KEY-----";
+        project.write(".env", &format!("SIGNER=\"{key}\"\n"));
+        project.config("workflow.copy = ['.env']");
+        let steps =
+            format!("[{{id: a, run: 'grep {line} .env | tee made'}}, {{id: b, target: 'activity:git_commit'}}]");
+        project.job("job", &format!("isolation: worktree\nsteps: {steps}"));
+        let shown = format!("{} {}", project.rondo(&["run", "job"]).exits(code), project.rondo(&["logs", "last", "a"]));
+        assert_eq!(shown.contains("SIGNER of .env"), code == 1, "{shown}");
+        assert!(!shown.contains("Decoy"), "{shown}");
+    }
+}
+
+#[test]
+fn a_search_for_secrets_that_fails_stops_the_step() {
+    let project = project();
+    project.commit(".gitignore", "local.json\n");
+    // Not even root can read a link that leads to itself.
+    std::os::unix::fs::symlink("local.json", project.path().join("local.json")).unwrap();
+    project.config("workflow.copy = ['local.json']");
+    project.job("job", "steps: [{id: a, run: touch ran}]");
+    project.rondo(&["run", "job"]).exits(1).tells("cannot tell which secrets").tells("local.json");
+    assert!(!project.path().join("ran").exists());
 }
 
 #[test]

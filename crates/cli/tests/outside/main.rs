@@ -7,6 +7,7 @@ mod company;
 mod conversations;
 mod dashboard;
 mod doctor;
+mod env_values;
 mod fork;
 mod homes;
 mod host;

@@ -112,9 +112,10 @@ fn in_the_checkout_an_agent_reads_only_the_environment_files_that_are_named_and_
     for (mechanism, profile) in [(Bubblewrap, "implementer"), (Bubblewrap, "reviewer"), (Landlock, "reviewer")] {
         let project = with_agent(mechanism, READS_ONLY_WHAT_IS_NAMED, "none", profile);
         write_env_files(&project);
-        let check = "{id: check, target: 'activity:workflow_check', default_input: {command: grep decoy .env}}";
-        project.job("job", &format!("steps: [{AGENT}, {check}]"));
-        assert_eq!(project.json(&["run", "job"])["output"]["passed"], true);
+        project.activity("look", "type: deterministic\naction: workflow_check\nconfig: {command: grep decoy .env}");
+        project.job("job", &format!("steps: [{AGENT}, {{id: check, target: 'activity:look'}}]"));
+        let run = project.json(&["run", "job"]);
+        assert!(run["output"]["ran"] == true && run["output"]["passed"] == true, "{run:#}");
         assert_eq!(project.read(".env"), "WORD=decoy\n");
     }
 }
@@ -131,8 +132,8 @@ fn without_bubblewrap_a_writer_in_the_checkout_is_refused_until_its_environment_
 
 #[test]
 fn a_top_level_folder_of_data_is_hidden_but_for_toolchains_what_is_listed_and_the_working_folder() {
-    // An ordinary user can only use the temporary folder, which is hidden too.
-    let data = TempDir::new_in("/srv").or_else(|_| TempDir::new()).unwrap();
+    // The temporary folder is hidden by another rule, so it cannot stand in.
+    let data = TempDir::new_in("/srv").expect("this test needs to write /srv, as root can");
     let at = |name: &str| data.path().join(name);
     for name in ["other/.env", "tool/lib/library", "listed/notes", "work/file"] {
         fs::create_dir_all(at(name).parent().unwrap()).unwrap();

@@ -30,7 +30,7 @@ fn secrets_of(request: &Request) -> Result<Secrets, Failure> {
     if needs_new_listing(request) {
         sources.files.look_for(&request.run_id)?;
     }
-    Secrets::sealing_with(&request.mask_key, sources.all(request.worktree_root().as_deref()))
+    Secrets::sealing_with(&request.mask_key, sources.all(request.worktree_root().as_deref())?)
 }
 
 /// Whether the launch makes a worktree from the checkout, or has an agent or git work in the checkout itself.

@@ -1,31 +1,52 @@
 //! What is private in the files that `[workflow] copy` brings. Leaving `.env` out of a commit is not enough, since a step
 //! can copy it, or a key from it, to another file.
 
-use std::fs::{self, File};
-use std::io;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
+use std::{fs, io};
 
 use rondo_git::{Repo, linked_git_dir};
-use rondo_machine::Failure;
+use rondo_machine::{Code, Failure};
+use serde::Deserialize;
 
-use super::private_text;
-use crate::toolchain::small_text;
+use super::private_text::{self, Found, PrivateText};
 
-/// The file in a worktree's git folder that keeps them for as long as the worktree lives.
+/// The file in a worktree's git folder that keeps them for as long as the worktree lives. Only its owner can read it.
 const KEPT: &str = "rondo-copied.json";
+
+/// An entry of that file.
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Kept {
+    Found(Found),
+    /// As an earlier version wrote it.
+    Value(String),
+}
 
 /// Keeps what is private in these files of `repo`, which have just been copied.
 pub(crate) fn keep(repo: &Repo, files: &[String]) -> Result<(), Failure> {
-    let texts = Vec::from_iter(files.iter().filter_map(|file| small_text(&repo.root().join(file))));
-    let private = private_text::secrets_in(&texts, &private_text::public_in(repo, &texts)?);
-    let file = File::options().create(true).write(true).truncate(true).mode(0o600).open(repo.git_path(KEPT)?)?;
-    Ok(serde_json::to_writer(file, &private).map_err(io::Error::from)?)
+    let texts = files.iter().map(|file| PrivateText::read(repo.root(), &repo.root().join(file)));
+    let texts = texts.collect::<Result<Vec<_>, _>>()?;
+    let public = private_text::public_in(repo, &texts)?;
+    let private = Vec::from_iter(texts.iter().flat_map(|text| text.secrets(&public)));
+    Ok(rondo_sandbox::files::replace(&repo.git_path(KEPT)?, &serde_json::to_vec(&private).map_err(io::Error::from)?)?)
 }
 
 /// What was kept for the worktree at `root`.
-pub(crate) fn kept(root: &Path) -> Vec<String> {
-    // Until it is whole, the worktree is not set up and no step has run in it.
-    let stored = linked_git_dir(root).and_then(|git_dir| fs::read(git_dir.join(KEPT)).ok());
-    stored.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default()
+pub(super) fn kept(root: &Path) -> Result<Vec<Found>, Failure> {
+    let Some(file) = linked_git_dir(root).map(|git_dir| git_dir.join(KEPT)) else { return Ok(Vec::new()) };
+    let unreadable = |why: String| {
+        Failure::new(Code::Io, format!("cannot read {}: {why}", file.display()))
+            .with_hint("it lists the secrets of the files that `copy` brought; start a new run")
+    };
+    let bytes = match fs::read(&file) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        read => read.map_err(|error| unreadable(error.to_string()))?,
+    };
+    // The parser's message could quote a secret.
+    let kept: Vec<Kept> = serde_json::from_slice(&bytes).map_err(|_| unreadable("it is damaged".into()))?;
+    let found = |kept| match kept {
+        Kept::Found(found) => found,
+        Kept::Value(value) => Found { value, origin: None },
+    };
+    Ok(kept.into_iter().map(found).collect())
 }

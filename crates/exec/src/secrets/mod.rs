@@ -4,15 +4,17 @@ pub(crate) mod copied;
 mod private_files;
 mod private_text;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rondo_git::StoredCredentials;
+use rondo_machine::Failure;
 use rondo_sandbox::Secret;
 use rondo_spec::config::Env;
 use rondo_spec::withheld::Strength;
 
 pub use self::private_files::PrivateFiles;
 pub(crate) use self::private_files::{MOST_FILES, files_to_copy};
+use self::private_text::Found;
 use crate::{Request, step_secrets};
 
 /// A longer file counts as a secret of its own only in other files. Every launch would pay for the search.
@@ -46,15 +48,30 @@ impl<'a> SecretSources<'a> {
     }
 
     /// All secrets: also those in git's settings, in the checkout's private files, and in what `worktree` was given.
-    pub fn all(&self, worktree: Option<&Path>) -> Vec<Secret> {
-        // Where git cannot read the repository, no step that runs an agent or commits can work either.
-        let mut found = StoredCredentials::values_around(self.files.workspace).unwrap_or_default();
-        found.extend(self.files.secrets().unwrap_or_default());
-        found.extend(worktree.map(copied::kept).unwrap_or_default());
-        found.retain(|value| value.len() <= LONGEST_IN_TEXT);
+    pub fn all(&self, worktree: Option<&Path>) -> Result<Vec<Secret>, Failure> {
+        let found = self.in_files(worktree)?.into_iter().map(|(found, _)| found.value);
         let mut all = self.in_variables();
-        all.extend(found.into_iter().map(|value| (value, Strength::Real)));
-        all
+        all.extend(found.filter(|value| value.len() <= LONGEST_IN_TEXT).map(|value| (value, Strength::Real)));
+        Ok(all)
+    }
+
+    /// Those from files, each with the path of its file if that is an environment file which `copy` does not name.
+    pub(crate) fn in_files(&self, worktree: Option<&Path>) -> Result<Vec<(Found, Option<PathBuf>)>, Failure> {
+        let search = || -> Result<_, Failure> {
+            let of_git = StoredCredentials::values_around(self.files.workspace)?.into_iter();
+            let of_git = of_git.map(|value| Found { value, origin: Some("a credential of git's settings".into()) });
+            let copied = worktree.map(copied::kept).transpose()?.unwrap_or_default();
+            Ok(of_git.chain(copied).map(|found| (found, None)).chain(self.files.secrets()?).collect())
+        };
+        search().map_err(search_failed)
+    }
+}
+
+/// Says why a run does not go on after `failure`.
+fn search_failed(failure: Failure) -> Failure {
+    Failure {
+        message: format!("cannot tell which secrets to keep out of logs and commits: {}", failure.message),
+        ..failure
     }
 }
 

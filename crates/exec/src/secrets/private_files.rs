@@ -14,10 +14,9 @@ use rondo_machine::Failure;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::private_text;
+use super::private_text::{self, Found, PrivateText};
 use crate::Request;
 use crate::plan::path::is_env_file;
-use crate::toolchain::small_text;
 
 /// A pattern of `copy` that brings more files than this names a tool's folder, and not settings.
 pub(crate) const MOST_FILES: usize = 20;
@@ -43,7 +42,7 @@ struct Listing {
     /// The environment files in the workspace's folder and those above it, ignored or not.
     nearby: BTreeSet<PathBuf>,
     files: Vec<Listed>,
-    /// The values and lines of those files that the repository has anyway.
+    /// The values of those files that the repository has anyway.
     public: BTreeSet<String>,
 }
 
@@ -60,15 +59,24 @@ impl<'a> PrivateFiles<'a> {
         Self { workspace: &request.workspace, worktrees_root: &request.worktrees_root, copy: &request.workflow.copy }
     }
 
-    /// What is secret in them.
-    pub(super) fn secrets(self) -> Result<Vec<String>, Failure> {
-        let listing = self.listing(None)?;
-        Ok(private_text::secrets_in(&listing.texts(), &listing.public))
+    /// What is secret in them, each with its file unless `copy` names that.
+    pub(super) fn secrets(self) -> Result<Vec<(Found, Option<PathBuf>)>, Failure> {
+        let (listing, mut secrets) = (self.listing(None)?, Vec::new());
+        for (file, text) in listing.files.iter().zip(listing.texts(self.root().unwrap_or(self.workspace))?) {
+            let not_copied = if file.is_copied { None } else { Some(&file.path) };
+            secrets.extend(text.secrets(&listing.public).into_iter().map(|found| (found, not_copied.cloned())));
+        }
+        Ok(secrets)
+    }
+
+    /// The root of the working tree that holds the workspace.
+    fn root(self) -> Option<&'a Path> {
+        self.workspace.ancestors().find(|folder| folder.join(".git").exists())
     }
 
     /// Looks for new ones in all folders, unless `run` has just done so.
     pub(crate) fn look_for(self, run: &str) -> Result<(), Failure> {
-        self.listing(Some(run)).map(drop)
+        self.listing(Some(run)).map(drop).map_err(super::search_failed)
     }
 
     /// The ignored environment files that `copy` does not name.
@@ -78,9 +86,7 @@ impl<'a> PrivateFiles<'a> {
 
     /// The listing that is kept, or a new one if that is out of date or, with `run`, was made for another.
     fn listing(self, run: Option<&str>) -> Result<Listing, Failure> {
-        let Some(root) = self.workspace.ancestors().find(|folder| folder.join(".git").exists()) else {
-            return Ok(Listing::default());
-        };
+        let Some(root) = self.root() else { return Ok(Listing::default()) };
         let folders = self.workspace.ancestors().take_while(|folder| folder.starts_with(root));
         let nearby: BTreeSet<_> = folders.flat_map(env_files_in).collect();
         let kept = fs::read(self.kept_at()).ok().and_then(|bytes| serde_json::from_slice::<Listing>(&bytes).ok());
@@ -97,7 +103,8 @@ impl<'a> PrivateFiles<'a> {
             public: BTreeSet::new(),
         };
         let is_as_before = listing.files == earlier.files;
-        listing.public = if is_as_before { earlier.public } else { private_text::public_in(&repo, &listing.texts())? };
+        listing.public =
+            if is_as_before { earlier.public } else { private_text::public_in(&repo, &listing.texts(root)?)? };
         // Without it the next launch only looks again.
         let _ = self.keep(&listing);
         Ok(listing)
@@ -115,7 +122,7 @@ impl<'a> PrivateFiles<'a> {
         }
         // An edit of `.gitignore` does not make one public.
         for Listed { path, .. } in earlier.files.iter().filter(|file| is_env(&file.path)) {
-            if !paths.contains(path) && is_untracked(repo, path) {
+            if !paths.contains(path) && may_be_untracked(repo, path) {
                 paths.insert(path.clone());
             }
         }
@@ -164,8 +171,8 @@ impl Listing {
         run.is_none_or(is_new_for) && self.files.iter().all(|file| file.stamp == stamp_of(&file.path))
     }
 
-    fn texts(&self) -> Vec<String> {
-        self.files.iter().filter(|file| file.path.is_file()).filter_map(|file| small_text(&file.path)).collect()
+    fn texts(&self, root: &Path) -> Result<Vec<PrivateText>, Failure> {
+        self.files.iter().map(|file| PrivateText::read(root, &file.path)).collect()
     }
 }
 
@@ -198,9 +205,10 @@ fn leads_to_source(repo: &Repo, path: &Path) -> bool {
     repo.ignored(&[inside.to_string_lossy().into()]).is_ok_and(|ignored| ignored.is_empty())
 }
 
-fn is_untracked(repo: &Repo, path: &Path) -> bool {
+/// Where git cannot tell, the file stays private.
+fn may_be_untracked(repo: &Repo, path: &Path) -> bool {
     let pattern = format!(":(literal){}", path.display());
-    repo.untracked_files(repo.root(), &pattern, "").is_ok_and(|files| !files.is_empty())
+    repo.untracked_files(repo.root(), &pattern, "").map_or_else(|_| path.is_file(), |files| !files.is_empty())
 }
 
 #[cfg(test)]
@@ -213,24 +221,25 @@ mod tests {
     fn ignored_environment_files_are_found_and_what_the_repository_has_is_no_secret() {
         let repo = TestRepo::new();
         repo.commit(".gitignore", ".env*\nlocal/\n*.key\n");
-        repo.commit("api/example", "TOKEN=Placeholder-1\n");
-        repo.write(".env", "TOKEN=Placeholder-1\n");
-        repo.write("api/.env.local", "TOKEN=Decoy-1");
-        repo.write("local/prod.env", "TOKEN=Decoy-2");
+        repo.commit("api/example", "TOKEN=Placeholder-0123456789\n");
+        repo.write(".env", "TOKEN=Placeholder-0123456789\n");
+        repo.write("api/.env.local", "TOKEN=Decoy-x7Kq2mZ1");
+        repo.write("local/prod.env", "TOKEN=Decoy-x7Kq2mZ2");
         repo.write("tool/.env/pyvenv.cfg", "TOKEN=Unseen-1");
         repo.write("master.key", "decoy-0123456789abcdef");
         let (workspace, worktrees_root) = (repo.path().canonicalize().unwrap(), repo.beside("worktrees"));
         let copy = ["*.key".to_owned(), "api/.env.local".to_owned()];
         let files = PrivateFiles { workspace: &workspace, worktrees_root: &worktrees_root, copy: &copy };
+        let values = || Vec::from_iter(files.secrets().unwrap().into_iter().map(|(found, _)| found.value));
 
-        assert_eq!(files.secrets().unwrap(), ["Decoy-1", "Decoy-2", "decoy-0123456789abcdef"]);
+        assert_eq!(values(), ["Decoy-x7Kq2mZ1", "Decoy-x7Kq2mZ2", "decoy-0123456789abcdef"]);
         let hidden = [".env", "local/prod.env"].map(|name| workspace.join(name));
         assert_eq!(files.not_copied("first").unwrap(), hidden);
         assert!(!fs::read_to_string(files.kept_at()).unwrap().contains("Decoy"));
 
         repo.write(".gitignore", "");
         assert_eq!(files.not_copied("second").unwrap(), hidden);
-        repo.write(".env", "TOKEN=Decoy-3");
-        assert_eq!(files.secrets().unwrap()[0], "Decoy-3");
+        repo.write(".env", "TOKEN=Decoy-x7Kq2mZ3");
+        assert_eq!(values()[0], "Decoy-x7Kq2mZ3");
     }
 }

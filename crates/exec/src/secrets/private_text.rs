@@ -1,35 +1,82 @@
 //! What is secret in the text of a private file, such as `.env`.
 
 use std::collections::BTreeSet;
+use std::path::Path;
+use std::{fs, io};
 
 use rondo_git::Repo;
-use rondo_machine::Failure;
-use rondo_sandbox::{SHORTEST_REAL_SECRET, SHORTEST_SECRET, secrets_in_line};
+use rondo_machine::{Code, Failure};
+use rondo_sandbox::{SecretInFile, secrets_in_file};
+use serde::{Deserialize, Serialize};
 
-/// A file with more lines is not compared with the repository's.
-const MOST_LINES: usize = 50;
+use crate::plan::path::is_env_file;
 
-/// The values and lines of `texts` that `repo` has anyway, as it has the placeholders of an example file.
-pub(super) fn public_in(repo: &Repo, texts: &[String]) -> Result<BTreeSet<String>, Failure> {
-    let values = texts.iter().flat_map(|text| text.lines().flat_map(secrets_in_line));
-    let lines = texts.iter().flat_map(|text| telling_lines(text).take(MOST_LINES));
-    Ok(repo.mentioned(&Vec::from_iter(values.chain(lines)))?.into_iter().map(String::from).collect())
+/// A larger file holds no settings, unless it is named as an environment file.
+const LARGEST: u64 = 1 << 20;
+
+/// A secret from a file.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Found {
+    pub value: String,
+    /// The words that name it in a message, such as `API_KEY of .env`. A whole text goes by the secrets in it.
+    pub origin: Option<String>,
 }
 
-/// The secret values in `texts`, and each whole text that is more than a copy of an example file.
-pub(super) fn secrets_in(texts: &[String], public: &BTreeSet<String>) -> Vec<String> {
-    let mut secrets = Vec::new();
-    for text in texts {
-        let values = text.lines().flat_map(secrets_in_line);
-        secrets.extend(values.filter(|value| !public.contains(*value)).map(String::from));
-        if text.trim().len() >= SHORTEST_REAL_SECRET && telling_lines(text).any(|line| !public.contains(line)) {
-            secrets.push(text.clone());
-        }
+/// A private file that was read.
+pub(super) struct PrivateText {
+    /// Its path from the root of its working tree.
+    name: String,
+    text: String,
+    candidates: Vec<SecretInFile>,
+}
+
+impl PrivateText {
+    /// Reads `file`, which lies under `root`. One that is gone, or is no text, holds nothing.
+    pub fn read(root: &Path, file: &Path) -> Result<Self, Failure> {
+        let name = file.strip_prefix(root).unwrap_or(file).to_string_lossy().into_owned();
+        let is_settings = |found: fs::Metadata| found.is_file() && (found.len() <= LARGEST || is_env_file(&name));
+        let read = file.metadata().and_then(|found| if is_settings(found) { fs::read(file) } else { Ok(Vec::new()) });
+        let text = match read {
+            Ok(bytes) => text_of(&bytes),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
+            Err(error) => {
+                return Err(Failure::new(Code::Io, format!("cannot read {}: {error}", file.display()))
+                    .with_hint("make it readable or move it out of the checkout, then resume the run"));
+            }
+        };
+        Ok(Self { name, candidates: secrets_in_file(&text), text })
     }
-    secrets
+
+    /// Its secret values but for the `public` ones and, if there is any, its whole text.
+    pub fn secrets(&self, public: &BTreeSet<String>) -> Vec<Found> {
+        let found = |SecretInFile { name, value }: &SecretInFile| Found {
+            value: value.clone(),
+            origin: Some(format!("{} of {}", name.as_deref().unwrap_or("a value"), self.name)),
+        };
+        let mut secrets = Vec::from_iter(self.candidates.iter().filter(|it| !public.contains(&it.value)).map(found));
+        // The other lines may hold passwords that are too plain to count alone.
+        if !secrets.is_empty() && self.text.trim().contains('\n') {
+            secrets.push(Found { value: self.text.clone(), origin: None });
+        }
+        secrets
+    }
 }
 
-/// The lines that are neither comments, nor so short that any repository has them.
-fn telling_lines(text: &str) -> impl Iterator<Item = &str> {
-    text.lines().filter(|line| line.trim().len() >= SHORTEST_SECRET && !line.starts_with('#'))
+/// The values of `texts` that `repo` has anyway, as it has the placeholders of an example file.
+pub(super) fn public_in(repo: &Repo, texts: &[PrivateText]) -> Result<BTreeSet<String>, Failure> {
+    let values = Vec::from_iter(texts.iter().flat_map(|text| &text.candidates).map(|it| it.value.as_str()));
+    Ok(repo.mentioned(&values)?.into_iter().map(String::from).collect())
+}
+
+/// The text in `bytes`, which Windows PowerShell writes as UTF-16. It is empty if they are binary.
+fn text_of(bytes: &[u8]) -> String {
+    let utf16 = |units: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&Vec::from_iter(units.chunks_exact(2).map(|pair| unit([pair[0], pair[1]]))))
+    };
+    match bytes {
+        [0xff, 0xfe, units @ ..] => utf16(units, u16::from_le_bytes),
+        [0xfe, 0xff, units @ ..] => utf16(units, u16::from_be_bytes),
+        _ if bytes.contains(&0) => String::new(),
+        _ => String::from_utf8_lossy(bytes).into_owned(),
+    }
 }

@@ -1,5 +1,6 @@
 //! Commits that hold exactly the change and happen once, and what must hold before they are delivered.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 use std::sync::PoisonError;
@@ -219,6 +220,15 @@ impl Tracker {
         Err(Failure::new(Code::Policy, message).with_hint(hint))
     }
 
+    /// Where the secrets in a withheld file are from. It only adds to a message, so a file that cannot be read has none.
+    fn origins_of_secrets_in(&self, path: &TreePath) -> BTreeSet<String> {
+        const LARGEST: u64 = 16 << 20;
+        let file = self.repo.root.join(path);
+        let is_worth_reading = file.symlink_metadata().is_ok_and(|found| found.is_file() && found.len() <= LARGEST);
+        let content = if is_worth_reading { fs::read(file).unwrap_or_default() } else { Vec::new() };
+        self.options.secrets.origins_in(&String::from_utf8_lossy(&content))
+    }
+
     /// Fails if a file that belongs in the commit cannot go in.
     pub(super) fn refuse_omissions(&self, record: &Record, wanted: &dyn Fn(&TreePath) -> bool) -> Result<(), Failure> {
         let root = self.repo.root.display();
@@ -229,11 +239,14 @@ impl Tracker {
             if files.is_empty() { None } else { Some(some_of(&files)) }
         };
         if let Some(files) = with(Omission::Secret) {
-            return Err(Failure::new(
-                Code::Policy,
-                format!("the value of a secret is in {files}, so nothing was committed"),
-            )
-            .with_hint(format!("take it out, or delete the file, in {root}; then resume the run")));
+            let mut message = format!("the value of a secret is in {files}, so nothing was committed");
+            let withheld = record.omitted.keys().filter(|path| record.is_withheld(path) && wanted(path));
+            let origins = BTreeSet::from_iter(withheld.flat_map(|path| self.origins_of_secrets_in(path)));
+            if !origins.is_empty() {
+                message += &format!(": {}", some_of(&Vec::from_iter(origins)));
+            }
+            return Err(Failure::new(Code::Policy, message)
+                .with_hint(format!("take it out, or delete the file, in {root}; then resume the run")));
         }
         if let Some(files) = with(Omission::ChangedByBoth) {
             let (who, remedy) = match self.owner() {

@@ -41,6 +41,7 @@ pub struct Preparer {
     mask_key: String,
     /// What [`settings::step_secrets`] gave, once a launch has needed it.
     step_secrets: OnceLock<Vec<String>>,
+    readers: OnceLock<rondo_exec::Readers>,
     /// The large input that a launch last had. Each item of a fan-out may be given the same.
     last_input: Mutex<Option<(BlobRef, Arc<Value>)>>,
 }
@@ -97,6 +98,7 @@ impl Preparer {
             first_config,
             mask_key: runtime.store.identity()?,
             step_secrets: OnceLock::new(),
+            readers: OnceLock::new(),
             last_input: Mutex::default(),
         })
     }
@@ -158,6 +160,7 @@ impl Preparer {
             mask_key: self.mask_key.clone(),
             crew_secrets: self.crew_secrets_in(&input, &config),
             step_secrets: self.step_secrets(&launch)?,
+            readers: self.readers()?,
             parsed_input: Some(input),
             hosted: None,
             launch,
@@ -211,6 +214,14 @@ impl Preparer {
         // A check that is repeated may be another run's.
         let of_checks = launch.checks.iter().flat_map(|check| &check.secrets);
         Ok(self.step_secrets.get().into_iter().flatten().chain(&launch.secrets).chain(of_checks).cloned().collect())
+    }
+
+    fn readers(&self) -> Result<rondo_exec::Readers, Failure> {
+        if let Some(readers) = self.readers.get() {
+            return Ok(*readers);
+        }
+        let readers = settings::readers(&self.runtime, &self.run)?;
+        Ok(*self.readers.get_or_init(|| readers))
     }
 
     /// The secrets from the crews' `env` whose masks are in `input`.

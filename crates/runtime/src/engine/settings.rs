@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use rondo_exec::{PrivateFiles, SecretSources};
+use rondo_exec::{PrivateFiles, Readers, SecretSources};
 use rondo_sandbox::{Secret, Secrets};
 use rondo_spec::config::Config;
 
@@ -63,6 +63,15 @@ pub(super) fn step_secrets(runtime: &Runtime, run: &Run) -> Result<Vec<String>> 
     Ok(names.into_iter().collect())
 }
 
+/// Who may read the checkout's private files in `run` and the runs above it.
+pub(super) fn readers(runtime: &Runtime, run: &Run) -> Result<Readers> {
+    let own = Readers::of(&*runtime.store.frozen_job(run.key)?);
+    match run.parent.as_ref().and_then(|parent| runtime.stored_run(parent).ok()) {
+        Some(parent) => Ok(own.max(readers(runtime, &parent)?)),
+        None => Ok(own),
+    }
+}
+
 /// The secrets whose masks the engine can take off for `run`.
 pub(super) fn secrets(runtime: &Runtime, run: &Run, config: &Config) -> Result<Secrets> {
     let sources = SecretSources {
@@ -76,7 +85,7 @@ pub(super) fn secrets(runtime: &Runtime, run: &Run, config: &Config) -> Result<S
         },
     };
     let worktree = run.setup.worktree.as_ref().map(|worktree| worktree.path.as_path());
-    Ok(Secrets::sealing_with(&runtime.store.identity()?, sources.all(worktree))?)
+    Ok(Secrets::sealing_with(&runtime.store.identity()?, sources.all(worktree)?)?)
 }
 
 /// The same under the run's present configuration.

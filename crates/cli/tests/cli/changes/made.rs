@@ -87,7 +87,7 @@ fn a_step_takes_over_a_file_that_setup_made_only_when_it_means_to() {
 fn what_is_private_in_a_copied_file_reaches_no_commit_under_another_name() {
     const KEY: &str = "decoy-0123456789-0123456789";
     let env = format!(
-        "DB_PASSWORD=decoy1\nURL=db://app:decoy2@db/app\nAPI_KEY=\"{KEY}\"\nSECRET=change-me-before-production\n"
+        "DB_PASSWORD=decoy7Kq2mZ1\nURL=db://app:decoy7Kq2mZ2@db/app\nAPI_KEY=\"{KEY}\"\nSECRET=change-me-before-production\n"
     );
     let cases = [
         ("cp .env notes".into(), 1),

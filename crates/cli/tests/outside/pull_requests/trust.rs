@@ -88,8 +88,8 @@ fn a_secret_in_a_task_is_masked_in_its_pull_request() {
     let hosted = Hosted::new();
     hosted.commit(".gitignore", ".env\n");
     hosted.git(&["push", "--quiet", "origin", "main"]);
-    hosted.write(".env", "API_KEY=Decoy-1\n");
-    hosted.rondo(&["ship", "--new", "Log in with Decoy-1", "--mode", "pr"]).exits(0);
+    hosted.write(".env", "API_KEY=Decoy-x7Kq2mZ1\n");
+    hosted.rondo(&["ship", "--new", "Log in with Decoy-x7Kq2mZ1", "--mode", "pr"]).exits(0);
     let pull = hosted.github.item(1);
     assert_eq!(pull["title"], "Log in with [masked] [TASK-1]");
     assert!(!pull.to_string().contains("Decoy"), "{pull}");

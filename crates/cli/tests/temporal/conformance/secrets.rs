@@ -10,7 +10,7 @@ fn a_secret_from_a_file_reaches_no_log_and_no_commit(project: &Rig) -> Value {
     // Each host has a clone with settings and private files of its own, which `setup` fills here.
     let setup = r#"git config http.https://example.invalid/.extraheader 'Token: Decoy-1'
         echo .env >> "$(git rev-parse --git-common-dir)/info/exclude"
-        echo API_KEY=Decoy-2 > "$RONDO_WORKSPACE/.env""#;
+        echo API_KEY=Decoy-x7Kq2mZ2 > "$RONDO_WORKSPACE/.env""#;
     project.config(&format!("workflow.setup = {}", Value::from(setup)));
     let values =
         r#"$(git config --get-urlmatch http.extraheader https://example.invalid/) $(cat "$RONDO_WORKSPACE/.env")"#;

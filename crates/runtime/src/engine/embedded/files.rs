@@ -170,6 +170,8 @@ fn tracker(runtime: &Runtime, run: &Run, repo: Repo) -> Result<Tracker> {
                 copy: &config.workflow.copy,
             },
         },
+        readers: crate::engine::settings::readers(runtime, run).unwrap_or_default(),
+        execution: &config.execution,
         masks: rondo_spec::withheld::Masks::of(&runtime.store.identity()?),
     };
     Ok(trackers.track(repo)?)
