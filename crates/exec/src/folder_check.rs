@@ -5,11 +5,10 @@ use std::time::Duration;
 use rondo_git::Seen;
 use rondo_machine::{CheckEvidence, CheckPlace, Code, Evidence, Failure};
 use rondo_sandbox::process::{End, Finished, Options};
-use rondo_spec::script;
 
 use crate::actions::local_shell::{InputFile, pass_input};
 use crate::confine::{Confined, Origin, Purpose, Task};
-use crate::{Context, hosts};
+use crate::{Context, check_script, hosts};
 
 /// How much of the output goes into an agent's prompt. The logs have all of it.
 const KEPT_BYTES: usize = 32 * 1024;
@@ -103,7 +102,7 @@ fn run_unrecorded(
 fn run_once(context: &Context, command: &str, author: Author, timeout: Option<Duration>) -> Result<Finished, Failure> {
     // One stream keeps the order of what was printed, so that its end is the true one.
     let mut shell = context.command("sh");
-    shell.args(["-c", r#"exec sh -c "$1" 2>&1"#, "sh", &script::strict(command)]);
+    shell.args(["-c", r#"exec sh -c "$1" 2>&1"#, "sh", &check_script::of(command)?]);
     let input_file = match author {
         Author::Step => Some(pass_input(context, &mut shell, [command].into_iter(), &context.request.folder)?),
         Author::Workspace => None,

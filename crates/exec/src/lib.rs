@@ -4,6 +4,7 @@ pub mod actions;
 mod agents;
 pub mod attach;
 mod base_check;
+mod check_script;
 mod commit_message;
 pub mod confine;
 mod context;

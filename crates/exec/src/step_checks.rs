@@ -27,20 +27,65 @@ pub(crate) fn are_due(context: &Context, tree: &str) -> bool {
     own(context).any(|check| !has_passed(context, check, tree))
 }
 
-/// Runs the job's [`own`] checks that `tree`, which the folder holds, has yet to pass. Gives the failure of the first that
-/// it does not pass.
-pub(crate) fn run_due(context: &Context, tree: &str, timeout: Duration) -> Result<Option<Failure>, Failure> {
-    for check in own(context).filter(|check| !has_passed(context, check, tree)) {
-        let Some(report) = repeat(context, check, tree, timeout)? else { continue };
-        let (step, root) = (&check.step, context.tracker()?.repo().root().display());
-        let mut hint = format!("mend it in {root}, then resume the run");
-        let message = if check.has_passed {
-            format!("the change passed `{step}`, but fails that check as it would be delivered, so nothing was")
+/// One of the job's own checks that a delivery has run, and that has failed.
+pub(crate) struct Failed<'a> {
+    pub check: &'a StepCheck,
+    pub report: String,
+}
+
+impl Failed<'_> {
+    /// The failure where the job's own files fail it. The change may be broken or the check may be about a stage of the
+    /// work, and an agent that is told to satisfy such a check would undo the work.
+    pub fn on_own_files(self, context: &Context) -> Result<Failure, Failure> {
+        let (step, root) = (&self.check.step, context.tracker()?.repo().root().display());
+        let message = if self.check.has_passed {
+            format!("the change passed `{step}`, but fails that check as the job left it, so nothing was delivered")
         } else {
-            hint += ". A check whose step has `continue_on_error: true` may fail";
             format!("the change still fails the check of `{step}`, so nothing was delivered")
         };
-        return Ok(Some(Failure::new(Code::Failed, message).with_stderr(report).with_hint(hint)));
+        let run = &context.request.run_id;
+        let hint = format!(
+            "if the change is broken, mend it in {root}, then `rondo resume {run}`. If that check is only about a stage \
+             of the work, add `stage: true` beside the `run` of its `until` or beside its `command`, then \
+             `rondo resume {run} --reload`"
+        );
+        Ok(Failure::new(Code::Failed, message).with_stderr(self.report).with_hint(hint))
+    }
+
+    /// The failure where the job's own files have passed it, and a rebase or a repair has changed them since.
+    pub fn after_rebase(self, context: &Context) -> Result<Failure, Failure> {
+        let (step, root) = (&self.check.step, context.tracker()?.repo().root().display());
+        let message =
+            format!("the change passed `{step}`, but fails that check as it would be delivered, so nothing was");
+        let hint = format!("mend it in {root}, then resume the run");
+        Ok(Failure::new(Code::Failed, message).with_stderr(self.report).with_hint(hint))
+    }
+}
+
+/// Fails unless the files pass the job's [`own`] checks as its steps left them. It comes before all that may be sent back
+/// for repair, so that a later failure is known to be the doing of a rebase or of a repair.
+pub(crate) fn require_of_own_files(context: &Context, timeout: Duration) -> Result<(), Failure> {
+    if context.request.launch.follows_repair || own(context).next().is_none() {
+        return Ok(());
+    }
+    let tracker = context.tracker()?;
+    let now = tracker.checkpoint()?.checkpoint;
+    if !are_due(context, &now.tree) || tracker.repo().changed_files(&now.fork, &now.tree)?.is_empty() {
+        return Ok(());
+    }
+    match run_due(context, &now.tree, timeout)? {
+        Some(failed) => Err(failed.on_own_files(context)?),
+        None => Ok(()),
+    }
+}
+
+/// Runs the job's [`own`] checks that `tree`, which the folder holds, has yet to pass. Gives the first that it does not
+/// pass.
+pub(crate) fn run_due<'a>(context: &'a Context, tree: &str, timeout: Duration) -> Result<Option<Failed<'a>>, Failure> {
+    for check in own(context).filter(|check| !has_passed(context, check, tree)) {
+        if let Some(report) = repeat(context, check, tree, timeout)? {
+            return Ok(Some(Failed { check, report }));
+        }
     }
     Ok(None)
 }

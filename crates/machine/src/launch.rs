@@ -6,7 +6,7 @@ use rondo_spec::activity::Activity;
 use rondo_spec::frozen::Cast;
 use serde::{Deserialize, Serialize};
 
-use crate::{Chore, Continuation, Heard, Mail, Part, Payload, Reason, StepCheck, StepPath, Worktree};
+use crate::{Chore, Continuation, Heard, Mail, Part, Payload, Reason, Rejection, StepCheck, StepPath, Worktree};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Launch {
@@ -38,7 +38,13 @@ pub struct Launch {
     /// For a delivery: the checks that the steps before it have run last.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub checks: Vec<StepCheck>,
-    /// Whether a negative verdict fails it, since nothing in its job reads that.
+    /// For a merge or a push: the files that must not go out as they are.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rejections: Vec<Rejection>,
+    /// Whether its step has sent the change back, so that the files are no longer as the job's steps left them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub follows_repair: bool,
+    /// Whether a negative verdict fails it, since its job does not act on that.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub must_pass: bool,
     /// Whether its step has a `default_input`, so that each value of its input is meant for it.
@@ -66,6 +72,8 @@ impl Launch {
             mail: Mail::default(),
             heard: Vec::new(),
             checks: Vec::new(),
+            rejections: Vec::new(),
+            follows_repair: false,
             must_pass: false,
             has_own_input: false,
             secrets: Vec::new(),

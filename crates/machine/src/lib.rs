@@ -56,7 +56,7 @@ pub use payload::{BlobRef, Blobs, Payload};
 pub use record::*;
 pub use shared_budget::{Share, SharedBudget, passed, reached};
 pub use shares::{Balance, Metering};
-pub use step_checks::{KeptChecks, StepCheck, Surroundings};
+pub use step_checks::{CheckRun, Checker, KeptChecks, Rejection, StepCheck, Surroundings};
 pub use usage::Usage;
 
 /// Milliseconds since the Unix epoch.

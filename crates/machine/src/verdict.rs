@@ -42,7 +42,7 @@ fn refusal(verdict: Verdict, output: &Value, run: &str, step: &str) -> Option<Fa
         _ => return None,
     };
     Some(failure.with_hint(format!(
-        "{remedy}. For the job to go on all the same, have it read `steps.{step}.output.{key}`, \
+        "{remedy}. For the job to go on all the same, have a `when` decide on `steps.{step}.output.{key}`, \
          or give the step `continue_on_error: true`"
     )))
 }

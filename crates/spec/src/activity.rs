@@ -106,6 +106,11 @@ impl Activity {
     pub fn runs(&self, action: &str) -> bool {
         self.action_name() == Some(action)
     }
+
+    /// Whether it is a check that is about a stage of the work only, and so does not hold for what is delivered.
+    pub fn checks_a_stage(&self) -> bool {
+        self.action().is_some_and(|it| it.action == crate::frozen::CHECK && it.config["stage"] == true)
+    }
 }
 
 impl Kind {

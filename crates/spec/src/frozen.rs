@@ -17,11 +17,17 @@ pub const FORMAT: u32 = 1;
 pub const LAND: &str = "land";
 /// The action that merges a change which was kept apart. It may send a conflict to an agent too.
 pub const ADOPT: &str = "git_adopt";
+/// The action that runs a check.
+pub const CHECK: &str = "workflow_check";
+/// The action that fails over child runs which did not succeed.
+pub const GUARD: &str = "pipeline_success_guard";
 /// The actions that deliver or rebase a branch, which a step with `isolation: worktree` must not do with its own.
 pub const BARRED_IN_ISOLATION: [&str; 7] =
     [LAND, "git_merge", "git_push", "git_rebase", "pr_prepare", "pr_wait", "pr_failure_handoff"];
 /// The actions that commit, merge or push the change.
 pub const DELIVERING: [&str; 6] = [LAND, "git_commit", "git_merge", "git_push", "pr_wait", "pr_failure_handoff"];
+/// Those of them that merge or push it as finished work.
+pub const RELEASING: [&str; 4] = [LAND, "git_merge", "git_push", "pr_wait"];
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct FrozenJob {
@@ -35,9 +41,14 @@ pub struct FrozenJob {
     /// The activity that mends a change which `land` or a merge sends back. Unset if the job has no agent that may write.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub repair: Option<String>,
-    /// The ids of the steps that fail on a negative verdict, since nothing in the job reads it. Empty in a job frozen by 0.1.
+    /// The ids of the steps that fail on a negative verdict, since the job would go on as if there were none.
+    /// Empty in a job frozen by 0.1.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub must_pass: BTreeSet<String>,
+    /// The ids of the reviews whose verdict the job reads but does not decide on. What they reject must change before it is
+    /// merged or pushed. Empty in a job frozen by 0.1.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub binding_reviews: BTreeSet<String>,
 }
 
 /// The harness, instructions and models that a loop activity runs with.
@@ -95,6 +106,11 @@ impl FrozenJob {
     /// Whether `step` runs one of these actions.
     pub fn runs_action(&self, step: &Step, actions: &[&str]) -> bool {
         self.called_by(step).is_some_and(|activity| actions.iter().any(|action| activity.runs(action)))
+    }
+
+    /// The step with this id.
+    pub fn step(&self, id: &str) -> Option<&Step> {
+        self.job.all_steps().find(|step| step.id == id).map(|step| &**step)
     }
 
     /// The quiz of `activity` as the step with this id asks it: one that must pass takes no wrong answer.

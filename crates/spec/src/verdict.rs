@@ -1,4 +1,4 @@
-//! Steps that succeed and still say no, and which of them nothing in their job listens to.
+//! Steps that succeed and still say no, and which of them their job does not act on.
 
 #[cfg(test)]
 mod tests;
@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use crate::activity::{Activity, Kind};
 use crate::expr::{Condition, Read, StepField, Subject, Template};
-use crate::frozen::{DELIVERING, FrozenJob};
-use crate::job::{Body, Edge, Job, Step, descend};
+use crate::frozen::{CHECK, DELIVERING, FrozenJob, GUARD, RELEASING};
+use crate::job::{Body, Edge, Job, Loop, Sequence, Step, descend};
 
 /// What an activity gives a verdict on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -27,7 +27,7 @@ pub enum Verdict {
 impl Verdict {
     pub fn of(activity: &Activity) -> Option<Self> {
         match &activity.kind {
-            Kind::Action(action) if action.action == "workflow_check" => Some(Self::Check),
+            Kind::Action(action) if action.action == CHECK => Some(Self::Check),
             Kind::Action(action) if action.action == "invoke_and_wait" => Some(Self::Child),
             Kind::Agent(_) => {
                 let schema = activity.output_schema.as_ref()?.as_json();
@@ -51,70 +51,140 @@ impl Verdict {
     }
 }
 
-/// The ids of the steps whose verdict nothing in the job reads. In case of doubt it counts as read.
-pub(crate) fn unread(frozen: &FrozenJob) -> BTreeSet<String> {
-    let job = &frozen.job;
-    let mut keys_read: HashMap<&str, Vec<Option<&str>>> = HashMap::new();
-    for read in job.all_steps().flat_map(|step| reads_of(step)).chain(job.output.iter().flat_map(Template::reads)) {
-        if let Subject::Step { id, field: StepField::Output } = &read.subject {
-            keys_read.entry(id).or_default().push(read.key.as_deref());
+/// The steps whose no would otherwise have no effect: see the fields of [`FrozenJob`] with these names.
+#[derive(Default)]
+pub(crate) struct Unheeded {
+    pub must_pass: BTreeSet<String>,
+    pub binding_reviews: BTreeSet<String>,
+}
+
+/// A place that reads a step's output.
+#[derive(Clone, Copy)]
+struct Reader<'a> {
+    /// The key that it takes, if that is spelt out.
+    key: Option<&'a str>,
+    /// The position, in running order, of the first step that a decision on it comes before. Unset if it is only shown.
+    decides_at: Option<usize>,
+}
+
+/// The readers of each step, by its id.
+#[derive(Default)]
+struct Readers<'a>(HashMap<&'a str, Vec<Reader<'a>>>);
+
+/// Finds the verdicts that nothing reads, and those that nothing decides on before the next merge or push.
+pub(crate) fn unheeded(frozen: &FrozenJob) -> Unheeded {
+    let top = in_running_order(&frozen.job);
+    let steps = Vec::from_iter(top.iter().flat_map(|step| descend(std::slice::from_ref(*step))));
+    let mut readers = Readers::direct(frozen, &steps);
+    if frozen.job.output.is_none() {
+        for step in may_end(frozen, &top) {
+            readers.add(&step.id, Reader { key: None, decides_at: None });
         }
     }
-    let is_fed = |step: &&Arc<Step>| job.feeds(step) && matches!(&step.body, Body::Call(call) if call.input.is_none());
-    for dependency in job.steps.iter().filter(is_fed).flat_map(|step| &step.depends_on) {
-        keys_read.entry(&dependency.step).or_default().push(None);
-    }
-    if job.output.is_none() {
-        for step in may_end(frozen, &in_running_order(job)) {
-            keys_read.entry(&step.id).or_default().push(None);
-        }
+    for step in top.iter().rev() {
+        readers.hand_on(frozen, step);
     }
 
-    // Parents come first, so what is read of a block reaches the steps whose output it hands on.
-    let mut unread = BTreeSet::new();
-    for step in job.all_steps() {
-        let keys = keys_read.get(step.id.as_str()).cloned().unwrap_or_default();
-        match &step.body {
-            Body::Call(call) => {
-                let verdict = frozen.activity(&call.target).and_then(|activity| Verdict::of(activity));
-                let is_read = |verdict: Verdict| keys.iter().any(|key| key.is_none_or(|key| verdict.shows_in(key)));
-                if verdict.is_some_and(|verdict| !is_read(verdict)) {
-                    unread.insert(step.id.clone());
+    let (mut found, mut next_release) = (Unheeded::default(), None);
+    for (at, step) in steps.iter().enumerate().rev() {
+        if frozen.runs_action(step, &RELEASING) {
+            next_release = Some(at);
+        }
+        let Some(verdict) = frozen.called_by(step).and_then(|activity| Verdict::of(activity)) else { continue };
+        let mut telling = readers.of(&step.id);
+        telling.retain(|reader| reader.key.is_none_or(|key| verdict.shows_in(key)));
+        let is_decided = first_decision(&telling).is_some_and(|at| next_release.is_none_or(|release| at <= release));
+        let list = match verdict {
+            _ if telling.is_empty() => &mut found.must_pass,
+            _ if is_decided || step.continue_on_error => continue,
+            Verdict::Child if next_release.is_some() => &mut found.must_pass,
+            Verdict::Review => &mut found.binding_reviews,
+            // A delivery runs a failed check again by itself.
+            Verdict::Check | Verdict::Child | Verdict::Quiz => continue,
+        };
+        list.insert(step.id.clone());
+    }
+    found
+}
+
+fn first_decision(readers: &[Reader<'_>]) -> Option<usize> {
+    readers.iter().filter_map(|reader| reader.decides_at).min()
+}
+
+impl<'a> Readers<'a> {
+    /// What the job's conditions and templates name. `steps` are all of its steps, in running order.
+    fn direct(frozen: &'a FrozenJob, steps: &[&'a Arc<Step>]) -> Self {
+        let mut readers = Self::default();
+        readers.add_reads(frozen.job.output.iter().flat_map(Template::reads), None);
+        for (at, &step) in steps.iter().enumerate() {
+            readers.add_reads(step.when.iter().flat_map(Condition::reads), Some(at));
+            match &step.body {
+                Body::Call(call) => {
+                    // A guard, or a person who is asked, can stop the job over what it is given.
+                    let can_stop = frozen.called_by(step).is_some_and(|it| it.runs(GUARD) || it.kind == Kind::Approval);
+                    let decides_at = can_stop.then_some(at);
+                    let message = call.continues.iter().flat_map(|continues| &continues.message);
+                    readers.add_reads(call.input.iter().chain(message).flat_map(Template::reads), decides_at);
+                    if frozen.job.feeds(step) && call.input.is_none() {
+                        for dependency in &step.depends_on {
+                            readers.add(&dependency.step, Reader { key: None, decides_at });
+                        }
+                    }
                 }
+                Body::FanOut(fan_out) => readers.add_reads(fan_out.items.reads(), None),
+                Body::Loop(repeat) => {
+                    let after_loop = at + 1 + descend(&repeat.steps).count();
+                    readers.add_reads(repeat.break_when.iter().flat_map(Condition::reads), Some(after_loop));
+                    let templates = repeat.items.iter().chain(&repeat.exhausted_message);
+                    readers.add_reads(templates.flat_map(Template::reads), None);
+                }
+                Body::Sequence(_) | Body::Parallel(_) => {}
             }
-            Body::Sequence(sequence) if sequence.output.is_none() => {
+        }
+        readers
+    }
+
+    /// Passes the readers of `step`, and of the blocks inside it, on to the steps that give their output. Later steps
+    /// come first, since a block's `output` may name an earlier block.
+    fn hand_on(&mut self, frozen: &FrozenJob, step: &'a Step) {
+        let mut own = self.of(&step.id);
+        match &step.body {
+            Body::Sequence(Sequence { output: Some(output), .. }) | Body::Loop(Loop { output: Some(output), .. }) => {
+                self.add_reads(output.reads(), first_decision(&own));
+            }
+            Body::Sequence(sequence) => {
                 for last in may_end(frozen, &Vec::from_iter(&sequence.steps)) {
-                    keys_read.entry(&last.id).or_default().extend(&keys);
+                    self.0.entry(&last.id).or_default().extend(&own);
                 }
             }
             Body::FanOut(fan_out) => {
-                if !keys.is_empty() || fan_out.collect.as_deref().is_some_and(|name| keys_read.contains_key(name)) {
-                    keys_read.entry(&fan_out.worker.id).or_default().push(None);
+                own.extend(fan_out.collect.iter().flat_map(|name| self.of(name)));
+                if !own.is_empty() {
+                    self.add(&fan_out.worker.id, Reader { key: None, decides_at: first_decision(&own) });
                 }
             }
-            Body::Sequence(_) | Body::Parallel(_) | Body::Loop(_) => {}
+            Body::Call(_) | Body::Parallel(_) | Body::Loop(_) => {}
+        }
+        for child in step.children().iter().rev() {
+            self.hand_on(frozen, child);
         }
     }
-    unread
-}
 
-/// What the step's own conditions and templates read.
-fn reads_of(step: &Step) -> Vec<&Read> {
-    let (templates, break_when) = match &step.body {
-        Body::Call(call) => {
-            let message = call.continues.as_ref().and_then(|continues| continues.message.as_ref());
-            (vec![call.input.as_ref(), message], None)
+    fn add_reads(&mut self, reads: impl IntoIterator<Item = &'a Read>, decides_at: Option<usize>) {
+        for read in reads {
+            if let Subject::Step { id, field: StepField::Output } = &read.subject {
+                self.add(id, Reader { key: read.key.as_deref(), decides_at });
+            }
         }
-        Body::Parallel(_) => (Vec::new(), None),
-        Body::FanOut(fan_out) => (vec![Some(&fan_out.items)], None),
-        Body::Sequence(sequence) => (vec![sequence.output.as_ref()], None),
-        Body::Loop(repeat) => (
-            vec![repeat.items.as_ref(), repeat.exhausted_message.as_ref(), repeat.output.as_ref()],
-            repeat.break_when.as_ref(),
-        ),
-    };
-    let of_conditions = step.when.iter().chain(break_when).flat_map(Condition::reads);
-    templates.into_iter().flatten().flat_map(Template::reads).chain(of_conditions).collect()
+    }
+
+    fn add(&mut self, step: &'a str, reader: Reader<'a>) {
+        self.0.entry(step).or_default().push(reader);
+    }
+
+    fn of(&self, step: &str) -> Vec<Reader<'a>> {
+        self.0.get(step).cloned().unwrap_or_default()
+    }
 }
 
 /// Those of `steps` that may be the last to complete, and so give the output. One that is followed by a delivery is left

@@ -19,6 +19,7 @@ fn run(store: &Store, id: &str, once: Option<&str>) -> Option<Run> {
         casts: [].into(),
         repair: None,
         must_pass: [].into(),
+        binding_reviews: [].into(),
     };
     let (setup, status) = (&RunSetup::default(), RunStatus::Queued);
     store

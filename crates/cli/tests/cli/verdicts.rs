@@ -52,7 +52,7 @@ fn a_check_that_may_fail_holds_nothing_back() {
 fn a_failed_check_that_the_job_reads_still_keeps_its_files_from_landing() {
     let project =
         judged_by(&format!("{CHECK}}}, {{id: tell, when: '{{{{ steps.judge.output.passed }}}}', run: 'true'"));
-    project.rondo(&["run", "job"]).exits(1).tells("still fails the check of `judge`").tells("continue_on_error");
+    project.rondo(&["run", "job"]).exits(1).tells("still fails the check of `judge`").tells("`stage: true`");
     assert!(!project.path().join("BAD").exists());
 }
 
@@ -81,7 +81,7 @@ fn a_workflow_test_meets_the_same_rule() {
 
 #[test]
 fn each_line_of_a_check_or_of_setup_counts() {
-    let lines = r#""test ! -e BAD\ntrue""#;
+    let lines = r#""test ! -e BAD && true\ntrue""#;
     let project = judged_by(&CHECK.replace("'test ! -e BAD'", lines));
     project.rondo(&["run", "job"]).exits(1).tells("exited with code 1");
 
@@ -90,4 +90,41 @@ fn each_line_of_a_check_or_of_setup_counts() {
     project.rondo(&["run", "job"]).exits(1).tells("failed the check twice in a clean folder");
     project.config(r#"workflow.setup = "false\ntrue""#);
     project.rondo(&["run", "job"]).exits(1).tells("setup failed");
+}
+
+const SHOW: &str = "{id: show, run: 'true', default_input: {said: '{{ steps.judge.output }}'}";
+
+#[test]
+fn a_no_that_is_only_shown_does_not_land() {
+    for (fields, why) in [(REVIEW, "rejected these files"), (CHILD, "the child run")] {
+        let project = judged_by(&format!("{fields}}}, {SHOW}"));
+        project.rondo(&["run", "job"]).exits(1).tells(why).tells("`continue_on_error: true`");
+        project.rondo(&["resume", "last"]).exits(1).tells(why);
+        assert!(!project.path().join("work").exists());
+
+        let project = judged_by(&format!("{fields}, continue_on_error: true}}, {SHOW}"));
+        project.rondo(&["run", "job"]).exits(0);
+    }
+}
+
+#[test]
+fn rejected_files_land_once_an_agent_has_mended_them() {
+    let mend = "{id: mend, agent: Mend., default_input: {findings: '{{ steps.judge.output.findings }}'}";
+    let project = judged_by(&format!("{REVIEW}}}, {mend}"));
+    project.crew("mine", r#"[ $RONDO_STEP != mend ] || rm BAD; reply '{"approved":false,"findings":["BAD"]}'"#);
+    project.rondo(&["run", "job"]).exits(0);
+    assert_eq!(project.git(&["diff", "--name-only", "HEAD~", "HEAD"]), "work");
+}
+
+#[test]
+fn a_check_refuses_settings_that_would_do_nothing() {
+    for (fields, why) in [
+        ("target: 'activity:workflow_check', default_input: {command: 'false'}", "`config.command`"),
+        ("spec: {type: deterministic, action: workflow_check, config: {stage: true}}", "`stage` goes with a `command`"),
+        ("agent: Go., until: {run: 'true', stage: soon}", "`stage` must be true or false"),
+    ] {
+        let project = judged_by(fields);
+        let refused = project.rondo(&["run", "job"]).tells(why);
+        assert_ne!(refused.code, 0);
+    }
 }

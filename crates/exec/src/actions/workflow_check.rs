@@ -2,8 +2,9 @@
 
 use rondo_git::{Seen, fingerprint};
 use rondo_machine::{CheckPlace, Code, Ending, Failure};
+use rondo_spec::frozen::CHECK;
 use rondo_spec::keys;
-use rondo_spec::keys::{Key, text};
+use rondo_spec::keys::{Key, flag, text};
 use rondo_spec::vocabulary::{ActionInfo, ConfigFault};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -16,7 +17,7 @@ use crate::landing::clean::{CleanFolder, DEFAULT_TIMEOUT};
 use crate::landing::left_out;
 
 pub const ACTION: ActionDef = ActionDef {
-    info: ActionInfo { name: "workflow_check", config_keys: KEYS, check_config, writes: true },
+    info: ActionInfo { name: CHECK, config_keys: KEYS, check_config, writes: true },
     place: Place::StepProcess,
     files: super::Files::Checks,
     takes_folder_alone: false,
@@ -26,6 +27,8 @@ pub const ACTION: ActionDef = ActionDef {
 const KEYS: &[Key] = keys! {
     /// A shell command to run in place of `[workflow] check`. Never templated: it reads the step's input as "$INPUT_KEY".
     Optional "command": text(),
+    /// With true the command is about this stage of the work only. Default: it must also hold for what is merged or pushed.
+    Optional "stage": flag(),
 };
 
 #[derive(Deserialize)]
@@ -51,15 +54,30 @@ enum Blame {
 }
 
 fn check_config(config: &Value) -> Vec<ConfigFault> {
+    command_fault(config).into_iter().chain(stage_fault(config)).collect()
+}
+
+fn command_fault(config: &Value) -> Option<ConfigFault> {
     let message = match &config["command"] {
-        Value::Null => return Vec::new(),
+        Value::Null => return None,
         command if super::local_shell::holds_template(command) => "a check's command is never templated",
-        Value::String(command) if !command.trim().is_empty() => return Vec::new(),
+        Value::String(command) if !command.trim().is_empty() => return None,
         _ => "`command` must be text that is not empty",
     };
     let hint = r#"pass a value in the step's `default_input`, say as `name`, and read "$INPUT_NAME""#;
     let hint = Some(hint.into()).filter(|_| super::local_shell::holds_template(config));
-    vec![ConfigFault { key: Some("command"), message: message.into(), hint }]
+    Some(ConfigFault { key: Some("command"), message: message.into(), hint })
+}
+
+fn stage_fault(config: &Value) -> Option<ConfigFault> {
+    let message = match &config["stage"] {
+        Value::Bool(true) if config["command"].is_null() => {
+            "`stage` goes with a `command`: `[workflow] check` always holds for what is delivered"
+        }
+        Value::Null | Value::Bool(_) => return None,
+        _ => "`stage` must be true or false",
+    };
+    Some(ConfigFault { key: Some("stage"), message: message.into(), hint: None })
 }
 
 fn run(context: &Context, config: &Value) -> Result<Ending, Failure> {

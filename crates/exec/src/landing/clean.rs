@@ -16,14 +16,13 @@ use rondo_machine::{CheckEvidence, CheckPlace, Code, Evidence, Failure};
 use rondo_sandbox::process::tree::Tree;
 use rondo_sandbox::process::{Captured, End, Options};
 use rondo_spec::config::Destination;
-use rondo_spec::script;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::files;
 use crate::confine::{Confined, Origin, Purpose, Task, uninstall_from_clean_home};
 use crate::request::clean_folders;
-use crate::{Context, hosts, worktrees};
+use crate::{Context, check_script, hosts, worktrees};
 
 /// How long a check may take, unless a step says otherwise.
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60 * 60);
@@ -261,7 +260,7 @@ impl<'a> CleanFolder<'a> {
     fn run_check(&self, root: &Path, restored: &[String], origin: Origin) -> Result<Verdict, Failure> {
         let context = self.context;
         let mut command = context.command_in("sh", root);
-        command.arg("-c").arg(script::strict(self.command));
+        command.arg("-c").arg(check_script::of(self.command)?);
         let confined = Confined::open(context, Task::new(Purpose::Check, origin, root))?;
         let finished = confined.run(
             context,

@@ -4,6 +4,7 @@ use rondo_machine::{
     DeliveryEvidence, DeliveryWay, Ending, Evidence, Failure, Outcome, Part, Payload, ReviewEvidence, Work,
 };
 use rondo_spec::activity::Kind;
+use rondo_spec::frozen::LAND;
 use rondo_spec::json::as_text;
 use rondo_spec::text::shortened;
 use rondo_spec::verdict::Verdict;
@@ -31,7 +32,7 @@ pub fn record_output(context: &Context, outcome: &Outcome) -> Result<(), Failure
                 let output = load(output)?;
                 review(output["approved"] == true, findings(&output["findings"]));
             }
-            Kind::Action(action) if DELIVERING.contains(&action.action.as_str()) => {
+            Kind::Action(action) if NAMING_A_COMMIT.contains(&action.action.as_str()) => {
                 record_action(context, &action.action, &load(output)?)?;
             }
             _ => {}
@@ -66,7 +67,7 @@ fn findings(given: &Value) -> Vec<String> {
 }
 
 /// The actions whose output names a commit that they delivered. `pr_open` records its own.
-const DELIVERING: [&str; 4] = ["git_commit", "git_push", "git_merge", "land"];
+const NAMING_A_COMMIT: [&str; 4] = ["git_commit", "git_push", "git_merge", LAND];
 
 fn record_action(context: &Context, action: &str, output: &Value) -> Result<(), Failure> {
     if let Ok(check) = PassedCheck::deserialize(&output["check"]) {
@@ -80,7 +81,7 @@ fn record_action(context: &Context, action: &str, output: &Value) -> Result<(), 
         "git_push" => record_delivery(context, DeliveryWay::Pushed, text("branch"), text("local_sha"), None),
         // It records the commit that the forge has made itself.
         "git_merge" if context.input["strategy"] == "pr_merge" => Ok(()),
-        "git_merge" | "land" if output["merged"] == true => {
+        "git_merge" | LAND if output["merged"] == true => {
             let (own, whole) = (text("head_sha"), output["delivered"]["commit"].as_str());
             record_delivery(context, DeliveryWay::Merged, text("base"), whole.or(own), own)
         }

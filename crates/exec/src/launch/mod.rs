@@ -5,6 +5,7 @@ mod begin;
 mod edit;
 mod evidence;
 mod recheck;
+mod rejected;
 mod watch;
 
 use rondo_machine::{Code, Ending, Failure, Launch, Outcome, Payload, Work};
@@ -92,6 +93,7 @@ fn run_action(context: &Context, activity: &Activity, action: &Action) -> Result
                 return approval::ask_to_leave(context, why);
             }
             if found.files == Files::Delivers {
+                rejected::refuse(context, &action.action)?;
                 if let Some(question) = approval::ask_again(context)? {
                     approval::refuse_markers(context, &action.action)?;
                     if action.action == LAND {

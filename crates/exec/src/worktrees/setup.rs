@@ -145,7 +145,7 @@ fn copy_and_run(
 ) -> Result<(), Failure> {
     let workflow = &context.request.workflow;
     copy::copy_all(context, checkout, repo, purpose)?;
-    if let Some(setup) = workflow.setup.as_ref().filter(|setup| !setup.trim().is_empty()) {
+    if let Some(setup) = &workflow.setup {
         context.activity(&format!("setup: {setup}"));
         let mut command = context.command_in("sh", repo.root());
         command.arg("-c").arg(script::strict(setup));

@@ -61,7 +61,7 @@ impl Machine {
             Work::Activity(_) if work.calls_model() => self.heard_elsewhere(&mail),
             _ => Vec::new(),
         };
-        let checks = self.checks_for(path, &work);
+        let (checks, rejections) = (self.checks_for(path, &work), self.rejections_for(path, &work));
         let now = self.state.clock.run_time();
         let step = self.step_of(if let Work::Loop(work) = &work { &work.step } else { path });
         let is_for_person = matches!(continuation, Some(Continuation { reason: Reason::Opened { .. }, .. }));
@@ -82,6 +82,8 @@ impl Machine {
             mail,
             heard,
             checks,
+            rejections,
+            follows_repair: node.spent.send_backs > 0,
             must_pass: step.as_ref().is_some_and(|step| self.job().must_pass.contains(&step.id)),
             has_own_input: step
                 .as_ref()

@@ -1,11 +1,11 @@
 //! Keeps the checks that steps have run for the deliveries that follow them.
 
 use rondo_spec::activity::Kind;
-use rondo_spec::frozen::{ADOPT, DELIVERING};
+use rondo_spec::frozen::{ADOPT, DELIVERING, RELEASING};
 
 use super::state::Role;
 use crate::{
-    CheckEvidence, CheckPlace, Evidence, KeptChecks, Machine, Outcome, Part, StepCheck, StepPath, Surroundings, Work,
+    CheckRun, Checker, Evidence, KeptChecks, Machine, Outcome, Part, Rejection, StepCheck, StepPath, Surroundings, Work,
 };
 
 impl Machine {
@@ -21,28 +21,17 @@ impl Machine {
     }
 
     fn keep_check(&mut self, path: &StepPath, evidence: &Evidence) {
-        let Evidence::Check(CheckEvidence { command, tree: Some(tree), place, failure, .. }) = evidence else { return };
-        if *place != CheckPlace::WorkingFolder {
-            return;
+        let (job, activity) = (self.job().clone(), self.activity_of(path));
+        let checker = match &activity {
+            _ if self.node(path).role == Role::Part(Part::Check) => Checker::LoopPart,
+            Some(activity) => Checker::Step(activity),
+            None => return,
+        };
+        if let Evidence::Review(review) = evidence {
+            self.checks_mut(path).note_review(&job, path, review);
+        } else if let Some(run) = CheckRun::of(&job, path, checker, &self.launch_input(path), evidence) {
+            self.checks_mut(path).note(run);
         }
-        let reads_input = match self.activity_of(path).as_ref().map(|activity| &activity.kind) {
-            Some(Kind::Action(action)) if action.action == "workflow_check" => action.config["command"].is_string(),
-            _ if self.node(path).role == Role::Part(Part::Check) => false,
-            _ if failure.is_none() => return self.checks_mut(path).note_repeated(command, tree),
-            _ => return,
-        };
-        let check = StepCheck {
-            step: path.clone(),
-            command: command.clone(),
-            tree: tree.clone(),
-            has_passed: failure.is_none(),
-            is_outdated: false,
-            input: self.launch_input(path),
-            reads_input,
-            secrets: self.step_of(path).map(|step| step.secrets().to_vec()).unwrap_or_default(),
-        };
-        let around = Surroundings::of(self.job(), path);
-        self.checks_mut(path).note(check, around);
     }
 
     /// Notes that a person may have changed the files that `path` works on.
@@ -56,7 +45,23 @@ impl Machine {
         if !matches!(&activity.kind, Kind::Action(it) if DELIVERING.contains(&it.action.as_str())) {
             return Vec::new();
         }
-        self.node(&self.keeper_of_checks(path)).checks.for_delivery(&Surroundings::of(self.job(), path))
+        let job = self.job();
+        let mut checks = self.node(&self.keeper_of_checks(path)).checks.for_delivery(&Surroundings::of(job, path));
+        // A reload may have marked one since it ran.
+        let is_stage =
+            |id: &str| job.step(id).and_then(|step| job.called_by(step)).is_some_and(|it| it.checks_a_stage());
+        checks.retain(|check| !is_stage(check.step.name()));
+        checks
+    }
+
+    /// The files that `work` at `path` must not merge or push.
+    pub(crate) fn rejections_for(&self, path: &StepPath, work: &Work) -> Vec<Rejection> {
+        match work {
+            Work::Activity(activity) if RELEASING.iter().any(|action| activity.runs(action)) => {
+                self.node(&self.keeper_of_checks(path)).checks.binding_rejections(self.job())
+            }
+            _ => Vec::new(),
+        }
     }
 
     fn checks_mut(&mut self, path: &StepPath) -> &mut KeptChecks {

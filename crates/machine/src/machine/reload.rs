@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use rondo_spec::activity::Kind;
 use rondo_spec::frozen::FrozenJob;
-use rondo_spec::job::{Body, Step, descend};
+use rondo_spec::job::{Body, Call, Step, Target, descend};
 use serde::Serialize;
 
 use super::blocks::Progress;
@@ -77,11 +78,14 @@ impl Machine {
                 continue;
             };
             conflicts.extend(self.reordering(&new, path));
+            // To mark a check as being about a stage changes nothing that its step has done.
+            let unmarked = without_new_stages(old, after);
+            let is_same = |after: &Step| same_step(old, &new, before, after);
             // Of a step that has only its merge left, all but how that is done must stay.
             let outdates_work = node.has_finished_work()
                 && before.target().is_some()
-                && !same_step(old, &new, before, &Step { isolation: before.isolation, ..Step::clone(after) });
-            if outdates_work || (finished.contains(id.as_str()) && !same_step(old, &new, before, after)) {
+                && !is_same(&Step { isolation: before.isolation, ..unmarked.clone() });
+            if outdates_work || (finished.contains(id.as_str()) && !is_same(&unmarked)) {
                 conflicts.insert(ReloadConflict::Changed(id));
             } else if items_of(before) != items_of(after) || changes_members(old, &new, node, before, after) {
                 conflicts.insert(ReloadConflict::Regrouped(id));
@@ -301,6 +305,34 @@ pub(super) fn same_step(old: &Program, new: &Program, before: &Arc<Step>, after:
             && activity.is_none_or(|found| old.frozen.casts.get(&found.id) == new.frozen.casts.get(&found.id))
     };
     **before == *after && descend(std::slice::from_ref(before)).all(same_activity)
+}
+
+/// `step` without the `stage: true` of those checks in it that had no `stage` in the `old` job.
+fn without_new_stages(old: &Program, step: &Step) -> Step {
+    let mut step = step.clone();
+    let had_stage = old
+        .step(&step.id)
+        .and_then(|before| old.frozen.called_by(before)?.action())
+        .is_some_and(|action| action.config.get("stage").is_some());
+    let inner: &mut [Arc<Step>] = match &mut step.body {
+        Body::Call(Call { target: Target::Inline(activity), .. }) if activity.checks_a_stage() && !had_stage => {
+            if let Kind::Action(action) = &mut Arc::make_mut(activity).kind
+                && let Some(config) = action.config.as_object_mut()
+            {
+                config.remove("stage");
+            }
+            &mut []
+        }
+        Body::Call(_) => &mut [],
+        Body::Parallel(parallel) => &mut parallel.branches,
+        Body::FanOut(fan_out) => std::slice::from_mut(&mut fan_out.worker),
+        Body::Loop(repeat) => &mut repeat.steps,
+        Body::Sequence(sequence) => &mut sequence.steps,
+    };
+    for child in inner {
+        *child = Arc::new(without_new_stages(old, child));
+    }
+    step
 }
 
 /// The `items` of a fan-out or loop.

@@ -8,8 +8,8 @@ use std::path::Path;
 
 use rondo_exec::WorktreeName;
 use rondo_machine::{
-    CheckEvidence, CheckPlace, DeliveryWay, Evidence, KeptChecks, Launch, LaunchRecord, Millis, PartKind, Payload,
-    Reason, StepCheck, StepKind, StepPath, StepRecord, Surroundings,
+    CheckRun, Checker, DeliveryWay, Evidence, KeptChecks, Launch, LaunchRecord, Millis, PartKind, Payload, Reason,
+    StepCheck, StepKind, StepPath, StepRecord, Surroundings,
 };
 use rondo_spec::frozen::{ADOPT, FrozenJob};
 use rondo_store::StepFilter;
@@ -22,12 +22,9 @@ use crate::{Result, Run, Runtime};
 /// Something that bears on the checks of a working tree.
 #[derive(Clone)]
 enum Happening {
-    /// A step of a job has run this check.
-    Checked(Box<(StepCheck, Surroundings)>),
+    Checked(CheckRun),
     /// A change that was kept apart has been taken in, which has made this tree.
     Adopted(String),
-    /// A delivery has run a check again, which passed.
-    Repeated { command: String, tree: String },
     /// A person may have changed the files.
     Edited,
 }
@@ -81,9 +78,8 @@ fn kept_after(happenings: impl Iterator<Item = Happening>) -> KeptChecks {
     let mut kept = KeptChecks::default();
     for happening in happenings {
         match happening {
-            Happening::Checked(checked) => kept.note(checked.0, checked.1),
+            Happening::Checked(run) => kept.note(run),
             Happening::Adopted(tree) => kept.note_adopted(&tree),
-            Happening::Repeated { command, tree } => kept.note_repeated(&command, &tree),
             Happening::Edited => kept.note_edit(),
         }
     }
@@ -182,33 +178,11 @@ impl History {
 /// The checks that one launch of a step has run in its folder. `input` is the step's.
 fn checks_of(job: &FrozenJob, record: &StepRecord, launch: &LaunchRecord, input: &Payload) -> Vec<Happening> {
     let activity = record.activity_id.as_ref().and_then(|id| job.activity_by_id(id));
-    let action = activity.filter(|it| it.runs("workflow_check")).and_then(|it| it.action());
     let adopted = launch.checkpoint.as_ref().filter(|_| activity.is_some_and(|it| it.runs(ADOPT)));
     let mut happenings = Vec::from_iter(adopted.map(|it| Happening::Adopted(it.tree.clone())));
-    for evidence in &launch.evidence {
-        let Evidence::Check(CheckEvidence {
-            command, tree: Some(tree), place: CheckPlace::WorkingFolder, failure, ..
-        }) = evidence
-        else {
-            continue;
-        };
-        let (command, tree, has_passed) = (command.clone(), tree.clone(), failure.is_none());
-        if action.is_some() || record.part == Some(PartKind::Check) {
-            let step = job.job.all_steps().find(|step| step.id == record.path.name() && record.part.is_none());
-            let check = StepCheck {
-                step: record.path.clone(),
-                command,
-                tree,
-                has_passed,
-                is_outdated: false,
-                input: input.clone(),
-                reads_input: action.is_some_and(|action| action.config["command"].is_string()),
-                secrets: step.map(|step| step.secrets().to_vec()).unwrap_or_default(),
-            };
-            happenings.push(Happening::Checked(Box::new((check, Surroundings::of(job, &record.path)))));
-        } else if has_passed {
-            happenings.push(Happening::Repeated { command, tree });
-        }
-    }
+    let checker =
+        if record.part == Some(PartKind::Check) { Some(Checker::LoopPart) } else { activity.map(Checker::Step) };
+    let runs = launch.evidence.iter().filter_map(|evidence| CheckRun::of(job, &record.path, checker?, input, evidence));
+    happenings.extend(runs.map(Happening::Checked));
     happenings
 }

@@ -84,9 +84,18 @@ impl Catalog {
             }
         }
         let isolation = job.isolation.unwrap_or(if casts.is_empty() { Isolation::None } else { Isolation::Worktree });
-        let mut frozen =
-            FrozenJob { format: FORMAT, job, isolation, activities, casts, repair: None, must_pass: BTreeSet::new() };
-        frozen.must_pass = verdict::unread(&frozen);
+        let mut frozen = FrozenJob {
+            format: FORMAT,
+            job,
+            isolation,
+            activities,
+            casts,
+            repair: None,
+            must_pass: BTreeSet::new(),
+            binding_reviews: BTreeSet::new(),
+        };
+        let verdict::Unheeded { must_pass, binding_reviews } = verdict::unheeded(&frozen);
+        (frozen.must_pass, frozen.binding_reviews) = (must_pass, binding_reviews);
         if let Some(repair) = self.repair(&frozen)? {
             frozen.activities.insert(REPAIR.into(), repair);
             frozen.repair = Some(REPAIR.into());

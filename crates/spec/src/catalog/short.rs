@@ -5,6 +5,8 @@
 use serde_json::json;
 
 use super::DefinitionKind;
+use crate::diagnostic::Span;
+use crate::frozen::CHECK;
 use crate::script;
 use crate::yaml::Document;
 use crate::yaml::tree::{Map, Tree};
@@ -69,7 +71,7 @@ fn long_form(step: Map) -> Option<Map> {
         ("agent", Some(check)) => until(step, of_type("agent_loop").with("instruction", text), &check),
         ("run", None) => {
             let script = Tree::new(script::strict(text.text()?), place);
-            Some(step.with("spec", action("local_shell", "script", script)))
+            Some(step.with("spec", action("local_shell", Map::new(place).with("script", script), place)))
         }
         ("approve", None) => {
             let given = step.get("default_input").map_or(Some(Map::new(place)), |input| input.map())?;
@@ -86,19 +88,18 @@ fn is_filled(value: &Tree) -> bool {
     value.text().is_some_and(|text| !text.trim().is_empty())
 }
 
-/// The `spec` of an action with one setting.
-fn action(name: &str, key: &str, value: Tree) -> Map {
-    let place = value.span();
+/// The `spec` of an action.
+fn action(name: &str, config: Map, place: Span) -> Map {
     Map::new(place)
         .with("type", Tree::new("deterministic", place))
         .with("action", Tree::new(name, place))
-        .with("config", Map::new(place).with(key, value))
+        .with("config", config)
 }
 
 /// A loop of the agent and its check. The step keeps its id and modifiers, and has the agent's last output.
 fn until(step: Map, agent: Map, until: &Tree) -> Option<Map> {
     let (command, rounds) = match until.map() {
-        Some(map) if map.keys().any(|key| key != "run" && key != "max_rounds") => return None,
+        Some(map) if map.keys().any(|key| !["run", "max_rounds", "stage"].contains(&key)) => return None,
         Some(map) => {
             (map.get("run")?, map.get("max_rounds").map_or(Some(DEFAULT_ROUNDS), |rounds| rounds.json().as_u64())?)
         }
@@ -136,11 +137,16 @@ fn until(step: Map, agent: Map, until: &Tree) -> Option<Map> {
         name.replace("{{", "{{ '{{' }}"),
         if rounds == 1 { "" } else { "s" }
     );
+    let command_place = command.span();
+    let mut config = Map::new(command_place).with("command", command);
+    if let Some(until) = until.map() {
+        config = config.with_entry_of(&until, "stage");
+    }
     let check = Map::new(place)
         .with("id", Tree::new(check_id, id.span()))
         .with_entry_of(&step, "default_input")
         .with_entry_of(&step, "secrets")
-        .with("spec", action("workflow_check", "command", command));
+        .with("spec", action(CHECK, config, command_place));
     let rounds = Map::new(place)
         .with("max_iterations", Tree::new(rounds, place))
         .with("break_when", Tree::new(format!("{{{{ {of_check}.passed }}}}"), place))

@@ -1,10 +1,13 @@
 use crate::catalog::{Catalog, Layer, Origin, Runnable, Source};
 use crate::config::Config;
+use crate::frozen::FrozenJob;
 use crate::loops::Scope;
 use crate::vocabulary::{ActionInfo, Vocabulary};
 
 /// What the capitals in a job stand for.
-const BODIES: [(&str, &str); 7] = [
+const BODIES: [(&str, &str); 9] = [
+    ("LAND", "spec: {type: deterministic, action: land}"),
+    ("GUARD", "spec: {type: deterministic, action: pipeline_success_guard}"),
     ("CHECK", "spec: {type: deterministic, action: workflow_check}"),
     ("CHILD", "spec: {type: deterministic, action: invoke_and_wait}"),
     ("COMMIT", "spec: {type: deterministic, action: git_commit}"),
@@ -20,12 +23,18 @@ const BODIES: [(&str, &str); 7] = [
 /// The steps that must pass in a job with these fields.
 #[track_caller]
 fn unread(fields: &str) -> String {
+    Vec::from_iter(frozen(fields).must_pass).join(" ")
+}
+
+#[track_caller]
+fn frozen(fields: &str) -> FrozenJob {
     let text = BODIES.iter().fold(fields.to_owned(), |text, (name, body)| text.replace(name, body));
     let source = Source { origin: Origin { layer: Layer::Workspace, path: "j.yaml".into() }, text };
-    let actions = ["workflow_check", "invoke_and_wait", "git_commit", "sleep"].map(ActionInfo::plain).into();
+    let actions = ["workflow_check", "invoke_and_wait", "git_commit", "sleep", "land", "pipeline_success_guard"];
+    let actions = actions.map(ActionInfo::plain).into();
     let catalog = Catalog::load([Ok(source)], &Vocabulary { actions, tools: Vec::new() });
     let frozen = catalog.freeze(Runnable::Job("j"), &Scope::default(), &Config::default());
-    Vec::from_iter(frozen.unwrap_or_else(|error| panic!("{error}\n{fields}")).0.must_pass).join(" ")
+    frozen.unwrap_or_else(|error| panic!("{error}\n{fields}")).0
 }
 
 #[test]
@@ -97,4 +106,28 @@ fn a_quiz_gives_no_verdict_to_read_if_it_has_a_pass_score_or_no_right_answers() 
         let quiz = format!("{{id: v, spec: {{type: quiz, config: {{quiz: {{{quiz}}}}}}}}}");
         assert_eq!(unread(&format!("steps: [{quiz}, {{id: b, NOP}}]")), "");
     }
+}
+
+#[test]
+fn only_a_decision_before_the_landing_lets_a_no_pass_it() {
+    let shown = "{id: b, NOP, default_input: {x: READ}}";
+    let block = "{id: s, steps: [{id: v, JUDGE}], output: READ}";
+    for (steps, is_held) in [
+        (format!("{{id: v, JUDGE}}, {shown}, {{id: l, LAND}}"), true),
+        ("{id: v, JUDGE}, {id: l, LAND}, {id: b, when: READ, NOP}".into(), true),
+        ("{id: r, loop: {max_iterations: 2, break_when: READ, steps: [{id: v, JUDGE}, {id: l, LAND}]}}".into(), true),
+        (format!("{block}, {{id: l, LAND}}"), true),
+        (format!("{block}, {{id: l, when: '{{{{ steps.s.output }}}}', LAND}}"), false),
+        (format!("{{id: v, JUDGE, continue_on_error: true}}, {shown}, {{id: l, LAND}}"), false),
+        ("{id: v, JUDGE}, {id: l, when: READ, LAND}".into(), false),
+        ("{id: v, JUDGE}, {id: g, GUARD, default_input: {result: READ}}, {id: l, LAND}".into(), false),
+        ("{id: v, JUDGE}, {id: g, approve: READ}, {id: l, LAND}".into(), false),
+        ("{id: r, loop: {max_iterations: 2, break_when: READ, steps: [{id: v, JUDGE}]}}, {id: l, LAND}".into(), false),
+    ] {
+        let job = format!("steps: [{}]", steps.replace("READ", "'{{ steps.v.output }}'"));
+        let (child, review) = (frozen(&job.replace("JUDGE", "CHILD")), frozen(&job.replace("JUDGE", "REVIEW")));
+        assert_eq!(child.must_pass.contains("v"), is_held, "{steps}");
+        assert_eq!((review.binding_reviews.contains("v"), review.must_pass.len()), (is_held, 0), "{steps}");
+    }
+    assert_eq!(unread("steps: [{id: v, CHILD}, {id: l, LAND}]\noutput: '{{ steps.v.output.output }}'"), "v");
 }

@@ -109,3 +109,43 @@ fn the_checks_of_all_isolated_items_hold_for_their_merge() {
     project.commit(".orbit/resources/job.yaml", &job);
     project.rondo(&["run", "job"]).exits(1).tells("passed `each[0]/work[0]/work-check`");
 }
+
+/// A project whose job has an agent write `A` under this `until`, runs the steps `between`, and lands.
+fn staged(until: &str, between: &str) -> Project {
+    let project = project(LAND, ":");
+    let job = format!("isolation: worktree\nsteps: [{{id: work, agent: Work., until: {until}}}, {between}, {LAND}]");
+    project.commit(".orbit/resources/job.yaml", &job);
+    project
+}
+
+#[test]
+fn a_check_that_the_jobs_own_files_fail_gets_no_repair_and_may_be_marked_as_a_stage() {
+    let later = "{id: more, run: ': > B'}, {id: other, agent: Work., until: 'test -e B'}";
+    let project = staged("{run: 'test ! -e B'}", later);
+    project.rondo(&["run", "job"]).exits(1).tells("as the job left it").tells("mend it in").tells("`stage: true`");
+    project.rondo(&["resume", "last"]).exits(1).tells("as the job left it");
+    assert!(lines(&project, "repairs").is_empty() && !project.path().join("A").exists());
+
+    let marked = project.read(".orbit/resources/job.yaml").replace("! -e B'", "! -e B', stage: true");
+    project.commit(".orbit/resources/job.yaml", &marked);
+    project.rondo(&["resume", "last", "--reload"]).exits(0);
+    assert_eq!(project.git(&["diff", "--name-only", "HEAD~", "HEAD"]), "A\nB");
+
+    staged("{run: 'test ! -e B', stage: true}", later).rondo(&["run", "job"]).exits(0);
+}
+
+#[test]
+fn a_check_for_uncommitted_work_is_not_blamed_on_the_rebase() {
+    let wait = "{id: wait, target: 'activity:wait_for_event', default_input: {key: go}}";
+    let project = staged("'git status --porcelain | grep -q A'", wait);
+    let run = start(&project, "A");
+    project.commit("other", "");
+    let [ending] = finish(&project, [&run]);
+    assert!(ending.contains("as the job left it") && lines(&project, "repairs").is_empty(), "{ending}");
+}
+
+#[test]
+fn a_failed_round_does_not_count_once_a_later_one_has_passed() {
+    let until = r#"'test "$INPUT_ROUND" = 1', default_input: {round: '{{ iteration }}'}"#;
+    staged(until, "{id: more, run: ': > B'}").rondo(&["run", "job"]).exits(0);
+}

@@ -6,6 +6,7 @@ cases! {
     an_unread_check_or_review_that_says_no_fails_its_step
     an_unread_child_that_fails_fails_its_step_and_is_resumed_with_it
     a_jobs_own_check_holds_for_what_lands_on_a_moved_base
+    what_a_review_rejected_or_an_earlier_check_fails_does_not_land
 }
 
 fn an_unread_check_or_review_that_says_no_fails_its_step(project: &Rig) -> Value {
@@ -52,4 +53,19 @@ fn a_jobs_own_check_holds_for_what_lands_on_a_moved_base(project: &Rig) -> Value
     }
     assert_eq!(project.git(&["diff", "--name-only", "main~", "main"]), "mended");
     step(&run, "land")["attempts"].clone()
+}
+
+fn what_a_review_rejected_or_an_earlier_check_fails_does_not_land(project: &Rig) -> Value {
+    agent(project, r#": > A; reply '{"approved":false,"findings":["It is broken."]}'"#);
+    let shown = "{id: judge, target: 'activity:agent_review_repair'}, \
+                 {id: show, run: 'true', default_input: {said: '{{ steps.judge.output.findings }}'}}";
+    let spoilt = "{id: work, agent: Work., until: 'test ! -e B'}, {id: more, run: ': > B'}";
+    let land = "{id: land, target: 'activity:land', default_input: {message: Work}}";
+    let errors = [(shown, "rejected these files"), (spoilt, "as the job left it")].map(|(steps, why)| {
+        project.job("job", &format!("isolation: worktree\nsteps: [{steps}, {land}]"));
+        let error = project.rondo(&["run", "job", "--json"]).exits(1).json()["error"].clone();
+        assert!(error["step"] == "land" && error.to_string().contains(why), "{error}");
+        error["message"].clone()
+    });
+    json!(errors)
 }

@@ -10,7 +10,7 @@ use super::commit::{self, Decision};
 use super::{delivery, forge, given, pull_request, tasks, wanted, working_tree};
 use crate::landing::clean::CleanFolder;
 use crate::landing::{self, Delivered, Judgement, as_git_after_look};
-use crate::{Context, actions};
+use crate::{Context, actions, step_checks};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -32,6 +32,7 @@ enum Mode {
 }
 
 pub fn run(context: &Context, _: &Value) -> Result<Ending, Failure> {
+    step_checks::require_of_own_files(context, delivery::check_timeout(context)?)?;
     let ending = match forge::update::run_if_named(context).transpose() {
         Some(ending) => ending,
         None => forge::past_rate_limits(context, deliver(context)),

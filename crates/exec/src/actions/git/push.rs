@@ -80,8 +80,8 @@ fn check(context: &Context, repo: &Repo, branch: &str, commit: &str) -> Result<O
     // The job's own checks are about the branch that it has worked on.
     if step_checks::are_due(context, &tree) && repo.branch()?.as_deref() == Some(branch) {
         as_git(context, || context.tracker()?.require_committed(None))?;
-        if let Some(failure) = step_checks::run_due(context, &tree, timeout)? {
-            return Err(failure);
+        if let Some(failed) = step_checks::run_due(context, &tree, timeout)? {
+            return Err(failed.on_own_files(context)?);
         }
     }
     let Some(folder) = CleanFolder::of(context, timeout)? else { return Ok(None) };

@@ -3,12 +3,14 @@
 mod own_checks;
 mod published;
 
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use rondo_git::{Author, Opened, Owner, Replayed, Repo, Seen, Writer, some_of};
 use rondo_machine::{CheckPlace, Code, Failure};
 use serde_json::json;
 
+use self::own_checks::Unmoved;
 pub(crate) use self::published::Published;
 use super::clean::{Checked, CleanFolder};
 use super::evidence::{Delivered, Judgement, PassedCheck, judge};
@@ -42,6 +44,8 @@ pub(crate) struct Delivery<'a> {
     folder: Option<CleanFolder<'a>>,
     queue: Queue,
     place: Option<Place>,
+    /// Set only if the job has checks of its own.
+    unmoved: OnceLock<Unmoved>,
 }
 
 /// The branch, on top of the base.
@@ -81,7 +85,7 @@ pub(crate) fn as_git_after_look<T>(
 impl<'a> Delivery<'a> {
     pub fn new(context: &'a Context, target: Target, settings: Settings) -> Result<Self, Failure> {
         let (folder, queue) = (CleanFolder::of(context, settings.check_timeout)?, Queue::of(&target)?);
-        Ok(Self { context, target, settings, folder, queue, place: None })
+        Ok(Self { context, target, settings, folder, queue, place: None, unmoved: OnceLock::new() })
     }
 
     /// Takes a place in the queue ahead of [`Self::merge`], which has a round that is about to begin wait for this step.
@@ -109,6 +113,7 @@ impl<'a> Delivery<'a> {
     pub fn committed_branch(&self, seen: Option<&Seen>) -> Result<String, Failure> {
         let branch = self.branch()?;
         self.context.tracker()?.require_committed(seen)?;
+        self.note_unmoved(&branch)?;
         Ok(branch)
     }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 use rondo_exec::Context;
 use rondo_exec::actions::input;
 use rondo_machine::{Code, Ending, Failure};
+use rondo_spec::frozen::GUARD;
 use rondo_spec::vocabulary::ActionInfo;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -16,7 +17,7 @@ use crate::runs::{self, Resume};
 use crate::tools::StepHost;
 use crate::{Run, RunStatus, engine};
 
-pub(super) const ACTION: StoreAction = StoreAction { info: ActionInfo::plain("pipeline_success_guard"), run };
+pub(super) const ACTION: StoreAction = StoreAction { info: ActionInfo::plain(GUARD), run };
 
 #[derive(Deserialize)]
 struct Guard {

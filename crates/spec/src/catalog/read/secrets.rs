@@ -2,10 +2,11 @@
 
 use crate::activity::{Activity, Kind};
 use crate::config::check_variable;
+use crate::frozen::CHECK;
 use crate::yaml::Field;
 
 /// The actions that run a command of the step's own.
-const ACTIONS: [&str; 2] = ["local_shell", "workflow_check"];
+const ACTIONS: [&str; 2] = ["local_shell", CHECK];
 
 /// Reads the names of the variables that a step which calls `activity` is to get.
 pub(super) fn read(field: Field<'_>, activity: &Activity) -> Option<Vec<String>> {

@@ -14,7 +14,7 @@ use crate::catalog::DefinitionKind;
 use crate::catalog::short::BODIES;
 use crate::diagnostic::one_of;
 use crate::expr::Subject;
-use crate::frozen::BARRED_IN_ISOLATION;
+use crate::frozen::{BARRED_IN_ISOLATION, CHECK};
 use crate::job::{Backoff, Body, Call, Continue, Dependency, Edge, Isolation, Retry, Step, Target};
 use crate::keys;
 use crate::keys::{Key, any, choice, defined, either, filled_list, flag, list, map, number, text, whole, with, words};
@@ -78,6 +78,8 @@ const UNTIL: &[Key] = keys! {
     Required "run": text(),
     /// How often the agent works and the command runs, before the step fails. Default: 4.
     Optional "max_rounds": whole(1..=u32::MAX),
+    /// With true it is about this stage of the work only. Default: it must also hold for what is merged or pushed.
+    Optional "stage": flag(),
 };
 const CONTINUE: &[Key] = keys! {
     /// The id of an earlier agent's step, or the step's own.
@@ -250,6 +252,7 @@ impl<'a, 'c> Steps<'a, 'c> {
         }
         if let Some(written) = written.filter(|field| field.is_map()) {
             check_required(written, &activity);
+            refuse_command_as_input(written, &activity);
         }
         self.flow.calls(at, matches!(activity.kind, Kind::Approval), self.writes(&activity));
         if matches!(activity.kind, Kind::Agent(_)) {
@@ -402,6 +405,16 @@ fn check_required(input: Field<'_>, activity: &Activity) {
                 None => format!("it replaces the run's input, so add `{key}: \"{{{{ input.{key} }}}}\"` or a value"),
             },
         );
+    }
+}
+
+/// Reports a `command` in the input of a check that has none of its own, and so would never look at it.
+fn refuse_command_as_input(input: Field<'_>, activity: &Activity) {
+    let ignores_it = activity.action().is_some_and(|it| it.action == CHECK && it.config["command"].is_null());
+    if ignores_it && let Some(command) = input.children().into_iter().find(|field| field.key() == "command") {
+        command.refuse(format!("`{CHECK}` takes its command from `config.command`, not from its input")).hint(format!(
+            "write `spec: {{type: deterministic, action: {CHECK}, config: {{command: COMMAND}}}}` as the step's body"
+        ));
     }
 }
 
