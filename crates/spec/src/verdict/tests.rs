@@ -6,7 +6,7 @@ use crate::vocabulary::{ActionInfo, Vocabulary};
 
 /// What the capitals in a job stand for.
 const BODIES: [(&str, &str); 9] = [
-    ("LAND", "spec: {type: deterministic, action: land}"),
+    ("LAND", "spec: {type: deterministic, action: git_merge}"),
     ("GUARD", "spec: {type: deterministic, action: pipeline_success_guard}"),
     ("CHECK", "spec: {type: deterministic, action: workflow_check}"),
     ("CHILD", "spec: {type: deterministic, action: invoke_and_wait}"),
@@ -30,7 +30,7 @@ fn unread(fields: &str) -> String {
 fn frozen(fields: &str) -> FrozenJob {
     let text = BODIES.iter().fold(fields.to_owned(), |text, (name, body)| text.replace(name, body));
     let source = Source { origin: Origin { layer: Layer::Workspace, path: "j.yaml".into() }, text };
-    let actions = ["workflow_check", "invoke_and_wait", "git_commit", "sleep", "land", "pipeline_success_guard"];
+    let actions = ["workflow_check", "invoke_and_wait", "git_commit", "sleep", "git_merge", "pipeline_success_guard"];
     let actions = actions.map(ActionInfo::plain).into();
     let catalog = Catalog::load([Ok(source)], &Vocabulary { actions, tools: Vec::new() });
     let frozen = catalog.freeze(Runnable::Job("j"), &Scope::default(), &Config::default());
