@@ -133,7 +133,7 @@ fn without_bubblewrap_a_writer_in_the_checkout_is_refused_until_its_environment_
 #[test]
 fn a_top_level_folder_of_data_is_hidden_but_for_toolchains_what_is_listed_and_the_working_folder() {
     // The temporary folder is hidden by another rule, so it cannot stand in.
-    let data = TempDir::new_in("/srv").expect("this test needs to write /srv, as root can");
+    let data = TempDir::new_in("/srv").expect("/srv can be written under scripts/test-outside");
     let at = |name: &str| data.path().join(name);
     for name in ["other/.env", "tool/lib/library", "listed/notes", "work/file"] {
         fs::create_dir_all(at(name).parent().unwrap()).unwrap();
