@@ -249,7 +249,7 @@ fn package_managers_and_git_go_through_the_proxy() {
             }
             setup += &format!("{name} {arguments} || true\n");
         }
-        project.config(&format!("workflow.setup = {}", json!(setup + "git ls-remote https://git.test/x; true")));
+        project.config(&format!("workflow.setup = {}", json!(setup + "git ls-remote https://git.test/x || true")));
         check_job(&project, "true");
 
         project.rondo(&["run", "check"]).exits(0);
