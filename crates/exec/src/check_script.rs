@@ -1,7 +1,7 @@
-//! Makes a check of several lines fail with the first of its top-level commands that does.
+//! Makes a check fail with the first of its top-level commands that does.
 //!
-//! `set -e` alone lets an `a && b` list and a `! command` fail. So the line after each top-level command begins with a
-//! call that gives the same status again, which `set -e` does act on.
+//! `set -e` alone lets an `a && b` list and a `! command` fail. So each top-level command is followed by a call that
+//! gives the same status again, which `set -e` does act on.
 
 use std::io::{self, ErrorKind, Write};
 use std::process::{Command, Stdio};
@@ -9,31 +9,32 @@ use std::process::{Command, Stdio};
 const PRELUDE: &str = r#"set -e; rondo_status() { return "$1"; }; "#;
 const SAME_STATUS: &str = r#"rondo_status "$?"; "#;
 
-/// The source that runs `check`. Lines keep their numbers, and a single line stays as it is.
+/// The source that runs `check`. Lines keep their numbers.
 pub(crate) fn of(check: &str) -> io::Result<String> {
-    if !check.trim().contains('\n') {
+    // A line that reads `$?` decides for itself what a failure means.
+    let is_whole_as_written = !check.trim().contains('\n') && (!check.contains(';') || check.contains("$?"));
+    if is_whole_as_written {
         return Ok(check.to_owned());
     }
-    let (mut script, mut command) = (PRELUDE.to_owned(), String::new());
-    for line in check.split_inclusive('\n') {
-        if is_whole(&command)? {
+    let (mut script, mut read) = (PRELUDE.to_owned(), 0);
+    for piece in check.split_inclusive(['\n', ';']) {
+        if is_whole(&check[..read])? {
             script += SAME_STATUS;
-            command.clear();
         }
-        script += line;
-        command += line;
+        script += piece;
+        read += piece.len();
     }
     Ok(script)
 }
 
-/// Whether a new command begins after these lines. Only there does the shell take `fi` for a keyword: not inside quotes,
-/// a here-document or a compound command, nor after `&&` or `|`.
-fn is_whole(lines: &str) -> io::Result<bool> {
-    if lines.is_empty() || !parses(&format!("if false; then :\n{lines}fi\n"))? {
+/// Whether a new command begins after `source`. Only there does the shell take `fi` for a keyword: not inside quotes,
+/// a comment, a here-document or a compound command, nor after `&&` or `|`.
+fn is_whole(source: &str) -> io::Result<bool> {
+    if source.is_empty() || !parses(&format!("if false; then :\n{source}fi\n"))? {
         return Ok(false);
     }
     // `fi` may also follow a `)` or `}` on a continued line, which another command may not.
-    Ok(!lines.ends_with("\\\n") || parses(&format!("if false; then :\n{lines}(:)\nfi\n"))?)
+    Ok(!source.ends_with("\\\n") || parses(&format!("if false; then :\n{source}(:)\nfi\n"))?)
 }
 
 /// Asks the shell whether `source` is sound, and runs none of it. It goes in on stdin, since old versions of dash ignore
@@ -74,6 +75,25 @@ mod tests {
             ("no-such-program && true", 127),
         ] {
             assert_eq!(run(&format!("true\n\n{command}\necho reached\n")), (code, String::new()), "{command}");
+        }
+    }
+
+    #[test]
+    fn so_does_one_before_a_semicolon() {
+        for check in ["false; echo reached", "false && true; echo reached", "true\n! true;echo reached;"] {
+            assert_eq!(run(check), (1, String::new()), "{check}");
+        }
+    }
+
+    #[test]
+    fn a_semicolon_that_ends_no_command_means_what_it_did() {
+        for (check, printed) in [
+            (r#"echo 'a;' "b;" c\; $(echo d; echo e); # f; false"#, "a; b; c; d e\n"),
+            ("if false; then :; else echo a; fi; case b in b) echo b;; esac; { echo c; };", "a\nb\nc\n"),
+            ("cat <<END; echo b\na; fi\nc;\nEND\necho d", "a; fi\nc;\nb\nd\n"),
+            ("(exit 4); echo $?", "4\n"),
+        ] {
+            assert_eq!(run(check), (0, printed.into()), "{check}");
         }
     }
 

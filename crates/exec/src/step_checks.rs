@@ -55,8 +55,9 @@ impl Failed<'_> {
     /// The failure where the job's own files have passed it, and a rebase or a repair has changed them since.
     pub fn after_rebase(self, context: &Context) -> Result<Failure, Failure> {
         let (step, root) = (&self.check.step, context.tracker()?.repo().root().display());
-        let message =
-            format!("the change passed `{step}`, but fails that check as it would be delivered, so nothing was");
+        let message = format!(
+            "the change passed `{step}`, but fails that check on the new base or after a repair, so nothing was delivered"
+        );
         let hint = format!("mend it in {root}, then resume the run");
         Ok(Failure::new(Code::Failed, message).with_stderr(self.report).with_hint(hint))
     }

@@ -24,10 +24,12 @@ mod part;
 mod path;
 mod payload;
 mod record;
+mod rejections;
 mod shared_budget;
 mod shares;
 pub mod simulation;
 mod step_checks;
+mod surroundings;
 #[cfg(test)]
 mod tests;
 mod usage;
@@ -54,9 +56,11 @@ pub use part::{Part, PartKind};
 pub use path::{Segment, StepPath};
 pub use payload::{BlobRef, Blobs, Payload};
 pub use record::*;
+pub use rejections::{FilesLeft, KeptRejections, Rejection, Review};
 pub use shared_budget::{Share, SharedBudget, passed, reached};
 pub use shares::{Balance, Metering};
-pub use step_checks::{CheckRun, Checker, KeptChecks, Rejection, StepCheck, Surroundings};
+pub use step_checks::{CheckRun, Checker, KeptChecks, StepCheck};
+pub use surroundings::Surroundings;
 pub use usage::Usage;
 
 /// Milliseconds since the Unix epoch.

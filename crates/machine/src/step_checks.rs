@@ -1,11 +1,10 @@
-//! The checks and reviews that steps have run on a working tree, kept so that a delivery can be held to them.
+//! The checks that steps have run on a working tree, kept so that a delivery can be held to them.
 
 use rondo_spec::activity::Activity;
 use rondo_spec::frozen::{CHECK, FrozenJob};
-use rondo_spec::job::{Body, JoinMode, MergeBack, Step};
 use serde::{Deserialize, Serialize};
 
-use crate::{CheckEvidence, CheckPlace, Evidence, Payload, ReviewEvidence, StepPath};
+use crate::{CheckEvidence, CheckPlace, Evidence, Payload, StepPath, Surroundings};
 
 /// A check that a step has run, with all that is needed to run it again.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -30,14 +29,6 @@ impl StepCheck {
     pub fn is_same(&self, other: &Self) -> bool {
         self.command == other.command && self.input == other.input
     }
-}
-
-/// Files that a review has rejected.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Rejection {
-    pub step: StepPath,
-    pub tree: String,
-    pub findings: Vec<String>,
 }
 
 /// What has launched a check.
@@ -96,76 +87,10 @@ impl CheckRun {
     }
 }
 
-/// What the steps around a step mean for its checks.
-#[derive(Debug, Clone, Default)]
-pub struct Surroundings {
-    /// The step, as all its tries have it in common.
-    site: Site,
-    /// The innermost item or branch, whose steps follow one another. It is the root outside all of those.
-    strand: StepPath,
-    /// The innermost step whose change is kept apart.
-    apart: Option<StepPath>,
-    /// Whether the job can go on without it.
-    is_dispensable: bool,
-}
-
-/// A step, whichever pass of a loop without `items` runs it.
-#[derive(Debug, Clone, Default, PartialEq)]
-struct Site {
-    job: String,
-    /// The outermost step of the innermost item, be that a fan-out's or a loop's.
-    item: StepPath,
-    step: String,
-}
-
-impl Surroundings {
-    pub fn of(job: &FrozenJob, path: &StepPath) -> Self {
-        let mut lineage = Vec::from_iter(std::iter::successors(Some(path.clone()), StepPath::parent));
-        lineage.pop();
-        let (mut found, mut outer) = (Self::default(), None::<&Step>);
-        found.site = Site { job: job.job.id.clone(), item: StepPath::default(), step: path.name().into() };
-        for path in lineage.into_iter().rev() {
-            let siblings = outer.map_or(&job.job.steps[..], Step::children);
-            let Some(step) = siblings.iter().find(|step| step.id == path.name()) else { break };
-            let join = match outer.map(|outer| &outer.body) {
-                Some(Body::Parallel(parallel)) => Some(parallel.join),
-                Some(Body::FanOut(fan_out)) => Some(fan_out.join),
-                _ => None,
-            };
-            found.is_dispensable |= step.continue_on_error || join.is_some_and(|join| join.mode != JoinMode::All);
-            if step.isolation == Some(MergeBack::Never) {
-                found.apart = Some(path.clone());
-            }
-            if outer.is_some_and(has_items) {
-                found.site.item = path.clone();
-            }
-            if join.is_some() {
-                found.strand = path;
-            }
-            outer = Some(&**step);
-        }
-        found
-    }
-
-    /// Whether one of the two steps comes after the other, rather than beside it.
-    fn is_in_line_with(&self, other: &Self) -> bool {
-        self.strand.is_within(&other.strand) || other.strand.is_within(&self.strand)
-    }
-}
-
-fn has_items(step: &Step) -> bool {
-    match &step.body {
-        Body::FanOut(_) => true,
-        Body::Loop(repeat) => repeat.items.is_some(),
-        Body::Call(_) | Body::Parallel(_) | Body::Sequence(_) => false,
-    }
-}
-
-/// The checks and the rejections that speak for one working tree.
+/// The checks that speak for one working tree.
 #[derive(Debug, Default)]
 pub struct KeptChecks {
     checks: Vec<(StepCheck, Surroundings)>,
-    rejections: Vec<(Rejection, Site)>,
 }
 
 impl KeptChecks {
@@ -178,14 +103,14 @@ impl KeptChecks {
 
     /// Takes in a step's check. It replaces only earlier runs of the same check, and failed tries of the same step.
     fn note_in_step(&mut self, check: StepCheck, around: Surroundings) {
-        let is_kept = check.has_passed || !around.is_dispensable;
+        let is_kept = check.has_passed || !around.is_dispensable();
         self.checks.retain(|(old, old_around)| {
             let is_in_line = old_around.is_in_line_with(&around);
             let is_of_workspace = !old.reads_input && !check.reads_input;
-            let is_retried = old_around.site == around.site && (!old.has_passed || old.step == check.step);
-            let is_repeated = old.is_same(&check) && (is_kept || (is_in_line && old_around.is_dispensable));
+            let is_retried = old_around.is_same_step(&around) && (!old.has_passed || old.step == check.step);
+            let is_repeated = old.is_same(&check) && (is_kept || (is_in_line && old_around.is_dispensable()));
             let is_replaced = is_retried || is_repeated || (is_in_line && is_of_workspace);
-            !is_replaced || (around.apart.is_some() && around.apart != old_around.apart)
+            !is_replaced || !around.reaches(old_around)
         });
         if is_kept {
             self.checks.push((check, around));
@@ -194,35 +119,15 @@ impl KeptChecks {
 
     /// Notes that a delivery has run `command` again and that `tree` has passed, unless several checks have that command.
     fn note_repeated(&mut self, command: &str, tree: &str) {
-        let mut same =
-            self.checks.iter_mut().filter(|(check, around)| check.command == command && around.apart.is_none());
+        let mut same = self.checks.iter_mut().filter(|(check, around)| check.command == command && !around.is_apart());
         if let (Some((check, _)), None) = (same.next(), same.next()) {
             (check.tree, check.has_passed) = (tree.into(), true);
         }
     }
 
-    /// Takes in the review of the step at `path`. It replaces what that step has said of the same files.
-    pub(crate) fn note_review(&mut self, job: &FrozenJob, path: &StepPath, review: &ReviewEvidence) {
-        let Some(tree) = &review.tree else { return };
-        let site = Surroundings::of(job, path).site;
-        self.rejections.retain(|(old, old_site)| old.tree != *tree || *old_site != site);
-        if !review.approved {
-            let rejection = Rejection { step: path.clone(), tree: tree.clone(), findings: review.findings.clone() };
-            self.rejections.push((rejection, site));
-        }
-    }
-
-    /// The rejections that `job` neither decides on nor can do without.
-    pub(crate) fn binding_rejections(&self, job: &FrozenJob) -> Vec<Rejection> {
-        let binds =
-            |step: &StepPath| job.binding_reviews.contains(step.name()) && !Surroundings::of(job, step).is_dispensable;
-        self.rejections.iter().map(|(rejection, _)| rejection).filter(|it| binds(&it.step)).cloned().collect()
-    }
-
     /// Notes that a change which was kept apart has been taken in, and that the files are now `tree`.
     pub fn note_adopted(&mut self, tree: &str) {
-        for (_, around) in self.checks.iter_mut().filter(|(check, around)| around.apart.is_some() && check.tree == tree)
-        {
+        for (_, around) in self.checks.iter_mut().filter(|(check, around)| around.is_apart() && check.tree == tree) {
             *around = Surroundings::default();
         }
     }
@@ -236,8 +141,7 @@ impl KeptChecks {
 
     /// Those that a delivery in these surroundings is held to.
     pub fn for_delivery(&self, around: &Surroundings) -> Vec<StepCheck> {
-        let applies =
-            |own: &Surroundings| own.is_in_line_with(around) && (own.apart.is_none() || own.apart == around.apart);
+        let applies = |own: &Surroundings| own.is_in_line_with(around) && own.reaches(around);
         self.checks.iter().filter(|(_, own)| applies(own)).map(|(check, _)| check.clone()).collect()
     }
 }

@@ -97,7 +97,7 @@ pub(crate) fn unheeded(frozen: &FrozenJob) -> Unheeded {
         let list = match verdict {
             _ if telling.is_empty() => &mut found.must_pass,
             _ if is_decided || step.continue_on_error => continue,
-            Verdict::Child if next_release.is_some() => &mut found.must_pass,
+            Verdict::Child | Verdict::Quiz if next_release.is_some() => &mut found.must_pass,
             Verdict::Review => &mut found.binding_reviews,
             // A delivery runs a failed check again by itself.
             Verdict::Check | Verdict::Child | Verdict::Quiz => continue,

@@ -116,6 +116,80 @@ fn rejected_files_land_once_an_agent_has_mended_them() {
     assert_eq!(project.git(&["diff", "--name-only", "HEAD~", "HEAD"]), "work");
 }
 
+const NOTE: &str = "{id: note, run: 'date +%N > notes', default_input: {said: '{{ steps.judge.output }}'}";
+const REJECTS: &str = r#"reply '{"approved":false,"findings":["BAD"]}'"#;
+
+#[test]
+fn only_an_agents_or_a_persons_edit_lifts_a_rejection() {
+    let project = judged_by(&format!("{REVIEW}}}, {NOTE}}}, {{id: idle, agent: Look."));
+    let ran = project.rondo(&["run", "job", "--json"]).exits(1).json();
+    assert!(ran["error"].to_string().contains("rejected these files"), "{ran}");
+    project.rondo(&["resume", "last"]).exits(1).tells("rejected these files");
+
+    std::fs::remove_file(format!("{}/BAD", ran["worktree"].as_str().unwrap())).unwrap();
+    project.rondo(&["resume", "last"]).exits(0);
+    assert_eq!(project.git(&["diff", "--name-only", "HEAD~", "HEAD"]), "notes\nwork");
+}
+
+#[test]
+fn a_command_after_the_mending_does_not_bring_a_rejection_back() {
+    let project = judged_by(&format!("{REVIEW}}}, {{id: mend, agent: Mend.}}, {NOTE}"));
+    project.crew("mine", &format!("[ $RONDO_STEP != mend ] || rm BAD; {REJECTS}"));
+    project.rondo(&["run", "job"]).exits(0);
+}
+
+#[test]
+fn an_agent_of_another_item_does_not_mend_what_a_review_rejected() {
+    let project = judged_by("run: 'true'");
+    let worker = format!("[{{id: work, agent: Work.}}, {{id: judge, {REVIEW}}}, {SHOW}}}]");
+    let fan_out =
+        format!("{{items: [1, 2], max_workers: 1, worker: {{id: item, isolation: worktree, steps: {worker}}}}}");
+    let job = format!("isolation: worktree\nsteps: [{{id: all, fan_out: {fan_out}, fan_in: {{join: {{mode: all}}}}}}, {LAND}]");
+    project.commit(".orbit/resources/job.yaml", &job);
+    let agent = r#"case $RONDO_STEP in
+        *work) date +%N > "made-$$"; reply '{}' ;;
+        *'[0]'*) reply '{"approved":false,"findings":["BAD"]}' ;;
+        *) reply '{"approved":true,"findings":[]}' ;;
+        esac"#;
+    project.crew("mine", agent);
+    project.rondo(&["run", "job"]).exits(1).tells("rejected these files");
+}
+
+#[test]
+fn a_rejection_holds_between_a_run_and_its_children() {
+    let call = format!("{{id: call, {CHILD}}}");
+    let (write, judge) = ("{id: write, run: 'touch BAD work'}", format!("{{id: judge, {REVIEW}}}, {NOTE}}}"));
+    let mend = "{id: mend, agent: Mend.}";
+    for (parent, child, code) in [
+        (format!("{write}, {judge}, {call}, {{id: end, run: 'true'}}"), LAND, 1),
+        (format!("{write}, {call}, {LAND}"), &judge, 1),
+        (format!("{write}, {judge}, {call}, {{id: more, run: 'touch more'}}, {LAND}"), mend, 0),
+    ] {
+        let project = judged_by("run: 'true'");
+        project.crew("mine", &format!("[ $RONDO_STEP != mend ] || rm BAD; {REJECTS}"));
+        project.commit(".orbit/resources/child.yaml", &format!("steps: [{child}]"));
+        project.commit(".orbit/resources/job.yaml", &format!("isolation: worktree\nsteps: [{parent}]"));
+        project.rondo(&["run", "job"]).exits(code).tells(if code == 1 { "rejected these files" } else { "" });
+        assert_eq!(project.path().join("work").exists(), code == 0, "{parent}");
+    }
+}
+
+#[test]
+fn a_wrong_answer_that_is_only_shown_does_not_land() {
+    let quiz = "spec: {type: quiz, config: {quiz: {questions: [{id: a, prompt: Saved, answer: sure}]}}}";
+    let project = judged_by(&format!("{quiz}}}, {SHOW}"));
+    project.rondo(&["run", "job"]).exits(3);
+    project.rondo(&["answer", "last", "--answers", r#"{"a": "hardly"}"#]).exits(1);
+    assert!(!project.path().join("work").exists());
+}
+
+#[test]
+fn each_command_of_a_one_line_check_counts() {
+    let project = judged_by("run: 'true'");
+    project.config("workflow.check = 'test ! -e BAD && true; echo checked'");
+    project.rondo(&["run", "job"]).exits(1).tells("failed the check twice in a clean folder");
+}
+
 #[test]
 fn a_check_refuses_settings_that_would_do_nothing() {
     for (fields, why) in [

@@ -13,9 +13,12 @@ pub fn refuse(context: &Context, action: &str) -> Result<(), Failure> {
     }
     let tracker = context.tracker()?;
     let now = tracker.checkpoint()?.checkpoint.tree;
-    let Some(Rejection { step, findings, .. }) = rejections.iter().find(|it| it.tree == now) else { return Ok(()) };
-    let message =
-        format!("the review `{step}` rejected these files and nothing has changed them, so nothing was delivered");
+    let Some(Rejection { step, findings, .. }) = rejections.iter().find(|it| it.trees.contains(&now)) else {
+        return Ok(());
+    };
+    let message = format!(
+        "the review `{step}` rejected these files and no agent or person has mended them, so nothing was delivered"
+    );
     let hint = format!(
         "mend them in {}, then `rondo resume {}`. For the job to go on all the same, have a `when` decide on \
          `steps.{}.output.approved`, or give that step `continue_on_error: true`",

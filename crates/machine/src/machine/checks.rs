@@ -1,23 +1,40 @@
-//! Keeps the checks that steps have run for the deliveries that follow them.
+//! Keeps the checks and reviews of steps for the deliveries that follow them.
 
 use rondo_spec::activity::Kind;
 use rondo_spec::frozen::{ADOPT, DELIVERING, RELEASING};
 
 use super::state::Role;
 use crate::{
-    CheckRun, Checker, Evidence, KeptChecks, Machine, Outcome, Part, Rejection, StepCheck, StepPath, Surroundings, Work,
+    CheckRun, Checker, Evidence, FilesLeft, KeptChecks, KeptRejections, Machine, Outcome, Part, Rejection, Review,
+    StepCheck, StepPath, Surroundings, Work,
 };
 
 impl Machine {
     /// Takes in what a launch has found.
     pub(crate) fn keep_checks(&mut self, path: &StepPath, outcome: &Outcome) {
+        if let Some(checkpoint) = &outcome.checkpoint {
+            self.follow_rejected_files(path, &checkpoint.tree);
+        }
         for evidence in &outcome.evidence {
             self.keep_check(path, evidence);
         }
         let adopts = self.step_of(path).is_some_and(|step| self.job().runs_action(&step, &[ADOPT]));
         if let Some(checkpoint) = outcome.checkpoint.as_ref().filter(|_| adopts) {
             self.checks_mut(path).note_adopted(&checkpoint.tree);
+            self.rejections_mut(path).note_adopted(&checkpoint.tree);
         }
+    }
+
+    fn follow_rejected_files(&mut self, path: &StepPath, tree: &str) {
+        if self.rejections_mut(path).all().next().is_none() {
+            return;
+        }
+        let part = match &self.node(path).role {
+            Role::Part(part) => Some(part.kind()),
+            _ => None,
+        };
+        let left = FilesLeft::of(self.job(), path, self.activity_of(path).as_deref(), part, tree);
+        self.rejections_mut(path).note_files(&left);
     }
 
     fn keep_check(&mut self, path: &StepPath, evidence: &Evidence) {
@@ -28,7 +45,7 @@ impl Machine {
             None => return,
         };
         if let Evidence::Review(review) = evidence {
-            self.checks_mut(path).note_review(&job, path, review);
+            self.rejections_mut(path).note_review(Review::of(&job, path, review));
         } else if let Some(run) = CheckRun::of(&job, path, checker, &self.launch_input(path), evidence) {
             self.checks_mut(path).note(run);
         }
@@ -58,7 +75,8 @@ impl Machine {
     pub(crate) fn rejections_for(&self, path: &StepPath, work: &Work) -> Vec<Rejection> {
         match work {
             Work::Activity(activity) if RELEASING.iter().any(|action| activity.runs(action)) => {
-                self.node(&self.keeper_of_checks(path)).checks.binding_rejections(self.job())
+                let all = self.node(&self.keeper_of_checks(path)).rejections.all();
+                all.filter(|rejection| Review::binds(self.job(), &rejection.step)).cloned().collect()
             }
             _ => Vec::new(),
         }
@@ -67,6 +85,11 @@ impl Machine {
     fn checks_mut(&mut self, path: &StepPath) -> &mut KeptChecks {
         let keeper = self.keeper_of_checks(path);
         &mut self.node_mut(&keeper).checks
+    }
+
+    fn rejections_mut(&mut self, path: &StepPath) -> &mut KeptRejections {
+        let keeper = self.keeper_of_checks(path);
+        &mut self.node_mut(&keeper).rejections
     }
 
     /// The sequence in whose worktree `path` works, or else the job. An isolated step's change ends up there too.

@@ -22,7 +22,7 @@ impl Machine {
                     && matches!(parent.progress, Progress::Job(_) | Progress::Passes(_) | Progress::Sequence(_))
                 {
                     parent.worktrees.push(worktree.clone());
-                    parent.checks = Default::default();
+                    (parent.checks, parent.rejections) = Default::default();
                 }
             }
             FolderChange::Isolated(worktree) => self.note_isolated(&around[0], worktree),

@@ -14,8 +14,8 @@ use super::nodes::Nodes;
 use super::waits::{Inbox, Waiters};
 use crate::{
     AgentQuestion, Attachment, Awaited, CheckEvidence, CheckPlace, Chore, Continuation, Evidence, Failure, Fault,
-    Heard, KeptChecks, LaunchRecord, MessageRecord, Millis, Part, Pause, Payload, Reason, SharedBudget, StepPath,
-    StepResult, StepStatus, Usage, Worktree,
+    Heard, KeptChecks, KeptRejections, LaunchRecord, MessageRecord, Millis, Part, Pause, Payload, Reason, SharedBudget,
+    StepPath, StepResult, StepStatus, Usage, Worktree,
 };
 
 #[derive(Debug, Default)]
@@ -113,6 +113,8 @@ pub(crate) struct Node {
     pub worktrees: Vec<Worktree>,
     /// The checks that ran last in the latest of those or, for a job that has made none, in the run's folder.
     pub checks: KeptChecks,
+    /// What reviews have rejected there.
+    pub rejections: KeptRejections,
     /// Set once it, or a step inside it, has needed a worktree under `isolation`.
     pub isolation: Option<Box<Isolation>>,
     /// The changes that go with `results`.
@@ -279,6 +281,7 @@ impl Node {
             results: BTreeMap::new(),
             worktrees: Vec::new(),
             checks: KeptChecks::default(),
+            rejections: KeptRejections::default(),
             isolation: None,
             changes: BTreeMap::new(),
         }

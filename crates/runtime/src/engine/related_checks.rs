@@ -1,17 +1,17 @@
-//! Checks and edits in different runs that work on the same files.
+//! Checks, reviews and edits in different runs that work on the same files.
 //!
-//! A run's machine knows its own checks, and which of them an edit at its own approvals has outdated. Where the check, the
-//! edit and the delivery are spread over a parent and its children, the same rule is applied here to the records of all of them.
+//! A run's machine knows its own checks and reviews, and what its own steps have made of the files since. Where those and
+//! the delivery are spread over a parent and its children, the same rules are applied here to the records of all of them.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use rondo_exec::WorktreeName;
 use rondo_machine::{
-    CheckRun, Checker, DeliveryWay, Evidence, KeptChecks, Launch, LaunchRecord, Millis, PartKind, Payload, Reason,
-    StepCheck, StepKind, StepPath, StepRecord, Surroundings,
+    CheckRun, Checker, DeliveryWay, Evidence, FilesLeft, KeptChecks, KeptRejections, Launch, LaunchRecord, Millis,
+    PartKind, Payload, Reason, Review, StepCheck, StepKind, StepPath, StepRecord, Surroundings,
 };
-use rondo_spec::frozen::{ADOPT, FrozenJob};
+use rondo_spec::frozen::{ADOPT, FrozenJob, RELEASING};
 use rondo_store::StepFilter;
 use serde_json::Value;
 
@@ -19,10 +19,13 @@ use super::workers::worktree_at;
 use super::{Preparer, with_descendants, worktree_name};
 use crate::{Result, Run, Runtime};
 
-/// Something that bears on the checks of a working tree.
+/// Something that bears on the checks or the rejections of a working tree.
 #[derive(Clone)]
 enum Happening {
     Checked(CheckRun),
+    /// A review that binds its job.
+    Reviewed(Review),
+    Left(FilesLeft),
     /// A change that was kept apart has been taken in, which has made this tree.
     Adopted(String),
     /// A person may have changed the files.
@@ -40,7 +43,7 @@ struct History {
 }
 
 impl Preparer {
-    /// Adds to a delivery in `folder` the checks that it is held to when its run's relatives count too.
+    /// Gives a delivery in `folder` the checks and rejections that it is held to when its run's relatives count too.
     pub(super) fn add_related_checks(&self, launch: &mut Launch, folder: &Path) -> Result<()> {
         let Self { runtime, run, .. } = self;
         let Some(history) = History::around(runtime, run)? else { return Ok(()) };
@@ -49,8 +52,12 @@ impl Preparer {
         happenings.sort_by_key(|(at, _)| *at);
         let has_asked = launch.continuation.as_ref().is_some_and(|it| it.reason == Reason::Approved);
         let in_order = happenings.into_iter().map(|(_, happening)| happening);
-        let kept = kept_after(in_order.chain(has_asked.then_some(Happening::Edited)));
-        for check in kept.for_delivery(&Surroundings::of(&*runtime.store.frozen_job(run.key)?, &launch.path)) {
+        let (checks, rejections) = kept_after(in_order.chain(has_asked.then_some(Happening::Edited)));
+        // These replace the machine's, which has not seen what a relative's agent has mended.
+        if launch.action_name().is_some_and(|action| RELEASING.contains(&action)) {
+            launch.rejections = rejections.all().cloned().collect();
+        }
+        for check in checks.for_delivery(&Surroundings::of(&*runtime.store.frozen_job(run.key)?, &launch.path)) {
             match launch.checks.iter_mut().find(|known| known.is_same(&check)) {
                 Some(known) => known.is_outdated |= check.is_outdated,
                 None => launch.checks.push(self.for_any_working_tree(check)?),
@@ -74,16 +81,21 @@ impl Preparer {
     }
 }
 
-fn kept_after(happenings: impl Iterator<Item = Happening>) -> KeptChecks {
-    let mut kept = KeptChecks::default();
+fn kept_after(happenings: impl Iterator<Item = Happening>) -> (KeptChecks, KeptRejections) {
+    let (mut checks, mut rejections) = (KeptChecks::default(), KeptRejections::default());
     for happening in happenings {
         match happening {
-            Happening::Checked(run) => kept.note(run),
-            Happening::Adopted(tree) => kept.note_adopted(&tree),
-            Happening::Edited => kept.note_edit(),
+            Happening::Checked(run) => checks.note(run),
+            Happening::Reviewed(review) => rejections.note_review(review),
+            Happening::Left(files) => rejections.note_files(&files),
+            Happening::Adopted(tree) => {
+                checks.note_adopted(&tree);
+                rejections.note_adopted(&tree);
+            }
+            Happening::Edited => checks.note_edit(),
         }
     }
-    kept
+    (checks, rejections)
 }
 
 fn checkout_of(run: &Run) -> WorktreeName {
@@ -147,7 +159,7 @@ impl History {
                 }
                 let has_asked_again = record.kind == StepKind::Approval && number > 0;
                 let edit = (has_asked_again || launch.reason == Some(Reason::Approved)).then_some(Happening::Edited);
-                let happenings = edit.into_iter().chain(checks_of(&job, record, launch, input));
+                let happenings = edit.into_iter().chain(happenings_of(&job, record, launch, input));
                 self.happenings.entry(name).or_default().extend(happenings.map(|happening| (at, happening)));
             }
         }
@@ -175,11 +187,16 @@ impl History {
     }
 }
 
-/// The checks that one launch of a step has run in its folder. `input` is the step's.
-fn checks_of(job: &FrozenJob, record: &StepRecord, launch: &LaunchRecord, input: &Payload) -> Vec<Happening> {
+/// What one launch of a step has done and found in its folder. `input` is the step's.
+fn happenings_of(job: &FrozenJob, record: &StepRecord, launch: &LaunchRecord, input: &Payload) -> Vec<Happening> {
     let activity = record.activity_id.as_ref().and_then(|id| job.activity_by_id(id));
     let adopted = launch.checkpoint.as_ref().filter(|_| activity.is_some_and(|it| it.runs(ADOPT)));
-    let mut happenings = Vec::from_iter(adopted.map(|it| Happening::Adopted(it.tree.clone())));
+    let left = launch.checkpoint.as_ref().map(|it| FilesLeft::of(job, &record.path, activity, record.part, &it.tree));
+    let mut happenings = Vec::from_iter(left.map(Happening::Left));
+    happenings.extend(adopted.map(|it| Happening::Adopted(it.tree.clone())));
+    if let Some(review) = Evidence::review(&launch.evidence).filter(|_| Review::binds(job, &record.path)) {
+        happenings.push(Happening::Reviewed(Review::of(job, &record.path, review)));
+    }
     let checker =
         if record.part == Some(PartKind::Check) { Some(Checker::LoopPart) } else { activity.map(Checker::Step) };
     let runs = launch.evidence.iter().filter_map(|evidence| CheckRun::of(job, &record.path, checker?, input, evidence));

@@ -58,7 +58,7 @@ fn a_jobs_own_check_holds_for_what_lands_on_a_moved_base(project: &Rig) -> Value
 fn what_a_review_rejected_or_an_earlier_check_fails_does_not_land(project: &Rig) -> Value {
     agent(project, r#": > A; reply '{"approved":false,"findings":["It is broken."]}'"#);
     let shown = "{id: judge, target: 'activity:agent_review_repair'}, \
-                 {id: show, run: 'true', default_input: {said: '{{ steps.judge.output.findings }}'}}";
+                 {id: show, run: ': > notes', default_input: {said: '{{ steps.judge.output.findings }}'}}";
     let spoilt = "{id: work, agent: Work., until: 'test ! -e B'}, {id: more, run: ': > B'}";
     let land = "{id: land, target: 'activity:land', default_input: {message: Work}}";
     let errors = [(shown, "rejected these files"), (spoilt, "as the job left it")].map(|(steps, why)| {
