@@ -4,8 +4,9 @@ use rondo_testkit::{Project, Signal, wait_until};
 
 use crate::project;
 
-/// Takes minutes, and little memory.
-const SLOW: &str = "{{ ([[iteration | default(1)] * 90000] * 90000) | sort | length > 0 }}";
+/// Takes minutes, and little memory. It needs two equal lists, since one is compared with itself at once.
+const SLOW: &str =
+    "{{ ([[iteration | default(1)] * 90000, [iteration | default(1)] * 90000] * 45000) | sort | length > 0 }}";
 
 fn with_slow_step(keys: &str) -> Project {
     let project = project();
