@@ -22,8 +22,13 @@ pub fn checkpoint(options: &Options, table: &mut Table) -> Result<()> {
     let root = arena.project();
     commit_many(&root, 1000)?;
 
-    let tracking =
-        TrackerOptions { owner: Owner::Rondo, secrets: Secrets::new([])?, base: None, untracked_start: None };
+    let tracking = TrackerOptions {
+        owner: Owner::Rondo,
+        secrets: Secrets::new([])?,
+        public: Secrets::default(),
+        base: None,
+        untracked_start: None,
+    };
     let tracker = Repo::open(&root)?.track("bench", tracking)?;
     let mut serial = tracker.checkpoint()?.checkpoint.serial;
     let mut before = Vec::new();

@@ -17,6 +17,7 @@ mod launch;
 mod launch_folder;
 pub mod loops;
 mod markdown;
+mod path_name;
 mod plan;
 mod program;
 mod readers;

@@ -12,7 +12,7 @@ use rondo_spec::config::Execution;
 use rondo_spec::frozen::FrozenJob;
 use serde::{Deserialize, Serialize};
 
-use crate::confine::choose;
+use crate::confine::{choose, locate};
 
 /// Of the programs that a job runs, the kind that sees most of the checkout.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -51,12 +51,8 @@ impl Readers {
 
 /// Whether the user's settings show `file` to confined code, by a path in them or in a variable that they pass.
 pub(crate) fn is_shown(file: &Path, execution: &Execution, workspace: &Path) -> bool {
-    let listed = execution.readable.iter().chain(&execution.writable).map(|path| {
-        match (Path::new(path).strip_prefix("~"), env::var_os("HOME")) {
-            (Ok(inside), Some(home)) => Path::new(&home).join(inside),
-            _ => workspace.join(path),
-        }
-    });
+    let home = env::home_dir().unwrap_or_else(|| "/".into());
+    let listed = execution.readable.iter().chain(&execution.writable).map(|path| locate(path, &home, workspace));
     let passed = execution.env.pass.iter().filter_map(env::var_os).map(PathBuf::from).filter(|path| path.is_absolute());
     let real = file.canonicalize().unwrap_or_else(|_| file.into());
     listed.chain(passed).filter_map(|path| path.canonicalize().ok()).any(|path| real.starts_with(path))

@@ -69,12 +69,12 @@ impl<'a> Trackers<'a> {
             untracked_start = Some(UntrackedStart { commit, dirty });
         }
         let base = self.base.map(String::from);
-        let secrets = self.secrets(&repo, owner)?;
-        repo.track(name.as_str(), TrackerOptions { owner, secrets, base, untracked_start })
+        let (secrets, public) = self.secrets(&repo, owner)?;
+        repo.track(name.as_str(), TrackerOptions { owner, secrets, public, base, untracked_start })
     }
 
-    /// The values that no commit in `repo` may be given.
-    fn secrets(&self, repo: &Repo, owner: Owner) -> Result<Secrets, Failure> {
+    /// The values that no commit in `repo` may be given, and those that would be among them but for `env.public`.
+    fn secrets(&self, repo: &Repo, owner: Owner) -> Result<(Secrets, Secrets), Failure> {
         let (in_variables, mut in_files) = (self.secrets.in_variables(), self.secrets.in_files(Some(repo.root()))?);
         // With no secret there is no mask, and files need not be searched.
         let has_masks =
@@ -88,10 +88,12 @@ impl<'a> Trackers<'a> {
         // A guessed one is a word that files have anyway.
         let real = in_variables.into_iter().filter(|(_, strength)| *strength == Strength::Real);
         let mut values = Vec::from_iter(real.map(|(value, _)| (value, None)));
-        values.extend(in_files.into_iter().map(|(found, _)| (found.value, found.origin)));
+        let (public, private): (Vec<_>, Vec<_>) =
+            in_files.into_iter().map(|(found, _)| found).partition(|found| found.is_public(self.secrets.env));
+        values.extend(private.into_iter().map(|found| (found.value, found.origin)));
         if has_masks {
             values.extend([Strength::Real, Strength::Guessed].map(|strength| (self.masks.start(strength), None)));
         }
-        Secrets::with_origins(values)
+        Ok((Secrets::with_origins(values)?, Secrets::new(public.into_iter().map(|found| found.value))?))
     }
 }

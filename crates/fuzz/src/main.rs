@@ -24,6 +24,7 @@ static TARGET: LazyLock<fn(&str)> = LazyLock::new(|| match std::env::var("RONDO_
     Ok("answer") => rondo_agents::fuzz::answer,
     Ok("proxy") => rondo_sandbox::network::fuzz::proxy,
     Ok("settings") => rondo_sandbox::home::fuzz::settings,
+    Ok("dotenv") => rondo_sandbox::fuzz::dotenv,
     Ok("forge") => rondo_git::forge::fuzz::forge,
     Ok("diff") => rondo_dashboard::fuzz::diff,
     Ok("ansi") => rondo_dashboard::fuzz::ansi,

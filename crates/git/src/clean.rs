@@ -1,7 +1,7 @@
 //! A worktree that is used again and again, and holds one commit each time.
 
 use std::ffi::OsStr;
-use std::fs::{self, File, Permissions};
+use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
@@ -11,6 +11,7 @@ use rondo_machine::Failure;
 use walkdir::WalkDir;
 
 use crate::Repo;
+use crate::index_file::copy_index;
 
 /// The index as Rondo last left it. Whatever ran in the folder since may have told the real one to overlook a file.
 const OWN_INDEX: &str = "rondo-index";
@@ -135,14 +136,4 @@ pub fn remove_all(path: &Path) -> io::Result<()> {
         Err(error) if error.kind() == io::ErrorKind::NotFound && !path.exists() => Ok(()),
         result => result,
     }
-}
-
-/// Replaces the index file `to` with a copy of `from`, in one move.
-pub(crate) fn copy_index(from: &Path, to: &Path) -> io::Result<()> {
-    let (mut original, draft) = (File::open(from)?, to.with_added_extension("draft"));
-    let mut copy = File::create(&draft)?;
-    io::copy(&mut original, &mut copy)?;
-    // Git compares this time with each file's, to notice an edit made in the same instant.
-    copy.set_modified(original.metadata()?.modified()?)?;
-    fs::rename(draft, to)
 }

@@ -49,8 +49,13 @@ pub fn remove_worktree(path: &Path, deletion: Deletion) -> Result<Removal, Failu
             _ => return Ok(Removal::Kept("it is not a linked worktree of any repository".into())),
         };
         let name = repo.root.file_name().unwrap_or_default().to_string_lossy();
-        let options =
-            TrackerOptions { owner: Owner::Rondo, secrets: Secrets::default(), base: None, untracked_start: None };
+        let options = TrackerOptions {
+            owner: Owner::Rondo,
+            secrets: Secrets::default(),
+            public: Secrets::default(),
+            base: None,
+            untracked_start: None,
+        };
         let tracker = repo.clone().track(&name, options)?;
         let look = tracker.last_look()?;
         if let Some(reason) = repo.unsaved_work(&tracker, &look.files)? {

@@ -13,6 +13,7 @@ use tempfile::TempDir;
 
 use crate::Repo;
 use crate::command::{GitCommand, STREAM_LARGE_FILES};
+use crate::index_file::copy_index_to_scratch;
 
 /// A copy of the index to stage in, so that the user's own stays as it is.
 pub(crate) struct ScratchIndex<'a> {
@@ -24,16 +25,7 @@ impl<'a> ScratchIndex<'a> {
     /// Copies the index of `repo`, if it has one.
     pub fn of(repo: &'a Repo) -> Result<Self, Failure> {
         let scratch = Self { repo, folder: tempfile::tempdir()? };
-        match File::open(repo.git_path("index")?) {
-            Ok(mut index) => {
-                let mut copy = File::create(scratch.path())?;
-                io::copy(&mut index, &mut copy)?;
-                // Git compares this time with each file's to notice an edit made in the same instant.
-                copy.set_modified(index.metadata()?.modified()?)?;
-            }
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-            Err(error) => return Err(error.into()),
-        }
+        copy_index_to_scratch(&repo.git_path("index")?, &scratch.path())?;
         Ok(scratch)
     }
 

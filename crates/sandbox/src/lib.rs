@@ -12,6 +12,8 @@ mod stop;
 mod supervision;
 
 pub use environment::{BASE_ENVIRONMENT, Environment};
+#[cfg(any(test, feature = "fuzz"))]
+pub use secrets::fuzz;
 pub use secrets::{
     SHORTEST_REAL_SECRET, SHORTEST_SECRET, Secret, SecretInFile, Secrets, is_plain_word, secrets_in_file,
     sounds_secret, strength_of_variable,

@@ -4,6 +4,8 @@
 //! by which whoever has the same secrets restores it.
 
 mod dotenv;
+#[cfg(any(test, feature = "fuzz"))]
+pub mod fuzz;
 mod guessing;
 mod in_files;
 mod looks;

@@ -248,6 +248,9 @@ pub struct Env {
     /// Variables that a step's `secrets` may give to an agent, or to code that one could have written.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub agent_secrets: Vec<String>,
+    /// Names in private files, such as `.env`, whose values only look like secrets.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub public: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -85,5 +85,6 @@ fn combined(server: Execution, mut own: Execution) -> Execution {
     own.env.pass.extend(server.env.pass);
     own.env.secrets.extend(server.env.secrets);
     own.env.agent_secrets.extend(server.env.agent_secrets);
+    own.env.public.extend(server.env.public);
     Execution { idle_timeout_seconds: own.idle_timeout_seconds.or(server.idle_timeout_seconds), ..own }
 }

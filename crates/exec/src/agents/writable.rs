@@ -4,14 +4,12 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 use crate::Request;
+use crate::confine::locate;
 
 /// The worktree, `[execution] writable` and the package caches. Missing folders are made, which the commands could not do.
 pub(super) fn of(request: &Request, is_confined: bool) -> Vec<PathBuf> {
     let home = env::home_dir().unwrap_or_else(|| "/".into());
-    let configured = request.execution.writable.iter().map(Path::new).map(|path| match path.strip_prefix("~") {
-        Ok(rest) => home.join(rest),
-        Err(_) => request.workspace.join(path),
-    });
+    let configured = request.execution.writable.iter().map(|path| locate(path, &home, &request.workspace));
     let mut paths: Vec<_> = configured.collect();
     if !is_confined {
         paths.extend(users_caches(&home));

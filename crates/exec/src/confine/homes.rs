@@ -4,13 +4,12 @@
 //! of trust, and files move only from more to less.
 
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use rondo_sandbox::home::{Furnishings, Item, PrivateFolder, Sharing, hand_down};
-use sha2::{Digest, Sha256};
 
 use crate::Request;
+use crate::path_name::name_of;
 
 /// Where in a home tools install programs, and the packages that those and Python run.
 pub(super) const INSTALLED_PROGRAMS: [&str; 3] = [".local/bin", ".cargo/bin", "go/bin"];
@@ -35,7 +34,7 @@ pub(super) struct Homes(PathBuf);
 
 impl Homes {
     pub fn of(request: &Request) -> Self {
-        Self(Self::all(request).join(digest(&request.workspace)))
+        Self(Self::all(request).join(name_of(&request.workspace)))
     }
 
     /// The folder that holds those of every workspace.
@@ -49,7 +48,7 @@ impl Homes {
 
     /// What stands in for the state folder that the user has at `own`.
     pub fn state_folder(&self, own: &Path) -> PathBuf {
-        self.0.join("state").join(digest(own))
+        self.0.join("state").join(name_of(own))
     }
 
     /// A path that only Rondo writes.
@@ -96,8 +95,4 @@ pub(crate) fn uninstall_from_clean_home(request: &Request) -> io::Result<()> {
         hand_down(&base, &clean, &Furnishings::new(), Sharing::Copy)?;
     }
     Ok(())
-}
-
-fn digest(path: &Path) -> String {
-    hex::encode(&Sha256::digest(path.as_os_str().as_bytes())[..6])
 }

@@ -37,6 +37,7 @@ use self::network::WayOut;
 pub(crate) use self::origin::Origin;
 pub(crate) use self::scratch::{make_scratch, remove_abandoned_scratch};
 use self::state::ProgramState;
+pub(crate) use self::view::locate;
 use crate::Context;
 
 /// Why a command runs.

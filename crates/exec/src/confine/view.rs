@@ -136,7 +136,9 @@ impl View {
         mechanism: &Mechanism,
     ) -> Result<(), Failure> {
         let named = request.execution.readable.iter().chain(&request.execution.writable);
-        let named = Vec::from_iter(named.filter_map(|path| self.locate(path, &request.workspace).canonicalize().ok()));
+        let named = Vec::from_iter(
+            named.filter_map(|path| locate(path, &self.user.root, &request.workspace).canonicalize().ok()),
+        );
         for file in files {
             let Ok(real) = file.canonicalize() else { continue };
             if named.iter().any(|path| *path == real || (path.starts_with(root) && real.starts_with(path))) {
@@ -173,7 +175,7 @@ impl View {
     /// Adds what the user's own file allows to be written. A relative path starts at `workspace`.
     pub fn add_writable(&mut self, execution: &Execution, workspace: &Path) {
         for path in &execution.writable {
-            let path = self.locate(path, workspace);
+            let path = locate(path, &self.user.root, workspace);
             // The program could not make it. A name with an extension is taken for a file.
             if path.extension().is_none() {
                 let _ = std::fs::create_dir_all(&path);
@@ -208,7 +210,7 @@ impl View {
             self.user.harmless_cargo_settings().for_each(|file| self.files.read(&file));
         }
         for path in &execution.readable {
-            let path = self.locate(path, workspace);
+            let path = locate(path, &self.user.root, workspace);
             self.files.read(&path);
             self.link(&path);
         }
@@ -217,8 +219,11 @@ impl View {
     /// Adds the files that the user's settings for git name, and gives those settings.
     pub fn git_settings(&mut self, folder: &Path, credentials: Credentials) -> String {
         let UserSettings { text, files } = UserSettings::in_folder(folder, credentials);
-        let named: Vec<_> =
-            files.iter().filter(|path| path.starts_with(['/', '~'])).map(|it| self.locate(it, folder)).collect();
+        let named: Vec<_> = files
+            .iter()
+            .filter(|path| path.starts_with(['/', '~']))
+            .map(|it| locate(it, &self.user.root, folder))
+            .collect();
         for file in named.into_iter().chain(OF_GIT.map(|path| self.user.place_of(path))).filter(|file| file.is_file()) {
             self.files.read(&file);
             self.link(&file);
@@ -229,11 +234,6 @@ impl View {
     /// Puts Rondo's files in the home that is really at `home`.
     pub fn furnish(&self, home: &Path) -> Result<(), Failure> {
         furnish(home, &self.furnishings)
-    }
-
-    /// A path from the user's file, in which `~` is their home.
-    fn locate(&self, path: &str, from: &Path) -> PathBuf {
-        Path::new(path).strip_prefix("~").map_or_else(|_| from.join(path), |rest| self.user.root.join(rest))
     }
 
     /// Has a path of the user's home show at its usual place in the private one.
@@ -257,4 +257,9 @@ pub(super) fn furnish(folder: &Path, furnishings: &Furnishings) -> Result<(), Fa
         Failure::new(Code::Io, format!("cannot prepare the sandbox's folder {}: {error}", folder.display()))
             .with_hint("delete that folder, which holds only caches and agents' sessions, then resume the run")
     })
+}
+
+/// The place that a path in the user's settings names: `~` is their `home`, and a relative one starts at `from`.
+pub(crate) fn locate(path: &str, home: &Path, from: &Path) -> PathBuf {
+    Path::new(path).strip_prefix("~").map_or_else(|_| from.join(path), |rest| home.join(rest))
 }

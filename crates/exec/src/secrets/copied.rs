@@ -6,21 +6,11 @@ use std::{fs, io};
 
 use rondo_git::{Repo, linked_git_dir};
 use rondo_machine::{Code, Failure};
-use serde::Deserialize;
 
 use super::private_text::{self, Found, PrivateText};
 
 /// The file in a worktree's git folder that keeps them for as long as the worktree lives. Only its owner can read it.
 const KEPT: &str = "rondo-copied.json";
-
-/// An entry of that file.
-#[derive(Deserialize)]
-#[serde(untagged)]
-enum Kept {
-    Found(Found),
-    /// As an earlier version wrote it.
-    Value(String),
-}
 
 /// Keeps what is private in these files of `repo`, which have just been copied.
 pub(crate) fn keep(repo: &Repo, files: &[String]) -> Result<(), Failure> {
@@ -43,10 +33,5 @@ pub(super) fn kept(root: &Path) -> Result<Vec<Found>, Failure> {
         read => read.map_err(|error| unreadable(error.to_string()))?,
     };
     // The parser's message could quote a secret.
-    let kept: Vec<Kept> = serde_json::from_slice(&bytes).map_err(|_| unreadable("it is damaged".into()))?;
-    let found = |kept| match kept {
-        Kept::Found(found) => found,
-        Kept::Value(value) => Found { value, origin: None },
-    };
-    Ok(kept.into_iter().map(found).collect())
+    serde_json::from_slice(&bytes).map_err(|_| unreadable("it is damaged".into()))
 }

@@ -49,7 +49,8 @@ impl<'a> SecretSources<'a> {
 
     /// All secrets: also those in git's settings, in the checkout's private files, and in what `worktree` was given.
     pub fn all(&self, worktree: Option<&Path>) -> Result<Vec<Secret>, Failure> {
-        let found = self.in_files(worktree)?.into_iter().map(|(found, _)| found.value);
+        let found = self.in_files(worktree)?.into_iter().filter(|(found, _)| !found.is_public(self.env));
+        let found = found.map(|(found, _)| found.value);
         let mut all = self.in_variables();
         all.extend(found.filter(|value| value.len() <= LONGEST_IN_TEXT).map(|value| (value, Strength::Real)));
         Ok(all)
@@ -59,7 +60,8 @@ impl<'a> SecretSources<'a> {
     pub(crate) fn in_files(&self, worktree: Option<&Path>) -> Result<Vec<(Found, Option<PathBuf>)>, Failure> {
         let search = || -> Result<_, Failure> {
             let of_git = StoredCredentials::values_around(self.files.workspace)?.into_iter();
-            let of_git = of_git.map(|value| Found { value, origin: Some("a credential of git's settings".into()) });
+            let origin = "a credential of git's settings";
+            let of_git = of_git.map(|value| Found { value, origin: Some(origin.into()), names: Vec::new() });
             let copied = worktree.map(copied::kept).transpose()?.unwrap_or_default();
             Ok(of_git.chain(copied).map(|found| (found, None)).chain(self.files.secrets()?).collect())
         };

@@ -4,7 +4,6 @@
 //! repository. So the result is kept as a listing, which holds no secret and which most launches only read.
 
 use std::collections::BTreeSet;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 use std::{fs, io};
@@ -12,10 +11,10 @@ use std::{fs, io};
 use rondo_git::Repo;
 use rondo_machine::Failure;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use super::private_text::{self, Found, PrivateText};
 use crate::Request;
+use crate::path_name::name_of;
 use crate::plan::path::is_env_file;
 
 /// A pattern of `copy` that brings more files than this names a tool's folder, and not settings.
@@ -151,8 +150,7 @@ impl<'a> PrivateFiles<'a> {
     }
 
     fn kept_at(self) -> PathBuf {
-        let name = hex::encode(&Sha256::digest(self.workspace.as_os_str().as_bytes())[..6]);
-        self.worktrees_root.with_file_name("listings").join(name).with_extension("json")
+        self.worktrees_root.with_file_name("listings").join(name_of(self.workspace)).with_extension("json")
     }
 
     fn keep(self, listing: &Listing) -> io::Result<()> {

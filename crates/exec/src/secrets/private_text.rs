@@ -7,6 +7,7 @@ use std::{fs, io};
 use rondo_git::Repo;
 use rondo_machine::{Code, Failure};
 use rondo_sandbox::{SecretInFile, secrets_in_file};
+use rondo_spec::config::Env;
 use serde::{Deserialize, Serialize};
 
 use crate::plan::path::is_env_file;
@@ -20,6 +21,15 @@ pub(crate) struct Found {
     pub value: String,
     /// The words that name it in a message, such as `API_KEY of .env`. A whole text goes by the secrets in it.
     pub origin: Option<String>,
+    /// The settings for which it counts. It is empty if any of them has no name.
+    pub names: Vec<String>,
+}
+
+impl Found {
+    /// Whether the user has said that it is no secret.
+    pub fn is_public(&self, env: &Env) -> bool {
+        !self.names.is_empty() && self.names.iter().all(|name| env.public.contains(name))
+    }
 }
 
 /// A private file that was read.
@@ -52,11 +62,13 @@ impl PrivateText {
         let found = |SecretInFile { name, value }: &SecretInFile| Found {
             value: value.clone(),
             origin: Some(format!("{} of {}", name.as_deref().unwrap_or("a value"), self.name)),
+            names: Vec::from_iter(name.clone()),
         };
         let mut secrets = Vec::from_iter(self.candidates.iter().filter(|it| !public.contains(&it.value)).map(found));
         // The other lines may hold passwords that are too plain to count alone.
         if !secrets.is_empty() && self.text.trim().contains('\n') {
-            secrets.push(Found { value: self.text.clone(), origin: None });
+            let names: Option<Vec<_>> = secrets.iter().map(|found| found.names.first().cloned()).collect();
+            secrets.push(Found { value: self.text.clone(), origin: None, names: names.unwrap_or_default() });
         }
         secrets
     }

@@ -88,21 +88,17 @@ impl Comparer {
 
     fn large_files(&self, from: &str, to: &str, only: Option<&RawPaths>) -> Result<Vec<LargeFile>, Failure> {
         let listed = self.diff_tree(&["--raw", "-z"], from, to, only).run()?;
-        let (mut entries, mut paths, mut objects) = (listed.entries(), Vec::new(), String::new());
-        while let (Some(facts), Some(path)) = (entries.next(), entries.next()) {
-            if let [_, _, before, after, _] = String::from_utf8_lossy(facts).split(' ').collect::<Vec<_>>()[..] {
-                objects += &format!("{before}\n{after}\n");
-                paths.push(path);
-            }
-        }
-        if paths.is_empty() {
+        let changes = listed.raw_changes();
+        if changes.is_empty() {
             return Ok(Vec::new());
         }
+        let objects =
+            String::from_iter(changes.iter().map(|it| format!("{}\n{}\n", it.before.object, it.after.object)));
         // A side that lacks the file, and a submodule's commit, are answered with `missing`.
         let sizes = self.git(["cat-file", "--batch-check=%(objectsize)"]).stdin(objects).run()?.text();
         let mut sizes = sizes.lines().map(|size| size.parse().ok());
-        let files = paths.into_iter().map(|path| LargeFile {
-            path: path.into(),
+        let files = changes.iter().map(|change| LargeFile {
+            path: change.path.into(),
             before: sizes.next().flatten(),
             after: sizes.next().flatten(),
         });

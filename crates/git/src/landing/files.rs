@@ -16,6 +16,7 @@ use walkdir::WalkDir;
 use crate::Repo;
 use crate::clean::remove_all;
 use crate::command::terminated;
+use crate::raw_diff::{RawChange, Side};
 
 /// Holds the new files and then the old ones. It is in the working tree, since nothing else is sure to be on its disk.
 const STAGE: &str = ".rondo-moving";
@@ -312,19 +313,16 @@ fn files_at(root: &Path, change: &Change) -> Vec<PathBuf> {
 fn changes(repo: &Repo, from: &str, to: &str) -> Result<Vec<Change>, Failure> {
     let raw =
         repo.git(["diff-tree", "-r", "--raw", "-z", "--no-renames", "--ignore-submodules=none", from, to]).run()?;
-    let entry = |mode: &str| match mode {
-        "000000" => Entry::Nothing,
-        "160000" => Entry::Submodule,
+    let entry = |side: Side| match side {
+        _ if side.is_absent() => Entry::Nothing,
+        _ if side.is_submodule() => Entry::Submodule,
         _ => Entry::File,
     };
-    let (mut entries, mut changes) = (raw.entries(), Vec::new());
-    while let (Some(facts), Some(path)) = (entries.next(), entries.next()) {
-        let facts = String::from_utf8_lossy(facts);
-        if let [before, after, _, object, _] = facts.trim_start_matches(':').split(' ').collect::<Vec<_>>()[..] {
-            let path = PathBuf::from(OsStr::from_bytes(path));
-            let (object, stamp) = (format!("{after} {object}"), Stamp::of(&repo.root.join(&path)));
-            changes.push(Change { path, before: entry(before), after: entry(after), object, stamp });
-        }
+    let mut changes = Vec::new();
+    for RawChange { path, before, after } in raw.raw_changes() {
+        let path = PathBuf::from(OsStr::from_bytes(path));
+        let stamp = Stamp::of(&repo.root.join(&path));
+        changes.push(Change { path, before: entry(before), after: entry(after), object: after.index_info(), stamp });
     }
     Ok(changes)
 }

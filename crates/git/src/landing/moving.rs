@@ -13,8 +13,9 @@ use rondo_machine::{Code, Failure};
 use serde::{Deserialize, Serialize};
 
 use super::files::{Exchange, Plan, Stamp};
-use crate::clean::{copy_index, remove_all};
+use crate::clean::remove_all;
 use crate::command::{GitCommand, terminated};
+use crate::index_file::copy_index;
 use crate::worktree::fork_ref;
 use crate::{Repo, RepoLock, some_of};
 

@@ -106,11 +106,6 @@ impl Repo {
 
 /// The path and commit of each link that a raw diff adds or moves.
 fn new_links(diff: &GitOutput) -> BTreeSet<(String, String)> {
-    let mut links = BTreeSet::new();
-    for [facts, path] in diff.names().as_chunks().0 {
-        if let [_, "160000", _, commit, _] = facts.split(' ').collect::<Vec<_>>()[..] {
-            links.insert((path.clone(), commit.into()));
-        }
-    }
-    links
+    let links = diff.raw_changes().into_iter().filter(|change| change.after.is_submodule());
+    links.map(|link| (String::from_utf8_lossy(link.path).into_owned(), link.after.object.into())).collect()
 }

@@ -36,7 +36,7 @@ impl Tracker {
             }
             if !record.check_times.contains(at) {
                 files.insert(file);
-            } else if !build_output::may_be_a_report(&file) {
+            } else if !build_output::is_tools_report(&file) {
                 during_check.insert(file);
             }
         }

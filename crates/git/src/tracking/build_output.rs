@@ -75,7 +75,9 @@ const TOOLS_ENDINGS: &[&str] = &[
 /// Those of them that a tool keeps only for itself.
 const CACHE_ENDINGS: [&str; 5] = [".DS_Store", ".coverage", ".eslintcache", ".pyc", ".tsbuildinfo"];
 /// The endings of files that tools write, and that people also keep as samples for tests.
-const REPORT_ENDINGS: [&str; 5] = [".d", ".log", ".map", ".out", ".tmp"];
+const REPORT_ENDINGS: [&str; 2] = [".d", ".map"];
+/// The endings under which tools and people alike save what a command has printed.
+const LOG_ENDINGS: [&str; 3] = [".log", ".out", ".tmp"];
 /// So many new files in one folder are more than anybody writes in a step.
 const MANY: usize = 20;
 
@@ -130,6 +132,11 @@ pub(super) fn without_filled_folders(root: &Path, ignored: &Paths, mut written: 
 
 /// Whether a file of this name is output once the check is seen to write it. Others it may only have formatted.
 pub(super) fn may_be_a_report(path: &TreePath) -> bool {
+    is_tools_report(path) || LOG_ENDINGS.iter().any(|ending| name_of(path.as_ref()).ends_with(ending))
+}
+
+/// Whether it is a report of a kind that no person would save while the check runs.
+pub(super) fn is_tools_report(path: &TreePath) -> bool {
     let name = name_of(path.as_ref());
     REPORT_ENDINGS.iter().any(|ending| name.ends_with(ending))
         || (name.ends_with(".xml") && ["coverage", "junit", "report"].iter().any(|word| name.contains(word)))

@@ -245,8 +245,10 @@ impl Tracker {
             if !origins.is_empty() {
                 message += &format!(": {}", some_of(&Vec::from_iter(origins)));
             }
-            return Err(Failure::new(Code::Policy, message)
-                .with_hint(format!("take it out, or delete the file, in {root}; then resume the run")));
+            return Err(Failure::new(Code::Policy, message).with_hint(format!(
+                "take it out, or delete the file, in {root}; then resume the run. If a value from a file such as .env \
+                 is no secret, list its name in `env.public` under [execution] in your config.toml"
+            )));
         }
         if let Some(files) = with(Omission::ChangedByBoth) {
             let (who, remedy) = match self.owner() {

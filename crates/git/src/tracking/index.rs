@@ -12,6 +12,8 @@ use tempfile::{NamedTempFile, TempPath};
 use super::path::{Paths, TreePath};
 use crate::Repo;
 use crate::command::{GitCommand, terminated};
+use crate::index_file::copy_index_to_scratch;
+use crate::raw_diff::RawChange;
 
 /// Keeps the user's settings from splitting the index or making it trust stale answers, and large files out of memory.
 const SETTINGS: [&str; 5] = [
@@ -65,17 +67,9 @@ impl Difference {
 impl<'a> Index<'a> {
     /// Copies the index file at `from` into `folder`. Where there is no such file, the copy is empty.
     pub fn copy(repo: &'a Repo, from: &Path, folder: &Path) -> Result<Self, Failure> {
-        let mut copy = NamedTempFile::new_in(folder)?;
-        match File::open(from) {
-            Ok(mut index) => {
-                io::copy(&mut index, &mut copy)?;
-                // Git compares this time with each file's, to notice an edit made in the same instant.
-                copy.as_file().set_modified(index.metadata()?.modified()?)?;
-            }
-            Err(error) if error.kind() == io::ErrorKind::NotFound => fs::remove_file(copy.path())?,
-            Err(error) => return Err(error.into()),
-        }
-        Ok(Self { repo, file: copy.into_temp_path() })
+        let file = NamedTempFile::new_in(folder)?.into_temp_path();
+        copy_index_to_scratch(from, &file)?;
+        Ok(Self { repo, file })
     }
 
     /// Another copy of this index.
@@ -232,16 +226,14 @@ pub(super) fn differences(mut git: GitCommand, commit: &str) -> Result<Vec<Diffe
     for word in ["diff-index", "--cached", "--raw", "-z", "--no-renames", "--ignore-submodules=none", commit, "--"] {
         git = git.arg(word);
     }
+    let difference = |RawChange { path, before, after }| Difference {
+        path: TreePath::new(path),
+        in_commit: before.index_info(),
+        is_new: before.is_absent() && !after.is_absent(),
+        is_deleted: after.is_absent() && !before.is_absent(),
+    };
     let output = git.run()?;
-    let (mut entries, mut found) = (output.entries(), Vec::new());
-    while let (Some(facts), Some(path)) = (entries.next(), entries.next()) {
-        let facts = String::from_utf8_lossy(facts);
-        if let [mode, _, object, _, letter] = facts.trim_start_matches(':').split(' ').collect::<Vec<_>>()[..] {
-            let (path, in_commit) = (TreePath::new(path), format!("{mode} {object}"));
-            found.push(Difference { path, in_commit, is_new: letter == "A", is_deleted: letter == "D" });
-        }
-    }
-    Ok(found)
+    Ok(output.raw_changes().into_iter().map(difference).collect())
 }
 
 impl Status {

@@ -1,8 +1,5 @@
 //! One look at a working tree: find the edits since the last, tell who made each, and work out the change.
 
-use std::fs::File;
-use std::io::Read;
-
 use rondo_machine::{Checkpoint, Failure, Omission};
 
 use super::index::Index;
@@ -42,7 +39,8 @@ impl<'a> Look<'a> {
         let is_same_commit = last.as_ref().is_some_and(|last| last.head == head && last.branch == status.branch);
         let untracked = self.follow_git(&mut status, &head, is_same_commit)?;
         self.drop_newly_ignored(&mut status, &head)?;
-        let edits = self.attribute(&status);
+        let mut edits = self.attribute(&status);
+        self.release_public(&mut edits)?;
         self.edited = edits.iter().map(|edit| &edit.path).chain(&untracked).cloned().collect();
         let changed_unforeseen = self.stage(&edits)?;
         self.index.remove(&untracked)?;
@@ -126,33 +124,6 @@ impl<'a> Look<'a> {
             self.record.written.insert(path.clone());
             self.record.omitted.insert(path.clone(), Omission::Repository);
         }
-    }
-
-    fn withhold(&mut self, path: TreePath) {
-        self.record.withheld_under.insert(path.clone(), self.tracker.options.secrets.fingerprint());
-        self.record.omitted.insert(path, Omission::Secret);
-    }
-
-    /// Whether a step has edited a file that was withheld by a look that knew other secrets, as before a key was rotated.
-    /// This one cannot tell whether the secret is still there, so only a person's edit frees the file.
-    fn may_hold_unknown_secret(&self, Edit { path, author, .. }: &Edit) -> bool {
-        self.record.is_withheld(path)
-            && *author != Author::Person
-            && self.tracker.repo.root.join(path).is_file()
-            && self
-                .record
-                .withheld_under
-                .get(path)
-                .is_some_and(|then| *then != self.tracker.options.secrets.fingerprint())
-    }
-
-    pub fn holds_secret(&self, path: &TreePath) -> Result<bool, Failure> {
-        let file = self.tracker.repo.root.join(path);
-        if self.tracker.options.secrets.is_empty() || !file.symlink_metadata().is_ok_and(|it| it.is_file()) {
-            return Ok(false);
-        }
-        let base = self.record.checkpoint.as_ref().map_or("HEAD", |last| &last.fork);
-        self.tracker.has_new_secret(path, File::open(file)?, base)
     }
 
     /// Works out the change, and the checkpoint that holds it.
@@ -242,17 +213,6 @@ impl<'a> Look<'a> {
 }
 
 impl Tracker {
-    /// Whether `content` holds a secret that the file at `path` did not hold in the commit `base`.
-    pub(super) fn has_new_secret(&self, path: &TreePath, content: impl Read, base: &str) -> Result<bool, Failure> {
-        let secrets = &self.options.secrets;
-        let found = secrets.held_by(content)?;
-        if found.is_empty() {
-            return Ok(false);
-        }
-        let earlier = self.repo.git(["cat-file", "--filters", &format!("{base}:{path}")]).output()?;
-        Ok(!found.is_subset(&secrets.held_by(&earlier.stdout[..])?))
-    }
-
     /// The files in which the commits since `last` hold anything that `last` did not, even for a while.
     fn files_of_unseen_commits(&self, last: &Checkpoint, head: &str) -> Result<Vec<String>, Failure> {
         let commits =

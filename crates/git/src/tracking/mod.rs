@@ -20,6 +20,7 @@ mod isolation;
 mod look;
 mod path;
 mod record;
+mod secrets;
 mod seed;
 mod seen;
 mod stashes;
@@ -66,6 +67,8 @@ pub struct TrackerOptions {
     pub owner: Owner,
     /// A file that is given one of these stays out of every commit.
     pub secrets: Secrets,
+    /// The values that the user has said are no secrets. An earlier look may have withheld a file for one.
+    pub public: Secrets,
     /// The branch that the work is meant for. Its commits may be merged in.
     pub base: Option<String>,
     /// Set for work that began before it was tracked.

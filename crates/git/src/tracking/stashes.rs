@@ -8,6 +8,7 @@ use rondo_machine::Failure;
 use super::look::Look;
 use super::path::{Paths, TreePath};
 use crate::Repo;
+use crate::raw_diff::Side;
 
 /// With how many of the latest stashes an agent's edits are compared, besides those that have gone.
 const COMPARED: usize = 10;
@@ -30,13 +31,8 @@ impl Repo {
         let show =
             ["stash", "show", "--raw", "-z", "--no-abbrev", "--no-renames", "--include-untracked", &stash.commit];
         let output = self.git(show).run()?;
-        let (mut entries, mut versions) = (output.entries(), BTreeMap::new());
-        while let (Some(facts), Some(path)) = (entries.next(), entries.next()) {
-            if let [_, _, _, object, letter] = String::from_utf8_lossy(facts).split(' ').collect::<Vec<_>>()[..] {
-                versions.insert(TreePath::new(path), if letter == "D" { None } else { Some(object.into()) });
-            }
-        }
-        Ok(versions)
+        let version = |side: Side| if side.is_absent() { None } else { Some(side.object.into()) };
+        Ok(output.raw_changes().iter().map(|change| (TreePath::new(change.path), version(change.after))).collect())
     }
 }
 

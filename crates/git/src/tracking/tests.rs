@@ -11,7 +11,7 @@ const AGENT: Writer = Writer { author: Author::Step, is_agent: true };
 
 fn tracker(test: &TestRepo, owner: Owner) -> Tracker {
     let secrets = Secrets::new([SECRET.to_owned()]).unwrap();
-    let options = TrackerOptions { owner, secrets, base: None, untracked_start: None };
+    let options = TrackerOptions { owner, secrets, public: Secrets::default(), base: None, untracked_start: None };
     Repo::open(test.path()).unwrap().track("run", options).unwrap()
 }
 

@@ -1,6 +1,7 @@
 //! Masks that can be taken off again.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 
 use rondo_spec::withheld::{Masks, Strength, are_of_one_secret};
 use serde_json::Value;
@@ -61,9 +62,11 @@ impl Patterns {
 }
 
 impl Secrets {
-    /// A digest that differs between sets of secrets.
-    pub fn fingerprint(&self) -> String {
-        hex::encode(Sha256::digest(self.0.as_ref().map(|patterns| patterns.spellings.join("\0")).unwrap_or_default()))
+    /// A digest of the values of both sets, whichever of them each is in.
+    pub fn fingerprint_with(&self, other: &Self) -> String {
+        let all = [self, other].into_iter().flat_map(|set| &set.0).flat_map(|patterns| &patterns.spellings);
+        let sorted = Vec::from_iter(BTreeSet::from_iter(all.map(String::as_str)));
+        hex::encode(Sha256::digest(sorted.join("\0")))
     }
 
     /// `bytes` with a tagged mask in place of each secret.

@@ -112,13 +112,32 @@ fn what_is_private_in_a_copied_file_reaches_no_commit_under_another_name() {
 }
 
 #[test]
+fn a_value_that_is_declared_public_is_committed_on_a_resume() {
+    let project = with_agent("grep APP_KEY .env > notes");
+    project.commit(".gitignore", ".env\n");
+    project.write(".env", "APP_KEY=change-me-before-production\nDB_PASSWORD=Decoy7Kq2mZ9pX4vB8nR3tW6\n");
+    project.config("workflow.copy = ['.env']");
+    isolated(&project, &[AGENT, COMMIT, MERGE]);
+    project.rondo(&["run", "job"]).exits(1).tells("APP_KEY of .env").tells("env.public");
+
+    project.config("workflow.copy = ['.env']\nexecution.env.public = ['DB_PASSWORD']");
+    project.rondo(&["resume", "last"]).exits(1).tells("APP_KEY of .env");
+    project.config("workflow.copy = ['.env']\nexecution.env.public = ['APP_KEY']");
+    project.rondo(&["resume", "last"]).exits(0);
+    assert_eq!(project.git(&["show", "HEAD:notes"]), "APP_KEY=change-me-before-production");
+
+    project.crew("mine", "cp .env whole; reply '{}'");
+    project.rondo(&["run", "job"]).exits(1).tells("DB_PASSWORD of .env");
+}
+
+#[test]
 fn what_anybody_wrote_outside_git_outlives_its_worktree_by_a_month() {
     let project = with_agent(
         "touch made; mkdir build; for a in 1 2 3 4; do touch build/$a.py build/$a.c build/$a.h build/$a.rs build/$a.go; done",
     );
     project.commit("Makefile", "");
-    project.commit(".gitignore", "build/\n*.local\n*.log\nnode_modules/\n");
-    project.config("workflow.setup = 'touch setup.local'\nworkflow.check = 'touch check.log saved-meanwhile.local'");
+    project.commit(".gitignore", "build/\n*.local\n*.log\n*.xml\nnode_modules/\n");
+    project.config("workflow.setup = 'touch setup.local'\nworkflow.check = 'touch junit.xml saved.log saved.local'");
     let script = sh("script", "echo results > results.local; mkdir node_modules; touch node_modules/package");
     isolated(&project, &[AGENT, &script, CHECK, ASK, COMMIT, MERGE, REMOVE]);
     project.rondo(&["run", "job"]).exits(3);
@@ -132,7 +151,7 @@ fn what_anybody_wrote_outside_git_outlives_its_worktree_by_a_month() {
     project.rondo(&["gc"]).exits(0).prints(&format!("Kept {}", folder.display()));
     let mut kept: Vec<_> = fs::read_dir(folder.join("1")).unwrap().map(|entry| entry.unwrap().file_name()).collect();
     kept.sort();
-    assert_eq!(kept, ["build", "notes.local", "results.local", "saved-meanwhile.local"]);
+    assert_eq!(kept, ["build", "notes.local", "results.local", "saved.local", "saved.log"]);
     assert_eq!(fs::read_to_string(folder.join("1/notes.local")).unwrap(), "mine");
     project.rondo(&["gc", "--older-than", "0"]).exits(0);
     assert!(!folder.exists());
