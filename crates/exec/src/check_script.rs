@@ -2,15 +2,23 @@
 //!
 //! `set -e` alone lets an `a && b` list and a `! command` fail. So each top-level command is followed by a call that
 //! gives the same status again, which `set -e` does act on.
+//!
+//! A pipeline has the status of its last command. `pipefail` is not in every `sh`, and under it `! a | grep b` can pass
+//! where it should fail. So a pipeline that ends in a program which passes on any input is refused.
 
 use std::io::{self, ErrorKind, Write};
 use std::process::{Command, Stdio};
 
+use rondo_machine::{Code, Failure};
+
 const PRELUDE: &str = r#"set -e; rondo_status() { return "$1"; }; "#;
 const SAME_STATUS: &str = r#"rondo_status "$?"; "#;
+/// Programs that succeed whatever they read.
+const FILTERS: [&str; 11] = ["cat", "cut", "head", "less", "more", "sort", "tail", "tee", "tr", "uniq", "wc"];
 
 /// The source that runs `check`. Lines keep their numbers.
-pub(crate) fn of(check: &str) -> io::Result<String> {
+pub(crate) fn of(check: &str) -> Result<String, Failure> {
+    refuse_hidden_failure(check)?;
     // A line that reads `$?` decides for itself what a failure means.
     let is_whole_as_written = !check.trim().contains('\n') && (!check.contains(';') || check.contains("$?"));
     if is_whole_as_written {
@@ -25,6 +33,35 @@ pub(crate) fn of(check: &str) -> io::Result<String> {
         read += piece.len();
     }
     Ok(script)
+}
+
+/// Fails if a top-level pipeline of `check` would succeed although its first command did not.
+pub(crate) fn refuse_hidden_failure(check: &str) -> Result<(), Failure> {
+    if check.contains("pipefail") {
+        return Ok(());
+    }
+    for (at, _) in check.match_indices('|') {
+        let (before, after) = (&check[..at], &check[at + 1..]);
+        let Some(filter) = last_filter(after) else { continue };
+        // In a comment, a command is as whole with the `|` as without it.
+        if is_whole(&format!("{before}\n"))? && !is_whole(&format!("{before}|\n"))? {
+            let message = format!("`| {filter}` would let the check pass when the command before it fails");
+            let hint = format!(
+                "take `| {filter}` out, since Rondo keeps all that a check prints and shows its end; \
+                 if that command may fail, add `|| true`"
+            );
+            return Err(Failure::new(Code::Setup, message).with_hint(hint));
+        }
+    }
+    Ok(())
+}
+
+/// The filter with which `source` begins, unless a `|` or a `||` follows its arguments.
+fn last_filter(source: &str) -> Option<&'static str> {
+    let source = source.replace("\\\n", " ");
+    let command = source.trim_start().split(['\n', ';', '#']).next()?.split("&&").next()?;
+    let program = command.split_whitespace().next()?;
+    FILTERS.into_iter().find(|filter| *filter == program && !command.contains('|'))
 }
 
 /// Whether a new command begins after `source`. Only there does the shell take `fi` for a keyword: not inside quotes,
@@ -92,6 +129,33 @@ mod tests {
             ("if false; then :; else echo a; fi; case b in b) echo b;; esac; { echo c; };", "a\nb\nc\n"),
             ("cat <<END; echo b\na; fi\nc;\nEND\necho d", "a; fi\nc;\nb\nd\n"),
             ("(exit 4); echo $?", "4\n"),
+        ] {
+            assert_eq!(run(check), (0, printed.into()), "{check}");
+        }
+    }
+
+    #[test]
+    fn a_pipeline_that_would_hide_a_failure_is_refused() {
+        for (check, filter) in [
+            ("false | tail", "tail"),
+            ("false 2>&1|tee test.log && echo a | grep a", "tee"),
+            ("true\nfalse | grep -v a |\n  head -n 5 # a | b\ntrue", "head"),
+            ("(false) \\\n  | \\\n  cat; true", "cat"),
+        ] {
+            let failure = of(check).unwrap_err();
+            assert!(failure.message.starts_with(&format!("`| {filter}` would let the check pass")), "{check}");
+        }
+    }
+
+    #[test]
+    fn any_other_pipeline_means_what_it_did() {
+        for (check, printed) in [
+            ("echo a | tail -n 1 | grep a", "a\n"),
+            ("echo a | tail || true", "a\n"),
+            ("false || cat /dev/null", ""),
+            ("test $(echo a | wc -l) = 1", ""),
+            (r#"echo 'a | tail -1' "b | tail -1" \| tail # c | tail"#, "a | tail -1 b | tail -1 | tail\n"),
+            ("cat <<END\na | tail\nEND", "a | tail\n"),
         ] {
             assert_eq!(run(check), (0, printed.into()), "{check}");
         }

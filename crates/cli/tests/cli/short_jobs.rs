@@ -134,6 +134,22 @@ fn until_fails_at_once_when_its_command_is_not_found() {
 }
 
 #[test]
+fn a_check_whose_pipeline_would_hide_a_failure_is_refused_before_any_agent() {
+    let project = project();
+    project.git(&["commit", "--allow-empty", "-m", "Begin"]);
+    project.crew("mine", "echo turn >> turns; reply '{}'");
+    project.job("job", "steps: [{id: fix, agent: Go., until: 'false | tail -n 20'}]");
+    project.rondo(&["run", "job"]).exits(2).tells("take `| tail` out");
+
+    project.job("job", "steps: [{id: fix, agent: Go.}]");
+    project.write(".orbit/config.toml", "workflow.check = 'false 2>&1 | tee log'\n");
+    project.rondo(&["ship", "--new", "Fix it"]).exits(1).tells("take `| tee` out");
+    let run = project.json(&["show", "last"]);
+    assert_eq!(step(&run, "preflight")["status"], "failed", "{run}");
+    assert!(!project.path().join("turns").exists());
+}
+
+#[test]
 fn run_stops_at_its_first_failing_line_and_has_as_long_as_its_step() {
     let project = project();
     project.job("job", r#"steps: [{id: a, timeout_seconds: 7200, run: "false\n: > after"}]"#);

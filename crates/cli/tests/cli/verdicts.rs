@@ -144,7 +144,9 @@ fn an_agent_of_another_item_does_not_mend_what_a_review_rejected() {
     let worker = format!("[{{id: work, agent: Work.}}, {{id: judge, {REVIEW}}}, {SHOW}}}]");
     let fan_out =
         format!("{{items: [1, 2], max_workers: 1, worker: {{id: item, isolation: worktree, steps: {worker}}}}}");
-    let job = format!("isolation: worktree\nsteps: [{{id: all, fan_out: {fan_out}, fan_in: {{join: {{mode: all}}}}}}, {LAND}]");
+    let job = format!(
+        "isolation: worktree\nsteps: [{{id: all, fan_out: {fan_out}, fan_in: {{join: {{mode: all}}}}}}, {LAND}]"
+    );
     project.commit(".orbit/resources/job.yaml", &job);
     let agent = r#"case $RONDO_STEP in
         *work) date +%N > "made-$$"; reply '{}' ;;

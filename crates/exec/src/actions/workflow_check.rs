@@ -11,10 +11,10 @@ use serde_json::{Value, json};
 
 use super::git::delivery::{self, Way};
 use super::{ActionDef, Place};
-use crate::Context;
 use crate::folder_check::{self, Author};
 use crate::landing::clean::{CleanFolder, DEFAULT_TIMEOUT};
 use crate::landing::left_out;
+use crate::{Context, check_script};
 
 pub const ACTION: ActionDef = ActionDef {
     info: ActionInfo { name: CHECK, config_keys: KEYS, check_config, writes: true },
@@ -61,7 +61,10 @@ fn command_fault(config: &Value) -> Option<ConfigFault> {
     let message = match &config["command"] {
         Value::Null => return None,
         command if super::local_shell::holds_template(command) => "a check's command is never templated",
-        Value::String(command) if !command.trim().is_empty() => return None,
+        Value::String(command) if !command.trim().is_empty() => {
+            let Failure { message, hint, .. } = check_script::refuse_hidden_failure(command).err()?;
+            return Some(ConfigFault { key: Some("command"), message, hint });
+        }
         _ => "`command` must be text that is not empty",
     };
     let hint = r#"pass a value in the step's `default_input`, say as `name`, and read "$INPUT_NAME""#;
