@@ -166,7 +166,7 @@ mod tests {
         for (check, printed) in [
             ("cat <<END\na\nfi\nEND\necho b", "a\nfi\nb\n"),
             ("echo 'a\nb' \"c\nd\" $(\necho e\n)\n# end", "a\nb c\nd e\n"),
-            ("echo a \\\n  b |\n  cat\nfalse ||\n  echo c", "a b\nc\n"),
+            ("echo a \\\n  b |\n  grep a\nfalse ||\n  echo c", "a b\nc\n"),
             ("(false) \\\n  || echo a\n{ false; } \\\n  || echo b", "a\nb\n"),
             ("f()\n{\n  echo $1\n}\nfor x in a b\ndo\n  case $x in\n  a) f $x ;;\n  esac\ndone", "a\n"),
             ("set +e\n(exit 4)\necho $?", "4\n"),

@@ -103,6 +103,15 @@ impl FrozenJob {
         self.runs_action(step, &[LAND, ADOPT])
     }
 
+    /// Fits it to be called from a step in a worktree. In a worktree that it has not asked for, and from which it
+    /// delivers nothing, its work would never reach its caller.
+    pub fn fit_to_calling_worktree(&mut self) {
+        let delivers = !self.casts.is_empty() || self.job.all_steps().any(|step| self.runs_action(step, &DELIVERING));
+        if self.job.isolation_is_implied && !delivers {
+            self.isolation = Isolation::None;
+        }
+    }
+
     /// Whether `step` runs one of these actions.
     pub fn runs_action(&self, step: &Step, actions: &[&str]) -> bool {
         self.called_by(step).is_some_and(|activity| actions.iter().any(|action| activity.runs(action)))

@@ -34,6 +34,9 @@ pub struct Job {
     pub output: Option<Template>,
     /// Whether a run has its own worktree. Unset: it has when the job holds a loop activity.
     pub isolation: Option<Isolation>,
+    /// Whether `isolation` is not written, and follows from an agent that may write in a job of the short form.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub isolation_is_implied: bool,
     pub budget: Budget,
     /// Whether a wait for a person counts only against its own step's timeout. Unset in a job frozen by 0.1.
     #[serde(skip_serializing_if = "std::ops::Not::not")]

@@ -39,6 +39,10 @@ impl Verdict {
         }
     }
 
+    fn of_step(frozen: &FrozenJob, step: &Step) -> Option<Self> {
+        Self::of(frozen.called_by(step)?)
+    }
+
     /// Whether this key of the output may tell which way the verdict went. Any that is not known to be silent may.
     fn shows_in(self, key: &str) -> bool {
         let silent: &[&str] = match self {
@@ -76,10 +80,11 @@ pub(crate) fn unheeded(frozen: &FrozenJob) -> Unheeded {
     let top = in_running_order(&frozen.job);
     let steps = Vec::from_iter(top.iter().flat_map(|step| descend(std::slice::from_ref(*step))));
     let mut readers = Readers::direct(frozen, &steps);
-    if frozen.job.output.is_none() {
-        for step in may_end(frozen, &top) {
-            readers.add(&step.id, Reader { key: None, decides_at: None });
-        }
+    // A job may exist to give a review or an answer. A check or a child that has failed is a failure there too.
+    if let Some(last) = top.last().filter(|_| frozen.job.output.is_none()).map(|step| last_within(step))
+        && matches!(Verdict::of_step(frozen, last), Some(Verdict::Review | Verdict::Quiz))
+    {
+        readers.add(&last.id, Reader { key: None, decides_at: None });
     }
     for step in top.iter().rev() {
         readers.hand_on(frozen, step);
@@ -90,7 +95,7 @@ pub(crate) fn unheeded(frozen: &FrozenJob) -> Unheeded {
         if frozen.runs_action(step, &RELEASING) {
             next_release = Some(at);
         }
-        let Some(verdict) = frozen.called_by(step).and_then(|activity| Verdict::of(activity)) else { continue };
+        let Some(verdict) = Verdict::of_step(frozen, step) else { continue };
         let mut telling = readers.of(&step.id);
         telling.retain(|reader| reader.key.is_none_or(|key| verdict.shows_in(key)));
         let is_decided = first_decision(&telling).is_some_and(|at| next_release.is_none_or(|release| at <= release));
@@ -184,6 +189,15 @@ impl<'a> Readers<'a> {
 
     fn of(&self, step: &str) -> Vec<Reader<'a>> {
         self.0.get(step).cloned().unwrap_or_default()
+    }
+}
+
+/// The step that runs last in `step`, if that hands on its output as it is, and else `step` itself.
+fn last_within(step: &Step) -> &Step {
+    match &step.body {
+        Body::Sequence(Sequence { output: None, steps, .. }) => steps.last().map_or(step, |last| last_within(last)),
+        Body::FanOut(fan_out) => last_within(&fan_out.worker),
+        _ => step,
     }
 }
 

@@ -42,6 +42,18 @@ fn an_unread_no_stops_the_run_and_a_resume_asks_again() {
 }
 
 #[test]
+fn a_run_does_not_complete_on_a_failed_check_or_child() {
+    let deploy = ", {id: deploy, when: 'true', run: 'touch deployed'}";
+    for (fields, then) in [(CHECK, ""), (CHILD, ""), (CHECK, deploy), (REVIEW, deploy)] {
+        let project = judged_by("run: 'true'");
+        project.commit("BAD", "");
+        project.job("job", &format!("steps: [{{id: judge, {fields}}}{then}]"));
+        project.rondo(&["run", "job"]).exits(1).tells("`steps.judge.output.");
+        assert!(!project.path().join("deployed").exists());
+    }
+}
+
+#[test]
 fn a_check_that_may_fail_holds_nothing_back() {
     let project = judged_by(&format!("{CHECK}, continue_on_error: true"));
     project.rondo(&["run", "job"]).exits(0);
@@ -161,15 +173,16 @@ fn an_agent_of_another_item_does_not_mend_what_a_review_rejected() {
 fn a_rejection_holds_between_a_run_and_its_children() {
     let call = format!("{{id: call, {CHILD}}}");
     let (write, judge) = ("{id: write, run: 'touch BAD work'}", format!("{{id: judge, {REVIEW}}}, {NOTE}}}"));
-    let mend = "{id: mend, agent: Mend.}";
+    let mend = "steps: [{id: mend, agent: Mend.}]".to_owned();
     for (parent, child, code) in [
-        (format!("{write}, {judge}, {call}, {{id: end, run: 'true'}}"), LAND, 1),
-        (format!("{write}, {call}, {LAND}"), &judge, 1),
+        (format!("{write}, {judge}, {call}, {{id: end, run: 'true'}}"), format!("steps: [{LAND}]"), 1),
+        (format!("{write}, {call}, {LAND}"), format!("steps: [{judge}]"), 1),
+        (format!("{write}, {call}, {LAND}"), format!("isolation: worktree\nsteps: [{judge}]"), 1),
         (format!("{write}, {judge}, {call}, {{id: more, run: 'touch more'}}, {LAND}"), mend, 0),
     ] {
         let project = judged_by("run: 'true'");
         project.crew("mine", &format!("[ $RONDO_STEP != mend ] || rm BAD; {REJECTS}"));
-        project.commit(".orbit/resources/child.yaml", &format!("steps: [{child}]"));
+        project.commit(".orbit/resources/child.yaml", &child);
         project.commit(".orbit/resources/job.yaml", &format!("isolation: worktree\nsteps: [{parent}]"));
         project.rondo(&["run", "job"]).exits(code).tells(if code == 1 { "rejected these files" } else { "" });
         assert_eq!(project.path().join("work").exists(), code == 0, "{parent}");

@@ -9,7 +9,7 @@ use std::path::Path;
 use rondo_exec::WorktreeName;
 use rondo_machine::{
     CheckRun, Checker, DeliveryWay, Evidence, FilesLeft, KeptChecks, KeptRejections, Launch, LaunchRecord, Millis,
-    PartKind, Payload, Reason, Review, StepCheck, StepKind, StepPath, StepRecord, Surroundings,
+    PartKind, Payload, Reason, Review, ReviewEvidence, StepCheck, StepKind, StepPath, StepRecord, Surroundings,
 };
 use rondo_spec::frozen::{ADOPT, FrozenJob, RELEASING};
 use rondo_store::StepFilter;
@@ -142,6 +142,7 @@ impl History {
         if let Some(derived) = &derived {
             self.sources.insert(derived.clone(), (calling.clone(), run.created_at));
         }
+        let given_tree = run.setup.called_from.as_ref().and_then(|step| Some(&step.files.as_ref()?.tree));
         for record in &records {
             let mut around = std::iter::successors(Some(record.path.clone()), StepPath::parent);
             let Some(input) = around.find_map(|path| inputs.get(&path).copied()).or(run.setup.input.as_ref()) else {
@@ -156,6 +157,11 @@ impl History {
                     self.add_tributary(&own, &name);
                 } else if derived.as_ref() == Some(&name) && launch.evidence.iter().any(has_merged) {
                     self.add_tributary(&calling, &name);
+                }
+                // A child that has only looked at its caller's files has reviewed those.
+                if let Some(review) = binding_review(&job, record, launch).filter(|it| it.tree.as_ref() == given_tree) {
+                    let review = Happening::Reviewed(Review::of(&job, &record.path, review));
+                    self.happenings.entry(calling.clone()).or_default().push((at, review));
                 }
                 let has_asked_again = record.kind == StepKind::Approval && number > 0;
                 let edit = (has_asked_again || launch.reason == Some(Reason::Approved)).then_some(Happening::Edited);
@@ -187,6 +193,10 @@ impl History {
     }
 }
 
+fn binding_review<'a>(job: &FrozenJob, record: &StepRecord, launch: &'a LaunchRecord) -> Option<&'a ReviewEvidence> {
+    Evidence::review(&launch.evidence).filter(|_| Review::binds(job, &record.path))
+}
+
 /// What one launch of a step has done and found in its folder. `input` is the step's.
 fn happenings_of(job: &FrozenJob, record: &StepRecord, launch: &LaunchRecord, input: &Payload) -> Vec<Happening> {
     let activity = record.activity_id.as_ref().and_then(|id| job.activity_by_id(id));
@@ -194,7 +204,7 @@ fn happenings_of(job: &FrozenJob, record: &StepRecord, launch: &LaunchRecord, in
     let left = launch.checkpoint.as_ref().map(|it| FilesLeft::of(job, &record.path, activity, record.part, &it.tree));
     let mut happenings = Vec::from_iter(left.map(Happening::Left));
     happenings.extend(adopted.map(|it| Happening::Adopted(it.tree.clone())));
-    if let Some(review) = Evidence::review(&launch.evidence).filter(|_| Review::binds(job, &record.path)) {
+    if let Some(review) = binding_review(job, record, launch) {
         happenings.push(Happening::Reviewed(Review::of(job, &record.path, review)));
     }
     let checker =

@@ -158,6 +158,9 @@ pub(super) fn todays_job(runtime: &Runtime, run: &Run, config: &Config) -> Resul
     let source = access::after_moves(runtime, &workspace.id, run.setup.source.as_ref())?;
     let (mut job, _) = definitions::freeze(runtime, &workspace, &source.to_string_lossy(), &run.setup.scope, config)?;
     job.job.budget = super::create::budget_of(&job, run.setup.budget, config, run.parent.is_some());
+    if run.setup.inherited_worktree().is_some() {
+        job.fit_to_calling_worktree();
+    }
     Ok(job)
 }
 

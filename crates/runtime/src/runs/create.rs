@@ -128,6 +128,9 @@ fn draft_with_engine(
             .with_hint("set `kind: workflow` to run it by name"));
     }
     job.job.budget = budget_of(&job, new.budget, &config, owner.parent.is_some());
+    if owner.parent.is_some_and(|parent| worktree_of(parent.request).is_some()) {
+        job.fit_to_calling_worktree();
+    }
     let tasks = tasks::of_step(runtime, workspace, &Value::Null, &new.tasks)?;
     let ids: Vec<_> = tasks.iter().map(|task| task.id.clone()).collect();
     let input = merge_input(&job, &new.input, new.crew.as_deref(), &ids)?;
@@ -275,7 +278,7 @@ pub(crate) fn create_as(runtime: &Runtime, owner: Owner, workspace: &Workspace, 
 /// have their branch for its base.
 fn calling_step(runtime: &Runtime, Parent { run, request }: Parent, own: Option<&mut Worktree>) -> Result<CallingStep> {
     let folder = request.folder.clone();
-    let worktree = request.worktree.clone().filter(|worktree| folder.starts_with(&worktree.path));
+    let worktree = worktree_of(request).cloned();
     let mut files = None;
     if let Some(own) = own
         && let Some(there) = engine::of(run).files().checkpoint_at(runtime, run, &folder)?
@@ -289,6 +292,11 @@ fn calling_step(runtime: &Runtime, Parent { run, request }: Parent, own: Option<
         files = Some(Checkpoint { serial: 0, branch, fork, left_out: Vec::new(), ..there });
     }
     Ok(CallingStep { folder, worktree, files })
+}
+
+/// The worktree in which a launch works.
+fn worktree_of(request: &Request) -> Option<&Worktree> {
+    request.worktree.as_ref().filter(|worktree| request.folder.starts_with(&worktree.path))
 }
 
 pub(super) fn new_id() -> String {

@@ -79,24 +79,35 @@ fn every_condition_and_template_can_read_it() {
 fn an_output_that_is_handed_on_is_read_where_it_arrives() {
     let each = "{id: e, fan_out: {items: [1], worker: {id: s, steps: [{id: u, CHILD}, {id: v, CHILD}]}}, JOIN}";
     for (steps, expected) in [
-        ("{id: u, CHECK}, {id: v, CHECK}", "u"),
-        ("{id: v, CHECK}, {id: b, when: 'false', NOP}", ""),
-        ("{id: v, CHECK}, {id: b, when: 'false', COMMIT}", "v"),
-        ("{id: s, steps: [{id: v, CHECK}]}", ""),
-        ("{id: s, steps: [{id: v, CHECK}], output: 1}", "v"),
+        ("{id: u, REVIEW}, {id: v, REVIEW}", "u"),
+        ("{id: u, REVIEW}, {id: v, CHECK}", "u v"),
+        ("{id: v, CHILD}", "v"),
+        ("{id: v, QUIZ}", ""),
+        ("{id: v, REVIEW}, {id: b, when: 'true', NOP}", "v"),
+        ("{id: s, steps: [{id: v, REVIEW}]}", ""),
+        ("{id: s, steps: [{id: v, REVIEW}], output: 1}", "v"),
+        (
+            "{id: s, steps: [{id: v, CHECK}, {id: b, when: 'false', NOP}]}, {id: c, when: '{{ steps.s.output }}', NOP}",
+            "",
+        ),
+        (
+            "{id: s, steps: [{id: v, CHECK}, {id: b, when: 'false', COMMIT}]}, {id: c, when: '{{ steps.s.output }}', NOP}",
+            "v",
+        ),
         ("{id: s, steps: [{id: v, CHECK}]}, {id: b, when: '{{ steps.s.output.passed }}', COMMIT}", ""),
         ("{id: s, steps: [{id: v, CHECK}]}, {id: b, when: '{{ steps.s.output.ran }}', COMMIT}", "v"),
         ("{id: l, loop: {max_iterations: 1, items: [1], steps: [{id: v, CHECK}]}}", "v"),
         ("{id: p, parallel: {join: {mode: all}, branches: [{id: u, CHILD}, {id: v, CHILD}]}}", "u v"),
-        (each, "u"),
+        (each, "u v"),
+        (&each.replace("CHILD", "REVIEW"), "u"),
         (&format!("{each}, {{id: b, NOP}}"), "u v"),
         (&format!("{each}, {{id: b, NOP, default_input: {{results: '{{{{ steps.all.output }}}}'}}}}"), "u"),
-        ("{id: v, CHECK, depends_on: [{step: u}]}, {id: u, CHECK}", "u"),
+        ("{id: v, REVIEW, depends_on: [{step: u}]}, {id: u, REVIEW}", "u"),
         ("{id: b, NOP, depends_on: [{step: v}]}, {id: v, CHECK}", "v"),
     ] {
         assert_eq!(unread(&format!("steps: [{steps}]")), expected, "{steps}");
     }
-    assert_eq!(unread("steps: [{id: v, CHECK}]\noutput: done"), "v");
+    assert_eq!(unread("steps: [{id: v, REVIEW}]\noutput: done"), "v");
     assert_eq!(unread("kind: pipeline\nsteps: [{id: v, QUIZ}, {id: b, NOP, depends_on: [{step: v}]}]"), "");
 }
 

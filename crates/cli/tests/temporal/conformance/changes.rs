@@ -82,7 +82,8 @@ fn later_steps_find_what_items_wrote(project: &Rig) -> Value {
 }
 
 fn steps_and_children_inherit_their_folder(project: &Rig) -> Value {
-    agent(project, "echo edited > README.md; reply '{}'");
+    agent(project, "echo edited > README.md; [ $RONDO_STEP = work ] || touch by_agent; reply '{}'");
+    project.write(".orbit/resources/short.yaml", "steps: [{id: more, agent: Go on.}]");
     let read = |then: &str| format!("steps: [{{id: read, {}}}]", sh(project, &format!("cat README.md; touch {then}")));
     project.job("shared", &read("by_child"));
     project.job("apart", &format!("isolation: worktree\n{}", read("kept_apart")));
@@ -94,12 +95,13 @@ steps:
   - {id: work, spec: {type: agent_loop}}
   - {id: shared, target: 'activity:invoke_and_wait', default_input: {job_name: shared}}
   - {id: apart, target: 'activity:invoke_and_wait', default_input: {job_name: apart}}
+  - {id: short, target: 'activity:invoke_and_wait', default_input: {job_name: short}}
   - {id: commit, target: 'activity:git_commit'}",
     );
     let run = project.json(&["run", "job"]);
     let seen = ["shared", "apart"].map(|child| &step(&run, child)["output"]["output"]["stdout"]);
     assert_eq!(seen, ["edited\n"; 2]);
-    assert_eq!(step(&run, "commit")["output"]["committed_files"], json!(["README.md", "by_child"]));
+    assert_eq!(step(&run, "commit")["output"]["committed_files"], json!(["README.md", "by_agent", "by_child"]));
     assert_eq!(project.git(&["status", "--porcelain", "README.md"]), "");
     gist(&run)
 }

@@ -87,7 +87,8 @@ impl Context<'_> {
         reader.flow.check();
         shared_commits::check(self, &reader.flow, steps.as_deref().unwrap_or_default());
         let (subroutine, pipeline) = fields.choice("kind", &KINDS).unwrap_or_default();
-        let implied_isolation = if is_bare && reader.has_writing_agent { Some(Isolation::Worktree) } else { None };
+        let isolation = fields.choice("isolation", &words::<Isolation>());
+        let isolation_is_implied = isolation.is_none() && is_bare && reader.has_writing_agent;
         Some(Job {
             id: self.definition.id.clone(),
             name: self.definition.name.clone(),
@@ -104,7 +105,8 @@ impl Context<'_> {
             recovery_activity: self.helper_activity(fields.get("recovery_activity")),
             failure_activity: self.helper_activity(fields.get("failure_activity")),
             output,
-            isolation: fields.choice("isolation", &words::<Isolation>()).or(implied_isolation),
+            isolation: isolation.or(isolation_is_implied.then_some(Isolation::Worktree)),
+            isolation_is_implied,
             questions_pause_timeouts: true,
             budget: fields.get("budget").and_then(budget).unwrap_or_default(),
             scope: loops::scope(&fields),
