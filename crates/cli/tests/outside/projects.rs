@@ -198,6 +198,22 @@ fn husky_runs_lint_staged_and_what_it_reformats_lands() {
 }
 
 #[test]
+fn what_lint_staged_refuses_goes_back_to_the_agent_whole() {
+    for mechanism in Mechanism::ALL {
+        let manifest = r#"{"lint-staged": {"*.txt": "sh lint"}}"#;
+        let lint = r#"if grep -q untidy "$@"; then echo 'no-untidy' >&2; exit 1; fi"#;
+        let work =
+            Work::new(mechanism, &[("package.json", manifest), (".husky/pre-commit", "lint-staged\n"), ("lint", lint)]);
+        work.by_hand("husky");
+        work.land(
+            "case $ENVELOPE in *'git error'*) false ;; *no-untidy*) sed -i s/un// note.txt ;; \
+             *) echo untidy > note.txt ;; esac",
+        );
+        assert_eq!(work.project.read("note.txt"), "tidy\n");
+    }
+}
+
+#[test]
 fn pre_commit_runs_its_hooks_and_what_they_reformat_lands() {
     for mechanism in Mechanism::ALL {
         let hook = "{id: tidy, name: tidy, entry: sed -i s/untidy/tidy/, language: system, files: txt$}";

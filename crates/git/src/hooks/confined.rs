@@ -119,6 +119,10 @@ impl<'a> ConfinedHooks<'a> {
             if self.git_dir != self.common_dir {
                 copier.show_inner(&self.git_dir, &self.copy_of(&self.git_dir), &FOLDERS)?;
             }
+            if let (Some(_), Some(branch)) = (self.index, self.repo.branch()?) {
+                let file = self.common_dir.join("refs/heads").join(branch);
+                copier.let_lock(&file, &self.stage.path().join("branches"))?;
+            }
             files.protect(&self.common_dir.join("objects/info"));
             if let Some(folder) = self.index.and_then(Path::parent) {
                 files.write(folder);

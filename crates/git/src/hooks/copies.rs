@@ -93,6 +93,15 @@ impl Copier<'_> {
         self.fill(git_dir, copy, folders)
     }
 
+    /// Lets git lock the ref in `file`, as even a `git reset --hard` does that leaves it where it is. lint-staged undoes its
+    /// edits with one. The ref itself stays the real one, to be read.
+    pub fn let_lock(&mut self, file: &Path, copy: &Path) -> Result<(), Failure> {
+        let Some(folder) = file.parent().filter(|folder| folder.is_dir()) else { return Ok(()) };
+        self.show_inner(folder, copy, &Folders { written: &[], copied: &[] })?;
+        self.files.read(file);
+        Ok(())
+    }
+
     fn hide_holders_outside(&mut self, common_dir: &Path) {
         for file in self.credentials.files().filter(|file| !file.starts_with(common_dir)) {
             self.files.hide(file);

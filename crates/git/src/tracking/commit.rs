@@ -10,6 +10,7 @@ use rondo_machine::{Checkpoint, Code, Failure, Omission};
 use super::index::Index;
 use super::path::{Paths, TreePath, names};
 use super::record::Record;
+use super::rescue::Uncommitted;
 use super::{Author, Owner, Seen, Tracker};
 use crate::command::{GitOutput, terminated};
 use crate::hooks::{self, hooks_in, is_hook};
@@ -93,6 +94,8 @@ impl Tracker {
         }
         let index = look.index_of_change(&at.head, &wanted)?;
         let (tree, before) = (index.write_tree()?, look.record.clone());
+        let runs_programs = repo.runs_programs()?;
+        let at_risk = (runs_programs && !new.is_bookkeeping).then(|| Uncommitted::of(&look, &at.head)).transpose()?;
         self.save((look, at.clone()))?;
         if tree == repo.head_tree()? {
             return Ok(Attempt::Nothing);
@@ -103,17 +106,20 @@ impl Tracker {
         let _ = fs::remove_file(self.git_dir.join("COMMIT_EDITMSG"));
         let message = format!("{}\n\n{TRAILER}: {}\n", new.message.replace('\0', "").trim(), new.key);
         let commit = ["commit", "--quiet", "--cleanup=whitespace", "--file=-"];
-        let runs_programs = repo.runs_programs()?;
         let output = if new.is_bookkeeping {
             repo.git(commit).env("GIT_INDEX_FILE", index.path()).stdin(&*message).output()?
         } else {
             // Hooks write the folder of their index, and must not reach the tracker's.
             let folder = tempfile::tempdir_in(&self.dir)?;
             let index = Index::copy(repo, index.path(), folder.path())?;
-            repo.with_hooks(hooks::OF_COMMIT, Some(index.path()), |folder| {
+            let output = repo.with_hooks(hooks::OF_COMMIT, Some(index.path()), |folder| {
                 let command = repo.git(["-c", &hooks_in(folder)].into_iter().chain(commit)).watched();
                 command.env("GIT_INDEX_FILE", index.path()).stdin(&*message).output()
-            })?
+            });
+            if let Some(work) = at_risk {
+                work.put_back(!output.as_ref().is_ok_and(GitOutput::succeeded))?;
+            }
+            output?
         };
 
         if output.succeeded() && !new.is_bookkeeping {

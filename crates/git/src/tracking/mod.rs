@@ -20,6 +20,7 @@ mod isolation;
 mod look;
 mod path;
 mod record;
+mod rescue;
 mod secrets;
 mod seed;
 mod seen;

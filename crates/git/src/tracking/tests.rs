@@ -84,6 +84,28 @@ fn a_refusing_hook_is_named_and_sees_no_undeclared_variable() {
 }
 
 #[test]
+fn work_that_a_hook_takes_away_is_put_back() {
+    for (hook, is_committed) in
+        [("git reset -q --hard; exit 1", false), ("git stash -q; exit 1", false), ("git checkout -- .", true)]
+    {
+        let test = TestRepo::new();
+        ["edited", "deleted"].iter().for_each(|name| drop(test.commit(name, "old")));
+        test.write("README.md", "the user's");
+        let tracker = tracker(&test, Owner::User);
+        test.hook("pre-commit", hook);
+        as_writer(&tracker, STEP, || {
+            ["edited", "sub/new"].iter().for_each(|name| test.write(name, "new"));
+            fs::remove_file(test.path().join("deleted")).unwrap();
+        });
+
+        let expected = if is_committed { Ok(true) } else { Err(Code::SentBack) };
+        assert_eq!(commit(&tracker, "Add", "k").map(|it| it.is_some()).map_err(|it| it.code), expected, "{hook}");
+        assert_eq!(["README.md", "edited", "sub/new"].map(|name| test.read(name)), ["the user's", "new", "new"]);
+        assert_eq!(change(&tracker), ["deleted", "edited", "sub/new"], "{hook}");
+    }
+}
+
+#[test]
 fn a_missing_identity_says_how_to_set_one() {
     let test = TestRepo::new();
     let tracker = tracker(&test, Owner::User);
