@@ -14,13 +14,12 @@ use rondo_machine::{Code, Failure};
 const PRELUDE: &str = r#"set -e; rondo_status() { return "$1"; }; "#;
 const SAME_STATUS: &str = r#"rondo_status "$?"; "#;
 /// Programs that succeed whatever they read.
-const FILTERS: [&str; 11] = ["cat", "cut", "head", "less", "more", "sort", "tail", "tee", "tr", "uniq", "wc"];
+const FILTERS: [&str; 11] = ["cat", "cut", "head", "less", "more", "sed", "tail", "tee", "tr", "uniq", "wc"];
 
 /// The source that runs `check`. Lines keep their numbers.
 pub(crate) fn of(check: &str) -> Result<String, Failure> {
     refuse_hidden_failure(check)?;
-    // A line that reads `$?` decides for itself what a failure means.
-    let is_whole_as_written = !check.trim().contains('\n') && (!check.contains(';') || check.contains("$?"));
+    let is_whole_as_written = !check.trim().contains('\n') && (!check.contains(';') || acts_on_status(check));
     if is_whole_as_written {
         return Ok(check.to_owned());
     }
@@ -33,6 +32,12 @@ pub(crate) fn of(check: &str) -> Result<String, Failure> {
         read += piece.len();
     }
     Ok(script)
+}
+
+/// Whether a line decides for itself what a failure means: it reads `$?`, and not only to print it.
+fn acts_on_status(line: &str) -> bool {
+    let only_prints = |command: &str| matches!(command.split_whitespace().next(), Some("echo" | "printf"));
+    line.split(';').any(|command| command.contains("$?") && !only_prints(command))
 }
 
 /// Fails if a top-level pipeline of `check` would succeed although its first command did not.
@@ -48,7 +53,7 @@ pub(crate) fn refuse_hidden_failure(check: &str) -> Result<(), Failure> {
             let message = format!("`| {filter}` would let the check pass when the command before it fails");
             let hint = format!(
                 "take `| {filter}` out, since Rondo keeps all that a check prints and shows its end; \
-                 if that command may fail, add `|| true`"
+                 or run the pipeline with `bash -o pipefail -c`. If that command may fail, add `|| true`"
             );
             return Err(Failure::new(Code::Setup, message).with_hint(hint));
         }
@@ -56,12 +61,14 @@ pub(crate) fn refuse_hidden_failure(check: &str) -> Result<(), Failure> {
     Ok(())
 }
 
-/// The filter with which `source` begins, unless a `|` or a `||` follows its arguments.
+/// The filter with which `source` begins, unless a `|` or an `|| true` follows its arguments.
 fn last_filter(source: &str) -> Option<&'static str> {
     let source = source.replace("\\\n", " ");
     let command = source.trim_start().split(['\n', ';', '#']).next()?.split("&&").next()?;
-    let program = command.split_whitespace().next()?;
-    FILTERS.into_iter().find(|filter| *filter == program && !command.contains('|'))
+    let (command, otherwise) = command.split_once("||").unwrap_or((command, ""));
+    let is_last = !command.contains('|') && !matches!(otherwise.trim(), "true" | ":");
+    let program = command.split_whitespace().next()?.rsplit('/').next()?;
+    FILTERS.into_iter().find(|filter| *filter == program && is_last)
 }
 
 /// Whether a new command begins after `source`. Only there does the shell take `fi` for a keyword: not inside quotes,
@@ -117,7 +124,9 @@ mod tests {
 
     #[test]
     fn so_does_one_before_a_semicolon() {
-        for check in ["false; echo reached", "false && true; echo reached", "true\n! true;echo reached;"] {
+        for check in
+            ["false; echo reached", "false && true; echo reached", "true\n! true;echo reached;", "false; echo $?"]
+        {
             assert_eq!(run(check), (1, String::new()), "{check}");
         }
     }
@@ -128,7 +137,7 @@ mod tests {
             (r#"echo 'a;' "b;" c\; $(echo d; echo e); # f; false"#, "a; b; c; d e\n"),
             ("if false; then :; else echo a; fi; case b in b) echo b;; esac; { echo c; };", "a\nb\nc\n"),
             ("cat <<END; echo b\na; fi\nc;\nEND\necho d", "a; fi\nc;\nb\nd\n"),
-            ("(exit 4); echo $?", "4\n"),
+            ("(exit 4); got=$?; echo $got", "4\n"),
         ] {
             assert_eq!(run(check), (0, printed.into()), "{check}");
         }
@@ -138,6 +147,7 @@ mod tests {
     fn a_pipeline_that_would_hide_a_failure_is_refused() {
         for (check, filter) in [
             ("false | tail", "tail"),
+            ("false | /usr/bin/tee log || exit 1", "tee"),
             ("false 2>&1|tee test.log && echo a | grep a", "tee"),
             ("true\nfalse | grep -v a |\n  head -n 5 # a | b\ntrue", "head"),
             ("(false) \\\n  | \\\n  cat; true", "cat"),
@@ -152,6 +162,7 @@ mod tests {
         for (check, printed) in [
             ("echo a | tail -n 1 | grep a", "a\n"),
             ("echo a | tail || true", "a\n"),
+            ("echo a | sort -c", ""),
             ("false || cat /dev/null", ""),
             ("test $(echo a | wc -l) = 1", ""),
             (r#"echo 'a | tail -1' "b | tail -1" \| tail # c | tail"#, "a | tail -1 b | tail -1 | tail\n"),
