@@ -12,6 +12,8 @@ pub struct Surroundings {
     site: Site,
     /// The innermost item or branch, whose steps follow one another. It is the root outside all of those.
     strand: StepPath,
+    /// The innermost step with a worktree of its own.
+    isolated: Option<StepPath>,
     /// The innermost step whose change is kept apart.
     apart: Option<StepPath>,
     /// Whether the job can go on without it.
@@ -42,6 +44,9 @@ impl Surroundings {
                 _ => None,
             };
             found.is_dispensable |= step.continue_on_error || join.is_some_and(|join| join.mode != JoinMode::All);
+            if step.isolation.is_some() {
+                found.isolated = Some(path.clone());
+            }
             if step.isolation == Some(MergeBack::Never) {
                 found.apart = Some(path.clone());
             }
@@ -64,6 +69,20 @@ impl Surroundings {
     /// Whether this step can have been told what an `earlier` one found: in its own job, or by a related run.
     pub(crate) fn may_know_of(&self, earlier: &Self) -> bool {
         self.site.job != earlier.site.job || self.is_in_line_with(earlier)
+    }
+
+    /// Whether the two are in different branches of a `parallel`, and work in one folder.
+    pub(crate) fn writes_beside(&self, other: &Self) -> bool {
+        self.site.job == other.site.job
+            && !self.is_in_line_with(other)
+            && self.strand.parent() == other.strand.parent()
+            && self.strand.name() != other.strand.name()
+            && self.isolated == other.isolated
+    }
+
+    /// Whether it works in the worktree of an isolated step that does not hold `step`.
+    pub(crate) fn is_isolated_from(&self, step: &StepPath) -> bool {
+        self.isolated.as_ref().is_some_and(|isolated| !step.is_within(isolated))
     }
 
     /// Whether both are tries or passes of one step.

@@ -19,6 +19,8 @@ pub const LAND: &str = "land";
 pub const ADOPT: &str = "git_adopt";
 /// The action that runs a check.
 pub const CHECK: &str = "workflow_check";
+/// The action that starts a child run and waits for it.
+pub const CALL: &str = "invoke_and_wait";
 /// The action that fails over child runs which did not succeed.
 pub const GUARD: &str = "pipeline_success_guard";
 /// The actions that deliver or rebase a branch, which a step with `isolation: worktree` must not do with its own.
@@ -103,13 +105,14 @@ impl FrozenJob {
         self.runs_action(step, &[LAND, ADOPT])
     }
 
-    /// Fits it to be called from a step in a worktree. In a worktree that it has not asked for, and from which it
-    /// delivers nothing, its work would never reach its caller.
-    pub fn fit_to_calling_worktree(&mut self) {
-        let delivers = !self.casts.is_empty() || self.job.all_steps().any(|step| self.runs_action(step, &DELIVERING));
-        if self.job.isolation_is_implied && !delivers {
-            self.isolation = Isolation::None;
-        }
+    /// Whether its work would stay in a worktree that it has not asked for.
+    pub fn leaves_work_behind(&self) -> bool {
+        self.job.isolation_is_implied && self.step_that_runs(&RELEASING).is_none()
+    }
+
+    /// The first step that runs one of these actions.
+    pub fn step_that_runs(&self, actions: &[&str]) -> Option<&Step> {
+        self.job.all_steps().map(|step| &**step).find(|step| self.runs_action(step, actions))
     }
 
     /// Whether `step` runs one of these actions.

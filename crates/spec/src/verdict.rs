@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use crate::activity::{Activity, Kind};
 use crate::expr::{Condition, Read, StepField, Subject, Template};
-use crate::frozen::{CHECK, DELIVERING, FrozenJob, GUARD, RELEASING};
+use crate::frozen::{CALL, CHECK, DELIVERING, FrozenJob, GUARD, RELEASING};
 use crate::job::{Body, Edge, Job, Loop, Sequence, Step, descend};
 
 /// What an activity gives a verdict on.
@@ -28,7 +28,7 @@ impl Verdict {
     pub fn of(activity: &Activity) -> Option<Self> {
         match &activity.kind {
             Kind::Action(action) if action.action == CHECK => Some(Self::Check),
-            Kind::Action(action) if action.action == "invoke_and_wait" => Some(Self::Child),
+            Kind::Action(action) if action.action == CALL => Some(Self::Child),
             Kind::Agent(_) => {
                 let schema = activity.output_schema.as_ref()?.as_json();
                 let is_required = schema["required"].as_array()?.contains(&"approved".into());

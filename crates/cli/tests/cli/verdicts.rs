@@ -151,6 +151,46 @@ fn a_command_after_the_mending_does_not_bring_a_rejection_back() {
 }
 
 #[test]
+fn an_edit_lifts_a_rejection_only_if_it_is_an_agents_and_is_kept() {
+    let mend = "id: mend, agent: Mend., isolation: worktree";
+    let adopt = "{id: adopt, target: 'activity:git_adopt', default_input: {change: '{{ steps.mend.change }}'}}";
+    let failing = "[{id: mend, agent: Mend.}, {id: fail, run: 'false'}]";
+    let beside =
+        "[{id: slow, run: 'touch more; until test -e ../idle; do sleep 0.1; done; sleep 1'}, {id: idle, agent: Look.}]";
+    for (steps, code) in [
+        (format!("{{{mend}}}"), 0),
+        (format!("{{{mend}, merge: false}}, {adopt}"), 0),
+        (format!("{{{mend}, merge: false}}"), 1),
+        (format!("{{id: both, isolation: worktree, continue_on_error: true, steps: {failing}}}"), 1),
+        ("{id: both, isolation: worktree, steps: [{id: more, run: touch more}, {id: look, agent: Look.}]}".into(), 1),
+        (format!("{{id: both, parallel: {{join: {{mode: all}}, branches: {beside}}}}}"), 1),
+    ] {
+        let project = judged_by(&format!("{REVIEW}}}, {steps}, {NOTE}"));
+        let agent =
+            "case $RONDO_STEP in *mend) rm BAD ;; *idle) until test -e more; do sleep 0.1; done; touch ../idle ;; esac";
+        project.crew("mine", &format!("{agent}; {REJECTS}"));
+        project.rondo(&["run", "job"]).exits(code).tells(if code == 1 { "rejected these files" } else { "" });
+    }
+}
+
+#[test]
+fn a_childs_work_is_not_left_behind_by_its_callers_delivery() {
+    let (work, commit) = ("{id: edit, agent: Edit.}", "{id: commit, target: 'activity:git_commit'}");
+    for child in [work.to_owned(), format!("{work}, {commit}")] {
+        let project = judged_by("run: 'true'");
+        project.crew("mine", "touch edited; reply '{}'");
+        project.commit(".orbit/resources/child.yaml", &format!("steps: [{child}]"));
+        let steps = format!("steps: [{{id: call, {CHILD}}}, {{id: more, run: touch more}}, {LAND}]");
+        project.commit(".orbit/resources/job.yaml", &steps);
+        project.rondo(&["run", "job"]).exits(1).tells("`land` of `job` would lack its work");
+
+        project.commit(".orbit/resources/job.yaml", &format!("isolation: worktree\n{steps}"));
+        project.rondo(&["run", "job"]).exits(0);
+        assert!(project.path().join("edited").exists());
+    }
+}
+
+#[test]
 fn an_agent_of_another_item_does_not_mend_what_a_review_rejected() {
     let project = judged_by("run: 'true'");
     let worker = format!("[{{id: work, agent: Work.}}, {{id: judge, {REVIEW}}}, {SHOW}}}]");

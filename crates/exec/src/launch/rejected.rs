@@ -20,8 +20,8 @@ pub fn refuse(context: &Context, action: &str) -> Result<(), Failure> {
         "the review `{step}` rejected these files and no agent or person has mended them, so nothing was delivered"
     );
     let hint = format!(
-        "mend them in {}, then `rondo resume {}`. For the job to go on all the same, have a `when` decide on \
-         `steps.{}.output.approved`, or give that step `continue_on_error: true`",
+        "mend them in {}, then `rondo resume {}`. To go on all the same, edit the job that has the review: have a \
+         `when` decide on `steps.{}.output.approved`, or give that step `continue_on_error: true`",
         tracker.repo().root().display(),
         context.request.run_id,
         step.name()

@@ -7,6 +7,7 @@ use rondo_machine::{Event, ReloadPlan, Wait};
 use rondo_spec::config::Config;
 use rondo_spec::frozen::FrozenJob;
 use rondo_spec::job::Budget;
+use rondo_spec::job::Isolation;
 
 use super::preview::{Planned, preview};
 use super::step_secrets::Survey;
@@ -158,8 +159,9 @@ pub(super) fn todays_job(runtime: &Runtime, run: &Run, config: &Config) -> Resul
     let source = access::after_moves(runtime, &workspace.id, run.setup.source.as_ref())?;
     let (mut job, _) = definitions::freeze(runtime, &workspace, &source.to_string_lossy(), &run.setup.scope, config)?;
     job.job.budget = super::create::budget_of(&job, run.setup.budget, config, run.parent.is_some());
-    if run.setup.inherited_worktree().is_some() {
-        job.fit_to_calling_worktree();
+    let works_where_called = run.setup.inherited_worktree().is_some() && run.setup.worktree.is_none();
+    if works_where_called && job.leaves_work_behind() {
+        job.isolation = Isolation::None;
     }
     Ok(job)
 }

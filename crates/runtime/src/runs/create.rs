@@ -9,7 +9,7 @@ use rondo_machine::{CheckoutTracking, Checkpoint, Payload, Worktree};
 use rondo_spec::Object;
 use rondo_spec::config::{Config, ModelConfig};
 use rondo_spec::diagnostic::Diagnostic;
-use rondo_spec::frozen::FrozenJob;
+use rondo_spec::frozen::{CALL, DELIVERING, FrozenJob};
 use rondo_spec::job::{Budget, Isolation};
 use rondo_spec::loops::Scope;
 use rondo_store::{CallingStep, RunSetup};
@@ -128,8 +128,8 @@ fn draft_with_engine(
             .with_hint("set `kind: workflow` to run it by name"));
     }
     job.job.budget = budget_of(&job, new.budget, &config, owner.parent.is_some());
-    if owner.parent.is_some_and(|parent| worktree_of(parent.request).is_some()) {
-        job.fit_to_calling_worktree();
+    if let Some(parent) = owner.parent {
+        job.isolation = isolation_of_child(runtime, parent, &job)?;
     }
     let tasks = tasks::of_step(runtime, workspace, &Value::Null, &new.tasks)?;
     let ids: Vec<_> = tasks.iter().map(|task| task.id.clone()).collect();
@@ -292,6 +292,24 @@ fn calling_step(runtime: &Runtime, Parent { run, request }: Parent, own: Option<
         files = Some(Checkpoint { serial: 0, branch, fork, left_out: Vec::new(), ..there });
     }
     Ok(CallingStep { folder, worktree, files })
+}
+
+/// Where `job` works as a child. A caller that waits for it must not go on to deliver without its work.
+fn isolation_of_child(runtime: &Runtime, Parent { run, request }: Parent, job: &FrozenJob) -> Result<Isolation> {
+    if !job.leaves_work_behind() || request.launch.action_name() != Some(CALL) {
+        return Ok(job.isolation);
+    }
+    if worktree_of(request).is_some() {
+        return Ok(Isolation::None);
+    }
+    let calling = runtime.store.frozen_job(run.key)?;
+    let Some(delivery) = calling.step_that_runs(&DELIVERING) else { return Ok(job.isolation) };
+    let (child, parent, step) = (&job.job.name, &calling.job.name, &delivery.id);
+    let message =
+        format!("job `{child}` would work in a worktree of its own, so `{step}` of `{parent}` would lack its work");
+    Err(Error::refused(message).with_hint(format!(
+        "give `{parent}` `isolation: worktree`, which `{child}` then shares; to keep that work apart, give it to `{child}`"
+    )))
 }
 
 /// The worktree in which a launch works.

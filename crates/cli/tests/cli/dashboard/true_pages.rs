@@ -9,7 +9,8 @@ fn a_run_that_completes_over_a_failed_check_says_so() {
     project.write(".orbit/config.toml", "[workflow]\ncheck = 'test ! -e broken'\n");
     let (spoil, check) = ("{id: spoil, run: 'touch broken'}", "{id: check, target: 'activity:workflow_check'}");
     let mend = "{id: mend, when: '{{ not steps.check.output.passed }}', run: 'rm broken'}, {id: again, target: 'activity:workflow_check'}";
-    project.job("bad", &format!("isolation: worktree\nsteps: [{spoil}, {check}]"));
+    let output = "output: '{{ steps.check.output.report }}'";
+    project.job("bad", &format!("isolation: worktree\n{output}\nsteps: [{spoil}, {check}]"));
     project.job("mended", &format!("isolation: worktree\nsteps: [{spoil}, {check}, {mend}]"));
     let server = project.serve();
     let browser = Browser::with_token(&server, &project.token(&["--user", "ada"]));
