@@ -76,8 +76,9 @@ fn remarks(run: &Compared) -> Vec<Text> {
         && let Some(step) = &fork.step
     {
         let took = Text::join([format::cost(fork.kept_usage), time(fork.kept_ms)], " and ");
-        let before = if step.is_root() { "its steps".into() } else { format!("all before `{step}`") };
-        lines.push(Text::from(format!("{id} keeps {before} from {}, which took ", fork.run_id)) + took + " more.");
+        let before = if step.is_root() { "the steps".into() } else { format!("the steps before `{step}`") };
+        let reuses = format!("{id} reuses {before} from {}. They took ", fork.run_id);
+        lines.push(Text::from(reuses) + took + ", which its own figures leave out.");
     }
     if let Some(error) = &run.summary.error {
         let place = if error.step.is_root() { String::new() } else { format!(" in `{}`", error.step) };

@@ -127,7 +127,7 @@ pub mod approve {
 pub mod reject {
     use super::*;
 
-    /// Fail a step that waits for a person, and continue the run
+    /// Say no to a step that waits for a person. The run fails, unless its job handles that
     #[derive(clap::Args)]
     pub struct Args {
         #[command(flatten)]

@@ -12,7 +12,7 @@ use crate::remote::was_sent;
 use crate::standing;
 use crate::terminal::{Text, Tone, note, warn};
 
-/// Make a new run that keeps all before some step of another, in a worktree of its own
+/// Go back to a step of a run, and try again from there as a new run
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]

@@ -9,7 +9,7 @@ use crate::exit::Exit;
 use crate::terminal::Text;
 use crate::terminal::format::count;
 
-/// Reclaim the worktrees, checkpoints, logs, blobs and demos of finished runs. Uncommitted work stays. So do branches, except those of merged steps
+/// Free the disk space of finished runs. Uncommitted work and the branches of runs stay
 #[derive(clap::Args)]
 pub struct Args {
     /// Say what would be removed, and remove nothing

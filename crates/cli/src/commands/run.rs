@@ -141,6 +141,6 @@ fn describe(agent: &AgentPreview) -> Vec<Text> {
     }
     let crew = fact("crew", agent.crew.as_deref().unwrap_or("chosen when the step starts"));
     let facts = [crew, known("provider", &agent.provider), known("model", &model), known("effort", &agent.effort)];
-    let tools = fact("tools", &if agent.tools.is_empty() { "none".into() } else { agent.tools.join(", ") });
+    let tools = fact("Rondo's tools", &if agent.tools.is_empty() { "none".into() } else { agent.tools.join(", ") });
     [Text::join(facts, "  "), tools].into_iter().chain(agent.notes.iter().map(|note| fact("note", note))).collect()
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use rondo_runtime::runs::{self, RunSummary};
-use rondo_runtime::{Result, RunFilter, RunStatus, access};
+use rondo_runtime::{Result, Run, RunFilter, RunStatus, access};
 
 use crate::app::Global;
 use crate::exit::Exit;
@@ -41,6 +41,7 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
     let failed_check = runs::with_failed_last_check(&app.caller, in_table)?;
     let workspaces = if args.all { access::workspaces(&app.caller)? } else { Vec::new() };
     let roots: HashMap<_, _> = workspaces.iter().map(|it| (&it.id, it.root.display().to_string())).collect();
+    let subjects: HashMap<_, _> = in_table.iter().filter_map(|run| Some((&run.id, subject(run)?))).collect();
     let row = |run: &RunSummary| {
         let caution =
             if failed_check.contains(&&run.id) { Tone::Caution.on(", last check failed") } else { Text::default() };
@@ -51,13 +52,22 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
             format::time(run.created_at).into(),
             format::run_time(run).into(),
             format::own_cost(own[&run.id].map(Into::into), run.usage).into(),
+            subjects.get(&run.id).map(Text::from).unwrap_or_default(),
             roots.get(&run.workspace_id).map(Text::from).unwrap_or_default(),
         ]
     };
-    let header = ["RUN", "JOB", "STATUS", "CREATED", "TIME", "COST", if args.all { "WORKSPACE" } else { "" }];
+    let (about, workspace) = (if subjects.is_empty() { "" } else { "ABOUT" }, if args.all { "WORKSPACE" } else { "" });
+    let header = ["RUN", "JOB", "STATUS", "CREATED", "TIME", "COST", about, workspace];
     args.limit.show(&runs, |runs| global.print(&runs, || Table::new(header, runs.iter().map(row))));
     if runs.is_empty() && !global.json {
         note("No runs to list. `rondo run JOB` starts one, and `rondo job list` shows the jobs.");
     }
     Ok(Exit::Done)
+}
+
+/// What tells a run from others of its job: its tasks, and the run that it was forked from.
+fn subject(run: &Run) -> Option<String> {
+    let origin = run.setup.fork.as_ref().map(|fork| format!("fork of {}", fork.origin));
+    let parts = Vec::from_iter(run.setup.tasks.iter().cloned().chain(origin));
+    (!parts.is_empty()).then(|| parts.join(", "))
 }

@@ -8,7 +8,7 @@ use super::RunName;
 use crate::app::Global;
 use crate::exit::Exit;
 
-/// Bring a run the event that its `wait_for_event` step waits for, now or later
+/// Send a run an event for its `wait_for_event` step. An early one is kept
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]

@@ -12,7 +12,7 @@ use crate::app::Global;
 use crate::exit::Exit;
 use crate::terminal::{self, Text, format, note};
 
-/// Start the routines that are due, look at pull requests, and take up runs that have no process
+/// Start the routines that are due, look at pull requests, and resume interrupted runs
 #[derive(clap::Args)]
 pub struct Args {
     /// Say what would happen, and change nothing

@@ -65,7 +65,26 @@ fn a_message_survives_a_power_cut_and_goes_to_no_other_step() {
     assert_eq!(step(&run, "work")["messages"][0]["status"], "delivered");
     assert_eq!(step(&run, "next")["output"]["messages"], Value::Null);
     project.rondo(&["show", "last"]).prints("work: message from tester, delivered: Go left.");
-    project.rondo(&["steer", "last", "Go right."]).exits(1).tells("no agent is under way");
+    project.rondo(&["steer", "last", "Go right."]).exits(1).tells("no agent is under way").tells("has ended");
+}
+
+#[test]
+fn a_fork_says_which_messages_its_agents_will_lack() {
+    let project = project();
+    project.crew("mine", &WANDERER.replace("../wandering", "$RONDO_WORKSPACE/../wandering"));
+    project.commit(".orbit/resources/job.yaml", "steps: [{id: work, agent: Go.}, {id: next, agent: Go.}]");
+    let engine = project.spawn(&["run", "job"]);
+    project.wait_for_file("../wandering");
+    project.rondo(&["steer", "last", "Go left."]).exits(0);
+    engine.wait().exits(0);
+    let id = project.show("last")["id"].as_str().unwrap().to_owned();
+
+    project.crew("mine", "reply '{}'");
+    const LACKS: &str = "`work` was told \"Go left.\"";
+    project.rondo(&["fork", &id]).exits(0).tells(LACKS);
+    project.rondo(&["fork", &id, "--from", "work"]).exits(0).tells(LACKS);
+    assert!(!project.rondo(&["fork", &id, "--from", "next"]).exits(0).stderr.contains(LACKS));
+    project.rondo(&["runs"]).prints(&format!("fork of {id}"));
 }
 
 #[test]

@@ -193,7 +193,10 @@ pub(super) fn agent_under_way(caller: &Caller, run: &Run, step: Option<&str>) ->
         let children = store.runs(&RunFilter { parent: Some(run.id.clone()), ..RunFilter::default() })?;
         let hint = match children.iter().find(|child| !child.status.has_ended()) {
             Some(child) => format!("its child {} is under way; give the same command for that", child.id),
-            None => format!("`rondo show {}` tells where it stands", run.id),
+            None if run.status.has_ended() => {
+                format!("the run has ended; `rondo fork {} --note TEXT` tries again", run.id)
+            }
+            None => format!("try again once an agent has begun; `rondo show {}` tells where the run stands", run.id),
         };
         return Err(Error::refused(format!("no agent is under way in run {}", run.id)).with_hint(hint));
     }

@@ -29,7 +29,7 @@ pub fn heading(task: &Task) -> Text {
 pub fn whole(task: &Task, pull_request: Option<&PullRequestView>) -> Text {
     let facts = [
         ("priority", task.priority.name().into()),
-        ("approved by", Text::join(task.approval().map(|change| change.by.to_string()), "")),
+        ("queued by", Text::join(task.approval().map(|change| change.by.to_string()), "")),
         ("crew", Text::join(&task.crew, "")),
         ("tags", Text::join(&task.tags, ", ")),
         ("depends on", Text::join(&task.dependencies, ", ")),

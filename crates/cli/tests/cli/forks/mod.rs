@@ -88,7 +88,7 @@ fn a_fork_keeps_the_files_and_results_before_its_step_and_leaves_its_origin_alon
     project.rondo(&["usage"]).exits(0).prints("$6.00");
     project.rondo(&["diff", id(&fork)]).exits(0).prints("+first a\n+first b\n+second b");
     let compared = project.rondo(&["compare", id(&origin), id(&fork)]).exits(0);
-    compared.prints("second big").prints("$4.00").prints("1 file, +4 -0").prints("keeps all before `l[1]/b`");
+    compared.prints("second big").prints("$4.00").prints("1 file, +4 -0").prints("reuses the steps before `l[1]/b`");
 }
 
 #[test]

@@ -78,6 +78,7 @@ fn a_conflict_goes_to_the_agent_with_both_intents_and_the_person_is_asked_again(
     assert_eq!(subjects(&project), "Reword the title\nName the product");
     assert!(!project.git(&["log", "--patch", "main"]).contains("<<<<<<<"));
     assert!(!project.git(&["log", "main"]).contains("Rondo-Conflict"));
+    project.rondo(&["receipt", "last"]).prints("An agent made repairs in land/@recovery.");
 }
 
 #[test]

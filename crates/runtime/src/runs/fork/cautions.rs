@@ -4,11 +4,14 @@ use std::collections::BTreeSet;
 
 use rondo_git::some_of;
 use rondo_machine::{LeftOut, Omission, StepKind, StepPath, StepStatus};
+use rondo_spec::text::{in_one_line, shortened};
 use rondo_store::StepFilter;
 
 use super::start::Kept;
 use super::{NewFork, Origin};
 use crate::{Result, engine};
+
+const QUOTED_CHARS: usize = 100;
 
 impl Origin<'_> {
     /// Why the fork must ask before it delivers, whatever its relatives do from now on.
@@ -44,6 +47,23 @@ impl Origin<'_> {
         }
         if kept.cut.continues_conversation {
             warnings.push("an agent that goes on from a kept step begins a new conversation, with its request and that step's last answer".into());
+        }
+        Ok(warnings)
+    }
+
+    /// A warning for each message that a person sent to an agent whose work the fork does again.
+    pub(super) fn messages_not_repeated(&self, kept: Option<&Kept>) -> Result<Vec<String>> {
+        let is_kept = |path: &StepPath| {
+            let ended = self.past.steps.iter().filter(|step| step.path == *path).map(|step| step.ended);
+            kept.is_some_and(|kept| ended.flatten().any(|position| kept.cut.keeps(position)))
+        };
+        let mut warnings = Vec::new();
+        for record in self.runtime.store.steps(self.run.key, &StepFilter::default())? {
+            for sent in record.messages.iter().filter(|sent| sent.message.answers.is_none() && !is_kept(&record.path)) {
+                let (step, text) = (&record.path, shortened(&in_one_line(&sent.message.text), QUOTED_CHARS));
+                warnings
+                    .push(format!("`{step}` was told \"{text}\", which the fork's agent is not; `--note` can tell it"));
+            }
         }
         Ok(warnings)
     }

@@ -62,6 +62,9 @@ impl Origin<'_> {
             (fork.kept_usage, fork.kept_ms, records) = (inherited.usage, inherited.worked_ms, inherited.records);
             warnings.extend(self.cautions(kept)?);
         }
+        if new.note.is_none() {
+            warnings.extend(self.messages_not_repeated(kept)?);
+        }
 
         let (own, made) = self.worktrees(&id, &job, kept, &renamer)?;
         if own.is_some() && origin.setup.worktree.is_none() {

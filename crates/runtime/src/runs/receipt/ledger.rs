@@ -20,6 +20,7 @@ pub(super) struct Ledger {
     deliveries: Vec<(DeliveryEvidence, Vec<String>)>,
     /// By the name of the working tree.
     hook_edits: HashMap<String, BTreeSet<String>>,
+    repairs: Vec<StepPath>,
     agents: Vec<(AgentUse, Usage)>,
     usage: Usage,
 }
@@ -43,6 +44,10 @@ impl Ledger {
             match item {
                 Item::Launch { facts, usage, evidence } => {
                     ledger.note_spending(facts.as_deref(), usage);
+                    let is_agent = facts.as_ref().is_some_and(|facts| facts.crew.is_some());
+                    if is_agent && step.has_step(StepPath::RECOVERY) && !ledger.repairs.contains(&step) {
+                        ledger.repairs.push(step.clone());
+                    }
                     evidence.into_iter().for_each(|found| ledger.note(&run_id, &step, facts.as_deref(), found));
                 }
                 Item::Decision(decided) => {
@@ -169,6 +174,7 @@ impl Ledger {
             other_trees: self.grounds.about(|about| deliveries.iter().all(|delivery| about != Some(&delivery.tree))),
             deliveries,
             ci: self.ci,
+            repairs: self.repairs,
             agents: self.agents.into_iter().map(|(agent, sum)| AgentUse { usage: sum.into(), ..agent }).collect(),
             usage: self.usage.into(),
         }

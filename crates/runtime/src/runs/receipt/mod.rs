@@ -29,6 +29,9 @@ pub struct Receipt {
     /// One for each tree.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub ci: Vec<CiPassed>,
+    /// The recoveries and repairs that an agent carried out, such as that of a conflict at the landing.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub repairs: Vec<StepPath>,
     /// In the order in which each was first used.
     pub agents: Vec<AgentUse>,
     pub usage: UsageView,

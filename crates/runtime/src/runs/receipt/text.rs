@@ -30,6 +30,10 @@ impl fmt::Display for Receipt {
                 if self.deliveries.is_empty() { "On the way" } else { "About versions that were not delivered" };
             parts.push(section(title, others));
         }
+        if !self.repairs.is_empty() {
+            let steps = Vec::from_iter(self.repairs.iter().map(ToString::to_string));
+            parts.push(format!("An agent made repairs in {}.", some_of(&steps)));
+        }
         if !self.agents.is_empty() {
             parts.push(section("Agents", self.agents.iter().map(agent).collect()));
         }
