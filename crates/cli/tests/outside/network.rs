@@ -26,7 +26,8 @@ fn project(under: Mechanism) -> (Project, EchoServer) {
 /// The job `check`, whose one step runs `script` as a check and gives what it printed if it failed.
 fn check_job(project: &Project, script: &str) {
     let spec = json!({"type": "deterministic", "action": "workflow_check", "config": {"command": script}});
-    project.job("check", &format!("isolation: worktree\nmax_active_runs: 2\nsteps: [{{id: check, spec: {spec}}}]"));
+    let fields = "isolation: worktree\nmax_active_runs: 2\noutput: '{{ steps.check.output }}'";
+    project.job("check", &format!("{fields}\nsteps: [{{id: check, spec: {spec}}}]"));
 }
 
 /// The workspace's list, as `HOST STANDING`.

@@ -23,7 +23,8 @@ fn a_short_job_and_its_expanded_form_are_the_same_job() {
     assert_eq!((job.disabled, job.isolation), (false, Some(Isolation::Worktree)));
     let ids = Vec::from_iter(job.all_steps().map(|step| step.id.as_str()));
     assert_eq!(ids, ["fix", "fix-agent", "fix-check", "after", "count", "sign_off"]);
-    assert_eq!(catalog(&short.expanded_job("w").unwrap().to_string()).job("w").unwrap(), job);
+    let spelt_out = crate::job::Job { isolation_is_implied: false, ..job.clone() };
+    assert_eq!(catalog(&short.expanded_job("w").unwrap().to_string()).job("w").unwrap(), &spelt_out);
 }
 
 #[test]
