@@ -205,12 +205,26 @@ fn what_lint_staged_refuses_goes_back_to_the_agent_whole() {
         let work =
             Work::new(mechanism, &[("package.json", manifest), (".husky/pre-commit", "lint-staged\n"), ("lint", lint)]);
         work.by_hand("husky");
+        work.project.job("job", "isolation: worktree\nsteps: [{id: agent, agent: Work.}, {id: pack, run: git pack-refs --all}, {id: land, target: 'activity:land'}]");
         work.land(
             "case $ENVELOPE in *'git error'*) false ;; *no-untidy*) sed -i s/un// note.txt ;; \
              *) echo untidy > note.txt ;; esac",
         );
         assert_eq!(work.project.read("note.txt"), "tidy\n");
     }
+}
+
+#[test]
+fn a_hook_sees_the_new_commit_of_a_packed_branch_and_its_stash_is_kept() {
+    let work = Work::new(Mechanism::ALL[0], &[("mine", "old")]);
+    work.by_hand("git add --all; git commit --quiet --message Begin; git pack-refs --all; echo edited > mine");
+    work.project.hook("post-commit", "git stash --quiet; git log -1 --format=%s > seen");
+    let commit = "{id: commit, target: 'activity:git_commit', default_input: {message: New}}";
+    work.project.job("job", &format!("steps: [{{id: write, run: touch new}}, {commit}]"));
+    work.project.rondo(&["run", "job"]).exits(0);
+    assert_eq!([work.project.read("seen"), work.project.read("mine")], ["New\n", "edited\n"]);
+    let stash = work.project.git(&["for-each-ref", "--format=%(objectname)", "refs/rondo/hook-stashes"]);
+    assert_eq!(work.project.git(&["show", &format!("{stash}:mine")]), "edited");
 }
 
 #[test]

@@ -2,7 +2,9 @@
 //!
 //! Git is given a folder of scripts, each of which starts the real hook in a sandbox.
 
-use std::fs;
+use std::fs::{self, Permissions};
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -17,6 +19,8 @@ use crate::{Repo, StoredCredentials};
 
 /// A hook adds objects with `git add` or `git stash`. The refs that it writes do not last.
 const FOLDERS: Folders = Folders { written: &["objects", "lfs"], copied: &["refs", "reftable"] };
+
+const LEFT_STASHES: &str = "refs/rondo/hook-stashes";
 
 /// Makes the sandbox for a repository's hooks.
 pub trait HookConfiner: Send + Sync {
@@ -65,7 +69,7 @@ impl<'a> ConfinedHooks<'a> {
         let scripts = self.stage.path().join("hooks");
         fs::create_dir(&scripts)?;
         let (mut work, mut result) = (Some(work), None);
-        confiner.confine(self, &mut |sandboxed| {
+        let confined = confiner.confine(self, &mut |sandboxed| {
             let git = self.repo.command("git", &[], []).remote();
             let (message, copy_of_git_dir) = (self.git_dir.join(MESSAGE), self.copy_of(&self.git_dir));
             for name in names.iter().filter(|name| is_hook(&self.folder.join(name))) {
@@ -82,7 +86,9 @@ impl<'a> ConfinedHooks<'a> {
             }
             result = work.take().map(|work| work(&scripts)).transpose()?;
             Ok(())
-        })?;
+        });
+        self.keep_stash()?;
+        confined?;
         Ok(result.ok_or_else(|| std::io::Error::other("the hooks' sandbox was never opened"))?)
     }
 
@@ -119,8 +125,9 @@ impl<'a> ConfinedHooks<'a> {
             if self.git_dir != self.common_dir {
                 copier.show_inner(&self.git_dir, &self.copy_of(&self.git_dir), &FOLDERS)?;
             }
-            if let (Some(_), Some(branch)) = (self.index, self.repo.branch()?) {
-                let file = self.common_dir.join("refs/heads").join(branch);
+            if self.index.is_some()
+                && let Some(file) = self.file_of_branch()?
+            {
                 copier.let_lock(&file, &self.stage.path().join("branches"))?;
             }
             files.protect(&self.common_dir.join("objects/info"));
@@ -132,6 +139,38 @@ impl<'a> ConfinedHooks<'a> {
             for path in self.repo.settings_files()? {
                 files.protect(&path);
             }
+        }
+        Ok(())
+    }
+
+    /// The file that holds the branch which is checked out, if refs are files. A branch that git has packed gets one again.
+    fn file_of_branch(&self) -> Result<Option<PathBuf>, Failure> {
+        let folder = self.common_dir.join("refs/heads");
+        let (Some(branch), Some(head), true) = (self.repo.branch()?, self.repo.head()?, folder.is_dir()) else {
+            return Ok(None);
+        };
+        let file = folder.join(branch);
+        if !file.exists() {
+            file.parent().map(fs::create_dir_all).transpose()?;
+            let mut new = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(&folder)?;
+            writeln!(new, "{head}")?;
+            new.as_file().sync_all()?;
+            // It fails if git has written the file meanwhile.
+            let _ = new.persist_noclobber(&file);
+        }
+        Ok(Some(file))
+    }
+
+    /// Gives a stash that a hook has left in its copy of the refs a ref that lasts.
+    fn keep_stash(&self) -> Result<(), Failure> {
+        let file = self.copy_of(&self.common_dir).join("refs/stash");
+        if !file.symlink_metadata().is_ok_and(|found| found.is_file() && found.len() < 100) {
+            return Ok(());
+        }
+        let stash = fs::read_to_string(file).unwrap_or_default();
+        let stash = stash.trim();
+        if stash.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            self.repo.git(["update-ref", &format!("{LEFT_STASHES}/{stash}"), stash]).output()?;
         }
         Ok(())
     }

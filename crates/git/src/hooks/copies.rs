@@ -96,7 +96,7 @@ impl Copier<'_> {
     /// Lets git lock the ref in `file`, as even a `git reset --hard` does that leaves it where it is. lint-staged undoes its
     /// edits with one. The ref itself stays the real one, to be read.
     pub fn let_lock(&mut self, file: &Path, copy: &Path) -> Result<(), Failure> {
-        let Some(folder) = file.parent().filter(|folder| folder.is_dir()) else { return Ok(()) };
+        let Some(folder) = file.parent() else { return Ok(()) };
         self.show_inner(folder, copy, &Folders { written: &[], copied: &[] })?;
         self.files.read(file);
         Ok(())

@@ -1,66 +1,93 @@
 //! Puts back uncommitted work that a hook has taken away.
 //!
-//! A hook may stash or reset the files and then not restore them, and the stashes of a confined one do not last.
+//! A hook may stash or reset the files and then not restore them, and a confined one's stashes are not the user's.
 
 use std::fs;
+use std::io;
+use std::os::unix::fs::symlink;
+use std::path::Path;
 
 use rondo_machine::Failure;
 use tempfile::TempDir;
 
 use super::index::Index;
 use super::look::Look;
-use super::path::Paths;
-use crate::Repo;
+use super::path::{Paths, TreePath};
 
 /// The uncommitted work of a working tree, as it was before its hooks ran.
 pub(super) struct Uncommitted<'a> {
-    repo: &'a Repo,
-    head: String,
-    /// `head` with the whole change on it, and the files of that.
-    with_change: Index<'a>,
+    root: &'a Path,
+    /// An index that holds `HEAD`.
+    committed: Index<'a>,
     change: Paths,
-    /// Copies of the tracked files that were edited outside the change, whose contents git must not store.
+    /// The edits and files that are no part of the change. Git must not store their contents.
+    foreign: Paths,
+    /// Holds a copy of each of both that was on disk.
     copies: TempDir,
-    copied: Paths,
 }
 
 impl<'a> Uncommitted<'a> {
     pub fn of(look: &Look<'a>, head: &str) -> Result<Self, Failure> {
-        let repo = &look.tracker.repo;
-        let with_change = look.index_of_change(head, &|_| true)?;
-        let (copies, mut copied) = (tempfile::tempdir_in(&look.tracker.dir)?, Paths::new());
-        for (path, version) in with_change.versions(&look.record.foreign)? {
-            let (file, copy) = (repo.root.join(&path), copies.path().join(&path));
-            if version.is_some() && file.symlink_metadata().is_ok_and(|found| found.is_file()) {
-                fs::create_dir_all(copy.parent().unwrap_or(copies.path()))?;
-                fs::copy(file, copy)?;
-                copied.insert(path);
-            }
+        let root = &look.tracker.repo.root;
+        let files = |paths: &Paths| Paths::from_iter(paths.iter().filter(|path| !is_folder(&root.join(path))).cloned());
+        let (change, foreign) = (files(&look.record.uncommitted), files(&look.record.foreign));
+        let copies = tempfile::tempdir_in(&look.tracker.dir)?;
+        for path in change.union(&foreign) {
+            copy(&root.join(path), &copies.path().join(path))?;
         }
-        let mut change = look.record.uncommitted.clone();
-        change.retain(|path| !repo.root.join(path).is_dir());
-        Ok(Self { repo, head: head.into(), with_change, change, copies, copied })
+        Ok(Self { root, committed: look.index_of_change(head, &|_| false)?, change, foreign, copies })
     }
 
-    /// Restores each edit outside the change that is gone, and the change if a hook that `has_refused` has left nothing
-    /// of it. One that undoes only a part of it is a formatter.
+    /// Restores all of it if a hook that `has_refused` has taken any away, since it may then have edited what it had reset.
+    /// After a commit, it restores the files outside the change that were taken away.
     pub fn put_back(&self, has_refused: bool) -> Result<(), Failure> {
-        if !has_refused && self.copied.is_empty() {
-            return Ok(());
-        }
-        let committed = self.with_change.duplicate()?;
-        committed.reset(&self.head)?;
-        let status = committed.status(&Paths::new())?;
-        let left = &status.changed | &status.new;
-        for path in &self.copied - &left {
-            // Git has just found it to be as `head` has it, so there is no link on the way to it.
-            let file = self.repo.root.join(&path);
-            fs::remove_file(&file)?;
-            fs::copy(self.copies.path().join(&path), file)?;
-        }
-        if has_refused && self.change.is_disjoint(&left) {
-            self.with_change.write_out(&self.change)?;
+        let watched = if has_refused { &self.change | &self.foreign } else { self.foreign.clone() };
+        let gone = self.gone(&watched)?;
+        for path in if has_refused && !gone.is_empty() { &watched } else { &gone } {
+            let file = self.root.join(path);
+            // The hook may have put a link in the place of a folder.
+            let is_beyond_link = file.ancestors().skip(1).take_while(|it| *it != self.root).any(Path::is_symlink);
+            if is_beyond_link || is_folder(&file) {
+                continue;
+            }
+            if is_there(&file) {
+                fs::remove_file(&file)?;
+            }
+            copy(&self.copies.path().join(path), &file)?;
         }
         Ok(())
     }
+
+    /// Those of `paths` that are again as `HEAD` has them.
+    fn gone(&self, paths: &Paths) -> Result<Paths, Failure> {
+        if paths.is_empty() {
+            return Ok(Paths::new());
+        }
+        let changed = self.committed.status(&Paths::new())?.changed;
+        let is_gone = |(path, in_head): &(TreePath, Option<String>)| match in_head {
+            Some(_) => !changed.contains(path),
+            None => !is_there(&self.root.join(path)) && is_there(&self.copies.path().join(path)),
+        };
+        Ok(self.committed.versions(paths)?.into_iter().filter(is_gone).map(|(path, _)| path).collect())
+    }
+}
+
+fn is_there(path: &Path) -> bool {
+    path.symlink_metadata().is_ok()
+}
+
+fn is_folder(path: &Path) -> bool {
+    path.symlink_metadata().is_ok_and(|found| found.is_dir())
+}
+
+/// Copies a file or a link, if there is one at `from`.
+fn copy(from: &Path, to: &Path) -> io::Result<()> {
+    let Ok(found) = from.symlink_metadata() else { return Ok(()) };
+    to.parent().map(fs::create_dir_all).transpose()?;
+    if found.is_symlink() {
+        symlink(fs::read_link(from)?, to)?;
+    } else if found.is_file() {
+        fs::copy(from, to)?;
+    }
+    Ok(())
 }

@@ -85,12 +85,15 @@ fn a_refusing_hook_is_named_and_sees_no_undeclared_variable() {
 
 #[test]
 fn work_that_a_hook_takes_away_is_put_back() {
-    for (hook, is_committed) in
-        [("git reset -q --hard; exit 1", false), ("git stash -q; exit 1", false), ("git checkout -- .", true)]
-    {
+    for (hook, is_committed) in [
+        ("git reset -q --hard; exit 1", false),
+        ("git stash -q -u; exit 1", false),
+        ("git stash -q; echo more >> edited; echo more >> README.md; exit 1", false),
+        ("git checkout -- .; rm diary", true),
+    ] {
         let test = TestRepo::new();
         ["edited", "deleted"].iter().for_each(|name| drop(test.commit(name, "old")));
-        test.write("README.md", "the user's");
+        ["README.md", "diary"].iter().for_each(|name| test.write(name, "mine"));
         let tracker = tracker(&test, Owner::User);
         test.hook("pre-commit", hook);
         as_writer(&tracker, STEP, || {
@@ -100,7 +103,8 @@ fn work_that_a_hook_takes_away_is_put_back() {
 
         let expected = if is_committed { Ok(true) } else { Err(Code::SentBack) };
         assert_eq!(commit(&tracker, "Add", "k").map(|it| it.is_some()).map_err(|it| it.code), expected, "{hook}");
-        assert_eq!(["README.md", "edited", "sub/new"].map(|name| test.read(name)), ["the user's", "new", "new"]);
+        let files = ["README.md", "diary", "edited", "sub/new"].map(|name| test.read(name));
+        assert_eq!(files, ["mine", "mine", "new", "new"], "{hook}");
         assert_eq!(change(&tracker), ["deleted", "edited", "sub/new"], "{hook}");
     }
 }
