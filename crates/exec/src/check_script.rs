@@ -14,7 +14,7 @@ use rondo_machine::{Code, Failure};
 const PRELUDE: &str = r#"set -e; rondo_status() { return "$1"; }; "#;
 const SAME_STATUS: &str = r#"rondo_status "$?"; "#;
 /// Programs that succeed whatever they read.
-const FILTERS: [&str; 11] = ["cat", "cut", "head", "less", "more", "sed", "tail", "tee", "tr", "uniq", "wc"];
+const FILTERS: [&str; 12] = ["cat", "cut", "head", "less", "more", "sed", "sort", "tail", "tee", "tr", "uniq", "wc"];
 
 /// The source that runs `check`. Lines keep their numbers.
 pub(crate) fn of(check: &str) -> Result<String, Failure> {
@@ -42,7 +42,8 @@ fn acts_on_status(line: &str) -> bool {
 
 /// Fails if a top-level pipeline of `check` would succeed although its first command did not.
 pub(crate) fn refuse_hidden_failure(check: &str) -> Result<(), Failure> {
-    if check.contains("pipefail") {
+    if check.split(['\n', ';']).any(|command| command.trim_start().starts_with("set ") && command.contains("pipefail"))
+    {
         return Ok(());
     }
     for (at, _) in check.match_indices('|') {
@@ -66,9 +67,10 @@ fn last_filter(source: &str) -> Option<&'static str> {
     let source = source.replace("\\\n", " ");
     let command = source.trim_start().split(['\n', ';', '#']).next()?.split("&&").next()?;
     let (command, otherwise) = command.split_once("||").unwrap_or((command, ""));
-    let is_last = !command.contains('|') && !matches!(otherwise.trim(), "true" | ":");
+    let is_last = !command.contains(" |") && !matches!(otherwise.trim(), "true" | ":");
+    let is_test = command.starts_with("sort -c");
     let program = command.split_whitespace().next()?.rsplit('/').next()?;
-    FILTERS.into_iter().find(|filter| *filter == program && is_last)
+    FILTERS.into_iter().find(|filter| *filter == program && is_last && !is_test)
 }
 
 /// Whether a new command begins after `source`. Only there does the shell take `fi` for a keyword: not inside quotes,
@@ -147,6 +149,7 @@ mod tests {
     fn a_pipeline_that_would_hide_a_failure_is_refused() {
         for (check, filter) in [
             ("false | tail", "tail"),
+            ("bash -o pipefail -c true; false | sed 's|a|b|'", "sed"),
             ("false | /usr/bin/tee log || exit 1", "tee"),
             ("false 2>&1|tee test.log && echo a | grep a", "tee"),
             ("true\nfalse | grep -v a |\n  head -n 5 # a | b\ntrue", "head"),

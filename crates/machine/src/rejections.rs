@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use rondo_spec::activity::{Activity, Kind};
 use rondo_spec::frozen::{ADOPT, CHECK, FrozenJob, RELEASING};
+use rondo_spec::job::MergeBack;
 use serde::{Deserialize, Serialize};
 
 use crate::{Chore, PartKind, ReviewEvidence, StepPath, Surroundings};
@@ -39,6 +40,7 @@ impl Review {
 /// The files as a launch has left them.
 #[derive(Debug, Clone)]
 pub struct FilesLeft {
+    path: StepPath,
     tree: String,
     editor: Editor,
     around: Surroundings,
@@ -79,7 +81,7 @@ impl FilesLeft {
             (None, Some(activity)) if !activity.runs(CHECK) => Editor::Command,
             _ => Editor::Other,
         };
-        Self { tree: tree.into(), editor, around: Surroundings::of(job, path) }
+        Self { path: path.clone(), tree: tree.into(), editor, around: Surroundings::of(job, path) }
     }
 }
 
@@ -93,45 +95,68 @@ struct Kept {
     around: Surroundings,
     /// What commands have made of the files in the worktrees of isolated steps.
     isolated_trees: BTreeSet<String>,
-    answer: Answer,
+    isolated_edits: Vec<IsolatedEdit>,
+    /// Where an agent or a person has edited the files. What is made of them from then on is not rejected.
+    answered_at: Option<Surroundings>,
 }
 
-/// Whether an agent or a person has edited rejected files.
+/// An agent's or a person's edit that has yet to come back from the worktrees of isolated steps.
 #[derive(Debug)]
-enum Answer {
-    Lacking,
-    /// In an isolated step, whose change has yet to come back in this way.
-    Awaits(Editor),
-    /// There. What is made of the files from then on is not rejected.
-    Given(Surroundings),
+struct IsolatedEdit {
+    /// Those steps, outermost first.
+    way_back: Vec<(StepPath, MergeBack)>,
+    /// The files in the innermost, from the edit on.
+    trees: BTreeSet<String>,
+}
+
+impl IsolatedEdit {
+    /// Follows it through a launch, and tells whether the files that were `left` hold it.
+    fn follow(&mut self, left: &FilesLeft) -> bool {
+        let Some((step, merge)) = self.way_back.last() else { return false };
+        let is_kept_apart = *merge == MergeBack::Never;
+        let comes_back = match left.editor {
+            // That of the step itself, or of the block whose item or branch it is.
+            Editor::Merge => !is_kept_apart && [Some(step.clone()), step.parent()].contains(&left.path.parent()),
+            Editor::Adoption => is_kept_apart && self.trees.contains(&left.tree),
+            _ => false,
+        };
+        let holds_it = comes_back || left.path.is_within(step);
+        if comes_back {
+            self.way_back.pop();
+        }
+        self.trees.extend(holds_it.then(|| left.tree.clone()));
+        holds_it
+    }
 }
 
 impl Kept {
-    fn note_files(&mut self, FilesLeft { tree, editor, around }: &FilesLeft) {
-        let is_new = !self.rejection.trees.contains(tree);
-        let is_isolated = *editor != Editor::Merge && around.is_isolated_from(&self.rejection.step);
-        match &self.answer {
+    fn note_files(&mut self, left: &FilesLeft) {
+        let FilesLeft { tree, editor, around, .. } = left;
+        if let Some(answer) = &self.answered_at {
             // What was taken for the agent's edit may have been this command's.
-            Answer::Given(by) if *editor == Editor::Command && around.writes_beside(by) => self.reject(tree),
-            Answer::Given(_) => {}
-            Answer::Awaits(way) if way == editor && is_new => self.answer = Answer::Given(around.clone()),
-            Answer::Awaits(way) if way == editor => self.reject(tree),
-            _ if *editor == Editor::Mender && around.may_know_of(&self.around) => {
-                if is_new && !is_isolated {
-                    self.answer = Answer::Given(around.clone());
-                } else if is_new && !self.isolated_trees.contains(tree) {
-                    self.answer =
-                        Answer::Awaits(if around.reaches(&self.around) { Editor::Merge } else { Editor::Adoption });
-                }
+            if *editor == Editor::Command && around.writes_beside(answer) {
+                self.rejection.trees.insert(tree.clone());
+                self.answered_at = None;
             }
-            _ if is_isolated => _ = self.isolated_trees.insert(tree.clone()),
-            _ => _ = self.rejection.trees.insert(tree.clone()),
+            return;
         }
-    }
-
-    fn reject(&mut self, tree: &str) {
-        self.rejection.trees.insert(tree.into());
-        self.answer = Answer::Lacking;
+        let is_new = !self.rejection.trees.contains(tree);
+        let holds_edit =
+            self.isolated_edits.iter_mut().map(|edit| edit.follow(left)).filter(|holds| *holds).count() > 0;
+        let has_come_back = self.isolated_edits.extract_if(.., |edit| edit.way_back.is_empty()).count() > 0;
+        let way_back = if *editor == Editor::Merge { Vec::new() } else { around.isolated_from(&self.rejection.step) };
+        let is_mender = *editor == Editor::Mender && around.may_know_of(&self.around);
+        if is_new && (has_come_back || (is_mender && way_back.is_empty())) {
+            self.answered_at = Some(around.clone());
+        } else if holds_edit {
+            // It is still on its way.
+        } else if way_back.is_empty() {
+            self.rejection.trees.insert(tree.clone());
+        } else if is_new && is_mender && !self.isolated_trees.contains(tree) {
+            self.isolated_edits.push(IsolatedEdit { way_back, trees: BTreeSet::from([tree.clone()]) });
+        } else {
+            self.isolated_trees.insert(tree.clone());
+        }
     }
 }
 
@@ -142,7 +167,13 @@ impl KeptRejections {
         self.0.retain(|old| !old.rejection.trees.contains(&tree) || !old.around.is_same_step(&around));
         if !evidence.approved {
             let rejection = Rejection { step, trees: BTreeSet::from([tree]), findings: evidence.findings };
-            self.0.push(Kept { rejection, around, isolated_trees: BTreeSet::new(), answer: Answer::Lacking });
+            self.0.push(Kept {
+                rejection,
+                around,
+                isolated_trees: BTreeSet::new(),
+                isolated_edits: Vec::new(),
+                answered_at: None,
+            });
         }
     }
 

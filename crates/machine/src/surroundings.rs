@@ -12,8 +12,8 @@ pub struct Surroundings {
     site: Site,
     /// The innermost item or branch, whose steps follow one another. It is the root outside all of those.
     strand: StepPath,
-    /// The innermost step with a worktree of its own.
-    isolated: Option<StepPath>,
+    /// The steps with a worktree of their own, outermost first, and what becomes of their changes.
+    isolated: Vec<(StepPath, MergeBack)>,
     /// The innermost step whose change is kept apart.
     apart: Option<StepPath>,
     /// Whether the job can go on without it.
@@ -44,9 +44,7 @@ impl Surroundings {
                 _ => None,
             };
             found.is_dispensable |= step.continue_on_error || join.is_some_and(|join| join.mode != JoinMode::All);
-            if step.isolation.is_some() {
-                found.isolated = Some(path.clone());
-            }
+            found.isolated.extend(step.isolation.map(|merge| (path.clone(), merge)));
             if step.isolation == Some(MergeBack::Never) {
                 found.apart = Some(path.clone());
             }
@@ -80,9 +78,9 @@ impl Surroundings {
             && self.isolated == other.isolated
     }
 
-    /// Whether it works in the worktree of an isolated step that does not hold `step`.
-    pub(crate) fn is_isolated_from(&self, step: &StepPath) -> bool {
-        self.isolated.as_ref().is_some_and(|isolated| !step.is_within(isolated))
+    /// The isolated steps that hold this one and not `step`, outermost first.
+    pub(crate) fn isolated_from(&self, step: &StepPath) -> Vec<(StepPath, MergeBack)> {
+        self.isolated.iter().filter(|(isolated, _)| !step.is_within(isolated)).cloned().collect()
     }
 
     /// Whether both are tries or passes of one step.

@@ -8,7 +8,7 @@ use super::RunName;
 use crate::app::Global;
 use crate::exit::Exit;
 
-/// Send a run an event for its `wait_for_event` step. An early one is kept
+/// Send a run the event that its `wait_for_event` step waits or will wait for
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]

@@ -157,17 +157,23 @@ fn an_edit_lifts_a_rejection_only_if_it_is_an_agents_and_is_kept() {
     let failing = "[{id: mend, agent: Mend.}, {id: fail, run: 'false'}]";
     let beside =
         "[{id: slow, run: 'touch more; until test -e ../idle; do sleep 0.1; done; sleep 1'}, {id: idle, agent: Look.}]";
+    let other = "id: other, isolation: worktree, run: touch other";
+    let apart = "{id: look, agent: Look., isolation: worktree, merge: false}";
+    let each = format!("fan_out: {{items: [1, 2], worker: {{{mend}}}}}, fan_in: {{join: {{mode: all}}}}");
     for (steps, code) in [
+        (format!("{{id: each, {each}}}"), 0),
+        (format!("{{id: both, isolation: worktree, steps: [{{{mend}}}, {apart}]}}"), 0),
+        (format!("{{id: both, isolation: worktree, merge: false, steps: [{{{mend}}}]}}"), 1),
+        (format!("{{{mend}, merge: false}}, {{{other}, merge: false}}, {}", adopt.replace("mend", "other")), 1),
         (format!("{{{mend}}}"), 0),
         (format!("{{{mend}, merge: false}}, {adopt}"), 0),
         (format!("{{{mend}, merge: false}}"), 1),
-        (format!("{{id: both, isolation: worktree, continue_on_error: true, steps: {failing}}}"), 1),
+        (format!("{{id: both, isolation: worktree, continue_on_error: true, steps: {failing}}}, {{{other}}}"), 1),
         ("{id: both, isolation: worktree, steps: [{id: more, run: touch more}, {id: look, agent: Look.}]}".into(), 1),
         (format!("{{id: both, parallel: {{join: {{mode: all}}, branches: {beside}}}}}"), 1),
     ] {
         let project = judged_by(&format!("{REVIEW}}}, {steps}, {NOTE}"));
-        let agent =
-            "case $RONDO_STEP in *mend) rm BAD ;; *idle) until test -e more; do sleep 0.1; done; touch ../idle ;; esac";
+        let agent = "case $RONDO_STEP in *mend*) rm BAD ;; *idle) until test -e more; do sleep 0.1; done; touch ../idle ;; esac";
         project.crew("mine", &format!("{agent}; {REJECTS}"));
         project.rondo(&["run", "job"]).exits(code).tells(if code == 1 { "rejected these files" } else { "" });
     }

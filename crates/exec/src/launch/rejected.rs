@@ -17,7 +17,7 @@ pub fn refuse(context: &Context, action: &str) -> Result<(), Failure> {
         return Ok(());
     };
     let message = format!(
-        "the review `{step}` rejected these files and no agent or person has mended them, so nothing was delivered"
+        "the review `{step}` rejected these files and no later edit is known to be an agent's or a person's, so nothing was delivered"
     );
     let hint = format!(
         "mend them in {}, then `rondo resume {}`. To go on all the same, edit the job that has the review: have a \

@@ -302,14 +302,21 @@ fn isolation_of_child(runtime: &Runtime, Parent { run, request }: Parent, job: &
     if worktree_of(request).is_some() {
         return Ok(Isolation::None);
     }
-    let calling = runtime.store.frozen_job(run.key)?;
-    let Some(delivery) = calling.step_that_runs(&DELIVERING) else { return Ok(job.isolation) };
-    let (child, parent, step) = (&job.job.name, &calling.job.name, &delivery.id);
-    let message =
-        format!("job `{child}` would work in a worktree of its own, so `{step}` of `{parent}` would lack its work");
-    Err(Error::refused(message).with_hint(format!(
-        "give `{parent}` `isolation: worktree`, which `{child}` then shares; to keep that work apart, give it to `{child}`"
-    )))
+    let mut caller = Some(run.clone());
+    while let Some(run) = caller {
+        let calling = runtime.store.frozen_job(run.key)?;
+        if let Some(delivery) = calling.step_that_runs(&DELIVERING) {
+            let (child, parent, step) = (&job.job.name, &calling.job.name, &delivery.id);
+            let message = format!(
+                "job `{child}` would work in a worktree of its own, so `{step}` of `{parent}` would lack its work"
+            );
+            return Err(Error::refused(message).with_hint(format!(
+                "give `{parent}` `isolation: worktree`, which `{child}` then shares; to keep that work apart, give it to `{child}`"
+            )));
+        }
+        caller = run.parent.map(|id| runtime.stored_run(&id)).transpose()?;
+    }
+    Ok(job.isolation)
 }
 
 /// The worktree in which a launch works.

@@ -52,14 +52,17 @@ impl Origin<'_> {
     }
 
     /// A warning for each message that a person sent to an agent whose work the fork does again.
-    pub(super) fn messages_not_repeated(&self, kept: Option<&Kept>) -> Result<Vec<String>> {
+    pub(super) fn messages_not_repeated(&self, new: &NewFork, kept: Option<&Kept>) -> Result<Vec<String>> {
         let is_kept = |path: &StepPath| {
             let ended = self.past.steps.iter().filter(|step| step.path == *path).map(|step| step.ended);
             kept.is_some_and(|kept| ended.flatten().any(|position| kept.cut.keeps(position)))
         };
+        let is_in_note = |text: &str| new.note.as_ref().is_some_and(|note| note.contains(text));
         let mut warnings = Vec::new();
         for record in self.runtime.store.steps(self.run.key, &StepFilter::default())? {
-            for sent in record.messages.iter().filter(|sent| sent.message.answers.is_none() && !is_kept(&record.path)) {
+            for sent in record.messages.iter().filter(|sent| {
+                sent.message.answers.is_none() && !is_in_note(&sent.message.text) && !is_kept(&record.path)
+            }) {
                 let (step, text) = (&record.path, shortened(&in_one_line(&sent.message.text), QUOTED_CHARS));
                 warnings
                     .push(format!("`{step}` was told \"{text}\", which the fork's agent is not; `--note` can tell it"));

@@ -62,9 +62,7 @@ impl Origin<'_> {
             (fork.kept_usage, fork.kept_ms, records) = (inherited.usage, inherited.worked_ms, inherited.records);
             warnings.extend(self.cautions(kept)?);
         }
-        if new.note.is_none() {
-            warnings.extend(self.messages_not_repeated(kept)?);
-        }
+        warnings.extend(self.messages_not_repeated(new, kept)?);
 
         let (own, made) = self.worktrees(&id, &job, kept, &renamer)?;
         if own.is_some() && origin.setup.worktree.is_none() {
