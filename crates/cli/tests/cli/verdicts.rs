@@ -189,6 +189,8 @@ fn a_childs_work_is_not_left_behind_by_its_callers_delivery() {
         let steps = format!("steps: [{{id: call, {CHILD}}}, {{id: more, run: touch more}}, {LAND}]");
         project.commit(".orbit/resources/job.yaml", &steps);
         project.rondo(&["run", "job"]).exits(1).tells("`land` of `job` would lack its work");
+        project.job("twice", &format!("steps: [{{id: call, {CHILD}}}, {{id: next, {CHILD}}}]"));
+        project.rondo(&["run", "twice"]).exits(1).tells("`next` of `twice` would lack its work");
 
         project.commit(".orbit/resources/job.yaml", &format!("isolation: worktree\n{steps}"));
         project.rondo(&["run", "job"]).exits(0);

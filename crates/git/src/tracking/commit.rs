@@ -146,6 +146,7 @@ impl Tracker {
             repo.move_head(&after.head, &at.head)?;
             return Ok(Attempt::Edited);
         }
+        self.refuse_unstaged(&look.record, &tree, &at, &after)?;
         Ok(Attempt::Made)
     }
 
@@ -304,6 +305,29 @@ impl Tracker {
         );
         Err(Failure::new(Code::Policy, message)
             .with_hint("have the hook stage only the files that are being committed, then resume the run"))
+    }
+
+    /// Takes back a commit from which a hook has taken files of `tree` that are still changed, and fails.
+    fn refuse_unstaged(
+        &self,
+        now: &Record,
+        tree: &str,
+        before: &Checkpoint,
+        after: &Checkpoint,
+    ) -> Result<(), Failure> {
+        let changed_in = |to: &str| -> Result<Paths, Failure> {
+            let listed = self.repo.git(["diff-tree", "-r", "--name-only", "-z", &before.head, to]).run()?;
+            Ok(listed.entries().map(TreePath::new).collect())
+        };
+        let lacking = &(&changed_in(tree)? - &changed_in(&after.head)?) & &now.uncommitted;
+        if lacking.is_empty() {
+            return Ok(());
+        }
+        self.repo.move_head(&after.head, &before.head)?;
+        let message =
+            format!("a hook unstaged files of the change, so the commit was taken back: {}", some_of(&names(&lacking)));
+        Err(Failure::new(Code::Setup, message)
+            .with_hint("have the hook leave them staged, as `git stash pop --index` does, then resume the run"))
     }
 
     /// Why `git commit` failed: for want of an identity, through a hook, or by itself.

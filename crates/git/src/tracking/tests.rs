@@ -110,6 +110,17 @@ fn work_that_a_hook_takes_away_is_put_back() {
 }
 
 #[test]
+fn a_commit_from_which_a_hook_has_unstaged_a_part_is_taken_back() {
+    let test = TestRepo::new();
+    let (tracker, head) = (tracker(&test, Owner::Rondo), test.git(&["rev-parse", "HEAD"]));
+    test.hook("pre-commit", "git stash -q; git stash pop -q");
+    as_writer(&tracker, STEP, || ["README.md", "new"].iter().for_each(|name| test.write(name, "new")));
+    assert!(commit(&tracker, "Add", "k").unwrap_err().message.ends_with("taken back: README.md"));
+    assert_eq!(test.git(&["rev-parse", "HEAD"]), head);
+    assert_eq!(change(&tracker), ["README.md", "new"]);
+}
+
+#[test]
 fn a_missing_identity_says_how_to_set_one() {
     let test = TestRepo::new();
     let tracker = tracker(&test, Owner::User);

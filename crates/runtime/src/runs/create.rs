@@ -302,10 +302,14 @@ fn isolation_of_child(runtime: &Runtime, Parent { run, request }: Parent, job: &
     if worktree_of(request).is_some() {
         return Ok(Isolation::None);
     }
-    let mut caller = Some(run.clone());
+    // A child that is called later may deliver too.
+    let (mut caller, mut own_step) = (Some(run.clone()), Some(request.launch.path.name()));
     while let Some(run) = caller {
         let calling = runtime.store.frozen_job(run.key)?;
-        if let Some(delivery) = calling.step_that_runs(&DELIVERING) {
+        let id = own_step.take();
+        let mut later = calling.job.all_steps().skip_while(|step| Some(step.id.as_str()) != id).skip(1);
+        let next_call = later.find(|step| calling.runs_action(step, &[CALL])).map(|step| &**step);
+        if let Some(delivery) = calling.step_that_runs(&DELIVERING).or(next_call) {
             let (child, parent, step) = (&job.job.name, &calling.job.name, &delivery.id);
             let message = format!(
                 "job `{child}` would work in a worktree of its own, so `{step}` of `{parent}` would lack its work"
