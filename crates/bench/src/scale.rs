@@ -22,7 +22,9 @@ pub fn memory(options: &Options, table: &mut Table) -> Result<()> {
     let peak = |steps| Arena::with_job(options, steps)?.run(&["run", "job"], 0).map(|measured| measured.peak_mb);
     table.at_most("Fan-out of 100,000, peak memory", peak(jobs::fan_out(100_000))?, 150.0, "MB");
     let flood = jobs::shell("flood", json!({ "script": "yes 'a line of output' | head -c 1000000000" }));
-    table.at_most("A step that prints 1 GB, peak memory", peak(vec![flood])?, 50.0, "MB");
+    // As the run's own output, so much text would be refused.
+    let steps = [vec![flood], jobs::sequence(1)].concat();
+    table.at_most("A step that prints 1 GB, peak memory", peak(steps)?, 50.0, "MB");
     Ok(())
 }
 
