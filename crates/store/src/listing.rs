@@ -82,11 +82,12 @@ impl Store {
 
     /// The ids of those among `runs` that have a failed step, or are above a run that has one.
     pub fn with_failed_steps(&self, runs: &[Run]) -> Result<Vec<String>> {
+        // SQLite makes a join of an `EXISTS`, and then reads the steps of all runs.
         let sql = "WITH RECURSIVE tree (top, key, id) AS (
                      SELECT id, key, id FROM runs WHERE id IN (SELECT value FROM json_each(?))
                      UNION ALL SELECT top, runs.key, runs.id FROM tree JOIN runs ON parent = tree.id)
-                   SELECT DISTINCT top FROM tree WHERE EXISTS (SELECT 1 FROM steps WHERE status = 'failed'
-                     AND steps.key BETWEEN tree.key << 32 AND tree.key << 32 | 0xffffffff)";
+                   SELECT DISTINCT top FROM tree WHERE (SELECT count(*) FROM steps WHERE status = 'failed'
+                     AND steps.key BETWEEN tree.key << 32 AND tree.key << 32 | 0xffffffff) > 0";
         self.read().all(sql, [ids(runs)], |row| row.get(0))
     }
 }
