@@ -141,8 +141,10 @@ impl Kept {
             return;
         }
         let is_new = !self.rejection.trees.contains(tree);
-        let holds_edit =
-            self.isolated_edits.iter_mut().map(|edit| edit.follow(left)).filter(|holds| *holds).count() > 0;
+        let mut holds_edit = false;
+        for edit in &mut self.isolated_edits {
+            holds_edit |= edit.follow(left);
+        }
         let has_come_back = self.isolated_edits.extract_if(.., |edit| edit.way_back.is_empty()).count() > 0;
         let way_back = if *editor == Editor::Merge { Vec::new() } else { around.isolated_from(&self.rejection.step) };
         let is_mender = *editor == Editor::Mender && around.may_know_of(&self.around);

@@ -291,10 +291,10 @@ impl Tracker {
 
     /// Takes back a commit to which a hook has added what is never part of the change, and fails.
     fn refuse_additions(&self, record: &Record, before: &Checkpoint, after: &Checkpoint) -> Result<(), Failure> {
-        let committed = self.repo.git(["diff-tree", "-r", "--name-only", "-z", &before.head, &after.head]).run()?;
+        let committed = self.repo.paths_between(&before.head, &after.head)?;
         let is_barred =
             |path: &TreePath| path.is_under(&record.made) || record.foreign.contains(path) || record.is_withheld(path);
-        let added: Paths = committed.entries().map(TreePath::new).filter(is_barred).collect();
+        let added: Paths = committed.into_iter().filter(is_barred).collect();
         if added.is_empty() {
             return Ok(());
         }
@@ -315,11 +315,9 @@ impl Tracker {
         before: &Checkpoint,
         after: &Checkpoint,
     ) -> Result<(), Failure> {
-        let changed_in = |to: &str| -> Result<Paths, Failure> {
-            let listed = self.repo.git(["diff-tree", "-r", "--name-only", "-z", &before.head, to]).run()?;
-            Ok(listed.entries().map(TreePath::new).collect())
-        };
-        let lacking = &(&changed_in(tree)? - &changed_in(&after.head)?) & &now.uncommitted;
+        let offered = self.repo.paths_between(&before.head, tree)?;
+        let committed = self.repo.paths_between(&before.head, &after.head)?;
+        let lacking = &(&offered - &committed) & &now.uncommitted;
         if lacking.is_empty() {
             return Ok(());
         }
@@ -399,6 +397,12 @@ impl Repo {
     pub fn carries(&self, commit: &str, key: &str) -> Result<bool, Failure> {
         let message = self.git(["log", "-1", "--no-show-signature", "--format=%B", commit, "--"]).output()?.text();
         Ok(message.lines().any(|line| line == key_line(key)))
+    }
+
+    /// The files that two trees or commits do not agree on.
+    fn paths_between(&self, from: &str, to: &str) -> Result<Paths, Failure> {
+        let listed = self.git(["diff-tree", "-r", "--name-only", "-z", from, to]).run()?;
+        Ok(listed.entries().map(TreePath::new).collect())
     }
 
     /// Moves the branch from one commit back to another, or to before its first if that is the empty tree.
