@@ -24,7 +24,7 @@ impl Repo {
             Some(found) if path.join(".git").is_file() && found.git_path(OWN_INDEX)?.exists() => found,
             _ => self.register_detached(path, commit)?,
         };
-        self.introduce(&worktree.git_path(".")?)?;
+        self.introduce(&worktree.git_dir()?)?;
         worktree.hold_only(commit)?;
         Ok(worktree)
     }
@@ -52,12 +52,12 @@ impl Repo {
         // Forced twice, it replaces the record that a cut-off call left of this same path.
         let add = ["worktree", "add", "--quiet", "--force", "--force", "--no-checkout", "--detach", "--"];
         self.git(add).arg(path).arg(commit).run()?;
-        Ok(Self { options: self.options.clone(), ..Self::open(path)? })
+        Ok(Self::new(Self::open(path)?.root, self.options.clone()))
     }
 
     /// Puts this working tree and its filled submodules at `commit`, and removes all else.
     fn hold_only(&self, commit: &str) -> Result<(), Failure> {
-        let git_dir = self.git_path(".")?;
+        let git_dir = self.git_dir()?;
         let (index, own_index) = (git_dir.join("index"), git_dir.join(OWN_INDEX));
         self.clear_lock("index")?;
         self.clear_lock("HEAD")?;

@@ -1,6 +1,6 @@
 //! Runs `git` and `gh` with a known environment and no way to prompt.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, BufRead, Read, Seek, Write};
 use std::os::unix::ffi::OsStrExt;
@@ -79,12 +79,15 @@ fn inherit(command: &mut Command, patterns: &[&str]) {
     command.envs(std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(wanted)));
 }
 
-/// A relative folder on `PATH`, such as `node_modules/.bin`, would let an agent's file take the place of git itself.
-fn drop_relative_folders_from_path(command: &mut Command) {
-    let Some((_, Some(path))) = command.get_envs().find(|(name, _)| *name == "PATH") else { return };
-    if let Ok(path) = std::env::join_paths(std::env::split_paths(path).filter(|folder| folder.is_absolute())) {
-        command.env("PATH", path);
+/// The `PATH` that git gets. Where steps are confined it has no relative folder, such as `node_modules/.bin`, which would
+/// let an agent's file take the place of git itself.
+fn search_path(options: Option<&GitOptions>) -> Option<OsString> {
+    let set = options.and_then(|it| it.environment.variables.iter().rfind(|(name, _)| *name == "PATH"));
+    let path = set.map(|(_, path)| path.clone()).or_else(|| std::env::var_os("PATH"))?;
+    if options.is_some_and(|options| options.hook_confiner.is_none()) {
+        return Some(path);
     }
+    std::env::join_paths(std::env::split_paths(&path).filter(|folder| folder.is_absolute())).ok()
 }
 
 /// Which command of git `arguments` name, such as `commit`.
@@ -107,18 +110,20 @@ impl GitCommand {
         folder: &Path,
         options: Option<Arc<GitOptions>>,
     ) -> Self {
+        let path = search_path(options.as_deref());
+        // Given a bare name and a new `PATH`, the standard library forks, which doubles the time of a quick call.
+        let file = which::which_in(program, path.as_ref(), folder).ok().filter(|file| file.is_absolute());
+        let file = file.unwrap_or_else(|| program.into());
         let mut command = match &options {
-            Some(options) => options.environment.command(program),
+            Some(options) => options.environment.command(file),
             None => {
-                let mut command = Command::new(program);
+                let mut command = Command::new(file);
                 inherit(command.env_clear(), BASE_ENVIRONMENT);
                 command
             }
         };
         inherit(&mut command, SETTINGS);
-        if options.as_ref().is_none_or(|options| options.hook_confiner.is_some()) {
-            drop_relative_folders_from_path(&mut command);
-        }
+        command.envs(path.map(|path| ("PATH", path)));
         command.args(settings).args(arguments).current_dir(folder);
         command.envs([("GIT_TERMINAL_PROMPT", "0"), ("GIT_OPTIONAL_LOCKS", "0"), ("GIT_EDITOR", "true")]);
         Self {

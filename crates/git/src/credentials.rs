@@ -78,7 +78,7 @@ impl StoredCredentials {
         let mut found = Self::default();
         let Some(root) = folder.ancestors().find(|folder| folder.join(".git").exists()) else { return Ok(found) };
         let Some((own, common)) = git_dirs_of(root) else { return Ok(found) };
-        let repo = Repo { root: root.into(), options: None };
+        let repo = Repo::new(root.into(), None);
         let mut git_dirs = BTreeSet::from([own, common.clone()]);
         if search == Search::Everything {
             git_dirs.extend(folders_in(&common.join("worktrees")));

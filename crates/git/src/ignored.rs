@@ -31,7 +31,7 @@ impl Repo {
                 roots.filter(|root| root.starts_with(&self.root) && *root != self.root && root.join(".git").exists())
             {
                 // One whose git folder is gone has no rules to go by.
-                paths.extend(Self { root, options: None }.ignored_paths().unwrap_or_default());
+                paths.extend(Self::new(root, None).ignored_paths().unwrap_or_default());
             }
         }
         Ok(paths)

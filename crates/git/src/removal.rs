@@ -76,7 +76,7 @@ pub fn remove_worktree(path: &Path, deletion: Deletion) -> Result<Removal, Failu
         {
             let _lock = moved.lock()?;
             // What `git worktree prune` does, for this worktree alone.
-            fs::remove_dir_all(moved.git_path(".")?)?;
+            fs::remove_dir_all(moved.git_dir()?)?;
             remove_all(&link)?;
         }
         let is_large = || WalkDir::new(&renamed).into_iter().nth(MANY_FILES).is_some();
@@ -107,7 +107,7 @@ pub fn discard_worktree(path: &Path) -> Result<(), Failure> {
             repo.git(["update-ref", "-d", &fork_ref(&branch)]).run()?;
             repo.git(["update-ref", "-d", &format!("refs/heads/{branch}")]).run()?;
         }
-        fs::remove_dir_all(repo.git_path(".")?)?;
+        fs::remove_dir_all(repo.git_dir()?)?;
     }
     match fs::remove_dir_all(path) {
         Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error.into()),

@@ -44,10 +44,10 @@ impl Repo {
             add = add.arg("--detach");
         }
         add.arg("--").arg(&stand_in).arg(last.branch.as_ref().unwrap_or(&last.head)).run()?;
-        let added = Self { options: self.options.clone(), ..Self::open(&stand_in)? };
+        let added = Self::new(Self::open(&stand_in)?.root, self.options.clone());
         added.git(["reset", "--quiet"]).run()?;
         added.assign_tasks(&last.tasks)?;
-        let git_dir = added.git_path(".")?;
+        let git_dir = added.git_dir()?;
         self.introduce(&git_dir)?;
         fs::write(git_dir.join("gitdir"), [root.canonicalize()?.join(".git").as_os_str().as_bytes(), b"\n"].concat())?;
         Ok(link_git_dir(root, &git_dir)?)

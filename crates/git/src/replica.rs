@@ -33,7 +33,7 @@ impl Repo {
     pub fn replicate(url: &str, path: &Path) -> Result<Self, Failure> {
         if !path.exists() {
             let draft = tempfile::tempdir_in(path.parent().unwrap_or(path))?;
-            let here = Self { root: std::env::current_dir()?, options: None };
+            let here = Self::new(std::env::current_dir()?, None);
             let cloned = here.git(["clone", "--quiet", "--origin", "origin", "--", url]).arg(draft.path()).remote();
             let cloned = cloned.output()?;
             if !cloned.succeeded() {

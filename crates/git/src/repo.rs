@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use rondo_machine::{Code, Failure};
 
@@ -30,9 +30,21 @@ pub struct Repo {
     pub(crate) root: PathBuf,
     /// How git is run. Unset: with the base environment, and with no logs or limits.
     pub(crate) options: Option<Arc<GitOptions>>,
+    folders: Arc<GitFolders>,
+}
+
+/// Where git keeps what it knows of a working tree. Git is asked for each once, since a landing needs them dozens of times.
+#[derive(Default)]
+struct GitFolders {
+    own: OnceLock<PathBuf>,
+    common: OnceLock<PathBuf>,
 }
 
 impl Repo {
+    pub(crate) fn new(root: PathBuf, options: Option<Arc<GitOptions>>) -> Self {
+        Self { root, options, folders: Arc::default() }
+    }
+
     /// The working tree that holds `folder`, if any does.
     pub fn find(folder: &Path) -> Result<Option<Self>, Failure> {
         Ok(Self::find_with_head(folder)?.map(|(repo, _)| repo))
@@ -48,7 +60,7 @@ impl Repo {
         if !root.ancestors().any(|folder| folder.join(".git").exists()) {
             return Ok(None);
         }
-        let here = Self { root, options: None };
+        let here = Self::new(root, None);
         let mut output = here
             .git(["rev-parse", "--show-toplevel", "--verify", "--quiet", "HEAD^{commit}"])
             .env("LC_ALL", "C")
@@ -64,7 +76,7 @@ impl Repo {
                 output.stdout.trim_ascii_end().iter().rposition(|byte| *byte == b'\n').map_or(0, |at| at + 1);
             head = Some(String::from_utf8_lossy(output.stdout.split_off(last_line).trim_ascii()).into_owned());
         }
-        Ok(Some((Self { root: output.path(), ..here }, head)))
+        Ok(Some((Self::new(output.path(), None), head)))
     }
 
     /// The working tree that holds `folder`. Fails for a plain folder.
@@ -119,7 +131,26 @@ impl Repo {
 
     /// The `.git` folder that all worktrees of the repository share.
     pub fn common_dir(&self) -> Result<PathBuf, Failure> {
-        Ok(self.git(["rev-parse", "--path-format=absolute", "--git-common-dir"]).run()?.path())
+        self.folder(&self.folders.common, "--git-common-dir")
+    }
+
+    /// The folder in which git keeps what belongs to this working tree alone.
+    pub(crate) fn git_dir(&self) -> Result<PathBuf, Failure> {
+        self.folder(&self.folders.own, "--git-dir")
+    }
+
+    /// Where git keeps `name` for this working tree alone, such as `index` or `MERGE_HEAD`.
+    pub fn git_path(&self, name: &str) -> Result<PathBuf, Failure> {
+        Ok(self.git_dir()?.join(name))
+    }
+
+    /// The folder that `git rev-parse` gives for `option`, unless it is `known`.
+    fn folder(&self, known: &OnceLock<PathBuf>, option: &str) -> Result<PathBuf, Failure> {
+        if let Some(folder) = known.get() {
+            return Ok(folder.clone());
+        }
+        let folder = self.git(["rev-parse", "--path-format=absolute", option]).run()?.path();
+        Ok(known.get_or_init(|| folder).clone())
     }
 
     /// The branch that is checked out. Unset while `HEAD` is detached.
@@ -265,11 +296,6 @@ impl Repo {
             return Err(Failure::new(Code::InvalidInput, format!("`{name}` is not a valid branch name")));
         }
         Ok(())
-    }
-
-    /// Where git keeps `name` for this working tree: `index`, `hooks`, `MERGE_HEAD`.
-    pub fn git_path(&self, name: &str) -> Result<PathBuf, Failure> {
-        Ok(self.git(["rev-parse", "--path-format=absolute", "--git-path", name]).run()?.path())
     }
 }
 

@@ -30,7 +30,7 @@ pub struct UserSettings {
 impl UserSettings {
     /// Those that hold in `folder`, with what they include. Without git there are none.
     pub fn in_folder(folder: &Path, credentials: Credentials) -> Self {
-        let here = Repo { root: folder.into(), options: None };
+        let here = Repo::new(folder.into(), None);
         let listed = here.git(["config", "--list", "--show-scope", "-z"]).output().map(|output| output.names());
         let listed = listed.unwrap_or_default();
         let of_user = listed.chunks_exact(2).filter(|pair| pair[0] == "global");

@@ -149,7 +149,7 @@ pub fn list_files(folder: &Path) -> Result<Vec<String>, Failure> {
 /// What [`list_files`] lists, as paths.
 fn paths(folder: &Path) -> Result<Vec<PathBuf>, Failure> {
     let mut paths: Vec<PathBuf> = if let Some(repo) = Repo::find(folder)? {
-        let here = Repo { root: folder.to_owned(), ..repo };
+        let here = Repo::new(folder.to_owned(), repo.options);
         let listed = here.git(["ls-files", "-z", "--cached", "--others", "--exclude-standard"]).run()?;
         listed.entries().map(|entry| OsStr::from_bytes(entry).into()).collect()
     } else {

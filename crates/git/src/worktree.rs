@@ -79,7 +79,7 @@ impl Repo {
     /// The untracked files, ignored ones too, that `pattern` names from `folder` as a file, a folder or a glob.
     /// A failure says `summary` before git's reason.
     pub fn untracked_files(&self, folder: &Path, pattern: &str, summary: &str) -> Result<Vec<String>, Failure> {
-        let there = Self { root: folder.into(), options: self.options.clone() };
+        let there = Self::new(folder.into(), self.options.clone());
         let listed = there.git(["ls-files", "-z", "--others", "--full-name", "--", pattern]).output()?;
         if !listed.succeeded() {
             return Err(Failure { code: Code::Setup, ..listed.failure(summary) });
@@ -95,7 +95,7 @@ impl Repo {
 
     /// The tasks that this worktree was set up for.
     pub fn assigned_tasks(&self) -> Result<Vec<String>, Failure> {
-        Ok(assigned_tasks(&self.git_path(".")?)?)
+        Ok(assigned_tasks(&self.git_dir()?)?)
     }
 
     /// Records the tasks that this worktree is set up for.
@@ -123,7 +123,7 @@ impl Repo {
         if found.root != path.canonicalize().ok()? {
             return None;
         }
-        Some(Self { root: found.root, options: self.options.clone() })
+        Some(Self::new(found.root, self.options.clone()))
     }
 
     /// Makes `worktree` and checks its files out, taking up wherever an earlier call was cut off.
@@ -139,7 +139,7 @@ impl Repo {
         };
         // Outside the repository's lock, since a large checkout is slow. It writes the index last.
         added.clear_locks(&worktree.branch)?;
-        self.introduce(&added.git_path(".")?)?;
+        self.introduce(&added.git_dir()?)?;
         added.git(["-c", &added.checkout_workers()?, "reset", "--quiet", "--hard"]).remote().run()?;
         added.refuse_unstable_files()?;
         Ok(added)
@@ -162,7 +162,7 @@ impl Repo {
         if filters.is_empty() {
             return Ok(());
         }
-        for folder in [self.git_path(".")?, self.common_dir()?] {
+        for folder in [self.git_dir()?, self.common_dir()?] {
             for entry in fs::read_dir(folder)?.flatten().filter(|entry| entry.path().is_dir()) {
                 let name = entry.file_name().to_string_lossy().into_owned();
                 let is_filters = |filter: &&str| *filter == name || filter.starts_with(&format!("{name}-"));
@@ -225,7 +225,7 @@ impl Repo {
             .arg(path)
             .arg(branch)
             .run()?;
-        Ok(Self { options: self.options.clone(), ..Self::open(path)? })
+        Ok(Self::new(Self::open(path)?.root, self.options.clone()))
     }
 
     /// Removes the locks that git leaves in this working tree when it is killed. Call it only after a command of
@@ -233,7 +233,7 @@ impl Repo {
     pub(crate) fn clear_locks(&self, branch: &str) -> Result<(), Failure> {
         self.clear_ref_locks(branch)?;
         // Nothing but git keeps a file with such a name there.
-        for entry in fs::read_dir(self.git_path(".")?)? {
+        for entry in fs::read_dir(self.git_dir()?)? {
             let file = entry?.file_name().to_string_lossy().into_owned();
             if let Some(name) = file.strip_suffix(".lock")
                 && (name == "index" || name.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_'))
@@ -253,7 +253,7 @@ impl Repo {
 
     /// Removes git's lock on `name`, if there is one.
     pub(crate) fn clear_lock(&self, name: &str) -> Result<(), Failure> {
-        let folder = if name.starts_with("refs/") { self.common_dir()? } else { self.git_path(".")? };
+        let folder = if name.starts_with("refs/") { self.common_dir()? } else { self.git_dir()? };
         let lock = folder.join(format!("{name}.lock"));
         if lock.exists() {
             fs::remove_file(lock)?;

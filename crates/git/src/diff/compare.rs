@@ -36,7 +36,7 @@ impl Comparer {
         let folder = tempfile::tempdir()?;
         let mut nowhere = repo.clone();
         nowhere.root = folder.path().into();
-        Ok(Self { nowhere, git_dir: repo.git_path(".")?, _folder: folder })
+        Ok(Self { nowhere, git_dir: repo.git_dir()?, _folder: folder })
     }
 
     pub fn git<'a>(&self, arguments: impl IntoIterator<Item = &'a str>) -> GitCommand {

@@ -55,7 +55,7 @@ impl<'a> ConfinedHooks<'a> {
         confiner: &dyn HookConfiner,
     ) -> Result<Self, Failure> {
         fs::create_dir_all(confiner.folder())?;
-        let (git_dir, common_dir) = (repo.git_path(".")?.canonicalize()?, repo.common_dir()?.canonicalize()?);
+        let (git_dir, common_dir) = (repo.git_dir()?.canonicalize()?, repo.common_dir()?.canonicalize()?);
         Ok(Self { repo, folder, index, git_dir, common_dir, stage: tempfile::tempdir_in(confiner.folder())? })
     }
 

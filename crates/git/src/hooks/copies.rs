@@ -68,7 +68,7 @@ impl Repo {
     fn real_git_dirs(&self) -> Result<(PathBuf, PathBuf), Failure> {
         match git_dirs_of(self.root()) {
             Some(both) => Ok(both),
-            None => Ok((self.git_path(".")?.canonicalize()?, self.common_dir()?.canonicalize()?)),
+            None => Ok((self.git_dir()?.canonicalize()?, self.common_dir()?.canonicalize()?)),
         }
     }
 }

@@ -97,7 +97,7 @@ impl Repo {
 
     /// Fails if that hook refuses `message`. It overwrites git's file for the message, so it is not for a person's checkout.
     pub fn try_message(&self, message: &str) -> Result<(), Failure> {
-        let file = self.git_path(".")?.canonicalize()?.join(copies::MESSAGE);
+        let file = self.git_dir()?.canonicalize()?.join(copies::MESSAGE);
         std::fs::write(&file, format!("{message}\n"))?;
         match self.run_hook("commit-msg", &[&file.to_string_lossy()], "")? {
             Some(output) if !output.succeeded() => {

@@ -65,7 +65,8 @@ struct IndexFiles {
 
 impl IndexFiles {
     fn of(checkout: &Repo) -> Result<Self, Failure> {
-        let real = checkout.git_path("index")?;
+        // Git follows a link there, and locks the file that it leads to.
+        let real = checkout.git(["rev-parse", "--path-format=absolute", "--git-path", "index"]).run()?.path();
         let [lock, new, old] = ["lock", "rondo-new", "rondo-old"].map(|end| real.with_added_extension(end));
         Ok(Self { real, lock, new, old })
     }
@@ -135,7 +136,7 @@ impl Repo {
 
     /// The working tree in which `branch` is checked out.
     pub fn working_tree_of(&self, branch: &str, lock: &RepoLock) -> Result<Option<Self>, Failure> {
-        Ok(self.checkout_of(branch, lock)?.map(|root| Self { root, options: self.options.clone() }))
+        Ok(self.checkout_of(branch, lock)?.map(|root| Self::new(root, self.options.clone())))
     }
 
     /// Fails if moving this working tree from `from` to `to` would overwrite uncommitted or ignored files.

@@ -34,7 +34,7 @@ impl Repo {
 
     /// Fails during a merge, cherry-pick or revert, which a commit would conclude, conflict markers and all.
     pub(crate) fn refuse_mid_merge(&self) -> Result<(), Failure> {
-        let git_dir = self.git_path(".")?;
+        let git_dir = self.git_dir()?;
         for (file, verb) in [("MERGE_HEAD", "merge"), ("CHERRY_PICK_HEAD", "cherry-pick"), ("REVERT_HEAD", "revert")] {
             if git_dir.join(file).exists() {
                 return Err(Failure::new(Code::Conflict, format!("a {verb} is unfinished in {}", self.root.display()))
@@ -62,7 +62,7 @@ impl Repo {
 
     /// The folder in which git keeps the state of an unfinished rebase.
     fn rebase_state(&self) -> Result<Option<PathBuf>, Failure> {
-        let git_dir = self.git_path(".")?;
+        let git_dir = self.git_dir()?;
         Ok(["rebase-merge", "rebase-apply"].map(|state| git_dir.join(state)).into_iter().find(|state| state.exists()))
     }
 

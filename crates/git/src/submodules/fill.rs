@@ -51,9 +51,7 @@ impl Repo {
     pub fn follow_links(&self, checkout: Option<&Self>, except: &[String]) -> Result<(), Failure> {
         for submodule in self.submodules()?.iter().filter(|submodule| !except.contains(&submodule.path)) {
             let Some(filled) = self.absorbed(&submodule.path)? else { continue };
-            if filled.head()?.as_ref() == Some(&submodule.commit)
-                || self.has_own_commits(&filled.git_path(".")?, "HEAD")?
-            {
+            if filled.head()?.as_ref() == Some(&submodule.commit) || self.has_own_commits(&filled.git_dir()?, "HEAD")? {
                 continue;
             }
             let copy = checkout.and_then(|checkout| checkout.at(&checkout.root.join(&submodule.path)));
@@ -150,7 +148,7 @@ impl Repo {
         let clone =
             ["clone", "--quiet", "--no-checkout", "--no-reject-shallow", "--origin=origin", "--separate-git-dir"];
         self.git(clone).arg(git_dir).arg("--").arg(&copy.root).arg(&folder).watched().run()?;
-        let filled = Self { root: folder, options: self.options.clone() };
+        let filled = Self::new(folder, self.options.clone());
         filled.git(["remote", "remove", "origin"]).run()?;
         if let Some(remote) = copy.remote()? {
             for key in ["url", "pushurl", "promisor", "partialclonefilter"] {
@@ -176,7 +174,7 @@ impl Repo {
         if self.resolve(commit)?.is_none() {
             self.git(FETCH).arg("origin").arg(commit).remote().run()?;
         }
-        note_given(&self.git_path(".")?, commit)?;
+        note_given(&self.git_dir()?, commit)?;
         self.git(["checkout", "--quiet", "--detach", commit, "--"]).remote().run().map(drop)
     }
 }

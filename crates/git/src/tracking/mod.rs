@@ -119,7 +119,7 @@ impl Repo {
     pub fn track(self, name: &str, options: TrackerOptions) -> Result<Tracker, Failure> {
         let dir = self.tracking_dir()?.join(name);
         Ok(Tracker {
-            git_dir: self.git_path(".")?,
+            git_dir: self.git_dir()?,
             repo: self,
             name: name.into(),
             dir,

@@ -22,6 +22,8 @@ use crate::{Context, hosts, worktrees};
 
 /// How long a round waits for steps that have taken a ticket and are still committing, so that they share its check.
 const GATHERING: Duration = Duration::from_secs(20);
+/// How many pauses may pass between two looks at the queue.
+const MOST_PAUSES: usize = 10;
 
 /// What a step asks of its delivery.
 pub(crate) struct Settings {
@@ -331,6 +333,7 @@ impl<'a> Delivery<'a> {
             if let Some(verdict) = place.ticket.verdict() {
                 return Ok(verdict);
             }
+            let ahead = waiting.iter().position(|ticket| *ticket == place.ticket);
             if waiting.iter().find(|ticket| ticket.is_ready()) == Some(&place.ticket)
                 && let Some(_lead) = self.queue.try_to_lead()?
             {
@@ -340,13 +343,17 @@ impl<'a> Delivery<'a> {
                     self.lead(&place.ticket)?;
                 }
                 told = None;
-            } else if let Some(ahead) = waiting.iter().position(|ticket| *ticket == place.ticket)
+            } else if let Some(ahead) = ahead
                 && told.replace((ahead, waiting.len())) != Some((ahead, waiting.len()))
             {
                 let (number, all, base) = (ahead + 1, waiting.len(), &self.target.name);
                 self.context.activity(&format!("number {number} of {all} in the queue for `{base}`"));
             }
-            if place.ticket.verdict().is_none() {
+            // A look at the queue opens every ticket, so those far back look less often and leave the cores to the check.
+            for _ in 0..ahead.unwrap_or(0).clamp(1, MOST_PAUSES) {
+                if place.ticket.verdict().is_some() {
+                    break;
+                }
                 files::pause(self.context, "its turn in the queue")?;
             }
         }
