@@ -16,6 +16,11 @@ const SAME_STATUS: &str = r#"rondo_status "$?"; "#;
 /// Programs that succeed whatever they read.
 const FILTERS: [&str; 12] = ["cat", "cut", "head", "less", "more", "sed", "sort", "tail", "tee", "tr", "uniq", "wc"];
 
+/// What opens a compound command, and what closes it.
+const COMPOUNDS: [(&str, &str); 5] = [("(", ")"), ("{", "}"), ("then", "fi"), ("do", "done"), ("case", "esac")];
+/// Through how many of those a pipeline is looked for.
+const DEEPEST: usize = 3;
+
 /// The source that runs `check`. Lines keep their numbers.
 pub(crate) fn of(check: &str) -> Result<String, Failure> {
     refuse_hidden_failure(check)?;
@@ -40,8 +45,8 @@ fn acts_on_status(line: &str) -> bool {
     line.split(';').any(|command| command.contains("$?") && !only_prints(command))
 }
 
-/// Fails if a top-level pipeline of `check` would succeed although its first command did not.
-pub(crate) fn refuse_hidden_failure(check: &str) -> Result<(), Failure> {
+/// Fails if a pipeline of `check` would succeed although its first command did not.
+pub fn refuse_hidden_failure(check: &str) -> Result<(), Failure> {
     if check.split(['\n', ';']).any(|command| command.trim_start().starts_with("set ") && command.contains("pipefail"))
     {
         return Ok(());
@@ -49,8 +54,7 @@ pub(crate) fn refuse_hidden_failure(check: &str) -> Result<(), Failure> {
     for (at, _) in check.match_indices('|') {
         let (before, after) = (&check[..at], &check[at + 1..]);
         let Some(filter) = last_filter(after) else { continue };
-        // In a comment, a command is as whole with the `|` as without it.
-        if is_whole(&format!("{before}\n"))? && !is_whole(&format!("{before}|\n"))? {
+        if is_pipe_of_statement(before, "", 0)? {
             let message = format!("`| {filter}` would let the check pass when the command before it fails");
             let hint = format!(
                 "take `| {filter}` out, since Rondo keeps all that a check prints and shows its end; \
@@ -62,14 +66,36 @@ pub(crate) fn refuse_hidden_failure(check: &str) -> Result<(), Failure> {
     Ok(())
 }
 
-/// The filter with which `source` begins, unless a `|` or an `|| true` follows its arguments.
+/// Whether a `|` after `before` continues a command whose status counts: not one in a condition or a `$(…)`. The
+/// `closers` end the `depth` compound commands that are taken to be open there.
+fn is_pipe_of_statement(before: &str, closers: &str, depth: usize) -> io::Result<bool> {
+    if is_whole(&format!("{before}\n{closers}"))? {
+        // In a comment, a command is as whole with the `|` as without it.
+        let is_comment = is_whole(&format!("{before}|\n{closers}"))?;
+        // A word may go on after a `$(…)`, and not after a subshell.
+        let is_substituted =
+            closers.contains(')') && is_whole(&format!("{before}\n{}", closers.replacen(')', ")x", 1)))?;
+        return Ok(!is_comment && !is_substituted);
+    }
+    for (_, closer) in COMPOUNDS.iter().filter(|(opener, _)| depth < DEEPEST && before.contains(opener)) {
+        if is_pipe_of_statement(before, &format!("{closers}{closer} "), depth + 1)? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// The filter with which `source` begins, unless a `|`, an `|| true` or an `exit 1` follows its arguments.
 fn last_filter(source: &str) -> Option<&'static str> {
     let source = source.replace("\\\n", " ");
-    let command = source.trim_start().split(['\n', ';', '#']).next()?.split("&&").next()?;
+    let mut commands = source.trim_start().split(['\n', ';', '#']);
+    let command = commands.next()?.split("&&").next()?;
+    let only_reports = commands.next().is_some_and(|next| next.trim().trim_end_matches(')') == "exit 1");
     let (command, otherwise) = command.split_once("||").unwrap_or((command, ""));
-    let is_last = !command.contains(" |") && !matches!(otherwise.trim(), "true" | ":");
+    let is_last =
+        !command.contains(" |") && !matches!(otherwise.trim_matches([' ', ')']), "true" | ":") && !only_reports;
     let is_test = command.starts_with("sort -c");
-    let program = command.split_whitespace().next()?.rsplit('/').next()?;
+    let program = command.split_whitespace().next()?.trim_end_matches(')').rsplit('/').next()?;
     FILTERS.into_iter().find(|filter| *filter == program && is_last && !is_test)
 }
 
@@ -154,6 +180,9 @@ mod tests {
             ("false 2>&1|tee test.log && echo a | grep a", "tee"),
             ("true\nfalse | grep -v a |\n  head -n 5 # a | b\ntrue", "head"),
             ("(false) \\\n  | \\\n  cat; true", "cat"),
+            ("(cd . && false | tail)", "tail"),
+            ("for d in a b; do (false | tee $d); done", "tee"),
+            ("if true; then\n  { false | sed p; }\nfi", "sed"),
         ] {
             let failure = of(check).unwrap_err();
             assert!(failure.message.starts_with(&format!("`| {filter}` would let the check pass")), "{check}");
@@ -168,6 +197,11 @@ mod tests {
             ("echo a | sort -c", ""),
             ("false || cat /dev/null", ""),
             ("test $(echo a | wc -l) = 1", ""),
+            ("(n=$(echo a | wc -l); test `echo a | wc -l ` = \"$(echo $n | cat)\")", ""),
+            ("(false | tail || true)", ""),
+            ("true || { echo a | tail; exit 1; }", ""),
+            ("case cat in a|cat) echo a;; esac", "a\n"),
+            ("for f in $(echo a | sort); do echo $f; done", "a\n"),
             (r#"echo 'a | tail -1' "b | tail -1" \| tail # c | tail"#, "a | tail -1 b | tail -1 | tail\n"),
             ("cat <<END\na | tail\nEND", "a | tail\n"),
         ] {

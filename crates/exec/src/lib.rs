@@ -35,6 +35,7 @@ pub mod trial;
 mod worktree_name;
 mod worktrees;
 
+pub use check_script::refuse_hidden_failure;
 pub use context::{Context, HOST_VARIABLE, Host, LAUNCH_VARIABLE, with_run_id};
 pub use isolation::MergedBranch;
 pub use launch::{delivers, execute, is_instant, may_write, runs_in_process, write_file};

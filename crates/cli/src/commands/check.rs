@@ -70,7 +70,7 @@ pub fn run(Args { paths }: Args, global: Global) -> Result<Exit> {
     Ok(if errors == 0 { Exit::Done } else { Exit::Invalid })
 }
 
-/// A mistake or a warning in the configuration. Its message names the file.
+/// A mistake or a warning in the configuration. Its message says where.
 #[derive(serde::Serialize)]
 struct ConfigFinding {
     severity: Severity,
@@ -80,8 +80,14 @@ struct ConfigFinding {
 /// Reads the configuration, and gives what is wrong with it.
 fn of_configuration(app: &App) -> Vec<ConfigFinding> {
     let about = |severity, message: &str| ConfigFinding { severity, message: message.into() };
-    match definitions::config(&app.caller, &app.workspace) {
-        Ok(config) => config.warnings.iter().map(|warning| about(Severity::Warning, warning)).collect(),
-        Err(error) => vec![about(Severity::Error, &error.message)],
+    let config = match definitions::config(&app.caller, &app.workspace) {
+        Ok(config) => config,
+        Err(error) => return vec![about(Severity::Error, &error.message)],
+    };
+    let mut findings = Vec::from_iter(config.warnings.iter().map(|warning| about(Severity::Warning, warning)));
+    if let Some(Err(refusal)) = config.workflow.check.as_deref().map(rondo_exec::refuse_hidden_failure) {
+        let said = Vec::from_iter(std::iter::once(refusal.message).chain(refusal.hint)).join(": ");
+        findings.push(about(Severity::Error, &format!("in `[workflow] check`, {said}")));
     }
+    findings
 }
