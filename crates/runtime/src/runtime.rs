@@ -5,7 +5,6 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use rondo_exec::Host;
 use rondo_machine::{Launch, Millis, Payload, StepStatus, Wait};
-use rondo_spec::activity::Action;
 use rondo_spec::policy::ToolInfo;
 use rondo_spec::vocabulary::ActionInfo;
 use rondo_store::{StepFilter, Store};
@@ -46,8 +45,6 @@ pub(crate) struct Registry {
     pub tools: fn() -> Vec<ToolInfo>,
     /// The actions that work on the store.
     pub actions: fn() -> Vec<ActionInfo>,
-    /// Whether an action starts child runs.
-    pub starts_children: fn(&Action) -> bool,
     /// The store as one launch of the run with this id reaches it.
     pub host: fn(&Runtime, &Workspace, &str, &Launch) -> Arc<dyn Host>,
 }

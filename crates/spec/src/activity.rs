@@ -107,6 +107,11 @@ impl Activity {
         self.action_name() == Some(action)
     }
 
+    /// Whether it starts a child run.
+    pub fn starts_run(&self) -> bool {
+        self.runs(crate::frozen::CALL) || self.runs(crate::frozen::DETACH)
+    }
+
     /// Whether it is a check that is about a stage of the work only, and so does not hold for what is delivered.
     pub fn checks_a_stage(&self) -> bool {
         self.action().is_some_and(|it| it.action == crate::frozen::CHECK && it.config["stage"] == true)

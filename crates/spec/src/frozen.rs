@@ -21,6 +21,8 @@ pub const ADOPT: &str = "git_adopt";
 pub const CHECK: &str = "workflow_check";
 /// The action that starts a child run and waits for it.
 pub const CALL: &str = "invoke_and_wait";
+/// The action that starts a child run and goes on.
+pub const DETACH: &str = "invoke_detached";
 /// The action that fails over child runs which did not succeed.
 pub const GUARD: &str = "pipeline_success_guard";
 /// The actions that deliver or rebase a branch, which a step with `isolation: worktree` must not do with its own.
@@ -51,6 +53,9 @@ pub struct FrozenJob {
     /// merged or pushed. Empty in a job frozen by 0.1.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub binding_reviews: BTreeSet<String>,
+    /// Whether its work would stay in a worktree that it has not asked for, since nothing merges or pushes it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub leaves_work_behind: bool,
 }
 
 /// The harness, instructions and models that a loop activity runs with.
@@ -105,9 +110,9 @@ impl FrozenJob {
         self.runs_action(step, &[LAND, ADOPT])
     }
 
-    /// Whether its work would stay in a worktree that it has not asked for.
-    pub fn leaves_work_behind(&self) -> bool {
-        self.job.isolation_is_implied && self.step_that_runs(&RELEASING).is_none()
+    /// Whether it can start child runs.
+    pub fn starts_runs(&self) -> bool {
+        self.all_activities().any(|activity| activity.starts_run())
     }
 
     /// The first step that runs one of these actions.

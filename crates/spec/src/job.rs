@@ -306,6 +306,12 @@ impl Step {
         if let Body::Call(call) = &self.body { Some(&call.target) } else { None }
     }
 
+    /// The `job_name` in its input, if that is written out as a name: not as a template, nor as a path.
+    pub fn child_job(&self) -> Option<&str> {
+        let Body::Call(call) = &self.body else { return None };
+        call.input.as_ref()?.source()["job_name"].as_str().filter(|name| !name.contains(['{', '/']))
+    }
+
     /// The names of the variables that it alone gets.
     pub fn secrets(&self) -> &[String] {
         if let Body::Call(call) = &self.body { &call.secrets } else { &[] }

@@ -76,7 +76,8 @@ struct Reader<'a> {
 struct Readers<'a>(HashMap<&'a str, Vec<Reader<'a>>>);
 
 /// Finds the verdicts that nothing reads, and those that nothing decides on before the next merge or push.
-pub(crate) fn unheeded(frozen: &FrozenJob) -> Unheeded {
+/// `child_releases` tells whether a step starts a run that may merge or push.
+pub(crate) fn unheeded(frozen: &FrozenJob, child_releases: &dyn Fn(&Step) -> bool) -> Unheeded {
     let top = in_running_order(&frozen.job);
     let steps = Vec::from_iter(top.iter().flat_map(|step| descend(std::slice::from_ref(*step))));
     let mut readers = Readers::direct(frozen, &steps);
@@ -90,15 +91,22 @@ pub(crate) fn unheeded(frozen: &FrozenJob) -> Unheeded {
         readers.hand_on(frozen, step);
     }
 
-    let (mut found, mut next_release) = (Unheeded::default(), None);
+    let positions = HashMap::from_iter(steps.iter().enumerate().map(|(at, step)| (step.id.as_str(), at)));
+    let mut by_children = NextChildRelease { child_releases, positions, after: HashMap::new() };
+    by_children.walk(&top, false, None);
+
+    let (mut found, mut own_release) = (Unheeded::default(), None);
     for (at, step) in steps.iter().enumerate().rev() {
         if frozen.runs_action(step, &RELEASING) {
-            next_release = Some(at);
+            own_release = Some(at);
         }
         let Some(verdict) = Verdict::of_step(frozen, step) else { continue };
+        let next_release = earliest(own_release, by_children.after.get(step.id.as_str()).copied());
         let mut telling = readers.of(&step.id);
         telling.retain(|reader| reader.key.is_none_or(|key| verdict.shows_in(key)));
-        let is_decided = first_decision(&telling).is_some_and(|at| next_release.is_none_or(|release| at <= release));
+        // Children that each deliver their own work may be judged together, after the last of them.
+        let deadline = if verdict == Verdict::Child { own_release } else { next_release };
+        let is_decided = first_decision(&telling).is_some_and(|at| deadline.is_none_or(|release| at <= release));
         let list = match verdict {
             _ if telling.is_empty() => &mut found.must_pass,
             _ if is_decided || step.continue_on_error => continue,
@@ -110,6 +118,34 @@ pub(crate) fn unheeded(frozen: &FrozenJob) -> Unheeded {
         list.insert(step.id.clone());
     }
     found
+}
+
+/// For each step, the next one whose child may merge or push. The branches of a `parallel` do not follow one another.
+struct NextChildRelease<'a> {
+    child_releases: &'a dyn Fn(&Step) -> bool,
+    /// Each step's place in running order, by its id.
+    positions: HashMap<&'a str, usize>,
+    /// The place of the next such step, by the id of each step that has one.
+    after: HashMap<&'a str, usize>,
+}
+
+impl<'a> NextChildRelease<'a> {
+    /// Goes through `steps` from the last. `beyond` is the next release after all of them. Gives the first from their start.
+    fn walk(&mut self, steps: &[&'a Arc<Step>], are_branches: bool, beyond: Option<usize>) -> Option<usize> {
+        let mut first = beyond;
+        for step in steps.iter().rev() {
+            let next = if are_branches { beyond } else { first };
+            self.after.extend(next.map(|at| (step.id.as_str(), at)));
+            let inside = self.walk(&Vec::from_iter(step.children()), matches!(step.body, Body::Parallel(_)), next);
+            let own = (self.child_releases)(step).then(|| self.positions[step.id.as_str()]);
+            first = earliest(first, earliest(inside, own));
+        }
+        first
+    }
+}
+
+fn earliest(one: Option<usize>, other: Option<usize>) -> Option<usize> {
+    one.into_iter().chain(other).min()
 }
 
 fn first_decision(readers: &[Reader<'_>]) -> Option<usize> {

@@ -199,6 +199,52 @@ fn a_childs_work_is_not_left_behind_by_its_callers_delivery() {
 }
 
 #[test]
+fn a_no_that_is_only_shown_stops_a_landing_by_a_later_child() {
+    let call =
+        |job: &str| format!("id: then, target: 'activity:invoke_and_wait', default_input: {{job_name: '{job}'}}");
+    let guard =
+        "{id: guard, target: 'activity:pipeline_success_guard', default_input: {result: '{{ steps.judge.output }}'}}";
+    let late = "{id: late, when: '{{ steps.judge.output.approved }}', run: 'true'}";
+    let beside = format!(
+        "{{id: both, parallel: {{join: {{mode: all}}, branches: [{{id: judge, {CHILD}}}, {{{}}}]}}}}",
+        call("lands")
+    );
+    for (steps, code, lands) in [
+        (format!("{{id: judge, {CHILD}}}, {SHOW}}}, {{{}}}", call("lands")), 1, false),
+        (format!("{{id: judge, {CHILD}}}, {SHOW}}}, {{{}}}", call("passes_on")), 1, false),
+        (format!("{{id: judge, {CHILD}}}, {SHOW}}}, {{{}}}", call("{{ \"lands\" }}")), 1, false),
+        (format!("{{id: judge, {REVIEW}}}, {{{}}}, {late}", call("lands")), 1, false),
+        (format!("{{id: judge, {CHILD}}}, {SHOW}}}, {{{}}}", call("tells")), 0, false),
+        (format!("{{id: judge, {CHILD}}}, {{{}}}, {guard}", call("lands")), 1, true),
+        (format!("{beside}, {SHOW}}}"), 0, true),
+    ] {
+        let project = judged_by("run: 'true'");
+        project.commit(".orbit/resources/lands.yaml", &format!("steps: [{LAND}]"));
+        project.commit(".orbit/resources/passes_on.yaml", &format!("steps: [{{{}}}]", call("lands")));
+        project.commit(".orbit/resources/tells.yaml", "steps: [{id: tell, run: 'true'}]");
+        let job = format!("isolation: worktree\nsteps: [{{id: write, run: 'touch BAD work'}}, {steps}]");
+        // The landing would otherwise meet a shell step that is still at work in the same folder.
+        project.commit(".orbit/resources/child.yaml", "isolation: worktree\nsteps: [{id: test, run: 'test ! -e BAD'}]");
+        project.commit(".orbit/resources/job.yaml", &job);
+        project.rondo(&["run", "job"]).exits(code);
+        assert_eq!(project.path().join("work").exists(), lands, "{steps}");
+    }
+}
+
+#[test]
+fn a_child_that_lands_through_its_own_child_does_not_deliver_its_callers_files_early() {
+    let project = judged_by("run: 'true'");
+    project.crew("mine", "touch edited; reply '{}'");
+    project.commit(".orbit/resources/lands.yaml", &format!("steps: [{LAND}]"));
+    let call = "{id: call, target: 'activity:invoke_and_wait', default_input: {job_name: lands}}";
+    project.commit(".orbit/resources/child.yaml", &format!("steps: [{{id: edit, agent: Edit.}}, {call}]"));
+    let steps = format!("[{{id: call, {CHILD}}}, {{id: test, run: 'test -e edited && exit 7'}}, {LAND}]");
+    project.commit(".orbit/resources/job.yaml", &format!("isolation: worktree\nsteps: {steps}"));
+    project.rondo(&["run", "job"]).exits(1).tells("exited with code 7");
+    assert!(!project.path().join("edited").exists());
+}
+
+#[test]
 fn an_agent_of_another_item_does_not_mend_what_a_review_rejected() {
     let project = judged_by("run: 'true'");
     let worker = format!("[{{id: work, agent: Work.}}, {{id: judge, {REVIEW}}}, {SHOW}}}]");
@@ -251,6 +297,13 @@ fn each_command_of_a_one_line_check_counts() {
     let project = judged_by("run: 'true'");
     project.config("workflow.check = 'test ! -e BAD && true; echo checked'");
     project.rondo(&["run", "job"]).exits(1).tells("failed the check twice in a clean folder");
+}
+
+#[test]
+fn a_workspaces_check_that_hides_a_failure_is_reported_without_a_run() {
+    let project = judged_by("run: 'true'");
+    project.config("workflow.check = '(cd . && false | tail)'");
+    project.rondo(&["check"]).exits(2).tells("in `[workflow] check`, `| tail` would let the check pass");
 }
 
 #[test]

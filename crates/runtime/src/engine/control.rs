@@ -8,6 +8,7 @@ use rondo_sandbox::process::inside_step;
 use rondo_store::StepFilter;
 
 use super::embedded::Driver;
+use super::replay::Replayed;
 use super::{Attendance, Follower, Update, mark_if_damaged};
 use crate::{Error, Result, Run, RunFilter, RunStatus, Runtime};
 
@@ -21,13 +22,15 @@ pub struct Handle {
     runtime: Runtime,
     /// The right to drive the run here. Unset while something else drives it.
     claim: Option<File>,
+    /// The run as its journal leaves it, if that has been read under the claim.
+    replayed: Option<Box<Replayed>>,
     /// Whether to stay with the run through waits that need no person.
     stays: bool,
 }
 
 impl Handle {
     pub(crate) fn new(runtime: &Runtime, run: Run, claim: Option<File>) -> Self {
-        Self { run, warnings: Vec::new(), runtime: runtime.clone(), claim, stays: false }
+        Self { run, warnings: Vec::new(), runtime: runtime.clone(), claim, replayed: None, stays: false }
     }
 
     /// Has [`Self::drive`] stay with the run through waits that need no person, as a command in the foreground does.
@@ -62,8 +65,9 @@ impl Handle {
                 return Ok(run);
             }
             if let Some(_held) = claim {
-                let driver =
-                    Driver::load(runtime, &run, observe).inspect_err(|error| mark_if_damaged(runtime, &run, error))?;
+                let replayed = self.replayed.take().map(|replayed| *replayed);
+                let driver = Driver::load(runtime, &run, replayed, observe)
+                    .inspect_err(|error| mark_if_damaged(runtime, &run, error))?;
                 driver.run(cancel, self.stays)?;
                 let run = runtime.stored_run(id)?;
                 if run.status.has_ended() || !cancel.is_requested() {
@@ -191,32 +195,44 @@ pub(crate) fn as_it_reads(runtime: &Runtime, run: Run) -> Result<Run> {
 /// Leaves `events` for the run's engine, and queues the run. `claim` is what [`super::Engine::claim`] gave.
 /// Gives `None`, and changes nothing, if one of the events answers a question that already has its answer.
 pub(crate) fn post(runtime: &Runtime, run: &Run, claim: Option<File>, events: &[Event]) -> Result<Option<Handle>> {
-    if run.setup.input.is_none() {
-        return Err(rondo_store::Error::Damaged(format!("run {} cannot be read", run.id)).into());
+    Postable::check(runtime, run, claim, events.contains(&Event::CancelRequested))?.post(events)
+}
+
+/// A run that has been found fit to go on. One that is not must stay as it is, so this comes before any write.
+pub(crate) struct Postable(Handle);
+
+impl Postable {
+    /// Refuses a run that this release cannot replay or, unless it `is_to_end`, whose secrets this process lacks.
+    pub fn check(runtime: &Runtime, run: &Run, claim: Option<File>, is_to_end: bool) -> Result<Self> {
+        if run.setup.input.is_none() {
+            return Err(rondo_store::Error::Damaged(format!("run {} cannot be read", run.id)).into());
+        }
+        let is_driven_elsewhere = claim.is_none();
+        let mut handle = Handle::new(runtime, run.clone(), claim);
+        let is_replayed_elsewhere = is_driven_elsewhere
+            && run.status == RunStatus::InProgress
+            && super::of(run).attendance(runtime, run)? == Attendance::Held;
+        if !is_replayed_elsewhere {
+            handle.replayed = super::replay::check(runtime, run)?.filter(|_| !is_driven_elsewhere).map(Box::new);
+        }
+        let lacking = if is_driven_elsewhere || is_to_end { Vec::new() } else { lacking_variables(run) };
+        super::settings::refuse_without_secrets(runtime, run, &lacking)?;
+        if !lacking.is_empty() {
+            handle.warnings.push(format!("the run was started with {}, and goes on here without", lacking.join(", ")));
+        }
+        Ok(Self(handle))
     }
-    let is_driven_elsewhere = claim.is_none();
-    // A run that this release cannot replay must stay as it is, so that is found out before anything is written. One
-    // that another process is driving has been replayed there.
-    let is_replayed = is_driven_elsewhere
-        && run.status == RunStatus::InProgress
-        && super::of(run).attendance(runtime, run)? == Attendance::Held;
-    if !is_replayed {
-        super::replay::check(runtime, run)?;
+
+    /// Does what [`post`] does.
+    pub fn post(self, events: &[Event]) -> Result<Option<Handle>> {
+        let Self(mut handle) = self;
+        let runtime = &handle.runtime;
+        if !runtime.store.post(handle.run.key, events, handle.claim.is_none(), runtime.now())? {
+            return Ok(None);
+        }
+        handle.run = runtime.stored_run(&handle.run.id)?;
+        Ok(Some(handle))
     }
-    let lacking = if is_driven_elsewhere || events.contains(&Event::CancelRequested) {
-        Vec::new()
-    } else {
-        lacking_variables(run)
-    };
-    super::settings::refuse_without_secrets(runtime, run, &lacking)?;
-    if !runtime.store.post(run.key, events, is_driven_elsewhere, runtime.now())? {
-        return Ok(None);
-    }
-    let mut handle = Handle::new(runtime, runtime.stored_run(&run.id)?, claim);
-    if !lacking.is_empty() {
-        handle.warnings.push(format!("the run was started with {}, and goes on here without", lacking.join(", ")));
-    }
-    Ok(Some(handle))
 }
 
 /// Asks for a run to end. Drive the handle to wait until its processes are gone.

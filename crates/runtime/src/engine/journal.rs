@@ -4,7 +4,6 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
 use rondo_machine::{Command, Entry, Evaluator, Event, Machine, Millis, Standing, StepPath, StepRecord, StepStatus};
-use rondo_spec::activity::Kind;
 use rondo_store::{Batch, Signal, Summary};
 
 use super::children::AwaitedChildren;
@@ -62,10 +61,17 @@ pub enum Slot {
 impl JournalledMachine {
     /// Brings a run back from its journal. The caller is the only one to drive it, and knows whether it has its `slot`.
     pub fn load(runtime: &Runtime, run: &Run, slot: Slot) -> Result<Self> {
-        let Replayed { machine, length } = replay(runtime, run)?;
-        let starts_children = machine.job().all_activities().any(
-            |activity| matches!(&activity.kind, Kind::Action(action) if (runtime.registry.starts_children)(action)),
-        );
+        Self::new(runtime, run, replay(runtime, run)?, slot)
+    }
+
+    /// [`Self::load`], for a run whose journal has been replayed to its end.
+    pub(super) fn new(
+        runtime: &Runtime,
+        run: &Run,
+        Replayed { machine, length }: Replayed,
+        slot: Slot,
+    ) -> Result<Self> {
+        let starts_children = machine.job().starts_runs();
         let mut this = Self {
             evaluator: Evaluator::with_support(&run.id, Box::new(Expressions::new(runtime, run)?)),
             runtime: runtime.clone(),

@@ -39,7 +39,8 @@ use rondo_store::OnWorkers;
 pub use self::accounts::Account;
 pub use self::control::Handle;
 pub(crate) use self::control::{
-    abandoned_runs, as_it_reads, cancel, current, lacking_variables, needs_person, post, take_up, wake, why_left,
+    Postable, abandoned_runs, as_it_reads, cancel, current, lacking_variables, needs_person, post, take_up, wake,
+    why_left,
 };
 pub use self::follower::Follower;
 pub(crate) use self::fork::{takes_forks_crew, was_never_released, with_descendants};
@@ -51,7 +52,7 @@ pub use self::prepare::{Preparer, uses_git};
 pub(crate) use self::rejections::are_side_by_side;
 pub use self::replay::StepHistory;
 pub use self::replay::mark_if_damaged;
-pub(crate) use self::replay::{check as check_replay, past, replay};
+pub(crate) use self::replay::{past, replay};
 pub(crate) use self::settings::{secrets_of, take_present_check};
 pub(crate) use self::trial::NAME as TRIAL;
 pub use self::trial::Trial;

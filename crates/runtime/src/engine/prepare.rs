@@ -58,8 +58,8 @@ pub fn uses_git(job: &FrozenJob) -> bool {
 
 /// Whether a job needs its steps' writes in the checkout told from the user's: to commit them, or to hand them to
 /// another run.
-pub(crate) fn watches_checkout(runtime: &Runtime, job: &FrozenJob) -> bool {
-    uses_git(job) || job.all_activities().filter_map(|it| it.action()).any(runtime.registry.starts_children)
+pub(crate) fn watches_checkout(job: &FrozenJob) -> bool {
+    uses_git(job) || job.starts_runs()
 }
 
 /// Whether a job pays an agent for work that must pass the workspace's check to land, and has no `preflight` to find

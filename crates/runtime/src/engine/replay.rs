@@ -9,6 +9,7 @@ use crate::access::Role;
 use crate::{Caller, Error, ErrorKind, Result, Run, RunStatus, Runtime};
 
 /// A run as its journal leaves it.
+#[derive(Debug)]
 pub(crate) struct Replayed {
     pub machine: Machine,
     /// How many events the journal has.
@@ -79,13 +80,15 @@ pub(crate) fn past(runtime: &Runtime, run: &Run) -> Result<Past> {
         .map_err(|why| Error::new(ErrorKind::JournalMismatch, format!("run {} cannot be forked: {why}", run.id)))
 }
 
-/// Refuses a run whose journal does not fit this release. Damage is left for the run's engine to record.
-pub(crate) fn check(runtime: &Runtime, run: &Run) -> Result<()> {
+/// Refuses a run whose journal does not fit this release. Gives the run, unless its journal grew meanwhile or is damaged,
+/// which is left for its engine to record.
+pub(super) fn check(runtime: &Runtime, run: &Run) -> Result<Option<Replayed>> {
     // One pass is enough: a journal that grows has an engine that could replay it.
-    match unstarted(runtime, run).and_then(|machine| catch_up(runtime, run, &mut Replayed { machine, length: 0 })) {
-        Err(error) if error.kind == ErrorKind::JournalMismatch => Err(error),
-        _ => Ok(()),
-    }
+    let one_pass = || {
+        let mut replayed = Replayed { machine: unstarted(runtime, run)?, length: 0 };
+        Ok(catch_up(runtime, run, &mut replayed)?.then_some(replayed))
+    };
+    one_pass().or_else(|error: Error| if error.kind == ErrorKind::JournalMismatch { Err(error) } else { Ok(None) })
 }
 
 fn unstarted(runtime: &Runtime, run: &Run) -> Result<Machine> {

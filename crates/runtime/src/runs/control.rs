@@ -12,7 +12,7 @@ use rondo_spec::job::Isolation;
 use super::preview::{Planned, preview};
 use super::step_secrets::Survey;
 use crate::access::{self, Role};
-use crate::engine::{self, Handle};
+use crate::engine::{self, Handle, Postable};
 use crate::tasks::holding;
 use crate::{Caller, Error, Result, Run, RunFilter, RunStatus, Runtime, definitions};
 
@@ -78,16 +78,15 @@ pub(super) fn resume_if(
         // Its own process is waiting for quota, and would never take it off the queue.
         return Ok(Handle::new(runtime, run, None));
     }
+    // Its tasks must stay as they are too, if it cannot go on.
+    let postable = Postable::check(runtime, &run, claim, false)?;
     let mut _shipping_lock = None;
     if run.status.has_ended() {
-        // Its tasks must stay as they are too, if it cannot go on.
-        engine::check_replay(runtime, &run)?;
         _shipping_lock = Some(holding::take_back(runtime, &run)?);
         events.extend(super::children::revisions(caller, &run)?);
         events.push(Event::Resumed);
     }
-    let handle = engine::post(runtime, &run, claim, &events)?;
-    let mut handle = handle.ok_or_else(|| Error::refused("the run could not be resumed"))?;
+    let mut handle = postable.post(&events)?.ok_or_else(|| Error::refused("the run could not be resumed"))?;
     handle.warnings.extend(warnings);
     Ok(handle)
 }
@@ -95,7 +94,7 @@ pub(super) fn resume_if(
 /// The event that gives a run today's definitions.
 fn reload(runtime: &Runtime, run: &Run) -> Result<Event> {
     let (job, _) = reloaded(runtime, run)?;
-    if engine::watches_checkout(runtime, &job) {
+    if engine::watches_checkout(&job) {
         runtime.store.watch_checkout(&run.id)?;
     }
     Ok(Event::Reloaded { job })
@@ -160,7 +159,7 @@ pub(super) fn todays_job(runtime: &Runtime, run: &Run, config: &Config) -> Resul
     let (mut job, _) = definitions::freeze(runtime, &workspace, &source.to_string_lossy(), &run.setup.scope, config)?;
     job.job.budget = super::create::budget_of(&job, run.setup.budget, config, run.parent.is_some());
     let works_where_called = run.setup.inherited_worktree().is_some() && run.setup.worktree.is_none();
-    if works_where_called && job.leaves_work_behind() {
+    if works_where_called && job.leaves_work_behind {
         job.isolation = Isolation::None;
     }
     Ok(job)

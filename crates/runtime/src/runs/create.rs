@@ -190,11 +190,9 @@ pub(crate) fn create_as(runtime: &Runtime, owner: Owner, workspace: &Workspace, 
     let subfolder = repo.as_ref().and_then(|repo| workspace.root.strip_prefix(repo.root()).ok());
     let checkout = match owner.parent {
         Some(Parent { run, .. }) => CheckoutTracking::of(run.setup.checkout.as_ref(), &run.id),
-        None => CheckoutTracking {
-            owner: id.clone(),
-            is_watched: engine::watches_checkout(runtime, &job),
-            began_unwatched: false,
-        },
+        None => {
+            CheckoutTracking { owner: id.clone(), is_watched: engine::watches_checkout(&job), began_unwatched: false }
+        }
     };
     let files = called_from.as_ref().and_then(|step| step.files.as_ref());
     let first_commit = files.map(|files| files.commit.as_ref().unwrap_or(&files.head)).or(start_commit.as_ref());
@@ -296,7 +294,7 @@ fn calling_step(runtime: &Runtime, Parent { run, request }: Parent, own: Option<
 
 /// Where `job` works as a child. A caller that waits for it must not go on to deliver without its work.
 fn isolation_of_child(runtime: &Runtime, Parent { run, request }: Parent, job: &FrozenJob) -> Result<Isolation> {
-    if !job.leaves_work_behind() || request.launch.action_name() != Some(CALL) {
+    if !job.leaves_work_behind || request.launch.action_name() != Some(CALL) {
         return Ok(job.isolation);
     }
     if worktree_of(request).is_some() {

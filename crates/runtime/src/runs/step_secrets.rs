@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use rondo_exec::step_secrets::{require_allowed, require_maskable, require_set};
-use rondo_spec::activity::Kind;
+use rondo_spec::activity::{Activity, Kind};
 use rondo_spec::config::Config;
 use rondo_spec::frozen::FrozenJob;
-use rondo_spec::job::{Body, Edge, Step};
+use rondo_spec::job::{Edge, Step};
 use rondo_spec::loops::Scope;
 
 use crate::{Error, Result, Runtime, Workspace, definitions, engine};
@@ -50,7 +50,7 @@ impl Survey<'_> {
             match job.called_by(step) {
                 Some(activity) => {
                     self.check_step(step, &activity.kind, is_needed, found)?;
-                    if let Some(child) = self.child_of(step, &activity.kind, found) {
+                    if let Some(child) = self.child_of(step, activity, found) {
                         self.walk(&child, &child.job.steps, is_needed, found)?;
                     }
                 }
@@ -84,11 +84,9 @@ impl Survey<'_> {
     }
 
     /// The job that the step starts, if its name is written out and has not been met before.
-    fn child_of(&self, step: &Step, kind: &Kind, found: &mut Found) -> Option<FrozenJob> {
-        let (Body::Call(call), Kind::Action(action)) = (&step.body, kind) else { return None };
-        let name = call.input.as_ref()?.source()["job_name"].as_str()?;
-        let is_named = (self.runtime.registry.starts_children)(action) && !name.contains(['{', '/']);
-        if !is_named || !found.children.insert(name.into()) {
+    fn child_of(&self, step: &Step, activity: &Activity, found: &mut Found) -> Option<FrozenJob> {
+        let name = step.child_job().filter(|_| activity.starts_run())?;
+        if !found.children.insert(name.into()) {
             return None;
         }
         // What else is wrong with it is reported when it is started.

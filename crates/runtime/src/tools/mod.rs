@@ -41,7 +41,6 @@ pub(crate) static REGISTRY: Registry = Registry {
         names().map(|(name, open_to)| ToolInfo { name, agent_facing: open_to == Trust::Agent, active: true }).collect()
     },
     actions: actions::infos,
-    starts_children: actions::starts_children,
     host: |runtime, workspace, run, launch| Arc::new(StepHost::new(runtime.clone(), workspace.clone(), run, launch)),
 };
 

@@ -8,8 +8,8 @@ use super::{Catalog, DefinitionKind, Error, Refusal, Resolved};
 use crate::activity::{Activity, Agent, Kind};
 use crate::config::Config;
 use crate::diagnostic::{Diagnostic, Severity, one_of};
-use crate::frozen::{Cast, FORMAT, FrozenJob, Player};
-use crate::job::{Body, Call, Isolation, Job, MergeBack, Step, Target};
+use crate::frozen::{Cast, FORMAT, FrozenJob, Player, RELEASING};
+use crate::job::{Body, Call, Job, MergeBack, Step, Target};
 use crate::loops::{Harness, LoopActivity, Member, Scope};
 use crate::suggest::did_you_mean;
 use crate::verdict;
@@ -83,7 +83,7 @@ impl Catalog {
                 casts.insert(activity.id.clone(), Arc::new(self.cast(&activity.name, spec, &outer, config)?));
             }
         }
-        let isolation = job.isolation.unwrap_or(if casts.is_empty() { Isolation::None } else { Isolation::Worktree });
+        let isolation = self.isolation_of(&job);
         let mut frozen = FrozenJob {
             format: FORMAT,
             job,
@@ -93,8 +93,13 @@ impl Catalog {
             repair: None,
             must_pass: BTreeSet::new(),
             binding_reviews: BTreeSet::new(),
+            leaves_work_behind: false,
         };
-        let verdict::Unheeded { must_pass, binding_reviews } = verdict::unheeded(&frozen);
+        let releases =
+            |step: &Arc<Step>| frozen.runs_action(step, &RELEASING) || self.releases_own_folder_through_child(step);
+        frozen.leaves_work_behind = frozen.job.isolation_is_implied && !frozen.job.all_steps().any(releases);
+        let verdict::Unheeded { must_pass, binding_reviews } =
+            verdict::unheeded(&frozen, &|step| self.may_release_through_child(step));
         (frozen.must_pass, frozen.binding_reviews) = (must_pass, binding_reviews);
         if let Some(repair) = self.repair(&frozen)? {
             frozen.activities.insert(REPAIR.into(), repair);

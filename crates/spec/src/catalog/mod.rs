@@ -2,6 +2,7 @@
 //!
 //! Loading parses the files and indexes names. A definition is read and checked only when it is asked for.
 
+mod children;
 mod definition;
 mod error;
 mod freeze;

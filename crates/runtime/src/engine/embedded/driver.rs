@@ -6,6 +6,7 @@ use rondo_machine::{Standing, Wait};
 use rondo_sandbox::Stop;
 
 use super::dispatch::Dispatcher;
+use crate::engine::replay::{Replayed, replay};
 use crate::engine::{Committed, JournalledMachine, Slot, Update};
 use crate::lock::POLL;
 use crate::{Result, Run, Runtime};
@@ -22,9 +23,15 @@ pub(in crate::engine) struct Driver<'a> {
 }
 
 impl<'a> Driver<'a> {
-    /// Brings the run back from its journal. The caller holds the run's lock.
-    pub fn load(runtime: &'a Runtime, run: &Run, observe: &'a mut dyn FnMut(Update)) -> Result<Self> {
-        let journal = JournalledMachine::load(runtime, run, Slot::Unasked)?;
+    /// Brings the run back from its journal, unless it has been `replayed` since the caller took the run's lock.
+    pub fn load(
+        runtime: &'a Runtime,
+        run: &Run,
+        replayed: Option<Replayed>,
+        observe: &'a mut dyn FnMut(Update),
+    ) -> Result<Self> {
+        let replayed = replayed.map_or_else(|| replay(runtime, run), Ok)?;
+        let journal = JournalledMachine::new(runtime, run, replayed, Slot::Unasked)?;
         Ok(Self { runtime, journal, dispatcher: Dispatcher::new(runtime, run)?, observe })
     }
 

@@ -53,7 +53,7 @@ impl Origin<'_> {
         let named = self.named_step(new, job, start)?;
         let run_crew = crew.or(run.setup.crew.as_deref());
         let takers: Vec<_> = following.iter().filter(|step| takes_crew(job, step, &start.named)).collect();
-        let starts_children = |step: &&Step| matches!(kind_of(job, step), Some(Kind::Action(action)) if (runtime.registry.starts_children)(action));
+        let starts_children = |step: &&Step| job.called_by(step).is_some_and(|activity| activity.starts_run());
         let reaches_agents = !takers.is_empty() || following.iter().any(starts_children);
         if crew.is_some() && !reaches_loops(job, &following, &start.named)? && !reaches_agents {
             return Err(Error::invalid(

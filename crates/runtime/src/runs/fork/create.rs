@@ -91,7 +91,7 @@ impl Origin<'_> {
         let mut made = made.into_iter().map(|(worktree, _)| worktree);
         let mut scope = origin.setup.scope.clone();
         scope.model_id = new.model.clone().or(scope.model_id);
-        let is_watched = engine::watches_checkout(runtime, &job);
+        let is_watched = engine::watches_checkout(&job);
         let setup = RunSetup {
             input: Some(input),
             source: origin.setup.source.clone(),

@@ -8,7 +8,6 @@ use rondo_machine::{
     Cautions, Checkpoint, CheckpointRef, Chore, Cut, DeliveryWay, Ending, Evidence, FolderChange, ForkPoint,
     IgnoredPlace, Launch, PastLaunch, PastStep, StepPath, Work, Worktree,
 };
-use rondo_spec::activity::Kind;
 use rondo_store::StepFilter;
 use serde_json::Value;
 
@@ -242,8 +241,7 @@ impl Origin<'_> {
             None => self.place_of(launch)?,
         };
         if let Work::Activity(activity) = &launch.work
-            && let Kind::Action(action) = &activity.kind
-            && (self.runtime.registry.starts_children)(action)
+            && activity.starts_run()
         {
             self.add_child(&mut visit, &place, past)?;
             visit.is_watched = visit.checkpoint.is_some();

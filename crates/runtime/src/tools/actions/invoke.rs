@@ -6,6 +6,7 @@ use rondo_exec::Context;
 use rondo_exec::actions::input;
 use rondo_machine::{Awaited, Code, Continuation, Ending, Failure, Payload, Reason};
 use rondo_spec::Object;
+use rondo_spec::frozen::{CALL, DETACH};
 use rondo_spec::task::Status;
 use rondo_spec::vocabulary::ActionInfo;
 use serde::{Deserialize, Serialize};
@@ -17,8 +18,8 @@ use crate::runs::{self, Input, NewRun, Owner, Parent, Resume};
 use crate::tools::StepHost;
 use crate::{Run, RunStatus, Runtime, engine, tasks};
 
-pub(super) const AND_WAIT: StoreAction = StoreAction { info: ActionInfo::plain("invoke_and_wait"), run: and_wait };
-pub(super) const DETACHED: StoreAction = StoreAction { info: ActionInfo::plain("invoke_detached"), run: detached };
+pub(super) const AND_WAIT: StoreAction = StoreAction { info: ActionInfo::plain(CALL), run: and_wait };
+pub(super) const DETACHED: StoreAction = StoreAction { info: ActionInfo::plain(DETACH), run: detached };
 
 const MAX_DEPTH: usize = 8;
 const DEFAULT_WAIT: Duration = Duration::from_secs(3600);

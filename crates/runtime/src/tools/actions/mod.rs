@@ -39,10 +39,6 @@ const ALL: &[StoreAction] = &[
     worktree_gc::ACTION,
 ];
 
-pub(super) fn starts_children(action: &Action) -> bool {
-    [invoke::AND_WAIT, invoke::DETACHED].iter().any(|known| known.info.name == action.action)
-}
-
 pub(super) fn infos() -> Vec<ActionInfo> {
     ALL.iter().map(|action| action.info).collect()
 }

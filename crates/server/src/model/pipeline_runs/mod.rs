@@ -103,7 +103,7 @@ pub fn cancel(caller: &Caller, run: &Run) -> Result<Run> {
 pub fn find(caller: &Caller, workspace: &Workspace, pipeline: Option<&str>, id: &str) -> Result<Run> {
     let mut run = run_within(caller, workspace, id)?;
     if let Some(key) = pipeline
-        && run.as_ref().is_none_or(|run| run.job_id != key)
+        && run.as_ref().is_none_or(|run| run.job_id != key && run.job != key)
     {
         let owner = pipeline_id(caller, workspace, key)?;
         run = run.filter(|run| run.job_id == owner);

@@ -2,14 +2,15 @@
 
 use super::steps::Steps;
 use crate::catalog::DefinitionKind;
+use crate::frozen::{CALL, DETACH};
 use crate::yaml::Field;
 
 impl<'a> Steps<'a, '_> {
     /// Warns if the step starts runs of a job side by side, and that job takes them one at a time only by default.
     pub(super) fn note_child(&mut self, action: &str, input: Field<'a>, at: usize) {
         let waits = match action {
-            "invoke_and_wait" => true,
-            "invoke_detached" => false,
+            CALL => true,
+            DETACH => false,
             _ => return,
         };
         let Some(field) = input.children().into_iter().find(|field| field.key() == "job_name") else { return };
