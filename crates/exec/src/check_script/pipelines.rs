@@ -1,0 +1,166 @@
+//! Refuses a check whose pipeline would hide a failure.
+//!
+//! A pipeline has the status of its last command. `pipefail` is not in every `sh`, and under it `! a | grep b` can pass
+//! where it should fail. So a pipeline that ends in a program which passes on any input is refused.
+
+use rondo_machine::{Code, Failure};
+
+use super::tokens::{self, Token};
+
+/// Programs that succeed whatever they read.
+const FILTERS: [&str; 12] = ["cat", "cut", "head", "less", "more", "sed", "sort", "tail", "tee", "tr", "uniq", "wc"];
+/// The words after which a command begins.
+const KEYWORDS: [&str; 9] = ["!", "{", "if", "then", "elif", "else", "while", "until", "do"];
+
+/// A simple command, and the operator after it.
+struct Command<'a> {
+    words: Vec<&'a str>,
+    /// Whether one of the [`KEYWORDS`] stands before it.
+    opens_block: bool,
+    then: &'a str,
+}
+
+/// Fails if a pipeline of `check` would succeed although its first command did not.
+pub fn refuse_hidden_failure(check: &str) -> Result<(), Failure> {
+    let commands = commands_in(check);
+    let mut subshells = 0;
+    for (at, command) in commands.iter().enumerate() {
+        if let ["set", .., option, "pipefail"] = command.words[..]
+            && option.starts_with('-')
+        {
+            return Ok(());
+        }
+        subshells += usize::from(command.then == "(");
+        subshells -= usize::from(command.then == ")" && subshells > 0);
+        let [last, following @ ..] = &commands[at + 1..] else { break };
+        let is_pattern_of_case = last.then == ")" && subshells == 0;
+        let ends_pipeline = command.pipes() && !last.pipes() && !is_pattern_of_case;
+        let only_prints = command.prints() && !commands[..at].last().is_some_and(Command::pipes);
+        let Some(filter) = last.filter().filter(|_| ends_pipeline && !only_prints) else { continue };
+        if !may_fail(last, following) && !fails_anyway(last, following) {
+            let message = format!("`| {filter}` would let the check pass when the command before it fails");
+            let hint = format!(
+                "take `| {filter}` out, since Rondo keeps all that a check prints and shows its end; \
+                 or run the pipeline with `bash -o pipefail -c`. If that command may fail, add `|| true`"
+            );
+            return Err(Failure::new(Code::Setup, message).with_hint(hint));
+        }
+    }
+    Ok(())
+}
+
+/// Whether `|| true` follows the `last` command of a pipeline.
+fn may_fail(last: &Command, following: &[Command]) -> bool {
+    last.then == "||" && following.first().is_some_and(|next| matches!(next.words[..], ["true" | ":"]))
+}
+
+/// Whether the pipeline only reports a failure: with nothing but messages between, the check then fails.
+fn fails_anyway(last: &Command, following: &[Command]) -> bool {
+    let mut before = last;
+    for next in following {
+        match next.words[..] {
+            _ if !matches!(before.then, ";" | "&&") || next.opens_block => break,
+            ["false"] => return true,
+            ["exit", code] => return code != "0" && !code.contains("$?"),
+            _ if next.prints() => before = next,
+            _ => break,
+        }
+    }
+    false
+}
+
+fn commands_in(check: &str) -> Vec<Command<'_>> {
+    let (mut commands, mut words, mut opens_block) = (Vec::new(), Vec::new(), false);
+    for token in tokens::of(check).into_iter().chain([Token::Operator(";")]) {
+        match token {
+            Token::Word(word) if words.is_empty() && KEYWORDS.contains(&word) => opens_block = true,
+            Token::Word(word) => words.push(word),
+            Token::Operator(then) => {
+                commands.push(Command { words: std::mem::take(&mut words), opens_block, then });
+                opens_block = false;
+            }
+        }
+    }
+    commands
+}
+
+impl Command<'_> {
+    fn pipes(&self) -> bool {
+        matches!(self.then, "|" | "|&")
+    }
+
+    fn prints(&self) -> bool {
+        matches!(self.words[..], ["echo" | "printf", ..])
+    }
+
+    /// The one of the [`FILTERS`] that it runs. `sort -c` is a test.
+    fn filter(&self) -> Option<&'static str> {
+        let program = self.words.first()?.rsplit('/').next()?;
+        let is_test =
+            program == "sort" && self.words.iter().any(|word| matches!(*word, "-c" | "-uc" | "-cu" | "--check"));
+        FILTERS.into_iter().find(|filter| *filter == program && !is_test)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pipeline_that_would_hide_a_failure_is_refused() {
+        for (check, filter) in [
+            ("t | tail", "tail"),
+            ("t |& tail>log # || true", "tail"),
+            ("bash -o pipefail -c true; t | sed 's|a | b|c|'", "sed"),
+            ("set +o pipefail; t | tail -n $(echo 5)", "tail"),
+            ("t | /usr/bin/tee log || exit 1", "tee"),
+            ("t | tail -5 || { echo failed; exit 1; }", "tail"),
+            ("t | tee log || (echo failed; exit 1)", "tee"),
+            ("t | tail; exit $?", "tail"),
+            ("t | tail; code=$?; exit $code", "tail"),
+            ("t 2>&1|tee test.log && echo a | grep a", "tee"),
+            ("true\nt | grep -v a |\n  head -n 5 # a | b\ntrue", "head"),
+            ("(t) \\\n  | \\\n  cat; true", "cat"),
+            ("cat <<'END'\nit's\nEND\n(cd é && t | tail)", "tail"),
+            ("for d in a b; do for e in c; do if true; then (t | tee $d); fi; done; done", "tee"),
+            ("if ! t | tee log; then exit 1; fi", "tee"),
+            ("case $x in a) t | tail;; esac", "tail"),
+            ("t | echo a | tail", "tail"),
+        ] {
+            let failure = refuse_hidden_failure(check).expect_err(check);
+            assert!(failure.message.starts_with(&format!("`| {filter}` would let the check pass")), "{check}");
+        }
+    }
+
+    #[test]
+    fn any_other_is_not() {
+        for check in [
+            "t | tail -n 1 | grep a",
+            "! git diff | grep x",
+            "(t | tail || true)",
+            "ls | sort -uc",
+            "t || cat /dev/null",
+            "echo $x | tr a b",
+            "(set -o pipefail; t | tail)",
+            "(n=$(ls | wc -l); test `ls | wc -l` = \"$( (ls | cat) )\")",
+            "for f in $(ls | sort); do t $f; done",
+            r#"grep 'a | tail' "b | tail" \| tail ${x:-a|cat} $((1|2)) # c | tail"#,
+            "cat <<-END <<B\na | tail\n\tEND\nb | tail\nB",
+            "case $x in\n a|cat) t;;\nesac",
+            "t >log || { grep FAIL log | head; echo failed; exit 2; }",
+            "t >log || { code=$?; grep FAIL log | head; exit $code; }",
+            "t >log || (grep FAIL log | head && false)",
+            "if ! t >log; then\n  grep FAIL log | head\n\n  exit 1\nfi",
+        ] {
+            assert_eq!(refuse_hidden_failure(check), Ok(()), "{check}");
+        }
+    }
+
+    #[test]
+    fn a_script_that_is_cut_off_anywhere_is_left_to_the_shell() {
+        let check = "x=\"$(é `a` 'b' ${c})\" \\é <<E; (t | tail || true)\n)\nE\n";
+        for (end, _) in check.char_indices().take_while(|(at, _)| !check[..*at].contains("tail")) {
+            assert_eq!(refuse_hidden_failure(&check[..end]), Ok(()));
+        }
+    }
+}
