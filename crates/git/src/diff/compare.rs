@@ -34,8 +34,7 @@ struct LargeFile {
 impl Comparer {
     pub fn of(repo: &Repo) -> Result<Self, Failure> {
         let folder = tempfile::tempdir()?;
-        let mut nowhere = repo.clone();
-        nowhere.root = folder.path().into();
+        let nowhere = Repo::new(folder.path().into(), repo.options.clone());
         Ok(Self { nowhere, git_dir: repo.git_dir()?, _folder: folder })
     }
 

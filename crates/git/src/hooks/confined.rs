@@ -20,7 +20,7 @@ use crate::{Repo, StoredCredentials};
 /// A hook adds objects with `git add` or `git stash`. The refs that it writes do not last.
 const FOLDERS: Folders = Folders { written: &["objects", "lfs"], copied: &["refs", "reftable"] };
 
-const LEFT_STASHES: &str = "refs/rondo/hook-stashes";
+pub(crate) const LEFT_STASHES: &str = "refs/rondo/hook-stashes";
 
 /// Makes the sandbox for a repository's hooks.
 pub trait HookConfiner: Send + Sync {

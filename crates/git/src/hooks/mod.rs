@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use rondo_machine::{Code, Failure};
 
+pub(crate) use self::confined::LEFT_STASHES;
 pub use self::confined::{ConfinedHooks, HookConfiner};
 pub(crate) use self::refusal::{lacks_a_program, refusal};
 use crate::Repo;

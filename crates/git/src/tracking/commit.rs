@@ -117,7 +117,7 @@ impl Tracker {
                 command.env("GIT_INDEX_FILE", index.path()).stdin(&*message).output()
             });
             if let Some(work) = at_risk {
-                work.put_back(!output.as_ref().is_ok_and(GitOutput::succeeded))?;
+                self.rescue(&work, output.as_ref().is_ok_and(GitOutput::succeeded), &tree, &at)?;
             }
             output?
         };
@@ -148,6 +148,25 @@ impl Tracker {
         }
         self.refuse_unstaged(&look.record, &tree, &at, &after)?;
         Ok(Attempt::Made)
+    }
+
+    /// Puts back the `work` that hooks have taken away. If the commit of `tree` `was_made` without it, that is taken back.
+    fn rescue(&self, work: &Uncommitted, was_made: bool, tree: &str, before: &Checkpoint) -> Result<(), Failure> {
+        let repo = &self.repo;
+        let lacking = if was_made {
+            &repo.paths_between(&before.head, tree)? - &repo.paths_between(&before.head, "HEAD")?
+        } else {
+            Paths::new()
+        };
+        if lacking.is_empty() || !work.was_taken_away()? {
+            return work.put_back(!was_made);
+        }
+        repo.move_head("HEAD", &before.head)?;
+        work.put_back(true)?;
+        let files = some_of(&names(&lacking));
+        let message = format!("a hook stashed or undid files of the change, so the commit was taken back: {files}");
+        Err(Failure::new(Code::Setup, message)
+            .with_hint("the files are restored; have the hook pop its stash whatever it finds, then resume the run"))
     }
 
     /// The files that hooks have changed in [`Self::commit`] since the last call of this.

@@ -121,6 +121,30 @@ fn a_commit_from_which_a_hook_has_unstaged_a_part_is_taken_back() {
 }
 
 #[test]
+fn a_commit_from_which_a_passing_hook_has_stashed_files_is_taken_back_and_they_are_restored() {
+    for hook in ["git stash -q", "git stash -q -- README.md", "git reset -q --hard"] {
+        let test = TestRepo::new();
+        let (tracker, head) = (tracker(&test, Owner::Rondo), test.git(&["rev-parse", "HEAD"]));
+        test.hook("pre-commit", hook);
+        as_writer(&tracker, STEP, || ["README.md", "new"].iter().for_each(|name| test.write(name, "new")));
+        let message = commit(&tracker, "Add", "k").unwrap_err().message;
+        assert!(message.contains("taken back: README.md"), "{hook}: {message}");
+        assert_eq!(test.git(&["rev-parse", "HEAD"]), head);
+        assert_eq!((change(&tracker), test.read("README.md")), (vec!["README.md".into(), "new".into()], "new".into()));
+    }
+}
+
+#[test]
+fn a_formatter_may_undo_the_change_to_one_file() {
+    let test = TestRepo::new();
+    let tracker = tracker(&test, Owner::Rondo);
+    test.hook("pre-commit", "echo '# Test' > README.md; git add README.md");
+    as_writer(&tracker, STEP, || ["README.md", "new"].iter().for_each(|name| test.write(name, "#  Test")));
+    commit(&tracker, "Add", "k").unwrap();
+    assert_eq!(test.git(&["diff", "--name-only", "HEAD~", "HEAD"]), "new");
+}
+
+#[test]
 fn a_missing_identity_says_how_to_set_one() {
     let test = TestRepo::new();
     let tracker = tracker(&test, Owner::User);
