@@ -329,6 +329,18 @@ impl Step {
     }
 }
 
+/// The steps that come after the one with this id, which is among `steps` or inside them. The branches of a `parallel`
+/// do not follow one another.
+pub fn steps_after<'a>(steps: &'a [Arc<Step>], id: &str) -> impl Iterator<Item = &'a Arc<Step>> + use<'a> {
+    let (mut level, mut are_branches, mut later) = (steps, false, Vec::new());
+    let holds_it = |step: &Arc<Step>| step.id == id || descend(step.children()).any(|inner| inner.id == id);
+    while let Some(at) = level.iter().position(holds_it) {
+        later.extend((!are_branches).then_some(&level[at + 1..]));
+        (level, are_branches) = (level[at].children(), matches!(level[at].body, Body::Parallel(_)));
+    }
+    later.into_iter().rev().flat_map(descend)
+}
+
 /// `steps` and everything inside them, parents first.
 pub fn descend(steps: &[Arc<Step>]) -> impl Iterator<Item = &Arc<Step>> {
     let mut stack: Vec<_> = steps.iter().rev().collect();

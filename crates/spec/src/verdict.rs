@@ -9,7 +9,7 @@ use std::sync::Arc;
 use crate::activity::{Activity, Kind};
 use crate::expr::{Condition, Read, StepField, Subject, Template};
 use crate::frozen::{CALL, CHECK, DELIVERING, FrozenJob, GUARD, RELEASING};
-use crate::job::{Body, Edge, Job, Loop, Sequence, Step, descend};
+use crate::job::{Body, Edge, Job, Loop, Sequence, Step, descend, steps_after};
 
 /// What an activity gives a verdict on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -91,9 +91,10 @@ pub(crate) fn unheeded(frozen: &FrozenJob, child_releases: &dyn Fn(&Step) -> boo
         readers.hand_on(frozen, step);
     }
 
-    let positions = HashMap::from_iter(steps.iter().enumerate().map(|(at, step)| (step.id.as_str(), at)));
-    let mut by_children = NextChildRelease { child_releases, positions, after: HashMap::new() };
-    by_children.walk(&top, false, None);
+    let releasing = steps.iter().enumerate().filter(|(_, step)| child_releases(step));
+    let releasing: HashMap<_, _> = releasing.map(|(at, step)| (&step.id, at)).collect();
+    let in_order = Vec::from_iter(top.iter().copied().cloned());
+    let next_by_child = |step: &Step| steps_after(&in_order, &step.id).find_map(|it| releasing.get(&it.id).copied());
 
     let (mut found, mut own_release) = (Unheeded::default(), None);
     for (at, step) in steps.iter().enumerate().rev() {
@@ -101,11 +102,11 @@ pub(crate) fn unheeded(frozen: &FrozenJob, child_releases: &dyn Fn(&Step) -> boo
             own_release = Some(at);
         }
         let Some(verdict) = Verdict::of_step(frozen, step) else { continue };
-        let next_release = earliest(own_release, by_children.after.get(step.id.as_str()).copied());
+        let next_release = own_release.into_iter().chain(next_by_child(step)).min();
         let mut telling = readers.of(&step.id);
         telling.retain(|reader| reader.key.is_none_or(|key| verdict.shows_in(key)));
         // Children that each deliver their own work may be judged together, after the last of them.
-        let deadline = if verdict == Verdict::Child { own_release } else { next_release };
+        let deadline = if releasing.contains_key(&step.id) { own_release } else { next_release };
         let is_decided = first_decision(&telling).is_some_and(|at| deadline.is_none_or(|release| at <= release));
         let list = match verdict {
             _ if telling.is_empty() => &mut found.must_pass,
@@ -118,34 +119,6 @@ pub(crate) fn unheeded(frozen: &FrozenJob, child_releases: &dyn Fn(&Step) -> boo
         list.insert(step.id.clone());
     }
     found
-}
-
-/// For each step, the next one whose child may merge or push. The branches of a `parallel` do not follow one another.
-struct NextChildRelease<'a> {
-    child_releases: &'a dyn Fn(&Step) -> bool,
-    /// Each step's place in running order, by its id.
-    positions: HashMap<&'a str, usize>,
-    /// The place of the next such step, by the id of each step that has one.
-    after: HashMap<&'a str, usize>,
-}
-
-impl<'a> NextChildRelease<'a> {
-    /// Goes through `steps` from the last. `beyond` is the next release after all of them. Gives the first from their start.
-    fn walk(&mut self, steps: &[&'a Arc<Step>], are_branches: bool, beyond: Option<usize>) -> Option<usize> {
-        let mut first = beyond;
-        for step in steps.iter().rev() {
-            let next = if are_branches { beyond } else { first };
-            self.after.extend(next.map(|at| (step.id.as_str(), at)));
-            let inside = self.walk(&Vec::from_iter(step.children()), matches!(step.body, Body::Parallel(_)), next);
-            let own = (self.child_releases)(step).then(|| self.positions[step.id.as_str()]);
-            first = earliest(first, earliest(inside, own));
-        }
-        first
-    }
-}
-
-fn earliest(one: Option<usize>, other: Option<usize>) -> Option<usize> {
-    one.into_iter().chain(other).min()
 }
 
 fn first_decision(readers: &[Reader<'_>]) -> Option<usize> {

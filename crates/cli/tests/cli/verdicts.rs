@@ -191,6 +191,13 @@ fn a_childs_work_is_not_left_behind_by_its_callers_delivery() {
         project.rondo(&["run", "job"]).exits(1).tells("`land` of `job` would lack its work");
         project.job("twice", &format!("steps: [{{id: call, {CHILD}}}, {{id: next, {CHILD}}}]"));
         project.rondo(&["run", "twice"]).exits(1).tells("`next` of `twice` would lack its work");
+        project.job("middle", &format!("steps: [{{id: call, {CHILD}}}]"));
+        let (first, then) = (CHILD.replace("child", "middle"), CHILD.replace("and_wait", "detached"));
+        project.job("top", &format!("steps: [{{id: call, {first}}}, {{id: next, {then}}}]"));
+        project.rondo(&["run", "top"]).exits(1).tells("`next` of `top` would lack its work");
+        let branches = format!("[{{id: one, {CHILD}}}, {{id: other, {CHILD}}}]");
+        project.job("both", &format!("steps: [{{id: both, parallel: {{join: {{mode: all}}, branches: {branches}}}}}]"));
+        project.rondo(&["run", "both"]).exits(0);
 
         project.commit(".orbit/resources/job.yaml", &format!("isolation: worktree\n{steps}"));
         project.rondo(&["run", "job"]).exits(0);
@@ -215,7 +222,12 @@ fn a_no_that_is_only_shown_stops_a_landing_by_a_later_child() {
         (format!("{{id: judge, {CHILD}}}, {SHOW}}}, {{{}}}", call("{{ \"lands\" }}")), 1, false),
         (format!("{{id: judge, {REVIEW}}}, {{{}}}, {late}", call("lands")), 1, false),
         (format!("{{id: judge, {CHILD}}}, {SHOW}}}, {{{}}}", call("tells")), 0, false),
-        (format!("{{id: judge, {CHILD}}}, {{{}}}, {guard}", call("lands")), 1, true),
+        (format!("{{id: judge, {CHILD}}}, {{{}}}, {guard}", call("lands")), 1, false),
+        (
+            format!("{{id: judge, {}}}, {{{}}}, {guard}", CHILD.replace("child", "'{{ \"child\" }}'"), call("lands")),
+            1,
+            true,
+        ),
         (format!("{beside}, {SHOW}}}"), 0, true),
     ] {
         let project = judged_by("run: 'true'");
@@ -241,6 +253,10 @@ fn a_child_that_lands_through_its_own_child_does_not_deliver_its_callers_files_e
     let steps = format!("[{{id: call, {CHILD}}}, {{id: test, run: 'test -e edited && exit 7'}}, {LAND}]");
     project.commit(".orbit/resources/job.yaml", &format!("isolation: worktree\nsteps: {steps}"));
     project.rondo(&["run", "job"]).exits(1).tells("exited with code 7");
+
+    let call = call.replace("lands", r#"'{{ "lands" }}'"#);
+    project.commit(".orbit/resources/child.yaml", &format!("steps: [{{id: edit, agent: Edit.}}, {call}]"));
+    project.rondo(&["run", "job"]).exits(1).tells("would also deliver the unfinished work");
     assert!(!project.path().join("edited").exists());
 }
 

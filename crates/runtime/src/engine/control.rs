@@ -198,7 +198,7 @@ pub(crate) fn post(runtime: &Runtime, run: &Run, claim: Option<File>, events: &[
     Postable::check(runtime, run, claim, events.contains(&Event::CancelRequested))?.post(events)
 }
 
-/// A run that has been found fit to go on. One that is not must stay as it is, so this comes before any write.
+/// A run that has been found fit to go on. One that is not keeps its status and its tasks.
 pub(crate) struct Postable(Handle);
 
 impl Postable {

@@ -9,7 +9,7 @@ use rondo_machine::{CheckoutTracking, Checkpoint, Payload, Worktree};
 use rondo_spec::Object;
 use rondo_spec::config::{Config, ModelConfig};
 use rondo_spec::diagnostic::Diagnostic;
-use rondo_spec::frozen::{CALL, DELIVERING, FrozenJob};
+use rondo_spec::frozen::FrozenJob;
 use rondo_spec::job::{Budget, Isolation};
 use rondo_spec::loops::Scope;
 use rondo_store::{CallingStep, RunSetup};
@@ -129,7 +129,7 @@ fn draft_with_engine(
     }
     job.job.budget = budget_of(&job, new.budget, &config, owner.parent.is_some());
     if let Some(parent) = owner.parent {
-        job.isolation = isolation_of_child(runtime, parent, &job)?;
+        job.isolation = super::child_folder::isolation_of_child(runtime, parent, &job)?;
     }
     let tasks = tasks::of_step(runtime, workspace, &Value::Null, &new.tasks)?;
     let ids: Vec<_> = tasks.iter().map(|task| task.id.clone()).collect();
@@ -292,37 +292,8 @@ fn calling_step(runtime: &Runtime, Parent { run, request }: Parent, own: Option<
     Ok(CallingStep { folder, worktree, files })
 }
 
-/// Where `job` works as a child. A caller that waits for it must not go on to deliver without its work.
-fn isolation_of_child(runtime: &Runtime, Parent { run, request }: Parent, job: &FrozenJob) -> Result<Isolation> {
-    if !job.leaves_work_behind || request.launch.action_name() != Some(CALL) {
-        return Ok(job.isolation);
-    }
-    if worktree_of(request).is_some() {
-        return Ok(Isolation::None);
-    }
-    // A child that is called later may deliver too.
-    let (mut caller, mut own_step) = (Some(run.clone()), Some(request.launch.path.name()));
-    while let Some(run) = caller {
-        let calling = runtime.store.frozen_job(run.key)?;
-        let id = own_step.take();
-        let mut later = calling.job.all_steps().skip_while(|step| Some(step.id.as_str()) != id).skip(1);
-        let next_call = later.find(|step| calling.runs_action(step, &[CALL])).map(|step| &**step);
-        if let Some(delivery) = calling.step_that_runs(&DELIVERING).or(next_call) {
-            let (child, parent, step) = (&job.job.name, &calling.job.name, &delivery.id);
-            let message = format!(
-                "job `{child}` would work in a worktree of its own, so `{step}` of `{parent}` would lack its work"
-            );
-            return Err(Error::refused(message).with_hint(format!(
-                "give `{parent}` `isolation: worktree`, which `{child}` then shares; to keep that work apart, give it to `{child}`"
-            )));
-        }
-        caller = run.parent.map(|id| runtime.stored_run(&id)).transpose()?;
-    }
-    Ok(job.isolation)
-}
-
 /// The worktree in which a launch works.
-fn worktree_of(request: &Request) -> Option<&Worktree> {
+pub(super) fn worktree_of(request: &Request) -> Option<&Worktree> {
     request.worktree.as_ref().filter(|worktree| request.folder.starts_with(&worktree.path))
 }
 

@@ -5,6 +5,7 @@ mod allow;
 mod alternatives;
 pub mod answers;
 mod attach;
+mod child_folder;
 mod children;
 mod compare;
 mod control;

@@ -1,0 +1,74 @@
+//! Whether a child run shares its caller's folder, so that no delivery goes out with too little or too much.
+
+use rondo_machine::StepStatus;
+use rondo_spec::frozen::{CALL, DELIVERING, FrozenJob, RELEASING};
+use rondo_spec::job::{Isolation, Step, steps_after};
+use rondo_store::StepFilter;
+
+use super::create::{Parent, worktree_of};
+use crate::{Error, Result, Run, Runtime};
+
+/// Where `job` works as a child.
+pub(super) fn isolation_of_child(runtime: &Runtime, parent: Parent, job: &FrozenJob) -> Result<Isolation> {
+    if job.isolation == Isolation::None && job.step_that_runs(&RELEASING).is_some() {
+        refuse_early_release(runtime, parent.run, job)?;
+    }
+    if !job.leaves_work_behind || parent.request.launch.action_name() != Some(CALL) {
+        return Ok(job.isolation);
+    }
+    if worktree_of(parent.request).is_some() {
+        return Ok(Isolation::None);
+    }
+    refuse_delivery_without(runtime, parent, job)?;
+    Ok(job.isolation)
+}
+
+/// Refuses `job`, which merges or pushes the folder of its caller, if that was lent by a run which is not done with it.
+fn refuse_early_release(runtime: &Runtime, caller: &Run, job: &FrozenJob) -> Result<()> {
+    let mut next = Some(caller.clone());
+    while let Some(run) = next.filter(|run| run.setup.worktrees().next().is_none()) {
+        let calling = runtime.store.frozen_job(run.key)?;
+        if calling.leaves_work_behind {
+            let (child, parent) = (&job.job.name, &calling.job.name);
+            let message =
+                format!("job `{child}` would also deliver the unfinished work of the run that called `{parent}`");
+            return Err(Error::refused(message).with_hint(format!("give `{parent}` `isolation: worktree`")));
+        }
+        next = run.parent.map(|id| runtime.stored_run(&id)).transpose()?;
+    }
+    Ok(())
+}
+
+/// Refuses `job`, whose work would stay in its own worktree, if a run above it delivers or goes on to start another.
+fn refuse_delivery_without(runtime: &Runtime, Parent { run, request }: Parent, job: &FrozenJob) -> Result<()> {
+    let mut next = Some(run.clone());
+    while let Some(above) = next {
+        let calling = runtime.store.frozen_job(above.key)?;
+        let waiting = if above.id == run.id {
+            vec![request.launch.path.name().into()]
+        } else {
+            open_calls(runtime, &above, &calling)?
+        };
+        let starts_run = |step: &&Step| calling.called_by(step).is_some_and(|activity| activity.starts_run());
+        let mut later = waiting.iter().flat_map(|id| steps_after(&calling.job.steps, id)).map(|step| &**step);
+        if let Some(delivery) = calling.step_that_runs(&DELIVERING).or_else(|| later.find(starts_run)) {
+            let (child, parent, step) = (&job.job.name, &calling.job.name, &delivery.id);
+            let message = format!(
+                "job `{child}` would work in a worktree of its own, so `{step}` of `{parent}` would lack its work"
+            );
+            return Err(Error::refused(message).with_hint(format!(
+                "give `{parent}` `isolation: worktree`, which `{child}` then shares; to keep that work apart, give it to `{child}`"
+            )));
+        }
+        next = above.parent.map(|id| runtime.stored_run(&id)).transpose()?;
+    }
+    Ok(())
+}
+
+/// The ids of the run's steps that are waiting for a child.
+fn open_calls(runtime: &Runtime, run: &Run, job: &FrozenJob) -> Result<Vec<String>> {
+    let mut records = runtime.store.steps(run.key, &StepFilter::with_status(StepStatus::InProgress))?;
+    records.extend(runtime.store.steps(run.key, &StepFilter::with_status(StepStatus::Waiting))?);
+    let ids = records.iter().map(|record| record.path.name());
+    Ok(ids.filter(|id| job.step(id).is_some_and(|step| job.runs_action(step, &[CALL]))).map(String::from).collect())
+}
