@@ -5,7 +5,7 @@
 
 use std::path::PathBuf;
 
-use rondo_exec::{HostedWorktree, Request};
+use rondo_exec::{HostedCaller, HostedWorktree, Request};
 use rondo_machine::{AuditEvent, Bytes, Evidence, Outcome};
 use rondo_spec::config::HostName;
 use rondo_spec::config::Temporal;
@@ -60,6 +60,8 @@ pub struct Order {
     pub repo: Option<String>,
     #[serde(rename = "site")]
     pub worktree: Option<HostedWorktree>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caller: Option<HostedCaller>,
     /// The step's folder, from the worktree's root. Unset: the clone.
     pub within: Option<PathBuf>,
 }
@@ -77,6 +79,9 @@ pub enum Wanted {
 pub struct LaunchResult {
     pub outcome: Outcome,
     pub files: Files,
+    /// Those of the caller's worktree, into which a child run's launch has merged.
+    #[serde(default)]
+    pub callers_files: Files,
     /// No activity may be left whose end would bring on the run's next cycle.
     pub is_unattended: bool,
 }

@@ -43,7 +43,7 @@ pub use loops::contract::check as check_contract;
 #[cfg(any(test, feature = "fuzz"))]
 pub use plan::fuzz;
 pub use readers::Readers;
-pub use request::{Hosted, HostedWorktree, Request};
+pub use request::{Hosted, HostedCaller, HostedWorktree, Request};
 pub use secrets::{PrivateFiles, SecretSources, secret_in, secret_names};
 pub use trackers::Trackers;
 pub use worktree_name::WorktreeName;

@@ -101,6 +101,18 @@ pub struct Hosted {
     /// The working tree that must be on this host before the launch begins.
     #[serde(rename = "site")]
     pub worktree: Option<HostedWorktree>,
+    /// Set if that is a child run's own, and has the branch of its caller's worktree for its base.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caller: Option<HostedCaller>,
+}
+
+/// The worktree from which a child run's own was made.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct HostedCaller {
+    pub worktree: Worktree,
+    pub hosted: HostedWorktree,
+    /// Whether the launch merges into it or rebases onto it. Then it is on this host too, and is saved after the launch.
+    pub is_target: bool,
 }
 
 /// A working tree on a worker. It is saved to the remote after each launch, and can be rebuilt from there on any host.
@@ -186,6 +198,19 @@ impl Request {
     /// The working tree of a launch on a worker.
     pub fn hosted_worktree(&self) -> Option<&HostedWorktree> {
         self.hosted.as_ref()?.worktree.as_ref()
+    }
+
+    /// On a worker, the worktree of the caller whose branch is the base of the launch's.
+    pub(crate) fn hosted_caller(&self) -> Option<&HostedCaller> {
+        self.hosted.as_ref()?.caller.as_ref()
+    }
+
+    /// This request as if it worked in its caller's worktree, if it merges into that on a worker.
+    pub fn in_callers_worktree(&self) -> Option<Self> {
+        let host = self.hosted.as_ref()?.host.clone();
+        let HostedCaller { worktree, hosted, .. } = self.hosted_caller().filter(|caller| caller.is_target)?.clone();
+        let hosted = Some(Hosted { host, worktree: Some(hosted), caller: None });
+        Some(Self { folder: self.folder_in(&worktree.path), worktree: Some(worktree), hosted, ..self.clone() })
     }
 
     /// The values that the launch's models and crew log in with.

@@ -110,8 +110,13 @@ impl Repo {
     /// Moves the remote's `base` up to the commit `to`, unless another host has moved it from `from`.
     pub fn land_on_remote(&self, remote: &str, base: &str, from: &str, to: &str, _: &RepoLock) -> Result<(), Failure> {
         self.push_commit(remote, to, base, Some(from))?;
-        // For later steps on this host. Git refuses it where the branch is checked out.
-        self.git(["branch", "--force", "--no-track", "--", base, to]).output().map(drop)
+        // For later steps on this host.
+        self.place_unless_checked_out(base, to)
+    }
+
+    /// Puts the local `branch` at `commit`. Git refuses that where the branch is checked out.
+    pub fn place_unless_checked_out(&self, branch: &str, commit: &str) -> Result<(), Failure> {
+        self.git(["branch", "--force", "--no-track", "--", branch, commit]).output().map(drop)
     }
 }
 

@@ -107,21 +107,21 @@ impl Store {
         self.write(|tx| tx.run("DELETE FROM sites WHERE name = ?", [name])).map(drop)
     }
 
-    /// Leaves the end of a launch for the run's engine, along with the checkpoint that holds its work. Of several for
+    /// Leaves the end of a launch for the run's engine, along with the checkpoints that hold its work. Of several for
     /// one launch, the first counts.
     pub fn report(
         &self,
         run: RunKey,
         launch: u64,
         event: &Event,
-        saved: Option<(&str, Files)>,
+        saved: Vec<(&str, Files)>,
         now: Millis,
     ) -> Result<()> {
         self.write(|tx| {
             // Launches and questions are numbered together.
             let sql = "INSERT OR IGNORE INTO signals (run, question, at, body) VALUES (?, ?, ?, ?)";
             let is_first = tx.run(sql, (run.0, int(launch), now, Json(event)))? > 0;
-            if is_first && let Some((name, files)) = saved {
+            for (name, files) in saved.into_iter().filter(|_| is_first) {
                 let mut record = placement(tx, name)?;
                 match files {
                     Files::Saved(new) if record.checkpoint.as_ref().is_none_or(|last| last.serial <= new.serial) => {

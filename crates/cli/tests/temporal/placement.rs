@@ -72,6 +72,37 @@ fn a_step_says_what_it_waits_for_and_its_worktree_moves_to_the_worker_that_has_i
 }
 
 #[test]
+fn children_that_work_on_another_host_land_on_their_callers() {
+    let project = project();
+    let work = script(&project, r#"touch "by_$RONDO_STEP$$"; reply '{}'"#);
+    let crews = ["north", "south"];
+    crews.iter().for_each(|name| project.crew(name, &work));
+    project.config("workflow.check = 'true'");
+    let mut cluster = cluster(project, 0);
+    let remote = cluster.git(&["remote", "get-url", "origin"]);
+    let hosts = crews.map(|name| {
+        let program = cluster.bin().join(format!("crew-{name}"));
+        let crew = format!("crews.{name} = {{provider = 'command', command = ['{}']}}", program.display());
+        json!(cluster.add_worker_with(&crew, &["--repo", &remote]).name)
+    });
+    let land = "{id: land, target: 'activity:land', default_input: {message: Work}}";
+    let check = "{id: check, target: 'activity:workflow_check', default_input: {clean: true}}";
+    let child = format!(
+        "max_active_runs: 0\nsteps: [{{id: child, agent: Work., default_input: {{crew: south}}}}, {check}, {land}]"
+    );
+    cluster.write(".orbit/resources/child.yaml", &child);
+    let calls = fan_out("target: 'activity:invoke_and_wait', default_input: {job_name: child}");
+    cluster.write(
+        ".orbit/resources/job.yaml",
+        &format!("steps: [{{id: parent, agent: Work., default_input: {{crew: north}}}}, {calls}, {land}]"),
+    );
+    let run = cluster.json(&["run", "job"]);
+    let child = cluster.show(run["children"][0]["id"].as_str().unwrap());
+    assert_eq!([host(&child, "land"), host(&child, "child")], hosts);
+    assert_eq!(cluster.at_remote(&["ls-tree", "--name-only", "main"]).matches("by_").count(), 5);
+}
+
+#[test]
 fn a_full_worker_hands_back_what_an_idle_one_can_take() {
     let mut cluster = cluster(project(), 0);
     cluster.add_worker(1);

@@ -57,6 +57,8 @@ pub(super) struct Taken {
     pub host: Option<String>,
     /// The worktree that it works in, unless that is a copy.
     pub worktree: Option<WorktreeName>,
+    /// The worktree of its run's caller, if it merges into that.
+    pub callers_worktree: Option<WorktreeName>,
     /// The provider account that it spends from.
     pub account: Option<Account>,
     /// Its part of the budget, for a worker that asks for the launch again.
@@ -213,6 +215,7 @@ impl LoadedRun {
         Some(Taken {
             host,
             worktree: place.own_worktree().cloned(),
+            callers_worktree: place.callers_worktree().cloned(),
             account: Account::of(&request),
             share: Default::default(),
             _locks: place.try_locks(&self.preparer, &request).ok().flatten().unwrap_or_default(),

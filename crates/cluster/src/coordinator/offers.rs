@@ -11,6 +11,7 @@ use rondo_store::{Files, Signal};
 
 use super::Coordinator;
 use super::loaded::{LoadedRun, Pending, Taken, cut_off};
+use super::place::Place;
 use crate::threads::LaunchThread;
 use crate::wire::{Begun, Claim, LaunchResult, Needs, Order, Wanted};
 
@@ -35,18 +36,19 @@ impl Coordinator {
     /// Takes a launch's result. One from a host that was given up is discarded.
     pub fn report(&self, claim: &Claim, mut result: LaunchResult) -> Result<()> {
         self.with_run(&claim.run, |loaded| {
-            let Some(Taken { worktree, account, .. }) = loaded.claimed(claim).and_then(|it| it.taken.as_ref()) else {
-                return Ok(());
-            };
-            let has_moved = match worktree {
-                Some(name) => self.store.placement(name.as_str())?.host.as_ref() != Some(&claim.host),
-                None => false,
-            };
+            let Some(taken) = loaded.claimed(claim).and_then(|it| it.taken.as_ref()) else { return Ok(()) };
+            let saved = [(&taken.worktree, result.files), (&taken.callers_worktree, result.callers_files)];
+            let saved =
+                Vec::from_iter(saved.into_iter().filter_map(|(name, files)| Some((name.as_ref()?.as_str(), files))));
+            let mut has_moved = false;
+            for (name, _) in &saved {
+                has_moved |= self.store.placement(name)?.host.as_ref() != Some(&claim.host);
+            }
             if has_moved {
-                loaded.end(claim.launch, cut_off(), None)?;
+                loaded.end(claim.launch, cut_off(), Vec::new())?;
             } else {
-                loaded.preparer.note_quota(account.as_ref(), &mut result.outcome);
-                loaded.end(claim.launch, result.outcome, worktree.as_ref().map(|name| (name, result.files)))?;
+                loaded.preparer.note_quota(taken.account.as_ref(), &mut result.outcome);
+                loaded.end(claim.launch, result.outcome, saved)?;
             }
             if result.is_unattended {
                 self.store.nudge(&claim.run)?;
@@ -78,7 +80,7 @@ impl Coordinator {
         })?;
         let Some((request, host, stop)) = begun else { return Ok(()) };
         let outcome = guarded(|| run_here(|| request, self.runtime.home().launch_dir(run, id), host, &stop));
-        self.with_run(run, |loaded| loaded.end(id, outcome, None))
+        self.with_run(run, |loaded| loaded.end(id, outcome, Vec::new()))
     }
 }
 
@@ -117,7 +119,7 @@ impl LoadedRun {
         let (mut request, mut place) = match prepared {
             Ok(prepared) => prepared,
             Err(failure) => {
-                self.end(id, failure.into(), None)?;
+                self.end(id, failure.into(), Vec::new())?;
                 return Ok(Begun::Gone);
             }
         };
@@ -125,7 +127,7 @@ impl LoadedRun {
         let worktree = place.own_worktree().cloned();
         if place.is_on_server || place.host.as_ref().is_some_and(|host| *host != claim.host) {
             if !is_first {
-                self.end(id, cut_off(), None)?;
+                self.end(id, cut_off(), Vec::new())?;
             }
             return Ok(Begun::Gone);
         }
@@ -152,21 +154,15 @@ impl LoadedRun {
             {
                 return Ok(instead);
             }
-            if let (Some(name), Some(hosted)) = (&worktree, &mut place.worktree) {
-                let record = self.store.take_worktree(name.as_str(), &claim.host)?;
-                // A child run may have been quicker.
-                if record.host.as_ref() != Some(&claim.host) {
-                    return Ok(Begun::Gone);
-                }
-                if hosted.generation.is_some() {
-                    hosted.generation = Some(record.generation);
-                }
+            if !self.take_worktrees(id, &mut place, &claim.host)? {
+                return Ok(Begun::Gone);
             }
             if let Some(event) = self.preparer.announce(&request)? {
                 self.journal.apply(event);
             }
             if let Some(pending) = self.pending.get_mut(&id) {
-                pending.taken = Some(Taken { host: Some(claim.host.clone()), worktree, account, share, _locks });
+                let (host, callers_worktree) = (Some(claim.host.clone()), place.callers_worktree().cloned());
+                pending.taken = Some(Taken { host, worktree, callers_worktree, account, share, _locks });
             }
         }
         request.share =
@@ -177,8 +173,33 @@ impl LoadedRun {
         if let Some(call) = &mut request.agent {
             call.crew.env.clear();
         }
-        let order = Order { request, repo: place.needs.repo, worktree: place.worktree, within: place.within };
-        Ok(Begun::Order(Box::new(order)))
+        let Place { needs, worktree, caller, within, .. } = place;
+        Ok(Begun::Order(Box::new(Order { request, repo: needs.repo, worktree, caller, within })))
+    }
+
+    /// Gives `host` the launch's worktrees, and tells whether it has them all. A child run may have been quicker.
+    fn take_worktrees(&self, id: u64, place: &mut Place, host: &str) -> Result<bool> {
+        // A child's worktree goes to the caller's that it is merged into.
+        if let (Some(own), Some(_)) = (place.own_worktree(), place.callers_worktree())
+            && let Some(other) = self.store.placement(own.as_str())?.host.filter(|other| other != host)
+        {
+            let refusal = self.refusal_to_move(own, &other, "does not have the worktree to merge into")?;
+            self.store.free_worktree(own.as_str(), &other)?;
+            if let Some(failure) = refusal {
+                return self.end(id, failure.into(), Vec::new()).map(|()| false);
+            }
+        }
+        let callers = place.caller.iter_mut().filter(|caller| caller.is_target).map(|caller| &mut caller.hosted);
+        for hosted in callers.chain(&mut place.worktree) {
+            let record = self.store.take_worktree(hosted.name.as_str(), host)?;
+            if record.host.as_deref() != Some(host) {
+                return Ok(false);
+            }
+            if hosted.generation.is_some() {
+                hosted.generation = Some(record.generation);
+            }
+        }
+        Ok(true)
     }
 
     /// Whether a launch other than `id` is under way in a worktree.
@@ -203,7 +224,7 @@ impl LoadedRun {
         };
         let (Some(Pause { until, said, .. }), Some(pending)) = (pause, self.pending.get(&id)) else { return Ok(None) };
         let event = Event::Deferred { path: pending.launch.path.clone(), launch: id, until, said };
-        self.store.report(run_key, id, &event, None, now)?;
+        self.store.report(run_key, id, &event, Vec::new(), now)?;
         Ok(Some(Begun::Gone))
     }
 
@@ -211,22 +232,31 @@ impl LoadedRun {
     fn move_off(&self, id: u64, host: &str, why: &str) -> Result<Begun> {
         let pending = &self.pending[&id];
         let place = self.place_of(&pending.launch);
-        let worktree = if place.host.as_deref() == Some(host) { place.own_worktree() } else { None };
-        if let Some(name) = worktree
-            && self.store.placement(name.as_str())?.is_unsaved
-        {
-            let message =
-                format!("worker {host} {why}, and the run's latest files are only there, in worktrees/{name}");
-            let hint = "a resume goes on elsewhere without them; the earlier steps' logs say why they were not saved, \
-                        unless the workspace has no git remote";
-            self.end(id, Failure::new(Code::Setup, message).with_hint(hint).into(), None)?;
-        } else if pending.taken.is_some() || pending.continues_conversation() {
-            self.end(id, cut_off(), None)?;
+        let mut refusal = None;
+        for name in place.own_worktree().into_iter().chain(place.callers_worktree()) {
+            refusal = refusal.or(self.refusal_to_move(name, host, why)?);
         }
-        if let Some(name) = worktree {
+        if let Some(failure) = refusal {
+            self.end(id, failure.into(), Vec::new())?;
+        } else if pending.taken.is_some() || pending.continues_conversation() {
+            self.end(id, cut_off(), Vec::new())?;
+        }
+        for name in place.own_worktree().into_iter().chain(place.callers_worktree()) {
             self.store.free_worktree(name.as_str(), host)?;
         }
         Ok(Begun::Gone)
+    }
+
+    /// The failure of a launch that takes a worktree from `host`, if that has files which no checkpoint holds.
+    fn refusal_to_move(&self, name: &WorktreeName, host: &str, why: &str) -> Result<Option<Failure>> {
+        let record = self.store.placement(name.as_str())?;
+        if !record.is_unsaved || record.host.as_deref() != Some(host) {
+            return Ok(None);
+        }
+        let message = format!("worker {host} {why}, and the run's latest files are only there, in worktrees/{name}");
+        let hint = "a resume goes on elsewhere without them; the earlier steps' logs say why they were not saved, \
+                    unless the workspace has no git remote";
+        Ok(Some(Failure::new(Code::Setup, message).with_hint(hint)))
     }
 
     /// Whether the store holds the launch's end.
@@ -234,11 +264,10 @@ impl LoadedRun {
         Ok(self.store.answer_to(self.preparer.run.key, id)?.is_some())
     }
 
-    /// Leaves the launch's end in the store for the next cycle, with what became of its worktree's files.
-    fn end(&self, id: u64, outcome: Outcome, saved: Option<(&WorktreeName, Files)>) -> Result<()> {
+    /// Leaves the launch's end in the store for the next cycle, with what became of its worktrees' files.
+    fn end(&self, id: u64, outcome: Outcome, saved: Vec<(&str, Files)>) -> Result<()> {
         let Some(pending) = self.pending.get(&id) else { return Ok(()) };
         let event = Event::Finished { path: pending.launch.path.clone(), launch: id, outcome };
-        let saved = saved.map(|(name, files)| (name.as_str(), files));
         Ok(self.store.report(self.preparer.run.key, id, &event, saved, self.preparer.runtime.now())?)
     }
 }

@@ -4,17 +4,20 @@ use std::cell::Cell;
 use std::fs::File;
 use std::path::PathBuf;
 
-use rondo_exec::{HostedWorktree, Request, WorktreeName, actions};
+use rondo_exec::{HostedCaller, HostedWorktree, Request, WorktreeName, actions};
 use rondo_machine::{Failure, Launch, Work};
 use rondo_runtime::Run;
 use rondo_runtime::engine::workers::{pristine, stand_in, worktree_at};
 use rondo_runtime::engine::{Preparer, uses_git};
 use rondo_spec::activity::{Access, Kind};
-use rondo_spec::frozen::FrozenJob;
+use rondo_spec::frozen::{FrozenJob, LAND};
 use rondo_spec::job::Body;
 use rondo_store::Store;
 
 use crate::wire::Needs;
+
+/// The actions that need their base as it stands.
+const ON_PRESENT_BASE: [&str; 3] = [LAND, "git_merge", "git_rebase"];
 
 /// What a launch needs of the host that runs it.
 #[derive(Default)]
@@ -22,7 +25,8 @@ pub(super) struct Place {
     pub is_on_server: bool,
     pub needs: Needs,
     pub worktree: Option<HostedWorktree>,
-    /// The host that has the worktree.
+    pub caller: Option<HostedCaller>,
+    /// The host that has the worktree or, for a merge into the caller's, that one.
     pub host: Option<String>,
     /// The step's folder, from the worktree's root. Unset: the clone.
     pub within: Option<PathBuf>,
@@ -52,13 +56,14 @@ impl Place {
         };
         let record = store.placement(name.as_str())?;
         let from = record.checkpoint.or_else(|| pristine(&owner, &name));
+        let (caller, callers_host) = caller_of(preparer, store, &owner, &name, &request.launch)?.unzip();
         let is_checkout = name == WorktreeName::of_checkout(&preparer.run.id);
         let (worktree, host) = if is_checkout && is_independent(&preparer.run, job, &request.launch) {
             (HostedWorktree { name, generation: None, from }, None)
         } else {
-            (HostedWorktree { name, generation: Some(record.generation), from }, record.host)
+            (HostedWorktree { name, generation: Some(record.generation), from }, callers_host.flatten().or(record.host))
         };
-        Ok(Self { is_on_server: false, needs, worktree: Some(worktree), host, within })
+        Ok(Self { is_on_server: false, needs, worktree: Some(worktree), caller, host, within })
     }
 
     /// Names the copy that the launch gets on `host`, if it gets one. Each host's is its own, and is saved apart.
@@ -72,6 +77,11 @@ impl Place {
     /// The worktree's name, unless it is a copy.
     pub fn own_worktree(&self) -> Option<&WorktreeName> {
         self.worktree.as_ref().filter(|worktree| worktree.generation.is_some()).map(|worktree| &worktree.name)
+    }
+
+    /// The name of the caller's worktree, if the launch must have it on its host.
+    pub fn callers_worktree(&self) -> Option<&WorktreeName> {
+        self.caller.as_ref().filter(|caller| caller.is_target).map(|caller| &caller.hosted.name)
     }
 
     /// Takes the launch's locks on its folder and its crew's seat, or gives `None` if it would have to wait.
@@ -88,6 +98,26 @@ impl Place {
         let locks = preparer.take_locks(request, &folder, &pause);
         if must_wait.get() { Ok(None) } else { locks.map(Some) }
     }
+}
+
+/// The worktree that the one called `name` was made from, if that is the own of `owner`, a child run. With it comes its
+/// host, if `launch` must go there.
+fn caller_of(
+    preparer: &Preparer,
+    store: &Store,
+    owner: &Run,
+    name: &WorktreeName,
+    launch: &Launch,
+) -> Result<Option<(HostedCaller, Option<String>)>, Failure> {
+    let Some(worktree) = owner.setup.inherited_worktree().filter(|_| *name == WorktreeName::of_run(&owner.id)) else {
+        return Ok(None);
+    };
+    let Some(found) = worktree_at(&preparer.runtime, &worktree.path)? else { return Ok(None) };
+    let record = store.placement(found.name.as_str())?;
+    let from = record.checkpoint.or_else(|| pristine(&found.owner, &found.name));
+    let hosted = HostedWorktree { name: found.name, generation: Some(record.generation), from };
+    let is_target = launch.action_name().is_some_and(|action| ON_PRESENT_BASE.contains(&action));
+    Ok(Some((HostedCaller { worktree: worktree.clone(), hosted, is_target }, record.host.filter(|_| is_target))))
 }
 
 fn target(preparer: &Preparer, store: &Store, request: &Request) -> Result<Target, Failure> {

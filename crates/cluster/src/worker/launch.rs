@@ -90,13 +90,13 @@ impl OfferedLaunch<'_> {
             done.request();
             ended
         })?;
-        let Some((outcome, files)) = ended else { return Ok(()) };
+        let Some(result) = ended else { return Ok(()) };
         // A log that a proxy refuses must not hold back the result.
         let _ = self.send_logs(&mut sent);
         if !step_process::delivered(&self.dir).is_empty() {
             self.exchange_mail()?;
         }
-        let result = LaunchResult { outcome, files, is_unattended: thread.has_lost_activity() };
+        let result = LaunchResult { is_unattended: thread.has_lost_activity(), ..result };
         self.worker.link.ask("report", &(&self.claim, result))
     }
 
@@ -126,7 +126,7 @@ impl OfferedLaunch<'_> {
     }
 
     /// Runs the launch or takes it up, and saves its files. Gives `None` if it is not this host's to carry out.
-    fn carry_out(&self) -> Result<Option<(Outcome, Files)>> {
+    fn carry_out(&self) -> Result<Option<LaunchResult>> {
         let (request, _seat) = match step_process::begun(&self.dir) {
             Some(request) => (Ok(request), None),
             None => match self.begin()? {
@@ -134,9 +134,15 @@ impl OfferedLaunch<'_> {
                 None => return Ok(None),
             },
         };
+        let result = |outcome: Outcome, files, callers_files| LaunchResult {
+            outcome,
+            files,
+            callers_files,
+            is_unattended: false,
+        };
         let request = match request {
             Ok(request) => request,
-            Err(failure) => return Ok(Some((failure.into(), Files::NothingToSave))),
+            Err(failure) => return Ok(Some(result(failure.into(), Files::NothingToSave, Files::NothingToSave))),
         };
         self.has_agent.store(request.agent.is_some(), Ordering::Relaxed);
         tracing::info!(run = self.claim.run, step = request.launch.path.as_str(), "launch");
@@ -153,7 +159,8 @@ impl OfferedLaunch<'_> {
             Some(id) => self.worker.relaying(&self.claim, id, run)?,
             None => run(),
         };
-        Ok(Some((outcome, self.save(&request))))
+        let callers_files = request.in_callers_worktree().map(|there| self.save(&there)).unwrap_or_default();
+        Ok(Some(result(outcome, self.save(&request), callers_files)))
     }
 
     /// Takes one of the seats of `--capacity`, and asks the server for the launch. The seat is given back while the

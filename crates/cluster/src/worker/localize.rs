@@ -11,7 +11,7 @@ use crate::wire::Order;
 impl Worker {
     /// Gives the request that this host carries out for `order`.
     pub(super) fn localize(&self, order: Order) -> Result<Request, Failure> {
-        let Order { mut request, repo, worktree, within } = order;
+        let Order { mut request, repo, worktree, mut caller, within } = order;
         let root = self.home.worktrees();
         let worktree_path = match &worktree {
             Some(worktree) => root.join(&worktree.name),
@@ -28,7 +28,7 @@ impl Worker {
             Some(within) => worktree_path.join(within).components().collect(),
             None => request.workspace.clone(),
         };
-        if let Some(known) = &mut request.worktree {
+        for known in request.worktree.iter_mut().chain(caller.iter_mut().map(|caller| &mut caller.worktree)) {
             known.path = root.join(WorktreeName::of_path(&known.path));
         }
         // A worker has built it from those files before the launch begins.
@@ -36,7 +36,7 @@ impl Worker {
         request.worktrees_root = root;
         request.dirty_at_start.clear();
         request.hidden = vec![self.user.data.clone(), self.user.config_file()];
-        request.hosted = Some(Hosted { host: self.host.clone(), worktree });
+        request.hosted = Some(Hosted { host: self.host.clone(), worktree, caller });
 
         // Agents and scripts read `workspace_path` too, and it may name another host's folder.
         let blobs = RemoteHost::of(self.link.clone(), &request);

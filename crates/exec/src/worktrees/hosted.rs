@@ -5,12 +5,12 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use rondo_git::{Repo, discard_worktree};
-use rondo_machine::{Checkpoint, Failure};
+use rondo_machine::{Checkpoint, Failure, Worktree};
 use rondo_sandbox::files;
 use serde::{Deserialize, Serialize};
 
 use super::setup::{Made, set_up};
-use crate::{Context, HostedWorktree, Request, Trackers};
+use crate::{Context, HostedCaller, HostedWorktree, Request, Trackers};
 
 /// What the host remembers of a worktree, in a file beside its folder.
 #[derive(Serialize, Deserialize)]
@@ -22,40 +22,59 @@ struct HostRecord {
     last: Option<Checkpoint>,
 }
 
+/// Gives `clone` the base of a child's worktree, which is its caller's branch and is not on the remote. A launch that
+/// merges into it gets the caller's worktree with it.
+fn bring_callers_branch(request: &Request, clone: &Repo) -> Result<(), Failure> {
+    let Some(HostedCaller { hosted, .. }) = request.hosted_caller() else { return Ok(()) };
+    let _lock = hosted.lock(request)?;
+    match (request.in_callers_worktree(), &request.worktree) {
+        (Some(there), _) => hosted.build(&there, Some(clone)),
+        (None, Some(Worktree { base: Some(branch), base_sha, .. })) => clone.place_unless_checked_out(branch, base_sha),
+        (None, _) => Ok(()),
+    }
+}
+
 impl HostedWorktree {
     /// Makes the folder and sets it up, unless this host has it already in this generation.
     pub(crate) fn enter(&self, context: &Context) -> Result<(), Failure> {
         let request = &context.request;
-        let path = self.path(request);
-        let _lock = self.lock(request)?;
         let clone = if self.has_repository(request) { Some(context.open_repo(&request.workspace)?) } else { None };
-        if self.record(request).is_none() {
-            discard_worktree(&path)?;
-            match (&clone, &self.from) {
-                (Some(clone), Some(from)) => self.rebuild(context, clone, &path, from)?,
-                (Some(clone), None) => clone.forget_tracked(self.name.as_str())?,
-                (None, _) => fs::create_dir_all(&path)?,
-            }
-            self.remember(request, self.from.clone())?;
-        }
+        let lock = self.lock(request)?;
+        self.build(request, clone.as_ref())?;
+        let Some(clone) = &clone else { return Ok(()) };
         if self.from.is_some()
-            && let Some(clone) = &clone
-            && let Some(repo) = clone.at(&path)
+            && let Some(repo) = clone.at(&self.path(request))
         {
             set_up(context, clone, &repo, Made::ByGit)?;
         }
-        Ok(())
+        drop(lock);
+        bring_callers_branch(request, clone)
+    }
+
+    /// Makes the folder, unless this host has it already in this generation. The caller holds its lock.
+    fn build(&self, request: &Request, clone: Option<&Repo>) -> Result<(), Failure> {
+        if self.record(request).is_some() {
+            return Ok(());
+        }
+        let path = self.path(request);
+        discard_worktree(&path)?;
+        match (clone, &self.from) {
+            (Some(clone), Some(from)) => self.rebuild(request, clone, &path, from)?,
+            (Some(clone), None) => clone.forget_tracked(self.name.as_str())?,
+            (None, _) => fs::create_dir_all(&path)?,
+        }
+        Ok(self.remember(request, self.from.clone())?)
     }
 
     /// Makes the worktree at `path` as `from` records it. A copy gets a branch of its own.
-    fn rebuild(&self, context: &Context, clone: &Repo, path: &Path, from: &Checkpoint) -> Result<(), Failure> {
+    fn rebuild(&self, request: &Request, clone: &Repo, path: &Path, from: &Checkpoint) -> Result<(), Failure> {
         let branch = match &from.branch {
             Some(branch) if self.generation.is_some() => branch.clone(),
             _ => self.name.branch(),
         };
         // A copy is built from its original's checkpoints.
         let repo = clone.restore_checkpoint(self.name.original().as_str(), from, path, &branch)?;
-        context.track(repo)?.start_from(from)
+        Trackers::of(request).track(repo)?.start_from(from)
     }
 
     /// Pushes what has changed since the last time. `None` if there is no working tree, or only an untouched copy.

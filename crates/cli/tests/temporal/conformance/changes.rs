@@ -6,6 +6,7 @@ cases! {
     a_short_job_goes_on_until_its_command_passes
     later_steps_find_what_items_wrote
     steps_and_children_inherit_their_folder
+    a_child_lands_on_its_callers_branch
     only_the_change_is_committed_and_a_recovery_asks_again
     a_refinement_makes_one_commit
     each_worktree_is_shown
@@ -104,6 +105,20 @@ steps:
     assert_eq!(step(&run, "commit")["output"]["committed_files"], json!(["README.md", "by_agent", "by_child"]));
     assert_eq!(project.git(&["status", "--porcelain", "README.md"]), "");
     gist(&run)
+}
+
+fn a_child_lands_on_its_callers_branch(project: &Rig) -> Value {
+    agent(project, r#"touch "by_$RONDO_STEP"; reply '{}'"#);
+    let land = "{id: land, target: 'activity:land', default_input: {message: Work}}";
+    project.write(".orbit/resources/child.yaml", &format!("steps: [{{id: child, agent: Work.}}, {land}]"));
+    let call = "{id: call, target: 'activity:invoke_and_wait', default_input: {job_name: child}}";
+    let look = format!("{{id: look, {}}}", sh(project, "test -e by_child && touch by_look"));
+    project
+        .write(".orbit/resources/job.yaml", &format!("steps: [{{id: parent, agent: Work.}}, {call}, {look}, {land}]"));
+    project.rondo(&["run", "job"]).exits(0);
+    project.git(&["pull", "--quiet", "--ff-only", "origin", "main"]);
+    assert_eq!(project.git(&["ls-files", "by_*"]), "by_child\nby_look\nby_parent");
+    project.git(&["rev-list", "--count", "main"]).into()
 }
 
 fn only_the_change_is_committed_and_a_recovery_asks_again(project: &Rig) -> Value {

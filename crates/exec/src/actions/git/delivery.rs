@@ -34,9 +34,11 @@ pub fn check_timeout(context: &Context) -> Result<Duration, Failure> {
 pub fn begin(context: &Context, Way { is_remote, takes_repairs }: Way) -> Result<Delivery<'_>, Failure> {
     let repo = working_tree(context)?;
     let name = Base::name(context, &repo)?;
+    let own_base = context.request.worktree.as_ref().and_then(|own| own.base.as_ref());
     let remote = match &context.request.hosted {
         _ if is_remote => Some(forge::base_remote(context, &repo)?),
-        // A worker's own branches mean nothing to anyone.
+        Some(hosted) if hosted.caller.is_some() && own_base == Some(&name) => None,
+        // A worker's other branches mean nothing to anyone.
         Some(_) => Some(repo.require_remote()?),
         None => None,
     };
