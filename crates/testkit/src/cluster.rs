@@ -17,6 +17,8 @@ pub struct Cluster {
     /// Like `listen`, it stays the same through restarts.
     pub temporal_port: u16,
     project: Project,
+    /// Values of Temporal's dynamic configuration, each as `KEY=VALUE`.
+    temporal_settings: &'static [&'static str],
     listen: String,
     token: String,
 }
@@ -35,13 +37,25 @@ impl Cluster {
 
     /// `project` has its remote and its crews. The `temporal` program is the one that `RONDO_TEMPORAL` names.
     pub fn start(project: Project, host_timeout_seconds: u32) -> Self {
+        Self::start_with(project, host_timeout_seconds, &[])
+    }
+
+    pub fn start_with(project: Project, host_timeout_seconds: u32, temporal_settings: &'static [&'static str]) -> Self {
         let (temporal_port, listen) = (free_port(), format!("127.0.0.1:{}", free_port()));
         project.config(&format!(
             "[engine]\nkind = 'temporal'\naddress = '127.0.0.1:{temporal_port}'\nhost_timeout_seconds = {host_timeout_seconds}"
         ));
         let token = project.token(&["--user", "fleet", "--role", "worker"]);
-        let mut cluster =
-            Self { workers: Vec::new(), served: None, temporal: None, project, temporal_port, listen, token };
+        let mut cluster = Self {
+            workers: Vec::new(),
+            served: None,
+            temporal: None,
+            project,
+            temporal_port,
+            temporal_settings,
+            listen,
+            token,
+        };
         cluster.start_temporal();
         cluster.start_server();
         cluster
@@ -51,6 +65,7 @@ impl Cluster {
         let mut command =
             self.temporal_cli(&["server", "start-dev", "--headless", "--ip", "127.0.0.1", "--log-level", "error"]);
         command.args(["--port", &self.temporal_port.to_string(), "--db-filename"]).arg(self.beside("temporal.db"));
+        command.args(self.temporal_settings.iter().flat_map(|setting| ["--dynamic-config-value", setting]));
         let process = self.temporal.insert(Running::start(&mut command));
         wait_until("Temporal listens", || {
             assert!(!process.stderr().contains("Error"), "{}", process.stderr());

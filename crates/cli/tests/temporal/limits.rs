@@ -1,9 +1,9 @@
 //! Runs that are larger than one history or one payload may be.
 
-use rondo_testkit::step;
+use rondo_testkit::{Cluster, step};
 use serde_json::Value;
 
-use crate::{cluster, detach, lines, project, release, script, sh, wait_for};
+use crate::{HOST_TIMEOUT_SECONDS, cluster, detach, lines, project, release, script, sh, wait_for};
 
 #[test]
 fn a_step_output_of_ten_megabytes_goes_by_reference() {
@@ -35,19 +35,19 @@ steps:
 }
 
 #[test]
-fn a_fan_out_of_four_thousand_continues_as_new_beside_a_step_that_goes_on() {
-    // Each item is at least three events, so these alone are more than a history may hold.
-    a_fan_out_continues_as_new(4000);
+fn a_fan_out_continues_as_new_beside_a_step_that_goes_on() {
+    // A quarter of Temporal's default. Each item is at least three events, so these alone are more than the longest history.
+    a_fan_out_continues_as_new(1000, &["limit.historyCount.suggestContinueAsNew=1024"], 2560);
 }
 
 #[test]
 #[ignore = "takes minutes: scripts/test-temporal --ignored"]
-fn a_fan_out_of_ten_thousand_does_too() {
-    a_fan_out_continues_as_new(10_000);
+fn a_fan_out_of_ten_thousand_does_too_under_temporals_own_limits() {
+    a_fan_out_continues_as_new(10_000, &[], 10_240);
 }
 
-fn a_fan_out_continues_as_new(items: u32) {
-    let mut cluster = cluster(project(), 0);
+fn a_fan_out_continues_as_new(items: u32, temporal_settings: &'static [&'static str], longest_history: u32) {
+    let mut cluster = Cluster::start_with(project(), HOST_TIMEOUT_SECONDS, temporal_settings);
     (0..2).for_each(|_| _ = cluster.add_worker(32));
     cluster.job(
         "job",
@@ -88,5 +88,5 @@ output: '{{{{ steps.each.output | length }}}}'",
     let executions = executions.as_array().unwrap();
     assert!(executions.len() > 2, "{executions:?}");
     let length = |execution: &Value| execution["historyLength"].as_str().map_or(0, |length| length.parse().unwrap());
-    assert!(executions.iter().map(length).max() < Some(10_240_u32));
+    assert!(executions.iter().map(length).max() < Some(longest_history));
 }
