@@ -117,7 +117,13 @@ impl Tracker {
                 command.env("GIT_INDEX_FILE", index.path()).stdin(&*message).output()
             });
             if let Some(work) = at_risk {
-                self.rescue(&work, output.as_ref().is_ok_and(GitOutput::succeeded), &tree, &at)?;
+                let was_made = output.as_ref().is_ok_and(GitOutput::succeeded);
+                let loss = if was_made { self.loss_to_hooks(&work, &tree, &at.head)? } else { None };
+                work.put_back(!was_made || loss.is_some())?;
+                if let Some(failure) = loss {
+                    repo.move_head("HEAD", &at.head)?;
+                    return Err(failure);
+                }
             }
             output?
         };
@@ -150,23 +156,28 @@ impl Tracker {
         Ok(Attempt::Made)
     }
 
-    /// Puts back the `work` that hooks have taken away. If the commit of `tree` `was_made` without it, that is taken back.
-    fn rescue(&self, work: &Uncommitted, was_made: bool, tree: &str, before: &Checkpoint) -> Result<(), Failure> {
+    /// Why the commit that was just made on `parent` must not stand, if hooks have taken `work` out of its `tree`.
+    fn loss_to_hooks(&self, work: &Uncommitted, tree: &str, parent: &str) -> Result<Option<Failure>, Failure> {
         let repo = &self.repo;
-        let lacking = if was_made {
-            &repo.paths_between(&before.head, tree)? - &repo.paths_between(&before.head, "HEAD")?
-        } else {
-            Paths::new()
-        };
-        if lacking.is_empty() || !work.was_taken_away()? {
-            return work.put_back(!was_made);
+        let altered = repo.paths_between(tree, "HEAD")?;
+        if altered.is_empty() {
+            return Ok(None);
         }
-        repo.move_head("HEAD", &before.head)?;
-        work.put_back(true)?;
-        let files = some_of(&names(&lacking));
-        let message = format!("a hook stashed or undid files of the change, so the commit was taken back: {files}");
-        Err(Failure::new(Code::Setup, message)
-            .with_hint("the files are restored; have the hook pop its stash whatever it finds, then resume the run"))
+        let failure = |code, deed: &str, files: &Paths, remedy: &str| {
+            let message = format!("a hook {deed}, so the commit was taken back: {}", some_of(&names(files)));
+            Failure::new(code, message).with_hint(format!("the files are restored; {remedy}, then resume the run"))
+        };
+        if work.is_stashed()? {
+            let remedy = "have the hook pop its stash whatever it finds";
+            return Ok(Some(failure(Code::Setup, "left files of the change in a stash", &altered, remedy)));
+        }
+        let committed = repo.paths_between(parent, "HEAD")?;
+        let mut undone = work.undone(&(&altered - &committed))?;
+        if committed.is_empty() {
+            undone = work.gone(&altered)?;
+        }
+        let remedy = "undo those edits if the hook is right, or else mend the hook";
+        Ok((!undone.is_empty()).then(|| failure(Code::SentBack, "undid every edit to some files", &undone, remedy)))
     }
 
     /// The files that hooks have changed in [`Self::commit`] since the last call of this.

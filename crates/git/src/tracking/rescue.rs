@@ -2,6 +2,7 @@
 //!
 //! A hook may stash or reset the files and then not restore them, and a confined one's stashes are not the user's.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io;
 use std::os::unix::fs::symlink;
@@ -14,6 +15,7 @@ use super::index::Index;
 use super::look::Look;
 use super::path::{Paths, TreePath};
 use crate::Repo;
+use crate::command::LARGE_FILE_BYTES;
 use crate::hooks::LEFT_STASHES;
 
 /// The uncommitted work of a working tree, as it was before its hooks ran.
@@ -27,7 +29,7 @@ pub(super) struct Uncommitted<'a> {
     /// Holds a copy of each of both that was on disk.
     copies: TempDir,
     /// What [`stashes`] gave.
-    stashes: String,
+    stashes: BTreeSet<String>,
 }
 
 impl<'a> Uncommitted<'a> {
@@ -50,9 +52,19 @@ impl<'a> Uncommitted<'a> {
         })
     }
 
-    /// Whether the hooks have left a stash, or have undone the whole change. A formatter does neither.
-    pub fn was_taken_away(&self) -> Result<bool, Failure> {
-        Ok(stashes(self.repo)? != self.stashes || (!self.change.is_empty() && self.gone(&self.change)? == self.change))
+    /// Whether the hooks have left a stash of this working tree.
+    pub fn is_stashed(&self) -> Result<bool, Failure> {
+        Ok(!stashes(self.repo)?.is_subset(&self.stashes))
+    }
+
+    /// Those of `paths` whose change the hooks have undone, unless a formatter could have: it leaves a file's words.
+    pub fn undone(&self, paths: &Paths) -> Result<Paths, Failure> {
+        let mut undone = self.gone(&(paths & &self.change))?;
+        undone.retain(|path| {
+            let [offered, left] = [self.copies.path(), &self.repo.root].map(|folder| words_in(&folder.join(path)));
+            offered.is_none() || offered != left
+        });
+        Ok(undone)
     }
 
     /// If the commit `has_failed`, restores all of it if a hook has taken any away, since it may then have edited what it
@@ -76,7 +88,7 @@ impl<'a> Uncommitted<'a> {
     }
 
     /// Those of `paths` that are again as `HEAD` has them.
-    fn gone(&self, paths: &Paths) -> Result<Paths, Failure> {
+    pub fn gone(&self, paths: &Paths) -> Result<Paths, Failure> {
         if paths.is_empty() {
             return Ok(Paths::new());
         }
@@ -89,9 +101,23 @@ impl<'a> Uncommitted<'a> {
     }
 }
 
-/// The latest of the user's stashes, and those that confined hooks have left.
-fn stashes(repo: &Repo) -> Result<String, Failure> {
-    Ok(repo.git(["for-each-ref", "refs/stash", LEFT_STASHES]).run()?.text())
+/// The latest stash and those that confined hooks have left, as far as they were made on the branch of `repo`. All
+/// working trees share these refs.
+fn stashes(repo: &Repo) -> Result<BTreeSet<String>, Failure> {
+    // Git's subject is `WIP on BRANCH: …` or `On BRANCH: …`.
+    let own = format!("n {}: ", repo.branch()?.as_deref().unwrap_or("(no branch)"));
+    let listed = repo.git(["for-each-ref", "--format=%(objectname) %(subject)", "refs/stash", LEFT_STASHES]).run()?;
+    Ok(listed.text().lines().filter(|line| line.contains(&own)).map(String::from).collect())
+}
+
+/// The runs of letters and digits in a small text file, sorted.
+fn words_in(file: &Path) -> Option<Vec<String>> {
+    file.symlink_metadata().ok().filter(|found| found.is_file() && found.len() <= LARGE_FILE_BYTES)?;
+    let text = fs::read_to_string(file).ok()?;
+    let mut words =
+        Vec::from_iter(text.split(|c: char| !c.is_alphanumeric()).filter(|it| !it.is_empty()).map(String::from));
+    words.sort();
+    Some(words)
 }
 
 fn is_there(path: &Path) -> bool {

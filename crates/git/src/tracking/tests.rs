@@ -122,7 +122,13 @@ fn a_commit_from_which_a_hook_has_unstaged_a_part_is_taken_back() {
 
 #[test]
 fn a_commit_from_which_a_passing_hook_has_stashed_files_is_taken_back_and_they_are_restored() {
-    for hook in ["git stash -q", "git stash -q -- README.md", "git reset -q --hard"] {
+    for hook in [
+        "git stash -q",
+        "git stash -q -- README.md",
+        "git stash -q; echo more >> README.md; git add -u",
+        "git reset -q --hard",
+        "git checkout HEAD -- README.md",
+    ] {
         let test = TestRepo::new();
         let (tracker, head) = (tracker(&test, Owner::Rondo), test.git(&["rev-parse", "HEAD"]));
         test.hook("pre-commit", hook);
