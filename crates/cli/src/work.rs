@@ -192,7 +192,8 @@ fn merged_into<'a>(caller: &Caller, run: &Run, repo: &Repo, base: &'a str, head:
         delivered.way == DeliveryWay::Merged && delivered.branch.as_deref() == Some(base) && is_its_own
     });
     let Some(merge) = merge else { return Ok(None) };
-    if is_here(&merge.commit) {
+    let is_callers = run.setup.inherited_worktree().is_some_and(|callers| callers.branch == base);
+    if is_callers || is_here(&merge.commit) {
         return Ok(Some(Base { remote: None, name: base }));
     }
     let settings = definitions::config(caller, &runs::workspace_of(caller, run)?).ok().filter(|_| is_by_pull);

@@ -1,5 +1,6 @@
 //! A job: steps and how they compose.
 
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -281,6 +282,29 @@ impl Job {
     /// Whether `depends_on`, rather than position, orders the steps.
     pub fn is_graph(&self) -> bool {
         self.pipeline || self.steps.iter().any(|step| !step.depends_on.is_empty())
+    }
+
+    /// The top-level steps as they take their turns: each time the first whose dependencies have had theirs.
+    pub fn in_running_order(&self) -> Vec<&Arc<Step>> {
+        let mut dependents: HashMap<&str, Vec<usize>> = HashMap::new();
+        for (at, step) in self.steps.iter().enumerate() {
+            for dependency in &step.depends_on {
+                dependents.entry(&dependency.step).or_default().push(at);
+            }
+        }
+        let mut awaited = Vec::from_iter(self.steps.iter().map(|step| step.depends_on.len()));
+        let mut ready = BTreeSet::from_iter((0..awaited.len()).filter(|at| awaited[*at] == 0));
+        let mut order = Vec::new();
+        while let Some(step) = ready.pop_first().map(|at| &self.steps[at]) {
+            order.push(step);
+            for &at in dependents.get(step.id.as_str()).into_iter().flatten() {
+                awaited[at] -= 1;
+                if awaited[at] == 0 {
+                    ready.insert(at);
+                }
+            }
+        }
+        order
     }
 }
 

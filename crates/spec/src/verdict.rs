@@ -9,7 +9,7 @@ use std::sync::Arc;
 use crate::activity::{Activity, Kind};
 use crate::expr::{Condition, Read, StepField, Subject, Template};
 use crate::frozen::{CALL, CHECK, DELIVERING, FrozenJob, GUARD, RELEASING};
-use crate::job::{Body, Edge, Job, Loop, Sequence, Step, descend, steps_after};
+use crate::job::{Body, Edge, Loop, Sequence, Step, descend, steps_after};
 
 /// What an activity gives a verdict on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -78,7 +78,7 @@ struct Readers<'a>(HashMap<&'a str, Vec<Reader<'a>>>);
 /// Finds the verdicts that nothing reads, and those that nothing decides on before the next merge or push.
 /// `child_releases` tells whether a step starts a run that may merge or push.
 pub(crate) fn unheeded(frozen: &FrozenJob, child_releases: &dyn Fn(&Step) -> bool) -> Unheeded {
-    let top = in_running_order(&frozen.job);
+    let top = frozen.job.in_running_order();
     let steps = Vec::from_iter(top.iter().flat_map(|step| descend(std::slice::from_ref(*step))));
     let mut readers = Readers::direct(frozen, &steps);
     // A job may exist to give a review or an answer. A check or a child that has failed is a failure there too.
@@ -227,27 +227,4 @@ fn may_end<'a>(frozen: &FrozenJob, steps: &[&'a Arc<Step>]) -> Vec<&'a Arc<Step>
         candidates.push(step);
     }
     candidates
-}
-
-/// The top-level steps as they take their turns: each time the first whose dependencies have had theirs.
-fn in_running_order(job: &Job) -> Vec<&Arc<Step>> {
-    let mut dependents: HashMap<&str, Vec<usize>> = HashMap::new();
-    for (at, step) in job.steps.iter().enumerate() {
-        for dependency in &step.depends_on {
-            dependents.entry(&dependency.step).or_default().push(at);
-        }
-    }
-    let mut awaited = Vec::from_iter(job.steps.iter().map(|step| step.depends_on.len()));
-    let mut ready = BTreeSet::from_iter((0..awaited.len()).filter(|at| awaited[*at] == 0));
-    let mut order = Vec::new();
-    while let Some(step) = ready.pop_first().map(|at| &job.steps[at]) {
-        order.push(step);
-        for &at in dependents.get(step.id.as_str()).into_iter().flatten() {
-            awaited[at] -= 1;
-            if awaited[at] == 0 {
-                ready.insert(at);
-            }
-        }
-    }
-    order
 }

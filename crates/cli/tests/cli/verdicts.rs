@@ -195,6 +195,9 @@ fn a_childs_work_is_not_left_behind_by_its_callers_delivery() {
         let (first, then) = (CHILD.replace("child", "middle"), CHILD.replace("and_wait", "detached"));
         project.job("top", &format!("steps: [{{id: call, {first}}}, {{id: next, {then}}}]"));
         project.rondo(&["run", "top"]).exits(1).tells("`next` of `top` would lack its work");
+        let waits = "depends_on: [{step: call}]";
+        project.job("graph", &format!("steps: [{{id: next, {then}, {waits}}}, {{id: call, {CHILD}}}]"));
+        project.rondo(&["run", "graph"]).exits(1).tells("`next` of `graph` would lack its work");
         let branches = format!("[{{id: one, {CHILD}}}, {{id: other, {CHILD}}}]");
         project.job("both", &format!("steps: [{{id: both, parallel: {{join: {{mode: all}}, branches: {branches}}}}}]"));
         project.rondo(&["run", "both"]).exits(0);

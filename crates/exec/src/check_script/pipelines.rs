@@ -9,6 +9,8 @@ use super::tokens::{self, Token};
 
 /// Programs that succeed whatever they read.
 const FILTERS: [&str; 12] = ["cat", "cut", "head", "less", "more", "sed", "sort", "tail", "tee", "tr", "uniq", "wc"];
+/// Programs that only start the one that they are given.
+const WRAPPERS: [&str; 3] = ["command", "env", "stdbuf"];
 /// The words after which a command begins.
 const KEYWORDS: [&str; 9] = ["!", "{", "if", "then", "elif", "else", "while", "until", "do"];
 
@@ -25,8 +27,8 @@ pub fn refuse_hidden_failure(check: &str) -> Result<(), Failure> {
     let commands = commands_in(check);
     let mut subshells = 0;
     for (at, command) in commands.iter().enumerate() {
-        if let ["set", .., option, "pipefail"] = command.words[..]
-            && option.starts_with('-')
+        if let ["set", options @ ..] = &command.words[..]
+            && options.windows(2).any(|pair| pair[0].starts_with('-') && pair[1] == "pipefail")
         {
             return Ok(());
         }
@@ -54,16 +56,17 @@ fn may_fail(last: &Command, following: &[Command]) -> bool {
     last.then == "||" && following.first().is_some_and(|next| matches!(next.words[..], ["true" | ":"]))
 }
 
-/// Whether the pipeline only reports a failure: with nothing but messages between, the check then fails.
+/// Whether the pipeline only reports a failure: whatever its status, a `false` or an `exit` with a number follows.
 fn fails_anyway(last: &Command, following: &[Command]) -> bool {
     let mut before = last;
-    for next in following {
+    for (at, next) in following.iter().enumerate() {
+        let is_sure = before.then == ";" || (before.then == "&&" && (at == 0 || before.prints()));
         match next.words[..] {
-            _ if !matches!(before.then, ";" | "&&") || next.opens_block => break,
-            ["false"] => return true,
-            ["exit", code] => return code != "0" && !code.contains("$?"),
-            _ if next.prints() => before = next,
-            _ => break,
+            _ if !is_sure || next.opens_block => break,
+            ["false"] => return next.then != "||",
+            ["exit", code] => return code.parse::<u8>().is_ok_and(|code| code > 0),
+            ["exit"] => break,
+            _ => before = next,
         }
     }
     false
@@ -95,7 +98,8 @@ impl Command<'_> {
 
     /// The one of the [`FILTERS`] that it runs. `sort -c` is a test.
     fn filter(&self) -> Option<&'static str> {
-        let program = self.words.first()?.rsplit('/').next()?;
+        let program =
+            self.words.iter().find(|word| !WRAPPERS.contains(word) && !word.starts_with('-'))?.rsplit('/').next()?;
         let is_test =
             program == "sort" && self.words.iter().any(|word| matches!(*word, "-c" | "-uc" | "-cu" | "--check"));
         FILTERS.into_iter().find(|filter| *filter == program && !is_test)
@@ -117,6 +121,9 @@ mod tests {
             ("t | tail -5 || { echo failed; exit 1; }", "tail"),
             ("t | tee log || (echo failed; exit 1)", "tee"),
             ("t | tail; exit $?", "tail"),
+            ("code=0; u || code=1; t | tail; exit $code", "tail"),
+            ("t | tail; test -e bad && exit 1", "tail"),
+            ("t | stdbuf -oL tee log", "tee"),
             ("t | tail; code=$?; exit $code", "tail"),
             ("t 2>&1|tee test.log && echo a | grep a", "tee"),
             ("true\nt | grep -v a |\n  head -n 5 # a | b\ntrue", "head"),
@@ -141,14 +148,14 @@ mod tests {
             "ls | sort -uc",
             "t || cat /dev/null",
             "echo $x | tr a b",
-            "(set -o pipefail; t | tail)",
+            "(set -o pipefail -e; t | tail)",
             "(n=$(ls | wc -l); test `ls | wc -l` = \"$( (ls | cat) )\")",
             "for f in $(ls | sort); do t $f; done",
             r#"grep 'a | tail' "b | tail" \| tail ${x:-a|cat} $((1|2)) # c | tail"#,
             "cat <<-END <<B\na | tail\n\tEND\nb | tail\nB",
             "case $x in\n a|cat) t;;\nesac",
             "t >log || { grep FAIL log | head; echo failed; exit 2; }",
-            "t >log || { code=$?; grep FAIL log | head; exit $code; }",
+            "t >log || { grep FAIL log | head; rm log; exit 1; }",
             "t >log || (grep FAIL log | head && false)",
             "if ! t >log; then\n  grep FAIL log | head\n\n  exit 1\nfi",
         ] {

@@ -2,7 +2,7 @@
 
 use rondo_machine::StepStatus;
 use rondo_spec::frozen::{CALL, DELIVERING, FrozenJob, RELEASING};
-use rondo_spec::job::{Isolation, Step, steps_after};
+use rondo_spec::job::{Body, Isolation, Step, descend, steps_after};
 use rondo_store::StepFilter;
 
 use super::create::{Parent, worktree_of};
@@ -49,9 +49,8 @@ fn refuse_delivery_without(runtime: &Runtime, Parent { run, request }: Parent, j
         } else {
             open_calls(runtime, &above, &calling)?
         };
-        let starts_run = |step: &&Step| calling.called_by(step).is_some_and(|activity| activity.starts_run());
-        let mut later = waiting.iter().flat_map(|id| steps_after(&calling.job.steps, id)).map(|step| &**step);
-        if let Some(delivery) = calling.step_that_runs(&DELIVERING).or_else(|| later.find(starts_run)) {
+        let next_run = || waiting.iter().find_map(|id| next_to_start_a_run(&calling, id));
+        if let Some(delivery) = calling.step_that_runs(&DELIVERING).or_else(next_run) {
             let (child, parent, step) = (&job.job.name, &calling.job.name, &delivery.id);
             let message = format!(
                 "job `{child}` would work in a worktree of its own, so `{step}` of `{parent}` would lack its work"
@@ -63,6 +62,15 @@ fn refuse_delivery_without(runtime: &Runtime, Parent { run, request }: Parent, j
         next = above.parent.map(|id| runtime.stored_run(&id)).transpose()?;
     }
     Ok(())
+}
+
+/// Another step that may start a run after the one with this id, also in the next pass of a loop around it.
+fn next_to_start_a_run<'a>(job: &'a FrozenJob, id: &str) -> Option<&'a Step> {
+    let in_order = Vec::from_iter(job.job.in_running_order().into_iter().cloned());
+    let loops = job.job.all_steps().filter(|step| matches!(step.body, Body::Loop(_))).map(|step| step.children());
+    let in_next_pass = loops.filter(|body| descend(body).any(|step| step.id == id)).flat_map(descend);
+    let mut later = steps_after(&in_order, id).chain(in_next_pass);
+    job.step(&later.find(|step| step.id != id && job.called_by(step).is_some_and(|it| it.starts_run()))?.id)
 }
 
 /// The ids of the run's steps that are waiting for a child.

@@ -7,6 +7,7 @@ cases! {
     later_steps_find_what_items_wrote
     steps_and_children_inherit_their_folder
     a_child_lands_on_its_callers_branch
+    a_detached_child_lands_on_the_branch_of_a_caller_that_has_ended
     only_the_change_is_committed_and_a_recovery_asks_again
     a_refinement_makes_one_commit
     each_worktree_is_shown
@@ -119,6 +120,21 @@ fn a_child_lands_on_its_callers_branch(project: &Rig) -> Value {
     project.git(&["pull", "--quiet", "--ff-only", "origin", "main"]);
     assert_eq!(project.git(&["ls-files", "by_*"]), "by_child\nby_look\nby_parent");
     project.git(&["rev-list", "--count", "main"]).into()
+}
+
+fn a_detached_child_lands_on_the_branch_of_a_caller_that_has_ended(project: &Rig) -> Value {
+    agent(project, r#"[ $RONDO_STEP = parent ] || hold child; touch "by_$RONDO_STEP"; reply '{}'"#);
+    let land = "{id: land, target: 'activity:land', default_input: {message: Work}}";
+    project.write(".orbit/resources/child.yaml", &format!("steps: [{{id: child, agent: Work.}}, {land}]"));
+    let call = "{id: call, target: 'activity:invoke_detached', default_input: {job_name: child}}";
+    let commit = "{id: commit, target: 'activity:git_commit'}";
+    project.write(".orbit/resources/job.yaml", &format!("steps: [{{id: parent, agent: Work.}}, {commit}, {call}]"));
+    let run = project.json(&["run", "job"]);
+    release(project, "child");
+    project.wait_for_status(run["output"]["run_id"].as_str().unwrap(), "completed");
+    let files = project.git(&["ls-tree", "--name-only", run["branch"].as_str().unwrap(), "by_child", "by_parent"]);
+    assert_eq!(files, "by_child\nby_parent");
+    files.into()
 }
 
 fn only_the_change_is_committed_and_a_recovery_asks_again(project: &Rig) -> Value {

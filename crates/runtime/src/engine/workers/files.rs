@@ -229,5 +229,12 @@ pub fn fetch_branches(runtime: &Runtime, run: &Run, status: RunStatus) -> Result
     if status == RunStatus::Completed {
         withdraw_start(runtime, run)?;
     }
+    // A child that has outlived its caller may have merged into that one's branch since.
+    if let Some(callers) = run.setup.inherited_worktree()
+        && let Some(FoundWorktree { owner, .. }) = worktree_at(runtime, &callers.path)?
+        && owner.status.has_ended()
+    {
+        fetch_branches(runtime, &owner, owner.status)?;
+    }
     Ok(())
 }
