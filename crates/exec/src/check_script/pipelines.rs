@@ -63,9 +63,9 @@ fn fails_anyway(last: &Command, following: &[Command]) -> bool {
         let is_sure = before.then == ";" || (before.then == "&&" && (at == 0 || before.prints()));
         match next.words[..] {
             _ if !is_sure || next.opens_block => break,
-            ["false"] => return next.then != "||",
+            ["false"] => return next.then != "||" && !next.pipes(),
             ["exit", code] => return code.parse::<u8>().is_ok_and(|code| code > 0),
-            ["exit"] => break,
+            ["exit" | "return" | "break" | "continue", ..] => break,
             _ => before = next,
         }
     }
@@ -98,8 +98,12 @@ impl Command<'_> {
 
     /// The one of the [`FILTERS`] that it runs. `sort -c` is a test.
     fn filter(&self) -> Option<&'static str> {
-        let program =
-            self.words.iter().find(|word| !WRAPPERS.contains(word) && !word.starts_with('-'))?.rsplit('/').next()?;
+        let program = self
+            .words
+            .iter()
+            .find(|word| !WRAPPERS.contains(word) && !word.starts_with('-') && !word.contains('='))?
+            .rsplit('/')
+            .next()?;
         let is_test =
             program == "sort" && self.words.iter().any(|word| matches!(*word, "-c" | "-uc" | "-cu" | "--check"));
         FILTERS.into_iter().find(|filter| *filter == program && !is_test)
@@ -123,6 +127,8 @@ mod tests {
             ("t | tail; exit $?", "tail"),
             ("code=0; u || code=1; t | tail; exit $code", "tail"),
             ("t | tail; test -e bad && exit 1", "tail"),
+            ("f() { t | tail && return; exit 1; }; f", "tail"),
+            ("t | env LC_ALL=C sort; false | true", "sort"),
             ("t | stdbuf -oL tee log", "tee"),
             ("t | tail; code=$?; exit $code", "tail"),
             ("t 2>&1|tee test.log && echo a | grep a", "tee"),

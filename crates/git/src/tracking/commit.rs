@@ -8,12 +8,12 @@ use std::sync::PoisonError;
 use rondo_machine::{Checkpoint, Code, Failure, Omission};
 
 use super::index::Index;
-use super::path::{Paths, TreePath, names};
+use super::path::{TreePath, names};
 use super::record::Record;
 use super::rescue::Uncommitted;
 use super::{Author, Owner, Seen, Tracker};
 use crate::command::{GitOutput, terminated};
-use crate::hooks::{self, hooks_in, is_hook};
+use crate::hooks::{self, hooks_in};
 use crate::{Repo, some_of};
 
 /// The trailer that carries a commit's key.
@@ -117,12 +117,10 @@ impl Tracker {
                 command.env("GIT_INDEX_FILE", index.path()).stdin(&*message).output()
             });
             if let Some(work) = at_risk {
-                let was_made = output.as_ref().is_ok_and(GitOutput::succeeded);
-                let loss = if was_made { self.loss_to_hooks(&work, &tree, &at.head)? } else { None };
-                work.put_back(!was_made || loss.is_some())?;
-                if let Some(failure) = loss {
-                    repo.move_head("HEAD", &at.head)?;
-                    return Err(failure);
+                if output.as_ref().is_ok_and(GitOutput::succeeded) {
+                    self.refuse_losses(&work, &tree, &at)?;
+                } else {
+                    work.put_back_after_refusal()?;
                 }
             }
             output?
@@ -154,30 +152,6 @@ impl Tracker {
         }
         self.refuse_unstaged(&look.record, &tree, &at, &after)?;
         Ok(Attempt::Made)
-    }
-
-    /// Why the commit that was just made on `parent` must not stand, if hooks have taken `work` out of its `tree`.
-    fn loss_to_hooks(&self, work: &Uncommitted, tree: &str, parent: &str) -> Result<Option<Failure>, Failure> {
-        let repo = &self.repo;
-        let altered = repo.paths_between(tree, "HEAD")?;
-        if altered.is_empty() {
-            return Ok(None);
-        }
-        let failure = |code, deed: &str, files: &Paths, remedy: &str| {
-            let message = format!("a hook {deed}, so the commit was taken back: {}", some_of(&names(files)));
-            Failure::new(code, message).with_hint(format!("the files are restored; {remedy}, then resume the run"))
-        };
-        if work.is_stashed()? {
-            let remedy = "have the hook pop its stash whatever it finds";
-            return Ok(Some(failure(Code::Setup, "left files of the change in a stash", &altered, remedy)));
-        }
-        let committed = repo.paths_between(parent, "HEAD")?;
-        let mut undone = work.undone(&(&altered - &committed))?;
-        if committed.is_empty() {
-            undone = work.gone(&altered)?;
-        }
-        let remedy = "undo those edits if the hook is right, or else mend the hook";
-        Ok((!undone.is_empty()).then(|| failure(Code::SentBack, "undid every edit to some files", &undone, remedy)))
     }
 
     /// The files that hooks have changed in [`Self::commit`] since the last call of this.
@@ -318,79 +292,6 @@ impl Tracker {
         )
         .with_hint("commit after the steps that share the folder have ended, or give each a worktree of its own"))
     }
-
-    /// Takes back a commit to which a hook has added what is never part of the change, and fails.
-    fn refuse_additions(&self, record: &Record, before: &Checkpoint, after: &Checkpoint) -> Result<(), Failure> {
-        let committed = self.repo.paths_between(&before.head, &after.head)?;
-        let is_barred =
-            |path: &TreePath| path.is_under(&record.made) || record.foreign.contains(path) || record.is_withheld(path);
-        let added: Paths = committed.into_iter().filter(is_barred).collect();
-        if added.is_empty() {
-            return Ok(());
-        }
-        self.repo.move_head(&after.head, &before.head)?;
-        let message = format!(
-            "a hook added files that the run did not write, so the commit was taken back: {}",
-            some_of(&names(&added))
-        );
-        Err(Failure::new(Code::Policy, message)
-            .with_hint("have the hook stage only the files that are being committed, then resume the run"))
-    }
-
-    /// Takes back a commit from which a hook has taken files of `tree` that are still changed, and fails.
-    fn refuse_unstaged(
-        &self,
-        now: &Record,
-        tree: &str,
-        before: &Checkpoint,
-        after: &Checkpoint,
-    ) -> Result<(), Failure> {
-        let offered = self.repo.paths_between(&before.head, tree)?;
-        let committed = self.repo.paths_between(&before.head, &after.head)?;
-        let lacking = &(&offered - &committed) & &now.uncommitted;
-        if lacking.is_empty() {
-            return Ok(());
-        }
-        self.repo.move_head(&after.head, &before.head)?;
-        let message =
-            format!("a hook unstaged files of the change, so the commit was taken back: {}", some_of(&names(&lacking)));
-        Err(Failure::new(Code::Setup, message)
-            .with_hint("have the hook leave them staged, as `git stash pop --index` does, then resume the run"))
-    }
-
-    /// Why `git commit` failed: for want of an identity, through a hook, or by itself.
-    fn refused_commit(&self, output: &GitOutput) -> Result<Failure, Failure> {
-        let repo = &self.repo;
-        repo.require_identity()?;
-        // Git writes the message to this file once `pre-commit` has passed.
-        let is_about_message = self.git_dir.join("COMMIT_EDITMSG").exists();
-        let mut hooks = if is_about_message { vec!["prepare-commit-msg", "commit-msg"] } else { vec!["pre-commit"] };
-        let folder = repo.hooks_folder()?;
-        hooks.retain(|name| is_hook(&folder.join(name)));
-        // Git's own errors exit with 128; a hook's refusal, with 1.
-        if hooks.is_empty() || output.code != Some(1) {
-            return Ok(output.failure("`git commit` failed"));
-        }
-        let (code, what, hint) = if is_about_message {
-            let hint = "make `commit_message` under [workflow] in config.toml fit the hook, as in \
-                \"fix: {{ title | lower }}\", then resume the run";
-            (Code::Setup, "the commit's message", hint.to_owned())
-        } else if hooks::lacks_a_program(&output.stderr) {
-            (
-                Code::Setup,
-                "the commit",
-                "install what the hook needs, or have `setup` do so, then resume the run".into(),
-            )
-        } else {
-            (
-                Code::SentBack,
-                "the commit",
-                format!("fix what it reports in {}, then resume the run", repo.root.display()),
-            )
-        };
-        let summary = format!("the {} hook refused {what}", hooks.join(" or "));
-        Ok(hooks::refusal(code, &summary, &output.stderr).with_hint(hint))
-    }
 }
 
 impl Repo {
@@ -427,19 +328,5 @@ impl Repo {
     pub fn carries(&self, commit: &str, key: &str) -> Result<bool, Failure> {
         let message = self.git(["log", "-1", "--no-show-signature", "--format=%B", commit, "--"]).output()?.text();
         Ok(message.lines().any(|line| line == key_line(key)))
-    }
-
-    /// The files that two trees or commits do not agree on.
-    fn paths_between(&self, from: &str, to: &str) -> Result<Paths, Failure> {
-        let listed = self.git(["diff-tree", "-r", "--name-only", "-z", from, to]).run()?;
-        Ok(listed.entries().map(TreePath::new).collect())
-    }
-
-    /// Moves the branch from one commit back to another, or to before its first if that is the empty tree.
-    fn move_head(&self, from: &str, to: &str) -> Result<(), Failure> {
-        match self.resolve(to)? {
-            Some(_) => self.git(["update-ref", "HEAD", to, from]).run().map(drop),
-            None => self.git(["update-ref", "-d", "HEAD", from]).run().map(drop),
-        }
     }
 }

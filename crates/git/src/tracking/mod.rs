@@ -14,6 +14,7 @@ mod disputes;
 mod dropped;
 mod follow;
 mod history;
+mod hook_guards;
 mod ignored;
 mod index;
 mod isolation;

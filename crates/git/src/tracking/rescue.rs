@@ -57,22 +57,32 @@ impl<'a> Uncommitted<'a> {
         Ok(!stashes(self.repo)?.is_subset(&self.stashes))
     }
 
-    /// Those of `paths` whose change the hooks have undone, unless a formatter could have: it leaves a file's words.
+    /// Those of `paths` whose change the hooks have undone, unless a formatter could have.
     pub fn undone(&self, paths: &Paths) -> Result<Paths, Failure> {
         let mut undone = self.gone(&(paths & &self.change))?;
         undone.retain(|path| {
-            let [offered, left] = [self.copies.path(), &self.repo.root].map(|folder| words_in(&folder.join(path)));
+            let [offered, left] = [self.copies.path(), &self.repo.root].map(|folder| substance(&folder.join(path)));
             offered.is_none() || offered != left
         });
         Ok(undone)
     }
 
-    /// If the commit `has_failed`, restores all of it if a hook has taken any away, since it may then have edited what it
-    /// had reset. After a commit that stands, it restores the files outside the change that were taken away.
-    pub fn put_back(&self, has_failed: bool) -> Result<(), Failure> {
-        let watched = if has_failed { &self.change | &self.foreign } else { self.foreign.clone() };
-        let gone = self.gone(&watched)?;
-        for path in if has_failed && !gone.is_empty() { &watched } else { &gone } {
+    /// Restores all of it if a hook that has refused has taken any away, since it may then have edited what it had reset.
+    pub fn put_back_after_refusal(&self) -> Result<(), Failure> {
+        if self.gone(&(&self.change | &self.foreign))?.is_empty() { Ok(()) } else { self.put_back_all() }
+    }
+
+    /// Restores the files outside the change that were taken away.
+    pub fn put_back_after_commit(&self) -> Result<(), Failure> {
+        self.put_back(&self.gone(&self.foreign)?)
+    }
+
+    pub fn put_back_all(&self) -> Result<(), Failure> {
+        self.put_back(&(&self.change | &self.foreign))
+    }
+
+    fn put_back(&self, paths: &Paths) -> Result<(), Failure> {
+        for path in paths {
             let file = self.repo.root.join(path);
             // The hook may have put a link in the place of a folder.
             let is_beyond_link = file.ancestors().skip(1).take_while(|it| *it != self.repo.root).any(Path::is_symlink);
@@ -110,14 +120,10 @@ fn stashes(repo: &Repo) -> Result<BTreeSet<String>, Failure> {
     Ok(listed.text().lines().filter(|line| line.contains(&own)).map(String::from).collect())
 }
 
-/// The runs of letters and digits in a small text file, sorted.
-fn words_in(file: &Path) -> Option<Vec<String>> {
+/// A small text file without what formatters add and remove.
+fn substance(file: &Path) -> Option<String> {
     file.symlink_metadata().ok().filter(|found| found.is_file() && found.len() <= LARGE_FILE_BYTES)?;
-    let text = fs::read_to_string(file).ok()?;
-    let mut words =
-        Vec::from_iter(text.split(|c: char| !c.is_alphanumeric()).filter(|it| !it.is_empty()).map(String::from));
-    words.sort();
-    Some(words)
+    Some(fs::read_to_string(file).ok()?.replace(|c: char| c.is_whitespace() || "'\",;()".contains(c), ""))
 }
 
 fn is_there(path: &Path) -> bool {

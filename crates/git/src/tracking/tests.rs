@@ -141,6 +141,26 @@ fn a_commit_from_which_a_passing_hook_has_stashed_files_is_taken_back_and_they_a
 }
 
 #[test]
+fn the_only_edit_is_restored_if_a_hook_has_stashed_it_and_rewritten_the_file() {
+    let test = TestRepo::new();
+    let tracker = tracker(&test, Owner::Rondo);
+    test.hook("pre-commit", "git stash -q; echo more >> README.md; git add -u");
+    as_writer(&tracker, STEP, || test.write("README.md", "new"));
+    commit(&tracker, "Add", "k").unwrap_err();
+    assert_eq!(test.read("README.md"), "new");
+}
+
+#[test]
+fn an_edit_to_an_operator_is_no_formatting() {
+    let test = TestRepo::new();
+    let tracker = tracker(&test, Owner::Rondo);
+    test.hook("pre-commit", "git checkout HEAD -- README.md");
+    as_writer(&tracker, STEP, || ["README.md", "new"].iter().for_each(|name| test.write(name, "# !Test\n")));
+    assert_eq!(commit(&tracker, "Add", "k").unwrap_err().code, Code::SentBack);
+    assert_eq!(test.read("README.md"), "# !Test\n");
+}
+
+#[test]
 fn a_formatter_may_undo_the_change_to_one_file() {
     let test = TestRepo::new();
     let tracker = tracker(&test, Owner::Rondo);
