@@ -33,10 +33,12 @@ mod tasks;
 #[cfg(test)]
 mod tests;
 mod tool_state;
+mod wal;
 mod workers;
 mod workspaces;
 
 use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -69,14 +71,14 @@ pub use workspaces::{PlacedWorkspace, RepositoryMark, Workspace};
 
 /// How long a writer waits for others before giving up.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
-/// The size of the write-ahead log. A small one is soon written over rather than grown, which syncs several times
-/// faster.
-const WAL_PAGES: u32 = 256;
+/// With this many writes behind it, a connection is taken to have more to come. Most commands never get there.
+const MANY_WRITES: u64 = 8;
 
 /// One connection to the database, and the blobs beside it.
 #[derive(Debug)]
 pub struct Store {
     connection: Mutex<Connection>,
+    writes: AtomicU64,
     pub blobs: BlobDir,
 }
 
@@ -89,9 +91,14 @@ impl Store {
         migrations::bring_up_to_date(&mut connection, dir)?;
         connection.execute_batch(&format!(
             "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON;
-             PRAGMA wal_autocheckpoint = {WAL_PAGES};"
+             PRAGMA wal_autocheckpoint = {};",
+            wal::PAGES
         ))?;
-        Ok(Self { connection: Mutex::new(connection), blobs: BlobDir::new(dir.join("blobs")) })
+        Ok(Self {
+            connection: Mutex::new(connection),
+            writes: AtomicU64::new(0),
+            blobs: BlobDir::new(dir.join("blobs")),
+        })
     }
 
     /// The connection, for reading.
@@ -104,6 +111,9 @@ impl Store {
     fn write<T, E: From<Error>>(&self, change: impl FnOnce(&Transaction) -> Result<T, E>) -> Result<T, E> {
         let mut connection = self.read();
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate).map_err(Error::from)?;
+        if self.writes.fetch_add(1, Ordering::Relaxed) == MANY_WRITES {
+            wal::lengthen(&transaction)?;
+        }
         let value = change(&transaction)?;
         transaction.commit().map_err(Error::from)?;
         Ok(value)

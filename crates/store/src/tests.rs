@@ -111,3 +111,17 @@ fn a_blob_is_read_back_and_its_name_cannot_leave_the_folder() {
     assert_eq!(store.blobs.get(&blob).unwrap(), b"large");
     assert!(store.blobs.get(&rondo_machine::BlobRef("../rondo.db".into())).is_err());
 }
+
+#[test]
+fn a_log_that_was_lengthened_gives_back_every_commit_after_a_crash() {
+    let (dir, crashed) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let store = Store::open(dir.path()).unwrap();
+    store.read().execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").unwrap();
+    let writes = crate::MANY_WRITES + 3;
+    (0..writes).for_each(|number| store.nudge(&number.to_string()).unwrap());
+    for name in ["rondo.db", "rondo.db-wal"] {
+        std::fs::copy(dir.path().join(name), crashed.path().join(name)).unwrap();
+    }
+    assert!(std::fs::read(crashed.path().join("rondo.db-wal")).unwrap().ends_with(&[0; 100_000]));
+    assert_eq!(Store::open(crashed.path()).unwrap().nudges().unwrap().len() as u64, writes);
+}
