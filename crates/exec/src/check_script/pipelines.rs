@@ -36,6 +36,8 @@ pub fn refuse_hidden_failure(check: &str) -> Result<(), Failure> {
         subshells -= usize::from(command.then == ")" && subshells > 0);
         let [last, following @ ..] = &commands[at + 1..] else { break };
         let is_pattern_of_case = last.then == ")" && subshells == 0;
+        // As in `| (tail)`.
+        let (last, following) = following.split_first().filter(|_| last.then == "(").unwrap_or((last, following));
         let ends_pipeline = command.pipes() && !last.pipes() && !is_pattern_of_case;
         let only_prints = command.prints() && !commands[..at].last().is_some_and(Command::pipes);
         let Some(filter) = last.filter().filter(|_| ends_pipeline && !only_prints) else { continue };
@@ -98,15 +100,12 @@ impl Command<'_> {
 
     /// The one of the [`FILTERS`] that it runs. `sort -c` is a test.
     fn filter(&self) -> Option<&'static str> {
-        let program = self
-            .words
-            .iter()
-            .find(|word| !WRAPPERS.contains(word) && !word.starts_with('-') && !word.contains('='))?
-            .rsplit('/')
-            .next()?;
+        let is_wrapped = WRAPPERS.contains(self.words.first()?);
+        let mut programs = self.words.iter().take(if is_wrapped { usize::MAX } else { 1 });
+        let program = programs.find_map(|word| FILTERS.into_iter().find(|it| word.rsplit('/').next() == Some(it)))?;
         let is_test =
             program == "sort" && self.words.iter().any(|word| matches!(*word, "-c" | "-uc" | "-cu" | "--check"));
-        FILTERS.into_iter().find(|filter| *filter == program && !is_test)
+        (!is_test).then_some(program)
     }
 }
 
@@ -129,7 +128,8 @@ mod tests {
             ("t | tail; test -e bad && exit 1", "tail"),
             ("f() { t | tail && return; exit 1; }; f", "tail"),
             ("t | env LC_ALL=C sort; false | true", "sort"),
-            ("t | stdbuf -oL tee log", "tee"),
+            ("t | stdbuf -o L tee log", "tee"),
+            ("t | (tail -5)", "tail"),
             ("t | tail; code=$?; exit $code", "tail"),
             ("t 2>&1|tee test.log && echo a | grep a", "tee"),
             ("true\nt | grep -v a |\n  head -n 5 # a | b\ntrue", "head"),

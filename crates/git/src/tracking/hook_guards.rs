@@ -2,10 +2,10 @@
 
 use rondo_machine::{Checkpoint, Code, Failure};
 
-use super::Tracker;
 use super::path::{Paths, TreePath, names};
 use super::record::Record;
 use super::rescue::Uncommitted;
+use super::{Owner, Tracker};
 use crate::command::GitOutput;
 use crate::hooks::{self, is_hook};
 use crate::{Repo, some_of};
@@ -111,11 +111,10 @@ impl Tracker {
                 "install what the hook needs, or have `setup` do so, then resume the run".into(),
             )
         } else {
-            (
-                Code::SentBack,
-                "the commit",
-                format!("fix what it reports in {}, then resume the run", repo.root.display()),
-            )
+            // In the checkout, a file that both have edited is never committed.
+            let then = if self.owner() == Owner::User { ", and commit the files that you edit" } else { "" };
+            let hint = format!("fix what it reports in {}{then}, then resume the run", repo.root.display());
+            (Code::SentBack, "the commit", hint)
         };
         let summary = format!("the {} hook refused {what}", hooks.join(" or "));
         Ok(hooks::refusal(code, &summary, &output.stderr).with_hint(hint))
