@@ -52,7 +52,7 @@ impl Repo {
         // Forced twice, it replaces the record that a cut-off call left of this same path.
         let add = ["worktree", "add", "--quiet", "--force", "--force", "--no-checkout", "--detach", "--"];
         self.git(add).arg(path).arg(commit).run()?;
-        Ok(Self::new(Self::open(path)?.root, self.options.clone()))
+        self.open_other(path)
     }
 
     /// Puts this working tree and its filled submodules at `commit`, and removes all else.

@@ -44,7 +44,7 @@ impl Repo {
             add = add.arg("--detach");
         }
         add.arg("--").arg(&stand_in).arg(last.branch.as_ref().unwrap_or(&last.head)).run()?;
-        let added = Self::new(Self::open(&stand_in)?.root, self.options.clone());
+        let added = self.open_other(&stand_in)?;
         added.git(["reset", "--quiet"]).run()?;
         added.assign_tasks(&last.tasks)?;
         let git_dir = added.git_dir()?;

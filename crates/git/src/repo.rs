@@ -87,6 +87,11 @@ impl Repo {
         })
     }
 
+    /// [`Self::open`], for a working tree in which git runs as it does in this one.
+    pub(crate) fn open_other(&self, folder: &Path) -> Result<Self, Failure> {
+        Ok(Self::new(Self::open(folder)?.root, self.options.clone()))
+    }
+
     /// Has git run as `options` say from now on, also in the worktrees that are reached from this one.
     pub fn with_options(self, options: GitOptions) -> Self {
         Self { options: Some(Arc::new(options)), ..self }

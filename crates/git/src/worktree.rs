@@ -225,7 +225,7 @@ impl Repo {
             .arg(path)
             .arg(branch)
             .run()?;
-        Ok(Self::new(Self::open(path)?.root, self.options.clone()))
+        self.open_other(path)
     }
 
     /// Removes the locks that git leaves in this working tree when it is killed. Call it only after a command of

@@ -94,7 +94,13 @@ pub(crate) fn unheeded(frozen: &FrozenJob, child_releases: &dyn Fn(&Step) -> boo
     let releasing = steps.iter().enumerate().filter(|(_, step)| child_releases(step));
     let releasing: HashMap<_, _> = releasing.map(|(at, step)| (&step.id, at)).collect();
     let in_order = Vec::from_iter(top.iter().copied().cloned());
-    let next_by_child = |step: &Step| steps_after(&in_order, &step.id).find_map(|it| releasing.get(&it.id).copied());
+    let next_by_child = |step: &Step| {
+        // Most jobs have none, and the search goes through every step.
+        if releasing.is_empty() {
+            return None;
+        }
+        steps_after(&in_order, &step.id).find_map(|it| releasing.get(&it.id).copied())
+    };
 
     let (mut found, mut own_release) = (Unheeded::default(), None);
     for (at, step) in steps.iter().enumerate().rev() {
