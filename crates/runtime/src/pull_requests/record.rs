@@ -121,6 +121,8 @@ pub(crate) fn take_news(runtime: &Runtime, workspace: &str, run: &str, news: Pul
             row.runs.retain(|other| other != run);
             row.runs.push(run.into());
             row.follower = None;
+            // The tick may have seen a merge or a closing first, and passed over a task that this run had by then.
+            row.settled = PullState::Open;
         }
         for task in tasks {
             if !row.tasks.contains(&task) {

@@ -3,6 +3,7 @@
 use rondo_exec::actions::is_taken_from;
 use rondo_git::forge::PullState;
 use rondo_spec::task::{Actor, Status, Task, TaskPatch};
+use serde_json::Value;
 
 use super::record::Tracked;
 use crate::tasks::rules;
@@ -48,9 +49,10 @@ pub(super) fn settle(runtime: &Runtime, row: &Tracked) -> Result<bool> {
                  that depend on it start."
             ),
         };
+        let heir = run_to_take_up(runtime, row, id)?;
         move_task(runtime, row, id, Some(comment), |task| {
             // It may have been shipped anew since.
-            let is_its = task.job_run_id.as_ref().is_some_and(|run| row.runs.contains(run));
+            let is_its = row.runs.iter().chain(&heir).any(|run| task.job_run_id.as_ref() == Some(run));
             match (state, task.status) {
                 _ if !is_latest => &[],
                 (PullState::Merged, Review) => &[Done],
@@ -67,6 +69,14 @@ pub(super) fn settle(runtime: &Runtime, row: &Tracked) -> Result<bool> {
     super::pace::forget(runtime, &row.subject())?;
     row.change(runtime, |row| row.settled = state)?;
     Ok(true)
+}
+
+/// The task's latest run, if that was made to take up this pull request. It may not have got as far as a look at it.
+fn run_to_take_up(runtime: &Runtime, row: &Tracked, task: &str) -> Result<Option<String>> {
+    let Some(id) = runtime.store.task(&row.workspace, task)?.and_then(|task| task.job_run_id) else { return Ok(None) };
+    let Some(run) = runtime.store.run(&id)? else { return Ok(None) };
+    let input: Value = runtime.load(run.setup.input.as_ref())?;
+    Ok((input["pull_request"] == row.pull.number.to_string()).then_some(id))
 }
 
 /// Takes a task through the statuses that `way` gives, and adds `comment` unless that is its last already.

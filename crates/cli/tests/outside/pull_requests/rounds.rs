@@ -1,5 +1,6 @@
 //! Rounds and their limits, `--continue`, people's pushes, and what becomes of tasks.
 
+use rondo_testkit::wait_until;
 use serde_json::json;
 
 use super::{Hosted, text};
@@ -95,6 +96,35 @@ fn the_tick_moves_a_task_on_when_a_person_closes_reopens_or_merges_its_pull_requ
     hosted.rondo(&["task", "show", "TASK-1"]).prints("pull/1 (merged)");
     let requests = hosted.github.requests().len();
     assert_eq!((hosted.json(&["tick"]), hosted.github.requests().len()), (json!([]), requests));
+}
+
+#[test]
+fn a_task_is_moved_on_if_the_tick_sees_the_end_of_its_pull_request_before_the_run_that_took_it_up() {
+    for (verb, exit, status) in [("merge", 0, "done"), ("close", 1, "blocked")] {
+        let hosted = Hosted::new();
+        hosted.rondo(&["ship", "--new", "Fix it"]).exits(0);
+        hosted.config(r#"workflow.setup = 'touch "$HOME/held"; until test -e "$HOME/go"; do sleep 0.05; done'"#);
+        let ship = hosted.spawn(&["ship", "TASK-1", "--continue"]);
+        wait_until("the run sets up", || hosted.user_home().join("held").exists());
+
+        hosted.tell(verb, json!({}));
+        hosted.rondo(&["tick"]).exits(0).prints("pull/1 was");
+        std::fs::write(hosted.user_home().join("go"), "").unwrap();
+
+        ship.wait().exits(exit);
+        assert_eq!(hosted.task("TASK-1")["status"], status);
+    }
+}
+
+#[test]
+fn a_task_is_done_with_its_merge_though_a_run_failed_to_take_up_its_pull_request() {
+    let hosted = Hosted::new();
+    hosted.rondo(&["ship", "--new", "Fix it"]).exits(0);
+    hosted.config("workflow.setup = 'false'");
+    hosted.rondo(&["ship", "TASK-1", "--continue"]).exits(1);
+    hosted.tell("merge", json!({}));
+    hosted.rondo(&["tick"]).exits(0).prints("pull/1 was merged");
+    assert_eq!(hosted.task("TASK-1")["status"], "done");
 }
 
 #[test]
