@@ -90,7 +90,7 @@ pub fn report(app: &App, run: &Run) -> Result<Exit> {
     if app.global.json {
         terminal::say_json(&runs::view(&app.caller, run)?);
     } else if run.status == RunStatus::Completed {
-        said = say_result(app, run, &runs::view_without_steps(&app.caller, run)?.output);
+        said = say_result(app, run, &runs::output(&app.caller, run)?);
     }
     note(standing::ending(&app.caller, run)?);
     said.map(|()| run.status.into())

@@ -6,7 +6,7 @@ use rondo_exec::WorktreeName;
 use rondo_git::{Changes, Repo, some_of};
 use rondo_machine::{DeliveryWay, FilesToApprove, LeftOut, Omission, StepPath, Worktree};
 use rondo_runtime::pull_requests::{self, PullRequestState, PullRequestView};
-use rondo_runtime::runs::{self, WorktreeView};
+use rondo_runtime::runs::{self, WorkView, WorktreeView};
 use rondo_runtime::{Caller, Result, Run, RunStatus, definitions};
 
 use crate::standing::next;
@@ -20,11 +20,12 @@ const MOST_OF_A_FOLDER: usize = 10;
 
 /// The branches of a run that has ended, and the files that were left out, unless an approval names them.
 pub fn summary(caller: &Caller, run: &Run) -> Result<Text> {
-    let view = runs::view_without_steps(caller, run)?;
+    let WorkView { worktrees, left_out: mut unnamed } = runs::work_view(caller, run)?;
+    let pull_requests = pull_requests::of_run(caller, run)?;
+    let has_pull_request =
+        !pull_requests.is_empty() || (!worktrees.is_empty() && runs::output(caller, run)?["pr_url"].is_string());
     let mut parts = Vec::new();
-    let (mut unnamed, has_pull_request) =
-        (view.left_out, !view.pull_requests.is_empty() || view.output["pr_url"].is_string());
-    for (worktree, seen) in run.setup.worktrees().zip(view.worktrees) {
+    for (worktree, seen) in run.setup.worktrees().zip(worktrees) {
         if run.status.has_ended() && parts.len() < MOST_BRANCHES {
             // The run's own outcome is told even if its repository is gone.
             let told = branch(caller, run, worktree, &seen, has_pull_request);
@@ -37,7 +38,7 @@ pub fn summary(caller: &Caller, run: &Run) -> Result<Text> {
     if run.status.has_ended() && more > 0 {
         parts.push(format!("There are {more} more; `rondo diff {} --stat` lists them all.", run.id).into());
     }
-    parts.extend(view.pull_requests.iter().map(pull_request));
+    parts.extend(pull_requests.iter().map(pull_request));
     let questions = runs::questions(caller, run)?;
     unnamed.retain(|file| !questions.iter().any(|question| question.left_out().contains(file)));
     parts.push(left_out(&unnamed));

@@ -64,7 +64,7 @@ impl Store {
              ORDER BY run, serial"
         );
         let new: Vec<(String, String, i64, i64)> = self.read().all(&sql, params, |row| row.try_into())?;
-        let insert = |tx: &rusqlite::Transaction, rows: &[(String, String, i64, i64)]| {
+        let insert = |tx: &rusqlite::Connection, rows: &[(String, String, i64, i64)]| {
             rows.iter().try_for_each(|(workspace, activity, run, serial)| {
                 let sql = "INSERT OR IGNORE INTO activity_runs VALUES (?1, ?2,
                    (SELECT coalesce(max(number), 0) + 1 FROM activity_runs WHERE workspace = ?1 AND activity = ?2), ?3, ?4)";

@@ -6,7 +6,7 @@ use rusqlite::Connection;
 
 use crate::runs::{add_worktree, put_frozen};
 use crate::sql::{Json, Sql, int};
-use crate::{Error, Result, RunKey, RunStatus, Signal, Store, children, signals, spend, steps};
+use crate::{Error, Result, RunKey, RunStatus, Signal, Store, children, shares, signals, spend, steps};
 
 /// What one commit writes.
 #[derive(Debug)]
@@ -42,25 +42,27 @@ impl Store {
     pub fn append(&self, batch: &Batch) -> Result<bool> {
         self.write(|tx| {
             let mut seq = batch.length;
+            let mut insert = tx.prepare_cached("INSERT INTO events VALUES (?, ?, ?, ?)")?;
+            let mut ended = Vec::new();
             for entry in batch.entries {
                 seq += 1;
-                let row = (batch.run.row(seq), entry.at, Event::FORMAT, Json(&entry.event));
-                tx.run("INSERT INTO events VALUES (?, ?, ?, ?)", row)?;
+                insert.execute((batch.run.row(seq), entry.at, Event::FORMAT, Json(&entry.event)))?;
                 match &entry.event {
                     Event::Finished { launch, outcome, .. } => {
                         spend::record(tx, batch.run, *launch, entry.at, outcome)?;
-                        crate::shares::release(tx, batch.run, *launch)?;
+                        ended.push(*launch);
                         if let Some(FolderChange::Entered(worktree)) = outcome.folder.as_deref() {
                             add_worktree(tx, batch.run, worktree)?;
                         }
                     }
-                    Event::Deferred { launch, .. } => crate::shares::release(tx, batch.run, *launch)?,
+                    Event::Deferred { launch, .. } => ended.push(*launch),
                     Event::Reloaded { job } => {
                         tx.run("UPDATE runs SET frozen = ? WHERE key = ?", (put_frozen(tx, job)?, batch.run.0))?;
                     }
                     _ => {}
                 }
             }
+            shares::release(tx, batch.run, &ended)?;
             steps::write(tx, batch.run, seq, batch.records)?;
             signals::mark_taken(tx, batch.taken)?;
             children::check_awaited(tx, batch)?;

@@ -42,7 +42,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use rusqlite::{Connection, Transaction, TransactionBehavior};
+use rusqlite::Connection;
 
 pub use access::{Role, Token};
 pub use audit::{AuditEntry, NewAuditEntry};
@@ -64,6 +64,7 @@ pub use sessions::{RequestState, SessionOwner};
 pub use shares::ShareRequest;
 pub use signals::Signal;
 pub use spend::{Endings, SpendGroup, SpendRow};
+use sql::Transaction;
 pub use steps::StepFilter;
 pub use tasks::TaskTable;
 pub use workers::{Files, Placement};
@@ -72,7 +73,7 @@ pub use workspaces::{PlacedWorkspace, RepositoryMark, Workspace};
 /// How long a writer waits for others before giving up.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 /// With this many writes behind it, a connection is taken to have more to come. Most commands never get there.
-const MANY_WRITES: u64 = 8;
+const MANY_WRITES: u64 = 4;
 
 /// One connection to the database, and the blobs beside it.
 #[derive(Debug)]
@@ -108,14 +109,14 @@ impl Store {
 
     /// Runs `change` in one transaction, which is durable when this returns. It takes the write lock at the start,
     /// where SQLite can wait for it.
-    fn write<T, E: From<Error>>(&self, change: impl FnOnce(&Transaction) -> Result<T, E>) -> Result<T, E> {
-        let mut connection = self.read();
-        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate).map_err(Error::from)?;
+    fn write<T, E: From<Error>>(&self, change: impl FnOnce(&Connection) -> Result<T, E>) -> Result<T, E> {
+        let connection = self.read();
+        let transaction = Transaction::begin(&connection)?;
         if self.writes.fetch_add(1, Ordering::Relaxed) == MANY_WRITES {
-            wal::lengthen(&transaction)?;
+            wal::lengthen(&connection)?;
         }
-        let value = change(&transaction)?;
-        transaction.commit().map_err(Error::from)?;
+        let value = change(&connection)?;
+        transaction.commit()?;
         Ok(value)
     }
 }

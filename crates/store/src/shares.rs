@@ -45,7 +45,7 @@ impl Store {
         }
         self.write(|tx| {
             // An earlier engine may have reserved for the same launch.
-            release(tx, run.key, request.launch)?;
+            release(tx, run.key, &[request.launch])?;
             for level in levels.iter().filter(|level| level.limits_spending()) {
                 let [cost, tokens] = level.balances(tx, request.crew)?;
                 if let Some(balance) = cost {
@@ -152,7 +152,11 @@ fn levels(connection: &Connection, run: &Run, spending_launches: usize) -> Resul
     Ok(levels)
 }
 
-/// Frees what was set aside for a launch.
-pub(crate) fn release(connection: &Connection, run: RunKey, launch: u64) -> Result<()> {
-    connection.run("DELETE FROM shares WHERE run = ? AND launch = ?", (run.0, int(launch))).map(drop)
+/// Frees what was set aside for these launches.
+pub(crate) fn release(connection: &Connection, run: RunKey, launches: &[u64]) -> Result<()> {
+    let held: Vec<i64> = connection.all("SELECT launch FROM shares WHERE run = ?", [run.0], |row| row.get(0))?;
+    for launch in held.into_iter().filter(|launch| launches.contains(&launch.unsigned_abs())) {
+        connection.run("DELETE FROM shares WHERE run = ? AND launch = ?", (run.0, launch))?;
+    }
+    Ok(())
 }

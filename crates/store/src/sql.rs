@@ -56,6 +56,28 @@ impl Sql for Connection {
     }
 }
 
+/// A transaction that holds the write lock, and is rolled back unless it is committed. Unlike rusqlite's own, it does not
+/// have SQLite parse its two statements again for every step.
+pub(crate) struct Transaction<'a>(&'a Connection);
+
+impl<'a> Transaction<'a> {
+    pub fn begin(connection: &'a Connection) -> Result<Self> {
+        connection.run("BEGIN IMMEDIATE", []).map(|_| Self(connection))
+    }
+
+    pub fn commit(self) -> Result<()> {
+        self.0.run("COMMIT", []).map(drop)
+    }
+}
+
+impl Drop for Transaction<'_> {
+    fn drop(&mut self) {
+        if !self.0.is_autocommit() {
+            let _ = self.0.run("ROLLBACK", []);
+        }
+    }
+}
+
 /// A count as SQLite's signed integer. No counter of Rondo's comes near the difference.
 pub(crate) fn int(count: u64) -> i64 {
     i64::try_from(count).unwrap_or(i64::MAX)

@@ -49,11 +49,11 @@ impl Store {
 
 /// Stores each record in place of its step's last one. `seq` is the number of the latest event.
 pub(crate) fn write(connection: &Connection, run: RunKey, seq: u64, records: &[StepRecord]) -> Result<()> {
+    let mut upsert = connection.prepare_cached(
+        "INSERT INTO steps VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET seq = ?2, status = ?3, body = ?4",
+    )?;
     for record in records {
-        connection.run(
-            "INSERT INTO steps VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET seq = ?2, status = ?3, body = ?4",
-            (run.row(record.serial), int(seq), record.status.name(), Json(record)),
-        )?;
+        upsert.execute((run.row(record.serial), int(seq), record.status.name(), Json(record)))?;
     }
     Ok(())
 }

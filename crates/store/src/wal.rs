@@ -3,18 +3,18 @@
 use std::fs::File;
 use std::io::{self, Write};
 
-use rusqlite::Transaction;
+use rusqlite::Connection;
 
 use crate::Result;
 
 /// After how many pages the log starts over.
-pub(crate) const PAGES: u32 = 256;
+pub(crate) const PAGES: u32 = 384;
 /// What the log holds for each page, beside the page itself.
 const FRAME_HEADER: u32 = 24;
 
 /// Gives the log its full length at once, in zeros, which SQLite reads as the log's end. The transaction's write lock
 /// keeps everyone else from adding to the log meanwhile.
-pub(crate) fn lengthen(transaction: &Transaction) -> Result<()> {
+pub(crate) fn lengthen(transaction: &Connection) -> Result<()> {
     let page: u32 = transaction.query_row("PRAGMA page_size", [], |row| row.get(0))?;
     let append = || -> io::Result<()> {
         let mut log = File::options().append(true).open(format!("{}-wal", transaction.path().unwrap_or_default()))?;

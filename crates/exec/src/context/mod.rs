@@ -175,7 +175,8 @@ impl Context {
     pub(crate) fn with_publishable_input(&self) -> Result<Cow<'_, Self>, Failure> {
         let mut context = self.with_input(|input| self.secrets.for_publishing(self.masks(), input))?;
         // A run's own input is not stored sealed. It is masked here, before a title is cut from it.
-        for name in PROSE {
+        let names = self.input.as_object().into_iter().flat_map(|fields| fields.keys());
+        for name in names.filter(|name| PROSE.contains(&name.as_str())) {
             let Some(text) = context.input.get(name) else { continue };
             let masked = self.secrets.mask_real(text.clone());
             if masked != *text {

@@ -22,9 +22,10 @@ mod state;
 mod steering;
 mod waits;
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use rondo_spec::activity::Activity;
 use rondo_spec::frozen::FrozenJob;
 use rondo_spec::job::{Budget, Step};
@@ -51,7 +52,7 @@ pub struct Machine {
     pub(crate) commands: Vec<Command>,
     /// Nodes to look at before `apply` returns. A queue, so that long chains of instant steps use no stack.
     pub(crate) agenda: VecDeque<StepPath>,
-    changed: BTreeSet<StepPath>,
+    changed: HashSet<StepPath>,
     /// Records of changed nodes that have since been dropped.
     retired: Vec<StepRecord>,
     /// While set, no commands are given and no changes are noted.
@@ -66,7 +67,7 @@ impl Machine {
             program: Program::new(job)?,
             commands: Vec::new(),
             agenda: VecDeque::new(),
-            changed: BTreeSet::new(),
+            changed: HashSet::default(),
             retired: Vec::new(),
             replaying: false,
         })

@@ -74,7 +74,7 @@ pub use self::isolation::change_of_step;
 pub use self::landings::{Landing, landings, landings_of};
 pub use self::line_comments::place_comments;
 pub use self::notice::Notice;
-pub use self::output::{ExactText, exact_text};
+pub use self::output::{ExactText, exact_text, output};
 pub use self::preview::{AgentPreview, StepPreview};
 pub use self::questions::{Question, question_diff, questions};
 pub use self::reading::{ReadableChange, log_tail, readable_change_of_step, readable_changes, transcript_of};
@@ -90,5 +90,5 @@ pub use self::steer::{
 };
 pub use self::view::{
     AuditView, CheckView, ErrorView, LaunchView, ReviewView, RunSummary, RunView, StepView, UsageView, WaitView,
-    WorktreeView, activity_run_id, outline, step_view, view, view_without_steps,
+    WorkView, WorktreeView, activity_run_id, outline, step_view, view, view_without_steps, work_view,
 };

@@ -1,6 +1,8 @@
-//! A run's output for another program to read.
+//! A run's output, as it is stored and for another program to read.
 
+use rondo_machine::StepResult;
 use rondo_spec::withheld::{Masks, Strength};
+use serde_json::Value;
 
 use crate::access::Role;
 use crate::{Caller, Error, Result, Run, engine};
@@ -10,6 +12,12 @@ pub struct ExactText {
     pub text: String,
     /// Whether `[masked]` stands for a real secret in it.
     pub lacks_secret: bool,
+}
+
+/// The run's output, with its masks. Null if it has none.
+pub fn output(caller: &Caller, run: &Run) -> Result<Value> {
+    caller.check(Role::Viewer, &run.workspace)?;
+    caller.runtime.load(run.result.as_ref().and_then(StepResult::output))
 }
 
 /// Takes the masks of guessed secrets off text from the run's output. Fails if that cannot be done.

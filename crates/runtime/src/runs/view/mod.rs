@@ -5,13 +5,12 @@ mod launch;
 mod step;
 mod summary;
 mod wait;
+mod work;
 
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
-use rondo_machine::{
-    CheckoutTracking, LeftOut, PartKind, Payload, StepKind, StepPath, StepRecord, StepResult, StepStatus,
-};
+use rondo_machine::{LeftOut, PartKind, Payload, StepKind, StepPath, StepRecord, StepResult, StepStatus};
 use rondo_store::StepFilter;
 use serde::Serialize;
 use serde_json::Value;
@@ -21,10 +20,11 @@ pub use self::launch::LaunchView;
 pub use self::step::{CheckView, ReviewView, StepView, activity_run_id, step_view};
 pub use self::summary::{ErrorView, RunSummary, UsageView};
 pub use self::wait::WaitView;
+pub use self::work::{WorkView, WorktreeView, work_view};
 use super::hosts::{self, RefusedHost};
 use crate::access::Role;
 use crate::pull_requests::{self, PullRequestView};
-use crate::{Caller, Result, Run, RunFilter, RunStatus, engine};
+use crate::{Caller, Result, Run, RunFilter, RunStatus};
 
 const OUTLINE_BYTES: u64 = 256;
 
@@ -62,18 +62,6 @@ pub struct RunView {
     /// Those that it has opened or followed, as they were last seen.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub pull_requests: Vec<PullRequestView>,
-}
-
-#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
-pub struct WorktreeView {
-    pub branch: String,
-    /// Null on workers.
-    #[schema(value_type = Option<String>)]
-    pub path: Option<PathBuf>,
-    /// The branch that it started from.
-    pub base_branch: Option<String>,
-    /// What steps wrote there that cannot be committed.
-    pub left_out: Vec<LeftOut>,
 }
 
 /// The run with all of its steps.
@@ -139,27 +127,11 @@ pub fn view_without_steps(caller: &Caller, run: &Run) -> Result<RunView> {
     caller.check(Role::Viewer, &run.workspace)?;
     let runtime = &caller.runtime;
     let children = super::list(caller, &RunFilter { parent: Some(run.id.clone()), ..RunFilter::default() })?;
-    let files = engine::of(run).files();
-    let mut worktrees = Vec::new();
-    for worktree in run.setup.worktrees() {
-        worktrees.push(WorktreeView {
-            branch: worktree.branch.clone(),
-            path: if files.are_local() { Some(worktree.path.clone()) } else { None },
-            base_branch: worktree.base.clone(),
-            left_out: files.left_out(runtime, run, Some(worktree))?,
-        });
-    }
-    // Asking takes git, and most quick runs have nothing to ask about.
-    let is_watched = CheckoutTracking::of(run.setup.checkout.as_ref(), &run.id).is_watched;
-    let has_record = run.setup.worktree.is_none() && (is_watched || run.parent.is_some() || !files.are_local());
-    let mut left_out = if has_record { files.left_out(runtime, run, None)? } else { Vec::new() };
-    if is_watched {
-        left_out.extend(super::isolation::left_out(runtime, run)?);
-    }
+    let WorkView { worktrees, left_out } = work_view(caller, run)?;
     Ok(RunView {
         summary: run.into(),
         input: runtime.load(run.setup.input.as_ref())?,
-        output: runtime.load(run.result.as_ref().and_then(StepResult::output))?,
+        output: super::output(caller, run)?,
         tasks: run.setup.tasks.clone(),
         forked_from: super::ForkView::of(run),
         over_budget: super::over_budget(caller, run)?,
