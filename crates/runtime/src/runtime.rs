@@ -76,11 +76,13 @@ impl Runtime {
 
     /// The run above `run` that has no parent, which may be `run` itself.
     pub(crate) fn top_of(&self, run: &Run) -> Result<Run> {
-        let mut top = run.clone();
-        while let Some(parent) = &top.parent {
-            top = self.stored_run(parent)?;
-        }
-        Ok(top)
+        Ok(self.lineage(run)?.pop().unwrap_or_else(|| run.clone()))
+    }
+
+    /// `run` and the runs above it, nearest first.
+    pub(crate) fn lineage(&self, run: &Run) -> Result<Vec<Run>> {
+        let parent = |run: &Result<Run>| Some(self.stored_run(run.as_ref().ok()?.parent.as_ref()?));
+        std::iter::successors(Some(Ok(run.clone())), parent).collect()
     }
 
     /// A run's row as it is stored, which never says `interrupted`.

@@ -10,6 +10,7 @@ use crate::config::ModelConfig;
 use crate::job::{Isolation, Job, Step, Target};
 use crate::loops::{Harness, Roles};
 use crate::quiz::Quiz;
+use crate::verdict::{self, OtherRuns, Unheeded};
 
 /// The format of a stored [`FrozenJob`].
 pub const FORMAT: u32 = 1;
@@ -53,6 +54,10 @@ pub struct FrozenJob {
     /// merged or pushed. Empty in a job frozen by 0.1.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub binding_reviews: BTreeSet<String>,
+    /// The ids of the steps whose child run need only succeed for the job to go on to a merge or push. Empty in a job frozen
+    /// by 0.1.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub calls_before_release: BTreeSet<String>,
     /// Whether its work would stay in a worktree that it has not asked for, since nothing merges or pushes it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub leaves_work_behind: bool,
@@ -128,6 +133,20 @@ impl FrozenJob {
     /// The step with this id.
     pub fn step(&self, id: &str) -> Option<&Step> {
         self.job.all_steps().find(|step| step.id == id).map(|step| &**step)
+    }
+
+    /// Fits the job to a step among its caller's `calls_before_release`: a no that it would only show now fails it.
+    pub fn precede_release(&mut self) {
+        // What its own children ask for was found when it was frozen.
+        self.heed(&OtherRuns { child_releases: &|_| false, caller_releases: true });
+    }
+
+    /// Adds to the steps whose no is given an effect.
+    pub(crate) fn heed(&mut self, others: &OtherRuns) {
+        let Unheeded { must_pass, binding_reviews, calls_before_release } = verdict::unheeded(self, others);
+        self.must_pass.extend(must_pass);
+        self.binding_reviews.extend(binding_reviews);
+        self.calls_before_release.extend(calls_before_release);
     }
 
     /// The quiz of `activity` as the step with this id asks it: one that must pass takes no wrong answer.

@@ -1,15 +1,17 @@
 //! Steps that succeed and still say no, and which of them their job does not act on.
 
+mod releases;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
+use self::releases::{Moment, Releases};
 use crate::activity::{Activity, Kind};
 use crate::expr::{Condition, Read, StepField, Subject, Template};
-use crate::frozen::{CALL, CHECK, DELIVERING, FrozenJob, GUARD, RELEASING};
-use crate::job::{Body, Edge, Loop, Sequence, Step, descend, steps_after};
+use crate::frozen::{CALL, CHECK, DELIVERING, FrozenJob, GUARD};
+use crate::job::{Body, Edge, Loop, Sequence, Step, descend};
 
 /// What an activity gives a verdict on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -60,6 +62,15 @@ impl Verdict {
 pub(crate) struct Unheeded {
     pub must_pass: BTreeSet<String>,
     pub binding_reviews: BTreeSet<String>,
+    pub calls_before_release: BTreeSet<String>,
+}
+
+/// What the runs around a job merge or push.
+pub(crate) struct OtherRuns<'a> {
+    /// Whether a step starts a run that may do so.
+    pub child_releases: &'a dyn Fn(&Step) -> bool,
+    /// Whether the run that has called the job goes on to do so if it succeeds.
+    pub caller_releases: bool,
 }
 
 /// A place that reads a step's output.
@@ -67,8 +78,8 @@ pub(crate) struct Unheeded {
 struct Reader<'a> {
     /// The key that it takes, if that is spelt out.
     key: Option<&'a str>,
-    /// The position, in running order, of the first step that a decision on it comes before. Unset if it is only shown.
-    decides_at: Option<usize>,
+    /// When the job decides on it. Unset if it is only shown.
+    decides_at: Option<Moment>,
 }
 
 /// The readers of each step, by its id.
@@ -76,8 +87,7 @@ struct Reader<'a> {
 struct Readers<'a>(HashMap<&'a str, Vec<Reader<'a>>>);
 
 /// Finds the verdicts that nothing reads, and those that nothing decides on before the next merge or push.
-/// `child_releases` tells whether a step starts a run that may merge or push.
-pub(crate) fn unheeded(frozen: &FrozenJob, child_releases: &dyn Fn(&Step) -> bool) -> Unheeded {
+pub(crate) fn unheeded(frozen: &FrozenJob, others: &OtherRuns) -> Unheeded {
     let top = frozen.job.in_running_order();
     let steps = Vec::from_iter(top.iter().flat_map(|step| descend(std::slice::from_ref(*step))));
     let mut readers = Readers::direct(frozen, &steps);
@@ -91,29 +101,21 @@ pub(crate) fn unheeded(frozen: &FrozenJob, child_releases: &dyn Fn(&Step) -> boo
         readers.hand_on(frozen, step);
     }
 
-    let releasing = steps.iter().enumerate().filter(|(_, step)| child_releases(step));
-    let releasing: HashMap<_, _> = releasing.map(|(at, step)| (&step.id, at)).collect();
-    let in_order = Vec::from_iter(top.iter().copied().cloned());
-    let next_by_child = |step: &Step| {
-        // Most jobs have none, and the search goes through every step.
-        if releasing.is_empty() {
-            return None;
-        }
-        steps_after(&in_order, &step.id).find_map(|it| releasing.get(&it.id).copied())
-    };
-
-    let (mut found, mut own_release) = (Unheeded::default(), None);
-    for (at, step) in steps.iter().enumerate().rev() {
-        if frozen.runs_action(step, &RELEASING) {
-            own_release = Some(at);
-        }
+    let (mut found, releases) = (Unheeded::default(), Releases::of(frozen, &steps, others));
+    for (at, step) in steps.iter().enumerate() {
         let Some(verdict) = Verdict::of_step(frozen, step) else { continue };
-        let next_release = own_release.into_iter().chain(next_by_child(step)).min();
+        let next_release = releases.next(at, step);
         let mut telling = readers.of(&step.id);
         telling.retain(|reader| reader.key.is_none_or(|key| verdict.shows_in(key)));
         // Children that each deliver their own work may be judged together, after the last of them.
-        let deadline = if releasing.contains_key(&step.id) { own_release } else { next_release };
-        let is_decided = first_decision(&telling).is_some_and(|at| deadline.is_none_or(|release| at <= release));
+        let deadline = if releases.is_by_child(step) { releases.next_own(at) } else { next_release };
+        let decides =
+            |reader: &Reader| reader.decides_at.is_some_and(|at| deadline.is_none_or(|release| at <= release));
+        let is_decided = telling.iter().any(decides);
+        let weighs_output = telling.iter().any(|reader| reader.key == Some("output") && decides(reader));
+        if verdict == Verdict::Child && next_release.is_some() && !weighs_output && !step.continue_on_error {
+            found.calls_before_release.insert(step.id.clone());
+        }
         let list = match verdict {
             _ if telling.is_empty() => &mut found.must_pass,
             _ if is_decided || step.continue_on_error => continue,
@@ -127,7 +129,7 @@ pub(crate) fn unheeded(frozen: &FrozenJob, child_releases: &dyn Fn(&Step) -> boo
     found
 }
 
-fn first_decision(readers: &[Reader<'_>]) -> Option<usize> {
+fn first_decision(readers: &[Reader<'_>]) -> Option<Moment> {
     readers.iter().filter_map(|reader| reader.decides_at).min()
 }
 
@@ -137,12 +139,12 @@ impl<'a> Readers<'a> {
         let mut readers = Self::default();
         readers.add_reads(frozen.job.output.iter().flat_map(Template::reads), None);
         for (at, &step) in steps.iter().enumerate() {
-            readers.add_reads(step.when.iter().flat_map(Condition::reads), Some(at));
+            readers.add_reads(step.when.iter().flat_map(Condition::reads), Some(Moment::before(at)));
             match &step.body {
                 Body::Call(call) => {
                     // A guard, or a person who is asked, can stop the job over what it is given.
                     let can_stop = frozen.called_by(step).is_some_and(|it| it.runs(GUARD) || it.kind == Kind::Approval);
-                    let decides_at = can_stop.then_some(at);
+                    let decides_at = can_stop.then_some(Moment::before(at));
                     let message = call.continues.iter().flat_map(|continues| &continues.message);
                     readers.add_reads(call.input.iter().chain(message).flat_map(Template::reads), decides_at);
                     if frozen.job.feeds(step) && call.input.is_none() {
@@ -153,8 +155,8 @@ impl<'a> Readers<'a> {
                 }
                 Body::FanOut(fan_out) => readers.add_reads(fan_out.items.reads(), None),
                 Body::Loop(repeat) => {
-                    let after_loop = at + 1 + descend(&repeat.steps).count();
-                    readers.add_reads(repeat.break_when.iter().flat_map(Condition::reads), Some(after_loop));
+                    let after_pass = Moment::after_pass(at, step);
+                    readers.add_reads(repeat.break_when.iter().flat_map(Condition::reads), Some(after_pass));
                     let templates = repeat.items.iter().chain(&repeat.exhausted_message);
                     readers.add_reads(templates.flat_map(Template::reads), None);
                 }
@@ -190,7 +192,7 @@ impl<'a> Readers<'a> {
         }
     }
 
-    fn add_reads(&mut self, reads: impl IntoIterator<Item = &'a Read>, decides_at: Option<usize>) {
+    fn add_reads(&mut self, reads: impl IntoIterator<Item = &'a Read>, decides_at: Option<Moment>) {
         for read in reads {
             if let Subject::Step { id, field: StepField::Output } = &read.subject {
                 self.add(id, Reader { key: read.key.as_deref(), decides_at });

@@ -130,6 +130,9 @@ pub struct CallingStep {
     pub worktree: Option<Worktree>,
     /// The files there, for a child with a worktree of its own to start from.
     pub files: Option<Checkpoint>,
+    /// Whether the step is among its job's `calls_before_release`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub precedes_release: bool,
 }
 
 impl RunSetup {

@@ -20,6 +20,7 @@ fn run(store: &Store, id: &str, once: Option<&str>) -> Option<Run> {
         repair: None,
         must_pass: [].into(),
         binding_reviews: [].into(),
+        calls_before_release: Default::default(),
         leaves_work_behind: false,
     };
     let (setup, status) = (&RunSetup::default(), RunStatus::Queued);

@@ -25,8 +25,7 @@ pub(super) fn isolation_of_child(runtime: &Runtime, parent: Parent, job: &Frozen
 
 /// Refuses `job`, which merges or pushes the folder of its caller, if that was lent by a run which is not done with it.
 fn refuse_early_release(runtime: &Runtime, caller: &Run, job: &FrozenJob) -> Result<()> {
-    let mut next = Some(caller.clone());
-    while let Some(run) = next.filter(|run| run.setup.worktrees().next().is_none()) {
+    for run in runtime.lineage(caller)?.iter().take_while(|run| run.setup.worktrees().next().is_none()) {
         let calling = runtime.store.frozen_job(run.key)?;
         if calling.leaves_work_behind {
             let (child, parent) = (&job.job.name, &calling.job.name);
@@ -34,15 +33,13 @@ fn refuse_early_release(runtime: &Runtime, caller: &Run, job: &FrozenJob) -> Res
                 format!("job `{child}` would also deliver the unfinished work of the run that called `{parent}`");
             return Err(Error::refused(message).with_hint(format!("give `{parent}` `isolation: worktree`")));
         }
-        next = run.parent.map(|id| runtime.stored_run(&id)).transpose()?;
     }
     Ok(())
 }
 
 /// Refuses `job`, whose work would stay in its own worktree, if a run above it delivers or goes on to start another.
 fn refuse_delivery_without(runtime: &Runtime, Parent { run, request }: Parent, job: &FrozenJob) -> Result<()> {
-    let mut next = Some(run.clone());
-    while let Some(above) = next {
+    for above in runtime.lineage(run)? {
         let calling = runtime.store.frozen_job(above.key)?;
         let waiting = if above.id == run.id {
             vec![request.launch.path.name().into()]
@@ -59,7 +56,6 @@ fn refuse_delivery_without(runtime: &Runtime, Parent { run, request }: Parent, j
                 "give `{parent}` `isolation: worktree`, which `{child}` then shares; to keep that work apart, give it to `{child}`"
             )));
         }
-        next = above.parent.map(|id| runtime.stored_run(&id)).transpose()?;
     }
     Ok(())
 }

@@ -133,12 +133,13 @@ fn waiting_steps(runtime: &Runtime, run: &Run) -> Result<Vec<StepRecord>> {
 
 /// For a child run: the nearest run, from itself upwards, whose own budget is used up, and how.
 fn budget_holder(runtime: &Runtime, run: &Run) -> Result<Option<(Run, String)>> {
-    let mut next = run.parent.is_some().then(|| run.clone());
-    while let Some(run) = next.filter(|run| !run.status.has_ended()) {
+    if run.parent.is_none() {
+        return Ok(None);
+    }
+    for run in runtime.lineage(run)?.into_iter().take_while(|run| !run.status.has_ended()) {
         if let Some(reason) = overspent(runtime, &run, Budget::default())? {
             return Ok(Some((run, reason)));
         }
-        next = run.parent.map(|id| runtime.stored_run(&id)).transpose()?;
     }
     Ok(None)
 }

@@ -12,7 +12,7 @@ use crate::frozen::{Cast, FORMAT, FrozenJob, Player, RELEASING};
 use crate::job::{Body, Call, Job, MergeBack, Step, Target};
 use crate::loops::{Harness, LoopActivity, Member, Scope};
 use crate::suggest::did_you_mean;
-use crate::verdict;
+use crate::verdict::OtherRuns;
 
 /// The name of the activity to which `land` sends a change back.
 const REPAIR: &str = "land_repair";
@@ -93,14 +93,14 @@ impl Catalog {
             repair: None,
             must_pass: BTreeSet::new(),
             binding_reviews: BTreeSet::new(),
+            calls_before_release: BTreeSet::new(),
             leaves_work_behind: false,
         };
         let releases =
             |step: &Arc<Step>| frozen.runs_action(step, &RELEASING) || self.releases_own_folder_through_child(step);
         frozen.leaves_work_behind = frozen.job.isolation_is_implied && !frozen.job.all_steps().any(releases);
-        let verdict::Unheeded { must_pass, binding_reviews } =
-            verdict::unheeded(&frozen, &|step| self.may_release_through_child(step));
-        (frozen.must_pass, frozen.binding_reviews) = (must_pass, binding_reviews);
+        frozen
+            .heed(&OtherRuns { child_releases: &|step| self.may_release_through_child(step), caller_releases: false });
         if let Some(repair) = self.repair(&frozen)? {
             frozen.activities.insert(REPAIR.into(), repair);
             frozen.repair = Some(REPAIR.into());

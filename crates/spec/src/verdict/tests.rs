@@ -123,11 +123,20 @@ fn a_quiz_gives_no_verdict_to_read_if_it_has_a_pass_score_or_no_right_answers() 
 fn only_a_decision_before_the_landing_lets_a_no_pass_it() {
     let shown = "{id: b, NOP, default_input: {x: READ}}";
     let block = "{id: s, steps: [{id: v, JUDGE}], output: READ}";
+    let next_pass = |most: u32, fields: &str, after: &str| {
+        format!(
+            "{{id: r, loop: {{max_iterations: {most}, {fields} steps: [{{id: l, LAND}}, {{id: v, JUDGE}}]}}}}, {after}"
+        )
+    };
     for (steps, is_held) in [
         (format!("{{id: v, JUDGE}}, {shown}, {{id: l, LAND}}"), true),
         ("{id: v, JUDGE}, {id: l, LAND}, {id: b, when: READ, NOP}".into(), true),
         ("{id: r, loop: {max_iterations: 2, break_when: READ, steps: [{id: v, JUDGE}, {id: l, LAND}]}}".into(), true),
         (format!("{block}, {{id: l, LAND}}"), true),
+        (next_pass(2, "", shown), true),
+        (next_pass(2, "", "{id: g, GUARD, default_input: {result: READ}}"), true),
+        (next_pass(1, "", "{id: g, GUARD, default_input: {result: READ}}"), false),
+        (next_pass(2, "break_when: READ,", shown), false),
         (format!("{block}, {{id: l, when: '{{{{ steps.s.output }}}}', LAND}}"), false),
         (format!("{{id: v, JUDGE, continue_on_error: true}}, {shown}, {{id: l, LAND}}"), false),
         ("{id: v, JUDGE}, {id: l, when: READ, LAND}".into(), false),

@@ -215,10 +215,7 @@ fn start(host: &StepHost, context: &Context, invocation: &Invocation, waits: boo
 }
 
 fn refuse_recursion(runtime: &Runtime, parent: &Run, invocation: &Invocation, waits: bool) -> Result<(), Failure> {
-    let mut chain = vec![parent.clone()];
-    while let Some(id) = chain.last().and_then(|run| run.parent.clone()) {
-        chain.push(runtime.stored_run(&id)?);
-    }
+    let chain = runtime.lineage(parent)?;
     let names = chain.iter().rev().map(|run| run.job.as_str()).chain([invocation.job_name.as_str()]);
     let refuse = |why: String| {
         let message = format!("runaway recursion ({}): {why}", Vec::from_iter(names.clone()).join(" > "));
