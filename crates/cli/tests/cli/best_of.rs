@@ -114,6 +114,7 @@ fn with_land_the_winner_is_checked_on_the_present_base_and_merged() {
     assert_eq!(run["input"]["crews"], json!(["ada", "ada"]));
     assert_eq!(run["output"]["merged"], true);
     assert_eq!(run["output"]["commit_sha"], project.git(&["rev-parse", "main"]));
+    assert!(!project.git(&["worktree", "list"]).contains(run["id"].as_str().unwrap()));
     assert_eq!(project.git(&["log", "-1", "--format=%s"]), "Answer it");
     for mistake in ["crews=ada,,ada", "crews=[ada]"] {
         project.rondo(&[&ALONE[..5], &[mistake]].concat()).exits(2).tells("must be of type array");

@@ -74,6 +74,10 @@ steps:
     target: activity:land
     retry: {max_attempts: 3} # A remote may be out of reach for a moment.
     default_input: {prompt: "{{ input.prompt }}"}
+  - id: clean_up
+    when: "{{ steps.land.output.merged | default(false) }}"
+    target: activity:worktree_remove
+    continue_on_error: true
 output:
   winner: "{{ input.crews[steps.verdict.output] }}"
   attempt: "{{ steps.verdict.output }}"
