@@ -40,11 +40,16 @@ pub use context::{Context, HOST_VARIABLE, Host, LAUNCH_VARIABLE, with_run_id};
 pub use isolation::MergedBranch;
 pub use launch::{delivers, execute, is_instant, may_write, runs_in_process, write_file};
 pub use loops::contract::check as check_contract;
-#[cfg(any(test, feature = "fuzz"))]
-pub use plan::fuzz;
 pub use readers::Readers;
 pub use request::{Hosted, HostedCaller, HostedWorktree, Request};
 pub use secrets::{PrivateFiles, SecretSources, secret_in, secret_names};
 pub use trackers::Trackers;
 pub use worktree_name::WorktreeName;
 pub use worktrees::{KeptFiles, plan_worktree};
+
+/// The fuzz targets.
+#[cfg(feature = "fuzz")]
+pub mod fuzz {
+    pub use crate::check_script::fuzz::check;
+    pub use crate::plan::fuzz::plan;
+}

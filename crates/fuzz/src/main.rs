@@ -20,6 +20,7 @@ static TARGET: LazyLock<fn(&str)> = LazyLock::new(|| match std::env::var("RONDO_
     Ok("template") => rondo_spec::expr::fuzz::template,
     Ok("definition") => |text| rondo_spec::catalog::fuzz::definition(text, &VOCABULARY),
     Ok("plan") => |text| _ = rondo_exec::fuzz::plan(text),
+    Ok("check") => rondo_exec::fuzz::check,
     Ok("stream") => rondo_agents::fuzz::stream,
     Ok("answer") => rondo_agents::fuzz::answer,
     Ok("proxy") => rondo_sandbox::network::fuzz::proxy,

@@ -3,6 +3,8 @@
 //! `set -e` alone lets an `a && b` list and a `! command` fail. So each top-level command is followed by a call that
 //! gives the same status again, which `set -e` does act on.
 
+#[cfg(any(test, feature = "fuzz"))]
+pub mod fuzz;
 mod pipelines;
 mod tokens;
 
