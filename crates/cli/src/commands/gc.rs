@@ -37,8 +37,9 @@ pub fn run(args: Args, global: Global) -> Result<Exit> {
             .map(|path| format!("{verb} {}", path.display()));
         let kept = swept.kept.iter().map(|kept| format!("Kept {}: {}", kept.path.display(), kept.reason));
         let total = format!(
-            "{verb} {}, {}, the logs of {} and {}: {}",
+            "{verb} {}, {}, {}, the logs of {} and {}: {}",
             count(swept.worktrees.len(), "worktree"),
+            count(swept.branches.len(), "merged branch"),
             count(swept.demos.len(), "demo"),
             count(swept.logs.len(), "run"),
             count(swept.blobs, "blob"),

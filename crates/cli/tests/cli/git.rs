@@ -111,7 +111,11 @@ fn gc_removes_only_what_no_run_needs_and_a_ref_holds() {
     let left = || runs.each_ref().map(|run| PathBuf::from(run["worktree"].as_str().unwrap()).exists());
     let done = runs[0]["id"].as_str().unwrap();
 
-    project.rondo(&["gc", "--dry-run"]).exits(0).prints("Would remove 1 worktree").prints("uncommitted changes to new");
+    project
+        .rondo(&["gc", "--dry-run"])
+        .exits(0)
+        .prints("Would remove 1 worktree, 0 merged branches")
+        .prints("uncommitted changes to new");
     project.rondo(&["gc", "--older-than", "1"]).exits(0);
     assert_eq!(left(), [true; 4]);
     project.rondo(&["gc"]).exits(0);

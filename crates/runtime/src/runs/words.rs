@@ -8,7 +8,8 @@ use crate::RunStatus;
 
 /// `1 step`, `2 steps`.
 pub fn count(n: usize, noun: &str) -> String {
-    format!("{} {noun}{}", number(n as u64), if n == 1 { "" } else { "s" })
+    let plural = if noun.ends_with("ch") { "es" } else { "s" };
+    format!("{} {noun}{}", number(n as u64), if n == 1 { "" } else { plural })
 }
 
 /// `12,345`.

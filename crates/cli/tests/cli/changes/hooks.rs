@@ -21,6 +21,18 @@ fn hooks_in_an_ignored_folder_run_in_a_worktree() {
 }
 
 #[test]
+fn a_refusal_in_the_checkout_is_overcome_as_its_hint_says() {
+    let project = crate::project();
+    project.hook("pre-commit", "! grep -q untidy made");
+    project.job("job", &format!("steps: [{{id: write, run: 'echo untidy > made; echo x > other'}}, {COMMIT}]"));
+    project.rondo(&["run", "job"]).exits(1).tells("and commit the files that you edit, then resume the run");
+
+    project.commit("made", "tidy");
+    project.rondo(&["resume", "last"]).exits(0);
+    assert_eq!(project.git(&["show", "HEAD:made", "HEAD:other"]).replace('\n', ""), "tidyx");
+}
+
+#[test]
 fn what_a_hook_reformats_is_staged_again_once() {
     for exit in ["exit 1", "exit 0"] {
         let project = with_agent("echo untidy > made");
