@@ -76,7 +76,8 @@ fn run_to_take_up(runtime: &Runtime, row: &Tracked, task: &str) -> Result<Option
     let Some(id) = runtime.store.task(&row.workspace, task)?.and_then(|task| task.job_run_id) else { return Ok(None) };
     let Some(run) = runtime.store.run(&id)? else { return Ok(None) };
     let input: Value = runtime.load(run.setup.input.as_ref())?;
-    Ok((input["pull_request"] == row.pull.number.to_string()).then_some(id))
+    let number = input["pull_request"].as_str().and_then(|number| number.parse().ok());
+    Ok((number == Some(row.pull.number)).then_some(id))
 }
 
 /// Takes a task through the statuses that `way` gives, and adds `comment` unless that is its last already.
