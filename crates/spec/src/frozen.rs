@@ -10,7 +10,7 @@ use crate::config::ModelConfig;
 use crate::job::{Isolation, Job, Step, Target};
 use crate::loops::{Harness, Roles};
 use crate::quiz::Quiz;
-use crate::verdict::{self, OtherRuns, Unheeded};
+use crate::verdict::{self, OpenVerdicts};
 
 /// The format of a stored [`FrozenJob`].
 pub const FORMAT: u32 = 1;
@@ -29,6 +29,8 @@ pub const GUARD: &str = "pipeline_success_guard";
 /// The actions that deliver or rebase a branch, which a step with `isolation: worktree` must not do with its own.
 pub const BARRED_IN_ISOLATION: [&str; 7] =
     [LAND, "git_merge", "git_push", "git_rebase", "pr_prepare", "pr_wait", "pr_failure_handoff"];
+/// The action that gives the steps after it a worktree.
+pub const NEW_WORKTREE: &str = "worktree_setup";
 /// The actions that commit, merge or push the change.
 pub const DELIVERING: [&str; 6] = [LAND, "git_commit", "git_merge", "git_push", "pr_wait", "pr_failure_handoff"];
 /// Those of them that merge or push it as finished work.
@@ -135,18 +137,10 @@ impl FrozenJob {
         self.job.all_steps().find(|step| step.id == id).map(|step| &**step)
     }
 
-    /// Fits the job to a step among its caller's `calls_before_release`: a no that it would only show now fails it.
-    pub fn precede_release(&mut self) {
-        // What its own children ask for was found when it was frozen.
-        self.heed(&OtherRuns { child_releases: &|_| false, caller_releases: true });
-    }
-
-    /// Adds to the steps whose no is given an effect.
-    pub(crate) fn heed(&mut self, others: &OtherRuns) {
-        let Unheeded { must_pass, binding_reviews, calls_before_release } = verdict::unheeded(self, others);
-        self.must_pass.extend(must_pass);
-        self.binding_reviews.extend(binding_reviews);
-        self.calls_before_release.extend(calls_before_release);
+    /// The verdicts that can let a run of the job complete although they say no.
+    pub fn open_verdicts(&self) -> OpenVerdicts {
+        // A step that must pass for the sake of a later child has not completed with a no.
+        verdict::unheeded(self, &|_| None).open
     }
 
     /// The quiz of `activity` as the step with this id asks it: one that must pass takes no wrong answer.

@@ -7,6 +7,7 @@ mod tests;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
+pub(crate) use self::releases::ChildRelease;
 use self::releases::{Moment, Releases};
 use crate::activity::{Activity, Kind};
 use crate::expr::{Condition, Read, StepField, Subject, Template};
@@ -63,14 +64,16 @@ pub(crate) struct Unheeded {
     pub must_pass: BTreeSet<String>,
     pub binding_reviews: BTreeSet<String>,
     pub calls_before_release: BTreeSet<String>,
+    pub open: OpenVerdicts,
 }
 
-/// What the runs around a job merge or push.
-pub(crate) struct OtherRuns<'a> {
-    /// Whether a step starts a run that may do so.
-    pub child_releases: &'a dyn Fn(&Step) -> bool,
-    /// Whether the run that has called the job goes on to do so if it succeeds.
-    pub caller_releases: bool,
+/// The steps of a job that leave it to the job's caller to act on a no.
+#[derive(Default)]
+pub struct OpenVerdicts {
+    /// The ids of the calls and quizzes whose verdict it reads and does not decide on.
+    pub only_shown: BTreeSet<String>,
+    /// The ids of the calls whose child's own output it does not decide on.
+    pub unweighed_calls: BTreeSet<String>,
 }
 
 /// A place that reads a step's output.
@@ -87,7 +90,8 @@ struct Reader<'a> {
 struct Readers<'a>(HashMap<&'a str, Vec<Reader<'a>>>);
 
 /// Finds the verdicts that nothing reads, and those that nothing decides on before the next merge or push.
-pub(crate) fn unheeded(frozen: &FrozenJob, others: &OtherRuns) -> Unheeded {
+/// `by_child` tells what the run that a step starts may merge or push.
+pub(crate) fn unheeded(frozen: &FrozenJob, by_child: &dyn Fn(&Step) -> Option<ChildRelease>) -> Unheeded {
     let top = frozen.job.in_running_order();
     let steps = Vec::from_iter(top.iter().flat_map(|step| descend(std::slice::from_ref(*step))));
     let mut readers = Readers::direct(frozen, &steps);
@@ -101,28 +105,30 @@ pub(crate) fn unheeded(frozen: &FrozenJob, others: &OtherRuns) -> Unheeded {
         readers.hand_on(frozen, step);
     }
 
-    let (mut found, releases) = (Unheeded::default(), Releases::of(frozen, &steps, others));
+    let (mut found, releases) = (Unheeded::default(), Releases::of(frozen, &steps, by_child));
     for (at, step) in steps.iter().enumerate() {
         let Some(verdict) = Verdict::of_step(frozen, step) else { continue };
         let next_release = releases.next(at, step);
         let mut telling = readers.of(&step.id);
         telling.retain(|reader| reader.key.is_none_or(|key| verdict.shows_in(key)));
         // Children that each deliver their own work may be judged together, after the last of them.
-        let deadline = if releases.is_by_child(step) { releases.next_own(at) } else { next_release };
+        let deadline = if releases.is_of_own_work(step) { releases.next_own(at) } else { next_release };
         let decides =
             |reader: &Reader| reader.decides_at.is_some_and(|at| deadline.is_none_or(|release| at <= release));
         let is_decided = telling.iter().any(decides);
         let weighs_output = telling.iter().any(|reader| reader.key == Some("output") && decides(reader));
-        if verdict == Verdict::Child && next_release.is_some() && !weighs_output && !step.continue_on_error {
-            found.calls_before_release.insert(step.id.clone());
+        if verdict == Verdict::Child && !weighs_output && !step.continue_on_error {
+            found.open.unweighed_calls.insert(step.id.clone());
+            found.calls_before_release.extend(next_release.map(|_| step.id.clone()));
         }
         let list = match verdict {
             _ if telling.is_empty() => &mut found.must_pass,
             _ if is_decided || step.continue_on_error => continue,
             Verdict::Child | Verdict::Quiz if next_release.is_some() => &mut found.must_pass,
+            Verdict::Child | Verdict::Quiz => &mut found.open.only_shown,
             Verdict::Review => &mut found.binding_reviews,
             // A delivery runs a failed check again by itself.
-            Verdict::Check | Verdict::Child | Verdict::Quiz => continue,
+            Verdict::Check => continue,
         };
         list.insert(step.id.clone());
     }

@@ -122,17 +122,17 @@ pub struct OnWorkers {
     pub repo: Option<String>,
 }
 
-/// Where the step worked that started a child run.
+/// The step that started a child run, and where it worked.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct CallingStep {
+    /// Empty in a run made by 0.1.
+    #[serde(default)]
+    pub id: String,
     pub folder: PathBuf,
     /// The worktree that holds that folder.
     pub worktree: Option<Worktree>,
     /// The files there, for a child with a worktree of its own to start from.
     pub files: Option<Checkpoint>,
-    /// Whether the step is among its job's `calls_before_release`.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub precedes_release: bool,
 }
 
 impl RunSetup {

@@ -44,6 +44,7 @@ mod secrets;
 mod shell;
 mod ship;
 mod short_jobs;
+mod shown_by_children;
 mod snapshots;
 mod sql;
 mod step_secrets;

@@ -209,34 +209,6 @@ fn a_childs_work_is_not_left_behind_by_its_callers_delivery() {
 }
 
 #[test]
-fn a_no_that_a_child_only_shows_stops_the_landing_above_it() {
-    let call = |job: &str| format!("target: 'activity:invoke_and_wait', default_input: {{job_name: {job}}}");
-    let land_if =
-        |read: &str| LAND.replace("id: land", &format!("id: land, when: '{{{{ steps.call.output.{read} }}}}'"));
-    for (steps, code, lands) in [
-        (format!("{{id: call, {}}}, {LAND}", call("shows")), 1, false),
-        (format!("{{id: call, {}}}, {LAND}", call("passes_on")), 1, false),
-        (format!("{{id: call, {}}}, {}", call("shows"), land_if("status == \"succeeded\"")), 0, false),
-        (format!("{{id: call, {}}}, {}", call("shows"), land_if("output.ended == \"failed\"")), 0, true),
-        (format!("{{id: call, {}, continue_on_error: true}}, {LAND}", call("shows")), 0, true),
-        (format!("{{id: call, {}}}", call("shows")), 0, false),
-    ] {
-        let project = judged_by("run: 'true'");
-        let shows =
-            format!("steps: [{{id: judge, {CHILD}}}]\noutput: {{ended: '{{{{ steps.judge.output.status }}}}'}}");
-        project.commit(".orbit/resources/shows.yaml", &shows);
-        project.commit(".orbit/resources/passes_on.yaml", &format!("steps: [{{id: call, {}}}]", call("shows")));
-        let job = format!("isolation: worktree\nsteps: [{{id: write, run: 'touch BAD work'}}, {steps}]");
-        project.commit(".orbit/resources/job.yaml", &job);
-        let run = project.rondo(&["run", "job", "--json"]).exits(code).json();
-        if code == 1 {
-            project.rondo(&["resume", run["id"].as_str().unwrap(), "--reload"]).exits(1).tells("the child run");
-        }
-        assert_eq!(project.path().join("work").exists(), lands, "{steps}");
-    }
-}
-
-#[test]
 fn a_no_that_is_only_shown_stops_a_landing_by_a_later_child() {
     let call =
         |job: &str| format!("id: then, target: 'activity:invoke_and_wait', default_input: {{job_name: '{job}'}}");

@@ -8,12 +8,16 @@ use crate::{Caller, Result, Run, RunFilter, RunStatus};
 /// The output of `invoke_and_wait` for a child that has ended. `status` is its word for how.
 pub(crate) fn child_result(caller: &Caller, child: &Run, status: &str) -> Result<Value> {
     let view = super::view_without_steps(caller, child)?;
+    let (status, error) = match super::objection_to(&caller.runtime, child)? {
+        Some(objection) => ("failed", Some(objection.message)),
+        None => (status, view.summary.error.map(|error| error.message)),
+    };
     Ok(json!({
         "run_id": child.id,
         "status": status,
         "finished_at": view.summary.finished_at,
         "duration_ms": child.finished_at.map(|at| at - child.created_at),
-        "error": view.summary.error.map(|error| error.message),
+        "error": error,
         "skipped": false,
         "output": view.output,
     }))
@@ -30,6 +34,11 @@ pub(super) fn revisions(caller: &Caller, parent: &Run) -> Result<Vec<Event>> {
     let filter =
         RunFilter { parent: Some(parent.id.clone()), statuses: vec![RunStatus::Completed], ..RunFilter::default() };
     let children = caller.runtime.store.runs(&filter)?;
-    let mended = children.iter().filter(|child| child.finished_at > parent.finished_at);
-    mended.map(|child| revision(caller, child)).collect()
+    let mut events = Vec::new();
+    for child in children.iter().filter(|child| child.finished_at > parent.finished_at) {
+        if super::objection_to(&caller.runtime, child)?.is_none() {
+            events.push(revision(caller, child)?);
+        }
+    }
+    Ok(events)
 }

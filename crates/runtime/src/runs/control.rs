@@ -162,9 +162,6 @@ pub(super) fn todays_job(runtime: &Runtime, run: &Run, config: &Config) -> Resul
     if works_where_called && job.leaves_work_behind {
         job.isolation = Isolation::None;
     }
-    if run.setup.called_from.as_ref().is_some_and(|step| step.precedes_release) {
-        job.precede_release();
-    }
     Ok(job)
 }
 

@@ -90,13 +90,6 @@ pub(crate) struct Parent<'a> {
     pub request: &'a Request,
 }
 
-impl Parent<'_> {
-    /// Whether the run goes on to merge or push if the child succeeds, whatever that gives.
-    fn precedes_release(self, runtime: &Runtime) -> Result<bool> {
-        Ok(runtime.store.frozen_job(self.run.key)?.calls_before_release.contains(self.request.launch.path.name()))
-    }
-}
-
 /// Checks and freezes a run, and stores nothing.
 pub fn draft(caller: &Caller, workspace: &Workspace, new: &NewRun) -> Result<Draft> {
     caller.check(Role::Operator, &workspace.id)?;
@@ -137,9 +130,6 @@ fn draft_with_engine(
     job.job.budget = budget_of(&job, new.budget, &config, owner.parent.is_some());
     if let Some(parent) = owner.parent {
         job.isolation = super::child_folder::isolation_of_child(runtime, parent, &job)?;
-        if parent.precedes_release(runtime)? {
-            job.precede_release();
-        }
     }
     let tasks = tasks::of_step(runtime, workspace, &Value::Null, &new.tasks)?;
     let ids: Vec<_> = tasks.iter().map(|task| task.id.clone()).collect();
@@ -284,8 +274,7 @@ pub(crate) fn create_as(runtime: &Runtime, owner: Owner, workspace: &Workspace, 
 
 /// Where the step works that starts a child. The child's `own` worktree is made to start from the files there, and to
 /// have their branch for its base.
-fn calling_step(runtime: &Runtime, parent: Parent, own: Option<&mut Worktree>) -> Result<CallingStep> {
-    let Parent { run, request } = parent;
+fn calling_step(runtime: &Runtime, Parent { run, request }: Parent, own: Option<&mut Worktree>) -> Result<CallingStep> {
     let folder = request.folder.clone();
     let worktree = worktree_of(request).cloned();
     let mut files = None;
@@ -300,7 +289,7 @@ fn calling_step(runtime: &Runtime, parent: Parent, own: Option<&mut Worktree>) -
         let (branch, fork) = (Some(own.branch.clone()), there.head.clone());
         files = Some(Checkpoint { serial: 0, branch, fork, left_out: Vec::new(), ..there });
     }
-    Ok(CallingStep { folder, worktree, files, precedes_release: parent.precedes_release(runtime)? })
+    Ok(CallingStep { id: request.launch.path.name().into(), folder, worktree, files })
 }
 
 /// The worktree in which a launch works.

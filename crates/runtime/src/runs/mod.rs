@@ -33,6 +33,7 @@ mod reading;
 pub mod receipt;
 mod records;
 mod review;
+mod shown;
 mod signal;
 mod spend;
 mod steer;
@@ -83,6 +84,7 @@ pub use self::records::{
     LogSource, audit_trail, changes, frozen_job, load, log_sources, read_journal, step, steps, unsaved_worktrees,
 };
 pub use self::review::{EarlierDecision, Report, Review, Round, Said, changed_since, review};
+pub(crate) use self::shown::objection_to;
 pub use self::signal::{Delivery, OutsideEvent, signal, why_left};
 pub use self::spend::{UsageGroup, UsageReport, live_steps, over_budget, own_usages, usage_report};
 pub use self::steer::{

@@ -31,6 +31,7 @@ replies:
   recheck: {output: {passed: true}}
   commit: {output: {commit_sha: abc123}}
   land: {output: {decision: merged, merged: true, head_sha: def456}}
+  clean_up: {}
 expect:
   output: {merged: true, commit_sha: def456}
 ---

@@ -18,10 +18,7 @@ pub(super) struct Moment {
 }
 
 impl Moment {
-    /// After the job.
-    const END: Self = Self::before(usize::MAX);
-
-    pub const fn before(step: usize) -> Self {
+    pub fn before(step: usize) -> Self {
         Self { step, ended_loop: None }
     }
 
@@ -31,30 +28,37 @@ impl Moment {
     }
 }
 
+/// What a child run merges or pushes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum ChildRelease {
+    /// Only what it has done in a worktree of its own.
+    OwnWork,
+    /// All that is in its caller's folder, with whatever an earlier child has left there.
+    CallersFiles,
+}
+
 /// The steps of a job that merge or push.
 pub(super) struct Releases<'a> {
     top: Vec<Arc<Step>>,
     /// The positions of those that do so themselves.
     own: Vec<usize>,
-    /// The positions of those that start a run which may, by their ids.
-    by_child: HashMap<&'a str, usize>,
+    /// Those that start a run which may, with their positions, by their ids.
+    by_child: HashMap<&'a str, (usize, ChildRelease)>,
     /// For each loop that may make a second pass: the positions inside it, and when that pass begins.
     loops: Vec<(Range<usize>, Moment)>,
-    caller_releases: bool,
 }
 
 impl<'a> Releases<'a> {
     /// `steps` are all of the job's, in running order.
-    pub fn of(frozen: &FrozenJob, steps: &[&'a Arc<Step>], others: &super::OtherRuns) -> Self {
+    pub fn of(frozen: &FrozenJob, steps: &[&'a Arc<Step>], by_child: &dyn Fn(&Step) -> Option<ChildRelease>) -> Self {
         let top = frozen.job.in_running_order().into_iter().cloned().collect();
-        let caller_releases = others.caller_releases;
-        let mut this = Self { top, own: Vec::new(), by_child: HashMap::new(), loops: Vec::new(), caller_releases };
+        let mut this = Self { top, own: Vec::new(), by_child: HashMap::new(), loops: Vec::new() };
         for (at, step) in steps.iter().enumerate() {
             if frozen.runs_action(step, &RELEASING) {
                 this.own.push(at);
             }
-            if (others.child_releases)(step) {
-                this.by_child.insert(&step.id, at);
+            if let Some(release) = by_child(step) {
+                this.by_child.insert(&step.id, (at, release));
             }
             if matches!(&step.body, Body::Loop(repeat) if repeat.max_iterations > 1) {
                 let next_pass = Moment::after_pass(at, step);
@@ -64,15 +68,15 @@ impl<'a> Releases<'a> {
         this
     }
 
-    pub fn is_by_child(&self, step: &Step) -> bool {
-        self.by_child.contains_key(step.id.as_str())
+    /// Whether `step` starts a run that delivers its own work alone.
+    pub fn is_of_own_work(&self, step: &Step) -> bool {
+        self.by_child.get(step.id.as_str()).is_some_and(|(_, release)| *release == ChildRelease::OwnWork)
     }
 
-    /// The next by the job itself or by its caller, after the step at `at`.
+    /// The next by the job itself, after the step at `at`.
     pub fn next_own(&self, at: usize) -> Option<Moment> {
         let later = self.own.iter().find(|own| **own > at).copied().map(Moment::before);
-        let by_caller = self.caller_releases.then_some(Moment::END);
-        [later, self.next_pass(at, &self.own), by_caller].into_iter().flatten().min()
+        later.into_iter().chain(self.next_pass(at, &self.own)).min()
     }
 
     /// The next of any kind after `step`, whose position is `at`.
@@ -81,8 +85,10 @@ impl<'a> Releases<'a> {
         if self.by_child.is_empty() {
             return self.next_own(at);
         }
-        let later = steps_after(&self.top, &step.id).find_map(|it| self.by_child.get(it.id.as_str()).copied());
-        let others = Vec::from_iter(self.by_child.values().copied().filter(|other| *other != at));
+        let later = steps_after(&self.top, &step.id).find_map(|it| Some(self.by_child.get(it.id.as_str())?.0));
+        // The step's own next pass counts only if that would deliver what this one has left.
+        let others = self.by_child.values().filter(|other| **other != (at, ChildRelease::OwnWork));
+        let others = Vec::from_iter(others.map(|(other, _)| *other));
         [self.next_own(at), later.map(Moment::before), self.next_pass(at, &others)].into_iter().flatten().min()
     }
 

@@ -62,7 +62,14 @@ fn and_wait(host: &StepHost, context: &Context, _: &Value) -> Result<Ending, Fai
         Followed::Late(child) => (child, "timeout"),
         Followed::Waits(ending) => return Ok(ending),
     };
-    context.done(&runs::child_result(&host.engine(), &child, status)?)
+    let output = runs::child_result(&host.engine(), &child, status)?;
+    // What would be said of any other failed child is no help here.
+    if context.request.launch.must_pass
+        && let Some(error) = runs::objection_to(&host.runtime, &child)?
+    {
+        return Ok(Ending::Failed { error, output: Some(Payload::store(&output, &*context.host)?) });
+    }
+    context.done(&output)
 }
 
 /// The output of a step that starts no child, because the tasks that it was for have been delivered meanwhile.

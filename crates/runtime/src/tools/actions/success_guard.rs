@@ -75,7 +75,7 @@ fn bring_up_to_date(host: &StepHost, context: &Context, results: &mut [Value]) -
             Followed::Ended(child) | Followed::Late(child) => child,
             Followed::Waits(ending) => return Ok(Some(ending)),
         };
-        if child.status == RunStatus::Completed {
+        if child.status == RunStatus::Completed && runs::objection_to(runtime, &child)?.is_none() {
             revise(host, context, &child)?;
             result["status"] = "succeeded".into();
         } else if context.request.launch.attempt > 1 {

@@ -9,10 +9,10 @@ use super::{Context, Model};
 use crate::activity::{Access, Activity, Kind};
 use crate::catalog::DefinitionKind;
 use crate::expr::{self, Subject};
+use crate::frozen::NEW_WORKTREE;
 use crate::job::{Body, Call, FanOut, Step, Target, descend};
 
 const COMMITS: [&str; 2] = ["git_commit", crate::frozen::LAND];
-const NEW_WORKTREE: &str = "worktree_setup";
 const REMOVE_WORKTREE: &str = "worktree_remove";
 
 /// Where a step works, as far as its definition tells.
