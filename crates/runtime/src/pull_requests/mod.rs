@@ -14,5 +14,5 @@ mod view;
 pub use self::foreground::Polling;
 pub(crate) use self::pace::{Poller, Urgency};
 pub(crate) use self::poll::{Finding, open_of_task, poll};
-pub(crate) use self::record::{adopt_released, awaits_person, take_news};
+pub(crate) use self::record::{adopt_released, awaits_person, take_news, take_up};
 pub use self::view::{PullRequestCheck, PullRequestState, PullRequestView, of_run, of_task};

@@ -102,6 +102,16 @@ impl Tracked {
         self.pull = pull;
     }
 
+    /// Makes `run` the latest to work on it. The tasks are then moved anew for a merge or a closing, which may have been
+    /// seen while they were that run's.
+    fn join(&mut self, run: &str) {
+        if self.run() != run {
+            self.runs.retain(|other| other != run);
+            self.runs.push(run.into());
+            (self.follower, self.settled) = (None, PullState::Open);
+        }
+    }
+
     /// Changes its row as that is now, and gives the result.
     pub fn change(&self, runtime: &Runtime, change: impl FnOnce(&mut Self)) -> Result<Self> {
         Ok(runtime.store.change_pull_request(&self.workspace, &self.pull.url, |stored| {
@@ -112,18 +122,20 @@ impl Tracked {
     }
 }
 
+/// Notes that `run` takes up the task's latest pull request, before any of its steps has looked at that.
+pub(crate) fn take_up(runtime: &Runtime, run: &Run, task: &str) -> Result<()> {
+    match runtime.store.pull_requests_of::<Tracked>(&run.workspace, task)?.pop() {
+        Some(row) => row.change(runtime, |row| row.join(&run.id)).map(drop),
+        None => Ok(()),
+    }
+}
+
 /// Takes in what a step of the run `run` has seen.
 pub(crate) fn take_news(runtime: &Runtime, workspace: &str, run: &str, news: PullRequestNews) -> Result<()> {
     let PullRequestNews { project, pull, tasks, checks, key, waiting, follower } = news;
     let row = Tracked::new(workspace, project, pull.clone()).change(runtime, |row| {
         row.see(pull, checks, runtime.now());
-        if row.run() != run {
-            row.runs.retain(|other| other != run);
-            row.runs.push(run.into());
-            row.follower = None;
-            // The tick may have seen a merge or a closing first, and passed over a task that this run had by then.
-            row.settled = PullState::Open;
-        }
+        row.join(run);
         for task in tasks {
             if !row.tasks.contains(&task) {
                 row.tasks.push(task);

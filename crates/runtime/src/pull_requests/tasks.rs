@@ -3,7 +3,6 @@
 use rondo_exec::actions::is_taken_from;
 use rondo_git::forge::PullState;
 use rondo_spec::task::{Actor, Status, Task, TaskPatch};
-use serde_json::Value;
 
 use super::record::Tracked;
 use crate::tasks::rules;
@@ -49,10 +48,9 @@ pub(super) fn settle(runtime: &Runtime, row: &Tracked) -> Result<bool> {
                  that depend on it start."
             ),
         };
-        let heir = run_to_take_up(runtime, row, id)?;
         move_task(runtime, row, id, Some(comment), |task| {
             // It may have been shipped anew since.
-            let is_its = row.runs.iter().chain(&heir).any(|run| task.job_run_id.as_ref() == Some(run));
+            let is_its = task.job_run_id.as_ref().is_some_and(|run| row.runs.contains(run));
             match (state, task.status) {
                 _ if !is_latest => &[],
                 (PullState::Merged, Review) => &[Done],
@@ -67,17 +65,13 @@ pub(super) fn settle(runtime: &Runtime, row: &Tracked) -> Result<bool> {
         })?;
     }
     super::pace::forget(runtime, &row.subject())?;
-    row.change(runtime, |row| row.settled = state)?;
+    row.change(runtime, |stored| {
+        // A run that has joined meanwhile may have had the tasks, so that they were passed over.
+        if stored.run() == row.run() {
+            stored.settled = state;
+        }
+    })?;
     Ok(true)
-}
-
-/// The task's latest run, if that was made to take up this pull request. It may not have got as far as a look at it.
-fn run_to_take_up(runtime: &Runtime, row: &Tracked, task: &str) -> Result<Option<String>> {
-    let Some(id) = runtime.store.task(&row.workspace, task)?.and_then(|task| task.job_run_id) else { return Ok(None) };
-    let Some(run) = runtime.store.run(&id)? else { return Ok(None) };
-    let input: Value = runtime.load(run.setup.input.as_ref())?;
-    let number = input["pull_request"].as_str().and_then(|number| number.parse().ok());
-    Ok((number == Some(row.pull.number)).then_some(id))
 }
 
 /// Takes a task through the statuses that `way` gives, and adds `comment` unless that is its last already.

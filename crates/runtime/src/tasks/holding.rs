@@ -8,12 +8,33 @@ use rondo_spec::job::Step;
 use rondo_spec::task::{Actor, Status, Task, TaskPatch};
 
 use super::{borrowing, rules};
-use crate::{Error, Result, Run, RunFilter, RunStatus, Runtime, Subject};
+use crate::{Error, Result, Run, RunFilter, RunStatus, Runtime, Subject, pull_requests};
 
 /// The job that ships a task.
 pub const SHIP_JOB: &str = "ship";
 /// The actions with which it makes ready, before any work on the task.
 const PREPARATIONS: [&str; 2] = ["worktree_setup", "preflight"];
+
+/// What a ship starts from.
+#[derive(PartialEq)]
+enum Start {
+    Afresh,
+    /// An open pull request whose task is in review.
+    InReview,
+    /// One whose task a person has sent back with changes to make.
+    SentBack,
+}
+
+impl Start {
+    fn of(runtime: &Runtime, run: &Run) -> Result<Self> {
+        let input: serde_json::Value = runtime.load(run.setup.input.as_ref())?;
+        Ok(match (input["pull_request"].is_string(), input["changes"].is_string()) {
+            (false, _) => Self::Afresh,
+            (true, false) => Self::InReview,
+            (true, true) => Self::SentBack,
+        })
+    }
+}
 
 /// Takes the workspace's shipping lock, which is held from looking at a task until its run has it.
 pub(crate) fn lock_shipping(runtime: &Runtime, workspace: &str) -> Result<File> {
@@ -53,12 +74,12 @@ fn open_run_of(runtime: &Runtime, workspace: &str, task: &Task) -> Result<Option
     }
 }
 
-/// Puts a task in progress for `run`, by way of the backlog if another run had left it blocked or in review.
+/// Puts a task in progress for `run`, by way of the backlog if it is in review, or another run had left it blocked.
 pub(crate) fn take(runtime: &Runtime, workspace: &str, task_id: &str, run: &str) -> Result<()> {
     let (by, now) = (Actor::Engine(run.into()), runtime.timestamp());
     runtime.store.write_tasks(workspace, |table| {
         let mut task = table.get(task_id)?.ok_or_else(|| Error::not_found(Subject::Task, task_id))?;
-        if matches!(task.status, Status::Blocked | Status::Review) && !is_held_by(&task, run) {
+        if task.status == Status::Review || (task.status == Status::Blocked && !is_held_by(&task, run)) {
             task = rules::patch(table, &task, TaskPatch::status(Status::Backlog), &by, now)?;
         }
         rules::patch(table, &task, TaskPatch::status(Status::InProgress), &by, now)?;
@@ -66,20 +87,27 @@ pub(crate) fn take(runtime: &Runtime, workspace: &str, task_id: &str, run: &str)
     })
 }
 
+/// Gives a new ship its task, and the pull request that it is to take up.
+pub(crate) fn begin_ship(runtime: &Runtime, run: &Run, task_id: &str) -> Result<()> {
+    if Start::of(runtime, run)? != Start::Afresh {
+        pull_requests::take_up(runtime, run, task_id)?;
+    }
+    take(runtime, &run.workspace, task_id, &run.id)
+}
+
 /// Gives a ship the task that it was made for, if the command that made it was cut off before it could.
 pub(crate) fn take_if_cut_off(runtime: &Runtime, run: &Run) -> Result<()> {
     if run.job != SHIP_JOB {
         return Ok(());
     }
-    let input: serde_json::Value = runtime.load(run.setup.input.as_ref())?;
+    let continues = Start::of(runtime, run)? != Start::Afresh;
     for id in &run.setup.tasks {
         let Some(task) = runtime.store.task(&run.workspace, id)? else { continue };
-        let is_due =
-            task.status == Status::Blocked || (task.status == Status::Review && input["pull_request"].is_string());
+        let is_due = task.status == Status::Blocked || (task.status == Status::Review && continues);
         let has_moved_since =
             task.history.iter().any(|it| it.status.is_some() && it.at.as_millisecond() > run.created_at);
         if ships(run, &task) && is_due && task.approved && !has_moved_since {
-            take(runtime, &run.workspace, id, &run.id)?;
+            begin_ship(runtime, run, id)?;
         }
     }
     Ok(())
@@ -97,7 +125,7 @@ pub(crate) fn was_refused(runtime: &Runtime, run: &Run, fault: &Fault) -> Result
     Ok(job.job.steps.iter().take_while(is_preparation).any(|step| step.id == fault.path.as_str()))
 }
 
-/// Blocks the tasks that a failed run has in progress, or returns them to the backlog if it [`was_refused`].
+/// Blocks the tasks that a failed run has in progress, or returns them to where they were if it [`was_refused`].
 /// An engine calls it before it records the end, so that a crash repeats it.
 pub(crate) fn block(runtime: &Runtime, run: &Run, fault: &Fault) -> Result<()> {
     let in_progress = runtime.store.tasks(&run.workspace, &[Status::InProgress])?;
@@ -106,7 +134,11 @@ pub(crate) fn block(runtime: &Runtime, run: &Run, fault: &Fault) -> Result<()> {
     }
     // The run is read again, since a step may have made its worktree meanwhile.
     let comment = Some(explain(&runtime.stored_run(&run.id)?, fault));
-    let status = if was_refused(runtime, run, fault)? { Status::Backlog } else { Status::Blocked };
+    let status = match was_refused(runtime, run, fault)? {
+        true if Start::of(runtime, run)? == Start::InReview => Status::Review,
+        true => Status::Backlog,
+        false => Status::Blocked,
+    };
     let patch = TaskPatch { comment, ..TaskPatch::status(status) };
     runtime.store.write_tasks(&run.workspace, |table| {
         for task in table.list(&[Status::InProgress])? {
@@ -139,11 +171,14 @@ fn explain(run: &Run, Fault { path, failure }: &Fault) -> String {
 /// Gives a run that has ended its tasks back, for a resume. Hold the lock that it returns until the run is open again.
 pub(crate) fn take_back(runtime: &Runtime, run: &Run) -> Result<File> {
     let lock = lock_shipping(runtime, &run.workspace)?;
+    let fault = run.result.as_ref().and_then(|result| result.fault());
+    let has_returned_task = fault.map_or(Ok(false), |fault| was_refused(runtime, run, fault))?;
     let mut due = Vec::new();
     for task in runtime.store.tasks(&run.workspace, &[])? {
         let is_own = is_held_by(&task, &run.id);
         match task.status {
             Status::Blocked | Status::Backlog if is_own => due.push(task),
+            Status::Review if is_own && has_returned_task => due.push(task),
             Status::InProgress | Status::Review | Status::Done if is_own => {}
             // Delivering now would deliver it twice, or against a person's decision.
             status if ships(run, &task) => {

@@ -108,7 +108,7 @@ fn a_task_is_moved_on_if_the_tick_sees_the_end_of_its_pull_request_before_the_ru
         wait_until("the run sets up", || hosted.user_home().join("held").exists());
 
         hosted.tell(verb, json!({}));
-        hosted.rondo(&["tick"]).exits(0).prints("pull/1 was");
+        hosted.rondo(&["tick"]).exits(0);
         std::fs::write(hosted.user_home().join("go"), "").unwrap();
 
         ship.wait().exits(exit);
@@ -117,13 +117,28 @@ fn a_task_is_moved_on_if_the_tick_sees_the_end_of_its_pull_request_before_the_ru
 }
 
 #[test]
-fn a_task_is_done_with_its_merge_though_a_run_failed_to_take_up_its_pull_request() {
+fn a_task_goes_on_with_its_pull_request_after_a_run_has_failed_to_take_that_up() {
     let hosted = Hosted::new();
     hosted.rondo(&["ship", "--new", "Fix it"]).exits(0);
     hosted.config("workflow.setup = 'false'");
     hosted.rondo(&["ship", "TASK-1", "--continue"]).exits(1);
-    hosted.tell("merge", json!({}));
-    hosted.rondo(&["tick"]).exits(0).prints("pull/1 was merged");
+    for (verb, status) in [("close", "blocked"), ("reopen", "review"), ("merge", "done")] {
+        hosted.tell(verb, json!({}));
+        hosted.rondo(&["tick"]).exits(0).prints("pull/1 was");
+        assert_eq!(hosted.task("TASK-1")["status"], status);
+    }
+}
+
+#[test]
+fn a_run_that_has_failed_to_take_up_its_pull_request_can_be_resumed() {
+    let hosted = Hosted::new();
+    hosted.rondo(&["ship", "--new", "Fix it"]).exits(0);
+    hosted.config("workflow.setup = 'false'");
+    hosted.rondo(&["ship", "TASK-1", "--continue", "--until", "merged"]).exits(1);
+    hosted.config("workflow.setup = 'true'");
+    hosted.pass();
+    hosted.approve();
+    hosted.rondo(&["resume", "last"]).exits(0);
     assert_eq!(hosted.task("TASK-1")["status"], "done");
 }
 
