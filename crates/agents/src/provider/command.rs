@@ -66,6 +66,7 @@ fn run(invocation: &Invocation) -> Result<TurnReport, Failure> {
 fn read_exactly(program: &str, text: &str, event: &Value, report: &mut TurnReport) {
     read(event, report);
     if Response::read(event).is_some()
+        && !report.is_hopeless
         && let Err(fault) = json::check_text(text)
     {
         let failure = Failure::new(Code::InvalidOutput, format!("what `{program}` printed {fault}"));
@@ -97,6 +98,10 @@ pub(super) fn read(event: &Value, report: &mut TurnReport) {
         tokens: tokens(usage, &["input_tokens"], "cached_input_tokens", "output_tokens"),
         cost_usd: dollars(&usage["cost_usd"]),
     };
+    // What it says as it is being ended is no answer: a command that it waited for may have been cut off.
+    if report.is_hopeless {
+        return;
+    }
     let said = text(&error["message"]);
     report.end = Some(response.into_result().map(FinalMessage::Result).map_err(|failure| {
         let wait = error["retry_after_seconds"].as_f64().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());

@@ -249,6 +249,14 @@ fn an_agent_is_paused_when_the_budgets_time_is_up() {
 }
 
 #[test]
+fn what_a_program_answers_as_it_is_paused_counts_as_spent_and_not_as_done() {
+    let project =
+        with_agent(r#"done_early() { reply '{}' '{"cost_usd":2}'; exit; }; trap done_early TERM; sleep 600 & wait"#);
+    project.job("one", &passes(1, "{max_duration_seconds: 2}"));
+    project.rondo(&["run", "one"]).exits(3).tells("max_duration_seconds=2").tells("$2.00");
+}
+
+#[test]
 fn a_call_that_reports_no_tokens_pauses_a_token_budget() {
     let project = with_agent("echo call >> calls; reply '{}'");
     project.job("two", &passes(2, "{max_tokens: 1000}"));

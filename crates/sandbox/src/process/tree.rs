@@ -1,6 +1,6 @@
 //! Finds and ends all that a child started, also what left its process group or session.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::{Duration, Instant};
@@ -43,9 +43,18 @@ pub fn reap_adopted() {
 /// Sends INT to a process group, as Ctrl-C does. Bubblewrap is spared, since its end would kill all inside it at once.
 pub(super) fn interrupt(group: i32) {
     let members = table::read(TAG).into_iter().filter(|entry| entry.group == group && !entry.is_bubblewrap);
-    for pid in members.filter_map(|entry| Pid::from_raw(entry.pid)) {
+    for pid in parents_first(&members.map(|entry| (entry.pid, entry.parent)).collect()) {
         _ = kill_process(pid, Signal::INT);
     }
+}
+
+/// The order in which to signal processes, given with their parents. A shell that saw its command end before it had the
+/// signal itself would go on to the next.
+fn parents_first(parents: &HashMap<i32, i32>) -> impl Iterator<Item = Pid> + use<> {
+    let depth = |pid| std::iter::successors(Some(pid), |pid| parents.get(pid).copied()).take(parents.len() + 1).count();
+    let mut pids = Vec::from_iter(parents.keys().copied());
+    pids.sort_by_cached_key(|pid| depth(*pid));
+    pids.into_iter().filter_map(Pid::from_raw)
 }
 
 /// A set of processes that end together.
@@ -58,15 +67,15 @@ pub struct Tree {
     takes_orphans: bool,
     /// Whether its members descend from this process, if they are anywhere.
     is_own: bool,
-    /// The members last seen. They are remembered, since one may lose its tie to the rest when its parent ends.
-    members: HashSet<i32>,
+    /// The members last seen, with their parents. They are remembered, since one may lose its tie to the rest when its parent ends.
+    members: HashMap<i32, i32>,
 }
 
 impl Tree {
     /// All that was started under a supervision whose folder is `dir`.
     pub fn of_folder(dir: &Path) -> Self {
         let tag = format!("{}/", folder_tag(dir));
-        Self { tag, group: None, takes_orphans: true, is_own: true, members: HashSet::new() }
+        Self { tag, group: None, takes_orphans: true, is_own: true, members: HashMap::new() }
     }
 
     /// The same for a supervision in another process, which has died.
@@ -99,7 +108,7 @@ impl Tree {
     fn signal(&mut self, signal: Option<Signal>) -> bool {
         self.refresh();
         let mut alive = false;
-        for pid in self.members.iter().filter_map(|&pid| Pid::from_raw(pid)) {
+        for pid in parents_first(&self.members) {
             let sent = match signal {
                 Some(signal) => kill_process(pid, signal),
                 None => rustix::process::test_kill_process(pid),
@@ -120,7 +129,7 @@ impl Tree {
         }
         let me = getpid().as_raw_pid();
         let is_root = |entry: &Entry| {
-            self.members.contains(&entry.pid)
+            self.members.contains_key(&entry.pid)
                 || self.group == Some(entry.group)
                 || match &entry.value {
                     Some(tag) => tag.starts_with(&self.tag),
@@ -131,8 +140,19 @@ impl Tree {
             table::read(TAG).into_iter().filter(|entry| entry.pid != me).partition(is_root);
         self.members.clear();
         while !found.is_empty() {
-            self.members.extend(found.iter().map(|entry| entry.pid));
-            found = others.extract_if(.., |entry| self.members.contains(&entry.parent)).collect();
+            self.members.extend(found.iter().map(|entry| (entry.pid, entry.parent)));
+            found = others.extract_if(.., |entry| self.members.contains_key(&entry.parent)).collect();
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_parent_is_signalled_before_its_child_whatever_their_numbers() {
+        let parents = HashMap::from([(20, 50), (30, 20), (40, 1), (50, 40), (10, 30)]);
+        assert_eq!(Vec::from_iter(parents_first(&parents).map(Pid::as_raw_pid)), [40, 50, 20, 30, 10]);
     }
 }
