@@ -10,7 +10,7 @@ use super::tokens::{self, Token};
 /// Programs that succeed whatever they read.
 const FILTERS: [&str; 12] = ["cat", "cut", "head", "less", "more", "sed", "sort", "tail", "tee", "tr", "uniq", "wc"];
 /// Programs that only start the one that they are given.
-const WRAPPERS: [&str; 3] = ["command", "env", "stdbuf"];
+const WRAPPERS: [&str; 9] = ["command", "env", "exec", "ionice", "nice", "nohup", "stdbuf", "time", "timeout"];
 /// The words after which a command begins.
 const KEYWORDS: [&str; 9] = ["!", "{", "if", "then", "elif", "else", "while", "until", "do"];
 
@@ -19,6 +19,8 @@ struct Command<'a> {
     words: Vec<&'a str>,
     /// Whether one of the [`KEYWORDS`] stands before it.
     opens_block: bool,
+    /// How many `{` stand before it.
+    braces: usize,
     then: &'a str,
 }
 
@@ -34,14 +36,16 @@ pub fn refuse_hidden_failure(check: &str) -> Result<(), Failure> {
         }
         subshells += usize::from(command.then == "(");
         subshells -= usize::from(command.then == ")" && subshells > 0);
-        let [last, following @ ..] = &commands[at + 1..] else { break };
-        let is_pattern_of_case = last.then == ")" && subshells == 0;
-        // As in `| (tail)`.
-        let (last, following) = following.split_first().filter(|_| last.then == "(").unwrap_or((last, following));
-        let ends_pipeline = command.pipes() && !last.pipes() && !is_pattern_of_case;
         let only_prints = command.prints() && !commands[..at].last().is_some_and(Command::pipes);
-        let Some(filter) = last.filter().filter(|_| ends_pipeline && !only_prints) else { continue };
-        if !may_fail(last, following) && !fails_anyway(last, following) {
+        if !command.pipes() || only_prints {
+            continue;
+        }
+        let (stage, following) = first_stage(&commands[at + 1..]);
+        let Some(end) = stage.last() else { break };
+        let is_pattern_of_case = end.then == ")" && subshells == 0;
+        let last = stage.iter().rfind(|command| command.runs_program());
+        let Some(filter) = last.and_then(Command::filter) else { continue };
+        if !end.pipes() && !is_pattern_of_case && !may_fail(end, following) && !fails_anyway(end, following) {
             let message = format!("`| {filter}` would let the check pass when the command before it fails");
             let hint = format!(
                 "take `| {filter}` out, since Rondo keeps all that a check prints and shows its end; \
@@ -51,6 +55,22 @@ pub fn refuse_hidden_failure(check: &str) -> Result<(), Failure> {
         }
     }
     Ok(())
+}
+
+/// Splits `commands` after the first, or after the `( … )` or `{ … }` that they begin with and its redirections.
+fn first_stage<'a, 'b>(commands: &'a [Command<'b>]) -> (&'a [Command<'b>], &'a [Command<'b>]) {
+    let mut depth = 0;
+    for (at, command) in commands.iter().enumerate() {
+        depth += command.braces;
+        depth -= command.words.iter().take_while(|word| **word == "}").count().min(depth);
+        match command.then {
+            "(" => depth += 1,
+            ")" if depth > 0 => depth -= 1,
+            _ if depth == 0 => return commands.split_at(at + 1),
+            _ => {}
+        }
+    }
+    (commands, &[])
 }
 
 /// Whether `|| true` follows the `last` command of a pipeline.
@@ -75,14 +95,17 @@ fn fails_anyway(last: &Command, following: &[Command]) -> bool {
 }
 
 fn commands_in(check: &str) -> Vec<Command<'_>> {
-    let (mut commands, mut words, mut opens_block) = (Vec::new(), Vec::new(), false);
+    let (mut commands, mut words, mut opens_block, mut braces) = (Vec::new(), Vec::new(), false, 0);
     for token in tokens::of(check).into_iter().chain([Token::Operator(";")]) {
         match token {
-            Token::Word(word) if words.is_empty() && KEYWORDS.contains(&word) => opens_block = true,
+            Token::Word(word) if words.is_empty() && KEYWORDS.contains(&word) => {
+                opens_block = true;
+                braces += usize::from(word == "{");
+            }
             Token::Word(word) => words.push(word),
             Token::Operator(then) => {
-                commands.push(Command { words: std::mem::take(&mut words), opens_block, then });
-                opens_block = false;
+                commands.push(Command { words: std::mem::take(&mut words), opens_block, braces, then });
+                (opens_block, braces) = (false, 0);
             }
         }
     }
@@ -98,11 +121,29 @@ impl Command<'_> {
         matches!(self.words[..], ["echo" | "printf", ..])
     }
 
+    /// Whether it is more than the end of a group, with that group's redirections.
+    fn runs_program(&self) -> bool {
+        self.words.first().is_some_and(|word| !word.starts_with(|it: char| it.is_ascii_digit() || "}<>".contains(it)))
+    }
+
+    /// The name of the program that it runs, past assignments and [`WRAPPERS`].
+    fn program(&self) -> Option<&str> {
+        let mut is_wrapped = false;
+        for word in self.words.iter().filter(|word| !word.contains('=')) {
+            let name = word.rsplit('/').next()?;
+            // As in `timeout -s KILL 1m`.
+            let is_wrappers_argument = is_wrapped && !name.starts_with(|it: char| it.is_ascii_lowercase());
+            if !WRAPPERS.contains(&name) && !is_wrappers_argument {
+                return Some(name);
+            }
+            is_wrapped = true;
+        }
+        None
+    }
+
     /// The one of the [`FILTERS`] that it runs. `sort -c` is a test.
     fn filter(&self) -> Option<&'static str> {
-        let is_wrapped = WRAPPERS.contains(self.words.first()?);
-        let mut programs = self.words.iter().take(if is_wrapped { usize::MAX } else { 1 });
-        let program = programs.find_map(|word| FILTERS.into_iter().find(|it| word.rsplit('/').next() == Some(it)))?;
+        let program = FILTERS.into_iter().find(|filter| self.program() == Some(filter))?;
         let is_test =
             program == "sort" && self.words.iter().any(|word| matches!(*word, "-c" | "-uc" | "-cu" | "--check"));
         (!is_test).then_some(program)
@@ -130,6 +171,10 @@ mod tests {
             ("t | env LC_ALL=C sort; false | true", "sort"),
             ("t | stdbuf -o L tee log", "tee"),
             ("t | (tail -5)", "tail"),
+            ("t | LC_ALL=C sort", "sort"),
+            ("t | timeout -s KILL 1m nice -n 5 tee log", "tee"),
+            ("t | (cd . && tee log)", "tee"),
+            ("t | { cd .; (tee log;); } >out; true", "tee"),
             ("t | tail; code=$?; exit $code", "tail"),
             ("t 2>&1|tee test.log && echo a | grep a", "tee"),
             ("true\nt | grep -v a |\n  head -n 5 # a | b\ntrue", "head"),
@@ -152,6 +197,10 @@ mod tests {
             "! git diff | grep x",
             "(t | tail || true)",
             "ls | sort -uc",
+            "ls | { sort; } | xargs t",
+            "ls | (cat >got; diff got want)",
+            "t | (tail) || true",
+            "t | timeout 5 grep tail",
             "t || cat /dev/null",
             "echo $x | tr a b",
             "(set -o pipefail -e; t | tail)",
