@@ -109,13 +109,13 @@ impl Store {
 
     /// Runs `change` in one transaction, which is durable when this returns. It takes the write lock at the start,
     /// where SQLite can wait for it.
-    fn write<T, E: From<Error>>(&self, change: impl FnOnce(&Connection) -> Result<T, E>) -> Result<T, E> {
+    fn write<T, E: From<Error>>(&self, change: impl FnOnce(&Transaction) -> Result<T, E>) -> Result<T, E> {
         let connection = self.read();
         let transaction = Transaction::begin(&connection)?;
         if self.writes.fetch_add(1, Ordering::Relaxed) == MANY_WRITES {
-            wal::lengthen(&connection)?;
+            wal::lengthen(&transaction)?;
         }
-        let value = change(&connection)?;
+        let value = change(&transaction)?;
         transaction.commit()?;
         Ok(value)
     }

@@ -1,5 +1,7 @@
 //! Small conveniences over rusqlite that every table uses.
 
+use std::ops::Deref;
+
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Connection, OptionalExtension, Params, Row, ToSql};
 use serde::Serialize;
@@ -67,6 +69,14 @@ impl<'a> Transaction<'a> {
 
     pub fn commit(self) -> Result<()> {
         self.0.run("COMMIT", []).map(drop)
+    }
+}
+
+impl Deref for Transaction<'_> {
+    type Target = Connection;
+
+    fn deref(&self) -> &Connection {
+        self.0
     }
 }
 

@@ -3,9 +3,8 @@
 use std::fs::File;
 use std::io::{self, Write};
 
-use rusqlite::Connection;
-
 use crate::Result;
+use crate::sql::Transaction;
 
 /// After how many pages the log starts over.
 pub(crate) const PAGES: u32 = 384;
@@ -14,7 +13,7 @@ const FRAME_HEADER: u32 = 24;
 
 /// Gives the log its full length at once, in zeros, which SQLite reads as the log's end. The transaction's write lock
 /// keeps everyone else from adding to the log meanwhile.
-pub(crate) fn lengthen(transaction: &Connection) -> Result<()> {
+pub(crate) fn lengthen(transaction: &Transaction) -> Result<()> {
     let page: u32 = transaction.query_row("PRAGMA page_size", [], |row| row.get(0))?;
     let append = || -> io::Result<()> {
         let mut log = File::options().append(true).open(format!("{}-wal", transaction.path().unwrap_or_default()))?;

@@ -135,14 +135,20 @@ pub fn commit(context: &Context, title: Option<&str>, seen: Option<&Seen>) -> Re
         Decision::SkippedNoDiffExpected
     } else {
         let users = if tracker.owner() == Owner::User { tracker.preview()?.foreign } else { Vec::new() };
+        let has_user_committed = tracker.owner() == Owner::User && repo.head()? != request.start_commit;
         let hint = match &users[..] {
+            [] if has_user_committed => {
+                "if you have committed its files yourself, set `allow_empty` on the step and resume with `--reload`"
+                    .into()
+            }
             [] if !tasks.is_empty() => format!(
                 "if no change is needed, tag the task `{NO_DIFF_TAG}` and resume the run; otherwise ship it again"
             ),
             [] => "set `allow_empty` or give a `no_change_reason` if that is expected".to_owned(),
             _ => format!("files that you have changed yourself are left alone: {}", some_of(&users)),
         };
-        let message = format!("there is nothing to commit: the run changed no file in {}", repo.root().display());
+        let message =
+            format!("there is nothing to commit: the run has no uncommitted change in {}", repo.root().display());
         return Err(Failure::new(Code::Failed, message).with_hint(hint));
     };
     let covered = tasks::ids(covered);
