@@ -59,6 +59,7 @@ pub(super) fn settle(runtime: &Runtime, row: &Tracked) -> Result<bool> {
                     &[Backlog, InProgress, Review, Done]
                 }
                 (PullState::Closed, Review) => &[Blocked],
+                (PullState::Closed, Backlog) if is_its && !is_released_afresh(task) => &[Blocked],
                 (PullState::Open, Blocked) if is_its && task.approved => &[Backlog, InProgress, Review],
                 _ => &[],
             }
@@ -72,6 +73,12 @@ pub(super) fn settle(runtime: &Runtime, row: &Tracked) -> Result<bool> {
         }
     })?;
     Ok(true)
+}
+
+/// Whether a person has put the task in the backlog, other than to have its pull request changed.
+fn is_released_afresh(task: &Task) -> bool {
+    let last_move = task.history.iter().rfind(|change| change.status.is_some());
+    last_move.is_some_and(|change| change.by.is_person()) && task.sent_back().is_none()
 }
 
 /// Takes a task through the statuses that `way` gives, and adds `comment` unless that is its last already.

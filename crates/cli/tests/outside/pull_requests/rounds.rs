@@ -143,6 +143,18 @@ fn a_run_that_has_failed_to_take_up_its_pull_request_can_be_resumed() {
 }
 
 #[test]
+fn a_closing_blocks_a_task_that_was_sent_back_and_not_one_that_is_to_start_afresh() {
+    for (comment, status) in [(&["--comment", "Say more"][..], "blocked"), (&[], "backlog")] {
+        let hosted = Hosted::new();
+        hosted.rondo(&["ship", "--new", "Fix it"]).exits(0);
+        hosted.rondo(&[&["task", "update", "TASK-1", "--status", "backlog"], comment].concat()).exits(0);
+        hosted.tell("close", json!({}));
+        hosted.rondo(&["tick"]).exits(0).prints("pull/1 was closed");
+        assert_eq!(hosted.task("TASK-1")["status"], status);
+    }
+}
+
+#[test]
 fn a_task_that_the_first_release_left_in_review_is_moved_on_too() {
     let hosted = Hosted::new();
     hosted.rondo(&["ship", "--new", "Fix it"]).exits(0);
