@@ -43,8 +43,7 @@ pub fn refuse_hidden_failure(check: &str) -> Result<(), Failure> {
         let (stage, following) = first_stage(&commands[at + 1..]);
         let Some(end) = stage.last() else { break };
         let is_pattern_of_case = end.then == ")" && subshells == 0;
-        let last = stage.iter().rfind(|command| command.runs_program());
-        let Some(filter) = last.and_then(Command::filter) else { continue };
+        let Some(filter) = filter_of(stage) else { continue };
         if !end.pipes() && !is_pattern_of_case && !may_fail(end, following) && !fails_anyway(end, following) {
             let message = format!("`| {filter}` would let the check pass when the command before it fails");
             let hint = format!(
@@ -71,6 +70,17 @@ fn first_stage<'a, 'b>(commands: &'a [Command<'b>]) -> (&'a [Command<'b>], &'a [
         }
     }
     (commands, &[])
+}
+
+/// The filter in a stage of a pipeline, unless the stage's last `&&` list has a command that may fail.
+fn filter_of(stage: &[Command]) -> Option<&'static str> {
+    let programs = Vec::from_iter(stage.iter().filter(|command| command.runs_program()));
+    let (last, earlier) = programs.split_last()?;
+    let mut last_list = earlier.iter().rev().take_while(|command| command.then == "&&").chain([last]);
+    let passes = |command: &&Command| {
+        command.filter().is_some() || command.prints() || matches!(command.program(), Some("cd" | "true" | ":"))
+    };
+    programs.iter().find_map(|command| command.filter()).filter(|_| last_list.all(passes))
 }
 
 /// Whether `|| true` follows the `last` command of a pipeline.
@@ -174,6 +184,8 @@ mod tests {
             ("t | LC_ALL=C sort", "sort"),
             ("t | timeout -s KILL 1m nice -n 5 tee log", "tee"),
             ("t | (cd . && tee log)", "tee"),
+            ("t | (tee log; echo done)", "tee"),
+            ("t | (tee log && echo ok)", "tee"),
             ("t | { cd .; (tee log;); } >out; true", "tee"),
             ("t | tail; code=$?; exit $code", "tail"),
             ("t 2>&1|tee test.log && echo a | grep a", "tee"),
@@ -200,6 +212,7 @@ mod tests {
             "ls | { sort; } | xargs t",
             "ls | (cat >got; diff got want)",
             "t | (tail) || true",
+            "t | (grep -q passing && cat log)",
             "t | timeout 5 grep tail",
             "t || cat /dev/null",
             "echo $x | tr a b",
