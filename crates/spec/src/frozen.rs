@@ -10,7 +10,7 @@ use crate::config::ModelConfig;
 use crate::job::{Isolation, Job, Step, Target};
 use crate::loops::{Harness, Roles};
 use crate::quiz::Quiz;
-use crate::verdict::{self, OpenVerdicts};
+use crate::verdict::{self, Children, OpenVerdicts};
 
 /// The format of a stored [`FrozenJob`].
 pub const FORMAT: u32 = 1;
@@ -140,7 +140,13 @@ impl FrozenJob {
     /// The verdicts that can let a run of the job complete although they say no.
     pub fn open_verdicts(&self) -> OpenVerdicts {
         // A step that must pass for the sake of a later child has not completed with a no.
-        verdict::unheeded(self, &|_| None).open
+        verdict::unheeded(self, Children::Apart(&|_| false)).open
+    }
+
+    /// Whether the job acts on the failure of this step's child, or chooses not to, before it starts another child.
+    pub fn decides_before_next_child(&self, step: &str) -> bool {
+        !verdict::unheeded(self, Children::InOneFolder).must_pass.contains(step)
+            || self.step(step).is_some_and(|step| step.continue_on_error)
     }
 
     /// The quiz of `activity` as the step with this id asks it: one that must pass takes no wrong answer.

@@ -7,7 +7,7 @@ mod tests;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-pub(crate) use self::releases::ChildRelease;
+pub(crate) use self::releases::Children;
 use self::releases::{Moment, Releases};
 use crate::activity::{Activity, Kind};
 use crate::expr::{Condition, Read, StepField, Subject, Template};
@@ -90,8 +90,7 @@ struct Reader<'a> {
 struct Readers<'a>(HashMap<&'a str, Vec<Reader<'a>>>);
 
 /// Finds the verdicts that nothing reads, and those that nothing decides on before the next merge or push.
-/// `by_child` tells what the run that a step starts may merge or push.
-pub(crate) fn unheeded(frozen: &FrozenJob, by_child: &dyn Fn(&Step) -> Option<ChildRelease>) -> Unheeded {
+pub(crate) fn unheeded(frozen: &FrozenJob, children: Children) -> Unheeded {
     let top = frozen.job.in_running_order();
     let steps = Vec::from_iter(top.iter().flat_map(|step| descend(std::slice::from_ref(*step))));
     let mut readers = Readers::direct(frozen, &steps);
@@ -105,7 +104,7 @@ pub(crate) fn unheeded(frozen: &FrozenJob, by_child: &dyn Fn(&Step) -> Option<Ch
         readers.hand_on(frozen, step);
     }
 
-    let (mut found, releases) = (Unheeded::default(), Releases::of(frozen, &steps, by_child));
+    let (mut found, releases) = (Unheeded::default(), Releases::of(frozen, &steps, children));
     for (at, step) in steps.iter().enumerate() {
         let Some(verdict) = Verdict::of_step(frozen, step) else { continue };
         let next_release = releases.next(at, step);

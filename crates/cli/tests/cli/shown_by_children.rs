@@ -76,7 +76,7 @@ fn the_landing_goes_on_once_the_failed_run_has_completed() {
     let project = with_steps(&[&call("shows"), LAND]);
     let failed = project.rondo(&["run", "job"]).exits(1);
     let (top, tests) = (id_of(&project, "job"), id_of(&project, "tests"));
-    failed.tells(&format!("`rondo resume {tests}`")).tells("`steps.call.output.output`");
+    failed.tells(&format!("`rondo resume {tests}` must")).tells("`steps.call.output.output`");
 
     std::fs::remove_file(format!("{}/BAD", project.show(&top)["worktree"].as_str().unwrap())).unwrap();
     project.rondo(&["resume", &tests]).exits(0);
@@ -112,14 +112,32 @@ fn a_child_that_fails_in_its_callers_folder_leaves_nothing_for_the_next_to_land(
     let guard =
         "id: guard, target: 'activity:pipeline_success_guard', default_input: {result: '{{ steps.call.output }}'}";
     let show = "id: show, run: 'true', default_input: {said: '{{ steps.call.output.status }}'}";
-    let passes = format!("id: all, loop: {{max_iterations: 2, steps: [{{{}}}, {{{show}}}]}}", call("lands"));
+    let passes = |job| format!("id: all, loop: {{max_iterations: 2, steps: [{{{}}}, {{{show}}}]}}", call(job));
+    let items = format!(
+        "id: all, fan_in: {{join: {{mode: all}}}}, \
+         fan_out: {{items: [a, b], max_workers: 1, worker: {{id: item, steps: [{{{}}}, {{{show}}}]}}}}",
+        call("lands")
+    );
     let again = call("lands").replace("id: call", "id: again");
-    let cases: [&[&str]; 2] = [&[&passes], &[&call("lands"), &again, guard]];
-    for steps in cases {
+    let until_it_lands =
+        passes("lands").replace("loop: {", r#"loop: {break_when: '{{ steps.call.output.status == "succeeded" }}', "#);
+    let cases: [(&[&str], _, _); 6] = [
+        (&[&passes("lands")], 1, false),
+        (&[&passes(r#"'{{ "lands" }}'"#)], 1, false),
+        (&[&passes("calls_lands")], 0, false),
+        (&[&items], 1, false),
+        (&[&call("lands"), &again, guard], 1, false),
+        (&[&until_it_lands], 0, true),
+    ];
+    for (steps, code, lands) in cases {
         let project = with_steps(steps);
         let fails_once = r#"{id: test, run: 'test -e "$HOME/tried" || ! touch "$HOME/tried"'}"#;
         project.commit(".orbit/resources/lands.yaml", &format!("steps: [{fails_once}, {{{LAND}}}]"));
-        project.rondo(&["run", "job"]).exits(1).tells("the child run");
-        assert!(!has_landed(&project), "{steps:?}");
+        project.commit(".orbit/resources/calls_lands.yaml", &format!("steps: [{{{}}}]", call("lands")));
+        let ran = project.rondo(&["run", "job"]).exits(code);
+        assert_eq!(has_landed(&project), lands, "{steps:?}");
+        if code == 1 {
+            ran.tells("has left in the same folder");
+        }
     }
 }

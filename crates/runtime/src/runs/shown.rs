@@ -25,17 +25,19 @@ pub(crate) fn objection_to(runtime: &Runtime, child: &Run) -> Result<Option<Fail
         return Ok(None);
     }
     let Some(ShownNo { job, step, failed }) = shown_no(runtime, child)? else { return Ok(None) };
-    let (what, remedy) = match failed {
-        Some(Run { id, job, .. }) => (
-            format!("run {id} of `{job}`, started by its step `{step}`, did not succeed"),
-            format!("mend the cause, then `rondo resume {id}`, and after that `rondo resume {}`", parent.id),
-        ),
-        None => (format!("its quiz `{step}` got a wrong answer"), "run the job again".into()),
+    // The remedy is in the message, since a guard or a run further up passes on no hint.
+    let what = match failed {
+        Some(Run { id, job, .. }) => {
+            format!(
+                "the run of `{job}` in its step `{step}` did not succeed; `rondo resume {id}` must complete that first"
+            )
+        }
+        None => format!("its quiz `{step}` got a wrong answer; only a new run asks again"),
     };
     let message = format!("a merge or push is to follow, and job `{job}` only shows that {what}");
     Ok(Some(Failure::new(Code::Failed, message).with_hint(format!(
-        "{remedy}. To go on all the same, give `{step}` of `{job}` `continue_on_error: true`, or have a `when` of `{}` \
-         decide on `steps.{}.output.output`",
+        "to go on all the same, have a `when` of `{}` decide on `steps.{}.output.output`, and resume with `--reload`. \
+         If that no never matters, give `{step}` of `{job}` `continue_on_error: true` for later runs",
         parent.job, calling.id
     ))))
 }

@@ -1,13 +1,11 @@
 //! Which steps merge or push through the child runs that they start.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
 use super::{Catalog, Runnable};
 use crate::activity::{Activity, Kind};
-use crate::frozen::{NEW_WORKTREE, RELEASING};
+use crate::frozen::RELEASING;
 use crate::job::{Isolation, Job, Step, Target};
-use crate::verdict::ChildRelease;
 
 /// A job or an activity that a step starts by name.
 enum Child<'a> {
@@ -16,18 +14,13 @@ enum Child<'a> {
 }
 
 impl Catalog {
-    /// What the run that `step` starts may merge or push, by itself or through its own children. One whose job is known
-    /// only at run time is taken to deliver its own work.
-    pub(super) fn release_through_child(&self, step: &Step) -> Option<ChildRelease> {
-        let makes_worktree = |step: &Arc<Step>| self.called_by(step).is_some_and(|it| it.runs(NEW_WORKTREE));
-        let stays = |job: &Job| self.isolation_of(job) == Isolation::None && !job.all_steps().any(makes_worktree);
-        if self.reached_from(step, stays).any(|step| self.releases(step)) {
-            return Some(ChildRelease::CallersFiles);
-        }
-        let is_unknown =
-            |step: &Step| self.called_by(step).is_some_and(Activity::starts_run) && step.child_job().is_none();
-        let may_release = self.reached_from(step, |_| true).any(|step| self.releases(step) || is_unknown(step));
-        may_release.then_some(ChildRelease::OwnWork)
+    /// Whether `step` starts a run that may merge or push, by itself or through its own children. One whose job is
+    /// known only at run time may.
+    pub(super) fn may_release_through_child(&self, step: &Step) -> bool {
+        self.reached_from(step, |_| true).any(|step| {
+            self.releases(step)
+                || (self.called_by(step).is_some_and(Activity::starts_run) && step.child_job().is_none())
+        })
     }
 
     /// Whether `step` starts a run that works in the step's own folder, and merges or pushes what is there.

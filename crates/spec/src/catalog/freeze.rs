@@ -12,7 +12,7 @@ use crate::frozen::{Cast, FORMAT, FrozenJob, Player, RELEASING};
 use crate::job::{Body, Call, Job, MergeBack, Step, Target};
 use crate::loops::{Harness, LoopActivity, Member, Scope};
 use crate::suggest::did_you_mean;
-use crate::verdict;
+use crate::verdict::{self, Children};
 
 /// The name of the activity to which `land` sends a change back.
 const REPAIR: &str = "land_repair";
@@ -99,7 +99,7 @@ impl Catalog {
         let releases =
             |step: &Arc<Step>| frozen.runs_action(step, &RELEASING) || self.releases_own_folder_through_child(step);
         frozen.leaves_work_behind = frozen.job.isolation_is_implied && !frozen.job.all_steps().any(releases);
-        let unheeded = verdict::unheeded(&frozen, &|step| self.release_through_child(step));
+        let unheeded = verdict::unheeded(&frozen, Children::Apart(&|step| self.may_release_through_child(step)));
         (frozen.must_pass, frozen.binding_reviews) = (unheeded.must_pass, unheeded.binding_reviews);
         frozen.calls_before_release = unheeded.calls_before_release;
         if let Some(repair) = self.repair(&frozen)? {

@@ -13,28 +13,28 @@ use crate::job::{Body, Step, descend, steps_after};
 pub(super) struct Moment {
     /// The position of a step among all, parents first.
     step: usize,
-    /// Unset as that step begins. After it, the position of the loop whose pass has ended: an inner one's ends first.
-    ended_loop: Option<Reverse<usize>>,
+    /// Unset as that step begins. After it, the position of the block whose pass has ended: an inner one's ends first.
+    ended_block: Option<Reverse<usize>>,
 }
 
 impl Moment {
     pub fn before(step: usize) -> Self {
-        Self { step, ended_loop: None }
+        Self { step, ended_block: None }
     }
 
-    /// Between two passes of the loop `step`, whose position is `at`.
+    /// Between two passes or items of the block `step`, whose position is `at`.
     pub fn after_pass(at: usize, step: &Step) -> Self {
-        Self { step: at + descend(step.children()).count(), ended_loop: Some(Reverse(at)) }
+        Self { step: at + descend(step.children()).count(), ended_block: Some(Reverse(at)) }
     }
 }
 
-/// What a child run merges or pushes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum ChildRelease {
-    /// Only what it has done in a worktree of its own.
-    OwnWork,
-    /// All that is in its caller's folder, with whatever an earlier child has left there.
-    CallersFiles,
+/// What a job's child runs are taken to merge or push.
+#[derive(Clone, Copy)]
+pub(crate) enum Children<'a> {
+    /// Their own work, if they are started by a step of which this holds.
+    Apart(&'a dyn Fn(&Step) -> bool),
+    /// Each of them all that is in the job's folder, with whatever an earlier one has left there.
+    InOneFolder,
 }
 
 /// The steps of a job that merge or push.
@@ -42,27 +42,42 @@ pub(super) struct Releases<'a> {
     top: Vec<Arc<Step>>,
     /// The positions of those that do so themselves.
     own: Vec<usize>,
-    /// Those that start a run which may, with their positions, by their ids.
-    by_child: HashMap<&'a str, (usize, ChildRelease)>,
-    /// For each loop that may make a second pass: the positions inside it, and when that pass begins.
-    loops: Vec<(Range<usize>, Moment)>,
+    /// The positions of those that start a run which may, by their ids.
+    by_child: HashMap<&'a str, usize>,
+    are_children_apart: bool,
+    /// For each block that may repeat its steps on the same files: the positions inside it, and when it does so.
+    repeats: Vec<(Range<usize>, Moment)>,
 }
 
 impl<'a> Releases<'a> {
     /// `steps` are all of the job's, in running order.
-    pub fn of(frozen: &FrozenJob, steps: &[&'a Arc<Step>], by_child: &dyn Fn(&Step) -> Option<ChildRelease>) -> Self {
-        let top = frozen.job.in_running_order().into_iter().cloned().collect();
-        let mut this = Self { top, own: Vec::new(), by_child: HashMap::new(), loops: Vec::new() };
+    pub fn of(frozen: &FrozenJob, steps: &[&'a Arc<Step>], children: Children) -> Self {
+        let mut this = Self {
+            top: frozen.job.in_running_order().into_iter().cloned().collect(),
+            own: Vec::new(),
+            by_child: HashMap::new(),
+            are_children_apart: matches!(children, Children::Apart(_)),
+            repeats: Vec::new(),
+        };
         for (at, step) in steps.iter().enumerate() {
             if frozen.runs_action(step, &RELEASING) {
                 this.own.push(at);
             }
-            if let Some(release) = by_child(step) {
-                this.by_child.insert(&step.id, (at, release));
+            let child_releases = match children {
+                Children::Apart(releases) => releases(step),
+                Children::InOneFolder => frozen.called_by(step).is_some_and(|it| it.starts_run()),
+            };
+            if child_releases {
+                this.by_child.insert(&step.id, at);
             }
-            if matches!(&step.body, Body::Loop(repeat) if repeat.max_iterations > 1) {
+            let repeats = match &step.body {
+                Body::Loop(repeat) => repeat.max_iterations > 1,
+                Body::FanOut(_) => !this.are_children_apart,
+                Body::Call(_) | Body::Sequence(_) | Body::Parallel(_) => false,
+            };
+            if repeats {
                 let next_pass = Moment::after_pass(at, step);
-                this.loops.push((at + 1..next_pass.step + 1, next_pass));
+                this.repeats.push((at + 1..next_pass.step + 1, next_pass));
             }
         }
         this
@@ -70,7 +85,7 @@ impl<'a> Releases<'a> {
 
     /// Whether `step` starts a run that delivers its own work alone.
     pub fn is_of_own_work(&self, step: &Step) -> bool {
-        self.by_child.get(step.id.as_str()).is_some_and(|(_, release)| *release == ChildRelease::OwnWork)
+        self.are_children_apart && self.by_child.contains_key(step.id.as_str())
     }
 
     /// The next by the job itself, after the step at `at`.
@@ -85,16 +100,15 @@ impl<'a> Releases<'a> {
         if self.by_child.is_empty() {
             return self.next_own(at);
         }
-        let later = steps_after(&self.top, &step.id).find_map(|it| Some(self.by_child.get(it.id.as_str())?.0));
+        let later = steps_after(&self.top, &step.id).find_map(|it| self.by_child.get(it.id.as_str()).copied());
         // The step's own next pass counts only if that would deliver what this one has left.
-        let others = self.by_child.values().filter(|other| **other != (at, ChildRelease::OwnWork));
-        let others = Vec::from_iter(others.map(|(other, _)| *other));
+        let others = Vec::from_iter(self.by_child.values().copied().filter(|it| *it != at || !self.are_children_apart));
         [self.next_own(at), later.map(Moment::before), self.next_pass(at, &others)].into_iter().flatten().min()
     }
 
-    /// When a loop around the step at `at` first begins another pass that has one of the steps at `wanted`.
+    /// When a block around the step at `at` first begins another pass that has one of the steps at `wanted`.
     fn next_pass(&self, at: usize, wanted: &[usize]) -> Option<Moment> {
         let has_both = |inside: &Range<usize>| inside.contains(&at) && wanted.iter().any(|it| inside.contains(it));
-        self.loops.iter().filter(|(inside, _)| has_both(inside)).map(|(_, next_pass)| *next_pass).min()
+        self.repeats.iter().filter(|(inside, _)| has_both(inside)).map(|(_, next_pass)| *next_pass).min()
     }
 }

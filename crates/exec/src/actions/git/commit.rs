@@ -138,7 +138,8 @@ pub fn commit(context: &Context, title: Option<&str>, seen: Option<&Seen>) -> Re
         let has_user_committed = tracker.owner() == Owner::User && repo.head()? != request.start_commit;
         let hint = match &users[..] {
             [] if has_user_committed => {
-                "if you have committed its files yourself, set `allow_empty` on the step and resume with `--reload`"
+                "if you have committed its files yourself, put `allow_empty: true` in the step's `default_input` and \
+                 resume with `--reload`"
                     .into()
             }
             [] if !tasks.is_empty() => format!(
