@@ -5,6 +5,7 @@ use super::*;
 cases! {
     an_unread_check_or_review_that_says_no_fails_its_step
     an_unread_child_that_fails_fails_its_step_and_is_resumed_with_it
+    a_childs_failure_that_is_only_shown_does_not_land
     a_jobs_own_check_holds_for_what_lands_on_a_moved_base
     what_a_review_rejected_or_an_earlier_check_fails_does_not_land
 }
@@ -32,6 +33,25 @@ fn an_unread_child_that_fails_fails_its_step_and_is_resumed_with_it(project: &Ri
     let run = project.json(&["resume", failed["id"].as_str().unwrap()]);
     assert_eq!(run["children"].as_array().unwrap().len(), 1);
     json!([run["status"], step(&run, "call")["output"]["status"]])
+}
+
+fn a_childs_failure_that_is_only_shown_does_not_land(project: &Rig) -> Value {
+    let call = |job| format!("{{id: call, target: 'activity:invoke_and_wait', default_input: {{job_name: {job}}}}}");
+    let show = "{id: show, run: 'true', default_input: {said: '{{ steps.call.output.status }}'}}";
+    let land = "{id: land, target: 'activity:land', default_input: {message: Work}}";
+    let fails_once = sh(project, r#"test -e "$S/tried" || ! : > "$S/tried""#);
+    project.job("tests", "steps: [{id: test, run: 'false'}]");
+    project.job("shows", &format!("steps: [{}, {show}]", call("tests")));
+    project.job("lands", &format!("steps: [{{id: test, {fails_once}}}, {land}]"));
+    let by_a_child = format!("{}, {land}", call("shows"));
+    let in_a_loop = format!("{{id: all, loop: {{max_iterations: 2, steps: [{}, {show}]}}}}", call("lands"));
+    let steps = [(by_a_child, "only shows"), (in_a_loop, "has left in the same folder")].map(|(steps, why)| {
+        project.job("job", &format!("isolation: worktree\nsteps: [{{id: write, run: ': > work'}}, {steps}]"));
+        let error = project.rondo(&["run", "job", "--json"]).exits(1).json()["error"].clone();
+        assert!(error.to_string().contains(why), "{error}");
+        error["step"].clone()
+    });
+    json!(steps)
 }
 
 fn a_jobs_own_check_holds_for_what_lands_on_a_moved_base(project: &Rig) -> Value {
