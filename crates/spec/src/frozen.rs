@@ -10,7 +10,7 @@ use crate::config::ModelConfig;
 use crate::job::{Isolation, Job, Step, Target};
 use crate::loops::{Harness, Roles};
 use crate::quiz::Quiz;
-use crate::verdict::{self, Children, OpenVerdicts};
+use crate::verdict::{self, Children, OpenVerdicts, Unheeded};
 
 /// The format of a stored [`FrozenJob`].
 pub const FORMAT: u32 = 1;
@@ -143,10 +143,12 @@ impl FrozenJob {
         verdict::unheeded(self, Children::Apart(&|_| false)).open
     }
 
-    /// Whether the job acts on the failure of this step's child, or chooses not to, before it starts another child.
-    pub fn decides_before_next_child(&self, step: &str) -> bool {
-        !verdict::unheeded(self, Children::InOneFolder).must_pass.contains(step)
-            || self.step(step).is_some_and(|step| step.continue_on_error)
+    /// Those that are still open when the job starts its next child or ends, with the ones that fail their step.
+    pub fn verdicts_open_to_next_child(&self) -> OpenVerdicts {
+        let Unheeded { must_pass, mut open, .. } = verdict::unheeded(self, Children::InOneFolder);
+        let is_heeded = |id: &String| self.step(id).is_some_and(|step| !step.continue_on_error);
+        open.only_shown.extend(must_pass.into_iter().filter(is_heeded));
+        open
     }
 
     /// The quiz of `activity` as the step with this id asks it: one that must pass takes no wrong answer.

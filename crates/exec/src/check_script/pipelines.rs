@@ -72,7 +72,7 @@ fn first_stage<'a, 'b>(commands: &'a [Command<'b>]) -> (&'a [Command<'b>], &'a [
     (commands, &[])
 }
 
-/// The filter in a stage of a pipeline, unless the stage's last `&&` list has a command that may fail.
+/// The filter in a stage of a pipeline, unless the stage may exit, or its last `&&` list has a command that may fail.
 fn filter_of(stage: &[Command]) -> Option<&'static str> {
     let programs = Vec::from_iter(stage.iter().filter(|command| command.runs_program()));
     let (last, earlier) = programs.split_last()?;
@@ -80,7 +80,8 @@ fn filter_of(stage: &[Command]) -> Option<&'static str> {
     let passes = |command: &&Command| {
         command.filter().is_some() || command.prints() || matches!(command.program(), Some("cd" | "true" | ":"))
     };
-    programs.iter().find_map(|command| command.filter()).filter(|_| last_list.all(passes))
+    let may_exit = programs.iter().any(|command| command.program() == Some("exit"));
+    programs.iter().find_map(|command| command.filter()).filter(|_| !may_exit && last_list.all(passes))
 }
 
 /// Whether `|| true` follows the `last` command of a pipeline.
@@ -212,6 +213,7 @@ mod tests {
             "ls | { sort; } | xargs t",
             "ls | (cat >got; diff got want)",
             "t | (tail) || true",
+            "t | (grep -q passing || exit 1; cat log)",
             "t | (grep -q passing && cat log)",
             "t | timeout 5 grep tail",
             "t || cat /dev/null",

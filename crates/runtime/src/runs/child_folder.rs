@@ -1,20 +1,18 @@
 //! Whether a child run shares its caller's folder, so that no delivery goes out with too little or too much.
 
 use rondo_machine::StepStatus;
-use rondo_spec::frozen::{CALL, DELIVERING, FrozenJob, NEW_WORKTREE, RELEASING};
+use rondo_spec::frozen::{CALL, DELIVERING, FrozenJob, RELEASING};
 use rondo_spec::job::{Body, Isolation, Step, descend, steps_after};
 use rondo_store::StepFilter;
 
 use super::create::{Parent, worktree_of};
-use crate::{Error, Result, Run, RunFilter, RunStatus, Runtime};
+use crate::{Error, Result, Run, Runtime};
 
 /// Where `job` works as a child.
 pub(super) fn isolation_of_child(runtime: &Runtime, parent: Parent, job: &FrozenJob) -> Result<Isolation> {
     if job.isolation == Isolation::None && job.step_that_runs(&RELEASING).is_some() {
         refuse_early_release(runtime, parent.run, job)?;
-        if job.step_that_runs(&[NEW_WORKTREE]).is_none() {
-            refuse_leftovers(runtime, parent, job)?;
-        }
+        super::leftovers::refuse_start(runtime, parent.run, worktree_of(parent.request), job)?;
     }
     if !job.leaves_work_behind || parent.request.launch.action_name() != Some(CALL) {
         return Ok(job.isolation);
@@ -35,28 +33,6 @@ fn refuse_early_release(runtime: &Runtime, caller: &Run, job: &FrozenJob) -> Res
             let message =
                 format!("job `{child}` would also deliver the unfinished work of the run that called `{parent}`");
             return Err(Error::refused(message).with_hint(format!("give `{parent}` `isolation: worktree`")));
-        }
-    }
-    Ok(())
-}
-
-/// Refuses `job`, which merges or pushes the folder of its caller, if a child has failed there and nothing has decided on that.
-fn refuse_leftovers(runtime: &Runtime, Parent { run, request }: Parent, job: &FrozenJob) -> Result<()> {
-    for above in runtime.lineage(run)? {
-        let statuses = vec![RunStatus::Failed, RunStatus::Cancelled];
-        for failed in runtime.store.runs(&RunFilter { parent: Some(above.id), statuses, ..RunFilter::default() })? {
-            let Some(step) = &failed.setup.called_from else { continue };
-            let was_here = failed.setup.worktrees().next().is_none() && step.worktree.as_ref() == worktree_of(request);
-            if was_here && !runtime.store.frozen_job(above.key)?.decides_before_next_child(&step.id) {
-                let (child, id) = (&job.job.name, &failed.id);
-                let message =
-                    format!("job `{child}` would also deliver what the failed run {id} has left in the same folder");
-                return Err(Error::refused(message).with_hint(format!(
-                    "mend the cause and `rondo resume {id}`, then resume this run; to keep such runs apart, give `{}` \
-                     `isolation: worktree`",
-                    failed.job
-                )));
-            }
         }
     }
     Ok(())

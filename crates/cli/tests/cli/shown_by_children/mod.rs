@@ -1,5 +1,7 @@
 //! A no that a child run only shows keeps the runs above it from landing.
 
+mod leftovers;
+
 use rondo_testkit::{Project, step};
 use serde_json::Value;
 
@@ -104,40 +106,5 @@ fn so_does_a_wrong_answer() {
         project.rondo(&["answer", &asks, "--answers", &format!(r#"{{"q": "{answer}"}}"#)]).exits(0);
         project.wait_for_status(&top, status);
         assert_eq!(has_landed(&project), answer == "so");
-    }
-}
-
-#[test]
-fn a_child_that_fails_in_its_callers_folder_leaves_nothing_for_the_next_to_land() {
-    let guard =
-        "id: guard, target: 'activity:pipeline_success_guard', default_input: {result: '{{ steps.call.output }}'}";
-    let show = "id: show, run: 'true', default_input: {said: '{{ steps.call.output.status }}'}";
-    let passes = |job| format!("id: all, loop: {{max_iterations: 2, steps: [{{{}}}, {{{show}}}]}}", call(job));
-    let items = format!(
-        "id: all, fan_in: {{join: {{mode: all}}}}, \
-         fan_out: {{items: [a, b], max_workers: 1, worker: {{id: item, steps: [{{{}}}, {{{show}}}]}}}}",
-        call("lands")
-    );
-    let again = call("lands").replace("id: call", "id: again");
-    let until_it_lands =
-        passes("lands").replace("loop: {", r#"loop: {break_when: '{{ steps.call.output.status == "succeeded" }}', "#);
-    let cases: [(&[&str], _, _); 6] = [
-        (&[&passes("lands")], 1, false),
-        (&[&passes(r#"'{{ "lands" }}'"#)], 1, false),
-        (&[&passes("calls_lands")], 0, false),
-        (&[&items], 1, false),
-        (&[&call("lands"), &again, guard], 1, false),
-        (&[&until_it_lands], 0, true),
-    ];
-    for (steps, code, lands) in cases {
-        let project = with_steps(steps);
-        let fails_once = r#"{id: test, run: 'test -e "$HOME/tried" || ! touch "$HOME/tried"'}"#;
-        project.commit(".orbit/resources/lands.yaml", &format!("steps: [{fails_once}, {{{LAND}}}]"));
-        project.commit(".orbit/resources/calls_lands.yaml", &format!("steps: [{{{}}}]", call("lands")));
-        let ran = project.rondo(&["run", "job"]).exits(code);
-        assert_eq!(has_landed(&project), lands, "{steps:?}");
-        if code == 1 {
-            ran.tells("has left in the same folder");
-        }
     }
 }
