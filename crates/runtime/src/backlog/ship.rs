@@ -265,7 +265,7 @@ impl Shipper {
             }
         }
         let created = runs::create_as(runtime, Owner { name: &self.owner, parent: None }, workspace, &new)?;
-        holding::begin_ship(runtime, &created.handle.run, &task.id)?;
+        super::taking::begin_ship(runtime, &created.handle.run, &task.id)?;
         Ok(Start::Created(Box::new(created)))
     }
 

@@ -15,6 +15,7 @@ mod fork;
 mod journal;
 mod launch;
 mod launch_locks;
+pub(crate) mod leftovers;
 pub mod notifier;
 mod prepare;
 mod rejections;

@@ -23,10 +23,9 @@ use rondo_store::StepFilter;
 use serde_json::{Value, json};
 
 use super::launch_locks::{LockWaiter, LoopFolders};
-use super::settings;
+use super::{leftovers, settings};
 use crate::definitions::{self, crews};
 use crate::lock::{Mode, locked};
-use crate::runs::leftovers;
 use crate::{Run, Runtime, Workspace, access, tasks};
 
 /// Prepares the launches of one run, under either engine.
@@ -114,7 +113,7 @@ impl Preparer {
         let Self { runtime, run, workspace, .. } = self;
         if !rondo_exec::is_instant(launch) {
             access::require_in_place(runtime, workspace)?;
-            leftovers::refuse_launch(runtime, run)?;
+            leftovers::refuse_launch(runtime, run, launch)?;
         }
         let config = self.config(launch)?;
         let (told, input) = super::rejections::with_rejection(runtime, run, launch, self.input(launch)?)?;

@@ -6,13 +6,14 @@ use rondo_spec::job::{Body, Isolation, Step, descend, steps_after};
 use rondo_store::StepFilter;
 
 use super::create::{Parent, worktree_of};
+use crate::engine::leftovers;
 use crate::{Error, Result, Run, Runtime};
 
 /// Where `job` works as a child.
 pub(super) fn isolation_of_child(runtime: &Runtime, parent: Parent, job: &FrozenJob) -> Result<Isolation> {
     if job.isolation == Isolation::None && job.step_that_runs(&RELEASING).is_some() {
         refuse_early_release(runtime, parent.run, job)?;
-        super::leftovers::refuse_start(runtime, parent.run, worktree_of(parent.request), job)?;
+        leftovers::refuse_start(runtime, parent.run, worktree_of(parent.request), job)?;
     }
     if !job.leaves_work_behind || parent.request.launch.action_name() != Some(CALL) {
         return Ok(job.isolation);

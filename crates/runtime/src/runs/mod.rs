@@ -23,7 +23,6 @@ pub mod hosts;
 mod input;
 mod isolation;
 mod landings;
-pub(crate) mod leftovers;
 mod line_comments;
 mod notice;
 pub mod notify;

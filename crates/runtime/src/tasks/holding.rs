@@ -8,7 +8,7 @@ use rondo_spec::job::Step;
 use rondo_spec::task::{Actor, Status, Task, TaskPatch};
 
 use super::{borrowing, rules};
-use crate::{Error, Result, Run, RunFilter, RunStatus, Runtime, Subject, pull_requests};
+use crate::{Error, Result, Run, RunFilter, RunStatus, Runtime, Subject};
 
 /// The job that ships a task.
 pub const SHIP_JOB: &str = "ship";
@@ -17,7 +17,7 @@ const PREPARATIONS: [&str; 2] = ["worktree_setup", "preflight"];
 
 /// What a ship starts from.
 #[derive(PartialEq)]
-enum Start {
+pub(crate) enum ShipStart {
     Afresh,
     /// An open pull request whose task is in review.
     InReview,
@@ -25,8 +25,8 @@ enum Start {
     SentBack,
 }
 
-impl Start {
-    fn of(runtime: &Runtime, run: &Run) -> Result<Self> {
+impl ShipStart {
+    pub fn of(runtime: &Runtime, run: &Run) -> Result<Self> {
         let input: serde_json::Value = runtime.load(run.setup.input.as_ref())?;
         Ok(match (input["pull_request"].is_string(), input["changes"].is_string()) {
             (false, _) => Self::Afresh,
@@ -87,32 +87,6 @@ pub(crate) fn take(runtime: &Runtime, workspace: &str, task_id: &str, run: &str)
     })
 }
 
-/// Gives a new ship its task, and the pull request that it is to take up.
-pub(crate) fn begin_ship(runtime: &Runtime, run: &Run, task_id: &str) -> Result<()> {
-    if Start::of(runtime, run)? != Start::Afresh {
-        pull_requests::take_up(runtime, run, task_id)?;
-    }
-    take(runtime, &run.workspace, task_id, &run.id)
-}
-
-/// Gives a ship the task that it was made for, if the command that made it was cut off before it could.
-pub(crate) fn take_if_cut_off(runtime: &Runtime, run: &Run) -> Result<()> {
-    if run.job != SHIP_JOB {
-        return Ok(());
-    }
-    let continues = Start::of(runtime, run)? != Start::Afresh;
-    for id in &run.setup.tasks {
-        let Some(task) = runtime.store.task(&run.workspace, id)? else { continue };
-        let is_due = task.status == Status::Blocked || (task.status == Status::Review && continues);
-        let has_moved_since =
-            task.history.iter().any(|it| it.status.is_some() && it.at.as_millisecond() > run.created_at);
-        if ships(run, &task) && is_due && task.approved && !has_moved_since {
-            begin_ship(runtime, run, id)?;
-        }
-    }
-    Ok(())
-}
-
 /// Whether a ship failed in making ready for its task, so that the fault is the workspace's and not the task's.
 pub(crate) fn was_refused(runtime: &Runtime, run: &Run, fault: &Fault) -> Result<bool> {
     if run.job != SHIP_JOB || fault.failure.code == Code::Cancelled {
@@ -135,7 +109,7 @@ pub(crate) fn block(runtime: &Runtime, run: &Run, fault: &Fault) -> Result<()> {
     // The run is read again, since a step may have made its worktree meanwhile.
     let comment = Some(explain(&runtime.stored_run(&run.id)?, fault));
     let status = match was_refused(runtime, run, fault)? {
-        true if Start::of(runtime, run)? == Start::InReview => Status::Review,
+        true if ShipStart::of(runtime, run)? == ShipStart::InReview => Status::Review,
         true => Status::Backlog,
         false => Status::Blocked,
     };
@@ -212,6 +186,6 @@ fn is_held_by(task: &Task, run: &str) -> bool {
 }
 
 /// Whether the run was made to ship the task. A fork has no claim on it until it delivers.
-fn ships(run: &Run, task: &Task) -> bool {
+pub(crate) fn ships(run: &Run, task: &Task) -> bool {
     run.job == SHIP_JOB && run.setup.fork.is_none() && run.setup.tasks.contains(&task.id)
 }

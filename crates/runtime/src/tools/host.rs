@@ -13,8 +13,8 @@ use serde_json::Value;
 use super::{Session, actions};
 use crate::audit::{self, Origin};
 use crate::runs::{hosts, receipt};
-use crate::tasks::{borrowing, holding};
-use crate::{Caller, Runtime, Workspace, pull_requests};
+use crate::tasks::borrowing;
+use crate::{Caller, Runtime, Workspace, backlog, pull_requests};
 
 /// Serves one launch's calls of tools and actions, and keeps its blobs and audit entries.
 pub struct StepHost {
@@ -51,7 +51,7 @@ impl StepHost {
             return Ok(Value::Null);
         }
         if self.sets_up && name == "orbit.task.show" {
-            holding::take_if_cut_off(&self.runtime, &self.runtime.stored_run(&self.run_id)?)?;
+            backlog::take_if_cut_off(&self.runtime, &self.runtime.stored_run(&self.run_id)?)?;
         }
         let mut session = Session::of_step(&self.runtime, &self.workspace, &self.run_id, self.step.as_str());
         session.once = once;

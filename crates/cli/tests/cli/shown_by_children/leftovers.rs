@@ -51,7 +51,10 @@ fn nor_does_one_that_was_started_beside_it_and_both_can_be_resumed() {
         );
         let project = with_steps(&[&items]);
         // The first fails only once the second has been created.
-        let test = r#"{id: test, run: 'if mkdir "$HOME/first"; then until test -e "$HOME/go"; do sleep 0.05; done; exit 1; fi; date +%N >> work'}"#;
+        let test = format!(
+            r#"{{id: test, run: 'if mkdir "$HOME/first"; then {}; exit 1; fi; date +%N >> work'}}"#,
+            until("go")
+        );
         project
             .commit(".orbit/resources/lands.yaml", &format!("max_active_runs: {limit}\nsteps: [{test}, {{{LAND}}}]"));
         let running = project.spawn(&["run", "job"]);
@@ -84,4 +87,25 @@ fn children_that_queue_for_their_callers_folder_each_land_it() {
     project.commit(".orbit/resources/lands.yaml", &format!("steps: [{{id: add, run: 'echo x >> work'}}, {{{LAND}}}]"));
     project.rondo(&["run", "job"]).exits(0);
     assert_eq!(project.git(&["show", "main:work"]), "x\nx\nx");
+}
+
+#[test]
+fn a_child_that_has_begun_later_and_failed_stops_the_landing_too() {
+    let spoils = call("spoils").replace("id: call", "id: spoil");
+    let tell = r#"id: tell, run: 'touch "$HOME/failed"', default_input: {said: '{{ steps.spoil.output }}'}"#;
+    let later = format!("{{id: later, steps: [{{id: wait, run: '{}'}}, {{{spoils}}}, {{{tell}}}]}}", until("begun"));
+    let both = format!("id: both, parallel: {{join: {{mode: all}}, branches: [{later}, {{{}}}]}}", call("lands"));
+    for first in ["run: 'true'", "when: 'false', target: 'activity:worktree_setup'"] {
+        let project = with_steps(&[&both]);
+        let waits = format!(r#"{{id: wait, run: 'touch "$HOME/begun"; {}'}}"#, until("failed"));
+        project.commit(".orbit/resources/lands.yaml", &format!("steps: [{{id: first, {first}}}, {waits}, {{{LAND}}}]"));
+        project.commit(".orbit/resources/spoils.yaml", "steps: [{id: spoil, run: 'touch half; false'}]");
+        project.rondo(&["run", "job"]).exits(1).tells("has left in the same folder; `rondo resume");
+        assert!(!has_landed(&project), "{first}");
+    }
+}
+
+/// A command that waits for a file in the user's home.
+fn until(file: &str) -> String {
+    format!(r#"until test -e "$HOME/{file}"; do sleep 0.05; done"#)
 }

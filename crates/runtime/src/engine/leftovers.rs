@@ -1,14 +1,13 @@
-//! Keeps a child run from delivering what an earlier one has left unfinished in the folder that they share.
+//! Keeps a child run from delivering what another has left unfinished in the folder that they share.
 
-use rondo_machine::{Code, Worktree};
+use rondo_machine::{Launch, Worktree};
 use rondo_spec::frozen::{FrozenJob, NEW_WORKTREE, RELEASING};
 use rondo_spec::job::Isolation;
-use rondo_store::StepFilter;
 
 use crate::{Error, Result, Run, RunFilter, RunStatus, Runtime};
 
-/// What a launch fails with when it is refused here.
-const REFUSED: Code = Code::Setup;
+/// Words of the refusal. The failures of the runs above the one that was refused repeat them.
+const HAS_LEFT: &str = "has left in the same folder";
 
 /// A child that is about to work in a folder of the runs above it.
 struct Newcomer<'a> {
@@ -22,7 +21,7 @@ struct Newcomer<'a> {
 }
 
 /// For a child of `caller` that is about to be created.
-pub(super) fn refuse_start(
+pub(crate) fn refuse_start(
     runtime: &Runtime,
     caller: &Run,
     worktree: Option<&Worktree>,
@@ -35,16 +34,17 @@ pub(super) fn refuse_start(
 }
 
 /// The same for a launch of `run`, which may have been queued behind the one that has failed.
-pub(crate) fn refuse_launch(runtime: &Runtime, run: &Run) -> Result<()> {
+pub(super) fn refuse_launch(runtime: &Runtime, run: &Run, launch: &Launch) -> Result<()> {
     let Some(step) = &run.setup.called_from else { return Ok(()) };
     let job = runtime.store.frozen_job(run.key)?;
-    if !delivers_callers_folder(&job) {
+    // A step that was to make a worktree may have been skipped.
+    let releases = launch.action_name().is_some_and(|action| RELEASING.contains(&action));
+    let releases_here = releases && launch.worktree.is_none() && run.setup.worktree.is_none();
+    if !releases_here && !delivers_callers_folder(&job) {
         return Ok(());
     }
-    // It is read again for when it started.
-    let run = runtime.stored_run(&run.id)?;
-    let above = runtime.lineage(&run)?.split_off(1);
-    Newcomer { runtime, above, worktree: step.worktree.as_ref(), run: Some(&run) }.refuse(&job)
+    let above = runtime.lineage(run)?.split_off(1);
+    Newcomer { runtime, above, worktree: step.worktree.as_ref(), run: Some(run) }.refuse(&job)
 }
 
 fn delivers_callers_folder(job: &FrozenJob) -> bool {
@@ -56,23 +56,21 @@ fn delivers_callers_folder(job: &FrozenJob) -> bool {
 impl Newcomer<'_> {
     fn refuse(&self, job: &FrozenJob) -> Result<()> {
         for above in &self.above {
-            let Some(Run { id, job: earlier, status, .. }) = self.unfinished_below(above)? else { continue };
+            let Some(Run { id, job: other, status, .. }) = self.unfinished_below(above)? else { continue };
             let (state, remedy) = if status.has_ended() {
-                ("failed", format!("mend the cause and `rondo resume {id}`"))
+                ("failed", format!("`rondo resume {id}` must complete that first"))
             } else {
-                ("unfinished", format!("let {id} finish"))
+                ("unfinished", format!("to run them side by side, give `{other}` `isolation: worktree`"))
             };
+            // The remedy is in the message, since a run further up passes on no hint.
             let child = &job.job.name;
-            let message =
-                format!("job `{child}` would also deliver what the {state} run {id} has left in the same folder");
-            return Err(Error::refused(message).with_hint(format!(
-                "{remedy}, then resume this run; to keep later runs apart, give `{earlier}` `isolation: worktree`"
-            )));
+            let message = format!("job `{child}` would also deliver what the {state} run {id} {HAS_LEFT}; {remedy}");
+            return Err(Error::refused(message));
         }
         Ok(())
     }
 
-    /// An earlier run below `parent` in the same folder, which has yet to deliver, or whose failure nothing has decided on.
+    /// Another run below `parent` in the same folder, which has yet to deliver, or whose failure nothing has decided on.
     fn unfinished_below(&self, parent: &Run) -> Result<Option<Run>> {
         let store = &self.runtime.store;
         let job = store.frozen_job(parent.key)?;
@@ -85,7 +83,8 @@ impl Newcomer<'_> {
             }
             let found = match child.status {
                 RunStatus::Failed | RunStatus::Cancelled => {
-                    (open.only_shown.contains(&step.id) && self.has_worked_first(&child)?).then_some(child)
+                    (open.only_shown.contains(&step.id) && child.started_at.is_some() && !was_refused(&child))
+                        .then_some(child)
                 }
                 RunStatus::Completed if !open.unweighed_calls.contains(&step.id) => None,
                 RunStatus::Completed => self.unfinished_below(&child)?,
@@ -103,18 +102,6 @@ impl Newcomer<'_> {
         self.above.iter().chain(self.run).any(|run| run.key == other.key)
     }
 
-    /// Whether a run that has failed was at work before this one. If not, it must not keep this one from being resumed.
-    fn has_worked_first(&self, failed: &Run) -> Result<bool> {
-        let Some(started_at) = failed.started_at else { return Ok(false) };
-        if self.run.and_then(|run| run.started_at).is_some_and(|own| own < started_at) {
-            return Ok(false);
-        }
-        let fault = failed.result.as_ref().and_then(|result| result.fault());
-        let steps = self.runtime.store.steps(failed.key, &StepFilter::default())?;
-        let has_written = steps.iter().flat_map(|step| &step.launches).any(|launch| launch.checkpoint.is_some());
-        Ok(has_written || fault.is_none_or(|fault| fault.failure.code != REFUSED))
-    }
-
     /// Whether an unfinished run would deliver the folder while this one works there. The later of the two gives way.
     fn gives_way_to(&self, other: &Run) -> Result<bool> {
         let Some(run) = self.run.filter(|run| other.key < run.key) else { return Ok(false) };
@@ -122,4 +109,9 @@ impl Newcomer<'_> {
         let waits_its_turn = other.status == RunStatus::Queued && other.job == run.job && job.job.max_active_runs == 1;
         Ok(delivers_callers_folder(&job) && !waits_its_turn)
     }
+}
+
+/// Whether a run has failed only over another's leftovers, so that it must not keep that other from being resumed.
+fn was_refused(run: &Run) -> bool {
+    run.result.as_ref().and_then(|result| result.fault()).is_some_and(|fault| fault.failure.message.contains(HAS_LEFT))
 }
