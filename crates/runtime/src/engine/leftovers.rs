@@ -60,7 +60,8 @@ impl Newcomer<'_> {
             let (state, remedy) = if status.has_ended() {
                 ("failed", format!("`rondo resume {id}` must complete that first"))
             } else {
-                ("unfinished", format!("to run them side by side, give `{other}` `isolation: worktree`"))
+                let apart = format!("give `{other}` `isolation: worktree` and its caller a `land` of its own");
+                ("unfinished", format!("in a new run, start them one at a time, or {apart}"))
             };
             // The remedy is in the message, since a run further up passes on no hint.
             let child = &job.job.name;
